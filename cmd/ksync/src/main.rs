@@ -1,0 +1,3 @@
+//! A GitOps engine for Kubernetes that explains its own failures.
+
+fn main() {}

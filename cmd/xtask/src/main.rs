@@ -1,0 +1,3 @@
+//! Development commands for ksync.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The custom resources of ksync, with their label keys and reasons.

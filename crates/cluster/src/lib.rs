@@ -1,0 +1,1 @@
+//! The Kubernetes API server, as one identity.

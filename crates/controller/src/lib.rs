@@ -1,0 +1,1 @@
+//! The reconcilers for Repositories and Applications.

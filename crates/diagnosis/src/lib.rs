@@ -1,0 +1,1 @@
+//! Health and root causes from a snapshot of objects.

@@ -1,0 +1,1 @@
+//! Untyped Kubernetes objects: identity, origin, YAML reading and redaction.

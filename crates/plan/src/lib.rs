@@ -1,0 +1,1 @@
+//! Decides what a sync does, from desired objects, live objects and dry runs.

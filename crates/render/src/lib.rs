@@ -1,0 +1,1 @@
+//! Turns a file tree into objects with YAML, Kustomize or Helm.

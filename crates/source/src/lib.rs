@@ -1,0 +1,1 @@
+//! Git and chart repositories as read-only file trees.

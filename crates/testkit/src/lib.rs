@@ -1,0 +1,1 @@
+//! A throwaway real cluster and git servers, for tests and the demo.
