@@ -1,1 +1,40 @@
 //! The custom resources of ksync, with their label keys and reasons.
+//!
+//! Doc comments on these types are the text of `kubectl explain`.
+
+mod application;
+mod application_status;
+mod common;
+mod health_check;
+pub mod keys;
+mod plan;
+pub mod reason;
+mod repository;
+mod revision;
+mod source;
+mod time;
+
+pub use application::*;
+pub use application_status::*;
+pub use common::*;
+pub use health_check::*;
+pub use plan::*;
+pub use repository::*;
+pub use revision::*;
+pub use source::*;
+pub use time::*;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub const GROUP: &str = "sync.kuvryn.io";
+pub const API_VERSION: &str = "sync.kuvryn.io/v1alpha1";
+
+/// The definitions of every kind in this crate.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![Repository::crd(), Application::definition(), Revision::crd(), HealthCheck::crd()]
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

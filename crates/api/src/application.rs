@@ -1,0 +1,192 @@
+//! The Application kind's spec.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, is_default};
+
+/// What to deploy, where, and under which rules.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sync.kuvryn.io", version = "v1alpha1", kind = "Application", namespaced)]
+#[kube(status = "ApplicationStatus", shortname = "app", shortname = "apps", category = "ksync")]
+#[kube(derive = "PartialEq", derive = "Default")]
+#[kube(doc = "A folder of a repository that ksync keeps deployed, and explains when it is unhealthy.")]
+#[kube(printcolumn(name = "Sync", type_ = "string", json_path = ".status.sync.state"))]
+#[kube(printcolumn(name = "Health", type_ = "string", json_path = ".status.health.state"))]
+#[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.deployedRevision"))]
+#[kube(printcolumn(name = "Cause", type_ = "string", json_path = ".status.topCause"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationSpec {
+    /// The service account, in this namespace, as which everything is read, applied and deleted.
+    /// Required unless the controller has --default-service-account.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub service_account_name: Option<String>,
+    /// Where the manifests come from.
+    pub source: Source,
+    /// Where they go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destination: Destination,
+    /// What ksync may do without asking.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sync: SyncPolicy,
+    /// How a rollout goes, and what happens when it fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strategy: Strategy,
+    /// How long to wait for health.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health: HealthPolicy,
+    /// How many Revisions to keep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: HistoryPolicy,
+    /// Applications in this namespace that must be Ready before a rollout of this one starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64))]
+    pub depends_on: Vec<LocalRef>,
+    /// How to decrypt encrypted files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decryption: Option<Decryption>,
+    /// What happens to the managed objects when the Application is deleted. Default: Orphan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletion_policy: DeletionPolicy,
+    /// Stops all syncing, self-healing and pruning until it is false again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+}
+
+impl Application {
+    /// The namespace of objects that name none.
+    pub fn destination_namespace(&self) -> &str {
+        self.spec.destination.namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or_default()
+    }
+
+    pub(crate) fn definition() -> CustomResourceDefinition {
+        let mut definition = Self::crd();
+        let schemas = definition.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+        for schema in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+            schema.x_kubernetes_validations = Some(vec![ValidationRule {
+                rule: "self.metadata.name.size() <= 63".to_owned(),
+                message: Some("the name must be at most 63 characters, because it is used as a label".to_owned()),
+                ..ValidationRule::default()
+            }]);
+        }
+        definition
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SyncPolicy {
+    /// Applies each new plan without waiting for approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub automatic: bool,
+    /// Deletes managed objects that are no longer in git.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune: bool,
+    /// Restores what was deployed when someone edits or deletes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub self_heal: bool,
+    /// What to do about a field that another manager has set to another value: fail blocks the sync,
+    /// adopt takes the field, yield leaves it to its manager. Default: fail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conflict_policy: ConflictPolicy,
+    /// Fields that are set when an object is created, and never compared or changed afterwards.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_fields: Vec<IgnoreFields>,
+    /// Creates the destination namespace if it does not exist. It is never deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create_namespace: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ConflictPolicy {
+    #[default]
+    Fail,
+    Adopt,
+    Yield,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct IgnoreFields {
+    /// The objects' API group; "" is the core group. Default: any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    /// The objects' kind. Default: any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Option<String>,
+    /// The object's name. Default: any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// Paths as plans print them, such as spec.template.spec.containers[name=api].image,
+    /// or JSON pointers, such as /spec/replicas. A * stands for any entry or item.
+    #[schemars(length(min = 1))]
+    pub paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Strategy {
+    /// How objects are updated. Only rolling exists: in place, wave by wave.
+    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
+    pub kind: Option<StrategyType>,
+    /// What happens when a rollout fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure_policy: FailurePolicy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StrategyType {
+    Rolling,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailurePolicy {
+    /// What to do once the attempts are used up: pause leaves things as they are, rollback restores the
+    /// last Healthy Revision. Default: pause.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub action: FailureAction,
+    /// The longest that one attempt may take, all waves and hooks together. Default: only health.timeout applies.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+    /// How often to try a Revision; a plan that the server refuses counts. Default: one rollout, and a refused
+    /// plan, which writes nothing, is checked again until it passes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 100))]
+    pub max_attempts: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FailureAction {
+    #[default]
+    Pause,
+    Rollback,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HealthPolicy {
+    /// How long each wave or hook may take to become Healthy before the attempt fails. Default: 5m.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HistoryPolicy {
+    /// The number of Revisions to keep. The newest, the deployed and the last good one always stay. Default: 20.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 100))]
+    pub limit: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Orphan,
+    DeleteManagedResources,
+}

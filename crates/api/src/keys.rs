@@ -1,0 +1,32 @@
+//! The names that ksync writes on objects, and those that users write for it.
+
+/// The server-side apply manager of every managed field.
+pub const FIELD_MANAGER: &str = "kuvryn-sync";
+
+/// Label on managed objects and Revisions: the Application's name.
+pub const APPLICATION: &str = "sync.kuvryn.io/application";
+/// Label on managed objects: the Application's namespace.
+pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
+/// Label on discovered Applications: the Repository that made them.
+pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
+/// Annotation on discovered Applications: the file that defines them.
+pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";
+/// Annotation on hooks: the rollout that ran them.
+pub const ROLLOUT: &str = "sync.kuvryn.io/rollout";
+/// Finalizer on Applications whose objects are deleted with them.
+pub const FINALIZER: &str = "sync.kuvryn.io/delete-managed-resources";
+
+pub const PRUNE: &str = "sync.kuvryn.io/prune";
+pub const HOOK: &str = "sync.kuvryn.io/hook";
+pub const SYNC_WAVE: &str = "sync.kuvryn.io/sync-wave";
+pub const REPLACE: &str = "sync.kuvryn.io/replace";
+/// Annotation on a Repository or an Application: a new value asks for a fetch, or a full comparison, now.
+pub const REQUESTED_AT: &str = "sync.kuvryn.io/requested-at";
+
+/// Labels by which a Secret opts in to being read by the controller itself.
+pub const GIT_CREDENTIALS: &str = "sync.kuvryn.io/git-credentials";
+pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
+pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
+
+/// Label on Repositories and Applications: only the controller with this `--shard` handles them.
+pub const SHARD: &str = "sync.kuvryn.io/shard";

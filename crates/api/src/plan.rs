@@ -1,0 +1,108 @@
+//! A plan as it is stored on a Revision.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ConflictPolicy, Failure, ResourceRef, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    /// Stands for everything that the plan would do, truncated parts too. An approval names it.
+    pub digest: String,
+    /// The objects, counted by action.
+    pub summary: PlanSummary,
+    /// The objects, in the order in which they are handled.
+    #[serde(default)]
+    pub resources: Vec<PlannedResource>,
+    /// What to know about the plan as a whole.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanSummary {
+    /// Objects to create.
+    pub create: i32,
+    /// Objects to update or replace.
+    pub update: i32,
+    /// Objects to delete.
+    pub delete: i32,
+    /// Objects that stay as they are.
+    pub unchanged: i32,
+    /// Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
+    #[serde(default)]
+    pub truncated: bool,
+}
+
+impl PlanSummary {
+    pub fn has_changes(&self) -> bool {
+        self.create + self.update + self.delete > 0
+    }
+}
+
+impl std::fmt::Display for PlanSummary {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { create, update, delete, unchanged, .. } = self;
+        write!(formatter, "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedResource {
+    /// The object.
+    pub resource: ResourceRef,
+    /// What happens to it.
+    pub action: Action,
+    /// Whether the object is deleted. On an Update, it is deleted and created again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destructive: bool,
+    /// The hook or wave that the object belongs to, when it has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stage: String,
+    /// The fields that change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changes: Vec<FieldChange>,
+    /// The fields that another manager has set to another value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conflicts: Vec<FieldConflict>,
+    /// What else to know about the object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+    /// Why the object cannot be applied. One such object blocks the whole plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocked: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    #[default]
+    Unchanged,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldChange {
+    /// The field, such as spec.template.spec.containers[name=api].image.
+    pub path: String,
+    /// The live value: a string as it is, anything else as JSON. Absent when the field is added.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before: Option<String>,
+    /// The new value. Absent when the field is removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Option<String>,
+    /// Whether the values are secret, and were replaced by a placeholder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redacted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldConflict {
+    /// The field.
+    pub path: String,
+    /// The field manager that owns it.
+    pub manager: String,
+    /// What is done about it.
+    pub policy: ConflictPolicy,
+}

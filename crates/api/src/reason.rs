@@ -1,0 +1,69 @@
+//! The reasons of conditions, failures and Events. Those of a diagnosis belong to its rules.
+
+macro_rules! reasons {
+    ($($name:ident = $text:literal,)*) => {
+        $(pub const $name: &str = $text;)*
+
+        /// Every reason above, so that the manual can be checked against them.
+        pub const ALL: &[&str] = &[$($text),*];
+    };
+}
+
+reasons! {
+    // Sources and rendering.
+    FETCHED = "Fetched",
+    INVALID_URL = "InvalidURL",
+    FETCH_FAILED = "FetchFailed",
+    REPOSITORY_NOT_FOUND = "RepositoryNotFound",
+    REVISION_NOT_FOUND = "RevisionNotFound",
+    PATH_NOT_FOUND = "PathNotFound",
+    RENDER_FAILED = "RenderFailed",
+    RENDERER_MISSING = "RendererMissing",
+    INVALID_MANIFEST = "InvalidManifest",
+    INVALID_SPEC = "InvalidSpec",
+    DISCOVERY_FAILED = "DiscoveryFailed",
+    DISCOVERED = "Discovered",
+
+    // Planning.
+    SERVICE_ACCOUNT_REQUIRED = "ServiceAccountRequired",
+    FORBIDDEN = "Forbidden",
+    UNKNOWN_KIND = "UnknownKind",
+    NAMESPACE_NOT_FOUND = "NamespaceNotFound",
+    APPLY_REFUSED = "ApplyRefused",
+    WEBHOOK_UNAVAILABLE = "WebhookUnavailable",
+    CONFLICT = "Conflict",
+    SHARED_RESOURCE = "SharedResource",
+    IMMUTABLE_FIELD = "ImmutableField",
+    PLANNING = "Planning",
+
+    // Approvals and dependencies.
+    AWAITING_APPROVAL = "AwaitingApproval",
+    APPROVED = "Approved",
+    APPROVAL_STALE = "ApprovalStale",
+    DEPENDENCIES_READY = "DependenciesReady",
+    DEPENDENCY_NOT_READY = "DependencyNotReady",
+    DEPENDENCY_CYCLE = "DependencyCycle",
+
+    // Rollouts.
+    PROGRESSING = "Progressing",
+    APPLIED = "Applied",
+    PRUNED = "Pruned",
+    PRUNE_SKIPPED = "PruneSkipped",
+    PRUNE_INVENTORY_INCOMPLETE = "PruneInventoryIncomplete",
+    HEALTHY = "Healthy",
+    DIAGNOSED = "Diagnosed",
+    HEALTH_TIMEOUT = "HealthTimeout",
+    HOOK_FAILED = "HookFailed",
+    RETRYING = "Retrying",
+    SUPERSEDED = "Superseded",
+    ROLLING_BACK = "RollingBack",
+    ROLLED_BACK = "RolledBack",
+    ROLLBACK_UNAVAILABLE = "RollbackUnavailable",
+    SUSPENDED = "Suspended",
+
+    // After a rollout.
+    DRIFTED = "Drifted",
+    DRIFT_REPAIRED = "DriftRepaired",
+    FIELD_FIGHT = "FieldFight",
+    DELETION_BLOCKED = "DeletionBlocked",
+}

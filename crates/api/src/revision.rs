@@ -1,0 +1,225 @@
+//! The Revision kind.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Destination, Failure, HealthStatus, LocalRef, Plan, ResourceRef, Source, Time, is_default};
+
+/// The desired state, and what people have asked about it. Only approval, rollback and retry can be edited.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sync.kuvryn.io", version = "v1alpha1", kind = "Revision", namespaced)]
+#[kube(status = "RevisionStatus", shortname = "rev", shortname = "revs", category = "ksync")]
+#[kube(derive = "PartialEq", derive = "Default")]
+#[kube(doc = "One desired state of an Application, with its plan, approval and outcome. The controller creates it.")]
+#[kube(printcolumn(name = "Application", type_ = "string", json_path = ".spec.applicationRef.name"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Commit", type_ = "string", json_path = ".spec.source.revision"))]
+#[kube(printcolumn(name = "Approver", type_ = "string", json_path = ".status.approval.approvedBy"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.failure.reason"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionSpec {
+    /// The Application, in the same namespace.
+    pub application_ref: LocalRef,
+    /// The place in the Application's history, counted from 1.
+    pub sequence: i64,
+    /// The Application's source at the time, pinned to a commit.
+    pub source: Source,
+    /// The Application's destination at the time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destination: Destination,
+    /// The first line of the commit's message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subject: String,
+    /// A keyed hash of the rendered objects.
+    pub desired_state_hash: String,
+    /// Set when this Revision is a rollback.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restores: Option<Restore>,
+    /// Approves status.plan, or the repair in status.drift. Written by `ksync sync`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: Option<ApprovalRequest>,
+    /// Asks to go back to this Revision. Written by `ksync rollback`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollback: Option<RollbackRequest>,
+    /// Asks for one more attempt. Written by `ksync retry`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: Option<RetryRequest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore {
+    /// The Revision whose state comes back.
+    pub revision: String,
+    /// The desired state that is rolled back. The rollback holds for as long as git renders this hash.
+    pub held_state_hash: String,
+    /// Who asked. Absent when the failure policy did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requested_by: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalRequest {
+    /// The digest of the plan that was read. No other plan is applied.
+    #[schemars(length(min = 1, max = 128))]
+    pub plan_digest: String,
+    /// The approver's own user name; the API server refuses any other.
+    pub approved_by: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RollbackRequest {
+    /// The Application's newest Revision. The request lapses once there is a newer one.
+    pub from: String,
+    /// The requester's own user name; the API server refuses any other.
+    pub requested_by: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RetryRequest {
+    /// The value of status.attempts. The request lapses once that moves on.
+    pub after_attempt: i32,
+    /// The requester's own user name; the API server refuses any other.
+    pub requested_by: String,
+}
+
+/// The plan and how its rollout went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionStatus {
+    /// Where the rollout stands.
+    #[serde(default)]
+    pub phase: Phase,
+    /// What the rollout does. It no longer changes once the rollout has begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<Plan>,
+    /// The approval under which the rollout began. Absent when it needed none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: Option<Approval>,
+    /// How many attempts have begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: i32,
+    /// The service account of the last attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service_account_name: Option<String>,
+    /// When the last attempt began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_at: Option<Time>,
+    /// When the last attempt ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed_at: Option<Time>,
+    /// How far the rollout has come. Absent until it begins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: Option<Progress>,
+    /// The Application's health when the last attempt ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health: Option<HealthStatus>,
+    /// The Revision that was deployed before this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub previous_revision: Option<String>,
+    /// Why the last attempt failed, or what blocks the plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+    /// What it would take to bring the cluster back to this Revision. Absent when nothing differs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Option<Plan>,
+    /// How many approved repairs of drift were made. It is part of drift's digest, so an approval serves once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repairs: i32,
+    /// Ready, which is True once the rollout has ended Healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Revision {
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// Whether the rollout ended Healthy and was not rolled back afterwards.
+    pub fn is_good(&self) -> bool {
+        self.phase() == Phase::Healthy
+    }
+
+    /// Whether anything of this Revision may have reached the cluster.
+    pub fn has_begun(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.progress.is_some())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Planning,
+    AwaitingApproval,
+    Applying,
+    Observing,
+    Healthy,
+    Failed,
+    RollingBack,
+    RolledBack,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    /// The authenticated user who approved, or who asked for the rollback.
+    pub approved_by: String,
+    /// When the controller acted on it.
+    pub approved_at: Time,
+    /// The plan that it covers.
+    pub plan_digest: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    /// Which of a chart's hooks run.
+    pub operation: Operation,
+    /// The number of stages. A stage is a wave or a group of hooks.
+    pub stages: i32,
+    /// The number of stages that have been applied.
+    pub applied: i32,
+    /// Whether every wave has been applied and pruning is done. Post-sync hooks may remain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub synced: bool,
+    /// When the present wait began.
+    pub since: Time,
+    /// The hooks that this rollout has started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hooks: Vec<HookRun>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Operation {
+    Install,
+    #[default]
+    Upgrade,
+    Rollback,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HookRun {
+    /// The hook.
+    pub resource: ResourceRef,
+    /// Its stage, counted from 0.
+    pub stage: i32,
+    /// The attempt that started it.
+    pub attempt: i32,
+    /// How it went.
+    pub state: HookState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum HookState {
+    Running,
+    Succeeded,
+    Failed,
+}

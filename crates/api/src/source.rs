@@ -1,0 +1,129 @@
+//! Where an Application's manifests come from and how they are rendered.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{LocalRef, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))",
+    "message": "set repositoryRef, or render.helm.chart for a chart from a chart repository",
+}]))]
+pub struct Source {
+    /// The Repository, in the same namespace. Optional when render.helm.chart is set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repository_ref: Option<LocalRef>,
+    /// A branch, tag or commit. Default: the Repository's. On a Revision it is always a commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256))]
+    pub revision: Option<String>,
+    /// The folder to render, relative to the repository's root. Default: the root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 1024))]
+    pub path: String,
+    /// How to turn the folder into objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub render: Render,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Render {
+    /// The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, else yaml.
+    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
+    pub kind: Option<RenderType>,
+    /// Settings for a Helm chart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub helm: Option<Helm>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RenderType {
+    Yaml,
+    Kustomize,
+    Helm,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Helm {
+    /// The chart's .Release.Name. Default: the Application's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 53), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub release_name: Option<String>,
+    /// Values files, relative to the repository's root. Later ones win.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_files: Vec<String>,
+    /// Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_from: Vec<ValuesFrom>,
+    /// Inline values. They win over all others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "any_object")]
+    pub values: Map<String, Value>,
+    /// A chart from a chart repository, in place of one in git.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chart: Option<Chart>,
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ValuesFrom {
+    /// The kind of object that holds the values.
+    pub kind: ValuesKind,
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The entry that holds the values, as YAML. Default: values.yaml.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ValuesKind {
+    ConfigMap,
+    Secret,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Chart {
+    /// An https:// or oci:// address.
+    pub repository: String,
+    /// The chart's name.
+    pub name: String,
+    /// An exact version. Ranges are refused.
+    pub version: String,
+    /// Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: "true".
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_ref: Option<LocalRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decryption {
+    /// The format of the encrypted files.
+    pub provider: DecryptionProvider,
+    /// A Secret labelled sync.kuvryn.io/decryption-key: "true", with age keys in entries named *.agekey.
+    pub secret_ref: LocalRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DecryptionProvider {
+    Sops,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Destination {
+    /// The namespace of objects that name none. Default: the Application's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub namespace: Option<String>,
+}
