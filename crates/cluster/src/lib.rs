@@ -1,1 +1,51 @@
 //! The Kubernetes API server, as one identity.
+
+mod connect;
+mod discovery;
+mod error;
+mod read;
+mod request;
+mod typed;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+pub use connect::ConnectOptions;
+pub use discovery::Kind;
+pub use error::{ApiError, Error, FieldError, Result};
+pub use read::Selector;
+pub use typed::Typed;
+pub use watch::WatchEvent;
+pub use write::{Applied, ApplyOptions, Mode};
+
+/// A connection to a cluster. Clones, also those that act as someone else, share one pool and one discovery cache.
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    server: Arc<str>,
+    discovery: Arc<discovery::Cache>,
+    acting_as: Option<Arc<str>>,
+    kubeconfig_impersonates: bool,
+}
+
+impl Cluster {
+    /// The same cluster with the rights of a service account.
+    pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
+        Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}").into()), ..self.clone() }
+    }
+
+    /// Whether the connection itself impersonates someone, which would override [`Self::as_service_account`].
+    pub fn impersonates(&self) -> bool {
+        self.kubeconfig_impersonates
+    }
+
+    /// The namespace of the kubeconfig's context, or of the Pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the cluster the way kubectl does.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+use crate::error::with_sources;
+use crate::{Cluster, Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default)]
+pub struct ConnectOptions {
+    /// Default: `KUBECONFIG`, then `~/.kube/config`, then the Pod's service account.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub impersonate: Option<String>,
+}
+
+impl Cluster {
+    /// Reads the configuration. No request is made yet.
+    pub async fn connect(options: &ConnectOptions) -> Result<Self> {
+        let mut config = load(options).await?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // kube's own retries hold one call for minutes.
+        config.default_retry = false;
+        if options.impersonate.is_some() {
+            config.auth_info.impersonate.clone_from(&options.impersonate);
+        }
+        Ok(Self {
+            server: config.cluster_url.to_string().trim_end_matches('/').into(),
+            kubeconfig_impersonates: config.auth_info.impersonate.is_some(),
+            client: Client::try_from(config).map_err(unusable)?,
+            discovery: Default::default(),
+            acting_as: None,
+        })
+    }
+}
+
+async fn load(options: &ConnectOptions) -> Result<Config> {
+    let kubeconfig = match &options.kubeconfig {
+        Some(path) => Kubeconfig::read_from(path),
+        None => Kubeconfig::read(),
+    };
+    let chosen = options.kubeconfig.is_some() || options.context.is_some();
+    match kubeconfig {
+        Ok(kubeconfig) => {
+            let context = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
+            Config::from_custom_kubeconfig(kubeconfig, &context).await.map_err(unusable)
+        }
+        Err(error) if chosen => Err(unusable(error)),
+        Err(error) => Config::incluster().map_err(|_| unusable(error)),
+    }
+}
+
+fn unusable(error: impl std::error::Error) -> Error {
+    // A parser's message goes on to quote the file, tokens included.
+    Error::NoCluster(with_sources(&error).lines().next().unwrap_or_default().to_owned())
+}

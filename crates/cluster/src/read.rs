@@ -1,0 +1,126 @@
+//! Requests that change nothing.
+
+use http::Method;
+use ksync_manifest::Object;
+use serde_json::{Value, json};
+
+use crate::request::{JSON, Request};
+use crate::{Cluster, Error, Kind, Result};
+
+const PAGE_SIZE: &str = "500";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const LOG_BYTES: &str = "16384";
+
+/// Narrows a list or a watch. Empty parts select everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Selector {
+    /// As in `kubectl get --selector`.
+    pub labels: String,
+    /// As in `kubectl get --field-selector`.
+    pub fields: String,
+}
+
+impl Selector {
+    pub fn labels(labels: impl Into<String>) -> Self {
+        Self { labels: labels.into(), ..Self::default() }
+    }
+
+    pub(crate) fn request(&self, kind: &Kind, namespace: &str) -> Result<Request> {
+        let request = Request::to(Method::GET, kind, namespace, &[])?;
+        Ok(request.with("labelSelector", &self.labels).with("fieldSelector", &self.fields))
+    }
+}
+
+impl Cluster {
+    /// `None` only when the server says that this very object does not exist.
+    pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>> {
+        match self.send(&Request::to(Method::GET, kind, namespace, &[name])?).await {
+            Ok(response) => Ok(Some(Object::new(response.json()?))),
+            Err(Error::Api(error)) if error.code == 404 && error.name == name => Ok(None),
+            Err(error) => Err(self.forgetting_if_gone(kind, error)),
+        }
+    }
+
+    /// An empty namespace lists all.
+    pub async fn list(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
+        Ok(self.list_pages(kind, namespace, selector, JSON).await?.0)
+    }
+
+    /// Like [`Self::list`], but the objects have only their metadata.
+    pub async fn list_metadata(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
+        Ok(self.list_metadata_at(kind, namespace, selector).await?.0)
+    }
+
+    /// The last lines that a container, or its previous instance, wrote.
+    pub async fn logs(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+        previous: bool,
+        lines: u32,
+    ) -> Result<String> {
+        let request = Request::new(Method::GET, &["api", "v1", "namespaces", namespace, "pods", pod, "log"])?
+            .with("container", container)
+            .with("previous", &previous.to_string())
+            .with("tailLines", &lines.to_string())
+            .with("limitBytes", LOG_BYTES);
+        Ok(String::from_utf8_lossy(&self.send(&request).await?.body).into_owned())
+    }
+
+    /// The user name that the API server knows the caller by.
+    pub async fn user_name(&self) -> Result<String> {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let request = Request::new(Method::POST, &["apis", "authentication.k8s.io", "v1", "selfsubjectreviews"])?;
+        let answer = self.send(&request.sending(JSON, review.to_string())).await?.json()?;
+        let name = answer["status"]["userInfo"]["username"].as_str();
+        name.map(str::to_owned).ok_or_else(|| Error::Malformed("the API server did not say who you are".to_owned()))
+    }
+
+    pub(crate) async fn list_metadata_at(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &Selector,
+    ) -> Result<(Vec<Object>, String)> {
+        self.list_pages(kind, namespace, selector, METADATA_LIST).await
+    }
+
+    /// The objects, and the version of the list.
+    async fn list_pages(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &Selector,
+        accept: &'static str,
+    ) -> Result<(Vec<Object>, String)> {
+        let (mut objects, mut next) = (Vec::new(), String::new());
+        loop {
+            let request = selector.request(kind, namespace)?.with("limit", PAGE_SIZE).with("continue", &next);
+            let response = self.send(&request.accepting(accept)).await;
+            let mut page = Object::new(response.map_err(|error| self.forgetting_if_gone(kind, error))?.json()?);
+            if let Some(Value::Array(items)) = page.remove(&["items"]) {
+                objects.extend(items.into_iter().map(|item| with_kind(item, kind)));
+            }
+            next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
+            if next.is_empty() {
+                return Ok((objects, page.resource_version().to_owned()));
+            }
+        }
+    }
+
+    fn forgetting_if_gone(&self, kind: &Kind, error: Error) -> Error {
+        if error.is_not_found() {
+            self.forget(kind);
+        }
+        error
+    }
+}
+
+/// Items of built-in lists have no kind, and metadata-only ones have the wrong one.
+pub(crate) fn with_kind(item: Value, kind: &Kind) -> Object {
+    let mut object = Object::new(item);
+    object.set(&["apiVersion"], &*kind.api_version);
+    object.set(&["kind"], &*kind.kind);
+    object
+}

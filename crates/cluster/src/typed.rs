@@ -1,0 +1,91 @@
+//! ksync's own kinds, as their Rust types.
+
+use std::marker::PhantomData;
+
+use http::Method;
+use ksync_manifest::Object;
+use kube::Resource;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::request::Request;
+use crate::{Cluster, Error, Kind, Mode, Result, Selector};
+
+/// The objects of one of ksync's kinds in one namespace, or in all if that is empty.
+pub struct Typed<K> {
+    cluster: Cluster,
+    kind: Kind,
+    namespace: String,
+    decodes_to: PhantomData<fn() -> K>,
+}
+
+impl Cluster {
+    pub fn typed<K: Resource<DynamicType = ()>>(&self, namespace: &str) -> Typed<K> {
+        let kind = Kind {
+            api_version: K::api_version(&()).into_owned(),
+            kind: K::kind(&()).into_owned(),
+            plural: K::plural(&()).into_owned(),
+            namespaced: !namespace.is_empty(),
+        };
+        Typed { cluster: self.clone(), kind, namespace: namespace.to_owned(), decodes_to: PhantomData }
+    }
+}
+
+impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
+    pub async fn get(&self, name: &str) -> Result<Option<K>> {
+        self.installed(self.cluster.get(&self.kind, &self.namespace, name).await)?.map(decode).transpose()
+    }
+
+    /// An object that does not decode is logged and left out, so that it hides no other.
+    pub async fn list(&self, selector: &Selector) -> Result<Vec<K>> {
+        let objects = self.installed(self.cluster.list(&self.kind, &self.namespace, selector).await)?;
+        let decoded = objects.into_iter().map(|object| decode(object).inspect_err(|error| tracing::warn!("{error}")));
+        Ok(decoded.flatten().collect())
+    }
+
+    pub async fn create(&self, object: &K) -> Result<K> {
+        decode(self.installed(self.cluster.create(&self.kind, &Object::new(encode(object)?), Mode::Write).await)?)
+    }
+
+    /// A JSON merge patch. With `metadata.resourceVersion` in it, it fails if the object has changed.
+    pub async fn merge_patch(&self, name: &str, patch: &Value) -> Result<K> {
+        decode(self.installed(self.cluster.merge_patch(&self.kind, &self.namespace, name, patch).await)?)
+    }
+
+    /// Replaces the status, unless the object has changed since it was read.
+    pub async fn write_status(&self, object: &K, status: &impl Serialize) -> Result<K> {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta().resource_version},
+            {"op": "add", "path": "/status", "value": encode(status)?},
+        ]);
+        let name = object.meta().name.as_deref().unwrap_or_default();
+        let request = Request::to(Method::PATCH, &self.kind, &self.namespace, &[name, "status"])?;
+        let request = request.sending("application/json-patch+json", patch.to_string());
+        decode(self.installed(self.cluster.write(request, Mode::Write).await)?.object)
+    }
+
+    /// Deletes the object, unless it has changed since it was read.
+    pub async fn delete(&self, object: &K) -> Result<()> {
+        let identity = Object::new(json!({"metadata": encode(object.meta())?}));
+        self.cluster.delete(&self.kind, &identity, Mode::Write).await
+    }
+
+    /// A 404 that names no object is about the kind.
+    fn installed<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| match &error {
+            Error::Api(api) if api.code == 404 && api.name.is_empty() => Error::NotInstalled(self.kind.kind.clone()),
+            _ => error,
+        })
+    }
+}
+
+fn encode(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(|error| Error::Malformed(error.to_string()))
+}
+
+fn decode<K: DeserializeOwned>(object: Object) -> Result<K> {
+    K::deserialize(object.value()).map_err(|error| {
+        Error::Malformed(format!("cannot read {object}: {error}. Is this ksync older than the installed CRDs?"))
+    })
+}

@@ -1,0 +1,106 @@
+//! Requests that change objects, or pretend to.
+
+use std::fmt::Write;
+
+use http::Method;
+use ksync_api::keys::FIELD_MANAGER;
+use ksync_manifest::Object;
+use serde_json::{Value, json};
+
+use crate::request::{JSON, Request};
+use crate::{Cluster, Kind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Write,
+    DryRun,
+}
+
+impl Mode {
+    fn parameter(self) -> &'static str {
+        if self == Self::DryRun { "All" } else { "" }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ApplyOptions {
+    pub mode: Mode,
+    /// Takes fields from other managers instead of failing.
+    pub force: bool,
+}
+
+/// The object as the server stored it, or would.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub object: Object,
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    /// Server-side apply.
+    pub async fn apply(&self, kind: &Kind, object: &Object, options: ApplyOptions) -> Result<Applied> {
+        let request = Request::to(Method::PATCH, kind, object.namespace(), &[object.name()])?
+            .with("force", if options.force { "true" } else { "" })
+            .with("fieldValidation", "Strict")
+            .sending("application/apply-patch+yaml", as_yaml(object.value()));
+        self.write(request, options.mode).await
+    }
+
+    pub async fn create(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<Object> {
+        let request = Request::to(Method::POST, kind, object.namespace(), &[])?;
+        Ok(self.write(request.sending(JSON, object.value().to_string()), mode).await?.object)
+    }
+
+    /// A JSON merge patch. With `metadata.resourceVersion` in it, it fails if the object has changed.
+    pub async fn merge_patch(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<Object> {
+        let request = Request::to(Method::PATCH, kind, namespace, &[name])?;
+        Ok(self.write(request.sending("application/merge-patch+json", patch.to_string()), Mode::Write).await?.object)
+    }
+
+    /// Deletes `object` as it was read: a conflict if it has changed or been replaced since. Gone already is fine.
+    pub async fn delete(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<()> {
+        let mut options = json!({
+            "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
+            // A Job's default would leave its Pods behind.
+            "propagationPolicy": "Background",
+        });
+        if mode == Mode::DryRun {
+            // The server ignores the query's options once there is a body.
+            options["dryRun"] = json!(["All"]);
+        }
+        let request = Request::to(Method::DELETE, kind, object.namespace(), &[object.name()])?;
+        match self.send(&request.with("dryRun", mode.parameter()).sending(JSON, options.to_string())).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn write(&self, request: Request, mode: Mode) -> Result<Applied> {
+        let response = self.send(&request.with("fieldManager", FIELD_MANAGER).with("dryRun", mode.parameter())).await?;
+        Ok(Applied { object: Object::new(response.json()?), warnings: response.warnings })
+    }
+}
+
+/// JSON that is also valid YAML, which refuses or folds some characters that JSON leaves bare.
+fn as_yaml(value: &Value) -> String {
+    let json = value.to_string();
+    let mut text = String::with_capacity(json.len());
+    for character in json.chars() {
+        if matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
+            let _ = write!(text, "\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn characters_that_yaml_would_change_are_escaped() {
+        assert_eq!(as_yaml(&json!({"a": "é\u{85}\u{7f}"})), r#"{"a":"é\u0085\u007f"}"#);
+    }
+}
