@@ -1,0 +1,44 @@
+//! The files through which a cluster and its users meet.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+/// The users with a token. The first is in `system:masters`; the others start with no rights.
+pub(crate) const USERS: [&str; 4] = ["admin", "alice", "bob", "controller"];
+
+#[derive(Clone)]
+pub(crate) struct Folder(pub(crate) PathBuf);
+
+impl Folder {
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub(crate) fn kubeconfig(&self, user: &str) -> PathBuf {
+        if user == USERS[0] { self.file("kubeconfig") } else { self.file(&format!("{user}.kubeconfig")) }
+    }
+
+    pub(crate) fn authority(&self) -> PathBuf {
+        self.file("ca.crt")
+    }
+
+    pub(crate) fn audit_log(&self) -> PathBuf {
+        self.file("audit.log")
+    }
+
+    /// The API server is kept down while this file exists.
+    pub(crate) fn api_server_stop(&self) -> PathBuf {
+        self.file("api-server.stop")
+    }
+
+    /// Exists while the API server has a process.
+    pub(crate) fn api_server_running(&self) -> PathBuf {
+        self.file("api-server.running")
+    }
+
+    pub(crate) fn read(path: &std::path::Path) -> Result<Vec<u8>> {
+        fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    }
+}

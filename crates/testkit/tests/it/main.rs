@@ -1,0 +1,5 @@
+//! The test kit, against the real programs.
+
+mod cluster;
+mod git;
+mod lifetime;
