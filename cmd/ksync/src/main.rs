@@ -1,3 +1,15 @@
 //! A GitOps engine for Kubernetes that explains its own failures.
 
-fn main() {}
+mod commands;
+mod exit;
+mod globals;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    exit::report(commands::Cli::parse().run().await)
+}

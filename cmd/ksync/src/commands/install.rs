@@ -1,0 +1,126 @@
+//! `ksync install`
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ksync_cluster::{ApplyOptions, Cluster, Kind, Mode};
+use ksync_manifest::Object;
+use serde_json::json;
+
+use crate::exit::{Outcome, hinted};
+use crate::globals::Globals;
+use crate::output::{self, Format, FormatFlag, Text, style};
+
+const POLICY: &str = include_str!("../../../../manifests/admission-policy.yaml");
+const DEADLINE: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Install or upgrade ksync's custom resources and the admission policy that guards approvals
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    /// Install no controller
+    #[arg(long)]
+    crds_only: bool,
+    /// Print the manifests instead; needs no cluster
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    if !args.crds_only {
+        return Err(hinted(
+            "--crds-only is the only mode of `ksync install` for now",
+            "run `ksync install --crds-only`, then start the controller with `ksync controller`",
+        ));
+    }
+    let objects = objects()?;
+    if args.dry_run {
+        args.output.format.unwrap_or(Format::Yaml).print_objects(&objects)?;
+        return Ok(Outcome::Fine);
+    }
+    let cluster = globals.connect().await?;
+    for object in &objects {
+        install(&cluster, object).await?;
+        if args.output.format.is_none() {
+            output::print(Text::new().plain(object).add(style::GOOD, " installed").end())?;
+        }
+    }
+    wait_until("the admission policy is enforced", async || refuses_forged_approval(&cluster).await).await?;
+    if let Some(format) = args.output.format {
+        format.print_objects(&objects)?;
+    }
+    output::say(format_args!("{} is ready for `ksync controller`.", cluster.server()));
+    Ok(Outcome::Fine)
+}
+
+fn objects() -> Result<Vec<Object>> {
+    let mut objects: Vec<Object> = serde_json::from_value(json!(ksync_api::definitions()))?;
+    objects.extend(serde_saphyr::from_multiple::<Object>(POLICY)?);
+    Ok(objects)
+}
+
+async fn install(cluster: &Cluster, object: &Object) -> Result<()> {
+    let kind = served(cluster, object).await?.ok_or_else(|| {
+        let message = format!("the cluster does not serve {} {}", object.api_version(), object.kind());
+        hinted(message, "ksync needs Kubernetes 1.30 or later")
+    })?;
+    match cluster.apply(&kind, object, ApplyOptions { mode: Mode::Write, force: true }).await {
+        Err(error) if error.is_forbidden() => return Err(hinted(error, "installing needs a cluster administrator")),
+        result => result.with_context(|| format!("cannot install {object}"))?,
+    };
+    if object.kind() == "CustomResourceDefinition" {
+        wait_until(&format!("{object} is established"), async || is_established(cluster, &kind, object).await).await?;
+    }
+    Ok(())
+}
+
+async fn served(cluster: &Cluster, object: &Object) -> Result<Option<Kind>> {
+    Ok(cluster.kind(object.api_version(), object.kind()).await?)
+}
+
+async fn is_established(cluster: &Cluster, kind: &Kind, definition: &Object) -> Result<bool> {
+    let live = cluster.get(kind, "", definition.name()).await?.unwrap_or_default();
+    let condition = |name: &str| live.items("/status/conditions").iter().find(|condition| condition["type"] == name);
+    if let Some(clash) = condition("NamesAccepted").filter(|condition| condition["status"] == "False") {
+        let message = format!("{definition} cannot be served: {}", clash["message"].as_str().unwrap_or_default());
+        return Err(hinted(message, "remove the other definition that uses the name"));
+    }
+    Ok(condition("Established").is_some_and(|condition| condition["status"] == "True"))
+}
+
+/// A policy takes effect some time after it is stored, and nothing but a refused request shows when.
+async fn refuses_forged_approval(cluster: &Cluster) -> Result<bool> {
+    let probe = Object::new(json!({
+        "apiVersion": ksync_api::API_VERSION,
+        "kind": "Revision",
+        "metadata": {"generateName": "policy-probe-", "namespace": "default"},
+        "spec": {
+            "applicationRef": {"name": "probe"},
+            "sequence": 1,
+            "source": {"repositoryRef": {"name": "probe"}},
+            "desiredStateHash": "probe",
+            "approval": {"planDigest": "probe", "approvedBy": ""},
+        },
+    }));
+    let Some(kind) = served(cluster, &probe).await? else { return Ok(false) };
+    match cluster.create(&kind, &probe, Mode::DryRun).await {
+        Ok(_) => Ok(false),
+        Err(error) if error.to_string().contains("spec.approval.approvedBy must be") => Ok(true),
+        Err(error) => Err(error).context("cannot check the admission policy with a dry run"),
+    }
+}
+
+async fn wait_until(what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    let waiting = async {
+        while !holds().await? {
+            tokio::time::sleep(PAUSE).await;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(DEADLINE, waiting).await.unwrap_or_else(|_| {
+        let message = format!("gave up after {DEADLINE:?} of waiting until {what}");
+        Err(hinted(message, "check the API server's log, and that its ValidatingAdmissionPolicy plugin is on"))
+    })
+}

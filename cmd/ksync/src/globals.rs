@@ -1,0 +1,50 @@
+//! The flags that every command shares with kubectl.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ksync_cluster::{Cluster, ConnectOptions};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Cluster options")]
+pub(crate) struct Globals {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the Pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+}
+
+impl Globals {
+    pub(crate) async fn connect(&self) -> Result<Cluster> {
+        let Self { kubeconfig, context, impersonate, .. } = self.clone();
+        Ok(Cluster::connect(&ConnectOptions { kubeconfig, context, impersonate }).await?)
+    }
+
+    /// The namespace of `-n`, or else the context's.
+    pub(crate) fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(cluster.default_namespace())
+    }
+}
+
+/// `-A`, for the commands that list.
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub(crate) struct Scope {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub(crate) all_namespaces: bool,
+}
+
+impl Scope {
+    /// The namespace to list; empty for all.
+    pub(crate) fn namespace<'a>(self, globals: &'a Globals, cluster: &'a Cluster) -> &'a str {
+        if self.all_namespaces { "" } else { globals.namespace(cluster) }
+    }
+}

@@ -1,0 +1,76 @@
+//! Root causes as trees.
+
+use ksync_api::Cause;
+
+use super::{Text, style};
+
+/// Each cause as its chain from the managed object down to the root, with the evidence, the field and the hint.
+pub(crate) fn trees(causes: &[Cause]) -> Text {
+    let mut text = Text::new();
+    for (index, cause) in causes.iter().enumerate() {
+        if index > 0 {
+            text.end();
+        }
+        tree(&mut text, cause);
+    }
+    text
+}
+
+fn tree(text: &mut Text, cause: &Cause) {
+    let chain = if cause.chain.is_empty() { std::slice::from_ref(&cause.resource) } else { &cause.chain };
+    let home = chain.first().map_or("", |top| &top.namespace);
+    let mut indent = String::new();
+    for (depth, link) in chain.iter().enumerate() {
+        if depth > 0 {
+            text.plain(&indent).add(style::DIM, "└─ ");
+            indent.push_str("   ");
+        }
+        let is_root = depth + 1 == chain.len();
+        text.add(if is_root { style::STRONG } else { style::PLAIN }, link);
+        if !link.namespace.is_empty() && link.namespace != home {
+            text.add(style::DIM, format_args!(" in {}", link.namespace));
+        }
+        if is_root {
+            text.plain("  ").add(style::BAD, &cause.reason);
+        }
+        text.end();
+    }
+    indent.push_str("  ");
+    let details = [
+        (style::PLAIN, "", &cause.message),
+        (style::DIM, "field: ", &cause.field),
+        (style::HINT, "hint:  ", &cause.hint),
+    ];
+    for (style, label, body) in details.into_iter().filter(|(.., body)| !body.is_empty()) {
+        text.labelled(&indent, style, label, body);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_api::ResourceRef;
+
+    use super::*;
+
+    #[test]
+    fn a_chain_is_a_tree_with_the_details_under_its_root() {
+        let link = |kind: &str, name: &str| ResourceRef { kind: kind.into(), name: name.into(), ..Default::default() };
+        let cause = Cause {
+            reason: "MissingSecret".into(),
+            message: "it does not exist".into(),
+            chain: vec![link("Deployment", "api"), link("Pod", "api-1"), link("Secret", "db")],
+            field: "envFrom".into(),
+            hint: "create it".into(),
+            ..Cause::default()
+        };
+        let expected = "\
+Deployment/api
+└─ Pod/api-1
+   └─ Secret/db  MissingSecret
+        it does not exist
+        field: envFrom
+        hint:  create it
+";
+        assert_eq!(trees(&[cause]).to_plain(), expected);
+    }
+}

@@ -1,0 +1,78 @@
+//! Results for programs: `-o json` and `-o yaml`.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::text::is_unsafe;
+
+/// `-o`, for the commands that have a result.
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub(crate) struct FormatFlag {
+    /// Print the result for a program to read
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    pub(crate) format: Option<Format>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub(crate) fn print(self, value: &impl Serialize) -> Result<()> {
+        super::write_result(std::io::stdout().lock(), &self.encode(value)?)
+    }
+
+    /// Prints Kubernetes objects as kubectl reads them: a `List`, or YAML documents.
+    pub(crate) fn print_objects(self, objects: &[impl Serialize]) -> Result<()> {
+        if self == Self::Json {
+            return self.print(&list(objects));
+        }
+        let documents: Vec<String> = objects.iter().map(|object| self.encode(object)).collect::<Result<_>>()?;
+        super::write_result(std::io::stdout().lock(), &documents.join("---\n"))
+    }
+
+    fn encode(self, value: &impl Serialize) -> Result<String> {
+        Ok(match self {
+            Self::Json => escape_json(&serde_json::to_string_pretty(value)?) + "\n",
+            Self::Yaml => serde_saphyr::to_string(value)?,
+        })
+    }
+}
+
+/// A `v1` `List`.
+pub(crate) fn list(items: &[impl Serialize]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// JSON leaves some characters bare that a terminal obeys. They can stand only inside strings.
+fn escape_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character != '\n' && is_unsafe(character) {
+            let _ = write!(text, "\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_escaped_and_read_back_the_same() {
+        let value = json!({"line": "a\u{1b}[2J\u{9b}\u{7f}", "lines": "a\n\u{1b}[2J\u{9b}\nb\n", "word": "on"});
+        for format in [Format::Json, Format::Yaml] {
+            let text = format.encode(&value).unwrap();
+            assert!(!text.chars().any(|character| character != '\n' && character.is_control()), "{text:?}");
+            assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), value);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Everything that reaches the terminal. Results go to stdout, progress and errors to stderr.
+//!
+//! Never use `println!`: it panics on a closed pipe and lets escape sequences from git or the cluster through.
+
+pub(crate) mod causes;
+mod data;
+pub(crate) mod style;
+mod table;
+mod text;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+
+pub(crate) use data::{Format, FormatFlag, list};
+pub(crate) use table::Table;
+pub(crate) use text::Text;
+
+/// Writes a result.
+pub(crate) fn print(text: &Text) -> Result<()> {
+    write_result(anstream::stdout().lock(), text.as_ansi())
+}
+
+/// Writes progress or an error.
+pub(crate) fn note(text: &Text) {
+    // There is nowhere left to report that stderr is broken.
+    let _ = anstream::stderr().lock().write_all(text.as_ansi().as_bytes());
+}
+
+/// Writes one plain line of progress.
+pub(crate) fn say(line: impl std::fmt::Display) {
+    note(Text::new().plain(line).end());
+}
+
+/// A reader that has left, as `head` does, is no error and does not change the exit code.
+fn write_result(mut stream: impl Write, text: &str) -> Result<()> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}

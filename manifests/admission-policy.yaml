@@ -1,0 +1,68 @@
+# Makes the names recorded on a Revision trustworthy. `ksync install` applies it with the custom resources.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: revisions.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [sync.kuvryn.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [revisions, revisions/status]
+  variables:
+    - name: spec
+      expression: dyn(object.spec)
+    - name: oldSpec
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject.spec)"
+    # The fields of the spec that this request sets or alters.
+    - name: written
+      expression: >-
+        variables.spec.filter(field,
+        !(field in variables.oldSpec) || variables.spec[field] != variables.oldSpec[field])
+    - name: removed
+      expression: variables.oldSpec.filter(field, !(field in variables.spec))
+    - name: frozen
+      expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
+    - name: recordsApproval
+      expression: >-
+        has(object.status) && has(object.status.approval) &&
+        !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) &&
+        oldObject.status.approval == object.status.approval)
+  validations:
+    - expression: "!('approval' in variables.written) || object.spec.approval.approvedBy == request.userInfo.username"
+      messageExpression: "'spec.approval.approvedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+    - expression: "!('rollback' in variables.written) || object.spec.rollback.requestedBy == request.userInfo.username"
+      messageExpression: "'spec.rollback.requestedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+    - expression: "!('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username"
+      messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+    - expression: oldObject == null || size(variables.frozen) == 0
+      messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
+      reason: Forbidden
+    - expression: >-
+        oldObject != null ||
+        authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+      message: only the controller, which may patch revisions/status, creates Revisions; commit to git instead
+      reason: Forbidden
+    - expression: >-
+        !variables.recordsApproval ||
+        (has(object.spec.approval) &&
+        object.status.approval.approvedBy == object.spec.approval.approvedBy &&
+        object.status.approval.planDigest == object.spec.approval.planDigest) ||
+        (has(object.spec.restores) && has(object.spec.restores.requestedBy) &&
+        object.status.approval.approvedBy == object.spec.restores.requestedBy)
+      message: status.approval must repeat spec.approval, or name the user in spec.restores.requestedBy
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: revisions.sync.kuvryn.io
+spec:
+  policyName: revisions.sync.kuvryn.io
+  validationActions: [Deny]
