@@ -1,4 +1,7 @@
-//! The folder of downloaded programs. An entry appears by one rename, so it is either whole or absent.
+//! The folder of downloaded programs.
+//!
+//! An entry cannot be moved, because conda writes its path into programs. So it is filled in place, and a mark beside
+//! it says that it is unfinished.
 
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
@@ -25,9 +28,12 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// A command that shares the lock, so that it keeps others out even if it outlives this process.
     pub(super) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Result<Command> {
-        let mut command = Command::new(program);
+        self.share_lock(Command::new(program))
+    }
+
+    /// A child that holds the lock keeps others out even if it outlives this process.
+    pub(super) fn share_lock(&self, mut command: Command) -> Result<Command> {
         command.stdin(self.lock.try_clone()?);
         Ok(command)
     }
@@ -44,7 +50,11 @@ impl Cache {
     }
 
     pub(super) fn finished(&self, id: &str) -> Option<PathBuf> {
-        Some(self.root.join(id)).filter(|folder| folder.is_dir())
+        Some(self.root.join(id)).filter(|folder| folder.is_dir() && !self.unfinished_mark(id).exists())
+    }
+
+    fn unfinished_mark(&self, id: &str) -> PathBuf {
+        self.root.join(format!("{id}.unfinished"))
     }
 
     /// The entry `id`, made by `download` unless another process gets there first.
@@ -55,20 +65,21 @@ impl Cache {
         if let Some(folder) = self.finished(id) {
             return Ok(folder);
         }
-        let scratch = self.root.join(".partial");
-        if scratch.exists() {
-            fs::remove_dir_all(&scratch).context("cannot remove an interrupted download")?;
+        let (folder, scratch) = (self.root.join(id), self.root.join(".scratch"));
+        fs::write(self.unfinished_mark(id), "")?;
+        for stale in [&folder, &scratch].into_iter().filter(|path| path.exists()) {
+            fs::remove_dir_all(stale).context("cannot remove an interrupted download")?;
         }
         fs::create_dir(&scratch)?;
-        let job = Job { destination: scratch.join("entry"), scratch, clients: self.root.join(".clients"), lock };
+        let job = Job { destination: folder.clone(), scratch, clients: self.root.join(".clients"), lock };
 
         announce(&format!("  Downloading {id}"));
         let started = Instant::now();
-        let folder = self.root.join(id);
-        let outcome = download(&job).and_then(|()| Ok(fs::rename(&job.destination, &folder)?));
+        let outcome = download(&job);
         let _ = fs::remove_dir_all(&job.scratch);
         outcome?;
-        announce(&format!("   Downloaded in {:.0?} to {}", started.elapsed(), folder.display()));
+        fs::remove_file(self.unfinished_mark(id))?;
+        announce(&format!("   Downloaded in {:.0?} into {}", started.elapsed(), self.root.display()));
         Ok(folder)
     }
 
@@ -123,7 +134,7 @@ mod tests {
         cache.fill("tool", |job| write_program(job).and(Err(anyhow::anyhow!("wrong checksum")))).unwrap_err();
         assert_eq!(cache.finished("tool"), None);
 
-        fs::create_dir_all(root.path().join(".partial/entry/half")).unwrap();
+        fs::create_dir_all(root.path().join("tool/half")).unwrap();
         let folder = cache.fill("tool", write_program).unwrap();
         assert!(folder.join("program").exists() && !folder.join("half").exists());
     }

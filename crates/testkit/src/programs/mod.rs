@@ -55,6 +55,18 @@ pub fn search_path(programs: &[Program]) -> Result<OsString> {
     Ok(std::env::join_paths(folders.into_iter().chain(inherited))?)
 }
 
+/// The cargo that runs this process, without the variables that describe this process's package. Build scripts
+/// watch those, so passing them on would rebuild dependencies.
+pub fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 fn find_or_download(program: Program) -> Result<PathBuf> {
     let source = program.entry().source;
     let cache = Cache::open()?;
@@ -80,7 +92,8 @@ fn find_or_download(program: Program) -> Result<PathBuf> {
 }
 
 fn program_in(package: &Path, program: Program) -> Result<PathBuf> {
-    let mut candidates = ["bin", "usr/bin"].into_iter().map(|folder| package.join(folder).join(program.name()));
+    let mut candidates =
+        ["bin", "usr/bin", "lib/cni"].into_iter().map(|folder| package.join(folder).join(program.name()));
     candidates
         .find(|path| path.is_file())
         .with_context(|| format!("it is missing from {}: delete that folder and try again", package.display()))
