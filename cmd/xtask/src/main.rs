@@ -1,3 +1,89 @@
-//! Development commands for ksync.
+//! Development commands for ksync, run as `cargo xtask`.
 
-fn main() {}
+mod cargo;
+mod demo;
+mod generate;
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use ksync_testkit::Cluster;
+use ksync_testkit::programs::{self, Program};
+
+/// Development commands for ksync
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Watch ksync deploy from git to a real cluster, catch a bad commit and explain it
+    Demo(demo::Args),
+    /// Get the programs that the tests need, and run every test
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
+    /// Write the generated manifests
+    Generate {
+        /// Write nothing, and fail if they are out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run a local cluster until Ctrl-C, for tests to share or to try things by hand
+    Cluster,
+    /// Run the pinned version of a program
+    Tool {
+        #[arg(value_parser = TOOLS.map(Program::name))]
+        name: String,
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
+}
+
+const TOOLS: [Program; 5] =
+    [Program::Actionlint, Program::Helm, Program::Kubectl, Program::Kustomize, Program::Shellcheck];
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
+        // clap drops a leading `--`, which cargo needs.
+        Task::Test { .. } => test(std::env::args_os().skip(2)),
+        Task::Generate { check } => generate::run(check).map(|()| ExitCode::SUCCESS),
+        Task::Cluster => hold_cluster(),
+        Task::Tool { name, args } => tool(&name, &args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn test(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+    let cluster = if cfg!(target_os = "linux") { Program::CLUSTER } else { &[] };
+    for &program in Program::RENDER.iter().chain(cluster) {
+        programs::provide(program)?;
+    }
+    // At the root, cargo takes the whole workspace unless the arguments pick a package.
+    exit_code_of(cargo::command().arg("test").args(args))
+}
+
+fn hold_cluster() -> Result<ExitCode> {
+    let cluster = Cluster::start()?;
+    eprintln!("The cluster runs until Ctrl-C. In another terminal:");
+    println!("export KSYNC_TEST_CLUSTER={}", demo::quoted(cluster.folder()));
+    println!("export KUBECONFIG={}", demo::quoted(cluster.kubeconfig()));
+    loop {
+        std::thread::park();
+    }
+}
+
+fn tool(name: &str, args: &[OsString]) -> Result<ExitCode> {
+    let program = TOOLS.into_iter().find(|program| program.name() == name).context("no such tool")?;
+    exit_code_of(Command::new(programs::provide(program)?).args(args))
+}
+
+fn exit_code_of(command: &mut Command) -> Result<ExitCode> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}

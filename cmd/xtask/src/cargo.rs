@@ -1,0 +1,29 @@
+//! Running cargo on this workspace.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+pub(crate) fn workspace_root() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.ancestors().nth(2).unwrap_or(package)
+}
+
+pub(crate) fn command() -> Command {
+    let mut command = ksync_testkit::programs::cargo();
+    command.current_dir(workspace_root());
+    command
+}
+
+/// Builds the `ksync` binary, and returns its path.
+pub(crate) fn build_ksync() -> Result<PathBuf> {
+    // With `--workspace`, dependencies get the features that they have in the tests, and are built once for both.
+    let args = ["build", "--workspace", "--bin=ksync", "--message-format=json-render-diagnostics"];
+    let output = command().args(args).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    ensure!(output.status.success(), "ksync does not build");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
+    let executables = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
+    executables.last().context("cargo did not say where it put ksync")
+}

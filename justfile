@@ -1,0 +1,36 @@
+# Short names for the cargo commands. Nothing depends on just.
+
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list
+
+# Watch ksync deploy to a real cluster, catch a bad commit and explain it
+demo *args:
+    cargo xtask demo "$@"
+
+# Run every test; arguments go to `cargo test`
+test *args:
+    cargo xtask test "$@"
+
+# Run a local cluster until Ctrl-C
+cluster:
+    cargo xtask cluster
+
+# Write manifests/crds.yaml
+generate:
+    cargo xtask generate
+
+# Format the code
+fmt:
+    cargo fmt --all
+
+# Check formatting and lints
+lint:
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets -- -D warnings
+
+# Run all that CI runs
+ci:
+    .ci/run
