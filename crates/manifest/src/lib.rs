@@ -5,9 +5,13 @@
 mod id;
 mod object;
 mod origin;
+mod read;
 mod redact;
+mod yaml;
 
 pub use id::{GroupKind, ObjectId};
 pub use object::Object;
 pub use origin::{Manifest, Origin};
+pub use read::{is_plainly_no_manifest, manifests_of, pointer_step};
 pub use redact::{REDACTED, Redactor};
+pub use yaml::{Document, Layout, ReadError, decode_text, read_branch, read_documents};
