@@ -65,5 +65,7 @@ reasons! {
     DRIFTED = "Drifted",
     DRIFT_REPAIRED = "DriftRepaired",
     FIELD_FIGHT = "FieldFight",
+    RESOURCE_MISSING = "ResourceMissing",
+    API_UNAVAILABLE = "ApiUnavailable",
     DELETION_BLOCKED = "DeletionBlocked",
 }

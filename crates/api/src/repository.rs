@@ -28,6 +28,7 @@ pub struct RepositorySpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub poll_interval: Option<Duration>,
     /// Files in the repository that define Applications. Each is a relative path to a file named .ksync.yaml.
+    /// Default: the one at the root, if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 256), inner(length(max = 1024)))]
     pub application_config_paths: Vec<String>,

@@ -181,7 +181,7 @@ pub struct Approval {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    /// Which of a chart's hooks run.
+    /// Which of a chart's hooks run. Under Unchanged, when the state is the one already deployed, no hook does.
     pub operation: Operation,
     /// The number of stages. A stage is a wave or a group of hooks.
     pub stages: i32,
@@ -203,6 +203,7 @@ pub enum Operation {
     #[default]
     Upgrade,
     Rollback,
+    Unchanged,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,190 @@
+//! All the steps of a sync, and the rules that look at them together.
+
+use ksync_api::{Failure, Plan, reason};
+
+use crate::marks::Owner;
+use crate::order::Stage;
+use crate::step::{Step, Work};
+
+/// From this many objects on, deleting more than half of them needs approval.
+const LARGE_APPLICATION: usize = 10;
+
+#[derive(Clone, Default)]
+pub struct Changeset {
+    pub stages: Vec<Stage>,
+    /// Those with a stage in the order of applying, then the leftovers in the order of deleting.
+    pub steps: Vec<Step>,
+    pub warnings: Vec<String>,
+    /// Why the deletions need approval even under automatic sync.
+    pub caution: Option<String>,
+}
+
+impl Changeset {
+    pub fn in_stage(&self, stage: usize) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(move |step| step.stage == Some(stage))
+    }
+
+    pub fn deletions(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.work == Work::Delete)
+    }
+
+    /// The first thing that stops the sync, and how many others there are.
+    pub fn blocker(&self) -> Option<Failure> {
+        let mut blockers = self.steps.iter().filter_map(|step| step.blocked.as_ref());
+        let first = blockers.next()?;
+        Some(match blockers.count() {
+            0 => first.clone(),
+            more => Failure::new(&first.reason, format!("{} ({more} more objects are blocked)", first.message)),
+        })
+    }
+
+    /// Asks for approval if the deletions look like an accident, such as a wrong path or an emptied folder.
+    pub fn guard_against_mass_deletion(&mut self) {
+        let is_ours = |step: &&Step| {
+            step.hook.is_none() && step.live.as_ref().and_then(Owner::of).is_some() && step.foreign_owner().is_none()
+        };
+        let existing = self.steps.iter().filter(is_ours).count();
+        let staying = self.steps.iter().filter(is_ours).filter(|step| step.stage.is_some()).count();
+        let deleted = self.deletions().count();
+        let what = if deleted > 0 && staying == 0 {
+            "everything that it may".to_owned()
+        } else if existing >= LARGE_APPLICATION && deleted * 2 > existing {
+            format!("{deleted} of its {existing} objects")
+        } else {
+            return;
+        };
+        self.caution = Some(format!("this plan deletes {what}, so it needs approval even under automatic sync"));
+    }
+
+    /// Lets the steps from stage `first` on go ahead whose dry run failed only for want of an earlier step.
+    pub fn defer_checks(&mut self, first: usize) {
+        let mut coming: Vec<usize> = Vec::new();
+        for index in 0..self.steps.len() {
+            let step = &self.steps[index];
+            if step.stage.is_none_or(|stage| stage < first) {
+                continue;
+            }
+            let waits = step.blocked.as_ref().is_some_and(|failure| self.may_be_cured(step, failure, &coming));
+            let step = &mut self.steps[index];
+            if waits {
+                step.blocked = None;
+                step.unchecked = true;
+                step.warnings
+                    .push("checked at apply time, because it needs something that this sync brings".to_owned());
+            }
+            if step.blocked.is_none() && !matches!(step.work, Work::Nothing | Work::Claim) {
+                coming.push(index);
+            }
+        }
+    }
+
+    fn may_be_cured(&self, step: &Step, failure: &Failure, coming: &[usize]) -> bool {
+        let own = &step.object;
+        // The message begins with the object's own name and file, which say nothing about what it needs.
+        let complaint = failure.message.split_once(": ").map_or("", |(_, complaint)| complaint);
+        let is_named =
+            |name: &str| complaint.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).any(|word| word == name);
+        coming.iter().map(|index| &self.steps[*index]).any(|earlier| {
+            let object = &earlier.object;
+            let defines_it = object.kind() == "CustomResourceDefinition"
+                && object["spec"]["group"] == own.group()
+                && object["spec"]["names"]["kind"] == own.kind();
+            let makes_its_namespace =
+                object.is("", "Namespace") && earlier.work == Work::Create && object.name() == own.namespace();
+            let runs_before = earlier.stage < step.stage
+                && earlier.stage.is_some_and(|stage| self.stages[stage] != Stage::Foundation);
+            match failure.reason.as_str() {
+                // An operator in an earlier wave may install the kind, or a hook create the namespace.
+                reason::UNKNOWN_KIND => defines_it || runs_before,
+                reason::NAMESPACE_NOT_FOUND => makes_its_namespace || (runs_before && earlier.hook.is_some()),
+                reason::WEBHOOK_UNAVAILABLE => runs_before || matches!(object.kind(), "Service" | "Deployment"),
+                // The account's rights there may come with the namespace; a binding needs its role to exist.
+                reason::FORBIDDEN => makes_its_namespace && self.binds_rights_in(own.namespace()),
+                reason::APPLY_REFUSED => {
+                    let is_admission = complaint.contains("not found") || complaint.contains("admission webhook");
+                    defines_it || (is_admission && is_named(object.name()))
+                }
+                _ => false,
+            }
+        })
+    }
+
+    fn binds_rights_in(&self, namespace: &str) -> bool {
+        self.steps.iter().any(|step| step.object.kind() == "RoleBinding" && step.object.namespace() == namespace)
+    }
+}
+
+impl Step {
+    /// Whether someone who approved `plan` has seen whatever is drastic about this step.
+    pub fn is_covered_by(&self, plan: &Plan) -> bool {
+        if !self.is_drastic() {
+            return true;
+        }
+        let id = self.object.id();
+        let Some(planned) = plan.resources.iter().find(|planned| id == (&planned.resource).into()) else {
+            // Drastic steps are the last to be cut from a stored plan, and its digest covers them still.
+            return plan.summary.truncated && plan.resources.iter().all(crate::record::is_conspicuous);
+        };
+        let listed = |conflict: &crate::diff::Conflict| {
+            planned
+                .conflicts
+                .iter()
+                .any(|seen| seen.manager == conflict.manager && seen.path == conflict.path.to_string())
+        };
+        let all_listed =
+            planned.conflicts.len() >= crate::record::MOST_FIELDS || self.comparison.conflicts.iter().all(listed);
+        all_listed && (planned.destructive || !matches!(self.work, Work::Replace | Work::Delete))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_manifest::Object;
+    use serde_json::json;
+
+    use super::*;
+    use crate::hook::HookPhase;
+
+    fn object(kind: &str, name: &str) -> Object {
+        let managed = json!([{"manager": "kuvryn-sync", "operation": "Apply"}]);
+        let metadata = json!({"name": name, "namespace": "shop", "managedFields": managed});
+        let mut object = Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}));
+        Owner::new("a", "b").mark(&mut object);
+        object
+    }
+
+    fn needs_approval(staying: usize, deleted: usize) -> bool {
+        let live = object("ConfigMap", "any");
+        let stays = Step { object: live.clone(), live: Some(live.clone()), stage: Some(0), ..Step::default() };
+        let steps = [vec![stays; staying], vec![Step::for_leftover(live, true); deleted]].concat();
+        let mut changeset = Changeset { steps, ..Changeset::default() };
+        changeset.guard_against_mass_deletion();
+        changeset.caution.is_some()
+    }
+
+    #[test]
+    fn deleting_everything_or_most_of_a_large_application_needs_approval() {
+        assert!(needs_approval(0, 1) && needs_approval(4, 6));
+        assert!(!needs_approval(0, 0) && !needs_approval(5, 5) && !needs_approval(1, 8));
+    }
+
+    fn is_deferred(earlier: Object, reason: &str, complaint: &str) -> bool {
+        let create = |object| Step { object, stage: Some(0), work: Work::Create, ..Step::default() };
+        let mut refused = create(object("Pod", "api"));
+        refused.block(reason, complaint);
+        let stages = vec![Stage::Wave { phase: HookPhase::Sync, wave: 0, alone: None }];
+        let mut changeset = Changeset { stages, steps: vec![create(earlier), refused], ..Changeset::default() };
+        changeset.defer_checks(0);
+        changeset.blocker().is_none()
+    }
+
+    #[test]
+    fn a_refusal_waits_only_for_what_the_sync_brings() {
+        let missing = r#"serviceaccount "runner" not found"#;
+        assert!(is_deferred(object("ServiceAccount", "runner"), reason::APPLY_REFUSED, missing));
+        assert!(!is_deferred(object("ServiceAccount", "other"), reason::APPLY_REFUSED, missing));
+        assert!(!is_deferred(object("Service", "api"), reason::APPLY_REFUSED, r#"Pod "api" is invalid"#));
+        assert!(is_deferred(object("Namespace", "shop"), reason::NAMESPACE_NOT_FOUND, ""));
+        assert!(!is_deferred(object("Namespace", "other"), reason::NAMESPACE_NOT_FOUND, ""));
+    }
+}

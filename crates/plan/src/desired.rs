@@ -1,0 +1,281 @@
+//! Rendered manifests, made ready to apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_api::{Failure, Operation, reason};
+use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, Origin, Redactor};
+use serde_json::Value;
+
+use crate::hook::{self, Hook, HookPhase, Role};
+use crate::marks::Owner;
+use crate::order::{self, Stage};
+
+/// What `kubectl get -o yaml` leaves in a manifest, and the server would refuse or misread.
+const SERVER_METADATA: [&str; 7] =
+    ["resourceVersion", "uid", "creationTimestamp", "deletionTimestamp", "generation", "managedFields", "selfLink"];
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Whose objects they are, and where they go.
+pub struct Target<'a> {
+    pub owner: &'a Owner,
+    pub namespace: &'a str,
+    /// Whether each kind that the cluster knows is namespaced.
+    pub scopes: &'a BTreeMap<GroupKind, bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DesiredObject {
+    pub object: Object,
+    pub origin: Origin,
+    pub hook: Option<Hook>,
+    /// JSON pointers to the fields that differ on every render.
+    pub volatile: Vec<String>,
+    wave: i32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Desired {
+    pub objects: Vec<DesiredObject>,
+    pub notes: Vec<String>,
+    pub secrets: Redactor,
+}
+
+impl Desired {
+    pub fn prepare(
+        manifests: &[Manifest],
+        volatile: &BTreeMap<usize, Vec<String>>,
+        target: &Target<'_>,
+    ) -> Result<Self, Failure> {
+        let mut scopes = target.scopes.clone();
+        scopes.extend(manifests.iter().filter_map(|manifest| defined_scope(&manifest.object)));
+        let mut desired = Self::default();
+        for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
+            let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
+            let hook = match hook::role(object).map_err(invalid)? {
+                Role::Plain => None,
+                Role::Hook(hook) => Some(hook),
+                Role::Skipped => continue,
+                Role::Unsupported(annotation) => {
+                    desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
+                    continue;
+                }
+            };
+            let mut object = object.clone();
+            let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
+            place(&mut object, namespaced.then_some(target.namespace), hook.is_some()).map_err(invalid)?;
+            tidy(&mut object);
+            fold_string_data(&mut object).map_err(invalid)?;
+            target.owner.mark(&mut object);
+            desired.secrets.add_secret(&object);
+            let volatile = volatile.get(&index).into_iter().flatten();
+            let volatile = volatile.map(|pointer| folded_pointer(&object, pointer)).collect();
+            let wave = order::wave(&object).map_err(invalid)?;
+            desired.objects.push(DesiredObject { object, origin: origin.clone(), hook, volatile, wave });
+        }
+        desired.refuse_duplicates()?;
+        Ok(desired)
+    }
+
+    /// Adds secret values that rendering knows of. The names of objects stay readable whatever they equal.
+    pub fn add_secrets(&mut self, secrets: &Redactor) {
+        self.secrets.merge(secrets);
+        for DesiredObject { object, .. } in &self.objects {
+            self.secrets.allow(object.name());
+            self.secrets.allow(object.namespace());
+        }
+    }
+
+    pub fn ids(&self) -> BTreeSet<ObjectId> {
+        self.objects.iter().map(|desired| desired.object.id()).collect()
+    }
+
+    /// The stages of a rollout, in order, each with its objects in order.
+    pub fn stages(&self, operation: Operation) -> Vec<(Stage, Vec<&DesiredObject>)> {
+        let mut stages: BTreeMap<Stage, Vec<&DesiredObject>> = BTreeMap::new();
+        for desired in &self.objects {
+            desired.stages(operation).into_iter().for_each(|stage| stages.entry(stage).or_default().push(desired));
+        }
+        for objects in stages.values_mut() {
+            objects.sort_by_cached_key(|desired| (order::kind_rank(&desired.object), desired.object.id()));
+        }
+        stages.into_iter().collect()
+    }
+
+    fn refuse_duplicates(&self) -> Result<(), Failure> {
+        let mut seen: BTreeMap<ObjectId, Vec<&DesiredObject>> = BTreeMap::new();
+        for desired in &self.objects {
+            let same = seen.entry(desired.object.id()).or_default();
+            if let Some(first) = same.iter().find(|first| first.clashes_with(desired)) {
+                let (object, here, there) = (&desired.object, &first.origin, &desired.origin);
+                let message = format!("{object} is defined twice, in {here} and in {there}. Remove or rename one");
+                return Err(Failure::new(reason::INVALID_MANIFEST, message));
+            }
+            same.push(desired);
+        }
+        Ok(())
+    }
+}
+
+impl DesiredObject {
+    fn stages(&self, operation: Operation) -> Vec<Stage> {
+        let rank = order::kind_rank(&self.object);
+        let stage = |phase, alone| Stage::Wave { phase, wave: self.wave, alone };
+        match &self.hook {
+            None if rank == 0 => vec![Stage::Foundation],
+            None => vec![stage(HookPhase::Sync, None)],
+            Some(hook) => {
+                let alone = hook.is_helms.then(|| (self.object.name().to_owned(), rank));
+                hook.phases(operation).into_iter().map(|phase| stage(phase, alone.clone())).collect()
+            }
+        }
+    }
+
+    /// Charts give one name to hooks of different events, which never exist together.
+    fn clashes_with(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (&self.hook, &other.hook) else { return true };
+        let operations = [Operation::Install, Operation::Upgrade, Operation::Rollback];
+        operations
+            .into_iter()
+            .any(|operation| own.phases(operation).iter().any(|phase| others.phases(operation).contains(phase)))
+    }
+}
+
+fn defined_scope(object: &Object) -> Option<(GroupKind, bool)> {
+    let spec = object.is("apiextensions.k8s.io", "CustomResourceDefinition").then(|| &object["spec"])?;
+    Some((GroupKind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?), spec["scope"] != "Cluster"))
+}
+
+/// Gives the object its name and namespace. `namespace` is `None` for a cluster-scoped kind.
+fn place(object: &mut Object, namespace: Option<&str>, is_hook: bool) -> Result<(), String> {
+    match namespace {
+        Some(namespace) if object.namespace().is_empty() => object.set(&["metadata", "namespace"], namespace),
+        Some(_) => {}
+        None => drop(object.remove(&["metadata", "namespace"])),
+    }
+    if object.name().is_empty() {
+        let prefix = object.remove(&["metadata", "generateName"]).filter(|_| is_hook);
+        let prefix =
+            prefix.as_ref().and_then(Value::as_str).ok_or("set metadata.name; only a hook may use generateName")?;
+        object.set(&["metadata", "name"], prefix.trim_end_matches(['-', '.']));
+    }
+    Ok(())
+}
+
+fn tidy(object: &mut Object) {
+    for field in SERVER_METADATA {
+        object.remove(&["metadata", field]);
+    }
+    object.remove(&["metadata", "annotations", LAST_APPLIED]);
+    // Applying an empty value would claim a field that others fill.
+    let is_empty =
+        |value: &Value| value.is_null() || *value == serde_json::json!({}) || *value == serde_json::json!([]);
+    if is_empty(&object["metadata"]["annotations"]) {
+        object.remove(&["metadata", "annotations"]);
+    }
+    if object.is("rbac.authorization.k8s.io", "ClusterRole") && !object["aggregationRule"].is_null() {
+        object.remove(&["rules"]);
+    }
+}
+
+/// The server forgets which keys came from `stringData`, so one that git drops from there would stay for good.
+fn fold_string_data(object: &mut Object) -> Result<(), String> {
+    if !object.is("", "Secret") {
+        return Ok(());
+    }
+    let entries = match object.remove(&["stringData"]) {
+        None | Some(Value::Null) => return Ok(()),
+        Some(Value::Object(entries)) => entries,
+        Some(_) => return Err("stringData must map keys to strings".to_owned()),
+    };
+    for (key, value) in entries {
+        let text = if value.is_null() { Some("") } else { value.as_str() };
+        let text = text.ok_or_else(|| format!("stringData.{key} is not a string; put its value in quotes"))?;
+        object.set(&["data", &key], BASE64.encode(text));
+    }
+    Ok(())
+}
+
+fn folded_pointer(object: &Object, pointer: &str) -> String {
+    match pointer.strip_prefix("/stringData").filter(|_| object.is("", "Secret")) {
+        Some(rest) => format!("/data{rest}"),
+        None => pointer.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(kind: &str, name: &str, annotations: Value) -> Value {
+        json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "annotations": annotations}})
+    }
+
+    fn prepare(objects: Vec<Value>) -> Result<Desired, Failure> {
+        let manifest = |(index, object)| Manifest {
+            object: Object::new(object),
+            origin: Origin { path: "app.yaml".to_owned(), line: Some(index + 1) },
+        };
+        let manifests: Vec<_> = objects.into_iter().enumerate().map(manifest).collect();
+        let scopes = BTreeMap::from([(GroupKind::new("", "Namespace"), false)]);
+        Desired::prepare(
+            &manifests,
+            &BTreeMap::new(),
+            &Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &scopes },
+        )
+    }
+
+    fn order(desired: &Desired, operation: Operation) -> Vec<String> {
+        let names =
+            |objects: Vec<&DesiredObject>| objects.iter().map(|each| each.object.name()).collect::<Vec<_>>().join("+");
+        desired.stages(operation).into_iter().map(|(_, objects)| names(objects)).collect()
+    }
+
+    #[test]
+    fn stages_follow_hooks_waves_and_kinds() {
+        let desired = prepare(vec![
+            object("Pod", "smoke", json!({"argocd.argoproj.io/hook": "PostSync"})),
+            object("Pod", "api", json!({})),
+            object("ConfigMap", "settings", json!({})),
+            object("Pod", "db", json!({"argocd.argoproj.io/sync-wave": "-1"})),
+            object("Pod", "b-upgrade", json!({"helm.sh/hook": "pre-upgrade"})),
+            object("Pod", "a-both", json!({"helm.sh/hook": "pre-install, pre-upgrade"})),
+            object("Pod", "z-light", json!({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": "-5"})),
+            object("Pod", "test", json!({"helm.sh/hook": "test"})),
+            object("Namespace", "shop", json!({})),
+        ])
+        .unwrap();
+        assert_eq!(order(&desired, Operation::Install), ["shop", "z-light", "a-both", "db", "settings+api", "smoke"]);
+        assert_eq!(order(&desired, Operation::Upgrade), ["shop", "a-both", "b-upgrade", "db", "settings+api", "smoke"]);
+        assert_eq!(order(&desired, Operation::Unchanged), ["shop", "db", "settings+api"]);
+    }
+
+    #[test]
+    fn an_object_defined_twice_names_both_places() {
+        let mut explicit = object("ConfigMap", "settings", json!({}));
+        explicit["metadata"]["namespace"] = json!("shop");
+        let failure = prepare(vec![object("ConfigMap", "settings", json!({})), explicit]).unwrap_err();
+        assert!(failure.message.contains("in app.yaml:1 and in app.yaml:2"), "{failure}");
+    }
+
+    #[test]
+    fn a_mistyped_annotation_is_an_error_with_its_place() {
+        for annotations in [json!({"sync.kuvryn.io/hook": "presync"}), json!({"sync.kuvryn.io/sync-wave": "first"})] {
+            let failure = prepare(vec![object("Pod", "migrate", annotations)]).unwrap_err();
+            assert!(failure.message.starts_with("app.yaml:1: Pod/migrate: the annotation"), "{failure}");
+        }
+    }
+
+    #[test]
+    fn string_data_becomes_data_and_a_number_is_refused_without_quoting_it() {
+        let mut secret = object("Secret", "db", json!({}));
+        secret["stringData"] = json!({"pin": "1234"});
+        assert_eq!(prepare(vec![secret.clone()]).unwrap().objects[0].object["data"], json!({"pin": "MTIzNA=="}));
+        secret["stringData"] = json!({"pin": 1234});
+        let message = prepare(vec![secret]).unwrap_err().message;
+        assert!(message.contains("stringData.pin") && !message.contains("1234"), "{message}");
+    }
+}

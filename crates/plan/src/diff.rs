@@ -1,0 +1,262 @@
+//! What an apply would change: the live object against the server's dry run.
+
+use std::collections::BTreeSet;
+
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use crate::ownership::{FieldSet, entries, is_ours};
+use crate::path::{FieldPath, Segment};
+
+/// The server's name for the owner of an object that has no `managedFields`.
+const UNRECORDED_MANAGER: &str = "before-first-apply";
+
+/// Holds values as they are, secret ones too.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Change {
+    pub(crate) path: FieldPath,
+    pub(crate) before: Option<Value>,
+    pub(crate) after: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Conflict {
+    pub(crate) path: FieldPath,
+    pub(crate) manager: String,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Comparison {
+    pub(crate) changes: Vec<Change>,
+    /// Fields that the apply would take from other managers.
+    pub(crate) conflicts: Vec<Conflict>,
+    /// Fields that were left out of the apply, for their managers to keep.
+    pub(crate) yielded: Vec<Conflict>,
+    /// Whether the set of fields that ksync owns would change.
+    pub(crate) ownership_moves: bool,
+}
+
+impl Comparison {
+    /// `result` is a forced dry run. Only fields that ksync owns, before or after, are compared, so that nothing
+    /// that the server or a webhook adds can count as a change.
+    pub fn between(live: &Object, result: &Object) -> Self {
+        let mut changes = Vec::new();
+        let scope = FieldSet::ours(&[live, result]);
+        compare_owned(&scope, Some(live.value()), Some(result.value()), &FieldPath::default(), &mut changes);
+        let conflicts = if entries(live).is_empty() { overwritten(&changes) } else { taken(live, result) };
+        let ownership_moves = FieldSet::ours(&[live]) != FieldSet::ours(&[result]);
+        Self { changes, conflicts, yielded: Vec::new(), ownership_moves }
+    }
+
+    /// An object that does not exist yet, as git has it.
+    pub fn of_new(object: &Object) -> Self {
+        let mut changes = Vec::new();
+        let mut fields = object.clone();
+        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+            fields.remove(path);
+        }
+        list_fields(fields.value(), &FieldPath::default(), &mut changes);
+        Self { changes, ..Self::default() }
+    }
+
+    /// For a replacement, which the server cannot dry-run over the old object: `object` against what ksync applied last.
+    pub fn of_replacement(live: &Object, object: &Object) -> Self {
+        let ours = FieldSet::ours(&[live]);
+        if ours.is_leaf() {
+            return Self::default();
+        }
+        let before = Self::of_new(&Object::new(ours.extract(live.value()))).changes;
+        let after = Self::of_new(object).changes;
+        let value_at = |changes: &[Change], path: &FieldPath| {
+            changes.iter().find(|change| change.path == *path).and_then(|change| change.after.clone())
+        };
+        let paths: BTreeSet<_> = before.iter().chain(&after).map(|change| change.path.clone()).collect();
+        let changes = paths
+            .into_iter()
+            .map(|path| Change { before: value_at(&before, &path), after: value_at(&after, &path), path })
+            .filter(|change| change.before != change.after);
+        Self { changes: changes.collect(), ..Self::default() }
+    }
+
+    pub fn has_conflicts(&self) -> bool {
+        !self.conflicts.is_empty()
+    }
+
+    /// Takes the fields that `earlier` found in conflict as yielded in this comparison.
+    pub fn yielding(self, earlier: Self) -> Self {
+        Self { yielded: earlier.conflicts, ..self }
+    }
+
+    /// Removes the yielded fields, and with `conflicts_too` those in conflict, from what is to be applied.
+    pub fn leave_out(&self, intent: &mut Object, conflicts_too: bool) {
+        let conflicts = self.conflicts.iter().filter(|_| conflicts_too);
+        self.yielded.iter().chain(conflicts).for_each(|conflict| conflict.path.remove_from(intent.value_mut()));
+    }
+}
+
+/// The fields that another manager has before the apply and that only ksync has after it.
+fn taken(live: &Object, result: &Object) -> Vec<Conflict> {
+    let ours = FieldSet::ours(&[result]);
+    let mut conflicts = BTreeSet::new();
+    for before in entries(live).iter().filter(|entry| !is_ours(entry)) {
+        let same_manager = |after: &&Value| {
+            ["manager", "operation", "subresource", "apiVersion"].iter().all(|key| after[key] == before[key])
+        };
+        let kept = entries(result).iter().find(same_manager).map(FieldSet::of_entry).unwrap_or_default();
+        // Paths of another version cannot be looked up among ours.
+        let other_version = before["apiVersion"] != live.api_version();
+        for path in FieldSet::of_entry(before).leaves() {
+            if kept.at(&path).is_none() && (other_version || ours.at(&path).is_some()) {
+                conflicts.insert(Conflict { path, manager: before["manager"].as_str().unwrap_or_default().to_owned() });
+            }
+        }
+    }
+    conflicts.into_iter().collect()
+}
+
+fn overwritten(changes: &[Change]) -> Vec<Conflict> {
+    let existing = changes.iter().filter(|change| change.before.is_some());
+    existing.map(|change| Conflict { path: change.path.clone(), manager: UNRECORDED_MANAGER.to_owned() }).collect()
+}
+
+fn compare_owned(
+    scope: &FieldSet,
+    before: Option<&Value>,
+    after: Option<&Value>,
+    path: &FieldPath,
+    changes: &mut Vec<Change>,
+) {
+    if before == after {
+        return;
+    }
+    if scope.is_leaf() {
+        // At the root, an empty set means that ksync owns nothing.
+        if !path.0.is_empty() {
+            compare_values(before, after, path, changes);
+        }
+        return;
+    }
+    let names_the_item = |segment: &Segment| match (path.0.last(), segment) {
+        (Some(Segment::Keyed(keys)), Segment::Field(name)) => keys.contains_key(name),
+        _ => false,
+    };
+    let has_more_than_keys = !scope.0.keys().all(names_the_item);
+    for (segment, child) in scope.0.iter().filter(|(segment, _)| !(has_more_than_keys && names_the_item(segment))) {
+        let (old, new) = (before.and_then(|value| segment.get(value)), after.and_then(|value| segment.get(value)));
+        compare_owned(child, old, new, &path.join(segment.clone()), changes);
+    }
+    if let (Some(before), Some(after)) = (before, after) {
+        compare_order(scope, before, after, path, changes);
+    }
+}
+
+/// The order of init containers or of variables matters, although no item changes.
+fn compare_order(scope: &FieldSet, before: &Value, after: &Value, path: &FieldPath, changes: &mut Vec<Change>) {
+    let in_both = scope.0.keys().filter_map(|item| Some((item.position(before)?, item.position(after)?, item)));
+    let mut items: Vec<_> = in_both.filter(|(.., item)| matches!(item, Segment::Keyed(_))).collect();
+    let listed = |items: &[(usize, usize, &Segment)]| {
+        Value::from(format!("order: {}", items.iter().map(|(.., item)| item.to_string()).collect::<String>()))
+    };
+    items.sort_by_key(|(old, ..)| *old);
+    let old_order = listed(&items);
+    items.sort_by_key(|(_, new, _)| *new);
+    let new_order = listed(&items);
+    if old_order != new_order {
+        changes.push(Change { path: path.clone(), before: Some(old_order), after: Some(new_order) });
+    }
+}
+
+/// Finds the differences inside a value that is owned as a whole.
+fn compare_values(before: Option<&Value>, after: Option<&Value>, path: &FieldPath, changes: &mut Vec<Change>) {
+    match (before, after) {
+        _ if before == after => {}
+        (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                compare_values(old.get(name), new.get(name), &path.join(Segment::Field(name.clone())), changes);
+            }
+        }
+        (Some(Value::Array(old)), Some(Value::Array(new))) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate() {
+                compare_values(Some(old), Some(new), &path.join(Segment::Index(index)), changes);
+            }
+        }
+        _ => changes.push(Change { path: path.clone(), before: before.cloned(), after: after.cloned() }),
+    }
+}
+
+fn list_fields(value: &Value, path: &FieldPath, changes: &mut Vec<Change>) {
+    match value {
+        Value::Object(entries) => {
+            for (name, entry) in entries.iter().filter(|(name, _)| !crate::marks::is_own_label(name)) {
+                list_fields(entry, &path.join(Segment::Field(name.clone())), changes);
+            }
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            for (index, item) in items.iter().enumerate() {
+                list_fields(item, &path.join(Segment::Index(index)), changes);
+            }
+        }
+        Value::Null => {}
+        _ => changes.push(Change { path: path.clone(), before: None, after: Some(value.clone()) }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(spec: Value, managers: &[(&str, Value)]) -> Object {
+        let entry = |(manager, fields): &(&str, Value)| {
+            let operation = if *manager == "kuvryn-sync" { "Apply" } else { "Update" };
+            json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": {"f:spec": fields}})
+        };
+        let managed: Vec<_> = managers.iter().map(entry).collect();
+        Object::new(json!({"apiVersion": "v1", "metadata": {"managedFields": managed}, "spec": spec}))
+    }
+
+    fn paths(comparison: &Comparison) -> Vec<String> {
+        comparison.changes.iter().map(|change| change.path.to_string()).collect()
+    }
+
+    #[test]
+    fn a_field_that_ksync_does_not_own_is_no_change() {
+        let ours = [("kuvryn-sync", json!({"f:size": {}}))];
+        let live = object(json!({"size": 1, "stamp": "monday"}), &ours);
+        let comparison = Comparison::between(&live, &object(json!({"size": 1, "stamp": "friday"}), &ours));
+        assert!(comparison.changes.is_empty() && !comparison.ownership_moves);
+    }
+
+    #[test]
+    fn a_field_taken_from_another_manager_is_a_conflict_that_can_be_left_out() {
+        let image = json!({"f:containers": {r#"k:{"name":"api"}"#: {"f:image": {}}}});
+        let spec = |image: &str| json!({"containers": [{"name": "api", "image": image}]});
+        let live = object(spec("a"), &[("kubectl-set", image.clone())]);
+        let comparison = Comparison::between(&live, &object(spec("b"), &[("kuvryn-sync", image)]));
+        assert_eq!(paths(&comparison), ["spec.containers[name=api].image"]);
+        assert_eq!(comparison.conflicts[0].manager, "kubectl-set");
+
+        let mut intent = Object::new(json!({"spec": spec("b")}));
+        comparison.leave_out(&mut intent, true);
+        assert_eq!(intent["spec"], json!({"containers": [{"name": "api"}]}));
+    }
+
+    #[test]
+    fn a_shared_field_with_the_same_value_is_no_conflict() {
+        let size = json!({"f:size": {}});
+        let live = object(json!({"size": 1}), &[("helm", size.clone())]);
+        let result = object(json!({"size": 1}), &[("helm", size.clone()), ("kuvryn-sync", size)]);
+        let comparison = Comparison::between(&live, &result);
+        assert!(comparison.changes.is_empty() && !comparison.has_conflicts() && comparison.ownership_moves);
+    }
+
+    #[test]
+    fn swapping_two_items_is_a_change() {
+        let item = json!({"f:name": {}});
+        let ours = [("kuvryn-sync", json!({"f:env": {r#"k:{"name":"A"}"#: item, r#"k:{"name":"B"}"#: item}}))];
+        let live = object(json!({"env": [{"name": "A"}, {"name": "B"}]}), &ours);
+        let result = object(json!({"env": [{"name": "B"}, {"name": "A"}]}), &ours);
+        assert_eq!(paths(&Comparison::between(&live, &result)), ["spec.env"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! Who owns which field, from `metadata.managedFields`.
+
+use std::collections::BTreeMap;
+
+use ksync_api::keys::FIELD_MANAGER;
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use crate::path::{FieldPath, Segment};
+
+/// The managers of tools that deploy whole manifests. Those that set single fields, such as `kubectl-edit`, are not here.
+const DEPLOYERS: [&str; 9] = [
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "before-first-apply",
+    "helm",
+    "helm-controller",
+    "kustomize-controller",
+    "argocd-controller",
+    "argocd-application-controller",
+];
+
+/// A tree of fields. A node without children is owned as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FieldSet(pub(crate) BTreeMap<Segment, FieldSet>);
+
+impl FieldSet {
+    pub(crate) fn of_entry(entry: &Value) -> Self {
+        let mut set = Self::default();
+        set.add(&entry["fieldsV1"]);
+        set
+    }
+
+    /// The fields that ksync has applied.
+    pub(crate) fn ours(objects: &[&Object]) -> Self {
+        Self::union(objects.iter().flat_map(|object| entries(object)).filter(|entry| is_ours(entry)))
+    }
+
+    pub(crate) fn everyones(object: &Object) -> Self {
+        Self::union(entries(object).iter())
+    }
+
+    fn union<'a>(entries: impl Iterator<Item = &'a Value>) -> Self {
+        let mut set = Self::default();
+        entries.for_each(|entry| set.add(&entry["fieldsV1"]));
+        set
+    }
+
+    fn add(&mut self, fields: &Value) {
+        for (key, children) in fields.as_object().into_iter().flatten() {
+            if let Some(segment) = Segment::from_fields_v1(key) {
+                self.0.entry(segment).or_default().add(children);
+            }
+        }
+    }
+
+    pub(crate) fn is_leaf(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn at(&self, path: &FieldPath) -> Option<&Self> {
+        path.0.iter().try_fold(self, |set, segment| set.0.get(segment))
+    }
+
+    pub(crate) fn leaves(&self) -> Vec<FieldPath> {
+        fn collect(set: &FieldSet, path: &FieldPath, leaves: &mut Vec<FieldPath>) {
+            for (segment, child) in &set.0 {
+                let path = path.join(segment.clone());
+                if child.is_leaf() { leaves.push(path) } else { collect(child, &path, leaves) }
+            }
+        }
+        let mut leaves = Vec::new();
+        collect(self, &FieldPath::default(), &mut leaves);
+        leaves
+    }
+
+    /// The part of `value` that this set covers.
+    pub(crate) fn extract(&self, value: &Value) -> Value {
+        match value {
+            Value::Object(entries) if !self.is_leaf() => {
+                let owned = |(name, entry): (&String, &Value)| {
+                    Some((name.clone(), self.0.get(&Segment::Field(name.clone()))?.extract(entry)))
+                };
+                Value::Object(entries.iter().filter_map(owned).collect())
+            }
+            Value::Array(items) if !self.is_leaf() => {
+                let owned = self.0.iter().filter_map(|(segment, child)| Some((segment.position(value)?, child)));
+                let in_order: BTreeMap<_, _> = owned.collect();
+                in_order.into_iter().map(|(position, child)| child.extract(&items[position])).collect()
+            }
+            _ => value.clone(),
+        }
+    }
+}
+
+pub(crate) fn entries(object: &Object) -> &[Value] {
+    object.items("/metadata/managedFields")
+}
+
+pub(crate) fn is_ours(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
+}
+
+fn is_previous_deployer(entry: &Value) -> bool {
+    entry["subresource"].is_null() && DEPLOYERS.iter().any(|deployer| entry["manager"] == *deployer)
+}
+
+pub fn has_previous_deployer(object: &Object) -> bool {
+    entries(object).iter().any(is_previous_deployer)
+}
+
+/// The object's `managedFields` without those of the tools that deployed it before, if it has any.
+///
+/// While such a tool shares a field, dropping the field from git would not remove it. Forgetting the tool,
+/// rather than inheriting its fields, leaves what git never mentioned in place, so no Pod restarts.
+pub fn without_previous_deployers(object: &Object) -> Option<Value> {
+    let others = entries(object).iter().filter(|entry| !is_previous_deployer(entry));
+    has_previous_deployer(object).then(|| others.cloned().collect())
+}

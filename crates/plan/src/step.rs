@@ -1,0 +1,141 @@
+//! What is to be done about one object.
+
+use ksync_api::{Failure, reason};
+use ksync_manifest::{Object, Origin};
+
+use crate::diff::Comparison;
+use crate::hook::Hook;
+use crate::marks::{Owner, why_kept};
+
+const NAMED_FIELDS: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Work {
+    #[default]
+    Nothing,
+    Create,
+    Update,
+    /// No value changes, only who owns it.
+    Claim,
+    /// Delete, then create.
+    Replace,
+    Delete,
+}
+
+#[derive(Clone, Default)]
+pub struct Step {
+    /// What to apply; for an object that git no longer has, the live one.
+    pub object: Object,
+    pub live: Option<Object>,
+    pub origin: Option<Origin>,
+    /// An index into the changeset's stages; `None` for an object that git no longer has.
+    pub stage: Option<usize>,
+    pub hook: Option<Hook>,
+    pub volatile: Vec<String>,
+    pub work: Work,
+    pub comparison: Comparison,
+    pub warnings: Vec<String>,
+    pub blocked: Option<Failure>,
+    /// The dry run failed for want of something that the same sync brings, so only the apply can tell.
+    pub unchecked: bool,
+    /// Why an object that git no longer has is not pruned.
+    pub kept: Option<String>,
+}
+
+impl Step {
+    /// The step for a live object of ours that git no longer has.
+    pub fn for_leftover(live: Object, prune: bool) -> Self {
+        let mut step = Self { object: live.clone(), work: Work::Delete, ..Self::default() };
+        if !prune {
+            step.spare("spec.sync.prune is off");
+        } else if let Some(why) = why_kept(&live) {
+            step.spare(&why);
+            step.kept = Some(why);
+        }
+        Self { live: Some(live), ..step }
+    }
+
+    pub fn spare(&mut self, why: &str) {
+        self.work = Work::Nothing;
+        self.warnings.push(format!("no longer in git, but not deleted: {why}"));
+    }
+
+    pub fn set_comparison(&mut self, comparison: Comparison) {
+        self.work = match (comparison.changes.is_empty(), comparison.ownership_moves) {
+            (false, _) => Work::Update,
+            (true, true) => Work::Claim,
+            (true, false) => Work::Nothing,
+        };
+        self.comparison = comparison;
+    }
+
+    pub fn block(&mut self, reason: &str, problem: &str) {
+        let place = self.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+        self.blocked = Some(Failure::new(reason, format!("{}{place}: {problem}", self.object)));
+    }
+
+    /// Blocks the step if it would take fields from another manager.
+    pub fn block_on_conflicts(&mut self) {
+        if self.blocked.is_some() || !self.comparison.has_conflicts() {
+            return;
+        }
+        let fields =
+            self.comparison.conflicts.iter().map(|conflict| format!("{} (by {})", conflict.path, conflict.manager));
+        let problem = format!(
+            "another manager has set {}. Set spec.sync.conflictPolicy to adopt to take the fields or to yield to leave \
+             them, or list them in spec.sync.ignoreFields",
+            abridged(fields.collect())
+        );
+        self.block(reason::CONFLICT, &problem);
+    }
+
+    /// The other Application that has applied the live object.
+    pub fn foreign_owner(&self) -> Option<Owner> {
+        Owner::of(self.live.as_ref()?).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())
+    }
+
+    /// Whether this has to be approved by name, because it destroys something or takes it from someone.
+    pub fn is_drastic(&self) -> bool {
+        matches!(self.work, Work::Replace | Work::Delete) || self.comparison.has_conflicts()
+    }
+
+    /// Whether the cluster no longer holds what this step applied earlier.
+    pub fn has_drifted(&self) -> bool {
+        let expired = self.live.is_none()
+            && self.object.is("batch", "Job")
+            && !self.object["spec"]["ttlSecondsAfterFinished"].is_null();
+        self.hook.is_none() && !expired && matches!(self.work, Work::Create | Work::Update | Work::Replace)
+    }
+
+    /// The changed fields, each with the manager that holds it if that is known.
+    pub fn changed_fields(&self) -> Vec<(String, Option<&str>)> {
+        let manager = |path: &crate::path::FieldPath| {
+            let conflict = self.comparison.conflicts.iter().find(|conflict| path.0.starts_with(&conflict.path.0));
+            conflict.map(|conflict| conflict.manager.as_str())
+        };
+        self.comparison.changes.iter().map(|change| (change.path.to_string(), manager(&change.path))).collect()
+    }
+
+    /// What happened to a drifted object, in a few words.
+    pub fn describe_drift(&self) -> String {
+        if self.live.is_none() {
+            return format!("{} was deleted", self.object);
+        }
+        let describe = |(path, manager): (String, Option<&str>)| match manager {
+            Some(manager) => format!("{path} (by {manager})"),
+            None => path,
+        };
+        let fields: Vec<_> = self.changed_fields().into_iter().map(describe).collect();
+        if fields.is_empty() {
+            return format!("{} was changed", self.object);
+        }
+        format!("{} was changed at {}", self.object, abridged(fields))
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn abridged(mut items: Vec<String>) -> String {
+    let more = items.len().saturating_sub(NAMED_FIELDS);
+    items.truncate(NAMED_FIELDS);
+    if more == 0 { items.join(", ") } else { format!("{} and {more} more", items.join(", ")) }
+}
