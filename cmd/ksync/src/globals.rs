@@ -28,10 +28,22 @@ impl Globals {
         Ok(Cluster::connect(&ConnectOptions { kubeconfig, context, impersonate }).await?)
     }
 
+    /// The flags that chose the cluster and the namespace, for a command that the user may paste into a shell.
+    pub(crate) fn as_flags(&self) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let flags = [("--kubeconfig", &kubeconfig), ("--context", &self.context), ("-n", &self.namespace)];
+        flags.iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?)))).collect()
+    }
+
     /// The namespace of `-n`, or else the context's.
     pub(crate) fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
         self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(cluster.default_namespace())
     }
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// `-A`, for the commands that list.

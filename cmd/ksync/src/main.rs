@@ -1,5 +1,6 @@
 //! A GitOps engine for Kubernetes that explains its own failures.
 
+mod application;
 mod commands;
 mod exit;
 mod globals;

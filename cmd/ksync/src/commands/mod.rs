@@ -1,6 +1,21 @@
 //! One file per subcommand, each with its `Args` and a `run`.
 
+mod apps;
+mod completions;
+mod drift;
+mod get;
+mod history;
 mod install;
+mod plan;
+mod refresh;
+mod repos;
+mod resume;
+mod retry;
+mod rollback;
+mod suspend;
+mod sync;
+mod version;
+mod wait;
 
 use anyhow::Result;
 
@@ -23,14 +38,44 @@ pub(crate) struct Cli {
 // The help of each command is the doc comment of its `Args`.
 #[derive(clap::Subcommand, Debug)]
 enum Command {
+    Apps(apps::Args),
+    Repos(repos::Args),
+    Get(get::Args),
+    Plan(plan::Args),
+    Sync(sync::Args),
+    History(history::Args),
+    Drift(drift::Args),
+    Wait(wait::Args),
+    Refresh(refresh::Args),
+    Suspend(suspend::Args),
+    Resume(resume::Args),
+    Rollback(rollback::Args),
+    Retry(retry::Args),
     Install(install::Args),
+    Version(version::Args),
+    Completions(completions::Args),
 }
 
 impl Cli {
     pub(crate) async fn run(self) -> Result<Outcome> {
         let globals = &self.globals;
         match self.command {
+            Command::Apps(args) => apps::run(args, globals).await,
+            Command::Repos(args) => repos::run(args, globals).await,
+            Command::Get(args) => get::run(args, globals).await,
+            Command::Plan(args) => plan::run(args, globals).await,
+            Command::Sync(args) => sync::run(args, globals).await,
+            Command::History(args) => history::run(args, globals).await,
+            Command::Drift(args) => drift::run(args, globals).await,
+            Command::Wait(args) => wait::run(args, globals).await,
+            Command::Refresh(args) => refresh::run(args, globals).await,
+            Command::Suspend(args) => suspend::run(args, globals).await,
+            Command::Resume(args) => resume::run(args, globals).await,
+            Command::Rollback(args) => rollback::run(args, globals).await,
+            Command::Retry(args) => retry::run(args, globals).await,
             Command::Install(args) => install::run(args, globals).await,
+            Command::Version(args) => version::run(args),
+            Command::Completions(args) => completions::run(args),
         }
     }
 }

@@ -24,7 +24,7 @@ pub(crate) enum Format {
 
 impl Format {
     pub(crate) fn print(self, value: &impl Serialize) -> Result<()> {
-        super::write_result(std::io::stdout().lock(), &self.encode(value)?)
+        super::print_verbatim(&self.encode(value)?)
     }
 
     /// Prints Kubernetes objects as kubectl reads them: a `List`, or YAML documents.
@@ -33,13 +33,17 @@ impl Format {
             return self.print(&list(objects));
         }
         let documents: Vec<String> = objects.iter().map(|object| self.encode(object)).collect::<Result<_>>()?;
-        super::write_result(std::io::stdout().lock(), &documents.join("---\n"))
+        super::print_verbatim(&documents.join("---\n"))
     }
 
     fn encode(self, value: &impl Serialize) -> Result<String> {
         Ok(match self {
             Self::Json => escape_json(&serde_json::to_string_pretty(value)?) + "\n",
-            Self::Yaml => serde_saphyr::to_string(value)?,
+            // Folded lines would hide values from grep.
+            Self::Yaml => serde_saphyr::to_string_with_options(
+                value,
+                serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 },
+            )?,
         })
     }
 }

@@ -4,9 +4,11 @@
 
 pub(crate) mod causes;
 mod data;
+pub(crate) mod plan;
 pub(crate) mod style;
 mod table;
 mod text;
+pub(crate) mod words;
 
 use std::io::{self, Write};
 
@@ -21,6 +23,11 @@ pub(crate) fn print(text: &Text) -> Result<()> {
     write_result(anstream::stdout().lock(), text.as_ansi())
 }
 
+/// Writes a result that is safe as it stands, and that no colour setting may alter.
+pub(crate) fn print_verbatim(text: &str) -> Result<()> {
+    write_result(io::stdout().lock(), text)
+}
+
 /// Writes progress or an error.
 pub(crate) fn note(text: &Text) {
     // There is nowhere left to report that stderr is broken.
@@ -30,6 +37,14 @@ pub(crate) fn note(text: &Text) {
 /// Writes one plain line of progress.
 pub(crate) fn say(line: impl std::fmt::Display) {
     note(Text::new().plain(line).end());
+}
+
+/// Says that a listing is empty. An empty namespace stands for all.
+pub(crate) fn say_none(kinds: &str, namespace: &str) {
+    match namespace {
+        "" => say(format_args!("There are no {kinds}.")),
+        _ => say(format_args!("There are no {kinds} in the namespace {namespace}; -A looks in all.")),
+    }
 }
 
 /// A reader that has left, as `head` does, is no error and does not change the exit code.

@@ -1,0 +1,103 @@
+//! Waiting for the controller, with a deadline and with progress on stderr.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{App, State};
+use crate::exit::hinted;
+use crate::output::{self, Text, style};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+
+/// Reads `--timeout`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let signed = text.parse::<jiff::SignedDuration>().ok();
+    let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
+    duration.ok_or_else(|| "expected a duration such as 90s, 5m or 1h30m".to_owned())
+}
+
+/// What one look found.
+pub(crate) enum Look<T> {
+    Done(T),
+    /// Not yet, and why.
+    Waiting(String),
+}
+
+/// One deadline for all the waits of a command.
+pub(crate) struct Poll {
+    started: Instant,
+    pub(crate) timeout: Duration,
+    /// The last line of progress, and whether it has been shown.
+    line: (String, bool),
+}
+
+impl Poll {
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self { started: Instant::now(), timeout, line: Default::default() }
+    }
+
+    /// Looks until there is an answer, or `None` at the deadline. An outage of the API server is waited out.
+    pub(crate) async fn until<T>(&mut self, mut look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<Option<T>> {
+        loop {
+            let (line, outage) = match look().await {
+                Ok(Look::Done(answer)) => return Ok(Some(answer)),
+                Ok(Look::Waiting(line)) => (line, None),
+                // One that was there from the start is more likely a wrong kubeconfig.
+                Err(error) if is_outage(&error) && !self.line.0.is_empty() => (error.to_string(), Some(error)),
+                Err(error) => return Err(error),
+            };
+            self.show(line);
+            if self.started.elapsed() >= self.timeout {
+                return outage.map_or(Ok(None), Err);
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+
+    /// Like [`Self::until`], for a wait whose end is a failure of the command.
+    pub(crate) async fn expect<T>(&mut self, what: &str, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
+        let answer = self.until(look).await?;
+        answer.ok_or_else(|| {
+            let message = format!("gave up after {:?} of waiting for {what}: {}", self.timeout, self.line.0);
+            hinted(message, "check that `ksync controller` is running and read its log, or raise --timeout")
+        })
+    }
+
+    /// Waits until the controller has planned the present spec.
+    pub(crate) async fn planned(&mut self, app: &App) -> Result<State> {
+        let look = async || {
+            let state = app.state().await?;
+            Ok(if state.is_planned() { Look::Done(state) } else { Look::Waiting(state.activity()) })
+        };
+        self.expect("a plan", look).await
+    }
+
+    /// A line is shown once it has held for two looks, so that a quick command stays quiet.
+    fn show(&mut self, line: String) {
+        if line != self.line.0 {
+            self.line = (line, false);
+        } else if !std::mem::replace(&mut self.line.1, true) {
+            let clock = format!("{:>4}s  ", self.started.elapsed().as_secs());
+            output::note(Text::new().add(style::DIM, clock).plain(line).end());
+        }
+    }
+}
+
+fn is_outage(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(ksync_cluster::Error::is_outage)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_needs_a_unit_and_cannot_be_negative() {
+        assert_eq!(duration("1h30m"), Ok(Duration::from_secs(5400)));
+        assert_eq!(duration("0s"), Ok(Duration::ZERO));
+        for bad in ["", "30", "-5s", "soon"] {
+            assert!(duration(bad).is_err(), "{bad:?} was accepted");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! `ksync history`
+
+use anyhow::Result;
+use ksync_api::Revision;
+
+use crate::application::{App, name_of};
+use crate::exit::Outcome;
+use crate::globals::Globals;
+use crate::output::{self, FormatFlag, Table, Text, style, words};
+
+/// List an Application's Revisions: the commit, who approved it, when, and the outcome
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    /// The Application
+    app: String,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let app = App::open(globals, &args.app).await?;
+    app.get().await?;
+    let revisions = app.history().await?;
+    match args.output.format {
+        Some(format) => format.print(&output::list(&revisions))?,
+        None if revisions.is_empty() => {
+            output::say(format_args!("{} has no Revision yet; {} says why.", app.name, app.command("get", "")));
+        }
+        None => {
+            let mut table = Table::new(["REVISION", "COMMIT", "OUTCOME", "APPROVED BY", "WHEN", "SUBJECT"]);
+            revisions.iter().for_each(|revision| table.row(row(revision)));
+            output::print(&table.text())?;
+        }
+    }
+    Ok(Outcome::Fine)
+}
+
+fn row(revision: &Revision) -> [Text; 6] {
+    let (spec, status) = (&revision.spec, revision.status.clone().unwrap_or_default());
+    let mut outcome = Text::styled(style::phase(status.phase), status.phase);
+    if let Some(failure) = &status.failure {
+        outcome.plain(format_args!(" ({})", failure.reason));
+    }
+    let approver = match &status.approval {
+        Some(approval) => Text::from(&approval.approved_by),
+        None if revision.has_begun() => Text::styled(style::DIM, "(automatic)"),
+        None => Text::new(),
+    };
+    let acted = status.approval.map(|approval| approval.approved_at).or(status.started_at).map(|time| time.0);
+    let when = acted.or(revision.metadata.creation_timestamp.as_ref().map(|time| time.0));
+    let subject = match &spec.restores {
+        Some(restore) => format!("(rollback to {}) {}", restore.revision, spec.subject),
+        None => spec.subject.clone(),
+    };
+    [
+        name_of(revision).into(),
+        words::commit(spec.source.revision.as_deref()).into(),
+        outcome,
+        approver,
+        when.map(|time| time.to_string()).unwrap_or_default().into(),
+        subject.into(),
+    ]
+}

@@ -1,0 +1,141 @@
+//! `ksync plan`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ksync_api::{Failure, Phase, Plan, PlanSummary, Revision};
+use serde::Serialize;
+
+use crate::application::poll::{self, Look, Poll};
+use crate::application::{App, State, name_of};
+use crate::exit::Outcome;
+use crate::globals::Globals;
+use crate::output::{self, FormatFlag, Text, style, words};
+
+/// Show what a sync would change, field by field
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    /// The Application
+    app: String,
+    /// Show the plan recorded on this Revision instead
+    #[arg(long, value_name = "NAME")]
+    revision: Option<String>,
+    /// Exit with 1 if the plan changes anything
+    #[arg(long)]
+    exit_code: bool,
+    /// How long to wait for the controller to plan
+    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    application: String,
+    revision: Option<String>,
+    commit: Option<String>,
+    phase: Option<Phase>,
+    /// Whether the plan repairs drift.
+    drift: bool,
+    /// Null when there is none.
+    plan: Option<Plan>,
+    /// Why the plan cannot be made, or cannot be applied.
+    failure: Option<Failure>,
+    #[serde(skip)]
+    text: Text,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let app = App::open(globals, &args.app).await?;
+    let answer = match &args.revision {
+        Some(name) => recorded(&app, &app.get().await.and(app.revision(name).await)?),
+        None => {
+            let look = async || {
+                let state = app.state().await?;
+                let settled = state.is_planned() || state.unmet_dependency().is_some();
+                Ok(if settled { Look::Done(state) } else { Look::Waiting(state.activity()) })
+            };
+            pending(&app, &Poll::new(args.timeout).expect("a plan", look).await?).await?
+        }
+    };
+    match args.output.format {
+        Some(format) => format.print(&answer)?,
+        None => output::print(&answer.text)?,
+    }
+    let differs = answer.plan.is_some_and(|plan| plan.summary.has_changes());
+    Ok(Outcome::bad_if(answer.failure.is_some() || (args.exit_code && differs)))
+}
+
+/// A plan under a line that says whose it is.
+pub(super) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
+    let mut text = Text::new();
+    text.plain(if is_repair { "Repair of drift from Revision " } else { "Revision " });
+    text.add(style::STRONG, name_of(revision)).plain(", ").plain(words::source(revision)).end();
+    text.add(style::DIM, format_args!("Digest {}", plan.digest)).end().end();
+    text.append(&output::plan::diff(plan, revision.spec.destination.namespace.as_ref().unwrap_or(&app.namespace)));
+    text
+}
+
+fn about(app: &App, revision: &Revision) -> Answer {
+    Answer {
+        application: app.name.clone(),
+        revision: revision.metadata.name.clone(),
+        commit: revision.spec.source.revision.clone(),
+        phase: Some(revision.phase()),
+        ..Answer::default()
+    }
+}
+
+fn recorded(app: &App, revision: &Revision) -> Answer {
+    let (name, status) = (name_of(revision), revision.status.clone().unwrap_or_default());
+    let mut text = status.plan.as_ref().map(|plan| titled(app, revision, plan, false)).unwrap_or_default();
+    match (&status.failure, status.phase) {
+        (None, Phase::AwaitingApproval) => {
+            let approve = app.command("sync", &format!("--revision {name}"));
+            text.labelled("", style::HINT, "next: ", format_args!("approve it with {approve}"));
+        }
+        (_, phase) if status.plan.is_none() => _ = text.plain(format_args!("{name} is {phase} and has no plan.")).end(),
+        (_, Phase::Failed) if !revision.has_begun() => _ = text.add(style::BAD, "This plan is blocked.").end(),
+        (_, phase) => _ = text.plain(format_args!("{name} is ")).add(style::phase(phase), phase).plain(".").end(),
+    }
+    let shown_in_plan = status.plan.iter().flat_map(|plan| &plan.resources).any(|planned| planned.blocked.is_some());
+    if let Some(failure) = status.failure.as_ref().filter(|_| !shown_in_plan) {
+        text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
+    }
+    Answer { plan: status.plan, failure: status.failure, text, ..about(app, revision) }
+}
+
+async fn pending(app: &App, state: &State) -> Result<Answer> {
+    app.require_active(&state.application)?;
+    let latest = state.latest.as_ref();
+    let obstacle = state.stalled().or(state.unmet_dependency().filter(|_| !state.is_planned()));
+    let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
+    // An obstacle that is not the Revision's own lies in a newer commit or spec, which its plan does not describe.
+    let own = |revision: &&Revision| {
+        let failure = revision.status.as_ref().and_then(|status| status.failure.as_ref());
+        obstacle.as_ref().is_none_or(|obstacle| failure.is_some_and(|failure| failure.reason == obstacle.reason))
+    };
+    if let Some(revision) = latest.filter(|revision| !revision.is_good()).filter(own) {
+        return Ok(recorded(app, revision));
+    }
+    let Some(revision) = latest.filter(|_| obstacle.is_none()) else {
+        let text = state.bad_news(&format!("{} has no plan.", app.name), obstacle.clone());
+        return Ok(Answer { application: app.name.clone(), failure: obstacle, text, ..Answer::default() });
+    };
+    if let Some(drift) = revision.status.as_ref().and_then(|status| status.drift.clone()) {
+        let mut text = titled(app, revision, &drift, true);
+        text.labelled("", style::HINT, "next: ", format_args!("approve it with {}", app.command("sync", "")));
+        return Ok(Answer { drift: true, plan: Some(drift), text, ..about(app, revision) });
+    }
+    let commit = words::commit(state.status.deployed_revision.as_deref());
+    let mut text = Text::new();
+    text.plain(format_args!("Nothing to change: {} is deployed at {commit}.", app.name)).end();
+    match state.held() {
+        Some(hold) => text.labelled("  ", style::WARNING, "RolledBack: ", &hold.message),
+        None => text.add(style::DIM, format_args!("Just pushed? {} fetches now.", app.command("refresh", ""))).end(),
+    };
+    let summary = PlanSummary { unchanged: state.status.resources.total, ..PlanSummary::default() };
+    Ok(Answer { plan: Some(Plan { summary, ..Plan::default() }), text, ..about(app, revision) })
+}

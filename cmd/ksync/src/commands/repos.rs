@@ -1,0 +1,84 @@
+//! `ksync repos`
+
+use anyhow::Result;
+use ksync_api::{Condition, Repository, RepositoryState};
+use ksync_cluster::Selector;
+
+use crate::exit::Outcome;
+use crate::globals::{Globals, Scope};
+use crate::output::{self, FormatFlag, Table, Text, style, words};
+
+/// List Repositories, and say why any of them fails
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    scope: Scope,
+    /// Only those with these labels, such as team=shop
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Option<String>,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let cluster = globals.connect().await?;
+    let namespace = args.scope.namespace(globals, &cluster);
+    let selector = Selector::labels(args.selector.unwrap_or_default());
+    let repositories = cluster.typed::<Repository>(namespace).list(&selector).await?;
+    match args.output.format {
+        Some(format) => format.print(&output::list(&repositories))?,
+        None if repositories.is_empty() => output::say_none("Repositories", namespace),
+        None => output::print(&table(repositories, args.scope.all_namespaces))?,
+    }
+    Ok(Outcome::Fine)
+}
+
+fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text {
+    let skipped = usize::from(!with_namespace);
+    let headings = ["NAMESPACE", "NAME", "STATE", "URL", "REVISION", "COMMIT", "AGE", "PROBLEM"];
+    let mut table = Table::new(headings.into_iter().skip(skipped));
+    for Repository { metadata, spec, status } in repositories {
+        let status = status.unwrap_or_default();
+        let state_style = match status.state {
+            RepositoryState::Ready => style::GOOD,
+            RepositoryState::Failed => style::BAD,
+            RepositoryState::Unknown => style::DIM,
+        };
+        let problem = Condition::find(&status.conditions, Condition::READY).filter(|ready| !ready.is_true());
+        let cells = [
+            metadata.namespace.unwrap_or_default().into(),
+            metadata.name.unwrap_or_default().into(),
+            Text::styled(state_style, status.state),
+            without_password(&spec.git.url).into(),
+            spec.git.revision.as_deref().unwrap_or("HEAD").into(),
+            words::commit(status.observed_revision.as_deref()).into(),
+            words::age(metadata.creation_timestamp.map(|time| time.0)).into(),
+            problem.map(|ready| format!("{}: {}", ready.reason, ready.message)).unwrap_or_default().into(),
+        ];
+        table.row(cells.into_iter().skip(skipped));
+    }
+    table.text()
+}
+
+/// Listings end up in CI logs and bug reports. Over HTTP a user name alone is often a token.
+fn without_password(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let authority = rest.split('/').next().unwrap_or_default();
+    match authority.rfind('@') {
+        Some(at) if scheme != "ssh" || authority[..at].contains(':') => format!("{scheme}://***{}", &rest[at..]),
+        _ => url.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_in_a_url_are_hidden() {
+        assert_eq!(without_password("https://me:p@ss@host/a.git"), "https://***@host/a.git");
+        for harmless in ["ssh://git@host/a.git", "git@host:a.git", "https://host/a@b"] {
+            assert_eq!(without_password(harmless), harmless);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! `ksync wait`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ksync_api::Failure;
+
+use crate::application::App;
+use crate::application::poll::{self, Look, Poll};
+use crate::exit::Outcome;
+use crate::globals::Globals;
+use crate::output::{self, Text, style, words};
+
+/// Wait until an Application is Synced and Healthy; for pipelines
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    /// The Application
+    app: String,
+    /// Wait for this commit to be the deployed one; its first digits will do
+    #[arg(long, value_name = "HASH", value_parser = commit_prefix)]
+    commit: Option<String>,
+    /// How long to wait
+    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Duration,
+}
+
+fn commit_prefix(text: &str) -> Result<String, &'static str> {
+    if (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(text.to_ascii_lowercase());
+    }
+    Err("expected at least 4 digits of a commit's hash; `git rev-parse NAME` gives that of a branch or tag")
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let app = App::open(globals, &args.app).await?;
+    let wanted = args.commit.unwrap_or_default();
+    let is_wanted = |commit: &Option<String>| commit.as_deref().unwrap_or_default().starts_with(&wanted);
+    let mut gave_up = Text::new();
+    let look = async || {
+        let state = app.state().await?;
+        let status = &state.status;
+        if state.is_ready() && is_wanted(&status.deployed_revision) {
+            let mut text = Text::styled(style::GOOD, format_args!("{} is Synced and Healthy", app.name));
+            text.plain(format_args!(" at {}.", words::commit(status.deployed_revision.as_deref()))).end();
+            return Ok(Look::Done((Outcome::Fine, text)));
+        }
+        let seen = is_wanted(&status.desired_revision);
+        if let Some(end) = state.stalled().or(state.held()).filter(|_| seen) {
+            let headline = format!("{} will not become Ready by itself.", app.name);
+            let text = state.bad_news(&headline, Some(Failure::new(&end.reason, &end.message)));
+            return Ok(Look::Done((Outcome::BadNews, text)));
+        }
+        let line = match status.desired_revision.as_deref() {
+            desired @ Some(_) if !seen => format!("ksync sees the commit {}, not {wanted}", words::commit(desired)),
+            _ => state.activity(),
+        };
+        gave_up = state.bad_news(&format!("Gave up on {} after {:?}: {line}", app.name, args.timeout), None);
+        Ok(Look::Waiting(line))
+    };
+    let end = Poll::new(args.timeout).until(look).await?;
+    let (outcome, text) = end.unwrap_or((Outcome::BadNews, gave_up));
+    output::print(&text)?;
+    Ok(outcome)
+}

@@ -1,0 +1,249 @@
+//! Plans and drift as field-level diffs.
+
+use std::time::Duration;
+
+use anstyle::Style;
+use ksync_api::{Action, ConflictPolicy, FieldChange, FieldConflict, Plan, PlannedResource};
+use similar::{ChangeTag, TextDiff};
+
+use super::{Text, style};
+
+const CONTEXT_LINES: usize = 2;
+/// After this the line diff is still right, but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+/// Longer values get a line each, so that they can be compared.
+const INLINE_WIDTH: usize = 60;
+
+/// What the plan would do. Objects outside `namespace` are shown with theirs.
+pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
+    let mut text = Text::new();
+    for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
+        let (style, verb) = match planned.action {
+            _ if planned.blocked.is_some() => (style::BAD, "! BLOCKED"),
+            Action::Create => (style::GOOD, "+ create"),
+            Action::Update if planned.destructive => (style::BAD, "± REPLACE"),
+            Action::Update => (style::WARNING, "~ update"),
+            Action::Delete => (style::BAD, "- DELETE"),
+            Action::Unchanged => (style::DIM, "= keep"),
+        };
+        heading(&mut text, style, verb, planned, namespace);
+        planned.changes.iter().for_each(|field| change(&mut text, field));
+        planned.conflicts.iter().for_each(|field| conflict(&mut text, field));
+        remarks(&mut text, planned);
+    }
+    plan_warnings(&mut text, plan);
+    text.add(style::STRONG, "Plan: ").plain(plan.summary).plain(".");
+    let destroyed = plan.resources.iter().filter(|planned| planned.destructive).count();
+    if destroyed > 0 && !plan.summary.truncated {
+        text.add(style::BAD, format_args!(" Destroys {destroyed}."));
+    }
+    text.end();
+    text
+}
+
+/// The plan that would repair drift, told as what happened to the cluster.
+pub(crate) fn drift(plan: &Plan, namespace: &str) -> Text {
+    let mut text = Text::new();
+    for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
+        let (style, verb) = match planned.action {
+            Action::Create => (style::BAD, "deleted"),
+            Action::Delete => (style::WARNING, "left over"),
+            Action::Update | Action::Unchanged => (style::WARNING, "changed"),
+        };
+        heading(&mut text, style, verb, planned, namespace);
+        if planned.action == Action::Update {
+            planned.changes.iter().for_each(|field| drifted_field(&mut text, field, &planned.conflicts));
+        }
+        let unexplained = |conflict: &&FieldConflict| planned.changes.iter().all(|field| field.path != conflict.path);
+        for conflict in planned.conflicts.iter().filter(unexplained) {
+            text.plain(format_args!("    {}, changed by ", conflict.path)).add(style::STRONG, &conflict.manager).end();
+        }
+        remarks(&mut text, planned);
+    }
+    plan_warnings(&mut text, plan);
+    text
+}
+
+fn is_notable(planned: &PlannedResource) -> bool {
+    let remarked = planned.blocked.is_some() || !planned.conflicts.is_empty() || !planned.warnings.is_empty();
+    planned.action != Action::Unchanged || remarked
+}
+
+fn heading(text: &mut Text, style: Style, verb: &str, planned: &PlannedResource, namespace: &str) {
+    let resource = &planned.resource;
+    text.add(style, format_args!("{verb} ")).add(style::STRONG, resource);
+    if !resource.namespace.is_empty() && resource.namespace != namespace {
+        text.plain(format_args!(" in {}", resource.namespace));
+    }
+    if !planned.stage.is_empty() {
+        text.add(style::DIM, format_args!("  ({})", planned.stage));
+    }
+    text.end();
+}
+
+fn change(text: &mut Text, field: &FieldChange) {
+    let path = &field.path;
+    match (field.before.as_deref(), field.after.as_deref()) {
+        (Some(_), Some(_)) if field.redacted => {
+            text.plain(format_args!("    ~ {path}: ")).add(style::DIM, "(secret value changes)").end();
+        }
+        (Some(before), Some(after)) if is_short(before) && is_short(after) => {
+            text.plain(format_args!("    ~ {path}: ")).add(style::REMOVED, shown(before));
+            text.plain(" → ").add(style::GOOD, shown(after)).end();
+        }
+        (None, Some(after)) if !after.contains('\n') => {
+            text.add(style::GOOD, format_args!("    + {path}: {}", shown(after))).end();
+        }
+        (Some(before), None) if !before.contains('\n') => {
+            text.add(style::REMOVED, format_args!("    - {path}: {}", shown(before))).end();
+        }
+        (before, after) => {
+            let sign = match (before, after) {
+                (None, Some(_)) => '+',
+                (Some(_), None) => '-',
+                _ => '~',
+            };
+            text.plain(format_args!("    {sign} {path}:")).end();
+            lines(text, before.unwrap_or_default(), after.unwrap_or_default());
+        }
+    }
+}
+
+fn drifted_field(text: &mut Text, field: &FieldChange, conflicts: &[FieldConflict]) {
+    text.plain("    ").plain(&field.path);
+    let managers = conflicts.iter().filter(|conflict| conflict.path == field.path).map(|conflict| &*conflict.manager);
+    let managers = managers.collect::<Vec<_>>().join(", ");
+    if !managers.is_empty() {
+        text.plain(", changed by ").add(style::STRONG, managers);
+    }
+    let (live, git) = (field.before.as_deref(), field.after.as_deref());
+    if [live, git].into_iter().flatten().any(|value| value.contains('\n')) {
+        text.add(style::DIM, "  (- live, + git)").end();
+        lines(text, live.unwrap_or_default(), git.unwrap_or_default());
+    } else {
+        text.end().plain("      live: ").add(style::REMOVED, live.map_or("(absent)".to_owned(), shown)).end();
+        text.plain("      git:  ").add(style::GOOD, git.map_or("(absent)".to_owned(), shown)).end();
+    }
+}
+
+fn lines(text: &mut Text, before: &str, after: &str) {
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
+    let final_newline_differs =
+        !before.is_empty() && !after.is_empty() && before.ends_with('\n') != after.ends_with('\n');
+    for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+        if index > 0 {
+            text.add(style::DIM, "        ⋮").end();
+        }
+        for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            let (style, sign) = match line.tag() {
+                ChangeTag::Delete => (style::REMOVED, '-'),
+                ChangeTag::Insert => (style::GOOD, '+'),
+                ChangeTag::Equal => (style::DIM, ' '),
+            };
+            text.add(style, format_args!("        {sign} {}", line.value().trim_end_matches('\n')));
+            if final_newline_differs && !line.value().ends_with(['\n', '\r']) {
+                text.add(style::DIM, "  (no newline at the end)");
+            }
+            text.end();
+        }
+    }
+}
+
+fn is_short(value: &str) -> bool {
+    value.len() <= INLINE_WIDTH && !value.contains('\n')
+}
+
+/// Quotes a value whose ends would not be seen.
+fn shown(value: &str) -> String {
+    if value.is_empty() || value.trim() != value { format!("\"{value}\"") } else { value.to_owned() }
+}
+
+fn conflict(text: &mut Text, conflict: &FieldConflict) {
+    let (style, consequence) = match conflict.policy {
+        ConflictPolicy::Fail => (style::BAD, "this blocks the sync"),
+        ConflictPolicy::Adopt => (style::WARNING, "ksync takes it over"),
+        ConflictPolicy::Yield => (style::DIM, "ksync leaves it"),
+    };
+    let FieldConflict { path, manager, .. } = conflict;
+    text.labelled("    ", style, "conflict: ", format_args!("{path} belongs to {manager}; {consequence}"));
+}
+
+fn remarks(text: &mut Text, planned: &PlannedResource) {
+    for warning in &planned.warnings {
+        text.labelled("    ", style::WARNING, "warning: ", warning);
+    }
+    if let Some(blocked) = &planned.blocked {
+        text.labelled("    ", style::BAD, &format!("{}: ", blocked.reason), &blocked.message);
+    }
+}
+
+fn plan_warnings(text: &mut Text, plan: &Plan) {
+    if *text != Text::new() {
+        text.end();
+    }
+    for warning in &plan.warnings {
+        text.labelled("", style::WARNING, "warning: ", warning);
+    }
+    if plan.summary.truncated {
+        let warning = "this is too large to show in full; the counts and the digest cover all of it";
+        text.labelled("", style::WARNING, "warning: ", warning);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_api::{Failure, PlanSummary, ResourceRef};
+
+    use super::*;
+
+    fn planned(action: Action, name: &str) -> PlannedResource {
+        let resource = ResourceRef { kind: "Job".into(), name: name.into(), ..Default::default() };
+        PlannedResource { resource, action, ..Default::default() }
+    }
+
+    fn field(before: Option<&str>, after: Option<&str>) -> String {
+        let (before, after) = (before.map(Into::into), after.map(Into::into));
+        let mut text = Text::new();
+        change(&mut text, &FieldChange { path: "a.b".into(), before, after, redacted: false });
+        text.to_plain()
+    }
+
+    #[test]
+    fn a_short_value_takes_one_line() {
+        assert_eq!(field(Some("1"), Some("")), "    ~ a.b: 1 → \"\"\n");
+        assert_eq!(field(None, Some("x")), "    + a.b: x\n");
+        assert_eq!(field(Some("x "), None), "    - a.b: \"x \"\n");
+    }
+
+    #[test]
+    fn a_text_shows_only_the_lines_around_a_change() {
+        let shown = field(Some("1\n2\n3\n4\n5\n"), Some("1\n2\n3\n4\nfive\n"));
+        assert_eq!(shown, "    ~ a.b:\n          3\n          4\n        - 5\n        + five\n");
+    }
+
+    #[test]
+    fn a_changed_line_end_is_visible() {
+        assert!(field(Some("a\n"), Some("a")).contains("+ a  (no newline at the end)"));
+        assert!(field(Some("a\n"), Some("a\r\n")).contains(r"+ a\r"));
+    }
+
+    #[test]
+    fn what_destroys_or_blocks_stands_out_without_colour() {
+        let resources = vec![
+            planned(Action::Unchanged, "quiet"),
+            PlannedResource { destructive: true, ..planned(Action::Update, "new") },
+            PlannedResource { destructive: true, ..planned(Action::Delete, "old") },
+            PlannedResource { blocked: Some(Failure::new("Forbidden", "no")), ..planned(Action::Create, "denied") },
+        ];
+        let summary = PlanSummary { create: 1, update: 1, delete: 1, unchanged: 1, truncated: false };
+        let expected = "\
+± REPLACE Job/new
+- DELETE Job/old
+! BLOCKED Job/denied
+    Forbidden: no
+
+Plan: 1 to create, 1 to update, 1 to delete, 1 unchanged. Destroys 2.
+";
+        assert_eq!(diff(&Plan { resources, summary, ..Plan::default() }, "").to_plain(), expected);
+    }
+}
