@@ -51,6 +51,16 @@ impl Cluster {
         Ok(self.list_metadata_at(kind, namespace, selector).await?.0)
     }
 
+    /// The first `limit` objects, in one request.
+    pub async fn sample(&self, kind: &Kind, namespace: &str, limit: u32) -> Result<Vec<Object>> {
+        self.first_page(kind, namespace, limit, JSON).await
+    }
+
+    /// Like [`Self::sample`], but the objects have only their metadata.
+    pub async fn sample_metadata(&self, kind: &Kind, namespace: &str, limit: u32) -> Result<Vec<Object>> {
+        self.first_page(kind, namespace, limit, METADATA_LIST).await
+    }
+
     /// The last lines that a container, or its previous instance, wrote.
     pub async fn logs(
         &self,
@@ -107,6 +117,12 @@ impl Cluster {
                 return Ok((objects, page.resource_version().to_owned()));
             }
         }
+    }
+
+    async fn first_page(&self, kind: &Kind, namespace: &str, limit: u32, accept: &'static str) -> Result<Vec<Object>> {
+        let request = Selector::default().request(kind, namespace)?.with("limit", &limit.to_string());
+        let page = Object::new(self.send(&request.accepting(accept)).await?.json()?);
+        Ok(page.items("/items").iter().map(|item| with_kind(item.clone(), kind)).collect())
     }
 
     fn forgetting_if_gone(&self, kind: &Kind, error: Error) -> Error {

@@ -1,1 +1,80 @@
 //! Health and root causes from a snapshot of objects.
+//!
+//! [`diagnose`] does no I/O. It says which reads it lacked in [`Report::wanted`]; the caller adds their answers to the
+//! [`Snapshot`] and asks again until none is left. So a rule reads what it needs, and a sound object costs nothing.
+
+mod case;
+mod causes;
+mod edges;
+mod fault;
+mod health;
+mod json;
+mod labels;
+pub mod reason;
+mod rules;
+mod snapshot;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use ksync_api::{Cause, Failure, HealthCheck};
+use ksync_manifest::{Object, ObjectId};
+
+pub use health::Verdict;
+pub use labels::Labels;
+pub use snapshot::{Answer, Filter, Query, Snapshot};
+
+/// What to judge.
+#[derive(Clone, Debug, Default)]
+pub struct Subject {
+    /// The live objects, whole.
+    pub objects: Vec<Object>,
+    /// Desired objects that the server refused.
+    pub refused: Vec<Refusal>,
+    /// Desired objects that a later wave will apply, so that a Service need not wait for Pods that wait for it.
+    pub upcoming: Vec<Object>,
+    pub checks: Vec<HealthCheck>,
+    /// The last causes, so that an unchanged fault keeps its words.
+    pub previous: Vec<Cause>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub object: Object,
+    /// Its message must be redacted already.
+    pub failure: Failure,
+}
+
+/// How far to look behind an object that seems well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// For a caller that keeps watching, and so sees a fault when it shows.
+    Watching,
+    /// For a single look, which may fall on the moment when a Pod is Ready between two crashes.
+    Thorough,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// One for each of the subject's objects.
+    pub health: BTreeMap<ObjectId, Verdict>,
+    /// Most important first, and not cut to any number.
+    pub causes: Vec<Cause>,
+    /// Whether any cause goes beyond a plain verdict.
+    pub explained: bool,
+    /// The reads that the snapshot lacked. The rest of the report is provisional while there are any.
+    pub wanted: BTreeSet<Query>,
+    /// What could change the result by changing.
+    pub watched: BTreeSet<Query>,
+    /// When time alone could change it.
+    pub recheck_after: Option<Duration>,
+    /// The reads that were refused, such as `could not list Pods: forbidden`.
+    pub hidden: BTreeSet<String>,
+}
+
+pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report {
+    let mut case = case::Case::new(subject, snapshot, depth);
+    let starts = rules::investigate(&mut case);
+    causes::conclude(case, starts)
+}

@@ -1,0 +1,258 @@
+//! One investigation: what rules read through, and the graph of suspects that they build.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ksync_api::{Cause, ResourceRef};
+use ksync_manifest::{Object, ObjectId};
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::fault::Fault;
+use crate::health::{self, Checks};
+use crate::json::Json;
+use crate::words::plural;
+use crate::{Answer, Depth, Filter, Query, Report, Snapshot, Subject, Verdict};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Presence<'a> {
+    Present(&'a Object),
+    Absent,
+    Unknown,
+}
+
+impl<'a> Presence<'a> {
+    pub(crate) fn object(self) -> Option<&'a Object> {
+        match self {
+            Self::Present(object) => Some(object),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Suspect {
+    pub(crate) resource: ResourceRef,
+    /// Shared by the Pods of one owner, whose like faults are one.
+    pub(crate) family: String,
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) hidden: BTreeSet<String>,
+    /// A verdict that a rule found by looking around, for an object that seems well by itself.
+    pub(crate) waiting: Option<Verdict>,
+    examined: bool,
+}
+
+pub(crate) struct Case<'a> {
+    pub(crate) subject: &'a Subject,
+    pub(crate) depth: Depth,
+    /// An edge says "is unwell because of", and holds the field that leads there.
+    pub(crate) trail: DiGraph<Suspect, String>,
+    pub(crate) report: Report,
+    pub(crate) checks: Checks,
+    snapshot: &'a Snapshot,
+    managed: BTreeMap<ObjectId, &'a Object>,
+    nodes: BTreeMap<ObjectId, NodeIndex>,
+    queue: VecDeque<(NodeIndex, &'a Object)>,
+    /// The suspect that findings and leads are put down to.
+    current: NodeIndex,
+}
+
+impl<'a> Case<'a> {
+    pub(crate) fn new(subject: &'a Subject, snapshot: &'a Snapshot, depth: Depth) -> Self {
+        let mut trail = DiGraph::new();
+        let nobody = trail.add_node(Suspect::default());
+        Self {
+            subject,
+            depth,
+            trail,
+            report: Report::default(),
+            checks: Checks::new(&subject.checks),
+            snapshot,
+            managed: subject.objects.iter().map(|object| (object.id(), object)).collect(),
+            nodes: BTreeMap::new(),
+            queue: VecDeque::new(),
+            current: nobody,
+        }
+    }
+
+    pub(crate) fn verdict(&self, object: &Object) -> Verdict {
+        self.checks.judge(object).unwrap_or_else(|| health::judge(object))
+    }
+
+    // Reading.
+
+    /// `None` when the answer is not known. A refusal is noted against the current suspect.
+    pub(crate) fn read(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
+        if let Some(Answer::Hidden(why)) = self.snapshot.answer(query) {
+            let what = match &query.filter {
+                Filter::Name(name) => format!("get {} {name}", query.kind.kind),
+                _ => format!("list {}", plural(&query.kind.kind)),
+            };
+            self.trail[self.current].hidden.insert(format!("could not {what}: {why}"));
+        }
+        self.glance(query)
+    }
+
+    /// A read that only adds colour, so that its refusal is not worth a word.
+    pub(crate) fn glance(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
+        match (self.snapshot.answer(query), &query.filter) {
+            (Some(Answer::Found(objects)), Filter::Labels(labels)) => {
+                Some(objects.iter().filter(|object| labels.matches(&object["metadata"]["labels"])).collect())
+            }
+            (Some(Answer::Found(objects)), _) => Some(objects.iter().collect()),
+            (Some(Answer::NotServed), _) => Some(Vec::new()),
+            (Some(Answer::Hidden(_)), _) => None,
+            (None, _) => {
+                self.report.wanted.insert(query.clone());
+                None
+            }
+        }
+    }
+
+    pub(crate) fn read_and_watch(&mut self, query: Query) -> Option<Vec<&'a Object>> {
+        let objects = self.read(&query);
+        self.watch(query);
+        objects
+    }
+
+    pub(crate) fn get(&mut self, id: &ObjectId) -> Presence<'a> {
+        if let Some(object) = self.managed.get(id) {
+            return Presence::Present(object);
+        }
+        match self.read(&Query::named(id)) {
+            Some(found) => found.first().map_or(Presence::Absent, |object| Presence::Present(object)),
+            None => Presence::Unknown,
+        }
+    }
+
+    /// Whether the answer is still to be fetched, so that a rule should not yet try its next guess.
+    pub(crate) fn awaits(&self, query: &Query) -> bool {
+        self.report.wanted.contains(query)
+    }
+
+    /// Whether a read was refused while the current suspect was examined.
+    pub(crate) fn is_partly_blind(&self) -> bool {
+        !self.trail[self.current].hidden.is_empty()
+    }
+
+    pub(crate) fn is_served(&self, query: &Query) -> bool {
+        !matches!(self.snapshot.answer(query), Some(Answer::NotServed))
+    }
+
+    /// The Events of an object, oldest first.
+    pub(crate) fn events(&mut self, object: &Object) -> Option<Vec<&'a Object>> {
+        let namespace = if object.namespace().is_empty() { "default" } else { object.namespace() };
+        let filter = Filter::Fields(format!("involvedObject.uid={}", object.uid()));
+        let mut events = self.read_and_watch(Query::new(("", "Event"), namespace, filter))?;
+        events.sort_by_cached_key(|event| last_seen(event));
+        Some(events)
+    }
+
+    pub(crate) fn watch(&mut self, query: Query) {
+        if matches!(self.snapshot.answer(&query), Some(Answer::Found(_))) {
+            self.report.watched.insert(query);
+        }
+    }
+
+    pub(crate) fn is_managed(&self, id: &ObjectId) -> bool {
+        self.managed.contains_key(id)
+    }
+
+    pub(crate) fn is_upcoming(&self, id: &ObjectId) -> bool {
+        self.subject.upcoming.iter().any(|object| object.name() == id.name && object.id() == *id)
+    }
+
+    /// The earlier causes whose chain passes through `object`.
+    pub(crate) fn earlier(&self, object: &Object) -> impl Iterator<Item = &'a Cause> {
+        let is_it = |step: &ResourceRef| {
+            step.name == object.name() && step.kind == object.kind() && step.namespace == object.namespace()
+        };
+        self.subject.previous.iter().filter(move |cause| cause.chain.iter().any(is_it))
+    }
+
+    // Time.
+
+    /// Whether `seconds` have passed since then. If not, the case is to be looked at again when they have.
+    pub(crate) fn elapsed(&mut self, since: Option<Timestamp>, seconds: i64) -> bool {
+        let Some(since) = since else { return false };
+        let left = seconds.saturating_sub(self.snapshot.now.as_second() - since.as_second());
+        if left > 0 {
+            let left = Duration::from_secs(left.unsigned_abs());
+            self.report.recheck_after = Some(self.report.recheck_after.map_or(left, |sooner| sooner.min(left)));
+        }
+        left <= 0
+    }
+
+    // Findings.
+
+    pub(crate) fn find(&mut self, fault: Fault) {
+        self.trail[self.current].faults.push(fault);
+    }
+
+    pub(crate) fn wait(&mut self, verdict: Verdict) {
+        self.trail[self.current].waiting.get_or_insert(verdict);
+    }
+
+    /// Leads on to an object, which its own rules will examine.
+    pub(crate) fn follow(&mut self, object: &'a Object, field: &str) {
+        let node = self.lead(object.reference(), field);
+        self.enqueue(node, object);
+    }
+
+    /// Leads on to an object, present or not, and puts a fault down to it.
+    pub(crate) fn blame(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
+        self.through(resource, field, |case| case.find(fault));
+    }
+
+    /// Leads on to an object, and goes on from there.
+    pub(crate) fn through(&mut self, resource: ResourceRef, field: &str, next: impl FnOnce(&mut Self)) {
+        let node = self.lead(resource, field);
+        self.at(node, next);
+    }
+
+    pub(crate) fn at(&mut self, node: NodeIndex, next: impl FnOnce(&mut Self)) {
+        let before = std::mem::replace(&mut self.current, node);
+        next(self);
+        self.current = before;
+    }
+
+    pub(crate) fn node(&mut self, resource: ResourceRef) -> NodeIndex {
+        let id = ObjectId::from(&resource);
+        *self.nodes.entry(id).or_insert_with(|| self.trail.add_node(Suspect::new(resource)))
+    }
+
+    pub(crate) fn enqueue(&mut self, node: NodeIndex, object: &'a Object) {
+        let suspect = &mut self.trail[node];
+        if !std::mem::replace(&mut suspect.examined, true) {
+            if let Some(owner) = object.controller().filter(|_| object.is("", "Pod")) {
+                suspect.family = owner["uid"].text().to_owned();
+            }
+            self.queue.push_back((node, object));
+        }
+    }
+
+    pub(crate) fn next_suspect(&mut self) -> Option<(NodeIndex, &'a Object)> {
+        self.queue.pop_front()
+    }
+
+    fn lead(&mut self, resource: ResourceRef, field: &str) -> NodeIndex {
+        self.watch(Query::named(&ObjectId::from(&resource)));
+        let node = self.node(resource);
+        if node != self.current && !self.trail.contains_edge(self.current, node) {
+            self.trail.add_edge(self.current, node, field.to_owned());
+        }
+        node
+    }
+}
+
+impl Suspect {
+    pub(crate) fn new(resource: ResourceRef) -> Self {
+        Self { family: format!("{resource:?}"), resource, ..Self::default() }
+    }
+}
+
+/// When an Event last happened, in either of the two ways that Events say it.
+pub(crate) fn last_seen(event: &Object) -> Option<Timestamp> {
+    let times = [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]];
+    times.into_iter().find_map(Json::time).or_else(|| crate::json::created(event))
+}

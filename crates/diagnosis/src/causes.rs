@@ -1,0 +1,245 @@
+//! From the graph of suspects to verdicts and an ordered list of causes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use ksync_api::{Cause, Failure, HealthState, ResourceRef};
+use ksync_manifest::ObjectId;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Bfs, Walker};
+
+use crate::case::{Case, Suspect};
+use crate::edges::pod_spec_path;
+use crate::fault::Fault;
+use crate::words::{clip, in_namespace};
+use crate::{Report, Verdict};
+
+const MESSAGE_LIMIT: usize = 450;
+const QUOTE_LIMIT: usize = 350;
+const HIDDEN_LIMIT: usize = 200;
+const HINT_LIMIT: usize = 512;
+const FIELD_LIMIT: usize = 512;
+const NOT_VISIBLE: &str = "; not visible: ";
+
+type Trail = DiGraph<Suspect, String>;
+
+/// Where chains begin.
+pub(crate) struct Start<'a> {
+    pub(crate) node: NodeIndex,
+    pub(crate) kind: StartKind<'a>,
+}
+
+pub(crate) enum StartKind<'a> {
+    Refused(&'a Failure),
+    /// A verdict is `fixed` when a HealthCheck gave it.
+    Live { verdict: Verdict, fixed: bool },
+}
+
+/// One way to tell of one fault.
+struct Telling<'a> {
+    start: &'a Start<'a>,
+    path: Vec<NodeIndex>,
+    fault: &'a Fault,
+}
+
+/// Lower is more important.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Refusal,
+    Root,
+    Symptom,
+    DegradedVerdict,
+    Passing,
+    Verdict,
+}
+
+pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
+    let Case { trail, mut report, subject, .. } = case;
+    let mut best: BTreeMap<(&str, &str, &str), (Telling<'_>, BTreeSet<NodeIndex>)> = BTreeMap::new();
+    let mut ranked: Vec<(Rank, usize, Cause)> = Vec::new();
+    for start in &starts {
+        let tellings = tellings(&trail, start);
+        if let StartKind::Live { verdict, fixed } = &start.kind {
+            let suspect = &trail[start.node];
+            let verdict = if *fixed { verdict.clone() } else { revise(verdict, suspect, &tellings) };
+            if tellings.is_empty() && verdict.state != HealthState::Healthy {
+                let rank = if verdict.state == HealthState::Degraded { Rank::DegradedVerdict } else { Rank::Verdict };
+                ranked.push((rank, 0, plain(&trail, start.node, &verdict)));
+            }
+            report.health.insert(ObjectId::from(&suspect.resource), verdict);
+        }
+        for telling in tellings {
+            let key = (&*trail[telling.root()].family, &*telling.fault.reason, &*telling.fault.part);
+            let mut affected = BTreeSet::from([start.node]);
+            let telling = match best.remove(&key) {
+                Some((other, others)) => {
+                    affected.extend(others);
+                    std::cmp::min_by_key(other, telling, |telling| telling.preference(&trail))
+                }
+                None => telling,
+            };
+            best.insert(key, (telling, affected));
+        }
+    }
+    report.explained = !best.is_empty();
+    for (telling, affected) in best.into_values() {
+        ranked.push((telling.rank(), affected.len(), telling.cause(&trail, &subject.previous)));
+    }
+    ranked.sort_by_cached_key(|(rank, affected, cause)| {
+        (*rank, Reverse(*affected), cause.chain.clone(), cause.field.clone(), cause.reason.clone())
+    });
+    report.causes = ranked.into_iter().map(|(_, _, cause)| cause).collect();
+    report.hidden = trail.node_weights().flat_map(|suspect| suspect.hidden.iter().cloned()).collect();
+    report
+}
+
+/// Every fault under `start` that no deeper one explains, each by its shortest path.
+fn tellings<'a>(trail: &'a Trail, start: &'a Start<'a>) -> Vec<Telling<'a>> {
+    let mut found = Vec::new();
+    let mut seen = BTreeSet::from([start.node]);
+    let mut paths = VecDeque::from([vec![start.node]]);
+    while let Some(path) = paths.pop_front() {
+        let Some(&node) = path.last() else { continue };
+        let faults = trail[node].faults.iter().filter(|fault| !fault.symptom || !is_explained(trail, node));
+        found.extend(faults.map(|fault| Telling { start, path: path.clone(), fault }));
+        // The order in which rules named them is their order of preference.
+        let next: BTreeSet<NodeIndex> = trail.neighbors(node).collect();
+        paths.extend(next.into_iter().filter(|next| seen.insert(*next)).map(|next| [&path[..], &[next]].concat()));
+    }
+    found
+}
+
+fn below(trail: &Trail, node: NodeIndex) -> impl Iterator<Item = NodeIndex> {
+    Bfs::new(trail, node).iter(trail)
+}
+
+/// Symptoms that lead to each other, as an owner's and its child's may, do not explain each other away.
+fn is_explained(trail: &Trail, node: NodeIndex) -> bool {
+    below(trail, node).any(|other| {
+        let faults = &trail[other].faults;
+        faults.iter().any(|fault| !fault.symptom) || !faults.is_empty() && !below(trail, other).any(|up| up == node)
+    })
+}
+
+/// The object's own verdict, made worse by what hangs under it.
+fn revise(own: &Verdict, suspect: &Suspect, tellings: &[Telling<'_>]) -> Verdict {
+    let Some(Telling { fault, .. }) = tellings.iter().min_by_key(|telling| (telling.fault.passing, telling.fault.symptom))
+    else {
+        return suspect.waiting.as_ref().filter(|_| own.state == HealthState::Healthy).unwrap_or(own).clone();
+    };
+    let degraded = !fault.passing || own.state == HealthState::Degraded;
+    Verdict {
+        state: if degraded { HealthState::Degraded } else { HealthState::Progressing },
+        reason: fault.reason.clone(),
+        message: clip(&fault.message, MESSAGE_LIMIT),
+        ..own.clone()
+    }
+}
+
+fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
+    let resource = trail[node].resource.clone();
+    let hidden = hidden(trail, below(trail, node));
+    let hint = if verdict.reason == crate::reason::HEALTH_CHECK_ERROR {
+        "Correct the rule: `kubectl edit healthcheck`. Guard a field that may be absent with has().".to_owned()
+    } else if !hidden.is_empty() {
+        "Grant the reads that were refused to get a root cause.".to_owned()
+    } else if verdict.state == HealthState::Degraded {
+        let (kind, namespace) = (resource.kind.to_lowercase(), in_namespace(&resource.namespace));
+        format!("See `kubectl describe {kind} {}{namespace}`.", resource.name)
+    } else {
+        String::new()
+    };
+    Cause {
+        reason: verdict.reason.clone(),
+        message: clip(&verdict.message, MESSAGE_LIMIT + QUOTE_LIMIT) + &hidden,
+        summary: resource.to_string(),
+        chain: vec![resource.clone()],
+        resource,
+        hint,
+        field: String::new(),
+    }
+}
+
+fn hidden(trail: &Trail, nodes: impl Iterator<Item = NodeIndex>) -> String {
+    let reads: BTreeSet<&str> = nodes.flat_map(|node| &trail[node].hidden).map(String::as_str).collect();
+    let mut text = String::new();
+    for read in reads.into_iter().map(|read| clip(read, HIDDEN_LIMIT)) {
+        if text.is_empty() {
+            text = format!("{NOT_VISIBLE}{read}");
+        } else if text.len() + read.len() <= HIDDEN_LIMIT {
+            text = format!("{text}; {read}");
+        }
+    }
+    text
+}
+
+impl Telling<'_> {
+    fn root(&self) -> NodeIndex {
+        self.path.last().copied().unwrap_or(self.start.node)
+    }
+
+    fn rank(&self) -> Rank {
+        match (&self.start.kind, self.fault) {
+            (StartKind::Refused(_), _) => Rank::Refusal,
+            (_, Fault { passing: true, .. }) => Rank::Passing,
+            (_, Fault { symptom: true, .. }) => Rank::Symptom,
+            _ => Rank::Root,
+        }
+    }
+
+    /// A workload is the best place to start from, since its manifest most often holds the mistake.
+    fn preference(&self, trail: &Trail) -> impl Ord + use<> {
+        let first = &trail[self.start.node].resource;
+        let is_workload = first.kind != "Pod" && pod_spec_path(&ObjectId::from(first).kind).is_some();
+        (self.rank(), !is_workload, Reverse(self.path.len()), first.clone(), self.root())
+    }
+
+    fn cause(&self, trail: &Trail, previous: &[Cause]) -> Cause {
+        let chain: Vec<ResourceRef> = self.path.iter().map(|node| trail[*node].resource.clone()).collect();
+        let hidden = hidden(trail, self.path.iter().copied().chain(below(trail, self.root())));
+        let mut own = clip(&self.fault.message, MESSAGE_LIMIT);
+        let mut quote = clip(&self.fault.quote, QUOTE_LIMIT);
+        if let (StartKind::Refused(failure), [first, _, ..]) = (&self.start.kind, chain.as_slice()) {
+            own = format!("{own}, so {first} cannot be applied");
+            quote = clip(&failure.message, QUOTE_LIMIT);
+        }
+        let mut cause = Cause {
+            reason: clip(&self.fault.reason, 128),
+            resource: trail[self.root()].resource.clone(),
+            message: if quote.is_empty() { format!("{own}{hidden}") } else { format!("{own}: {quote}{hidden}") },
+            summary: Cause::summarize(&chain),
+            hint: clip(&self.fault.hint, HINT_LIMIT),
+            field: clip(&self.field(trail), FIELD_LIMIT),
+            chain,
+        };
+        let says_the_same = |old: &&Cause| {
+            let old_quote = old.message.strip_prefix(&own).and_then(|rest| rest.strip_suffix(&hidden));
+            let old_quote = old_quote.filter(|rest| !rest.contains(NOT_VISIBLE)).and_then(|rest| rest.strip_prefix(": "));
+            old.reason == cause.reason
+                && old.chain == cause.chain
+                && old_quote.is_some_and(|old| quote.is_empty() || steady_words(old).eq(steady_words(&quote)))
+        };
+        if let Some(old) = previous.iter().find(says_the_same) {
+            cause.message.clone_from(&old.message);
+        }
+        cause
+    }
+
+    /// The field of the chain's first object. One of a Pod is given as its template has it.
+    fn field(&self, trail: &Trail) -> String {
+        let edge = |pair: &[NodeIndex]| Some((pair[0], trail[trail.find_edge(pair[0], pair[1])?].as_str()));
+        let mut fields = self.path.windows(2).filter_map(edge).chain([(self.root(), &*self.fault.field)]);
+        let Some((holder, field)) = fields.find(|(_, field)| !field.is_empty()) else { return String::new() };
+        if holder == self.start.node {
+            return field.to_owned();
+        }
+        let path = |node: NodeIndex| pod_spec_path(&ObjectId::from(&trail[node].resource).kind);
+        let moved = || Some(format!("{}{}", path(self.start.node)?, field.strip_prefix(path(holder)?)?));
+        moved().unwrap_or_default()
+    }
+}
+
+/// The words that hold no count, time or address.
+fn steady_words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()))
+}

@@ -1,0 +1,53 @@
+//! What a rule finds wrong with one object.
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Fault {
+    pub(crate) reason: String,
+    /// Our own words, which stay the same while the fault does.
+    pub(crate) message: String,
+    /// Someone else's words, whose counts and addresses may move.
+    pub(crate) quote: String,
+    pub(crate) hint: String,
+    /// In the object that has the fault.
+    pub(crate) field: String,
+    /// Dropped when a fault is found further down.
+    pub(crate) symptom: bool,
+    /// May pass by itself, so the object is Progressing, not Degraded.
+    pub(crate) passing: bool,
+    /// Tells apart faults of one reason in one object: a container, a key.
+    pub(crate) part: String,
+}
+
+impl Fault {
+    pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into(), ..Self::default() }
+    }
+
+    pub(crate) fn quote(self, quote: impl Into<String>) -> Self {
+        Self { quote: quote.into(), ..self }
+    }
+
+    pub(crate) fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: hint.into(), ..self }
+    }
+
+    pub(crate) fn field(self, field: impl Into<String>) -> Self {
+        Self { field: field.into(), ..self }
+    }
+
+    pub(crate) fn part(self, part: &str) -> Self {
+        Self { part: part.to_owned(), ..self }
+    }
+
+    pub(crate) fn symptom(self) -> Self {
+        Self { symptom: true, ..self }
+    }
+
+    pub(crate) fn symptom_if(self, symptom: bool) -> Self {
+        Self { symptom, ..self }
+    }
+
+    pub(crate) fn passing_if(self, passing: bool) -> Self {
+        Self { passing, ..self }
+    }
+}

@@ -1,0 +1,101 @@
+//! The health of one object, judged by itself.
+
+mod checks;
+mod conditions;
+mod workloads;
+
+use ksync_api::HealthState;
+use ksync_manifest::Object;
+
+pub(crate) use checks::Checks;
+pub(crate) use conditions::{is_behind, unmet_condition};
+
+use crate::json::{Json, condition, holds};
+use crate::reason;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    pub state: HealthState,
+    pub reason: String,
+    pub message: String,
+    /// It cannot recover by itself: a failed Job or Pod.
+    pub terminal: bool,
+    /// A Job or Pod that ran to success.
+    pub finished: bool,
+}
+
+impl Verdict {
+    fn new(state: HealthState, reason: &str, message: impl Into<String>) -> Self {
+        Self { state, reason: reason.to_owned(), message: message.into(), terminal: false, finished: false }
+    }
+
+    fn healthy() -> Self {
+        Self::new(HealthState::Healthy, ksync_api::reason::HEALTHY, "")
+    }
+
+    pub(crate) fn progressing(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(HealthState::Progressing, reason, message)
+    }
+
+    fn degraded(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(HealthState::Degraded, reason, message)
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.state == HealthState::Healthy
+    }
+}
+
+type Judge = fn(&Object) -> Verdict;
+
+/// Any other kind is judged by the conventions for conditions.
+const JUDGES: &[(&str, &str, Judge)] = &[
+    ("apps", "Deployment", workloads::deployment),
+    ("apps", "ReplicaSet", workloads::replica_set),
+    ("", "ReplicationController", workloads::replica_set),
+    ("apps", "StatefulSet", workloads::stateful_set),
+    ("apps", "DaemonSet", workloads::daemon_set),
+    ("batch", "Job", workloads::job),
+    ("", "Pod", workloads::pod),
+    ("", "PersistentVolumeClaim", claim),
+    ("apiextensions.k8s.io", "CustomResourceDefinition", definition),
+    ("apiregistration.k8s.io", "APIService", api_service),
+    // These keep an observedGeneration that lags while all is well.
+    ("autoscaling", "HorizontalPodAutoscaler", |_| Verdict::healthy()),
+    ("policy", "PodDisruptionBudget", |_| Verdict::healthy()),
+];
+
+pub(crate) fn judge(object: &Object) -> Verdict {
+    if object.is_being_deleted() {
+        return Verdict::progressing(reason::TERMINATING, format!("{object} is being deleted"));
+    }
+    let own = JUDGES.iter().find(|(group, kind, _)| object.is(group, kind));
+    own.map_or(conditions::judge as Judge, |(_, _, judge)| *judge)(object)
+}
+
+/// Whether a pending claim only waits for its first consumer is for its rule to say, which can read the class.
+fn claim(claim: &Object) -> Verdict {
+    match claim["status"]["phase"].text() {
+        "Lost" => Verdict::degraded(reason::CLAIM_LOST, format!("{claim} has lost its volume")),
+        _ => Verdict::healthy(),
+    }
+}
+
+fn definition(definition: &Object) -> Verdict {
+    let names = condition(definition, "NamesAccepted");
+    if names["status"] == "False" {
+        Verdict::degraded(reason::NOT_READY, format!("its names were not accepted: {}", names["message"].text()))
+    } else if holds(definition, "Established") {
+        Verdict::healthy()
+    } else {
+        Verdict::progressing(reason::NOT_READY, "the API server does not serve the kind yet")
+    }
+}
+
+fn api_service(service: &Object) -> Verdict {
+    if holds(service, "Available") {
+        return Verdict::healthy();
+    }
+    let why = condition(service, "Available")["message"].as_str().unwrap_or("not checked yet");
+    Verdict::progressing(reason::API_SERVICE_UNAVAILABLE, format!("{service} is not available: {why}"))
+}

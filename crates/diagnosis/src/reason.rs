@@ -1,0 +1,72 @@
+//! The reasons of verdicts and causes. A reference to any other kind that does not exist is `Missing<Kind>`.
+
+macro_rules! reasons {
+    ($($name:ident = $text:literal,)*) => {
+        $(pub const $name: &str = $text;)*
+
+        /// Every reason above, so that the manual can be checked against them.
+        pub const ALL: &[&str] = &[$($text),*];
+    };
+}
+
+reasons! {
+    // Verdicts.
+    ROLLOUT_PENDING = "RolloutPending",
+    ROLLOUT_IN_PROGRESS = "RolloutInProgress",
+    REPLICAS_UNAVAILABLE = "ReplicasUnavailable",
+    POD_NOT_READY = "PodNotReady",
+    JOB_RUNNING = "JobRunning",
+    NOT_READY = "NotReady",
+    TERMINATING = "Terminating",
+    HEALTH_CHECK = "HealthCheck",
+    HEALTH_CHECK_ERROR = "HealthCheckError",
+
+    // References.
+    CREATE_CONTAINER_CONFIG_ERROR = "CreateContainerConfigError",
+
+    // Containers.
+    IMAGE_PULL_BACK_OFF = "ImagePullBackOff",
+    INVALID_IMAGE_NAME = "InvalidImageName",
+    ERR_IMAGE_NEVER_PULL = "ErrImageNeverPull",
+    CRASH_LOOP_BACK_OFF = "CrashLoopBackOff",
+    OOM_KILLED = "OOMKilled",
+    CONTAINER_FAILED = "ContainerFailed",
+    RUN_CONTAINER_ERROR = "RunContainerError",
+    READINESS_PROBE_FAILED = "ReadinessProbeFailed",
+    LIVENESS_PROBE_FAILED = "LivenessProbeFailed",
+    STARTUP_PROBE_FAILED = "StartupProbeFailed",
+    POST_START_HOOK_FAILED = "PostStartHookFailed",
+
+    // Pods and workloads.
+    UNSCHEDULABLE = "Unschedulable",
+    SCHEDULING_GATED = "SchedulingGated",
+    READINESS_GATE_PENDING = "ReadinessGatePending",
+    FAILED_MOUNT = "FailedMount",
+    FAILED_CREATE_POD_SANDBOX = "FailedCreatePodSandBox",
+    CLAIM_PENDING = "ClaimPending",
+    CLAIM_LOST = "ClaimLost",
+    POD_FAILED = "PodFailed",
+    EVICTED = "Evicted",
+    JOB_FAILED = "JobFailed",
+    FAILED_CREATE = "FailedCreate",
+    PROGRESS_DEADLINE_EXCEEDED = "ProgressDeadlineExceeded",
+    STATEFUL_SET_STUCK = "StatefulSetStuck",
+    NODE_NOT_READY = "NodeNotReady",
+    RESOURCE_REQUEST_MISSING = "ResourceRequestMissing",
+    METRICS_UNAVAILABLE = "MetricsUnavailable",
+
+    // Traffic.
+    NO_READY_ENDPOINTS = "NoReadyEndpoints",
+    PORT_NOT_FOUND = "PortNotFound",
+    ROUTE_NOT_ACCEPTED = "RouteNotAccepted",
+
+    // Controllers and deletion.
+    CONTROLLER_NOT_RECONCILING = "ControllerNotReconciling",
+    RECONCILE_FAILING = "ReconcileFailing",
+    API_SERVICE_UNAVAILABLE = "APIServiceUnavailable",
+    STUCK_FINALIZER = "StuckFinalizer",
+}
+
+pub(crate) fn missing(kind: &str) -> String {
+    format!("Missing{kind}")
+}

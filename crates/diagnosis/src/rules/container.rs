@@ -1,0 +1,231 @@
+//! Why a container does not run, or does not keep running.
+
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use super::{image, probe, references};
+use crate::case::Case;
+use crate::edges::{Need, containers};
+use crate::fault::Fault;
+use crate::json::Json;
+use crate::reason;
+use crate::words::{between, mentions};
+
+/// After a run this long the kubelet forgets earlier crashes, and so do we.
+const SOUND_RUN: i64 = 600;
+/// A container has recovered once it has run twice as long as last time, and this much more.
+const SETTLING: i64 = 10;
+
+pub(super) struct Container<'a> {
+    pub(super) pod: &'a Object,
+    pub(super) spec: &'a Value,
+    pub(super) status: &'a Value,
+    /// Under the Pod's spec.
+    place: String,
+}
+
+impl<'a> Container<'a> {
+    pub(super) fn all(pod: &'a Object) -> impl Iterator<Item = Self> {
+        containers(&pod["spec"]).filter_map(move |(place, spec)| {
+            let lists = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].list());
+            let status = lists.into_iter().flatten().find(|status| status["name"] == spec["name"])?;
+            Some(Self { pod, spec, status, place })
+        })
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        self.spec["name"].text()
+    }
+
+    pub(super) fn field(&self, name: &str) -> String {
+        format!("spec.{}.{name}", self.place).trim_end_matches('.').to_owned()
+    }
+
+    pub(super) fn fault(&self, reason: &str, what: impl AsRef<str>) -> Fault {
+        let role = match (self.place.starts_with("init"), self.spec["restartPolicy"] == "Always") {
+            (true, true) => "sidecar container",
+            (true, false) => "init container",
+            (false, _) => "container",
+        };
+        let message = format!("{role} {:?} {}", self.name(), what.as_ref());
+        Fault::new(reason, message).part(self.name()).field(self.field(""))
+    }
+
+    pub(super) fn waiting_for(&self) -> &'a str {
+        self.status["state"]["waiting"]["reason"].text()
+    }
+
+    pub(super) fn restarts(&self) -> i64 {
+        self.status["restartCount"].int()
+    }
+
+    pub(super) fn running_since(&self) -> Option<jiff::Timestamp> {
+        self.status["state"]["running"]["startedAt"].time()
+    }
+
+    /// How the latest instance that has ended did so, or null.
+    pub(super) fn last_end(&self) -> &'a Value {
+        let now = &self.status["state"]["terminated"];
+        if now.is_null() { &self.status["lastState"]["terminated"] } else { now }
+    }
+
+    /// Whether it runs, but has not yet outlasted an instance that ended early.
+    pub(super) fn is_unsettled(&self, case: &mut Case<'_>) -> bool {
+        let (end, since) = (self.last_end(), self.running_since());
+        let lasted = end["startedAt"].time().zip(end["finishedAt"].time()).map(|(from, to)| to.as_second() - from.as_second());
+        // `Unknown` is a restart of the node, not of the container.
+        since.is_some()
+            && end["reason"] != "Unknown"
+            && lasted.is_some_and(|lasted| lasted < SOUND_RUN && !case.elapsed(since, 2 * lasted + SETTLING))
+    }
+
+    /// Whether ending with code 0 is what it is meant to do.
+    fn runs_to_an_end(&self) -> bool {
+        self.spec["restartPolicy"] != "Always"
+            && (self.place.starts_with("init") || self.pod["spec"]["restartPolicy"] != "Always")
+    }
+
+    fn logs(&self) -> String {
+        format!("`kubectl logs {} -n {} -c {}`", self.pod.name(), self.pod.namespace(), self.name())
+    }
+}
+
+pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
+    let said = container.status["state"]["waiting"]["message"].text();
+    match container.waiting_for() {
+        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" | "ImageInspectError"
+        | "RegistryUnavailable" | "SignatureValidationFailed" => image::examine(case, container),
+        "CreateContainerConfigError" => configuration(case, container, said),
+        "CreateContainerError" | "RunContainerError" => case.find(cannot_start(container, said)),
+        "PostStartHookError" => case.find(hook_failed(container)),
+        _ => {
+            if !keeps_ending(case, container) {
+                probe::readiness(case, container);
+            }
+        }
+    }
+}
+
+fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str) {
+    let is_its_own = |link: &crate::edges::Link<'_>| link.need == Need::Environment && link.container == container.name();
+    if references::any_broken(case, container.pod, is_its_own) {
+        return;
+    }
+    // The reference has been repaired, and the kubelet has not tried again yet.
+    let is_about_a_reference = mentions(said, &["\" not found", "couldn't find key", "failed to sync"]);
+    if is_about_a_reference && !case.is_partly_blind() {
+        return;
+    }
+    let fault = container.fault(reason::CREATE_CONTAINER_CONFIG_ERROR, "cannot be set up").quote(said);
+    case.find(if said.contains("runAsNonRoot") {
+        fault.field(container.field("securityContext")).hint("Set runAsUser to a number other than 0, or use an image that does.")
+    } else {
+        fault.hint("Check the container's env, envFrom and volumeMounts against what the message names.")
+    });
+}
+
+/// Finds the fault of a container that is restarted again and again, and tells whether there is one.
+fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
+    let (end, is_running) = (container.last_end(), container.running_since().is_some());
+    let is_done = container.runs_to_an_end() && end["exitCode"] == 0;
+    if end.is_null() || is_done || end["reason"] == "Unknown" || is_running && !container.is_unsettled(case) {
+        return false;
+    }
+    let is_its_own_doing = !matches!(end["reason"].text(), reason::OOM_KILLED | "StartError" | "ContainerCannotRun");
+    if is_its_own_doing && let Some(fault) = probe::kill(case, container) {
+        case.find(fault);
+        return true;
+    }
+    // One crash may be a dependency that was not up yet. Two are a loop.
+    let ends = container.restarts() + i64::from(!is_running);
+    let is_final = container.pod["spec"]["restartPolicy"] == "Never" && container.spec["restartPolicy"].is_null();
+    if is_its_own_doing && ends < 2 && !is_final {
+        return false;
+    }
+    let fault = if is_its_own_doing && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
+    fault.into_iter().for_each(|fault| case.find(fault));
+    true
+}
+
+fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
+    if container.spec["lifecycle"]["postStart"].is_object() {
+        let events = case.events(container.pod).unwrap_or_default();
+        if events.iter().any(|event| event["reason"] == "FailedPostStartHook" && probe::is_about(event, container)) {
+            return hook_failed(container);
+        }
+    }
+    let code = container.last_end()["exitCode"].int();
+    let hint = match code {
+        0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job.".to_owned(),
+        _ => format!("Its last output should say why: {}.", container.logs()),
+    };
+    container.fault(reason::CRASH_LOOP_BACK_OFF, format!("keeps exiting with {}", exit(code))).hint(hint)
+}
+
+/// What is wrong with the way that the container last ended.
+///
+/// Its termination message is left out: it is the program's own output, and may hold a secret.
+pub(super) fn failure(container: &Container<'_>) -> Option<Fault> {
+    let end = container.last_end();
+    match (end["reason"].text(), end["exitCode"].int()) {
+        (reason::OOM_KILLED, _) => Some(out_of_memory(container)),
+        ("StartError" | "ContainerCannotRun", _) => Some(cannot_start(container, end["message"].text())),
+        (_, 0) => None,
+        // A sidecar is stopped when the rest has ended.
+        _ if container.spec["restartPolicy"] == "Always" => None,
+        (_, code) => {
+            let fault = container.fault(reason::CONTAINER_FAILED, format!("exited with {}", exit(code)));
+            Some(fault.hint(format!("Its last output should say why: {}.", container.logs())))
+        }
+    }
+}
+
+fn out_of_memory(container: &Container<'_>) -> Fault {
+    match container.spec["resources"]["limits"]["memory"].as_str() {
+        Some(limit) => container
+            .fault(reason::OOM_KILLED, format!("was killed for using more than its memory limit of {limit}"))
+            .field(container.field("resources.limits.memory"))
+            .hint("Raise the limit, or make the program use less: a runtime's heap must be set below the limit."),
+        None => container
+            .fault(reason::OOM_KILLED, "has no memory limit, and was killed when its node ran out of memory")
+            .field(container.field("resources"))
+            .hint("Request the memory that it needs, so that it gets a node with room for it."),
+    }
+}
+
+fn cannot_start(container: &Container<'_>, said: &str) -> Fault {
+    let fault = |what: String| container.fault(reason::RUN_CONTAINER_ERROR, what);
+    let Some(program) = between(said, "exec: \"", "\"") else {
+        let why = said.rsplit_once("container process: ").map_or(said, |(_, why)| why);
+        return fault("cannot be started".to_owned()).quote(why).hint("Check its command, working directory, user and mounts.");
+    };
+    let image = container.spec["image"].text();
+    let (problem, hint) = if mentions(said, &["permission denied", "is a directory"]) {
+        ("is not executable", "Name a program, or make the file executable; a mounted script needs `defaultMode: 0755`.")
+    } else if program.contains(' ') {
+        ("does not exist", "The first item of `command` is the program alone. Make each argument an item of its own.")
+    } else {
+        ("does not exist", "Correct the command, or use an image that has the program.")
+    };
+    fault(format!("cannot be started: {program:?} {problem} in image {image}")).field(container.field("command")).hint(hint)
+}
+
+fn hook_failed(container: &Container<'_>) -> Fault {
+    container
+        .fault(reason::POST_START_HOOK_FAILED, "is stopped each time because its postStart hook fails")
+        .field(container.field("lifecycle.postStart"))
+        .hint("Correct the hook. It runs at once, and may be too early for the program that it talks to.")
+}
+
+fn exit(code: i64) -> String {
+    let meaning = match code {
+        126 => " (a command is not executable)",
+        127 => " (a command was not found)",
+        134 => " (SIGABRT)",
+        137 => " (SIGKILL)",
+        139 => " (SIGSEGV)",
+        143 => " (SIGTERM)",
+        _ => "",
+    };
+    format!("code {code}{meaning}")
+}

@@ -1,0 +1,104 @@
+//! Pods that the API server refuses to create for their workload.
+
+use ksync_manifest::{Object, ObjectId};
+
+use super::references;
+use crate::case::{Case, last_seen};
+use crate::edges::{Need, containers, pod_spec_path, pod_template, reference};
+use crate::fault::Fault;
+use crate::json::{Json, condition, created, holds, last_changed};
+use crate::words::{between, listing, mentions};
+use crate::{Query, reason};
+
+/// How long a new namespace may lack its service account, or a new quota its first count.
+const SETUP_GRACE: i64 = 15;
+
+pub(super) fn from_condition<'a>(case: &mut Case<'a>, set: &'a Object, pods: &[&Object]) {
+    let failure = condition(set, "ReplicaFailure");
+    if holds(set, "ReplicaFailure") && failure["reason"] == reason::FAILED_CREATE {
+        refused(case, set, pods, failure["message"].text());
+    }
+}
+
+/// Other workloads say it in Events alone, which outlive the trouble.
+pub(super) fn from_events<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object]) {
+    let events = case.events(workload).unwrap_or_default();
+    let Some(event) = events.iter().rfind(|event| event["reason"] == reason::FAILED_CREATE) else { return };
+    let newest_pod = pods.iter().map(|pod| created(pod)).max().flatten();
+    if last_seen(event) >= last_changed(workload).max(newest_pod) {
+        refused(case, workload, pods, event["message"].text());
+    }
+}
+
+fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text: &str) {
+    // What comes before names a Pod that never was, and is different each time.
+    let why = ["is forbidden: ", "is invalid: ", "error: ", "Error creating: "].iter().find_map(|start| text.split_once(start));
+    let why = why.map_or(text, |(_, why)| why);
+    let is_about_a_reference = mentions(why, &["service account", "priorityclass", "runtimeclass"]);
+    if is_about_a_reference && references::any_broken(case, workload, |link| link.need == Need::Admission) {
+        return;
+    }
+    let is_setup = mentions(why, &["serviceaccount \"default\" not found", "status unknown for quota"]);
+    let frees_quota_soon = why.contains("exceeded quota") && pods.iter().any(|pod| pod.is_being_deleted());
+    if frees_quota_soon || is_setup && !case.elapsed(created(workload), SETUP_GRACE) {
+        return;
+    }
+    let fault = Fault::new(reason::FAILED_CREATE, format!("the API server refuses the Pods of {workload}"));
+    case.find(fault.quote(why).hint("Change the Pod template so that it is admitted.").symptom());
+    blame_policy(case, workload, why);
+}
+
+/// Leads on to the quota, limit range or namespace label that a refusal names.
+pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &str) {
+    let namespace = object.namespace();
+    let spec = pod_spec_path(&object.group_kind()).unwrap_or("spec");
+    let all: Vec<_> = containers(&pod_template(object)["spec"]).collect();
+    let named = all.iter().find(|(_, container)| why.contains(&format!("{}", container["name"]))).or(all.last());
+    let container_field = |name: &str| named.map(|(field, _)| format!("{spec}.{field}.{name}")).unwrap_or_default();
+    let fault = |message: String| Fault::new(reason::FAILED_CREATE, message);
+    let quota = |case: &mut Case<'a>, name: &str| {
+        let quota = reference(("", "ResourceQuota"), namespace, name);
+        case.glance(&Query::named(&ObjectId::from(&quota)));
+        quota
+    };
+    if let Some(name) = between(why, "exceeded quota: ", ",") {
+        let (wanted, limit) = (between(why, "requested: ", ", used"), between(why, "limited: ", "\n"));
+        let (wanted, limit) = (wanted.unwrap_or_default(), limit.unwrap_or_default());
+        let message = format!("ResourceQuota {name:?} has no room for {wanted}: it allows {limit} in all");
+        let hint = format!(
+            "Ask for less, free some, or raise the quota; a rolling update needs room for its extra Pods too. \
+             `kubectl describe quota {name} -n {namespace}` shows what is used."
+        );
+        let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { String::new() };
+        let quota = quota(case, name);
+        case.blame(quota, &field, fault(message).hint(hint));
+    } else if let Some(name) = between(why, "failed quota: ", ":") {
+        let needed = between(why, "must specify ", "\n").unwrap_or(why);
+        let message = format!("ResourceQuota {name:?} admits only Pods that set {needed}");
+        let hint = "Set these in the container's resources, or add a LimitRange that gives defaults.";
+        let quota = quota(case, name);
+        case.blame(quota, &container_field("resources"), fault(message).hint(hint));
+    } else if let Some(level) = between(why, "violates PodSecurity \"", "\"") {
+        let message = format!(
+            "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only Pods at level {level:?}"
+        );
+        let hint = "Set the securityContext as the message says, or relax the namespace's label.";
+        let fault = fault(message).quote(between(why, "\": ", "\n").unwrap_or(why)).hint(hint);
+        case.blame(reference(("", "Namespace"), "", namespace), &container_field("securityContext"), fault);
+    } else if mentions(why, &[" usage per ", "limit to request ratio per "]) {
+        let ranges = case.read(&Query::all(("", "LimitRange"), namespace)).unwrap_or_default();
+        let sets_the_bound = |range: &&&Object| {
+            let limits = range["spec"]["limits"].list().iter();
+            let bounds = limits.flat_map(|limit| ["min", "max", "maxLimitRequestRatio"].map(|bound| &limit[bound]));
+            bounds.flat_map(Json::entries).any(|(resource, amount)| {
+                why.contains(resource) && [",", "."].iter().any(|end| why.contains(&format!(" is {}{end}", amount.text())))
+            })
+        };
+        if let Some(range) = ranges.iter().find(sets_the_bound).or(ranges.first()) {
+            let names = listing([format!("{:?}", range.name())]);
+            let hint = "Bring the requests and limits within the range, or widen it.";
+            let fault = fault(format!("LimitRange {names} does not admit these resources")).quote(why).hint(hint);
+            case.blame(range.reference(), &container_field("resources"), fault);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The rules, by kind. Each looks at one object, and finds faults in it or leads on to other suspects.
+
+mod claim;
+mod container;
+mod creation;
+mod image;
+mod pod;
+mod probe;
+mod references;
+mod scheduling;
+mod workload;
+
+use ksync_manifest::Object;
+
+use crate::case::{Case, Suspect};
+use crate::causes::{Start, StartKind};
+use crate::edges::is_kind;
+use crate::edges::table::{self, Kind};
+use crate::fault::Fault;
+use crate::health;
+
+type Rule = for<'a> fn(&mut Case<'a>, &'a Object);
+
+const RULES: &[(Kind, Rule)] = &[
+    (("apps", "Deployment"), workload::deployment),
+    (table::REPLICA_SET, workload::replica_set),
+    (("apps", "StatefulSet"), workload::stateful_set),
+    (("apps", "DaemonSet"), workload::daemon_set),
+    (table::JOB, workload::job),
+    (("batch", "CronJob"), workload::cron_job),
+    (table::POD, pod::examine),
+    (table::CLAIM, claim::examine),
+];
+
+pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {
+    let mut starts = Vec::new();
+    let mut objects: Vec<&Object> = case.subject.objects.iter().collect();
+    objects.sort_by_cached_key(|object| object.id());
+    for object in objects {
+        let node = case.node(object.reference());
+        let checked = case.checks.judge(object);
+        if !checked.as_ref().is_some_and(crate::Verdict::is_healthy) {
+            case.enqueue(node, object);
+        }
+        let fixed = checked.is_some();
+        let verdict = checked.unwrap_or_else(|| health::judge(object));
+        starts.push(Start { node, kind: StartKind::Live { verdict, fixed } });
+    }
+    for refusal in &case.subject.refused {
+        // A node of its own, because what is wrong with the desired object says nothing about the live one.
+        let node = case.trail.add_node(Suspect::new(refusal.object.reference()));
+        case.at(node, |case| case.find(Fault::new(&refusal.failure.reason, &refusal.failure.message)));
+        starts.push(Start { node, kind: StartKind::Refused(&refusal.failure) });
+    }
+    while let Some((node, object)) = case.next_suspect() {
+        if let Some((_, rule)) = RULES.iter().find(|(kind, _)| is_kind(object, *kind)) {
+            case.at(node, |case| rule(case, object));
+        }
+    }
+    starts
+}

@@ -1,0 +1,166 @@
+//! Why a Pod is not ready.
+
+use std::collections::BTreeSet;
+
+use ksync_manifest::{Object, ObjectId};
+
+use super::container::{self, Container};
+use super::{references, scheduling};
+use crate::case::{Case, Presence};
+use crate::edges::table::NODE;
+use crate::edges::{Need, reference};
+use crate::fault::Fault;
+use crate::json::{Json, condition, created, holds};
+use crate::reason;
+use crate::words::listing;
+
+/// Pods that look alike are examined once, and this many looks bound the reads however many Pods there are.
+const MOST_LOOKS: usize = 6;
+/// How long a kubelet may take to say anything about a Pod.
+const SILENCE: i64 = 5;
+/// How long mounts and the network may take, retries included.
+const SETUP_GRACE: i64 = 20;
+/// How long something that another controller must do to the Pod may take.
+pub(super) const GATE_GRACE: i64 = 120;
+
+/// Leads on to one Pod of each kind of trouble: the one named before, or else the oldest.
+pub(super) fn follow_troubled<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>) {
+    let mut troubled: Vec<&Object> = pods.into_iter().filter(|pod| is_troubled(case, pod)).collect();
+    troubled.sort_by_cached_key(|pod| {
+        (case.earlier(pod).next().is_none(), pod["metadata"]["creationTimestamp"].text(), pod.name())
+    });
+    let mut seen = BTreeSet::new();
+    for pod in troubled.into_iter().filter(|pod| seen.insert(look(pod))).take(MOST_LOOKS) {
+        case.follow(pod, "");
+    }
+}
+
+pub(super) fn is_troubled(case: &mut Case<'_>, pod: &Object) -> bool {
+    if pod["status"]["phase"] == "Succeeded" {
+        return false;
+    }
+    !holds(pod, "Ready") || pod.is_being_deleted() || Container::all(pod).any(|each| each.is_unsettled(case))
+}
+
+pub(super) fn has_failed(pod: &Object) -> bool {
+    pod["status"]["phase"] == "Failed"
+}
+
+fn look(pod: &Object) -> Vec<&str> {
+    let status = &pod["status"];
+    let mut look = vec![status["phase"].text(), status["reason"].text(), condition(pod, "PodScheduled")["reason"].text()];
+    look.push(if pod.is_being_deleted() { "deleted" } else { "" });
+    look.push(if is_unheard(pod) { pod["spec"]["nodeName"].text() } else { "" });
+    for each in status["initContainerStatuses"].list().iter().chain(status["containerStatuses"].list()) {
+        let states = [&each["state"]["waiting"], &each["state"]["terminated"], &each["lastState"]["terminated"]];
+        look.extend(states.map(|state| state["reason"].text()));
+        look.push(if each["ready"] == true { "ready" } else { "" });
+    }
+    look
+}
+
+pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
+    if !is_troubled(case, pod) || lost_its_node(case, pod) || pod.is_being_deleted() {
+        return;
+    }
+    if has_failed(pod) {
+        return failures(pod).into_iter().for_each(|fault| case.find(fault));
+    }
+    if pod["spec"]["nodeName"].is_null() {
+        return scheduling::examine(case, pod);
+    }
+    let is_untouched = |each: Container<'_>| {
+        matches!(each.waiting_for(), "ContainerCreating" | "PodInitializing") && each.restarts() == 0
+    };
+    if Container::all(pod).all(is_untouched) {
+        return setup(case, pod);
+    }
+    Container::all(pod).for_each(|each| container::examine(case, &each));
+    readiness_gates(case, pod);
+}
+
+/// Why a Pod that has ended for good failed.
+pub(super) fn failures(pod: &Object) -> Vec<Fault> {
+    let (own_reason, said) = (pod["status"]["reason"].text(), pod["status"]["message"].text());
+    let hint = match own_reason {
+        "" => {
+            let faults: Vec<Fault> = Container::all(pod).filter_map(|each| container::failure(&each)).collect();
+            let unexplained = Fault::new(reason::POD_FAILED, format!("{pod} failed")).quote(said);
+            return if faults.is_empty() { vec![unexplained] } else { faults };
+        }
+        reason::EVICTED => "Raise the limit that it went over, or request what it uses so that its node keeps room for it.",
+        "DeadlineExceeded" => "Find out why it is slow, or raise activeDeadlineSeconds.",
+        _ => "The node refused or ended the Pod. Check the Pod's requests and selectors against that node.",
+    };
+    vec![Fault::new(own_reason, format!("{pod} was stopped by its node")).quote(said).hint(hint)]
+}
+
+/// Whether the Pod's status is not its kubelet's latest word: there is none, or the control plane overruled it.
+fn is_unheard(pod: &Object) -> bool {
+    let overruled = !holds(pod, "Ready") && holds(pod, "ContainersReady") && pod["spec"]["readinessGates"].is_null();
+    let silent = pod["status"]["containerStatuses"].is_null() && !has_failed(pod);
+    pod["spec"]["nodeName"].is_string() && (overruled || silent || pod["status"]["phase"] == "Unknown")
+}
+
+fn lost_its_node<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
+    let suspect = is_unheard(pod) && case.elapsed(created(pod), SILENCE)
+        || case.elapsed(pod["metadata"]["deletionTimestamp"].time(), SILENCE);
+    suspect && blame_node(case, pod["spec"]["nodeName"].text())
+}
+
+/// Tells whether the node is to blame.
+pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
+    let resource = reference(NODE, "", name);
+    let fault = match (!name.is_empty()).then(|| case.get(&ObjectId::from(&resource))) {
+        Some(Presence::Absent) => Fault::new(&reason::missing("Node"), format!("node {name:?}, which the Pod is bound to, does not exist"))
+            .hint("If the manifest sets nodeName, correct or remove it. Otherwise Kubernetes replaces the Pod within a minute or so."),
+        Some(Presence::Present(node)) if !holds(node, "Ready") => {
+            Fault::new(reason::NODE_NOT_READY, format!("node {name:?} is not ready"))
+                .quote(condition(node, "Ready")["message"].text())
+                .hint(format!("Check the machine and its kubelet: `kubectl describe node {name}`. If it is gone for good, delete the Node."))
+        }
+        _ => return false,
+    };
+    case.blame(resource, "", fault);
+    true
+}
+
+/// No container has been started: the kubelet is at the volumes or the network.
+fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
+    let is_ours = |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.field.contains("[kube-api-access-");
+    if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
+        return;
+    }
+    if !case.elapsed(condition(pod, "PodScheduled")["lastTransitionTime"].time(), SETUP_GRACE) {
+        return;
+    }
+    let events = case.events(pod).unwrap_or_default();
+    let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
+    let (fault, event) = if let Some(event) = latest(&[reason::FAILED_CREATE_POD_SANDBOX]) {
+        let fault = Fault::new(reason::FAILED_CREATE_POD_SANDBOX, "the node cannot set up the Pod's sandbox");
+        (fault.hint("Check the node's network plugin, its free addresses, and the Pod's runtime class and sysctls."), event)
+    } else if let Some(event) = latest(&["FailedAttachVolume"]).or(latest(&[reason::FAILED_MOUNT])) {
+        let volume = crate::words::between(event["message"].text(), "for volume \"", "\"").unwrap_or_default();
+        let is_listed = pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
+        let fault = Fault::new(reason::FAILED_MOUNT, "a volume cannot be mounted")
+            .field(if is_listed { format!("spec.volumes[{volume}]") } else { "spec.volumes".to_owned() })
+            .hint("Check that the volume's source exists, that its driver runs on the node, and that no other node holds it.");
+        // A disk takes minutes to move between nodes.
+        (fault.passing_if(event["reason"] != reason::FAILED_MOUNT), event)
+    } else {
+        return;
+    };
+    case.find(fault.quote(event["message"].text()));
+}
+
+fn readiness_gates(case: &mut Case<'_>, pod: &Object) {
+    let gates = pod["spec"]["readinessGates"].list().iter().map(|gate| gate["conditionType"].text());
+    let closed: Vec<&str> = gates.filter(|gate| !holds(pod, gate)).collect();
+    let since = condition(pod, "ContainersReady")["lastTransitionTime"].time();
+    if !closed.is_empty() && holds(pod, "ContainersReady") && case.elapsed(since, GATE_GRACE) {
+        let message = format!("the containers are ready, but the readiness gate {} is not", listing(&closed));
+        let fault = Fault::new(reason::READINESS_GATE_PENDING, message).quote(condition(pod, closed[0])["message"].text());
+        let hint = "Check the controller that sets this condition, often a load balancer's.";
+        case.find(fault.hint(hint).field("spec.readinessGates").passing_if(true));
+    }
+}

@@ -1,0 +1,123 @@
+//! Probes that fail.
+
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use super::container::Container;
+use crate::case::{Case, last_seen};
+use crate::fault::Fault;
+use crate::json::{Json, condition};
+use crate::reason;
+use crate::words::{between, listing, mentions};
+
+/// How long a program may take to become ready, unless its probe allows more.
+const READINESS_GRACE: i64 = 30;
+/// Until then it may still be a slow start, and the workload is only Progressing.
+const SLOW_START: i64 = 180;
+
+/// The probe that ended the container's last instance, if one did.
+pub(super) fn kill<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Option<Fault> {
+    if container.spec["livenessProbe"].is_null() && container.spec["startupProbe"].is_null() {
+        return None;
+    }
+    let events = case.events(container.pod)?;
+    let is_kill = |event: &&&Object| event["reason"] == "Killing" && event["message"].text().contains(" probe") && is_about(event, container);
+    let event = events.iter().rfind(is_kill)?;
+    // The kubelet drops Events when there are many, so an old one counts if the end looks like a kill too.
+    let end = container.last_end();
+    if last_seen(event) < end["startedAt"].time() && !matches!(end["exitCode"].int(), 0 | 137 | 143) {
+        return None;
+    }
+    let (reason, kind, advice) = if event["message"].text().contains("startup") {
+        (reason::STARTUP_PROBE_FAILED, "startup", "If the program only needs longer to start, raise failureThreshold.")
+    } else {
+        (reason::LIVENESS_PROBE_FAILED, "liveness", "If the program only needs longer to start, add a startupProbe.")
+    };
+    Some(describe(container, &events, reason, kind, "is killed and restarted", advice))
+}
+
+pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
+    let (probe, since) = (&container.spec["readinessProbe"], container.running_since());
+    if probe.is_null() || since.is_none() || container.status["ready"] == true || container.status["started"] == false {
+        return;
+    }
+    let unready_since = condition(container.pod, "ContainersReady")["lastTransitionTime"].time();
+    let was_ready = unready_since.zip(since).is_some_and(|(unready, started)| unready.as_second() > started.as_second() + 1);
+    let allowed = probe["initialDelaySeconds"].int() + READINESS_GRACE.max(probe["periodSeconds"].int() * probe["failureThreshold"].int());
+    // A startup probe has had its own time, and nothing tells when it ended.
+    let startup = &container.spec["startupProbe"];
+    let allowed = allowed + startup["initialDelaySeconds"].int() + startup["periodSeconds"].int();
+    if !was_ready && !case.elapsed(since, allowed) {
+        return;
+    }
+    let events = case.events(container.pod).unwrap_or_default();
+    let advice = "If the program only needs longer to start, raise initialDelaySeconds.";
+    let fault = describe(container, &events, reason::READINESS_PROBE_FAILED, "readiness", "runs but is not ready", advice);
+    let passing = !was_ready && !case.elapsed(since, allowed.max(SLOW_START));
+    case.find(fault.passing_if(passing));
+}
+
+pub(super) fn is_about(event: &Object, container: &Container<'_>) -> bool {
+    between(event["involvedObject"]["fieldPath"].text(), "{", "}") == Some(container.name())
+}
+
+fn describe(container: &Container<'_>, events: &[&Object], reason: &str, kind: &str, effect: &str, advice: &str) -> Fault {
+    let name = format!("{kind}Probe");
+    let probe = &container.spec[&name];
+    let handler = ["httpGet", "tcpSocket", "grpc"].into_iter().find(|handler| probe[handler].is_object());
+    let port = handler.map(|handler| probe[handler]["port"].scalar()).unwrap_or_default();
+    let action = match handler {
+        Some("httpGet") => format!("GET {} on port {port}", probe["httpGet"]["path"].text()),
+        Some("grpc") => format!("gRPC on port {port}"),
+        Some(_) => format!("TCP port {port}"),
+        None => "a command".to_owned(),
+    };
+    let failures = events.iter().filter(|event| event["reason"] == "Unhealthy" && is_about(event, container));
+    let said: Vec<&str> = failures.map(|event| event["message"].text()).filter(|text| text.to_lowercase().starts_with(kind)).collect();
+    let outcome = outcome(&said, probe, handler.is_some());
+    let what = format!("{effect} because its {kind} probe ({action}) fails");
+
+    let ports = container.spec["ports"].list();
+    let is_declared = ports.iter().any(|own| own["containerPort"].scalar() == port || own["name"] == *port);
+    let was_answered = outcome.contains("HTTP");
+    match handler {
+        Some(handler) if !is_declared && !ports.is_empty() && !was_answered => {
+            let declared = listing(ports.iter().map(port_name));
+            container
+                .fault(reason, format!("{what}; port {port} is not declared by the container, which has {declared}"))
+                .quote(outcome)
+                .field(container.field(&format!("{name}.{handler}.port")))
+                .hint(format!("Point the probe at the port that the program listens on, probably {}.", ports[0]["containerPort"]))
+        }
+        _ => {
+            let check = match handler {
+                _ if was_answered => "Check the probe's path, and the program's log for why it answers so.".to_owned(),
+                Some(_) => format!("Check that the program listens on port {port}, on all addresses and not only on localhost."),
+                None => "Run the probe's command with `kubectl exec` to see why it fails.".to_owned(),
+            };
+            container.fault(reason, what).quote(outcome).field(container.field(&name)).hint(format!("{check} {advice}"))
+        }
+    }
+}
+
+pub(super) fn port_name(port: &Value) -> String {
+    let number = port["containerPort"].as_i64().unwrap_or_else(|| port["port"].int());
+    port["name"].as_str().map_or_else(|| number.to_string(), |name| format!("{number} ({name})"))
+}
+
+/// The most telling failure, in our words: a probe's own output is the program's, and may hold a secret.
+fn outcome(said: &[&str], probe: &Value, is_network: bool) -> String {
+    let any = |phrases| said.iter().any(|text| mentions(text, phrases));
+    let status = said.iter().rev().find_map(|text| between(text, "statuscode: ", "\n")?.trim().parse::<u16>().ok());
+    if let Some(code) = status.filter(|_| is_network) {
+        format!("it answers HTTP {code}")
+    } else if any(&["timeout", "timed out", "deadline exceeded"]) {
+        format!("no answer within {}s", probe["timeoutSeconds"].int())
+    } else if is_network && any(&["connection refused"]) {
+        "connection refused".to_owned()
+    } else if any(&["executable file not found"]) {
+        "the image does not have that command".to_owned()
+    } else {
+        String::new()
+    }
+}

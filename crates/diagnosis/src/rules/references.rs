@@ -1,0 +1,149 @@
+//! References to objects that do not exist, and the producers that should have made them.
+
+use ksync_manifest::Object;
+
+use crate::case::{Case, Presence};
+use crate::edges::table::PRODUCERS;
+use crate::edges::{Link, Need, is_kind, links};
+use crate::fault::Fault;
+use crate::json::{Json, at, created};
+use crate::words::{in_namespace, listing, nearest};
+use crate::{Filter, Query, Verdict, reason};
+
+/// How long a producer, or Kubernetes itself in a new namespace, may take to make an object.
+pub(super) const PRODUCER_GRACE: i64 = 60;
+
+#[derive(Clone, Copy)]
+pub(super) enum Checked<'a> {
+    Sound(&'a Object),
+    /// It is absent or lacks a key, and that has been dealt with.
+    Broken,
+    Unknown,
+}
+
+/// Checks every required reference that `wanted` picks, and tells whether one is broken.
+pub(super) fn any_broken<'a>(case: &mut Case<'a>, from: &'a Object, wanted: impl Fn(&Link<'_>) -> bool) -> bool {
+    let required = links(from).into_iter().filter(|link| !link.is_optional() && wanted(link));
+    required.filter(|link| matches!(check(case, from, link), Checked::Broken)).count() > 0
+}
+
+pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Checked<'a> {
+    match case.get(&link.id()) {
+        Presence::Unknown => Checked::Unknown,
+        // Waiting for it would keep its wave from ever starting.
+        Presence::Absent if link.need == Need::Always && case.is_upcoming(&link.id()) => Checked::Unknown,
+        Presence::Absent => {
+            missing(case, from, link);
+            Checked::Broken
+        }
+        Presence::Present(target) => {
+            let has = |key: &str| keys(target).any(|own| own == key);
+            let lacking: Vec<&str> = link.keys().filter(|key| !has(key)).collect();
+            lacking.iter().for_each(|key| missing_key(case, link, target, key));
+            if lacking.is_empty() { Checked::Sound(target) } else { Checked::Broken }
+        }
+    }
+}
+
+fn keys(target: &Object) -> impl Iterator<Item = &str> {
+    ["data", "binaryData", "stringData"].into_iter().flat_map(|field| target[field].entries()).map(|(key, _)| key)
+}
+
+fn missing_key(case: &mut Case<'_>, link: &Link<'_>, target: &Object, key: &str) {
+    let (kind, name) = (target.kind(), target.name());
+    let message = format!("{kind} {name:?} has no key {key:?}, {}", purpose(link));
+    let hint = match nearest(key, keys(target)) {
+        Some(near) => format!("Did you mean {near:?}? Correct the key in the manifest, or add it to the {kind}."),
+        None => format!("Add the key to the {kind}, or use one that it has: {}.", listing(keys(target))),
+    };
+    let field = link.beside(if link.need == Need::Mount { "items" } else { "key" });
+    let fault = Fault::new(reason::CREATE_CONTAINER_CONFIG_ERROR, message).hint(hint).part(key);
+    case.blame(target.reference(), &field, fault);
+}
+
+fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
+    let (kind, name, namespace) = (&link.target.kind, &link.target.name, &link.target.namespace);
+    let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace:?}") };
+    let user = if link.need == Need::Always { format!("but {from} refers to it") } else { purpose(link) };
+    let fault = Fault::new(&reason::missing(kind), format!("{kind} {name:?} does not exist{place}, {user}"));
+    case.through(link.target.clone(), &link.field, |case| {
+        let producer = if kind == "Secret" { producer(case, namespace, name) } else { None };
+        let on_its_way = match producer {
+            Some(producer) => {
+                case.follow(producer, "");
+                !case.elapsed(created(producer), PRODUCER_GRACE)
+            }
+            None => is_made_unasked(from, link) && !case.elapsed(created(from), PRODUCER_GRACE),
+        };
+        if !on_its_way {
+            let hint = advice(case, link, producer);
+            case.find(fault.hint(hint).symptom_if(producer.is_some()));
+        }
+    });
+    case.wait(Verdict::progressing(reason::NOT_READY, format!("waiting for {} to be made", link.target)));
+}
+
+/// What Kubernetes puts in every namespace, and what cert-manager makes for an annotation.
+fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
+    let issuers = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
+    match (&*link.target.kind, &*link.target.name) {
+        ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") => true,
+        ("Secret", _) => link.need == Need::Always && issuers.iter().any(|key| from.annotation(key).is_some()),
+        _ => false,
+    }
+}
+
+fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -> Option<&'a Object> {
+    let makes_it = |candidate: &&Object| {
+        let paths = PRODUCERS.iter().filter(|(kind, _)| is_kind(candidate, *kind)).flat_map(|(_, paths)| *paths);
+        let made = paths.map(|path| at(candidate.value(), path).text()).find(|name| !name.is_empty());
+        made == Some(secret) && candidate.namespace() == namespace
+    };
+    case.subject.objects.iter().find(makes_it).or_else(|| {
+        let lists: Vec<_> = PRODUCERS.iter().map(|(kind, _)| case.read_and_watch(Query::all(*kind, namespace))).collect();
+        lists.into_iter().flatten().flatten().find(makes_it)
+    })
+}
+
+fn purpose(link: &Link<'_>) -> String {
+    let volume = crate::words::between(&link.field, "volumes[", "]").unwrap_or_default();
+    match link.need {
+        Need::Environment => format!("so container {:?} cannot start", link.container),
+        Need::Mount | Need::Scheduling => format!("so volume {volume:?} cannot be mounted"),
+        Need::Pull => "so the image is pulled without its credentials, and that fails".to_owned(),
+        Need::Admission | Need::Always => "so no Pod can be created".to_owned(),
+    }
+}
+
+fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> String {
+    let (id, kind) = (link.id(), &link.target.kind);
+    if let Some(producer) = producer {
+        let (word, namespace) = (producer.kind().to_lowercase(), in_namespace(producer.namespace()));
+        let describe = format!("kubectl describe {word} {}{namespace}", producer.name());
+        return format!("{producer} should have made it. See `{describe}`, and check that its controller runs.");
+    }
+    if case.is_upcoming(&id) {
+        return format!("The {kind} is in git, but is applied later than what needs it. Give it an earlier sync wave.");
+    }
+    if !case.is_served(&Query::named(&id)) {
+        return format!("The cluster has no kind {kind} in {}. Install its CRD, or correct the kind.", link.target.api_version);
+    }
+    let others = case.glance(&Query { filter: Filter::Names, ..Query::named(&id) }).unwrap_or_default();
+    let names = || others.iter().map(|other| other.name());
+    if let Some(near) = nearest(&id.name, names()) {
+        return format!("Did you mean {near:?}? Correct the name, or create the {kind}.");
+    }
+    match link.need {
+        _ if kind.ends_with("Class") && !others.is_empty() => {
+            format!("Create the {kind}, or use one that the cluster has: {}.", listing(names()))
+        }
+        Need::Environment | Need::Mount => {
+            format!("Create the {kind}, or correct the name. If the Pod can do without it, set `optional: true`.")
+        }
+        Need::Pull => {
+            let namespace = in_namespace(&id.namespace);
+            format!("Create it with `kubectl create secret docker-registry {}{namespace} …`, or correct the name.", id.name)
+        }
+        _ => format!("Create the {kind}, or correct the name."),
+    }
+}

@@ -1,0 +1,192 @@
+//! Why a Pod has no node.
+
+use std::collections::BTreeSet;
+
+use ksync_manifest::{Object, ObjectId};
+
+use super::pod::{GATE_GRACE, blame_node};
+use super::references::{self, Checked};
+use crate::case::{Case, last_seen};
+use crate::edges::table::{CLAIM, NODE, POD};
+use crate::edges::{Need, containers, links, reference};
+use crate::fault::Fault;
+use crate::json::{Json, condition, created};
+use crate::words::{between, listing, mentions};
+use crate::{Filter, Query, reason};
+
+/// How long a new node may take once a cluster autoscaler has asked for it.
+const SCALE_UP: i64 = 600;
+/// How long a scheduler may take to look at a Pod, or to look again once its claims are bound.
+const SCHEDULER_GRACE: i64 = 30;
+
+pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
+    let scheduled = condition(pod, "PodScheduled");
+    let said = scheduled["message"].text();
+    let waits_for_claims = claims(case, pod);
+    if scheduled["reason"] == reason::SCHEDULING_GATED {
+        return gated(case, pod);
+    }
+    if waits_for_claims && (scheduled.is_null() || mentions(said, &["persistentvolume", "persistent volume"])) {
+        return;
+    }
+    if scheduled.is_null() {
+        return unseen(case, pod);
+    }
+    let is_about_claims = mentions(said, &["persistentvolumeclaim"]);
+    if is_about_claims && !said.contains("not found") && !case.elapsed(created(pod), SCHEDULER_GRACE)
+        || is_about_claims && !case.is_partly_blind() && !said.contains("being deleted")
+        || scheduled["reason"] != reason::UNSCHEDULABLE
+        || room_is_coming(case, pod, said)
+    {
+        return;
+    }
+    // A DaemonSet's Pod is meant for one node.
+    let terms = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    if blame_node(case, terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].text()) {
+        return;
+    }
+    let objections = objections(said);
+    let mut obstacles: Vec<Obstacle> = objections.iter().map(|objection| obstacle(case, pod, objection)).collect();
+    obstacles.sort_by_key(|obstacle| obstacle.rank);
+    let Some(first) = obstacles.first() else { return };
+    let texts: Vec<&str> = obstacles.iter().map(|obstacle| &*obstacle.text).collect();
+    let message = format!("no node can take the Pod: {}", texts.join("; "));
+    case.find(Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint));
+}
+
+/// Leads on to the claims that are missing or unbound, and tells whether there are any.
+fn claims<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
+    let mut waits = false;
+    let mut found = Vec::new();
+    for link in links(pod).into_iter().filter(|link| link.need == Need::Scheduling) {
+        match references::check(case, pod, &link) {
+            Checked::Sound(claim) => found.push((claim, link.field)),
+            Checked::Broken => waits = true,
+            Checked::Unknown => {}
+        }
+    }
+    for volume in pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()) {
+        let name = volume["name"].text();
+        let claim = reference(CLAIM, pod.namespace(), &format!("{}-{name}", pod.name()));
+        found.extend(case.get(&ObjectId::from(&claim)).object().map(|claim| (claim, format!("spec.volumes[{name}]"))));
+    }
+    for (claim, field) in found.into_iter().filter(|(claim, _)| claim["status"]["phase"] != "Bound") {
+        case.follow(claim, &field);
+        if condition(pod, "PodScheduled")["message"].text().contains("persistent volumes to bind") {
+            let message = format!("{claim} has a consumer, but no free PersistentVolume fits it on any node");
+            let hint = "Add a volume of its class, size and access mode, or use a class that provisions volumes.";
+            case.blame(claim.reference(), &field, Fault::new(reason::CLAIM_PENDING, message).hint(hint));
+        }
+        waits = true;
+    }
+    waits
+}
+
+fn gated(case: &mut Case<'_>, pod: &Object) {
+    if case.elapsed(created(pod), GATE_GRACE) {
+        let gates = listing(pod["spec"]["schedulingGates"].list().iter().map(|gate| gate["name"].text()));
+        let fault = Fault::new(reason::SCHEDULING_GATED, format!("the Pod is held by the scheduling gate {gates}"));
+        case.find(fault.field("spec.schedulingGates").hint("Check the controller that should lift the gate.").passing_if(true));
+    }
+}
+
+fn unseen(case: &mut Case<'_>, pod: &Object) {
+    if case.elapsed(created(pod), SCHEDULER_GRACE) {
+        let message = format!("the scheduler {} has not looked at the Pod", pod["spec"]["schedulerName"]);
+        let hint = "Check that a scheduler of that name runs, or remove schedulerName.";
+        case.find(Fault::new(reason::UNSCHEDULABLE, message).field("spec.schedulerName").hint(hint));
+    }
+}
+
+/// Whether the Pod only waits for a preemption, for a Pod that is shutting down, or for a node that is on order.
+fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool {
+    if pod["status"]["nominatedNodeName"].is_string() {
+        return true;
+    }
+    if mentions(said, &["insufficient", "anti-affinity", "free ports", "too many pods", "spread"]) {
+        let mut labels = pod["metadata"]["labels"].clone();
+        if let Some(labels) = labels.as_object_mut() {
+            labels.retain(|key, _| !mentions(key, &["-hash", "pod-template-generation", "pod-name", "-index"]));
+        }
+        let kin = Query::new(POD, pod.namespace(), Filter::Labels(crate::Labels::from_map(&labels)));
+        let leaving = case.glance(&kin).unwrap_or_default().into_iter().filter(|other| other["spec"]["nodeName"].is_string());
+        let gone_by = leaving.filter_map(|other| other["metadata"]["deletionTimestamp"].time()).max();
+        if gone_by.is_some() && !case.elapsed(gone_by, SCHEDULER_GRACE) {
+            return true;
+        }
+    }
+    let events = case.events(pod).unwrap_or_default();
+    let order = events.iter().find(|event| matches!(event["reason"].text(), "TriggeredScaleUp" | "Nominated"));
+    order.is_some_and(|order| !case.elapsed(last_seen(order), SCALE_UP))
+}
+
+/// The scheduler's objections without their counts of nodes, which move as the cluster scales.
+fn objections(said: &str) -> BTreeSet<&str> {
+    let list = said.split_once("are available: ").map_or(said, |(_, list)| list);
+    let list = list.split_once(". ").map_or(list, |(list, _)| list).trim_end_matches('.');
+    list.split(", ").map(|part| part.trim_start_matches(|letter: char| letter.is_ascii_digit()).trim()).collect()
+}
+
+struct Obstacle {
+    /// Lower is likelier to be the mistake: most clusters have nodes that a taint rightly keeps the Pod off.
+    rank: u8,
+    text: String,
+    field: String,
+    hint: String,
+}
+
+fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstacle {
+    let new = |rank, text: String, field: &str, hint: &str| Obstacle { rank, text, field: field.to_owned(), hint: hint.to_owned() };
+    let spec = &pod["spec"];
+    if let Some(resource) = objection.strip_prefix("Insufficient ") {
+        let asking = containers(spec).filter(|(_, container)| !container["resources"]["requests"][resource].is_null());
+        let (fields, amounts): (Vec<_>, Vec<_>) = asking.map(|(field, container)| (field, container["resources"]["requests"][resource].scalar())).unzip();
+        let field = fields.last().map(|field| format!("spec.{field}.resources.requests.{resource}")).unwrap_or_default();
+        let text = format!("it requests {resource}: {}, more than any node has free (Insufficient {resource})", amounts.join(" + "));
+        new(0, text, &field, "Lower the request, or add a node with room for it.")
+    } else if objection.contains("node affinity/selector") && spec["nodeSelector"].is_object() {
+        let wanted = crate::Labels::from_map(&spec["nodeSelector"]);
+        new(2, format!("its nodeSelector {wanted} rules nodes out"), "spec.nodeSelector", &node_labels(case, pod))
+    } else if objection.contains("node affinity/selector") {
+        let terms = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+        let terms: Vec<String> = terms.list().iter().map(|term| crate::Labels::from_selector(term).to_string()).collect();
+        let text = format!("its node affinity {} rules nodes out", terms.join(" or "));
+        new(2, text, "spec.affinity.nodeAffinity", "Correct the affinity, or label a node to match it.")
+    } else if objection.contains("untolerated taint") {
+        let text = between(objection, "{", "}").map_or_else(
+            || "it does not tolerate the nodes' taints".to_owned(),
+            |taint| format!("it does not tolerate the taint {}", taint.replace(": ", "=").trim_end_matches('=')),
+        );
+        new(3, text, "spec.tolerations", "Add a toleration if the Pod belongs on those nodes, or remove the taint.")
+    } else if objection.contains("anti-affinity") {
+        let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update needs one more node, or maxSurge: 0.";
+        new(1, "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(), "spec.affinity.podAntiAffinity", hint)
+    } else if objection.contains("pod affinity") {
+        let text = "its pod affinity asks for a neighbour that no node runs".to_owned();
+        new(1, text, "spec.affinity.podAffinity", "Start the Pods that it must be near, or correct the affinity's selector.")
+    } else if objection.contains("topology spread") {
+        let keys = listing(spec["topologySpreadConstraints"].list().iter().map(|constraint| constraint["topologyKey"].text()));
+        let hint = "Check that the nodes have that label, or set whenUnsatisfiable to ScheduleAnyway.";
+        new(1, format!("its topology spread over {keys} cannot be met"), "spec.topologySpreadConstraints", hint)
+    } else if objection.contains("free ports") {
+        let ports = containers(spec).flat_map(|(_, container)| container["ports"].list()).filter(|port| port["hostPort"].is_i64());
+        let text = format!("its hostPort {} is taken", listing(ports.map(|port| port["hostPort"].scalar())));
+        new(1, text, "", "Drop the hostPort, or run at most one such Pod for each node.")
+    } else {
+        new(4, objection.to_owned(), "", "Check the nodes against what the message names: `kubectl describe nodes`.")
+    }
+}
+
+fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {
+    let nodes = case.glance(&Query::new(NODE, "", Filter::Names)).unwrap_or_default();
+    let unmet = pod["spec"]["nodeSelector"].entries().find(|(key, value)| nodes.iter().all(|node| node.label(key) != value.as_str()));
+    let Some((key, _)) = unmet.filter(|_| !nodes.is_empty()) else {
+        return "Correct the selector, or label a node to match it.".to_owned();
+    };
+    let values: BTreeSet<&str> = nodes.iter().filter_map(|node| node.label(key)).collect();
+    if values.is_empty() {
+        format!("No node has the label {key}. Correct the selector, or label a node.")
+    } else {
+        format!("The nodes have {key} set to {}. Correct the selector, or label a node.", listing(values))
+    }
+}

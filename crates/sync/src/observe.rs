@@ -1,0 +1,129 @@
+//! Collects the snapshot that a diagnosis asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use ksync_api::Cause;
+use ksync_cluster::{Cluster, Error, Selector};
+use ksync_diagnosis::{Answer, Depth, Filter, Query, Report, Snapshot, Verdict, diagnose};
+pub use ksync_diagnosis::{Refusal, Subject};
+use ksync_manifest::{GroupKind, ObjectId};
+
+/// The most reads for one observation. What lies beyond is reported as not visible.
+const MOST_READS: usize = 1000;
+const PARALLEL_READS: usize = 8;
+/// From this many selections of one kind in one namespace on, one list of it all is cheaper.
+const WIDEN_FROM: usize = 8;
+const NAMES: u32 = 500;
+const SAMPLE: u32 = 50;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// One for each of the subject's objects.
+    pub health: BTreeMap<ObjectId, Verdict>,
+    /// At most [`Cause::LIMIT`], most important first, plain verdicts included.
+    pub causes: Vec<Cause>,
+    /// Whether any cause goes beyond a plain verdict.
+    pub explained: bool,
+    /// Unmanaged things whose change could change the result.
+    pub interests: BTreeSet<Interest>,
+    /// When time alone could change it.
+    pub recheck_after: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Interest {
+    pub kind: GroupKind,
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    pub selector: Selector,
+}
+
+/// Judges the subject for a caller that keeps watching. It fails only when the API server does not answer.
+pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation, Error> {
+    let mut snapshot = Snapshot::new(Timestamp::now());
+    let mut report = collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(&subject, snapshot, Depth::Watching))).await?;
+    report.causes.truncate(Cause::LIMIT);
+    let interest = |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
+    Ok(Observation {
+        health: report.health,
+        causes: report.causes,
+        explained: report.explained,
+        interests: widen(report.watched).into_iter().map(interest).collect(),
+        recheck_after: report.recheck_after,
+    })
+}
+
+fn with_wants(mut report: Report) -> (BTreeSet<Query>, Report) {
+    (std::mem::take(&mut report.wanted), report)
+}
+
+/// Runs `judge`, and reads what it wants, until it wants nothing more.
+async fn collect<T>(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    judge: impl Fn(&Snapshot) -> (BTreeSet<Query>, T),
+) -> Result<T, Error> {
+    let mut budget = MOST_READS;
+    loop {
+        let (wanted, result) = judge(snapshot);
+        if wanted.is_empty() {
+            return Ok(result);
+        }
+        let mut wanted: Vec<Query> = widen(wanted).into_iter().collect();
+        for query in wanted.split_off(wanted.len().min(budget)) {
+            snapshot.record(query, Answer::Hidden("too much to read at once".to_owned()));
+        }
+        budget -= wanted.len();
+        let reads = stream::iter(wanted).map(|query| answer(cluster, query)).buffer_unordered(PARALLEL_READS);
+        for (query, answer) in reads.try_collect::<Vec<_>>().await? {
+            snapshot.record(query, answer);
+        }
+    }
+}
+
+fn widen(queries: BTreeSet<Query>) -> BTreeSet<Query> {
+    let mut counts: BTreeMap<Query, usize> = BTreeMap::new();
+    for wide in queries.iter().filter_map(Query::widened) {
+        *counts.entry(wide).or_default() += 1;
+    }
+    let is_common = |wide: &Query| counts.get(wide).is_some_and(|count| *count >= WIDEN_FROM);
+    queries.into_iter().map(|query| query.widened().filter(is_common).unwrap_or(query)).collect()
+}
+
+async fn answer(cluster: &Cluster, query: Query) -> Result<(Query, Answer), Error> {
+    // An aggregated API that is down answers 503 while the cluster is fine.
+    let is_aggregated_outage = |error: &Error| query.kind.group.contains('.') && error.api().is_some_and(|api| api.code == 503);
+    let answer = match read(cluster, &query).await {
+        Ok(answer) => answer,
+        Err(error) if error.is_outage() && !is_aggregated_outage(&error) => return Err(error),
+        Err(error) => Answer::Hidden(match error.api().map(|api| api.code) {
+            Some(403) => "forbidden".to_owned(),
+            Some(code) => format!("the API server answered {code}"),
+            None => error.to_string(),
+        }),
+    };
+    Ok((query, answer))
+}
+
+async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {
+    let Some(kind) = cluster.preferred_kind(&query.kind).await? else { return Ok(Answer::NotServed) };
+    let namespace = &query.namespace;
+    Ok(Answer::Found(match &query.filter {
+        Filter::Name(name) => cluster.get(&kind, namespace, name).await?.into_iter().collect(),
+        Filter::Names => cluster.sample_metadata(&kind, namespace, NAMES).await?,
+        Filter::Sample => cluster.sample(&kind, namespace, SAMPLE).await?,
+        filter => cluster.list(&kind, namespace, &selector(filter)).await?,
+    }))
+}
+
+fn selector(filter: &Filter) -> Selector {
+    match filter {
+        Filter::Name(name) => Selector { fields: format!("metadata.name={name}"), ..Selector::default() },
+        Filter::Labels(labels) => Selector::labels(labels.to_string()),
+        Filter::Fields(fields) => Selector { fields: fields.clone(), ..Selector::default() },
+        Filter::Names | Filter::Sample => Selector::default(),
+    }
+}
