@@ -32,7 +32,10 @@ pub(crate) struct Start<'a> {
 pub(crate) enum StartKind<'a> {
     Refused(&'a Failure),
     /// A verdict is `fixed` when a HealthCheck gave it.
-    Live { verdict: Verdict, fixed: bool },
+    Live {
+        verdict: Verdict,
+        fixed: bool,
+    },
 }
 
 /// One way to tell of one fault.
@@ -123,7 +126,8 @@ fn is_explained(trail: &Trail, node: NodeIndex) -> bool {
 
 /// The object's own verdict, made worse by what hangs under it.
 fn revise(own: &Verdict, suspect: &Suspect, tellings: &[Telling<'_>]) -> Verdict {
-    let Some(Telling { fault, .. }) = tellings.iter().min_by_key(|telling| (telling.fault.passing, telling.fault.symptom))
+    let Some(Telling { fault, .. }) =
+        tellings.iter().min_by_key(|telling| (telling.fault.passing, telling.fault.symptom))
     else {
         return suspect.waiting.as_ref().filter(|_| own.state == HealthState::Healthy).unwrap_or(own).clone();
     };
@@ -214,7 +218,8 @@ impl Telling<'_> {
         };
         let says_the_same = |old: &&Cause| {
             let old_quote = old.message.strip_prefix(&own).and_then(|rest| rest.strip_suffix(&hidden));
-            let old_quote = old_quote.filter(|rest| !rest.contains(NOT_VISIBLE)).and_then(|rest| rest.strip_prefix(": "));
+            let old_quote =
+                old_quote.filter(|rest| !rest.contains(NOT_VISIBLE)).and_then(|rest| rest.strip_prefix(": "));
             old.reason == cause.reason
                 && old.chain == cause.chain
                 && old_quote.is_some_and(|old| quote.is_empty() || steady_words(old).eq(steady_words(&quote)))

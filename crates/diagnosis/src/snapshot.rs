@@ -108,7 +108,8 @@ mod tests {
     #[test]
     fn a_secret_is_kept_without_its_values() {
         let metadata = json!({"name": "db", "annotations": {"last-applied": "aHVudGVyMg=="}});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"pin": "aHVudGVyMg=="}});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"pin": "aHVudGVyMg=="}});
         let secret = Object::new(secret);
         let query = Query::named(&secret.id());
         let mut snapshot = Snapshot::new(Timestamp::UNIX_EPOCH);

@@ -2,7 +2,8 @@
 
 /// At most `limit` characters on one line, with nothing that a terminal would act on.
 pub(crate) fn clip(text: &str, limit: usize) -> String {
-    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control()).filter(|word| !word.is_empty());
+    let words =
+        text.split(|letter: char| letter.is_whitespace() || letter.is_control()).filter(|word| !word.is_empty());
     let line = words.collect::<Vec<_>>().join(" ");
     if line.chars().count() <= limit {
         return line;

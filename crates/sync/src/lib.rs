@@ -1,1 +1,5 @@
 //! The steps of a sync that talk to the cluster.
+
+mod observe;
+
+pub use observe::{Interest, Observation, Refusal, Subject, observe};

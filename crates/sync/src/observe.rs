@@ -44,9 +44,11 @@ pub struct Interest {
 /// Judges the subject for a caller that keeps watching. It fails only when the API server does not answer.
 pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation, Error> {
     let mut snapshot = Snapshot::new(Timestamp::now());
-    let mut report = collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(&subject, snapshot, Depth::Watching))).await?;
+    let mut report =
+        collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(&subject, snapshot, Depth::Watching))).await?;
     report.causes.truncate(Cause::LIMIT);
-    let interest = |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
+    let interest =
+        |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
     Ok(Observation {
         health: report.health,
         causes: report.causes,
@@ -95,7 +97,8 @@ fn widen(queries: BTreeSet<Query>) -> BTreeSet<Query> {
 
 async fn answer(cluster: &Cluster, query: Query) -> Result<(Query, Answer), Error> {
     // An aggregated API that is down answers 503 while the cluster is fine.
-    let is_aggregated_outage = |error: &Error| query.kind.group.contains('.') && error.api().is_some_and(|api| api.code == 503);
+    let is_aggregated_outage =
+        |error: &Error| query.kind.group.contains('.') && error.api().is_some_and(|api| api.code == 503);
     let answer = match read(cluster, &query).await {
         Ok(answer) => answer,
         Err(error) if error.is_outage() && !is_aggregated_outage(&error) => return Err(error),

@@ -56,7 +56,7 @@ pub(crate) fn pod_template(object: &Object) -> &Value {
 /// The containers of a Pod's spec, init containers first, each with its field under the spec.
 pub(crate) fn containers(spec: &Value) -> impl Iterator<Item = (String, &Value)> {
     ["initContainers", "containers"].into_iter().flat_map(move |list| {
-        spec[list].list().iter().map(move |container| (format!("{list}[{}]", container["name"].text()), container))
+        spec[list].list().iter().map(move |container| (format!("{list}[name={}]", container["name"].text()), container))
     })
 }
 
@@ -130,7 +130,7 @@ fn walk<'a>(value: &'a Value, path: &str, field: String, found: &mut impl FnMut(
     for (index, item) in value[key].list().iter().enumerate() {
         // A name survives what admission adds to a Pod's lists; a position does not.
         let name = item["name"].as_str().filter(|_| rest != "name");
-        let place = name.map_or_else(|| index.to_string(), str::to_owned);
+        let place = name.map_or_else(|| index.to_string(), |name| format!("name={name}"));
         walk(item, rest, format!("{}[{place}]", join(key)), found);
     }
 }

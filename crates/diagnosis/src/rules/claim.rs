@@ -19,12 +19,17 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
         "Bound" => return,
         "Lost" => {
             let message = format!("the PersistentVolume {} of {claim} is gone", claim["spec"]["volumeName"]);
-            return case.find(Fault::new(reason::CLAIM_LOST, message).hint("Restore the volume, or delete the claim to get an empty one."));
+            return case.find(
+                Fault::new(reason::CLAIM_LOST, message)
+                    .hint("Restore the volume, or delete the claim to get an empty one."),
+            );
         }
         _ => {}
     }
     let events = case.events(claim);
-    let latest = |reason: &str| events.iter().flatten().rfind(|event| event["reason"] == reason).map(|event| event["message"].text());
+    let latest = |reason: &str| {
+        events.iter().flatten().rfind(|event| event["reason"] == reason).map(|event| event["message"].text())
+    };
     let mut class = None;
     for link in links(claim) {
         // A volume made beforehand binds by a class name that no StorageClass need have.
@@ -41,7 +46,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
     let waits_for_consumer = match class {
         Some(class) => class["volumeBindingMode"] == "WaitForFirstConsumer",
         // With the class and the Events both out of sight, holding a rollout up would be a guess.
-        None => latest("WaitForFirstConsumer").is_some() || events.is_none() && claim["spec"]["storageClassName"].is_string(),
+        None => {
+            latest("WaitForFirstConsumer").is_some()
+                || events.is_none() && claim["spec"]["storageClassName"].is_string()
+        }
     };
     if waits_for_consumer && claim.annotation("volume.kubernetes.io/selected-node").is_none() {
         return;
@@ -50,18 +58,33 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
     let pending = |why: &str| Fault::new(reason::CLAIM_PENDING, format!("{claim} is not bound: {why}"));
     let provisioner = class.map_or("", |class| class["provisioner"].text());
     if let Some(said) = latest("ProvisioningFailed").filter(|said| !said.ends_with("not found")) {
-        let fault = pending("provisioning fails").quote(said).hint("Check the claim's size and access modes, and the provisioner's log.");
+        let fault = pending("provisioning fails")
+            .quote(said)
+            .hint("Check the claim's size and access modes, and the provisioner's log.");
         let passing = !case.elapsed(created(claim), PROVISIONING_GRACE);
         case.find(fault.passing_if(passing));
     } else if let Some(said) = latest("VolumeMismatch") {
-        case.find(pending("the volume that it names does not fit").quote(said).field("spec.volumeName").hint("Make the class, size and access modes of the two agree."));
+        case.find(
+            pending("the volume that it names does not fit")
+                .quote(said)
+                .field("spec.volumeName")
+                .hint("Make the class, size and access modes of the two agree."),
+        );
     } else if claim["spec"]["storageClassName"].text().is_empty() || provisioner == "kubernetes.io/no-provisioner" {
         if case.elapsed(created(claim), BINDING_GRACE) {
             let hint = "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.";
-            case.find(pending("no free PersistentVolume fits it, and no StorageClass provisions one").field("spec.storageClassName").hint(hint));
+            case.find(
+                pending("no free PersistentVolume fits it, and no StorageClass provisions one")
+                    .field("spec.storageClassName")
+                    .hint(hint),
+            );
         }
     } else if class.is_some() && case.elapsed(created(claim), PROVISIONING_GRACE) {
         let fault = pending(&format!("the provisioner {provisioner:?} has made no volume for it"));
-        case.find(fault.field("spec.storageClassName").hint("Check that this provisioner is installed and running, and read its log."));
+        case.find(
+            fault
+                .field("spec.storageClassName")
+                .hint("Check that this provisioner is installed and running, and read its log."),
+        );
     }
 }

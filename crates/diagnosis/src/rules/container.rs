@@ -72,7 +72,8 @@ impl<'a> Container<'a> {
     /// Whether it runs, but has not yet outlasted an instance that ended early.
     pub(super) fn is_unsettled(&self, case: &mut Case<'_>) -> bool {
         let (end, since) = (self.last_end(), self.running_since());
-        let lasted = end["startedAt"].time().zip(end["finishedAt"].time()).map(|(from, to)| to.as_second() - from.as_second());
+        let lasted =
+            end["startedAt"].time().zip(end["finishedAt"].time()).map(|(from, to)| to.as_second() - from.as_second());
         // `Unknown` is a restart of the node, not of the container.
         since.is_some()
             && end["reason"] != "Unknown"
@@ -93,8 +94,13 @@ impl<'a> Container<'a> {
 pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let said = container.status["state"]["waiting"]["message"].text();
     match container.waiting_for() {
-        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" | "ImageInspectError"
-        | "RegistryUnavailable" | "SignatureValidationFailed" => image::examine(case, container),
+        "ErrImagePull"
+        | "ImagePullBackOff"
+        | "InvalidImageName"
+        | "ErrImageNeverPull"
+        | "ImageInspectError"
+        | "RegistryUnavailable"
+        | "SignatureValidationFailed" => image::examine(case, container),
         "CreateContainerConfigError" => configuration(case, container, said),
         "CreateContainerError" | "RunContainerError" => case.find(cannot_start(container, said)),
         "PostStartHookError" => case.find(hook_failed(container)),
@@ -107,7 +113,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
 }
 
 fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str) {
-    let is_its_own = |link: &crate::edges::Link<'_>| link.need == Need::Environment && link.container == container.name();
+    let is_its_own =
+        |link: &crate::edges::Link<'_>| link.need == Need::Environment && link.container == container.name();
     if references::any_broken(case, container.pod, is_its_own) {
         return;
     }
@@ -118,7 +125,9 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
     }
     let fault = container.fault(reason::CREATE_CONTAINER_CONFIG_ERROR, "cannot be set up").quote(said);
     case.find(if said.contains("runAsNonRoot") {
-        fault.field(container.field("securityContext")).hint("Set runAsUser to a number other than 0, or use an image that does.")
+        fault
+            .field(container.field("securityContext"))
+            .hint("Set runAsUser to a number other than 0, or use an image that does.")
     } else {
         fault.hint("Check the container's env, envFrom and volumeMounts against what the message names.")
     });
@@ -156,7 +165,8 @@ fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
     }
     let code = container.last_end()["exitCode"].int();
     let hint = match code {
-        0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job.".to_owned(),
+        0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job."
+            .to_owned(),
         _ => format!("Its last output should say why: {}.", container.logs()),
     };
     container.fault(reason::CRASH_LOOP_BACK_OFF, format!("keeps exiting with {}", exit(code))).hint(hint)
@@ -197,17 +207,24 @@ fn cannot_start(container: &Container<'_>, said: &str) -> Fault {
     let fault = |what: String| container.fault(reason::RUN_CONTAINER_ERROR, what);
     let Some(program) = between(said, "exec: \"", "\"") else {
         let why = said.rsplit_once("container process: ").map_or(said, |(_, why)| why);
-        return fault("cannot be started".to_owned()).quote(why).hint("Check its command, working directory, user and mounts.");
+        return fault("cannot be started".to_owned())
+            .quote(why)
+            .hint("Check its command, working directory, user and mounts.");
     };
     let image = container.spec["image"].text();
     let (problem, hint) = if mentions(said, &["permission denied", "is a directory"]) {
-        ("is not executable", "Name a program, or make the file executable; a mounted script needs `defaultMode: 0755`.")
+        (
+            "is not executable",
+            "Name a program, or make the file executable; a mounted script needs `defaultMode: 0755`.",
+        )
     } else if program.contains(' ') {
         ("does not exist", "The first item of `command` is the program alone. Make each argument an item of its own.")
     } else {
         ("does not exist", "Correct the command, or use an image that has the program.")
     };
-    fault(format!("cannot be started: {program:?} {problem} in image {image}")).field(container.field("command")).hint(hint)
+    fault(format!("cannot be started: {program:?} {problem} in image {image}"))
+        .field(container.field("command"))
+        .hint(hint)
 }
 
 fn hook_failed(container: &Container<'_>) -> Fault {

@@ -32,7 +32,9 @@ pub(super) fn from_events<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &
 
 fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text: &str) {
     // What comes before names a Pod that never was, and is different each time.
-    let why = ["is forbidden: ", "is invalid: ", "error: ", "Error creating: "].iter().find_map(|start| text.split_once(start));
+    let why = ["is forbidden: ", "is invalid: ", "error: ", "Error creating: "]
+        .iter()
+        .find_map(|start| text.split_once(start));
     let why = why.map_or(text, |(_, why)| why);
     let is_about_a_reference = mentions(why, &["service account", "priorityclass", "runtimeclass"]);
     if is_about_a_reference && references::any_broken(case, workload, |link| link.need == Need::Admission) {
@@ -91,7 +93,8 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
             let limits = range["spec"]["limits"].list().iter();
             let bounds = limits.flat_map(|limit| ["min", "max", "maxLimitRequestRatio"].map(|bound| &limit[bound]));
             bounds.flat_map(Json::entries).any(|(resource, amount)| {
-                why.contains(resource) && [",", "."].iter().any(|end| why.contains(&format!(" is {}{end}", amount.text())))
+                why.contains(resource)
+                    && [",", "."].iter().any(|end| why.contains(&format!(" is {}{end}", amount.text())))
             })
         };
         if let Some(range) = ranges.iter().find(sets_the_bound).or(ranges.first()) {

@@ -24,10 +24,16 @@ enum Problem {
 const PROBLEMS: &[(Problem, &[&str])] = &[
     (Problem::Platform, &["no match for platform", "no matching manifest"]),
     (Problem::Throttled, &["toomanyrequests", "too many requests", "qps exceeded"]),
-    (Problem::Unauthorized, &["unauthorized", "access denied", "denied:", "403 forbidden", "authorization failed", "no basic auth"]),
+    (
+        Problem::Unauthorized,
+        &["unauthorized", "access denied", "denied:", "403 forbidden", "authorization failed", "no basic auth"],
+    ),
     (Problem::NotFound, &["not found", "manifest unknown", "name unknown"]),
     (Problem::Untrusted, &["x509:", "http response to https client"]),
-    (Problem::Unreachable, &["dial tcp", "no such host", "timeout", "connection re", "unreachable", "deadline exceeded"]),
+    (
+        Problem::Unreachable,
+        &["dial tcp", "no such host", "timeout", "connection re", "unreachable", "deadline exceeded"],
+    ),
 ];
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
@@ -36,7 +42,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     match container.waiting_for() {
         reason::INVALID_IMAGE_NAME => {
             let hint = "Write it as registry/name:tag, with the name in lower case. Look for a template value that came out empty.";
-            return case.find(fault(reason::INVALID_IMAGE_NAME, format!("names the image {image:?}, which is not a valid name")).hint(hint));
+            return case.find(
+                fault(reason::INVALID_IMAGE_NAME, format!("names the image {image:?}, which is not a valid name"))
+                    .hint(hint),
+            );
         }
         reason::ERR_IMAGE_NEVER_PULL => {
             let what = format!("needs the image {image}, which is not on the node, and imagePullPolicy is Never");
@@ -52,8 +61,13 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     }
     let registry = registry(image);
     let (why, hint) = match problem {
-        Some(Problem::NotFound) => (": the registry has no such name or tag".to_owned(), "Correct the name or the tag, or push the image.".to_owned()),
-        Some(Problem::Unauthorized) => (format!(": {registry} refuses access (unauthorized)"), credentials(container.pod, registry)),
+        Some(Problem::NotFound) => (
+            ": the registry has no such name or tag".to_owned(),
+            "Correct the name or the tag, or push the image.".to_owned(),
+        ),
+        Some(Problem::Unauthorized) => {
+            (format!(": {registry} refuses access (unauthorized)"), credentials(container.pod, registry))
+        }
         Some(Problem::Unreachable) => (
             format!(": the registry {registry} is unreachable from the node"),
             "Check the registry's name, and the node's DNS, proxy and firewall.".to_owned(),
@@ -62,9 +76,17 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
             format!(": the node cannot make a trusted connection to {registry}"),
             "Give the registry a valid certificate, or add its CA to the nodes' container runtime.".to_owned(),
         ),
-        Some(Problem::Platform) => (": it is not built for the node's platform".to_owned(), "Build it for that architecture, or select nodes by kubernetes.io/arch.".to_owned()),
-        Some(Problem::Throttled) => (": pulls are being rate-limited".to_owned(), "Wait, pull with credentials, or use a mirror.".to_owned()),
-        None => (String::new(), "Check the image's name and tag, the pull Secrets, and that the node reaches the registry.".to_owned()),
+        Some(Problem::Platform) => (
+            ": it is not built for the node's platform".to_owned(),
+            "Build it for that architecture, or select nodes by kubernetes.io/arch.".to_owned(),
+        ),
+        Some(Problem::Throttled) => {
+            (": pulls are being rate-limited".to_owned(), "Wait, pull with credentials, or use a mirror.".to_owned())
+        }
+        None => (
+            String::new(),
+            "Check the image's name and tag, the pull Secrets, and that the node reaches the registry.".to_owned(),
+        ),
     };
     // The kubelet alternates between ErrImagePull and ImagePullBackOff; the fault is the same.
     let fault = fault(reason::IMAGE_PULL_BACK_OFF, format!("cannot pull the image {image}{why}"));
@@ -78,7 +100,8 @@ fn evidence<'a>(case: &mut Case<'a>, container: &Container<'a>) -> &'a str {
         return said;
     }
     let events = case.events(container.pod).unwrap_or_default();
-    let mut messages = events.iter().filter(|event| probe::is_about(event, container)).filter_map(|event| event["message"].as_str());
+    let mut messages =
+        events.iter().filter(|event| probe::is_about(event, container)).filter_map(|event| event["message"].as_str());
     messages.rfind(|message| message.starts_with("Failed to pull image")).unwrap_or_default()
 }
 
@@ -99,10 +122,16 @@ fn registry(image: &str) -> &str {
 }
 
 fn credentials(pod: &Object, registry: &str) -> String {
-    let secrets: Vec<String> = links(pod).into_iter().filter(|link| link.need == Need::Pull).map(|link| link.target.to_string()).collect();
+    let secrets: Vec<String> =
+        links(pod).into_iter().filter(|link| link.need == Need::Pull).map(|link| link.target.to_string()).collect();
     if secrets.is_empty() {
-        format!("The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many registries answer so for one that they lack.")
+        format!(
+            "The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many registries answer so for one that they lack."
+        )
     } else {
-        format!("Check that {} holds valid credentials for {registry}, and that the image's name is right.", listing(secrets))
+        format!(
+            "Check that {} holds valid credentials for {registry}, and that the image's name is right.",
+            listing(secrets)
+        )
     }
 }

@@ -48,7 +48,8 @@ pub(super) fn has_failed(pod: &Object) -> bool {
 
 fn look(pod: &Object) -> Vec<&str> {
     let status = &pod["status"];
-    let mut look = vec![status["phase"].text(), status["reason"].text(), condition(pod, "PodScheduled")["reason"].text()];
+    let mut look =
+        vec![status["phase"].text(), status["reason"].text(), condition(pod, "PodScheduled")["reason"].text()];
     look.push(if pod.is_being_deleted() { "deleted" } else { "" });
     look.push(if is_unheard(pod) { pod["spec"]["nodeName"].text() } else { "" });
     for each in status["initContainerStatuses"].list().iter().chain(status["containerStatuses"].list()) {
@@ -88,7 +89,9 @@ pub(super) fn failures(pod: &Object) -> Vec<Fault> {
             let unexplained = Fault::new(reason::POD_FAILED, format!("{pod} failed")).quote(said);
             return if faults.is_empty() { vec![unexplained] } else { faults };
         }
-        reason::EVICTED => "Raise the limit that it went over, or request what it uses so that its node keeps room for it.",
+        reason::EVICTED => {
+            "Raise the limit that it went over, or request what it uses so that its node keeps room for it."
+        }
         "DeadlineExceeded" => "Find out why it is slow, or raise activeDeadlineSeconds.",
         _ => "The node refused or ended the Pod. Check the Pod's requests and selectors against that node.",
     };
@@ -127,7 +130,8 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
 
 /// No container has been started: the kubelet is at the volumes or the network.
 fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    let is_ours = |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.field.contains("[kube-api-access-");
+    let is_ours =
+        |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.field.contains("[name=kube-api-access-");
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }
@@ -138,12 +142,15 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
     let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
     let (fault, event) = if let Some(event) = latest(&[reason::FAILED_CREATE_POD_SANDBOX]) {
         let fault = Fault::new(reason::FAILED_CREATE_POD_SANDBOX, "the node cannot set up the Pod's sandbox");
-        (fault.hint("Check the node's network plugin, its free addresses, and the Pod's runtime class and sysctls."), event)
+        (
+            fault.hint("Check the node's network plugin, its free addresses, and the Pod's runtime class and sysctls."),
+            event,
+        )
     } else if let Some(event) = latest(&["FailedAttachVolume"]).or(latest(&[reason::FAILED_MOUNT])) {
         let volume = crate::words::between(event["message"].text(), "for volume \"", "\"").unwrap_or_default();
         let is_listed = pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
         let fault = Fault::new(reason::FAILED_MOUNT, "a volume cannot be mounted")
-            .field(if is_listed { format!("spec.volumes[{volume}]") } else { "spec.volumes".to_owned() })
+            .field(if is_listed { format!("spec.volumes[name={volume}]") } else { "spec.volumes".to_owned() })
             .hint("Check that the volume's source exists, that its driver runs on the node, and that no other node holds it.");
         // A disk takes minutes to move between nodes.
         (fault.passing_if(event["reason"] != reason::FAILED_MOUNT), event)
@@ -159,7 +166,8 @@ fn readiness_gates(case: &mut Case<'_>, pod: &Object) {
     let since = condition(pod, "ContainersReady")["lastTransitionTime"].time();
     if !closed.is_empty() && holds(pod, "ContainersReady") && case.elapsed(since, GATE_GRACE) {
         let message = format!("the containers are ready, but the readiness gate {} is not", listing(&closed));
-        let fault = Fault::new(reason::READINESS_GATE_PENDING, message).quote(condition(pod, closed[0])["message"].text());
+        let fault =
+            Fault::new(reason::READINESS_GATE_PENDING, message).quote(condition(pod, closed[0])["message"].text());
         let hint = "Check the controller that sets this condition, often a load balancer's.";
         case.find(fault.hint(hint).field("spec.readinessGates").passing_if(true));
     }

@@ -21,7 +21,9 @@ pub(super) fn kill<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Option
         return None;
     }
     let events = case.events(container.pod)?;
-    let is_kill = |event: &&&Object| event["reason"] == "Killing" && event["message"].text().contains(" probe") && is_about(event, container);
+    let is_kill = |event: &&&Object| {
+        event["reason"] == "Killing" && event["message"].text().contains(" probe") && is_about(event, container)
+    };
     let event = events.iter().rfind(is_kill)?;
     // The kubelet drops Events when there are many, so an old one counts if the end looks like a kill too.
     let end = container.last_end();
@@ -42,8 +44,10 @@ pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         return;
     }
     let unready_since = condition(container.pod, "ContainersReady")["lastTransitionTime"].time();
-    let was_ready = unready_since.zip(since).is_some_and(|(unready, started)| unready.as_second() > started.as_second() + 1);
-    let allowed = probe["initialDelaySeconds"].int() + READINESS_GRACE.max(probe["periodSeconds"].int() * probe["failureThreshold"].int());
+    let was_ready =
+        unready_since.zip(since).is_some_and(|(unready, started)| unready.as_second() > started.as_second() + 1);
+    let allowed = probe["initialDelaySeconds"].int()
+        + READINESS_GRACE.max(probe["periodSeconds"].int() * probe["failureThreshold"].int());
     // A startup probe has had its own time, and nothing tells when it ended.
     let startup = &container.spec["startupProbe"];
     let allowed = allowed + startup["initialDelaySeconds"].int() + startup["periodSeconds"].int();
@@ -52,7 +56,8 @@ pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     }
     let events = case.events(container.pod).unwrap_or_default();
     let advice = "If the program only needs longer to start, raise initialDelaySeconds.";
-    let fault = describe(container, &events, reason::READINESS_PROBE_FAILED, "readiness", "runs but is not ready", advice);
+    let fault =
+        describe(container, &events, reason::READINESS_PROBE_FAILED, "readiness", "runs but is not ready", advice);
     let passing = !was_ready && !case.elapsed(since, allowed.max(SLOW_START));
     case.find(fault.passing_if(passing));
 }
@@ -61,7 +66,14 @@ pub(super) fn is_about(event: &Object, container: &Container<'_>) -> bool {
     between(event["involvedObject"]["fieldPath"].text(), "{", "}") == Some(container.name())
 }
 
-fn describe(container: &Container<'_>, events: &[&Object], reason: &str, kind: &str, effect: &str, advice: &str) -> Fault {
+fn describe(
+    container: &Container<'_>,
+    events: &[&Object],
+    reason: &str,
+    kind: &str,
+    effect: &str,
+    advice: &str,
+) -> Fault {
     let name = format!("{kind}Probe");
     let probe = &container.spec[&name];
     let handler = ["httpGet", "tcpSocket", "grpc"].into_iter().find(|handler| probe[handler].is_object());
@@ -73,7 +85,8 @@ fn describe(container: &Container<'_>, events: &[&Object], reason: &str, kind: &
         None => "a command".to_owned(),
     };
     let failures = events.iter().filter(|event| event["reason"] == "Unhealthy" && is_about(event, container));
-    let said: Vec<&str> = failures.map(|event| event["message"].text()).filter(|text| text.to_lowercase().starts_with(kind)).collect();
+    let said: Vec<&str> =
+        failures.map(|event| event["message"].text()).filter(|text| text.to_lowercase().starts_with(kind)).collect();
     let outcome = outcome(&said, probe, handler.is_some());
     let what = format!("{effect} because its {kind} probe ({action}) fails");
 
@@ -87,12 +100,17 @@ fn describe(container: &Container<'_>, events: &[&Object], reason: &str, kind: &
                 .fault(reason, format!("{what}; port {port} is not declared by the container, which has {declared}"))
                 .quote(outcome)
                 .field(container.field(&format!("{name}.{handler}.port")))
-                .hint(format!("Point the probe at the port that the program listens on, probably {}.", ports[0]["containerPort"]))
+                .hint(format!(
+                    "Point the probe at the port that the program listens on, probably {}.",
+                    ports[0]["containerPort"]
+                ))
         }
         _ => {
             let check = match handler {
                 _ if was_answered => "Check the probe's path, and the program's log for why it answers so.".to_owned(),
-                Some(_) => format!("Check that the program listens on port {port}, on all addresses and not only on localhost."),
+                Some(_) => format!(
+                    "Check that the program listens on port {port}, on all addresses and not only on localhost."
+                ),
                 None => "Run the probe's command with `kubectl exec` to see why it fails.".to_owned(),
             };
             container.fault(reason, what).quote(outcome).field(container.field(&name)).hint(format!("{check} {advice}"))

@@ -100,13 +100,14 @@ fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -> Option<&'
         made == Some(secret) && candidate.namespace() == namespace
     };
     case.subject.objects.iter().find(makes_it).or_else(|| {
-        let lists: Vec<_> = PRODUCERS.iter().map(|(kind, _)| case.read_and_watch(Query::all(*kind, namespace))).collect();
+        let lists: Vec<_> =
+            PRODUCERS.iter().map(|(kind, _)| case.read_and_watch(Query::all(*kind, namespace))).collect();
         lists.into_iter().flatten().flatten().find(makes_it)
     })
 }
 
 fn purpose(link: &Link<'_>) -> String {
-    let volume = crate::words::between(&link.field, "volumes[", "]").unwrap_or_default();
+    let volume = crate::words::between(&link.field, "volumes[name=", "]").unwrap_or_default();
     match link.need {
         Need::Environment => format!("so container {:?} cannot start", link.container),
         Need::Mount | Need::Scheduling => format!("so volume {volume:?} cannot be mounted"),
@@ -126,7 +127,10 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
         return format!("The {kind} is in git, but is applied later than what needs it. Give it an earlier sync wave.");
     }
     if !case.is_served(&Query::named(&id)) {
-        return format!("The cluster has no kind {kind} in {}. Install its CRD, or correct the kind.", link.target.api_version);
+        return format!(
+            "The cluster has no kind {kind} in {}. Install its CRD, or correct the kind.",
+            link.target.api_version
+        );
     }
     let others = case.glance(&Query { filter: Filter::Names, ..Query::named(&id) }).unwrap_or_default();
     let names = || others.iter().map(|other| other.name());
@@ -142,7 +146,10 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
         }
         Need::Pull => {
             let namespace = in_namespace(&id.namespace);
-            format!("Create it with `kubectl create secret docker-registry {}{namespace} …`, or correct the name.", id.name)
+            format!(
+                "Create it with `kubectl create secret docker-registry {}{namespace} …`, or correct the name.",
+                id.name
+            )
         }
         _ => format!("Create the {kind}, or correct the name."),
     }

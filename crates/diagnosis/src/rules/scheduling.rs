@@ -68,7 +68,9 @@ fn claims<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
     for volume in pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()) {
         let name = volume["name"].text();
         let claim = reference(CLAIM, pod.namespace(), &format!("{}-{name}", pod.name()));
-        found.extend(case.get(&ObjectId::from(&claim)).object().map(|claim| (claim, format!("spec.volumes[{name}]"))));
+        found.extend(
+            case.get(&ObjectId::from(&claim)).object().map(|claim| (claim, format!("spec.volumes[name={name}]"))),
+        );
     }
     for (claim, field) in found.into_iter().filter(|(claim, _)| claim["status"]["phase"] != "Bound") {
         case.follow(claim, &field);
@@ -86,7 +88,12 @@ fn gated(case: &mut Case<'_>, pod: &Object) {
     if case.elapsed(created(pod), GATE_GRACE) {
         let gates = listing(pod["spec"]["schedulingGates"].list().iter().map(|gate| gate["name"].text()));
         let fault = Fault::new(reason::SCHEDULING_GATED, format!("the Pod is held by the scheduling gate {gates}"));
-        case.find(fault.field("spec.schedulingGates").hint("Check the controller that should lift the gate.").passing_if(true));
+        case.find(
+            fault
+                .field("spec.schedulingGates")
+                .hint("Check the controller that should lift the gate.")
+                .passing_if(true),
+        );
     }
 }
 
@@ -109,7 +116,8 @@ fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool 
             labels.retain(|key, _| !mentions(key, &["-hash", "pod-template-generation", "pod-name", "-index"]));
         }
         let kin = Query::new(POD, pod.namespace(), Filter::Labels(crate::Labels::from_map(&labels)));
-        let leaving = case.glance(&kin).unwrap_or_default().into_iter().filter(|other| other["spec"]["nodeName"].is_string());
+        let leaving =
+            case.glance(&kin).unwrap_or_default().into_iter().filter(|other| other["spec"]["nodeName"].is_string());
         let gone_by = leaving.filter_map(|other| other["metadata"]["deletionTimestamp"].time()).max();
         if gone_by.is_some() && !case.elapsed(gone_by, SCHEDULER_GRACE) {
             return true;
@@ -136,20 +144,32 @@ struct Obstacle {
 }
 
 fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstacle {
-    let new = |rank, text: String, field: &str, hint: &str| Obstacle { rank, text, field: field.to_owned(), hint: hint.to_owned() };
+    let new = |rank, text: String, field: &str, hint: &str| Obstacle {
+        rank,
+        text,
+        field: field.to_owned(),
+        hint: hint.to_owned(),
+    };
     let spec = &pod["spec"];
     if let Some(resource) = objection.strip_prefix("Insufficient ") {
         let asking = containers(spec).filter(|(_, container)| !container["resources"]["requests"][resource].is_null());
-        let (fields, amounts): (Vec<_>, Vec<_>) = asking.map(|(field, container)| (field, container["resources"]["requests"][resource].scalar())).unzip();
-        let field = fields.last().map(|field| format!("spec.{field}.resources.requests.{resource}")).unwrap_or_default();
-        let text = format!("it requests {resource}: {}, more than any node has free (Insufficient {resource})", amounts.join(" + "));
+        let (fields, amounts): (Vec<_>, Vec<_>) =
+            asking.map(|(field, container)| (field, container["resources"]["requests"][resource].scalar())).unzip();
+        let field =
+            fields.last().map(|field| format!("spec.{field}.resources.requests.{resource}")).unwrap_or_default();
+        let text = format!(
+            "it requests {resource}: {}, more than any node has free (Insufficient {resource})",
+            amounts.join(" + ")
+        );
         new(0, text, &field, "Lower the request, or add a node with room for it.")
     } else if objection.contains("node affinity/selector") && spec["nodeSelector"].is_object() {
         let wanted = crate::Labels::from_map(&spec["nodeSelector"]);
         new(2, format!("its nodeSelector {wanted} rules nodes out"), "spec.nodeSelector", &node_labels(case, pod))
     } else if objection.contains("node affinity/selector") {
-        let terms = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-        let terms: Vec<String> = terms.list().iter().map(|term| crate::Labels::from_selector(term).to_string()).collect();
+        let terms =
+            &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+        let terms: Vec<String> =
+            terms.list().iter().map(|term| crate::Labels::from_selector(term).to_string()).collect();
         let text = format!("its node affinity {} rules nodes out", terms.join(" or "));
         new(2, text, "spec.affinity.nodeAffinity", "Correct the affinity, or label a node to match it.")
     } else if objection.contains("untolerated taint") {
@@ -160,16 +180,29 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
         new(3, text, "spec.tolerations", "Add a toleration if the Pod belongs on those nodes, or remove the taint.")
     } else if objection.contains("anti-affinity") {
         let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update needs one more node, or maxSurge: 0.";
-        new(1, "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(), "spec.affinity.podAntiAffinity", hint)
+        new(
+            1,
+            "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(),
+            "spec.affinity.podAntiAffinity",
+            hint,
+        )
     } else if objection.contains("pod affinity") {
         let text = "its pod affinity asks for a neighbour that no node runs".to_owned();
-        new(1, text, "spec.affinity.podAffinity", "Start the Pods that it must be near, or correct the affinity's selector.")
+        new(
+            1,
+            text,
+            "spec.affinity.podAffinity",
+            "Start the Pods that it must be near, or correct the affinity's selector.",
+        )
     } else if objection.contains("topology spread") {
-        let keys = listing(spec["topologySpreadConstraints"].list().iter().map(|constraint| constraint["topologyKey"].text()));
+        let keys =
+            listing(spec["topologySpreadConstraints"].list().iter().map(|constraint| constraint["topologyKey"].text()));
         let hint = "Check that the nodes have that label, or set whenUnsatisfiable to ScheduleAnyway.";
         new(1, format!("its topology spread over {keys} cannot be met"), "spec.topologySpreadConstraints", hint)
     } else if objection.contains("free ports") {
-        let ports = containers(spec).flat_map(|(_, container)| container["ports"].list()).filter(|port| port["hostPort"].is_i64());
+        let ports = containers(spec)
+            .flat_map(|(_, container)| container["ports"].list())
+            .filter(|port| port["hostPort"].is_i64());
         let text = format!("its hostPort {} is taken", listing(ports.map(|port| port["hostPort"].scalar())));
         new(1, text, "", "Drop the hostPort, or run at most one such Pod for each node.")
     } else {
@@ -179,7 +212,9 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
 
 fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {
     let nodes = case.glance(&Query::new(NODE, "", Filter::Names)).unwrap_or_default();
-    let unmet = pod["spec"]["nodeSelector"].entries().find(|(key, value)| nodes.iter().all(|node| node.label(key) != value.as_str()));
+    let unmet = pod["spec"]["nodeSelector"]
+        .entries()
+        .find(|(key, value)| nodes.iter().all(|node| node.label(key) != value.as_str()));
     let Some((key, _)) = unmet.filter(|_| !nodes.is_empty()) else {
         return "Correct the selector, or label a node to match it.".to_owned();
     };

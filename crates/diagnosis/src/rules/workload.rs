@@ -23,7 +23,8 @@ pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
     }
     let sets = case.read(&selected(REPLICA_SET, deployment));
     let pods = case.read_and_watch(selected(POD, deployment)).unwrap_or_default();
-    let is_current = |set: &&Object| is_owned_by(set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION);
+    let is_current =
+        |set: &&Object| is_owned_by(set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION);
     match sets.map(|sets| sets.into_iter().find(is_current)) {
         Some(Some(set)) => case.through(set.reference(), "", |case| replicas_of(case, set, &pods)),
         Some(None) => {}
@@ -37,7 +38,9 @@ pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
     let verdict = case.verdict(deployment);
     if verdict.reason == reason::PROGRESS_DEADLINE_EXCEEDED {
         let hint = "If the Pods are only slow to become ready, raise progressDeadlineSeconds.";
-        case.find(Fault::new(&verdict.reason, verdict.message).hint(hint).field("spec.progressDeadlineSeconds").symptom());
+        case.find(
+            Fault::new(&verdict.reason, verdict.message).hint(hint).field("spec.progressDeadlineSeconds").symptom(),
+        );
     }
 }
 
@@ -78,10 +81,11 @@ pub(super) fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     let blocker = outdated.into_iter().find(|pod| pod::is_troubled(case, pod));
     if let Some(pod) = blocker.filter(|_| !is_rolling && case.elapsed(last_changed(set), STUCK_AFTER)) {
         let (name, namespace) = (pod.name(), pod.namespace());
-        let message = format!(
-            "{pod} still runs the previous template and is not ready, and {set} replaces no Pod until it is"
+        let message =
+            format!("{pod} still runs the previous template and is not ready, and {set} replaces no Pod until it is");
+        let hint = format!(
+            "Delete the Pod, and it comes back with the new template: `kubectl delete pod {name} -n {namespace}`."
         );
-        let hint = format!("Delete the Pod, and it comes back with the new template: `kubectl delete pod {name} -n {namespace}`.");
         case.blame(pod.reference(), "", Fault::new(reason::STATEFUL_SET_STUCK, message).hint(hint));
     }
 }
@@ -93,7 +97,8 @@ pub(super) fn daemon_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     }
     let generation = set.annotation("deprecated.daemonset.template.generation");
     let keeps_old_pods = set["spec"]["updateStrategy"]["type"] == "OnDelete";
-    let counts = |pod: &&Object| keeps_old_pods || pod.is_being_deleted() || pod.label("pod-template-generation") == generation;
+    let counts =
+        |pod: &&Object| keeps_old_pods || pod.is_being_deleted() || pod.label("pod-template-generation") == generation;
     pod::follow_troubled(case, pods.into_iter().filter(counts));
 }
 
@@ -104,7 +109,9 @@ pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
     let failure = condition(job, "Failed");
     if holds(job, "Failed") {
         let (field, hint) = match failure["reason"].text() {
-            "DeadlineExceeded" => ("spec.activeDeadlineSeconds", "Find out why it is slow, or raise activeDeadlineSeconds."),
+            "DeadlineExceeded" => {
+                ("spec.activeDeadlineSeconds", "Find out why it is slow, or raise activeDeadlineSeconds.")
+            }
             _ => ("", "Its Pods are gone. With `restartPolicy: Never` they stay, and so do their logs."),
         };
         let fault = Fault::new(reason::JOB_FAILED, format!("{job} failed ({})", failure["reason"].text()));
@@ -146,7 +153,8 @@ pub(super) fn cron_job<'a>(case: &mut Case<'a>, cron: &'a Object) {
     // A run of an earlier template must not fail the commit that fixes it.
     runs.retain(|job| is_owned_by(job, cron) && pod_template(job)["spec"] == pod_template(cron)["spec"]);
     runs.sort_by_key(|job| std::cmp::Reverse(created(job)));
-    let (ended, running): (Vec<_>, Vec<_>) = runs.into_iter().partition(|job| holds(job, "Complete") || holds(job, "Failed"));
+    let (ended, running): (Vec<_>, Vec<_>) =
+        runs.into_iter().partition(|job| holds(job, "Complete") || holds(job, "Failed"));
     match (ended.first(), running.last()) {
         (Some(job), _) if holds(job, "Failed") => case.follow(job, ""),
         (_, Some(job)) => case.follow(job, ""),
