@@ -19,7 +19,7 @@ pub(super) fn arguments(component: Program) -> Vec<String> {
         Program::Etcd => "--data-dir=/var/lib/etcd --listen-client-urls=http://127.0.0.1:2379
              --advertise-client-urls=http://127.0.0.1:2379 --listen-peer-urls=http://127.0.0.1:2380"
             .to_owned(),
-        // WatchList needs a newer etcd than conda-forge has. A rotated audit log would lose its readers.
+        // Both features need a newer etcd than conda-forge has. A rotated audit log would lose its readers.
         Program::ApiServer => format!(
             "--etcd-servers=http://127.0.0.1:2379 --advertise-address={NODE_ADDRESS} --secure-port={INNER_PORT}
              --tls-cert-file=server.crt --tls-private-key-file=server.key
@@ -27,7 +27,7 @@ pub(super) fn arguments(component: Program) -> Vec<String> {
              --service-account-issuer=https://kubernetes.default.svc
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
              --service-cluster-ip-range=10.96.0.0/16 --kubelet-preferred-address-types=InternalIP
-             --enable-aggregator-routing --feature-gates=WatchList=false
+             --enable-aggregator-routing --feature-gates=WatchList=false,SizeBasedListCostEstimate=false
              --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=100000"
         ),
         Program::ControllerManager => format!(
