@@ -1,0 +1,71 @@
+//! A `ksync controller` process that cannot outlive its test.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+use super::run::ksync_command;
+
+pub(super) struct Controller {
+    kubeconfig: PathBuf,
+    shard: String,
+    /// Holds the cache and the log.
+    folder: TempDir,
+    process: Option<Child>,
+}
+
+impl Controller {
+    pub(super) fn new(kubeconfig: PathBuf, shard: &str) -> Self {
+        let folder = tempfile::Builder::new().prefix("ksync-controller-").tempdir().unwrap();
+        Self { kubeconfig, shard: shard.to_owned(), folder, process: None }
+    }
+
+    pub(super) fn restart(&mut self, flags: &str, path: &OsStr) {
+        self.stop();
+        let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
+        let mut command = ksync_command(&format!("controller --shard {} {flags}", self.shard));
+        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder.path().join("cache"));
+        command.env("PATH", path).stdout(log.try_clone().unwrap()).stderr(log);
+        die_with_this_thread(&mut command);
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    pub(super) fn stop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+
+    /// Spares a test the long wait for what a dead controller will never do.
+    #[track_caller]
+    pub(super) fn assert_alive(&mut self) {
+        if let Some(status) = self.process.as_mut().and_then(|process| process.try_wait().unwrap()) {
+            panic!("the controller has ended by itself: {status}");
+        }
+    }
+
+    pub(super) fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap_or_default()).into_owned()
+    }
+}
+
+/// Covers the case that the tests are killed, when nothing is dropped.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn die_with_this_thread(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: prctl is a bare system call, which may be made between fork and exec.
+    unsafe {
+        command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        });
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn die_with_this_thread(_: &mut Command) {}

@@ -1,0 +1,49 @@
+//! Small manifests. Each is one YAML document, so that they can be joined with `+`.
+
+use serde_json::{Value, json};
+
+use super::fixture::merged;
+
+const IMAGE: &str = "busybox:1.36";
+
+fn document(object: &Value) -> String {
+    format!("---\n{}", serde_saphyr::to_string(object).unwrap())
+}
+
+/// A ConfigMap with the one entry `value`.
+pub(crate) fn config_map(name: &str, value: &str) -> String {
+    document(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}}))
+}
+
+/// A Secret with the one entry `value`.
+pub(crate) fn secret(name: &str, value: &str) -> String {
+    document(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"value": value}}))
+}
+
+/// A Deployment of one idle Pod, which ends at once when it is deleted.
+pub(crate) fn deployment(name: &str) -> String {
+    deployment_with(name, json!({}), json!({}))
+}
+
+/// [`deployment`], with `object` merged over the whole and `container` over its container, `main`.
+pub(crate) fn deployment_with(name: &str, object: Value, container: Value) -> String {
+    let container = merged(json!({"name": "main", "image": IMAGE, "command": ["sleep", "86400"]}), container);
+    let labels = json!({"app": name});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"terminationGracePeriodSeconds": 0, "containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
+    document(&merged(
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}),
+        object,
+    ))
+}
+
+/// A Job that runs a shell script once, with `object` merged over it.
+pub(crate) fn job(name: &str, script: &str, object: Value) -> String {
+    let container = json!({"name": "main", "image": IMAGE, "command": ["sh", "-c", script]});
+    let pod = json!({"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "containers": [container]});
+    let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});
+    document(&merged(
+        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}),
+        object,
+    ))
+}

@@ -1,0 +1,27 @@
+//! What every test starts from: `use crate::support::*;`.
+//!
+//! ```ignore
+//! let f = Fixture::new("example");
+//! let commit = f.commit("Add settings", &[("web/settings.yaml", &config_map("settings", "1"))]);
+//! f.app("web", json!({"sync": {"automatic": true}}));
+//! f.wait_ready("web", &commit);
+//! assert_eq!(f.value("settings"), "1");
+//! f.ksync("history web").ok().says("Add settings");
+//! ```
+#![allow(dead_code, unused_imports, reason = "each helper serves only some of the tests")]
+
+mod controller;
+mod fixture;
+mod manifests;
+mod rights;
+mod run;
+mod terminal;
+mod waits;
+
+pub(crate) use fixture::{Fixture, Writes, automatic, cluster};
+pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
+pub(crate) use ksync_testkit::eventually;
+pub(crate) use manifests::{config_map, deployment, deployment_with, job, secret};
+pub(crate) use run::{Run, assert_contains, ksync, ksync_command};
+pub(crate) use serde_json::{Value, json};
+pub(crate) use waits::Rev;
