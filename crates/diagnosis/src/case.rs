@@ -48,7 +48,7 @@ pub(crate) struct Case<'a> {
     /// An edge says "is unwell because of", and holds the field that leads there.
     pub(crate) trail: DiGraph<Suspect, String>,
     pub(crate) report: Report,
-    pub(crate) checks: Checks,
+    pub(crate) checks: Checks<'a>,
     snapshot: &'a Snapshot,
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
@@ -125,9 +125,9 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Whether the answer is still to be fetched, so that a rule should not yet try its next guess.
-    pub(crate) fn awaits(&self, query: &Query) -> bool {
-        self.report.wanted.contains(query)
+    /// Takes a refusal for an empty answer. `None` until there is one, so that a rule does not try its next guess yet.
+    pub(crate) fn glance_or_nothing(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
+        self.glance(query).or_else(|| self.snapshot.answer(query).map(|_| Vec::new()))
     }
 
     /// Whether a read was refused while the current suspect was examined.
@@ -202,6 +202,18 @@ impl<'a> Case<'a> {
     /// Leads on to an object, present or not, and puts a fault down to it.
     pub(crate) fn blame(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
         self.through(resource, field, |case| case.find(fault));
+    }
+
+    /// Like [`Self::blame`], for a fault in how the object is used, which leaves it sound for its other users.
+    pub(crate) fn blame_use(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
+        self.watch(Query::named(&ObjectId::from(&resource)));
+        let node = self.trail.add_node(Suspect { faults: vec![fault], ..Suspect::new(resource) });
+        self.trail.add_edge(self.current, node, field.to_owned());
+    }
+
+    /// Whether a fault has been put down to something that the current suspect leads to directly.
+    pub(crate) fn has_leads_to_faults(&self) -> bool {
+        self.trail.neighbors(self.current).any(|node| !self.trail[node].faults.is_empty())
     }
 
     /// Leads on to an object, and goes on from there.

@@ -43,10 +43,6 @@ impl Fault {
         Self { symptom: true, ..self }
     }
 
-    pub(crate) fn symptom_if(self, symptom: bool) -> Self {
-        Self { symptom, ..self }
-    }
-
     pub(crate) fn passing_if(self, passing: bool) -> Self {
         Self { passing, ..self }
     }

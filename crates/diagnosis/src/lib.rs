@@ -7,6 +7,7 @@ mod case;
 mod causes;
 mod edges;
 mod fault;
+mod graph;
 mod health;
 mod json;
 mod labels;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use ksync_api::{Cause, Failure, HealthCheck};
 use ksync_manifest::{Object, ObjectId};
 
+pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::Verdict;
 pub use labels::Labels;
 pub use snapshot::{Answer, Filter, Query, Snapshot};

@@ -2,4 +2,4 @@
 
 mod observe;
 
-pub use observe::{Interest, Observation, Refusal, Subject, observe};
+pub use observe::{Interest, Observation, Refusal, Subject, inspect, observe, survey};

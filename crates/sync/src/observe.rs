@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use ksync_api::Cause;
 use ksync_cluster::{Cluster, Error, Selector};
-use ksync_diagnosis::{Answer, Depth, Filter, Query, Report, Snapshot, Verdict, diagnose};
+use ksync_diagnosis::{Answer, Depth, Filter, Graph, Query, Report, Snapshot, Verdict, diagnose, graph};
 pub use ksync_diagnosis::{Refusal, Subject};
 use ksync_manifest::{GroupKind, ObjectId};
 
@@ -56,6 +56,23 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
         interests: widen(report.watched).into_iter().map(interest).collect(),
         recheck_after: report.recheck_after,
     })
+}
+
+/// One thorough look, for a caller that does not keep watching. The causes are not cut to any number.
+pub async fn inspect(cluster: &Cluster, subject: &Subject) -> Result<Report, Error> {
+    let mut snapshot = Snapshot::new(Timestamp::now());
+    collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(subject, snapshot, Depth::Thorough))).await
+}
+
+/// Like [`inspect`], with the graph of all that the subject owns, selects and refers to.
+pub async fn survey(cluster: &Cluster, subject: &Subject) -> Result<(Graph, Report), Error> {
+    let judge = |snapshot: &Snapshot| {
+        let (mut wanted, report) = with_wants(diagnose(subject, snapshot, Depth::Thorough));
+        let mut graph = graph(subject, snapshot);
+        wanted.append(&mut graph.wanted);
+        (wanted, (graph, report))
+    };
+    collect(cluster, &mut Snapshot::new(Timestamp::now()), judge).await
 }
 
 fn with_wants(mut report: Report) -> (BTreeSet<Query>, Report) {

@@ -32,6 +32,11 @@ impl<'a> Link<'a> {
         self.holder["optional"] == true
     }
 
+    /// Whether admission gives this reference to every Pod.
+    pub(crate) fn is_given_to_all(&self) -> bool {
+        self.field.contains("[name=kube-api-access-") || self.need == Need::Admission && self.target.name == "default"
+    }
+
     /// The keys that the target must have.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.holder["items"].list().iter().chain([self.holder]).filter_map(|item| item["key"].as_str())
@@ -86,6 +91,13 @@ pub(crate) fn is_kind(object: &Object, (group, kind): (&str, &str)) -> bool {
     object.group() == group && kind.strip_prefix('*').map_or(object.kind() == kind, |end| object.kind().ends_with(end))
 }
 
+/// Whether the kind's controller is not a part of Kubernetes.
+pub(crate) fn is_custom(object: &Object) -> bool {
+    let group = object.group();
+    let is_added_on = group == table::GATEWAY_API || group.starts_with("snapshot.");
+    is_added_on || group.contains('.') && !group.ends_with(".k8s.io")
+}
+
 /// Names an object that may not exist. The namespace is dropped if the kind has none.
 pub(crate) fn reference((group, kind): (&str, &str), namespace: &str, name: &str) -> ResourceRef {
     let version = table::usual_version(group, kind);
@@ -106,8 +118,10 @@ pub(crate) fn owners(object: &Object) -> impl Iterator<Item = ResourceRef> {
 /// `is_reference` tells a holder that is a reference of its own from one that merely has a field with a name in it.
 fn target(from: &Object, usual: (&str, &str), holder: &Value, name: &str, is_reference: bool) -> ResourceRef {
     let said = |key: &str| holder[key].as_str().filter(|_| is_reference);
-    let group = said("group").or(said("apiGroup")).unwrap_or(usual.0);
     let kind = said("kind").filter(|kind| !kind.is_empty()).unwrap_or(usual.1);
+    // An empty group is the core one, except beside a kind that the core does not have.
+    let group = said("group").or(said("apiGroup")).filter(|group| !group.is_empty() || !kind.ends_with(usual.1));
+    let group = group.unwrap_or(usual.0);
     let mut target = reference((group, kind), said("namespace").unwrap_or(from.namespace()), name);
     if let Some(version) = said("apiVersion").filter(|version| !version.is_empty()) {
         version.clone_into(&mut target.api_version);

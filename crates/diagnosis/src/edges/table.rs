@@ -17,11 +17,12 @@ pub(crate) const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub(crate) const GATEWAY: Kind = (GATEWAY_API, "Gateway");
 pub(crate) const VALIDATING_WEBHOOKS: Kind = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
 pub(crate) const MUTATING_WEBHOOKS: Kind = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
-const CONFIG_MAP: Kind = ("", "ConfigMap");
+pub(crate) const DEFINITION: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(crate) const CONFIG_MAP: Kind = ("", "ConfigMap");
 const CERTIFICATE: Kind = ("cert-manager.io", "Certificate");
 const EXTERNAL_SECRET: Kind = ("external-secrets.io", "ExternalSecret");
 /// Stands for every kind of its group that ends so.
-const ROUTE: Kind = (GATEWAY_API, "*Route");
+pub(crate) const ROUTE: Kind = (GATEWAY_API, "*Route");
 
 /// When the absence of the target hurts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,20 @@ pub(crate) const POD_SPECS: &[(Kind, &str)] = &[
     (REPLICA_SET, "spec.template.spec"),
     (("", "ReplicationController"), "spec.template.spec"),
     (POD, "spec"),
+];
+
+/// The kinds that people write to run Pods for good, the commonest first.
+pub(crate) const WORKLOADS: &[Kind] =
+    &[("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("batch", "CronJob")];
+
+/// Which built-in kind owns which.
+pub(crate) const CHILDREN: &[(Kind, Kind)] = &[
+    (("apps", "Deployment"), REPLICA_SET),
+    (REPLICA_SET, POD),
+    (("apps", "StatefulSet"), POD),
+    (("apps", "DaemonSet"), POD),
+    (("batch", "CronJob"), JOB),
+    (JOB, POD),
 ];
 
 /// From a Pod's spec.

@@ -2,6 +2,7 @@
 
 mod checks;
 mod conditions;
+mod cost;
 mod workloads;
 
 use ksync_api::HealthState;

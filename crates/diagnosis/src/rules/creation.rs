@@ -7,7 +7,7 @@ use crate::case::{Case, last_seen};
 use crate::edges::{Need, containers, pod_spec_path, pod_template, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds, last_changed};
-use crate::words::{between, listing, mentions};
+use crate::words::{between, mentions};
 use crate::{Query, reason};
 
 /// How long a new namespace may lack its service account, or a new quota its first count.
@@ -48,6 +48,9 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
     let fault = Fault::new(reason::FAILED_CREATE, format!("the API server refuses the Pods of {workload}"));
     case.find(fault.quote(why).hint("Change the Pod template so that it is admitted.").symptom());
     blame_policy(case, workload, why);
+    if let Some(name) = between(text, "failed calling webhook \"", "\"") {
+        super::refusal::unreachable_webhook(case, name, text);
+    }
 }
 
 /// Leads on to the quota, limit range or namespace label that a refusal names.
@@ -73,20 +76,20 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
         );
         let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { String::new() };
         let quota = quota(case, name);
-        case.blame(quota, &field, fault(message).hint(hint));
+        case.blame_use(quota, &field, fault(message).hint(hint));
     } else if let Some(name) = between(why, "failed quota: ", ":") {
         let needed = between(why, "must specify ", "\n").unwrap_or(why);
         let message = format!("ResourceQuota {name:?} admits only Pods that set {needed}");
         let hint = "Set these in the container's resources, or add a LimitRange that gives defaults.";
         let quota = quota(case, name);
-        case.blame(quota, &container_field("resources"), fault(message).hint(hint));
+        case.blame_use(quota, &container_field("resources"), fault(message).hint(hint));
     } else if let Some(level) = between(why, "violates PodSecurity \"", "\"") {
         let message = format!(
             "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only Pods at level {level:?}"
         );
         let hint = "Set the securityContext as the message says, or relax the namespace's label.";
         let fault = fault(message).quote(between(why, "\": ", "\n").unwrap_or(why)).hint(hint);
-        case.blame(reference(("", "Namespace"), "", namespace), &container_field("securityContext"), fault);
+        case.blame_use(reference(("", "Namespace"), "", namespace), &container_field("securityContext"), fault);
     } else if mentions(why, &[" usage per ", "limit to request ratio per "]) {
         let ranges = case.read(&Query::all(("", "LimitRange"), namespace)).unwrap_or_default();
         let sets_the_bound = |range: &&&Object| {
@@ -98,10 +101,10 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
             })
         };
         if let Some(range) = ranges.iter().find(sets_the_bound).or(ranges.first()) {
-            let names = listing([format!("{:?}", range.name())]);
+            let name = range.name();
             let hint = "Bring the requests and limits within the range, or widen it.";
-            let fault = fault(format!("LimitRange {names} does not admit these resources")).quote(why).hint(hint);
-            case.blame(range.reference(), &container_field("resources"), fault);
+            let fault = fault(format!("LimitRange {name:?} does not admit these resources")).quote(why).hint(hint);
+            case.blame_use(range.reference(), &container_field("resources"), fault);
         }
     }
 }

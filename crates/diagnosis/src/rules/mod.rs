@@ -1,26 +1,36 @@
 //! The rules, by kind. Each looks at one object, and finds faults in it or leads on to other suspects.
 
+mod autoscaler;
 mod claim;
 mod container;
+mod controller;
 mod creation;
+mod custom;
+mod deletion;
 mod image;
 mod pod;
 mod probe;
 mod references;
+mod refusal;
+mod routing;
 mod scheduling;
+mod service;
 mod workload;
 
 use ksync_manifest::Object;
+
+pub(crate) use references::producer;
 
 use crate::case::{Case, Suspect};
 use crate::causes::{Start, StartKind};
 use crate::edges::is_kind;
 use crate::edges::table::{self, Kind};
-use crate::fault::Fault;
+
 use crate::health;
 
 type Rule = for<'a> fn(&mut Case<'a>, &'a Object);
 
+/// Any other kind is examined as a custom resource.
 const RULES: &[(Kind, Rule)] = &[
     (("apps", "Deployment"), workload::deployment),
     (table::REPLICA_SET, workload::replica_set),
@@ -30,6 +40,12 @@ const RULES: &[(Kind, Rule)] = &[
     (("batch", "CronJob"), workload::cron_job),
     (table::POD, pod::examine),
     (table::CLAIM, claim::examine),
+    (table::AUTOSCALER, autoscaler::examine),
+    (table::SERVICE, service::examine),
+    (table::INGRESS, routing::ingress),
+    (table::GATEWAY, routing::gateway),
+    (table::ROUTE, routing::route),
+    (table::API_SERVICE, refusal::api_service),
 ];
 
 pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {
@@ -49,13 +65,13 @@ pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {
     for refusal in &case.subject.refused {
         // A node of its own, because what is wrong with the desired object says nothing about the live one.
         let node = case.trail.add_node(Suspect::new(refusal.object.reference()));
-        case.at(node, |case| case.find(Fault::new(&refusal.failure.reason, &refusal.failure.message)));
+        case.at(node, |case| refusal::examine(case, refusal));
         starts.push(Start { node, kind: StartKind::Refused(&refusal.failure) });
     }
     while let Some((node, object)) = case.next_suspect() {
-        if let Some((_, rule)) = RULES.iter().find(|(kind, _)| is_kind(object, *kind)) {
-            case.at(node, |case| rule(case, object));
-        }
+        let own = RULES.iter().find(|(kind, _)| is_kind(object, *kind)).map(|(_, rule)| *rule);
+        let rule = if object.is_being_deleted() { deletion::examine } else { own.unwrap_or(custom::examine) };
+        case.at(node, |case| rule(case, object));
     }
     starts
 }

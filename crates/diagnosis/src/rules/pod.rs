@@ -25,13 +25,17 @@ pub(super) const GATE_GRACE: i64 = 120;
 
 /// Leads on to one Pod of each kind of trouble: the one named before, or else the oldest.
 pub(super) fn follow_troubled<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>) {
+    follow_troubled_by(case, pods, "");
+}
+
+pub(super) fn follow_troubled_by<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>, field: &str) {
     let mut troubled: Vec<&Object> = pods.into_iter().filter(|pod| is_troubled(case, pod)).collect();
     troubled.sort_by_cached_key(|pod| {
         (case.earlier(pod).next().is_none(), pod["metadata"]["creationTimestamp"].text(), pod.name())
     });
     let mut seen = BTreeSet::new();
     for pod in troubled.into_iter().filter(|pod| seen.insert(look(pod))).take(MOST_LOOKS) {
-        case.follow(pod, "");
+        case.follow(pod, field);
     }
 }
 
@@ -61,7 +65,7 @@ fn look(pod: &Object) -> Vec<&str> {
 }
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    if !is_troubled(case, pod) || lost_its_node(case, pod) || pod.is_being_deleted() {
+    if !is_troubled(case, pod) || lost_its_node(case, pod) {
         return;
     }
     if has_failed(pod) {
@@ -105,7 +109,7 @@ fn is_unheard(pod: &Object) -> bool {
     pod["spec"]["nodeName"].is_string() && (overruled || silent || pod["status"]["phase"] == "Unknown")
 }
 
-fn lost_its_node<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
+pub(super) fn lost_its_node<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
     let suspect = is_unheard(pod) && case.elapsed(created(pod), SILENCE)
         || case.elapsed(pod["metadata"]["deletionTimestamp"].time(), SILENCE);
     suspect && blame_node(case, pod["spec"]["nodeName"].text())
@@ -130,8 +134,7 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
 
 /// No container has been started: the kubelet is at the volumes or the network.
 fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    let is_ours =
-        |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.field.contains("[name=kube-api-access-");
+    let is_ours = |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.is_given_to_all();
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }

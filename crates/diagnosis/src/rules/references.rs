@@ -11,7 +11,7 @@ use crate::words::{in_namespace, listing, nearest};
 use crate::{Filter, Query, Verdict, reason};
 
 /// How long a producer, or Kubernetes itself in a new namespace, may take to make an object.
-pub(super) const PRODUCER_GRACE: i64 = 60;
+pub(super) const PRODUCER_GRACE: i64 = 30;
 
 #[derive(Clone, Copy)]
 pub(super) enum Checked<'a> {
@@ -58,7 +58,7 @@ fn missing_key(case: &mut Case<'_>, link: &Link<'_>, target: &Object, key: &str)
     };
     let field = link.beside(if link.need == Need::Mount { "items" } else { "key" });
     let fault = Fault::new(reason::CREATE_CONTAINER_CONFIG_ERROR, message).hint(hint).part(key);
-    case.blame(target.reference(), &field, fault);
+    case.blame_use(target.reference(), &field, fault);
 }
 
 fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
@@ -70,14 +70,15 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
         let producer = if kind == "Secret" { producer(case, namespace, name) } else { None };
         let on_its_way = match producer {
             Some(producer) => {
-                case.follow(producer, "");
+                super::custom::lead_to(case, producer, "");
                 !case.elapsed(created(producer), PRODUCER_GRACE)
             }
             None => is_made_unasked(from, link) && !case.elapsed(created(from), PRODUCER_GRACE),
         };
         if !on_its_way {
             let hint = advice(case, link, producer);
-            case.find(fault.hint(hint).symptom_if(producer.is_some()));
+            let fault = fault.hint(hint);
+            case.find(if producer.is_some() { fault.symptom().passing_if(true) } else { fault });
         }
     });
     case.wait(Verdict::progressing(reason::NOT_READY, format!("waiting for {} to be made", link.target)));
@@ -93,7 +94,8 @@ fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
     }
 }
 
-fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -> Option<&'a Object> {
+/// The Certificate, ExternalSecret or the like that should make a Secret.
+pub(crate) fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -> Option<&'a Object> {
     let makes_it = |candidate: &&Object| {
         let paths = PRODUCERS.iter().filter(|(kind, _)| is_kind(candidate, *kind)).flat_map(|(_, paths)| *paths);
         let made = paths.map(|path| at(candidate.value(), path).text()).find(|name| !name.is_empty());

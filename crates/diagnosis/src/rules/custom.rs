@@ -1,0 +1,103 @@
+//! Custom resources: their conditions, references, owners and what they own.
+
+use ksync_manifest::{Object, ObjectId};
+
+use super::references::{self, Checked, PRODUCER_GRACE};
+use super::{controller, pod};
+use crate::case::Case;
+use crate::edges::table::{CLAIM, JOB, POD, WORKLOADS};
+use crate::edges::{is_custom, links, owners};
+use crate::fault::Fault;
+use crate::health::unmet_condition;
+use crate::json::{Json, condition, created, holds, is_owned_by};
+use crate::words::{in_namespace, mentions};
+use crate::{Depth, Query, reason};
+
+/// How long a new object may report an error because what it needs was made at the same moment.
+const BIRTH_GRACE: i64 = 10;
+/// Parts of the reasons by which controllers say that they are still at work.
+const AT_WORK: &[&str] = &["ing", "progress", "doesnotexist", "notready", "unavailable"];
+const TROUBLE: &[&str] = &["fail", "err", "invalid", "denied", "missing", "notfound"];
+
+pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
+    if !is_custom(object) {
+        return;
+    }
+    let is_well = case.verdict(object).is_healthy();
+    if !is_well || controller::has_no_status(object) {
+        for link in links(object) {
+            if let Checked::Sound(target) = references::check(case, object, &link) {
+                lead_to(case, target, &link.field);
+            }
+        }
+    }
+    if !is_well || case.depth == Depth::Thorough {
+        children(case, object);
+    }
+    if !is_well && !is_failing(object) {
+        for owner in owners(object) {
+            if let Some(owner) = case.get(&ObjectId::from(&owner)).object().filter(|owner| is_failing(owner)) {
+                lead_to(case, owner, "");
+            }
+        }
+    }
+    controller::examine(case, object);
+}
+
+/// Leads on to a custom resource that something else needs, and makes its conditions count as a fault.
+pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) {
+    if !is_custom(object) {
+        return;
+    }
+    let verdict = case.verdict(object);
+    if verdict.is_healthy() && !controller::has_no_status(object) {
+        return;
+    }
+    case.follow(object, field);
+    let failing = is_failing(object) || verdict.state == ksync_api::HealthState::Degraded;
+    let since = unmet_condition(object).and_then(|unmet| unmet["lastTransitionTime"].time()).max(created(object));
+    let is_due = if failing { case.elapsed(created(object), BIRTH_GRACE) } else { case.elapsed(since, PRODUCER_GRACE) };
+    if verdict.is_healthy() || !is_due {
+        return;
+    }
+    let (kind, name, namespace) = (object.kind().to_lowercase(), object.name(), in_namespace(object.namespace()));
+    let hint = format!(
+        "Correct what its message names. `kubectl describe {kind} {name}{namespace}` and its controller's log say more."
+    );
+    let said = failed_issuance(object).unwrap_or(&verdict.message);
+    let fault = Fault::new(reason::NOT_READY, format!("{object} is not ready")).quote(said).hint(hint);
+    case.blame(object.reference(), field, fault.symptom().passing_if(!failing));
+}
+
+fn is_failing(object: &Object) -> bool {
+    let is_error = |unmet: &serde_json::Value| {
+        let why = unmet["reason"].text();
+        unmet["status"] == "False" && (mentions(why, TROUBLE) || !mentions(why, AT_WORK))
+    };
+    holds(object, "Stalled") || failed_issuance(object).is_some() || unmet_condition(object).is_some_and(is_error)
+}
+
+/// cert-manager leaves Ready as it was, and says here that it has given up for now.
+fn failed_issuance(object: &Object) -> Option<&str> {
+    let issuing = condition(object, "Issuing");
+    (issuing["status"] == "False" && !holds(object, "Ready")).then(|| issuing["message"].text())
+}
+
+fn children<'a>(case: &mut Case<'a>, owner: &'a Object) {
+    if owner.namespace().is_empty() {
+        return;
+    }
+    for kind in WORKLOADS.iter().chain(&[JOB, CLAIM, POD]) {
+        let query = Query::all(*kind, owner.namespace());
+        let mut owned = case.read(&query).unwrap_or_default();
+        owned.retain(|child| is_owned_by(child, owner));
+        if *kind == POD || !owned.is_empty() {
+            case.watch(query);
+        }
+        if *kind == POD {
+            pod::follow_troubled(case, owned);
+        } else {
+            owned.into_iter().for_each(|child| case.follow(child, ""));
+        }
+    }
+}

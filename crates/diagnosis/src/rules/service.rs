@@ -1,0 +1,186 @@
+//! Services that lead nowhere.
+
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use super::probe::port_name;
+use super::references::{self, Checked};
+use super::{controller, pod};
+use crate::case::Case;
+use crate::edges::table::{POD, WORKLOADS};
+use crate::edges::{Link, containers, is_custom, pod_template};
+use crate::fault::Fault;
+use crate::json::{Json, created};
+use crate::words::{listing, nearest};
+use crate::{Filter, Labels, Query, Verdict, reason};
+
+/// How long an operator may take to make the Pods that a Service selects.
+const OPERATOR_GRACE: i64 = 120;
+
+pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
+    if service["spec"]["type"] == "LoadBalancer" {
+        controller::examine(case, service);
+    }
+    // A workload of the same subject answers for its own Pods.
+    let subject = case.subject;
+    let mut own = subject.objects.iter().chain(&subject.upcoming).filter(|other| selects(service, other)).peekable();
+    if own.peek().is_none() {
+        endpoints(case, service, false);
+    } else {
+        target_ports(case, service, &own.collect::<Vec<_>>());
+    }
+}
+
+/// Checks a reference to a Service and to one of its ports, and gives the Service if both hold.
+pub(super) fn backend<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
+    let Checked::Sound(service) = references::check(case, from, link) else { return None };
+    if !case.is_managed(&link.id()) {
+        case.watch(Query::named(&link.id()));
+    }
+    let port = &link.holder["port"];
+    let wanted = [&port["number"], &port["name"], port].map(Json::scalar).into_iter().find(|port| !port.is_empty());
+    let ports = service["spec"]["ports"].list();
+    let lacks = |wanted: &String| !ports.iter().any(|own| own["port"].scalar() == *wanted || own["name"] == **wanted);
+    let Some(wanted) = wanted.filter(lacks).filter(|_| service["spec"]["type"] != "ExternalName") else {
+        return Some(service);
+    };
+    let message = format!(
+        "{from} sends traffic to port {wanted}, but {service} has only {}",
+        listing(ports.iter().map(port_name))
+    );
+    let hint = match ports.iter().find(|own| own["targetPort"].scalar() == wanted) {
+        Some(own) => format!("{wanted} is the Pods' port. Use the Service's own: {}.", own["port"]),
+        None => "Use one of the Service's ports, or add this one to it.".to_owned(),
+    };
+    case.blame_use(
+        service.reference(),
+        &link.beside("port"),
+        Fault::new(reason::PORT_NOT_FOUND, message).hint(hint).part(&wanted),
+    );
+    None
+}
+
+/// Looks for what stands behind the Service. When it `is_called`, a request has just failed, so that having
+/// nothing behind it is a fault however that came about.
+pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called: bool) {
+    let selector = Labels::from_map(&service["spec"]["selector"]);
+    if selector.is_empty() || service["spec"]["type"] == "ExternalName" {
+        return;
+    }
+    let query = Query::new(POD, service.namespace(), Filter::Labels(selector.clone()));
+    let Some(mut pods) = case.read_and_watch(query) else { return };
+    pods.retain(|pod| !pod.is_being_deleted() && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed"));
+    let no_endpoints = |case: &mut Case<'a>, why: &str, hint: &str| {
+        let message = format!("{service} has no ready endpoints: {why}");
+        if is_called {
+            case.find(Fault::new(reason::NO_READY_ENDPOINTS, &message).hint(hint).symptom());
+        }
+        Verdict::progressing(reason::NO_READY_ENDPOINTS, message)
+    };
+    if !pods.is_empty() {
+        target_ports(case, service, &pods);
+        if service["spec"]["publishNotReadyAddresses"] != true && pods.iter().all(|pod| pod::is_troubled(case, pod)) {
+            let verdict =
+                no_endpoints(case, "none of its Pods is ready", "Wait for its Pods, or find out why they are slow.");
+            case.wait(verdict);
+            pod::follow_troubled_by(case, pods, "spec.selector");
+        }
+        return;
+    }
+    // Without all of these in sight, a workload that is scaled to zero cannot be told from a wrong selector.
+    let lists: Vec<_> = WORKLOADS.iter().map(|kind| case.read(&Query::all(*kind, service.namespace()))).collect();
+    let Some(workloads) = lists.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat()) else { return };
+    match workloads.iter().find(|workload| selects(service, workload)) {
+        Some(workload) if crate::health::judge(workload).is_healthy() => {
+            case.watch(Query::all((workload.group(), workload.kind()), service.namespace()));
+            no_endpoints(case, &format!("{workload} runs no Pods"), "Scale it up.");
+        }
+        Some(workload) => {
+            case.watch(Query::all((workload.group(), workload.kind()), service.namespace()));
+            let verdict =
+                no_endpoints(case, &format!("{workload} has made no Pod yet"), "Find out what holds it back.");
+            case.wait(verdict);
+            case.follow(workload, "spec.selector");
+        }
+        None => selects_nothing(case, service, &selector, workloads),
+    }
+}
+
+fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labels, mut candidates: Vec<&'a Object>) {
+    let Some(pods) = case.glance_or_nothing(&Query::new(POD, service.namespace(), Filter::Names)) else { return };
+    candidates.extend(pods.into_iter().filter(|pod| pod.controller().is_none()));
+    let miss = nearest_miss(service, &candidates);
+    // A headless Service often only lists Pods for a monitoring system, of which a cluster may have none.
+    if miss.is_none() && service["spec"]["clusterIP"] == "None" {
+        return;
+    }
+    let mut message = format!("{service} has no ready endpoints: its selector {selector} matches no Pod");
+    let mut fault = Fault::new(reason::NO_READY_ENDPOINTS, "").field("spec.selector");
+    fault = match miss {
+        Some((owner, key, wanted)) => {
+            let (has, fix) = match pod_template(owner)["metadata"]["labels"][key].as_str() {
+                Some(value) => {
+                    (format!("has {key}={value}, not {key}={wanted}"), format!("Set the selector's {key} to {value:?}"))
+                }
+                None => (format!("lacks the label {key}"), format!("Drop {key} from the selector")),
+            };
+            message = format!("{message}; {owner} comes closest, but {has}");
+            fault.hint(format!("{fix}, or change the Pods' labels."))
+        }
+        None => fault.hint("Correct the selector, or deploy the workload that it is meant for."),
+    };
+    case.wait(Verdict::progressing(reason::NO_READY_ENDPOINTS, &message));
+    case.watch(Query::all(WORKLOADS[0], service.namespace()));
+    let has_operator = case.subject.objects.iter().any(is_custom);
+    if !has_operator || case.elapsed(created(service), OPERATOR_GRACE) {
+        case.find(Fault { message, ..fault });
+    }
+}
+
+/// The workload that one label keeps out of the selection, with that label and the value that it should have.
+fn nearest_miss<'a>(service: &'a Object, candidates: &[&'a Object]) -> Option<(&'a Object, &'a str, &'a str)> {
+    let selector = &service["spec"]["selector"];
+    let misses = candidates.iter().filter_map(|candidate| {
+        let labels = &pod_template(candidate)["metadata"]["labels"];
+        let mut differing = selector.entries().filter(|(key, value)| labels[key] != **value);
+        let (key, wanted) = differing.next().filter(|_| differing.next().is_none())?;
+        let own = labels[key].text();
+        let is_alike = nearest(wanted.text(), [own]).is_some() || candidate.name() == service.name();
+        let is_related = is_alike || selector.entries().count() > 1 || candidates.len() == 1 && !own.is_empty();
+        is_related.then(|| ((!is_alike, strsim::osa_distance(wanted.text(), own)), (*candidate, key, wanted.text())))
+    });
+    misses.min_by_key(|(distance, _)| *distance).map(|(_, miss)| miss)
+}
+
+fn selects(service: &Object, other: &Object) -> bool {
+    let (selector, labels) = (&service["spec"]["selector"], &pod_template(other)["metadata"]["labels"]);
+    let has_all = || selector.entries().all(|(key, value)| labels[key] == *value);
+    other.namespace() == service.namespace() && labels.is_object() && selector.entries().count() > 0 && has_all()
+}
+
+/// A port given by number needs no declaration. One given by name gets no endpoint without it.
+fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Object]) {
+    fn ports<'a>(backends: &[&'a Object]) -> Vec<&'a Value> {
+        let all = backends.iter().flat_map(|backend| containers(&pod_template(backend)["spec"]));
+        all.flat_map(|(_, container)| container["ports"].list()).collect()
+    }
+    let declared = ports(backends);
+    for (index, port) in service["spec"]["ports"].list().iter().enumerate() {
+        let is_named = |ports: &[&Value]| ports.iter().any(|own| own["name"] == port["targetPort"]);
+        let Some(name) = port["targetPort"].as_str().filter(|_| !is_named(&declared)) else { continue };
+        // Admission may add a container, with its ports, to the Pods.
+        let selector = Filter::Labels(Labels::from_map(&service["spec"]["selector"]));
+        let pods = case.read_and_watch(Query::new(POD, service.namespace(), selector)).unwrap_or_default();
+        if pods.is_empty() || is_named(&ports(&pods)) {
+            continue;
+        }
+        let names: std::collections::BTreeSet<String> = declared.iter().map(|own| port_name(own)).collect();
+        let message = format!("{service} targets the port named {name:?}, but its Pods declare {}", listing(&names));
+        let hint = match nearest(name, declared.iter().map(|own| own["name"].text())) {
+            Some(near) => format!("Did you mean {near:?}? Correct targetPort, or rename the container's port."),
+            None => "Set targetPort to the container's port number, or give that port this name.".to_owned(),
+        };
+        let field = format!("spec.ports[{index}].targetPort");
+        case.find(Fault::new(reason::PORT_NOT_FOUND, message).field(field).hint(hint).part(name));
+    }
+}
