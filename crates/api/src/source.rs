@@ -100,6 +100,10 @@ pub struct Chart {
     pub name: String,
     /// An exact version. Ranges are refused.
     pub version: String,
+    /// The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(pattern(r"^sha256:[0-9a-f]{64}$"))]
+    pub digest: Option<String>,
     /// Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: "true".
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<LocalRef>,

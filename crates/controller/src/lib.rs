@@ -1,1 +1,3 @@
 //! The reconcilers for Repositories and Applications.
+
+mod sources;

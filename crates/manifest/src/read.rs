@@ -92,7 +92,10 @@ fn fault(value: &Value) -> Option<(String, String)> {
             Value::Null => return None,
             Value::Object(entries) => entries,
             _ => {
-                return Some((format!("/metadata/{field}"), format!("metadata.{field} is not a map. Write key: value")));
+                return Some((
+                    format!("/metadata/{field}"),
+                    format!("metadata.{field} is not a map. Write key: value"),
+                ));
             }
         };
         let (key, _) = entries.iter().find(|(_, entry)| !entry.is_string() && !entry.is_null())?;

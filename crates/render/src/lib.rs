@@ -1,1 +1,123 @@
-//! Turns a file tree into objects with YAML, Kustomize or Helm.
+//! Turns a file tree into objects with YAML, Kustomize or Helm. Everything here blocks.
+//!
+//! A render has two steps. The first finds the files and values that it reads, which give the cache key.
+//! The second, needed only for a new key, hands exactly those to the renderer.
+
+mod cache;
+mod check;
+mod cluster;
+mod helm;
+mod job;
+mod kustomize;
+mod plain;
+mod sandbox;
+mod sops;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ksync_api::{Failure, Render};
+use ksync_manifest::{Manifest, ObjectId, ReadError, Redactor};
+use ksync_source::{ChartArchive, SecretEntries, Tree};
+
+pub use cluster::{ApiKind, ClusterReader};
+pub use sandbox::{Limits, Programs};
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// Everything that a render depends on, apart from the cluster.
+#[derive(Clone, Default)]
+pub struct Request {
+    /// The Application's namespace and name. Requests for two Applications share nothing.
+    pub application: (String, String),
+    pub tree: Option<Tree>,
+    pub path: String,
+    pub render: Render,
+    /// The namespace of objects that name none.
+    pub namespace: String,
+    /// What `render.helm.chart` names.
+    pub chart: Option<ChartArchive>,
+    /// What `render.helm.valuesFrom` names.
+    pub values_from: Vec<ValuesText>,
+    /// The Secret with the age keys.
+    pub decryption: Option<SecretEntries>,
+}
+
+#[derive(Clone)]
+pub struct ValuesText {
+    /// For messages.
+    pub name: String,
+    pub text: Vec<u8>,
+    pub is_secret: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rendered {
+    /// As written, with hooks and the content of `crds/`. A hook may have a `generateName` and no name.
+    pub manifests: Vec<Manifest>,
+    /// Values from `valuesFrom` Secrets, decrypted files and Secrets that `lookup` read.
+    pub secrets: Redactor,
+    /// Skipped files and the like.
+    pub notes: Vec<String>,
+    /// By index in `manifests`, the JSON pointers of the fields that differ on every render.
+    pub volatile: BTreeMap<usize, Vec<String>>,
+    /// A hash of the files and values, secret ones included, but of nothing that was read from the cluster.
+    pub input_key: String,
+    /// What `lookup` read. The name is empty for a list.
+    pub lookups: Vec<ObjectId>,
+    /// The digest of the archive, for a chart from a chart repository.
+    pub chart_digest: Option<String>,
+}
+
+/// Renders, a bounded number at a time, and remembers the results in memory.
+pub struct Renderer {
+    sandbox: sandbox::Sandbox,
+    charts: helm::Memory,
+    cache: cache::Cache,
+}
+
+impl Renderer {
+    /// Renderers get their files in folders under `scratch`.
+    pub fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
+        let sandbox = sandbox::Sandbox::new(scratch, programs, limits);
+        Self { sandbox, charts: helm::Memory::default(), cache: cache::Cache::default() }
+    }
+
+    /// The same `Arc` for as long as the inputs are the same. Without a cluster, `lookup` finds nothing.
+    pub fn render(&self, request: &Request, cluster: Option<&dyn ClusterReader>) -> Result<Arc<Rendered>> {
+        let request_key = job::request_key(request);
+        let known = request_key.as_ref().and_then(|key| self.cache.by_request(&request.application, key));
+        if let Some(entry) = known
+            && entry.answers.still_hold(cluster)?
+        {
+            return entry.outcome.clone();
+        }
+
+        let job = job::Job::prepare(request, &self.charts)?;
+        let entry = match self.cache.by_job(&request.application, &job.key) {
+            Some(entry) if entry.answers.still_hold(cluster)? => entry,
+            _ => {
+                let recorder = cluster::Recorder::new(cluster);
+                let outcome = self.sandbox.in_turn(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
+                tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");
+                Arc::new(cache::Entry::new(job.key.clone(), outcome, recorder.finish()?))
+            }
+        };
+        self.cache.keep(&request.application, request_key, entry.clone());
+        entry.outcome.clone()
+    }
+}
+
+fn invalid(error: ReadError) -> Failure {
+    Failure::new(ksync_api::reason::INVALID_MANIFEST, error)
+}
+
+fn render_failed(message: impl std::fmt::Display) -> Failure {
+    Failure::new(ksync_api::reason::RENDER_FAILED, message)
+}
+
+/// No state here is left half changed by a panic, so a poisoned lock is as good as any.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

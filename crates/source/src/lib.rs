@@ -1,1 +1,24 @@
-//! Git and chart repositories as read-only file trees.
+//! Git and chart repositories as read-only file trees. Everything here blocks.
+
+mod chart;
+mod credentials;
+mod disk;
+mod git;
+mod http;
+mod tree;
+mod work_tree;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use chart::{ChartArchive, Charts};
+pub use credentials::SecretEntries;
+pub use disk::trim_cache;
+pub use git::{Commit, GitAddress, Mirror};
+pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};
+
+pub type Result<T> = std::result::Result<T, ksync_api::Failure>;
+
+/// No state here is left half changed by a panic, so a poisoned lock is as good as any.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

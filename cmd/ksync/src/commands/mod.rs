@@ -8,6 +8,7 @@ mod history;
 mod install;
 mod plan;
 mod refresh;
+mod render;
 mod repos;
 mod resume;
 mod retry;
@@ -41,6 +42,7 @@ enum Command {
     Apps(apps::Args),
     Repos(repos::Args),
     Get(get::Args),
+    Render(render::Args),
     Plan(plan::Args),
     Sync(sync::Args),
     History(history::Args),
@@ -63,6 +65,7 @@ impl Cli {
             Command::Apps(args) => apps::run(args, globals).await,
             Command::Repos(args) => repos::run(args, globals).await,
             Command::Get(args) => get::run(args, globals).await,
+            Command::Render(args) => render::run(args, globals),
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,

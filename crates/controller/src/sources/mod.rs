@@ -1,0 +1,251 @@
+//! Fetches and renders for the reconcilers: reads the Secrets, and keeps blocking work off the runtime.
+
+mod secrets;
+mod tenant;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ksync_api::{Application, Chart, Failure, Repository, Source, keys, reason};
+use ksync_cluster::Cluster;
+use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
+pub(crate) use ksync_source::Commit;
+use ksync_source::{ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
+use kube::ResourceExt;
+
+const MAX_CACHE_BYTES: u64 = 10 << 30;
+const TRIM_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub(crate) enum SourceError {
+    /// Redacted, and worded the same each time for the same fault.
+    Failed(Failure),
+    Outage(ksync_cluster::Error),
+}
+
+impl From<Failure> for SourceError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+type Result<T> = std::result::Result<T, SourceError>;
+
+/// A Repository's mirror, with the parts of its spec that it was made for.
+type KeptMirror = (Vec<String>, Arc<Mirror>);
+
+pub(crate) struct Sources {
+    controller: Cluster,
+    git_folder: PathBuf,
+    chart_folder: PathBuf,
+    mirrors: Mutex<HashMap<(String, String), KeptMirror>>,
+    charts: Arc<Charts>,
+    renderer: Arc<Renderer>,
+    kinds: Arc<tenant::KnownKinds>,
+    trimmed: Mutex<Option<Instant>>,
+}
+
+impl Sources {
+    /// `controller` is used only to read Secrets that opt in to it.
+    pub(crate) fn new(cache_dir: &Path, controller: Cluster) -> std::io::Result<Self> {
+        let [git_folder, chart_folder, scratch] = ["git", "charts", "scratch"].map(|name| cache_dir.join(name));
+        // What a killed process has left.
+        let _ = std::fs::remove_dir_all(&scratch);
+        for folder in [&git_folder, &chart_folder, &scratch] {
+            use std::os::unix::fs::DirBuilderExt;
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        Ok(Self {
+            controller,
+            charts: Arc::new(Charts::new(&chart_folder)),
+            renderer: Arc::new(Renderer::new(&scratch, Programs::default(), Limits::default())),
+            git_folder,
+            chart_folder,
+            mirrors: Mutex::default(),
+            kinds: Arc::default(),
+            trimmed: Mutex::default(),
+        })
+    }
+
+    /// One poll. True if a branch or tag changed, or the cache was rebuilt.
+    pub(crate) async fn fetch(&self, repository: &Repository) -> Result<bool> {
+        let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+        let changed = blocking(move || mirror.fetch(&secret)).await?;
+        if changed {
+            self.trim();
+        }
+        Ok(changed)
+    }
+
+    /// Needs no network while the cache is whole. The default is the Repository's revision, then the remote's HEAD.
+    pub(crate) async fn resolve(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+        let revision = revision.filter(|name| !name.is_empty()).or(repository.spec.git.revision.as_deref());
+        let (revision, signers) = (revision.map(str::to_owned), self.signers(repository).await?);
+        self.read(repository, move |mirror| {
+            let commit = mirror.resolve(revision.as_deref())?;
+            signers.iter().try_for_each(|signers| mirror.verify(&commit.id, signers))?;
+            Ok(commit)
+        })
+        .await
+    }
+
+    pub(crate) async fn read_file(&self, repository: &Repository, commit: &str, path: &str) -> Result<Vec<u8>> {
+        let (commit, path) = (commit.to_owned(), path.to_owned());
+        self.read(repository, move |mirror| {
+            let tree = mirror.tree(&commit)?;
+            tree.read(&tree.file(&path)?)
+        })
+        .await
+    }
+
+    /// Cheap, and the same `Arc`, while no input has changed. `source.revision` is a commit, and may be an old one.
+    pub(crate) async fn render(
+        &self,
+        tenant: &Cluster,
+        application: &Application,
+        repository: Option<&Repository>,
+        source: &Source,
+        namespace: &str,
+    ) -> Result<Arc<Rendered>> {
+        let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
+        let decryption = application.spec.decryption.as_ref().map(|decryption| &decryption.secret_ref);
+        let mut request = Request {
+            tree: None,
+            path: source.path.clone(),
+            render: source.render.clone(),
+            namespace: namespace.to_owned(),
+            chart: None,
+            values_from: tenant::values(tenant, &home, helm.map_or(&[], |helm| &helm.values_from)).await?,
+            decryption: secrets::opted_in(&self.controller, &home, decryption, keys::DECRYPTION_KEY).await?,
+            application: (home.clone(), application.name_any()),
+        };
+        let chart = helm.and_then(|helm| helm.chart.as_ref());
+        if let Some(chart) = chart {
+            request.chart = Some(self.chart(&home, chart, false).await?);
+        }
+        match (self.render_request(tenant, repository, source, request.clone()).await, chart) {
+            (Err(SourceError::Failed(failure)), Some(chart)) if failure.reason == reason::CACHE_DAMAGED => {
+                request.chart = Some(self.chart(&home, chart, true).await?);
+                self.render_request(tenant, repository, source, request).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// The Repository was deleted.
+    pub(crate) fn forget(&self, namespace: &str, repository: &str) {
+        if let Some((_, mirror)) = locked(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
+            tokio::task::spawn_blocking(move || mirror.delete());
+        }
+    }
+
+    async fn render_request(
+        &self,
+        tenant: &Cluster,
+        repository: Option<&Repository>,
+        source: &Source,
+        request: Request,
+    ) -> Result<Arc<Rendered>> {
+        let reader = Arc::new(tenant::Reader::new(tenant.clone(), self.kinds.clone()));
+        let (renderer, cluster) = (self.renderer.clone(), reader.clone());
+        let render = move |tree: Option<Tree>| renderer.render(&Request { tree, ..request.clone() }, Some(&*cluster));
+        let outcome = match repository {
+            None => blocking(move || render(None)).await,
+            Some(repository) => {
+                let commit = self.commit_to_render(repository, source.revision.as_deref()).await?;
+                self.read(repository, move |mirror| render(Some(mirror.tree(&commit.id)?))).await
+            }
+        };
+        reader.outage().map_or(outcome, |outage| Err(SourceError::Outage(outage)))
+    }
+
+    /// After a force-push, a new cache lacks the commits of earlier Revisions.
+    async fn commit_to_render(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+        match (self.resolve(repository, revision).await, revision) {
+            (Err(SourceError::Failed(failure)), Some(id)) if failure.reason == reason::REVISION_NOT_FOUND => {
+                let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+                let id = id.to_owned();
+                blocking(move || mirror.fetch_commit(&secret, &id)).await?;
+                self.resolve(repository, revision).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Reads from a Repository's mirror, which is fetched first if it is missing or damaged.
+    async fn read<T: Send + 'static>(
+        &self,
+        repository: &Repository,
+        read: impl Fn(&Mirror) -> ksync_source::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (mirror, read) = (self.mirror(repository)?, Arc::new(read));
+        let (first_mirror, first_read) = (mirror.clone(), read.clone());
+        match blocking(move || first_read(&first_mirror)).await {
+            Err(SourceError::Failed(failure)) if failure.reason == reason::CACHE_DAMAGED => {
+                let secret = self.git_credentials(repository).await?;
+                blocking(move || mirror.repair(&secret, &*read)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn mirror(&self, repository: &Repository) -> Result<Arc<Mirror>> {
+        let (git, name) = (&repository.spec.git, (repository.namespace().unwrap_or_default(), repository.name_any()));
+        let secret = git.auth.as_ref().map(|auth| auth.secret_ref.name.clone()).unwrap_or_default();
+        let owner = vec![name.0.clone(), repository.uid().unwrap_or_default(), secret, git.url.clone()];
+        let mut mirrors = locked(&self.mirrors);
+        if let Some((_, mirror)) = mirrors.get(&name).filter(|(made_for, _)| *made_for == owner) {
+            return Ok(mirror.clone());
+        }
+        let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
+        let mirror = Arc::new(Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url)?));
+        mirrors.insert(name, (owner, mirror.clone()));
+        Ok(mirror)
+    }
+
+    async fn git_credentials(&self, repository: &Repository) -> Result<SecretEntries> {
+        let (namespace, name) = (repository.namespace().unwrap_or_default(), repository.spec.git.auth.as_ref());
+        let name = name.map(|auth| &auth.secret_ref);
+        Ok(secrets::opted_in(&self.controller, &namespace, name, keys::GIT_CREDENTIALS).await?.unwrap_or_default())
+    }
+
+    async fn signers(&self, repository: &Repository) -> Result<Option<SecretEntries>> {
+        let (namespace, name) = (repository.namespace().unwrap_or_default(), repository.spec.git.verify.as_ref());
+        let name = name.map(|verify| &verify.secret_ref);
+        secrets::opted_in(&self.controller, &namespace, name, keys::GIT_CREDENTIALS).await
+    }
+
+    async fn chart(&self, namespace: &str, chart: &Chart, check: bool) -> Result<ChartArchive> {
+        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
+        if let Some(archive) = blocking(move || Ok(charts.cached(&wanted.0, &wanted.1, check))).await? {
+            return Ok(archive);
+        }
+        let name = chart.secret_ref.as_ref();
+        let secret = secrets::opted_in(&self.controller, namespace, name, keys::REGISTRY_CREDENTIALS).await?;
+        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
+        let archive = blocking(move || charts.pull(&wanted.0, &wanted.1, &secret.unwrap_or_default())).await?;
+        self.trim();
+        Ok(archive)
+    }
+
+    fn trim(&self) {
+        let mut trimmed = locked(&self.trimmed);
+        if trimmed.is_none_or(|at| at.elapsed() > TRIM_EVERY) {
+            *trimmed = Some(Instant::now());
+            let folders = [self.git_folder.clone(), self.chart_folder.clone()];
+            tokio::task::spawn_blocking(move || ksync_source::trim_cache(&folders, MAX_CACHE_BYTES));
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static) -> Result<T> {
+    let span = tracing::Span::current();
+    let crashed = |_| Failure::new(reason::RENDER_FAILED, "ksync crashed while reading this source. Please report it");
+    Ok(tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)??)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

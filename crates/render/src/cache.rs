@@ -1,0 +1,118 @@
+//! The last renders of each Application. They hold Secrets, so they never go to disk.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ksync_api::reason;
+use serde_json::Value;
+
+use crate::cluster::Answers;
+use crate::{Rendered, Result, locked};
+
+/// The desired state and the deployed one.
+const PER_APPLICATION: usize = 2;
+const MAX_BYTES: usize = 512 << 20;
+/// Frees what deleted Applications leave behind.
+const UNUSED_FOR: Duration = Duration::from_secs(3600);
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
+/// A failure may be the machine's, such as a full disk, so it is tried again in the end.
+const FAILURE_FOR: Duration = Duration::from_secs(120);
+
+type Application = (String, String);
+
+pub(crate) struct Entry {
+    job_key: String,
+    pub(crate) outcome: Result<Arc<Rendered>>,
+    pub(crate) answers: Answers,
+    made: Instant,
+    bytes: usize,
+}
+
+impl Entry {
+    pub(crate) fn new(job_key: String, outcome: Result<Arc<Rendered>>, answers: Answers) -> Self {
+        let manifests = outcome.iter().flat_map(|rendered| &rendered.manifests);
+        let bytes = manifests.map(|manifest| weight(manifest.object.value())).sum();
+        Self { job_key, outcome, answers, made: Instant::now(), bytes }
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.outcome.as_ref().err().is_none_or(|failure| {
+            !matches!(&*failure.reason, reason::RENDERER_MISSING | reason::CACHE_DAMAGED)
+                && self.made.elapsed() < FAILURE_FOR
+        })
+    }
+}
+
+/// About what a value takes in memory.
+fn weight(value: &Value) -> usize {
+    const SMALLEST_MAP: usize = 640;
+    size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(entries) => {
+                SMALLEST_MAP + entries.iter().map(|(key, value)| key.len() + weight(value)).sum::<usize>()
+            }
+            _ => 0,
+        }
+}
+
+struct Slot {
+    /// The last request that led to the entry.
+    request_key: Option<String>,
+    entry: Arc<Entry>,
+    used: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    slots: Mutex<HashMap<Application, Vec<Slot>>>,
+    swept: Mutex<Option<Instant>>,
+}
+
+impl Cache {
+    pub(crate) fn by_request(&self, application: &Application, key: &str) -> Option<Arc<Entry>> {
+        self.find(application, |slot| slot.request_key.as_deref() == Some(key))
+    }
+
+    pub(crate) fn by_job(&self, application: &Application, key: &str) -> Option<Arc<Entry>> {
+        self.find(application, |slot| slot.entry.job_key == key)
+    }
+
+    fn find(&self, application: &Application, matches: impl Fn(&Slot) -> bool) -> Option<Arc<Entry>> {
+        let mut slots = locked(&self.slots);
+        let slot = slots.get_mut(application)?.iter_mut().find(|slot| matches(slot) && slot.entry.is_reusable())?;
+        slot.used = Instant::now();
+        Some(slot.entry.clone())
+    }
+
+    pub(crate) fn keep(&self, application: &Application, request_key: Option<String>, entry: Arc<Entry>) {
+        let mut all = locked(&self.slots);
+        let slots = all.entry(application.clone()).or_default();
+        slots.retain(|slot| slot.entry.job_key != entry.job_key);
+        slots.sort_by_key(|slot| slot.used);
+        slots.push(Slot { request_key, entry, used: Instant::now() });
+        slots.drain(..slots.len().saturating_sub(PER_APPLICATION));
+
+        let mut swept = locked(&self.swept);
+        if swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY) {
+            *swept = Some(Instant::now());
+            sweep(&mut all, MAX_BYTES);
+        }
+    }
+}
+
+fn sweep(all: &mut HashMap<Application, Vec<Slot>>, max_bytes: usize) {
+    let mut uses: Vec<_> = all.values().flatten().map(|slot| (slot.used, slot.entry.bytes)).collect();
+    uses.sort_unstable_by(|one, other| other.cmp(one));
+    let mut total = 0;
+    let first_too_many = uses.iter().skip(1).find(|(_, bytes)| {
+        total += bytes;
+        total > max_bytes
+    });
+    all.retain(|_, slots| {
+        slots.retain(|slot| slot.used.elapsed() < UNUSED_FOR && first_too_many.is_none_or(|(at, _)| slot.used > *at));
+        !slots.is_empty()
+    });
+}

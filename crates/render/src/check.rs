@@ -1,0 +1,37 @@
+//! What holds for the output of every renderer.
+
+use std::collections::HashMap;
+
+use ksync_api::{Failure, reason};
+use ksync_manifest::{Manifest, ObjectId};
+
+use crate::{Result, sops};
+
+const MAX_OBJECTS: usize = 20_000;
+
+pub(crate) fn count(objects: usize) -> Result<()> {
+    if objects > MAX_OBJECTS {
+        return Err(crate::render_failed(format!("there are more than {MAX_OBJECTS} objects. Split the Application")));
+    }
+    Ok(())
+}
+
+pub(crate) fn manifests(manifests: &[Manifest], namespace: &str) -> Result<()> {
+    count(manifests.len())?;
+    let mut seen = HashMap::new();
+    for Manifest { object, origin } in manifests {
+        if sops::is_still_encrypted(object) {
+            return Err(sops::needs_keys(&format!("{origin}: {object}")));
+        }
+        // A chart may make an object for its hooks, and later again for good.
+        if object.name().is_empty() || object.annotation("helm.sh/hook").is_some() {
+            continue;
+        }
+        let namespace = if object.namespace().is_empty() { namespace } else { object.namespace() };
+        if let Some(first) = seen.insert(ObjectId::new(object.group_kind(), namespace, object.name()), origin) {
+            let message = format!("{object} is defined twice: in {first} and in {origin}. Remove or rename one");
+            return Err(Failure::new(reason::INVALID_MANIFEST, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! What a chart may ask the cluster. The answers are inputs of the render.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ksync_api::Failure;
+use ksync_manifest::{GroupKind, Object, ObjectId};
+
+use crate::job::Key;
+use crate::{Result, locked, render_failed};
+
+const MAX_LOOKUPS: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ApiKind {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+/// The cluster, with the rights of the Application.
+pub trait ClusterReader: Sync {
+    fn version(&self) -> Result<String>;
+    /// Unless `fresh` is set, the answer may be some seconds old.
+    fn kinds(&self, fresh: bool) -> Result<Arc<Vec<ApiKind>>>;
+    /// The object, if it exists. An empty name lists, and an empty namespace means all.
+    fn read(&self, kind: &ApiKind, namespace: &str, name: &str) -> Result<Vec<Object>>;
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lookup {
+    pub(crate) kind: ApiKind,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Lookup {
+    pub(crate) fn id(&self) -> ObjectId {
+        let kind = GroupKind::from_api_version(&self.kind.api_version, &self.kind.kind);
+        ObjectId::new(kind, &self.namespace, &self.name)
+    }
+}
+
+/// Asks each question once, so that all runs of one render see the same cluster.
+pub(crate) struct Recorder<'a> {
+    cluster: Option<&'a dyn ClusterReader>,
+    version: OnceLock<String>,
+    kinds: OnceLock<Arc<Vec<ApiKind>>>,
+    lookups: Mutex<BTreeMap<Lookup, Vec<Object>>>,
+    failure: OnceLock<Failure>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(cluster: Option<&'a dyn ClusterReader>) -> Self {
+        Self {
+            cluster,
+            version: OnceLock::new(),
+            kinds: OnceLock::new(),
+            lookups: Mutex::default(),
+            failure: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.cluster.is_some()
+    }
+
+    pub(crate) fn version(&self) -> Result<&str> {
+        if let Some(version) = self.version.get() {
+            return Ok(version);
+        }
+        let version = self.ask(|cluster| cluster.version())?;
+        Ok(self.version.get_or_init(|| version))
+    }
+
+    pub(crate) fn kinds(&self) -> Result<&[ApiKind]> {
+        if let Some(kinds) = self.kinds.get() {
+            return Ok(kinds);
+        }
+        let kinds = self.ask(|cluster| cluster.kinds(true))?;
+        Ok(self.kinds.get_or_init(|| kinds))
+    }
+
+    pub(crate) fn look_up(&self, lookup: Lookup) -> Result<Vec<Object>> {
+        let mut lookups = locked(&self.lookups);
+        if let Some(found) = lookups.get(&lookup) {
+            return Ok(found.clone());
+        }
+        let found = self.ask(|cluster| match lookups.len() {
+            MAX_LOOKUPS.. => {
+                Err(render_failed(format!("the chart makes more than {MAX_LOOKUPS} lookups. Look up lists")))
+            }
+            _ => cluster.read(&lookup.kind, &lookup.namespace, &lookup.name),
+        })?;
+        Ok(lookups.entry(lookup).or_insert(found).clone())
+    }
+
+    pub(crate) fn lookups(&self) -> Vec<ObjectId> {
+        locked(&self.lookups).keys().map(Lookup::id).collect()
+    }
+
+    pub(crate) fn found(&self) -> Vec<Object> {
+        locked(&self.lookups).values().flatten().cloned().collect()
+    }
+
+    fn ask<T>(&self, question: impl FnOnce(&dyn ClusterReader) -> Result<T>) -> Result<T> {
+        let answer = self.cluster.map_or_else(|| Err(render_failed("there is no cluster to ask")), question);
+        answer.inspect_err(|failure| drop(self.failure.set(failure.clone())))
+    }
+
+    /// Fails if any question did, whatever the chart made of that.
+    pub(crate) fn finish(self) -> Result<Answers> {
+        let lookups = locked(&self.lookups).iter().map(|(lookup, found)| (lookup.clone(), digest(found))).collect();
+        let kinds = self.kinds.get().map(|kinds| kinds_digest(kinds));
+        self.failure.into_inner().map_or(Ok(Answers { version: self.version.into_inner(), kinds, lookups }), Err)
+    }
+}
+
+pub(crate) struct Answers {
+    version: Option<String>,
+    kinds: Option<String>,
+    lookups: Vec<(Lookup, String)>,
+}
+
+impl Answers {
+    pub(crate) fn still_hold(&self, cluster: Option<&dyn ClusterReader>) -> Result<bool> {
+        let (Some(cluster), Some(version)) = (cluster, &self.version) else { return Ok(self.version.is_none()) };
+        if *version != cluster.version()? {
+            return Ok(false);
+        }
+        if let Some(kinds) = &self.kinds
+            && *kinds != kinds_digest(&cluster.kinds(false)?)
+        {
+            return Ok(false);
+        }
+        // A failure may concern what the chart would no longer ask for.
+        Ok(self.lookups.iter().all(|(Lookup { kind, namespace, name }, before)| {
+            cluster.read(kind, namespace, name).is_ok_and(|found| digest(&found) == *before)
+        }))
+    }
+}
+
+fn kinds_digest(kinds: &[ApiKind]) -> String {
+    kinds.iter().fold(&mut Key::default(), |key, kind| key.add(&kind.api_version).add(&kind.kind)).finish()
+}
+
+fn digest(objects: &[Object]) -> String {
+    let mut key = Key::default();
+    for object in objects {
+        key.add(object.uid()).add(object.resource_version());
+        // Aggregated APIs may keep no versions.
+        if object.resource_version().is_empty() {
+            key.add(object.value().to_string());
+        }
+    }
+    key.finish()
+}

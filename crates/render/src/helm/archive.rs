@@ -1,0 +1,78 @@
+//! Looks into packaged charts, within limits, before Helm unpacks them.
+
+use std::io::{self, Read};
+
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+
+use super::scan::{Traits, at_another_time};
+use crate::{Result, render_failed};
+
+const MAX_UNPACKED_BYTES: u64 = 100 << 20;
+const MAX_FILES: usize = 20_000;
+const MAX_NESTING: usize = 8;
+
+pub(super) fn is_archive(path: &str) -> bool {
+    path.ends_with(".tgz") && ksync_source::parent_path(path).rsplit('/').next() == Some("charts")
+}
+
+pub(super) fn traits(name: &str, archive: &[u8]) -> Result<Traits> {
+    fn scan(archive: &[u8], room: &mut Room, depth: usize) -> io::Result<Traits> {
+        room.unpack(archive, depth)?.iter().try_fold(Traits::default(), |traits, (path, content)| {
+            Ok(traits | if is_archive(path) { scan(content, room, depth + 1)? } else { Traits::of(content) })
+        })
+    }
+    scan(archive, &mut Room::default(), 0)
+        .map_err(|error| render_failed(format!("{name} is not a usable chart archive: {error}. Package it again")))
+}
+
+/// The archive with [`at_another_time`] applied to its files.
+pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
+    let mut packer = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    // `traits` has checked the limits for the whole.
+    for (path, content) in Room::default().unpack(archive, 0)? {
+        let content = match is_archive(&path) {
+            true => shifted(&content)?,
+            false => at_another_time(&content).map_or(content, String::into_bytes),
+        };
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        packer.append_data(&mut header, path, &*content)?;
+    }
+    packer.into_inner()?.finish()
+}
+
+/// What an archive and those inside it have used up.
+#[derive(Default)]
+struct Room {
+    bytes: u64,
+    files: usize,
+}
+
+impl Room {
+    fn unpack(&mut self, archive: &[u8], depth: usize) -> io::Result<Vec<(String, Vec<u8>)>> {
+        let too_large = || io::Error::other(format!("it unpacks to more than {} MiB", MAX_UNPACKED_BYTES >> 20));
+        if depth > MAX_NESTING {
+            return Err(io::Error::other(format!("it nests more than {MAX_NESTING} archives")));
+        }
+        let left = MAX_UNPACKED_BYTES.saturating_sub(self.bytes);
+        let mut unpacker = tar::Archive::new(GzDecoder::new(archive).take(left));
+        let mut files = Vec::new();
+        for entry in unpacker.entries()? {
+            let mut entry = entry?;
+            self.files += 1;
+            self.bytes = self.bytes.saturating_add(entry.size());
+            if self.bytes > MAX_UNPACKED_BYTES {
+                return Err(too_large());
+            } else if self.files > MAX_FILES {
+                return Err(io::Error::other(format!("it holds more than {MAX_FILES} files")));
+            } else if entry.header().entry_type().is_file() {
+                let mut content = Vec::new();
+                entry.read_to_end(&mut content)?;
+                files.push((String::from_utf8_lossy(&entry.path_bytes()).into_owned(), content));
+            }
+        }
+        if unpacker.into_inner().limit() == 0 { Err(too_large()) } else { Ok(files) }
+    }
+}

@@ -1,0 +1,85 @@
+//! Which files of a chart's folder its output can depend on.
+
+use ksync_api::{Failure, reason};
+use ksync_source::{Entry, EntryKind, Tree, join_path};
+
+use super::scan::Traits;
+use super::{Memory, archive};
+use crate::Result;
+use crate::job::files_under;
+
+const IGNORE_FILE: &str = ".helmignore";
+const SETTINGS: [&str; 7] = [
+    "Chart.yaml",
+    "Chart.lock",
+    "values.yaml",
+    "values.schema.json",
+    "requirements.yaml",
+    "requirements.lock",
+    IGNORE_FILE,
+];
+
+/// The files with their paths in the chart, and the traits of chart and values together.
+///
+/// A README, or the values file of another environment, counts only if a template uses `.Files`.
+pub(super) fn find(
+    tree: &Tree,
+    folder: &Entry,
+    values: Traits,
+    memory: &Memory,
+) -> Result<(Vec<(String, Entry)>, Traits)> {
+    if tree.find(&join_path(&folder.path, "Chart.yaml"))?.is_none() {
+        let message = format!("./{} has no Chart.yaml. Point spec.source.path at the chart's folder", folder.path);
+        return Err(Failure::new(reason::PATH_NOT_FOUND, message));
+    }
+    let ignore_file = tree.find(&join_path(&folder.path, IGNORE_FILE))?.filter(|file| file.kind == EntryKind::File);
+    let rules = ignore_file.map(|file| tree.read(&file)).transpose()?.unwrap_or_default();
+    let rules = String::from_utf8_lossy(&rules);
+
+    let collect = |everything: bool| {
+        let wanted = |path: &str, kind| {
+            path == IGNORE_FILE || ((everything || is_read_by_helm(path, kind)) && !is_ignored(&rules, path, kind))
+        };
+        let files = files_under(tree, folder, &wanted)?;
+        let traits = files.iter().try_fold(values, |traits, (path, file)| {
+            let found = match archive::is_archive(path) {
+                true => {
+                    memory.traits(&format!("archive {}", file.id), || archive::traits(&file.path, &tree.read(file)?))
+                }
+                false => memory.traits(&file.id, || Ok(Traits::of(&tree.read(file)?))),
+            };
+            found.map(|found| traits | found)
+        })?;
+        Ok((files, traits))
+    };
+    let (files, traits) = collect(false)?;
+    if traits.has(Traits::FILES) { collect(true) } else { Ok((files, traits)) }
+}
+
+fn is_read_by_helm(path: &str, kind: EntryKind) -> bool {
+    match path.split_once('/') {
+        Some(("templates" | "crds", _)) => true,
+        Some(("charts", rest)) => rest.split_once('/').is_none_or(|(_, inner)| is_read_by_helm(inner, kind)),
+        Some(_) => false,
+        None if kind == EntryKind::Folder => matches!(path, "templates" | "crds" | "charts"),
+        None => SETTINGS.contains(&path),
+    }
+}
+
+/// Whether `.helmignore` surely leaves a path out. Helm applies the file too, so in doubt the answer is no.
+fn is_ignored(rules: &str, path: &str, kind: EntryKind) -> bool {
+    let rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty() && !rule.starts_with('#'));
+    let applies = |rule: &str| {
+        let pattern = rule.trim_end_matches('/');
+        let subject = if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) };
+        let matches = match pattern.trim_start_matches('/').split_once('*') {
+            None => pattern.trim_start_matches('/') == subject,
+            Some((start, end)) => subject
+                .strip_prefix(start)
+                .and_then(|rest| rest.strip_suffix(end))
+                .is_some_and(|any| !any.contains('/')),
+        };
+        matches && !rule.contains(['[', '\\']) && (pattern == rule || kind == EntryKind::Folder)
+    };
+    !rules.clone().any(|rule| rule.starts_with('!')) && rules.clone().any(applies)
+}

@@ -1,0 +1,152 @@
+//! Renders a chart with `helm template`.
+
+mod archive;
+mod files;
+mod lookup;
+mod run;
+mod scan;
+mod values;
+mod volatile;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock};
+
+use ksync_api::{Failure, reason};
+use ksync_manifest::Redactor;
+use ksync_source::{ChartArchive, Entry, Tree};
+use serde_json::Value;
+
+use crate::cluster::Recorder;
+use crate::job::{Budget, Key};
+use crate::sandbox::Sandbox;
+use crate::{Rendered, Request, Result, locked};
+use scan::Traits;
+pub(crate) use values::yaml_safe_json;
+
+const MAX_REMEMBERED_FILES: usize = 100_000;
+const MAX_RELEASE_NAME: usize = 53;
+
+/// What holds for all Applications.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// By the id of a file.
+    traits: Mutex<HashMap<String, Traits>>,
+    is_helm_3: OnceLock<bool>,
+}
+
+impl Memory {
+    fn traits(&self, id: &str, scan: impl FnOnce() -> Result<Traits>) -> Result<Traits> {
+        if let Some(traits) = locked(&self.traits).get(id) {
+            return Ok(*traits);
+        }
+        let (traits, mut known) = (scan()?, locked(&self.traits));
+        if known.len() >= MAX_REMEMBERED_FILES {
+            known.clear();
+        }
+        known.insert(id.to_owned(), traits);
+        Ok(traits)
+    }
+}
+
+enum Chart<'a> {
+    /// Each file with its path in the chart.
+    Folder {
+        tree: &'a Tree,
+        path: String,
+        files: Vec<(String, Entry)>,
+    },
+    Archive(&'a ChartArchive),
+}
+
+pub(crate) struct Inputs<'a> {
+    request: &'a Request,
+    chart: Chart<'a>,
+    release: &'a str,
+    values: values::Values,
+    traits: Traits,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn of_folder(request: &'a Request, tree: &'a Tree, folder: &Entry, memory: &Memory) -> Result<Self> {
+        let values = values::Values::merge(request)?;
+        let (files, traits) = files::find(tree, folder, values.traits(), memory)?;
+        let chart = Chart::Folder { tree, path: folder.path.clone(), files };
+        Ok(Self { request, chart, release: release_name(request)?, values, traits })
+    }
+
+    pub(crate) fn of_archive(request: &'a Request, archive: &'a ChartArchive, memory: &Memory) -> Result<Self> {
+        let values = values::Values::merge(request)?;
+        let traits =
+            memory.traits(&archive.digest, || archive::traits(&archive.name, &archive.read()?))? | values.traits();
+        Ok(Self { request, chart: Chart::Archive(archive), release: release_name(request)?, values, traits })
+    }
+
+    pub(crate) fn add_to(&self, key: &mut Key) {
+        key.add(self.release).add(self.values.merged.to_string());
+        match &self.chart {
+            Chart::Folder { files, .. } => files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id)),
+            Chart::Archive(archive) => key.add(&archive.digest),
+        };
+    }
+
+    pub(crate) fn add_context_to(&self, key: &mut Key) {
+        key.add(self.location()).add(self.values.secret.to_string());
+    }
+
+    /// What origins start with.
+    fn location(&self) -> &str {
+        match &self.chart {
+            Chart::Folder { path, .. } => path,
+            Chart::Archive(archive) => &archive.name,
+        }
+    }
+
+    pub(crate) fn render(
+        &self,
+        sandbox: &Sandbox,
+        memory: &Memory,
+        cluster: &Recorder<'_>,
+        rendered: &mut Rendered,
+    ) -> Result<()> {
+        let files = match &self.chart {
+            Chart::Folder { tree, files, .. } => {
+                let mut budget = Budget::default();
+                let read =
+                    |(path, file): &(String, Entry)| Ok((format!("{}/{path}", run::FOLDER), budget.read(tree, file)?));
+                files.iter().map(read).collect::<Result<_>>()?
+            }
+            Chart::Archive(archive) => {
+                rendered.chart_digest = Some(archive.digest.clone());
+                vec![(run::ARCHIVE.to_owned(), archive.read()?)]
+            }
+        };
+        let helm = run::Helm { inputs: self, sandbox, memory, cluster, files };
+        let outcome = volatile::render(&helm, rendered);
+        rendered.secrets = secrets(&self.values.secret, cluster);
+        rendered.lookups = cluster.lookups();
+        if !cluster.is_connected() && self.traits.has(Traits::CLUSTER) {
+            rendered
+                .notes
+                .push("without a cluster, lookup finds nothing and .Capabilities is Helm's default".to_owned());
+        }
+        outcome.map_err(|failure| helm.explain(failure, &rendered.secrets))
+    }
+}
+
+fn secrets(values: &Value, cluster: &Recorder<'_>) -> Redactor {
+    let mut secrets = Redactor::default();
+    secrets.add_all(values);
+    cluster.found().iter().for_each(|object| secrets.add_secret(object));
+    secrets
+}
+
+fn release_name(request: &Request) -> Result<&str> {
+    let chosen = request.render.helm.as_ref().and_then(|helm| helm.release_name.as_deref());
+    let name = chosen.unwrap_or(&request.application.1);
+    if name.len() > MAX_RELEASE_NAME {
+        let message =
+            format!("Helm takes release names of up to {MAX_RELEASE_NAME} characters. Set render.helm.releaseName");
+        return Err(Failure::new(reason::INVALID_SPEC, message));
+    }
+    Ok(name)
+}

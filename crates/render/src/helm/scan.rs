@@ -1,0 +1,169 @@
+//! Finds out from a chart's text what its output can depend on.
+
+use std::ops::{BitOr, Range};
+
+/// Moves the clock in every unit from years to seconds.
+const ANOTHER_TIME: &str = "(dateModify `9601h1m1s` now)";
+const UNPREDICTABLE: [&str; 17] = [
+    "randAlphaNum",
+    "randAlpha",
+    "randAscii",
+    "randBytes",
+    "uuidv4",
+    "htpasswd",
+    "bcrypt",
+    "encryptAES",
+    "genPrivateKey",
+    "genCA",
+    "genCAWithKey",
+    "genSelfSignedCert",
+    "genSelfSignedCertWithKey",
+    "genSignedCert",
+    "genSignedCertWithKey",
+    "randNumeric",
+    "randInt",
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Traits(u8);
+
+impl Traits {
+    /// It uses `.Files`.
+    pub(super) const FILES: Self = Self(1);
+    /// It uses `lookup`, or the cluster's API versions.
+    pub(super) const CLUSTER: Self = Self(2);
+    /// Its output may differ on every run.
+    pub(super) const CHANCE: Self = Self(4);
+    /// And may well come out the same in two.
+    pub(super) const FEW_OUTCOMES: Self = Self(8);
+    pub(super) const CLOCK: Self = Self(16);
+
+    pub(super) fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Errs toward yes, which costs only time.
+    pub(super) fn of(content: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(content);
+        if !text.contains("{{") {
+            return Self::default();
+        }
+        let mut traits = Self::default();
+        for action in actions(&text) {
+            let action = &text[action];
+            let is_version = |rest: &str| rest.starts_with(".KubeVersion") || rest.starts_with(".HelmVersion");
+            let beyond_versions = action.split("Capabilities").skip(1).any(|rest| !is_version(rest));
+            // Words in strings count here, because `tpl` may run them.
+            let uses = |names: &[&str]| action.split(|c: char| !is_word(c)).any(|word| names.contains(&word));
+            let calls = |names: &[&str]| functions(action).any(|name| names.contains(&&action[name]));
+            for (holds, found) in [
+                (uses(&["Files"]), Self::FILES),
+                (beyond_versions || uses(&["lookup", "APIVersions"]), Self::CLUSTER),
+                (uses(&UNPREDICTABLE), Self::CHANCE),
+                // `keys` and `values` come in Go's random order of maps.
+                (calls(&["randInt", "randNumeric", "shuffle", "keys", "values"]), Self::CHANCE | Self::FEW_OUTCOMES),
+                (calls(&["now", "ago"]), Self::CHANCE | Self::CLOCK),
+            ] {
+                traits = if holds { traits | found } else { traits };
+            }
+        }
+        traits
+    }
+}
+
+impl BitOr for Traits {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The template as it would run at another time, or `None` if it does not look at the clock.
+///
+/// Two runs in the same second, or on the same day, would not show which fields hold the time.
+pub(super) fn at_another_time(content: &[u8]) -> Option<String> {
+    let text = str::from_utf8(content).ok()?;
+    let (mut shifted, mut done) = (String::new(), 0);
+    for action in actions(text) {
+        let inside = &text[action.clone()];
+        for name in functions(inside).filter(|name| &inside[name.clone()] == "now") {
+            shifted.extend([&text[done..action.start + name.start], ANOTHER_TIME]);
+            done = action.start + name.end;
+        }
+    }
+    (done > 0).then(|| shifted + &text[done..])
+}
+
+fn is_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// What stands between each `{{` and its `}}`, apart from comments.
+fn actions(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + text[at..].find("{{")? + 2;
+            let rest = &text[start..];
+            if rest.trim_start_matches('-').trim_start().starts_with("/*") {
+                at = start + rest.find("*/").unwrap_or(rest.len());
+                continue;
+            }
+            let end = outside_strings(rest).find(|&index| rest.as_bytes()[index..].starts_with(b"}}"));
+            at = start + end.unwrap_or(rest.len());
+            return Some(start..at);
+        }
+    })
+}
+
+/// The offsets of the bytes that are in no string.
+fn outside_strings(action: &str) -> impl Iterator<Item = usize> {
+    let (mut quote, mut escaped) = (None, false);
+    action.bytes().enumerate().filter_map(move |(index, byte)| {
+        match quote {
+            None if matches!(byte, b'"' | b'`' | b'\'') => quote = Some(byte),
+            None => return Some(index),
+            Some(_) if escaped => escaped = false,
+            Some(open) if byte == open || (byte == b'\n' && open != b'`') => quote = None,
+            Some(open) => escaped = byte == b'\\' && open != b'`',
+        }
+        None
+    })
+}
+
+/// The names in an action that are neither fields nor variables.
+fn functions(action: &str) -> impl Iterator<Item = Range<usize>> {
+    let starts_name = |&at: &usize| {
+        action.as_bytes()[at].is_ascii_alphabetic() && !action[..at].ends_with(|c| is_word(c) || c == '.' || c == '$')
+    };
+    let name = |at: usize| at..at + action[at..].find(|c| !is_word(c)).unwrap_or(action.len() - at);
+    outside_strings(action).filter(starts_name).map(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_calls_of_now_are_moved() {
+        let template =
+            r#"now {{/* now */}} {{ .now | $now | "now }}" | `now` | known }} {{- now.Unix }}{{ date "é" now }}"#;
+        let expected = template
+            .replace("now.Unix", &format!("{ANOTHER_TIME}.Unix"))
+            .replace("\" now }}", &format!("\" {ANOTHER_TIME} }}}}"));
+        assert_eq!(at_another_time(template.as_bytes()).unwrap(), expected);
+        assert_eq!(at_another_time(b"{{ .Values.now }} now"), None);
+    }
+
+    #[test]
+    fn words_outside_actions_and_in_comments_mean_nothing() {
+        let template = b"lookup Files randAlphaNum {{- /* it's a lookup */}} {{ .Capabilities.KubeVersion.Minor }}";
+        assert_eq!(Traits::of(template), Traits::default());
+    }
+
+    #[test]
+    fn a_call_that_tpl_will_make_counts() {
+        assert_eq!(Traits::of(br#"{{ tpl "{{ lookup 1 | uuidv4 }}" . }}"#), Traits::CLUSTER | Traits::CHANCE);
+    }
+}

@@ -1,0 +1,150 @@
+//! Finds the fields that differ on every render, by rendering more than once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ksync_api::keys;
+use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, pointer_step};
+use serde_json::Value;
+
+use super::run::{Clock, Helm};
+use super::scan::Traits;
+use crate::{Rendered, Result, render_failed};
+
+/// Enough that a choice among 60 is taken for a constant once in 13 million times.
+const RUNS_FOR_FEW_OUTCOMES: usize = 4;
+
+/// An object's place in the output, which holds even if its name is random.
+type Place<'a> = (&'a str, GroupKind, usize);
+
+fn places(manifests: &[Manifest]) -> impl Iterator<Item = Place<'_>> {
+    let mut counts = HashMap::new();
+    manifests.iter().map(move |Manifest { object, origin }| {
+        let count = counts.entry((&origin.path, object.group_kind())).and_modify(|count| *count += 1).or_insert(0);
+        (origin.path.as_str(), object.group_kind(), *count)
+    })
+}
+
+pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
+    let mut manifests = helm.template(Clock::Real, &[])?;
+    let namespace = &helm.inputs.request.namespace;
+
+    // Many charts make a password only if `lookup` does not find their Secret. The same fields must count as
+    // volatile before and after that exists, so they are always sought in a render that does not see it.
+    let own = own_objects(helm, &manifests);
+    let unseen = if own.is_empty() { None } else { helm.template(Clock::Real, &own).ok() };
+    let hidden = if unseen.is_some() { &own[..] } else { &[] };
+    let first = unseen.unwrap_or_else(|| manifests.clone());
+    let varying = varying_fields(helm, &first, hidden)?;
+
+    let mut volatile = BTreeMap::new();
+    let by_place: HashMap<_, _> =
+        places(&manifests).zip(0..).map(|((path, kind, nth), at)| ((path.to_owned(), kind, nth), at)).collect();
+    let mut by_id: HashMap<ObjectId, Vec<usize>> = HashMap::new();
+    for (at, manifest) in manifests.iter().enumerate() {
+        by_id.entry(manifest.object.id()).or_default().push(at);
+    }
+    for ((made, pointers), (path, kind, nth)) in first.iter().zip(varying).zip(places(&first)) {
+        let index = match (
+            by_id.get(&made.object.id()).map(Vec::as_slice),
+            own.iter().find(|live| is(live, made, namespace)),
+        ) {
+            (Some([only]), _) => Some(*only),
+            // A chart that leaves out an object because it exists does not mean for it to be pruned.
+            (None, Some(live)) => {
+                manifests.push(with_live_values(made, live, &pointers));
+                Some(manifests.len() - 1)
+            }
+            _ => by_place.get(&(path.to_owned(), kind, nth)).copied(),
+        };
+        if let Some(index) = index.filter(|_| !pointers.is_empty()) {
+            volatile.insert(index, pointers.into_iter().collect());
+        }
+    }
+    (rendered.manifests, rendered.volatile) = (manifests, volatile);
+    Ok(())
+}
+
+/// Those that `lookup` found and that the chart makes, or made before.
+fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
+    let request = helm.inputs.request;
+    let (namespace, name) = &request.application;
+    let mut found = helm.cluster.found();
+    found.retain(|live| {
+        (live.label(keys::APPLICATION) == Some(name) && live.label(keys::APPLICATION_NAMESPACE) == Some(namespace))
+            || manifests.iter().any(|made| is(live, made, &request.namespace))
+    });
+    found
+}
+
+fn is(live: &Object, made: &Manifest, default_namespace: &str) -> bool {
+    let namespace = Some(made.object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
+    live.name() == made.object.name()
+        && live.group_kind() == made.object.group_kind()
+        && (live.namespace().is_empty() || live.namespace() == namespace)
+}
+
+/// For each of `first`, the pointers of the fields that come out differently in further runs.
+fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<Vec<BTreeSet<String>>> {
+    let traits = helm.inputs.traits;
+    let runs = if traits.has(Traits::FEW_OUTCOMES) { RUNS_FOR_FEW_OUTCOMES } else { traits.has(Traits::CHANCE).into() };
+    let mut varying = vec![BTreeSet::new(); first.len()];
+    let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
+    for _ in 0..runs {
+        // A chart may refuse a date in the future, or make other objects then.
+        let other = match helm.template(Clock::Shifted, hidden).ok().filter(has_same_objects) {
+            Some(other) => other,
+            None => helm.template(Clock::Real, hidden)?,
+        };
+        if !has_same_objects(&other) {
+            return Err(render_failed("the chart makes other objects on each run. Take the random choice out of it"));
+        }
+        for ((one, other), pointers) in first.iter().zip(&other).zip(&mut varying) {
+            differences(one.object.value(), other.object.value(), "", pointers);
+        }
+    }
+    for pointers in &mut varying {
+        let all = pointers.clone();
+        pointers.retain(|pointer| !pointer.match_indices('/').any(|(end, _)| all.contains(&pointer[..end])));
+    }
+    Ok(varying)
+}
+
+fn differences(one: &Value, other: &Value, pointer: &str, found: &mut BTreeSet<String>) {
+    match (one, other) {
+        _ if one == other => {}
+        (Value::Object(one), Value::Object(other)) if one.keys().eq(other.keys()) => {
+            for ((key, one), other) in one.iter().zip(other.values()) {
+                differences(one, other, &format!("{pointer}/{}", pointer_step(key)), found);
+            }
+        }
+        (Value::Array(one), Value::Array(other)) if one.len() == other.len() && !is_reordered(one, other) => {
+            for (index, (one, other)) in one.iter().zip(other).enumerate() {
+                differences(one, other, &format!("{pointer}/{index}"), found);
+            }
+        }
+        _ => drop(found.insert(pointer.to_owned())),
+    }
+}
+
+/// Which items of a shuffled list have moved is chance too, so the list counts as a whole.
+fn is_reordered(one: &[Value], other: &[Value]) -> bool {
+    one.iter().all(|item| other.contains(item))
+}
+
+fn with_live_values(made: &Manifest, live: &Object, pointers: &BTreeSet<String>) -> Manifest {
+    use base64::Engine;
+    let mut made = made.clone();
+    for pointer in pointers {
+        let current = match pointer.strip_prefix("/stringData/") {
+            Some(key) => live["data"][key].as_str().and_then(|encoded| {
+                let decoded = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
+                String::from_utf8(decoded).ok().map(Value::from)
+            }),
+            None => live.value().pointer(pointer).cloned(),
+        };
+        if let Some((place, current)) = made.object.value_mut().pointer_mut(pointer).zip(current) {
+            *place = current;
+        }
+    }
+    made
+}

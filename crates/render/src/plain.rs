@@ -1,0 +1,80 @@
+//! A folder of YAML and JSON files.
+
+use ksync_api::{Failure, reason};
+use ksync_manifest::{is_plainly_no_manifest, manifests_of, read_documents};
+use ksync_source::{Entry, EntryKind, Tree, parent_path};
+
+use crate::job::{Budget, Key, files_under};
+use crate::sops::{self, Keys};
+use crate::{Rendered, Result, check, invalid};
+
+const MAX_SKIPPED_NAMED: usize = 10;
+
+pub(crate) struct Inputs<'a> {
+    tree: &'a Tree,
+    /// Each with its path below the Application's folder.
+    files: Vec<(String, Entry)>,
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn has_manifest_extension(path: &str) -> bool {
+    let extension = file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension);
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn find(tree: &'a Tree, start: &Entry) -> Result<Self> {
+        let files = match start.kind {
+            EntryKind::File => vec![(String::new(), start.clone())],
+            _ => files_under(tree, start, &|path, kind| kind == EntryKind::Folder || has_manifest_extension(path))?,
+        };
+        if let Some((_, chart)) = files.iter().find(|(path, _)| file_name(path) == "Chart.yaml") {
+            let advice = "which is not plain YAML. Render it in an Application of its own, as type helm";
+            let message = format!("./{} is a Helm chart, {advice}", parent_path(&chart.path));
+            return Err(Failure::new(reason::INVALID_MANIFEST, message));
+        }
+        Ok(Self { tree, files })
+    }
+
+    pub(crate) fn add_to(&self, key: &mut Key) {
+        for (relative, file) in &self.files {
+            key.add(relative).add(&file.path).add(&file.id);
+        }
+    }
+
+    pub(crate) fn render(&self, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
+        let (mut budget, mut skipped) = (Budget::default(), Vec::new());
+        for (relative, file) in &self.files {
+            let path = &file.path;
+            if file_name(relative) == ".ksync.yaml" {
+                skipped.push(path);
+                continue;
+            }
+            let mut documents = read_documents(path, &budget.read(self.tree, file)?).map_err(invalid)?;
+            let is_encrypted = documents.iter().any(sops::is_encrypted);
+            if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_an_operator)) {
+                rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());
+            }
+            if documents.iter().all(is_plainly_no_manifest) {
+                skipped.extend((!documents.is_empty()).then_some(path));
+                continue;
+            }
+            for document in documents {
+                rendered.manifests.extend(manifests_of(path, document).map_err(invalid)?);
+            }
+            check::count(rendered.manifests.len())?;
+        }
+        let named = skipped.iter().take(MAX_SKIPPED_NAMED);
+        rendered.notes.extend(named.map(|path| match crate::kustomize::FILE_NAMES.contains(&file_name(path)) {
+            true => format!("skipped {path}, which takes effect only with that folder as the path, and type kustomize"),
+            false => format!("skipped {path}, which is not a Kubernetes manifest"),
+        }));
+        if let Some(more @ 1..) = skipped.len().checked_sub(MAX_SKIPPED_NAMED) {
+            rendered.notes.push(format!("skipped {more} more files that are not Kubernetes manifests"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Decrypts files that SOPS has encrypted for age keys.
+
+mod cipher;
+mod files;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_api::{Failure, reason};
+use ksync_manifest::{Document, Layout, Object};
+use ksync_source::SecretEntries;
+use serde_json::Value;
+
+use crate::Result;
+use cipher::{Decryptor, MARK};
+
+pub(crate) struct Keys {
+    secret: String,
+    identities: Vec<Box<dyn age::Identity + Send + Sync>>,
+}
+
+impl Keys {
+    pub(crate) fn of(secret: Option<&SecretEntries>) -> Result<Option<Self>> {
+        let Some(secret) = secret else { return Ok(None) };
+        let unusable = |fault: &str| {
+            let message = format!("Secret {} {fault}. Store the output of `age-keygen` as NAME.agekey", secret.name());
+            Failure::new(reason::DECRYPTION_FAILED, message)
+        };
+        let mut identities = Vec::new();
+        for (name, text) in secret.iter().filter(|(name, _)| name.ends_with(".agekey")) {
+            let found = age::IdentityFile::from_buffer(text).ok().and_then(|file| file.into_identities().ok());
+            identities.extend(found.ok_or_else(|| unusable(&format!("has no age key in its entry {name}")))?);
+        }
+        if identities.is_empty() {
+            return Err(unusable("has no age key"));
+        }
+        Ok(Some(Self { secret: secret.name().to_owned(), identities }))
+    }
+
+    /// Decrypts the documents of one file in place, and returns the values that were encrypted.
+    pub(crate) fn decrypt(&self, path: &str, documents: &mut [Document]) -> Result<Vec<Value>> {
+        let take_metadata = |document: &mut Document| document.value.as_object_mut()?.remove("sops");
+        let metadata: Vec<_> = documents.iter_mut().filter_map(take_metadata).collect();
+        let mut decryptor = Decryptor::new(self, path, metadata.first().unwrap_or(&Value::Null))?;
+        for document in documents {
+            let layout = document.layout().clone();
+            decrypt_value(&mut decryptor, &mut document.value, &layout, "")?;
+        }
+        decryptor.finish()
+    }
+}
+
+/// Walks in the order of the file, on which the MAC depends. False if `value` was only a comment.
+fn decrypt_value(decryptor: &mut Decryptor<'_>, value: &mut Value, layout: &Layout, keys: &str) -> Result<bool> {
+    match value {
+        Value::Object(entries) => {
+            // A key that stands twice must not be decrypted, or counted, twice.
+            let mut rest = std::mem::take(entries);
+            for (key, part) in layout.parts() {
+                let Some(mut entry) = rest.remove(key) else { continue };
+                decrypt_value(decryptor, &mut entry, part, &format!("{keys}{key}:"))?;
+                entries.insert(key.to_owned(), entry);
+            }
+        }
+        Value::Array(items) => {
+            for (mut item, (_, part)) in std::mem::take(items).into_iter().zip(layout.parts()) {
+                if decrypt_value(decryptor, &mut item, part, keys)? {
+                    items.push(item);
+                }
+            }
+        }
+        _ => return decryptor.leaf(value, keys),
+    }
+    Ok(true)
+}
+
+pub(crate) fn is_encrypted(document: &Document) -> bool {
+    has_metadata(&document.value)
+}
+
+/// The SOPS operator's own kind is decrypted in the cluster.
+pub(crate) fn is_for_an_operator(document: &Document) -> bool {
+    document.value["kind"] == "SopsSecret"
+}
+
+fn has_metadata(value: &Value) -> bool {
+    value["sops"]["mac"].is_string()
+}
+
+pub(crate) fn is_still_encrypted(object: &Object) -> bool {
+    let texts =
+        |field: &str| object[field].as_object().into_iter().flat_map(|data| data.values()).filter_map(Value::as_str);
+    let holds_mark =
+        |encoded: &str| BASE64.decode(encoded).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(MARK));
+    match object.kind() {
+        "SopsSecret" => false,
+        _ if has_metadata(object.value()) => true,
+        _ if object.is("", "Secret") => {
+            texts("stringData").chain(texts("data")).any(|text| text.contains(MARK)) || texts("data").any(holds_mark)
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn needs_keys(what: &str) -> Failure {
+    let advice = "Set spec.decryption; it reads YAML, JSON, dotenv and binary files that still have their sops section";
+    Failure::new(reason::DECRYPTION_FAILED, format!("{what} is still encrypted with SOPS. {advice}"))
+}

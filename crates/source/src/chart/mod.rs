@@ -1,0 +1,165 @@
+//! Packaged charts from HTTPS and OCI repositories.
+
+mod index;
+mod oci;
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ksync_api::{Chart, Failure, reason};
+use sha2::{Digest, Sha256};
+use ureq::Body;
+use ureq::http::Response;
+use url::Url;
+
+use crate::http::{self, Client};
+use crate::{Result, SecretEntries, disk, locked};
+
+const DEADLINE: Duration = Duration::from_secs(120);
+const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
+const MAX_REMEMBERED: usize = 10_000;
+const SECRET_FIELD: &str = "render.helm.chart.secretRef";
+
+#[derive(Clone, Debug)]
+pub struct ChartArchive {
+    /// `NAME-VERSION.tgz`.
+    pub name: String,
+    /// `sha256:` and the hash of the archive.
+    pub digest: String,
+    path: PathBuf,
+}
+
+impl ChartArchive {
+    pub fn read(&self) -> Result<Vec<u8>> {
+        let content = fs::read(&self.path).ok().filter(|content| digest_of(content) == self.digest);
+        content.ok_or_else(|| {
+            Failure::new(reason::CACHE_DAMAGED, format!("the cached copy of {} is gone or damaged", self.name))
+        })
+    }
+}
+
+/// Pulls each version once for each namespace and Secret, and keeps it on disk.
+pub struct Charts {
+    folder: PathBuf,
+    known: Mutex<HashMap<String, Arc<Mutex<Option<ChartArchive>>>>>,
+}
+
+impl Charts {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), known: Mutex::default() }
+    }
+
+    /// The archive, if it has been pulled before. With `check`, its file is read to see that it is whole.
+    pub fn cached(&self, namespace: &str, chart: &Chart, check: bool) -> Option<ChartArchive> {
+        let key = key_of(namespace, chart);
+        let slot = self.slot(&key);
+        let mut slot = locked(&slot);
+        if slot.is_none() {
+            let files = fs::read_dir(self.folder.join(&key)).ok()?.flatten();
+            let archives =
+                files.map(|file| archive(chart, &self.folder.join(&key), &file.file_name().to_string_lossy()));
+            *slot = archives.into_iter().find(|archive| archive.read().is_ok());
+        }
+        slot.clone().filter(|archive| !check || archive.read().is_ok())
+    }
+
+    /// Fails unless the archive has the digest that the repository, `chart` and an earlier pull give for it.
+    pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
+        let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
+        let slot = self.slot(&key);
+        let mut slot = locked(&slot);
+        if let Some(archive) = slot.as_ref().filter(|archive| archive.read().is_ok()) {
+            return Ok(archive.clone());
+        }
+        let client = Client::new(secret, Instant::now() + DEADLINE)?;
+        let (content, listed) = match repository.scheme() {
+            "oci" => oci::pull(client, &repository, chart, secret)?,
+            _ => index::pull(client, &repository, chart, secret)?,
+        };
+        let digest = digest_of(&content);
+        for (expected, by_whom) in [
+            (listed.as_ref(), "its repository lists"),
+            (chart.digest.as_ref(), "render.helm.chart.digest says"),
+            (slot.as_ref().map(|earlier| &earlier.digest), "it had when it was first pulled"),
+        ] {
+            if let Some(expected) = expected.filter(|expected| **expected != digest) {
+                let (name, version) = (&chart.name, &chart.version);
+                let advice = "If it was published again on purpose, set render.helm.chart.digest to the new one";
+                let message =
+                    format!("{name} {version} has the digest {digest}, not the {expected} that {by_whom}. {advice}");
+                return Err(Failure::new(reason::DIGEST_MISMATCH, message));
+            }
+        }
+        let folder = self.folder.join(&key);
+        let archive = archive(chart, &folder, digest.trim_start_matches("sha256:"));
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(&archive.path, content))
+            .map_err(|error| disk::unwritable(&error))?;
+        Ok(slot.insert(archive).clone())
+    }
+
+    fn slot(&self, key: &str) -> Arc<Mutex<Option<ChartArchive>>> {
+        let mut known = locked(&self.known);
+        if known.len() > MAX_REMEMBERED {
+            known.clear();
+        }
+        known.entry(key.to_owned()).or_default().clone()
+    }
+}
+
+fn key_of(namespace: &str, chart: &Chart) -> String {
+    let secret = chart.secret_ref.as_ref().map_or("", |secret| &secret.name);
+    let digest = chart.digest.as_deref().unwrap_or_default();
+    disk::name_for(&[namespace, secret, &chart.repository, &chart.name, &chart.version, digest])
+}
+
+fn archive(chart: &Chart, folder: &Path, hash: &str) -> ChartArchive {
+    let name = format!("{}-{}.tgz", chart.name, chart.version);
+    ChartArchive { name, digest: format!("sha256:{hash}"), path: folder.join(hash) }
+}
+
+fn digest_of(content: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(content)))
+}
+
+/// Checks the spec, and gives the repository's address with a `/` at its end.
+fn repository_of(chart: &Chart) -> Result<Url> {
+    let invalid = |fault: &str| Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{fault}"));
+    let is_made_of = |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
+    let release = chart.version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+    let numbers: Vec<_> = release.split('.').map(str::parse::<u64>).collect();
+    if !matches!(numbers[..], [Ok(_), Ok(_), Ok(_)]) || !is_made_of(&chart.version, ".-+") {
+        return Err(invalid(&format!("version {:?} is not one exact version. Write it like 1.2.3", chart.version)));
+    }
+    if !is_made_of(&chart.name, ".-_/") || chart.name.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        return Err(invalid(&format!("name {:?} is not a chart's name", chart.name)));
+    }
+    match Url::parse(&format!("{}/", chart.repository.trim().trim_end_matches('/'))) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+            Err(invalid("repository has credentials in it. Move them to a Secret, and name that in secretRef"))
+        }
+        Ok(url) if url.has_host() && matches!(url.scheme(), "https" | "oci") => Ok(url),
+        _ => Err(invalid("repository must start with https:// or oci://")),
+    }
+}
+
+/// The body of an answer to `url`. `missing` is the failure for a 404.
+fn body_of(client: &Client, url: &Url, response: Response<Body>, max_bytes: u64, missing: &str) -> Result<Vec<u8>> {
+    match response.status().as_u16() {
+        200 => {}
+        401 | 403 => return Err(http::denied(url, client.sends_credentials_to(url), SECRET_FIELD)),
+        404 => return Err(Failure::new(reason::CHART_NOT_FOUND, missing)),
+        _ => return Err(http::failed(url, &format!("the server answered {}", response.status()))),
+    }
+    let mut content = Vec::new();
+    let read = response.into_body().into_reader().take(max_bytes + 1).read_to_end(&mut content);
+    read.map_err(|error| http::failed(url, &http::explain(&error.into())))?;
+    if content.len() as u64 > max_bytes {
+        return Err(http::failed(url, &format!("it is larger than {} MiB", max_bytes >> 20)));
+    }
+    Ok(content)
+}

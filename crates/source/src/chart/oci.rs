@@ -1,0 +1,93 @@
+//! A chart in an OCI registry.
+
+use ksync_api::{Chart, Failure, reason};
+use serde_json::Value;
+use url::Url;
+
+use super::{MAX_ARCHIVE_BYTES, SECRET_FIELD, body_of};
+use crate::credentials::basic;
+use crate::http::{self, Client};
+use crate::{Result, SecretEntries};
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+
+/// The archive, and the digest that its manifest gives for it.
+pub(super) fn pull(
+    client: Client,
+    repository: &Url,
+    chart: &Chart,
+    secret: &SecretEntries,
+) -> Result<(Vec<u8>, Option<String>)> {
+    let (shown, Chart { name, version, .. }) = (http::shown(repository), chart);
+    let host = &repository[url::Position::BeforeHost..url::Position::AfterPort];
+    let api_host = if host == "docker.io" { "registry-1.docker.io" } else { host };
+    let address = |rest: &str| {
+        Url::parse(&format!("https://{api_host}/v2{}{name}/{rest}", repository.path()))
+            .map_err(|error| http::failed(repository, &error.to_string()))
+    };
+    // A tag cannot hold a plus sign.
+    let url = address(&format!("manifests/{}", version.replace('+', "_")))?;
+    let login = secret.authorization("")?.or_else(|| docker_login(secret, host));
+    let has_login = login.is_some();
+
+    let (mut client, (answered_by, mut response)) = (client.clone(), client.get(&url, MANIFEST)?);
+    if response.status() == 401 && answered_by.origin() == url.origin() {
+        let challenge =
+            response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let header = match challenge.split_once(' ') {
+            Some((scheme, parameters)) if scheme.eq_ignore_ascii_case("bearer") => {
+                Some(token(&client, &url, parameters, login)?)
+            }
+            _ => login,
+        };
+        client = client.authorized(&url, header);
+        response = client.get(&url, MANIFEST)?.1;
+    }
+    if matches!(response.status().as_u16(), 401 | 403) {
+        return Err(http::denied(repository, has_login, SECRET_FIELD));
+    }
+    let missing =
+        format!("{shown} has no version {version} of {name}. The repository is the address without the chart's name");
+    let manifest: Value =
+        serde_json::from_slice(&body_of(&client, &url, response, MAX_DOCUMENT_BYTES, &missing)?).unwrap_or_default();
+
+    let mut layers = manifest["layers"].as_array().into_iter().flatten();
+    let layer = layers.find(|layer| CHART_LAYERS.iter().any(|kind| layer["mediaType"] == *kind));
+    let is_digest = |text: &&str| {
+        text.strip_prefix("sha256:").is_some_and(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    let Some(digest) = layer.and_then(|layer| layer["digest"].as_str()).filter(is_digest) else {
+        return Err(Failure::new(reason::CHART_NOT_FOUND, format!("{shown}{name}:{version} is not a Helm chart")));
+    };
+    let url = address(&format!("blobs/{digest}"))?;
+    Ok((body_of(&client, &url, client.get(&url, "*/*")?.1, MAX_ARCHIVE_BYTES, &missing)?, Some(digest.to_owned())))
+}
+
+/// Trades the login for a token, at the service that the registry names.
+fn token(client: &Client, registry: &Url, challenge: &str, login: Option<String>) -> Result<String> {
+    let parameter = |name: &str| Some(challenge.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
+    let realm = parameter("realm").and_then(|realm| Url::parse(realm).ok()).filter(|realm| realm.scheme() == "https");
+    let mut url = realm.ok_or_else(|| http::failed(registry, "it names no https service to log in at"))?;
+    url.query_pairs_mut()
+        .extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
+    let client = client.clone().authorized(&url, login);
+    let missing = format!("{} knows no such chart", http::shown(&url));
+    let answer = body_of(&client, &url, client.get(&url, "application/json")?.1, MAX_DOCUMENT_BYTES, &missing)?;
+    let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
+    let token = answer["token"].as_str().or(answer["access_token"].as_str());
+    token.map(|token| format!("Bearer {token}")).ok_or_else(|| http::failed(&url, "it gave no token"))
+}
+
+/// The login for `host` in a Secret made by `kubectl create secret docker-registry`.
+fn docker_login(secret: &SecretEntries, host: &str) -> Option<String> {
+    let config: Value = serde_json::from_str(secret.text(&[".dockerconfigjson"])?).ok()?;
+    let plain_host = |server: &str| {
+        let host = server.trim_start_matches("https://").split('/').next().unwrap_or_default();
+        if matches!(host, "index.docker.io" | "registry-1.docker.io") { "docker.io" } else { host }.to_owned()
+    };
+    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| plain_host(server) == plain_host(host))?;
+    let encoded = entry["auth"].as_str().map(|encoded| format!("Basic {}", encoded.trim()));
+    encoded.or_else(|| Some(basic(entry["username"].as_str()?, entry["password"].as_str()?)))
+}

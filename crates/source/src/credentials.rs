@@ -1,0 +1,89 @@
+//! What a credentials Secret holds. The entry names of Flux and Argo CD work too.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_api::{Failure, reason};
+use ksync_manifest::Object;
+
+use crate::Result;
+
+/// The decoded entries of a Secret. The default stands for no Secret.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct SecretEntries {
+    name: String,
+    entries: BTreeMap<String, Vec<u8>>,
+}
+
+impl SecretEntries {
+    pub fn new(name: &str, entries: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
+        Self { name: name.to_owned(), entries: entries.into_iter().collect() }
+    }
+
+    pub fn of(secret: &Object) -> Self {
+        let data = secret["data"].as_object().into_iter().flatten();
+        Self::new(
+            secret.name(),
+            data.filter_map(|(key, text)| Some((key.clone(), BASE64.decode(text.as_str()?).ok()?))),
+        )
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.entries.iter().map(|(key, value)| (key.as_str(), value.as_slice()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The first of these entries that is set, without the line break that `echo` and editors add.
+    pub(crate) fn text(&self, keys: &[&str]) -> Option<&str> {
+        let texts = keys.iter().filter_map(|key| str::from_utf8(self.entries.get(*key)?).ok());
+        texts.map(|text| text.trim_end_matches(['\r', '\n'])).find(|text| !text.is_empty())
+    }
+
+    pub(crate) fn username(&self) -> Option<&str> {
+        self.text(&["username"])
+    }
+
+    pub(crate) fn password(&self) -> Option<&str> {
+        self.text(&["token", "password"])
+    }
+
+    pub(crate) fn ssh_key(&self) -> Option<&str> {
+        self.text(&["sshPrivateKey", "ssh-privatekey", "identity"])
+    }
+
+    pub(crate) fn proxy(&self) -> Result<Option<ureq::Proxy>> {
+        let invalid = |_| self.invalid("has a proxy entry that is not an address. Write it as http://HOST:PORT");
+        self.text(&["proxy"]).map(|address| ureq::Proxy::new(address).map_err(invalid)).transpose()
+    }
+
+    /// The value of the Authorization header.
+    pub(crate) fn authorization(&self, default_user: &str) -> Result<Option<String>> {
+        if let Some(token) = self.text(&["bearerToken"]) {
+            if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(self.invalid("has a bearerToken with spaces or line breaks in it. Store the token alone"));
+            }
+            return Ok(Some(format!("Bearer {token}")));
+        }
+        Ok(self.password().map(|password| basic(self.username().unwrap_or(default_user), password)))
+    }
+
+    /// `fault` goes on from "Secret NAME".
+    pub(crate) fn invalid(&self, fault: &str) -> Failure {
+        Failure::new(reason::INVALID_CREDENTIALS, format!("Secret {} {fault}", self.name))
+    }
+}
+
+pub(crate) fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64.encode(format!("{user}:{password}")))
+}
+
+impl fmt::Debug for SecretEntries {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Secret/{}", self.name)
+    }
+}

@@ -1,0 +1,107 @@
+//! The addresses that a Repository may have.
+
+use std::fmt;
+
+use ksync_api::{Failure, reason};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::Result;
+
+/// A remote on the network. It displays without its user name, which may be a token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GitAddress {
+    pub(super) url: Url,
+    /// The path as the server's git takes it. That of an scp-style address is relative.
+    pub(super) path: String,
+}
+
+impl GitAddress {
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |fault: &str| {
+            let forms = "Write https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH";
+            Failure::new(reason::INVALID_URL, format!("spec.git.url {fault}. {forms}"))
+        };
+        let text = text.trim();
+        if text.starts_with(['/', '.', '~']) || text.to_lowercase().starts_with("file:") {
+            return Err(invalid("is a local path, which the controller does not read"));
+        }
+        if text.contains(char::is_control) {
+            return Err(invalid("has a control character in it"));
+        }
+        let scp_style = text.split_once(':').filter(|(host, path)| {
+            !text.contains("://") && !host.contains('/') && !path.starts_with(':') && !path.is_empty()
+        });
+        let parsed = match scp_style {
+            Some((host, path)) => Url::parse(&format!("ssh://{host}/{}", path.trim_start_matches('/'))),
+            None => Url::parse(text),
+        };
+        let url = parsed.ok().filter(Url::has_host).ok_or_else(|| invalid("is not an address"))?;
+        if !matches!(url.scheme(), "https" | "http" | "ssh" | "git") {
+            return Err(invalid(&format!("has the unknown scheme {}", url.scheme())));
+        }
+        if url.password().is_some() {
+            let message = "spec.git.url has a password in it. Move it to a Secret, and name that in spec.git.auth";
+            return Err(Failure::new(reason::INVALID_URL, message));
+        }
+        let path = match scp_style {
+            Some((_, path)) => path.to_owned(),
+            None => decoded(url.path().strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(url.path())),
+        };
+        if path.starts_with('-') || path.contains(char::is_control) || url.query().is_some() {
+            return Err(invalid("has a path that git cannot take"));
+        }
+        Ok(Self { url, path })
+    }
+
+    pub(super) fn user(&self) -> Option<String> {
+        Some(decoded(self.url.username())).filter(|user| !user.is_empty())
+    }
+
+    /// Without the brackets of an IPv6 address.
+    pub(super) fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+impl fmt::Display for GitAddress {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&crate::http::shown(&self.url))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_gives_its_user_host_and_path() {
+        for (text, user, path) in [
+            ("git@example.com:team/app.git", Some("git"), "team/app.git"),
+            ("example.com:/srv/app.git", None, "/srv/app.git"),
+            ("ssh://deploy@example.com:2222/team/my%20app", Some("deploy"), "/team/my app"),
+            ("ssh://example.com/~ops/app", None, "~ops/app"),
+            (" https://org@example.com/app\n", Some("org"), "/app"),
+        ] {
+            let address = GitAddress::parse(text).unwrap();
+            assert_eq!((address.user().as_deref(), address.host(), &*address.path), (user, "example.com", path));
+        }
+    }
+
+    #[test]
+    fn local_paths_helpers_and_options_are_refused() {
+        for text in ["file:///srv/app", "FILE:/srv", "/srv/app", "../app", "app", "ext::sh", "h:-u", "ftp://h/a", ""] {
+            assert_eq!(GitAddress::parse(text).unwrap_err().reason, reason::INVALID_URL, "{text}");
+        }
+    }
+
+    #[test]
+    fn no_message_shows_a_password_or_a_user() {
+        assert!(!GitAddress::parse("https://me:hunter2@example.com/app").unwrap_err().message.contains("hunter2"));
+        assert_eq!(GitAddress::parse("https://t0ken@example.com/app").unwrap().to_string(), "https://example.com/app");
+    }
+}

@@ -1,0 +1,219 @@
+//! One tenant's copy of one remote.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use git2::{ObjectType, Oid, Repository};
+use ksync_api::{Failure, reason};
+
+use super::GitAddress;
+use super::download::{self, REMOTE_HEAD};
+use super::objects::{Objects, References, damaged};
+use super::signature::Signers;
+use super::transport::{self, Limits, Session};
+use crate::{Result, SecretEntries, Tree, disk, http, locked};
+
+const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
+/// Each fetch adds a pack and libgit2 never merges them, so from this many on the copy is made anew.
+const MAX_PACKS: usize = 500;
+const SHORTEST_ID: usize = 7;
+const FULL_ID: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+    pub author: String,
+}
+
+/// The branches and tags of a remote, with their history. Reading goes on while a fetch runs or hangs.
+pub struct Mirror {
+    folder: PathBuf,
+    address: GitAddress,
+    limits: Limits,
+    fetching: Mutex<()>,
+    copy: Mutex<Option<Arc<Copy>>>,
+}
+
+struct Copy {
+    objects: Arc<Objects>,
+    references: References,
+}
+
+impl Mirror {
+    /// A mirror in a folder of `cache`. Two share it only if they have the same `owner` and address.
+    pub fn new(cache: &Path, owner: &[&str], address: GitAddress) -> Self {
+        transport::register();
+        let folder = cache.join(disk::name_for(&[owner, &[address.url.as_str(), &address.path]].concat()));
+        Self { folder, address, limits: LIMITS, fetching: Mutex::default(), copy: Mutex::default() }
+    }
+
+    /// Other bounds for one fetch than 5 minutes and 2 GiB.
+    pub fn with_limits(self, time: Duration, bytes: u64) -> Self {
+        Self { limits: Limits { time, bytes }, ..self }
+    }
+
+    /// Whether a branch or tag changed, or the copy was made anew. A failure leaves the copy as it was.
+    pub fn fetch(&self, secret: &SecretEntries) -> Result<bool> {
+        let _alone = locked(&self.fetching);
+        let session = Session::new(&self.address, secret, self.limits)?;
+        if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
+            && !self.is_overgrown()
+        {
+            disk::mark_used(&self.folder);
+            let updated = session.run(|| download::branches_and_tags(&repository, &session))?;
+            if let Ok(references) = updated.map_err(damaged).and_then(|()| before.objects.references()) {
+                let changed = references != before.references;
+                *locked(&self.copy) = Some(Arc::new(Copy { objects: before.objects.clone(), references }));
+                return Ok(changed);
+            }
+        }
+        self.replace(&session).map(|()| true)
+    }
+
+    /// Makes the copy anew, after a read has failed as `CacheDamaged`, unless another thread just did.
+    pub fn repair<T>(&self, secret: &SecretEntries, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        {
+            let _alone = locked(&self.fetching);
+            match read(self) {
+                Err(failure) if failure.reason == reason::CACHE_DAMAGED => {}
+                outcome => return outcome,
+            }
+            self.replace(&Session::new(&self.address, secret, self.limits)?)?;
+        }
+        read(self)
+    }
+
+    /// Tries to get a commit that no branch or tag leads to any more.
+    pub fn fetch_commit(&self, secret: &SecretEntries, id: &str) -> Result<()> {
+        if id.len() != FULL_ID || !is_id(id) {
+            return Err(self.not_found(id));
+        }
+        let _alone = locked(&self.fetching);
+        let session = Session::new(&self.address, secret, self.limits)?;
+        let repository = Repository::open_bare(&self.folder).map_err(damaged)?;
+        session.run(|| download::commit(&repository, &session, id))?.map_err(|_| self.not_found(id))
+    }
+
+    pub fn delete(&self) {
+        let _alone = locked(&self.fetching);
+        *locked(&self.copy) = None;
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+
+    /// The commit that a branch, a tag or an id names; for `None`, that of the remote's HEAD.
+    pub fn resolve(&self, revision: Option<&str>) -> Result<Commit> {
+        let copy = self.copy()?;
+        let id = self.commit_id(&copy, revision.map(str::trim).filter(|name| !matches!(*name, "" | "HEAD")))?;
+        let repository = locked(&copy.objects.repository);
+        let commit = repository.find_commit(id).map_err(damaged)?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(200).collect();
+        let (subject, author) = (text(commit.summary_bytes().unwrap_or_default()), text(commit.author().name_bytes()));
+        Ok(Commit { id: id.to_string(), subject, author })
+    }
+
+    /// Fails unless one of the public keys in `signers` has signed the commit.
+    pub fn verify(&self, commit: &str, signers: &SecretEntries) -> Result<()> {
+        let (keys, copy) = (Signers::of(signers)?, self.copy()?);
+        let id = self.commit_id(&copy, Some(commit))?;
+        let extracted = locked(&copy.objects.repository).extract_signature(&id, None);
+        let verdict = match extracted {
+            Ok((signature, signed)) => keys.check(&signature, &signed),
+            Err(error) if error.class() == git2::ErrorClass::Object => Err("is not signed".to_owned()),
+            Err(error) => return Err(damaged(error)),
+        };
+        verdict.map_err(|fault| {
+            let message = format!("commit {id} {fault}. Push one that is signed by a key in Secret {}", signers.name());
+            Failure::new(reason::UNTRUSTED_COMMIT, message)
+        })
+    }
+
+    pub fn tree(&self, commit: &str) -> Result<Tree> {
+        let copy = self.copy()?;
+        let id = self.commit_id(&copy, Some(commit))?;
+        let root = locked(&copy.objects.repository).find_commit(id).map_err(damaged)?.tree_id();
+        Ok(Tree::new(copy.objects.clone(), root.to_string()))
+    }
+
+    fn commit_id(&self, copy: &Copy, revision: Option<&str>) -> Result<Oid> {
+        let names = match revision {
+            None => vec![REMOTE_HEAD.to_owned()],
+            // A branch that is named like a commit must not stand in for it.
+            Some(id) if id.len() == FULL_ID && is_id(id) => Vec::new(),
+            Some(name) => ["refs/heads/", "refs/tags/", "refs/", ""].map(|prefix| format!("{prefix}{name}")).into(),
+        };
+        if let Some(target) = names.iter().find_map(|name| copy.references.get(name)) {
+            let repository = locked(&copy.objects.repository);
+            let commit = repository.find_object(*target, None).map_err(damaged)?.peel(ObjectType::Commit);
+            return commit.map(|commit| commit.id()).map_err(|_| self.not_found(revision.unwrap_or("HEAD")));
+        }
+        let Some(revision) = revision else {
+            let advice = match copy.references.is_empty() {
+                true => "has no commits. Push one",
+                false => "has no default branch (HEAD). Set spec.git.revision to a branch, tag or commit",
+            };
+            return Err(Failure::new(reason::REVISION_NOT_FOUND, format!("{} {advice}", self.address)));
+        };
+        match is_id(revision).then(|| copy.objects.commit_by_prefix(revision)).transpose()?.flatten() {
+            Some(id) => Ok(id),
+            None if !self.is_whole(copy) => Err(damaged(git2::Error::from_str("a branch or tag leads nowhere"))),
+            None => Err(self.not_found(revision)),
+        }
+    }
+
+    fn is_whole(&self, copy: &Copy) -> bool {
+        let Ok(repository) = Repository::open_bare(&self.folder) else { return false };
+        repository.odb().is_ok_and(|database| copy.references.values().all(|id| database.exists(*id)))
+    }
+
+    fn not_found(&self, revision: &str) -> Failure {
+        let message =
+            format!("{} has no branch, tag or commit {revision:?}. Check its spelling, or push it", self.address);
+        Failure::new(reason::REVISION_NOT_FOUND, message)
+    }
+
+    fn copy(&self) -> Result<Arc<Copy>> {
+        let mut copy = locked(&self.copy);
+        match &*copy {
+            Some(copy) => Ok(copy.clone()),
+            None => Ok(copy.insert(self.open()?).clone()),
+        }
+    }
+
+    fn open(&self) -> Result<Arc<Copy>> {
+        let objects = Arc::new(Objects::open(&self.folder)?);
+        Ok(Arc::new(Copy { references: objects.references()?, objects }))
+    }
+
+    fn is_overgrown(&self) -> bool {
+        let packs = self.folder.join("objects/pack");
+        // Each has an index beside it.
+        fs::read_dir(&packs).is_ok_and(|files| files.count() / 2 > MAX_PACKS)
+            || disk::size_of(&packs) > 2 * self.limits.bytes
+    }
+
+    /// Fetches everything into a new folder, which then takes the place of the old.
+    fn replace(&self, session: &Arc<Session>) -> Result<()> {
+        let unwritable = |error| disk::unwritable(&error);
+        let fresh = self.folder.with_extension("new");
+        let _ = fs::remove_dir_all(&fresh);
+        fs::create_dir_all(&fresh).map_err(unwritable)?;
+        let fetched = session.run(|| download::branches_and_tags(&download::create(&fresh)?, session));
+        let failed = |error: git2::Error| http::failed(&self.address.url, error.message().trim());
+        if let Err(failure) = fetched.and_then(|fetched| fetched.map_err(failed)) {
+            let _ = fs::remove_dir_all(&fresh);
+            return Err(failure);
+        }
+        let mut copy = locked(&self.copy);
+        let _ = fs::remove_dir_all(&self.folder);
+        fs::rename(&fresh, &self.folder).map_err(unwritable)?;
+        *copy = Some(self.open()?);
+        Ok(())
+    }
+}
+
+fn is_id(text: &str) -> bool {
+    (SHORTEST_ID..=FULL_ID).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}

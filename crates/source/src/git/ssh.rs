@@ -1,0 +1,103 @@
+//! Git over SSH, to a host whose key is known.
+
+use std::io::{self, Read, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_api::{Failure, reason};
+use ssh2::{Channel, CheckResult, ErrorCode, KnownHostFileKind, MethodType, Session};
+
+use super::transport::{Stream, refusal};
+use super::{GitAddress, socket};
+use crate::http::{SILENCE_TIMEOUT, failed};
+use crate::{Result, SecretEntries};
+
+const SSH_PORT: u16 = 22;
+/// libssh2's codes for a server that turns the key down.
+const KEY_REFUSED: [i32; 1] = [-18];
+
+pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries) -> Result<Stream> {
+    if secret.name().is_empty() {
+        let message = "an ssh address needs spec.git.auth: a Secret with the entries sshPrivateKey and known_hosts";
+        return Err(Failure::new(reason::INVALID_CREDENTIALS, message));
+    }
+    let key = secret.ssh_key().ok_or_else(|| secret.invalid("has no sshPrivateKey, which an ssh address needs"))?;
+    let broke = |error: ssh2::Error| failed(&address.url, error.message());
+    let (host, port) = (address.host(), address.url.port().unwrap_or(SSH_PORT));
+    let scan = format!("Check the output of `ssh-keyscan -p {port} {host}`, and store it in the entry known_hosts");
+
+    let mut session = Session::new().map_err(broke)?;
+    let known = known_keys(&session, secret.text(&["known_hosts", "knownHosts"]).unwrap_or_default(), host, port);
+    if known.is_empty() {
+        return Err(secret.invalid(&format!("has no key of this host. {scan}")));
+    }
+    // The server has several keys, and must show one of those that are known.
+    let algorithms = known.iter().map(|(kind, _)| if *kind == "ssh-rsa" { "rsa-sha2-512,rsa-sha2-256" } else { kind });
+    session.method_pref(MethodType::HostKey, &algorithms.collect::<Vec<_>>().join(",")).map_err(broke)?;
+    session.set_timeout(SILENCE_TIMEOUT.as_millis() as u32);
+    session.set_tcp_stream(socket::connect(address, port, secret)?);
+    session.handshake().map_err(broke)?;
+    if !session.host_key().is_some_and(|(shown, _)| known.iter().any(|(_, key)| key == shown)) {
+        let name = secret.name();
+        let message =
+            format!("the host key of {host} is not the one in Secret {name}, so it may be an impostor. {scan}");
+        return Err(Failure::new(reason::AUTHENTICATION_FAILED, message));
+    }
+
+    let user = address.user().unwrap_or_else(|| secret.username().unwrap_or("git").to_owned());
+    let passphrase = secret.text(&["passphrase", "password"]);
+    let key = format!("{}\n", key.replace("\r\n", "\n"));
+    session.userauth_pubkey_memory(&user, None, &key, passphrase).map_err(|error| match error.code() {
+        ErrorCode::Session(code) if KEY_REFUSED.contains(&code) => {
+            let message = format!("{address} refused the SSH key. Add its public half to the repository's deploy keys");
+            Failure::new(reason::AUTHENTICATION_FAILED, message)
+        }
+        _ => secret.invalid("has an sshPrivateKey that cannot be used. Check the key and the entry passphrase"),
+    })?;
+    let mut channel = session.channel_session().map_err(broke)?;
+    channel.exec(&format!("git-upload-pack '{}'", address.path.replace('\'', r"'\''"))).map_err(broke)?;
+    Ok(Box::new(UploadPack { channel, address: address.clone(), has_spoken: false }))
+}
+
+/// The keys that a known_hosts file has for a host, each with its type.
+fn known_keys<'a>(session: &Session, file: &'a str, host: &str, port: u16) -> Vec<(&'a str, Vec<u8>)> {
+    let lines: Vec<Vec<&str>> = file.lines().map(|line| line.split_whitespace().collect()).collect();
+    let revoked = |key: &str| lines.iter().any(|words| matches!(words[..], ["@revoked", _, _, own, ..] if own == key));
+    let of_host = |words: &Vec<&'a str>| {
+        let [hosts, kind, key, ..] = words[..] else { return None };
+        let mut known = session.known_hosts().ok()?;
+        known.read_str(&format!("{hosts} {kind} {key}"), KnownHostFileKind::OpenSSH).ok()?;
+        let decoded = BASE64.decode(key).ok().filter(|_| !revoked(key))?;
+        matches!(known.check_port(host, port, &decoded), CheckResult::Match).then_some((kind, decoded))
+    };
+    lines.iter().filter_map(of_host).collect()
+}
+
+struct UploadPack {
+    channel: Channel,
+    address: GitAddress,
+    has_spoken: bool,
+}
+
+impl Read for UploadPack {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.channel.read(buffer)?;
+        if count == 0 && !self.has_spoken {
+            let cause = "there is no such repository, or the key may not read it. Check the path";
+            return Err(refusal(failed(&self.address.url, cause)));
+        }
+        self.has_spoken = true;
+        Ok(count)
+    }
+}
+
+impl Write for UploadPack {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.channel.write(bytes)
+    }
+
+    // A channel's own flush discards what has been received.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! Carries libgit2's protocol over connections of our own.
+//!
+//! Its built-in transports take certificate authorities, known hosts and timeouts from process-wide settings,
+//! which tenants cannot share.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
+
+use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
+use ksync_api::{Failure, reason};
+
+use super::smart_http::SmartHttp;
+use super::{GitAddress, socket, ssh};
+use crate::{Result, SecretEntries, http, locked};
+
+/// What libgit2 is told to fetch from; the real address is in the [`Session`].
+pub(super) const URL: &str = "ksync://remote";
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) time: Duration,
+    pub(super) bytes: u64,
+}
+
+pub(super) type Stream = Box<dyn SmartSubtransportStream>;
+
+/// One fetch.
+pub(super) struct Session {
+    address: GitAddress,
+    secret: SecretEntries,
+    http: Option<SmartHttp>,
+    limits: Limits,
+    deadline: Instant,
+    received: Mutex<u64>,
+    /// libgit2 keeps only an error's text, and not always that.
+    failure: Mutex<Option<Failure>>,
+}
+
+thread_local! {
+    /// libgit2 makes a transport on the fetching thread, and has no way to pass it an argument.
+    static CURRENT: RefCell<Option<Arc<Session>>> = const { RefCell::new(None) };
+}
+
+/// Must run before any other use of libgit2.
+#[expect(unsafe_code, reason = "git2 has no safe way to add a transport")]
+pub(super) fn register() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let make = |remote: &git2::Remote<'_>| {
+            let session = CURRENT.with_borrow(Clone::clone).ok_or_else(|| git2::Error::from_str("no fetch runs"))?;
+            Transport::smart(remote, session.http.is_some(), Subtransport(session))
+        };
+        // SAFETY: this must not race with the making of a transport, and every `Mirror` waits for `ONCE` first.
+        if let Err(error) = unsafe { git2::transport::register("ksync", make) } {
+            tracing::error!(%error, "cannot set up git");
+        }
+    });
+}
+
+impl Session {
+    pub(super) fn new(address: &GitAddress, secret: &SecretEntries, limits: Limits) -> Result<Arc<Self>> {
+        let deadline = Instant::now() + limits.time;
+        let scheme = address.url.scheme();
+        let has_credentials = secret.authorization("")?.is_some() || secret.ssh_key().is_some();
+        if matches!(scheme, "http" | "git") && has_credentials {
+            let message = format!("{scheme}:// would send the credentials unencrypted. Use an https or ssh address");
+            return Err(Failure::new(reason::INVALID_URL, message));
+        }
+        Ok(Arc::new(Self {
+            http: scheme.starts_with("http").then(|| SmartHttp::new(address, secret, deadline)).transpose()?,
+            address: address.clone(),
+            secret: secret.clone(),
+            limits,
+            deadline,
+            received: Mutex::default(),
+            failure: Mutex::default(),
+        }))
+    }
+
+    /// Runs `fetch`, in which [`URL`] leads to this session's remote. The outer error is the connection's.
+    pub(super) fn run<T>(self: &Arc<Self>, fetch: impl FnOnce() -> T) -> Result<T> {
+        CURRENT.set(Some(self.clone()));
+        let outcome = fetch();
+        CURRENT.set(None);
+        locked(&self.failure).take().map_or(Ok(outcome), Err)
+    }
+
+    pub(super) fn check_deadline(&self) -> io::Result<()> {
+        if Instant::now() < self.deadline {
+            return Ok(());
+        }
+        Err(self.fail(self.failed(&format!("it did not finish within {:?}", self.limits.time))))
+    }
+
+    fn open(&self, service: Service) -> Result<Stream> {
+        match &self.http {
+            Some(http) if service == Service::UploadPackLs => http.list_references(),
+            Some(http) => Ok(http.upload_pack()),
+            None if self.address.url.scheme() == "ssh" => ssh::upload_pack(&self.address, &self.secret),
+            None => socket::upload_pack(&self.address, &self.secret),
+        }
+    }
+
+    fn failed(&self, cause: &str) -> Failure {
+        http::failed(&self.address.url, cause)
+    }
+
+    fn fail(&self, failure: Failure) -> io::Error {
+        locked(&self.failure).get_or_insert(failure);
+        io::Error::other("the connection failed")
+    }
+
+    fn broke(&self, error: io::Error) -> io::Error {
+        if let Err(late) = self.check_deadline() {
+            return late;
+        }
+        self.fail(match error.downcast::<Refusal>() {
+            Ok(Refusal(failure)) => failure,
+            Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
+                self.failed("it did not answer in time")
+            }
+            Err(error) => self.failed(&http::explain(&error.into())),
+        })
+    }
+}
+
+/// A stream's own account of why it failed.
+#[derive(Debug)]
+struct Refusal(Failure);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub(super) fn refusal(failure: Failure) -> io::Error {
+    io::Error::other(Refusal(failure))
+}
+
+struct Subtransport(Arc<Session>);
+
+impl SmartSubtransport for Subtransport {
+    fn action(&self, _: &str, service: Service) -> std::result::Result<Stream, git2::Error> {
+        match self.0.open(service) {
+            Ok(stream) => Ok(Box::new(Limited { stream, session: self.0.clone() })),
+            Err(failure) => Err(git2::Error::from_str(&self.0.fail(failure).to_string())),
+        }
+    }
+
+    fn close(&self) -> std::result::Result<(), git2::Error> {
+        Ok(())
+    }
+}
+
+struct Limited {
+    stream: Stream,
+    session: Arc<Session>,
+}
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let session = &self.session;
+        session.check_deadline()?;
+        let count = self.stream.read(buffer).map_err(|error| session.broke(error))?;
+        let mut received = locked(&session.received);
+        *received += count as u64;
+        if *received > session.limits.bytes {
+            let limit = session.limits.bytes >> 20;
+            let cause = format!("it is larger than {limit} MiB. Keep the manifests in a smaller repository");
+            return Err(session.fail(session.failed(&cause)));
+        }
+        Ok(count)
+    }
+}
+
+impl Write for Limited {
+    // A failed write is not recorded: the last one is a farewell, which the server need not wait for.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

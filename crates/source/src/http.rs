@@ -1,0 +1,137 @@
+//! HTTP with one tenant's certificate authority and proxy. Credentials go to one origin only.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use ksync_api::{Failure, reason};
+use ureq::http::{Request, Response};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+use ureq::{Agent, Body, Proxy};
+use url::Url;
+
+use crate::{Result, SecretEntries};
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+pub(crate) const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REDIRECTS: usize = 5;
+/// Some git hosts answer in the smart protocol only to an agent that starts like this.
+const USER_AGENT: &str = concat!("git/2.0 (ksync ", env!("CARGO_PKG_VERSION"), ")");
+
+static SYSTEM_ROOTS: LazyLock<Arc<Vec<Certificate<'static>>>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs().certs;
+    Arc::new(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
+});
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    agent: Agent,
+    deadline: Instant,
+    /// The Authorization header, and the only origin that gets it.
+    authorization: Option<(url::Origin, String)>,
+}
+
+impl Client {
+    pub(crate) fn new(secret: &SecretEntries, deadline: Instant) -> Result<Self> {
+        #[allow(deprecated, reason = "the cluster's client uses ring too, and a second provider would confuse it")]
+        let cryptography = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::Specific(roots(secret)?))
+            .unversioned_rustls_crypto_provider(cryptography);
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(secret.proxy()?.or_else(Proxy::try_from_env))
+            .user_agent(USER_AGENT)
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_per_read(Some(SILENCE_TIMEOUT));
+        Ok(Self { agent: config.build().new_agent(), deadline, authorization: None })
+    }
+
+    pub(crate) fn authorized(self, origin: &Url, header: Option<String>) -> Self {
+        Self { authorization: header.map(|header| (origin.origin(), header)), ..self }
+    }
+
+    pub(crate) fn sends_credentials_to(&self, url: &Url) -> bool {
+        self.authorization.as_ref().is_some_and(|(origin, _)| *origin == url.origin())
+    }
+
+    /// Follows redirects, and returns the address where they ended.
+    pub(crate) fn get(&self, url: &Url, accept: &str) -> Result<(Url, Response<Body>)> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(&url, Request::get(url.as_str()).header("Accept", accept), ())?;
+            let location = response.headers().get("Location").and_then(|location| location.to_str().ok());
+            let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+                return Ok((url, response));
+            };
+            let next = url.join(location).ok().filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
+            url = next.ok_or_else(|| failed(&url, "it redirects to an address that is not https"))?;
+        }
+        Err(failed(&url, "it redirects too often"))
+    }
+
+    pub(crate) fn post(&self, url: &Url, content_type: &str, accept: &str, body: &[u8]) -> Result<Response<Body>> {
+        self.send(url, Request::post(url.as_str()).header("Content-Type", content_type).header("Accept", accept), body)
+    }
+
+    fn send(
+        &self,
+        url: &Url,
+        mut request: ureq::http::request::Builder,
+        body: impl ureq::AsSendBody,
+    ) -> Result<Response<Body>> {
+        if let Some((_, header)) = self.authorization.as_ref().filter(|_| self.sends_credentials_to(url)) {
+            request = request.header("Authorization", header);
+        }
+        let request = request.body(body).map_err(|error| failed(url, &error.to_string()))?;
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let request = self.agent.configure_request(request).timeout_global(Some(left)).build();
+        self.agent.run(request).map_err(|error| failed(url, &explain(&error)))
+    }
+}
+
+fn roots(secret: &SecretEntries) -> Result<Arc<Vec<Certificate<'static>>>> {
+    let Some(pem) = secret.text(&["ca.crt", "caFile"]) else { return Ok(SYSTEM_ROOTS.clone()) };
+    let own = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    let all: Vec<_> = own.chain(SYSTEM_ROOTS.iter().cloned()).collect();
+    if all.len() == SYSTEM_ROOTS.len() {
+        return Err(secret.invalid("has a ca.crt without a certificate. Store it in PEM format"));
+    }
+    Ok(Arc::new(all))
+}
+
+/// The same words for the same fault: no times, ports of our own, or text of the server.
+pub(crate) fn explain(error: &ureq::Error) -> String {
+    let text = error.to_string();
+    match error {
+        ureq::Error::Timeout(_) => "it did not answer in time".to_owned(),
+        _ if text.contains("certificate expired") => "its certificate has expired".to_owned(),
+        _ if text.contains("not valid yet") => "its certificate is not valid yet".to_owned(),
+        _ if text.contains("UnknownIssuer") || text.contains("BadSignature") => {
+            "its certificate is not signed by a known authority. Put the authority in the Secret's ca.crt".to_owned()
+        }
+        _ => format!("{}. Check the address, and that the server is up", text.trim_start_matches("io: ")),
+    }
+}
+
+/// An address without the parts that may be secret: the user, and the query of a signed redirect.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+}
+
+pub(crate) fn failed(url: &Url, cause: &str) -> Failure {
+    Failure::new(reason::FETCH_FAILED, format!("cannot fetch {}: {cause}", shown(url)))
+}
+
+/// The failure for a 401 or 403. `field` is where the spec names the Secret.
+pub(crate) fn denied(url: &Url, had_credentials: bool, field: &str) -> Failure {
+    let what = match had_credentials {
+        true => "refused the credentials. Check that they are current and may read it".to_owned(),
+        false => format!("asks for credentials. Name a Secret that has them in {field}"),
+    };
+    Failure::new(reason::AUTHENTICATION_FAILED, format!("{} {what}", shown(url)))
+}
