@@ -35,17 +35,15 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          A git repository that ksync polls. Applications in the same namespace deploy
-          from it.
+        description: A git repository that ksync polls. Applications in the same namespace deploy from it.
         properties:
           spec:
             description: Where the repository is and how often to fetch it.
             properties:
               applicationConfigPaths:
-                description: >-
-                  Files in the repository that define Applications. Each is a relative path to a
-                  file named .ksync.yaml.
+                description: |-
+                  Files in the repository that define Applications. Each is a relative path to a file named .ksync.yaml.
+                  Default: the one at the root, if there is one.
                 items:
                   maxLength: 1024
                   type: string
@@ -101,16 +99,12 @@ spec:
                     nullable: true
                     type: string
                   url:
-                    description: >-
-                      An https, ssh or scp-style address. Plain http and git addresses work without
-                      credentials only.
+                    description: An https, ssh or scp-style address. Plain http and git addresses work without credentials only.
                     maxLength: 2048
                     minLength: 1
                     type: string
                   verify:
-                    description: >-
-                      Keys that must have signed a commit for it to deploy, in a Secret with the same
-                      label.
+                    description: Keys that must have signed a commit for it to deploy, in a Secret with the same label.
                     nullable: true
                     properties:
                       secretRef:
@@ -138,9 +132,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
-                  rule: >-
-                    self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                    duration('1s')
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
               type:
                 description: The kind of repository. Only git exists.
                 enum:
@@ -199,9 +191,7 @@ spec:
                 nullable: true
                 type: string
               lastHandledRequest:
-                description: >-
-                  The last value of the annotation sync.kuvryn.io/requested-at that a fetch has
-                  answered.
+                description: The last value of the annotation sync.kuvryn.io/requested-at that a fetch has answered.
                 nullable: true
                 type: string
               observedGeneration:
@@ -267,9 +257,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          A folder of a repository that ksync keeps deployed, and explains when it is
-          unhealthy.
+        description: A folder of a repository that ksync keeps deployed, and explains when it is unhealthy.
         properties:
           spec:
             description: What to deploy, where, and under which rules.
@@ -306,9 +294,7 @@ spec:
                 - DeleteManagedResources
                 type: string
               dependsOn:
-                description: >-
-                  Applications in this namespace that must be Ready before a rollout of this one
-                  starts.
+                description: Applications in this namespace that must be Ready before a rollout of this one starts.
                 items:
                   description: Names an object in the same namespace.
                   properties:
@@ -343,9 +329,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
-                      rule: >-
-                        self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                        duration('1s')
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
                 type: object
               history:
                 description: How many Revisions to keep.
@@ -384,6 +368,11 @@ spec:
                             description: A chart from a chart repository, in place of one in git.
                             nullable: true
                             properties:
+                              digest:
+                                description: The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
+                                nullable: true
+                                pattern: ^sha256:[0-9a-f]{64}$
+                                type: string
                               name:
                                 description: The chart's name.
                                 type: string
@@ -427,9 +416,7 @@ spec:
                               type: string
                             type: array
                           valuesFrom:
-                            description: >-
-                              Values kept in the Application's namespace and read as its service account.
-                              They win over valuesFiles.
+                            description: Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
                             items:
                               properties:
                                 key:
@@ -484,9 +471,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: set repositoryRef, or render.helm.chart for a chart from a chart repository
-                  rule: >-
-                    has(self.repositoryRef) || (has(self.render) && has(self.render.helm) &&
-                    has(self.render.helm.chart))
+                  rule: has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))
               strategy:
                 description: How a rollout goes, and what happens when it fails.
                 properties:
@@ -517,9 +502,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
-                          rule: >-
-                            self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                            duration('1s')
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
                     type: object
                   type:
                     description: "How objects are updated. Only rolling exists: in place, wave by wave."
@@ -551,9 +534,7 @@ spec:
                     description: Creates the destination namespace if it does not exist. It is never deleted.
                     type: boolean
                   ignoreFields:
-                    description: >-
-                      Fields that are set when an object is created, and never compared or changed
-                      afterwards.
+                    description: Fields that are set when an object is created, and never compared or changed afterwards.
                     items:
                       properties:
                         group:
@@ -641,9 +622,7 @@ spec:
                 nullable: true
                 type: string
               diagnosis:
-                description: >-
-                  The root causes of what is wrong, most important first, at most 10. Empty when
-                  all is well.
+                description: The root causes of what is wrong, most important first, at most 10. Empty when all is well.
                 items:
                   description: One root cause, and how it reaches a managed object.
                   properties:
@@ -729,9 +708,7 @@ spec:
                     type: string
                 type: object
               lastHandledRequest:
-                description: >-
-                  The last value of the annotation sync.kuvryn.io/requested-at that a full
-                  comparison has answered.
+                description: The last value of the annotation sync.kuvryn.io/requested-at that a full comparison has answered.
                 nullable: true
                 type: string
               latestRevisionName:
@@ -739,9 +716,7 @@ spec:
                 nullable: true
                 type: string
               managedKinds:
-                description: >-
-                  Where to look for this Application's objects. A kind is written here before its
-                  first apply.
+                description: Where to look for this Application's objects. A kind is written here before its first apply.
                 items:
                   properties:
                     apiVersion:
@@ -890,14 +865,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          One desired state of an Application, with its plan, approval and outcome. The
-          controller creates it.
+        description: One desired state of an Application, with its plan, approval and outcome. The controller creates it.
         properties:
           spec:
-            description: >-
-              The desired state, and what people have asked about it. Only approval, rollback
-              and retry can be edited.
+            description: The desired state, and what people have asked about it. Only approval, rollback and retry can be edited.
             properties:
               applicationRef:
                 description: The Application, in the same namespace.
@@ -945,9 +916,7 @@ spec:
                 nullable: true
                 properties:
                   heldStateHash:
-                    description: >-
-                      The desired state that is rolled back. The rollback holds for as long as git
-                      renders this hash.
+                    description: The desired state that is rolled back. The rollback holds for as long as git renders this hash.
                     type: string
                   requestedBy:
                     description: Who asked. Absent when the failure policy did.
@@ -1011,6 +980,11 @@ spec:
                             description: A chart from a chart repository, in place of one in git.
                             nullable: true
                             properties:
+                              digest:
+                                description: The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
+                                nullable: true
+                                pattern: ^sha256:[0-9a-f]{64}$
+                                type: string
                               name:
                                 description: The chart's name.
                                 type: string
@@ -1054,9 +1028,7 @@ spec:
                               type: string
                             type: array
                           valuesFrom:
-                            description: >-
-                              Values kept in the Application's namespace and read as its service account.
-                              They win over valuesFiles.
+                            description: Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
                             items:
                               properties:
                                 key:
@@ -1111,9 +1083,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: set repositoryRef, or render.helm.chart for a chart from a chart repository
-                  rule: >-
-                    has(self.repositoryRef) || (has(self.render) && has(self.render.helm) &&
-                    has(self.render.helm.chart))
+                  rule: has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))
               subject:
                 description: The first line of the commit's message.
                 type: string
@@ -1194,15 +1164,11 @@ spec:
                   type: object
                 type: array
               drift:
-                description: >-
-                  What it would take to bring the cluster back to this Revision. Absent when
-                  nothing differs.
+                description: What it would take to bring the cluster back to this Revision. Absent when nothing differs.
                 nullable: true
                 properties:
                   digest:
-                    description: >-
-                      Stands for everything that the plan would do, truncated parts too. An approval
-                      names it.
+                    description: Stands for everything that the plan would do, truncated parts too. An approval names it.
                     type: string
                   resources:
                     default: []
@@ -1325,9 +1291,7 @@ spec:
                         type: integer
                       truncated:
                         default: false
-                        description: >-
-                          Whether objects or changes were left out to keep the plan small enough to
-                          store. The counts are complete.
+                        description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
                         type: boolean
                       unchanged:
                         description: Objects that stay as they are.
@@ -1401,9 +1365,7 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: >-
-                      Stands for everything that the plan would do, truncated parts too. An approval
-                      names it.
+                    description: Stands for everything that the plan would do, truncated parts too. An approval names it.
                     type: string
                   resources:
                     default: []
@@ -1526,9 +1488,7 @@ spec:
                         type: integer
                       truncated:
                         default: false
-                        description: >-
-                          Whether objects or changes were left out to keep the plan small enough to
-                          store. The counts are complete.
+                        description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
                         type: boolean
                       unchanged:
                         description: Objects that stay as they are.
@@ -1612,11 +1572,12 @@ spec:
                       type: object
                     type: array
                   operation:
-                    description: Which of a chart's hooks run.
+                    description: Which of a chart's hooks run. Under Unchanged, when the state is the one already deployed, no hook does.
                     enum:
                     - Install
                     - Upgrade
                     - Rollback
+                    - Unchanged
                     type: string
                   since:
                     description: When the present wait began.
@@ -1627,9 +1588,7 @@ spec:
                     format: int32
                     type: integer
                   synced:
-                    description: >-
-                      Whether every wave has been applied and pruning is done. Post-sync hooks may
-                      remain.
+                    description: Whether every wave has been applied and pruning is done. Post-sync hooks may remain.
                     type: boolean
                 required:
                 - applied
@@ -1638,9 +1597,7 @@ spec:
                 - stages
                 type: object
               repairs:
-                description: >-
-                  How many approved repairs of drift were made. It is part of drift's digest, so
-                  an approval serves once.
+                description: How many approved repairs of drift were made. It is part of drift's digest, so an approval serves once.
                 format: int32
                 type: integer
               serviceAccountName:
@@ -1689,9 +1646,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          Overrides how the health of one kind is judged, for every Application in the
-          cluster.
+        description: Overrides how the health of one kind is judged, for every Application in the cluster.
         properties:
           spec:
             description: The kind, and the rules that judge it.
@@ -1772,37 +1727,24 @@ spec:
   - expression: oldObject == null || size(variables.frozen) == 0
     messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
     reason: Forbidden
-  - expression: >-
-      oldObject != null ||
-      authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status') .namespace(request.namespace).check('patch').allowed()
-    message: >-
-      only the controller, which may patch revisions/status, creates Revisions;
-      commit to git instead
+  - expression: oldObject != null || authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status') .namespace(request.namespace).check('patch').allowed()
+    message: only the controller, which may patch revisions/status, creates Revisions; commit to git instead
     reason: Forbidden
   - expression: "!variables.recordsApproval || (has(object.spec.approval) && object.status.approval.approvedBy == object.spec.approval.approvedBy && object.status.approval.planDigest == object.spec.approval.planDigest) || (has(object.spec.restores) && has(object.spec.restores.requestedBy) && object.status.approval.approvedBy == object.spec.restores.requestedBy)"
-    message: >-
-      status.approval must repeat spec.approval, or name the user in
-      spec.restores.requestedBy
+    message: status.approval must repeat spec.approval, or name the user in spec.restores.requestedBy
     reason: Forbidden
   variables:
   - expression: dyn(object.spec)
     name: spec
   - expression: "oldObject == null ? dyn({}) : dyn(oldObject.spec)"
     name: oldSpec
-  - expression: >-
-      variables.spec.filter(field, !(field in variables.oldSpec) ||
-      variables.spec[field] != variables.oldSpec[field])
+  - expression: variables.spec.filter(field, !(field in variables.oldSpec) || variables.spec[field] != variables.oldSpec[field])
     name: written
   - expression: variables.oldSpec.filter(field, !(field in variables.spec))
     name: removed
-  - expression: >-
-      (variables.written + variables.removed).filter(field, !(field in ['approval',
-      'rollback', 'retry']))
+  - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
     name: frozen
-  - expression: >-
-      has(object.status) && has(object.status.approval) && !(oldObject != null &&
-      has(oldObject.status) && has(oldObject.status.approval) && oldObject.status.approval
-      == object.status.approval)
+  - expression: has(object.status) && has(object.status.approval) && !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) && oldObject.status.approval == object.status.approval)
     name: recordsApproval
 ---
 apiVersion: admissionregistration.k8s.io/v1
