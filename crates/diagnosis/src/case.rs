@@ -11,7 +11,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
-use crate::words::plural;
+use crate::words::could_not_list;
 use crate::{Answer, Depth, Filter, Query, Report, Snapshot, Subject, Verdict};
 
 #[derive(Clone, Copy, Debug)]
@@ -84,11 +84,11 @@ impl<'a> Case<'a> {
     /// `None` when the answer is not known. A refusal is noted against the current suspect.
     pub(crate) fn read(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
         if let Some(Answer::Hidden(why)) = self.snapshot.answer(query) {
-            let what = match &query.filter {
-                Filter::Name(name) => format!("get {} {name}", query.kind.kind),
-                _ => format!("list {}", plural(&query.kind.kind)),
+            let read = match &query.filter {
+                Filter::Name(name) => format!("could not get {} {name}: {why}", query.kind.kind),
+                _ => could_not_list(&query.kind.kind, why),
             };
-            self.trail[self.current].hidden.insert(format!("could not {what}: {why}"));
+            self.trail[self.current].hidden.insert(read);
         }
         self.glance(query)
     }

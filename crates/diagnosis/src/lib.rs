@@ -25,7 +25,9 @@ use ksync_manifest::{Object, ObjectId};
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::Verdict;
 pub use labels::Labels;
+pub use rules::can_be_unwell;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
+pub use words::could_not_list;
 
 /// What to judge.
 #[derive(Clone, Debug, Default)]

@@ -2,4 +2,4 @@
 
 mod observe;
 
-pub use observe::{Interest, Observation, Refusal, Subject, inspect, observe, survey};
+pub use observe::{Found, Interest, Observation, Refusal, Subject, inspect, objects_in, objects_of, observe, survey};

@@ -2,8 +2,10 @@
 
 mod apps;
 mod completions;
+mod diagnose;
 mod drift;
 mod get;
+mod graph;
 mod history;
 mod install;
 mod plan;
@@ -43,6 +45,8 @@ enum Command {
     Repos(repos::Args),
     Get(get::Args),
     Render(render::Args),
+    Diagnose(diagnose::Args),
+    Graph(graph::Args),
     Plan(plan::Args),
     Sync(sync::Args),
     History(history::Args),
@@ -66,6 +70,8 @@ impl Cli {
             Command::Repos(args) => repos::run(args, globals).await,
             Command::Get(args) => get::run(args, globals).await,
             Command::Render(args) => render::run(args, globals),
+            Command::Diagnose(args) => diagnose::run(args, globals).await,
+            Command::Graph(args) => graph::run(args, globals).await,
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,

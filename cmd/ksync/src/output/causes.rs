@@ -1,8 +1,13 @@
 //! Root causes as trees.
 
+use std::io::IsTerminal;
+
 use ksync_api::Cause;
 
 use super::{Text, style};
+
+/// Where long messages are broken on a terminal. Piped, they stay whole for grep.
+const WIDTH: usize = 100;
 
 /// Each cause as its chain from the managed object down to the root, with the evidence, the field and the hint.
 pub(crate) fn trees(causes: &[Cause]) -> Text {
@@ -11,12 +16,25 @@ pub(crate) fn trees(causes: &[Cause]) -> Text {
         if index > 0 {
             text.end();
         }
-        tree(&mut text, cause);
+        tree(&mut text, cause, false);
     }
     text
 }
 
-fn tree(text: &mut Text, cause: &Cause) {
+/// The reads that were refused.
+pub(crate) fn not_visible(reads: &[&str]) -> Text {
+    const SHOWN: usize = 5;
+    let mut lines = reads[..reads.len().min(SHOWN)].join("\n");
+    if reads.len() > SHOWN {
+        lines = format!("{lines}\nand {} more; -o json has them all", reads.len() - SHOWN);
+    }
+    let mut text = Text::new();
+    text.labelled("", style::WARNING, "not visible: ", lines);
+    text
+}
+
+/// Adds one cause, and returns the indent of its details.
+pub(crate) fn tree(text: &mut Text, cause: &Cause, names_namespace: bool) -> String {
     let chain = if cause.chain.is_empty() { std::slice::from_ref(&cause.resource) } else { &cause.chain };
     let home = chain.first().map_or("", |top| &top.namespace);
     let mut indent = String::new();
@@ -27,7 +45,7 @@ fn tree(text: &mut Text, cause: &Cause) {
         }
         let is_root = depth + 1 == chain.len();
         text.add(if is_root { style::STRONG } else { style::PLAIN }, link);
-        if !link.namespace.is_empty() && link.namespace != home {
+        if !link.namespace.is_empty() && (link.namespace != home || names_namespace && depth == 0) {
             text.add(style::DIM, format_args!(" in {}", link.namespace));
         }
         if is_root {
@@ -42,8 +60,29 @@ fn tree(text: &mut Text, cause: &Cause) {
         (style::HINT, "hint:  ", &cause.hint),
     ];
     for (style, label, body) in details.into_iter().filter(|(.., body)| !body.is_empty()) {
-        text.labelled(&indent, style, label, body);
+        text.labelled(&indent, style, label, wrapped(body, WIDTH.saturating_sub(indent.len() + label.len())));
     }
+    indent
+}
+
+/// Breaks lines between words, but never inside a command in backticks, so that it can be copied.
+fn wrapped(body: &str, width: usize) -> String {
+    if !std::io::stdout().is_terminal() {
+        return body.to_owned();
+    }
+    let mut in_command = false;
+    let words = body.split(|letter| {
+        in_command ^= letter == '`';
+        letter == ' ' && !in_command
+    });
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.join("\n")
 }
 
 #[cfg(test)]

@@ -93,7 +93,10 @@ pub(crate) fn is_kind(object: &Object, (group, kind): (&str, &str)) -> bool {
 
 /// Whether the kind's controller is not a part of Kubernetes.
 pub(crate) fn is_custom(object: &Object) -> bool {
-    let group = object.group();
+    is_custom_group(object.group())
+}
+
+pub(crate) fn is_custom_group(group: &str) -> bool {
     let is_added_on = group == table::GATEWAY_API || group.starts_with("snapshot.");
     is_added_on || group.contains('.') && !group.ends_with(".k8s.io")
 }

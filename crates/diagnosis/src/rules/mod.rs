@@ -17,14 +17,14 @@ mod scheduling;
 mod service;
 mod workload;
 
-use ksync_manifest::Object;
+use ksync_manifest::{GroupKind, Object};
 
 pub(crate) use references::producer;
 
 use crate::case::{Case, Suspect};
 use crate::causes::{Start, StartKind};
-use crate::edges::is_kind;
 use crate::edges::table::{self, Kind};
+use crate::edges::{is_custom_group, is_kind};
 
 use crate::health;
 
@@ -47,6 +47,11 @@ const RULES: &[(Kind, Rule)] = &[
     (table::ROUTE, routing::route),
     (table::API_SERVICE, refusal::api_service),
 ];
+
+/// Whether an object of the kind can have a fault of its own, a stuck deletion aside.
+pub fn can_be_unwell(kind: &GroupKind) -> bool {
+    is_custom_group(&kind.group) || RULES.iter().any(|((group, name), _)| kind.is(group, name))
+}
 
 pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {
     let mut starts = Vec::new();

@@ -1,5 +1,7 @@
 //! Collects the snapshot that a diagnosis asks for.
 
+mod scope;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use ksync_cluster::{Cluster, Error, Selector};
 use ksync_diagnosis::{Answer, Depth, Filter, Graph, Query, Report, Snapshot, Verdict, diagnose, graph};
 pub use ksync_diagnosis::{Refusal, Subject};
 use ksync_manifest::{GroupKind, ObjectId};
+pub use scope::{Found, objects_in, objects_of};
 
 /// The most reads for one observation. What lies beyond is reported as not visible.
 const MOST_READS: usize = 1000;
@@ -113,19 +116,21 @@ fn widen(queries: BTreeSet<Query>) -> BTreeSet<Query> {
 }
 
 async fn answer(cluster: &Cluster, query: Query) -> Result<(Query, Answer), Error> {
-    // An aggregated API that is down answers 503 while the cluster is fine.
-    let is_aggregated_outage =
-        |error: &Error| query.kind.group.contains('.') && error.api().is_some_and(|api| api.code == 503);
-    let answer = match read(cluster, &query).await {
-        Ok(answer) => answer,
-        Err(error) if error.is_outage() && !is_aggregated_outage(&error) => return Err(error),
-        Err(error) => Answer::Hidden(match error.api().map(|api| api.code) {
-            Some(403) => "forbidden".to_owned(),
-            Some(code) => format!("the API server answered {code}"),
-            None => error.to_string(),
-        }),
-    };
+    let answer = read(cluster, &query).await.or_else(|error| why_hidden(&query.kind, error).map(Answer::Hidden))?;
     Ok((query, answer))
+}
+
+/// Why a read failed, in a word or two. An outage stays an error.
+fn why_hidden(kind: &GroupKind, error: Error) -> Result<String, Error> {
+    match error.api().map(|api| api.code) {
+        Some(403) => Ok("forbidden".to_owned()),
+        // An aggregated API or a conversion webhook can be down while the cluster is fine.
+        Some(code) if !error.is_outage() || code >= 500 && kind.group.contains('.') => {
+            Ok(format!("the API server answered {code}"))
+        }
+        _ if error.is_outage() => Err(error),
+        _ => Ok(error.to_string()),
+    }
 }
 
 async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {

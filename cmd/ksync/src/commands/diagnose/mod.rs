@@ -1,0 +1,138 @@
+//! `ksync diagnose`
+
+mod logs;
+pub(super) mod target;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use ksync_api::{Application, Cause, Condition, Failure, HealthState};
+use ksync_cluster::Cluster;
+use ksync_sync::{Found, inspect};
+use serde::Serialize;
+
+use self::logs::Log;
+use self::target::{Resolved, Target};
+use crate::application::State;
+use crate::exit::Outcome;
+use crate::globals::Globals;
+use crate::output::{self, FormatFlag, Text, causes, style};
+
+/// Name the root causes of what is wrong with an Application, any object, or a namespace
+///
+/// For an Application it prints what the controller has recorded. With KIND/NAME or --all it looks for itself, with
+/// your credentials, and needs nothing installed in the cluster. It exits with 1 unless all is well.
+#[derive(clap::Args, Debug)]
+#[command(
+    after_help = "Examples:\n  ksync diagnose payments\n  ksync diagnose deployment/api -n shop\n  ksync diagnose --all -n shop"
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Findings {
+    #[serde(skip)]
+    title: String,
+    #[serde(skip)]
+    tally: String,
+    health: HealthState,
+    causes: Vec<Cause>,
+    /// What stops an Application that is no fault of a live object, such as a template that does not render.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<Failure>,
+    logs: Vec<Log>,
+    not_visible: BTreeSet<String>,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let (cluster, mut findings) = match args.target.resolve(globals).await? {
+        Resolved::Application(app, application) => (app.cluster, recorded(*application)),
+        Resolved::Objects(cluster, found, title) => {
+            let findings = looked_up(&cluster, found, title).await?;
+            (cluster, findings)
+        }
+    };
+    let mut logs = Vec::new();
+    for cause in &findings.causes {
+        logs.push(logs::of(&cluster, cause).await);
+    }
+    match args.output.format {
+        Some(format) => {
+            findings.logs = logs.into_iter().flatten().collect();
+            format.print(&findings)?;
+        }
+        None => output::print(&describe(&findings, &logs))?,
+    }
+    let is_well = matches!(findings.health, HealthState::Healthy | HealthState::Suspended);
+    Ok(Outcome::bad_if(!is_well || !findings.causes.is_empty() || findings.failure.is_some()))
+}
+
+fn recorded(application: Application) -> Findings {
+    let title = format!("Application {}", application.metadata.name.as_deref().unwrap_or_default());
+    let state = State::new(application, None);
+    let unready = Condition::find(&state.status.conditions, Condition::READY).filter(|ready| !ready.is_true());
+    let is_unexplained = state.status.diagnosis.is_empty() && state.status.health.state != HealthState::Healthy;
+    let obstacle = state.stalled().or(state.unmet_dependency()).or(unready.filter(|_| is_unexplained));
+    let repeats_a_cause =
+        |condition: &&Condition| state.status.diagnosis.iter().any(|cause| cause.reason == condition.reason);
+    Findings {
+        title,
+        tally: if state.is_current() {
+            String::new()
+        } else {
+            "the controller has not seen this spec yet; is it running?".to_owned()
+        },
+        health: state.status.health.state,
+        failure: obstacle
+            .filter(|condition| !repeats_a_cause(condition))
+            .map(|condition| Failure::new(&condition.reason, &condition.message)),
+        causes: state.status.diagnosis.clone(),
+        ..Findings::default()
+    }
+}
+
+async fn looked_up(cluster: &Cluster, found: Found, title: String) -> Result<Findings> {
+    let report = inspect(cluster, &target::subject(cluster, found.objects).await).await?;
+    let count = |state| report.health.values().filter(|verdict| verdict.state == state).count();
+    let worst = [HealthState::Degraded, HealthState::Progressing].into_iter().find(|state| count(*state) > 0);
+    let tally = match report.health.len() {
+        0 => "it holds nothing that could be unwell".to_owned(),
+        1 => String::new(),
+        all => format!("{} of {all} objects are healthy", count(HealthState::Healthy)),
+    };
+    let not_visible = found.hidden.into_iter().chain(report.hidden).collect();
+    let health = worst.unwrap_or(HealthState::Healthy);
+    Ok(Findings { title, tally, health, causes: report.causes, not_visible, ..Findings::default() })
+}
+
+fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
+    let mut text = Text::styled(style::STRONG, &findings.title);
+    text.plain(" is ").add(style::health(findings.health), findings.health);
+    if !findings.tally.is_empty() {
+        text.plain(": ").plain(&findings.tally);
+    }
+    text.end();
+    if let Some(failure) = &findings.failure {
+        text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
+    }
+    let homes: BTreeSet<_> = findings.causes.iter().filter_map(|cause| Some(&cause.chain.first()?.namespace)).collect();
+    let names_namespaces = homes.len() > 1 || findings.title == target::EVERYWHERE;
+    for (cause, log) in findings.causes.iter().zip(logs) {
+        text.end();
+        let indent = causes::tree(&mut text, cause, names_namespaces);
+        if let Some(log) = log {
+            text.labelled(&indent, style::DIM, "log:   ", log);
+        }
+    }
+    let is_unsaid = |read: &&String| !findings.causes.iter().any(|cause| cause.message.contains(*read));
+    let unsaid: Vec<&str> = findings.not_visible.iter().filter(is_unsaid).map(String::as_str).collect();
+    if !unsaid.is_empty() {
+        text.end().append(&causes::not_visible(&unsaid));
+    }
+    text
+}

@@ -1,0 +1,110 @@
+//! What `ksync diagnose` and `ksync graph` look at.
+
+use anyhow::Result;
+use ksync_api::HealthCheck;
+use ksync_cluster::{Cluster, Error, Selector};
+use ksync_manifest::Object;
+use ksync_sync::{Found, Subject, objects_in};
+
+use crate::application::App;
+use crate::exit::hinted;
+use crate::globals::{Globals, Scope};
+
+pub(super) const EVERYWHERE: &str = "The cluster";
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct Target {
+    /// An Application, or any object as KIND/NAME, such as deployment/api
+    #[arg(value_name = "APP|KIND/NAME", required_unless_present_any = ["all", "all_namespaces"])]
+    #[arg(conflicts_with_all = ["all", "all_namespaces"])]
+    target: Option<String>,
+    /// Everything in the namespace
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+pub(crate) enum Resolved {
+    Application(App, Box<ksync_api::Application>),
+    /// With what to call them.
+    Objects(Cluster, Found, String),
+}
+
+impl Target {
+    pub(crate) async fn resolve(&self, globals: &Globals) -> Result<Resolved> {
+        let target = self.target.as_deref().unwrap_or_default();
+        let (word, name) = match target.split_once('/') {
+            Some(parts) => parts,
+            None if self.target.is_some() => return application(globals, target).await,
+            None => return self.everything(globals).await,
+        };
+        let cluster = globals.connect().await?;
+        let Some(kind) = cluster.find_kind(word).await? else {
+            return Err(hinted(format!("the cluster has no kind {word:?}"), "`kubectl api-resources` lists its kinds"));
+        };
+        if kind.group_kind().is(ksync_api::GROUP, "Application") {
+            return application(globals, name).await;
+        }
+        let namespace = globals.namespace(&cluster);
+        let Some(object) = cluster.get(&kind, namespace, name).await? else {
+            let others = cluster.list_metadata(&kind, namespace, &Selector::default()).await.unwrap_or_default();
+            let closest =
+                others.iter().map(|other| (strsim::damerau_levenshtein(other.name(), name), other.name())).min();
+            let hint = match closest {
+                Some((0..=2, near)) => format!("did you mean {word}/{near}?"),
+                _ => "choose the namespace with -n, or look at all of it with --all".to_owned(),
+            };
+            let place = if kind.namespaced { format!(" in the namespace {namespace}") } else { String::new() };
+            return Err(hinted(format!("there is no {} {name}{place}", kind.kind), hint));
+        };
+        let title = object.to_string();
+        Ok(Resolved::Objects(cluster, Found { objects: vec![object], ..Found::default() }, title))
+    }
+
+    async fn everything(&self, globals: &Globals) -> Result<Resolved> {
+        let cluster = globals.connect().await?;
+        let namespace = self.scope.namespace(globals, &cluster).to_owned();
+        let mut found = objects_in(&cluster, &namespace).await?;
+        if let Some(reads) = found.hidden.iter().find(|read| found.objects.is_empty() && read.contains(" Pods: ")) {
+            return Err(hinted(
+                format!("nothing is visible: {reads}"),
+                "the built-in role `view` is enough for most diagnoses",
+            ));
+        }
+        if namespace.is_empty() {
+            return Ok(Resolved::Objects(cluster, found, EVERYWHERE.to_owned()));
+        }
+        found.objects.extend(namespace_in_deletion(&cluster, &namespace).await?);
+        Ok(Resolved::Objects(cluster, found, format!("Namespace {namespace}")))
+    }
+}
+
+/// Fails if the namespace is known not to exist, so that a slip of the pen does not pass for good news.
+async fn namespace_in_deletion(cluster: &Cluster, name: &str) -> Result<Option<Object>> {
+    let Some(kind) = cluster.kind("v1", "Namespace").await? else { return Ok(None) };
+    match cluster.get(&kind, "", name).await {
+        Ok(None) => Err(hinted(format!("there is no namespace {name}"), "`kubectl get namespaces` lists them")),
+        Ok(namespace) => Ok(namespace.filter(Object::is_being_deleted)),
+        Err(error) if error.is_forbidden() => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn application(globals: &Globals, name: &str) -> Result<Resolved> {
+    let app = App::open(globals, name).await?;
+    match app.get().await {
+        Ok(application) => Ok(Resolved::Application(app, Box::new(application))),
+        Err(error) if matches!(error.downcast_ref(), Some(Error::NotInstalled(_))) => Err(hinted(
+            format!("{name} is taken for an Application, and ksync is not installed in this cluster"),
+            format!("other objects need no installation: name one as deployment/{name}, or pass --all"),
+        )),
+        Err(error) => Err(error),
+    }
+}
+
+/// The objects with the cluster's HealthChecks, if there are any and the caller may read them.
+pub(crate) async fn subject(cluster: &Cluster, objects: Vec<Object>) -> Subject {
+    let checks = cluster.typed::<HealthCheck>("").list(&Selector::default()).await.unwrap_or_default();
+    Subject { objects, checks, ..Subject::default() }
+}
