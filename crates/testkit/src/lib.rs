@@ -17,6 +17,7 @@ mod git;
 mod node;
 mod process;
 pub mod programs;
+pub mod servers;
 mod wait;
 
 pub use cluster::{Audit, AuditEvent, Cluster, Namespace, Response};

@@ -1,6 +1,7 @@
 //! Git over SSH, to a host whose key is known.
 
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -9,14 +10,14 @@ use ssh2::{Channel, CheckResult, ErrorCode, KnownHostFileKind, MethodType, Sessi
 
 use super::transport::{Stream, refusal};
 use super::{GitAddress, socket};
-use crate::http::{SILENCE_TIMEOUT, failed};
+use crate::http::failed;
 use crate::{Result, SecretEntries};
 
 const SSH_PORT: u16 = 22;
 /// libssh2's codes for a server that turns the key down.
 const KEY_REFUSED: [i32; 1] = [-18];
 
-pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries) -> Result<Stream> {
+pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries, patience: Duration) -> Result<Stream> {
     if secret.name().is_empty() {
         let message = "an ssh address needs spec.git.auth: a Secret with the entries sshPrivateKey and known_hosts";
         return Err(Failure::new(reason::INVALID_CREDENTIALS, message));
@@ -34,8 +35,8 @@ pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries) -> Resul
     // The server has several keys, and must show one of those that are known.
     let algorithms = known.iter().map(|(kind, _)| if *kind == "ssh-rsa" { "rsa-sha2-512,rsa-sha2-256" } else { kind });
     session.method_pref(MethodType::HostKey, &algorithms.collect::<Vec<_>>().join(",")).map_err(broke)?;
-    session.set_timeout(SILENCE_TIMEOUT.as_millis() as u32);
-    session.set_tcp_stream(socket::connect(address, port, secret)?);
+    session.set_timeout(patience.as_millis() as u32);
+    session.set_tcp_stream(socket::connect(address, port, secret, patience)?);
     session.handshake().map_err(broke)?;
     if !session.host_key().is_some_and(|(shown, _)| known.iter().any(|(_, key)| key == shown)) {
         let name = secret.name();

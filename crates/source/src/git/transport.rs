@@ -91,15 +91,16 @@ impl Session {
         if Instant::now() < self.deadline {
             return Ok(());
         }
-        Err(self.fail(self.failed(&format!("it did not finish within {:?}", self.limits.time))))
+        Err(self.fail(self.failed("it did not answer in time")))
     }
 
     fn open(&self, service: Service) -> Result<Stream> {
+        let patience = self.limits.time.min(http::SILENCE_TIMEOUT);
         match &self.http {
             Some(http) if service == Service::UploadPackLs => http.list_references(),
             Some(http) => Ok(http.upload_pack()),
-            None if self.address.url.scheme() == "ssh" => ssh::upload_pack(&self.address, &self.secret),
-            None => socket::upload_pack(&self.address, &self.secret),
+            None if self.address.url.scheme() == "ssh" => ssh::upload_pack(&self.address, &self.secret, patience),
+            None => socket::upload_pack(&self.address, &self.secret, patience),
         }
     }
 

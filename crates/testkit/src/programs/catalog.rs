@@ -18,6 +18,12 @@ pub enum Program {
     CniBridge,
     /// Statically linked, because it is also the content of the node's image.
     Busybox,
+    /// `ssh-keygen` is in the same folder.
+    Sshd,
+    Sops,
+    AgeKeygen,
+    /// An OCI registry.
+    Registry,
     Shellcheck,
     Actionlint,
 }
@@ -99,6 +105,10 @@ impl Program {
                 Entry { companions: &["host-local", "loopback"], ..entry("bridge", CNI_PLUGINS, &[], &[", 1.0.0"]) }
             }
             Self::Busybox => entry("busybox", BUSYBOX, &["--help"], &["v1.35.", "v1.36.", "v1.37."]),
+            Self::Sshd => Entry { companions: &["ssh-keygen"], ..entry("sshd", OPENSSH, &["-V"], &["OpenSSH_10."]) },
+            Self::Sops => entry("sops", SOPS, &["--version", "--disable-version-check"], &["sops 3.13."]),
+            Self::AgeKeygen => entry("age-keygen", AGE, FLAG, &["1.", "(devel)"]),
+            Self::Registry => entry("docker-registry", REGISTRY, FLAG, &["2.8."]),
             Self::Shellcheck => entry("shellcheck", SHELLCHECK, FLAG, &["version: 0.11."]),
             Self::Actionlint => entry("actionlint", ACTIONLINT, FLAG, &["1.7."]),
         }
@@ -160,6 +170,40 @@ const CNI_PLUGINS: Source = Source::Conda(&[CondaPackage {
     file: "cni-plugins-1.3.0-ha8f183a_0.conda",
     sha256: "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
 }]);
+const OPENSSH: Source = Source::Conda(&[
+    CondaPackage {
+        file: "openssh-10.5p1-hcbcca31_0.conda",
+        sha256: "5a00c0b964c2701d10807d3e93b1ad4c6d67f1f6fff206cf4c3bc3022f54fbd5",
+    },
+    CondaPackage {
+        file: "openssl-3.6.5-h781a0a9_0.conda",
+        sha256: "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
+    },
+    CondaPackage {
+        file: "krb5-1.22.2-hbc21106_2.conda",
+        sha256: "2a5c38c85e63df84c4e69ee71439841ce570d259ae3060627bb9a49a938d66f4",
+    },
+    CondaPackage {
+        file: "keyutils-1.6.3-h7cc23a3_1.conda",
+        sha256: "dd053c96dcb0dcfd59422aefea9d2fe937a190167f34fba7893ec1e10a7e8963",
+    },
+    CondaPackage {
+        file: "libxcrypt-4.4.38-h280c20c_0.conda",
+        sha256: "f7e9292dd219a6435bbb1223da9586c3e70d66d169c5a92f08db3f2127df04e9",
+    },
+    CondaPackage {
+        file: "libzlib-1.3.2-h25fd6f3_3.conda",
+        sha256: "eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736",
+    },
+]);
+const SOPS: Source = Source::Conda(&[CondaPackage {
+    file: "go-sops-3.13.1-hfc2019e_1.conda",
+    sha256: "598feb84ead805c0e51c23eda80f109448a697752a54e98972ed2d0200d3e2a9",
+}]);
+const AGE: Source = Source::Conda(&[CondaPackage {
+    file: "age-1.3.1-hfc2019e_1.conda",
+    sha256: "08a4c0253f8a5059fb501092eaf370378d881a885134876d7324774fa5cfbbec",
+}]);
 const SHELLCHECK: Source = Source::Conda(&[CondaPackage {
     file: "shellcheck-0.11.0-ha770c72_1.conda",
     sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
@@ -177,4 +221,9 @@ const BUSYBOX: Source = Source::Debian(DebianPackage {
     name: "busybox-static",
     version: "1:1.35.0-4+deb12u1+b1",
     sha256: "3d3fdbe91d4660c873e14b092c213fe81c1da6362daa236eb25d0171eb108744",
+});
+const REGISTRY: Source = Source::Debian(DebianPackage {
+    name: "docker-registry",
+    version: "2.8.2+ds1-1",
+    sha256: "a9bd06c0e006854608f8469b4371743f40604ad90975532bb3b7ceeb72fe2913",
 });
