@@ -8,6 +8,7 @@ use ksync_api::{Cause, ResourceRef};
 use ksync_manifest::{Object, ObjectId};
 use petgraph::graph::{DiGraph, NodeIndex};
 
+use crate::edges::pod_template;
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
@@ -49,6 +50,8 @@ pub(crate) struct Case<'a> {
     pub(crate) trail: DiGraph<Suspect, String>,
     pub(crate) report: Report,
     pub(crate) checks: Checks<'a>,
+    /// The subject's objects that run Pods, upcoming ones too.
+    pub(crate) workloads: Vec<&'a Object>,
     snapshot: &'a Snapshot,
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
@@ -67,6 +70,12 @@ impl<'a> Case<'a> {
             trail,
             report: Report::default(),
             checks: Checks::new(&subject.checks),
+            workloads: subject
+                .objects
+                .iter()
+                .chain(&subject.upcoming)
+                .filter(|object| pod_template(object).is_object())
+                .collect(),
             snapshot,
             managed: subject.objects.iter().map(|object| (object.id(), object)).collect(),
             nodes: BTreeMap::new(),

@@ -19,6 +19,7 @@ const QUOTE_LIMIT: usize = 350;
 const HIDDEN_LIMIT: usize = 200;
 const HINT_LIMIT: usize = 512;
 const FIELD_LIMIT: usize = 512;
+const NAME_LIMIT: usize = 253;
 const NOT_VISIBLE: &str = "; not visible: ";
 
 type Trail = DiGraph<Suspect, String>;
@@ -141,7 +142,7 @@ fn revise(own: &Verdict, suspect: &Suspect, tellings: &[Telling<'_>]) -> Verdict
 }
 
 fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
-    let resource = trail[node].resource.clone();
+    let resource = bounded(&trail[node].resource);
     let hidden = hidden(trail, below(trail, node));
     let hint = if verdict.reason == crate::reason::HEALTH_CHECK_ERROR {
         "Correct the rule: `kubectl edit healthcheck`. Guard a field that may be absent with has().".to_owned()
@@ -159,9 +160,16 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
         summary: resource.to_string(),
         chain: vec![resource.clone()],
         resource,
-        hint,
+        hint: clip(&hint, HINT_LIMIT),
         field: String::new(),
     }
+}
+
+/// A reference to something that does not exist can hold any text at all.
+fn bounded(resource: &ResourceRef) -> ResourceRef {
+    let [api_version, kind, namespace, name] =
+        [&resource.api_version, &resource.kind, &resource.namespace, &resource.name].map(|part| clip(part, NAME_LIMIT));
+    ResourceRef { api_version, kind, namespace, name }
 }
 
 fn hidden(trail: &Trail, nodes: impl Iterator<Item = NodeIndex>) -> String {
@@ -199,17 +207,17 @@ impl Telling<'_> {
     }
 
     fn cause(&self, trail: &Trail, previous: &[Cause]) -> Cause {
-        let chain: Vec<ResourceRef> = self.path.iter().map(|node| trail[*node].resource.clone()).collect();
+        let chain: Vec<ResourceRef> = self.path.iter().map(|node| bounded(&trail[*node].resource)).collect();
         let hidden = hidden(trail, self.path.iter().copied().chain(below(trail, self.root())));
         let mut own = clip(&self.fault.message, MESSAGE_LIMIT);
         let mut quote = clip(&self.fault.quote, QUOTE_LIMIT);
         if let (StartKind::Refused(failure), [first, _, ..]) = (&self.start.kind, chain.as_slice()) {
-            own = format!("{own}, so {first} cannot be applied");
+            own = format!("{own}. That is why {first} cannot be applied");
             quote = clip(&failure.message, QUOTE_LIMIT);
         }
         let mut cause = Cause {
             reason: clip(&self.fault.reason, 128),
-            resource: trail[self.root()].resource.clone(),
+            resource: bounded(&trail[self.root()].resource),
             message: if quote.is_empty() { format!("{own}{hidden}") } else { format!("{own}: {quote}{hidden}") },
             summary: Cause::summarize(&chain),
             hint: clip(&self.fault.hint, HINT_LIMIT),

@@ -7,6 +7,7 @@ use serde_json::Value;
 pub(crate) trait Json {
     fn text(&self) -> &str;
     fn list(&self) -> &[Value];
+    /// Kept within 32 bits, as Kubernetes' counts are, so that sums and products cannot overflow.
     fn int(&self) -> i64;
     fn time(&self) -> Option<Timestamp>;
     /// A string or a number, as a port may be.
@@ -24,7 +25,7 @@ impl Json for Value {
     }
 
     fn int(&self) -> i64 {
-        self.as_i64().unwrap_or_default()
+        self.as_i64().unwrap_or_default().clamp(i32::MIN.into(), i32::MAX.into())
     }
 
     fn time(&self) -> Option<Timestamp> {

@@ -3,4 +3,5 @@
 
 mod admission;
 mod command_line;
+mod diagnosis;
 mod support;

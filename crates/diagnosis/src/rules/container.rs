@@ -123,7 +123,8 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
     if is_about_a_reference && !case.is_partly_blind() {
         return;
     }
-    let fault = container.fault(reason::CREATE_CONTAINER_CONFIG_ERROR, "cannot be set up").quote(said);
+    let why = said.split_once(" (pod: ").map_or(said, |(why, _)| why);
+    let fault = container.fault(reason::CREATE_CONTAINER_CONFIG_ERROR, "cannot be set up").quote(why);
     case.find(if said.contains("runAsNonRoot") {
         fault
             .field(container.field("securityContext"))
@@ -140,6 +141,11 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     if end.is_null() || is_done || end["reason"] == "Unknown" || is_running && !container.is_unsettled(case) {
         return false;
     }
+    let is_final = container.pod["spec"]["restartPolicy"] == "Never" && container.spec["restartPolicy"].is_null();
+    // The Pod is about to fail as a whole, and then it is for its Job to say whether that matters.
+    if is_final && container.pod.controller().is_some() && !case.elapsed(end["finishedAt"].time(), SETTLING) {
+        return true;
+    }
     let is_its_own_doing = !matches!(end["reason"].text(), reason::OOM_KILLED | "StartError" | "ContainerCannotRun");
     if is_its_own_doing && let Some(fault) = probe::kill(case, container) {
         case.find(fault);
@@ -147,7 +153,7 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     }
     // One crash may be a dependency that was not up yet. Two are a loop.
     let ends = container.restarts() + i64::from(!is_running);
-    let is_final = container.pod["spec"]["restartPolicy"] == "Never" && container.spec["restartPolicy"].is_null();
+
     if is_its_own_doing && ends < 2 && !is_final {
         return false;
     }

@@ -91,7 +91,7 @@ fn blind_controller(object: &Object, sibling: &Object, lacking: &[Sign<'_>]) -> 
     let controller = manager.map_or_else(|| "its controller".to_owned(), |name| format!("the controller {name:?}"));
     let message = format!("{controller} has not dealt with {object}: it lacks {gaps}, which the older {sibling} got");
     let hint = format!(
-        "Restart {controller}: its watch has probably gone deaf. If that does not help, check which namespaces and classes it serves."
+        "Restart {controller}: it has probably stopped receiving changes. If that does not help, check which namespaces and classes it serves."
     );
     Fault::new(reason::CONTROLLER_NOT_RECONCILING, message).hint(hint).symptom()
 }

@@ -40,6 +40,11 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
     if is_about_a_reference && references::any_broken(case, workload, |link| link.need == Need::Admission) {
         return;
     }
+    // A workload tries again less and less often, and its last refusal stands until then.
+    let is_repaired = is_about_a_reference && mentions(why, &["not found", "was found"]) && !case.is_partly_blind();
+    if is_repaired || quota_has_changed(case, workload, why) {
+        return;
+    }
     let is_setup = mentions(why, &["serviceaccount \"default\" not found", "status unknown for quota"]);
     let frees_quota_soon = why.contains("exceeded quota") && pods.iter().any(|pod| pod.is_being_deleted());
     if frees_quota_soon || is_setup && !case.elapsed(created(workload), SETUP_GRACE) {
@@ -53,6 +58,16 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
     }
 }
 
+fn quota_has_changed(case: &mut Case<'_>, workload: &Object, why: &str) -> bool {
+    let Some(name) = between(why, "exceeded quota: ", ",") else { return false };
+    let query = Query::named(&ObjectId::from(&reference(("", "ResourceQuota"), workload.namespace(), name)));
+    let Some(found) = case.glance(&query) else { return false };
+    case.watch(query);
+    let limits = between(why, "limited: ", "\n").unwrap_or_default().split(',');
+    let mut limits = limits.filter_map(|limit| limit.split_once('='));
+    found.first().is_none_or(|quota| limits.any(|(resource, amount)| quota["spec"]["hard"][resource] != amount))
+}
+
 /// Leads on to the quota, limit range or namespace label that a refusal names.
 pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &str) {
     let namespace = object.namespace();
@@ -61,11 +76,7 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
     let named = all.iter().find(|(_, container)| why.contains(&format!("{}", container["name"]))).or(all.last());
     let container_field = |name: &str| named.map(|(field, _)| format!("{spec}.{field}.{name}")).unwrap_or_default();
     let fault = |message: String| Fault::new(reason::FAILED_CREATE, message);
-    let quota = |case: &mut Case<'a>, name: &str| {
-        let quota = reference(("", "ResourceQuota"), namespace, name);
-        case.glance(&Query::named(&ObjectId::from(&quota)));
-        quota
-    };
+    let quota = |name: &str| reference(("", "ResourceQuota"), namespace, name);
     if let Some(name) = between(why, "exceeded quota: ", ",") {
         let (wanted, limit) = (between(why, "requested: ", ", used"), between(why, "limited: ", "\n"));
         let (wanted, limit) = (wanted.unwrap_or_default(), limit.unwrap_or_default());
@@ -75,14 +86,12 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
              `kubectl describe quota {name} -n {namespace}` shows what is used."
         );
         let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { String::new() };
-        let quota = quota(case, name);
-        case.blame_use(quota, &field, fault(message).hint(hint));
+        case.blame_use(quota(name), &field, fault(message).hint(hint));
     } else if let Some(name) = between(why, "failed quota: ", ":") {
-        let needed = between(why, "must specify ", "\n").unwrap_or(why);
+        let needed = between(why, "must specify ", "\n").unwrap_or(why).replace(" for: ", " on container ");
         let message = format!("ResourceQuota {name:?} admits only Pods that set {needed}");
         let hint = "Set these in the container's resources, or add a LimitRange that gives defaults.";
-        let quota = quota(case, name);
-        case.blame_use(quota, &container_field("resources"), fault(message).hint(hint));
+        case.blame_use(quota(name), &container_field("resources"), fault(message).hint(hint));
     } else if let Some(level) = between(why, "violates PodSecurity \"", "\"") {
         let message = format!(
             "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only Pods at level {level:?}"

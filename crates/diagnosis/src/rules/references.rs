@@ -140,6 +140,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
         return format!("Did you mean {near:?}? Correct the name, or create the {kind}.");
     }
     match link.need {
+        _ if link.field.starts_with("webhooks[") => super::refusal::WEBHOOK_GONE.to_owned(),
         _ if kind.ends_with("Class") && !others.is_empty() => {
             format!("Create the {kind}, or use one that the cluster has: {}.", listing(names()))
         }

@@ -16,6 +16,9 @@ use ksync_api::reason::FORBIDDEN;
 /// How long a new aggregated API may take to answer.
 const API_GRACE: i64 = 60;
 
+pub(super) const WEBHOOK_GONE: &str =
+    "Reinstall the webhook's server. If it was uninstalled on purpose, delete its webhook configuration too.";
+
 pub(super) fn examine<'a>(case: &mut Case<'a>, Refusal { object, failure }: &'a Refusal) {
     let said = &*failure.message;
     let mut fault = Fault::new(&failure.reason, said).symptom();
@@ -75,8 +78,8 @@ pub(super) fn unreachable_webhook(case: &mut Case<'_>, name: &str, said: &str) {
             let message = format!(
                 "Service {service:?} does not exist in namespace {namespace:?}, but the webhook {name:?} is served by it"
             );
-            let hint = "Reinstall the webhook's server. If it was uninstalled on purpose, delete its webhook configuration too.";
-            case.blame(resource, "", Fault::new(&reason::missing("Service"), message).hint(hint));
+
+            case.blame(resource, "", Fault::new(&reason::missing("Service"), message).hint(WEBHOOK_GONE));
         }
         Presence::Unknown => {}
     }

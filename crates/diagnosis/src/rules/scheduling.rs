@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use ksync_manifest::{Object, ObjectId};
+use serde_json::Value;
 
 use super::pod::{GATE_GRACE, blame_node};
 use super::references::{self, Checked};
@@ -12,12 +13,14 @@ use crate::edges::{Need, containers, links, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created};
 use crate::words::{between, listing, mentions};
-use crate::{Filter, Query, reason};
+use crate::{Filter, Labels, Query, reason};
 
 /// How long a new node may take once a cluster autoscaler has asked for it.
 const SCALE_UP: i64 = 600;
 /// How long a scheduler may take to look at a Pod, or to look again once its claims are bound.
 const SCHEDULER_GRACE: i64 = 30;
+const SELECTOR: &str = "node affinity/selector";
+const TAINT: &str = "untolerated taint";
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     let scheduled = condition(pod, "PodScheduled");
@@ -45,7 +48,14 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     if blame_node(case, terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].text()) {
         return;
     }
-    let objections = objections(said);
+    let mut objections = objections(said);
+    // The scheduler gives only each node's first objection, so a node that the Pod does not select may raise a taint.
+    if objections.iter().any(|objection| objection.contains(SELECTOR))
+        && objections.iter().any(|objection| objection.contains(TAINT))
+        && let Some(selected) = selected_nodes(case, pod)
+    {
+        objections.retain(|objection| !objection.contains(if selected.is_empty() { TAINT } else { SELECTOR }));
+    }
     let mut obstacles: Vec<Obstacle> = objections.iter().map(|objection| obstacle(case, pod, objection)).collect();
     obstacles.sort_by_key(|obstacle| obstacle.rank);
     let Some(first) = obstacles.first() else { return };
@@ -115,7 +125,7 @@ fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool 
         if let Some(labels) = labels.as_object_mut() {
             labels.retain(|key, _| !mentions(key, &["-hash", "pod-template-generation", "pod-name", "-index"]));
         }
-        let kin = Query::new(POD, pod.namespace(), Filter::Labels(crate::Labels::from_map(&labels)));
+        let kin = Query::new(POD, pod.namespace(), Filter::Labels(Labels::from_map(&labels)));
         let leaving =
             case.glance(&kin).unwrap_or_default().into_iter().filter(|other| other["spec"]["nodeName"].is_string());
         let gone_by = leaving.filter_map(|other| other["metadata"]["deletionTimestamp"].time()).max();
@@ -162,21 +172,21 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             amounts.join(" + ")
         );
         new(0, text, &field, "Lower the request, or add a node with room for it.")
-    } else if objection.contains("node affinity/selector") && spec["nodeSelector"].is_object() {
-        let wanted = crate::Labels::from_map(&spec["nodeSelector"]);
-        new(2, format!("its nodeSelector {wanted} rules nodes out"), "spec.nodeSelector", &node_labels(case, pod))
-    } else if objection.contains("node affinity/selector") {
+    } else if objection.contains(SELECTOR) && spec["nodeSelector"].is_object() {
+        let wanted = Labels::from_map(&spec["nodeSelector"]);
+        new(2, format!("nodes do not match its nodeSelector {wanted}"), "spec.nodeSelector", &node_labels(case, pod))
+    } else if objection.contains(SELECTOR) {
         let terms =
             &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-        let terms: Vec<String> =
-            terms.list().iter().map(|term| crate::Labels::from_selector(term).to_string()).collect();
-        let text = format!("its node affinity {} rules nodes out", terms.join(" or "));
+        let terms: Vec<String> = terms.list().iter().map(|term| Labels::from_selector(term).to_string()).collect();
+        let text = format!("nodes do not match its node affinity {}", terms.join(" or "));
         new(2, text, "spec.affinity.nodeAffinity", "Correct the affinity, or label a node to match it.")
-    } else if objection.contains("untolerated taint") {
-        let text = between(objection, "{", "}").map_or_else(
-            || "it does not tolerate the nodes' taints".to_owned(),
-            |taint| format!("it does not tolerate the taint {}", taint.replace(": ", "=").trim_end_matches('=')),
-        );
+    } else if objection.contains(TAINT) {
+        let named = between(objection, "{", "}").map(|taint| taint.replace(": ", "=").trim_end_matches('=').to_owned());
+        let text = match named.or_else(|| untolerated_taints(case, pod)) {
+            Some(taint) => format!("it does not tolerate the taint {taint}"),
+            None => "it does not tolerate the nodes' taints".to_owned(),
+        };
         new(3, text, "spec.tolerations", "Add a toleration if the Pod belongs on those nodes, or remove the taint.")
     } else if objection.contains("anti-affinity") {
         let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update needs one more node, or maxSurge: 0.";
@@ -224,4 +234,38 @@ fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {
     } else {
         format!("The nodes have {key} set to {}. Correct the selector, or label a node.", listing(values))
     }
+}
+
+/// The nodes that the Pod's selector and affinity admit; of a large cluster, only some if it has neither.
+fn selected_nodes<'a>(case: &mut Case<'a>, pod: &Object) -> Option<Vec<&'a Object>> {
+    let selector = Labels::from_map(&pod["spec"]["nodeSelector"]);
+    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let terms: Vec<Labels> = required["nodeSelectorTerms"].list().iter().map(Labels::from_selector).collect();
+    let filter = match terms.as_slice() {
+        _ if !selector.is_empty() => Filter::Labels(selector),
+        [only] if !only.is_empty() => Filter::Labels(only.clone()),
+        _ => Filter::Sample,
+    };
+    let mut nodes = case.glance(&Query::new(NODE, "", filter))?;
+    nodes.retain(|node| terms.is_empty() || terms.iter().any(|term| term.matches(&node["metadata"]["labels"])));
+    Some(nodes)
+}
+
+/// Newer schedulers keep the taints to themselves.
+fn untolerated_taints(case: &mut Case<'_>, pod: &Object) -> Option<String> {
+    let tolerates = |taint: &Value, toleration: &Value| {
+        let agrees = |field: &str| toleration[field].text().is_empty() || toleration[field] == taint[field];
+        agrees("key")
+            && agrees("effect")
+            && (toleration["operator"] == "Exists" || toleration["value"].text() == taint["value"].text())
+    };
+    let repels = |taint: &&Value| {
+        taint["effect"] != "PreferNoSchedule"
+            && !pod["spec"]["tolerations"].list().iter().any(|own| tolerates(taint, own))
+    };
+    let taints = selected_nodes(case, pod)?.into_iter().flat_map(|node| node["spec"]["taints"].list()).filter(repels);
+    let name =
+        |taint: &Value| format!("{}={}", taint["key"].text(), taint["value"].text()).trim_end_matches('=').to_owned();
+    let names: BTreeSet<String> = taints.map(name).collect();
+    (!names.is_empty()).then(|| listing(names))
 }

@@ -22,12 +22,11 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
         controller::examine(case, service);
     }
     // A workload of the same subject answers for its own Pods.
-    let subject = case.subject;
-    let mut own = subject.objects.iter().chain(&subject.upcoming).filter(|other| selects(service, other)).peekable();
-    if own.peek().is_none() {
+    let own: Vec<&Object> = case.workloads.iter().copied().filter(|other| selects(service, other)).collect();
+    if own.is_empty() {
         endpoints(case, service, false);
     } else {
-        target_ports(case, service, &own.collect::<Vec<_>>());
+        target_ports(case, service, &own);
     }
 }
 

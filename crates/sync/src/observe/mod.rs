@@ -146,7 +146,10 @@ async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {
 
 fn selector(filter: &Filter) -> Selector {
     match filter {
-        Filter::Name(name) => Selector { fields: format!("metadata.name={name}"), ..Selector::default() },
+        Filter::Name(name) => {
+            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            Selector { fields: format!("metadata.name={name}"), ..Selector::default() }
+        }
         Filter::Labels(labels) => Selector::labels(labels.to_string()),
         Filter::Fields(fields) => Selector { fields: fields.clone(), ..Selector::default() },
         Filter::Names | Filter::Sample => Selector::default(),

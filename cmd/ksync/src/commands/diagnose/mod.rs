@@ -26,6 +26,7 @@ use crate::output::{self, FormatFlag, Text, causes, style};
 #[command(
     after_help = "Examples:\n  ksync diagnose payments\n  ksync diagnose deployment/api -n shop\n  ksync diagnose --all -n shop"
 )]
+#[command(override_usage = "ksync diagnose [OPTIONS] <APP | KIND/NAME | --all>")]
 pub(crate) struct Args {
     #[command(flatten)]
     target: Target,

@@ -35,6 +35,9 @@ impl Target {
     pub(crate) async fn resolve(&self, globals: &Globals) -> Result<Resolved> {
         let target = self.target.as_deref().unwrap_or_default();
         let (word, name) = match target.split_once('/') {
+            Some((word, name)) if word.is_empty() || name.is_empty() || name.contains('/') => {
+                return Err(hinted(format!("{target:?} is not KIND/NAME"), "name an object as in deployment/api"));
+            }
             Some(parts) => parts,
             None if self.target.is_some() => return application(globals, target).await,
             None => return self.everything(globals).await,

@@ -22,6 +22,7 @@ use crate::output::{self, Format, causes};
 /// It reads with your credentials. KIND/NAME and --all need nothing installed in the cluster.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync graph payments\n  ksync graph ingress/shop -o dot | dot -Tsvg > shop.svg")]
+#[command(override_usage = "ksync graph [OPTIONS] <APP | KIND/NAME | --all>")]
 pub(crate) struct Args {
     #[command(flatten)]
     target: Target,

@@ -1,0 +1,8 @@
+//! Root causes: the scenarios, the commands, and what the controller records.
+
+mod commands;
+mod manual;
+mod recorded;
+mod scenario;
+mod stage;
+mod suite;

@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use ksync_api::HealthState;
+use ksync_diagnosis::{Report, Subject};
+use ksync_manifest::Object;
+use serde_json::json;
+
+use crate::world::*;
+
+fn reasons(report: &Report) -> Vec<&str> {
+    report.causes.iter().map(|cause| &*cause.reason).collect()
+}
+
+#[test]
+fn a_sound_workload_and_its_service_cost_no_read_and_no_watch() {
+    for replicas in [0, 3] {
+        let (report, reads) = judge(&subject(&[deployment(replicas, replicas), service()]), &[], 0);
+        assert!(report.health.values().all(|verdict| verdict.state == HealthState::Healthy));
+        assert_eq!((reads, report.watched.len(), report.recheck_after), (0, 0, None));
+    }
+}
+
+#[test]
+fn two_thousand_pods_are_one_cause_and_cost_no_more_reads_than_one() {
+    let run = |count: usize| {
+        let world: Vec<_> =
+            (0..count).map(|index| pending(&format!("pod-{index}"), 3)).chain([replica_set()]).collect();
+        judge(&subject(&[deployment(count, 0)]), &world, 1)
+    };
+    let ((one, few_reads), (many, reads)) = (run(1), run(2000));
+    assert_eq!(reasons(&many), ["Unschedulable"]);
+    assert_eq!((many.causes, reads), (one.causes, few_reads));
+}
+
+#[test]
+fn a_cause_keeps_its_pod_and_its_words_while_others_fail_and_nodes_come() {
+    let mut subject = subject(&[deployment(2, 0)]);
+    subject.previous = judge(&subject, &[replica_set(), pending("b", 3)], 1).0.causes;
+    let (later, _) = judge(&subject, &[replica_set(), pending("a", 4), pending("b", 4)], 2);
+    assert_eq!(reasons(&later), ["Unschedulable"]);
+    assert_eq!(later.causes, subject.previous);
+}
+
+#[test]
+fn a_crash_loop_is_over_once_the_container_has_clearly_outlasted_its_last_run() {
+    let previous = judge(&subject(&[deployment(1, 0)]), &[replica_set(), crashing("a")], 50).0.causes;
+    let running = json!({"ready": true, "restartCount": 4, "state": {"running": {"startedAt": time(100)}}, "lastState": ended(1, 0, 2)});
+    let world = [replica_set(), pod("a", running)];
+    let subject = Subject { previous, ..subject(&[deployment(1, 1)]) };
+
+    let (early, _) = judge(&subject, &world, 104);
+    assert_eq!(reasons(&early), ["CrashLoopBackOff"]);
+    assert_eq!((early.causes, early.recheck_after), (subject.previous.clone(), Some(Duration::from_secs(10))));
+    assert_eq!(judge(&subject, &world, 114).0.causes, []);
+}
+
+#[test]
+fn one_crash_is_no_loop() {
+    let world = [replica_set(), pod("a", json!({"restartCount": 0, "state": ended(1, 0, 2)}))];
+    let (report, _) = judge(&subject(&[deployment(1, 0)]), &world, 2);
+    assert_eq!((reasons(&report), report.explained), (vec!["ReplicasUnavailable"], false));
+}
+
+#[test]
+fn a_pod_that_waits_for_a_leaving_pod_or_an_ordered_node_is_not_unschedulable_yet() {
+    let mut leaving = crashing("old");
+    leaving["metadata"]["deletionTimestamp"] = json!(time(30));
+    let mut order = object("v1", "Event", "order", None, json!({}), json!({}));
+    order["reason"] = json!("TriggeredScaleUp");
+    for excuse in [leaving, order] {
+        let world = [replica_set(), pending("new", 1), excuse];
+        assert!(!judge(&subject(&[deployment(1, 0)]), &world, 10).0.explained);
+        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &world, 700).0), ["Unschedulable"]);
+    }
+}
+
+#[test]
+fn a_secret_that_a_certificate_is_still_issuing_is_no_cause_at_first_and_never_degraded() {
+    let issuing = json!({"conditions": [{"type": "Ready", "status": "False", "reason": "DoesNotExist"}]});
+    let certificate = object("cert-manager.io/v1", "Certificate", "tls", None, json!({"secretName": "db"}), issuing);
+    let world = [replica_set(), unconfigured("a"), certificate];
+    assert!(!judge(&subject(&[deployment(1, 0)]), &world, 5).0.explained);
+    let (late, _) = judge(&subject(&[deployment(1, 0)]), &world, 90);
+    assert_eq!(late.causes[0].resource.to_string(), "Certificate/tls");
+    assert!(late.health.values().all(|verdict| verdict.state == HealthState::Progressing));
+}
+
+#[test]
+fn a_service_does_not_wait_for_the_pods_of_a_later_wave() {
+    assert_eq!(reasons(&judge(&subject(&[service()]), &[], 0).0), ["NoReadyEndpoints"]);
+    let subject = Subject { upcoming: vec![Object::new(deployment(1, 0))], ..subject(&[service()]) };
+    assert_eq!(judge(&subject, &[], 0).0.causes, []);
+}
+
+#[test]
+fn a_refusal_that_the_cluster_has_since_outgrown_is_no_cause() {
+    let mut set = replica_set();
+    let message =
+        "pods \"web-1-x\" is forbidden: exceeded quota: team, requested: pods=1, used: pods=2, limited: pods=2";
+    set["status"] = json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message}]});
+    for (limit, reason) in [("2", "FailedCreate"), ("5", "ReplicasUnavailable")] {
+        let quota = object("v1", "ResourceQuota", "team", None, json!({"hard": {"pods": limit}}), json!({}));
+        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &[set.clone(), quota], 60).0), [reason]);
+    }
+}
+
+#[test]
+fn a_job_may_fail_once_and_is_only_progressing_until_it_gives_up() {
+    let attempt = |name: &str| {
+        let mut pod = pod(name, json!({"state": ended(9, 0, 1)}));
+        pod["status"]["phase"] = json!("Failed");
+        pod
+    };
+    let job = subject(&[object("batch/v1", "Job", "web-1", None, json!({}), json!({"active": 1}))]);
+    assert_eq!(reasons(&judge(&job, &[attempt("a")], 60).0), ["JobRunning"]);
+    let (twice, _) = judge(&job, &[attempt("a"), attempt("b")], 60);
+    assert_eq!(reasons(&twice), ["ContainerFailed"]);
+    assert!(twice.health.values().all(|verdict| verdict.state == HealthState::Progressing && !verdict.terminal));
+}

@@ -1,0 +1,37 @@
+# A volume names a claim that does not exist.
+# expect: MissingPersistentVolumeClaim PersistentVolumeClaim/data
+# says: volume "data"
+#+ ---
+#+ apiVersion: v1
+#+ kind: PersistentVolume
+#+ metadata: {name: $NS, annotations: {scenario/role: unmanaged}}
+#+ spec:
+#+   storageClassName: ""
+#+   accessModes: [ReadWriteOnce]
+#+   capacity: {storage: 1Gi}
+#+   claimRef: {namespace: $NS, name: data}
+#+   hostPath: {path: /run/$NS, type: DirectoryOrCreate}
+#+ ---
+#+ apiVersion: v1
+#+ kind: PersistentVolumeClaim
+#+ metadata: {name: data}
+#+ spec:
+#+   accessModes: [ReadWriteOnce]
+#+   resources: {requests: {storage: 1Gi}}
+#+   storageClassName: ""
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+      containers:
+        - name: app
+          image: busybox:1.36
+          command: [sleep, "3600"]
+          volumeMounts: [{name: data, mountPath: /data}]

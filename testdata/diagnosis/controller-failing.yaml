@@ -1,0 +1,44 @@
+# The controller sees a new Ingress, and keeps failing on it.
+# expect: ReconcileFailing Ingress/shop
+# says: AccessDenied
+# says: restart will not help
+# simulated: no ingress controller runs
+---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata: {name: $NS, annotations: {scenario/role: unmanaged}}
+spec: {controller: example.com/ingress}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec:
+  type: ExternalName
+  externalName: web.example.com
+  ports: [{name: http, port: 80, targetPort: 8080}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: older, annotations: {scenario/role: unmanaged}}
+spec:
+  defaultBackend: {service: {name: web, port: {number: 80}}}
+  ingressClassName: $NS
+status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: shop}
+spec:
+  defaultBackend: {service: {name: web, port: {number: 80}}}
+  ingressClassName: $NS
+#+ status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}
+--- #-
+apiVersion: v1 #-
+kind: Event #-
+metadata: {name: failure, annotations: {scenario/role: unmanaged}} #-
+involvedObject: {kind: Ingress, namespace: $NS, name: shop, uid: $UID} #-
+type: Warning #-
+reason: FailedDeployModel #-
+message: "AccessDenied: not authorized to create a load balancer" #-
+count: 5 #-
+source: {component: example-controller} #-

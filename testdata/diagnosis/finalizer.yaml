@@ -1,0 +1,10 @@
+# A finalizer holds a deleted object.
+# expect: StuckFinalizer ConfigMap/held
+# says: example.com/cleanup
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: held
+  annotations: {scenario/role: deleted}
+  finalizers: [example.com/cleanup] #-

@@ -1,0 +1,20 @@
+# A Job's container exits with an error.
+# expect: JobFailed Pod/migrate-*
+# says: gave up
+# says: code 5
+# chain: Job Pod
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate}
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      terminationGracePeriodSeconds: 0
+      restartPolicy: Never
+      containers:
+        - name: app
+          image: busybox:1.36
+          command: [sh, -c, "exit 5"] #-
+#+           command: ["true"]

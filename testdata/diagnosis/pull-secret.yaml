@@ -1,0 +1,32 @@
+# The registry wants credentials, and the pull Secret does not exist.
+# expect: MissingSecret Secret/registry-login
+# says: without its credentials
+# field: spec.template.spec.imagePullSecrets[0].name
+--- #-
+apiVersion: v1 #-
+kind: Pod #-
+metadata: {name: registry, annotations: {scenario/role: unmanaged, scenario/until: Ready}} #-
+spec: #-
+  terminationGracePeriodSeconds: 0 #-
+  hostNetwork: true #-
+  containers: #-
+    - name: app #-
+      image: busybox:1.36 #-
+      command: [sh, -c, "echo '/:user:word' >/tmp/conf; httpd -f -p 127.0.0.1:5003 -h /tmp -c /tmp/conf"] #-
+      readinessProbe: {tcpSocket: {host: 127.0.0.1, port: 5003}, periodSeconds: 1} #-
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      imagePullSecrets: [{name: registry-login}]
+      containers:
+        - name: app
+          command: [sleep, "3600"]
+          image: 127.0.0.1:5003/web:1 #-
+#+           image: busybox:1.36
