@@ -50,7 +50,7 @@ pub(crate) struct Case<'a> {
     pub(crate) trail: DiGraph<Suspect, String>,
     pub(crate) report: Report,
     pub(crate) checks: Checks<'a>,
-    /// The subject's objects that run Pods, upcoming ones too.
+    /// The subject's objects that run Pods, upcoming and refused ones too.
     pub(crate) workloads: Vec<&'a Object>,
     snapshot: &'a Snapshot,
     managed: BTreeMap<ObjectId, &'a Object>,
@@ -74,6 +74,7 @@ impl<'a> Case<'a> {
                 .objects
                 .iter()
                 .chain(&subject.upcoming)
+                .chain(subject.refused.iter().map(|refusal| &refusal.object))
                 .filter(|object| pod_template(object).is_object())
                 .collect(),
             snapshot,

@@ -142,7 +142,10 @@ fn walk<'a>(value: &'a Value, path: &str, field: String, found: &mut impl FnMut(
         return;
     };
     let Some(key) = step.strip_suffix("[]") else {
-        return if value[step].is_null() { () } else { walk(&value[step], rest, join(step), found) };
+        if !value[step].is_null() {
+            walk(&value[step], rest, join(step), found);
+        }
+        return;
     };
     for (index, item) in value[key].list().iter().enumerate() {
         // A name survives what admission adds to a Pod's lists; a position does not.

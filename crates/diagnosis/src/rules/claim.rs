@@ -56,12 +56,15 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
     }
     case.wait(Verdict::progressing(reason::CLAIM_PENDING, format!("{claim} is not bound yet")));
     let pending = |why: &str| Fault::new(reason::CLAIM_PENDING, format!("{claim} is not bound: {why}"));
-    let provisioner = class.map_or("", |class| class["provisioner"].text());
-    if let Some(said) = latest("ProvisioningFailed").filter(|said| !said.ends_with("not found")) {
+    let asked = claim.annotation("volume.kubernetes.io/storage-provisioner").unwrap_or_default();
+    let provisioner = class.map_or(asked, |class| class["provisioner"].text());
+    // If the class is in sight by now, an Event that it was not found is out of date.
+    let is_current = |said: &&str| !said.ends_with("not found") || case.is_partly_blind();
+    if let Some(said) = latest("ProvisioningFailed").filter(is_current) {
         let fault = pending("provisioning fails")
             .quote(said)
             .hint("Check the claim's size and access modes, and the provisioner's log.");
-        let passing = !case.elapsed(created(claim), PROVISIONING_GRACE);
+        let passing = !said.ends_with("not found") && !case.elapsed(created(claim), PROVISIONING_GRACE);
         case.find(fault.passing_if(passing));
     } else if let Some(said) = latest("VolumeMismatch") {
         case.find(
@@ -79,7 +82,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
                     .hint(hint),
             );
         }
-    } else if class.is_some() && case.elapsed(created(claim), PROVISIONING_GRACE) {
+    } else if !provisioner.is_empty() && case.elapsed(created(claim), PROVISIONING_GRACE) {
         let fault = pending(&format!("the provisioner {provisioner:?} has made no volume for it"));
         case.find(
             fault

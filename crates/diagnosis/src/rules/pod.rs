@@ -12,7 +12,7 @@ use crate::edges::{Need, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds};
 use crate::reason;
-use crate::words::listing;
+use crate::words::{between, listing, mentions};
 
 /// Pods that look alike are examined once, and this many looks bound the reads however many Pods there are.
 const MOST_LOOKS: usize = 6;
@@ -138,10 +138,17 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }
-    if !case.elapsed(condition(pod, "PodScheduled")["lastTransitionTime"].time(), SETUP_GRACE) {
+    let is_blind = case.is_partly_blind();
+    let is_overdue = case.elapsed(condition(pod, "PodScheduled")["lastTransitionTime"].time(), SETUP_GRACE);
+    if !is_overdue && !is_blind {
         return;
     }
-    let events = case.events(pod).unwrap_or_default();
+    // What the kubelet says about a reference is all there is when we cannot see it, and out of date when we can.
+    let mut events = case.events(pod).unwrap_or_default();
+    events.retain(|event| match mentions(event["message"].text(), &["\" not found", "references non-existent"]) {
+        true => is_blind || event["reason"] != reason::FAILED_MOUNT,
+        false => is_overdue,
+    });
     let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
     let (fault, event) = if let Some(event) = latest(&[reason::FAILED_CREATE_POD_SANDBOX]) {
         let fault = Fault::new(reason::FAILED_CREATE_POD_SANDBOX, "the node cannot set up the Pod's sandbox");
@@ -150,7 +157,7 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
             event,
         )
     } else if let Some(event) = latest(&["FailedAttachVolume"]).or(latest(&[reason::FAILED_MOUNT])) {
-        let volume = crate::words::between(event["message"].text(), "for volume \"", "\"").unwrap_or_default();
+        let volume = between(event["message"].text(), "for volume \"", "\"").unwrap_or_default();
         let is_listed = pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
         let fault = Fault::new(reason::FAILED_MOUNT, "a volume cannot be mounted")
             .field(if is_listed { format!("spec.volumes[name={volume}]") } else { "spec.volumes".to_owned() })

@@ -102,8 +102,17 @@ async fn application(globals: &Globals, name: &str) -> Result<Resolved> {
             format!("{name} is taken for an Application, and ksync is not installed in this cluster"),
             format!("other objects need no installation: name one as deployment/{name}, or pass --all"),
         )),
+        Err(error) if error.downcast_ref::<Error>().is_none() && is_a_deployment(&app).await => Err(hinted(
+            format!("there is no Application {name}  in the namespace {}", app.namespace),
+            format!("did you mean deployment/{name}?"),
+        )),
         Err(error) => Err(error),
     }
+}
+
+async fn is_a_deployment(app: &App) -> bool {
+    let Ok(Some(kind)) = app.cluster.kind("apps/v1", "Deployment").await else { return false };
+    matches!(app.cluster.get(&kind, &app.namespace, &app.name).await, Ok(Some(_)))
 }
 
 /// The objects with the cluster's HealthChecks, if there are any and the caller may read them.

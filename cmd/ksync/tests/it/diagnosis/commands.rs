@@ -24,6 +24,7 @@ fn any_object_or_a_whole_namespace_is_diagnosed_and_drawn_without_a_controller()
 
     let run = f.ksync("diagnose deployment/web").says("Deployment/web is Degraded").says("Did you mean \"db-main\"?");
     assert_eq!(run.has_row(&["└─ Secret/db", "MissingSecret"]).code, Some(1));
+    f.ksync("diagnose web").notes("did you mean deployment/web?");
     let all = f.ksync("diagnose --all -o json").json();
     assert_eq!(all["causes"].as_array().unwrap().len(), 1, "{all}");
     assert_eq!(wait_cause(&f, "admin", "service/web", "MissingSecret")["causes"][0]["chain"][0]["kind"], "Service");
