@@ -111,7 +111,9 @@ fn read_json(path: &str, text: &str) -> Option<Vec<Document>> {
         let piece = &text[start..stream.byte_offset()];
         let as_yaml = piece.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " ");
         let mut document = Builder::new(path, &as_yaml, &[]).starting_at(line).documents().ok()?.pop()?;
-        document.value = serde_json::from_str(piece).ok()?;
+        if as_yaml.contains("\\u0") {
+            document.value = serde_json::from_str(piece).ok()?;
+        }
         documents.push(document);
         line += piece.matches('\n').count();
         start = stream.byte_offset();

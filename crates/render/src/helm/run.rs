@@ -137,6 +137,9 @@ impl Helm<'_> {
         let said = secrets.redact(&failure.message);
         let start = if said.starts_with("Error: ") { Some(0) } else { said.find("\nError: ") };
         let Some(start) = start else { return failure };
+        if let Some(error) = self.broken_settings() {
+            return render_failed(error);
+        }
         let lines =
             said[start..].lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
         let mut said = lines.collect::<Vec<_>>().join(" ").trim_start_matches("Error: ").to_owned();
@@ -160,6 +163,16 @@ impl Helm<'_> {
         }
         let names_a_file = said.contains(&format!("{prefix}templates/")) || said.contains(&format!("{prefix}charts/"));
         render_failed(if names_a_file { said } else { format!("{prefix}Chart.yaml: {said}") })
+    }
+
+    /// Helm does not say where a values.yaml or a Chart.yaml is.
+    fn broken_settings(&self) -> Option<ksync_manifest::ReadError> {
+        self.files.iter().find_map(|(path, content)| {
+            let inside = path.strip_prefix(FOLDER)?.strip_prefix('/')?;
+            let is_settings =
+                ["Chart.yaml", "values.yaml"].contains(&inside.rsplit('/').next()?) && !inside.contains("templates/");
+            is_settings.then(|| read_documents(&join_path(self.inputs.location(), inside), content).err())?
+        })
     }
 
     fn chart_name(&self) -> Option<String> {

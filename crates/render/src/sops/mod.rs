@@ -89,8 +89,12 @@ fn has_metadata(value: &Value) -> bool {
 pub(crate) fn is_still_encrypted(object: &Object) -> bool {
     let texts =
         |field: &str| object[field].as_object().into_iter().flat_map(|data| data.values()).filter_map(Value::as_str);
-    let holds_mark =
-        |encoded: &str| BASE64.decode(encoded).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(MARK));
+    // Kustomize breaks long values into lines.
+    let holds_mark = |encoded: &str| {
+        BASE64
+            .decode(encoded.replace(['\r', '\n'], ""))
+            .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(MARK))
+    };
     match object.kind() {
         "SopsSecret" => false,
         _ if has_metadata(object.value()) => true,

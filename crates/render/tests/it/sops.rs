@@ -1,0 +1,129 @@
+//! Files that the real `sops` has encrypted.
+
+use std::fs;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_render::Request;
+use ksync_source::SecretEntries;
+use ksync_testkit::programs::Program;
+use serde_json::json;
+
+use crate::{CHART, Files, assert_fails, config_map, objects, render};
+
+const SECRET: &str = "# comment
+kind: Secret
+apiVersion: v1
+metadata: {name: db, labels: {tier: 'on'}}
+stringData:
+  z: hunter22 # beside
+  empty: ''
+  lines: |
+    one
+    twö
+extra:
+  list:
+  # inside
+  - {n1: 7, f: 1.5, t: true, nothing: null}
+  - [2001-12-14T21:59:43Z, text]
+";
+
+struct Vault {
+    files: Files,
+    key: String,
+}
+
+impl Vault {
+    fn new(plain: &[(&str, &str)]) -> Self {
+        let files = Files::new(plain);
+        Self { key: String::from_utf8(files.run(Program::AgeKeygen, "--")).unwrap(), files }
+    }
+
+    /// `flags` ends with the file.
+    fn encrypt(&self, flags: &str) -> &Self {
+        let recipient = self.key.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
+        self.files.run(Program::Sops, &format!("--encrypt --in-place --age {recipient} {flags}"));
+        self
+    }
+
+    fn request(&self, path: &str) -> Request {
+        let secret = SecretEntries::new("keys", [("team.agekey".to_owned(), self.key.clone().into_bytes())]);
+        Request { decryption: Some(secret), ..self.files.request(path) }
+    }
+}
+
+#[test]
+fn a_manifest_comes_back_as_it_was_however_much_of_it_is_encrypted() {
+    let two = format!("{SECRET}---\n{}", config_map("a", "x"));
+    let expected = objects(&Files::new(&[("a.yaml", &two)]).render("").unwrap());
+    for flags in ["", "--encrypted-regex=^stringData$ ", "--encrypted-regex=^z$ --mac-only-encrypted "] {
+        let vault = Vault::new(&[("a.yaml", &two)]);
+        let rendered = render(&vault.encrypt(&format!("{flags}a.yaml")).request("")).unwrap();
+        assert_eq!(objects(&rendered), expected, "{flags}");
+        assert_eq!(rendered.secrets.redact("it is hunter22"), "it is [redacted]");
+    }
+    let vault = Vault::new(&[("a.json", &expected[0].to_string())]);
+    assert_eq!(objects(&render(&vault.encrypt("a.json").request("")).unwrap()), expected[..1]);
+}
+
+#[test]
+fn a_file_that_was_changed_without_sops_fails_its_mac_check() {
+    let vault = Vault::new(&[("a.yaml", SECRET)]);
+    vault.encrypt("--encrypted-regex=^stringData$ a.yaml");
+    let text = fs::read_to_string(vault.files.path().join("a.yaml")).unwrap();
+    let without_entry = text.lines().filter(|line| !line.contains("lines: ENC")).collect::<Vec<_>>().join("\n");
+    for changed in [text.replace("name: db", "name: other"), text.replace(" z: ", " moved: "), without_entry] {
+        vault.files.write("a.yaml", changed);
+        assert_fails(render(&vault.request("")), "a.yaml fails its MAC check");
+    }
+}
+
+#[test]
+fn without_the_right_key_nothing_encrypted_comes_out() {
+    let vault = Vault::new(&[("some/a.yaml", SECRET), ("all/a.yaml", SECRET), ("made/a.env", "A=hunter22\n")]);
+    vault.encrypt("--encrypted-regex=^stringData$ some/a.yaml").encrypt("all/a.yaml").encrypt("made/a.env");
+    vault.files.write("made/kustomization.yaml", "secretGenerator: [{name: a, envs: [a.env]}]");
+    vault.files.write("built/kustomization.yaml", "resources: [../some/a.yaml]");
+    for path in ["some", "all", "made", "built"] {
+        assert_fails(vault.files.render(path), "is still encrypted with SOPS. Set spec.decryption");
+    }
+    let stranger = Request { decryption: Vault::new(&[]).request("").decryption, ..vault.request("some") };
+    assert_fails(render(&stranger), "some/a.yaml is encrypted for age1");
+}
+
+#[test]
+fn kustomize_gets_resources_and_generator_files_decrypted() {
+    let kustomization = "{namePrefix: p-, resources: [a.yaml], secretGenerator: [{name: made, envs: [a.env], files: [key.bin, conf.yaml]}]}";
+    let vault = Vault::new(&[
+        ("kustomization.yaml", kustomization),
+        ("a.yaml", SECRET),
+        ("a.env", "# comment\nA=one=1\nB=two\n"),
+        ("conf.yaml", "z: [1, {a: 'on'}]\na: {}\n"),
+    ]);
+    vault.files.write("key.bin", [0, 159, 146, 150]);
+    let plain = objects(&vault.files.render("").unwrap());
+    let decrypted = objects(
+        &render(&vault.encrypt("a.yaml").encrypt("a.env").encrypt("key.bin").encrypt("conf.yaml").request("")).unwrap(),
+    );
+    assert_eq!(decrypted[0], plain[0]);
+    for key in ["A", "B", "key.bin"] {
+        assert_eq!(decrypted[1]["data"][key], plain[1]["data"][key].as_str().unwrap());
+    }
+    let conf = BASE64.decode(decrypted[1]["data"]["conf.yaml"].as_str().unwrap()).unwrap();
+    assert_eq!(ksync_manifest::read_documents("", &conf).unwrap()[0].value, json!({"z": [1, {"a": "on"}], "a": {}}));
+}
+
+#[test]
+fn helm_gets_values_files_decrypted() {
+    let template = config_map("a", "{{ .Values.db.password }}-{{ len .Values }}");
+    let vault = Vault::new(&[
+        ("app/Chart.yaml", CHART),
+        ("app/templates/a.yaml", &template),
+        ("v.yaml", "db: {password: hunter22}"),
+    ]);
+    let mut request = vault.encrypt("v.yaml").request("app");
+    request.render.helm = serde_json::from_value(json!({"valuesFiles": ["v.yaml"]})).unwrap();
+    let rendered = render(&request).unwrap();
+    assert_eq!(rendered.secrets.redact(objects(&rendered)[0]["data"]["value"].as_str().unwrap()), "[redacted]-1");
+    assert_fails(render(&Request { decryption: None, ..request }), "v.yaml is still encrypted");
+}
