@@ -110,6 +110,12 @@ impl<'a> Builder<'a> {
             "Resolve the merge conflict in this file"
         } else if line.trim_start_matches(' ').starts_with('\t') {
             "Indent with spaces, not tabs"
+        } else if line.starts_with("```") {
+            "Remove the Markdown fence"
+        } else if self.text.lines().take(self.line).any(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+            "Replace the no-break spaces, which look like spaces, up to this line"
+        } else if self.text.lines().take(self.line).any(|line| line.trim_start().starts_with("//")) {
+            "Remove the // comments up to this line"
         } else if line.contains("{{") {
             "Templates work only in a Helm chart; elsewhere, put the value in quotes"
         } else {

@@ -45,6 +45,18 @@ fn a_broken_manifest_is_refused_with_its_line_and_cause() {
 }
 
 #[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, advice) in [
+        (format!("```yaml\n{SAMPLE}```\n"), "Markdown fence"),
+        (SAMPLE.replace(": ", ":\u{a0}"), "no-break spaces"),
+        ("// settings\n{\n  \"kind\": \"List\"\n}".to_owned(), "// comments"),
+    ] {
+        let message = manifests(text).unwrap_err().message;
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[test]
 fn only_what_is_plainly_something_else_may_be_skipped() {
     let skipped = |text: &str| is_plainly_no_manifest(&read_documents("", text.as_bytes()).unwrap()[0]);
     for other in [
