@@ -28,6 +28,7 @@ pub fn scales(autoscaler: &Object, workload: &Object) -> bool {
 
 /// The evidence that is left to an account that may not list autoscalers.
 pub fn was_autoscaled(live: &Object) -> bool {
-    let by_autoscaler = |entry: &serde_json::Value| entry["manager"] == "kube-controller-manager" && entry["subresource"] == "scale";
+    let by_autoscaler =
+        |entry: &serde_json::Value| entry["manager"] == "kube-controller-manager" && entry["subresource"] == "scale";
     entries(live).iter().any(|entry| by_autoscaler(entry) && owns_replicas(entry))
 }

@@ -68,7 +68,6 @@ impl Changeset {
             let step = &mut self.steps[index];
             if waits {
                 step.blocked = None;
-                step.unchecked = true;
                 step.warnings
                     .push("checked at apply time, because it needs something that this sync brings".to_owned());
             }

@@ -39,7 +39,6 @@ pub struct DesiredObject {
 pub struct Desired {
     pub objects: Vec<DesiredObject>,
     pub notes: Vec<String>,
-    pub secrets: Redactor,
 }
 
 impl Desired {
@@ -68,7 +67,6 @@ impl Desired {
             tidy(&mut object);
             fold_string_data(&mut object).map_err(invalid)?;
             target.owner.mark(&mut object);
-            desired.secrets.add_secret(&object);
             let volatile = volatile.get(&index).into_iter().flatten();
             let volatile = volatile.map(|pointer| folded_pointer(&object, pointer)).collect();
             let wave = order::wave(&object).map_err(invalid)?;
@@ -78,12 +76,12 @@ impl Desired {
         Ok(desired)
     }
 
-    /// Adds secret values that rendering knows of. The names of objects stay readable whatever they equal.
-    pub fn add_secrets(&mut self, secrets: &Redactor) {
-        self.secrets.merge(secrets);
+    /// Adds the values of the Secrets to `secrets`. The names of objects stay readable whatever they equal.
+    pub fn collect_secrets(&self, secrets: &mut Redactor) {
+        self.objects.iter().for_each(|desired| secrets.add_secret(&desired.object));
         for DesiredObject { object, .. } in &self.objects {
-            self.secrets.allow(object.name());
-            self.secrets.allow(object.namespace());
+            secrets.allow(object.name());
+            secrets.allow(object.namespace());
         }
     }
 

@@ -78,6 +78,10 @@ impl Comparison {
         Self { changes: changes.collect(), ..Self::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && !self.ownership_moves
+    }
+
     pub fn has_conflicts(&self) -> bool {
         !self.conflicts.is_empty()
     }

@@ -97,7 +97,10 @@ mod tests {
     /// Stored Revisions hold this hash: changing it would roll every Application out again.
     #[test]
     fn the_hash_of_a_state_never_changes() {
-        assert_eq!(hash(&[json!({"a": [1, "b", null]})], &[], ""), "82ee9d3ff6959368626982641f19da9ad0b2e37d2757843e864cf08bdc03811c");
+        assert_eq!(
+            hash(&[json!({"a": [1, "b", null]})], &[], ""),
+            "82ee9d3ff6959368626982641f19da9ad0b2e37d2757843e864cf08bdc03811c"
+        );
     }
 
     #[test]

@@ -27,6 +27,8 @@ pub struct Step {
     /// What to apply; for an object that git no longer has, the live one.
     pub object: Object,
     pub live: Option<Object>,
+    /// Whether the server said that there is no live object, as opposed to not saying.
+    pub is_absent: bool,
     pub origin: Option<Origin>,
     /// An index into the changeset's stages; `None` for an object that git no longer has.
     pub stage: Option<usize>,
@@ -36,8 +38,6 @@ pub struct Step {
     pub comparison: Comparison,
     pub warnings: Vec<String>,
     pub blocked: Option<Failure>,
-    /// The dry run failed for want of something that the same sync brings, so only the apply can tell.
-    pub unchecked: bool,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
 }
@@ -101,10 +101,12 @@ impl Step {
 
     /// Whether the cluster no longer holds what this step applied earlier.
     pub fn has_drifted(&self) -> bool {
-        let expired = self.live.is_none()
-            && self.object.is("batch", "Job")
-            && !self.object["spec"]["ttlSecondsAfterFinished"].is_null();
-        self.hook.is_none() && !expired && matches!(self.work, Work::Create | Work::Update | Work::Replace)
+        self.hook.is_none() && !self.has_expired() && matches!(self.work, Work::Create | Work::Update | Work::Replace)
+    }
+
+    /// Whether the object, once applied, is gone because it asked to be deleted when it had finished.
+    pub fn has_expired(&self) -> bool {
+        self.is_absent && self.object.is("batch", "Job") && !self.object["spec"]["ttlSecondsAfterFinished"].is_null()
     }
 
     /// The changed fields, each with the manager that holds it if that is known.

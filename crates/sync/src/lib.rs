@@ -1,5 +1,18 @@
 //! The steps of a sync that talk to the cluster.
 
+mod execute;
+mod gather;
+mod inventory;
+mod memo;
 mod observe;
+mod refusal;
+mod replace;
 
+pub use execute::{Execution, Executor};
+pub use gather::{Planner, scopes};
+pub use inventory::Inventory;
+pub use memo::Memo;
 pub use observe::{Found, Interest, Observation, Refusal, Subject, inspect, objects_in, objects_of, observe, survey};
+
+/// For one Application.
+const CONCURRENT_REQUESTS: usize = 8;

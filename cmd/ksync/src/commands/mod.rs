@@ -2,6 +2,7 @@
 
 mod apps;
 mod completions;
+mod controller;
 mod diagnose;
 mod drift;
 mod get;
@@ -58,6 +59,7 @@ enum Command {
     Rollback(rollback::Args),
     Retry(retry::Args),
     Install(install::Args),
+    Controller(controller::Args),
     Version(version::Args),
     Completions(completions::Args),
 }
@@ -83,6 +85,7 @@ impl Cli {
             Command::Rollback(args) => rollback::run(args, globals).await,
             Command::Retry(args) => retry::run(args, globals).await,
             Command::Install(args) => install::run(args, globals).await,
+            Command::Controller(args) => controller::run(args, globals).await,
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),
         }

@@ -25,6 +25,19 @@ pub(crate) enum SourceError {
     Outage(ksync_cluster::Error),
 }
 
+impl SourceError {
+    /// An outage ends a pass, so it goes outside; a failure is something to report.
+    pub(crate) fn split<T>(
+        result: Result<T>,
+    ) -> std::result::Result<std::result::Result<T, Failure>, ksync_cluster::Error> {
+        match result {
+            Ok(value) => Ok(Ok(value)),
+            Err(Self::Failed(failure)) => Ok(Err(failure)),
+            Err(Self::Outage(error)) => Err(error),
+        }
+    }
+}
+
 impl From<Failure> for SourceError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)

@@ -1,0 +1,102 @@
+//! One pass over an Application: look, take at most one step, report.
+
+mod approval;
+mod deletion;
+mod dependencies;
+mod drift;
+mod fights;
+mod health;
+mod history;
+mod hooks;
+mod next_step;
+mod pass;
+mod pending;
+mod report;
+mod rollout;
+mod survey;
+mod wanted;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ksync_api::{Application, Failure, Time, keys, reason};
+use ksync_cluster::Error;
+use ksync_sync::Memo;
+use kube::ResourceExt;
+
+use self::fights::Fights;
+use self::pass::Pass;
+use crate::context::Context;
+use crate::{Name, backoff, lock};
+
+/// How many passes in a row must fail before the status admits that it is out of date.
+const FAILURES_BEFORE_UNKNOWN: u32 = 3;
+
+/// What is kept between passes. Losing it costs requests and time, never correctness.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// What `memo` is valid for: the UID, the generation and the last request for a refresh.
+    memo_basis: (Option<String>, Option<i64>, Option<String>),
+    memo: Memo,
+    fights: Fights,
+    /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
+    inquiry: Option<(String, Instant, bool)>,
+    failures: u32,
+    last_failure: Option<Time>,
+}
+
+impl Memory {
+    fn refresh(&mut self, application: &Application) {
+        let requested = application.annotations().get(keys::REQUESTED_AT).cloned();
+        let basis = (application.uid(), application.metadata.generation, requested);
+        if self.memo_basis == basis {
+            self.memo.sweep();
+        } else {
+            (self.memo_basis, self.memo) = (basis, Memo::default());
+        }
+    }
+}
+
+pub(crate) async fn reconcile(context: Arc<Context>, name: Name) -> Option<Duration> {
+    let mut memory = lock(&context.memories).remove(&name).unwrap_or_default();
+    let again = match visit(&context, &name, &mut memory).await {
+        Ok(None) => {
+            context.claims.forget(&name);
+            context.watches.subscribe(&name, HashSet::new());
+            return None;
+        }
+        Ok(Some(again)) => {
+            memory.failures = 0;
+            again
+        }
+        // Someone edited the Application or a Revision during the pass.
+        Err(error) if error.is_conflict() => Duration::from_millis(20),
+        Err(error) => {
+            tracing::warn!(application = %name, "{error}");
+            memory.failures += 1;
+            memory.last_failure = Some(Time::now());
+            backoff(memory.failures).min(Duration::from_secs(30)) / 4
+        }
+    };
+    lock(&context.memories).insert(name, memory);
+    Some(again)
+}
+
+/// When to come again, or `None` if the Application is gone or another controller's.
+async fn visit(context: &Context, name: &Name, memory: &mut Memory) -> Result<Option<Duration>, Error> {
+    let stored = context.cluster.typed::<Application>(&name.namespace).get(&name.name).await?;
+    let Some(application) = stored.filter(|application| context.handles(&application.metadata)) else {
+        return Ok(None);
+    };
+    memory.refresh(&application);
+    let mut pass = Pass::new(context, application, memory);
+    let outcome = pass.run().await;
+    if let Err(error) = &outcome {
+        // What the pass had found so far is only half the story.
+        pass.is_quiet = error.is_conflict() || pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;
+        pass.report.lose_sight(Failure::new(reason::API_UNAVAILABLE, error));
+    }
+    let finished = pass.finish(outcome.is_ok()).await;
+    outcome.and(finished).map(Some)
+}

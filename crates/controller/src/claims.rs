@@ -1,0 +1,121 @@
+//! Which objects each Application wants, so that one neither takes nor prunes what another is after.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use ksync_manifest::ObjectId;
+
+use crate::{Name, lock};
+
+#[derive(Clone, Default)]
+pub(crate) struct Claim {
+    pub(crate) upstream: Option<Upstream>,
+    /// `None` while the Application does not render.
+    pub(crate) objects: Option<BTreeSet<ObjectId>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Upstream {
+    pub(crate) repository: Name,
+    url: String,
+    pub(crate) commit: Option<String>,
+    /// When the fetch began that the Application has seen the result of.
+    pub(crate) as_of: Option<Instant>,
+}
+
+impl Upstream {
+    pub(crate) fn new(repository: Name, url: &str) -> Self {
+        let url = url.trim_end_matches('/').trim_end_matches(".git").to_owned();
+        Self { repository, url, commit: None, as_of: None }
+    }
+}
+
+#[derive(Default)]
+struct Entry {
+    /// `None` before the Application's first pass.
+    claim: Option<Claim>,
+    /// The commit at which it stopped rendering.
+    broken_by: Option<String>,
+}
+
+impl Entry {
+    fn upstream(&self) -> Option<&Upstream> {
+        self.claim.as_ref()?.upstream.as_ref()
+    }
+
+    fn wants(&self, id: &ObjectId) -> Option<bool> {
+        Some(self.claim.as_ref()?.objects.as_ref()?.contains(id))
+    }
+}
+
+/// Has an entry for every Application of this controller.
+#[derive(Default)]
+pub(crate) struct Claims(Mutex<HashMap<Name, Entry>>);
+
+impl Claims {
+    pub(crate) fn expect(&self, application: &Name) {
+        lock(&self.0).entry(application.clone()).or_default();
+    }
+
+    pub(crate) fn knows(&self, application: &Name) -> bool {
+        lock(&self.0).contains_key(application)
+    }
+
+    pub(crate) fn applications(&self) -> Vec<Name> {
+        lock(&self.0).keys().cloned().collect()
+    }
+
+    pub(crate) fn publish(&self, application: &Name, claim: Claim) {
+        let mut entries = lock(&self.0);
+        let entry = entries.entry(application.clone()).or_default();
+        let commit = claim.upstream.as_ref().and_then(|upstream| upstream.commit.clone());
+        entry.broken_by = if claim.objects.is_some() { None } else { entry.broken_by.take().or(commit) };
+        entry.claim = Some(claim);
+    }
+
+    pub(crate) fn forget(&self, application: &Name) {
+        lock(&self.0).remove(application);
+    }
+
+    /// Whether the Application wants the object, if that is known.
+    pub(crate) fn wants(&self, application: &Name, id: &ObjectId) -> Option<bool> {
+        lock(&self.0).get(application)?.wants(id)
+    }
+
+    /// An Application other than `asker`, from the same git remote, that wants the object.
+    pub(crate) fn claimant(&self, asker: &Name, id: &ObjectId) -> Option<Name> {
+        self.sibling(asker, |entry| entry.wants(id) == Some(true))
+    }
+
+    /// An Application from the same git remote that `commit` broke. Nobody can tell what moved into it.
+    pub(crate) fn broken_by(&self, asker: &Name, commit: &str) -> Option<Name> {
+        self.sibling(asker, |entry| entry.broken_by.as_deref() == Some(commit))
+    }
+
+    /// The Applications that may not have seen what `asker` had seen at `asked`, each with its Repository if known.
+    pub(crate) fn lagging(&self, asker: &Name, asked: Instant) -> Vec<(Name, Option<Name>)> {
+        let entries = lock(&self.0);
+        let own = entries.get(asker).and_then(Entry::upstream);
+        let is_behind = |other: &Upstream| {
+            own.is_some_and(|own| own.url == other.url && own.commit != other.commit) && other.as_of < Some(asked)
+        };
+        let lagging =
+            entries.iter().filter(|(_, entry)| entry.claim.is_none() || entry.upstream().is_some_and(is_behind));
+        lagging
+            .map(|(name, entry)| (name.clone(), entry.upstream().map(|upstream| upstream.repository.clone())))
+            .collect()
+    }
+
+    fn sibling(&self, asker: &Name, fits: impl Fn(&Entry) -> bool) -> Option<Name> {
+        let entries = lock(&self.0);
+        let url = &entries.get(asker)?.upstream()?.url;
+        let is_sibling = |entry: &Entry| entry.upstream().is_some_and(|upstream| upstream.url == *url);
+        entries
+            .iter()
+            .filter(|(name, entry)| *name != asker && is_sibling(entry) && fits(entry))
+            .map(|(name, _)| name)
+            .min()
+            .cloned()
+    }
+}

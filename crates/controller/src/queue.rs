@@ -1,0 +1,136 @@
+//! The work queue: first come, first served, and never two passes over one object at once.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::AbortHandle;
+
+use crate::{Name, lock};
+
+/// The pause before an object that was woken during its own pass runs again, so that a burst of changes costs one pass.
+const SETTLE: Duration = Duration::from_millis(50);
+const PASS_DEADLINE: Duration = Duration::from_secs(15 * 60);
+const AFTER_CRASH: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+pub(crate) struct Queue {
+    state: Arc<Mutex<State>>,
+    arrived: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Name>,
+    is_waiting: HashSet<Name>,
+    /// Whether each running object was woken meanwhile.
+    running: HashMap<Name, bool>,
+    timers: HashMap<Name, AbortHandle>,
+}
+
+impl Queue {
+    pub(crate) fn wake(&self, name: &Name) {
+        let mut state = lock(&self.state);
+        if let Some(woken) = state.running.get_mut(name) {
+            *woken = true;
+        } else if state.is_waiting.insert(name.clone()) {
+            state.waiting.push_back(name.clone());
+            self.arrived.notify_one();
+        }
+    }
+
+    /// Runs passes for ever. A pass says when it wants the next, or `None` if its object is gone.
+    pub(crate) async fn work<Pass>(&self, workers: usize, pass: impl Fn(Name) -> Pass)
+    where
+        Pass: Future<Output = Option<Duration>> + Send + 'static,
+    {
+        let permits = Arc::new(Semaphore::new(workers));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
+            let name = self.next().await;
+            // A task of its own, so that a panic costs one pass and not the worker.
+            let running = tokio::spawn(tokio::time::timeout(PASS_DEADLINE, pass(name.clone())));
+            let queue = self.clone();
+            tokio::spawn(async move {
+                let again = running.await.ok().and_then(Result::ok).unwrap_or_else(|| {
+                    tracing::error!(object = %name, "a pass crashed or overran {PASS_DEADLINE:?}");
+                    Some(AFTER_CRASH)
+                });
+                queue.finish(name, again);
+                drop(permit);
+            });
+        }
+    }
+
+    async fn next(&self) -> Name {
+        loop {
+            if let Some(name) = self.start() {
+                return name;
+            }
+            self.arrived.notified().await;
+        }
+    }
+
+    fn start(&self) -> Option<Name> {
+        let mut state = lock(&self.state);
+        let name = state.waiting.pop_front()?;
+        state.is_waiting.remove(&name);
+        state.running.insert(name.clone(), false);
+        if let Some(timer) = state.timers.remove(&name) {
+            timer.abort();
+        }
+        Some(name)
+    }
+
+    fn finish(&self, name: Name, again: Option<Duration>) {
+        let mut state = lock(&self.state);
+        let woken = state.running.remove(&name).unwrap_or_default();
+        let Some(delay) = [again, woken.then_some(SETTLE)].into_iter().flatten().min() else { return };
+        let (queue, sleeper) = (self.clone(), name.clone());
+        let timer = tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            queue.wake(&sleeper);
+        });
+        state.timers.insert(name, timer.abort_handle());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::{mpsc, oneshot};
+
+    use super::*;
+
+    type Started = mpsc::UnboundedReceiver<(String, oneshot::Sender<Option<Duration>>)>;
+
+    /// Each pass reports that it has started, and ends when it is told what to return.
+    fn worked(workers: usize) -> (Queue, Started) {
+        let (queue, (report, started)) = (Queue::default(), mpsc::unbounded_channel());
+        let worker = queue.clone();
+        tokio::spawn(async move {
+            let pass = |name: Name| {
+                let (end, ended) = oneshot::channel();
+                report.send((name.name, end)).unwrap();
+                async { ended.await.unwrap() }
+            };
+            worker.work(workers, pass).await;
+        });
+        (queue, started)
+    }
+
+    #[tokio::test]
+    async fn wakes_during_a_pass_give_one_more_pass_and_hold_up_no_other_object() {
+        let (queue, mut started) = worked(2);
+        queue.wake(&Name::new("", "a"));
+        let (_, first) = started.recv().await.unwrap();
+        ["a", "a", "b"].into_iter().for_each(|name| queue.wake(&Name::new("", name)));
+        let (name, other) = started.recv().await.unwrap();
+        assert_eq!(name, "b");
+        first.send(None).unwrap();
+        let (name, second) = started.recv().await.unwrap();
+        assert_eq!(name, "a");
+        second.send(None).unwrap();
+        other.send(Some(SETTLE * 2)).unwrap();
+        assert_eq!(started.recv().await.unwrap().0, "b");
+    }
+}

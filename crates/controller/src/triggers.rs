@@ -1,0 +1,124 @@
+//! The watches on ksync's own kinds, which always run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ksync_api::{GROUP, HealthCheck, Time, keys};
+use ksync_cluster::{Selector, WatchEvent};
+use ksync_manifest::{GroupKind, Object};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use crate::context::Context;
+use crate::watches::Topic;
+use crate::{Name, lock};
+
+pub(crate) async fn run(context: &Context) {
+    tokio::join!(applications(context), repositories(context), revisions(context), health_checks(context));
+}
+
+async fn watch(context: &Context, kind: &str, report: impl FnMut(WatchEvent)) {
+    context.cluster.watch(&GroupKind::new(GROUP, kind), "", &Selector::default(), report).await;
+}
+
+/// Tells changes that people make from those of status, which the controller makes itself.
+#[derive(Default)]
+struct Edits(HashMap<Name, Value>);
+
+impl Edits {
+    /// The objects that the event touches, each with whether it needs a pass and whether it is this controller's.
+    fn note(&mut self, context: &Context, event: WatchEvent) -> Vec<(Name, bool, bool)> {
+        let (gone, present) = match event {
+            WatchEvent::Listed(objects) => (self.0.drain().map(|(name, _)| name).collect(), objects),
+            WatchEvent::Changed(object) => (Vec::new(), vec![object]),
+            WatchEvent::Deleted(object) => {
+                (self.0.remove_entry(&name_of(&object)).into_iter().map(|(name, _)| name).collect(), Vec::new())
+            }
+        };
+        let mut touched: Vec<_> = gone.into_iter().map(|name| (name, true, false)).collect();
+        for object in present {
+            let (name, shard) = (name_of(&object), object.label(keys::SHARD));
+            let metadata = &object["metadata"];
+            let edited = json!([metadata["uid"], metadata["generation"], object.annotation(keys::REQUESTED_AT), shard]);
+            let is_new = self.0.insert(name.clone(), edited.clone()) != Some(edited);
+            touched.push((name, is_new, context.options.shard.as_deref() == shard));
+        }
+        touched
+    }
+}
+
+fn name_of(object: &Object) -> Name {
+    Name::new(object.namespace(), object.name())
+}
+
+async fn applications(context: &Context) {
+    let mut edits = Edits::default();
+    let report = |event| {
+        if matches!(event, WatchEvent::Listed(_)) {
+            *lock(&context.connected_since) = Time::now();
+        }
+        let touched = edits.note(context, event);
+        // All of them before the first pass starts, which must know whom to wait for before it prunes.
+        touched.iter().filter(|(.., is_ours)| *is_ours).for_each(|(name, ..)| context.claims.expect(name));
+        for (name, is_edited, is_ours) in touched {
+            if is_edited && (is_ours || context.claims.knows(&name)) {
+                context.applications.wake(&name);
+            }
+            context.watches.notify(&Topic::Application(name));
+        }
+    };
+    watch(context, "Application", report).await;
+}
+
+async fn repositories(context: &Context) {
+    let mut edits = Edits::default();
+    let report = |event| {
+        for (name, _, is_ours) in edits.note(context, event).into_iter().filter(|(_, is_edited, _)| *is_edited) {
+            if is_ours || context.fetches.get(&name).is_some() {
+                context.repositories.wake(&name);
+            } else {
+                context.watches.notify(&Topic::Repository(name));
+            }
+        }
+    };
+    watch(context, "Repository", report).await;
+}
+
+async fn revisions(context: &Context) {
+    let wake = |revision: &Object| {
+        let application = Name::new(revision.namespace(), revision.label(keys::APPLICATION).unwrap_or_default());
+        if context.claims.knows(&application) {
+            context.applications.wake(&application);
+        }
+    };
+    // Only a Revision whose spec was edited carries a request.
+    let was_edited = |revision: &&Object| revision["metadata"]["generation"] != 1;
+    let report = |event| match event {
+        WatchEvent::Listed(revisions) => revisions.iter().filter(was_edited).for_each(wake),
+        WatchEvent::Changed(revision) => [&revision].into_iter().filter(was_edited).for_each(wake),
+        WatchEvent::Deleted(revision) => wake(&revision),
+    };
+    watch(context, "Revision", report).await;
+}
+
+async fn health_checks(context: &Context) {
+    let changed = Notify::new();
+    let reload = async {
+        loop {
+            changed.notified().await;
+            match context.cluster.typed::<HealthCheck>("").list(&Selector::default()).await {
+                Ok(checks) if **lock(&context.health_checks) == checks => {}
+                Ok(checks) => {
+                    *lock(&context.health_checks) = Arc::new(checks);
+                    context.claims.applications().iter().for_each(|name| context.applications.wake(name));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot read the HealthChecks: {error}");
+                    tokio::time::sleep(crate::backoff(2)).await;
+                    changed.notify_one();
+                }
+            }
+        }
+    };
+    tokio::join!(watch(context, "HealthCheck", |_| changed.notify_one()), reload);
+}

@@ -1,0 +1,107 @@
+//! Wakes each Application when something that its last pass depended on changes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use ksync_api::keys;
+use ksync_cluster::{Cluster, Selector, WatchEvent};
+use ksync_manifest::GroupKind;
+use ksync_plan::Owner;
+use ksync_sync::Interest;
+use tokio::task::AbortHandle;
+
+use crate::queue::Queue;
+use crate::{Name, lock};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Topic {
+    Application(Name),
+    Repository(Name),
+    /// The Application's own objects of a kind.
+    Managed(GroupKind),
+    Objects(Interest),
+}
+
+#[derive(Default)]
+struct Subscription {
+    applications: HashSet<Name>,
+    watch: Option<AbortHandle>,
+}
+
+#[derive(Default)]
+struct State {
+    topics: HashMap<Topic, Subscription>,
+    applications: HashMap<Name, HashSet<Topic>>,
+}
+
+/// A watch runs only while some Application subscribes to it.
+#[derive(Clone)]
+pub(crate) struct Watches {
+    cluster: Cluster,
+    queue: Queue,
+    state: Arc<Mutex<State>>,
+}
+
+impl Watches {
+    pub(crate) fn new(cluster: Cluster, queue: Queue) -> Self {
+        Self { cluster, queue, state: Arc::default() }
+    }
+
+    /// Replaces the Application's topics. A new one earns another pass, for what changed since it was read.
+    pub(crate) fn subscribe(&self, application: &Name, topics: HashSet<Topic>) {
+        let mut state = lock(&self.state);
+        let before = state.applications.remove(application).unwrap_or_default();
+        for topic in before.difference(&topics) {
+            let Some(subscription) = state.topics.get_mut(topic) else { continue };
+            subscription.applications.remove(application);
+            if subscription.applications.is_empty()
+                && let Some(watch) = state.topics.remove(topic).and_then(|ended| ended.watch)
+            {
+                watch.abort();
+            }
+        }
+        for topic in topics.difference(&before) {
+            let start = || Subscription { watch: self.start(topic), ..Subscription::default() };
+            state.topics.entry(topic.clone()).or_insert_with(start).applications.insert(application.clone());
+            self.queue.wake(application);
+        }
+        if !topics.is_empty() {
+            state.applications.insert(application.clone(), topics);
+        }
+    }
+
+    pub(crate) fn notify(&self, topic: &Topic) {
+        self.wake(topic, None);
+    }
+
+    fn wake(&self, topic: &Topic, only: Option<Name>) {
+        let state = lock(&self.state);
+        let Some(Subscription { applications, .. }) = state.topics.get(topic) else { return };
+        match only {
+            Some(name) => applications.get(&name).into_iter().for_each(|name| self.queue.wake(name)),
+            None => applications.iter().for_each(|name| self.queue.wake(name)),
+        }
+    }
+
+    fn start(&self, topic: &Topic) -> Option<AbortHandle> {
+        let Interest { kind, namespace, selector } = match topic {
+            // These are told by the watches that always run.
+            Topic::Application(_) | Topic::Repository(_) => return None,
+            Topic::Managed(kind) => {
+                Interest { kind: kind.clone(), namespace: String::new(), selector: Selector::labels(keys::APPLICATION) }
+            }
+            Topic::Objects(interest) => interest.clone(),
+        };
+        let (watches, topic) = (self.clone(), topic.clone());
+        let watch = tokio::spawn(async move {
+            let report = |event| match (&topic, event) {
+                (Topic::Managed(_), WatchEvent::Changed(object) | WatchEvent::Deleted(object)) => {
+                    watches.wake(&topic, Owner::labelled_on(&object));
+                }
+                _ => watches.notify(&topic),
+            };
+            watches.cluster.watch(&kind, &namespace, &selector, report).await
+        });
+        Some(watch.abort_handle())
+    }
+}
