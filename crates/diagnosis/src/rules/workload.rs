@@ -21,8 +21,11 @@ pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
     if !deserves_a_look(case, deployment) {
         return;
     }
-    let sets = case.read(&selected(REPLICA_SET, deployment));
-    let pods = case.read_and_watch(selected(POD, deployment)).unwrap_or_default();
+    let pods = case.read_and_watch(selected(POD, deployment));
+    // Without the Pods, the ReplicaSets are not what is missing from the picture.
+    let query = selected(REPLICA_SET, deployment);
+    let sets = if pods.is_some() { case.read(&query) } else { case.glance(&query) };
+    let pods = pods.unwrap_or_default();
     let is_current =
         |set: &&Object| is_owned_by(set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION);
     match sets.map(|sets| sets.into_iter().find(is_current)) {
