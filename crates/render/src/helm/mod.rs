@@ -3,6 +3,7 @@
 mod archive;
 mod files;
 mod lookup;
+mod names;
 mod run;
 mod scan;
 mod values;
@@ -82,7 +83,19 @@ impl<'a> Inputs<'a> {
     }
 
     pub(crate) fn add_to(&self, key: &mut Key) {
-        key.add(self.release).add(self.values.merged.to_string());
+        self.add_chart_to(key.add(self.values.merged.to_string()));
+    }
+
+    /// Like the input key, but fit to be shown: it owes nothing to secret values.
+    fn public_key(&self) -> String {
+        let (mut key, mut secrets) = (Key::default(), Redactor::default());
+        secrets.add_all(&self.values.secret);
+        self.add_chart_to(key.add(&*secrets.redact(&self.values.merged.to_string())));
+        key.finish()
+    }
+
+    fn add_chart_to(&self, key: &mut Key) {
+        key.add(self.release);
         match &self.chart {
             Chart::Folder { files, .. } => files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id)),
             Chart::Archive(archive) => key.add(&archive.digest),

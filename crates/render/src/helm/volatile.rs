@@ -6,12 +6,15 @@ use ksync_api::keys;
 use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, pointer_step};
 use serde_json::Value;
 
+use super::names;
 use super::run::{Clock, Helm};
 use super::scan::Traits;
 use crate::{Rendered, Result, render_failed};
 
 /// Enough that a choice among 60 is taken for a constant once in 13 million times.
 const RUNS_FOR_FEW_OUTCOMES: usize = 4;
+
+type Pointers = BTreeSet<String>;
 
 /// An object's place in the output, which holds even if its name is random.
 type Place<'a> = (&'a str, GroupKind, usize);
@@ -34,16 +37,16 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     let unseen = if own.is_empty() { None } else { helm.template(Clock::Real, &own).ok() };
     let hidden = if unseen.is_some() { &own[..] } else { &[] };
     let first = unseen.unwrap_or_else(|| manifests.clone());
-    let varying = varying_fields(helm, &first, hidden)?;
+    let (varying, other) = varying_fields(helm, &first, hidden)?;
 
-    let mut volatile = BTreeMap::new();
+    let (mut volatile, mut random_names) = (BTreeMap::new(), Vec::new());
     let by_place: HashMap<_, _> =
         places(&manifests).zip(0..).map(|((path, kind, nth), at)| ((path.to_owned(), kind, nth), at)).collect();
     let mut by_id: HashMap<ObjectId, Vec<usize>> = HashMap::new();
     for (at, manifest) in manifests.iter().enumerate() {
         by_id.entry(manifest.object.id()).or_default().push(at);
     }
-    for ((made, pointers), (path, kind, nth)) in first.iter().zip(varying).zip(places(&first)) {
+    for (at, ((made, mut pointers), (path, kind, nth))) in first.iter().zip(varying).zip(places(&first)).enumerate() {
         let index = match (
             by_id.get(&made.object.id()).map(Vec::as_slice),
             own.iter().find(|live| is(live, made, namespace)),
@@ -56,11 +59,17 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
             }
             _ => by_place.get(&(path.to_owned(), kind, nth)).copied(),
         };
+        if let Some(index) = index.filter(|_| pointers.remove("/metadata/name")) {
+            let names = other.iter().map(|run| run[at].object.name());
+            random_names
+                .push((index, names::steady(made.object.name(), names, &format!("{} {at}", helm.inputs.public_key()))));
+        }
         if let Some(index) = index.filter(|_| !pointers.is_empty()) {
             volatile.insert(index, pointers.into_iter().collect());
         }
     }
     (rendered.manifests, rendered.volatile) = (manifests, volatile);
+    random_names.into_iter().for_each(|(index, name)| names::rename(rendered, index, &name));
     Ok(())
 }
 
@@ -83,11 +92,15 @@ fn is(live: &Object, made: &Manifest, default_namespace: &str) -> bool {
         && (live.namespace().is_empty() || live.namespace() == namespace)
 }
 
-/// For each of `first`, the pointers of the fields that come out differently in further runs.
-fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<Vec<BTreeSet<String>>> {
+/// For each of `first`, the pointers of the fields that come out differently in further runs; and those runs.
+fn varying_fields(
+    helm: &Helm<'_>,
+    first: &[Manifest],
+    hidden: &[Object],
+) -> Result<(Vec<Pointers>, Vec<Vec<Manifest>>)> {
     let traits = helm.inputs.traits;
     let runs = if traits.has(Traits::FEW_OUTCOMES) { RUNS_FOR_FEW_OUTCOMES } else { traits.has(Traits::CHANCE).into() };
-    let mut varying = vec![BTreeSet::new(); first.len()];
+    let (mut varying, mut others) = (vec![BTreeSet::new(); first.len()], Vec::new());
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
         // A chart may refuse a date in the future, or make other objects then.
@@ -101,15 +114,16 @@ fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Res
         for ((one, other), pointers) in first.iter().zip(&other).zip(&mut varying) {
             differences(one.object.value(), other.object.value(), "", pointers);
         }
+        others.push(other);
     }
     for pointers in &mut varying {
         let all = pointers.clone();
         pointers.retain(|pointer| !pointer.match_indices('/').any(|(end, _)| all.contains(&pointer[..end])));
     }
-    Ok(varying)
+    Ok((varying, others))
 }
 
-fn differences(one: &Value, other: &Value, pointer: &str, found: &mut BTreeSet<String>) {
+fn differences(one: &Value, other: &Value, pointer: &str, found: &mut Pointers) {
     match (one, other) {
         _ if one == other => {}
         (Value::Object(one), Value::Object(other)) if one.keys().eq(other.keys()) => {
@@ -131,7 +145,7 @@ fn is_reordered(one: &[Value], other: &[Value]) -> bool {
     one.iter().all(|item| other.contains(item))
 }
 
-fn with_live_values(made: &Manifest, live: &Object, pointers: &BTreeSet<String>) -> Manifest {
+fn with_live_values(made: &Manifest, live: &Object, pointers: &Pointers) -> Manifest {
     use base64::Engine;
     let mut made = made.clone();
     for pointer in pointers {

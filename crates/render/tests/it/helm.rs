@@ -91,10 +91,10 @@ fn fields_from_chance_or_the_clock_are_named() {
     let files = chart(template);
     files.write("app/values.yaml", "stamp: '{{ dateInZone \"2006-01\" now \"UTC\" }}'");
     files.write("app/templates/steady.yaml", config_map("steady", "x"));
-    vendor(&files, &config_map("p-{{ now | date \"20060102\" }}", "x"));
+    vendor(&files, &config_map("p", "d{{ now | date \"20060102\" }}"));
     let rendered = files.render("app").unwrap();
     let fields = ["a~1b", "ca.crt", "from-values", "password", "year"].map(|key| format!("/data/{key}"));
-    assert_eq!(rendered.volatile, [(0, vec!["/metadata/name".to_owned()]), (1, fields.into())].into());
+    assert_eq!(rendered.volatile, [(0, vec!["/data/value".to_owned()]), (1, fields.into())].into());
     let year = std::process::Command::new("date").arg("+%Y").output().unwrap().stdout;
     assert_eq!(
         objects(&rendered)[1]["data"]["year"],
@@ -110,4 +110,18 @@ fn the_same_definition_from_two_subcharts_is_one_object() {
     assert_eq!(files.render("app").unwrap().manifests.len(), 1);
     vendor(&files, &config_map("a", "other"));
     assert_fails(files.render("app"), "defined twice");
+}
+
+#[test]
+fn a_random_name_changes_only_with_the_chart_and_what_refers_to_it_follows() {
+    let name = "{{ $name := printf \"run-%s-job\" (randAlphaNum 6 | lower) }}";
+    let both = format!("{name}\n{}---\n{}", config_map("{{ $name }}", "x"), config_map("user", "uses {{ $name }}"));
+    let files = chart("x");
+    files.write("app/templates/a.yaml", both);
+    let first = objects(&files.render("app").unwrap());
+    let name = first[0]["metadata"]["name"].as_str().unwrap();
+    assert!(name.starts_with("run-") && name.ends_with("-job") && name.len() == 14, "{name}");
+    assert_eq!(first[1]["data"]["value"], format!("uses {name}"));
+    assert_eq!(objects(&files.render("app").unwrap()), first);
+    assert_ne!(objects(&files.write("app/values.yaml", "a: 1").render("app").unwrap())[0]["metadata"]["name"], name);
 }

@@ -34,6 +34,10 @@ pub struct ChartArchive {
 }
 
 impl ChartArchive {
+    fn fits(&self, chart: &Chart) -> bool {
+        chart.digest.as_ref().is_none_or(|digest| *digest == self.digest)
+    }
+
     pub fn read(&self) -> Result<Vec<u8>> {
         let content = fs::read(&self.path).ok().filter(|content| digest_of(content) == self.digest);
         content.ok_or_else(|| {
@@ -58,21 +62,21 @@ impl Charts {
         let key = key_of(namespace, chart);
         let slot = self.slot(&key);
         let mut slot = locked(&slot);
-        if slot.is_none() {
+        if !slot.as_ref().is_some_and(|archive| archive.fits(chart)) {
             let files = fs::read_dir(self.folder.join(&key)).ok()?.flatten();
             let archives =
                 files.map(|file| archive(chart, &self.folder.join(&key), &file.file_name().to_string_lossy()));
-            *slot = archives.into_iter().find(|archive| archive.read().is_ok());
+            *slot = Some(archives.into_iter().find(|archive| archive.fits(chart) && archive.read().is_ok())?);
         }
         slot.clone().filter(|archive| !check || archive.read().is_ok())
     }
 
-    /// Fails unless the archive has the digest that the repository, `chart` and an earlier pull give for it.
+    /// Fails unless the archive has the digest that the repository gives for it, and that `chart` or else an earlier pull does.
     pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
         let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
         let slot = self.slot(&key);
         let mut slot = locked(&slot);
-        if let Some(archive) = slot.as_ref().filter(|archive| archive.read().is_ok()) {
+        if let Some(archive) = slot.as_ref().filter(|archive| archive.fits(chart) && archive.read().is_ok()) {
             return Ok(archive.clone());
         }
         let client = Client::new(secret, Instant::now() + DEADLINE)?;
@@ -83,8 +87,7 @@ impl Charts {
         let digest = digest_of(&content);
         for (expected, by_whom) in [
             (listed.as_ref(), "its repository lists"),
-            (chart.digest.as_ref(), "render.helm.chart.digest says"),
-            (slot.as_ref().map(|earlier| &earlier.digest), "it had when it was first pulled"),
+            (chart.digest.as_ref().or(slot.as_ref().map(|earlier| &earlier.digest)), "it is pinned to"),
         ] {
             if let Some(expected) = expected.filter(|expected| **expected != digest) {
                 let (name, version) = (&chart.name, &chart.version);
@@ -113,8 +116,8 @@ impl Charts {
 
 fn key_of(namespace: &str, chart: &Chart) -> String {
     let secret = chart.secret_ref.as_ref().map_or("", |secret| &secret.name);
-    let digest = chart.digest.as_deref().unwrap_or_default();
-    disk::name_for(&[namespace, secret, &chart.repository, &chart.name, &chart.version, digest])
+
+    disk::name_for(&[namespace, secret, &chart.repository, &chart.name, &chart.version])
 }
 
 fn archive(chart: &Chart, folder: &Path, hash: &str) -> ChartArchive {

@@ -96,9 +96,9 @@ fn an_archive_that_changes_under_its_version_is_refused() {
     shelf.package("second");
     assert_fails(pull(&chart, &trusting(&[])), reason::DIGEST_MISMATCH, "its repository lists");
     shelf.helm(&["repo", "index", "."]);
-    assert_fails(pull(&pinned, &trusting(&[])), reason::DIGEST_MISMATCH, "chart.digest says");
+    assert_fails(pull(&pinned, &trusting(&[])), reason::DIGEST_MISMATCH, "pinned to");
     fs::remove_dir_all(cache.path()).unwrap();
-    assert_fails(charts.pull("team", &chart, &trusting(&[])), reason::DIGEST_MISMATCH, "first pulled");
+    assert_fails(charts.pull("team", &chart, &trusting(&[])), reason::DIGEST_MISMATCH, "pinned to");
 }
 
 #[test]
