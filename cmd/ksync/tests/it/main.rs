@@ -2,6 +2,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod admission;
+mod approvals;
+mod bad_sources;
 mod command_line;
+mod deploying;
 mod diagnosis;
+mod health;
+mod identity;
+mod operating;
+mod quiet;
 mod support;

@@ -47,3 +47,16 @@ pub(crate) fn job(name: &str, script: &str, object: Value) -> String {
         object,
     ))
 }
+
+/// The definition of the kind Widget, which takes any fields, `status` too. Give each test a group of its own.
+pub(crate) fn widget_definition(group: &str) -> String {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    document(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]},
+    }))
+}

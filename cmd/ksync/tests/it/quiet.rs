@@ -1,0 +1,92 @@
+//! No change, no write: shown from the API server's audit log.
+
+use crate::support::*;
+
+const RESYNC: &str = "--drift-resync-interval 2s";
+
+/// Waits through polls and resyncs, and fails on the first write.
+#[track_caller]
+fn assert_quiet(f: &Fixture, audit: &mut Writes, applications: &[&str]) {
+    let mut check = || {
+        let requests = audit.requests();
+        let writes: Vec<_> = requests.iter().filter(|request| request.is_write()).collect();
+        assert!(writes.is_empty(), "the controller wrote: {writes:#?}");
+        requests
+    };
+    // Only a comparison reads an Application's objects as its service account.
+    let mut reads = vec![0; applications.len()];
+    f.wait("each Application has been compared three times", || {
+        for request in
+            check().iter().filter(|request| request.impersonated_user.is_some() && request.resource == "configmaps")
+        {
+            applications
+                .iter()
+                .zip(&mut reads)
+                .for_each(|(name, count)| *count += usize::from(request.uri.contains(name)));
+        }
+        if reads.iter().all(|count| *count >= 3) { Ok(()) } else { Err(format!("{reads:?}")) }
+    });
+    f.wait_polls(3);
+    check();
+}
+
+/// The Event comes last, after the status that a test has waited for.
+fn settled<'a>(f: &Fixture<'a>, application: &str, event: &str) -> Writes<'a> {
+    f.wait_event(application, event);
+    f.wait_polls(2);
+    f.writes()
+}
+
+#[test]
+fn a_converged_application_causes_no_write_over_polls_resyncs_and_a_restart() {
+    let f = Fixture::with_flags("quiet", RESYNC);
+    // Defaults, normalised quantities and stringData all differ between git and the server.
+    let workload =
+        deployment_with("api", json!({}), json!({"resources": {"requests": {"cpu": "0.01", "memory": "1024Ki"}}}));
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {selector: {app: api}, ports: [{port: 80}]}}";
+    let objects = workload + &secret("token", "hunter2") + &config_map("website", "1");
+    let mut audit = f.writes();
+    let policy = json!({"sync": {"prune": true, "selfHeal": true}});
+    f.deploy("website", policy, &[("website/a.yaml", &objects), ("website/service.yaml", service)]);
+    let chart = [
+        ("shopfront/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n"),
+        ("shopfront/templates/a.yaml", &config_map("shopfront", "1")),
+    ];
+    f.wait_ready("website", &f.deploy("shopfront", json!({}), &chart));
+    let written: Vec<_> = audit.read().into_iter().map(|write| write.resource).collect();
+    for resource in ["deployments", "revisions", "applications", "repositories", "events"] {
+        assert!(written.iter().any(|seen| seen == resource), "the audit log does not show writes to {resource}");
+    }
+
+    let mut audit = settled(&f, "shopfront", reason::HEALTHY);
+    assert_quiet(&f, &mut audit, &["website", "shopfront"]);
+    f.restart_controller(RESYNC);
+    assert_quiet(&f, &mut audit, &["website", "shopfront"]);
+}
+
+#[test]
+fn a_plan_that_waits_for_approval_causes_no_write_either() {
+    let f = Fixture::with_flags("quiet-manual", RESYNC);
+    let commit = f.commit("Add", &[("website/a.yaml", &(config_map("website", "1") + &secret("token", "hunter2")))]);
+    f.app("website", json!({}));
+    f.wait_phase("website", &commit, Phase::AwaitingApproval);
+    let mut audit = settled(&f, "website", reason::AWAITING_APPROVAL);
+    f.restart_controller(RESYNC);
+    assert_quiet(&f, &mut audit, &["website"]);
+}
+
+#[test]
+fn an_unrelated_commit_moves_two_statuses_and_nothing_else() {
+    let f = Fixture::new("unrelated");
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    let mut audit = settled(&f, "web", reason::HEALTHY);
+    f.wait_ready("web", &f.commit("Write docs", &[("README.md", "Hello")]));
+    f.wait_polls(2);
+    let mut written: Vec<_> =
+        audit.read().iter().map(|write| format!("{}/{}", write.resource, write.subresource)).collect();
+    written.sort();
+    written.dedup();
+    assert_eq!(written, ["applications/status", "repositories/status"]);
+    assert_eq!(f.revisions("web").len(), 1);
+}
