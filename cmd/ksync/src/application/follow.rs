@@ -54,17 +54,20 @@ enum End {
 
 /// Follows the Revision and prints how it ended.
 pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: &Request) -> Result<Outcome> {
-    let (mut last, mut diagnosed_since) = (None, None);
+    let (mut last, mut diagnosed_since, mut first_stall) = (None, None, None);
     let look = async || {
         let state = app.state().await?;
         let revision = match state.latest.as_ref().filter(|latest| name_of(latest) == name) {
             Some(latest) => latest.clone(),
             None => app.revision(name).await?,
         };
-        let diagnosed = state.is_diagnosed() && (revision.has_begun() || revision.is_good());
+        let diagnosed = state.is_diagnosed() && revision.has_begun();
         diagnosed_since = diagnosed.then(|| diagnosed_since.unwrap_or_else(Instant::now));
         let stuck = diagnosed_since.is_some_and(|since| since.elapsed() >= DIAGNOSIS_PATIENCE);
-        let end = end(&state, &revision, request).or(stuck.then_some(End::Degraded));
+        // A stall that was there before the request, such as a broken newer commit, need not stop this Revision.
+        let stall = state.stalled().map(|stalled| stalled.reason.clone());
+        let newly_stalled = *first_stall.get_or_insert_with(|| stall.clone()) != stall && stall.is_some();
+        let end = end(&state, &revision, request, newly_stalled).or(stuck.then_some(End::Degraded));
         let look = end.map_or_else(|| Look::Waiting(state.activity()), Look::Done);
         last = Some((state, revision));
         Ok(look)
@@ -76,7 +79,7 @@ pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: &Req
     Ok(Outcome::bad_if(end != End::Healthy))
 }
 
-fn end(state: &State, revision: &Revision, request: &Request) -> Option<End> {
+fn end(state: &State, revision: &Revision, request: &Request, newly_stalled: bool) -> Option<End> {
     let status = revision.status.clone().unwrap_or_default();
     let superseded = state.latest.as_ref().is_some_and(|latest| latest.spec.sequence > revision.spec.sequence);
     if state.application.spec.suspend {
@@ -88,7 +91,8 @@ fn end(state: &State, revision: &Revision, request: &Request) -> Option<End> {
         }
         Request::Repair { digest, repairs } => match &status.drift {
             Some(drift) if drift.digest != *digest && status.repairs == *repairs => return Some(End::Stale),
-            Some(_) => return state.stalled().map(|_| End::Failed),
+            Some(drift) if drift.digest != *digest => {}
+            Some(_) => return newly_stalled.then_some(End::Failed),
             None if state.status.sync.state == SyncState::Drifted => return None,
             None => {}
         },
@@ -107,19 +111,18 @@ fn end(state: &State, revision: &Revision, request: &Request) -> Option<End> {
             match request {
                 Request::Approval { digest } if planned != Some(digest) => Some(End::Stale),
                 _ if planned != approved => Some(End::NeedsApproval),
-                _ => state.stalled().map(|_| End::Failed),
+                _ => newly_stalled.then_some(End::Failed),
             }
         }
-        // Right after a retry, Stalled may still be about the last attempt.
-        _ if matches!(request, Request::Retry { .. }) => None,
-        _ => state.stalled().map(|_| End::Failed),
+        _ => newly_stalled.then_some(End::Failed),
     }
 }
 
 /// The Application's status is written after the Revision's, and the next command will read it.
 fn has_caught_up(state: &State) -> bool {
     let at_rest = matches!(state.status.sync.state, SyncState::Synced | SyncState::OutOfSync | SyncState::Drifted);
-    at_rest && matches!(state.status.health.state, HealthState::Healthy | HealthState::Suspended)
+    (at_rest || state.stalled().is_some())
+        && matches!(state.status.health.state, HealthState::Healthy | HealthState::Suspended)
 }
 
 fn report(app: &App, end: End, state: &State, revision: &Revision, timeout: Duration) -> Text {
@@ -151,8 +154,8 @@ fn success(application: &str, state: &State, revision: &Revision) -> Text {
     text.add(style::GOOD, format_args!("{application} is Healthy"))
         .plain(format_args!(" at {}.", words::source(revision)));
     text.end();
-    if let Some(hold) = state.held() {
-        text.labelled("  ", style::WARNING, "RolledBack: ", &hold.message);
+    if let Some(caveat) = state.stalled().or(state.held()) {
+        text.labelled("  ", style::WARNING, &format!("{}: ", caveat.reason), &caveat.message);
     }
     text
 }

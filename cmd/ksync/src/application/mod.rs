@@ -68,17 +68,21 @@ impl App {
         })
     }
 
-    /// The Revisions, oldest first.
-    pub(crate) async fn history(&self) -> Result<Vec<Revision>> {
+    /// The Revisions, oldest first. Those of a deleted Application of the same name may linger, and are left out.
+    pub(crate) async fn history(&self, application: &Application) -> Result<Vec<Revision>> {
         let selector = Selector::labels(format!("{}={}", keys::APPLICATION, self.name));
         let mut revisions = self.revisions().list(&selector).await?;
+        let uid = application.metadata.uid.as_ref();
+        revisions.retain(|revision| {
+            revision.metadata.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == uid)
+        });
         revisions.sort_by_key(|revision| revision.spec.sequence);
         Ok(revisions)
     }
 
     /// The newest Revision that has reached the cluster.
-    pub(crate) async fn deployed(&self) -> Result<Option<Revision>> {
-        Ok(self.history().await?.into_iter().rfind(|revision| revision.has_begun() || revision.is_good()))
+    pub(crate) async fn deployed(&self, application: &Application) -> Result<Option<Revision>> {
+        Ok(self.history(application).await?.into_iter().rfind(Revision::has_begun))
     }
 
     /// Writes an approval, a rollback or a retry on a Revision. `request` gets the caller's user name.

@@ -22,7 +22,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let state = app.state().await?;
     // A suspended Application is not compared, so "no drift" would be a guess.
     app.require_active(&state.application)?;
-    let Some(revision) = app.deployed().await? else {
+    let Some(revision) = app.deployed(&state.application).await? else {
         let hint = format!("{} says what it waits for", app.command("get", ""));
         return Err(hinted(format!("nothing of {} has been deployed yet", app.name), hint));
     };

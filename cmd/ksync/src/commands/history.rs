@@ -19,8 +19,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    app.get().await?;
-    let revisions = app.history().await?;
+    let revisions = app.history(&app.get().await?).await?;
     match args.output.format {
         Some(format) => format.print(&output::list(&revisions))?,
         None if revisions.is_empty() => {

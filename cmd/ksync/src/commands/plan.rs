@@ -91,20 +91,24 @@ fn about(app: &App, revision: &Revision) -> Answer {
 fn recorded(app: &App, revision: &Revision) -> Answer {
     let (name, status) = (name_of(revision), revision.status.clone().unwrap_or_default());
     let mut text = status.plan.as_ref().map(|plan| titled(app, revision, plan, false)).unwrap_or_default();
-    match (&status.failure, status.phase) {
-        (None, Phase::AwaitingApproval) => {
+    match status.phase {
+        Phase::AwaitingApproval => {
+            if let Some(stale) = &status.failure {
+                text.labelled("", style::WARNING, "warning: ", &stale.message);
+            }
             let approve = app.command("sync", &format!("--revision {name}"));
             text.labelled("", style::HINT, "next: ", format_args!("approve it with {approve}"));
         }
-        (_, phase) if status.plan.is_none() => _ = text.plain(format_args!("{name} is {phase} and has no plan.")).end(),
-        (_, Phase::Failed) if !revision.has_begun() => _ = text.add(style::BAD, "This plan is blocked.").end(),
-        (_, phase) => _ = text.plain(format_args!("{name} is ")).add(style::phase(phase), phase).plain(".").end(),
+        phase if status.plan.is_none() => _ = text.plain(format_args!("{name} is {phase} and has no plan.")).end(),
+        Phase::Failed if !revision.has_begun() => _ = text.add(style::BAD, "This plan is blocked.").end(),
+        phase => _ = text.plain(format_args!("{name} is ")).add(style::phase(phase), phase).plain(".").end(),
     }
+    let failure = status.failure.filter(|_| status.phase == Phase::Failed);
     let shown_in_plan = status.plan.iter().flat_map(|plan| &plan.resources).any(|planned| planned.blocked.is_some());
-    if let Some(failure) = status.failure.as_ref().filter(|_| !shown_in_plan) {
+    if let Some(failure) = failure.as_ref().filter(|_| !shown_in_plan) {
         text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
     }
-    Answer { plan: status.plan, failure: status.failure, text, ..about(app, revision) }
+    Answer { plan: status.plan, failure, text, ..about(app, revision) }
 }
 
 async fn pending(app: &App, state: &State) -> Result<Answer> {

@@ -25,8 +25,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    app.require_active(&app.get().await?)?;
-    let history = app.history().await?;
+    let application = app.get().await?;
+    app.require_active(&application)?;
+    let history = app.history(&application).await?;
     let refusal = |message: String| hinted(message, format!("{} lists the Revisions", app.command("history", "")));
     let nowhere = || refusal(format!("{} has no earlier Healthy Revision to go back to", app.name));
     let (newest, earlier) = history.split_last().ok_or_else(nowhere)?;
@@ -44,6 +45,12 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let user = app.ask(&target, |user| json!({"rollback": {"from": name_of(newest), "requestedBy": user}})).await?;
     output::say(format_args!("Asked as {user} to go back to {name}, {}.", words::source(&target)));
+    if history.iter().rfind(|revision| revision.has_begun()).is_some_and(|deployed| name_of(deployed) == name) {
+        let skipped = name_of(newest);
+        output::say(format_args!(
+            "{skipped} was never applied, so this only sets it aside; --revision goes further back."
+        ));
+    }
     if args.follow.no_wait {
         return Ok(Outcome::Fine);
     }

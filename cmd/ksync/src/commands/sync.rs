@@ -48,7 +48,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     };
     let status = revision.status.clone().unwrap_or_default();
     let waiting = match (state.awaiting_approval(), &status.drift) {
-        _ if state.stalled().is_some() => None,
+        // What waits is older than a commit that does not render, so only someone who names it can mean it.
+        _ if state.stalled().is_some() && args.revision.is_none() && args.digest.is_none() => None,
         (Some((_, plan)), _) => Some((plan, Request::Approval { digest: plan.digest.clone() })),
         (None, Some(drift)) => Some((drift, Request::Repair { digest: drift.digest.clone(), repairs: status.repairs })),
         (None, None) => None,

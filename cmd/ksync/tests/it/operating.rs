@@ -139,3 +139,13 @@ fn rollback_goes_to_the_last_good_revision_or_to_the_one_named() {
     f.ksync(&format!("rollback web --revision {}", names[0])).ok();
     assert_eq!(f.value("settings"), "1");
 }
+
+#[test]
+fn rollback_works_while_the_newest_commit_does_not_render() {
+    let (f, _) = deployed("rollback-broken");
+    f.wait_ready("web", &settings(&f, "2"));
+    f.commit("Break", &[("web/a.yaml", "a: b: c")]);
+    f.wait_reason("web", "Stalled", reason::INVALID_MANIFEST);
+    f.ksync("rollback web").ok().says("web is Healthy").says("InvalidManifest");
+    assert_eq!(f.value("settings"), "1");
+}
