@@ -13,6 +13,8 @@ use crate::output::{self, Text, style, words};
 /// How long a diagnosis must stand before it is taken as the answer, ahead of the health timeout.
 const DIAGNOSIS_PATIENCE: Duration = Duration::from_secs(15);
 
+pub(crate) const NOT_TAKEN_UP: &str = "waiting for the controller to take it up";
+
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct FollowFlags {
     /// Return once the request is written, without following the rollout
@@ -68,7 +70,12 @@ pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: &Req
         let stall = state.stalled().map(|stalled| stalled.reason.clone());
         let newly_stalled = *first_stall.get_or_insert_with(|| stall.clone()) != stall && stall.is_some();
         let end = end(&state, &revision, request, newly_stalled).or(stuck.then_some(End::Degraded));
-        let look = end.map_or_else(|| Look::Waiting(state.activity()), Look::Done);
+        let look = match end {
+            Some(end) => Look::Done(end),
+            // The status still tells of the time before the request.
+            None if is_unanswered(&revision, request) => Look::Waiting(NOT_TAKEN_UP.to_owned()),
+            None => Look::Waiting(state.activity()),
+        };
         last = Some((state, revision));
         Ok(look)
     };
@@ -79,6 +86,15 @@ pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: &Req
     Ok(Outcome::bad_if(end != End::Healthy))
 }
 
+fn is_unanswered(revision: &Revision, request: &Request) -> bool {
+    revision.status.as_ref().is_some_and(|status| match request {
+        Request::Watch => false,
+        Request::Approval { .. } => status.phase == Phase::AwaitingApproval,
+        Request::Repair { repairs, .. } => status.drift.is_some() && status.repairs == *repairs,
+        Request::Retry { after_attempt } => status.phase == Phase::Failed && status.attempts <= *after_attempt,
+    })
+}
+
 fn end(state: &State, revision: &Revision, request: &Request, newly_stalled: bool) -> Option<End> {
     let status = revision.status.clone().unwrap_or_default();
     let superseded = state.latest.as_ref().is_some_and(|latest| latest.spec.sequence > revision.spec.sequence);
@@ -86,7 +102,7 @@ fn end(state: &State, revision: &Revision, request: &Request, newly_stalled: boo
         return Some(End::Suspended);
     }
     match request {
-        Request::Retry { after_attempt } if status.attempts <= *after_attempt && status.phase == Phase::Failed => {
+        Request::Retry { .. } if is_unanswered(revision, request) => {
             return superseded.then_some(End::Superseded);
         }
         Request::Repair { digest, repairs } => match &status.drift {
@@ -129,7 +145,7 @@ fn report(app: &App, end: End, state: &State, revision: &Revision, timeout: Dura
     let (application, name) = (&app.name, name_of(revision));
     let read_again =
         format!("read it with {}, then approve it with {}", app.command("plan", ""), app.command("sync", ""));
-    let goes_on = format!("ksync keeps at it in the cluster; {} waits for the end", app.command("wait", ""));
+    let mend = format!("mend the cause or commit a fix; {} waits until it is Healthy", app.command("wait", ""));
     let (headline, hint) = match end {
         End::Healthy => return success(application, state, revision),
         End::Failed => return failure(app, state, revision),
@@ -140,9 +156,12 @@ fn report(app: &App, end: End, state: &State, revision: &Revision, timeout: Dura
             format!("{} shows what happens next", app.command("plan", "")),
         ),
         End::Suspended => (format!("{application} was suspended."), format!("{} goes on", app.command("resume", ""))),
-        End::Degraded if revision.is_good() => (format!("{application} is Degraded."), goes_on),
-        End::Degraded => (format!("{application} is Degraded. The rollout of {name} goes on in the cluster."), goes_on),
-        End::TimedOut => (format!("{name} is not Healthy after {timeout:?}. {}", state.activity()), goes_on),
+        End::Degraded if revision.is_good() => (format!("{application} is Degraded."), mend),
+        End::Degraded => (format!("{application} is Degraded. The rollout of {name} goes on in the cluster."), mend),
+        End::TimedOut => (
+            format!("{name} is not Healthy after {timeout:?}. {}", state.activity()),
+            format!("the rollout goes on in the cluster; {} waits for its end", app.command("wait", "")),
+        ),
     };
     let mut text = state.bad_news(&headline, None);
     text.end().labelled("", style::HINT, "next: ", hint);
@@ -154,7 +173,7 @@ fn success(application: &str, state: &State, revision: &Revision) -> Text {
     text.add(style::GOOD, format_args!("{application} is Healthy"))
         .plain(format_args!(" at {}.", words::source(revision)));
     text.end();
-    if let Some(caveat) = state.stalled().or(state.held()) {
+    for caveat in [state.held(), state.stalled()].into_iter().flatten() {
         text.labelled("  ", style::WARNING, &format!("{}: ", caveat.reason), &caveat.message);
     }
     text

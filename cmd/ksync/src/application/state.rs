@@ -76,7 +76,7 @@ impl State {
         let conditions =
             [self.unmet_dependency(), self.condition(Condition::RECONCILING), self.condition(Condition::READY)];
         let Some(condition) = conditions.into_iter().flatten().next() else {
-            return "waiting for the controller; is `ksync controller` running?".to_owned();
+            return "waiting for the controller".to_owned();
         };
         let mut line = format!("{}: {}", condition.reason, condition.message.lines().next().unwrap_or_default());
         let counts = self.status.resources;

@@ -26,7 +26,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let selector = Selector::labels(args.selector.unwrap_or_default());
     let applications = cluster.typed::<Application>(namespace).list(&selector).await?;
     match args.output.format {
-        Some(format) => format.print(&output::list(&applications))?,
+        Some(format) => format.print(&output::stored_list(&applications))?,
         None if applications.is_empty() => output::say_none("Applications", namespace),
         None => output::print(&table(applications, args.scope.all_namespaces))?,
     }

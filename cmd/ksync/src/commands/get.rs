@@ -20,7 +20,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     match args.output.format {
-        Some(format) => format.print(&app.get().await?)?,
+        Some(format) => format.print(&output::stored(&app.get().await?))?,
         None => output::print(&describe(&app, &app.state().await?))?,
     }
     Ok(Outcome::Fine)

@@ -21,7 +21,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let revisions = app.history(&app.get().await?).await?;
     match args.output.format {
-        Some(format) => format.print(&output::list(&revisions))?,
+        Some(format) => format.print(&output::stored_list(&revisions))?,
         None if revisions.is_empty() => {
             output::say(format_args!("{} has no Revision yet; {} says why.", app.name, app.command("get", "")));
         }

@@ -26,7 +26,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let selector = Selector::labels(args.selector.unwrap_or_default());
     let repositories = cluster.typed::<Repository>(namespace).list(&selector).await?;
     match args.output.format {
-        Some(format) => format.print(&output::list(&repositories))?,
+        Some(format) => format.print(&output::stored_list(&repositories))?,
         None if repositories.is_empty() => output::say_none("Repositories", namespace),
         None => output::print(&table(repositories, args.scope.all_namespaces))?,
     }

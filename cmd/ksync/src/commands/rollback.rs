@@ -4,7 +4,7 @@ use anyhow::Result;
 use ksync_api::Revision;
 use serde_json::json;
 
-use crate::application::follow::{FollowFlags, Request, follow};
+use crate::application::follow::{FollowFlags, NOT_TAKEN_UP, Request, follow};
 use crate::application::poll::{Look, Poll};
 use crate::application::{App, name_of};
 use crate::exit::{Outcome, hinted};
@@ -57,7 +57,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let mut poll = Poll::new(args.follow.timeout);
     let look = async || {
         let next = app.state().await?.latest.filter(|latest| latest.spec.sequence > newest.spec.sequence);
-        Ok(next.map_or_else(|| Look::Waiting("waiting for the controller to take it up".to_owned()), Look::Done))
+        Ok(next.map_or_else(|| Look::Waiting(NOT_TAKEN_UP.to_owned()), Look::Done))
     };
     let next = poll.expect("the rollback to begin", look).await?;
     if next.spec.restores.as_ref().is_none_or(|restore| restore.revision != name) {

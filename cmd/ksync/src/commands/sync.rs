@@ -92,7 +92,12 @@ async fn require_newest(app: &App, state: &State, name: &str) -> Result<()> {
 fn is_stopped(app: &App, state: &State) -> Result<bool> {
     let text = if let Some((revision, plan)) = state.blocked() {
         let mut text = titled(app, revision, plan, false);
-        text.append(&state.bad_news("This plan is blocked, so nothing was applied.", None));
+        let headline = "This plan is blocked, so nothing was applied.";
+        if plan.resources.iter().any(|planned| planned.blocked.is_some()) && state.status.diagnosis.is_empty() {
+            text.add(style::BAD, headline).end();
+        } else {
+            text.append(&state.bad_news(headline, None));
+        }
         text
     } else if state.stalled().is_some() {
         state.bad_news(&format!("{} cannot be synced.", app.name), None)

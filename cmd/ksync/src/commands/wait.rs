@@ -55,6 +55,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             _ => state.activity(),
         };
         gave_up = state.bad_news(&format!("Gave up on {} after {:?}: {line}", app.name, args.timeout), None);
+        if !state.is_current() {
+            gave_up.labelled("", style::HINT, "hint: ", "is `ksync controller` running?");
+        }
         Ok(Look::Waiting(line))
     };
     let end = Poll::new(args.timeout).until(look).await?;

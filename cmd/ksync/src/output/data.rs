@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use ksync_manifest::Object;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -49,8 +50,20 @@ impl Format {
 }
 
 /// A `v1` `List`.
-pub(crate) fn list(items: &[impl Serialize]) -> Value {
+fn list(items: &[impl Serialize]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+/// A stored object without its managed fields, which kubectl hides too.
+pub(crate) fn stored(object: &impl Serialize) -> Value {
+    let mut object = Object::new(json!(object));
+    object.remove(&["metadata", "managedFields"]);
+    object.into_value()
+}
+
+/// A `List` of [`stored`] objects.
+pub(crate) fn stored_list(objects: &[impl Serialize]) -> Value {
+    list(&objects.iter().map(stored).collect::<Vec<_>>())
 }
 
 /// JSON leaves some characters bare that a terminal obeys. They can stand only inside strings.

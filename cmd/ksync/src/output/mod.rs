@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
-pub(crate) use data::{Format, FormatFlag, list};
+pub(crate) use data::{Format, FormatFlag, stored, stored_list};
 pub(crate) use table::Table;
 pub(crate) use text::Text;
 

@@ -134,6 +134,22 @@ fn a_plan_shows_fields_and_lines_but_no_secret_and_no_escape_sequence() {
         let screen = f.on_terminal("alice", args).wait_for("the screen");
         assert!(!screen.contains("\u{1b}[2J"), "`ksync {args}` let an escape sequence through");
     }
-    f.ksync("history web -o yaml").ok().says("kind: List").never_says("hunter").never_says("aHVudGVy");
+    f.ksync("history web -o yaml")
+        .ok()
+        .says("kind: List")
+        .never_says("managedFields")
+        .never_says("hunter")
+        .never_says("aHVudGVy");
     f.ksync(&format!("plan web --revision {}", first.name)).ok().says("+ create Secret/token");
+}
+
+#[test]
+fn a_plan_behind_a_broken_commit_is_approved_only_by_name() {
+    let (f, revision) = waiting("behind-broken");
+    f.commit("Break", &[("web/a.yaml", "a: b: c")]);
+    f.wait_reason("web", "Stalled", reason::INVALID_MANIFEST);
+    f.ksync("sync web --yes").exits(1).says("web/a.yaml:1");
+    assert_eq!(f.revisions("web")[0].spec.approval, None);
+    f.ksync(&format!("sync web --revision {}", revision.name)).ok().says("InvalidManifest");
+    assert_eq!(f.value("settings"), "1");
 }

@@ -77,16 +77,19 @@ fn a_plan_that_waits_for_approval_causes_no_write_either() {
 }
 
 #[test]
-fn an_unrelated_commit_moves_two_statuses_and_nothing_else() {
+fn an_unrelated_commit_is_only_noted_in_two_statuses_and_the_repositorys_event() {
     let f = Fixture::new("unrelated");
     f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
     let mut audit = settled(&f, "web", reason::HEALTHY);
+    let events_of_web = || f.ns.list("events").iter().filter(|event| event["involvedObject"]["name"] != "repo").count();
+    let events = events_of_web();
     f.wait_ready("web", &f.commit("Write docs", &[("README.md", "Hello")]));
     f.wait_polls(2);
     let mut written: Vec<_> =
         audit.read().iter().map(|write| format!("{}/{}", write.resource, write.subresource)).collect();
     written.sort();
     written.dedup();
-    assert_eq!(written, ["applications/status", "repositories/status"]);
+    assert_eq!(written, ["applications/status", "events/", "repositories/status"]);
+    assert_eq!(events_of_web(), events);
     assert_eq!(f.revisions("web").len(), 1);
 }
