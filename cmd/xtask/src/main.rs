@@ -60,9 +60,11 @@ fn main() -> ExitCode {
 }
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
-    let cluster = if cfg!(target_os = "linux") { Program::CLUSTER } else { &[] };
-    for &program in Program::RENDER.iter().chain(cluster) {
-        programs::provide(program)?;
+    // Elsewhere nothing can be downloaded, and each test says what it lacks.
+    if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        for program in [Program::RENDER, Program::CLUSTER, Program::SOURCES].concat() {
+            programs::provide(program)?;
+        }
     }
     // At the root, cargo takes the whole workspace unless the arguments pick a package.
     exit_code_of(cargo::command().arg("test").args(args))

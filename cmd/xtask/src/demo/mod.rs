@@ -78,6 +78,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         }
     };
     if args.keep && controller.is_some() && !shell.is_interrupted() {
+        // So that committing works on a machine where git knows nobody yet.
+        repo.git(["config", "user.name", "ksync demo"]);
+        repo.git(["config", "user.email", "demo@example.com"]);
         shell.hand_over(repo.path())?;
     }
 

@@ -20,7 +20,7 @@ const MISSING_SECRET: &str = "payments-database";
 pub(super) fn tell(shell: &Shell, repo: &GitRepo, controller: &mut Option<Background>) -> Result<()> {
     shell.step(
         "1. Install ksync",
-        "ksync adds three kinds to the cluster. Its controller can run anywhere; here, beside us.",
+        "ksync adds its kinds to the cluster. Its controller can run anywhere; here, beside us.",
     )?;
     shell.show("ksync", &["install", "--crds-only"])?;
     let args = ["controller", "--cache-dir=cache"];
@@ -146,7 +146,7 @@ impl Story<'_> {
         shell::prompt("git", args, "");
         let in_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let colour = if in_colour { "color.ui=always" } else { "color.ui=never" };
-        shell::narrate(&self.repo.git(["-c", colour].iter().chain(args)));
+        shell::narrate(&self.repo.git(["-c", colour, "-c", "core.abbrev=8"].iter().chain(args)));
     }
 
     /// Waits until `is_done` for the status of each of `apps`, and returns those.
@@ -197,5 +197,5 @@ fn text(value: &Value) -> &str {
 }
 
 fn short(commit: &str) -> &str {
-    &commit[..7]
+    &commit[..8]
 }

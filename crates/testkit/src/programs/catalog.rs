@@ -62,6 +62,9 @@ impl Program {
     /// What rendering needs.
     pub const RENDER: &[Self] = &[Self::Helm, Self::Kustomize, Self::Kubectl];
 
+    /// What the tests of remote and encrypted sources need.
+    pub const SOURCES: &[Self] = &[Self::Sshd, Self::Sops, Self::AgeKeygen, Self::Registry];
+
     /// What the local cluster needs.
     pub const CLUSTER: &[Self] = &[
         Self::Kubectl,
