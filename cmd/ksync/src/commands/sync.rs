@@ -117,7 +117,8 @@ fn is_stopped(app: &App, state: &State) -> Result<bool> {
 async fn approve(app: &App, args: &Args, revision: &Revision, plan: &Plan, request: &Request) -> Result<bool> {
     let name = name_of(revision);
     let consented = args.yes || args.revision.is_some() || args.digest.is_some();
-    if !consented && !(stdin().is_terminal() && stderr().is_terminal()) {
+    let can_ask = stdin().is_terminal() && stderr().is_terminal();
+    if !consented && !can_ask {
         let approve = app.command("sync", &format!("--revision {name}"));
         let hint = format!("read it with {}, then run {approve}, or pass --yes", app.command("plan", ""));
         return Err(hinted(format!("the plan of {name} needs approval, and there is no terminal to ask on"), hint));
