@@ -145,7 +145,7 @@ fn decode(value: &Value) -> Result<Entry, Problem> {
         }
     }
     let mut unknown = None;
-    let mut note = |path: serde_ignored::Path<'_>| drop(unknown.get_or_insert_with(|| parts(&path)));
+    let mut note = |path: serde_ignored::Path<'_>| unknown = unknown.take().or_else(|| Some(parts(&path)));
     let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
     if let Some(field) = unknown {
         return Err((

@@ -51,12 +51,24 @@ pub(crate) fn job(name: &str, script: &str, object: Value) -> String {
 /// The definition of the kind Widget, which takes any fields, `status` too. Give each test a group of its own.
 pub(crate) fn widget_definition(group: &str) -> String {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let version = |name: &str| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema, "subresources": {"status": {}}});
     document(&json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("widgets.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version("v1"), version("v2")]},
     }))
+}
+
+pub(crate) fn widget(api_version: &str, name: &str) -> String {
+    document(&json!({"apiVersion": api_version, "kind": "Widget", "metadata": {"name": name}, "spec": {"size": 1}}))
+}
+
+/// One of these documents with `patch` merged over it.
+pub(crate) fn patched(manifest: &str, patch: Value) -> String {
+    document(&merged(serde_saphyr::from_str(manifest).unwrap(), patch))
+}
+
+pub(crate) fn annotated(manifest: &str, annotations: Value) -> String {
+    patched(manifest, json!({"metadata": {"annotations": annotations}}))
 }

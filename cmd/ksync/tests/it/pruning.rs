@@ -1,0 +1,196 @@
+//! What is deleted, and above all what is not.
+
+use crate::support::*;
+
+fn pruning() -> Value {
+    json!({"sync": {"automatic": true, "prune": true}})
+}
+
+fn everything() -> Value {
+    json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
+}
+
+fn exists(f: &Fixture, object: &str) -> bool {
+    f.ns.get(object).is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null())
+}
+
+/// Objects that no path may delete, and their names.
+fn keepers() -> (String, Vec<String>) {
+    let markers = [
+        json!({keys::PRUNE: "disabled"}),
+        json!({"helm.sh/resource-policy": "keep"}),
+        json!({"argocd.argoproj.io/sync-options": "Prune=false"}),
+        json!({"argocd.argoproj.io/sync-options": "Delete=false"}),
+        json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}),
+    ];
+    let (mut manifests, mut names) = (secret("token", "secret-value"), vec!["secret/token".to_owned()]);
+    for (index, marker) in markers.into_iter().enumerate() {
+        manifests += &annotated(&config_map(&format!("kept-{index}"), "1"), marker);
+        names.push(format!("configmap/kept-{index}"));
+    }
+    (manifests, names)
+}
+
+#[test]
+fn any_kind_is_pruned_in_reverse_order_also_after_a_restart() {
+    let f = Fixture::new("prune");
+    let group = format!("{}.example.com", f.ns);
+    f.grant_cluster_wide("deployer", everything());
+    f.clean_up(&format!("crd/widgets.{group}"));
+    let late = annotated(&config_map("late", "1"), json!({keys::SYNC_WAVE: "1"}));
+    let idle = deployment_with("idle", json!({"spec": {"replicas": 0}}), json!({}));
+    let going = late + &widget(&format!("{group}/v1"), "one") + &idle + &config_map("early", "1");
+    let staying = widget_definition(&group) + &config_map("stays", "1");
+    f.deploy("web", pruning(), &[("web/stays.yaml", &staying), ("web/goes.yaml", &going)]);
+
+    f.stop_controller();
+    let commit = f.git.remove("web/goes.yaml").commit("Remove");
+    let mut writes = f.writes();
+    f.restart_controller("");
+    f.wait_ready("web", &commit);
+    let deletions = writes.read().into_iter().filter(|write| write.verb == "delete");
+    assert_eq!(deletions.map(|write| write.name).collect::<Vec<_>>(), ["late", "one", "idle", "early"]);
+    assert_eq!(f.wait_phase("web", &commit, Phase::Healthy).plan().summary.delete, 4);
+    f.wait_app("web", "forgets the pruned kinds", |status| status.managed_kinds.len() == 2);
+}
+
+#[test]
+fn protected_marked_and_foreign_objects_survive_a_prune() {
+    let f = Fixture::new("keep");
+    let (group, namespace) = (format!("{}.example.com", f.ns), format!("{}-extra", f.ns));
+    f.grant_cluster_wide("deployer", everything());
+    let cluster_wide = [format!("crd/widgets.{group}"), format!("namespace/{namespace}"), format!("pv/{}", f.ns)];
+    cluster_wide.iter().for_each(|object| f.clean_up(object));
+    let storage = format!(
+        "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}\n\
+         ---\n{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: {ns}}}, spec: {{capacity: {{storage: 1Mi}}, \
+         accessModes: [ReadWriteOnce], hostPath: {{path: /tmp}}, claimRef: {{namespace: {ns}, name: data}}}}}}\n\
+         ---\n{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{volumeName: {ns}, \
+         accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}}}}}}\n",
+        ns = f.ns
+    );
+    let (kept, mut names) = keepers();
+    let going = kept + &storage + &widget_definition(&group) + &config_map("goes", "1") + &config_map("owned", "1");
+    f.deploy("web", pruning(), &[("web/stays.yaml", &config_map("stays", "1")), ("web/goes.yaml", &going)]);
+    let owner = &f.ns.get("configmap/stays").unwrap()["metadata"];
+    let controller =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "stays", "uid": owner["uid"], "controller": true});
+    f.ns.patch("configmap/owned", &json!({"metadata": {"ownerReferences": [controller]}}));
+    f.ns.apply(&patched(&config_map("copycat", "1"), json!({"metadata": {"labels": owner["labels"]}})));
+    names.extend(["configmap/owned", "configmap/copycat", "persistentvolumeclaim/data"].map(str::to_owned));
+
+    f.wait_ready("web", &f.git.remove("web/goes.yaml").commit("Remove"));
+    assert!(!exists(&f, "configmap/goes"));
+    names.iter().for_each(|name| assert!(exists(&f, name), "{name} was deleted"));
+    f.kubectl(&format!("get {}", cluster_wide.join(" "))).ok().never_says("Terminating");
+    f.wait("each skip has its Event", || {
+        let skipped = f.events("web", reason::PRUNE_SKIPPED);
+        if skipped.len() == 11 { Ok(()) } else { Err(skipped.join("\n")) }
+    });
+}
+
+#[test]
+fn without_prune_a_leftover_stays_until_prune_is_switched_on() {
+    let f = Fixture::new("leftover");
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    f.wait_ready("web", &f.git.remove("web/b.yaml").commit("Remove"));
+    assert!(exists(&f, "configmap/b"));
+    f.edit_app("web", pruning());
+    f.wait_gone("configmap/b");
+}
+
+#[test]
+fn a_kind_that_cannot_be_listed_gives_a_warning() {
+    let f = Fixture::new("unlisted");
+    f.account("narrow");
+    f.grant("narrow", json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch"]}]));
+    let spec = json!({"serviceAccountName": "narrow", "sync": {"prune": true}});
+    f.deploy("web", spec, &[("web/a.yaml", &config_map("a", "1"))]);
+    assert_contains(&f.wait_event("web", reason::PRUNE_INVENTORY_INCOMPLETE), "cannot list resource \"configmaps\"");
+}
+
+#[test]
+fn deleting_most_or_all_waits_for_approval_under_automatic_sync() {
+    let f = Fixture::new("mass");
+    let maps = |count: usize| (0..count).map(|index| config_map(&format!("map-{index}"), "1")).collect::<String>();
+    f.deploy("web", pruning(), &[("web/all.yaml", &maps(10))]);
+    for (left, warning) in [(4, "6 of its 10 objects"), (0, "everything")] {
+        let commit = f.commit("Remove", &[("web/all.yaml", &maps(left))]);
+        let waiting = f.wait_phase("web", &commit, Phase::AwaitingApproval);
+        assert_contains(&waiting.plan().warnings[0], warning);
+        assert!(exists(&f, &format!("configmap/map-{left}")));
+        f.ksync(&format!("sync web --revision {}", waiting.name)).ok();
+        assert!(!exists(&f, &format!("configmap/map-{left}")));
+    }
+}
+
+#[test]
+fn a_new_api_version_is_the_same_object() {
+    let f = Fixture::new("version");
+    let group = format!("{}.example.com", f.ns);
+    f.grant_cluster_wide("deployer", everything());
+    f.clean_up(&format!("crd/widgets.{group}"));
+    let at = |version: &str| widget_definition(&group) + &widget(&format!("{group}/{version}"), "one");
+    let uid = || f.kubectl(&format!("get widgets.{group} one -o jsonpath={{.metadata.uid}}")).ok().stdout;
+    f.deploy("web", pruning(), &[("web/all.yaml", &at("v1"))]);
+    let before = uid();
+    f.wait_ready("web", &f.commit("Upgrade", &[("web/all.yaml", &at("v2"))]));
+    assert_eq!(uid(), before);
+}
+
+#[test]
+fn an_object_that_moves_to_another_application_is_not_deleted() {
+    let f = Fixture::new("move");
+    let moving = config_map("moving", "1");
+    f.deploy("old", pruning(), &[("old/a.yaml", &config_map("a", "1")), ("old/moving.yaml", &moving)]);
+    // Another Repository for the same remote, which would not notice the commit by itself.
+    let commit = f.commit("Add new", &[("new/b.yaml", &config_map("b", "1"))]);
+    f.repository("slow", json!({"pollInterval": "1h"}));
+    f.app("new", json!({"source": {"repositoryRef": {"name": "slow"}}, "sync": {"automatic": true, "prune": true}}));
+    f.wait_ready("new", &commit);
+    let uid = f.ns.get("configmap/moving").unwrap()["metadata"]["uid"].clone();
+
+    f.git.remove("old/moving.yaml");
+    let commit = f.commit("Move", &[("new/moving.yaml", &moving)]);
+    f.wait_ready("old", &commit);
+    f.wait_ready("new", &commit);
+    let metadata = f.ns.get("configmap/moving").unwrap()["metadata"].take();
+    assert_eq!((&metadata["uid"], &metadata["labels"][keys::APPLICATION]), (&uid, &json!("new")));
+
+    // Nobody can tell what a folder holds that does not parse.
+    f.git.remove("new/moving.yaml");
+    let commit = f.commit("Move back, with a typo", &[("old/moving.yaml", &format!("{moving}\n  oops: ["))]);
+    f.ksync("refresh new");
+    assert_contains(&f.wait_phase("new", &commit, Phase::AwaitingApproval).plan().warnings[0], "does not render");
+    assert!(exists(&f, "configmap/moving"));
+}
+
+#[test]
+fn deleting_an_application_orphans_by_default() {
+    let f = Fixture::new("orphan");
+    f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1"))]);
+    f.ns.delete("application/web");
+    f.wait_gone("application/web");
+    f.wait_polls(2);
+    assert!(exists(&f, "configmap/a"));
+}
+
+#[test]
+fn a_cascading_deletion_keeps_what_is_marked_and_says_what_it_is_stuck_on() {
+    let f = Fixture::new("cascade");
+    let (kept, names) = keepers();
+    let held = patched(&config_map("held", "1"), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    let spec = json!({"deletionPolicy": "DeleteManagedResources"});
+    f.deploy("web", spec, &[("web/all.yaml", &(kept + &held + &config_map("plain", "1")))]);
+    f.ns.delete("application/web");
+    f.wait_app("web", "names the finalizer", |status| {
+        Condition::find(&status.conditions, "Stalled").is_some_and(|stalled| {
+            stalled.reason == reason::DELETION_BLOCKED
+                && stalled.message.contains("ConfigMap/held to be deleted, which the finalizer example.com/hold")
+        })
+    });
+    f.ns.patch("configmap/held", &json!({"metadata": {"finalizers": null}}));
+    f.wait_gone("application/web");
+    assert!(!exists(&f, "configmap/plain"));
+    names.iter().for_each(|name| assert!(exists(&f, name), "{name} was deleted"));
+}

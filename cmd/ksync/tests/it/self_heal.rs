@@ -1,0 +1,120 @@
+//! Drift: how it is noticed, reported and repaired.
+
+use crate::support::*;
+
+fn healing() -> Value {
+    json!({"sync": {"selfHeal": true}})
+}
+
+fn edit(f: &Fixture, value: &str) {
+    f.kubectl(&format!(r#"patch configmap settings --field-manager=meddler -p {{"data":{{"value":"{value}"}}}}"#)).ok();
+}
+
+#[test]
+fn without_self_heal_drift_is_reported_with_its_author_and_left_alone() {
+    let f = Fixture::new("drifted");
+    let commit = f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "git"))]);
+    let mut writes = f.writes();
+    edit(&f, "edited");
+    assert_contains(&f.wait_reason("web", "Ready", reason::DRIFTED), "data.value (by meddler)");
+    assert_eq!(f.status("web").sync.state, SyncState::Drifted);
+    f.ksync("drift web").exits(1).says("data.value").says("meddler");
+    f.wait_polls(2);
+    assert!(writes.read().iter().all(|write| write.resource != "configmaps"));
+
+    f.ksync("sync web --yes").ok();
+    f.wait_ready("web", &commit);
+    assert_eq!(f.value("settings"), "git");
+    // That approval was for one repair.
+    edit(&f, "edited");
+    f.wait_reason("web", "Ready", reason::DRIFTED);
+
+    f.ns.delete("configmap/settings");
+    let status = f.wait_app("web", "misses the object", |status| status.state == HealthState::Degraded);
+    assert_eq!(status.diagnosis[0].reason, reason::RESOURCE_MISSING);
+}
+
+#[test]
+fn self_heal_takes_a_field_back_and_recreates_an_object_of_any_kind() {
+    let f = Fixture::new("heal");
+    let group = format!("{}.example.com", f.ns);
+    f.clean_up(&format!("crd/widgets.{group}"));
+    f.cluster.apply(&widget_definition(&group));
+    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let commit = f.deploy(
+        "web",
+        healing(),
+        &[("web/a.yaml", &(config_map("settings", "git") + &widget(&format!("{group}/v1"), "one")))],
+    );
+
+    edit(&f, "edited");
+    f.wait_value("settings", "git");
+    assert_contains(&f.wait_event("web", reason::DRIFT_REPAIRED), "data.value (by meddler)");
+    let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one", f.ns);
+    f.cluster.request("DELETE", &path, None).success().unwrap();
+    f.wait("the Widget is back", || f.cluster.request("GET", &path, None).success());
+    f.wait_ready("web", &commit);
+    assert_eq!(f.revisions("web").len(), 1);
+}
+
+#[test]
+fn self_heal_restores_the_approved_commit_and_not_the_waiting_one() {
+    let f = Fixture::new("heal-approved");
+    f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "approved"))]);
+    f.edit_app("web", json!({"sync": {"automatic": false}}));
+    f.wait_app("web", "is manual", |_| true);
+    let commit = f.commit("Change", &[("web/a.yaml", &config_map("settings", "unapproved"))]);
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+    f.restart_controller("");
+    edit(&f, "edited");
+    f.wait_value("settings", "approved");
+    f.ns.delete("configmap/settings");
+    f.wait_value("settings", "approved");
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+}
+
+#[test]
+fn the_resync_finds_what_no_watch_reports() {
+    let f = Fixture::with_flags("resync", "--drift-resync-interval 1s");
+    f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "git"))]);
+    let (mut audit, mut lists) = (f.writes(), 0);
+    f.wait("the objects are read again and again", || {
+        lists += audit
+            .requests()
+            .iter()
+            .filter(|request| request.verb == "list" && request.resource == "configmaps")
+            .count();
+        if lists >= 5 { Ok(()) } else { Err(format!("{lists} lists")) }
+    });
+}
+
+#[test]
+fn defaults_normalised_quantities_and_other_peoples_fields_are_no_drift() {
+    let f = Fixture::with_flags("no-drift", "--drift-resync-interval 1s");
+    let container = json!({"resources": {"limits": {"cpu": "1000m", "memory": "1024Mi"}, "requests": {"cpu": 0.1}}, "ports": [{"containerPort": 80}]});
+    let web = deployment_with("web", json!({"spec": {"replicas": 0, "strategy": {}}}), container);
+    let service = "---\n{apiVersion: v1, kind: Service, metadata: {name: web, annotations: {}, creationTimestamp: null}, \
+                   spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}]}}\n";
+    f.deploy("web", healing(), &[("web/a.yaml", &(web + service + &secret("token", "secret-value")))]);
+    let mut writes = f.writes();
+    f.ns.patch("deployment/web", &json!({"metadata": {"annotations": {"example.com/note": "theirs"}}}));
+    f.restart_controller("--drift-resync-interval 1s");
+    f.wait_polls(4);
+    assert_eq!(format!("{:?}", writes.read()), "[]");
+}
+
+#[test]
+fn a_field_that_keeps_being_rewritten_is_a_fight_and_ksync_backs_off() {
+    let f = Fixture::new("fight");
+    f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "git"))]);
+    let mut writes = f.writes();
+    let message = f.wait("ksync reports the fight", || {
+        edit(&f, "theirs");
+        let ready = Condition::find(&f.status("web").conditions, "Ready").cloned().unwrap();
+        if ready.reason == reason::FIELD_FIGHT { Ok(ready.message) } else { Err(ready.reason) }
+    });
+    assert_contains(&message, "data.value (by meddler)");
+    (0..20).for_each(|round| edit(&f, &format!("round-{round}")));
+    let repairs = writes.read().iter().filter(|write| write.resource == "configmaps").count();
+    assert!(repairs < 10, "{repairs} repairs");
+}
