@@ -18,9 +18,10 @@ mod node;
 mod process;
 pub mod programs;
 pub mod servers;
+mod splice;
 mod wait;
 
-pub use cluster::{Audit, AuditEvent, Cluster, Namespace, Response};
+pub use cluster::{Audit, AuditEvent, Cluster, Namespace, Response, Webhook};
 pub use git::GitRepo;
 pub use wait::{eventually, wait_until};
 

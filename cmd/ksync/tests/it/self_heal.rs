@@ -1,5 +1,8 @@
 //! Drift: how it is noticed, reported and repaired.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ksync_testkit::servers::WebServer;
+
 use crate::support::*;
 
 fn healing() -> Value {
@@ -96,6 +99,7 @@ fn defaults_normalised_quantities_and_other_peoples_fields_are_no_drift() {
     let service = "---\n{apiVersion: v1, kind: Service, metadata: {name: web, annotations: {}, creationTimestamp: null}, \
                    spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}]}}\n";
     f.deploy("web", healing(), &[("web/a.yaml", &(web + service + &secret("token", "secret-value")))]);
+    f.wait_event("web", reason::HEALTHY);
     let mut writes = f.writes();
     f.ns.patch("deployment/web", &json!({"metadata": {"annotations": {"example.com/note": "theirs"}}}));
     f.restart_controller("--drift-resync-interval 1s");
@@ -117,4 +121,44 @@ fn a_field_that_keeps_being_rewritten_is_a_fight_and_ksync_backs_off() {
     (0..20).for_each(|round| edit(&f, &format!("round-{round}")));
     let repairs = writes.read().iter().filter(|write| write.resource == "configmaps").count();
     assert!(repairs < 10, "{repairs} repairs");
+}
+
+#[test]
+fn what_a_mutating_webhook_adds_or_rewrites_is_no_drift() {
+    let f = Fixture::new("mutated");
+    let webhook = f.cluster.webhook(|request| {
+        let patch = json!([
+            {"op": "replace", "path": "/data/value", "value": "rewritten"},
+            {"op": "add", "path": "/metadata/annotations", "value": {"example.com/new-each-time": request["uid"]}},
+        ]);
+        json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
+    });
+    f.clean_up(&format!("mutatingwebhookconfiguration/{}", f.ns));
+    let hook = json!({
+        "name": "mutate.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"url": webhook.url(), "caBundle": BASE64_STANDARD.encode(WebServer::authority())},
+        "objectSelector": {"matchLabels": {keys::APPLICATION_NAMESPACE: f.ns.name()}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE", "UPDATE"]}],
+    });
+    let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    f.cluster
+        .request("POST", path, Some(&json!({"metadata": {"name": f.ns.name()}, "webhooks": [hook]})))
+        .success()
+        .unwrap();
+    let probe = json!({"metadata": {"name": "probe", "labels": {keys::APPLICATION_NAMESPACE: f.ns.name()}}, "data": {"value": ""}});
+    f.wait("the webhook is called", || {
+        let path = format!("/api/v1/namespaces/{}/configmaps?dryRun=All", f.ns);
+        let answer = f.cluster.request("POST", &path, Some(&probe)).success()?;
+        if answer["data"]["value"] == "rewritten" { Ok(()) } else { Err(answer.to_string()) }
+    });
+
+    f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "git"))]);
+    assert_eq!(f.value("settings"), "rewritten");
+    f.wait_event("web", reason::HEALTHY);
+    let mut writes = f.writes();
+    f.restart_controller("--drift-resync-interval 1s");
+    f.wait_polls(4);
+    assert_eq!(format!("{:?}", writes.read()), "[]");
 }

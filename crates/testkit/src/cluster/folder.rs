@@ -28,6 +28,10 @@ impl Folder {
         self.file("audit.log")
     }
 
+    pub(crate) fn webhook_socket(&self) -> PathBuf {
+        self.file("webhook.sock")
+    }
+
     /// The API server is kept down while this file exists.
     pub(crate) fn api_server_stop(&self) -> PathBuf {
         self.file("api-server.stop")

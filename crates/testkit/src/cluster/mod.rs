@@ -5,6 +5,7 @@ mod audit;
 mod discovery;
 pub(crate) mod folder;
 mod namespace;
+pub(crate) mod webhook;
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -21,6 +22,7 @@ pub use self::audit::{Audit, AuditEvent};
 use self::discovery::Resource;
 use self::folder::{Folder, USERS};
 pub use self::namespace::Namespace;
+pub use self::webhook::Webhook;
 use crate::process::stdout_given;
 use crate::programs::{Program, path_of};
 use crate::{eventually, must};

@@ -46,6 +46,7 @@ fn start(folder: &Folder) -> Result<(Init, u16)> {
     Cgroups::of(folder)?.enter()?;
     isolation::private_network(&programs[&Program::Busybox])?;
     relay::start(outside, INNER_PORT);
+    relay::start_for_webhook(folder.webhook_socket())?;
 
     std::env::set_current_dir(&folder.0)?;
     components::write_configuration(&programs)?;

@@ -1,26 +1,33 @@
-//! Carries connections from the machine's loopback to the API server.
+//! Carries connections between the machine and the cluster's own network.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::thread;
 
-/// Serves in the background. A socket stays in the network namespace it was made in, so `outside` must be made
-/// before this process leaves the machine's.
+use crate::cluster::webhook::WEBHOOK_PORT;
+use crate::splice::splice;
+
+/// Serves the API server in the background. A socket stays in the network namespace it was made in, so `outside`
+/// must be made before this process leaves the machine's.
 pub(super) fn start(outside: TcpListener, inside_port: u16) {
     thread::spawn(move || {
         for client in outside.incoming().flatten() {
             thread::spawn(move || {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", inside_port)) else { return };
-                thread::scope(|scope| {
-                    scope.spawn(|| pump(&client, &server));
-                    pump(&server, &client);
-                });
+                TcpStream::connect(("127.0.0.1", inside_port)).map(|server| splice(&client, &server))
             });
         }
     });
 }
 
-fn pump(mut from: &TcpStream, mut to: &TcpStream) {
-    let _ = to.set_nodelay(true);
-    let _ = std::io::copy(&mut from, &mut to);
-    let _ = to.shutdown(Shutdown::Both);
+/// Leads the API server's calls of a webhook to whoever listens on `socket`.
+pub(super) fn start_for_webhook(socket: PathBuf) -> std::io::Result<()> {
+    let inside = TcpListener::bind(("127.0.0.1", WEBHOOK_PORT))?;
+    thread::spawn(move || {
+        for client in inside.incoming().flatten() {
+            let Ok(server) = UnixStream::connect(&socket) else { continue };
+            thread::spawn(move || splice(&client, &server));
+        }
+    });
+    Ok(())
 }

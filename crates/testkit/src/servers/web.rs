@@ -44,6 +44,10 @@ impl Request {
         self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
     /// The answer of the plain HTTP server that `url` is on.
     #[track_caller]
     pub fn forward_to(&self, url: &str) -> Reply {
