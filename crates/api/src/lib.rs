@@ -1,6 +1,7 @@
 //! The custom resources of ksync, with their label keys and reasons.
 //!
 //! Doc comments on these types are the text of `kubectl explain`.
+#![allow(clippy::duplicated_attributes, reason = "clippy takes the columns of one kind for repeats")]
 
 mod application;
 mod application_status;
