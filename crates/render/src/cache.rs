@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 512 << 20;
 const UNUSED_FOR: Duration = Duration::from_secs(3600);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 /// A failure may be the machine's, such as a full disk, so it is tried again in the end.
-const FAILURE_FOR: Duration = Duration::from_secs(120);
+const FAILURE_FOR: Duration = Duration::from_secs(600);
 
 type Application = (String, String);
 

@@ -16,5 +16,8 @@ mod operating;
 mod ordering;
 mod pruning;
 mod quiet;
+mod render;
 mod self_heal;
+mod sources_git;
+mod sources_helm;
 mod support;

@@ -1,19 +1,24 @@
 //! What git asks for now, and what it asked for at an earlier Revision.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ksync_api::{Failure, Repository, Revision, Source, ValuesKind, keys, reason};
+use ksync_api::{Chart, Failure, Repository, Revision, Source, ValuesKind, keys, reason};
 use ksync_cluster::{Error, Selector};
 use ksync_manifest::{GroupKind, ObjectId};
 use ksync_plan::{Desired, Target, state_hash};
 use ksync_sync::Interest;
 
+use super::history::History;
 use super::pass::{Pass, Scene, Tenant};
 use crate::Name;
 use crate::claims::Upstream;
 use crate::repository::Fetch;
 use crate::sources::SourceError;
 use crate::watches::Topic;
+
+/// A render may fail on what no watch sees: a chart repository, a permission, or a lookup that it never got past.
+const RENDER_AGAIN: Duration = Duration::from_secs(30);
 
 pub(super) struct Wanted {
     /// Pinned to a commit.
@@ -26,6 +31,7 @@ pub(super) struct Wanted {
 pub(super) struct State {
     pub(super) desired: Arc<Desired>,
     pub(super) hash: String,
+    chart_digest: Option<String>,
 }
 
 pub(super) enum Lookup<T> {
@@ -65,13 +71,29 @@ impl Pass<'_> {
         }
         self.report.desired_commit = version(&source);
         let namespace = self.application.destination_namespace().to_owned();
+        self.pin_chart(&mut source).await?;
         Ok(match self.render(tenant, fetch.as_deref(), &source, &namespace).await? {
             Ok(state) => {
+                if let Some(chart) = chart_of(&mut source) {
+                    chart.digest.clone_from(&state.chart_digest);
+                }
                 self.claim.objects = Some(state.desired.ids());
                 Lookup::Found(Wanted { source, subject, state })
             }
             Err(failure) => Lookup::Failed(failure),
         })
+    }
+
+    /// Keeps to the archive of the newest Revision for as long as the spec names its version.
+    async fn pin_chart(&self, source: &mut Source) -> Result<(), Error> {
+        let Some(chart) = chart_of(source).filter(|chart| chart.digest.is_none()) else { return Ok(()) };
+        let history = History::read(self.context, &self.application).await?;
+        let before = history.newest().and_then(|newest| newest.spec.source.render.helm.as_ref()?.chart.as_ref());
+        let is_same = |before: &&Chart| {
+            before.repository == chart.repository && before.name == chart.name && before.version == chart.version
+        };
+        chart.digest = before.filter(is_same).and_then(|before| before.digest.clone());
+        Ok(())
     }
 
     /// Renders a Revision again. Its objects are stored nowhere, because they hold secrets.
@@ -133,12 +155,18 @@ impl Pass<'_> {
             let kind = if values.kind == ValuesKind::Secret { "Secret" } else { "ConfigMap" };
             self.watch(&ObjectId::new(GroupKind::new("", kind), &self.name.namespace, &values.name));
         }
+        if let Some(keys) = self.application.spec.decryption.clone() {
+            self.watch(&ObjectId::new(GroupKind::new("", "Secret"), &self.name.namespace, &keys.secret_ref.name));
+        }
         let repository = fetch.map(|fetch| &fetch.repository);
         let rendered =
             self.context.sources.render(&tenant.cluster, &self.application, repository, source, namespace).await;
         let rendered = match SourceError::split(rendered)? {
             Ok(rendered) => rendered,
-            Err(failure) => return Ok(Err(failure)),
+            Err(failure) => {
+                self.come_again_within(RENDER_AGAIN);
+                return Ok(Err(failure));
+            }
         };
         rendered.lookups.iter().for_each(|id| self.watch(id));
         let scopes = ksync_sync::scopes(&tenant.cluster, &rendered.manifests).await?;
@@ -149,7 +177,7 @@ impl Pass<'_> {
             desired.collect_secrets(&mut self.report.secrets);
             let hash =
                 state_hash(&self.context.key, &rendered.manifests, &rendered.volatile, &rendered.input_key, namespace);
-            State { desired: Arc::new(desired), hash }
+            State { desired: Arc::new(desired), hash, chart_digest: rendered.chart_digest.clone() }
         }))
     }
 
@@ -164,6 +192,10 @@ impl Pass<'_> {
             selector,
         }));
     }
+}
+
+fn chart_of(source: &mut Source) -> Option<&mut Chart> {
+    source.render.helm.as_mut()?.chart.as_mut()
 }
 
 fn name_of(repository: &Repository) -> Name {

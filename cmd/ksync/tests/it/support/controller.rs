@@ -48,6 +48,10 @@ impl Controller {
         }
     }
 
+    pub(super) fn wipe_cache(&self) {
+        fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
+    }
+
     pub(super) fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap_or_default()).into_owned()
     }

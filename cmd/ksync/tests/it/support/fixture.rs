@@ -92,6 +92,10 @@ impl<'a> Fixture<'a> {
         self.controller.borrow_mut().stop();
     }
 
+    pub(crate) fn wipe_cache(&self) {
+        self.controller.borrow().wipe_cache();
+    }
+
     /// All that the controller has printed, over all its runs.
     pub(crate) fn controller_log(&self) -> String {
         self.controller.borrow().log()
