@@ -96,6 +96,10 @@ async fn visit(context: &Context, name: &Name, memory: &mut Memory) -> Result<Op
         // What the pass had found so far is only half the story.
         pass.is_quiet = error.is_conflict() || pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;
         pass.report.lose_sight(Failure::new(reason::API_UNAVAILABLE, error));
+        if !pass.is_quiet {
+            // Or every prune in the cluster would wait for this Application's first pass.
+            pass.publish_claim();
+        }
     }
     let finished = pass.finish(outcome.is_ok()).await;
     outcome.and(finished).map(Some)
