@@ -116,6 +116,11 @@ impl<'a> Job<'a> {
             Inputs::Kustomize(inputs) => inputs.render(sandbox, keys()?.as_ref(), &mut rendered),
             Inputs::Helm(inputs) => inputs.render(sandbox, charts, cluster, &mut rendered),
         };
+        // SOPS may have encrypted these too, but every message about an object needs them.
+        for object in rendered.manifests.iter().map(|manifest| &manifest.object) {
+            let identity = [object.api_version(), object.kind(), object.namespace(), object.name()];
+            identity.into_iter().for_each(|public| rendered.secrets.allow(public));
+        }
         match outcome.and_then(|()| check::manifests(&rendered.manifests, &self.request.namespace)) {
             Ok(()) => Ok(rendered),
             Err(failure) => Err(Failure { message: shortened(&rendered.secrets.redact(&failure.message)), ..failure }),

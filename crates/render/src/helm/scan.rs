@@ -162,6 +162,21 @@ mod tests {
         assert_eq!(Traits::of(template), Traits::default());
     }
 
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::contextualize_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        }))]
+
+        #[test]
+        fn no_template_causes_a_panic(text in r#"(\{\{|\}\}|/\*|\*/|now|Capabilities|[-"'`\\.$ é\n{}a]){0,30}"#) {
+            let shifted = at_another_time(text.as_bytes());
+            proptest::prop_assert!(shifted.is_none() || Traits::of(text.as_bytes()).has(Traits::CLOCK));
+            proptest::prop_assert_eq!(shifted.map_or(text.clone(), |shifted| shifted.replace(ANOTHER_TIME, "now")), text);
+        }
+    }
+
     #[test]
     fn a_call_that_tpl_will_make_counts() {
         assert_eq!(Traits::of(br#"{{ tpl "{{ lookup 1 | uuidv4 }}" . }}"#), Traits::CLUSTER | Traits::CHANCE);

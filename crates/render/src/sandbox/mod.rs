@@ -19,7 +19,7 @@ pub(crate) use scratch::Scratch;
 
 const MAX_ERROR_BYTES: u64 = 1 << 20;
 /// On a busy machine a program gets only part of a core.
-const WALL_PER_CPU: u32 = 6;
+const WALL_PER_CPU: u32 = 4;
 
 /// Where the renderers are.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +40,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let (helm_cpu, kustomize_cpu) = (Duration::from_secs(20), Duration::from_secs(120));
+        let (helm_cpu, kustomize_cpu) = (Duration::from_secs(20), Duration::from_secs(300));
         Self { helm_cpu, kustomize_cpu, memory_bytes: 1 << 30, output_bytes: 64 << 20 }
     }
 }

@@ -84,6 +84,21 @@ fn a_commit_renders_exactly_the_applications_that_read_its_files() {
     }
 }
 
+#[test]
+fn a_repository_of_a_hundred_thousand_files_renders() {
+    let repository = Monorepo::new();
+    let blob = repository.git.git(["hash-object", "-w", "README.md"]);
+    let entries = (0..100_000).map(|index| format!("100644 {blob}\tplain/docs/{}/{index}.md\n", index % 300));
+    repository.git.git(["add", "--all"]);
+    repository.git.write("entries", entries.collect::<String>());
+    repository.git.git(["-c", "alias.fill=!git update-index --index-info < entries", "fill"]);
+    repository.git.git(["commit", "--quiet", "--message", "Grow"]);
+    repository.mirror.fetch(&SecretEntries::default()).unwrap();
+    let tree = repository.mirror.tree("main").unwrap();
+    tree.file("plain/docs/99/99999.md").unwrap();
+    assert_eq!(render(&request(&tree, "plain")).unwrap().manifests.len(), 2);
+}
+
 proptest! {
     #![proptest_config(Config { cases: 3, max_shrink_iters: 10, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

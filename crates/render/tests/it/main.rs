@@ -3,6 +3,7 @@
 
 mod caching;
 mod containment;
+mod damage;
 mod helm;
 mod kustomize;
 mod plain;

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{CHART, Files, assert_fails, config_map, objects, render};
 
-const SECRET: &str = "# comment
+pub(crate) const SECRET: &str = "# comment
 kind: Secret
 apiVersion: v1
 metadata: {name: db, labels: {tier: 'on'}}
@@ -28,25 +28,25 @@ extra:
   - [2001-12-14T21:59:43Z, text]
 ";
 
-struct Vault {
-    files: Files,
+pub(crate) struct Vault {
+    pub(crate) files: Files,
     key: String,
 }
 
 impl Vault {
-    fn new(plain: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(plain: &[(&str, &str)]) -> Self {
         let files = Files::new(plain);
         Self { key: String::from_utf8(files.run(Program::AgeKeygen, "--")).unwrap(), files }
     }
 
     /// `flags` ends with the file.
-    fn encrypt(&self, flags: &str) -> &Self {
+    pub(crate) fn encrypt(&self, flags: &str) -> &Self {
         let recipient = self.key.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
         self.files.run(Program::Sops, &format!("--encrypt --in-place --age {recipient} {flags}"));
         self
     }
 
-    fn request(&self, path: &str) -> Request {
+    pub(crate) fn request(&self, path: &str) -> Request {
         let secret = SecretEntries::new("keys", [("team.agekey".to_owned(), self.key.clone().into_bytes())]);
         Request { decryption: Some(secret), ..self.files.request(path) }
     }
@@ -60,7 +60,7 @@ fn a_manifest_comes_back_as_it_was_however_much_of_it_is_encrypted() {
         let vault = Vault::new(&[("a.yaml", &two)]);
         let rendered = render(&vault.encrypt(&format!("{flags}a.yaml")).request("")).unwrap();
         assert_eq!(objects(&rendered), expected, "{flags}");
-        assert_eq!(rendered.secrets.redact("it is hunter22"), "it is [redacted]");
+        assert_eq!(rendered.secrets.redact("the Secret has hunter22"), "the Secret has [redacted]");
     }
     let vault = Vault::new(&[("a.json", &expected[0].to_string())]);
     assert_eq!(objects(&render(&vault.encrypt("a.json").request("")).unwrap()), expected[..1]);
