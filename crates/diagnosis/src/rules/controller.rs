@@ -41,7 +41,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let Some(siblings) = older_siblings(case, object) else { return };
     let expected: BTreeSet<Sign<'_>> = siblings.first().map(|oldest| signs(oldest)).unwrap_or_default();
     // With one sibling only, what a second controller put on it may have been meant for it alone.
-    let is_usual = |sign: &&Sign<'_>| has_clean_break(&siblings, **sign, if has_status { 2 } else { 1 });
+    let one_will_do = |sign: Sign<'_>| !has_status && (is_network || sign == Sign::Status);
+    let is_usual = |sign: &&Sign<'_>| has_clean_break(&siblings, **sign, if one_will_do(**sign) { 1 } else { 2 });
     let lacking: Vec<Sign<'_>> = expected.difference(&own).filter(is_usual).copied().collect();
     if lacking.is_empty() && (has_status || !is_fresh && !is_behind(object)) {
         return;
