@@ -1,4 +1,4 @@
-# The readiness command fails. In the twin it does so only during a slow start.
+# The readiness command fails. In the twin it does so only during a slow start that the probe allows for.
 # expect: ReadinessProbeFailed Pod/web-*
 # says: a command
 ---
@@ -16,4 +16,5 @@ spec:
           image: busybox:1.36
           command: [sleep, "3600"] #-
 #+           command: [sh, -c, "sleep 8; touch /tmp/ready; sleep 3600"]
-          readinessProbe: {exec: {command: [cat, /tmp/ready]}, periodSeconds: 4, timeoutSeconds: 10}
+          readinessProbe: {exec: {command: [cat, /tmp/ready]}, periodSeconds: 4} #-
+#+           readinessProbe: {exec: {command: [cat, /tmp/ready]}, periodSeconds: 4, timeoutSeconds: 10, failureThreshold: 30}

@@ -75,7 +75,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
         );
     } else if claim["spec"]["storageClassName"].text().is_empty() || provisioner == "kubernetes.io/no-provisioner" {
         if case.elapsed(created(claim), BINDING_GRACE) {
-            let hint = "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.";
+            let hint = "Set storageClassName to a class that provisions volumes, mark one as the \
+                default, or create a volume that fits.";
             case.find(
                 pending("no free PersistentVolume fits it, and no StorageClass provisions one")
                     .field("spec.storageClassName")

@@ -15,6 +15,8 @@ use crate::words::{between, mentions};
 const SOUND_RUN: i64 = 600;
 /// A container has recovered once it has run twice as long as last time, and this much more.
 const SETTLING: i64 = 10;
+/// The same once its fault has been reported, since taking that back too early makes the diagnosis flap.
+const SETTLING_AGAIN: i64 = 30;
 
 pub(super) struct Container<'a> {
     pub(super) pod: &'a Object,
@@ -74,10 +76,11 @@ impl<'a> Container<'a> {
         let (end, since) = (self.last_end(), self.running_since());
         let lasted =
             end["startedAt"].time().zip(end["finishedAt"].time()).map(|(from, to)| to.as_second() - from.as_second());
+        let margin = if case.earlier(self.pod).next().is_some() { SETTLING_AGAIN } else { SETTLING };
         // `Unknown` is a restart of the node, not of the container.
         since.is_some()
             && end["reason"] != "Unknown"
-            && lasted.is_some_and(|lasted| lasted < SOUND_RUN && !case.elapsed(since, 2 * lasted + SETTLING))
+            && lasted.is_some_and(|lasted| lasted < SOUND_RUN && !case.elapsed(since, 2 * lasted + margin))
     }
 
     /// Whether ending with code 0 is what it is meant to do.
@@ -154,12 +157,24 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     // One crash may be a dependency that was not up yet. Two are a loop.
     let ends = container.restarts() + i64::from(!is_running);
 
-    if is_its_own_doing && ends < 2 && !is_final {
+    if is_its_own_doing && !is_final && (ends < 2 || ends < 5 && may_have_been_killed(case, container)) {
         return false;
     }
     let fault = if is_its_own_doing && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
     fault.into_iter().for_each(|fault| case.find(fault));
     true
+}
+
+/// A busy kubelet's Events trail its statuses. They come in order, so a kill is told of before the back-off after it.
+fn may_have_been_killed<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
+    let spec = container.spec;
+    let killers = [&spec["livenessProbe"], &spec["startupProbe"], &spec["lifecycle"]["postStart"]];
+    let settles_it = |event: &&Object| {
+        matches!(event["reason"].text(), "BackOff" | "FailedPostStartHook") && probe::is_about(event, container)
+    };
+    matches!(container.last_end()["exitCode"].int(), 0 | 137 | 143)
+        && killers.iter().any(|killer| killer.is_object())
+        && case.events(container.pod).is_some_and(|events| !events.iter().any(settles_it))
 }
 
 fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {

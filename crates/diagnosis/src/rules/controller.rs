@@ -92,7 +92,8 @@ fn blind_controller(object: &Object, sibling: &Object, lacking: &[Sign<'_>]) -> 
     let controller = manager.map_or_else(|| "its controller".to_owned(), |name| format!("the controller {name:?}"));
     let message = format!("{controller} has not dealt with {object}: it lacks {gaps}, which the older {sibling} got");
     let hint = format!(
-        "Restart {controller}: it has probably stopped receiving changes. If that does not help, check which namespaces and classes it serves."
+        "Restart {controller}: it has probably stopped receiving changes. If that does not help, \
+            check which namespaces and classes it serves."
     );
     Fault::new(reason::CONTROLLER_NOT_RECONCILING, message).hint(hint).symptom()
 }
@@ -108,7 +109,8 @@ fn repeated_warning(object: &Object, events: &[&Object]) -> Option<Fault> {
         .filter(|name| !name.is_empty())
         .map_or_else(|| "its controller".to_owned(), |name| format!("{name:?}"));
     let message = format!("{who} keeps failing on {object} ({})", event["reason"].text());
-    let hint = "The controller sees the object, so a restart will not help. Check its credentials, and what the message names.";
+    let hint = "The controller sees the object, so a restart will not help. Check its credentials, \
+        and what the message names.";
     Some(Fault::new(reason::RECONCILE_FAILING, message).quote(event["message"].text()).hint(hint).symptom())
 }
 

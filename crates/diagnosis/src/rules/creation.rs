@@ -94,7 +94,8 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
         case.blame_use(quota(name), &container_field("resources"), fault(message).hint(hint));
     } else if let Some(level) = between(why, "violates PodSecurity \"", "\"") {
         let message = format!(
-            "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only Pods at level {level:?}"
+            "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only \
+                Pods at level {level:?}"
         );
         let hint = "Set the securityContext as the message says, or relax the namespace's label.";
         let fault = fault(message).quote(between(why, "\": ", "\n").unwrap_or(why)).hint(hint);

@@ -80,7 +80,7 @@ fn remaining_content<'a>(case: &mut Case<'a>, namespace: &'a Object, passing: bo
             .quote(finalizers["message"].text());
         case.find(fault.hint("Check the controller that owns the finalizer.").symptom().passing_if(passing));
     }
-    // "Some resources are remaining: configmaps. has 1 resource instances, widgets.example.com has 2 resource instances"
+    // "Some resources are remaining: configmaps. has 1 resource instances, widgets.example.com has 2 …"
     let remaining = condition(namespace, "NamespaceContentRemaining")["message"].text();
     let items = remaining.split_once("remaining: ").map_or("", |(_, items)| items).split(", ");
     for resource in

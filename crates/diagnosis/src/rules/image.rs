@@ -41,7 +41,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let fault = |reason, what: String| container.fault(reason, what).field(container.field("image"));
     match container.waiting_for() {
         reason::INVALID_IMAGE_NAME => {
-            let hint = "Write it as registry/name:tag, with the name in lower case. Look for a template value that came out empty.";
+            let hint = "Write it as registry/name:tag, with the name in lower case. Look for a \
+                template value that came out empty.";
             return case.find(
                 fault(reason::INVALID_IMAGE_NAME, format!("names the image {image:?}, which is not a valid name"))
                     .hint(hint),
@@ -126,7 +127,8 @@ fn credentials(pod: &Object, registry: &str) -> String {
         links(pod).into_iter().filter(|link| link.need == Need::Pull).map(|link| link.target.to_string()).collect();
     if secrets.is_empty() {
         format!(
-            "The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many registries answer so for one that they lack."
+            "The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many \
+                registries answer so for one that they lack."
         )
     } else {
         format!(

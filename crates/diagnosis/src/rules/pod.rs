@@ -119,12 +119,24 @@ pub(super) fn lost_its_node<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
 pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
     let resource = reference(NODE, "", name);
     let fault = match (!name.is_empty()).then(|| case.get(&ObjectId::from(&resource))) {
-        Some(Presence::Absent) => Fault::new(&reason::missing("Node"), format!("node {name:?}, which the Pod is bound to, does not exist"))
-            .hint("If the manifest sets nodeName, correct or remove it. Otherwise Kubernetes replaces the Pod within a minute or so."),
+        Some(Presence::Absent) => Fault::new(
+            &reason::missing("Node"),
+            format!(
+                "node {name:?}, \
+            which the Pod is bound to, does not exist"
+            ),
+        )
+        .hint(
+            "If the manifest sets nodeName, correct or remove it. Otherwise Kubernetes \
+                replaces the Pod within a minute or so.",
+        ),
         Some(Presence::Present(node)) if !holds(node, "Ready") => {
             Fault::new(reason::NODE_NOT_READY, format!("node {name:?} is not ready"))
                 .quote(condition(node, "Ready")["message"].text())
-                .hint(format!("Check the machine and its kubelet: `kubectl describe node {name}`. If it is gone for good, delete the Node."))
+                .hint(format!(
+                    "Check the machine and its kubelet: `kubectl describe node {name}`. \
+                    If it is gone for good, delete the Node."
+                ))
         }
         _ => return false,
     };
@@ -161,7 +173,10 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
         let is_listed = pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
         let fault = Fault::new(reason::FAILED_MOUNT, "a volume cannot be mounted")
             .field(if is_listed { format!("spec.volumes[name={volume}]") } else { "spec.volumes".to_owned() })
-            .hint("Check that the volume's source exists, that its driver runs on the node, and that no other node holds it.");
+            .hint(
+                "Check that the volume's source exists, that its driver runs on the node, and \
+                that no other node holds it.",
+            );
         // A disk takes minutes to move between nodes.
         (fault.passing_if(event["reason"] != reason::FAILED_MOUNT), event)
     } else {

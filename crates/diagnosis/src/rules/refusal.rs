@@ -76,7 +76,8 @@ pub(super) fn unreachable_webhook(case: &mut Case<'_>, name: &str, said: &str) {
         Presence::Present(service) => case.through(resource, "", |case| service::endpoints(case, service, true)),
         Presence::Absent => {
             let message = format!(
-                "Service {service:?} does not exist in namespace {namespace:?}, but the webhook {name:?} is served by it"
+                "Service {service:?} does not exist in namespace {namespace:?}, but the webhook \
+                    {name:?} is served by it"
             );
 
             case.blame(resource, "", Fault::new(&reason::missing("Service"), message).hint(WEBHOOK_GONE));

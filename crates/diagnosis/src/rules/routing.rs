@@ -111,7 +111,8 @@ fn is_granted<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> boo
     let (there, kind) = (&target.namespace, from.kind());
     let message = format!("no ReferenceGrant in namespace {there:?} lets {from} of namespace {home:?} use {target}");
     let hint = format!(
-        "Create one in {there} with from: [{{group: {GATEWAY_API}, kind: {kind}, namespace: {home}}}] and to: [{{group: \"\", kind: {}}}].",
+        "Create one in {there} with from: [{{group: {GATEWAY_API}, kind: {kind}, namespace: \
+            {home}}}] and to: [{{group: \"\", kind: {}}}].",
         target.kind
     );
     case.blame_use(

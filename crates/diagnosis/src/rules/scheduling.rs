@@ -189,7 +189,8 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
         };
         new(3, text, "spec.tolerations", "Add a toleration if the Pod belongs on those nodes, or remove the taint.")
     } else if objection.contains("anti-affinity") {
-        let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update needs one more node, or maxSurge: 0.";
+        let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update \
+            needs one more node, or maxSurge: 0.";
         new(
             1,
             "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(),

@@ -50,8 +50,39 @@ fn a_crash_loop_is_over_once_the_container_has_clearly_outlasted_its_last_run() 
 
     let (early, _) = judge(&subject, &world, 104);
     assert_eq!(reasons(&early), ["CrashLoopBackOff"]);
-    assert_eq!((early.causes, early.recheck_after), (subject.previous.clone(), Some(Duration::from_secs(10))));
-    assert_eq!(judge(&subject, &world, 114).0.causes, []);
+    assert_eq!((early.causes, early.recheck_after), (subject.previous.clone(), Some(Duration::from_secs(30))));
+    assert_eq!(judge(&subject, &world, 134).0.causes, []);
+}
+
+#[test]
+fn what_looks_like_a_kill_is_no_crash_until_the_events_have_caught_up() {
+    let mut killed = pod("a", json!({"restartCount": 1, "state": ended(137, 0, 9)}));
+    killed["spec"]["containers"][0]["livenessProbe"] = json!({"tcpSocket": {"port": 80}});
+    for (event, message, reason) in [
+        ("Started", "", "ReplicasUnavailable"),
+        ("Killing", "Container app failed liveness probe, will be restarted", "LivenessProbeFailed"),
+        ("BackOff", "", "CrashLoopBackOff"),
+    ] {
+        let about = json!({"fieldPath": "spec.containers{app}"});
+        let event =
+            json!({"apiVersion": "v1", "kind": "Event", "reason": event, "message": message, "involvedObject": about});
+        let world = [replica_set(), killed.clone(), event];
+        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &world, 10).0), [reason]);
+    }
+}
+
+#[test]
+fn a_slow_start_is_first_no_cause_then_progressing_then_degraded() {
+    let mut slow = pod("a", json!({"state": {"running": {"startedAt": time(0)}}}));
+    slow["spec"]["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": 80}, "periodSeconds": 1});
+    for (now, reason, state) in [
+        (29, "ReplicasUnavailable", HealthState::Progressing),
+        (30, "ReadinessProbeFailed", HealthState::Progressing),
+        (180, "ReadinessProbeFailed", HealthState::Degraded),
+    ] {
+        let (report, _) = judge(&subject(&[deployment(1, 0)]), &[replica_set(), slow.clone()], now);
+        assert_eq!((reasons(&report), report.health.values().next().unwrap().state), (vec![reason], state));
+    }
 }
 
 #[test]

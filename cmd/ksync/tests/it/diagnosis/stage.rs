@@ -45,7 +45,8 @@ impl Part {
 impl Stage<'_> {
     /// Gives the cause that a broken scenario ends with.
     pub(super) fn play(&self, scenario: &Scenario) -> Result<Option<Cause>, String> {
-        let namespace = self.cluster.namespace("scenario");
+        // Deleting a namespace takes some hundred requests, and this one goes with the cluster.
+        let namespace = std::mem::ManuallyDrop::new(self.cluster.namespace("scenario"));
         let scenario = scenario.in_namespace(namespace.name());
         let mut parts = Vec::new();
         let outcome = self.set_up(&scenario, namespace.name(), &mut parts).and_then(|()| {
@@ -55,10 +56,10 @@ impl Stage<'_> {
             }
             Ok(cause)
         });
-        // A namespace takes a while to delete its Pods, and those that crash cost time until then.
+
         let is_shared = |part: &&Part| part.kind.kind == "CustomResourceDefinition";
         for part in parts.iter().rev().filter(|part| !is_shared(part)) {
-            self.cluster.request("DELETE", &part.path(), None);
+            self.cluster.request("DELETE", &format!("{}?propagationPolicy=Background", part.path()), None);
         }
         outcome
     }

@@ -11,7 +11,7 @@ use super::stage::Stage;
 use crate::support::*;
 
 /// Most of a scenario's time is spent waiting for the kubelet or for a grace period.
-const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 16;
 
 /// The third parties' kinds, with no schema and no controller: group, version, kind, and whether it has a namespace.
 const KINDS: &[(&str, &str, &str, bool)] = &[
