@@ -27,10 +27,10 @@ fn read_by_ksync(text: &str) -> Option<Vec<Value>> {
     Some(manifests(text).ok()?.into_iter().map(|manifest| comparable(manifest.object.into_value())).collect())
 }
 
-/// Beyond 64 bits both have floats, which they print differently and serde_json reads to within a bit.
+/// Floats are compared at single precision, because serde_json reads kubectl's output only to within a bit.
 fn comparable(value: Value) -> Value {
     match value {
-        Value::Number(number) if !number.is_i64() => format!("float {:.12e}", number.as_f64().unwrap()).into(),
+        Value::Number(number) if !number.is_i64() => format!("float {:e}", number.as_f64().unwrap() as f32).into(),
         Value::Array(items) => items.into_iter().map(comparable).collect(),
         Value::Object(entries) => {
             Value::Object(entries.into_iter().map(|(key, entry)| (key, comparable(entry))).collect())

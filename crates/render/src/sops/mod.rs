@@ -98,9 +98,9 @@ pub(crate) fn is_still_encrypted(object: &Object) -> bool {
     match object.kind() {
         "SopsSecret" => false,
         _ if has_metadata(object.value()) => true,
-        _ if object.is("", "Secret") => {
-            texts("stringData").chain(texts("data")).any(|text| text.contains(MARK)) || texts("data").any(holds_mark)
-        }
+        // The kind itself may be encrypted.
+        kind if kind.contains(MARK) || texts("stringData").any(|text| text.contains(MARK)) => true,
+        _ if object.is("", "Secret") => texts("data").any(|text| text.contains(MARK) || holds_mark(text)),
         _ => false,
     }
 }

@@ -84,7 +84,9 @@ fn without_the_right_key_nothing_encrypted_comes_out() {
     vault.encrypt("--encrypted-regex=^stringData$ some/a.yaml").encrypt("all/a.yaml").encrypt("made/a.env");
     vault.files.write("made/kustomization.yaml", "secretGenerator: [{name: a, envs: [a.env]}]");
     vault.files.write("built/kustomization.yaml", "resources: [../some/a.yaml]");
-    for path in ["some", "all", "made", "built"] {
+    let all = fs::read_to_string(vault.files.path().join("all/a.yaml")).unwrap();
+    vault.files.write("cut/a.yaml", all.split_once("\nsops:").unwrap().0);
+    for path in ["some", "all", "made", "built", "cut"] {
         assert_fails(vault.files.render(path), "is still encrypted with SOPS. Set spec.decryption");
     }
     let stranger = Request { decryption: Vault::new(&[]).request("").decryption, ..vault.request("some") };
