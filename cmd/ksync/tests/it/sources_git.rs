@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ksync_testkit::programs::{Program, path_of};
-use ksync_testkit::servers::{Listener, Reply, SshKey, SshServer, WebServer};
+use ksync_testkit::servers::{Listener, Proxy, Reply, SshKey, SshServer, WebServer};
 
 use crate::support::*;
 
@@ -145,4 +145,22 @@ fn an_encrypted_secret_is_applied_only_once_it_is_decrypted() {
     f.wait_ready("web", &commit);
     assert_eq!(f.ns.get("secret/login").unwrap()["data"], json!({"value": "aHVudGVyMjI="}));
     f.kubectl("get applications,revisions,events -o yaml").ok().never_says("hunter22").never_says("aHVudGVyMjI");
+}
+
+#[test]
+fn the_proxy_in_the_controllers_environment_carries_fetches() {
+    struct Running(std::process::Child);
+    impl Drop for Running {
+        fn drop(&mut self) {
+            let _ = (self.0.kill(), self.0.wait());
+        }
+    }
+    let (f, proxy, cache) = (Fixture::without_controller("proxy"), Proxy::start(), tempfile::tempdir().unwrap());
+    let commit = f.commit("Go through the proxy", &[]);
+    let mut command = ksync_command(&format!("controller --shard {}", f.ns));
+    command.stderr(std::process::Stdio::null());
+    command.env_clear().env("KUBECONFIG", f.cluster.kubeconfig_for("controller")).arg("--cache-dir").arg(cache.path());
+    let _controller = Running(command.env("HTTP_PROXY", format!("http://{}", proxy.address())).spawn().unwrap());
+    f.wait_fetched(&commit);
+    assert!(proxy.requests().iter().any(|request| f.git.url().contains(&request.target)));
 }

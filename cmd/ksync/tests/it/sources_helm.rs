@@ -178,3 +178,13 @@ fn a_chart_from_a_registry_is_deployed_and_pinned_by_its_digest() {
     assert_contains(&f.wait_reason("web", Condition::READY, reason::DIGEST_MISMATCH), &digest);
     assert_eq!(f.value("a"), "small");
 }
+
+#[test]
+fn an_endless_template_is_stopped_while_other_applications_carry_on() {
+    let f = Fixture::new("endless");
+    let endless = "{{ $all := until 9999 }}{{ range $all }}{{ range $all }}{{ range $all }}{{ end }}{{ end }}{{ end }}";
+    f.wait_fetched(&f.commit("Loop", &[("loop/Chart.yaml", CHART.1), ("loop/templates/a.yaml", endless)]));
+    f.app("loop", automatic());
+    f.deploy("web", json!({}), &[CHART, ("web/templates/a.yaml", &config_map("a", "1"))]);
+    assert_contains(&f.wait_reason("loop", Condition::READY, reason::RENDER_FAILED), "endless loop");
+}
