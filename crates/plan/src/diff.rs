@@ -196,8 +196,16 @@ fn list_fields(value: &Value, path: &FieldPath, changes: &mut Vec<Change>) {
             }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {
+            let names: BTreeSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
             for (index, item) in items.iter().enumerate() {
-                list_fields(item, &path.join(Segment::Index(index)), changes);
+                let has_more_than_a_name = item.as_object().is_some_and(|fields| fields.len() > 1);
+                if names.len() == items.len() && has_more_than_a_name {
+                    let mut rest = Object::new(item.clone());
+                    let name = rest.remove(&["name"]).unwrap_or_default().to_string();
+                    list_fields(rest.value(), &path.join(Segment::Keyed([("name".to_owned(), name)].into())), changes);
+                } else {
+                    list_fields(item, &path.join(Segment::Index(index)), changes);
+                }
             }
         }
         Value::Null => {}

@@ -58,7 +58,9 @@ fn a_new_commit_supersedes_a_stuck_rollout() {
     let stuck = f.commit("Break", &[("web/a.yaml", &web(false))]);
     f.app("web", automatic());
     f.wait_phase("web", &stuck, Phase::Observing);
+    f.wait_reason("web", "Ready", "MissingSecret");
     f.wait_ready("web", &f.commit("Fix", &[("web/a.yaml", &web(true))]));
+    f.ksync("history web").ok().has_row(&["Break", "Cancelled (MissingSecret)"]);
     assert_eq!(
         f.revisions("web").iter().map(|rev| rev.status.phase).collect::<Vec<_>>(),
         [Phase::Cancelled, Phase::Healthy]

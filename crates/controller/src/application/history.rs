@@ -144,11 +144,12 @@ impl History {
     }
 
     /// Closes the Revisions that newer ones have overtaken, and drops those beyond the limit.
-    pub(super) async fn tidy(&mut self, application: &Application) -> Result<(), Error> {
+    /// `fault` is what had the Application Degraded, which a rollout that is cut short keeps as its outcome.
+    pub(super) async fn tidy(&mut self, application: &Application, fault: Option<&Failure>) -> Result<(), Error> {
         let active = self.active().map(ResourceExt::name_any);
         for index in 1..self.revisions.len() {
             let revision = self.revisions[index - 1].clone();
-            let mut status = overtaken(&revision, &self.revisions[index], Time::now());
+            let mut status = overtaken(&revision, &self.revisions[index], fault, Time::now());
             status.drift.take_if(|_| revision.metadata.name != active);
             self.save(&revision, status).await?;
         }
@@ -174,7 +175,7 @@ fn state_in_git(revision: &Revision) -> &str {
 }
 
 /// The status of a Revision that is no longer the newest.
-fn overtaken(revision: &Revision, successor: &Revision, now: Time) -> RevisionStatus {
+fn overtaken(revision: &Revision, successor: &Revision, fault: Option<&Failure>, now: Time) -> RevisionStatus {
     let mut status = revision.status.clone().unwrap_or_default();
     let is_open = |phase| {
         !matches!(phase, Phase::Healthy | Phase::Failed | Phase::RollingBack | Phase::RolledBack | Phase::Cancelled)
@@ -182,6 +183,7 @@ fn overtaken(revision: &Revision, successor: &Revision, now: Time) -> RevisionSt
     if is_open(status.phase) {
         status.phase = Phase::Cancelled;
         status.completed_at = Some(now);
+        status.failure = status.failure.or_else(|| fault.filter(|_| revision.has_begun()).cloned());
         status
             .failure
             .get_or_insert_with(|| Failure::new(reason::SUPERSEDED, format!("superseded by {}", successor.name_any())));

@@ -106,8 +106,9 @@ impl<'a> Pass<'a> {
         let scene = Scene { tenant, inventory, ignore, wanted };
         let mut history = History::read(self.context, &self.application).await?;
         history.open(self.context, &self.application, scene.wanted.as_ref()).await?;
+        let fault = self.report.fault();
         self.follow(&scene, &mut history).await?;
-        history.tidy(&self.application).await?;
+        history.tidy(&self.application, fault.as_ref()).await?;
         self.report.sum_up(&history, scene.wanted.as_ref());
         Ok(())
     }

@@ -215,22 +215,29 @@ impl Report {
         (status, events)
     }
 
-    /// What the Ready condition says, and if that is worth an Event, whether it is a warning.
-    fn headline(&self) -> (Failure, Option<bool>) {
-        let unhealthy = self
-            .health
+    fn first_cause(&self) -> Option<Failure> {
+        self.health
             .causes
             .first()
-            .map(|cause| Failure::new(&cause.reason, format!("{}: {}", cause.summary, cause.message)));
+            .map(|cause| Failure::new(&cause.reason, format!("{}: {}", cause.summary, cause.message)))
+    }
+
+    /// The first cause, if the Application is Degraded.
+    pub(super) fn fault(&self) -> Option<Failure> {
+        self.first_cause().filter(|_| self.health.state == HealthState::Degraded)
+    }
+
+    /// What the Ready condition says, and if that is worth an Event, whether it is a warning.
+    fn headline(&self) -> (Failure, Option<bool>) {
         if let Some((failure, _)) = &self.failure {
             return (failure.clone(), Some(true));
         }
         if let Some(hold) = &self.hold {
             return (hold.clone(), (hold.reason == reason::ROLLED_BACK).then_some(true));
         }
-        let degraded = unhealthy.clone().filter(|_| self.health.state == HealthState::Degraded);
-        if let Some(present) = degraded.or_else(|| self.activity.clone()) {
-            let Some(earlier) = &self.earlier_failure else { return (present, None) };
+        if let Some(present) = self.fault().or_else(|| self.activity.clone()) {
+            let earlier = self.earlier_failure.as_ref().filter(|earlier| **earlier != present);
+            let Some(earlier) = earlier else { return (present, None) };
             return (
                 Failure::new(
                     &earlier.reason,
@@ -246,7 +253,7 @@ impl Report {
             let name = self.latest_revision.as_deref().unwrap_or_default();
             return (Failure::new(reason::HEALTHY, format!("{name} is Synced and Healthy")), Some(false));
         }
-        (unhealthy.unwrap_or_else(|| Failure::new(reason::PROGRESSING, "not Synced and Healthy yet")), None)
+        (self.first_cause().unwrap_or_else(|| Failure::new(reason::PROGRESSING, "not Synced and Healthy yet")), None)
     }
 
     /// That something is not ready yet is no news during a rollout.

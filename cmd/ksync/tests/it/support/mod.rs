@@ -8,7 +8,6 @@
 //! assert_eq!(f.value("settings"), "1");
 //! f.ksync("history web").ok().says("Add settings");
 //! ```
-#![allow(dead_code, unused_imports, reason = "each helper serves only some of the tests")]
 
 mod controller;
 mod fixture;
@@ -18,7 +17,7 @@ mod run;
 mod terminal;
 mod waits;
 
-pub(crate) use fixture::{Fixture, Writes, automatic, cluster};
+pub(crate) use fixture::{Fixture, Writes, automatic};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
 pub(crate) use ksync_testkit::eventually;
 pub(crate) use manifests::{
