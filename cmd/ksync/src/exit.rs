@@ -1,7 +1,6 @@
 //! How a command ends: 0 is fine, 1 is bad news, 2 means that it could not do its job.
 
 use std::fmt;
-use std::process::ExitCode;
 
 use crate::output::{self, Text, style};
 
@@ -39,10 +38,10 @@ pub(crate) fn hinted(message: impl fmt::Display, hint: impl fmt::Display) -> any
 }
 
 /// Prints the error, if there is one, and gives the exit code.
-pub(crate) fn report(result: anyhow::Result<Outcome>) -> ExitCode {
+pub(crate) fn report(result: anyhow::Result<Outcome>) -> u8 {
     match result {
-        Ok(Outcome::Fine) => ExitCode::SUCCESS,
-        Ok(Outcome::BadNews) => ExitCode::from(1),
+        Ok(Outcome::Fine) => 0,
+        Ok(Outcome::BadNews) => 1,
         Err(error) => {
             let mut text = Text::new();
             text.labelled("", style::BAD, "error: ", format_args!("{error:#}"));
@@ -50,7 +49,7 @@ pub(crate) fn report(result: anyhow::Result<Outcome>) -> ExitCode {
                 text.labelled("", style::HINT, "hint: ", hint);
             }
             output::note(&text);
-            ExitCode::from(2)
+            2
         }
     }
 }

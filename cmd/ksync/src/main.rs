@@ -12,5 +12,5 @@ use clap::Parser;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit::report(commands::Cli::parse().run().await)
+    exit::report(commands::Cli::parse().run().await).into()
 }

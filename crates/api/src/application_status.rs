@@ -48,7 +48,7 @@ pub struct ApplicationStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, and while they apply DependenciesReady, Reconciling and Stalled.
+    /// Ready, and while they apply DependenciesReady, Reconciling, Stalled and Watching.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }

@@ -91,6 +91,7 @@ impl Condition {
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
     pub const RECONCILING: &str = "Reconciling";
     pub const STALLED: &str = "Stalled";
+    pub const WATCHING: &str = "Watching";
 
     pub fn find<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.kind == kind)

@@ -74,6 +74,8 @@ reasons! {
     DRIFTED = "Drifted",
     DRIFT_REPAIRED = "DriftRepaired",
     FIELD_FIGHT = "FieldFight",
+    REWRITE_LOOP = "RewriteLoop",
+    WATCH_STALE = "WatchStale",
     RESOURCE_MISSING = "ResourceMissing",
     API_UNAVAILABLE = "ApiUnavailable",
     DELETION_BLOCKED = "DeletionBlocked",

@@ -35,6 +35,7 @@ impl Cluster {
             client: Client::try_from(config).map_err(unusable)?,
             discovery: Default::default(),
             acting_as: None,
+            fence: None,
         })
     }
 }

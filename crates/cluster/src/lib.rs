@@ -3,6 +3,7 @@
 mod connect;
 mod discovery;
 mod error;
+mod fence;
 mod read;
 mod request;
 mod typed;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 pub use connect::ConnectOptions;
 pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
+pub use fence::Fence;
 pub use read::Selector;
 pub use typed::Typed;
-pub use watch::WatchEvent;
+pub use watch::{Watch, WatchEvent};
 pub use write::{Applied, ApplyOptions, Mode};
 
 /// A connection to a cluster. Clones, also those that act as someone else, share one pool and one discovery cache.
@@ -27,12 +29,18 @@ pub struct Cluster {
     discovery: Arc<discovery::Cache>,
     acting_as: Option<Arc<str>>,
     kubeconfig_impersonates: bool,
+    fence: Option<Fence>,
 }
 
 impl Cluster {
     /// The same cluster with the rights of a service account.
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}").into()), ..self.clone() }
+    }
+
+    /// The same cluster, but one that sends only reads while `fence` is closed.
+    pub fn behind(&self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self.clone() }
     }
 
     /// Whether the connection itself impersonates someone, which would override [`Self::as_service_account`].

@@ -102,6 +102,10 @@ impl Cluster {
     pub(crate) async fn open(&self, request: &Request) -> Result<http::Response<Body>> {
         let mut retries = 0;
         loop {
+            if request.method != Method::GET && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+                let cause = "this controller no longer holds the lease".to_owned();
+                return Err(Error::Unreachable { server: self.server.to_string(), cause });
+            }
             let response = self.client.send(self.build(request)?).await.map_err(|error| self.unreachable(&error))?;
             let status = response.status();
             if status.is_success() {
@@ -140,7 +144,8 @@ impl Cluster {
         Error::Unreachable { server: self.server.to_string(), cause: root.to_string() }
     }
 
-    pub(crate) fn timed_out(&self, deadline: Duration) -> Error {
+    /// The error for requests that got no answer within `deadline`.
+    pub fn timed_out(&self, deadline: Duration) -> Error {
         Error::Unreachable { server: self.server.to_string(), cause: format!("no answer within {deadline:?}") }
     }
 }

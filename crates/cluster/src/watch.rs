@@ -1,108 +1,157 @@
-//! A watch that never gives up.
+//! A watch that is never trusted for long.
+//!
+//! A quiet watch and a dead one look the same, so each is ended after a short while, and a list shows what it missed.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
 use ksync_manifest::{GroupKind, Object};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::read::with_kind;
 use crate::{ApiError, Cluster, Error, Kind, Result, Selector};
 
-/// The server ends each request after this long. A quiet watch sends nothing, so only its end shows that it lived.
-const SERVER_TIMEOUT: Duration = Duration::from_secs(45);
-const CLIENT_TIMEOUT: Duration = Duration::from_secs(55);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+pub struct Watch {
+    pub kind: GroupKind,
+    /// Empty for all.
+    pub namespace: String,
+    pub selector: Selector,
+    /// How often the watch is checked against a list, and started again.
+    pub check_interval: Duration,
+}
 
 /// What a watch saw. The objects have only their metadata.
 #[derive(Debug)]
 pub enum WatchEvent {
-    /// Everything that exists now. Any change may have been missed before this, deletions too.
+    /// What the first list found.
     Listed(Vec<Object>),
     Changed(Object),
     Deleted(Object),
 }
 
+/// The objects as they were last reported, cut down to what a `Deleted` needs. `None` before the first list.
+#[derive(Default)]
+struct Seen(Option<HashMap<(String, String), Object>>);
+
+impl Seen {
+    fn note(&mut self, event: &WatchEvent) {
+        let key = |object: &Object| (object.namespace().to_owned(), object.name().to_owned());
+        let entry = |object: &Object| {
+            let fields = ["name", "namespace", "resourceVersion", "labels"];
+            let metadata: Value = fields.into_iter().map(|field| (field, object["metadata"][field].clone())).collect();
+            (key(object), Object::new(json!({"metadata": metadata})))
+        };
+        let seen = self.0.get_or_insert_default();
+        match event {
+            WatchEvent::Listed(objects) => seen.extend(objects.iter().map(entry)),
+            WatchEvent::Changed(object) => seen.extend([entry(object)]),
+            WatchEvent::Deleted(object) => drop(seen.remove(&key(object))),
+        }
+    }
+
+    /// The events that lead from what was reported to `listed`.
+    fn missed(&self, listed: Vec<Object>) -> Vec<WatchEvent> {
+        let Some(seen) = &self.0 else { return vec![WatchEvent::Listed(listed)] };
+        let mut unlisted: HashMap<_, _> = seen.iter().collect();
+        let mut events = Vec::new();
+        for object in listed {
+            let known = unlisted.remove(&(object.namespace().to_owned(), object.name().to_owned()));
+            if known.is_none_or(|known| known.resource_version() != object.resource_version()) {
+                events.push(WatchEvent::Changed(object));
+            }
+        }
+        events.extend(unlisted.into_values().cloned().map(WatchEvent::Deleted));
+        events
+    }
+}
+
 impl Cluster {
-    /// Reports changes until the future is dropped. After any error it lists again, at the kind's current version.
+    /// Reports changes until the future is dropped. `confirm` hears of every attempt: that the watch is open and
+    /// agrees with a list, or why not.
     pub async fn watch(
         &self,
-        kind: &GroupKind,
-        namespace: &str,
-        selector: &Selector,
+        watch: &Watch,
         mut report: impl FnMut(WatchEvent),
+        mut confirm: impl FnMut(Result<()>),
     ) -> Infallible {
-        let mut pause = FIRST_PAUSE;
+        let (mut seen, mut pause) = (Seen::default(), FIRST_PAUSE);
         loop {
             let started = Instant::now();
-            let Err(error) = self.list_and_follow(kind, namespace, selector, &mut report).await;
-            if started.elapsed() > LONGEST_PAUSE {
+            let round = self.round(watch, &mut seen, &mut report, &mut confirm).await;
+            if round.is_ok() || started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            let expected = matches!(&error, Error::NotInstalled(_) | Error::Api(ApiError { code: 404 | 410, .. }));
-            if pause == FIRST_PAUSE && !expected {
-                tracing::warn!(kind = kind.kind, namespace, "watch failed, and will be started again: {error}");
+            if let Err(error) = round {
+                confirm(Err(error));
             }
-            tokio::time::sleep(pause).await;
+            // Also after a clean end, or a server that ends every watch at once would be hammered.
+            tokio::time::sleep(pause.saturating_sub(started.elapsed())).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    async fn list_and_follow(
+    /// Lists at the kind's current version, then follows from there for one interval.
+    async fn round(
         &self,
-        kind: &GroupKind,
-        namespace: &str,
-        selector: &Selector,
+        watch: &Watch,
+        seen: &mut Seen,
         report: &mut impl FnMut(WatchEvent),
-    ) -> Result<Infallible> {
-        let kind = self.preferred_kind(kind).await?.ok_or_else(|| Error::NotInstalled(kind.kind.clone()))?;
-        let (objects, mut version) = self.list_metadata_at(&kind, namespace, selector).await?;
-        report(WatchEvent::Listed(objects));
-        loop {
-            let following = self.follow(&kind, namespace, selector, &mut version, report);
-            // The pause keeps a server that ends every watch at once from being hammered.
-            let (ended, ()) =
-                tokio::join!(tokio::time::timeout(CLIENT_TIMEOUT, following), tokio::time::sleep(FIRST_PAUSE));
-            ended.map_err(|_| self.timed_out(CLIENT_TIMEOUT))??;
-        }
+        confirm: &mut impl FnMut(Result<()>),
+    ) -> Result<()> {
+        let kind = self.preferred_kind(&watch.kind).await?;
+        let (listed, version) = match &kind {
+            Some(kind) => self.list_metadata_at(kind, &watch.namespace, &watch.selector).await?,
+            None => Default::default(),
+        };
+        let missed = seen.missed(listed);
+        let mut deliver = |event| {
+            seen.note(&event);
+            report(event);
+        };
+        missed.into_iter().for_each(&mut deliver);
+        let kind = kind.ok_or_else(|| Error::NotInstalled(watch.kind.kind.clone()))?;
+
+        let request = watch
+            .selector
+            .request(&kind, &watch.namespace)?
+            .with("watch", "true")
+            .with("resourceVersion", &version)
+            .with("timeoutSeconds", &watch.check_interval.as_secs().max(1).to_string())
+            .accepting(METADATA);
+        // The server should end the request. On a half-open connection, it cannot.
+        let limit = watch.check_interval + Duration::from_secs(2);
+        let deadline = tokio::time::Instant::now() + limit;
+        let response =
+            tokio::time::timeout_at(deadline, self.open(&request)).await.map_err(|_| self.timed_out(limit))??;
+        confirm(Ok(()));
+        tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver)).await.unwrap_or(Ok(()))
     }
 
     async fn follow(
         &self,
+        mut body: kube::client::Body,
         kind: &Kind,
-        namespace: &str,
-        selector: &Selector,
-        version: &mut String,
-        report: &mut impl FnMut(WatchEvent),
+        mut deliver: impl FnMut(WatchEvent),
     ) -> Result<()> {
-        let request = selector
-            .request(kind, namespace)?
-            .with("watch", "true")
-            .with("allowWatchBookmarks", "true")
-            .with("resourceVersion", version)
-            .with("timeoutSeconds", &SERVER_TIMEOUT.as_secs().to_string())
-            .accepting(METADATA);
-        let mut body = self.open(&request).await?.into_body();
         let mut pending = Vec::new();
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|error| self.unreachable(&error))?.into_data() else { continue };
             pending.extend_from_slice(&data);
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                let line: Vec<u8> = pending.drain(..=end).collect();
-                if let Some(event) = decode(&line, kind, version)? {
-                    report(event);
-                }
+                deliver(decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?);
             }
         }
         Ok(())
     }
 }
 
-/// Reads one event and moves `version` on to it.
-fn decode(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<WatchEvent>> {
+fn decode(line: &[u8], kind: &Kind) -> Result<WatchEvent> {
     let unusable = || Error::Malformed(format!("a watch of {} sent an unusable event", kind.plural));
     let mut event = Object::new(serde_json::from_slice::<Value>(line).map_err(|_| unusable())?);
     let payload = event.remove(&["object"]).ok_or_else(unusable)?;
@@ -113,11 +162,9 @@ fn decode(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<Watch
     if object.resource_version().is_empty() {
         return Err(unusable());
     }
-    object.resource_version().clone_into(version);
     match event["type"].as_str() {
-        Some("ADDED" | "MODIFIED") => Ok(Some(WatchEvent::Changed(object))),
-        Some("DELETED") => Ok(Some(WatchEvent::Deleted(object))),
-        Some("BOOKMARK") => Ok(None),
+        Some("ADDED" | "MODIFIED") => Ok(WatchEvent::Changed(object)),
+        Some("DELETED") => Ok(WatchEvent::Deleted(object)),
         _ => Err(unusable()),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ksync_api::{GROUP, HealthCheck, Time, keys};
+use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_plan::Key;
 use kube::api::ObjectMeta;
@@ -13,14 +13,15 @@ use crate::claims::Claims;
 use crate::queue::Queue;
 use crate::repository::Fetches;
 use crate::sources::Sources;
+use crate::supervisor::Supervisor;
 use crate::watches::Watches;
-use crate::{Name, Options, StartError};
+use crate::{Name, Options, RunError, lock};
 
 pub(crate) struct Context {
     /// The controller's own identity: for ksync's kinds and Events, never for an Application's objects.
     pub(crate) cluster: Cluster,
     pub(crate) options: Options,
-    pub(crate) key: Key,
+    key: Mutex<Key>,
     pub(crate) sources: Sources,
     pub(crate) fetches: Fetches,
     pub(crate) claims: Claims,
@@ -29,22 +30,21 @@ pub(crate) struct Context {
     pub(crate) repositories: Queue,
     pub(crate) health_checks: Mutex<Arc<Vec<HealthCheck>>>,
     pub(crate) memories: Mutex<HashMap<Name, Memory>>,
-    /// Since when the API server has been in reach. Time before that counts against no rollout.
-    pub(crate) connected_since: Mutex<Time>,
+    pub(crate) supervisor: Supervisor,
 }
 
 impl Context {
-    pub(crate) async fn new(cluster: Cluster, options: Options) -> Result<Self, StartError> {
+    pub(crate) async fn new(cluster: Cluster, options: Options, supervisor: Supervisor) -> Result<Self, RunError> {
         if cluster.impersonates() {
-            return Err(StartError::Impersonating);
+            return Err(RunError::Impersonating);
         }
-        let key = hash_key(&cluster).await?;
+        let key = Mutex::new(hash_key(&cluster).await?);
         let health_checks = cluster.typed("").list(&Selector::default()).await?;
         let sources = Sources::new(&options.cache_dir, cluster.clone())
-            .map_err(|cause| StartError::Cache { folder: options.cache_dir.clone(), cause })?;
+            .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
         let applications = Queue::default();
         Ok(Self {
-            watches: Watches::new(cluster.clone(), applications.clone()),
+            watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
             cluster,
             options,
             key,
@@ -55,8 +55,23 @@ impl Context {
             repositories: Queue::default(),
             health_checks: Mutex::new(Arc::new(health_checks)),
             memories: Mutex::default(),
-            connected_since: Mutex::new(Time::now()),
+            supervisor,
         })
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        lock(&self.key).clone()
+    }
+
+    /// For when the CRD may have been deleted and created again.
+    pub(crate) async fn reload_key(&self) -> Result<(), Error> {
+        let key = hash_key(&self.cluster).await?;
+        *lock(&self.key) = key;
+        Ok(())
+    }
+
+    pub(crate) fn wake_all(&self) {
+        self.claims.applications().iter().for_each(|name| self.applications.wake(name));
     }
 
     pub(crate) fn handles(&self, object: &ObjectMeta) -> bool {

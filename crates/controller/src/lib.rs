@@ -5,12 +5,16 @@ mod claims;
 mod conditions;
 mod context;
 mod events;
+mod lease;
+mod probes;
 mod queue;
 mod repository;
 mod sources;
+mod supervisor;
 mod triggers;
 mod watches;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -20,6 +24,8 @@ use ksync_cluster::Cluster;
 use ksync_plan::Owner as Name;
 
 use crate::context::Context;
+use crate::lease::Lease;
+use crate::supervisor::Supervisor;
 
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
@@ -34,11 +40,17 @@ pub struct Options {
     pub cache_dir: PathBuf,
     /// The value of the shard label on the objects to handle. `None` handles those without the label.
     pub shard: Option<String>,
+    /// How often each watch is checked against a list, and started again.
+    pub watch_check_interval: Duration,
+    /// Where to serve `/healthz` and `/readyz`.
+    pub health_probe_address: Option<SocketAddr>,
+    /// The namespace of the Lease to hold while working. `None` works without one.
+    pub leader_election_namespace: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum StartError {
+pub enum RunError {
     #[error(transparent)]
     Cluster(#[from] ksync_cluster::Error),
     #[error(
@@ -47,11 +59,45 @@ pub enum StartError {
     Impersonating,
     #[error("cannot use {} as the cache: {cause}. Choose a writable folder with --cache-dir", folder.display())]
     Cache { folder: PathBuf, cause: std::io::Error },
+    #[error("cannot listen on {address}: {cause}. Choose another address with --health-probe-bind-address")]
+    Listen { address: SocketAddr, cause: std::io::Error },
+    #[error(
+        "cannot take the lease: {0}. The controller needs get, create and patch on Leases in its namespace, which -n sets"
+    )]
+    Lease(ksync_cluster::Error),
+    #[error("the lease was lost, so this controller has stopped. Start it again to have it stand by")]
+    LeaseLost,
 }
 
-/// Runs until the future is dropped. All that is needed to resume is in the cluster, so that can be at any time.
-pub async fn run(cluster: Cluster, options: Options) -> Result<(), StartError> {
-    let context = Arc::new(Context::new(cluster, options).await?);
+/// Runs until `stop` resolves. All that is needed to resume is in the cluster, so that can be at any time.
+/// Passes may be left running, so the process should end afterwards.
+pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = ()>) -> Result<(), RunError> {
+    let supervisor = Supervisor::new(options.watch_check_interval);
+    if let Some(address) = options.health_probe_address {
+        probes::start(address, &supervisor).await?;
+    }
+    let namespace = options.leader_election_namespace.as_deref();
+    let lease = namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref()));
+    let lead = async {
+        let Some(lease) = &lease else { return work(cluster, options, supervisor).await };
+        lease.acquire().await.map_err(RunError::Lease)?;
+        tokio::select! {
+            ended = work(cluster.behind(lease.fence.clone()), options, supervisor) => ended,
+            () = lease.hold() => Err(RunError::LeaseLost),
+        }
+    };
+    let ended = tokio::select! {
+        ended = lead => ended,
+        () = stop => Ok(()),
+    };
+    if let Some(lease) = lease.filter(|lease| lease.fence.is_open()) {
+        lease.release().await;
+    }
+    ended
+}
+
+async fn work(cluster: Cluster, options: Options, supervisor: Supervisor) -> Result<(), RunError> {
+    let context = Arc::new(Context::new(cluster, options, supervisor).await?);
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");
     tokio::join!(
         triggers::run(&context),

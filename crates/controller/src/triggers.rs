@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ksync_api::{GROUP, HealthCheck, Time, keys};
+use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Selector, WatchEvent};
 use ksync_manifest::{GroupKind, Object};
+use ksync_sync::Interest;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -17,8 +18,15 @@ pub(crate) async fn run(context: &Context) {
     tokio::join!(applications(context), repositories(context), revisions(context), health_checks(context));
 }
 
-async fn watch(context: &Context, kind: &str, report: impl FnMut(WatchEvent)) {
-    context.cluster.watch(&GroupKind::new(GROUP, kind), "", &Selector::default(), report).await;
+async fn watch(context: &Context, kind: &str, report: impl FnMut(WatchEvent), checked: impl Fn()) {
+    let what = Interest { kind: GroupKind::new(GROUP, kind), namespace: String::new(), selector: Selector::default() };
+    let checked = |has_turned| {
+        checked();
+        if has_turned {
+            context.wake_all();
+        }
+    };
+    context.supervisor.watch(&context.cluster, what, report, checked).await;
 }
 
 /// Tells changes that people make from those of status, which the controller makes itself.
@@ -29,7 +37,7 @@ impl Edits {
     /// The objects that the event touches, each with whether it needs a pass and whether it is this controller's.
     fn note(&mut self, context: &Context, event: WatchEvent) -> Vec<(Name, bool, bool)> {
         let (gone, present) = match event {
-            WatchEvent::Listed(objects) => (self.0.drain().map(|(name, _)| name).collect(), objects),
+            WatchEvent::Listed(objects) => (Vec::new(), objects),
             WatchEvent::Changed(object) => (Vec::new(), vec![object]),
             WatchEvent::Deleted(object) => {
                 (self.0.remove_entry(&name_of(&object)).into_iter().map(|(name, _)| name).collect(), Vec::new())
@@ -54,9 +62,6 @@ fn name_of(object: &Object) -> Name {
 async fn applications(context: &Context) {
     let mut edits = Edits::default();
     let report = |event| {
-        if matches!(event, WatchEvent::Listed(_)) {
-            *lock(&context.connected_since) = Time::now();
-        }
         let touched = edits.note(context, event);
         // All of them before the first pass starts, which must know whom to wait for before it prunes.
         touched.iter().filter(|(.., is_ours)| *is_ours).for_each(|(name, ..)| context.claims.expect(name));
@@ -67,7 +72,7 @@ async fn applications(context: &Context) {
             context.watches.notify(&Topic::Application(name));
         }
     };
-    watch(context, "Application", report).await;
+    watch(context, "Application", report, || ()).await;
 }
 
 async fn repositories(context: &Context) {
@@ -81,7 +86,7 @@ async fn repositories(context: &Context) {
             }
         }
     };
-    watch(context, "Repository", report).await;
+    watch(context, "Repository", report, || ()).await;
 }
 
 async fn revisions(context: &Context) {
@@ -98,7 +103,17 @@ async fn revisions(context: &Context) {
         WatchEvent::Changed(revision) => [&revision].into_iter().filter(was_edited).for_each(wake),
         WatchEvent::Deleted(revision) => wake(&revision),
     };
-    watch(context, "Revision", report).await;
+    // Deleting the CRD ends the watch, so each of its starts is a moment at which the key may have changed.
+    let restarted = Notify::new();
+    let reload = async {
+        loop {
+            restarted.notified().await;
+            if let Err(error) = context.reload_key().await {
+                tracing::debug!("cannot read the Revision CRD: {error}");
+            }
+        }
+    };
+    tokio::join!(watch(context, "Revision", report, || restarted.notify_one()), reload);
 }
 
 async fn health_checks(context: &Context) {
@@ -110,7 +125,7 @@ async fn health_checks(context: &Context) {
                 Ok(checks) if **lock(&context.health_checks) == checks => {}
                 Ok(checks) => {
                     *lock(&context.health_checks) = Arc::new(checks);
-                    context.claims.applications().iter().for_each(|name| context.applications.wake(name));
+                    context.wake_all();
                 }
                 Err(error) => {
                     tracing::warn!("cannot read the HealthChecks: {error}");
@@ -120,5 +135,5 @@ async fn health_checks(context: &Context) {
             }
         }
     };
-    tokio::join!(watch(context, "HealthCheck", |_| changed.notify_one()), reload);
+    tokio::join!(watch(context, "HealthCheck", |_| changed.notify_one(), || ()), reload);
 }

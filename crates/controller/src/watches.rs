@@ -11,6 +11,7 @@ use ksync_sync::Interest;
 use tokio::task::AbortHandle;
 
 use crate::queue::Queue;
+use crate::supervisor::Supervisor;
 use crate::{Name, lock};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,6 +21,21 @@ pub(crate) enum Topic {
     /// The Application's own objects of a kind.
     Managed(GroupKind),
     Objects(Interest),
+}
+
+impl Topic {
+    /// What to watch for it, unless the watches that always run tell of it.
+    pub(crate) fn interest(&self) -> Option<Interest> {
+        match self {
+            Self::Application(_) | Self::Repository(_) => None,
+            Self::Managed(kind) => Some(Interest {
+                kind: kind.clone(),
+                namespace: String::new(),
+                selector: Selector::labels(keys::APPLICATION),
+            }),
+            Self::Objects(interest) => Some(interest.clone()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -39,12 +55,13 @@ struct State {
 pub(crate) struct Watches {
     cluster: Cluster,
     queue: Queue,
+    supervisor: Supervisor,
     state: Arc<Mutex<State>>,
 }
 
 impl Watches {
-    pub(crate) fn new(cluster: Cluster, queue: Queue) -> Self {
-        Self { cluster, queue, state: Arc::default() }
+    pub(crate) fn new(cluster: Cluster, queue: Queue, supervisor: Supervisor) -> Self {
+        Self { cluster, queue, supervisor, state: Arc::default() }
     }
 
     /// Replaces the Application's topics. A new one earns another pass, for what changed since it was read.
@@ -84,14 +101,7 @@ impl Watches {
     }
 
     fn start(&self, topic: &Topic) -> Option<AbortHandle> {
-        let Interest { kind, namespace, selector } = match topic {
-            // These are told by the watches that always run.
-            Topic::Application(_) | Topic::Repository(_) => return None,
-            Topic::Managed(kind) => {
-                Interest { kind: kind.clone(), namespace: String::new(), selector: Selector::labels(keys::APPLICATION) }
-            }
-            Topic::Objects(interest) => interest.clone(),
-        };
+        let what = topic.interest()?;
         let (watches, topic) = (self.clone(), topic.clone());
         let watch = tokio::spawn(async move {
             let report = |event| match (&topic, event) {
@@ -100,7 +110,12 @@ impl Watches {
                 }
                 _ => watches.notify(&topic),
             };
-            watches.cluster.watch(&kind, &namespace, &selector, report).await
+            let checked = |has_turned| {
+                if has_turned {
+                    watches.notify(&topic);
+                }
+            };
+            watches.supervisor.watch(&watches.cluster, what, report, checked).await;
         });
         Some(watch.abort_handle())
     }

@@ -109,6 +109,16 @@ impl Step {
         self.is_absent && self.object.is("batch", "Job") && !self.object["spec"]["ttlSecondsAfterFinished"].is_null()
     }
 
+    /// Whether fields differ although nobody else has changed or removed them.
+    pub fn differs_by_itself(&self) -> bool {
+        let is_ours_still = self.live.as_ref().and_then(Owner::of).is_some() && self.foreign_owner().is_none();
+        let Comparison { changes, ownership_moves, .. } = &self.comparison;
+        self.work == Work::Update
+            && is_ours_still
+            && !ownership_moves
+            && changes.iter().all(|change| change.before.is_some())
+    }
+
     /// The changed fields, each with the manager that holds it if that is known.
     pub fn changed_fields(&self) -> Vec<(String, Option<&str>)> {
         let manager = |path: &crate::path::FieldPath| {

@@ -21,7 +21,7 @@ pub mod servers;
 mod splice;
 mod wait;
 
-pub use cluster::{Audit, AuditEvent, Cluster, Namespace, Response, Webhook};
+pub use cluster::{Audit, AuditEvent, Cluster, Fault, FaultProxy, Namespace, Response, Webhook};
 pub use git::GitRepo;
 pub use wait::{eventually, wait_until};
 

@@ -1,6 +1,7 @@
 //! `ksync controller`
 
 use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::application::poll;
-use crate::exit::Outcome;
+use crate::exit::{self, Outcome};
 use crate::globals::Globals;
 
 /// Run the controller, for all namespaces, until it is stopped. RUST_LOG sets how much it logs
@@ -28,6 +29,28 @@ pub(crate) struct Args {
     /// Handle only what is labelled sync.kuvryn.io/shard=NAME [default: only what has no such label]
     #[arg(long, value_name = "NAME")]
     shard: Option<String>,
+    /// Work only while holding a Lease in the namespace of -n, so that several controllers can stand by for each other
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_name = "BOOL")]
+    leader_elect: Option<bool>,
+    /// Where to serve /healthz and /readyz, such as :8081; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
+    health_probe_bind_address: Address,
+    /// How often each watch is checked against a list, and started again
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = interval)]
+    watch_check_interval: Duration,
+}
+
+/// `None` for a listener that is off.
+#[derive(Clone, Debug)]
+struct Address(Option<SocketAddr>);
+
+fn address(text: &str) -> Result<Address, String> {
+    if text == "0" {
+        return Ok(Address(None));
+    }
+    let whole =
+        if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replacen("localhost:", "127.0.0.1:", 1) };
+    whole.parse().map(|address| Address(Some(address))).map_err(|_| "write :PORT, IP:PORT, or 0".to_owned())
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -40,17 +63,26 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     logger.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
 
-    let Args { default_service_account, drift_resync_interval, cache_dir, shard } = args;
-    let cache_dir = cache_dir.unwrap_or_else(|| default_cache(shard.as_deref()));
-    let options = Options { default_service_account, drift_resync_interval, cache_dir, shard };
+    let cluster = globals.connect().await?;
+    let options = Options {
+        default_service_account: args.default_service_account,
+        drift_resync_interval: args.drift_resync_interval,
+        cache_dir: args.cache_dir.unwrap_or_else(|| default_cache(args.shard.as_deref())),
+        shard: args.shard,
+        watch_check_interval: args.watch_check_interval,
+        health_probe_address: args.health_probe_bind_address.0,
+        leader_election_namespace: (args.leader_elect == Some(true)).then(|| globals.namespace(&cluster).to_owned()),
+    };
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    tokio::select! {
-        ended = ksync_controller::run(globals.connect().await?, options) => ended?,
-        _ = terminate.recv() => {}
-        _ = tokio::signal::ctrl_c() => {}
-    }
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+    };
+    let ended = ksync_controller::run(cluster, options, stop).await;
     // Returning would wait for every fetch on a blocking thread, however long its remote hangs.
-    std::process::exit(0)
+    std::process::exit(exit::report(ended.map(|()| Outcome::Fine).map_err(Into::into)).into())
 }
 
 /// A container has no home to write to, and gets the folder for temporary files.

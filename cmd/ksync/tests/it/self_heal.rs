@@ -123,12 +123,11 @@ fn a_field_that_keeps_being_rewritten_is_a_fight_and_ksync_backs_off() {
     assert!(repairs < 10, "{repairs} repairs");
 }
 
-#[test]
-fn what_a_mutating_webhook_adds_or_rewrites_is_no_drift() {
-    let f = Fixture::new("mutated");
-    let webhook = f.cluster.webhook(|request| {
+/// Has a webhook set the entry `value` of the fixture's managed ConfigMaps, and add an annotation that is new each time.
+fn mutate(f: &Fixture, value: fn(&Value) -> Value) -> ksync_testkit::Webhook {
+    let webhook = f.cluster.webhook(move |request| {
         let patch = json!([
-            {"op": "replace", "path": "/data/value", "value": "rewritten"},
+            {"op": "replace", "path": "/data/value", "value": value(request)},
             {"op": "add", "path": "/metadata/annotations", "value": {"example.com/new-each-time": request["uid"]}},
         ]);
         json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
@@ -151,9 +150,15 @@ fn what_a_mutating_webhook_adds_or_rewrites_is_no_drift() {
     f.wait("the webhook is called", || {
         let path = format!("/api/v1/namespaces/{}/configmaps?dryRun=All", f.ns);
         let answer = f.cluster.request("POST", &path, Some(&probe)).success()?;
-        if answer["data"]["value"] == "rewritten" { Ok(()) } else { Err(answer.to_string()) }
+        if answer["data"]["value"] != "" { Ok(()) } else { Err(answer.to_string()) }
     });
+    webhook
+}
 
+#[test]
+fn what_a_mutating_webhook_adds_or_rewrites_is_no_drift() {
+    let f = Fixture::new("mutated");
+    let _webhook = mutate(&f, |_| json!("rewritten"));
     f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "git"))]);
     assert_eq!(f.value("settings"), "rewritten");
     f.wait_event("web", reason::HEALTHY);
@@ -161,4 +166,20 @@ fn what_a_mutating_webhook_adds_or_rewrites_is_no_drift() {
     f.restart_controller("--drift-resync-interval 1s");
     f.wait_polls(4);
     assert_eq!(format!("{:?}", writes.read()), "[]");
+}
+
+#[test]
+fn an_object_that_differs_after_every_apply_is_not_applied_again() {
+    let f = Fixture::with_flags("loop", "--drift-resync-interval 1s");
+    let _webhook = mutate(&f, |request| request["uid"].clone());
+    let commit = f.commit("Add", &[("web/a.yaml", &config_map("settings", "git"))]);
+    let mut writes = f.writes();
+    f.app("web", json!({"sync": {"automatic": true, "selfHeal": true}}));
+    assert_contains(
+        &f.wait_reason("web", "Stalled", reason::REWRITE_LOOP),
+        "ConfigMap/settings still differs at data.value",
+    );
+    f.wait_phase("web", &commit, Phase::Healthy);
+    f.wait_polls(3);
+    assert_eq!(writes.read().iter().filter(|write| write.resource == "configmaps").count(), 1);
 }

@@ -28,6 +28,7 @@ impl Pass<'_> {
         let concerns = |step: &&Step| survey.is_applied(step) || (step.work == Work::Delete && revision.is_good());
         let (blocked, checked): (Vec<&Step>, Vec<_>) =
             survey.changeset.steps.iter().filter(concerns).partition(|step| step.blocked.is_some());
+        let checked = self.set_rewrite_loops_aside(checked);
         let differing: Vec<_> =
             checked.into_iter().filter(|step| step.has_drifted() || step.work == Work::Delete).collect();
         let (prunable, drifted): (Vec<&Step>, Vec<_>) = differing.iter().partition(|step| step.work == Work::Delete);
@@ -73,6 +74,23 @@ impl Pass<'_> {
             self.report_differences(&what, &prunable, obstacle);
         }
         Ok(false)
+    }
+
+    /// An object that differs straight after its own apply would differ after the next one too. Gives the others.
+    fn set_rewrite_loops_aside<'s>(&mut self, steps: Vec<&'s Step>) -> Vec<&'s Step> {
+        let is_looping = |step: &&Step| step.differs_by_itself() && self.memory.unsettled.contains(&step.object.id());
+        let (looping, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(is_looping);
+        self.memory.unsettled = looping.iter().map(|step| step.object.id()).collect();
+        if let Some(step) = looping.first() {
+            let message = format!(
+                "{} still differs at {} straight after it was applied, so it is not applied again. Most likely a mutating \
+                 webhook writes a new value each time: list the field in spec.sync.ignoreFields",
+                step.object,
+                abridged(step.changed_fields().into_iter().map(|(path, _)| path).collect())
+            );
+            self.report.stall(Failure::new(reason::REWRITE_LOOP, message));
+        }
+        others
     }
 
     /// The repairs that need nobody's approval.

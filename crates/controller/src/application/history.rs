@@ -116,7 +116,7 @@ impl History {
 
     async fn add(&mut self, context: &Context, application: &Application, spec: RevisionSpec) -> Result<(), Error> {
         let sequence = self.newest().map_or(0, |newest| newest.spec.sequence) + 1;
-        let suffix = context.key.hash(&json!([application.uid(), sequence, spec.desired_state_hash]));
+        let suffix = context.key().hash(&json!([application.uid(), sequence, spec.desired_state_hash]));
         let spec = RevisionSpec { application_ref: LocalRef { name: application.name_any() }, sequence, ..spec };
         let mut revision = Revision::new(&format!("{}-{}", application.name_any(), &suffix[..12]), spec);
         revision.metadata.namespace = application.namespace();

@@ -22,6 +22,7 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Failure, Time, keys, reason};
 use ksync_cluster::Error;
+use ksync_manifest::ObjectId;
 use ksync_sync::Memo;
 use kube::ResourceExt;
 
@@ -40,6 +41,8 @@ pub(crate) struct Memory {
     memo_basis: (Option<String>, Option<i64>, Option<String>),
     memo: Memo,
     fights: Fights,
+    /// The objects that were applied and have not yet been seen to equal what was applied.
+    unsettled: HashSet<ObjectId>,
     /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
     inquiry: Option<(String, Instant, bool)>,
     failures: u32,
@@ -54,6 +57,7 @@ impl Memory {
             self.memo.sweep();
         } else {
             (self.memo_basis, self.memo) = (basis, Memo::default());
+            self.unsettled.clear();
         }
     }
 }

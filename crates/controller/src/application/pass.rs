@@ -7,7 +7,7 @@ use ksync_api::{Application, ApplicationStatus, Failure, HealthState, Revision, 
 use ksync_cluster::{Cluster, Error};
 use ksync_manifest::GroupKind;
 use ksync_plan::Ignore;
-use ksync_sync::Inventory;
+use ksync_sync::{Interest, Inventory};
 use kube::ResourceExt;
 
 use super::Memory;
@@ -20,6 +20,8 @@ use crate::claims::Claim;
 use crate::context::Context;
 use crate::events::{self, Event};
 use crate::watches::Topic;
+
+const WITHOUT_WATCH: Duration = Duration::from_secs(10);
 
 pub(super) struct Pass<'a> {
     pub(super) context: &'a Context,
@@ -182,15 +184,21 @@ impl<'a> Pass<'a> {
 
     /// Writes the status if it differs, sends the Events and sets the watches. Says when to come again.
     pub(super) async fn finish(mut self, is_complete: bool) -> Result<Duration, Error> {
+        let kinds = self.report.managed_kinds.iter().filter(|_| !self.application.spec.suspend);
+        self.topics
+            .extend(kinds.map(|kind| Topic::Managed(GroupKind::from_api_version(&kind.api_version, &kind.kind))));
+        let is_own = |what: &Interest| self.topics.iter().any(|topic| topic.interest().as_ref() == Some(what));
+        if let Some(problem) = self.context.supervisor.stale(is_own) {
+            let message = format!("{problem}. Until it recovers, changes are looked for every {WITHOUT_WATCH:?}");
+            self.report.stale_watch = Some(Failure::new(reason::WATCH_STALE, message));
+            self.come_again_within(WITHOUT_WATCH);
+        }
         let (status, events) = self.report.status(&self.application, Time::now());
         let is_due = !self.is_quiet && self.application.status.as_ref() != Some(&status);
         let stored = if is_due { self.store(&status, events).await } else { Ok(()) };
         let redacted = |event: &Event| Event { message: self.report.redact(&event.message), ..event.clone() };
         events::publish(&self.context.cluster, &self.application, self.events.iter().map(redacted).collect()).await;
         if is_complete {
-            let kinds = self.report.managed_kinds.iter().filter(|_| !self.application.spec.suspend);
-            self.topics
-                .extend(kinds.map(|kind| Topic::Managed(GroupKind::from_api_version(&kind.api_version, &kind.kind))));
             self.context.watches.subscribe(&self.name, self.topics);
         }
         stored.map(|()| self.again)

@@ -44,6 +44,7 @@ pub(super) struct Report {
     /// Why else the Application is not Ready.
     pub(super) notice: Option<Failure>,
     pub(super) unmet_dependency: Option<Failure>,
+    pub(super) stale_watch: Option<Failure>,
 }
 
 impl Report {
@@ -186,6 +187,8 @@ impl Report {
             .filter(|_| stalled.is_none())
             .map(|activity| make(Condition::RECONCILING, true, activity));
 
+        let watching = self.stale_watch.as_ref().map(|stale| make(Condition::WATCHING, false, stale));
+
         let top_cause = diagnosis
             .first()
             .filter(|_| self.is_diagnosis_news())
@@ -210,7 +213,7 @@ impl Report {
             diagnosis,
             last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
             observed_generation: application.metadata.generation,
-            conditions: [Some(ready), dependencies, reconciling, stalled].into_iter().flatten().collect(),
+            conditions: [Some(ready), dependencies, reconciling, stalled, watching].into_iter().flatten().collect(),
         };
         (status, events)
     }

@@ -17,7 +17,6 @@ use super::next_step::{Halt, Next, Retry, may_resume, next_step, patience, retry
 use super::pass::{Pass, Scene};
 use super::survey::Survey;
 use crate::events::Event;
-use crate::lock;
 
 /// For waits that no watch ends, such as for a webhook to come up.
 const POLL: Duration = Duration::from_secs(2);
@@ -67,9 +66,12 @@ impl Pass<'_> {
         self.report.stall(Failure::new(&failure.reason, message));
     }
 
-    pub(super) async fn execute(&self, scene: &Scene, rollout: &str, steps: &[&Step]) -> Execution {
+    pub(super) async fn execute(&mut self, scene: &Scene, rollout: &str, steps: &[&Step]) -> Execution {
         let policy = self.application.spec.sync.conflict_policy;
-        Executor { cluster: &scene.tenant.cluster, policy, rollout }.run(steps).await
+        let execution = Executor { cluster: &scene.tenant.cluster, policy, rollout }.run(steps).await;
+        let applied = execution.done.iter().map(|index| steps[*index]).filter(|step| step.stage.is_some());
+        self.memory.unsettled.extend(applied.map(|step| step.object.id()));
+        execution
     }
 }
 
@@ -254,7 +256,7 @@ impl Rollout<'_, '_> {
             Halt::Fail(failure) => return Some(failure),
             Halt::Wait(wait) => wait,
         };
-        let connected = *lock(&self.pass.context.connected_since);
+        let connected = self.pass.context.supervisor.connected_since();
         let watching_since = self.pass.memory.last_failure.unwrap_or(connected).max(connected);
         match patience(&self.pass.application.spec, &self.status, watching_since, Time::now()) {
             Ok(left) => {

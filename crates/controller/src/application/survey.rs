@@ -269,7 +269,7 @@ impl Pass<'_> {
         (policy, purpose): (ConflictPolicy, &str),
     ) -> Plan {
         let salt = format!("{}/{purpose}", revision.uid().unwrap_or_default());
-        survey.changeset.record(steps, policy, &self.report.secrets, (&self.context.key, &salt))
+        survey.changeset.record(steps, policy, &self.report.secrets, (&self.context.key(), &salt))
     }
 }
 

@@ -175,8 +175,13 @@ impl Pass<'_> {
         Ok(Desired::prepare(&rendered.manifests, &rendered.volatile, &target).map(|mut desired| {
             desired.notes.extend(rendered.notes.iter().cloned());
             desired.collect_secrets(&mut self.report.secrets);
-            let hash =
-                state_hash(&self.context.key, &rendered.manifests, &rendered.volatile, &rendered.input_key, namespace);
+            let hash = state_hash(
+                &self.context.key(),
+                &rendered.manifests,
+                &rendered.volatile,
+                &rendered.input_key,
+                namespace,
+            );
             State { desired: Arc::new(desired), hash, chart_digest: rendered.chart_digest.clone() }
         }))
     }

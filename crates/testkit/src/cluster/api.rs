@@ -87,6 +87,18 @@ impl Api {
         Ok(Response { status: response.status().as_u16(), body })
     }
 
+    /// Passes a client's request on with this user's token, and gives the answer as it arrives.
+    pub(crate) fn pass_on(&self, request: &crate::servers::Request) -> Result<ureq::http::Response<ureq::Body>> {
+        let mut builder =
+            ureq::http::Request::builder().method(&*request.method).uri(format!("{}{}", self.server, request.target));
+        for name in ["accept", "content-type", "impersonate-user"] {
+            builder = request.header(name).into_iter().fold(builder, |builder, value| builder.header(name, value));
+        }
+        builder = builder.header("Authorization", &self.authorization);
+        let body = request.body();
+        Ok(if body.is_empty() { self.agent.run(builder.body(())?) } else { self.agent.run(builder.body(body)?) }?)
+    }
+
     /// A GET in the shape that waiting wants.
     pub(crate) fn probe(&self, path: &str) -> Result<Value, String> {
         self.request("GET", path, None).map_err(|error| format!("{error:#}"))?.success()

@@ -3,6 +3,7 @@
 pub(crate) mod api;
 mod audit;
 mod discovery;
+mod faults;
 pub(crate) mod folder;
 mod namespace;
 pub(crate) mod webhook;
@@ -20,6 +21,7 @@ use self::api::Api;
 pub use self::api::Response;
 pub use self::audit::{Audit, AuditEvent};
 use self::discovery::Resource;
+pub use self::faults::{Fault, FaultProxy};
 use self::folder::{Folder, USERS};
 pub use self::namespace::Namespace;
 pub use self::webhook::Webhook;

@@ -26,7 +26,7 @@ pub struct Reply {
 }
 
 impl Request {
-    pub(super) fn read(reader: &mut impl BufRead) -> Result<Self> {
+    pub(crate) fn read(reader: &mut impl BufRead) -> Result<Self> {
         ensure!(reader.fill_buf()?.first().is_some_and(u8::is_ascii_uppercase), "this is not HTTP");
         let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let first = lines.next().context("the request is empty")?;

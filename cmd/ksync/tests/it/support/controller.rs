@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use super::run::ksync_command;
 
-pub(super) struct Controller {
-    kubeconfig: PathBuf,
+pub(crate) struct Controller {
+    pub(super) kubeconfig: PathBuf,
     shard: String,
     /// Holds the cache and the log.
     folder: TempDir,
@@ -33,11 +33,21 @@ impl Controller {
         self.process = Some(command.spawn().unwrap());
     }
 
-    pub(super) fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = process.kill();
             let _ = process.wait();
         }
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let id = self.process.as_ref().unwrap().id().to_string();
+        assert!(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &id]).status().unwrap().success());
+    }
+
+    /// Its exit code, once it has ended.
+    pub(crate) fn exit_code(&mut self) -> Option<i32> {
+        self.process.as_mut()?.try_wait().unwrap()?.code()
     }
 
     /// Spares a test the long wait for what a dead controller will never do.
@@ -52,8 +62,14 @@ impl Controller {
         fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
     }
 
-    pub(super) fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.stop();
     }
 }
 

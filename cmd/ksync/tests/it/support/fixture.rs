@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use ksync_api::{API_VERSION, keys};
 use ksync_testkit::programs::{Program, search_path};
-use ksync_testkit::{Audit, AuditEvent, Cluster, GitRepo, Namespace};
+use ksync_testkit::{Audit, AuditEvent, Cluster, FaultProxy, GitRepo, Namespace};
 use serde_json::{Value, json};
 
 use super::controller::Controller;
@@ -85,6 +85,21 @@ impl<'a> Fixture<'a> {
 
     pub(crate) fn restart_controller_with_path(&self, flags: &str, path: &OsStr) {
         self.controller.borrow_mut().restart(flags, path);
+    }
+
+    /// Restarts the controller so that it reaches the API server through a proxy.
+    pub(crate) fn restart_controller_behind_proxy(&self, flags: &str) -> FaultProxy {
+        let proxy = self.cluster.fault_proxy("controller");
+        self.controller.borrow_mut().kubeconfig = proxy.kubeconfig();
+        self.restart_controller(flags);
+        proxy
+    }
+
+    /// One more controller for the same shard, with a cache of its own.
+    pub(crate) fn another_controller(&self, flags: &str) -> Controller {
+        let mut controller = Controller::new(self.cluster.kubeconfig_for("controller"), self.ns.name());
+        controller.restart(flags, OsStr::new(""));
+        controller
     }
 
     /// Kills the controller, as a lost node would.

@@ -17,6 +17,7 @@ mod run;
 mod terminal;
 mod waits;
 
+pub(crate) use controller::Controller;
 pub(crate) use fixture::{Fixture, Writes, automatic};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
 pub(crate) use ksync_testkit::eventually;

@@ -1,0 +1,82 @@
+//! Leader election, and controllers that die at the wrong moment.
+
+use crate::support::*;
+
+#[track_caller]
+fn wait_log(controller: &Controller, words: &str) {
+    eventually(words, || Some(controller.log()).filter(|log| !log.contains(words)).map_or(Ok(()), Err));
+}
+
+#[test]
+fn the_lease_passes_on_and_a_deposed_leader_stops() {
+    let f = Fixture::without_controller("leader");
+    let flags = format!("--leader-elect -n {}", f.ns);
+    let set = |value: &str| f.commit(value, &[("web/a.yaml", &config_map("settings", value))]);
+    let mut first = f.another_controller(&flags);
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    let mut second = f.another_controller(&flags);
+    wait_log(&second, "waiting for the lease");
+    f.wait_ready("web", &set("2"));
+    assert!(!second.log().contains("has started"));
+
+    let holder = || f.ns.list("leases")[0]["spec"]["holderIdentity"].clone();
+    let leader = holder();
+    first.signal("TERM");
+    assert_eq!(eventually("the leader has ended", || first.exit_code().ok_or_else(String::new)), 0);
+    assert_ne!(holder(), leader, "the lease was left to expire");
+    wait_log(&second, "has started");
+    f.wait_ready("web", &set("3"));
+
+    // A frozen leader cannot know that it has been replaced.
+    second.signal("STOP");
+    let third = f.another_controller(&flags);
+    wait_log(&third, "has started");
+    third.signal("STOP");
+    set("4");
+    second.signal("CONT");
+    assert_eq!(eventually("the deposed leader has ended", || second.exit_code().ok_or_else(String::new)), 2);
+    assert_contains(&second.log(), "the lease was lost");
+    assert_eq!(f.value("settings"), "3");
+}
+
+#[test]
+fn a_rollout_that_is_killed_after_every_write_runs_each_hook_once_and_ends_right() {
+    let f = Fixture::new("killed");
+    let spec = json!({"sync": {"prune": true}});
+    f.deploy("web", spec, &[("web/a.yaml", &(config_map("stays", "1") + &config_map("goes", "1")))]);
+    let hook = |name: &str, phase: &str| {
+        job(
+            name,
+            "true",
+            json!({"metadata": {"annotations": {keys::HOOK: phase}}, "spec": {"ttlSecondsAfterFinished": 0}}),
+        )
+    };
+    let late = annotated(&secret("late", "secret-value"), json!({keys::SYNC_WAVE: "1"}));
+    let (mut all, mut recent) = (f.writes(), f.writes());
+    let commit = f.commit(
+        "Change",
+        &[(
+            "web/a.yaml",
+            &(hook("before", "pre-sync") + &hook("after", "post-sync") + &config_map("stays", "2") + &late),
+        )],
+    );
+    let mut kills = 0;
+    f.wait("the rollout has ended", || {
+        if !recent.read().is_empty() {
+            f.restart_controller("");
+            kills += 1;
+        }
+        let newest = f.revisions("web").pop().unwrap();
+        if newest.is_of(&commit) && newest.status.phase == Phase::Healthy {
+            Ok(())
+        } else {
+            Err(json!(newest).to_string())
+        }
+    });
+    assert!(kills > 1, "{kills} kills");
+    let created = all.read().into_iter().filter(|write| write.resource == "jobs" && write.code == 201);
+    assert_eq!(created.map(|write| write.name).collect::<Vec<_>>(), ["before", "after"]);
+    let status = f.wait_ready("web", &commit);
+    assert_eq!((f.value("stays"), f.ns.get("configmap/goes"), f.revisions("web").len()), ("2".to_owned(), None, 2));
+    assert!(status.managed_kinds.iter().any(|managed| managed.kind == "Secret"));
+}

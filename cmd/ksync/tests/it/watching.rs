@@ -1,0 +1,104 @@
+//! Watches that fail in every way that is known.
+
+use std::io::{Read, Write};
+
+use ksync_testkit::Fault;
+
+use crate::support::*;
+
+const FLAGS: &str = "--watch-check-interval 1s --health-probe-bind-address 127.0.0.1:0";
+const CONFIG_MAP_WATCH: &[&str] = &["/configmaps?", "watch=true"];
+
+/// The whole answer of the controller's probe at `path`.
+fn probe(f: &Fixture, path: &str) -> String {
+    let log = f.controller_log();
+    let address = log.rsplit("/readyz on http://").next().unwrap().lines().next().unwrap();
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[track_caller]
+fn wait_probe(f: &Fixture, path: &str, wanted: &str) {
+    f.wait(&format!("{path} says {wanted}"), || {
+        let answer = probe(f, path);
+        if answer.contains(wanted) { Ok(()) } else { Err(answer) }
+    });
+}
+
+#[test]
+fn a_deletion_is_noticed_whatever_is_wrong_with_the_watch() {
+    let f = Fixture::without_controller("faults");
+    let proxy = f.restart_controller_behind_proxy(FLAGS);
+    for (round, fault) in [
+        Fault::Silence,
+        Fault::Refuse(410, "too old resource version"),
+        Fault::Refuse(429, "storage is (re)initializing"),
+        Fault::Refuse(500, "internal error"),
+        Fault::Send(r#"{"type": "ERROR", "object": {"kind": "Status", "code": 410}}"#),
+        Fault::Send(r#"{"type": "MODIFIED", "object": "nonsense"}"#),
+        Fault::Send("not JSON"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        // An object of its own for each round, or the repairs would look like a fight.
+        let name = format!("map-{round}");
+        f.deploy(&name, json!({"sync": {"selfHeal": true}}), &[(&format!("{name}/a.yaml"), &config_map(&name, "git"))]);
+        proxy.inject(CONFIG_MAP_WATCH, fault);
+        f.wait("the watch is spoiled", || (proxy.hits() > 0).then_some(()).ok_or_else(String::new));
+        f.ns.delete(&format!("configmap/{name}"));
+        f.wait_value(&name, "git");
+    }
+}
+
+#[test]
+fn a_stale_watch_is_named_pauses_no_other_and_recovers() {
+    let f = Fixture::without_controller("stale");
+    let proxy = f.restart_controller_behind_proxy(FLAGS);
+    let spec = json!({"sync": {"selfHeal": true}});
+    f.deploy("maps", spec.clone(), &[("maps/a.yaml", &config_map("settings", "git"))]);
+    f.deploy("secrets", spec, &[("secrets/a.yaml", &secret("token", "secret-value"))]);
+    wait_probe(&f, "/readyz", "200 OK");
+
+    proxy.inject(&["/api/v1/configmaps?"], Fault::Refuse(403, "permission withdrawn"));
+    wait_probe(&f, "/readyz", "the watch of ConfigMap is stale: permission withdrawn");
+    assert_contains(&probe(&f, "/healthz"), "200 OK");
+    assert_contains(&f.wait_reason("maps", "Watching", reason::WATCH_STALE), "ConfigMap");
+    f.ns.delete("secret/token");
+    f.wait_object("secret/token", "is back", |_| true);
+    assert_eq!(Condition::find(&f.status("secrets").conditions, "Watching"), None);
+
+    proxy.heal();
+    wait_probe(&f, "/readyz", "200 OK");
+    f.wait_app("maps", "is watching again", |status| Condition::find(&status.conditions, "Watching").is_none());
+
+    proxy.inject(&["/"], Fault::Refuse(503, "the API server is down"));
+    wait_probe(&f, "/readyz", "the watch of Application.sync.kuvryn.io is stale");
+    assert_contains(&probe(&f, "/healthz"), "200 OK");
+    f.ns.delete("configmap/settings");
+    proxy.heal();
+    f.wait_value("settings", "git");
+}
+
+#[test]
+fn a_kind_is_watched_again_after_its_crd_is_deleted_and_created_again() {
+    let f = Fixture::new("crd-again");
+    let group = format!("{}.example.com", f.ns);
+    f.clean_up(&format!("crd/widgets.{group}"));
+    f.cluster.apply(&widget_definition(&group));
+    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let commit = f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
+    f.kubectl(&format!("delete crd widgets.{group}")).ok();
+    f.wait_reason("web", "Stalled", reason::UNKNOWN_KIND);
+    f.cluster.apply(&widget_definition(&group));
+    f.ksync("refresh web");
+    f.wait_reason("web", "Ready", reason::RESOURCE_MISSING);
+    f.ksync("sync web --yes").ok();
+    f.wait_ready("web", &commit);
+    let path = format!("/apis/{group}/v2/namespaces/{}/widgets/one", f.ns);
+    f.cluster.request("PATCH", &path, Some(&json!({"spec": {"size": 2}}))).success().unwrap();
+    assert_contains(&f.wait_reason("web", "Ready", reason::DRIFTED), "spec.size");
+}

@@ -1,0 +1,136 @@
+//! Leader election on a Lease. Every write names the version that it read, so two candidates cannot both win.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use ksync_cluster::{Cluster, Error, Fence, Kind, Mode};
+use ksync_manifest::Object;
+use serde_json::{Value, json};
+
+/// How long others leave a Lease alone that does not change, by their own clocks.
+const DURATION: Duration = Duration::from_secs(15);
+/// How long a renewal lets the leader write. The rest of `DURATION` is for its requests that are under way.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// Short, because it is most of the time that a handover takes.
+const TRY_EVERY: Duration = Duration::from_millis(500);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
+
+pub(crate) struct Lease {
+    /// Not behind the fence, so that the Lease can be given up after it has closed.
+    cluster: Cluster,
+    kind: Kind,
+    namespace: String,
+    name: String,
+    identity: String,
+    pub(crate) fence: Fence,
+}
+
+impl Lease {
+    pub(crate) fn new(cluster: Cluster, namespace: &str, shard: Option<&str>) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "ksync".to_owned());
+        let (api_version, kind, plural) = ("coordination.k8s.io/v1".into(), "Lease".into(), "leases".into());
+        Self {
+            cluster,
+            kind: Kind { api_version, kind, plural, namespaced: true },
+            namespace: namespace.to_owned(),
+            name: shard.map_or("kuvryn-sync".to_owned(), |shard| format!("kuvryn-sync-{shard}")),
+            identity: format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id())),
+            fence: Fence::default(),
+        }
+    }
+
+    /// Waits out other holders and outages. Any other error, such as a missing right, would not pass by itself.
+    pub(crate) async fn acquire(&self) -> Result<(), Error> {
+        tracing::info!(
+            lease = self.name,
+            namespace = self.namespace,
+            identity = self.identity,
+            "waiting for the lease"
+        );
+        let mut unchanged = (String::new(), Instant::now());
+        loop {
+            let is_free = |lease: &Object| {
+                if unchanged.0 != lease.resource_version() {
+                    unchanged = (lease.resource_version().to_owned(), Instant::now());
+                }
+                holder(lease).is_empty() || unchanged.1.elapsed() > DURATION
+            };
+            match self.take(is_free).await {
+                Ok(true) => return Ok(()),
+                Err(error) if !error.is_outage() && !error.is_conflict() => return Err(error),
+                _ => tokio::time::sleep(TRY_EVERY).await,
+            }
+        }
+    }
+
+    /// Renews the Lease, and returns once it is lost.
+    pub(crate) async fn hold(&self) {
+        while self.fence.is_open() {
+            tokio::time::sleep(RENEW_EVERY).await;
+            match self.take(|_| false).await {
+                Ok(true) => {}
+                Ok(false) => self.fence.close(),
+                Err(error) => tracing::warn!("cannot renew the lease: {error}"),
+            }
+        }
+    }
+
+    /// Lets the next candidate in at once.
+    pub(crate) async fn release(&self) {
+        self.fence.close();
+        let released = async {
+            match self.read().await?.filter(|lease| holder(lease) == self.identity) {
+                Some(lease) => self.write(&lease, json!({"holderIdentity": null})).await,
+                None => Ok(()),
+            }
+        };
+        if let Err(error) = self.in_time(released).await {
+            tracing::warn!("cannot give the lease up, so it will expire: {error}");
+        }
+    }
+
+    /// Takes or renews the Lease, unless someone else has it and it is not `is_free`.
+    async fn take(&self, is_free: impl FnOnce(&Object) -> bool) -> Result<bool, Error> {
+        let (started, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
+        let mut spec =
+            json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
+        let taking = async {
+            let stored = self.read().await?;
+            if stored.as_ref().is_none_or(|lease| holder(lease) != self.identity) {
+                spec["acquireTime"] = json!(now);
+            }
+            match stored {
+                Some(lease) if holder(&lease) != self.identity && !is_free(&lease) => return Ok(false),
+                Some(lease) => self.write(&lease, spec).await?,
+                None => {
+                    let metadata = json!({"name": self.name, "namespace": self.namespace});
+                    let lease = json!({"apiVersion": self.kind.api_version, "kind": "Lease", "metadata": metadata, "spec": spec});
+                    self.cluster.create(&self.kind, &Object::new(lease), Mode::Write).await?;
+                }
+            }
+            self.fence.open_until(started + TRUSTED_FOR);
+            Ok(true)
+        };
+        self.in_time(taking).await
+    }
+
+    async fn read(&self) -> Result<Option<Object>, Error> {
+        self.cluster.get(&self.kind, &self.namespace, &self.name).await
+    }
+
+    async fn write(&self, lease: &Object, spec: Value) -> Result<(), Error> {
+        let patch = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec});
+        self.cluster.merge_patch(&self.kind, &self.namespace, &self.name, &patch).await.map(drop)
+    }
+
+    async fn in_time<T>(&self, requests: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        tokio::time::timeout(REQUEST_DEADLINE, requests)
+            .await
+            .unwrap_or_else(|_| Err(self.cluster.timed_out(REQUEST_DEADLINE)))
+    }
+}
+
+fn holder(lease: &Object) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}

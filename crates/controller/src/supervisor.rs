@@ -1,0 +1,172 @@
+//! Knows the state of every watch.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ksync_api::{GROUP, Time};
+use ksync_cluster::{Cluster, Error, Watch, WatchEvent};
+use ksync_sync::Interest;
+
+use crate::lock;
+
+/// A watch is stale once it has failed this often in a row. One failure, such as a 410, is routine.
+const FAILURES_BEFORE_STALE: u32 = 3;
+/// Every attempt ends by a deadline well below this, on top of the check interval. Only a bug can stop them.
+const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
+
+struct State {
+    last_attempt: Instant,
+    has_worked: bool,
+    failures: u32,
+    /// Why the watch is stale, if it is.
+    problem: Option<String>,
+}
+
+struct Shared {
+    watches: BTreeMap<u64, (Interest, State)>,
+    next_id: u64,
+    connected_since: Time,
+}
+
+#[derive(Clone)]
+pub(crate) struct Supervisor {
+    check_interval: Duration,
+    shared: Arc<Mutex<Shared>>,
+}
+
+/// Takes a watch off the list when its future is dropped.
+struct Registration<'a>(&'a Supervisor, u64);
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        // A watch that has panicked stays on the list, where it soon counts as stuck.
+        if !std::thread::panicking() {
+            lock(&self.0.shared).watches.remove(&self.1);
+        }
+    }
+}
+
+impl Supervisor {
+    pub(crate) fn new(check_interval: Duration) -> Self {
+        let shared = Shared { watches: BTreeMap::new(), next_id: 0, connected_since: Time::now() };
+        Self { check_interval, shared: Arc::new(Mutex::new(shared)) }
+    }
+
+    /// Watches until the future is dropped. After each attempt, `checked` is told whether the watch has just become
+    /// stale or recovered.
+    pub(crate) async fn watch(
+        &self,
+        cluster: &Cluster,
+        what: Interest,
+        report: impl FnMut(WatchEvent),
+        mut checked: impl FnMut(bool),
+    ) {
+        let Interest { kind, namespace, selector } = what.clone();
+        let registration = {
+            let mut shared = lock(&self.shared);
+            shared.next_id += 1;
+            let id = shared.next_id;
+            shared.watches.insert(
+                id,
+                (what, State { last_attempt: Instant::now(), has_worked: false, failures: 0, problem: None }),
+            );
+            Registration(self, id)
+        };
+        let watch = Watch { kind, namespace, selector, check_interval: self.check_interval };
+        cluster.watch(&watch, report, |outcome| checked(self.note(registration.1, outcome))).await;
+    }
+
+    fn note(&self, id: u64, outcome: Result<(), Error>) -> bool {
+        let mut shared = lock(&self.shared);
+        let Some((what, state)) = shared.watches.get_mut(&id) else { return false };
+        let is_own = what.kind.group == GROUP;
+        // Of a kind that the cluster does not have, there is nothing to miss.
+        let error = outcome.err().filter(|error| is_own || !matches!(error, Error::NotInstalled(_)));
+        let was_stale = state.problem.is_some();
+        state.last_attempt = Instant::now();
+        state.has_worked |= error.is_none();
+        state.failures = if error.is_some() { state.failures + 1 } else { 0 };
+        match error.as_ref().filter(|_| state.failures >= FAILURES_BEFORE_STALE) {
+            Some(error) if !was_stale => {
+                tracing::warn!(
+                    "{}",
+                    state.problem.insert(format!("the watch of {} is stale: {error}", describe(what)))
+                );
+            }
+            None if was_stale => {
+                tracing::info!("the watch of {} has recovered", describe(what));
+                state.problem = None;
+            }
+            _ => {}
+        }
+        let has_turned = was_stale != state.problem.is_some();
+        if is_own && matches!(error, Some(Error::Unreachable { .. })) {
+            shared.connected_since = Time::now();
+        }
+        has_turned
+    }
+
+    /// Since when the API server has been in reach. Time before that counts against no rollout.
+    pub(crate) fn connected_since(&self) -> Time {
+        lock(&self.shared).connected_since
+    }
+
+    /// The first stale watch among those of ksync's own kinds and those that `matters`.
+    pub(crate) fn stale(&self, matters: impl Fn(&Interest) -> bool) -> Option<String> {
+        let shared = lock(&self.shared);
+        let stale = shared.watches.values().filter(|(_, state)| state.problem.is_some());
+        stale.filter(|(what, _)| what.kind.group == GROUP || matters(what)).find_map(|(_, state)| state.problem.clone())
+    }
+
+    /// What keeps the controller from seeing everything.
+    pub(crate) fn blind_spots(&self) -> Vec<String> {
+        let problem = |(what, state): &(Interest, State)| {
+            let is_starting = what.kind.group == GROUP && !state.has_worked;
+            state
+                .problem
+                .clone()
+                .or_else(|| is_starting.then(|| format!("the watch of {} has not started yet", describe(what))))
+        };
+        lock(&self.shared).watches.values().filter_map(problem).collect()
+    }
+
+    /// The watches that no longer even try, which only a restart mends.
+    pub(crate) fn stuck(&self, now: Instant) -> Vec<String> {
+        let shared = lock(&self.shared);
+        let stuck =
+            shared.watches.values().filter(|(_, state)| now - state.last_attempt > self.check_interval + STUCK_AFTER);
+        stuck.map(|(what, _)| format!("the watch of {} is stuck", describe(what))).collect()
+    }
+}
+
+fn describe(what: &Interest) -> String {
+    let group = if what.kind.group.is_empty() { String::new() } else { format!(".{}", what.kind.group) };
+    let place = if what.namespace.is_empty() { String::new() } else { format!(" in {}", what.namespace) };
+    format!("{}{group}{place}", what.kind.kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_manifest::GroupKind;
+
+    use super::*;
+
+    #[test]
+    fn a_watch_that_keeps_failing_is_stale_and_only_one_that_stops_trying_is_stuck() {
+        let supervisor = Supervisor::new(Duration::from_secs(30));
+        let what = Interest {
+            kind: GroupKind::new("apps", "Deployment"),
+            namespace: String::new(),
+            selector: Default::default(),
+        };
+        let state = State { last_attempt: Instant::now(), has_worked: true, failures: 0, problem: None };
+        lock(&supervisor.shared).watches.insert(1, (what, state));
+        let turns = [(); 4].map(|()| supervisor.note(1, Err(Error::Malformed("no".to_owned()))));
+        assert_eq!(turns, [false, false, true, false]);
+        assert_eq!(supervisor.blind_spots(), ["the watch of Deployment.apps is stale: no"]);
+        assert_eq!(supervisor.stuck(Instant::now()), [""; 0]);
+        assert_eq!(supervisor.stuck(Instant::now() + 2 * STUCK_AFTER), ["the watch of Deployment.apps is stuck"]);
+        assert!(supervisor.note(1, Ok(())) && supervisor.blind_spots().is_empty());
+    }
+}
