@@ -61,8 +61,8 @@ impl Cluster {
     pub async fn delete(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<()> {
         let mut options = json!({
             "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
-            // A Job's default would leave its Pods behind.
-            "propagationPolicy": "Background",
+            // A Job's default would leave its Pods behind, and its successor must not run beside them.
+            "propagationPolicy": if object.is("batch", "Job") { "Foreground" } else { "Background" },
         });
         if mode == Mode::DryRun {
             // The server ignores the query's options once there is a body.

@@ -13,6 +13,8 @@ pub(crate) struct Claim {
     pub(crate) upstream: Option<Upstream>,
     /// `None` while the Application does not render.
     pub(crate) objects: Option<BTreeSet<ObjectId>>,
+    /// Whether it has files that do not render, so that nobody can tell what has moved into them.
+    pub(crate) is_opaque: bool,
 }
 
 #[derive(Clone)]
@@ -35,8 +37,6 @@ impl Upstream {
 struct Entry {
     /// `None` before the Application's first pass.
     claim: Option<Claim>,
-    /// The commit at which it stopped rendering.
-    broken_by: Option<String>,
 }
 
 impl Entry {
@@ -67,11 +67,7 @@ impl Claims {
     }
 
     pub(crate) fn publish(&self, application: &Name, claim: Claim) {
-        let mut entries = lock(&self.0);
-        let entry = entries.entry(application.clone()).or_default();
-        let commit = claim.upstream.as_ref().and_then(|upstream| upstream.commit.clone());
-        entry.broken_by = if claim.objects.is_some() { None } else { entry.broken_by.take().or(commit) };
-        entry.claim = Some(claim);
+        lock(&self.0).insert(application.clone(), Entry { claim: Some(claim) });
     }
 
     pub(crate) fn forget(&self, application: &Name) {
@@ -88,9 +84,8 @@ impl Claims {
         self.sibling(asker, |entry| entry.wants(id) == Some(true))
     }
 
-    /// An Application from the same git remote that `commit` broke. Nobody can tell what moved into it.
-    pub(crate) fn broken_by(&self, asker: &Name, commit: &str) -> Option<Name> {
-        self.sibling(asker, |entry| entry.broken_by.as_deref() == Some(commit))
+    pub(crate) fn opaque_sibling(&self, asker: &Name) -> Option<Name> {
+        self.sibling(asker, |entry| entry.claim.as_ref().is_some_and(|claim| claim.is_opaque))
     }
 
     /// The Applications that may not have seen what `asker` had seen at `asked`, each with its Repository if known.

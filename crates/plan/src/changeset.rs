@@ -17,6 +17,8 @@ pub struct Changeset {
     pub warnings: Vec<String>,
     /// Why the deletions need approval even under automatic sync.
     pub caution: Option<String>,
+    /// Whether live values may be secrets that the redactor does not know.
+    pub hides_live_values: bool,
 }
 
 impl Changeset {
@@ -116,9 +118,6 @@ impl Changeset {
 impl Step {
     /// Whether someone who approved `plan` has seen whatever is drastic about this step.
     pub fn is_covered_by(&self, plan: &Plan) -> bool {
-        if !self.is_drastic() {
-            return true;
-        }
         let id = self.object.id();
         let Some(planned) = plan.resources.iter().find(|planned| id == (&planned.resource).into()) else {
             // Drastic steps are the last to be cut from a stored plan, and its digest covers them still.

@@ -38,6 +38,8 @@ pub struct DesiredObject {
 #[derive(Clone, Debug, Default)]
 pub struct Desired {
     pub objects: Vec<DesiredObject>,
+    /// In git, and so not to be pruned, but never applied.
+    pub skipped: BTreeSet<ObjectId>,
     pub notes: Vec<String>,
 }
 
@@ -52,18 +54,21 @@ impl Desired {
         let mut desired = Self::default();
         for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
             let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
-            let hook = match hook::role(object).map_err(invalid)? {
+            let role = hook::role(object).map_err(invalid)?;
+            let mut object = object.clone();
+            let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
+            place(&mut object, namespaced.then_some(target.namespace), role != Role::Plain).map_err(invalid)?;
+            let hook = match role {
                 Role::Plain => None,
                 Role::Hook(hook) => Some(hook),
-                Role::Skipped => continue,
-                Role::Unsupported(annotation) => {
-                    desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
+                Role::Skipped | Role::Unsupported(_) => {
+                    if let Role::Unsupported(annotation) = role {
+                        desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
+                    }
+                    desired.skipped.insert(object.id());
                     continue;
                 }
             };
-            let mut object = object.clone();
-            let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
-            place(&mut object, namespaced.then_some(target.namespace), hook.is_some()).map_err(invalid)?;
             tidy(&mut object);
             fold_string_data(&mut object).map_err(invalid)?;
             target.owner.mark(&mut object);

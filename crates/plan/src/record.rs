@@ -52,6 +52,10 @@ impl Changeset {
                 policy,
             }
         };
+        let hide_live_value = |change: FieldChange| match self.hides_live_values && change.before.is_some() {
+            true => FieldChange { before: Some(REDACTED.to_owned()), redacted: true, ..change },
+            false => change,
+        };
         let comparison = &step.comparison;
         let conflicts = comparison.conflicts.iter().map(conflict(policy));
         let conflicts = conflicts.chain(comparison.yielded.iter().map(conflict(ConflictPolicy::Yield)));
@@ -65,7 +69,13 @@ impl Changeset {
             action: action(step),
             destructive: matches!(step.work, Work::Delete | Work::Replace),
             stage: stage.map(ToString::to_string).unwrap_or_default(),
-            changes: comparison.changes.iter().take(MOST_FIELDS).map(|change| shown(step, change, secrets)).collect(),
+            changes: comparison
+                .changes
+                .iter()
+                .take(MOST_FIELDS)
+                .map(|change| shown(step, change, secrets))
+                .map(hide_live_value)
+                .collect(),
             conflicts: conflicts.take(MOST_FIELDS).collect(),
             warnings: step
                 .warnings

@@ -89,6 +89,10 @@ impl Step {
         self.block(reason::CONFLICT, &problem);
     }
 
+    pub fn runs_to_an_end(&self) -> bool {
+        self.object.is("batch", "Job") || self.object.is("", "Pod")
+    }
+
     /// The other Application that has applied the live object.
     pub fn foreign_owner(&self) -> Option<Owner> {
         Owner::of(self.live.as_ref()?).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ksync_api::{ConflictPolicy, Operation, reason};
+use ksync_api::{ConflictPolicy, Operation, keys, reason};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Kind, Mode, Selector};
 use ksync_manifest::{GroupKind, Manifest, Object};
 use ksync_plan::{Changeset, Comparison, Desired, DesiredObject, Ignore, Owner, Step, Work, autoscaling};
@@ -38,6 +38,8 @@ pub struct Planner<'a> {
     pub prune: bool,
     /// The namespace to create if it is missing.
     pub create_namespace: Option<&'a str>,
+    /// The Revision's name.
+    pub revision: &'a str,
     pub operation: Operation,
     /// The number of stages that are applied already. What differs in those is drift, and blocks nothing.
     pub applied: usize,
@@ -59,7 +61,7 @@ impl Planner<'_> {
         steps.extend(leftovers);
         let gaps = self.inventory.gaps().into_iter().filter(|_| self.prune);
         let warnings = gaps.chain(self.desired.notes.iter().cloned()).collect();
-        let mut changeset = Changeset { stages, steps, warnings, caution: None };
+        let mut changeset = Changeset { stages, steps, warnings, ..Changeset::default() };
         changeset.defer_checks(self.applied);
         Ok(changeset)
     }
@@ -155,9 +157,16 @@ impl Planner<'_> {
                            spec.sync.conflictPolicy: adopt";
             return Err(Trouble::refused(reason::CONFLICT, problem));
         }
-        if let Some(why) = ksync_plan::why_kept(live) {
-            step.warnings.push(format!("updated in place, not created anew: {why}"));
+        let Some(why) = ksync_plan::why_kept(live) else { return Ok(()) };
+        let is_this_rollouts =
+            live.annotation(keys::ROLLOUT).and_then(|stamp| stamp.split('/').next()) == Some(self.revision);
+        if step.runs_to_an_end() && !is_this_rollouts {
+            let problem = format!(
+                "this hook cannot run again until its last run is deleted, and {why}. Delete it by hand, and remove the marker"
+            );
+            return Err(Trouble::refused(reason::CONFLICT, problem));
         }
+        step.warnings.push(format!("updated in place, not created anew: {why}"));
         Ok(())
     }
 
@@ -232,7 +241,7 @@ impl Planner<'_> {
     }
 
     async fn leftovers(&self, steps: &[Step]) -> Result<Vec<Step>, Error> {
-        let wanted = self.desired.ids();
+        let wanted = &self.desired.ids() | &self.desired.skipped;
         // One object can be served by two API groups.
         let wanted_uids: BTreeSet<_> = steps.iter().filter_map(|step| step.live.as_ref()).map(Object::uid).collect();
         let is_left = |live: &&Object| !wanted.contains(&live.id()) && !wanted_uids.contains(live.uid());

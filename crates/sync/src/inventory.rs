@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use ksync_api::{ManagedKind, ResourceRef};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
-use ksync_plan::Owner;
+use ksync_plan::{Desired, Owner};
 
 use crate::CONCURRENT_REQUESTS;
 
@@ -21,10 +21,19 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub async fn read(cluster: &Cluster, owner: &Owner, kinds: &[ManagedKind]) -> Result<Self, Error> {
+    /// Looks among the stored `kinds`, and those of `desired`, where an earlier Application of this name may have left objects.
+    pub async fn read(
+        cluster: &Cluster,
+        owner: &Owner,
+        kinds: &[ManagedKind],
+        desired: Option<&Desired>,
+    ) -> Result<Self, Error> {
         let selector = Selector::labels(owner.selector());
-        let places: Vec<Place> = kinds.iter().flat_map(places).collect();
-        let lists = stream::iter(places).map(|place| async {
+        let desired = desired.into_iter().flat_map(|desired| &desired.objects);
+        let desired = desired.map(|desired| Place { name: String::new(), ..desired.object.reference() });
+        let places: BTreeMap<ObjectId, Place> =
+            kinds.iter().flat_map(places).chain(desired).map(|place| ((&place).into(), place)).collect();
+        let lists = stream::iter(places.into_values()).map(|place| async {
             match list(cluster, &place, &selector).await {
                 Err(error) if error.is_outage() => Err(error),
                 listed => Ok((place, listed)),

@@ -17,7 +17,7 @@ pub(crate) enum Trouble {
 
 impl Trouble {
     pub(crate) fn refused(reason: &'static str, problem: impl Into<String>) -> Self {
-        Self::Refused(Refused { reason, problem: problem.into() })
+        Self::Refused(Refused { reason, problem: steadied(&problem.into()) })
     }
 
     pub(crate) fn unknown_kind(object: &Object) -> Self {
@@ -61,4 +61,26 @@ impl From<Error> for Trouble {
 /// The kind of `object`, at the object's own version.
 pub(crate) async fn kind_of(cluster: &ksync_cluster::Cluster, object: &Object) -> Result<ksync_cluster::Kind, Trouble> {
     cluster.kind(object.api_version(), object.kind()).await?.ok_or_else(|| Trouble::unknown_kind(object))
+}
+
+/// Drops the UIDs and memory addresses that a refusal may quote. They are new on each try, and each would be a write.
+fn steadied(message: &str) -> String {
+    let is_in_word = |character: char| character.is_ascii_alphanumeric() || character == '-';
+    let steady = |piece: &str| {
+        let word = piece.trim_end_matches(|character| !is_in_word(character));
+        let is_hex = |digits: &str| digits.chars().all(|digit| digit.is_ascii_hexdigit());
+        let is_uid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && word.split('-').all(is_hex);
+        let is_address = word.strip_prefix("0x").is_some_and(|digits| digits.len() >= 8 && is_hex(digits));
+        if is_uid || is_address { format!("…{}", &piece[word.len()..]) } else { piece.to_owned() }
+    };
+    message.split_inclusive(|character| !is_in_word(character)).map(steady).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_is_new_on_each_try_is_dropped_from_a_refusal() {
+        let message = r#"{"controller-uid":"0b1c2d3e-aaaa-4bbb-8ccc-0123456789ab"} (*int64)(0xc0012ab340) 0x1f job-1"#;
+        assert_eq!(super::steadied(message), r#"{"controller-uid":"…"} (*int64)(…) 0x1f job-1"#);
+    }
 }

@@ -153,3 +153,21 @@ fn a_plan_behind_a_broken_commit_is_approved_only_by_name() {
     f.ksync(&format!("sync web --revision {}", revision.name)).ok().says("InvalidManifest");
     assert_eq!(f.value("settings"), "1");
 }
+
+#[test]
+fn a_plan_does_not_show_a_secret_value_that_has_been_withdrawn() {
+    let f = Fixture::new("withdrawn");
+    f.ns.apply(&secret("values", "{token: former-secret-value}"));
+    let helm =
+        json!({"source": {"render": {"helm": {"valuesFrom": [{"kind": "Secret", "name": "values", "key": "value"}]}}}});
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: {{ .Values.token | default \"none\" }} }}";
+    f.deploy(
+        "web",
+        helm,
+        &[("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"), ("web/templates/a.yaml", template)],
+    );
+    f.ns.apply(&secret("values", "{}"));
+    f.wait_value("settings", "none");
+    let stored = json!(f.revisions("web")).to_string();
+    assert!(!stored.contains("former-secret-value"), "{stored}");
+}

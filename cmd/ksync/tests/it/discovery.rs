@@ -79,6 +79,7 @@ fn a_faulty_file_is_named_and_removes_nothing() {
         ("applications:\n- metadata: {name: web\n".to_owned(), ".ksync.yaml:"),
         (list(&[entry("web", "    snyc: {}\n")]), ".ksync.yaml:5: spec.snyc is an unknown field"),
         (String::new(), "the file is empty"),
+        (list(&[entry("web", ""), entry("renamed", "    sync: {prune: true}\n")]), "allowPrune"),
         (both.clone() + &entry("web", ""), "defined twice, in .ksync.yaml:2 and in .ksync.yaml:8"),
         (both.clone() + &entry("by-hand", ""), "this Repository did not create it"),
     ] {
@@ -86,7 +87,14 @@ fn a_faulty_file_is_named_and_removes_nothing() {
         wait_failure(&f, wanted);
         assert_eq!(f.ns.list("applications").len(), 3);
     }
-    for (path, wanted) in [("../.ksync.yaml", "must stay inside"), ("gone/.ksync.yaml", "is not in the repository")] {
+    f.git.remove(".ksync.yaml").commit("Lose the file");
+    wait_failure(&f, ".ksync.yaml is gone");
+    for (path, wanted) in [
+        ("/.ksync.yaml", "must be relative"),
+        ("apps.yaml", "must be a file named"),
+        ("../.ksync.yaml", "must stay inside"),
+        ("gone/.ksync.yaml", "is not in the repository"),
+    ] {
         allow(&f, json!({"applicationConfigPaths": [path]}));
         wait_failure(&f, wanted);
         assert_eq!(f.ns.list("applications").len(), 3);

@@ -189,3 +189,64 @@ fn the_destination_namespace_is_created_only_on_request() {
     f.wait_ready("web", &commit);
     assert!(f.cluster.get(&namespace, "configmap/settings").is_some());
 }
+
+#[test]
+fn a_takeover_that_appears_between_two_waves_needs_its_own_approval() {
+    let f = Fixture::new("between-waves");
+    let late = annotated(&config_map("late", "git"), json!({keys::SYNC_WAVE: "1"}));
+    let commit = f.commit("Add", &[("web/all.yaml", &(gated("first") + &late))]);
+    f.app("web", json!({"sync": {"conflictPolicy": "adopt"}, "health": {"timeout": "1s"}}));
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+    f.ksync("sync web --yes --no-wait").ok();
+    f.wait_phase("web", &commit, Phase::Failed);
+    f.ns.apply(&config_map("late", "theirs"));
+    f.ns.apply(&secret("gate", "open"));
+    f.wait_event("web", reason::APPROVAL_STALE);
+
+    // The first wave falters and recovers, long after the timeout.
+    f.kubectl("delete pod --all").ok();
+    f.kubectl("rollout status deployment/first").ok();
+    f.ksync("refresh web");
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+    assert_eq!(f.value("late"), "theirs");
+    f.edit_app("web", json!({"health": null}));
+    f.wait_reason("web", "Reconciling", reason::AWAITING_APPROVAL);
+    f.ksync("sync web --yes").ok();
+    assert_eq!(f.value("late"), "git");
+}
+
+#[test]
+fn a_failed_job_that_its_ttl_removes_stays_a_failure() {
+    let f = Fixture::new("job-ttl");
+    let migrate = job("migrate", "exit 1", json!({"spec": {"ttlSecondsAfterFinished": 3600}}));
+    let late = annotated(&config_map("late", "1"), json!({keys::SYNC_WAVE: "1"}));
+    let commit = f.commit("Add", &[("web/all.yaml", &(migrate + &late))]);
+    f.app("web", automatic());
+    f.wait_reason("web", "Stalled", "JobFailed");
+    f.ns.patch("job/migrate", &json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    f.wait_gone("job/migrate");
+    f.ksync("refresh web");
+    f.wait_phase("web", &commit, Phase::Failed);
+    assert_eq!(f.ns.get("configmap/late"), None);
+}
+
+#[test]
+fn argo_hooks_keep_their_phases_and_policies_and_a_kept_job_blocks_its_next_run() {
+    let f = Fixture::new("argo-hooks");
+    let argo = |phase: &str, key: &str, value: &str| json!({"argocd.argoproj.io/hook": phase, format!("argocd.argoproj.io/{key}"): value});
+    let all = hook("kept", "true", argo("PreSync", "sync-options", "Prune=false"))
+        + &hook("failing", "exit 1", argo("Sync", "hook-delete-policy", "HookFailed"))
+        + &config_map("settings", "1");
+    f.commit("Add", &[("web/all.yaml", &all)]);
+    let mut writes = f.writes();
+    f.app("web", automatic());
+    assert_contains(&f.wait_reason("web", "Stalled", reason::HOOK_FAILED), "Job/failing");
+    f.wait_gone("job/failing");
+    assert_eq!(
+        (applied(&mut writes, "jobs").join(" "), f.value("settings")),
+        ("kept failing".to_owned(), "1".to_owned())
+    );
+
+    f.commit("Change", &[("web/more.yaml", &config_map("more", "1"))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::CONFLICT), "cannot run again");
+}

@@ -21,7 +21,10 @@ fn keepers() -> (String, Vec<String>) {
         json!({"helm.sh/resource-policy": "keep"}),
         json!({"argocd.argoproj.io/sync-options": "Prune=false"}),
         json!({"argocd.argoproj.io/sync-options": "Delete=false"}),
+        json!({"argocd.argoproj.io/sync-options": "Prune=confirm"}),
+        json!({"argocd.argoproj.io/sync-options": "Delete=confirm"}),
         json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}),
+        json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}),
     ];
     let (mut manifests, mut names) = (secret("token", "secret-value"), vec!["secret/token".to_owned()]);
     for (index, marker) in markers.into_iter().enumerate() {
@@ -85,7 +88,7 @@ fn protected_marked_and_foreign_objects_survive_a_prune() {
     f.kubectl(&format!("get {}", cluster_wide.join(" "))).ok().never_says("Terminating");
     f.wait("each skip has its Event", || {
         let skipped = f.events("web", reason::PRUNE_SKIPPED);
-        if skipped.len() == 11 { Ok(()) } else { Err(skipped.join("\n")) }
+        if skipped.len() == 14 { Ok(()) } else { Err(skipped.join("\n")) }
     });
 }
 
@@ -162,6 +165,10 @@ fn an_object_that_moves_to_another_application_is_not_deleted() {
     let commit = f.commit("Move back, with a typo", &[("old/moving.yaml", &format!("{moving}\n  oops: ["))]);
     f.ksync("refresh new");
     assert_contains(&f.wait_phase("new", &commit, Phase::AwaitingApproval).plan().warnings[0], "does not render");
+    f.commit("Unrelated", &[("README", "text")]);
+    f.restart_controller("");
+    f.ksync("refresh new");
+    f.wait_phase("new", &commit, Phase::AwaitingApproval);
     assert!(exists(&f, "configmap/moving"));
 }
 
@@ -193,4 +200,43 @@ fn a_cascading_deletion_keeps_what_is_marked_and_says_what_it_is_stuck_on() {
     f.wait_gone("application/web");
     assert!(!exists(&f, "configmap/plain"));
     names.iter().for_each(|name| assert!(exists(&f, name), "{name} was deleted"));
+}
+
+#[test]
+fn an_object_that_is_marked_as_skipped_is_still_in_git() {
+    let f = Fixture::new("skipped");
+    f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    let skipped = annotated(&config_map("b", "2"), json!({"argocd.argoproj.io/hook": "Skip"}));
+    f.wait_ready("web", &f.commit("Skip", &[("web/b.yaml", &skipped)]));
+    assert_eq!(f.value("b"), "1");
+}
+
+#[test]
+fn a_new_application_of_an_old_name_does_not_prune_the_orphans_unasked() {
+    let f = Fixture::new("reborn");
+    let commit =
+        f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("other/b.yaml", &config_map("b", "1"))]);
+    f.ns.delete("application/web");
+    f.app("web", json!({"source": {"path": "other"}, "sync": {"automatic": true, "prune": true}}));
+    assert_eq!(f.wait_phase("web", &commit, Phase::AwaitingApproval).plan().summary.delete, 1);
+}
+
+#[test]
+fn a_deletion_that_lacks_a_right_says_so_and_orphan_lets_it_go() {
+    let f = Fixture::new("no-delete");
+    f.account("narrow");
+    f.grant(
+        "narrow",
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "create", "patch"]}]),
+    );
+    let spec = json!({"serviceAccountName": "narrow", "deletionPolicy": "DeleteManagedResources"});
+    f.deploy("web", spec, &[("web/a.yaml", &config_map("a", "1"))]);
+    f.ns.delete("application/web");
+    assert_contains(
+        &f.wait_reason("web", "Stalled", reason::DELETION_BLOCKED),
+        "cannot delete resource \"configmaps\"",
+    );
+    f.edit_app("web", json!({"deletionPolicy": "Orphan"}));
+    f.wait_gone("application/web");
+    assert!(exists(&f, "configmap/a"));
 }

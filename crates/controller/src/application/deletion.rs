@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::health::health;
 use super::pass::{Pass, Tenant};
+use super::survey::Inquiry;
 use crate::events::Event;
 
 const RECHECK: Duration = Duration::from_secs(5);
@@ -70,7 +71,7 @@ impl Pass<'_> {
             }
             self.set_finalizer(false).await?;
         }
-        self.claim.objects = Some(Default::default());
+        (self.claim.objects, self.claim.is_opaque) = (Some(Default::default()), false);
         self.publish_claim();
         self.is_quiet = true;
         Ok(())
@@ -80,14 +81,17 @@ impl Pass<'_> {
     async fn delete_objects(&mut self, tenant: &Tenant) -> Result<Option<String>, Error> {
         // For the Repository alone, by which the Applications are known that may want these objects.
         self.wanted(tenant).await?;
-        self.claim.objects = Some(Default::default());
+        (self.claim.objects, self.claim.is_opaque) = (Some(Default::default()), false);
         self.publish_claim();
-        let inventory = Inventory::read(&tenant.cluster, &self.name, &self.report.managed_kinds).await?;
+        let inventory = Inventory::read(&tenant.cluster, &self.name, &self.report.managed_kinds, None).await?;
         let mut steps: Vec<_> = inventory.objects().map(|live| Step::for_leftover(live.clone(), true)).collect();
         steps.sort_by_key(|step| deletion_rank(&step.object));
-        if steps.iter().any(|step| step.work == Work::Delete) && !self.have_siblings_answered() {
-            self.is_quiet = true;
-            return Ok(Some("other Applications to say what they want".to_owned()));
+        if steps.iter().any(|step| step.work == Work::Delete) {
+            let inquiry = self.inquire("deletion");
+            self.is_quiet = inquiry == Inquiry::Open;
+            if let Some(doubt) = self.doubt(&inquiry) {
+                return Ok(Some(format!("this to be mended, since the objects may have moved there: {doubt}")));
+            }
         }
         steps.iter_mut().filter(|step| step.work == Work::Delete).for_each(|step| self.spare_if_wanted(step));
         let doomed: Vec<_> = steps.iter().filter(|step| step.work == Work::Delete).collect();

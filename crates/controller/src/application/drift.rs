@@ -29,8 +29,10 @@ impl Pass<'_> {
         let (blocked, checked): (Vec<&Step>, Vec<_>) =
             survey.changeset.steps.iter().filter(concerns).partition(|step| step.blocked.is_some());
         let checked = self.set_rewrite_loops_aside(checked);
-        let differing: Vec<_> =
-            checked.into_iter().filter(|step| step.has_drifted() || step.work == Work::Delete).collect();
+        let differing: Vec<_> = checked
+            .into_iter()
+            .filter(|step| step.has_drifted() || (step.work == Work::Delete && !step.object.is_being_deleted()))
+            .collect();
         let (prunable, drifted): (Vec<&Step>, Vec<_>) = differing.iter().partition(|step| step.work == Work::Delete);
         let purpose = format!("repair {}", status.repairs);
         let plan = (!differing.is_empty())

@@ -26,15 +26,11 @@ pub(super) fn note_started(status: &mut RevisionStatus, steps: &[&Step]) {
     let attempt = status.attempts;
     for step in steps {
         let (Some(hook), Some(stage)) = (&step.hook, step.stage) else { continue };
-        let state = if hook.is_helms && !runs_to_an_end(step) { HookState::Succeeded } else { HookState::Running };
+        let state = if hook.is_helms && !step.runs_to_an_end() { HookState::Succeeded } else { HookState::Running };
         let run =
             HookRun { resource: step.object.reference(), stage: stage.try_into().unwrap_or(i32::MAX), attempt, state };
         status.progress.get_or_insert_default().hooks.push(run);
     }
-}
-
-fn runs_to_an_end(step: &Step) -> bool {
-    step.object.is("batch", "Job") || step.object.is("", "Pod")
 }
 
 impl Pass<'_> {
@@ -75,7 +71,7 @@ impl Pass<'_> {
                     None => HookState::Failed,
                     Some(Some(verdict)) if verdict.terminal => HookState::Failed,
                     Some(Some(verdict)) if verdict.finished => HookState::Succeeded,
-                    Some(Some(verdict)) if verdict.state == HealthState::Healthy && !runs_to_an_end(step) => {
+                    Some(Some(verdict)) if verdict.state == HealthState::Healthy && !step.runs_to_an_end() => {
                         HookState::Succeeded
                     }
                     Some(_) => continue,

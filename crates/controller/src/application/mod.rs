@@ -32,7 +32,7 @@ use crate::context::Context;
 use crate::{Name, backoff, lock};
 
 /// How many passes in a row must fail before the status admits that it is out of date.
-const FAILURES_BEFORE_UNKNOWN: u32 = 3;
+const FAILURES_BEFORE_UNKNOWN: u32 = 4;
 
 /// What is kept between passes. Losing it costs requests and time, never correctness.
 #[derive(Default)]
@@ -75,7 +75,10 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name) -> Option<Durat
             again
         }
         // Someone edited the Application or a Revision during the pass.
-        Err(error) if error.is_conflict() => Duration::from_millis(20),
+        Err(error) if error.is_conflict() && memory.failures + 1 < FAILURES_BEFORE_UNKNOWN => {
+            memory.failures += 1;
+            Duration::from_millis(50)
+        }
         Err(error) => {
             tracing::warn!(application = %name, "{error}");
             memory.failures += 1;
@@ -98,7 +101,7 @@ async fn visit(context: &Context, name: &Name, memory: &mut Memory) -> Result<Op
     let outcome = pass.run().await;
     if let Err(error) = &outcome {
         // What the pass had found so far is only half the story.
-        pass.is_quiet = error.is_conflict() || pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;
+        pass.is_quiet = pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;
         pass.report.lose_sight(Failure::new(reason::API_UNAVAILABLE, error));
         if !pass.is_quiet {
             // Or every prune in the cluster would wait for this Application's first pass.

@@ -13,6 +13,7 @@ use ksync_plan::{Changeset, HookPhase, Step, abridged};
 use crate::backoff;
 
 const DEFAULT_HEALTH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const PASSING: [&str; 3] = [reason::UNKNOWN_KIND, reason::NAMESPACE_NOT_FOUND, reason::WEBHOOK_UNAVAILABLE];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Next {
@@ -32,7 +33,6 @@ pub(super) enum Halt {
 impl Halt {
     /// A refusal that may pass by itself is waited out.
     pub(super) fn for_refusal(failure: Failure) -> Self {
-        const PASSING: [&str; 3] = [reason::UNKNOWN_KIND, reason::NAMESPACE_NOT_FOUND, reason::WEBHOOK_UNAVAILABLE];
         if PASSING.contains(&&*failure.reason) { Self::Wait(failure) } else { Self::Fail(failure) }
     }
 
@@ -100,10 +100,12 @@ fn health_halt<'a>(steps: impl Iterator<Item = &'a Step>, health: &BTreeMap<Obje
     (!unready.is_empty()).then(|| Halt::waiting_for(&format!("{} to be Healthy", abridged(unready))))
 }
 
-/// Whether a rollout that has failed may go on by itself once its way is clear. After a refused write or a failed
-/// hook it may not: the way looks clear, and going on would repeat the failure without end.
+/// Whether a rollout that has failed may go on by itself once its way is clear. After a refused write, or a Job that
+/// failed and was cleaned up, the way only looks clear.
 pub(super) fn may_resume(failure: &Failure) -> bool {
-    ![reason::HOOK_FAILED, reason::APPLY_REFUSED, reason::FORBIDDEN].contains(&&*failure.reason)
+    const OBSTACLES: [&str; 4] =
+        [reason::HEALTH_TIMEOUT, reason::CONFLICT, reason::SHARED_RESOURCE, reason::IMMUTABLE_FIELD];
+    OBSTACLES.contains(&&*failure.reason) || PASSING.contains(&&*failure.reason)
 }
 
 /// How much longer a wait may last, or the limit that it has run into. Time before `watching_since` does not count.

@@ -104,7 +104,8 @@ impl<'a> Pass<'a> {
             self.stand_still(ignore.err());
             return Ok(());
         };
-        let inventory = Inventory::read(&tenant.cluster, &self.name, &self.report.managed_kinds).await?;
+        let desired = wanted.as_ref().map(|wanted| &*wanted.state.desired);
+        let inventory = Inventory::read(&tenant.cluster, &self.name, &self.report.managed_kinds, desired).await?;
         let scene = Scene { tenant, inventory, ignore, wanted };
         let mut history = History::read(self.context, &self.application).await?;
         history.open(self.context, &self.application, scene.wanted.as_ref()).await?;

@@ -165,8 +165,10 @@ impl Rollout<'_, '_> {
 
     /// The cluster moves during a rollout. A deletion or takeover that the approver did not see needs a new approval.
     async fn is_approved(&mut self, steps: &[&Step]) -> Result<bool, Error> {
-        let approved = self.status.plan.as_ref().filter(|_| self.status.phase != Phase::AwaitingApproval);
-        let is_covered = approved.is_some_and(|plan| steps.iter().all(|step| step.is_covered_by(plan)));
+        let digest = self.status.approval.as_ref().map(|approval| &approval.plan_digest);
+        let approved = self.status.plan.as_ref().filter(|plan| Some(&plan.digest) == digest);
+        let is_covered =
+            steps.iter().all(|step| !step.is_drastic() || approved.is_some_and(|plan| step.is_covered_by(plan)));
         if is_covered || !self.pass.needs_approval(self.revision, self.survey) {
             return Ok(true);
         }
@@ -256,6 +258,11 @@ impl Rollout<'_, '_> {
             Halt::Fail(failure) => return Some(failure),
             Halt::Wait(wait) => wait,
         };
+        if self.status.phase == Phase::AwaitingApproval {
+            // The time that a person takes is not the rollout's.
+            self.pass.report.progress(SyncState::AwaitingApproval, wait.message);
+            return None;
+        }
         let connected = self.pass.context.supervisor.connected_since();
         let watching_since = self.pass.memory.last_failure.unwrap_or(connected).max(connected);
         match patience(&self.pass.application.spec, &self.status, watching_since, Time::now()) {

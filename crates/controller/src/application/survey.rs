@@ -45,7 +45,8 @@ impl Survey {
     }
 }
 
-enum Inquiry {
+#[derive(PartialEq, Eq)]
+pub(super) enum Inquiry {
     Open,
     Answered,
     Overdue,
@@ -80,9 +81,11 @@ impl Pass<'_> {
         }
         self.publish_claim();
         let newest = history.newest().map(ResourceExt::name_any).unwrap_or_default();
-        for (revision, survey) in [(active, &mut surveys.active), (pending, &mut surveys.pending)] {
-            let (Some(revision), Some(survey)) = (revision, survey) else { continue };
-            if !self.respect_siblings(&newest, revision, &mut survey.changeset).await? {
+        // What the cluster holds may have come from a Secret whose values have changed since, and are known no more.
+        let hides_live_values = active.is_some() && surveys.active.is_none();
+        for survey in [&mut surveys.active, &mut surveys.pending].into_iter().flatten() {
+            survey.changeset.hides_live_values = hides_live_values;
+            if !self.respect_siblings(&newest, &mut survey.changeset).await? {
                 return Ok(None);
             }
         }
@@ -107,6 +110,7 @@ impl Pass<'_> {
             ignore: &scene.ignore,
             prune: sync.prune && Some(revision) == history.newest(),
             create_namespace: revision.spec.destination.namespace.as_deref().filter(|_| sync.create_namespace),
+            revision: revision.metadata.name.as_deref().unwrap_or_default(),
             operation: progress.map_or_else(|| operation(history, revision), |progress| progress.operation),
             applied: progress.and_then(|progress| progress.applied.try_into().ok()).unwrap_or_default(),
         };
@@ -149,17 +153,12 @@ impl Pass<'_> {
     }
 
     /// Keeps the steps off other Applications' objects. Says whether all that is needed for that is known yet.
-    async fn respect_siblings(
-        &mut self,
-        newest: &str,
-        revision: &Revision,
-        changeset: &mut Changeset,
-    ) -> Result<bool, Error> {
+    async fn respect_siblings(&mut self, newest: &str, changeset: &mut Changeset) -> Result<bool, Error> {
         if !changeset.steps.iter().any(|step| step.work == Work::Delete || step.foreign_owner().is_some()) {
             return Ok(true);
         }
         let inquiry = self.inquire(newest);
-        if matches!(inquiry, Inquiry::Open) {
+        if inquiry == Inquiry::Open {
             return Ok(false);
         }
         for step in &mut changeset.steps {
@@ -170,20 +169,22 @@ impl Pass<'_> {
             }
         }
         changeset.guard_against_mass_deletion();
-        let commit = revision.spec.source.revision.as_deref().unwrap_or_default();
-        let doubt = match (inquiry, self.context.claims.broken_by(&self.name, commit)) {
-            (Inquiry::Overdue, _) => {
-                "other Applications from this repository did not say in time what they want".to_owned()
-            }
-            (_, Some(broken)) => format!("Application {broken} does not render at this commit"),
-            _ => return Ok(true),
-        };
-        if changeset.deletions().next().is_some() {
+        if let Some(doubt) = self.doubt(&inquiry).filter(|_| changeset.deletions().next().is_some()) {
             changeset.caution.get_or_insert(format!(
                 "{doubt}, and what this plan deletes may have moved there, so it needs approval"
             ));
         }
         Ok(true)
+    }
+
+    /// Why it cannot be ruled out that another Application wants what this one is about to delete.
+    pub(super) fn doubt(&mut self, inquiry: &Inquiry) -> Option<String> {
+        if *inquiry != Inquiry::Answered {
+            return Some("other Applications of this repository have not said what they want".to_owned());
+        }
+        let opaque = self.context.claims.opaque_sibling(&self.name)?;
+        self.topics.insert(Topic::Application(opaque.clone()));
+        Some(format!("Application {opaque} does not render"))
     }
 
     pub(super) fn spare_if_wanted(&mut self, step: &mut Step) {
@@ -213,7 +214,7 @@ impl Pass<'_> {
 
     /// Has every Application from the same remote fetch and render once more, unless it is at our commit already.
     /// The own Repository fetches again too, since the commit may define a new Application.
-    fn inquire(&mut self, newest: &str) -> Inquiry {
+    pub(super) fn inquire(&mut self, newest: &str) -> Inquiry {
         self.memory.inquiry.take_if(|(revision, ..)| revision != newest);
         let (_, asked, is_answered) =
             self.memory.inquiry.get_or_insert_with(|| (newest.to_owned(), Instant::now(), false));
@@ -235,21 +236,14 @@ impl Pass<'_> {
         match (*is_answered, asked.elapsed() > INQUIRY_DEADLINE) {
             (true, _) => Inquiry::Answered,
             (false, true) => Inquiry::Overdue,
-            (false, false) => Inquiry::Open,
+            (false, false) => {
+                self.come_again_within(INQUIRY_POLL);
+                Inquiry::Open
+            }
         }
-    }
-
-    /// For an Application that is being deleted, and so has no plan to put to a person when the answers are overdue.
-    pub(super) fn have_siblings_answered(&mut self) -> bool {
-        let is_open = matches!(self.inquire("deletion"), Inquiry::Open);
-        if is_open {
-            self.come_again_within(INQUIRY_POLL);
-        }
-        !is_open
     }
 
     pub(super) async fn wait_for_siblings(&mut self, history: &mut History) -> Result<(), Error> {
-        self.come_again_within(INQUIRY_POLL);
         let Some(revision) = history.pending().filter(|revision| revision.status.is_none()).cloned() else {
             self.is_quiet = true;
             return Ok(());

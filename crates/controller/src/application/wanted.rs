@@ -80,7 +80,10 @@ impl Pass<'_> {
                 self.claim.objects = Some(state.desired.ids());
                 Lookup::Found(Wanted { source, subject, state })
             }
-            Err(failure) => Lookup::Failed(failure),
+            Err(failure) => {
+                self.claim.is_opaque = failure.reason != reason::PATH_NOT_FOUND;
+                Lookup::Failed(failure)
+            }
         })
     }
 

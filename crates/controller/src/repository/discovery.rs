@@ -22,6 +22,7 @@ struct Discovery<'a> {
     repository: &'a Repository,
     namespace: String,
     problems: Vec<String>,
+    lacks_default_file: bool,
     events: &'a mut Vec<Event>,
 }
 
@@ -36,7 +37,8 @@ pub(super) async fn run(
         return Ok(Some(Failure::new(reason::INVALID_SPEC, problem)));
     }
     let namespace = repository.namespace().unwrap_or_default();
-    let mut discovery = Discovery { context, repository, namespace, problems: Vec::new(), events };
+    let mut discovery =
+        Discovery { context, repository, namespace, problems: Vec::new(), lacks_default_file: false, events };
     let definitions = discovery.read(commit).await?;
     if repository.name_any().len() <= LONGEST_LABEL {
         discovery.converge(&definitions).await?;
@@ -56,7 +58,10 @@ impl Discovery<'_> {
         for path in &paths {
             let read = match SourceError::split(self.context.sources.read_file(self.repository, commit, path).await)? {
                 Ok(bytes) => config_file::read(self.repository, path, &bytes),
-                Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => Ok(Vec::new()),
+                Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => {
+                    self.lacks_default_file = true;
+                    Ok(Vec::new())
+                }
                 Err(failure) if failure.reason == reason::PATH_NOT_FOUND => {
                     Err(format!("{path} is not in the repository. Add it, or drop it from spec.applicationConfigPaths"))
                 }
@@ -77,8 +82,6 @@ impl Discovery<'_> {
     }
 
     async fn converge(&mut self, definitions: &BTreeMap<String, Definition>) -> Result<(), Error> {
-        // An Application may have moved into a file that could not be read.
-        let is_complete = self.problems.is_empty();
         let applications = self.context.cluster.typed::<Application>(&self.namespace);
         let existing = applications
             .list(&Selector::labels(format!("{}={}", keys::REPOSITORY, self.repository.name_any())))
@@ -101,7 +104,15 @@ impl Discovery<'_> {
                 && application.metadata.deletion_timestamp.is_none()
                 && !definitions.contains_key(&application.name_any())
         };
-        for dropped in existing.iter().filter(is_dropped).filter(|_| is_complete) {
+        let dropped: Vec<_> = existing.iter().filter(is_dropped).collect();
+        if self.lacks_default_file && !dropped.is_empty() {
+            self.problems.push(format!(
+                "{FILE_NAME} is gone, and its Applications are kept. Restore it, with `applications: []` to remove them"
+            ));
+        }
+        // One may have moved into a file that cannot be read, or been renamed to one that is refused.
+        let is_complete = self.problems.is_empty();
+        for dropped in dropped.into_iter().filter(|_| is_complete) {
             // Read again, because enforcing the policy may have changed it.
             let Some(application) = applications.get(&dropped.name_any()).await? else { continue };
             applications.delete(&application).await?;
