@@ -102,7 +102,8 @@ impl Cluster {
         Ok(candidates.find(|kind| group.is_none_or(|group| kind.group_kind().group == group)))
     }
 
-    /// Every kind at every version, preferred versions first. A group that does not answer is left out.
+    /// Every kind at every version, preferred versions first. A group that does not answer has the kinds that it
+    /// last had, which are none if it never has.
     pub async fn all_kinds(&self) -> Result<Vec<Kind>> {
         Ok(self.served().await?.into_iter().map(|(kind, _)| kind).collect())
     }
@@ -118,14 +119,26 @@ impl Cluster {
         self.discovery.entries().retain(|path, _| !path.starts_with(&prefix));
     }
 
-    async fn served(&self) -> Result<Vec<(Kind, Value)>> {
+    /// Every API version that the server lists, whether or not it answers for it.
+    pub async fn api_versions(&self) -> Result<Vec<String>> {
         let groups = self.document(&["apis"], ABSENT_FOR).await?;
-        let all: Vec<&str> = ["v1"].into_iter().chain(list(&groups["groups"]).iter().flat_map(versions)).collect();
+        Ok(["v1"].into_iter().chain(list(&groups["groups"]).iter().flat_map(versions)).map(str::to_owned).collect())
+    }
+
+    async fn served(&self) -> Result<Vec<(Kind, Value)>> {
+        let all = self.api_versions().await?;
         let paths: Vec<_> = all.iter().map(|version| version_segments(version)).collect();
         let documents = futures::future::join_all(paths.iter().map(|path| self.document(path, PRESENT_FOR))).await;
         let mut served = Vec::new();
         for (version, document) in all.iter().zip(documents) {
-            let Ok(document) = document else { continue };
+            let last_known =
+                || self.discovery.entries().get(&version_segments(version).join("/")).map(|(_, known)| known.clone());
+            let document = match document.or_else(|error| last_known().ok_or(error)) {
+                Ok(document) => document,
+                // An aggregated API whose server is down must not hide all others.
+                Err(Error::Api(error)) if error.code == 503 && version != "v1" => continue,
+                Err(error) => return Err(error),
+            };
             let entries = list(&document["resources"]).iter();
             served.extend(entries.filter_map(|entry| Some((Kind::from_entry(version, entry)?, entry.clone()))));
         }
@@ -153,7 +166,8 @@ impl Cluster {
             response => Arc::new(response?.json()?),
         };
         let mut entries = self.discovery.entries();
-        entries.retain(|_, (at, _)| at.elapsed() < PRESENT_FOR);
+        // Manifests can ask for any number of groups that do not exist.
+        entries.retain(|_, (at, known)| !known.is_null() || at.elapsed() < PRESENT_FOR);
         entries.insert(path, (Instant::now(), document.clone()));
         Ok(document)
     }

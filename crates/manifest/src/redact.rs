@@ -30,8 +30,20 @@ impl Redactor {
             return;
         }
         let quoted = Value::from(secret).to_string();
-        let escaped = quoted[1..quoted.len() - 1].to_owned();
-        self.secrets.extend([secret.trim().to_owned(), BASE64.encode(secret), escaped]);
+        let escaped = &quoted[1..quoted.len() - 1];
+        let as_go_escapes = escaped.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
+        let in_query = form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>();
+        let in_query = in_query.replace('*', "%2A").replace("%7E", "~");
+        self.secrets.extend([
+            secret.trim().to_owned(),
+            BASE64.encode(secret),
+            escaped.to_owned(),
+            as_go_escapes,
+            in_query,
+        ]);
+        // A template that indents a value breaks it into lines.
+        let lines = secret.lines().map(|line| line.trim().to_owned());
+        self.secrets.extend(lines.chain(inside_base64(secret)).filter(|part| part.len() >= UNMISTAKABLE));
     }
 
     /// Adds every string and number inside `value`.
@@ -90,6 +102,14 @@ impl Redactor {
     }
 }
 
+/// How `secret` reads inside a longer text in base64, at each of the three offsets that it can have there.
+fn inside_base64(secret: &str) -> impl Iterator<Item = String> {
+    (0..3).map(move |skipped| {
+        let rest = &secret.as_bytes()[skipped..];
+        BASE64.encode(&rest[..rest.len() / 3 * 3])
+    })
+}
+
 fn stands_alone(text: &str, start: usize, end: usize) -> bool {
     !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
 }
@@ -129,6 +149,21 @@ mod tests {
             redactor.redact("expected string, got {Value:123456789}"),
             "expected string, got {Value:[redacted]}"
         );
+    }
+
+    #[test]
+    fn a_value_is_recognised_after_what_templates_commonly_do_to_it() {
+        let redactor =
+            redactor(json!({"stringData": {"password": "Tr0ub4dor&3-horse", "key": "FIRST-LINE\nSECOND-LINE\n"}}));
+        let embedded = ["", "u", "u:"].map(|before| BASE64.encode(format!("{before}Tr0ub4dor&3-horse@host")));
+        let others = [
+            r#"{"password":"Tr0ub4dor\u00263-horse"}"#,
+            "pg://u:Tr0ub4dor%263-horse@h",
+            "key: |\n  FIRST-LINE\n  SECOND-LINE",
+        ];
+        for text in embedded.iter().map(String::as_str).chain(others) {
+            assert_ne!(redactor.redact(text), text);
+        }
     }
 
     #[test]

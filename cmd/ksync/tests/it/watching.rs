@@ -102,3 +102,18 @@ fn a_kind_is_watched_again_after_its_crd_is_deleted_and_created_again() {
     f.cluster.request("PATCH", &path, Some(&json!({"spec": {"size": 2}}))).success().unwrap();
     assert_contains(&f.wait_reason("web", "Ready", reason::DRIFTED), "spec.size");
 }
+
+#[test]
+fn an_api_that_does_not_answer_is_still_among_a_charts_capabilities() {
+    let f = Fixture::without_controller("silent-api");
+    let proxy = f.restart_controller_behind_proxy("");
+    proxy.inject(&["/apis/policy/v1"], Fault::Refuse(503, "the aggregated API's server is down"));
+    let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: "{{ .Capabilities.APIVersions.Has "policy/v1" }}"}}"#;
+    f.deploy(
+        "web",
+        json!({}),
+        &[("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"), ("web/templates/a.yaml", template)],
+    );
+    assert!(proxy.hits() > 0);
+    assert_eq!(f.value("a"), "true");
+}

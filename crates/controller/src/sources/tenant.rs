@@ -80,6 +80,12 @@ impl ClusterReader for Reader {
         let convert =
             |Kind { api_version, kind, plural, namespaced }| ApiKind { api_version, kind, plural, namespaced };
         let mut kinds: Vec<_> = self.wait(self.tenant.all_kinds())?.into_iter().map(convert).collect();
+        // A version that does not answer still exists. Hiding it would drop what a chart makes for it, and prune that.
+        for api_version in self.wait(self.tenant.api_versions())? {
+            if kinds.iter().all(|kind| kind.api_version != api_version) {
+                kinds.push(ApiKind { api_version, kind: String::new(), plural: String::new(), namespaced: false });
+            }
+        }
         kinds.sort();
         Ok(locked(&self.kinds.0).insert((Instant::now(), Arc::new(kinds))).1.clone())
     }
