@@ -1,6 +1,7 @@
-# The registry does not have the tag.
+# The registry does not have the tag. It asks for no credentials, so the missing pull Secret is not to blame.
 # expect: ImagePullBackOff Pod/web-*
 # says: no such name or tag
+# says: missing pull Secret "registry-login"
 # field: spec.template.spec.containers[name=app].image
 # steady: yes
 --- #-
@@ -25,6 +26,7 @@ spec:
     metadata: {labels: {app: web}}
     spec:
       terminationGracePeriodSeconds: 0
+      imagePullSecrets: [{name: registry-login}]
       containers:
         - name: app
           command: [sleep, "3600"]

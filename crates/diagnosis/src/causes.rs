@@ -11,7 +11,7 @@ use petgraph::visit::{Bfs, Walker};
 use crate::case::{Case, Suspect};
 use crate::edges::pod_spec_path;
 use crate::fault::Fault;
-use crate::words::{clip, in_namespace};
+use crate::words::{between, clip, in_namespace};
 use crate::{Report, Verdict};
 
 const MESSAGE_LIMIT: usize = 450;
@@ -245,6 +245,14 @@ impl Telling<'_> {
         let Some((holder, field)) = fields.find(|(_, field)| !field.is_empty()) else { return String::new() };
         if holder == self.start.node {
             return field.to_owned();
+        }
+        // A StatefulSet's controller adds these volumes; its manifest has them as claim templates.
+        if let Some(volume) = between(field, "spec.volumes[name=", "]")
+            && trail[self.start.node].resource.kind == "StatefulSet"
+            && let claim = format!("{volume}-{}", trail[holder].resource.name)
+            && self.path.iter().any(|node| trail[*node].resource.name == claim)
+        {
+            return format!("spec.volumeClaimTemplates[name={volume}]");
         }
         let path = |node: NodeIndex| pod_spec_path(&ObjectId::from(&trail[node].resource).kind);
         let moved = || Some(format!("{}{}", path(self.start.node)?, field.strip_prefix(path(holder)?)?));

@@ -24,7 +24,8 @@ impl Fault {
     }
 
     pub(crate) fn quote(self, quote: impl Into<String>) -> Self {
-        Self { quote: quote.into(), ..self }
+        // An Event's message gets this prefix after ten of its kind, although nothing has changed.
+        Self { quote: quote.into().replace("(combined from similar events): ", ""), ..self }
     }
 
     pub(crate) fn hint(self, hint: impl Into<String>) -> Self {

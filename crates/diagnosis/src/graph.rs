@@ -9,7 +9,7 @@ use petgraph::visit::EdgeRef;
 
 use crate::case::{Case, Presence};
 use crate::edges::table::{CHILDREN, CLAIM, JOB, POD, WORKLOADS};
-use crate::edges::{is_custom, is_kind, links};
+use crate::edges::{ephemeral_claims, is_custom, is_kind, links};
 use crate::json::is_owned_by;
 use crate::{Depth, Filter, Labels, Query, Snapshot, Subject, Verdict};
 
@@ -155,6 +155,9 @@ impl<'a> Builder<'a> {
         let query = |kind| Query::new(kind, owner.namespace(), Filter::Labels(selector.clone()));
         let mut children: Vec<&Object> =
             kinds.into_iter().filter_map(|kind| self.case.read(&query(kind))).flatten().collect();
+        if is_kind(owner, POD) {
+            children.extend(ephemeral_claims(owner).filter_map(|(_, claim)| self.case.get(&claim).object()));
+        }
         let is_retired = |child: &Object| child.kind() == "ReplicaSet" && child["spec"]["replicas"] == 0;
         children.retain(|child| is_owned_by(child, owner) && !is_retired(child));
         children

@@ -51,9 +51,20 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
                 || long.strip_suffix(short).is_some_and(|rest| rest.ends_with(['-', '_', '.']))
         };
         let close = edits <= (wanted.len() / 3).min(3) || extends(&wanted, &other) || extends(&other, &wanted);
+        let close = close || abbreviates(&wanted, &other) || abbreviates(&other, &wanted);
         (close && candidate != name).then_some((edits, candidate))
     };
     candidates.into_iter().filter_map(distance).min().map(|(_, candidate)| candidate)
+}
+
+/// Whether the names have the same words but the last, which `short` cuts down: `db` for `database`.
+fn abbreviates(short: &str, long: &str) -> bool {
+    let [short, long] = [short, long].map(|name| name.rsplit_once(['-', '_', '.']));
+    let Some(((stem, short), (other_stem, long))) = short.zip(long) else { return false };
+    let mut letters = long.chars();
+    stem == other_stem
+        && short.chars().next() == long.chars().next()
+        && short.chars().all(|letter| letters.any(|other| other == letter))
 }
 
 /// What stands between the first `start` and the next `end`, or the end of the text.
@@ -77,11 +88,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_near_name_is_a_slip_or_a_longer_form_and_nothing_else() {
+    fn a_near_name_is_a_slip_or_a_longer_or_shorter_form_and_nothing_else() {
         assert_eq!(nearest("db-credentails", ["tls", "db-credentials"]), Some("db-credentials"));
         assert_eq!(nearest("db", ["payments-db"]), Some("payments-db"));
         assert_eq!(nearest("PASSWORD", ["password", "user"]), Some("password"));
         assert_eq!(nearest("db", ["ca", "web"]), None);
+        assert_eq!(nearest("payments-database", ["payments-tls", "payments-db"]), Some("payments-db"));
+        assert_eq!(nearest("api-creds", ["api-credentials"]), Some("api-credentials"));
+        assert_eq!(nearest("payments-database", ["payments-tls", "orders-db"]), None);
     }
 
     #[test]

@@ -37,6 +37,11 @@ impl<'a> Link<'a> {
         self.field.contains("[name=kube-api-access-") || self.need == Need::Admission && self.target.name == "default"
     }
 
+    /// Empty unless the field is a volume's.
+    pub(crate) fn volume(&self) -> &str {
+        crate::words::between(&self.field, "volumes[name=", "]").unwrap_or_default()
+    }
+
     /// The keys that the target must have.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.holder["items"].list().iter().chain([self.holder]).filter_map(|item| item["key"].as_str())
@@ -85,6 +90,14 @@ pub(crate) fn links(object: &Object) -> Vec<Link<'_>> {
         add(object.value(), "", &(path, *kind, Need::Always), "");
     }
     found
+}
+
+/// The claims that are made for a Pod's ephemeral volumes, each with its volume's name.
+pub(crate) fn ephemeral_claims(pod: &Object) -> impl Iterator<Item = (&str, ObjectId)> {
+    pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()).map(|volume| {
+        let name = volume["name"].text();
+        (name, ObjectId::from(&reference(table::CLAIM, pod.namespace(), &format!("{}-{name}", pod.name()))))
+    })
 }
 
 pub(crate) fn is_kind(object: &Object, (group, kind): (&str, &str)) -> bool {

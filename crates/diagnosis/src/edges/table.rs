@@ -8,6 +8,7 @@ pub(crate) const SERVICE: Kind = ("", "Service");
 pub(crate) const CLAIM: Kind = ("", "PersistentVolumeClaim");
 pub(crate) const NODE: Kind = ("", "Node");
 pub(crate) const REPLICA_SET: Kind = ("apps", "ReplicaSet");
+pub(crate) const REPLICATION_CONTROLLER: Kind = ("", "ReplicationController");
 pub(crate) const JOB: Kind = ("batch", "Job");
 pub(crate) const INGRESS: Kind = ("networking.k8s.io", "Ingress");
 pub(crate) const STORAGE_CLASS: Kind = ("storage.k8s.io", "StorageClass");
@@ -52,7 +53,7 @@ pub(crate) const POD_SPECS: &[(Kind, &str)] = &[
     (("batch", "CronJob"), "spec.jobTemplate.spec.template.spec"),
     (JOB, "spec.template.spec"),
     (REPLICA_SET, "spec.template.spec"),
-    (("", "ReplicationController"), "spec.template.spec"),
+    (REPLICATION_CONTROLLER, "spec.template.spec"),
     (POD, "spec"),
 ];
 
@@ -64,6 +65,7 @@ pub(crate) const WORKLOADS: &[Kind] =
 pub(crate) const CHILDREN: &[(Kind, Kind)] = &[
     (("apps", "Deployment"), REPLICA_SET),
     (REPLICA_SET, POD),
+    (REPLICATION_CONTROLLER, POD),
     (("apps", "StatefulSet"), POD),
     (("apps", "DaemonSet"), POD),
     (("batch", "CronJob"), JOB),

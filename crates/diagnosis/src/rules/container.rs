@@ -161,7 +161,12 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
         return false;
     }
     let fault = if is_its_own_doing && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
-    fault.into_iter().for_each(|fault| case.find(fault));
+    // With `restartPolicy: OnFailure` a Job's retries are restarts, and it is for the Job to give up.
+    let is_retry = is_its_own_doing
+        && !is_final
+        && container.runs_to_an_end()
+        && container.pod.controller().is_some_and(|owner| owner["kind"] == "Job");
+    fault.into_iter().for_each(|fault| case.find(fault.passing_if(is_retry)));
     true
 }
 

@@ -5,10 +5,10 @@ use ksync_manifest::Object;
 use super::container::Container;
 use super::{probe, references};
 use crate::case::Case;
-use crate::edges::{Need, links};
+use crate::edges::{Link, Need, links};
 use crate::json::Json;
-use crate::reason;
 use crate::words::{listing, mentions};
+use crate::{Query, reason};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Problem {
@@ -57,15 +57,16 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     }
     let said = evidence(case, container);
     let problem = classify(said);
-    if references::any_broken(case, container.pod, |link| link.need == Need::Pull) {
+    // The registry has answered these without asking for credentials.
+    let was_let_in = matches!(problem, Some(Problem::NotFound | Problem::Platform));
+    if !was_let_in && references::any_broken(case, container.pod, |link| link.need == Need::Pull) {
         return;
     }
     let registry = registry(image);
     let (why, hint) = match problem {
-        Some(Problem::NotFound) => (
-            ": the registry has no such name or tag".to_owned(),
-            "Correct the name or the tag, or push the image.".to_owned(),
-        ),
+        Some(Problem::NotFound) => {
+            (": the registry has no such name or tag".to_owned(), not_found(case, container.pod))
+        }
         Some(Problem::Unauthorized) => {
             (format!(": {registry} refuses access (unauthorized)"), credentials(container.pod, registry))
         }
@@ -120,6 +121,20 @@ fn innermost(said: &str, problem: Option<Problem>) -> &str {
 fn registry(image: &str) -> &str {
     let host = image.split_once('/').map(|(host, _)| host);
     host.filter(|host| host.contains(['.', ':']) || *host == "localhost").unwrap_or("Docker Hub")
+}
+
+fn not_found(case: &mut Case<'_>, pod: &Object) -> String {
+    let hint = "Correct the name or the tag, or push the image.";
+    let is_absent = |link: &Link<'_>| {
+        link.need == Need::Pull && case.glance(&Query::named(&link.id())).is_some_and(|found| found.is_empty())
+    };
+    match links(pod).into_iter().find(is_absent) {
+        Some(link) => format!(
+            "{hint} If it is private, create the missing pull Secret {:?}: some registries hide images so.",
+            link.target.name
+        ),
+        None => hint.to_owned(),
+    }
 }
 
 fn credentials(pod: &Object, registry: &str) -> String {

@@ -34,6 +34,7 @@ type Rule = for<'a> fn(&mut Case<'a>, &'a Object);
 const RULES: &[(Kind, Rule)] = &[
     (("apps", "Deployment"), workload::deployment),
     (table::REPLICA_SET, workload::replica_set),
+    (table::REPLICATION_CONTROLLER, workload::replica_set),
     (("apps", "StatefulSet"), workload::stateful_set),
     (("apps", "DaemonSet"), workload::daemon_set),
     (table::JOB, workload::job),

@@ -8,7 +8,7 @@ use super::container::{self, Container};
 use super::{references, scheduling};
 use crate::case::{Case, Presence};
 use crate::edges::table::NODE;
-use crate::edges::{Need, reference};
+use crate::edges::{Link, Need, containers, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds};
 use crate::reason;
@@ -90,7 +90,10 @@ pub(super) fn failures(pod: &Object) -> Vec<Fault> {
     let hint = match own_reason {
         "" => {
             let faults: Vec<Fault> = Container::all(pod).filter_map(|each| container::failure(&each)).collect();
-            let unexplained = Fault::new(reason::POD_FAILED, format!("{pod} failed")).quote(said);
+            let said = if said.is_empty() { condition(pod, "DisruptionTarget")["message"].text() } else { said };
+            let unexplained = Fault::new(reason::POD_FAILED, format!("{pod} failed"))
+                .quote(said)
+                .hint("No container says why. Check the Pod's Events and its node, then replace the Pod.");
             return if faults.is_empty() { vec![unexplained] } else { faults };
         }
         reason::EVICTED => {
@@ -146,7 +149,12 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
 
 /// No container has been started: the kubelet is at the volumes or the network.
 fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    let is_ours = |link: &crate::edges::Link<'_>| link.need == Need::Mount && !link.is_given_to_all();
+    // The kubelet passes over a volume that no container mounts.
+    let is_mounted = |link: &Link<'_>| {
+        let mut mounts = containers(&pod["spec"]).flat_map(|(_, container)| container["volumeMounts"].list());
+        mounts.any(|mount| mount["name"] == link.volume())
+    };
+    let is_ours = |link: &Link<'_>| link.need == Need::Mount && !link.is_given_to_all() && is_mounted(link);
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }
@@ -170,7 +178,8 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
         )
     } else if let Some(event) = latest(&["FailedAttachVolume"]).or(latest(&[reason::FAILED_MOUNT])) {
         let volume = between(event["message"].text(), "for volume \"", "\"").unwrap_or_default();
-        let is_listed = pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
+        let is_listed = !volume.starts_with("kube-api-access-")
+            && pod["spec"]["volumes"].list().iter().any(|own| own["name"] == volume);
         let fault = Fault::new(reason::FAILED_MOUNT, "a volume cannot be mounted")
             .field(if is_listed { format!("spec.volumes[name={volume}]") } else { "spec.volumes".to_owned() })
             .hint(
@@ -182,7 +191,19 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
     } else {
         return;
     };
-    case.find(fault.quote(event["message"].text()));
+    case.find(with_memory_slip(pod, fault).quote(event["message"].text()));
+}
+
+/// A limit of `128m` leaves no room for the token's volume or for the sandbox, and no Event says why.
+fn with_memory_slip(pod: &Object, fault: Fault) -> Fault {
+    let slip = containers(&pod["spec"]).find_map(|(place, container)| {
+        let amount: u32 = container["resources"]["limits"]["memory"].text().strip_suffix('m')?.parse().ok()?;
+        (amount < 1_000_000).then_some((place, amount))
+    });
+    let Some((place, amount)) = slip else { return fault };
+    fault
+        .field(format!("spec.{place}.resources.limits.memory"))
+        .hint(format!("The memory limit {amount}m means thousandths of a byte. Write {amount}Mi."))
 }
 
 fn readiness_gates(case: &mut Case<'_>, pod: &Object) {

@@ -94,6 +94,11 @@ fn describe(
     let is_declared = ports.iter().any(|own| own["containerPort"].scalar() == port || own["name"] == *port);
     let was_answered = outcome.contains("HTTP");
     match handler {
+        // A number needs no declaration, but a name means nothing without one.
+        Some(handler) if ports.is_empty() && probe[handler]["port"].is_string() => container
+            .fault(reason, format!("{what}; port {port} is not declared by the container"))
+            .field(container.field(&format!("{name}.{handler}.port")))
+            .hint("Give the port's number, or declare a port of that name under the container's ports."),
         Some(handler) if !is_declared && !ports.is_empty() && !was_answered => {
             let declared = listing(ports.iter().map(port_name));
             container

@@ -109,7 +109,7 @@ pub(crate) fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -
 }
 
 fn purpose(link: &Link<'_>) -> String {
-    let volume = crate::words::between(&link.field, "volumes[name=", "]").unwrap_or_default();
+    let volume = link.volume();
     match link.need {
         Need::Environment => format!("so container {:?} cannot start", link.container),
         Need::Mount | Need::Scheduling => format!("so volume {volume:?} cannot be mounted"),
@@ -130,7 +130,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
     }
     if !case.is_served(&Query::named(&id)) {
         return format!(
-            "The cluster has no kind {kind} in {}. Install its CRD, or correct the kind.",
+            "The cluster has no kind {kind} in {}. Install its CRD, or correct the kind or its API group.",
             link.target.api_version
         );
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ksync_manifest::{Object, ObjectId};
+use ksync_manifest::Object;
 use serde_json::Value;
 
 use super::pod::{GATE_GRACE, blame_node};
 use super::references::{self, Checked};
 use crate::case::{Case, last_seen};
-use crate::edges::table::{CLAIM, NODE, POD};
-use crate::edges::{Need, containers, links, reference};
+use crate::edges::table::{NODE, POD};
+use crate::edges::{Need, containers, ephemeral_claims, links};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created};
 use crate::words::{between, listing, mentions};
@@ -75,12 +75,8 @@ fn claims<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
             Checked::Unknown => {}
         }
     }
-    for volume in pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()) {
-        let name = volume["name"].text();
-        let claim = reference(CLAIM, pod.namespace(), &format!("{}-{name}", pod.name()));
-        found.extend(
-            case.get(&ObjectId::from(&claim)).object().map(|claim| (claim, format!("spec.volumes[name={name}]"))),
-        );
+    for (name, claim) in ephemeral_claims(pod) {
+        found.extend(case.get(&claim).object().map(|claim| (claim, format!("spec.volumes[name={name}]"))));
     }
     for (claim, field) in found.into_iter().filter(|(claim, _)| claim["status"]["phase"] != "Bound") {
         case.follow(claim, &field);
@@ -210,6 +206,8 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             listing(spec["topologySpreadConstraints"].list().iter().map(|constraint| constraint["topologyKey"].text()));
         let hint = "Check that the nodes have that label, or set whenUnsatisfiable to ScheduleAnyway.";
         new(1, format!("its topology spread over {keys} cannot be met"), "spec.topologySpreadConstraints", hint)
+    } else if mentions(objection, &["persistentvolumeclaim"]) {
+        new(1, objection.to_owned(), "spec.volumes", "See why its claims are not bound: `kubectl describe pvc`.")
     } else if objection.contains("free ports") {
         let ports = containers(spec)
             .flat_map(|(_, container)| container["ports"].list())

@@ -7,8 +7,8 @@ use super::probe::port_name;
 use super::references::{self, Checked};
 use super::{controller, pod};
 use crate::case::Case;
-use crate::edges::table::{POD, WORKLOADS};
-use crate::edges::{Link, containers, is_custom, pod_template};
+use crate::edges::table::{POD, REPLICA_SET, REPLICATION_CONTROLLER, WORKLOADS};
+use crate::edges::{Link, containers, is_custom, links, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, created};
 use crate::words::{listing, nearest};
@@ -26,7 +26,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
     if own.is_empty() {
         endpoints(case, service, false);
     } else {
-        target_ports(case, service, &own);
+        target_ports(case, service, &own, false);
     }
 }
 
@@ -36,10 +36,9 @@ pub(super) fn backend<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>
     if !case.is_managed(&link.id()) {
         case.watch(Query::named(&link.id()));
     }
-    let port = &link.holder["port"];
-    let wanted = [&port["number"], &port["name"], port].map(Json::scalar).into_iter().find(|port| !port.is_empty());
+    let wanted = wanted_port(link);
     let ports = service["spec"]["ports"].list();
-    let lacks = |wanted: &String| !ports.iter().any(|own| own["port"].scalar() == *wanted || own["name"] == **wanted);
+    let lacks = |wanted: &String| !ports.iter().any(|own| is_port(own, wanted));
     let Some(wanted) = wanted.filter(lacks).filter(|_| service["spec"]["type"] != "ExternalName") else {
         return Some(service);
     };
@@ -77,7 +76,7 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
         Verdict::progressing(reason::NO_READY_ENDPOINTS, message)
     };
     if !pods.is_empty() {
-        target_ports(case, service, &pods);
+        target_ports(case, service, &pods, is_called);
         if service["spec"]["publishNotReadyAddresses"] != true && pods.iter().all(|pod| pod::is_troubled(case, pod)) {
             let verdict =
                 no_endpoints(case, "none of its Pods is ready", "Wait for its Pods, or find out why they are slow.");
@@ -89,7 +88,12 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
     // Without all of these in sight, a workload that is scaled to zero cannot be told from a wrong selector.
     let lists: Vec<_> = WORKLOADS.iter().map(|kind| case.read(&Query::all(*kind, service.namespace()))).collect();
     let Some(workloads) = lists.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat()) else { return };
-    match workloads.iter().find(|workload| selects(service, workload)) {
+    let mut selected = workloads.iter().copied().find(|workload| selects(service, workload));
+    if selected.is_none() {
+        let Some(others) = other_workloads(case, service.namespace()) else { return };
+        selected = others.into_iter().find(|workload| selects(service, workload));
+    }
+    match selected {
         Some(workload) if crate::health::judge(workload).is_healthy() => {
             case.watch(Query::all((workload.group(), workload.kind()), service.namespace()));
             no_endpoints(case, &format!("{workload} runs no Pods"), "Scale it up.");
@@ -103,6 +107,16 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
         }
         None => selects_nothing(case, service, &selector, workloads),
     }
+}
+
+/// What runs Pods by itself or for a custom resource, as the ReplicaSets of an Argo Rollout do.
+fn other_workloads<'a>(case: &mut Case<'a>, namespace: &str) -> Option<Vec<&'a Object>> {
+    let lists = [REPLICA_SET, REPLICATION_CONTROLLER].map(|kind| case.glance_or_nothing(&Query::all(kind, namespace)));
+    let mut sets = lists.into_iter().collect::<Option<Vec<_>>>()?.concat();
+    sets.retain(|set| set.controller().is_none_or(|owner| owner["kind"] != "Deployment"));
+    // The current one before those that a rollout has left empty.
+    sets.sort_by_key(|set| set["spec"]["replicas"] == 0);
+    Some(sets)
 }
 
 fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labels, mut candidates: Vec<&'a Object>) {
@@ -130,6 +144,15 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
     };
     case.wait(Verdict::progressing(reason::NO_READY_ENDPOINTS, &message));
     case.watch(Query::all(WORKLOADS[0], service.namespace()));
+    // The members of a database often label themselves with their role once they have started.
+    if let Some((set, key, _)) = miss
+        && set.kind() == "StatefulSet"
+        && pod_template(set)["metadata"]["labels"][key].is_null()
+        && !case.verdict(set).is_healthy()
+    {
+        case.watch(Query::named(&set.id()));
+        return case.follow(set, "spec.selector");
+    }
     let has_operator = case.subject.objects.iter().any(is_custom);
     if !has_operator || case.elapsed(created(service), OPERATOR_GRACE) {
         case.find(Fault { message, ..fault });
@@ -153,17 +176,27 @@ fn nearest_miss<'a>(service: &'a Object, candidates: &[&'a Object]) -> Option<(&
 
 fn selects(service: &Object, other: &Object) -> bool {
     let (selector, labels) = (&service["spec"]["selector"], &pod_template(other)["metadata"]["labels"]);
-    let has_all = || selector.entries().all(|(key, value)| labels[key] == *value);
+    // A StatefulSet gives each Pod these, by which a Service may pick one.
+    let is_given = |key: &str, value: &Value| match key {
+        "statefulset.kubernetes.io/pod-name" => {
+            value.text().rsplit_once('-').is_some_and(|(set, _)| set == other.name())
+        }
+        _ => key == "apps.kubernetes.io/pod-index",
+    };
+    let has =
+        |(key, value): (&str, &Value)| labels[key] == *value || other.kind() == "StatefulSet" && is_given(key, value);
+    let has_all = || selector.entries().all(has);
     other.namespace() == service.namespace() && labels.is_object() && selector.entries().count() > 0 && has_all()
 }
 
 /// A port given by number needs no declaration. One given by name gets no endpoint without it.
-fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Object]) {
+fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Object], is_called: bool) {
     fn ports<'a>(backends: &[&'a Object]) -> Vec<&'a Value> {
         let all = backends.iter().flat_map(|backend| containers(&pod_template(backend)["spec"]));
         all.flat_map(|(_, container)| container["ports"].list()).collect()
     }
     let declared = ports(backends);
+    let mut faults = Vec::new();
     for (index, port) in service["spec"]["ports"].list().iter().enumerate() {
         let is_named = |ports: &[&Value]| ports.iter().any(|own| own["name"] == port["targetPort"]);
         let Some(name) = port["targetPort"].as_str().filter(|_| !is_named(&declared)) else { continue };
@@ -180,6 +213,35 @@ fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Ob
             None => "Set targetPort to the container's port number, or give that port this name.".to_owned(),
         };
         let field = format!("spec.ports[{index}].targetPort");
-        case.find(Fault::new(reason::PORT_NOT_FOUND, message).field(field).hint(hint).part(name));
+        faults.push((port, Fault::new(reason::PORT_NOT_FOUND, message).field(field).hint(hint).part(name)));
     }
+    // Charts often list a port for a feature that is switched off, beside those that work.
+    let serves_nothing = faults.len() == service["spec"]["ports"].list().len();
+    for (port, fault) in faults {
+        let unused = declared.iter().filter(|own| !is_targeted(service, own)).map(|own| own["name"].text());
+        let is_slip = nearest(port["targetPort"].text(), unused).is_some();
+        if serves_nothing || is_called || is_slip || is_routed_to(case, service, port) {
+            case.find(fault);
+        }
+    }
+}
+
+fn is_targeted(service: &Object, own: &Value) -> bool {
+    let mut targets = service["spec"]["ports"].list().iter().map(|port| &port["targetPort"]);
+    targets.any(|target| *target == own["name"] || *target == own["containerPort"])
+}
+
+/// Whether one of the subject's objects, such as an Ingress, sends traffic to that port of the Service.
+fn is_routed_to(case: &Case<'_>, service: &Object, port: &Value) -> bool {
+    let mut all = case.subject.objects.iter().flat_map(links);
+    all.any(|link| link.id() == service.id() && wanted_port(&link).is_some_and(|wanted| is_port(port, &wanted)))
+}
+
+fn wanted_port(link: &Link<'_>) -> Option<String> {
+    let port = &link.holder["port"];
+    [&port["number"], &port["name"], port].map(Json::scalar).into_iter().find(|port| !port.is_empty())
+}
+
+fn is_port(port: &Value, wanted: &str) -> bool {
+    port["port"].scalar() == wanted || port["name"] == wanted
 }

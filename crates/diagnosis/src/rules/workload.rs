@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::{creation, pod};
 use crate::case::Case;
-use crate::edges::table::{JOB, POD, REPLICA_SET};
-use crate::edges::{containers, pod_template};
+use crate::edges::table::{JOB, POD, REPLICA_SET, REPLICATION_CONTROLLER};
+use crate::edges::{containers, is_kind, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds, is_owned_by, last_changed};
 use crate::{Depth, Filter, Labels, Query, reason};
@@ -166,7 +166,8 @@ pub(super) fn cron_job<'a>(case: &mut Case<'a>, cron: &'a Object) {
 }
 
 fn selected(kind: (&str, &str), workload: &Object) -> Query {
-    Query::new(kind, workload.namespace(), Filter::Labels(Labels::from_selector(&workload["spec"]["selector"])))
+    let read = if is_kind(workload, REPLICATION_CONTROLLER) { Labels::from_map } else { Labels::from_selector };
+    Query::new(kind, workload.namespace(), Filter::Labels(read(&workload["spec"]["selector"])))
 }
 
 fn pods_of<'a>(case: &mut Case<'a>, set: &'a Object) -> Option<Vec<&'a Object>> {

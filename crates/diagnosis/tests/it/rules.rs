@@ -1,15 +1,11 @@
 use std::time::Duration;
 
 use ksync_api::HealthState;
-use ksync_diagnosis::{Report, Subject};
+use ksync_diagnosis::Subject;
 use ksync_manifest::Object;
 use serde_json::json;
 
 use crate::world::*;
-
-fn reasons(report: &Report) -> Vec<&str> {
-    report.causes.iter().map(|cause| &*cause.reason).collect()
-}
 
 #[test]
 fn a_sound_workload_and_its_service_cost_no_read_and_no_watch() {

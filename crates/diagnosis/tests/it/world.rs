@@ -33,6 +33,10 @@ pub(crate) fn judge(subject: &Subject, world: &[Value], now: i64) -> (Report, us
     }
 }
 
+pub(crate) fn reasons(report: &Report) -> Vec<&str> {
+    report.causes.iter().map(|cause| &*cause.reason).collect()
+}
+
 pub(crate) fn object(
     api_version: &str,
     kind: &str,
