@@ -18,6 +18,7 @@ mod ordering;
 mod pruning;
 mod quiet;
 mod render;
+mod secrecy;
 mod self_heal;
 mod sources_git;
 mod sources_helm;

@@ -93,3 +93,63 @@ fn an_unrelated_commit_is_only_noted_in_two_statuses_and_the_repositorys_event()
     assert_eq!(events_of_web(), events);
     assert_eq!(f.revisions("web").len(), 1);
 }
+
+#[test]
+fn what_the_server_and_other_controllers_fill_in_causes_no_write() {
+    let flags = "--drift-resync-interval 1s";
+    let f = Fixture::with_flags("filled-in", flags);
+    let (ns, group) = (f.ns.name(), format!("{}.example.com", f.ns));
+    f.grant_cluster_wide("deployer", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    f.clean_up(&format!("crd/gadgets.{group}"));
+    f.clean_up(&format!("clusterrole/{ns}"));
+    let manifests = format!(
+        "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: gadgets.{group}, creationTimestamp: null}}
+spec:
+  group: {group}
+  scope: Namespaced
+  names: {{kind: Gadget, plural: gadgets}}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          parts: {{type: array, items: {{type: object, properties: {{size: {{type: integer, default: 1}}}}}}}}
+status: {{acceptedNames: {{kind: '', plural: ''}}, conditions: [], storedVersions: []}}
+---
+{{apiVersion: {group}/v1, kind: Gadget, metadata: {{name: one, labels: {{}}, annotations: null}}, parts: [{{}}]}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{name: {ns}}}
+aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{rbac.authorization.k8s.io/aggregate-to-view: 'true'}}}}]}}
+rules: []
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{name: db}}
+spec:
+  replicas: 0
+  selector: {{matchLabels: {{app: db}}}}
+  template:
+    metadata: {{labels: {{app: db}}, annotations: {{}}, creationTimestamp: null}}
+    spec: {{nodeSelector: {{}}, tolerations: [], containers: [{{name: main, image: 'busybox:1.36', env: null, resources: {{}}}}]}}
+  volumeClaimTemplates:
+  - {{metadata: {{name: data}}, spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1024Mi}}}}}}}}
+"
+    );
+    f.deploy(
+        "web",
+        json!({"sync": {"selfHeal": true}}),
+        &[("web/all.yaml", &(manifests + &config_map("settings", "1")))],
+    );
+    let mut audit = settled(&f, "web", reason::HEALTHY);
+    f.restart_controller(flags);
+    assert_quiet(&f, &mut audit, &["web"]);
+    assert_eq!(f.events("web", reason::DRIFT_REPAIRED), [""; 0]);
+}
