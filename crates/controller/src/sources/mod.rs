@@ -5,7 +5,7 @@ mod tenant;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Chart, Failure, Repository, Source, keys, reason};
@@ -14,6 +14,8 @@ use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
 pub(crate) use ksync_source::Commit;
 use ksync_source::{ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
 use kube::ResourceExt;
+
+use crate::lock;
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
 const TRIM_EVERY: Duration = Duration::from_secs(60);
@@ -149,7 +151,7 @@ impl Sources {
 
     /// The Repository was deleted.
     pub(crate) fn forget(&self, namespace: &str, repository: &str) {
-        if let Some((_, mirror)) = locked(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
+        if let Some((_, mirror)) = lock(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
             tokio::task::spawn_blocking(move || mirror.delete());
         }
     }
@@ -208,7 +210,7 @@ impl Sources {
         let (git, name) = (&repository.spec.git, (repository.namespace().unwrap_or_default(), repository.name_any()));
         let secret = git.auth.as_ref().map(|auth| auth.secret_ref.name.clone()).unwrap_or_default();
         let owner = vec![name.0.clone(), repository.uid().unwrap_or_default(), secret, git.url.clone()];
-        let mut mirrors = locked(&self.mirrors);
+        let mut mirrors = lock(&self.mirrors);
         if let Some((_, mirror)) = mirrors.get(&name).filter(|(made_for, _)| *made_for == owner) {
             return Ok(mirror.clone());
         }
@@ -244,7 +246,7 @@ impl Sources {
     }
 
     fn trim(&self) {
-        let mut trimmed = locked(&self.trimmed);
+        let mut trimmed = lock(&self.trimmed);
         if trimmed.is_none_or(|at| at.elapsed() > TRIM_EVERY) {
             *trimmed = Some(Instant::now());
             let folders = [self.git_folder.clone(), self.chart_folder.clone()];
@@ -257,8 +259,4 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ksync_source::Result
     let span = tracing::Span::current();
     let crashed = |_| Failure::new(reason::RENDER_FAILED, "ksync crashed while reading this source. Please report it");
     Ok(tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)??)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,7 +11,8 @@ use ksync_source::SecretEntries;
 use tokio::runtime::Handle;
 
 use super::secrets::{core_kind, refusal};
-use super::{Result, SourceError, locked};
+use super::{Result, SourceError};
+use crate::lock;
 
 const DEFAULT_KEY: &str = "values.yaml";
 /// Spares a round of discovery on each reconcile of each chart.
@@ -74,7 +75,7 @@ impl ClusterReader for Reader {
     }
 
     fn kinds(&self, fresh: bool) -> ksync_render::Result<Arc<Vec<ApiKind>>> {
-        if let Some((_, kinds)) = locked(&self.kinds.0).as_ref().filter(|(at, _)| !fresh && at.elapsed() < KINDS_FOR) {
+        if let Some((_, kinds)) = lock(&self.kinds.0).as_ref().filter(|(at, _)| !fresh && at.elapsed() < KINDS_FOR) {
             return Ok(kinds.clone());
         }
         let convert =
@@ -87,7 +88,7 @@ impl ClusterReader for Reader {
             }
         }
         kinds.sort();
-        Ok(locked(&self.kinds.0).insert((Instant::now(), Arc::new(kinds))).1.clone())
+        Ok(lock(&self.kinds.0).insert((Instant::now(), Arc::new(kinds))).1.clone())
     }
 
     fn read(&self, kind: &ApiKind, namespace: &str, name: &str) -> ksync_render::Result<Vec<Object>> {
