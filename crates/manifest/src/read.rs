@@ -6,6 +6,9 @@ use crate::{Document, Manifest, Object, Origin, ReadError};
 
 /// The API groups of tools whose settings look like objects.
 const TOOL_GROUPS: [&str; 5] = ["kustomize.config.k8s.io", "skaffold", "kind.x-k8s.io", "backstage.io", "k3d.io"];
+/// Where objects keep their content.
+const BODY_FIELDS: [&str; 9] =
+    ["spec", "data", "stringData", "binaryData", "rules", "aggregationRule", "subjects", "roleRef", "webhooks"];
 
 /// Whether a document is plainly something else, such as a values file or a workflow.
 ///
@@ -21,9 +24,10 @@ pub fn is_plainly_no_manifest(document: &Document) -> bool {
 fn resembles_manifest(value: &Value) -> bool {
     let Some(fields) = value.as_object() else { return false };
     let has = |wanted: &str| fields.keys().any(|key| key.trim().eq_ignore_ascii_case(wanted));
-    let has_body = ["spec", "data", "stringData"].into_iter().any(has);
+    let has_body = BODY_FIELDS.into_iter().any(has);
     match value["apiVersion"].as_str() {
         Some(version) if TOOL_GROUPS.contains(&crate::id::group_of(version)) => false,
+        _ if value["items"].as_array().is_some_and(|items| items.iter().any(resembles_manifest)) => true,
         // Chart.yaml, and Grafana's provisioning files, have an apiVersion of their own.
         _ if has("apiVersion") => {
             has("kind") || has("metadata") || has_body || !(has("version") || value["apiVersion"].is_number())
@@ -54,7 +58,7 @@ pub fn manifests_of(path: &str, mut document: Document) -> Result<Vec<Manifest>,
 fn find_objects(value: &mut Value, pointer: String, found: &mut Vec<String>) {
     let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     let api_version = value["apiVersion"].clone();
-    match (item_kind, value.get_mut("items")) {
+    match (item_kind.filter(|_| api_version.is_string()), value.get_mut("items")) {
         (Some(item_kind), Some(Value::Array(items))) => {
             for (index, item) in items.iter_mut().enumerate() {
                 // The items of a typed list, such as a RoleList, may leave their kind out.

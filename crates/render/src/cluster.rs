@@ -5,11 +5,22 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use ksync_api::Failure;
 use ksync_manifest::{GroupKind, Object, ObjectId};
+use serde_json::{Value, json};
 
 use crate::job::Key;
 use crate::{Result, locked, render_failed};
 
 const MAX_LOOKUPS: usize = 200;
+/// The kinds that the cluster itself keeps rewriting, by group.
+const CHURNING: [(&str, &str); 7] = [
+    ("", "Node"),
+    ("", "Pod"),
+    ("", "Endpoints"),
+    ("", "Event"),
+    ("events.k8s.io", "Event"),
+    ("discovery.k8s.io", "EndpointSlice"),
+    ("coordination.k8s.io", "Lease"),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ApiKind {
@@ -104,6 +115,17 @@ impl<'a> Recorder<'a> {
         locked(&self.lookups).values().flatten().cloned().collect()
     }
 
+    /// Stands for the objects that were looked up by name, apart from `own`. `None` if there are none.
+    ///
+    /// A change of this replaces random passwords, so it leaves out what changes without anybody asking.
+    pub(crate) fn settings_digest(&self, own: &[Object]) -> Option<String> {
+        let lookups = locked(&self.lookups);
+        let named = lookups.iter().filter(|(lookup, _)| !lookup.name.is_empty()).flat_map(|(_, found)| found);
+        let foreign = named.filter(|object| !own.iter().any(|own| own.id() == object.id()));
+        let settings: Vec<_> = foreign.filter_map(settings_of).collect();
+        (!settings.is_empty()).then(|| Key::default().add(Value::from(settings).to_string()).finish())
+    }
+
     fn ask<T>(&self, question: impl FnOnce(&dyn ClusterReader) -> Result<T>) -> Result<T> {
         let answer = self.cluster.map_or_else(|| Err(render_failed("there is no cluster to ask")), question);
         answer.inspect_err(|failure| drop(self.failure.set(failure.clone())))
@@ -155,4 +177,47 @@ fn digest(objects: &[Object]) -> String {
         }
     }
     key.finish()
+}
+
+/// An object without what controllers write: its status, its annotations and a workload's scale.
+fn settings_of(object: &Object) -> Option<Value> {
+    if CHURNING.iter().any(|(group, kind)| object.is(group, kind)) {
+        return None;
+    }
+    let mut settings = object.clone();
+    settings.remove(&["status"]);
+    if object.group() == "apps" {
+        settings.remove(&["spec", "replicas"]);
+    }
+    settings.set(&["metadata"], json!([object.namespace(), object.name(), object["metadata"]["labels"]]));
+    Some(settings.into_value())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest_after(name: &str, found: &Value, own: &[Object]) -> Option<String> {
+        let kind = ApiKind { api_version: "v1".into(), kind: "Any".into(), plural: "any".into(), namespaced: true };
+        let (recorder, lookup) = (Recorder::new(None), Lookup { kind, namespace: "a".into(), name: name.into() });
+        locked(&recorder.lookups).insert(lookup, vec![Object::new(found.clone())]);
+        recorder.settings_digest(own)
+    }
+
+    #[test]
+    fn only_the_settings_of_foreign_objects_that_were_asked_for_by_name_count() {
+        let mut found =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "db"}, "data": {"a": "1"}});
+        let first = digest_after("db", &found, &[]);
+        found["metadata"] = json!({"name": "db", "resourceVersion": "2", "annotations": {"seen": "today"}});
+        found["status"] = json!({"ready": true});
+        assert_eq!(digest_after("db", &found, &[]), first);
+        found["data"]["a"] = "2".into();
+        assert_ne!(digest_after("db", &found, &[]), first);
+
+        assert_eq!(digest_after("", &found, &[]), None);
+        assert_eq!(digest_after("db", &found, &[Object::new(found.clone())]), None);
+        found["kind"] = "Node".into();
+        assert_eq!(digest_after("db", &found, &[]), None);
+    }
 }

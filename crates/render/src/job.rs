@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
             Inputs::Helm(inputs) => inputs.add_to(key.add("helm")),
         }
         let input_key = key.finish();
-        // These change origins, notes and what counts as secret, but no object.
+        // These call for a new render, but not for new random values.
         if let Inputs::Helm(inputs) = &inputs {
             inputs.add_context_to(&mut key);
         }
@@ -172,11 +172,11 @@ pub(crate) fn files_under(
             match tree.find(&path)? {
                 Some(entry) if entry.kind == EntryKind::File => files.extend(as_file.then_some((relative, entry))),
                 Some(entry) => pending.extend(as_folder.then_some((relative, entry, depth + 1))),
-                None if as_file => {
+                // It may have led to a folder of manifests, which skipping it would prune.
+                None => {
                     let message = format!("{path} is a symbolic link that leads nowhere. Mend or remove it");
                     return Err(Failure::new(reason::PATH_NOT_FOUND, message));
                 }
-                None => {}
             }
         }
     }

@@ -62,7 +62,7 @@ pub struct Rendered {
     pub notes: Vec<String>,
     /// By index in `manifests`, the JSON pointers of the fields that differ on every render.
     pub volatile: BTreeMap<usize, Vec<String>>,
-    /// A hash of the files and values, secret ones included, but of nothing that was read from the cluster.
+    /// A hash of what the volatile fields may be made from: files, values, secret ones too, and what `lookup` found.
     pub input_key: String,
     /// What `lookup` read. The name is empty for a list.
     pub lookups: Vec<ObjectId>,

@@ -1,7 +1,7 @@
 //! A folder of YAML and JSON files.
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{is_plainly_no_manifest, manifests_of, read_documents};
+use ksync_manifest::{decode_text, is_plainly_no_manifest, manifests_of, read_documents};
 use ksync_source::{Entry, EntryKind, Tree, parent_path};
 
 use crate::job::{Budget, Key, files_under};
@@ -23,6 +23,13 @@ fn file_name(path: &str) -> &str {
 fn has_manifest_extension(path: &str) -> bool {
     let extension = file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension);
     ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Whether a file that does not parse is some tool's JSON with comments, such as tsconfig.json.
+fn is_json_of_a_tool(path: &str, content: &[u8]) -> bool {
+    let is_mark = |word: &str| ["apiVersion", "kind"].iter().any(|mark| word.eq_ignore_ascii_case(mark));
+    path.to_ascii_lowercase().ends_with(".json")
+        && decode_text(path, content).is_ok_and(|text| !text.split(|c: char| !c.is_alphanumeric()).any(is_mark))
 }
 
 impl<'a> Inputs<'a> {
@@ -53,11 +60,20 @@ impl<'a> Inputs<'a> {
                 skipped.push(path);
                 continue;
             }
-            let mut documents = read_documents(path, &budget.read(self.tree, file)?).map_err(invalid)?;
+            let content = budget.read(self.tree, file)?;
+            let documents = read_documents(path, &content);
+            // To YAML, a comment and what follows it can be one long text.
+            let parses = documents.as_ref().is_ok_and(|all| !all.iter().any(|document| document.value.is_string()));
+            if !parses && is_json_of_a_tool(relative, &content) {
+                skipped.push(path);
+                continue;
+            }
+            let mut documents = documents.map_err(invalid)?;
             let is_encrypted = documents.iter().any(sops::is_encrypted);
             if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_an_operator)) {
                 rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());
             }
+            documents.retain(|document| !sops::is_only_metadata(document));
             if documents.iter().all(is_plainly_no_manifest) {
                 skipped.extend((!documents.is_empty()).then_some(path));
                 continue;

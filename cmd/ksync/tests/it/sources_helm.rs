@@ -141,6 +141,24 @@ data:
 }
 
 #[test]
+fn a_field_with_a_kept_password_follows_what_else_lookup_found() {
+    let f = Fixture::new("password-and-host");
+    f.ns.apply(&config_map("host", "one"));
+    let template = r#"{{- $host := (lookup "v1" "ConfigMap" .Release.Namespace "host").data.value }}
+{{- $password := dig "data" "password" (randAlphaNum 20) (lookup "v1" "ConfigMap" .Release.Namespace "login") }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: login}
+data: {password: "{{ $password }}", value: "{{ $password }}@{{ $host }}"}
+"#;
+    f.deploy("web", json!({}), &[CHART, ("web/templates/a.yaml", template)]);
+    let password = f.value("login").strip_suffix("@one").unwrap().to_owned();
+    f.ns.apply(&config_map("host", "two"));
+    f.wait_value("login", &format!("{password}@two"));
+    assert_eq!(f.revisions("web").len(), 2);
+}
+
+#[test]
 fn an_object_with_a_random_name_is_made_once() {
     let f = Fixture::new("random-name");
     let template = showing("a-{{ randAlphaNum 5 | lower }}", "1");

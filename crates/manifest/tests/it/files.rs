@@ -41,6 +41,7 @@ fn a_broken_manifest_is_refused_with_its_line_and_cause() {
     assert_refused(SAMPLE.replace("é", "a\n  labels: {on-call: no}"), "app.yaml:8: \"on-call\" in metadata.labels");
     assert_refused(SAMPLE.replace("  name", "\tname"), "app.yaml:7: invalid YAML");
     assert_refused("kind: List\napiVersion: v1\nitems:\n- 1\n", "app.yaml:4: this is not a Kubernetes object");
+    assert_refused("kind: List\nitems:\n- 1\n", "app.yaml:1: the object has no apiVersion");
     assert_refused(b"a: 1\nb: caf\xe9\n", "app.yaml:2: this is not UTF-8");
 }
 
@@ -61,6 +62,7 @@ fn only_what_is_plainly_something_else_may_be_skipped() {
     let skipped = |text: &str| is_plainly_no_manifest(&read_documents("", text.as_bytes()).unwrap()[0]);
     for other in [
         "{replicas: 2, kind: Deployment, image: {tag: v1}}",
+        "{extends: default, rules: {}, items: [{name: a}]}",
         "{name: CI, on: push, jobs: {}}",
         "{apiVersion: v2, name: chart, version: 1.0.0}",
         "{apiVersion: 1, datasources: []}",
@@ -75,6 +77,12 @@ fn only_what_is_plainly_something_else_may_be_skipped() {
         "{apiversion: v1, Kind: Service}",
         "{kind: Service, metadata: {name: a}}",
         "{metadata: {name: a}, spec: {}}",
+        "{metadata: {name: a}, rules: []}",
+        "{metadata: {name: a}, subjects: []}",
+        "{metadata: {name: a}, roleRef: {}}",
+        "{metadata: {name: a}, webhooks: []}",
+        "{kind: List, items: [{apiVersion: v1, kind: Service}]}",
+        "{items: [{apiVersion: v1, kind: Service}]}",
         "[{apiVersion: v1, kind: Service}]",
         "apiVersion:v1 kind:Service",
     ] {

@@ -26,6 +26,19 @@ pub(super) fn traits(name: &str, archive: &[u8]) -> Result<Traits> {
         .map_err(|error| render_failed(format!("{name} is not a usable chart archive: {error}. Package it again")))
 }
 
+/// The files of a chart and of the archives in it, each by its path in its own chart.
+pub(super) fn files(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut found = Vec::new();
+    // `traits` has checked the limits for the whole.
+    for (path, content) in Room::default().unpack(archive, 0).map_err(render_failed)? {
+        match is_archive(&path) {
+            true => found.extend(files(&content)?),
+            false => found.push((path.split_once('/').map_or(&*path, |(_, inner)| inner).to_owned(), content)),
+        }
+    }
+    Ok(found)
+}
+
 /// The archive with [`at_another_time`] applied to its files.
 pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
     let mut packer = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::none()));

@@ -1,9 +1,12 @@
 //! Which files of a chart's folder its output can depend on.
 
+use std::collections::BTreeSet;
+
 use ksync_api::{Failure, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 
-use super::scan::Traits;
+use super::scan::{Traits, files_named};
+use super::values::Values;
 use super::{Memory, archive};
 use crate::Result;
 use crate::job::files_under;
@@ -41,19 +44,54 @@ pub(super) fn find(
             path == IGNORE_FILE || ((everything || is_read_by_helm(path, kind)) && !is_ignored(&rules, path, kind))
         };
         let files = files_under(tree, folder, &wanted)?;
-        let traits = files.iter().try_fold(values, |traits, (path, file)| {
-            let found = match archive::is_archive(path) {
-                true => {
-                    memory.traits(&format!("archive {}", file.id), || archive::traits(&file.path, &tree.read(file)?))
-                }
-                false => memory.traits(&file.id, || Ok(Traits::of(&tree.read(file)?))),
-            };
-            found.map(|found| traits | found)
-        })?;
+        let traits = files
+            .iter()
+            .try_fold(values, |traits, (path, file)| traits_of(tree, path, file, memory).map(|found| traits | found))?;
         Ok((files, traits))
     };
     let (files, traits) = collect(false)?;
     if traits.has(Traits::FILES) { collect(true) } else { Ok((files, traits)) }
+}
+
+fn traits_of(tree: &Tree, path: &str, file: &Entry, memory: &Memory) -> Result<Traits> {
+    match archive::is_archive(path) {
+        true => memory.traits(&format!("archive {}", file.id), || archive::traits(&file.path, &tree.read(file)?)),
+        false => memory.traits(&file.id, || Ok(Traits::of(&tree.read(file)?))),
+    }
+}
+
+/// The paths of the files that neither Helm reads nor `.Files` names. None are, if a name is not spelled out.
+pub(super) fn unused(
+    tree: &Tree,
+    files: &[(String, Entry)],
+    values: &Values,
+    memory: &Memory,
+) -> Result<BTreeSet<String>> {
+    let (mut used, mut unused): (Vec<_>, Vec<_>) =
+        files.iter().partition(|(path, _)| is_read_by_helm(path, EntryKind::File));
+    let mut templates = if unused.is_empty() { Vec::new() } else { values.texts() };
+    // A named file may name more, through `tpl`.
+    while !unused.is_empty() && !used.is_empty() {
+        for (path, file) in used {
+            match traits_of(tree, path, file, memory)?.has(Traits::FILES) {
+                true if archive::is_archive(path) => {
+                    templates.extend(archive::files(&tree.read(file)?)?.into_iter().map(|(_, content)| content));
+                }
+                true => templates.push(tree.read(file)?),
+                false => {}
+            }
+        }
+        let names: Option<Vec<_>> = templates.drain(..).map(|template| files_named(&template)).collect();
+        let Some(names) = names else { return Ok(BTreeSet::new()) };
+        let names: BTreeSet<_> = names.into_iter().flatten().collect();
+        (used, unused) = unused.into_iter().partition(|(path, _)| names.contains(in_own_chart(path)));
+    }
+    Ok(unused.into_iter().map(|(path, _)| path.clone()).collect())
+}
+
+/// A path as the subchart that holds it sees it.
+pub(super) fn in_own_chart(path: &str) -> &str {
+    path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')).map_or(path, |(_, inner)| in_own_chart(inner))
 }
 
 fn is_read_by_helm(path: &str, kind: EntryKind) -> bool {

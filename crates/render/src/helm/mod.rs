@@ -9,18 +9,18 @@ mod scan;
 mod values;
 mod volatile;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, OnceLock};
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::Redactor;
+use ksync_manifest::{Redactor, read_documents};
 use ksync_source::{ChartArchive, Entry, Tree};
 use serde_json::Value;
 
 use crate::cluster::Recorder;
 use crate::job::{Budget, Key};
 use crate::sandbox::Sandbox;
-use crate::{Rendered, Request, Result, locked};
+use crate::{Rendered, Request, Result, locked, sops};
 use scan::Traits;
 pub(crate) use values::yaml_safe_json;
 
@@ -55,6 +55,8 @@ enum Chart<'a> {
         tree: &'a Tree,
         path: String,
         files: Vec<(String, Entry)>,
+        /// Helm gets these too, but no template is seen to read them.
+        unused: BTreeSet<String>,
     },
     Archive(&'a ChartArchive),
 }
@@ -71,7 +73,8 @@ impl<'a> Inputs<'a> {
     pub(crate) fn of_folder(request: &'a Request, tree: &'a Tree, folder: &Entry, memory: &Memory) -> Result<Self> {
         let values = values::Values::merge(request)?;
         let (files, traits) = files::find(tree, folder, values.traits(), memory)?;
-        let chart = Chart::Folder { tree, path: folder.path.clone(), files };
+        let unused = files::unused(tree, &files, &values, memory)?;
+        let chart = Chart::Folder { tree, path: folder.path.clone(), files, unused };
         Ok(Self { request, chart, release: release_name(request)?, values, traits })
     }
 
@@ -97,13 +100,19 @@ impl<'a> Inputs<'a> {
     fn add_chart_to(&self, key: &mut Key) {
         key.add(self.release);
         match &self.chart {
-            Chart::Folder { files, .. } => files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id)),
+            Chart::Folder { files, unused, .. } => {
+                let used = files.iter().filter(|(path, _)| !unused.contains(path));
+                used.fold(key, |key, (path, file)| key.add(path).add(&file.id))
+            }
             Chart::Archive(archive) => key.add(&archive.digest),
         };
     }
 
     pub(crate) fn add_context_to(&self, key: &mut Key) {
-        key.add(self.location()).add(self.values.secret.to_string());
+        key.add(self.location()).add(self.values.secret.to_string()).add(self.values.files.join("\0"));
+        if let Chart::Folder { files, .. } = &self.chart {
+            files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id));
+        }
     }
 
     /// What origins start with.
@@ -124,13 +133,21 @@ impl<'a> Inputs<'a> {
         let files = match &self.chart {
             Chart::Folder { tree, files, .. } => {
                 let mut budget = Budget::default();
-                let read =
-                    |(path, file): &(String, Entry)| Ok((format!("{}/{path}", run::FOLDER), budget.read(tree, file)?));
+                let read = |(path, file): &(String, Entry)| {
+                    let content = budget.read(tree, file)?;
+                    // As one of `valuesFiles` it is decrypted, and each of its values replaced.
+                    if path != "values.yaml" || !self.values.files.contains(&file.path) {
+                        refuse_encrypted_defaults(&file.path, path, &content)?;
+                    }
+                    Ok((format!("{}/{path}", run::FOLDER), content))
+                };
                 files.iter().map(read).collect::<Result<_>>()?
             }
             Chart::Archive(archive) => {
                 rendered.chart_digest = Some(archive.digest.clone());
-                vec![(run::ARCHIVE.to_owned(), archive.read()?)]
+                let content = archive.read()?;
+                refuse_encrypted_defaults(&archive.name, run::ARCHIVE, &content)?;
+                vec![(run::ARCHIVE.to_owned(), content)]
             }
         };
         let helm = run::Helm { inputs: self, sandbox, memory, cluster, files };
@@ -144,6 +161,22 @@ impl<'a> Inputs<'a> {
         }
         outcome.map_err(|failure| helm.explain(failure, &rendered.secrets))
     }
+}
+
+/// Helm reads a chart's own values itself, and would put the ciphertext into objects.
+fn refuse_encrypted_defaults(name: &str, path: &str, content: &[u8]) -> Result<()> {
+    if archive::is_archive(path) {
+        let check =
+            |(path, content): &(String, Vec<u8>)| refuse_encrypted_defaults(&format!("{name}/{path}"), path, content);
+        return archive::files(content)?.iter().try_for_each(check);
+    }
+    let is_encrypted = || read_documents(name, content).is_ok_and(|documents| documents.iter().any(sops::is_encrypted));
+    if files::in_own_chart(path) == "values.yaml" && is_encrypted() {
+        let advice = "Move the secret values to a file in render.helm.valuesFiles, and set spec.decryption";
+        let message = format!("{name} is encrypted with SOPS, but a chart's own values are not decrypted. {advice}");
+        return Err(Failure::new(reason::DECRYPTION_FAILED, message));
+    }
+    Ok(())
 }
 
 fn secrets(values: &Value, cluster: &Recorder<'_>) -> Redactor {

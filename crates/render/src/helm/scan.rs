@@ -79,6 +79,25 @@ impl BitOr for Traits {
     }
 }
 
+/// The names that a template gives `.Files`, or `None` if it computes one, globs, or passes `.Files` on.
+pub(super) fn files_named(content: &[u8]) -> Option<Vec<String>> {
+    let (text, mut names) = (String::from_utf8_lossy(content), Vec::new());
+    for action in actions(&text).map(|action| &text[action]) {
+        for (at, word) in action.match_indices("Files") {
+            let rest = &action[at + word.len()..];
+            if action[..at].ends_with(is_word) || rest.starts_with(is_word) {
+                continue;
+            }
+            let argument =
+                [".GetBytes", ".Get", ".Lines"].iter().find_map(|call| rest.strip_prefix(call))?.trim_start();
+            let quote = argument.chars().next().filter(|first| matches!(first, '"' | '`'))?;
+            let (name, _) = argument[1..].split_once(quote).filter(|(name, _)| !name.contains('\\'))?;
+            names.push(name.to_owned());
+        }
+    }
+    Some(names)
+}
+
 /// The template as it would run at another time, or `None` if it does not look at the clock.
 ///
 /// Two runs in the same second, or on the same day, would not show which fields hold the time.
@@ -170,8 +189,9 @@ mod tests {
         }))]
 
         #[test]
-        fn no_template_causes_a_panic(text in r#"(\{\{|\}\}|/\*|\*/|now|Capabilities|[-"'`\\.$ é\n{}a]){0,30}"#) {
-            let shifted = at_another_time(text.as_bytes());
+        fn no_template_causes_a_panic(text in r#"(\{\{|\}\}|/\*|\*/|now|Capabilities|Files.Get|[-"'`\\.$ é\n{}a]){0,30}"#) {
+            let (shifted, named) = (at_another_time(text.as_bytes()), files_named(text.as_bytes()));
+            proptest::prop_assert!(named == Some(Vec::new()) || Traits::of(text.as_bytes()).has(Traits::FILES));
             proptest::prop_assert!(shifted.is_none() || Traits::of(text.as_bytes()).has(Traits::CLOCK));
             proptest::prop_assert_eq!(shifted.map_or(text.clone(), |shifted| shifted.replace(ANOTHER_TIME, "now")), text);
         }

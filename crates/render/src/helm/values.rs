@@ -15,6 +15,8 @@ pub(super) struct Values {
     pub(super) merged: Value,
     /// A list of those that came from a Secret or were encrypted.
     pub(super) secret: Value,
+    /// Where `valuesFiles` lead in the repository.
+    pub(super) files: Vec<String>,
 }
 
 impl Values {
@@ -40,25 +42,31 @@ impl Values {
             }
             Ok(())
         };
+        let mut files = Vec::new();
         for path in &helm.values_files {
             let no_repository =
                 || Failure::new(reason::INVALID_SPEC, "render.helm.valuesFiles needs spec.source.repositoryRef");
             let tree = request.tree.as_ref().ok_or_else(no_repository)?;
             let file = tree.file(&join_path("", path.trim_start_matches('/')))?;
             add(&file.path, &tree.read(&file)?, false)?;
+            files.push(file.path);
         }
         for values in &request.values_from {
             add(&values.name, &values.text, values.is_secret)?;
         }
         merge_into(&mut merged, helm.values);
-        Ok(Self { merged: merged.into(), secret: secret.into() })
+        Ok(Self { merged: merged.into(), secret: secret.into(), files })
     }
 
     /// A chart may run values as templates, through `tpl`.
     pub(super) fn traits(&self) -> Traits {
-        let mut traits = Traits::default();
-        each_text(&mut self.merged.clone(), &mut |text| traits = traits | Traits::of(text.as_bytes()));
-        traits
+        self.texts().iter().fold(Traits::default(), |traits, text| traits | Traits::of(text))
+    }
+
+    pub(super) fn texts(&self) -> Vec<Vec<u8>> {
+        let mut texts = Vec::new();
+        each_text(&mut self.merged.clone(), &mut |text| texts.push(std::mem::take(text).into_bytes()));
+        texts
     }
 
     pub(super) fn at_another_time(&self) -> Value {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::names;
 use super::run::{Clock, Helm};
 use super::scan::Traits;
+use crate::job::Key;
 use crate::{Rendered, Result, render_failed};
 
 /// Enough that a choice among 60 is taken for a constant once in 13 million times.
@@ -67,6 +68,10 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
         if let Some(index) = index.filter(|_| !pointers.is_empty()) {
             volatile.insert(index, pointers.into_iter().collect());
         }
+    }
+    // A volatile field may also hold what `lookup` found, such as a host beside a password.
+    if let Some(settings) = helm.cluster.settings_digest(&own_objects(helm, &manifests)) {
+        rendered.input_key = Key::default().add(&rendered.input_key).add(settings).finish();
     }
     (rendered.manifests, rendered.volatile) = (manifests, volatile);
     random_names.into_iter().for_each(|(index, name)| names::rename(rendered, index, &name));

@@ -14,7 +14,7 @@ use crate::sandbox::{Program, Run, Sandbox};
 use crate::sops::Keys;
 use crate::{Rendered, Result, invalid, render_failed};
 pub(crate) use references::{FILE_NAMES, file_in};
-use references::{Role, field};
+use references::{Role, fields, is_named};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 const ORIGIN_OPTION: &str = "originAnnotations";
@@ -75,11 +75,15 @@ impl Inputs<'_> {
     /// The root kustomization, set to say where each object came from, and whether it was so already.
     fn root_with_origins(&self) -> (Value, bool) {
         let mut root = self.root.1.clone();
-        let mut options = field(&root, "buildMetadata").as_array().cloned().unwrap_or_default();
+        let options = fields(&root, "buildMetadata").filter_map(|(_, options)| options.as_array()).last();
+        let mut options = options.cloned().unwrap_or_default();
         let wants_origins = options.contains(&json!(ORIGIN_OPTION));
-        if let Some(fields) = root.as_object_mut().filter(|_| !wants_origins) {
+        // Without a list there are no objects, and an added field would keep Kustomize from saying that it is empty.
+        if let Some(fields) =
+            root.as_object_mut().filter(|fields| !wants_origins && fields.values().any(Value::is_array))
+        {
             options.push(json!(ORIGIN_OPTION));
-            fields.retain(|name, _| !name.eq_ignore_ascii_case("buildMetadata"));
+            fields.retain(|name, _| !is_named(name, "buildMetadata"));
             fields.insert("buildMetadata".to_owned(), options.into());
         }
         (root, wants_origins)

@@ -77,10 +77,14 @@ pub(crate) fn file_in(tree: &Tree, folder: &str) -> Result<Option<String>> {
     }
 }
 
-/// Kustomize, being Go, takes field names in any case.
-pub(super) fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
-    let mut fields = value.as_object().into_iter().flatten();
-    fields.find(|(own, _)| own.eq_ignore_ascii_case(name)).map_or(&Value::Null, |(_, value)| value)
+/// Kustomize, being Go, takes field names in any case, and in Unicode the long s and the Kelvin sign are cases too.
+pub(super) fn is_named(key: &str, name: &str) -> bool {
+    key.replace('\u{17f}', "s").replace('\u{212a}', "k").eq_ignore_ascii_case(name)
+}
+
+/// Every entry that Kustomize could take for the field `name`.
+pub(super) fn fields<'a>(value: &'a Value, name: &str) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    value.as_object().into_iter().flatten().filter(move |(key, _)| is_named(key, name))
 }
 
 /// The texts at a path of fields, with their JSON pointers.
@@ -91,7 +95,7 @@ fn texts_at<'a>(value: &'a Value, path: &str) -> Vec<(String, &'a str)> {
             ("*", Value::Array(items)) => {
                 items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect()
             }
-            _ => vec![(format!("{pointer}/{step}"), field(value, step))],
+            _ => fields(value, step).map(|(key, value)| (format!("{pointer}/{key}"), value)).collect::<Vec<_>>(),
         };
         found = found.into_iter().flat_map(inner).collect();
     }
@@ -168,8 +172,10 @@ impl Walk<'_> {
         let Some(document) = first.filter(|document| document.value.is_object()) else {
             return Err(render_failed(format!("{path} is empty, or not a map. List the manifests under resources")));
         };
-        for name in ["helmCharts", "helmChartInflationGenerator"] {
-            if field(&document.value, name).as_array().is_some_and(|charts| !charts.is_empty()) {
+        for (name, charts) in
+            ["helmCharts", "helmChartInflationGenerator"].iter().flat_map(|name| fields(&document.value, name))
+        {
+            if charts.as_array().is_some_and(|charts| !charts.is_empty()) {
                 let line = document.line_of(&format!("/{name}"));
                 let advice = "Render the chart in an Application of its own, as type helm";
                 return Err(render_failed(format!("{path}:{line}: {name} is not supported. {advice}")));

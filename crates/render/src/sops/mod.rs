@@ -37,7 +37,10 @@ impl Keys {
     }
 
     /// Decrypts the documents of one file in place, and returns the values that were encrypted.
-    pub(crate) fn decrypt(&self, path: &str, documents: &mut [Document]) -> Result<Vec<Value>> {
+    pub(crate) fn decrypt(&self, path: &str, documents: &mut Vec<Document>) -> Result<Vec<Value>> {
+        if !documents.iter().all(is_only_metadata) {
+            documents.retain(|document| !is_only_metadata(document));
+        }
         let take_metadata = |document: &mut Document| document.value.as_object_mut()?.remove("sops");
         let metadata: Vec<_> = documents.iter_mut().filter_map(take_metadata).collect();
         let mut decryptor = Decryptor::new(self, path, metadata.first().unwrap_or(&Value::Null))?;
@@ -75,6 +78,11 @@ fn decrypt_value(decryptor: &mut Decryptor<'_>, value: &mut Value, layout: &Layo
 
 pub(crate) fn is_encrypted(document: &Document) -> bool {
     has_metadata(&document.value)
+}
+
+/// What SOPS makes of an empty document, such as the one after a last `---`.
+pub(crate) fn is_only_metadata(document: &Document) -> bool {
+    is_encrypted(document) && document.value.as_object().is_some_and(|fields| fields.len() == 1)
 }
 
 /// The SOPS operator's own kind is decrypted in the cluster.

@@ -125,3 +125,18 @@ fn a_random_name_changes_only_with_the_chart_and_what_refers_to_it_follows() {
     assert_eq!(objects(&files.render("app").unwrap()), first);
     assert_ne!(objects(&files.write("app/values.yaml", "a: 1").render("app").unwrap())[0]["metadata"]["name"], name);
 }
+
+#[test]
+fn only_files_that_the_chart_may_read_call_for_new_random_values() {
+    let counts = |template: &str, path: &str| {
+        let files = chart(template);
+        files.write("app/app.conf", "{{ $.Files.Get `inner.conf` }}").write("app/README.md", "{{ .Files.Glob `*` }}");
+        let before = files.render("app").unwrap().input_key.clone();
+        files.write(&format!("app/{path}"), "changed").render("app").unwrap().input_key != before
+    };
+    let named = r#"{{ tpl (.Files.Get "app.conf") . | quote }}"#;
+    let paths = ["app.conf", "inner.conf", "README.md", "values-staging.yaml"];
+    assert_eq!(paths.map(|path| counts(named, path)), [true, true, false, false]);
+    assert!(counts(r#"{{ .Files.Get (print "app" ".conf") | quote }}"#, "README.md"));
+    assert!(counts(r#"x{{ .Files.Glob "*.conf" | len }}"#, "README.md"));
+}

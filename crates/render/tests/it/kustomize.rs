@@ -95,3 +95,24 @@ fn an_error_that_quotes_a_secret_is_redacted() {
     let files = Files::new(&[("kustomization.yaml", "secretGenerator: [{name: a, literals: [hunter22]}]")]);
     assert!(!assert_fails(files.render(""), "[redacted]").contains("hunter22"));
 }
+
+#[test]
+fn a_kustomization_is_empty_when_kustomize_says_so() {
+    let head = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
+    let render = |rest: &str| Files::new(&[("kustomization.yaml", &format!("{head}{rest}"))]).render("");
+    assert_fails(render(""), "is empty");
+    assert_fails(render("resources:\n"), "is empty");
+    assert!(render("resources: []\n").unwrap().manifests.is_empty());
+}
+
+#[test]
+fn every_spelling_of_a_field_is_checked() {
+    for (text, words) in [
+        ("ConfigMapGenerator: []\nconfigMapGenerator: [{name: a, files: [../gone]}]", "yaml:2: ../gone is outside"),
+        ("configMapGenerator: [{name: a, Files: [], files: [../gone]}]", "yaml:1: ../gone is outside"),
+        ("re\u{17f}ources: [../gone]", "yaml:1: ../gone is outside"),
+        ("HelmCharts: []\nhelmCharts: [{name: a}]", "yaml:2: helmCharts is not supported"),
+    ] {
+        assert_fails(Files::new(&[("kustomization.yaml", text)]).render(""), words);
+    }
+}

@@ -56,3 +56,24 @@ fn a_file_of_five_megabytes_with_five_thousand_objects_is_read() {
     let all: Vec<_> = (0..5000).map(|index| config_map(&format!("c{index}"), &"x".repeat(1024))).collect();
     assert_eq!(Files::new(&[("all.yaml", &all.join("---\n"))]).render("").unwrap().manifests.len(), 5000);
 }
+
+#[test]
+fn a_link_to_a_folder_that_is_gone_is_an_error() {
+    let files = Files::new(&[("plain/a.yaml", &config_map("a", "x"))]);
+    assert_fails(files.link("plain/common", "../shared").render("plain"), "plain/common is a symbolic link that leads");
+    for link in ["templates", "crds", "charts/part"] {
+        let files = Files::new(&[("Chart.yaml", CHART), ("charts/.keep", "")]);
+        assert_fails(files.link(link, "gone").render(""), &format!("{link} is a symbolic link that leads nowhere"));
+    }
+}
+
+#[test]
+fn json_with_comments_is_skipped_unless_it_may_be_a_manifest() {
+    for text in
+        ["// Settings\n{\n  \"strict\": true\n}", "{\n  // On: always\n  \"strict\": true, /* yes */\n}", "// None\n{}"]
+    {
+        let rendered = Files::new(&[("tsconfig.json", text)]).render("").unwrap();
+        assert_eq!(rendered.notes, ["skipped tsconfig.json, which is not a Kubernetes manifest"]);
+    }
+    assert_fails(Files::new(&[("a.json", "// Mine\n{\n  \"kind\": \"Service\"\n}")]).render(""), "a.json:");
+}

@@ -129,3 +129,28 @@ fn helm_gets_values_files_decrypted() {
     assert_eq!(rendered.secrets.redact(objects(&rendered)[0]["data"]["value"].as_str().unwrap()), "[redacted]-1");
     assert_fails(render(&Request { decryption: None, ..request }), "v.yaml is still encrypted");
 }
+
+#[test]
+fn a_charts_own_encrypted_values_are_refused_unless_they_are_a_values_file_too() {
+    let template = config_map("a", "{{ .Values.password | quote }}");
+    let vault =
+        Vault::new(&[("Chart.yaml", CHART), ("templates/a.yaml", &template), ("values.yaml", "password: hunter22")]);
+    let mut request = vault.encrypt("values.yaml").request("");
+    assert_fails(render(&request), "values.yaml is encrypted with SOPS, but a chart's own values are not decrypted");
+    request.render.helm = serde_json::from_value(json!({"valuesFiles": ["values.yaml"]})).unwrap();
+    assert_eq!(objects(&render(&request).unwrap())[0]["data"]["value"], "hunter22");
+
+    vault.files.write("parent/Chart.yaml", CHART).run(Program::Helm, "package . --destination parent/charts");
+    assert_fails(render(&vault.request("parent")), "parent/charts/web-1.0.0.tgz/values.yaml is encrypted");
+}
+
+#[test]
+fn a_file_may_end_with_a_separator() {
+    let vault =
+        Vault::new(&[("app/a.yaml", &format!("{SECRET}---\n")), ("kustomization.yaml", "resources: [app/a.yaml]")]);
+    vault.encrypt("app/a.yaml");
+    for path in ["app", ""] {
+        assert_eq!(objects(&render(&vault.request(path)).unwrap())[0]["stringData"]["z"], "hunter22");
+    }
+    assert_fails(vault.files.render("app"), "is still encrypted");
+}

@@ -68,6 +68,7 @@ impl Charts {
                 files.map(|file| archive(chart, &self.folder.join(&key), &file.file_name().to_string_lossy()));
             *slot = Some(archives.into_iter().find(|archive| archive.fits(chart) && archive.read().is_ok())?);
         }
+        disk::mark_used(&self.folder.join(&key));
         slot.clone().filter(|archive| !check || archive.read().is_ok())
     }
 
@@ -77,6 +78,7 @@ impl Charts {
         let slot = self.slot(&key);
         let mut slot = locked(&slot);
         if let Some(archive) = slot.as_ref().filter(|archive| archive.fits(chart) && archive.read().is_ok()) {
+            disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
         }
         let client = Client::new(secret, Instant::now() + DEADLINE)?;
@@ -165,4 +167,30 @@ fn body_of(client: &Client, url: &Url, response: Response<Body>, max_bytes: u64,
         return Err(http::failed(url, &format!("it is larger than {} MiB", max_bytes >> 20)));
     }
     Ok(content)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn a_chart_in_use_outlasts_one_that_was_pulled_later() {
+        let cache = tempfile::tempdir().unwrap();
+        let [old, new] = [1, 2].map(|number| {
+            let chart =
+                serde_json::json!({"repository": "oci://a.invalid", "name": "a", "version": format!("{number}.0.0")});
+            let chart: Chart = serde_json::from_value(chart).unwrap();
+            let folder = cache.path().join(key_of("team", &chart));
+            fs::create_dir(&folder).unwrap();
+            fs::write(folder.join(hex::encode(Sha256::digest("chart"))), "chart").unwrap();
+            fs::File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number)).unwrap();
+            chart
+        });
+        let charts = Charts::new(cache.path());
+        charts.cached("team", &old, false).unwrap();
+        disk::trim_cache(&[cache.path().to_owned()], 1);
+        assert_eq!([old, new].map(|chart| charts.cached("team", &chart, true).is_some()), [true, false]);
+    }
 }
