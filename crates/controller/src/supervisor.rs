@@ -89,10 +89,8 @@ impl Supervisor {
         state.failures = if error.is_some() { state.failures + 1 } else { 0 };
         match error.as_ref().filter(|_| state.failures >= FAILURES_BEFORE_STALE) {
             Some(error) if !was_stale => {
-                tracing::warn!(
-                    "{}",
-                    state.problem.insert(format!("the watch of {} is stale: {error}", describe(what)))
-                );
+                let problem = state.problem.insert(format!("the watch of {} is stale: {error}", describe(what)));
+                tracing::warn!("{problem}");
             }
             None if was_stale => {
                 tracing::info!("the watch of {} has recovered", describe(what));
