@@ -5,6 +5,7 @@ mod commands;
 mod exit;
 mod globals;
 mod output;
+mod telemetry;
 
 use std::process::ExitCode;
 

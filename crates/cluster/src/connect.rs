@@ -36,6 +36,7 @@ impl Cluster {
             discovery: Default::default(),
             acting_as: None,
             fence: None,
+            writes: Default::default(),
         })
     }
 }

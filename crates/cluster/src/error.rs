@@ -50,6 +50,18 @@ impl Error {
         }
     }
 
+    #[must_use]
+    pub fn redacted(self, secrets: &ksync_manifest::Redactor) -> Self {
+        match self {
+            Self::Api(error) => Self::Api(ApiError {
+                message: secrets.redact(&error.message).into_owned(),
+                fields: Vec::new(),
+                ..error
+            }),
+            other => other,
+        }
+    }
+
     fn has_code(&self, code: u16) -> bool {
         self.api().is_some_and(|error| error.code == code)
     }

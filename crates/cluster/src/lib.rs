@@ -10,7 +10,7 @@ mod typed;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use connect::ConnectOptions;
 pub use discovery::Kind;
@@ -30,6 +30,14 @@ pub struct Cluster {
     acting_as: Option<Arc<str>>,
     kubeconfig_impersonates: bool,
     fence: Option<Fence>,
+    writes: Arc<Mutex<WriteCounts>>,
+}
+
+/// The writes that the server accepted through a connection and its clones, dry runs and Leases aside.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteCounts {
+    pub as_itself: u64,
+    pub as_tenants: u64,
 }
 
 impl Cluster {
@@ -51,6 +59,10 @@ impl Cluster {
     /// The namespace of the kubeconfig's context, or of the Pod.
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
+    }
+
+    pub fn writes(&self) -> WriteCounts {
+        *self.writes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn server(&self) -> &str {

@@ -109,6 +109,7 @@ impl Cluster {
             let response = self.client.send(self.build(request)?).await.map_err(|error| self.unreachable(&error))?;
             let status = response.status();
             if status.is_success() {
+                self.count(request);
                 return Ok(response);
             }
             let body = self.read_all(response.into_body()).await?;
@@ -117,6 +118,14 @@ impl Cluster {
             }
             retries += 1;
             tokio::time::sleep(BUSY_PAUSE * retries).await;
+        }
+    }
+
+    fn count(&self, request: &Request) {
+        let is_own_lease = self.acting_as.is_none() && request.path.starts_with("/apis/coordination.k8s.io/");
+        if request.method != Method::GET && !is_own_lease && request.query.iter().all(|(key, _)| *key != "dryRun") {
+            let mut writes = self.writes.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            *if self.acting_as.is_some() { &mut writes.as_tenants } else { &mut writes.as_itself } += 1;
         }
     }
 

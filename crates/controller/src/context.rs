@@ -10,6 +10,7 @@ use kube::api::ObjectMeta;
 
 use crate::application::Memory;
 use crate::claims::Claims;
+use crate::metrics::Summary;
 use crate::queue::Queue;
 use crate::repository::Fetches;
 use crate::sources::Sources;
@@ -30,6 +31,7 @@ pub(crate) struct Context {
     pub(crate) repositories: Queue,
     pub(crate) health_checks: Mutex<Arc<Vec<HealthCheck>>>,
     pub(crate) memories: Mutex<HashMap<Name, Memory>>,
+    pub(crate) summaries: Mutex<HashMap<Name, Summary>>,
     pub(crate) supervisor: Supervisor,
 }
 
@@ -55,6 +57,7 @@ impl Context {
             repositories: Queue::default(),
             health_checks: Mutex::new(Arc::new(health_checks)),
             memories: Mutex::default(),
+            summaries: Mutex::default(),
             supervisor,
         })
     }

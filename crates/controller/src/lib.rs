@@ -4,9 +4,10 @@ mod application;
 mod claims;
 mod conditions;
 mod context;
+mod endpoints;
 mod events;
 mod lease;
-mod probes;
+mod metrics;
 mod queue;
 mod repository;
 mod sources;
@@ -16,7 +17,7 @@ mod watches;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use ksync_cluster::Cluster;
@@ -44,6 +45,8 @@ pub struct Options {
     pub watch_check_interval: Duration,
     /// Where to serve `/healthz` and `/readyz`.
     pub health_probe_address: Option<SocketAddr>,
+    /// Where to serve `/metrics`.
+    pub metrics_address: Option<SocketAddr>,
     /// The namespace of the Lease to hold while working. `None` works without one.
     pub leader_election_namespace: Option<String>,
 }
@@ -59,8 +62,8 @@ pub enum RunError {
     Impersonating,
     #[error("cannot use {} as the cache: {cause}. Choose a writable folder with --cache-dir", folder.display())]
     Cache { folder: PathBuf, cause: std::io::Error },
-    #[error("cannot listen on {address}: {cause}. Choose another address with --health-probe-bind-address")]
-    Listen { address: SocketAddr, cause: std::io::Error },
+    #[error("cannot listen on {address}: {cause}. Choose another address with {flag}")]
+    Listen { address: SocketAddr, flag: &'static str, cause: std::io::Error },
     #[error(
         "cannot take the lease: {0}. The controller needs get, create and patch on Leases in its namespace, which -n sets"
     )]
@@ -73,16 +76,15 @@ pub enum RunError {
 /// Passes may be left running, so the process should end afterwards.
 pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = ()>) -> Result<(), RunError> {
     let supervisor = Supervisor::new(options.watch_check_interval);
-    if let Some(address) = options.health_probe_address {
-        probes::start(address, &supervisor).await?;
-    }
+    let context = Arc::new(OnceLock::new());
+    endpoints::start(&options, &supervisor, context.clone()).await?;
     let namespace = options.leader_election_namespace.as_deref();
     let lease = namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref()));
     let lead = async {
-        let Some(lease) = &lease else { return work(cluster, options, supervisor).await };
+        let Some(lease) = &lease else { return work(cluster, options, supervisor, &context).await };
         lease.acquire().await.map_err(RunError::Lease)?;
         tokio::select! {
-            ended = work(cluster.behind(lease.fence.clone()), options, supervisor) => ended,
+            ended = work(cluster.behind(lease.fence.clone()), options, supervisor, &context) => ended,
             () = lease.hold() => Err(RunError::LeaseLost),
         }
     };
@@ -96,13 +98,27 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     ended
 }
 
-async fn work(cluster: Cluster, options: Options, supervisor: Supervisor) -> Result<(), RunError> {
+async fn work(
+    cluster: Cluster,
+    options: Options,
+    supervisor: Supervisor,
+    shared: &OnceLock<Arc<Context>>,
+) -> Result<(), RunError> {
     let context = Arc::new(Context::new(cluster, options, supervisor).await?);
+    shared.get_or_init(|| context.clone());
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");
     tokio::join!(
         triggers::run(&context),
-        context.repositories.work(REPOSITORY_WORKERS, |name| repository::reconcile(context.clone(), name)),
-        context.applications.work(APPLICATION_WORKERS, |name| application::reconcile(context.clone(), name)),
+        context.repositories.work(REPOSITORY_WORKERS, |name, trigger| repository::reconcile(
+            context.clone(),
+            name,
+            trigger
+        )),
+        context.applications.work(APPLICATION_WORKERS, |name, trigger| application::reconcile(
+            context.clone(),
+            name,
+            trigger
+        )),
     );
     Ok(())
 }

@@ -14,6 +14,17 @@ const SETTLE: Duration = Duration::from_millis(50);
 const PASS_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const AFTER_CRASH: Duration = Duration::from_secs(30);
 
+/// Why a pass runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Trigger {
+    /// Something that it depends on has changed.
+    Event,
+    /// The last pass took a step, or waits for something at short notice.
+    Progress,
+    /// A poll, a resync, a timeout or a backoff is due.
+    Timer,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
     state: Arc<Mutex<State>>,
@@ -22,7 +33,7 @@ pub(crate) struct Queue {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Name>,
+    waiting: VecDeque<(Name, Trigger)>,
     is_waiting: HashSet<Name>,
     /// Whether each running object was woken meanwhile.
     running: HashMap<Name, bool>,
@@ -31,25 +42,33 @@ struct State {
 
 impl Queue {
     pub(crate) fn wake(&self, name: &Name) {
+        self.enqueue(name, Trigger::Event);
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        lock(&self.state).waiting.len()
+    }
+
+    fn enqueue(&self, name: &Name, trigger: Trigger) {
         let mut state = lock(&self.state);
         if let Some(woken) = state.running.get_mut(name) {
             *woken = true;
         } else if state.is_waiting.insert(name.clone()) {
-            state.waiting.push_back(name.clone());
+            state.waiting.push_back((name.clone(), trigger));
             self.arrived.notify_one();
         }
     }
 
     /// Runs passes for ever. A pass says when it wants the next, or `None` if its object is gone.
-    pub(crate) async fn work<Pass>(&self, workers: usize, pass: impl Fn(Name) -> Pass)
+    pub(crate) async fn work<Pass>(&self, workers: usize, pass: impl Fn(Name, Trigger) -> Pass)
     where
         Pass: Future<Output = Option<Duration>> + Send + 'static,
     {
         let permits = Arc::new(Semaphore::new(workers));
         while let Ok(permit) = permits.clone().acquire_owned().await {
-            let name = self.next().await;
+            let (name, trigger) = self.next().await;
             // A task of its own, so that a panic costs one pass and not the worker.
-            let running = tokio::spawn(tokio::time::timeout(PASS_DEADLINE, pass(name.clone())));
+            let running = tokio::spawn(tokio::time::timeout(PASS_DEADLINE, pass(name.clone(), trigger)));
             let queue = self.clone();
             tokio::spawn(async move {
                 let again = running.await.ok().and_then(Result::ok).unwrap_or_else(|| {
@@ -62,34 +81,39 @@ impl Queue {
         }
     }
 
-    async fn next(&self) -> Name {
+    async fn next(&self) -> (Name, Trigger) {
         loop {
-            if let Some(name) = self.start() {
-                return name;
+            if let Some(started) = self.start() {
+                return started;
             }
             self.arrived.notified().await;
         }
     }
 
-    fn start(&self) -> Option<Name> {
+    fn start(&self) -> Option<(Name, Trigger)> {
         let mut state = lock(&self.state);
-        let name = state.waiting.pop_front()?;
+        let (name, trigger) = state.waiting.pop_front()?;
         state.is_waiting.remove(&name);
         state.running.insert(name.clone(), false);
         if let Some(timer) = state.timers.remove(&name) {
             timer.abort();
         }
-        Some(name)
+        Some((name, trigger))
     }
 
     fn finish(&self, name: Name, again: Option<Duration>) {
         let mut state = lock(&self.state);
         let woken = state.running.remove(&name).unwrap_or_default();
         let Some(delay) = [again, woken.then_some(SETTLE)].into_iter().flatten().min() else { return };
+        let trigger = match woken {
+            true => Trigger::Event,
+            false if delay < Duration::from_secs(1) => Trigger::Progress,
+            false => Trigger::Timer,
+        };
         let (queue, sleeper) = (self.clone(), name.clone());
         let timer = tokio::spawn(async move {
             tokio::time::sleep(delay).await;
-            queue.wake(&sleeper);
+            queue.enqueue(&sleeper, trigger);
         });
         state.timers.insert(name, timer.abort_handle());
     }
@@ -108,7 +132,7 @@ mod tests {
         let (queue, (report, started)) = (Queue::default(), mpsc::unbounded_channel());
         let worker = queue.clone();
         tokio::spawn(async move {
-            let pass = |name: Name| {
+            let pass = |name: Name, _| {
                 let (end, ended) = oneshot::channel();
                 report.send((name.name, end)).unwrap();
                 async { ended.await.unwrap() }

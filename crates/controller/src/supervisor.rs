@@ -8,7 +8,7 @@ use ksync_api::{GROUP, Time};
 use ksync_cluster::{Cluster, Error, Watch, WatchEvent};
 use ksync_sync::Interest;
 
-use crate::lock;
+use crate::{lock, metrics};
 
 /// A watch is stale once it has failed this often in a row. One failure, such as a 410, is routine.
 const FAILURES_BEFORE_STALE: u32 = 3;
@@ -17,6 +17,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
 
 struct State {
     last_attempt: Instant,
+    last_confirmed: Instant,
     has_worked: bool,
     failures: u32,
     /// Why the watch is stale, if it is.
@@ -59,17 +60,31 @@ impl Supervisor {
         &self,
         cluster: &Cluster,
         what: Interest,
-        report: impl FnMut(WatchEvent),
+        mut report: impl FnMut(WatchEvent),
         mut checked: impl FnMut(bool),
     ) {
         let Interest { kind, namespace, selector } = what.clone();
+        let label = kind_name(&what);
+        let report = |event| {
+            metrics::count_watch_event(&label);
+            report(event);
+        };
         let registration = {
             let mut shared = lock(&self.shared);
             shared.next_id += 1;
             let id = shared.next_id;
             shared.watches.insert(
                 id,
-                (what, State { last_attempt: Instant::now(), has_worked: false, failures: 0, problem: None }),
+                (
+                    what,
+                    State {
+                        last_attempt: Instant::now(),
+                        last_confirmed: Instant::now(),
+                        has_worked: false,
+                        failures: 0,
+                        problem: None,
+                    },
+                ),
             );
             Registration(self, id)
         };
@@ -85,7 +100,10 @@ impl Supervisor {
         let error = outcome.err().filter(|error| is_own || !matches!(error, Error::NotInstalled(_)));
         let was_stale = state.problem.is_some();
         state.last_attempt = Instant::now();
-        state.has_worked |= error.is_none();
+        match error {
+            Some(_) => metrics::count_watch_restart(&kind_name(what)),
+            None => (state.has_worked, state.last_confirmed) = (true, state.last_attempt),
+        }
         state.failures = if error.is_some() { state.failures + 1 } else { 0 };
         match error.as_ref().filter(|_| state.failures >= FAILURES_BEFORE_STALE) {
             Some(error) if !was_stale => {
@@ -129,6 +147,16 @@ impl Supervisor {
         lock(&self.shared).watches.values().filter_map(problem).collect()
     }
 
+    /// For each kind, how long its most doubtful watch has gone without agreeing with a list.
+    pub(crate) fn unconfirmed_for(&self, now: Instant) -> BTreeMap<String, Duration> {
+        let mut ages = BTreeMap::new();
+        for (what, state) in lock(&self.shared).watches.values() {
+            let age: &mut Duration = ages.entry(kind_name(what)).or_default();
+            *age = (now - state.last_confirmed).max(*age);
+        }
+        ages
+    }
+
     /// The watches that no longer even try, which only a restart mends.
     pub(crate) fn stuck(&self, now: Instant) -> Vec<String> {
         let shared = lock(&self.shared);
@@ -138,10 +166,12 @@ impl Supervisor {
     }
 }
 
+fn kind_name(what: &Interest) -> String {
+    if what.kind.group.is_empty() { what.kind.kind.clone() } else { format!("{}.{}", what.kind.kind, what.kind.group) }
+}
+
 fn describe(what: &Interest) -> String {
-    let group = if what.kind.group.is_empty() { String::new() } else { format!(".{}", what.kind.group) };
-    let place = if what.namespace.is_empty() { String::new() } else { format!(" in {}", what.namespace) };
-    format!("{}{group}{place}", what.kind.kind)
+    if what.namespace.is_empty() { kind_name(what) } else { format!("{} in {}", kind_name(what), what.namespace) }
 }
 
 #[cfg(test)]
@@ -158,7 +188,13 @@ mod tests {
             namespace: String::new(),
             selector: Default::default(),
         };
-        let state = State { last_attempt: Instant::now(), has_worked: true, failures: 0, problem: None };
+        let state = State {
+            last_attempt: Instant::now(),
+            last_confirmed: Instant::now(),
+            has_worked: true,
+            failures: 0,
+            problem: None,
+        };
         lock(&supervisor.shared).watches.insert(1, (what, state));
         let turns = [(); 4].map(|()| supervisor.note(1, Err(Error::Malformed("no".to_owned()))));
         assert_eq!(turns, [false, false, true, false]);

@@ -75,13 +75,24 @@ pub struct Renderer {
     sandbox: sandbox::Sandbox,
     charts: helm::Memory,
     cache: cache::Cache,
+    counts: Mutex<RenderCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RenderCounts {
+    pub cached: u64,
+    pub fresh: u64,
 }
 
 impl Renderer {
     /// Renderers get their files in folders under `scratch`.
     pub fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
         let sandbox = sandbox::Sandbox::new(scratch, programs, limits);
-        Self { sandbox, charts: helm::Memory::default(), cache: cache::Cache::default() }
+        Self { sandbox, charts: helm::Memory::default(), cache: cache::Cache::default(), counts: Mutex::default() }
+    }
+
+    pub fn counts(&self) -> RenderCounts {
+        *locked(&self.counts)
     }
 
     /// The same `Arc` for as long as the inputs are the same. Without a cluster, `lookup` finds nothing.
@@ -91,13 +102,18 @@ impl Renderer {
         if let Some(entry) = known
             && entry.answers.still_hold(cluster)?
         {
+            locked(&self.counts).cached += 1;
             return entry.outcome.clone();
         }
 
         let job = job::Job::prepare(request, &self.charts)?;
         let entry = match self.cache.by_job(&request.application, &job.key) {
-            Some(entry) if entry.answers.still_hold(cluster)? => entry,
+            Some(entry) if entry.answers.still_hold(cluster)? => {
+                locked(&self.counts).cached += 1;
+                entry
+            }
             _ => {
+                locked(&self.counts).fresh += 1;
                 let recorder = cluster::Recorder::new(cluster);
                 let outcome = self.sandbox.in_turn(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
                 tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");

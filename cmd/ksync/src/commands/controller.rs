@@ -1,6 +1,5 @@
 //! `ksync controller`
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ksync_controller::Options;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::application::poll;
 use crate::exit::{self, Outcome};
 use crate::globals::Globals;
+use crate::telemetry::{LogFormat, Telemetry};
 
 /// Run the controller, for all namespaces, until it is stopped. RUST_LOG sets how much it logs
 #[derive(clap::Args, Debug)]
@@ -35,6 +34,12 @@ pub(crate) struct Args {
     /// Where to serve /healthz and /readyz, such as :8081; 0 for nowhere
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     health_probe_bind_address: Address,
+    /// Where to serve /metrics, such as :8080; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
+    metrics_bind_address: Address,
+    /// How to write the log
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    log_format: LogFormat,
     /// How often each watch is checked against a list, and started again
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = interval)]
     watch_check_interval: Duration,
@@ -59,10 +64,7 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
-
+    let telemetry = Telemetry::start(args.log_format)?;
     let cluster = globals.connect().await?;
     let options = Options {
         default_service_account: args.default_service_account,
@@ -71,6 +73,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         shard: args.shard,
         watch_check_interval: args.watch_check_interval,
         health_probe_address: args.health_probe_bind_address.0,
+        metrics_address: args.metrics_bind_address.0,
         leader_election_namespace: (args.leader_elect == Some(true)).then(|| globals.namespace(&cluster).to_owned()),
     };
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
@@ -81,6 +84,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         }
     };
     let ended = ksync_controller::run(cluster, options, stop).await;
+    telemetry.finish();
     // Returning would wait for every fetch on a blocking thread, however long its remote hangs.
     std::process::exit(exit::report(ended.map(|()| Outcome::Fine).map_err(Into::into)).into())
 }

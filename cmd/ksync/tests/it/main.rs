@@ -23,4 +23,6 @@ mod self_heal;
 mod sources_git;
 mod sources_helm;
 mod support;
+mod telemetry;
+mod tenancy;
 mod watching;

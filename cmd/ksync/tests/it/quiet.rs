@@ -153,3 +153,35 @@ spec:
     assert_quiet(&f, &mut audit, &["web"]);
     assert_eq!(f.events("web", reason::DRIFT_REPAIRED), [""; 0]);
 }
+
+#[test]
+fn a_status_that_another_controller_keeps_changing_causes_no_dry_run() {
+    let f = Fixture::new("churn");
+    let group = format!("{}.example.com", f.ns);
+    f.clean_up(&format!("crd/widgets.{group}"));
+    f.cluster.apply(&widget_definition(&group));
+    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
+    let mut audit = settled(&f, "web", reason::HEALTHY);
+    let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one/status", f.ns);
+    let (mut beats, mut passes) = (0, 0);
+    f.wait("five passes have seen the churn", || {
+        beats += 1;
+        f.cluster.request("PATCH", &path, Some(&json!({"status": {"beats": beats}}))).success()?;
+        for request in audit.requests() {
+            assert!(!request.dry_run && !request.is_write(), "{request:?}");
+            passes += usize::from(request.verb == "list" && request.resource == "widgets");
+        }
+        if passes >= 5 { Ok(()) } else { Err(format!("{passes} passes")) }
+    });
+}
+
+#[test]
+fn a_plan_too_large_to_store_is_truncated_and_says_so() {
+    let f = Fixture::new("large-plan");
+    let manifests: String = (0..100).map(|index| config_map(&format!("map-{index}"), &"x".repeat(4000))).collect();
+    let commit = f.commit("Add", &[("web/all.yaml", &manifests)]);
+    f.app("web", json!({}));
+    let summary = f.wait_phase("web", &commit, Phase::AwaitingApproval).plan().summary;
+    assert_eq!((summary.create, summary.truncated), (100, true));
+}

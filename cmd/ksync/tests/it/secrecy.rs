@@ -1,15 +1,34 @@
 //! Secret values go to the API server, and nowhere else.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ksync_testkit::programs::{Program, path_of};
+use ksync_testkit::servers::{Reply, WebServer};
+
+use crate::sources_git::store_secret;
 use crate::support::*;
 
-const CANARIES: [&str; 6] =
-    ["canary-first", "canary-second", "canary-edited", "canary-values", "canary-not-base64!", "7654321098"];
+const CANARIES: [&str; 9] = [
+    "canary-first",
+    "canary-second",
+    "canary-edited",
+    "canary-values",
+    "canary-not-base64!",
+    "7654321098",
+    "canary-sops",
+    "canary-token",
+    "AGE-SECRET-KEY",
+];
 
 #[test]
-fn no_planted_value_shows_in_a_status_an_event_the_log_or_the_command_line() {
-    let f = Fixture::new("canary");
+fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
+    let (f, collector) = (Fixture::without_controller("canary"), Collector::start());
+    f.set_controller_env(&[
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", collector.address)),
+        ("RUST_LOG", "info,ksync=debug"),
+    ]);
+    f.restart_controller("--metrics-bind-address 127.0.0.1:0");
     let mut shown = String::new();
     let mut look = |app: &str| {
         for command in ["get", "plan", "drift", "history", "diagnose", "graph"] {
@@ -50,7 +69,38 @@ fn no_planted_value_shows_in_a_status_an_event_the_log_or_the_command_line() {
     f.wait_reason("chart", "Stalled", reason::RENDER_FAILED);
     look("chart");
 
-    shown += &f.controller_log();
+    let key = Run::of(&mut Command::new(path_of(Program::AgeKeygen))).ok().stdout;
+    let recipient = key.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
+    f.git.write("sealed/a.yaml", config_map("sealed", "canary-sops"));
+    let mut sops = Command::new(path_of(Program::Sops));
+    sops.args(["--encrypt", "--in-place", "--encrypted-regex=^data$", "--age", recipient]);
+    Run::of(sops.arg(f.git.path().join("sealed/a.yaml"))).ok();
+    store_secret(&f, "keys", keys::DECRYPTION_KEY, json!({"team.agekey": key}));
+    f.deploy("sealed", json!({"decryption": {"provider": "sops", "secretRef": {"name": "keys"}}}), &[]);
+
+    let echo = WebServer::https(|request| Reply {
+        status: 500,
+        ..Reply::ok(request.header("authorization").unwrap_or_default())
+    });
+    store_secret(
+        &f,
+        "login",
+        keys::GIT_CREDENTIALS,
+        json!({"bearerToken": "canary-token", "ca.crt": WebServer::authority()}),
+    );
+    f.repository(
+        "private",
+        json!({"git": {"url": format!("{}/a.git", echo.url()), "auth": {"secretRef": {"name": "login"}}}}),
+    );
+    f.wait_event("private", reason::FETCH_FAILED);
+    look("sealed");
+
+    f.wait("the last spans have arrived", || {
+        collector.received().contains("private").then_some(()).ok_or_else(String::new)
+    });
+    shown += &[f.controller_log(), collector.received(), f.served("/metrics")].concat();
+    f.stop_controller();
+    shown += &f.cached_text();
     assert_contains(&shown, "[redacted]");
     for spelling in CANARIES.into_iter().flat_map(|canary| [canary.to_owned(), BASE64_STANDARD.encode(canary)]) {
         let found = shown.find(&spelling).map(|at| &shown[shown.floor_char_boundary(at.saturating_sub(200))..at]);

@@ -1,32 +1,12 @@
 //! Watches that fail in every way that is known.
 
-use std::io::{Read, Write};
-
 use ksync_testkit::Fault;
 
 use crate::support::*;
 
-const FLAGS: &str = "--watch-check-interval 1s --health-probe-bind-address 127.0.0.1:0";
+const FLAGS: &str =
+    "--watch-check-interval 1s --health-probe-bind-address 127.0.0.1:0 --metrics-bind-address 127.0.0.1:0";
 const CONFIG_MAP_WATCH: &[&str] = &["/configmaps?", "watch=true"];
-
-/// The whole answer of the controller's probe at `path`.
-fn probe(f: &Fixture, path: &str) -> String {
-    let log = f.controller_log();
-    let address = log.rsplit("/readyz on http://").next().unwrap().lines().next().unwrap();
-    let mut stream = std::net::TcpStream::connect(address).unwrap();
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
-#[track_caller]
-fn wait_probe(f: &Fixture, path: &str, wanted: &str) {
-    f.wait(&format!("{path} says {wanted}"), || {
-        let answer = probe(f, path);
-        if answer.contains(wanted) { Ok(()) } else { Err(answer) }
-    });
-}
 
 #[test]
 fn a_deletion_is_noticed_whatever_is_wrong_with_the_watch() {
@@ -61,23 +41,24 @@ fn a_stale_watch_is_named_pauses_no_other_and_recovers() {
     let spec = json!({"sync": {"selfHeal": true}});
     f.deploy("maps", spec.clone(), &[("maps/a.yaml", &config_map("settings", "git"))]);
     f.deploy("secrets", spec, &[("secrets/a.yaml", &secret("token", "secret-value"))]);
-    wait_probe(&f, "/readyz", "200 OK");
+    f.wait_served("/readyz", "200 OK");
 
     proxy.inject(&["/api/v1/configmaps?"], Fault::Refuse(403, "permission withdrawn"));
-    wait_probe(&f, "/readyz", "the watch of ConfigMap is stale: permission withdrawn");
-    assert_contains(&probe(&f, "/healthz"), "200 OK");
+    f.wait_served("/readyz", "the watch of ConfigMap is stale: permission withdrawn");
+    assert_contains(&f.served("/healthz"), "200 OK");
     assert_contains(&f.wait_reason("maps", "Watching", reason::WATCH_STALE), "ConfigMap");
+    f.wait_served("/metrics", r#"ksync_watch_restarts_total{kind="ConfigMap"}"#);
     f.ns.delete("secret/token");
     f.wait_object("secret/token", "is back", |_| true);
     assert_eq!(Condition::find(&f.status("secrets").conditions, "Watching"), None);
 
     proxy.heal();
-    wait_probe(&f, "/readyz", "200 OK");
+    f.wait_served("/readyz", "200 OK");
     f.wait_app("maps", "is watching again", |status| Condition::find(&status.conditions, "Watching").is_none());
 
     proxy.inject(&["/"], Fault::Refuse(503, "the API server is down"));
-    wait_probe(&f, "/readyz", "the watch of Application.sync.kuvryn.io is stale");
-    assert_contains(&probe(&f, "/healthz"), "200 OK");
+    f.wait_served("/readyz", "the watch of Application.sync.kuvryn.io is stale");
+    assert_contains(&f.served("/healthz"), "200 OK");
     f.ns.delete("configmap/settings");
     proxy.heal();
     f.wait_value("settings", "git");

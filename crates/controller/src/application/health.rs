@@ -54,6 +54,7 @@ impl Pass<'_> {
         Ok(observation)
     }
 
+    #[tracing::instrument(name = "observe", level = "debug", skip_all)]
     pub(super) async fn look_at(&mut self, tenant: &Tenant, subject: Subject) -> Result<Observation, Error> {
         let checks = lock(&self.context.health_checks).to_vec();
         let subject = Subject { checks, previous: self.report.health.causes.clone(), ..subject };

@@ -29,7 +29,8 @@ use kube::ResourceExt;
 use self::fights::Fights;
 use self::pass::Pass;
 use crate::context::Context;
-use crate::{Name, backoff, lock};
+use crate::queue::Trigger;
+use crate::{Name, backoff, lock, metrics};
 
 /// How many passes in a row must fail before the status admits that it is out of date.
 const FAILURES_BEFORE_UNKNOWN: u32 = 4;
@@ -62,11 +63,15 @@ impl Memory {
     }
 }
 
-pub(crate) async fn reconcile(context: Arc<Context>, name: Name) -> Option<Duration> {
+#[tracing::instrument(name = "application", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
+pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
     let mut memory = lock(&context.memories).remove(&name).unwrap_or_default();
-    let again = match visit(&context, &name, &mut memory).await {
+    let visited = visit(&context, &name, &mut memory).await;
+    metrics::count_reconcile("Application", trigger, visited.is_ok());
+    let again = match visited {
         Ok(None) => {
             context.claims.forget(&name);
+            lock(&context.summaries).remove(&name);
             context.watches.subscribe(&name, HashSet::new());
             return None;
         }
@@ -98,7 +103,7 @@ async fn visit(context: &Context, name: &Name, memory: &mut Memory) -> Result<Op
     };
     memory.refresh(&application);
     let mut pass = Pass::new(context, application, memory);
-    let outcome = pass.run().await;
+    let outcome = pass.run().await.map_err(|error| error.redacted(&pass.report.secrets));
     if let Err(error) = &outcome {
         // What the pass had found so far is only half the story.
         pass.is_quiet = pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;

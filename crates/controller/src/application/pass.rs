@@ -15,11 +15,11 @@ use super::history::History;
 use super::report::Report;
 use super::survey::Survey;
 use super::wanted::{Lookup, Wanted};
-use crate::Name;
 use crate::claims::Claim;
 use crate::context::Context;
 use crate::events::{self, Event};
 use crate::watches::Topic;
+use crate::{Name, lock};
 
 const WITHOUT_WATCH: Duration = Duration::from_secs(10);
 
@@ -197,6 +197,9 @@ impl<'a> Pass<'a> {
         let (status, events) = self.report.status(&self.application, Time::now());
         let is_due = !self.is_quiet && self.application.status.as_ref() != Some(&status);
         let stored = if is_due { self.store(&status, events).await } else { Ok(()) };
+        if let Some(status) = &self.application.status {
+            lock(&self.context.summaries).insert(self.name.clone(), status.into());
+        }
         let redacted = |event: &Event| Event { message: self.report.redact(&event.message), ..event.clone() };
         events::publish(&self.context.cluster, &self.application, self.events.iter().map(redacted).collect()).await;
         if is_complete {

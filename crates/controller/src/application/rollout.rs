@@ -10,6 +10,7 @@ use ksync_cluster::Error;
 use ksync_plan::{Step, Work, abridged};
 use ksync_sync::{Execution, Executor, Observation};
 use kube::ResourceExt;
+use tracing::Instrument;
 
 use super::history::History;
 use super::hooks;
@@ -68,7 +69,9 @@ impl Pass<'_> {
 
     pub(super) async fn execute(&mut self, scene: &Scene, rollout: &str, steps: &[&Step]) -> Execution {
         let policy = self.application.spec.sync.conflict_policy;
-        let execution = Executor { cluster: &scene.tenant.cluster, policy, rollout }.run(steps).await;
+        let span =
+            if steps.is_empty() { tracing::Span::none() } else { tracing::debug_span!("apply", objects = steps.len()) };
+        let execution = Executor { cluster: &scene.tenant.cluster, policy, rollout }.run(steps).instrument(span).await;
         let applied = execution.done.iter().map(|index| steps[*index]).filter(|step| step.stage.is_some());
         self.memory.unsettled.extend(applied.map(|step| step.object.id()));
         execution

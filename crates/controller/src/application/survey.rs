@@ -92,6 +92,7 @@ impl Pass<'_> {
         Ok(Some(surveys))
     }
 
+    #[tracing::instrument(name = "plan", level = "debug", skip_all)]
     async fn survey(
         &self,
         scene: &Scene,

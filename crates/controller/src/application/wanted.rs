@@ -147,6 +147,7 @@ impl Pass<'_> {
         Ok(Lookup::Failed(Failure::new(reason::REPOSITORY_NOT_FOUND, format!("Repository/{} {problem}", name.name))))
     }
 
+    #[tracing::instrument(name = "render", level = "debug", skip_all)]
     async fn render(
         &mut self,
         tenant: &Tenant,

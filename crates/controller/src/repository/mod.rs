@@ -14,9 +14,10 @@ use kube::ResourceExt;
 use crate::conditions::Conditions;
 use crate::context::Context;
 use crate::events::{self, Event};
+use crate::queue::Trigger;
 use crate::sources::SourceError;
 use crate::watches::Topic;
-use crate::{Name, backoff, lock};
+use crate::{Name, backoff, lock, metrics};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -42,8 +43,11 @@ impl Fetches {
     }
 }
 
-pub(crate) async fn reconcile(context: Arc<Context>, name: Name) -> Option<Duration> {
-    poll(&context, &name).await.unwrap_or_else(|error| {
+#[tracing::instrument(name = "repository", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
+pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
+    let polled = poll(&context, &name).await;
+    metrics::count_reconcile("Repository", trigger, polled.is_ok());
+    polled.unwrap_or_else(|error| {
         if error.is_conflict() {
             return Some(Duration::ZERO);
         }

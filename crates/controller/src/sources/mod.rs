@@ -84,7 +84,12 @@ impl Sources {
         })
     }
 
+    pub(crate) fn renders(&self) -> ksync_render::RenderCounts {
+        self.renderer.counts()
+    }
+
     /// One poll. True if a branch or tag changed, or the cache was rebuilt.
+    #[tracing::instrument(name = "fetch", level = "debug", skip_all)]
     pub(crate) async fn fetch(&self, repository: &Repository) -> Result<bool> {
         let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
         let changed = blocking(move || mirror.fetch(&secret)).await?;

@@ -24,6 +24,7 @@ pub enum Program {
     AgeKeygen,
     /// An OCI registry.
     Registry,
+    Promtool,
     Shellcheck,
     Actionlint,
 }
@@ -112,6 +113,7 @@ impl Program {
             Self::Sops => entry("sops", SOPS, &["--version", "--disable-version-check"], &["sops 3.13."]),
             Self::AgeKeygen => entry("age-keygen", AGE, FLAG, &["1.", "(devel)"]),
             Self::Registry => entry("docker-registry", REGISTRY, FLAG, &["2.8."]),
+            Self::Promtool => entry("promtool", PROMETHEUS, FLAG, &["version 2.", "version 3."]),
             Self::Shellcheck => entry("shellcheck", SHELLCHECK, FLAG, &["version: 0.11."]),
             Self::Actionlint => entry("actionlint", ACTIONLINT, FLAG, &["1.7."]),
         }
@@ -224,6 +226,11 @@ const BUSYBOX: Source = Source::Debian(DebianPackage {
     name: "busybox-static",
     version: "1:1.35.0-4+deb12u1+b1",
     sha256: "3d3fdbe91d4660c873e14b092c213fe81c1da6362daa236eb25d0171eb108744",
+});
+const PROMETHEUS: Source = Source::Debian(DebianPackage {
+    name: "prometheus",
+    version: "2.42.0+ds-5+deb12u1",
+    sha256: "81d59a24fce84f7fbe97a45a4f2914b6a5881b5cd1db2a6a0e129e515e1a5f55",
 });
 const REGISTRY: Source = Source::Debian(DebianPackage {
     name: "docker-registry",

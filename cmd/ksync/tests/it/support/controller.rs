@@ -12,6 +12,7 @@ use super::run::ksync_command;
 pub(crate) struct Controller {
     pub(super) kubeconfig: PathBuf,
     shard: String,
+    pub(super) env: Vec<(String, String)>,
     /// Holds the cache and the log.
     folder: TempDir,
     process: Option<Child>,
@@ -20,7 +21,7 @@ pub(crate) struct Controller {
 impl Controller {
     pub(super) fn new(kubeconfig: PathBuf, shard: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("ksync-controller-").tempdir().unwrap();
-        Self { kubeconfig, shard: shard.to_owned(), folder, process: None }
+        Self { kubeconfig, shard: shard.to_owned(), env: Vec::new(), folder, process: None }
     }
 
     pub(super) fn restart(&mut self, flags: &str, path: &OsStr) {
@@ -28,7 +29,7 @@ impl Controller {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
         let mut command = ksync_command(&format!("controller --shard {} {flags}", self.shard));
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder.path().join("cache"));
-        command.env("PATH", path).stdout(log.try_clone().unwrap()).stderr(log);
+        command.envs(self.env.clone()).env("PATH", path).stdout(log.try_clone().unwrap()).stderr(log);
         die_with_this_thread(&mut command);
         self.process = Some(command.spawn().unwrap());
     }
@@ -56,6 +57,16 @@ impl Controller {
         if let Some(status) = self.process.as_mut().and_then(|process| process.try_wait().unwrap()) {
             panic!("the controller has ended by itself: {status}");
         }
+    }
+
+    pub(super) fn cached_text(&self) -> String {
+        fn read(path: &std::path::Path) -> String {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.map(|entry| read(&entry.unwrap().path())).collect(),
+                Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned(),
+            }
+        }
+        read(&self.folder.path().join("cache"))
     }
 
     pub(super) fn wipe_cache(&self) {

@@ -95,6 +95,18 @@ impl<'a> Fixture<'a> {
         proxy
     }
 
+    /// For the controller's next start. Traces, if they are on, leave without delay.
+    pub(crate) fn set_controller_env(&self, variables: &[(&str, &str)]) {
+        let variables = variables.iter().chain(&[("OTEL_BSP_SCHEDULE_DELAY", "200")]);
+        self.controller.borrow_mut().env =
+            variables.map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    }
+
+    /// The bytes of every file in the controller's cache, as text.
+    pub(crate) fn cached_text(&self) -> String {
+        self.controller.borrow().cached_text()
+    }
+
     /// One more controller for the same shard, with a cache of its own.
     pub(crate) fn another_controller(&self, flags: &str) -> Controller {
         let mut controller = Controller::new(self.cluster.kubeconfig_for("controller"), self.ns.name());

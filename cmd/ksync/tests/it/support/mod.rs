@@ -9,6 +9,7 @@
 //! f.ksync("history web").ok().says("Add settings");
 //! ```
 
+mod collector;
 mod controller;
 mod fixture;
 mod manifests;
@@ -17,6 +18,7 @@ mod run;
 mod terminal;
 mod waits;
 
+pub(crate) use collector::Collector;
 pub(crate) use controller::Controller;
 pub(crate) use fixture::{Fixture, Writes, automatic};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};

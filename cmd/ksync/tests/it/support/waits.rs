@@ -166,6 +166,27 @@ impl Fixture<'_> {
         })
     }
 
+    /// The whole answer of the controller's endpoint at `path`, whose address is in its log.
+    pub(crate) fn served(&self, path: &str) -> String {
+        use std::io::{Read, Write};
+        let log = self.controller_log();
+        let line = log.lines().rfind(|line| line.contains("serving") && line.contains(path)).unwrap();
+        let address = line.rsplit("http://").next().unwrap().split('"').next().unwrap();
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        answer
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_served(&self, path: &str, wanted: &str) {
+        self.wait(&format!("{path} says {wanted}"), || {
+            let answer = self.served(path);
+            if answer.contains(wanted) { Ok(()) } else { Err(answer) }
+        });
+    }
+
     /// [`eventually`], which also fails at once if the controller has died.
     #[track_caller]
     pub(crate) fn wait<T>(&self, what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {

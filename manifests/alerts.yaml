@@ -1,0 +1,23 @@
+# Prometheus alert rules for the ksync controller. For the Prometheus Operator, use this as a PrometheusRule's spec.
+groups:
+- name: ksync
+  rules:
+  - alert: KsyncWatchStale
+    expr: ksync_watch_unconfirmed_seconds > 180
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: ksync's watch of {{ $labels.kind }} is stale. The controller's /readyz says why.
+  - alert: KsyncWriteLoop
+    # A rollout is a burst. Writes in every five minutes of an hour are not.
+    expr: increase(ksync_writes_total[5m]) > 0 unless ignoring(target, cache) increase(ksync_renders_total{cache="miss"}[1h]) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: ksync keeps writing although nothing new was rendered. Look for FieldFight, and at its Events.
+  - alert: KsyncApplicationStuck
+    expr: sum without (sync, health, stalled) (ksync_applications{stalled="true"} or ksync_applications{health=~"Degraded|Progressing"}) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $value }} Applications are stalled or not Healthy. Run `ksync apps -A`.'
