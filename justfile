@@ -14,6 +14,10 @@ demo *args:
 test *args:
     cargo xtask test "$@"
 
+# Put the controller through random commits, faults and kills: `just chaos --seed 1`
+chaos *args:
+    cargo xtask chaos "$@"
+
 # Run a local cluster until Ctrl-C
 cluster:
     cargo xtask cluster

@@ -1,6 +1,7 @@
 //! Development commands for ksync, run as `cargo xtask`.
 
 mod cargo;
+mod chaos;
 mod demo;
 mod generate;
 
@@ -24,6 +25,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
     },
+    /// Put the controller through random commits, edits, faults and kills, and check that it recovers
+    Chaos(chaos::Args),
     /// Write the generated manifests
     Generate {
         /// Write nothing, and fail if they are out of date
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         // clap drops a leading `--`, which cargo needs.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Generate { check } => generate::run(check).map(|()| ExitCode::SUCCESS),
+        Task::Chaos(args) => chaos::run(&args),
         Task::Cluster => hold_cluster(),
         Task::Tool { name, args } => tool(&name, &args),
     };

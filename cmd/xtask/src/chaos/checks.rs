@@ -1,0 +1,118 @@
+//! What must hold once everything is healed.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use ksync_testkit::wait_until;
+use serde_json::Value;
+
+use super::controller::RESYNC;
+use super::model::{Kind, Object, app_name};
+use super::stage::{APPLICATION_LABEL, APPS, Stage, USER};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const QUIET_RESYNCS: u32 = 3;
+/// Leaves time for the last statuses and Events.
+const MOST_RESYNCS: u32 = 8;
+
+pub(super) fn wait_until_converged(stage: &mut Stage) -> Result<()> {
+    let started = Instant::now();
+    while let Err(error) = still_converged(stage) {
+        if started.elapsed() > PATIENCE {
+            return Err(error.context(format!("after {PATIENCE:?}")));
+        }
+        stage.controller.keep_running()?;
+        sleep(Duration::from_millis(500));
+    }
+    Ok(())
+}
+
+/// The cluster equals git, nothing else was harmed, and every Application says that it is ready.
+pub(super) fn still_converged(stage: &Stage) -> Result<()> {
+    let mut live = stage.live();
+    let mut found = Vec::new();
+    for object in &stage.objects {
+        let difference = difference(object, live.remove(&object.name));
+        found.extend(difference.map(|text| format!("{:?} {}: {text}", object.kind, object.file())));
+    }
+    for (name, before) in &stage.bystanders {
+        found.extend(harm(before, live.remove(name)).map(|text| format!("{name}: {text}")));
+    }
+    found.extend(live.keys().map(|name| format!("{name}: exists, but never was in git")));
+    for app in stage.namespace.list("applications") {
+        let mut conditions = app["status"]["conditions"].as_array().into_iter().flatten();
+        let ready = conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+        if ready["status"] != "True" {
+            let name = &app["metadata"]["name"];
+            found.push(format!("Application {name} is not Ready: {} {}", ready["reason"], ready["message"]));
+        }
+    }
+    ensure!(found.is_empty(), "the cluster is not as it should be:\n  {}", found.join("\n  "));
+    Ok(())
+}
+
+fn difference(object: &Object, live: Option<Value>) -> Option<String> {
+    let must_stay = object.in_git || object.kind == Kind::Secret;
+    let Some(live) = live else {
+        // A Secret may have left git before it was created.
+        return (object.in_git || (must_stay && object.uid.is_some())).then(|| "is missing".to_owned());
+    };
+    let (uid, owner) = (&live["metadata"]["uid"], &live["metadata"]["labels"][APPLICATION_LABEL]);
+    let wanted = object.kind.setting(object.value);
+    let (actual, wanted) = (object.kind.field(&live), object.kind.field(&wanted));
+    if !must_stay {
+        Some(format!("has left git, but still exists, labelled {owner}"))
+    } else if let Some(before) = object.uid.as_deref().filter(|before| uid != before) {
+        Some(format!("was deleted and created again: its UID was {before}, and is {uid}"))
+    } else if object.in_git && actual != wanted {
+        Some(format!("has {actual}, but git has {wanted}"))
+    } else if object.in_git && *owner != app_name(object.app) {
+        Some(format!("is labelled {owner}"))
+    } else {
+        None
+    }
+}
+
+fn harm(before: &Value, now: Option<Value>) -> Option<String> {
+    let Some(now) = now else { return Some("was deleted".to_owned()) };
+    let mut managers = now["metadata"]["managedFields"].as_array().into_iter().flatten();
+    if managers.any(|entry| entry["manager"] == "kuvryn-sync") {
+        return Some("was written by ksync".to_owned());
+    }
+    // Kubernetes itself writes a Deployment's status and annotations.
+    let fields = ["/metadata/uid", "/metadata/labels", "/metadata/deletionTimestamp", "/data", "/spec"];
+    let changed = fields.into_iter().find(|field| before.pointer(field) != now.pointer(field));
+    changed.map(|field| format!("{field} was {:?}, and is {:?}", before.pointer(field), now.pointer(field)))
+}
+
+/// The controller goes through several resyncs in a row without a write.
+pub(super) fn writes_stop(stage: &Stage) -> Result<()> {
+    let mut audit = stage.cluster.audit();
+    let (mut quiet, mut writes) = (0, Vec::new());
+    for _ in 0..MOST_RESYNCS {
+        let before = writes.len();
+        // A controller that does nothing writes nothing either, so each Application must be seen to be compared.
+        let mut unread: BTreeSet<_> = (0..APPS).map(app_name).collect();
+        sleep(RESYNC);
+        wait_until("every Application is compared with the cluster", PATIENCE, || {
+            for request in audit.read().into_iter().filter(|request| request.user == USER) {
+                if request.is_write() {
+                    writes.push(format!("{} {} ({})", request.verb, request.uri, request.code));
+                } else if request.impersonated_user.is_some() {
+                    let object = stage.objects.iter().find(|object| object.is_anchor && object.name == request.name);
+                    let owner = object.map(|object| app_name(object.app));
+                    unread.retain(|app| !request.uri.contains(app) && Some(app) != owner.as_ref());
+                }
+            }
+            if unread.is_empty() { Ok(()) } else { Err(format!("nothing was read for {unread:?}")) }
+        })?;
+        quiet = if writes.len() == before { quiet + 1 } else { 0 };
+        if quiet == QUIET_RESYNCS {
+            return Ok(());
+        }
+    }
+    let last = writes[writes.len().saturating_sub(20)..].join("\n  ");
+    bail!("writes do not stop: {} in {MOST_RESYNCS} resyncs, the last being:\n  {last}", writes.len())
+}

@@ -1,0 +1,92 @@
+//! `cargo xtask chaos`
+
+mod checks;
+mod controller;
+mod model;
+mod stage;
+mod steps;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ksync_testkit::Cluster;
+
+use self::stage::Stage;
+use crate::cargo;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Decides the series of steps
+    #[arg(long, value_name = "N")]
+    seed: u32,
+    /// How many steps a run takes
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    steps: u32,
+    /// How many seeds to run in a row, counting up from --seed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Use this ksync instead of building one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let binary = match &args.binary {
+        Some(path) => {
+            ensure!(path.is_file(), "--binary: {} is not a file", path.display());
+            std::path::absolute(path)?
+        }
+        None => cargo::build_ksync()?,
+    };
+    let cluster = Cluster::start()?;
+    stage::prepare(&cluster, &binary)?;
+
+    let mut failed = Vec::new();
+    for seed in (u64::from(args.seed)..).take(args.runs as usize) {
+        if let Err(error) = run_seed(&cluster, &binary, seed, args.steps) {
+            eprintln!("seed {seed} FAILED: {error:#}");
+            eprintln!("To repeat it: cargo xtask chaos --seed {seed} --steps {}", args.steps);
+            failed.push(seed);
+        }
+    }
+    ensure!(failed.is_empty(), "{} of {} runs failed, with the seeds {failed:?}", failed.len(), args.runs);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<()> {
+    let started = Instant::now();
+    let folder = tempfile::Builder::new().prefix("ksync-chaos-").tempdir()?;
+    let mut stage = without_panic(|| Stage::new(cluster, binary, folder.path()))?;
+    let outcome = without_panic(|| {
+        checks::wait_until_converged(&mut stage).context("before the first step")?;
+        stage.remember_uids();
+        let summary = steps::play(&mut stage, seed, steps)?;
+        checks::wait_until_converged(&mut stage)?;
+        checks::writes_stop(&stage)?;
+        checks::still_converged(&stage)?;
+        stage.controller.never_panicked()?;
+        Ok(summary)
+    });
+    match outcome {
+        Ok(summary) => {
+            let (seconds, exits) = (started.elapsed().as_secs(), stage.controller.exits);
+            println!("seed {seed} passed in {seconds} s: {summary}; the controller ended by itself {exits} times");
+            Ok(())
+        }
+        Err(error) => {
+            let folder = folder.keep();
+            if let Err(error) = without_panic(|| stage.save_state(&folder)) {
+                eprintln!("cannot save the cluster's state: {error:#}");
+            }
+            Err(anyhow!("{error:#}\nThe steps, the controller's log and the objects are in {}", folder.display()))
+        }
+    }
+}
+
+/// The testkit fails by panicking, which must not hide the seed.
+fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("the run broke off with the panic above")))
+}

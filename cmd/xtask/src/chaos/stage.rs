@@ -1,0 +1,174 @@
+//! What one run plays on: a namespace, a git repository, the Applications, bystanders and a controller.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ksync_testkit::{Cluster, FaultProxy, GitRepo, Namespace};
+use serde_json::{Value, json};
+
+use super::controller::Controller;
+use super::model::{Kind, Object, anchor_name, app_name};
+
+pub(super) const APPS: usize = 50;
+pub(super) const USER: &str = "controller";
+pub(super) const APPLICATION_LABEL: &str = "sync.kuvryn.io/application";
+
+/// Installs ksync's kinds, and gives the controller its rights.
+pub(super) fn prepare(cluster: &Cluster, binary: &Path) -> Result<()> {
+    let mut install = Command::new(binary);
+    install.args(["install", "--crds-only"]).env("KUBECONFIG", cluster.kubeconfig());
+    let output = install.output().with_context(|| format!("cannot run {}", binary.display()))?;
+    ensure!(output.status.success(), "`ksync install` failed: {}", String::from_utf8_lossy(&output.stderr));
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]},
+        {"apiGroups": ["sync.kuvryn.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["create", "patch"]},
+    ]);
+    let rbac = "/apis/rbac.authorization.k8s.io/v1";
+    create(cluster, &format!("{rbac}/clusterroles"), &json!({"metadata": {"name": "chaos"}, "rules": rules}))?;
+    create(cluster, &format!("{rbac}/clusterrolebindings"), &binding("chaos", USER))?;
+    Ok(())
+}
+
+fn binding(role: &str, user: &str) -> Value {
+    json!({
+        "metadata": {"name": role},
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "User", "name": user}],
+    })
+}
+
+fn create(cluster: &Cluster, collection: &str, object: &Value) -> Result<Value> {
+    cluster.request("POST", collection, Some(object)).success().map_err(|error| anyhow!("POST {collection}: {error}"))
+}
+
+pub(super) struct Stage<'a> {
+    // First, so that it stops before the rest goes.
+    pub(super) controller: Controller,
+    pub(super) proxy: FaultProxy,
+    pub(super) cluster: &'a Cluster,
+    pub(super) namespace: Namespace<'a>,
+    pub(super) git: GitRepo,
+    pub(super) folder: PathBuf,
+    pub(super) objects: Vec<Object>,
+    /// Objects that are not ksync's, by name, as they were created.
+    pub(super) bystanders: BTreeMap<String, Value>,
+}
+
+impl<'a> Stage<'a> {
+    pub(super) fn new(cluster: &'a Cluster, binary: &Path, folder: &Path) -> Result<Self> {
+        let (namespace, git, proxy) = (cluster.namespace("chaos"), GitRepo::new(), cluster.fault_proxy(USER));
+        let bindings = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
+        create(cluster, &bindings, &binding("admin", &format!("system:serviceaccount:{namespace}:default")))?;
+        // A shard for each run, since the last run's Applications may still be there.
+        let controller = Controller::start(binary, &proxy.kubeconfig(), namespace.name(), folder)?;
+        let (folder, objects, bystanders) = (folder.to_owned(), Vec::new(), BTreeMap::new());
+        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, bystanders };
+        stage.create_bystanders()?;
+        for app in 0..APPS {
+            stage.add(Kind::ConfigMap, anchor_name(app), app).is_anchor = true;
+            stage.add(Kind::ALL[app % Kind::ALL.len()], format!("first-{app:02}"), app);
+        }
+        stage.git.commit("Start");
+        stage.create_applications()?;
+        Ok(stage)
+    }
+
+    /// Adds an object to the work tree.
+    pub(super) fn add(&mut self, kind: Kind, name: String, app: usize) -> &mut Object {
+        let index = self.objects.len();
+        self.objects.push(Object {
+            kind,
+            name,
+            app,
+            value: 0,
+            in_git: true,
+            is_anchor: false,
+            disturbances: 0,
+            uid: None,
+        });
+        self.write(index);
+        &mut self.objects[index]
+    }
+
+    pub(super) fn write(&self, index: usize) {
+        let object = &self.objects[index];
+        self.git.write(object.file(), format!("---\n{:#}\n", object.kind.manifest(&object.name, object.value)));
+    }
+
+    /// The namespace's objects of the deployed kinds, by name.
+    pub(super) fn live(&self) -> BTreeMap<String, Value> {
+        let objects = Kind::ALL.into_iter().flat_map(|kind| self.namespace.list(kind.plural()));
+        let named = objects.map(|object| (object["metadata"]["name"].as_str().unwrap_or_default().to_owned(), object));
+        // Kubernetes puts this one into every namespace.
+        named.filter(|(name, _)| name != "kube-root-ca.crt").collect()
+    }
+
+    /// Notes the UID of each live object that has none noted.
+    pub(super) fn remember_uids(&mut self) {
+        let live = self.live();
+        for object in self.objects.iter_mut().filter(|object| object.uid.is_none()) {
+            object.uid = live.get(&object.name).and_then(|live| live["metadata"]["uid"].as_str()).map(str::to_owned);
+        }
+    }
+
+    pub(super) fn save_state(&self, folder: &Path) -> Result<()> {
+        for kind in
+            ["repositories", "applications", "revisions", "events"].into_iter().chain(Kind::ALL.map(Kind::plural))
+        {
+            fs::write(folder.join(format!("{kind}.json")), format!("{:#}\n", json!(self.namespace.list(kind))))?;
+        }
+        Ok(())
+    }
+
+    fn create_bystanders(&mut self) -> Result<()> {
+        let mut applied = String::new();
+        for number in 0..12 {
+            let kind = Kind::ALL[number % Kind::ALL.len()];
+            let mut object = kind.manifest(&format!("bystander-{number:02}"), 0);
+            if number < 9 {
+                object["metadata"]["labels"] = json!({
+                    APPLICATION_LABEL: app_name(number),
+                    "sync.kuvryn.io/application-namespace": self.namespace.name(),
+                });
+            }
+            // Half get an Apply entry, as ksync's own objects have, but of another manager.
+            if number % 2 == 0 {
+                applied += &format!("---\n{object}\n");
+            } else {
+                create(self.cluster, &kind.collection(self.namespace.name()), &object)?;
+            }
+        }
+        self.namespace.apply(&applied);
+        self.bystanders = self.live();
+        Ok(())
+    }
+
+    fn create_applications(&self) -> Result<()> {
+        let create_own = |kind: &str, plural: &str, name: &str, spec: Value| {
+            let metadata = json!({"name": name, "labels": {"sync.kuvryn.io/shard": self.namespace.name()}});
+            let version = "sync.kuvryn.io/v1alpha1";
+            let object = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
+            create(self.cluster, &format!("/apis/{version}/namespaces/{}/{plural}", self.namespace), &object)
+        };
+        create_own(
+            "Repository",
+            "repositories",
+            "repo",
+            json!({"git": {"url": self.git.url()}, "pollInterval": "1s"}),
+        )?;
+        for name in (0..APPS).map(app_name) {
+            let spec = json!({
+                "serviceAccountName": "default",
+                "source": {"repositoryRef": {"name": "repo"}, "path": name},
+                "sync": {"automatic": true, "prune": true, "selfHeal": true},
+            });
+            create_own("Application", "applications", &name, spec)?;
+        }
+        Ok(())
+    }
+}
