@@ -9,14 +9,16 @@ groups:
     annotations:
       summary: ksync's watch of {{ $labels.kind }} is stale. The controller's /readyz says why.
   - alert: KsyncWriteLoop
-    # A rollout is a burst. Writes in every five minutes of an hour are not.
-    expr: increase(ksync_writes_total[5m]) > 0 unless ignoring(target, cache) increase(ksync_renders_total{cache="miss"}[1h]) > 0
+    # A rollout is a burst. Writes in every five minutes of an hour are not. ksync reports the loops it knows of.
+    expr: |
+      ksync_application_causes{reason=~"FieldFight|RewriteLoop"} > 0
+      or (increase(ksync_writes_total[5m]) > 0 unless ignoring(target, cache) increase(ksync_renders_total{cache="miss"}[1h]) > 0)
     for: 1h
     labels: {severity: warning}
     annotations:
-      summary: ksync keeps writing although nothing new was rendered. Look for FieldFight, and at its Events.
+      summary: ksync is caught in a loop of writes. Look for FieldFight and RewriteLoop, and at its Events.
   - alert: KsyncApplicationStuck
-    expr: sum without (sync, health, stalled) (ksync_applications{stalled="true"} or ksync_applications{health=~"Degraded|Progressing"}) > 0
+    expr: sum without (sync, health, stalled) (ksync_applications{stalled="true"} or ksync_applications{health=~"Degraded|Unknown", sync!="AwaitingApproval"}) > 0
     for: 30m
     labels: {severity: warning}
     annotations:

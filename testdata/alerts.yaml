@@ -19,18 +19,21 @@ tests:
   - {series: 'ksync_renders_total{instance="looping", cache="miss"}', values: 7+0x90}
   - {series: 'ksync_writes_total{instance="busy", target="managed"}', values: 0+6x90}
   - {series: 'ksync_renders_total{instance="busy", cache="miss"}', values: 0+1x90}
+  - {series: 'ksync_application_causes{instance="busy", reason="FieldFight"}', values: 1+0x90}
   - {series: 'ksync_writes_total{instance="quiet", target="managed"}', values: 9+0x90}
   alert_rule_test:
   - eval_time: 80m
     alertname: KsyncWriteLoop
     exp_alerts:
     - exp_labels: {severity: warning, instance: looping, target: managed}
-      exp_annotations: {summary: "ksync keeps writing although nothing new was rendered. Look for FieldFight, and at its Events."}
+      exp_annotations: {summary: "ksync is caught in a loop of writes. Look for FieldFight and RewriteLoop, and at its Events."}
+    - exp_labels: {severity: warning, instance: busy, reason: FieldFight}
+      exp_annotations: {summary: "ksync is caught in a loop of writes. Look for FieldFight and RewriteLoop, and at its Events."}
 - interval: 1m
   input_series:
   - {series: 'ksync_applications{sync="OutOfSync", health="Healthy", stalled="true"}', values: 1+0x40}
   - {series: 'ksync_applications{sync="Synced", health="Degraded", stalled="false"}', values: 2+0x40}
-  - {series: 'ksync_applications{sync="Synced", health="Healthy", stalled="false"}', values: 50+0x40}
+  - {series: 'ksync_applications{sync="Synced", health="Progressing", stalled="false"}', values: 50+0x40}
   alert_rule_test:
   - {eval_time: 20m, alertname: KsyncApplicationStuck, exp_alerts: []}
   - eval_time: 35m

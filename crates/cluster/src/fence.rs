@@ -3,13 +3,19 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use tokio::sync::{RwLock, RwLockReadGuard};
+
 /// Closed until it is opened.
 #[derive(Clone, Debug, Default)]
-pub struct Fence(Arc<Mutex<Option<Instant>>>);
+pub struct Fence {
+    end: Arc<Mutex<Option<Instant>>>,
+    /// Each write holds this for reading while it is under way.
+    writes: Arc<RwLock<()>>,
+}
 
 impl Fence {
     pub fn open_until(&self, end: Instant) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
+        *self.end.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
     }
 
     pub fn close(&self) {
@@ -17,6 +23,16 @@ impl Fence {
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|end| Instant::now() < end)
+        self.end.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|end| Instant::now() < end)
+    }
+
+    /// Waits until the writes that passed the fence have been answered.
+    pub async fn drained(&self) {
+        drop(self.writes.write().await);
+    }
+
+    /// Lets one write through, for as long as the result is kept.
+    pub(crate) async fn pass(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        Some(self.writes.read().await).filter(|_| self.is_open())
     }
 }

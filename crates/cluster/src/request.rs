@@ -102,10 +102,13 @@ impl Cluster {
     pub(crate) async fn open(&self, request: &Request) -> Result<http::Response<Body>> {
         let mut retries = 0;
         loop {
-            if request.method != Method::GET && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
-                let cause = "this controller no longer holds the lease".to_owned();
-                return Err(Error::Unreachable { server: self.server.to_string(), cause });
-            }
+            let _under_way = match self.fence.as_ref().filter(|_| request.method != Method::GET) {
+                Some(fence) => Some(fence.pass().await.ok_or_else(|| Error::Unreachable {
+                    server: self.server.to_string(),
+                    cause: "this controller no longer holds the lease".to_owned(),
+                })?),
+                None => None,
+            };
             let response = self.client.send(self.build(request)?).await.map_err(|error| self.unreachable(&error))?;
             let status = response.status();
             if status.is_success() {

@@ -15,6 +15,7 @@ use crate::{ApiError, Cluster, Error, Kind, Result, Selector};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const PROBATION: Duration = Duration::from_secs(1);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub struct Watch {
@@ -32,6 +33,7 @@ pub enum WatchEvent {
     /// What the first list found.
     Listed(Vec<Object>),
     Changed(Object),
+    /// Under a label selector, also comes with an object's old labels before the `Changed` with its new ones.
     Deleted(Object),
 }
 
@@ -53,6 +55,13 @@ impl Seen {
             WatchEvent::Changed(object) => seen.extend([entry(object)]),
             WatchEvent::Deleted(object) => drop(seen.remove(&key(object))),
         }
+    }
+
+    /// The object as it was, if the event changes its labels.
+    fn relabelled(&self, event: &WatchEvent) -> Option<Object> {
+        let WatchEvent::Changed(object) = event else { return None };
+        let known = self.0.as_ref()?.get(&(object.namespace().to_owned(), object.name().to_owned()))?;
+        (known["metadata"]["labels"] != object["metadata"]["labels"]).then(|| known.clone())
     }
 
     /// The events that lead from what was reported to `listed`.
@@ -80,15 +89,22 @@ impl Cluster {
         mut report: impl FnMut(WatchEvent),
         mut confirm: impl FnMut(Result<()>),
     ) -> Infallible {
-        let (mut seen, mut pause) = (Seen::default(), FIRST_PAUSE);
+        let (mut seen, mut pause, mut has_failed) = (Seen::default(), FIRST_PAUSE, false);
         loop {
             let started = Instant::now();
-            let round = self.round(watch, &mut seen, &mut report, &mut confirm).await;
+            // After a failure, opening proves nothing: the watch must last a short round to its end.
+            let length = if has_failed { PROBATION } else { watch.check_interval };
+            let opened = || {
+                if !has_failed {
+                    confirm(Ok(()))
+                }
+            };
+            let round = self.round(watch, length, &mut seen, &mut report, opened).await;
             if round.is_ok() || started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            if let Err(error) = round {
-                confirm(Err(error));
+            if std::mem::replace(&mut has_failed, round.is_err()) || has_failed {
+                confirm(round);
             }
             // Also after a clean end, or a server that ends every watch at once would be hammered.
             tokio::time::sleep(pause.saturating_sub(started.elapsed())).await;
@@ -96,13 +112,14 @@ impl Cluster {
         }
     }
 
-    /// Lists at the kind's current version, then follows from there for one interval.
+    /// Lists at the kind's current version, then follows from there for `length`.
     async fn round(
         &self,
         watch: &Watch,
+        length: Duration,
         seen: &mut Seen,
         report: &mut impl FnMut(WatchEvent),
-        confirm: &mut impl FnMut(Result<()>),
+        opened: impl FnOnce(),
     ) -> Result<()> {
         let kind = self.preferred_kind(&watch.kind).await?;
         let (listed, version) = match &kind {
@@ -111,6 +128,9 @@ impl Cluster {
         };
         let missed = seen.missed(listed);
         let mut deliver = |event| {
+            if let Some(old) = seen.relabelled(&event).filter(|_| !watch.selector.labels.is_empty()) {
+                report(WatchEvent::Deleted(old));
+            }
             seen.note(&event);
             report(event);
         };
@@ -122,15 +142,17 @@ impl Cluster {
             .request(&kind, &watch.namespace)?
             .with("watch", "true")
             .with("resourceVersion", &version)
-            .with("timeoutSeconds", &watch.check_interval.as_secs().max(1).to_string())
+            .with("timeoutSeconds", &length.as_secs().max(1).to_string())
             .accepting(METADATA);
         // The server should end the request. On a half-open connection, it cannot.
-        let limit = watch.check_interval + Duration::from_secs(2);
+        let limit = length + Duration::from_secs(5);
         let deadline = tokio::time::Instant::now() + limit;
         let response =
             tokio::time::timeout_at(deadline, self.open(&request)).await.map_err(|_| self.timed_out(limit))??;
-        confirm(Ok(()));
-        tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver)).await.unwrap_or(Ok(()))
+        opened();
+        tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver))
+            .await
+            .map_err(|_| self.timed_out(limit))?
     }
 
     async fn follow(

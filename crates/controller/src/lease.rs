@@ -14,6 +14,7 @@ const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// Short, because it is most of the time that a handover takes.
 const TRY_EVERY: Duration = Duration::from_millis(500);
+const DRAIN: Duration = Duration::from_secs(1);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Lease {
@@ -48,19 +49,27 @@ impl Lease {
             identity = self.identity,
             "waiting for the lease"
         );
-        let mut unchanged = (String::new(), Instant::now());
+        let (mut unchanged, mut was_held, mut has_warned) = ((String::new(), Instant::now()), false, false);
         loop {
-            let is_free = |lease: &Object| {
-                if unchanged.0 != lease.resource_version() {
-                    unchanged = (lease.resource_version().to_owned(), Instant::now());
+            let is_free = |lease: Option<&Object>| {
+                let version = lease.map(Object::resource_version).unwrap_or_default();
+                if unchanged.0 != version {
+                    unchanged = (version.to_owned(), Instant::now());
                 }
-                holder(lease).is_empty() || unchanged.1.elapsed() > DURATION
+                // Deleting the Lease does not stop its holder.
+                was_held = lease.map_or(was_held, |lease| !holder(lease).is_empty());
+                !was_held || unchanged.1.elapsed() > DURATION
             };
             match self.take(is_free).await {
                 Ok(true) => return Ok(()),
                 Err(error) if !error.is_outage() && !error.is_conflict() => return Err(error),
-                _ => tokio::time::sleep(TRY_EVERY).await,
+                Err(error) if error.is_outage() && !has_warned => {
+                    has_warned = true;
+                    tracing::warn!("cannot try for the lease: {error}");
+                }
+                other => has_warned &= other.is_err(),
             }
+            tokio::time::sleep(TRY_EVERY).await;
         }
     }
 
@@ -68,7 +77,7 @@ impl Lease {
     pub(crate) async fn hold(&self) {
         while self.fence.is_open() {
             tokio::time::sleep(RENEW_EVERY).await;
-            match self.take(|_| false).await {
+            match self.take(|lease| lease.is_none()).await {
                 Ok(true) => {}
                 Ok(false) => self.fence.close(),
                 Err(error) => tracing::warn!("cannot renew the lease: {error}"),
@@ -76,9 +85,12 @@ impl Lease {
         }
     }
 
-    /// Lets the next candidate in at once.
+    /// Lets the next candidate in at once, unless a write is still under way that could land after that one's.
     pub(crate) async fn release(&self) {
         self.fence.close();
+        if tokio::time::timeout(DRAIN, self.fence.drained()).await.is_err() {
+            return tracing::warn!("a write is still under way, so the lease is left to expire");
+        }
         let released = async {
             match self.read().await?.filter(|lease| holder(lease) == self.identity) {
                 Some(lease) => self.write(&lease, json!({"holderIdentity": null})).await,
@@ -91,17 +103,19 @@ impl Lease {
     }
 
     /// Takes or renews the Lease, unless someone else has it and it is not `is_free`.
-    async fn take(&self, is_free: impl FnOnce(&Object) -> bool) -> Result<bool, Error> {
+    async fn take(&self, is_free: impl FnOnce(Option<&Object>) -> bool) -> Result<bool, Error> {
         let (started, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
         let mut spec =
             json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
         let taking = async {
             let stored = self.read().await?;
             if stored.as_ref().is_none_or(|lease| holder(lease) != self.identity) {
+                if !is_free(stored.as_ref()) {
+                    return Ok(false);
+                }
                 spec["acquireTime"] = json!(now);
             }
             match stored {
-                Some(lease) if holder(&lease) != self.identity && !is_free(&lease) => return Ok(false),
                 Some(lease) => self.write(&lease, spec).await?,
                 None => {
                     let metadata = json!({"name": self.name, "namespace": self.namespace});

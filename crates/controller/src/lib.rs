@@ -65,7 +65,7 @@ pub enum RunError {
     #[error("cannot listen on {address}: {cause}. Choose another address with {flag}")]
     Listen { address: SocketAddr, flag: &'static str, cause: std::io::Error },
     #[error(
-        "cannot take the lease: {0}. The controller needs get, create and patch on Leases in its namespace, which -n sets"
+        "cannot take the lease: {0}. It is named after --shard, in the namespace of -n, where the controller needs get, create and patch on Leases"
     )]
     Lease(ksync_cluster::Error),
     #[error("the lease was lost, so this controller has stopped. Start it again to have it stand by")]
@@ -104,6 +104,7 @@ async fn work(
     supervisor: Supervisor,
     shared: &OnceLock<Arc<Context>>,
 ) -> Result<(), RunError> {
+    supervisor.expect_watches();
     let context = Arc::new(Context::new(cluster, options, supervisor).await?);
     shared.get_or_init(|| context.clone());
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");

@@ -12,6 +12,8 @@ use crate::{lock, metrics};
 
 /// A watch is stale once it has failed this often in a row. One failure, such as a 410, is routine.
 const FAILURES_BEFORE_STALE: u32 = 3;
+/// Or sooner, if the failures take long, as they do when requests hang.
+const STALE_WHEN_LATE_BY: Duration = Duration::from_secs(30);
 /// Every attempt ends by a deadline well below this, on top of the check interval. Only a bug can stop them.
 const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
 
@@ -27,6 +29,7 @@ struct State {
 struct Shared {
     watches: BTreeMap<u64, (Interest, State)>,
     next_id: u64,
+    is_expected: bool,
     connected_since: Time,
 }
 
@@ -50,7 +53,7 @@ impl Drop for Registration<'_> {
 
 impl Supervisor {
     pub(crate) fn new(check_interval: Duration) -> Self {
-        let shared = Shared { watches: BTreeMap::new(), next_id: 0, connected_since: Time::now() };
+        let shared = Shared { watches: BTreeMap::new(), next_id: 0, is_expected: false, connected_since: Time::now() };
         Self { check_interval, shared: Arc::new(Mutex::new(shared)) }
     }
 
@@ -105,7 +108,8 @@ impl Supervisor {
             None => (state.has_worked, state.last_confirmed) = (true, state.last_attempt),
         }
         state.failures = if error.is_some() { state.failures + 1 } else { 0 };
-        match error.as_ref().filter(|_| state.failures >= FAILURES_BEFORE_STALE) {
+        let is_overdue = state.last_confirmed.elapsed() > self.check_interval + STALE_WHEN_LATE_BY;
+        match error.as_ref().filter(|_| was_stale || is_overdue || state.failures >= FAILURES_BEFORE_STALE) {
             Some(error) if !was_stale => {
                 let problem = state.problem.insert(format!("the watch of {} is stale: {error}", describe(what)));
                 tracing::warn!("{problem}");
@@ -121,6 +125,11 @@ impl Supervisor {
             shared.connected_since = Time::now();
         }
         has_turned
+    }
+
+    /// From now on, having no watch is a blind spot. Before, the controller only stands by.
+    pub(crate) fn expect_watches(&self) {
+        lock(&self.shared).is_expected = true;
     }
 
     /// Since when the API server has been in reach. Time before that counts against no rollout.
@@ -144,7 +153,10 @@ impl Supervisor {
                 .clone()
                 .or_else(|| is_starting.then(|| format!("the watch of {} has not started yet", describe(what))))
         };
-        lock(&self.shared).watches.values().filter_map(problem).collect()
+        let shared = lock(&self.shared);
+        let starting =
+            (shared.is_expected && shared.watches.is_empty()).then(|| "the controller is starting".to_owned());
+        shared.watches.values().filter_map(problem).chain(starting).collect()
     }
 
     /// For each kind, how long its most doubtful watch has gone without agreeing with a list.

@@ -17,6 +17,17 @@ fn the_lease_passes_on_and_a_deposed_leader_stops() {
     let mut second = f.another_controller(&flags);
     wait_log(&second, "waiting for the lease");
     f.wait_ready("web", &set("2"));
+    // A standby may start only if it has never seen the Lease held.
+    let mut audit = f.writes();
+    let mut reads = 0;
+    f.wait("the standby has seen the holder", || {
+        reads +=
+            audit.requests().iter().filter(|request| request.resource == "leases" && request.verb == "get").count();
+        if reads >= 6 { Ok(()) } else { Err(format!("{reads} reads")) }
+    });
+    let lease = format!("lease/kuvryn-sync-{}", f.ns);
+    f.ns.delete(&lease);
+    f.wait_object(&lease, "is back", |_| true);
     assert!(!second.log().contains("has started"));
 
     let holder = || f.ns.list("leases")[0]["spec"]["holderIdentity"].clone();
@@ -79,4 +90,18 @@ fn a_rollout_that_is_killed_after_every_write_runs_each_hook_once_and_ends_right
     let status = f.wait_ready("web", &commit);
     assert_eq!((f.value("stays"), f.ns.get("configmap/goes"), f.revisions("web").len()), ("2".to_owned(), None, 2));
     assert!(status.managed_kinds.iter().any(|managed| managed.kind == "Secret"));
+}
+
+#[test]
+fn shards_have_their_own_leases_and_objects() {
+    let (f, other) = (Fixture::without_controller("shard-a"), Fixture::without_controller("shard-b"));
+    let flags = format!("--leader-elect -n {}", f.ns);
+    f.restart_controller(&flags);
+    let commit = other.commit("Add", &[("web/a.yaml", &config_map("settings", "1"))]);
+    other.app("web", automatic());
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    assert_eq!((other.status("web"), other.git.fetches()), (Default::default(), 0));
+    other.restart_controller(&flags);
+    other.wait_ready("web", &commit);
+    assert_eq!(f.ns.list("leases").len(), 2);
 }

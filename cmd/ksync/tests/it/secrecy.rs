@@ -102,7 +102,11 @@ fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
     f.stop_controller();
     shown += &f.cached_text();
     assert_contains(&shown, "[redacted]");
-    for spelling in CANARIES.into_iter().flat_map(|canary| [canary.to_owned(), BASE64_STANDARD.encode(canary)]) {
+    // Inside a longer text, a value can begin at any of three offsets.
+    let encoded = |canary: &'static str| {
+        (0..3).map(move |skip| BASE64_STANDARD.encode(&canary[skip..][..(canary.len() - skip) / 3 * 3]))
+    };
+    for spelling in CANARIES.into_iter().flat_map(|canary| encoded(canary).chain([canary.to_owned()])) {
         let found = shown.find(&spelling).map(|at| &shown[shown.floor_char_boundary(at.saturating_sub(200))..at]);
         assert_eq!(found, None, "{spelling} was shown");
     }

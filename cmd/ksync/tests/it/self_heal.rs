@@ -53,6 +53,12 @@ fn self_heal_takes_a_field_back_and_recreates_an_object_of_any_kind() {
     edit(&f, "edited");
     f.wait_value("settings", "git");
     assert_contains(&f.wait_event("web", reason::DRIFT_REPAIRED), "data.value (by meddler)");
+    f.wait_ready("web", &commit);
+    f.ns.patch(
+        "configmap/settings",
+        &json!({"metadata": {"labels": {keys::APPLICATION: "nobody"}}, "data": {"value": "relabelled"}}),
+    );
+    f.wait_value("settings", "git");
     let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one", f.ns);
     f.cluster.request("DELETE", &path, None).success().unwrap();
     f.wait("the Widget is back", || f.cluster.request("GET", &path, None).success());
@@ -180,6 +186,7 @@ fn an_object_that_differs_after_every_apply_is_not_applied_again() {
         "ConfigMap/settings still differs at data.value",
     );
     f.wait_phase("web", &commit, Phase::Healthy);
+    f.restart_controller("");
     f.wait_polls(3);
     assert_eq!(writes.read().iter().filter(|write| write.resource == "configmaps").count(), 1);
 }

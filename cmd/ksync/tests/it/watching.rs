@@ -32,6 +32,7 @@ fn a_deletion_is_noticed_whatever_is_wrong_with_the_watch() {
         f.ns.delete(&format!("configmap/{name}"));
         f.wait_value(&name, "git");
     }
+    f.wait_served("/readyz", "the watch of ConfigMap is stale");
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ksync_api::{ConflictPolicy, Failure, Revision, RevisionStatus, SyncState, reason};
+use ksync_api::{ConflictPolicy, Failure, Revision, RevisionStatus, SyncState, keys, reason};
 use ksync_cluster::Error;
 use ksync_plan::{Step, Work, abridged};
+use kube::ResourceExt;
 
 use super::deletion;
 use super::pass::{Pass, Scene};
@@ -80,7 +81,15 @@ impl Pass<'_> {
 
     /// An object that differs straight after its own apply would differ after the next one too. Gives the others.
     fn set_rewrite_loops_aside<'s>(&mut self, steps: Vec<&'s Step>) -> Vec<&'s Step> {
-        let is_looping = |step: &&Step| step.differs_by_itself() && self.memory.unsettled.contains(&step.object.id());
+        // The stored verdict carries over a restart, until someone edits or refreshes the Application.
+        let was_looping = self.application.status.as_ref().is_some_and(|status| {
+            status.conditions.iter().any(|condition| condition.reason == reason::REWRITE_LOOP)
+                && status.observed_generation == self.application.metadata.generation
+                && status.last_handled_request.as_ref() == self.application.annotations().get(keys::REQUESTED_AT)
+        });
+        let is_looping = |step: &&Step| {
+            step.differs_by_itself() && (was_looping || self.memory.unsettled.contains(&step.object.id()))
+        };
         let (looping, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(is_looping);
         self.memory.unsettled = looping.iter().map(|step| step.object.id()).collect();
         if let Some(step) = looping.first() {
