@@ -100,6 +100,10 @@ impl FieldPath {
         matches!(self.0.first(), Some(Segment::Field(first)) if first == name)
     }
 
+    pub(crate) fn is_set_in(&self, root: &Value) -> bool {
+        self.0.iter().try_fold(root, |place, segment| segment.get(place)).is_some()
+    }
+
     pub(crate) fn remove_from(&self, root: &mut Value) {
         let Some((last, parents)) = self.0.split_last() else { return };
         let Some(parent) = parents.iter().try_fold(root, |place, segment| segment.get_mut(place)) else { return };

@@ -93,6 +93,24 @@ impl Step {
         self.object.is("batch", "Job") || self.object.is("", "Pod")
     }
 
+    /// Whether the step is blocked only by edits to an object of its own Application.
+    pub fn is_blocked_by_edits(&self) -> bool {
+        let is_ours = self.live.as_ref().and_then(Owner::of).is_some() && self.foreign_owner().is_none();
+        is_ours
+            && self.comparison.has_conflicts()
+            && self.blocked.as_ref().is_some_and(|failure| failure.reason == reason::CONFLICT)
+    }
+
+    /// Lifts that block if `applied`, an earlier state of the object, has set every field in conflict.
+    pub fn take_back_edits(&mut self, applied: &Object) {
+        if self.comparison.conflicts.iter().all(|conflict| conflict.path.is_set_in(applied.value())) {
+            self.blocked = None;
+            self.warnings.push(
+                "the fields in conflict were edited after ksync had set them, so self-heal takes them back".to_owned(),
+            );
+        }
+    }
+
     /// The other Application that has applied the live object.
     pub fn foreign_owner(&self) -> Option<Owner> {
         Owner::of(self.live.as_ref()?).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())

@@ -190,3 +190,21 @@ fn an_object_that_differs_after_every_apply_is_not_applied_again() {
     f.wait_polls(3);
     assert_eq!(writes.read().iter().filter(|write| write.resource == "configmaps").count(), 1);
 }
+
+#[test]
+fn an_edit_in_a_wave_that_a_stuck_rollout_never_reached_does_not_block_the_fix() {
+    let f = Fixture::new("unreached");
+    let settings = |value: &str| annotated(&config_map("settings", value), json!({keys::SYNC_WAVE: "1"}));
+    f.deploy("web", healing(), &[("web/a.yaml", &settings("1"))]);
+    let stuck = deployment_with("stuck", json!({}), json!({"envFrom": [{"secretRef": {"name": "absent"}}]}));
+    f.commit("Break", &[("web/a.yaml", &(settings("2") + &stuck))]);
+    f.wait_reason("web", "Ready", "MissingSecret");
+    edit(&f, "edited");
+    f.wait_ready("web", &f.commit("Fix", &[("web/a.yaml", &settings("3"))]));
+    assert_eq!(f.value("settings"), "3");
+
+    // A field that git never had is someone else's, and stays a conflict.
+    f.ns.patch("configmap/settings", &json!({"data": {"extra": "theirs"}}));
+    f.commit("Want it", &[("web/a.yaml", &patched(&settings("3"), json!({"data": {"extra": "ours"}})))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::CONFLICT), "data.extra");
+}

@@ -8,6 +8,7 @@ use ksync_plan::{Step, Work, abridged};
 use kube::ResourceExt;
 
 use super::deletion;
+use super::history::History;
 use super::pass::{Pass, Scene};
 use super::survey::Survey;
 use crate::events::Event;
@@ -77,6 +78,31 @@ impl Pass<'_> {
             self.report_differences(&what, &prunable, obstacle);
         }
         Ok(false)
+    }
+
+    /// Self-heal repairs only the stages that the last rollout has reached. An edit in a later one would block the next
+    /// plan as a conflict for good, so that plan takes it back itself.
+    pub(super) async fn take_back_edits(
+        &mut self,
+        scene: &Scene,
+        history: &History,
+        revision: &Revision,
+        survey: &mut Survey,
+    ) -> Result<(), Error> {
+        for earlier in history.in_cluster().filter(|earlier| earlier.spec.sequence < revision.spec.sequence) {
+            if !self.application.spec.sync.self_heal || !survey.changeset.steps.iter().any(Step::is_blocked_by_edits) {
+                break;
+            }
+            let Ok(state) = self.state_of(scene, earlier).await? else { continue };
+            for step in survey.changeset.steps.iter_mut().filter(|step| step.is_blocked_by_edits()) {
+                if let Some(applied) =
+                    state.desired.objects.iter().find(|applied| applied.object.id() == step.object.id())
+                {
+                    step.take_back_edits(&applied.object);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// An object that differs straight after its own apply would differ after the next one too. Gives the others.

@@ -54,6 +54,12 @@ impl History {
         self.revisions.iter().rfind(|revision| is_synced(revision))
     }
 
+    /// The Revisions that may have objects in the cluster, newest first: the deployed one and those begun since.
+    pub(super) fn in_cluster(&self) -> impl Iterator<Item = &Revision> {
+        let oldest = self.deployed().map_or(0, |deployed| deployed.spec.sequence);
+        self.revisions.iter().rev().filter(move |revision| revision.has_begun() && revision.spec.sequence >= oldest)
+    }
+
     pub(super) fn last_good(&self) -> Option<&Revision> {
         self.revisions.iter().rfind(|revision| revision.is_good())
     }

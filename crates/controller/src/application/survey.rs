@@ -70,7 +70,8 @@ impl Pass<'_> {
                     if let Some(objects) = self.claim.objects.as_mut().filter(|_| is_newest) {
                         objects.extend(state.desired.ids());
                     }
-                    *survey = Some(self.survey(scene, history, revision, state).await?);
+                    let surveyed = survey.insert(self.survey(scene, history, revision, state).await?);
+                    self.take_back_edits(scene, history, revision, surveyed).await?;
                 }
                 Err(failure) if is_newest && revision.spec.restores.is_some() => {
                     self.cannot_restore(history, revision, &failure).await?
