@@ -5,7 +5,7 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, is_default};
+use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, Subscription, is_default};
 
 /// What to deploy, where, and under which rules.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +49,10 @@ pub struct ApplicationSpec {
     /// How to decrypt encrypted files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decryption: Option<Decryption>,
+    /// Whom to tell when a plan waits, a rollout ends or something breaks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub notifications: Vec<Subscription>,
     /// What happens to the managed objects when the Application is deleted. Default: Orphan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
@@ -99,6 +103,19 @@ pub struct SyncPolicy {
     /// Creates the destination namespace if it does not exist. It is never deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create_namespace: bool,
+    /// What to do about faults that are predicted for a plan: warn records them, block also holds an automatic
+    /// sync until they clear or a person approves, skip does not look for them. Default: warn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preflight: Preflight,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Preflight {
+    #[default]
+    Warn,
+    Block,
+    Skip,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -136,6 +136,22 @@ pub struct Cause {
     /// The manifest field that leads to the root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub field: String,
+    /// Where git says so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<GitOrigin>,
+}
+
+/// A place in git.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GitOrigin {
+    /// The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit: Option<String>,
+    /// The file, from the repository's root.
+    pub path: String,
+    /// The line, counted from 1. Absent when it is not certain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub line: Option<i32>,
 }
 
 impl Cause {

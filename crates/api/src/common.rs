@@ -127,5 +127,6 @@ display_as_debug!(
     crate::Phase,
     crate::Action,
     crate::RepositoryState,
-    crate::HookState
+    crate::HookState,
+    crate::NotificationEvent
 );

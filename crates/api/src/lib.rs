@@ -8,6 +8,7 @@ mod application_status;
 mod common;
 mod health_check;
 pub mod keys;
+mod notification;
 mod plan;
 pub mod reason;
 mod repository;
@@ -19,6 +20,7 @@ pub use application::*;
 pub use application_status::*;
 pub use common::*;
 pub use health_check::*;
+pub use notification::*;
 pub use plan::*;
 pub use repository::*;
 pub use revision::*;
@@ -33,7 +35,7 @@ pub const API_VERSION: &str = "sync.kuvryn.io/v1alpha1";
 
 /// The definitions of every kind in this crate.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![Repository::crd(), Application::definition(), Revision::crd(), HealthCheck::crd()]
+    vec![Repository::crd(), Application::definition(), Revision::crd(), HealthCheck::crd(), NotificationSink::crd()]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConflictPolicy, Failure, ResourceRef, is_default};
+use crate::{Cause, ConflictPolicy, Failure, ResourceRef, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -14,6 +14,9 @@ pub struct Plan {
     /// The objects, in the order in which they are handled.
     #[serde(default)]
     pub resources: Vec<PlannedResource>,
+    /// What would be broken afterwards, most important first, at most 10.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub predictions: Vec<Cause>,
     /// What to know about the plan as a whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,

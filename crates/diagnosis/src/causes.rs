@@ -162,6 +162,7 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
         resource,
         hint: clip(&hint, HINT_LIMIT),
         field: String::new(),
+        origin: None,
     }
 }
 
@@ -222,6 +223,7 @@ impl Telling<'_> {
             summary: Cause::summarize(&chain),
             hint: clip(&self.fault.hint, HINT_LIMIT),
             field: clip(&self.field(trail), FIELD_LIMIT),
+            origin: None,
             chain,
         };
         let says_the_same = |old: &&Cause| {

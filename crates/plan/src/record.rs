@@ -41,7 +41,7 @@ impl Changeset {
         summary.truncated |= shrink(&mut resources);
         let caution = self.caution.iter().filter(|_| summary.delete > 0);
         let warnings = caution.chain(&self.warnings).take(MOST_WARNINGS).map(|text| message(text, secrets)).collect();
-        Plan { digest: key.hash(&json!([salt, doings])), summary, resources, warnings }
+        Plan { digest: key.hash(&json!([salt, doings])), summary, resources, predictions: Vec::new(), warnings }
     }
 
     fn planned(&self, step: &Step, policy: ConflictPolicy, secrets: &Redactor) -> PlannedResource {
