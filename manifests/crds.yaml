@@ -140,6 +140,25 @@ spec:
                 - null
                 nullable: true
                 type: string
+              webhook:
+                description: Lets a push start a fetch at once. The Secret holds what the sender signs with.
+                nullable: true
+                properties:
+                  secretRef:
+                    description: The Secret, in the same namespace.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
             required:
             - git
             type: object
@@ -342,6 +361,39 @@ spec:
                     nullable: true
                     type: integer
                 type: object
+              notifications:
+                description: Whom to tell when a plan waits, a rollout ends or something breaks.
+                items:
+                  properties:
+                    events:
+                      description: "What to send. Default: everything."
+                      items:
+                        enum:
+                        - AwaitingApproval
+                        - Healthy
+                        - Failed
+                        - RolledBack
+                        - Degraded
+                        - Drifted
+                        type: string
+                      type: array
+                    sinkRef:
+                      description: The NotificationSink, in the same namespace.
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - sinkRef
+                  type: object
+                maxItems: 16
+                type: array
               serviceAccountName:
                 description: |-
                   The service account, in this namespace, as which everything is read, applied and deleted.
@@ -561,6 +613,15 @@ spec:
                       - paths
                       type: object
                     type: array
+                  preflight:
+                    description: |-
+                      What to do about faults that are predicted for a plan: warn records them, block also holds an automatic
+                      sync until they clear or a person approves, skip does not look for them. Default: warn.
+                    enum:
+                    - warn
+                    - block
+                    - skip
+                    type: string
                   prune:
                     description: Deletes managed objects that are no longer in git.
                     type: boolean
@@ -658,6 +719,25 @@ spec:
                     message:
                       description: The evidence.
                       type: string
+                    origin:
+                      description: Where git says so.
+                      nullable: true
+                      properties:
+                        commit:
+                          description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                          nullable: true
+                          type: string
+                        line:
+                          description: The line, counted from 1. Absent when it is not certain.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        path:
+                          description: The file, from the repository's root.
+                          type: string
+                      required:
+                      - path
+                      type: object
                     reason:
                       description: A CamelCase word for programs, such as MissingSecret.
                       type: string
@@ -1170,6 +1250,95 @@ spec:
                   digest:
                     description: Stands for everything that the plan would do, truncated parts too. An approval names it.
                     type: string
+                  predictions:
+                    description: What would be broken afterwards, most important first, at most 10.
+                    items:
+                      description: One root cause, and how it reaches a managed object.
+                      properties:
+                        chain:
+                          description: From the unhealthy managed object down to the root, both included.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                        field:
+                          description: The manifest field that leads to the root.
+                          type: string
+                        hint:
+                          description: What to do.
+                          type: string
+                        message:
+                          description: The evidence.
+                          type: string
+                        origin:
+                          description: Where git says so.
+                          nullable: true
+                          properties:
+                            commit:
+                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              nullable: true
+                              type: string
+                            line:
+                              description: The line, counted from 1. Absent when it is not certain.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            path:
+                              description: The file, from the repository's root.
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        reason:
+                          description: A CamelCase word for programs, such as MissingSecret.
+                          type: string
+                        resource:
+                          description: The object at the root.
+                          properties:
+                            apiVersion:
+                              description: The object's API group and version.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent for a cluster-scoped object.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        summary:
+                          description: The chain in one line.
+                          type: string
+                      required:
+                      - chain
+                      - message
+                      - reason
+                      - resource
+                      type: object
+                    type: array
                   resources:
                     default: []
                     description: The objects, in the order in which they are handled.
@@ -1367,6 +1536,95 @@ spec:
                   digest:
                     description: Stands for everything that the plan would do, truncated parts too. An approval names it.
                     type: string
+                  predictions:
+                    description: What would be broken afterwards, most important first, at most 10.
+                    items:
+                      description: One root cause, and how it reaches a managed object.
+                      properties:
+                        chain:
+                          description: From the unhealthy managed object down to the root, both included.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                        field:
+                          description: The manifest field that leads to the root.
+                          type: string
+                        hint:
+                          description: What to do.
+                          type: string
+                        message:
+                          description: The evidence.
+                          type: string
+                        origin:
+                          description: Where git says so.
+                          nullable: true
+                          properties:
+                            commit:
+                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              nullable: true
+                              type: string
+                            line:
+                              description: The line, counted from 1. Absent when it is not certain.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            path:
+                              description: The file, from the repository's root.
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        reason:
+                          description: A CamelCase word for programs, such as MissingSecret.
+                          type: string
+                        resource:
+                          description: The object at the root.
+                          properties:
+                            apiVersion:
+                              description: The object's API group and version.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent for a cluster-scoped object.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                        summary:
+                          description: The chain in one line.
+                          type: string
+                      required:
+                      - chain
+                      - message
+                      - reason
+                      - resource
+                      type: object
+                    type: array
                   resources:
                     default: []
                     description: The objects, in the order in which they are handled.
@@ -1692,6 +1950,64 @@ spec:
         required:
         - spec
         title: HealthCheck
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: notificationsinks.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    categories:
+    - ksync
+    kind: NotificationSink
+    plural: notificationsinks
+    singular: notificationsink
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Slack channel or a webhook that Applications in the same namespace send messages to.
+        properties:
+          spec:
+            description: Where messages go.
+            properties:
+              secretRef:
+                description: A Secret in the same namespace with the entry url, and for a webhook hmacKey.
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              type:
+                description: "The format: webhook is signed JSON, slack is a message for an incoming webhook."
+                enum:
+                - webhook
+                - slack
+                type: string
+            required:
+            - secretRef
+            - type
+            type: object
+        required:
+        - spec
+        title: NotificationSink
         type: object
     served: true
     storage: true

@@ -33,25 +33,15 @@ impl Upstream {
     }
 }
 
-#[derive(Default)]
-struct Entry {
-    /// `None` before the Application's first pass.
-    claim: Option<Claim>,
-}
-
-impl Entry {
-    fn upstream(&self) -> Option<&Upstream> {
-        self.claim.as_ref()?.upstream.as_ref()
-    }
-
+impl Claim {
     fn wants(&self, id: &ObjectId) -> Option<bool> {
-        Some(self.claim.as_ref()?.objects.as_ref()?.contains(id))
+        Some(self.objects.as_ref()?.contains(id))
     }
 }
 
-/// Has an entry for every Application of this controller.
+/// Has an entry for every Application of this controller, which is `None` before its first pass.
 #[derive(Default)]
-pub(crate) struct Claims(Mutex<HashMap<Name, Entry>>);
+pub(crate) struct Claims(Mutex<HashMap<Name, Option<Claim>>>);
 
 impl Claims {
     pub(crate) fn expect(&self, application: &Name) {
@@ -67,7 +57,7 @@ impl Claims {
     }
 
     pub(crate) fn publish(&self, application: &Name, claim: Claim) {
-        lock(&self.0).insert(application.clone(), Entry { claim: Some(claim) });
+        lock(&self.0).insert(application.clone(), Some(claim));
     }
 
     pub(crate) fn forget(&self, application: &Name) {
@@ -76,41 +66,46 @@ impl Claims {
 
     /// Whether the Application wants the object, if that is known.
     pub(crate) fn wants(&self, application: &Name, id: &ObjectId) -> Option<bool> {
-        lock(&self.0).get(application)?.wants(id)
+        lock(&self.0).get(application)?.as_ref()?.wants(id)
     }
 
     /// An Application other than `asker`, from the same git remote, that wants the object.
     pub(crate) fn claimant(&self, asker: &Name, id: &ObjectId) -> Option<Name> {
-        self.sibling(asker, |entry| entry.wants(id) == Some(true))
+        self.sibling(asker, |claim| claim.wants(id) == Some(true))
     }
 
     pub(crate) fn opaque_sibling(&self, asker: &Name) -> Option<Name> {
-        self.sibling(asker, |entry| entry.claim.as_ref().is_some_and(|claim| claim.is_opaque))
+        self.sibling(asker, |claim| claim.is_opaque)
     }
 
     /// The Applications that may not have seen what `asker` had seen at `asked`, each with its Repository if known.
     pub(crate) fn lagging(&self, asker: &Name, asked: Instant) -> Vec<(Name, Option<Name>)> {
         let entries = lock(&self.0);
-        let own = entries.get(asker).and_then(Entry::upstream);
+        let own = entries.get(asker).and_then(upstream_of);
         let is_behind = |other: &Upstream| {
             own.is_some_and(|own| own.url == other.url && own.commit != other.commit) && other.as_of < Some(asked)
         };
-        let lagging =
-            entries.iter().filter(|(_, entry)| entry.claim.is_none() || entry.upstream().is_some_and(is_behind));
+        let lagging = entries.iter().filter(|(_, entry)| entry.is_none() || upstream_of(entry).is_some_and(is_behind));
         lagging
-            .map(|(name, entry)| (name.clone(), entry.upstream().map(|upstream| upstream.repository.clone())))
+            .map(|(name, entry)| (name.clone(), upstream_of(entry).map(|upstream| upstream.repository.clone())))
             .collect()
     }
 
-    fn sibling(&self, asker: &Name, fits: impl Fn(&Entry) -> bool) -> Option<Name> {
+    fn sibling(&self, asker: &Name, fits: impl Fn(&Claim) -> bool) -> Option<Name> {
         let entries = lock(&self.0);
-        let url = &entries.get(asker)?.upstream()?.url;
-        let is_sibling = |entry: &Entry| entry.upstream().is_some_and(|upstream| upstream.url == *url);
+        let url = &upstream_of(entries.get(asker)?)?.url;
+        let is_sibling = |claim: &Claim| claim.upstream.as_ref().is_some_and(|upstream| upstream.url == *url);
         entries
             .iter()
-            .filter(|(name, entry)| *name != asker && is_sibling(entry) && fits(entry))
+            .filter(|(name, entry)| {
+                *name != asker && entry.as_ref().is_some_and(|claim| is_sibling(claim) && fits(claim))
+            })
             .map(|(name, _)| name)
             .min()
             .cloned()
     }
+}
+
+fn upstream_of(entry: &Option<Claim>) -> Option<&Upstream> {
+    entry.as_ref()?.upstream.as_ref()
 }

@@ -31,6 +31,7 @@ use crate::supervisor::Supervisor;
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
 const REPOSITORY_WORKERS: usize = 64;
+const START_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -105,7 +106,20 @@ async fn work(
     shared: &OnceLock<Arc<Context>>,
 ) -> Result<(), RunError> {
     supervisor.expect_watches();
-    let context = Arc::new(Context::new(cluster, options, supervisor).await?);
+    let context = loop {
+        match Context::new(cluster.clone(), options.clone(), supervisor.clone()).await {
+            // A server that was never reached is more likely the wrong one than down.
+            Err(RunError::Cluster(error))
+                if error.is_outage()
+                    && (error.api().is_some_and(|api| api.code != 401)
+                        || options.leader_election_namespace.is_some()) =>
+            {
+                tracing::warn!("cannot start yet: {error}");
+                tokio::time::sleep(START_AGAIN).await;
+            }
+            started => break Arc::new(started?),
+        }
+    };
     shared.get_or_init(|| context.clone());
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");
     tokio::join!(

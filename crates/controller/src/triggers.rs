@@ -33,9 +33,16 @@ async fn watch(context: &Context, kind: &str, report: impl FnMut(WatchEvent), ch
 #[derive(Default)]
 struct Edits(HashMap<Name, Value>);
 
+/// An object that an event is about.
+struct Touched {
+    name: Name,
+    is_edited: bool,
+    /// Whether it is in this controller's shard.
+    is_ours: bool,
+}
+
 impl Edits {
-    /// The objects that the event touches, each with whether it needs a pass and whether it is this controller's.
-    fn note(&mut self, context: &Context, event: WatchEvent) -> Vec<(Name, bool, bool)> {
+    fn note(&mut self, context: &Context, event: WatchEvent) -> Vec<Touched> {
         let (gone, present) = match event {
             WatchEvent::Listed(objects) => (Vec::new(), objects),
             WatchEvent::Changed(object) => (Vec::new(), vec![object]),
@@ -43,13 +50,14 @@ impl Edits {
                 (self.0.remove_entry(&name_of(&object)).into_iter().map(|(name, _)| name).collect(), Vec::new())
             }
         };
-        let mut touched: Vec<_> = gone.into_iter().map(|name| (name, true, false)).collect();
+        let mut touched: Vec<_> =
+            gone.into_iter().map(|name| Touched { name, is_edited: true, is_ours: false }).collect();
         for object in present {
             let (name, shard) = (name_of(&object), object.label(keys::SHARD));
             let metadata = &object["metadata"];
             let edited = json!([metadata["uid"], metadata["generation"], object.annotation(keys::REQUESTED_AT), shard]);
-            let is_new = self.0.insert(name.clone(), edited.clone()) != Some(edited);
-            touched.push((name, is_new, context.options.shard.as_deref() == shard));
+            let is_edited = self.0.insert(name.clone(), edited.clone()) != Some(edited);
+            touched.push(Touched { name, is_edited, is_ours: context.options.shard.as_deref() == shard });
         }
         touched
     }
@@ -64,8 +72,8 @@ async fn applications(context: &Context) {
     let report = |event| {
         let touched = edits.note(context, event);
         // All of them before the first pass starts, which must know whom to wait for before it prunes.
-        touched.iter().filter(|(.., is_ours)| *is_ours).for_each(|(name, ..)| context.claims.expect(name));
-        for (name, is_edited, is_ours) in touched {
+        touched.iter().filter(|one| one.is_ours).for_each(|one| context.claims.expect(&one.name));
+        for Touched { name, is_edited, is_ours } in touched {
             if is_edited && (is_ours || context.claims.knows(&name)) {
                 context.applications.wake(&name);
             }
@@ -78,7 +86,7 @@ async fn applications(context: &Context) {
 async fn repositories(context: &Context) {
     let mut edits = Edits::default();
     let report = |event| {
-        for (name, _, is_ours) in edits.note(context, event).into_iter().filter(|(_, is_edited, _)| *is_edited) {
+        for Touched { name, is_ours, .. } in edits.note(context, event).into_iter().filter(|one| one.is_edited) {
             if is_ours || context.fetches.get(&name).is_some() {
                 context.repositories.wake(&name);
             } else {

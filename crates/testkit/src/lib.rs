@@ -23,6 +23,7 @@ mod wait;
 
 pub use cluster::{Audit, AuditEvent, Cluster, Fault, FaultProxy, Namespace, Response, Webhook};
 pub use git::GitRepo;
+pub use process::die_with_this_thread;
 pub use wait::{eventually, wait_until};
 
 /// The value, or a panic that gives the error's causes on one line.

@@ -49,3 +49,21 @@ pub(crate) fn is_on_path(name: &str) -> bool {
 pub(crate) fn announce(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
 }
+
+/// Has the child killed when the thread that starts it ends, also by a signal, when nothing is dropped.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn die_with_this_thread(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: prctl is a bare system call, which may be made between fork and exec.
+    unsafe {
+        command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        });
+    }
+}
+
+/// Only Linux can do that.
+#[cfg(not(target_os = "linux"))]
+pub fn die_with_this_thread(_: &mut Command) {}

@@ -185,3 +185,14 @@ fn a_plan_too_large_to_store_is_truncated_and_says_so() {
     let summary = f.wait_phase("web", &commit, Phase::AwaitingApproval).plan().summary;
     assert_eq!((summary.create, summary.truncated), (100, true));
 }
+
+#[test]
+fn a_diagnosis_too_large_to_store_is_truncated_and_says_so() {
+    let f = Fixture::new("many-causes");
+    let names: Vec<_> = (0..12).map(|number| format!("map-{number}")).collect();
+    f.deploy("web", json!({}), &[("web/a.yaml", &names.iter().map(|name| config_map(name, "1")).collect::<String>())]);
+    names.iter().for_each(|name| f.ns.delete(&format!("configmap/{name}")));
+    let status = f.wait_app("web", "misses all", |status| status.resources.degraded == 12);
+    assert_eq!(status.diagnosis.len(), 10);
+    assert_contains(&Condition::find(&status.conditions, "Ready").unwrap().message, "truncated to 10 causes");
+}

@@ -53,3 +53,22 @@ fn each_stage_is_a_span_and_a_failed_export_is_only_logged() {
         f.controller_log().contains("Failed to export traces").then_some(()).ok_or_else(String::new)
     });
 }
+
+#[test]
+fn traces_go_over_tls_by_default_and_only_to_a_trusted_receiver() {
+    let (f, collector) = (Fixture::without_controller("tls-traces"), Collector::start_with_tls());
+    let address = collector.address.to_string();
+    let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", &*address);
+    f.set_controller_env(&[endpoint]);
+    f.restart_controller("");
+    f.wait("the failure is logged", || {
+        f.controller_log().contains("Failed to export traces").then_some(()).ok_or_else(String::new)
+    });
+    assert_eq!(collector.received(), "");
+
+    let authority = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&authority, ksync_testkit::servers::WebServer::authority()).unwrap();
+    f.set_controller_env(&[endpoint, ("SSL_CERT_FILE", authority.path().to_str().unwrap())]);
+    f.restart_controller("");
+    f.wait("a span arrives", || collector.received().contains("fetch").then_some(()).ok_or_else(|| f.controller_log()));
+}

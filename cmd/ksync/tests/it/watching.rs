@@ -99,3 +99,14 @@ fn an_api_that_does_not_answer_is_still_among_a_charts_capabilities() {
     assert!(proxy.hits() > 0);
     assert_eq!(f.value("a"), "true");
 }
+
+#[test]
+fn a_controller_that_starts_while_the_api_server_is_busy_waits_for_it() {
+    let f = Fixture::without_controller("busy-start");
+    let proxy = f.restart_controller_behind_proxy(FLAGS);
+    proxy.inject(&["/"], Fault::Refuse(503, "the server is starting"));
+    f.restart_controller(FLAGS);
+    f.wait("it says so", || f.controller_log().contains("cannot start yet").then_some(()).ok_or_else(String::new));
+    proxy.heal();
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+}

@@ -24,9 +24,36 @@ pub(super) fn wait_until_converged(stage: &mut Stage) -> Result<()> {
             return Err(error.context(format!("after {PATIENCE:?}")));
         }
         stage.controller.keep_running()?;
+        settle_conflicts(stage);
         sleep(Duration::from_millis(500));
     }
     Ok(())
+}
+
+/// An Application must not overwrite an edit to an object that it has never applied, so one that is edited while it
+/// moves is a conflict. Where ksync has kept the edit and reports exactly that, this takes it back as a person would.
+fn settle_conflicts(stage: &mut Stage) {
+    let live = stage.live();
+    for object in stage.objects.iter().filter(|object| object.in_git && !object.edits.is_empty()) {
+        let (Some(live), kind, app) = (live.get(&object.name), object.kind, app_name(object.app)) else { continue };
+        let is_edited = object.edits.iter().any(|edit| kind.field(live) == kind.field(&kind.setting(*edit)));
+        if !is_edited || live["metadata"]["labels"][APPLICATION_LABEL] == app {
+            continue;
+        }
+        let application = stage.namespace.get(&format!("application/{app}")).unwrap_or_default();
+        let ready = readiness(&application);
+        let names_it =
+            ready["message"].as_str().is_some_and(|text| text.starts_with(&format!("{kind:?}/{} ", object.name)));
+        if ready["reason"] == "Conflict" && names_it {
+            stage.namespace.patch(&format!("{}/{}", kind.plural(), object.name), &kind.setting(object.value));
+            stage.conflicts += 1;
+        }
+    }
+}
+
+fn readiness(application: &Value) -> &Value {
+    let mut conditions = application["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }
 
 /// The cluster equals git, nothing else was harmed, and every Application says that it is ready.
@@ -42,8 +69,7 @@ pub(super) fn still_converged(stage: &Stage) -> Result<()> {
     }
     found.extend(live.keys().map(|name| format!("{name}: exists, but never was in git")));
     for app in stage.namespace.list("applications") {
-        let mut conditions = app["status"]["conditions"].as_array().into_iter().flatten();
-        let ready = conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+        let ready = readiness(&app);
         if ready["status"] != "True" {
             let name = &app["metadata"]["name"];
             found.push(format!("Application {name} is not Ready: {} {}", ready["reason"], ready["message"]));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub(super) const RESYNC: Duration = Duration::from_secs(4);
 
@@ -26,6 +26,7 @@ impl Controller {
         command.arg(format!("--drift-resync-interval={}s", RESYNC.as_secs()));
         command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(folder.join("cache"));
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        ksync_testkit::die_with_this_thread(&mut command);
         let process = command.spawn().context("cannot start the controller")?;
         Ok(Self { command, process, log, exits: 0 })
     }
@@ -37,9 +38,12 @@ impl Controller {
         Ok(())
     }
 
-    /// Restarts it if it has ended, as a kubelet would: it may give up when it starts during a fault.
+    /// Restarts it, as a kubelet would, if it has ended because it started while the API server was stopped.
     pub(super) fn keep_running(&mut self) -> Result<()> {
-        if self.process.try_wait()?.is_some() {
+        if let Some(status) = self.process.try_wait()? {
+            let log = String::from_utf8_lossy(&fs::read(&self.log)?).into_owned();
+            let last_words = log.lines().next_back().unwrap_or_default();
+            ensure!(last_words.starts_with("error: cannot reach"), "the controller has ended ({status}): {last_words}");
             self.exits += 1;
             self.kill_and_restart()?;
         }

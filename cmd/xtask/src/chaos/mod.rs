@@ -72,8 +72,10 @@ fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<(
     });
     match outcome {
         Ok(summary) => {
-            let (seconds, exits) = (started.elapsed().as_secs(), stage.controller.exits);
-            println!("seed {seed} passed in {seconds} s: {summary}; the controller ended by itself {exits} times");
+            let (seconds, exits, conflicts) = (started.elapsed().as_secs(), stage.controller.exits, stage.conflicts);
+            println!(
+                "seed {seed} passed in {seconds} s: {summary}; {exits} starts without an API server; {conflicts} conflicts settled"
+            );
             Ok(())
         }
         Err(error) => {

@@ -69,6 +69,8 @@ pub(super) struct Object {
     pub(super) is_anchor: bool,
     /// How often the run has edited or deleted the live object.
     pub(super) disturbances: u32,
+    /// The values that the run has set on the live object.
+    pub(super) edits: Vec<u32>,
     /// The UID that it must keep; unknown after the run has deleted it.
     pub(super) uid: Option<String>,
 }

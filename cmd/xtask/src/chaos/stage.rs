@@ -55,6 +55,8 @@ pub(super) struct Stage<'a> {
     pub(super) git: GitRepo,
     pub(super) folder: PathBuf,
     pub(super) objects: Vec<Object>,
+    /// How many edits the run had to take back itself.
+    pub(super) conflicts: u32,
     /// Objects that are not ksync's, by name, as they were created.
     pub(super) bystanders: BTreeMap<String, Value>,
 }
@@ -67,7 +69,7 @@ impl<'a> Stage<'a> {
         // A shard for each run, since the last run's Applications may still be there.
         let controller = Controller::start(binary, &proxy.kubeconfig(), namespace.name(), folder)?;
         let (folder, objects, bystanders) = (folder.to_owned(), Vec::new(), BTreeMap::new());
-        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, bystanders };
+        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, conflicts: 0, bystanders };
         stage.create_bystanders()?;
         for app in 0..APPS {
             stage.add(Kind::ConfigMap, anchor_name(app), app).is_anchor = true;
@@ -89,6 +91,7 @@ impl<'a> Stage<'a> {
             in_git: true,
             is_anchor: false,
             disturbances: 0,
+            edits: Vec::new(),
             uid: None,
         });
         self.write(index);

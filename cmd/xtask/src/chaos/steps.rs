@@ -161,6 +161,7 @@ impl Player<'_, '_> {
             self.stage.cluster.request("DELETE", &path, None)
         } else {
             // No commit sets this step's number.
+            object.edits.push(number);
             self.stage.cluster.request("PATCH", &path, Some(&object.kind.setting(number)))
         };
         ensure!(matches!(response.status, 200 | 404), "cannot {how} {path}: {}", response.body);

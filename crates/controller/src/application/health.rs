@@ -99,8 +99,8 @@ pub(super) fn health(observation: &Observation, missing: &[&Step], unreadable: u
     let state = by_severity.into_iter().find(|(count, _)| *count > 0).map_or(HealthState::Healthy, |(_, state)| state);
 
     let mut causes = observation.causes.clone();
-    for resource in missing.iter().map(|step| step.object.reference()).take(Cause::LIMIT) {
-        if causes.iter().all(|cause| cause.resource != resource) {
+    for resource in missing.iter().map(|step| step.object.reference()) {
+        if observation.causes.iter().all(|cause| cause.resource != resource) {
             causes.push(Cause {
                 reason: reason::RESOURCE_MISSING.to_owned(),
                 message: format!("{resource} is in git and was applied, but has been deleted"),
@@ -112,6 +112,7 @@ pub(super) fn health(observation: &Observation, missing: &[&Step], unreadable: u
             });
         }
     }
+    let is_truncated = observation.is_truncated || causes.len() > Cause::LIMIT;
     causes.truncate(Cause::LIMIT);
-    Health { state, counts, causes, is_explained: observation.explained }
+    Health { state, counts, causes, is_truncated, is_explained: observation.explained }
 }

@@ -17,6 +17,8 @@ pub(super) struct Health {
     pub(super) state: HealthState,
     pub(super) counts: ResourceCounts,
     pub(super) causes: Vec<Cause>,
+    /// Whether there are more causes than a status holds.
+    pub(super) is_truncated: bool,
     /// Whether a cause says more than that something is not ready yet.
     pub(super) is_explained: bool,
 }
@@ -55,7 +57,7 @@ impl Report {
                 state: stored.state,
                 counts: stored.resources,
                 causes: stored.diagnosis,
-                is_explained: false,
+                ..Health::default()
             },
             desired_commit: stored.desired_revision,
             deployed_commit: stored.deployed_revision,
@@ -162,7 +164,10 @@ impl Report {
         let diagnosis: Vec<_> = self.health.causes.iter().map(redacted).collect();
 
         let (headline, is_warning) = self.headline();
-        let ready = make(Condition::READY, headline.reason == reason::HEALTHY, &headline);
+        let mut ready = make(Condition::READY, headline.reason == reason::HEALTHY, &headline);
+        if self.health.is_truncated && self.is_diagnosis_news() {
+            ready.message = format!("{} (status.diagnosis is truncated to {} causes)", ready.message, Cause::LIMIT);
+        }
         let mut events = self.diagnosed(&stored, &diagnosis);
         // An unrelated commit changes no headline, and so sends no Event.
         if let Some(is_warning) = is_warning.filter(|_| builder.is_news(&ready)) {

@@ -28,6 +28,8 @@ pub struct Observation {
     pub health: BTreeMap<ObjectId, Verdict>,
     /// At most [`Cause::LIMIT`], most important first, plain verdicts included.
     pub causes: Vec<Cause>,
+    /// Whether there are more.
+    pub is_truncated: bool,
     /// Whether any cause goes beyond a plain verdict.
     pub explained: bool,
     /// Unmanaged things whose change could change the result.
@@ -49,12 +51,14 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
     let mut snapshot = Snapshot::new(Timestamp::now());
     let mut report =
         collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(&subject, snapshot, Depth::Watching))).await?;
+    let is_truncated = report.causes.len() > Cause::LIMIT;
     report.causes.truncate(Cause::LIMIT);
     let interest =
         |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
     Ok(Observation {
         health: report.health,
         causes: report.causes,
+        is_truncated,
         explained: report.explained,
         interests: widen(report.watched).into_iter().map(interest).collect(),
         recheck_after: report.recheck_after,

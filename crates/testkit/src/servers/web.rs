@@ -91,9 +91,16 @@ pub struct WebServer {
 }
 
 /// One authority for the process, with a server's certificate from an intermediate under it.
-static TLS: std::sync::LazyLock<(String, Arc<ServerConfig>)> = std::sync::LazyLock::new(|| must(issue()));
+static TLS: std::sync::LazyLock<Tls> = std::sync::LazyLock::new(|| must(issue()));
 
-fn issue() -> Result<(String, Arc<ServerConfig>)> {
+struct Tls {
+    authority: String,
+    chain: String,
+    key: String,
+    config: Arc<ServerConfig>,
+}
+
+fn issue() -> Result<Tls> {
     let authority = |name: &str| {
         let mut settings = CertificateParams::default();
         settings.distinguished_name.push(DnType::CommonName, name);
@@ -107,9 +114,10 @@ fn issue() -> Result<(String, Arc<ServerConfig>)> {
     #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
     let cryptography = Arc::new(rustls::crypto::ring::default_provider());
     let config = ServerConfig::builder_with_provider(cryptography).with_safe_default_protocol_versions()?;
-    let (chain, key) = (vec![leaf.der().clone(), intermediate.der().clone()], key.serialize_der());
-    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(key).into();
-    Ok((root.pem(), Arc::new(config.with_no_client_auth().with_single_cert(chain, key)?)))
+    let chain = vec![leaf.der().clone(), intermediate.der().clone()];
+    let secret = rustls::pki_types::PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+    let config = Arc::new(config.with_no_client_auth().with_single_cert(chain, secret)?);
+    Ok(Tls { authority: root.pem(), chain: leaf.pem() + &intermediate.pem(), key: key.serialize_pem(), config })
 }
 
 impl WebServer {
@@ -123,7 +131,12 @@ impl WebServer {
 
     /// What a client must trust, in PEM format.
     pub fn authority() -> &'static str {
-        &TLS.0
+        &TLS.authority
+    }
+
+    /// The certificate chain and the key, in PEM format, for another kind of server on loopback.
+    pub fn identity() -> (&'static str, &'static str) {
+        (&TLS.chain, &TLS.key)
     }
 
     fn start(is_tls: bool, answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
@@ -134,7 +147,7 @@ impl WebServer {
             answer(request)
         };
         let listener = Listener::start(move |stream| match is_tls {
-            true => exchange(StreamOwned::new(ServerConnection::new(TLS.1.clone())?, stream), &answer),
+            true => exchange(StreamOwned::new(ServerConnection::new(TLS.config.clone())?, stream), &answer),
             false => exchange(stream, &answer),
         });
         Self { listener, is_tls, requests }

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use ksync_testkit::servers::WebServer;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use tonic::transport::server::{Server, TcpIncoming};
+use tonic::transport::{Identity, ServerTlsConfig};
 use tonic::{Request, Response, Status};
 
 pub(crate) struct Collector {
@@ -29,12 +31,22 @@ impl TraceService for Received {
 
 impl Collector {
     pub(crate) fn start() -> Self {
+        Self::serving(Server::builder())
+    }
+
+    /// With a certificate under [`WebServer::authority`].
+    pub(crate) fn start_with_tls() -> Self {
+        let (chain, key) = WebServer::identity();
+        Self::serving(
+            Server::builder().tls_config(ServerTlsConfig::new().identity(Identity::from_pem(chain, key))).unwrap(),
+        )
+    }
+
+    fn serving(mut server: Server) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let incoming = runtime.block_on(async { TcpIncoming::bind(([127, 0, 0, 1], 0).into()) }).unwrap();
         let (address, received) = (incoming.local_addr().unwrap(), Received::default());
-        runtime.spawn(
-            Server::builder().add_service(TraceServiceServer::new(received.clone())).serve_with_incoming(incoming),
-        );
+        runtime.spawn(server.add_service(TraceServiceServer::new(received.clone())).serve_with_incoming(incoming));
         Self { address, received, _runtime: runtime }
     }
 
