@@ -723,6 +723,9 @@ spec:
                       description: Where git says so.
                       nullable: true
                       properties:
+                        author:
+                          description: The name of the commit's author.
+                          type: string
                         commit:
                           description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
                           nullable: true
@@ -734,6 +737,9 @@ spec:
                           type: integer
                         path:
                           description: The file, from the repository's root.
+                          type: string
+                        subject:
+                          description: The first line of the commit's message.
                           type: string
                       required:
                       - path
@@ -760,6 +766,123 @@ spec:
                       - apiVersion
                       - kind
                       - name
+                      type: object
+                    sinceHealthy:
+                      description: What has changed since the last Healthy Revision. Absent when there is none.
+                      nullable: true
+                      properties:
+                        changed:
+                          description: Whether the desired state differs from that Revision's.
+                          type: boolean
+                        lastEdit:
+                          description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                          nullable: true
+                          properties:
+                            manager:
+                              description: The field manager, such as kubectl-edit.
+                              type: string
+                            resource:
+                              description: The root, or else the nearest object of the chain that was edited.
+                              properties:
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace; absent for a cluster-scoped object.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            time:
+                              description: When.
+                              format: date-time
+                              type: string
+                          required:
+                          - manager
+                          - resource
+                          - time
+                          type: object
+                        moreObjects:
+                          description: How many more objects differ.
+                          format: int32
+                          type: integer
+                        objects:
+                          description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                          items:
+                            properties:
+                              action:
+                                description: Whether it was added (Create), changed (Update) or removed (Delete).
+                                enum:
+                                - Create
+                                - Update
+                                - Delete
+                                - Unchanged
+                                type: string
+                              changes:
+                                description: The fields that differ. Here, before is the value of the Healthy Revision.
+                                items:
+                                  properties:
+                                    after:
+                                      description: The new value. Absent when the field is removed.
+                                      nullable: true
+                                      type: string
+                                    before:
+                                      description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
+                                      nullable: true
+                                      type: string
+                                    path:
+                                      description: The field, such as spec.template.spec.containers[name=api].image.
+                                      type: string
+                                    redacted:
+                                      description: Whether the values are secret, and were replaced by a placeholder.
+                                      type: boolean
+                                  required:
+                                  - path
+                                  type: object
+                                type: array
+                              moreChanges:
+                                description: How many more fields differ.
+                                format: int32
+                                type: integer
+                              resource:
+                                description: The object.
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace; absent for a cluster-scoped object.
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                type: object
+                            required:
+                            - action
+                            - resource
+                            type: object
+                          type: array
+                        revision:
+                          description: The last Healthy Revision.
+                          type: string
+                      required:
+                      - changed
+                      - revision
                       type: object
                     summary:
                       description: The chain in one line.
@@ -1291,6 +1414,9 @@ spec:
                           description: Where git says so.
                           nullable: true
                           properties:
+                            author:
+                              description: The name of the commit's author.
+                              type: string
                             commit:
                               description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
                               nullable: true
@@ -1302,6 +1428,9 @@ spec:
                               type: integer
                             path:
                               description: The file, from the repository's root.
+                              type: string
+                            subject:
+                              description: The first line of the commit's message.
                               type: string
                           required:
                           - path
@@ -1328,6 +1457,123 @@ spec:
                           - apiVersion
                           - kind
                           - name
+                          type: object
+                        sinceHealthy:
+                          description: What has changed since the last Healthy Revision. Absent when there is none.
+                          nullable: true
+                          properties:
+                            changed:
+                              description: Whether the desired state differs from that Revision's.
+                              type: boolean
+                            lastEdit:
+                              description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                              nullable: true
+                              properties:
+                                manager:
+                                  description: The field manager, such as kubectl-edit.
+                                  type: string
+                                resource:
+                                  description: The root, or else the nearest object of the chain that was edited.
+                                  properties:
+                                    apiVersion:
+                                      description: The object's API group and version.
+                                      type: string
+                                    kind:
+                                      description: The object's kind.
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      type: string
+                                    namespace:
+                                      description: The object's namespace; absent for a cluster-scoped object.
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                time:
+                                  description: When.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - manager
+                              - resource
+                              - time
+                              type: object
+                            moreObjects:
+                              description: How many more objects differ.
+                              format: int32
+                              type: integer
+                            objects:
+                              description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                              items:
+                                properties:
+                                  action:
+                                    description: Whether it was added (Create), changed (Update) or removed (Delete).
+                                    enum:
+                                    - Create
+                                    - Update
+                                    - Delete
+                                    - Unchanged
+                                    type: string
+                                  changes:
+                                    description: The fields that differ. Here, before is the value of the Healthy Revision.
+                                    items:
+                                      properties:
+                                        after:
+                                          description: The new value. Absent when the field is removed.
+                                          nullable: true
+                                          type: string
+                                        before:
+                                          description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
+                                          nullable: true
+                                          type: string
+                                        path:
+                                          description: The field, such as spec.template.spec.containers[name=api].image.
+                                          type: string
+                                        redacted:
+                                          description: Whether the values are secret, and were replaced by a placeholder.
+                                          type: boolean
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                  moreChanges:
+                                    description: How many more fields differ.
+                                    format: int32
+                                    type: integer
+                                  resource:
+                                    description: The object.
+                                    properties:
+                                      apiVersion:
+                                        description: The object's API group and version.
+                                        type: string
+                                      kind:
+                                        description: The object's kind.
+                                        type: string
+                                      name:
+                                        description: The object's name.
+                                        type: string
+                                      namespace:
+                                        description: The object's namespace; absent for a cluster-scoped object.
+                                        type: string
+                                    required:
+                                    - apiVersion
+                                    - kind
+                                    - name
+                                    type: object
+                                required:
+                                - action
+                                - resource
+                                type: object
+                              type: array
+                            revision:
+                              description: The last Healthy Revision.
+                              type: string
+                          required:
+                          - changed
+                          - revision
                           type: object
                         summary:
                           description: The chain in one line.
@@ -1414,6 +1660,31 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        origin:
+                          description: Where git says what the server refuses.
+                          nullable: true
+                          properties:
+                            author:
+                              description: The name of the commit's author.
+                              type: string
+                            commit:
+                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              nullable: true
+                              type: string
+                            line:
+                              description: The line, counted from 1. Absent when it is not certain.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            path:
+                              description: The file, from the repository's root.
+                              type: string
+                            subject:
+                              description: The first line of the commit's message.
+                              type: string
+                          required:
+                          - path
+                          type: object
                         resource:
                           description: The object.
                           properties:
@@ -1577,6 +1848,9 @@ spec:
                           description: Where git says so.
                           nullable: true
                           properties:
+                            author:
+                              description: The name of the commit's author.
+                              type: string
                             commit:
                               description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
                               nullable: true
@@ -1588,6 +1862,9 @@ spec:
                               type: integer
                             path:
                               description: The file, from the repository's root.
+                              type: string
+                            subject:
+                              description: The first line of the commit's message.
                               type: string
                           required:
                           - path
@@ -1614,6 +1891,123 @@ spec:
                           - apiVersion
                           - kind
                           - name
+                          type: object
+                        sinceHealthy:
+                          description: What has changed since the last Healthy Revision. Absent when there is none.
+                          nullable: true
+                          properties:
+                            changed:
+                              description: Whether the desired state differs from that Revision's.
+                              type: boolean
+                            lastEdit:
+                              description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                              nullable: true
+                              properties:
+                                manager:
+                                  description: The field manager, such as kubectl-edit.
+                                  type: string
+                                resource:
+                                  description: The root, or else the nearest object of the chain that was edited.
+                                  properties:
+                                    apiVersion:
+                                      description: The object's API group and version.
+                                      type: string
+                                    kind:
+                                      description: The object's kind.
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      type: string
+                                    namespace:
+                                      description: The object's namespace; absent for a cluster-scoped object.
+                                      type: string
+                                  required:
+                                  - apiVersion
+                                  - kind
+                                  - name
+                                  type: object
+                                time:
+                                  description: When.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - manager
+                              - resource
+                              - time
+                              type: object
+                            moreObjects:
+                              description: How many more objects differ.
+                              format: int32
+                              type: integer
+                            objects:
+                              description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                              items:
+                                properties:
+                                  action:
+                                    description: Whether it was added (Create), changed (Update) or removed (Delete).
+                                    enum:
+                                    - Create
+                                    - Update
+                                    - Delete
+                                    - Unchanged
+                                    type: string
+                                  changes:
+                                    description: The fields that differ. Here, before is the value of the Healthy Revision.
+                                    items:
+                                      properties:
+                                        after:
+                                          description: The new value. Absent when the field is removed.
+                                          nullable: true
+                                          type: string
+                                        before:
+                                          description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
+                                          nullable: true
+                                          type: string
+                                        path:
+                                          description: The field, such as spec.template.spec.containers[name=api].image.
+                                          type: string
+                                        redacted:
+                                          description: Whether the values are secret, and were replaced by a placeholder.
+                                          type: boolean
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                  moreChanges:
+                                    description: How many more fields differ.
+                                    format: int32
+                                    type: integer
+                                  resource:
+                                    description: The object.
+                                    properties:
+                                      apiVersion:
+                                        description: The object's API group and version.
+                                        type: string
+                                      kind:
+                                        description: The object's kind.
+                                        type: string
+                                      name:
+                                        description: The object's name.
+                                        type: string
+                                      namespace:
+                                        description: The object's namespace; absent for a cluster-scoped object.
+                                        type: string
+                                    required:
+                                    - apiVersion
+                                    - kind
+                                    - name
+                                    type: object
+                                required:
+                                - action
+                                - resource
+                                type: object
+                              type: array
+                            revision:
+                              description: The last Healthy Revision.
+                              type: string
+                          required:
+                          - changed
+                          - revision
                           type: object
                         summary:
                           description: The chain in one line.
@@ -1700,6 +2094,31 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        origin:
+                          description: Where git says what the server refuses.
+                          nullable: true
+                          properties:
+                            author:
+                              description: The name of the commit's author.
+                              type: string
+                            commit:
+                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              nullable: true
+                              type: string
+                            line:
+                              description: The line, counted from 1. Absent when it is not certain.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            path:
+                              description: The file, from the repository's root.
+                              type: string
+                            subject:
+                              description: The first line of the commit's message.
+                              type: string
+                          required:
+                          - path
+                          type: object
                         resource:
                           description: The object.
                           properties:

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, ResourceRef, is_default};
+use crate::{Condition, GitOrigin, ResourceRef, SinceHealthy, is_default};
 
 /// What is deployed, how it is doing, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +118,7 @@ pub struct ManagedKind {
 
 /// One root cause, and how it reaches a managed object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Cause {
     /// A CamelCase word for programs, such as MissingSecret.
     pub reason: String,
@@ -139,19 +140,9 @@ pub struct Cause {
     /// Where git says so.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<GitOrigin>,
-}
-
-/// A place in git.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct GitOrigin {
-    /// The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+    /// What has changed since the last Healthy Revision. Absent when there is none.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub commit: Option<String>,
-    /// The file, from the repository's root.
-    pub path: String,
-    /// The line, counted from 1. Absent when it is not certain.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub line: Option<i32>,
+    pub since_healthy: Option<SinceHealthy>,
 }
 
 impl Cause {

@@ -5,6 +5,7 @@
 
 mod application;
 mod application_status;
+mod blame;
 mod common;
 mod health_check;
 pub mod keys;
@@ -18,6 +19,7 @@ mod time;
 
 pub use application::*;
 pub use application_status::*;
+pub use blame::*;
 pub use common::*;
 pub use health_check::*;
 pub use notification::*;

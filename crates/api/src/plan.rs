@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, ConflictPolicy, Failure, ResourceRef, is_default};
+use crate::{Cause, ConflictPolicy, Failure, GitOrigin, ResourceRef, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -74,6 +74,9 @@ pub struct PlannedResource {
     /// Why the object cannot be applied. One such object blocks the whole plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<Failure>,
+    /// Where git says what the server refuses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<GitOrigin>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -163,6 +163,7 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
         hint: clip(&hint, HINT_LIMIT),
         field: String::new(),
         origin: None,
+        since_healthy: None,
     }
 }
 
@@ -224,6 +225,7 @@ impl Telling<'_> {
             hint: clip(&self.fault.hint, HINT_LIMIT),
             field: clip(&self.field(trail), FIELD_LIMIT),
             origin: None,
+            since_healthy: None,
             chain,
         };
         let says_the_same = |old: &&Cause| {

@@ -88,6 +88,7 @@ impl Changeset {
                 .blocked
                 .as_ref()
                 .map(|failure| Failure::new(&failure.reason, message(&failure.message, secrets))),
+            origin: None,
         }
     }
 }
