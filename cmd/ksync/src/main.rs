@@ -4,6 +4,7 @@ mod application;
 mod commands;
 mod exit;
 mod globals;
+mod local;
 mod output;
 mod telemetry;
 

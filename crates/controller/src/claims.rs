@@ -28,8 +28,12 @@ pub(crate) struct Upstream {
 
 impl Upstream {
     pub(crate) fn new(repository: Name, url: &str) -> Self {
-        let url = url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-        Self { repository, url, commit: None, as_of: None }
+        Self { repository, url: Self::remote(url).to_owned(), commit: None, as_of: None }
+    }
+
+    /// The part of an address that tells one remote from another.
+    pub(crate) fn remote(url: &str) -> &str {
+        url.trim_end_matches('/').trim_end_matches(".git")
     }
 }
 

@@ -83,7 +83,7 @@ impl Context {
 }
 
 /// The UID of the Revision CRD is random, hidden from tenants, and lives exactly as long as the stored hashes do.
-async fn hash_key(cluster: &Cluster) -> Result<Key, Error> {
+pub(crate) async fn hash_key(cluster: &Cluster) -> Result<Key, Error> {
     let not_installed = || Error::NotInstalled("Revision".to_owned());
     let kind = cluster.kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").await?.ok_or_else(not_installed)?;
     let definition = cluster.get(&kind, "", &format!("revisions.{GROUP}")).await?.ok_or_else(not_installed)?;

@@ -24,6 +24,7 @@ use ksync_cluster::Cluster;
 /// The namespace and name of an Application or a Repository.
 use ksync_plan::Owner as Name;
 
+pub use crate::application::preview;
 use crate::context::Context;
 use crate::lease::Lease;
 use crate::supervisor::Supervisor;

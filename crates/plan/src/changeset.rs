@@ -2,6 +2,7 @@
 
 use ksync_api::{Failure, Plan, reason};
 
+use crate::desired::Desired;
 use crate::marks::Owner;
 use crate::order::Stage;
 use crate::step::{Step, Work};
@@ -38,6 +39,15 @@ impl Changeset {
             0 => first.clone(),
             more => Failure::new(&first.reason, format!("{} ({more} more objects are blocked)", first.message)),
         })
+    }
+
+    /// Lifts the blocks that come only from edits to fields that `earlier`, a state applied before, has set.
+    pub fn take_back_edits(&mut self, earlier: &Desired) {
+        for step in self.steps.iter_mut().filter(|step| step.is_blocked_by_edits()) {
+            if let Some(applied) = earlier.objects.iter().find(|applied| applied.object.id() == step.object.id()) {
+                step.take_back_edits(&applied.object);
+            }
+        }
     }
 
     /// Asks for approval if the deletions look like an accident, such as a wrong path or an emptied folder.

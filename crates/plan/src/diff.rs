@@ -188,7 +188,7 @@ fn compare_values(before: Option<&Value>, after: Option<&Value>, path: &FieldPat
     }
 }
 
-fn list_fields(value: &Value, path: &FieldPath, changes: &mut Vec<Change>) {
+pub(crate) fn list_fields(value: &Value, path: &FieldPath, changes: &mut Vec<Change>) {
     match value {
         Value::Object(entries) => {
             for (name, entry) in entries.iter().filter(|(name, _)| !crate::marks::is_own_label(name)) {

@@ -14,6 +14,7 @@ mod path;
 mod pattern;
 mod record;
 mod step;
+mod versions;
 
 pub use changeset::Changeset;
 pub use desired::{Desired, DesiredObject, Target};

@@ -58,6 +58,14 @@ impl Owner {
         object.set(&["metadata", "labels", keys::APPLICATION], &*self.name);
         object.set(&["metadata", "labels", keys::APPLICATION_NAMESPACE], &*self.namespace);
     }
+
+    pub fn unmark(object: &mut Object) {
+        object.remove(&["metadata", "labels", keys::APPLICATION]);
+        object.remove(&["metadata", "labels", keys::APPLICATION_NAMESPACE]);
+        if object["metadata"]["labels"].as_object().is_some_and(|labels| labels.is_empty()) {
+            object.remove(&["metadata", "labels"]);
+        }
+    }
 }
 
 impl fmt::Display for Owner {

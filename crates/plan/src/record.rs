@@ -119,7 +119,7 @@ fn doing(step: &Step) -> Option<Value> {
 }
 
 /// Whether the change overlaps a field that differs on every render.
-fn is_volatile(step: &Step, change: &Change) -> bool {
+pub(crate) fn is_volatile(step: &Step, change: &Change) -> bool {
     if step.volatile.is_empty() {
         return false;
     }

@@ -60,6 +60,24 @@ impl Step {
         self.warnings.push(format!("no longer in git, but not deleted: {why}"));
     }
 
+    /// Spares a leftover that another Application wants.
+    pub fn leave_to(&mut self, claimant: &Owner) {
+        self.blocked = None;
+        self.spare(&format!("it moves to Application {claimant}"));
+    }
+
+    /// Takes the object over from the Application that has applied it, or blocks if that one holds on to it.
+    pub fn take_from(&mut self, owner: &Owner, is_held: bool) {
+        if is_held {
+            self.block(
+                reason::SHARED_RESOURCE,
+                &format!("Application {owner} manages it. Remove it from one of the two"),
+            );
+        } else {
+            self.warnings.push(format!("taken over from Application {owner}, which no longer wants it"));
+        }
+    }
+
     pub fn set_comparison(&mut self, comparison: Comparison) {
         self.work = match (comparison.changes.is_empty(), comparison.ownership_moves) {
             (false, _) => Work::Update,
@@ -102,7 +120,7 @@ impl Step {
     }
 
     /// Lifts that block if `applied`, an earlier state of the object, has set every field in conflict.
-    pub fn take_back_edits(&mut self, applied: &Object) {
+    pub(crate) fn take_back_edits(&mut self, applied: &Object) {
         if self.comparison.conflicts.iter().all(|conflict| conflict.path.is_set_in(applied.value())) {
             self.blocked = None;
             self.warnings.push(

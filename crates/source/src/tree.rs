@@ -37,6 +37,10 @@ pub(crate) trait Store: Send + Sync {
     fn list(&self, folder: &Entry) -> Result<Arc<Listing>>;
     /// The content of a file, or the target of a link.
     fn read(&self, entry: &Entry) -> Result<Vec<u8>>;
+    /// A file's object id in git, where that is not the id that it is listed with.
+    fn object_id(&self, _file: &Entry) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone)]
@@ -93,7 +97,10 @@ impl Tree {
                 continue;
             }
             let Some((kind, id)) = self.store.list(folder)?.get(name).cloned() else { return Ok(false) };
-            let entry = Entry { path: join_path(&folder.path, name), kind, id };
+            let mut entry = Entry { path: join_path(&folder.path, name), kind, id };
+            if let Some(id) = self.store.object_id(&entry) {
+                entry.id = id;
+            }
             refuse_unreadable(&entry, name)?;
             if kind != EntryKind::Link {
                 trail.push(entry);

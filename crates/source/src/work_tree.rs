@@ -45,6 +45,12 @@ impl Store for WorkTree {
         };
         content.map_err(|error| unreadable(entry, &error))
     }
+
+    /// Ids go into the desired-state hash, so unchanged files must have the ones that they have in a commit.
+    fn object_id(&self, file: &Entry) -> Option<String> {
+        let content = (file.kind == EntryKind::File).then(|| self.read(file).ok())??;
+        Some(git2::Oid::hash_object(git2::ObjectType::Blob, &content).ok()?.to_string())
+    }
 }
 
 fn list(folder: &Path) -> io::Result<Listing> {

@@ -26,6 +26,29 @@ pub async fn scopes(cluster: &Cluster, manifests: &[Manifest]) -> Result<BTreeMa
     Ok(scopes)
 }
 
+/// For a plan that is no Application's: each object keeps the owner that it has, and gets none otherwise.
+/// Says whether any of them, hooks aside, exists.
+pub async fn keep_owners(cluster: &Cluster, desired: &mut Desired) -> Result<bool, Error> {
+    let mark = async |desired: &mut DesiredObject| {
+        let object = &mut desired.object;
+        let read =
+            async { Ok(cluster.get(&kind_of(cluster, object).await?, object.namespace(), object.name()).await?) };
+        let live = match read.await {
+            Ok(live) => live,
+            // The object's step will say so.
+            Err(Trouble::Refused(_)) => None,
+            Err(Trouble::Outage(error)) => return Err(error),
+        };
+        match live.as_ref().and_then(Owner::of) {
+            Some(owner) => owner.mark(object),
+            None => Owner::unmark(object),
+        }
+        Ok(live.is_some() && desired.hook.is_none())
+    };
+    let marked = stream::iter(&mut desired.objects).map(mark).buffered(CONCURRENT_REQUESTS);
+    Ok(marked.try_collect::<Vec<_>>().await?.contains(&true))
+}
+
 /// Everything that decides a plan.
 pub struct Planner<'a> {
     /// Acts as the Application's service account.
@@ -64,6 +87,18 @@ impl Planner<'_> {
         let mut changeset = Changeset { stages, steps, warnings, ..Changeset::default() };
         changeset.defer_checks(self.applied);
         Ok(changeset)
+    }
+
+    /// For a rollout that has not begun. An install over what Helm itself has installed becomes an upgrade.
+    pub async fn first_changeset(&mut self) -> Result<Changeset, Error> {
+        let changeset = self.changeset().await?;
+        let helm_installed =
+            |step: &Step| step.live.as_ref().is_some_and(|live| live.annotation("meta.helm.sh/release-name").is_some());
+        if self.operation != Operation::Install || !changeset.steps.iter().any(helm_installed) {
+            return Ok(changeset);
+        }
+        self.operation = Operation::Upgrade;
+        self.changeset().await
     }
 
     async fn step(&self, desired: &DesiredObject, stage: usize) -> Result<Step, Error> {

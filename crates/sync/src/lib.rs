@@ -9,10 +9,11 @@ mod refusal;
 mod replace;
 
 pub use execute::{Execution, Executor};
-pub use gather::{Planner, scopes};
+pub use gather::{Planner, keep_owners, scopes};
 pub use inventory::Inventory;
 pub use memo::Memo;
 pub use observe::{Found, Interest, Observation, Refusal, Subject, inspect, objects_in, objects_of, observe, survey};
+pub use refusal::GRANT_ADVICE;
 
 /// For one Application.
 const CONCURRENT_REQUESTS: usize = 8;

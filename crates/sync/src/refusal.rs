@@ -4,6 +4,9 @@ use ksync_api::reason;
 use ksync_cluster::Error;
 use ksync_manifest::Object;
 
+/// What follows the server's words when RBAC refuses a request.
+pub const GRANT_ADVICE: &str = ". Grant that to the Application's service account";
+
 /// Why one object cannot be handled. The text may quote the object, so it is redacted before it is stored.
 pub(crate) struct Refused {
     pub(crate) reason: &'static str,
@@ -34,9 +37,7 @@ impl From<Error> for Trouble {
             return Self::Outage(error);
         }
         match error.api() {
-            Some(_) if error.is_forbidden() => {
-                Self::refused(reason::FORBIDDEN, format!("{error}. Grant that to the Application's service account"))
-            }
+            Some(_) if error.is_forbidden() => Self::refused(reason::FORBIDDEN, format!("{error}{GRANT_ADVICE}")),
             Some(api) if api.code == 404 && api.kind == "namespaces" => Self::refused(
                 reason::NAMESPACE_NOT_FOUND,
                 format!(

@@ -4,6 +4,7 @@ mod apps;
 mod completions;
 mod controller;
 mod diagnose;
+mod diff;
 mod drift;
 mod get;
 mod graph;
@@ -51,6 +52,7 @@ enum Command {
     Plan(plan::Args),
     Sync(sync::Args),
     History(history::Args),
+    Diff(diff::Args),
     Drift(drift::Args),
     Wait(wait::Args),
     Refresh(refresh::Args),
@@ -77,6 +79,7 @@ impl Cli {
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,
+            Command::Diff(args) => diff::run(args, globals).await,
             Command::Drift(args) => drift::run(args, globals).await,
             Command::Wait(args) => wait::run(args, globals).await,
             Command::Refresh(args) => refresh::run(args, globals).await,

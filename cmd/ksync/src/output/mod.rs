@@ -4,6 +4,7 @@
 
 pub(crate) mod causes;
 mod data;
+pub(crate) mod markdown;
 pub(crate) mod plan;
 pub(crate) mod style;
 mod table;

@@ -18,18 +18,7 @@ const INLINE_WIDTH: usize = 60;
 pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
     let mut text = Text::new();
     for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
-        let (style, verb) = match planned.action {
-            _ if planned.blocked.is_some() => (style::BAD, "! BLOCKED"),
-            Action::Create => (style::GOOD, "+ create"),
-            Action::Update if planned.destructive => (style::BAD, "± REPLACE"),
-            Action::Update => (style::WARNING, "~ update"),
-            Action::Delete => (style::BAD, "- DELETE"),
-            Action::Unchanged => (style::DIM, "= keep"),
-        };
-        heading(&mut text, style, verb, planned, namespace);
-        planned.changes.iter().for_each(|field| change(&mut text, field));
-        planned.conflicts.iter().for_each(|field| conflict(&mut text, field));
-        remarks(&mut text, planned);
+        text.append(&resource(planned, namespace));
     }
     plan_warnings(&mut text, plan);
     text.add(style::STRONG, "Plan: ").plain(plan.summary).plain(".");
@@ -38,6 +27,43 @@ pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
         text.add(style::BAD, format_args!(" Destroys {destroyed}."));
     }
     text.end();
+    text
+}
+
+/// What the plan would do to one object.
+pub(super) fn resource(planned: &PlannedResource, namespace: &str) -> Text {
+    let (style, verb) = match planned.action {
+        _ if planned.blocked.is_some() => (style::BAD, "! BLOCKED"),
+        Action::Create => (style::GOOD, "+ create"),
+        Action::Update if planned.destructive => (style::BAD, "± REPLACE"),
+        Action::Update => (style::WARNING, "~ update"),
+        Action::Delete => (style::BAD, "- DELETE"),
+        Action::Unchanged => (style::DIM, "= keep"),
+    };
+    let mut text = Text::new();
+    heading(&mut text, style, verb, planned, namespace);
+    planned.changes.iter().for_each(|field| change(&mut text, field));
+    planned.conflicts.iter().for_each(|field| conflict(&mut text, field));
+    remarks(&mut text, planned);
+    text
+}
+
+/// The plan that leads from one render to another, told as what differs between them.
+pub(crate) fn comparison(plan: &Plan, namespace: &str) -> Text {
+    let mut text = Text::new();
+    for planned in &plan.resources {
+        let (style, verb) = match planned.action {
+            Action::Create => (style::GOOD, "+ added"),
+            Action::Update => (style::WARNING, "~ changed"),
+            Action::Delete => (style::REMOVED, "- removed"),
+            Action::Unchanged => continue,
+        };
+        heading(&mut text, style, verb, planned, namespace);
+        planned.changes.iter().for_each(|field| change(&mut text, field));
+    }
+    plan_warnings(&mut text, plan);
+    let ksync_api::PlanSummary { create, update, delete, unchanged, .. } = plan.summary;
+    text.plain(format_args!("{create} added, {update} changed, {delete} removed, {unchanged} the same.")).end();
     text
 }
 
@@ -64,7 +90,7 @@ pub(crate) fn drift(plan: &Plan, namespace: &str) -> Text {
     text
 }
 
-fn is_notable(planned: &PlannedResource) -> bool {
+pub(super) fn is_notable(planned: &PlannedResource) -> bool {
     let remarked = planned.blocked.is_some() || !planned.conflicts.is_empty() || !planned.warnings.is_empty();
     planned.action != Action::Unchanged || remarked
 }

@@ -13,9 +13,13 @@ pub(crate) fn commit(revision: Option<&str>) -> &str {
 
 /// Where a Revision comes from, such as `1f0c2a9e "Raise the limit"`.
 pub(crate) fn source(revision: &Revision) -> String {
-    let spec = &revision.spec;
-    let commit = commit(spec.source.revision.as_deref());
-    if spec.subject.is_empty() { commit.to_owned() } else { format!("{commit} \"{}\"", spec.subject) }
+    titled(revision.spec.source.revision.as_deref(), &revision.spec.subject)
+}
+
+/// A commit's first digits, with its subject if it has one.
+pub(crate) fn titled(revision: Option<&str>, subject: &str) -> String {
+    let commit = commit(revision);
+    if subject.is_empty() { commit.to_owned() } else { format!("{commit} \"{subject}\"") }
 }
 
 /// The time since `instant`, in its largest sensible unit.

@@ -15,6 +15,7 @@ mod health;
 mod identity;
 mod operating;
 mod ordering;
+mod previews;
 mod pruning;
 mod quiet;
 mod render;

@@ -94,13 +94,7 @@ impl Pass<'_> {
                 break;
             }
             let Ok(state) = self.state_of(scene, earlier).await? else { continue };
-            for step in survey.changeset.steps.iter_mut().filter(|step| step.is_blocked_by_edits()) {
-                if let Some(applied) =
-                    state.desired.objects.iter().find(|applied| applied.object.id() == step.object.id())
-                {
-                    step.take_back_edits(&applied.object);
-                }
-            }
+            survey.changeset.take_back_edits(&state.desired);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use ksync_api::{
     Application, Condition, Destination, Failure, LocalRef, Phase, Restore, Revision, RevisionSpec, RevisionStatus,
     Time, keys, reason,
 };
-use ksync_cluster::{Error, Selector, Typed};
+use ksync_cluster::{Cluster, Error, Selector, Typed};
 use ksync_plan::cut;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
@@ -24,7 +24,11 @@ pub(super) struct History {
 
 impl History {
     pub(super) async fn read(context: &Context, application: &Application) -> Result<Self, Error> {
-        let api = context.cluster.typed::<Revision>(&application.namespace().unwrap_or_default());
+        Self::read_from(&context.cluster, application).await
+    }
+
+    pub(super) async fn read_from(cluster: &Cluster, application: &Application) -> Result<Self, Error> {
+        let api = cluster.typed::<Revision>(&application.namespace().unwrap_or_default());
         let mut revisions =
             api.list(&Selector::labels(format!("{}={}", keys::APPLICATION, application.name_any()))).await?;
         // Those of an earlier Application of the same name may not have been collected yet.
@@ -37,6 +41,17 @@ impl History {
 
     pub(super) fn newest(&self) -> Option<&Revision> {
         self.revisions.last()
+    }
+
+    /// The Revision of that name, or else the newest one of a commit that starts so.
+    pub(super) fn find(&self, word: &str) -> Option<&Revision> {
+        const SHORTEST_COMMIT: usize = 7;
+        let is_of_commit = |revision: &&Revision| {
+            word.len() >= SHORTEST_COMMIT
+                && revision.spec.source.revision.as_ref().is_some_and(|id| id.starts_with(word))
+        };
+        let named = self.revisions.iter().find(|revision| revision.metadata.name.as_deref() == Some(word));
+        named.or_else(|| self.revisions.iter().rfind(is_of_commit))
     }
 
     /// The newest Revision, if nothing of it is applied yet.

@@ -116,13 +116,7 @@ impl Pass<'_> {
             operation: progress.map_or_else(|| operation(history, revision), |progress| progress.operation),
             applied: progress.and_then(|progress| progress.applied.try_into().ok()).unwrap_or_default(),
         };
-        let mut changeset = planner.changeset().await?;
-        let helm_installed =
-            |step: &Step| step.live.as_ref().is_some_and(|live| live.annotation("meta.helm.sh/release-name").is_some());
-        if progress.is_none() && planner.operation == Operation::Install && changeset.steps.iter().any(helm_installed) {
-            planner.operation = Operation::Upgrade;
-            changeset = planner.changeset().await?;
-        }
+        let changeset = if progress.is_none() { planner.first_changeset().await? } else { planner.changeset().await? };
         let (operation, applied) = (planner.operation, planner.applied);
         Ok(Survey { state, changeset, operation, applied })
     }
@@ -191,8 +185,7 @@ impl Pass<'_> {
 
     pub(super) fn spare_if_wanted(&mut self, step: &mut Step) {
         if let Some(claimant) = self.context.claims.claimant(&self.name, &step.object.id()) {
-            step.blocked = None;
-            step.spare(&format!("it moves to Application {claimant}"));
+            step.leave_to(&claimant);
             self.topics.insert(Topic::Application(claimant));
         }
     }
@@ -202,14 +195,7 @@ impl Pass<'_> {
             Some(wants) => wants,
             None => self.context.cluster.typed::<Application>(&owner.namespace).get(&owner.name).await?.is_some(),
         };
-        if is_held {
-            step.block(
-                reason::SHARED_RESOURCE,
-                &format!("Application {owner} manages it. Remove it from one of the two"),
-            );
-        } else {
-            step.warnings.push(format!("taken over from Application {owner}, which no longer wants it"));
-        }
+        step.take_from(&owner, is_held);
         self.topics.insert(Topic::Application(owner));
         Ok(())
     }
@@ -269,7 +255,7 @@ impl Pass<'_> {
     }
 }
 
-fn operation(history: &History, revision: &Revision) -> Operation {
+pub(super) fn operation(history: &History, revision: &Revision) -> Operation {
     let is_deployed =
         |active: &Revision| active.is_good() && active.spec.desired_state_hash == revision.spec.desired_state_hash;
     if history.active().is_some_and(is_deployed) {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ksync_api::{Chart, Failure, Repository, Revision, Source, ValuesKind, keys, reason};
-use ksync_cluster::{Error, Selector};
-use ksync_manifest::{GroupKind, ObjectId};
-use ksync_plan::{Desired, Target, state_hash};
+use ksync_cluster::{Cluster, Error, Selector};
+use ksync_manifest::{GroupKind, ObjectId, Redactor};
+use ksync_plan::{Desired, Key, Target, state_hash};
+use ksync_render::Rendered;
 use ksync_sync::Interest;
 
 use super::history::History;
@@ -32,6 +33,28 @@ pub(super) struct State {
     pub(super) desired: Arc<Desired>,
     pub(super) hash: String,
     chart_digest: Option<String>,
+}
+
+impl State {
+    /// Makes a render ready to plan, and adds its secret values to `secrets`.
+    pub(super) async fn of(
+        rendered: &Arc<Rendered>,
+        cluster: &Cluster,
+        owner: &Name,
+        namespace: &str,
+        key: &Key,
+        secrets: &mut Redactor,
+    ) -> Result<Result<Self, Failure>, Error> {
+        let scopes = ksync_sync::scopes(cluster, &rendered.manifests).await?;
+        let target = Target { owner, namespace, scopes: &scopes };
+        secrets.merge(&rendered.secrets);
+        Ok(Desired::prepare(&rendered.manifests, &rendered.volatile, &target).map(|mut desired| {
+            desired.notes.extend(rendered.notes.iter().cloned());
+            desired.collect_secrets(secrets);
+            let hash = state_hash(key, &rendered.manifests, &rendered.volatile, &rendered.input_key, namespace);
+            State { desired: Arc::new(desired), hash, chart_digest: rendered.chart_digest.clone() }
+        }))
+    }
 }
 
 pub(super) enum Lookup<T> {
@@ -90,12 +113,7 @@ impl Pass<'_> {
     /// Keeps to the archive of the newest Revision for as long as the spec names its version.
     async fn pin_chart(&self, source: &mut Source) -> Result<(), Error> {
         let Some(chart) = chart_of(source).filter(|chart| chart.digest.is_none()) else { return Ok(()) };
-        let history = History::read(self.context, &self.application).await?;
-        let before = history.newest().and_then(|newest| newest.spec.source.render.helm.as_ref()?.chart.as_ref());
-        let is_same = |before: &&Chart| {
-            before.repository == chart.repository && before.name == chart.name && before.version == chart.version
-        };
-        chart.digest = before.filter(is_same).and_then(|before| before.digest.clone());
+        chart.digest = known_digest(chart, &History::read(self.context, &self.application).await?);
         Ok(())
     }
 
@@ -173,21 +191,8 @@ impl Pass<'_> {
             }
         };
         rendered.lookups.iter().for_each(|id| self.watch(id));
-        let scopes = ksync_sync::scopes(&tenant.cluster, &rendered.manifests).await?;
-        let target = Target { owner: &self.name, namespace, scopes: &scopes };
-        self.report.secrets.merge(&rendered.secrets);
-        Ok(Desired::prepare(&rendered.manifests, &rendered.volatile, &target).map(|mut desired| {
-            desired.notes.extend(rendered.notes.iter().cloned());
-            desired.collect_secrets(&mut self.report.secrets);
-            let hash = state_hash(
-                &self.context.key(),
-                &rendered.manifests,
-                &rendered.volatile,
-                &rendered.input_key,
-                namespace,
-            );
-            State { desired: Arc::new(desired), hash, chart_digest: rendered.chart_digest.clone() }
-        }))
+        State::of(&rendered, &tenant.cluster, &self.name, namespace, &self.context.key(), &mut self.report.secrets)
+            .await
     }
 
     /// An empty name stands for all objects of the kind.
@@ -203,7 +208,14 @@ impl Pass<'_> {
     }
 }
 
-fn chart_of(source: &mut Source) -> Option<&mut Chart> {
+/// The digest that the newest Revision has for this very chart and version.
+pub(super) fn known_digest(chart: &Chart, history: &History) -> Option<String> {
+    let before = history.newest()?.spec.source.render.helm.as_ref()?.chart.as_ref()?;
+    let is_same = before.repository == chart.repository && before.name == chart.name && before.version == chart.version;
+    before.digest.clone().filter(|_| is_same)
+}
+
+pub(super) fn chart_of(source: &mut Source) -> Option<&mut Chart> {
     source.render.helm.as_mut()?.chart.as_mut()
 }
 

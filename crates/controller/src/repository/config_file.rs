@@ -101,6 +101,17 @@ pub(super) fn read(repository: &Repository, path: &str, bytes: &[u8]) -> Result<
     Ok(definitions)
 }
 
+/// The spec that the file gives the Application `name`, if it defines one.
+pub(crate) fn spec_in(
+    repository: &Repository,
+    path: &str,
+    bytes: &[u8],
+    name: &str,
+) -> Result<Option<ApplicationSpec>, String> {
+    let definition = read(repository, path, bytes)?.into_iter().find(|definition| definition.metadata.name == name);
+    definition.map(|definition| definition.violation.map_or(Ok(definition.spec), Err)).transpose()
+}
+
 fn entry_pointers(path: &str, document: &Document) -> Result<Vec<String>, String> {
     let Some(list) = document.value.get("applications") else { return Ok(vec![String::new()]) };
     let mut keys = document.value.as_object().into_iter().flat_map(|entries| entries.keys());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Chart, Failure, Repository, Source, keys, reason};
 use ksync_cluster::Cluster;
-use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
+use ksync_render::{Limits, Programs, Rendered, Renderer, Request, ValuesText};
 pub(crate) use ksync_source::Commit;
 use ksync_source::{ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
 use kube::ResourceExt;
@@ -47,6 +47,15 @@ impl From<Failure> for SourceError {
 }
 
 type Result<T> = std::result::Result<T, SourceError>;
+
+/// What a person gives to a render from their own machine, in place of what the cluster would lead to.
+#[derive(Clone, Default)]
+pub(crate) struct Supplied {
+    /// Used when there is no Repository.
+    pub(crate) tree: Option<Tree>,
+    pub(crate) values: Vec<ValuesText>,
+    pub(crate) age_keys: Option<SecretEntries>,
+}
 
 /// A Repository's mirror, with the parts of its spec that it was made for.
 type KeptMirror = (Vec<String>, Arc<Mirror>);
@@ -129,18 +138,34 @@ impl Sources {
         source: &Source,
         namespace: &str,
     ) -> Result<Arc<Rendered>> {
+        self.render_with(tenant, application, repository, source, namespace, Supplied::default()).await
+    }
+
+    pub(crate) async fn render_with(
+        &self,
+        tenant: &Cluster,
+        application: &Application,
+        repository: Option<&Repository>,
+        source: &Source,
+        namespace: &str,
+        supplied: Supplied,
+    ) -> Result<Arc<Rendered>> {
         let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
         let decryption = application.spec.decryption.as_ref().map(|decryption| &decryption.secret_ref);
         let mut request = Request {
-            tree: None,
+            tree: supplied.tree,
             path: source.path.clone(),
             render: source.render.clone(),
             namespace: namespace.to_owned(),
             chart: None,
             values_from: tenant::values(tenant, &home, helm.map_or(&[], |helm| &helm.values_from)).await?,
-            decryption: secrets::opted_in(&self.controller, &home, decryption, keys::DECRYPTION_KEY).await?,
+            decryption: match supplied.age_keys {
+                Some(keys) => Some(keys),
+                None => secrets::opted_in(&self.controller, &home, decryption, keys::DECRYPTION_KEY).await?,
+            },
             application: (home.clone(), application.name_any()),
         };
+        request.values_from.extend(supplied.values);
         let chart = helm.and_then(|helm| helm.chart.as_ref());
         if let Some(chart) = chart {
             request.chart = Some(self.chart(&home, chart, false).await?);
@@ -170,9 +195,10 @@ impl Sources {
     ) -> Result<Arc<Rendered>> {
         let reader = Arc::new(tenant::Reader::new(tenant.clone(), self.kinds.clone()));
         let (renderer, cluster) = (self.renderer.clone(), reader.clone());
+        let supplied = request.tree.clone();
         let render = move |tree: Option<Tree>| renderer.render(&Request { tree, ..request.clone() }, Some(&*cluster));
         let outcome = match repository {
-            None => blocking(move || render(None)).await,
+            None => blocking(move || render(supplied)).await,
             Some(repository) => {
                 let commit = self.commit_to_render(repository, source.revision.as_deref()).await?;
                 self.read(repository, move |mirror| render(Some(mirror.tree(&commit.id)?))).await
@@ -182,7 +208,7 @@ impl Sources {
     }
 
     /// After a force-push, a new cache lacks the commits of earlier Revisions.
-    async fn commit_to_render(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+    pub(crate) async fn commit_to_render(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
         match (self.resolve(repository, revision).await, revision) {
             (Err(SourceError::Failed(failure)), Some(id)) if failure.reason == reason::REVISION_NOT_FOUND => {
                 let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);

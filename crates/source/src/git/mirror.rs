@@ -28,6 +28,14 @@ pub struct Commit {
     pub author: String,
 }
 
+impl Commit {
+    pub(super) fn of(commit: &git2::Commit<'_>) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(200).collect();
+        let (subject, author) = (text(commit.summary_bytes().unwrap_or_default()), text(commit.author().name_bytes()));
+        Self { id: commit.id().to_string(), subject, author }
+    }
+}
+
 /// The branches and tags of a remote, with their history. Reading goes on while a fetch runs or hangs.
 pub struct Mirror {
     folder: PathBuf,
@@ -109,9 +117,7 @@ impl Mirror {
         let id = self.commit_id(&copy, revision.map(str::trim).filter(|name| !matches!(*name, "" | "HEAD")))?;
         let repository = locked(&copy.objects.repository);
         let commit = repository.find_commit(id).map_err(damaged)?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(200).collect();
-        let (subject, author) = (text(commit.summary_bytes().unwrap_or_default()), text(commit.author().name_bytes()));
-        Ok(Commit { id: id.to_string(), subject, author })
+        Ok(Commit::of(&commit))
     }
 
     /// Fails unless one of the public keys in `signers` has signed the commit.

@@ -1,6 +1,7 @@
 //! Git remotes, mirrored on disk.
 
 mod address;
+mod checkout;
 mod download;
 mod mirror;
 mod objects;

@@ -23,7 +23,11 @@ pub(super) struct Objects {
 
 impl Objects {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        Ok(Self { repository: Mutex::new(Repository::open_bare(path).map_err(damaged)?), listings: Mutex::default() })
+        Ok(Self::of(Repository::open_bare(path).map_err(damaged)?))
+    }
+
+    pub(super) fn of(repository: Repository) -> Self {
+        Self { repository: Mutex::new(repository), listings: Mutex::default() }
     }
 
     pub(super) fn references(&self) -> Result<References> {

@@ -1,75 +1,31 @@
-//! `ksync plan`
-
-use std::time::Duration;
+//! The plan that the controller has made.
 
 use anyhow::Result;
 use ksync_api::{Failure, Phase, Plan, PlanSummary, Revision};
-use serde::Serialize;
 
-use crate::application::poll::{self, Look, Poll};
+use super::{Answer, Args};
+use crate::application::poll::{Look, Poll};
 use crate::application::{App, State, name_of};
-use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, FormatFlag, Text, style, words};
+use crate::output::{self, Text, style, words};
 
-/// Show what a sync would change, field by field
-#[derive(clap::Args, Debug)]
-pub(crate) struct Args {
-    /// The Application
-    app: String,
-    /// Show the plan recorded on this Revision instead
-    #[arg(long, value_name = "NAME")]
-    revision: Option<String>,
-    /// Exit with 1 if the plan changes anything
-    #[arg(long)]
-    exit_code: bool,
-    /// How long to wait for the controller to plan
-    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
-    #[command(flatten)]
-    output: FormatFlag,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer {
-    application: String,
-    revision: Option<String>,
-    commit: Option<String>,
-    phase: Option<Phase>,
-    /// Whether the plan repairs drift.
-    drift: bool,
-    /// Null when there is none.
-    plan: Option<Plan>,
-    /// Why the plan cannot be made, or cannot be applied.
-    failure: Option<Failure>,
-    #[serde(skip)]
-    text: Text,
-}
-
-pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let app = App::open(globals, &args.app).await?;
-    let answer = match &args.revision {
-        Some(name) => recorded(&app, &app.get().await.and(app.revision(name).await)?),
+pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result<Answer> {
+    let app = App::open(globals, name).await?;
+    match &args.revision {
+        Some(name) => Ok(recorded(&app, &app.get().await.and(app.revision(name).await)?)),
         None => {
             let look = async || {
                 let state = app.state().await?;
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
                 Ok(if settled { Look::Done(state) } else { Look::Waiting(state.activity()) })
             };
-            pending(&app, &Poll::new(args.timeout).expect("a plan", look).await?).await?
+            pending(&app, &Poll::new(args.timeout).expect("a plan", look).await?).await
         }
-    };
-    match args.output.format {
-        Some(format) => format.print(&answer)?,
-        None => output::print(&answer.text)?,
     }
-    let differs = answer.plan.is_some_and(|plan| plan.summary.has_changes());
-    Ok(Outcome::bad_if(answer.failure.is_some() || (args.exit_code && differs)))
 }
 
 /// A plan under a line that says whose it is.
-pub(super) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
+pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
     let mut text = Text::new();
     text.plain(if is_repair { "Repair of drift from Revision " } else { "Revision " });
     text.add(style::STRONG, name_of(revision)).plain(", ").plain(words::source(revision)).end();
@@ -80,10 +36,12 @@ pub(super) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: boo
 
 fn about(app: &App, revision: &Revision) -> Answer {
     Answer {
-        application: app.name.clone(),
+        application: Some(app.name.clone()),
         revision: revision.metadata.name.clone(),
         commit: revision.spec.source.revision.clone(),
         phase: Some(revision.phase()),
+        source: words::source(revision),
+        namespace: revision.spec.destination.namespace.clone().unwrap_or_default(),
         ..Answer::default()
     }
 }
@@ -126,7 +84,7 @@ async fn pending(app: &App, state: &State) -> Result<Answer> {
     }
     let Some(revision) = latest.filter(|_| obstacle.is_none()) else {
         let text = state.bad_news(&format!("{} has no plan.", app.name), obstacle.clone());
-        return Ok(Answer { application: app.name.clone(), failure: obstacle, text, ..Answer::default() });
+        return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
     };
     if let Some(drift) = revision.status.as_ref().and_then(|status| status.drift.clone()) {
         let mut text = titled(app, revision, &drift, true);

@@ -1,0 +1,140 @@
+//! `ksync plan`
+
+mod preview;
+mod stored;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use ksync_api::{ConflictPolicy, Failure, Phase, Plan, reason};
+use serde::Serialize;
+pub(super) use stored::titled;
+
+use crate::application::poll;
+use crate::exit::{Outcome, hinted};
+use crate::globals::Globals;
+use crate::local::{AgeKeys, RenderFlags};
+use crate::output::markdown::Comment;
+use crate::output::{self, Format, Text};
+
+const FOLDER_ALONE: [&str; 5] = ["kind", "values", "release_name", "conflict_policy", "create_namespace"];
+
+/// Show what a sync would change, field by field
+///
+/// With APP alone, it shows what the controller has planned. With --local or --commit it plans by itself, with your
+/// credentials, and writes nothing; without APP, that needs nothing installed in the cluster.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Examples:\n  ksync plan web\n  ksync plan web --local .\n  \
+                        ksync plan web --commit my-branch -o markdown\n  ksync plan --local apps/web -n shop")]
+pub(crate) struct Args {
+    /// The Application
+    #[arg(required_unless_present = "local", conflicts_with_all = FOLDER_ALONE)]
+    app: Option<String>,
+    /// Plan the files in this folder. With APP: the root of its checkout, or its folder there
+    #[arg(long, value_name = "PATH")]
+    local: Option<PathBuf>,
+    /// Plan this branch, tag or commit of the Application's Repository; with --local, of that checkout
+    #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    commit: Option<String>,
+    /// Show the plan recorded on this Revision instead
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["local", "commit"])]
+    revision: Option<String>,
+    /// Exit with 1 also if the plan changes anything or predicts a fault; with =faults, only for the latter
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "changes")]
+    exit_code: Option<Alarm>,
+    /// How long to wait for the controller to plan
+    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Duration,
+    /// Print the result for a program to read, or as a comment for a pull request
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Shape>,
+    #[command(flatten)]
+    keys: AgeKeys,
+    #[command(flatten, next_help_heading = "Settings for --local without APP")]
+    flags: RenderFlags,
+    /// What to do about fields that another manager has set [default: adopt]
+    #[arg(long, value_name = "POLICY", value_parser = policy)]
+    conflict_policy: Option<ConflictPolicy>,
+    /// Plan to create the namespace if it is missing
+    #[arg(long)]
+    create_namespace: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum Alarm {
+    Changes,
+    Faults,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Shape {
+    Json,
+    Yaml,
+    Markdown,
+}
+
+fn policy(word: &str) -> Result<ConflictPolicy, &'static str> {
+    serde_json::from_value(word.into()).map_err(|_| "write fail, adopt or yield")
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    /// Null for a folder alone.
+    application: Option<String>,
+    revision: Option<String>,
+    commit: Option<String>,
+    phase: Option<Phase>,
+    /// Whether the plan repairs drift.
+    drift: bool,
+    /// Null when there is none.
+    plan: Option<Plan>,
+    /// Why the plan cannot be made, or cannot be applied.
+    failure: Option<Failure>,
+    #[serde(skip)]
+    text: Text,
+    /// What was planned, in a few words.
+    #[serde(skip)]
+    source: String,
+    /// The namespace that goes without saying.
+    #[serde(skip)]
+    namespace: String,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    let is_preview = args.local.is_some() || args.commit.is_some();
+    let answer = match &args.app {
+        Some(app) if !is_preview => stored::answer(app, &args, globals).await?,
+        _ => preview::answer(&args, globals).await?,
+    };
+    match args.output {
+        None => output::print(&answer.text)?,
+        Some(Shape::Json) => Format::Json.print(&answer)?,
+        Some(Shape::Yaml) => Format::Yaml.print(&answer)?,
+        Some(Shape::Markdown) => output::print_verbatim(&answer.comment().to_markdown())?,
+    }
+    let mut blocks = answer.plan.iter().flat_map(|plan| &plan.resources).filter_map(|planned| planned.blocked.as_ref());
+    if is_preview && blocks.any(|failure| failure.reason == reason::FORBIDDEN) {
+        let hint = "a dry run needs the rights of the real request: get and patch, create for what is new, and delete \
+                    for what is pruned";
+        return Err(hinted("the plan is incomplete, because you may not check every object", hint));
+    }
+    let differs = answer.plan.as_ref().is_some_and(|plan| plan.summary.has_changes());
+    let predicts = answer.plan.as_ref().is_some_and(|plan| !plan.predictions.is_empty());
+    let alarms = args.exit_code.is_some_and(|alarm| predicts || (alarm == Alarm::Changes && differs));
+    Ok(Outcome::bad_if(answer.failure.is_some() || alarms))
+}
+
+impl Answer {
+    fn comment(&self) -> Comment<'_> {
+        Comment {
+            application: self.application.as_deref(),
+            source: &self.source,
+            namespace: &self.namespace,
+            is_drift: self.drift,
+            plan: self.plan.as_ref(),
+            failure: self.failure.as_ref(),
+        }
+    }
+}
