@@ -22,7 +22,15 @@ chaos *args:
 cluster:
     cargo xtask cluster
 
-# Write manifests/crds.yaml
+# Build the container image
+image *args:
+    cargo xtask image "$@"
+
+# Make the release archive
+dist *args:
+    cargo xtask dist "$@"
+
+# Write the generated manifests
 generate:
     cargo xtask generate
 

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 pub(crate) fn workspace_root() -> &'static Path {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     package.ancestors().nth(2).unwrap_or(package)
@@ -20,8 +22,31 @@ pub(crate) fn command() -> Command {
 /// Builds the `ksync` binary, and returns its path.
 pub(crate) fn build_ksync() -> Result<PathBuf> {
     // With `--workspace`, dependencies get the features that they have in the tests, and are built once for both.
-    let args = ["build", "--workspace", "--bin=ksync", "--message-format=json-render-diagnostics"];
-    let output = command().args(args).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    build(&["--workspace"])
+}
+
+/// `--binary`, for the commands that package ksync.
+#[derive(clap::Args)]
+pub(crate) struct Binary {
+    /// Package this `ksync` instead of making a release build
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+impl Binary {
+    pub(crate) fn get(self) -> Result<PathBuf> {
+        let Some(path) = self.binary else { return build(&["--release", "--locked", "--package=ksync"]) };
+        let path = path.canonicalize().with_context(|| format!("cannot find --binary {}", path.display()))?;
+        let said = Command::new(&path).arg("--version").output().map(|output| output.stdout).unwrap_or_default();
+        let wanted = format!("ksync {VERSION}");
+        ensure!(said.trim_ascii() == wanted.as_bytes(), "--binary {} is not {wanted} for this machine", path.display());
+        Ok(path)
+    }
+}
+
+fn build(flags: &[&str]) -> Result<PathBuf> {
+    let args = ["build", "--bin=ksync", "--message-format=json-render-diagnostics"];
+    let output = command().args(args).args(flags).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "ksync does not build");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
     let executables = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));

@@ -3,7 +3,10 @@
 mod cargo;
 mod chaos;
 mod demo;
+mod dist;
 mod generate;
+#[cfg(target_os = "linux")]
+mod image;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -33,6 +36,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build the container image, with no Docker daemon
+    #[cfg(target_os = "linux")]
+    Image(image::Args),
+    /// Make the release archive for this machine's platform
+    Dist(dist::Args),
     /// Run a local cluster until Ctrl-C, for tests to share or to try things by hand
     Cluster,
     /// Run the pinned version of a program
@@ -54,6 +62,9 @@ fn main() -> ExitCode {
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Generate { check } => generate::run(check).map(|()| ExitCode::SUCCESS),
         Task::Chaos(args) => chaos::run(&args),
+        #[cfg(target_os = "linux")]
+        Task::Image(args) => image::run(args).map(|()| ExitCode::SUCCESS),
+        Task::Dist(args) => dist::run(args).map(|()| ExitCode::SUCCESS),
         Task::Cluster => hold_cluster(),
         Task::Tool { name, args } => tool(&name, &args),
     };

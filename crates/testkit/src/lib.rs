@@ -14,6 +14,8 @@
 mod cluster;
 mod git;
 #[cfg(target_os = "linux")]
+pub mod image;
+#[cfg(target_os = "linux")]
 mod node;
 mod process;
 pub mod programs;

@@ -32,6 +32,20 @@ impl Folder {
         self.file("webhook.sock")
     }
 
+    pub(crate) fn pod_socket(&self) -> PathBuf {
+        self.file("pods.sock")
+    }
+
+    /// An archive of images that appears here is loaded, and then removed.
+    pub(crate) fn images_to_load(&self) -> PathBuf {
+        self.file("images.tar")
+    }
+
+    /// Why the last archive was not loaded; empty if it was.
+    pub(crate) fn image_error(&self) -> PathBuf {
+        self.file("images.error")
+    }
+
     /// The API server is kept down while this file exists.
     pub(crate) fn api_server_stop(&self) -> PathBuf {
         self.file("api-server.stop")

@@ -6,6 +6,7 @@ mod discovery;
 mod faults;
 pub(crate) mod folder;
 mod namespace;
+pub(crate) mod pods;
 pub(crate) mod webhook;
 
 use std::fs;

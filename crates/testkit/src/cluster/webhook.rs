@@ -1,7 +1,5 @@
 //! A real admission webhook, although the API server lives in a network of its own.
 
-use std::net::TcpStream;
-use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -10,7 +8,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use crate::must;
 use crate::servers::{Reply, WebServer};
-use crate::splice::splice;
+use crate::splice::forward;
 
 /// Where the API server finds the webhook. Connections to it come out of a socket in the cluster's folder.
 pub(crate) const WEBHOOK_PORT: u16 = 9443;
@@ -36,14 +34,7 @@ impl Cluster {
             Reply::ok(review.to_string()).with_header("Content-Type", "application/json")
         });
         let socket = self.folder.webhook_socket();
-        let listener = must(UnixListener::bind(&socket).map_err(Into::into));
-        let address = server.url().replace("https://", "");
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(&address) else { break };
-                std::thread::spawn(move || splice(&client, &server));
-            }
-        });
+        must(forward(&socket, server.url().replace("https://", "")).map_err(Into::into));
         Webhook { socket, _server: server, _turn: turn }
     }
 }

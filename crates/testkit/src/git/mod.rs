@@ -43,6 +43,12 @@ impl GitRepo {
         format!("http://{}/{NAME}", self.server.address())
     }
 
+    /// The address for a Pod of `cluster`. Each cluster can reach one repository, so use one of the test's own.
+    #[track_caller]
+    pub fn url_for_pods(&self, cluster: &crate::Cluster) -> String {
+        format!("http://{}/{NAME}", must(cluster.expose(self.server.address())))
+    }
+
     /// The work tree.
     pub fn path(&self) -> &Path {
         &self.work_tree

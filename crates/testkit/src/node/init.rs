@@ -17,7 +17,9 @@ use super::credentials::{INNER_KUBECONFIG, INNER_PORT};
 use super::{PROGRAMS, Programs, images, isolation, relay, send_report};
 use crate::cluster::api::Api;
 use crate::cluster::folder::Folder;
-use crate::process::stdout_given;
+use crate::cluster::pods::{NODE_ADDRESS, POD_PORT};
+use crate::cluster::webhook::WEBHOOK_PORT;
+use crate::process::{stdout_given, stdout_of};
 use crate::programs::Program;
 use crate::wait::{PATIENCE, wait_until};
 
@@ -46,7 +48,8 @@ fn start(folder: &Folder) -> Result<(Init, u16)> {
     Cgroups::of(folder)?.enter()?;
     isolation::private_network(&programs[&Program::Busybox])?;
     relay::start(outside, INNER_PORT);
-    relay::start_for_webhook(folder.webhook_socket())?;
+    relay::start_outward(("127.0.0.1", WEBHOOK_PORT), folder.webhook_socket())?;
+    relay::start_outward((NODE_ADDRESS, POD_PORT), folder.pod_socket())?;
 
     std::env::set_current_dir(&folder.0)?;
     components::write_configuration(&programs)?;
@@ -88,8 +91,7 @@ impl Init {
             self.spawn(component)?;
         }
         let images = images::archive(&self.programs[&Program::Busybox])?;
-        let mut import = Command::new(self.programs[&Program::Containerd].with_file_name("ctr"));
-        import.args(["--address", CONTAINERD_SOCKET, "--namespace", "k8s.io", "images", "import", "-"]);
+        let mut import = self.import(Path::new("-"));
         self.wait_for(Program::Containerd, || {
             stdout_given(&mut import, &images).map_err(|error| format!("{error:#}"))
         })?;
@@ -106,6 +108,23 @@ impl Init {
             let taints = &node["spec"]["taints"];
             if ready && taints.is_null() { Ok(()) } else { Err(format!("{} {taints}", node["status"]["conditions"])) }
         })
+    }
+
+    fn import(&self, archive: &Path) -> Command {
+        let mut import = Command::new(self.programs[&Program::Containerd].with_file_name("ctr"));
+        import.args(["--address", CONTAINERD_SOCKET, "--namespace", "k8s.io", "images", "import"]).arg(archive);
+        import
+    }
+
+    /// Not in a thread, where [`Self::reap`] would take the exit status away.
+    fn load_images(&self) -> Result<()> {
+        let archive = self.folder.images_to_load();
+        if archive.exists() {
+            let error = stdout_of(&mut self.import(&archive)).err().map(|error| format!("{error:#}"));
+            fs::write(self.folder.image_error(), error.unwrap_or_default())?;
+            fs::remove_file(archive)?;
+        }
+        Ok(())
     }
 
     /// Waits for `check` to pass, but no longer once a component has ended.
@@ -128,6 +147,7 @@ impl Init {
     fn keep_running(&mut self) -> Result<()> {
         loop {
             std::thread::sleep(Duration::from_millis(200));
+            self.load_images()?;
             let stop_api_server = self.folder.api_server_stop().exists();
             if stop_api_server && let Some(&Some(pid)) = self.running.get(&Program::ApiServer) {
                 rustix::process::kill_process(pid, Signal::KILL)?;

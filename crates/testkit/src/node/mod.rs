@@ -33,6 +33,7 @@ use tempfile::TempDir;
 
 use self::reentry::Role;
 use crate::cluster::folder::{Folder, USERS};
+use crate::cluster::pods::NODE_ADDRESS;
 use crate::process::{announce, is_on_path};
 use crate::programs::{Program, provide};
 use crate::wait::PATIENCE;
@@ -41,8 +42,7 @@ const FOLDER_PREFIX: &str = "ksync-cluster-";
 const LIFELINE: &str = "lifeline.sock";
 const PROGRAMS: &str = "programs.json";
 
-/// The node's address on the Pods' network, and that of the `kubernetes` Service.
-const NODE_ADDRESS: &str = "10.244.0.1";
+/// The address of the `kubernetes` Service.
 const SERVICE_ADDRESS: &str = "10.96.0.1";
 
 type Programs = BTreeMap<Program, PathBuf>;

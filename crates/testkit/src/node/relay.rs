@@ -5,7 +5,6 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::thread;
 
-use crate::cluster::webhook::WEBHOOK_PORT;
 use crate::splice::splice;
 
 /// Serves the API server in the background. A socket stays in the network namespace it was made in, so `outside`
@@ -20,9 +19,9 @@ pub(super) fn start(outside: TcpListener, inside_port: u16) {
     });
 }
 
-/// Leads the API server's calls of a webhook to whoever listens on `socket`.
-pub(super) fn start_for_webhook(socket: PathBuf) -> std::io::Result<()> {
-    let inside = TcpListener::bind(("127.0.0.1", WEBHOOK_PORT))?;
+/// Leads connections to an address inside the cluster to whoever listens on `socket`.
+pub(super) fn start_outward(address: (&str, u16), socket: PathBuf) -> std::io::Result<()> {
+    let inside = TcpListener::bind(address)?;
     thread::spawn(move || {
         for client in inside.incoming().flatten() {
             let Ok(server) = UnixStream::connect(&socket) else { continue };
