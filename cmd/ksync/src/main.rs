@@ -4,6 +4,7 @@ mod application;
 mod commands;
 mod exit;
 mod globals;
+mod installation;
 mod local;
 mod output;
 mod telemetry;
@@ -14,5 +15,6 @@ use clap::Parser;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit::report(commands::Cli::parse().run().await).into()
+    let cli = commands::Cli::try_parse().unwrap_or_else(|error| installation::with_advice_for_a_pod(error).exit());
+    exit::report(cli.run().await).into()
 }

@@ -1,7 +1,8 @@
 //! `ksync controller`
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,7 +10,7 @@ use ksync_controller::Options;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::application::poll;
-use crate::exit::{self, Outcome};
+use crate::exit::{self, Outcome, hinted};
 use crate::globals::Globals;
 use crate::telemetry::{LogFormat, Telemetry};
 
@@ -53,8 +54,11 @@ fn address(text: &str) -> Result<Address, String> {
     if text == "0" {
         return Ok(Address(None));
     }
+    // A Pod in an IPv6 cluster may have no other address at which it can be probed.
+    let is_ipv6 = std::env::var("KUBERNETES_SERVICE_HOST").is_ok_and(|host| host.contains(':'));
+    let any = if is_ipv6 { "[::]" } else { "0.0.0.0" };
     let whole =
-        if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replacen("localhost:", "127.0.0.1:", 1) };
+        if text.starts_with(':') { format!("{any}{text}") } else { text.replacen("localhost:", "127.0.0.1:", 1) };
     whole.parse().map(|address| Address(Some(address))).map_err(|_| "write :PORT, IP:PORT, or 0".to_owned())
 }
 
@@ -76,6 +80,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         metrics_address: args.metrics_bind_address.0,
         leader_election_namespace: (args.leader_elect == Some(true)).then(|| globals.namespace(&cluster).to_owned()),
     };
+    check_cache(&options.cache_dir)?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
     let stop = async {
         tokio::select! {
@@ -87,6 +92,18 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     telemetry.finish();
     // Returning would wait for every fetch on a blocking thread, however long its remote hangs.
     std::process::exit(exit::report(ended.map(|()| Outcome::Fine).map_err(Into::into)).into())
+}
+
+/// Before it stands by: a replica that passed for ready would replace a working one, and fail only as the leader.
+fn check_cache(folder: &Path) -> Result<()> {
+    let probe = folder.join(format!("probe-{}", std::process::id()));
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.and_then(|()| std::fs::write(&probe, "ksync")).and_then(|()| std::fs::remove_file(&probe)).map_err(|cause| {
+        hinted(
+            format!("cannot use {} as the cache: {cause}", folder.display()),
+            "in a Pod, mount a writable volume such as an emptyDir at /tmp; or choose another folder with --cache-dir",
+        )
+    })
 }
 
 /// A container has no home to write to, and gets the folder for temporary files.

@@ -19,6 +19,7 @@ mod retry;
 mod rollback;
 mod suspend;
 mod sync;
+mod uninstall;
 mod version;
 mod wait;
 
@@ -61,6 +62,7 @@ enum Command {
     Rollback(rollback::Args),
     Retry(retry::Args),
     Install(install::Args),
+    Uninstall(uninstall::Args),
     Controller(controller::Args),
     Version(version::Args),
     Completions(completions::Args),
@@ -88,6 +90,7 @@ impl Cli {
             Command::Rollback(args) => rollback::run(args, globals).await,
             Command::Retry(args) => retry::run(args, globals).await,
             Command::Install(args) => install::run(args, globals).await,
+            Command::Uninstall(args) => uninstall::run(args, globals).await,
             Command::Controller(args) => controller::run(args, globals).await,
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),

@@ -18,7 +18,6 @@ fn a_dry_run_of_install_needs_no_cluster_and_prints_the_same_in_yaml_and_json() 
     let yaml = ksync("install --crds-only --dry-run").ok().says("kind: ValidatingAdmissionPolicyBinding");
     let json = ksync("install --crds-only --dry-run -o json").ok().json();
     assert_eq!(json!(serde_saphyr::from_multiple::<Value>(&yaml.stdout).unwrap()), json["items"]);
-    ksync("install").exits(2).notes("hint: run `ksync install --crds-only`");
 }
 
 #[test]

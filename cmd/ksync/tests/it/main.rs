@@ -13,6 +13,9 @@ mod failover;
 mod failures;
 mod health;
 mod identity;
+#[cfg(target_os = "linux")]
+mod in_cluster;
+mod installing;
 mod operating;
 mod ordering;
 mod previews;

@@ -111,6 +111,18 @@ async fn looked_up(cluster: &Cluster, found: Found, title: String) -> Result<Fin
     Ok(Findings { title, tally, health, causes: report.causes, not_visible, ..Findings::default() })
 }
 
+/// What `ksync diagnose KIND/NAME` finds and prints.
+pub(super) async fn explain(cluster: &Cluster, object: ksync_manifest::Object) -> Result<(Vec<Cause>, Text)> {
+    let title = object.to_string();
+    let findings = looked_up(cluster, Found { objects: vec![object], ..Found::default() }, title).await?;
+    let mut logs = Vec::new();
+    for cause in &findings.causes {
+        logs.push(logs::of(cluster, cause).await);
+    }
+    let text = describe(&findings, &logs);
+    Ok((findings.causes, text))
+}
+
 fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
     let mut text = Text::styled(style::STRONG, &findings.title);
     text.plain(" is ").add(style::health(findings.health), findings.health);

@@ -67,7 +67,8 @@ impl<'a> Fixture<'a> {
         fixture
     }
 
-    fn create(cluster: &'a Cluster, name: &str) -> Self {
+    /// Installs nothing and starts nothing, so the cluster must have ksync's kinds.
+    pub(crate) fn create(cluster: &'a Cluster, name: &str) -> Self {
         let (ns, git) = (cluster.namespace(name), GitRepo::new());
         git.commit("Start");
         let controller = RefCell::new(Controller::new(cluster.kubeconfig_for("controller"), ns.name()));

@@ -1,4 +1,4 @@
-//! `ksync install`
+//! Applying the manifests, each until it is in force.
 
 use std::time::Duration;
 
@@ -7,61 +7,12 @@ use ksync_cluster::{ApplyOptions, Cluster, Kind, Mode};
 use ksync_manifest::Object;
 use serde_json::json;
 
-use crate::exit::{Outcome, hinted};
-use crate::globals::Globals;
-use crate::output::{self, Format, FormatFlag, Text, style};
+use crate::exit::hinted;
 
-const POLICY: &str = include_str!("../../../../manifests/admission-policy.yaml");
 const DEADLINE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Install or upgrade ksync's custom resources and the admission policy that guards approvals
-#[derive(clap::Args, Debug)]
-pub(crate) struct Args {
-    /// Install no controller
-    #[arg(long)]
-    crds_only: bool,
-    /// Print the manifests instead; needs no cluster
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    output: FormatFlag,
-}
-
-pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    if !args.crds_only {
-        return Err(hinted(
-            "--crds-only is the only mode of `ksync install` for now",
-            "run `ksync install --crds-only`, then start the controller with `ksync controller`",
-        ));
-    }
-    let objects = objects()?;
-    if args.dry_run {
-        args.output.format.unwrap_or(Format::Yaml).print_objects(&objects)?;
-        return Ok(Outcome::Fine);
-    }
-    let cluster = globals.connect().await?;
-    for object in &objects {
-        install(&cluster, object).await?;
-        if args.output.format.is_none() {
-            output::print(Text::new().plain(object).add(style::GOOD, " installed").end())?;
-        }
-    }
-    wait_until("the admission policy is enforced", async || refuses_forged_approval(&cluster).await).await?;
-    if let Some(format) = args.output.format {
-        format.print_objects(&objects)?;
-    }
-    output::say(format_args!("{} is ready for `ksync controller`.", cluster.server()));
-    Ok(Outcome::Fine)
-}
-
-fn objects() -> Result<Vec<Object>> {
-    let mut objects: Vec<Object> = serde_json::from_value(json!(ksync_api::definitions()))?;
-    objects.extend(serde_saphyr::from_multiple::<Object>(POLICY)?);
-    Ok(objects)
-}
-
-async fn install(cluster: &Cluster, object: &Object) -> Result<()> {
+pub(super) async fn object(cluster: &Cluster, object: &Object) -> Result<()> {
     let kind = served(cluster, object).await?.ok_or_else(|| {
         let message = format!("the cluster does not serve {} {}", object.api_version(), object.kind());
         hinted(message, "ksync needs Kubernetes 1.30 or later")
@@ -74,6 +25,10 @@ async fn install(cluster: &Cluster, object: &Object) -> Result<()> {
         wait_until(&format!("{object} is established"), async || is_established(cluster, &kind, object).await).await?;
     }
     Ok(())
+}
+
+pub(super) async fn until_policy_is_enforced(cluster: &Cluster) -> Result<()> {
+    wait_until("the admission policy is enforced", async || refuses_forged_approval(cluster).await).await
 }
 
 async fn served(cluster: &Cluster, object: &Object) -> Result<Option<Kind>> {

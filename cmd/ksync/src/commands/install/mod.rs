@@ -1,0 +1,105 @@
+//! `ksync install`
+
+mod apply;
+mod readiness;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ksync_manifest::Object;
+
+use crate::application::poll;
+use crate::exit::{Outcome, hinted};
+use crate::globals::Globals;
+use crate::installation::settings::{self, Settings};
+use crate::installation::{self, Controllers};
+use crate::output::{self, Format, FormatFlag, Text, style};
+
+/// Install or upgrade ksync in the cluster, and wait until its controller is ready
+///
+/// An upgrade keeps the replicas, pull Secrets, resources and controller flags that it finds. If the controller does
+/// not become ready, it says why and exits with 1.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Examples:\n  ksync install --image registry.example.com/ksync:1\n  \
+                        ksync install --replicas 2 -- --log-format=json")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    settings: Settings,
+    /// Install only the custom resources and the admission policy, for a controller that you run yourself
+    #[arg(long, conflicts_with = "settings")]
+    crds_only: bool,
+    /// Print the manifests of a first install instead; needs no cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for the controller
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: FormatFlag,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    if !args.crds_only {
+        installation::refuse_another_namespace(globals)?;
+        check_flags(&args.settings.flags)?;
+    }
+    if args.dry_run {
+        args.output.format.unwrap_or(Format::Yaml).print_objects(&objects(&args, None)?)?;
+        return Ok(Outcome::Fine);
+    }
+    let cluster = globals.connect().await?;
+    let found = if args.crds_only { None } else { Some(Controllers::find(&cluster).await?) };
+    let objects = objects(&args, found.as_ref())?;
+    for object in &objects {
+        apply::object(&cluster, object).await?;
+        if args.output.format.is_none() {
+            output::print(Text::new().plain(object).add(style::GOOD, " installed").end())?;
+        }
+    }
+    apply::until_policy_is_enforced(&cluster).await?;
+    if let Some(format) = args.output.format {
+        format.print_objects(&objects)?;
+    }
+    if args.crds_only {
+        output::say(format_args!("{} is ready for `ksync controller`.", cluster.server()));
+        return Ok(Outcome::Fine);
+    }
+    readiness::wait(&cluster, args.timeout).await
+}
+
+fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {
+    if args.crds_only {
+        return installation::definitions();
+    }
+    let mut controller = installation::controller()?;
+    if let Some(deployment) = controller.last_mut() {
+        args.settings.write(deployment, found.and_then(|found| found.own.as_ref()))?;
+        found.map_or(Ok(()), |found| refuse_a_rival(deployment, &found.others))?;
+    }
+    Ok([installation::definitions()?, installation::roles()?, installation::namespace()?, controller].concat())
+}
+
+/// Controllers in two namespaces share no Lease, and would both work on every Application.
+fn refuse_a_rival(deployment: &Object, others: &[Object]) -> Result<()> {
+    let shard = settings::flag(deployment, "--shard");
+    let Some(rival) = others.iter().find(|other| settings::flag(other, "--shard") == shard) else { return Ok(()) };
+    let hint = match installation::release(rival) {
+        Some(release) => {
+            let namespace = rival.namespace();
+            format!("upgrade it with `helm upgrade`, or first run `helm uninstall {release} -n {namespace}`")
+        }
+        None => "upgrade it the way it was installed, or delete that Deployment first".to_owned(),
+    };
+    Err(hinted(format!("a controller is installed already: {}", installation::place_of(rival)), hint))
+}
+
+/// A mistyped flag would crash the Pod, and later upgrades would keep it.
+fn check_flags(flags: &[String]) -> Result<()> {
+    let command = clap::Command::new("ksync controller").no_binary_name(true).disable_help_flag(true);
+    let parsed = <super::controller::Args as clap::Args>::augment_args(command).try_get_matches_from(flags);
+    parsed.map(drop).map_err(|error| {
+        let error = error.to_string();
+        let problem = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        hinted(format!("the controller would not start: {problem}"), "`ksync controller --help` lists its flags")
+    })
+}

@@ -1,0 +1,113 @@
+//! Waiting for the installed controller, and saying why it does not come.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ksync_api::Cause;
+use ksync_cluster::{Cluster, Selector};
+use ksync_diagnosis::reason;
+use ksync_manifest::Object;
+
+use crate::application::poll::{Look, Poll};
+use crate::commands::diagnose;
+use crate::exit::Outcome;
+use crate::installation::{self, DEPLOYMENT, NAMESPACE, settings};
+use crate::output::{self, Text, style};
+
+const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
+/// How long a lasting cause must hold before the wait ends early.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub(super) async fn wait(cluster: &Cluster, timeout: Duration) -> Result<Outcome> {
+    let (mut diagnosed, mut last_hope) = (Instant::now(), Instant::now());
+    let mut awaited = String::new();
+    let look = async || {
+        let deployment = deployment(cluster).await?;
+        let Some(missing) = missing(cluster, &deployment).await? else { return Ok(Look::Done(true)) };
+        awaited.clone_from(&missing);
+        if diagnosed.elapsed() >= DIAGNOSE_EVERY {
+            diagnosed = Instant::now();
+            if !diagnose::explain(cluster, deployment).await?.0.iter().any(is_lasting) {
+                last_hope = Instant::now();
+            } else if last_hope.elapsed() >= GRACE {
+                return Ok(Look::Done(false));
+            }
+        }
+        Ok(Look::Waiting(format!("waiting for {missing}")))
+    };
+    let is_ready = Poll::new(timeout).until(look).await? == Some(true);
+    let deployment = deployment(cluster).await?;
+    let image = settings::image_of(&deployment).to_owned();
+    if is_ready && deployment["spec"]["replicas"] == 0 {
+        output::say("The controller is installed, but scaled to 0. Start it with --replicas 1.");
+    } else if is_ready {
+        output::say(format_args!("The controller is ready in the namespace {NAMESPACE}, with the image {image}."));
+    } else {
+        let (causes, diagnosis) = diagnose::explain(cluster, deployment).await?;
+        let mut text = Text::new();
+        text.end().labelled("", style::BAD, "not ready: ", format_args!("gave up waiting for {awaited}"));
+        if !causes.is_empty() {
+            text.append(&diagnosis).end();
+        }
+        output::note(text.labelled("", style::HINT, "hint: ", hint(&image, &causes)));
+    }
+    Ok(Outcome::bad_if(!is_ready))
+}
+
+/// A node may yet be added, and a probe may yet pass.
+fn is_lasting(cause: &Cause) -> bool {
+    const LASTING: [&str; 6] = [
+        reason::CRASH_LOOP_BACK_OFF,
+        reason::CONTAINER_FAILED,
+        reason::CREATE_CONTAINER_CONFIG_ERROR,
+        reason::FAILED_CREATE,
+        reason::OOM_KILLED,
+        reason::RUN_CONTAINER_ERROR,
+    ];
+    is_about_the_image(cause) || LASTING.contains(&&*cause.reason) || cause.reason.starts_with("Missing")
+}
+
+fn is_about_the_image(cause: &Cause) -> bool {
+    [reason::IMAGE_PULL_BACK_OFF, reason::INVALID_IMAGE_NAME, reason::ERR_IMAGE_NEVER_PULL].contains(&&*cause.reason)
+}
+
+fn hint(image: &str, causes: &[Cause]) -> String {
+    if image.starts_with("localhost/") && causes.iter().any(is_about_the_image) {
+        return format!(
+            "no registry serves {image}. Build it with `cargo xtask image` and load it into the nodes, \
+             or push it to a registry and pass --image"
+        );
+    }
+    format!(
+        "what was installed stays, so mend the cause and run this again, if need be with a longer --timeout. \
+         The controller's log: `kubectl logs -n {NAMESPACE} deployment/{DEPLOYMENT} --all-pods`"
+    )
+}
+
+async fn deployment(cluster: &Cluster) -> Result<Object> {
+    let kind = installation::kind(cluster, "apps/v1", "Deployment").await?;
+    cluster.get(&kind, NAMESPACE, DEPLOYMENT).await?.context("someone has deleted the controller's Deployment")
+}
+
+/// What has yet to happen.
+async fn missing(cluster: &Cluster, deployment: &Object) -> Result<Option<String>> {
+    let count = |field: &str| deployment["status"][field].as_u64().unwrap_or(0);
+    let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
+    let is_seen = deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
+    if !is_seen || ["replicas", "updatedReplicas", "availableReplicas"].map(count) != [wanted; 3] {
+        return Ok(Some(format!("the new Pods of {deployment} to be ready")));
+    }
+    if wanted == 0 || matches!(settings::flag(deployment, "--leader-elect"), None | Some("false")) {
+        return Ok(None);
+    }
+    // A Pod that stands by is ready too, so that alone does not show that anything works.
+    let kind = installation::kind(cluster, "coordination.k8s.io/v1", "Lease").await?;
+    let leases = cluster.list(&kind, NAMESPACE, &Selector::default()).await?;
+    // Only a leader that has started its work lives to renew the Lease.
+    let renewed = leases.iter().map(|lease| &lease["spec"]).filter(|lease| lease["renewTime"] != lease["acquireTime"]);
+    let leaders: Vec<_> =
+        renewed.filter_map(|lease| Some(lease["holderIdentity"].as_str()?.split_once('_')?.0)).collect();
+    let pods = installation::pods(cluster, NAMESPACE).await?;
+    let is_led = pods.iter().any(|pod| !pod.is_being_deleted() && leaders.contains(&pod.name()));
+    Ok((!is_led).then(|| "one of the new Pods to take the Lease".to_owned()))
+}

@@ -1,0 +1,193 @@
+//! `ksync uninstall`
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ksync_api::{API_VERSION, GROUP, keys};
+use ksync_cluster::{Cluster, Kind, Mode, Selector};
+use ksync_manifest::Object;
+use serde_json::json;
+
+use crate::application::poll::{self, Look, Poll};
+use crate::exit::{Outcome, hinted};
+use crate::globals::Globals;
+use crate::installation::{self, Controllers, NAMESPACE};
+use crate::output::{self, Text, style};
+
+/// Remove the controller. What it deployed keeps running, and your Applications stay for a later install
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    /// Also delete the custom resources, with every Application, Repository and Revision, and the roles for people.
+    /// What was deployed still keeps running
+    #[arg(long)]
+    purge: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for things to go
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Duration,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    installation::refuse_another_namespace(globals)?;
+    let cluster = globals.connect().await?;
+    let Controllers { own, others } = Controllers::find(&cluster).await?;
+    if let Some(other) = others.first().filter(|_| args.purge || own.is_none()) {
+        let removal = match installation::release(other) {
+            Some(release) => format!("helm uninstall {release}"),
+            None => format!("kubectl delete deployment {}", other.name()),
+        };
+        return Err(hinted(
+            format!("`ksync install` did not make the controller {}", installation::place_of(other)),
+            format!("run `{removal} -n {}`, and then this command again", other.namespace()),
+        ));
+    }
+    let mut removal = Removal { cluster: &cluster, args: &args, poll: Poll::new(args.timeout) };
+
+    let mut controller = installation::controller()?;
+    removal.delete_all(controller.pop().as_slice()).await?;
+    if others.is_empty() {
+        // While it has its rights, so that the leader can give up its Lease.
+        removal.until_controllers_have_ended().await?;
+    }
+    removal.delete_all(&controller).await?;
+
+    if let Some(other) = others.first() {
+        output::say(format_args!("The Applications are left to {}.", installation::place_of(other)));
+    } else if args.purge {
+        removal.purge().await?;
+    } else {
+        removal.release_applications().await?;
+    }
+    output::say(match (args.dry_run, args.purge) {
+        (true, _) => "This was a dry run: nothing has changed.".to_owned(),
+        (false, true) => format!(
+            "ksync is removed, and what it deployed keeps running. If you keep nothing else there, run \
+             `kubectl delete namespace {NAMESPACE}`."
+        ),
+        (false, false) => "What ksync deployed keeps running. Applications and their history stay, for the next \
+                           `ksync install`; --purge deletes them too."
+            .to_owned(),
+    });
+    Ok(Outcome::Fine)
+}
+
+struct Removal<'a> {
+    cluster: &'a Cluster,
+    args: &'a Args,
+    poll: Poll,
+}
+
+impl Removal<'_> {
+    /// In an order that is safe even if a controller still runs somewhere outside the cluster.
+    async fn purge(&mut self) -> Result<()> {
+        // A Repository would put the deletion policy of its .ksync.yaml back.
+        let is_first = |object: &Object| object.name() == format!("repositories.{GROUP}");
+        let (first, rest): (Vec<_>, Vec<_>) = installation::definitions()?.into_iter().partition(is_first);
+        self.delete_all(&first).await?;
+        self.release_applications().await?;
+        self.delete_all(&rest).await?;
+        self.delete_all(&installation::roles()?).await
+    }
+
+    async fn until_controllers_have_ended(&mut self) -> Result<()> {
+        if self.args.dry_run {
+            return Ok(());
+        }
+        let cluster = self.cluster;
+        self.until("the controller's Pods to end", async || Ok(installation::pods(cluster, "").await?.is_empty())).await
+    }
+
+    /// With no controller to take it off, the finalizer would hold up the deletion of an Application, and of its
+    /// namespace, for good; and the next controller would then delete the workloads.
+    async fn release_applications(&mut self) -> Result<()> {
+        let (cluster, args) = (self.cluster, self.args);
+        let Some(kind) = cluster.kind(API_VERSION, "Application").await? else { return Ok(()) };
+        self.until("the Applications to lose their finalizer", async || {
+            let mut is_done = true;
+            for application in cluster.list(&kind, "", &Selector::default()).await? {
+                is_done &= release(cluster, &kind, &application, args).await?;
+            }
+            Ok(is_done)
+        })
+        .await
+    }
+
+    async fn delete_all(&mut self, objects: &[Object]) -> Result<()> {
+        for object in objects {
+            self.delete(object).await.with_context(|| format!("cannot delete {object}"))?;
+        }
+        Ok(())
+    }
+
+    async fn delete(&mut self, object: &Object) -> Result<()> {
+        let cluster = self.cluster;
+        let Some(kind) = cluster.kind(object.api_version(), object.kind()).await? else { return Ok(()) };
+        let read = async || cluster.get(&kind, object.namespace(), object.name()).await;
+        if read().await?.is_none() {
+            return Ok(());
+        }
+        let stored = self.stored_under(object).await?;
+        if !self.args.dry_run {
+            self.until(&format!("{object} to go"), async || {
+                let Some(live) = read().await? else { return Ok(true) };
+                if !live.is_being_deleted() {
+                    match cluster.delete(&kind, &live, Mode::Write).await {
+                        Err(error) if error.is_conflict() => return Ok(false),
+                        deleted => deleted?,
+                    }
+                }
+                Ok(read().await?.is_none())
+            })
+            .await?;
+        }
+        let verb = if self.args.dry_run { " would be deleted" } else { " deleted" };
+        output::print(Text::new().plain(object).add(style::REMOVED, verb).plain(stored).end())
+    }
+
+    /// What goes with a definition, for the report.
+    async fn stored_under(&self, object: &Object) -> Result<String> {
+        let Some(name) = object["spec"]["names"]["kind"].as_str() else { return Ok(String::new()) };
+        let Some(kind) = self.cluster.kind(API_VERSION, name).await? else { return Ok(String::new()) };
+        Ok(format!(", with {} stored", self.cluster.list_metadata(&kind, "", &Selector::default()).await?.len()))
+    }
+
+    async fn until(&mut self, what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+        let look =
+            async || Ok(if holds().await? { Look::Done(()) } else { Look::Waiting(format!("waiting for {what}")) });
+        self.poll.until(look).await?.ok_or_else(|| {
+            hinted(
+                format!("gave up after {:?} of waiting for {what}", self.args.timeout),
+                "look for a finalizer or a lost node that holds it up, and run this again",
+            )
+        })
+    }
+}
+
+/// False if the Application has changed meanwhile.
+async fn release(cluster: &Cluster, kind: &Kind, application: &Object, args: &Args) -> Result<bool> {
+    let finalizers = application.items("/metadata/finalizers");
+    let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != keys::FINALIZER).collect();
+    let must_orphan = args.purge && application["spec"]["deletionPolicy"] == "DeleteManagedResources";
+    if others.len() == finalizers.len() && !must_orphan {
+        return Ok(true);
+    }
+    let mut patch = json!({"metadata": {"resourceVersion": application.resource_version(), "finalizers": others}});
+    if must_orphan {
+        patch["spec"] = json!({"deletionPolicy": "Orphan"});
+    }
+    let namespace = application.namespace();
+    if !args.dry_run {
+        match cluster.merge_patch(kind, namespace, application.name(), &patch).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => return Ok(false),
+            patched => {
+                patched.with_context(|| format!("cannot take the finalizer off {application} in {namespace}"))?
+            }
+        };
+    }
+    let verb = if args.dry_run { "would lose" } else { "lost" };
+    let line = format!("{application} in {namespace} {verb} its finalizer, so that deleting it deletes nothing else");
+    output::print(Text::from(line).end())?;
+    Ok(true)
+}

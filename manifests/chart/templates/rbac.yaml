@@ -1,0 +1,75 @@
+{{- $name := include "kuvryn-sync.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "kuvryn-sync.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "kuvryn-sync.labels" . | nindent 4 }}
+rules:
+  # It creates and deletes the Applications that a .ksync.yaml defines.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applications, revisions]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [repositories]
+    verbs: [get, patch]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applications/status, repositories/status, revisions/status]
+    verbs: [patch]
+  # Some clusters ask this of whoever makes an Application the owner of a Revision.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applications/finalizers]
+    verbs: [update]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [healthchecks, notificationsinks]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # All that it deploys, it deploys as an Application's service account.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [impersonate]
+  # Watches of metadata, on whatever kinds are deployed.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, secrets]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [revisions.sync.kuvryn.io]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "kuvryn-sync.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "kuvryn-sync.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "kuvryn-sync.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}

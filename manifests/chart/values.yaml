@@ -1,0 +1,45 @@
+# docs/install.md explains each value.
+image:
+  # The name that `cargo xtask image` gives. No registry serves it.
+  repository: localhost/ksync
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 1
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  # One run of Helm or Kustomize may take 1 GiB.
+  limits: {memory: 2Gi}
+# The cache is trimmed to 10 GiB, and fetches under way come on top.
+tmpSizeLimit: 16Gi
+
+defaultServiceAccount: ""
+driftResyncInterval: 5m
+allowedHosts: []
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+metrics:
+  enabled: true
+  serviceMonitor:
+    enabled: false
+    labels: {}
+webhook:
+  enabled: true
+
+crds:
+  install: true
+roles:
+  install: true
+
+fullnameOverride: ""
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
