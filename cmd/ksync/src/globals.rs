@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ksync_cluster::{Cluster, ConnectOptions};
+use ksync_view::words::shell_word;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Cluster options")]
@@ -39,11 +40,6 @@ impl Globals {
     pub(crate) fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
         self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(cluster.default_namespace())
     }
-}
-
-fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// `-A`, for the commands that list.

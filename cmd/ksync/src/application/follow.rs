@@ -6,7 +6,7 @@ use anyhow::Result;
 use ksync_api::{HealthState, Phase, Revision, SyncState};
 
 use super::poll::{self, Look, Poll};
-use super::{App, State, name_of};
+use super::{App, BadNews, State, name_of};
 use crate::exit::Outcome;
 use crate::output::{self, Text, style, words};
 

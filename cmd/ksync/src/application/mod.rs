@@ -1,17 +1,18 @@
 //! One Application as the commands see it: reading it, asking things of it, and following what comes of that.
 
+mod bad_news;
 pub(crate) mod follow;
 pub(crate) mod poll;
-mod state;
 
 use anyhow::Result;
-use ksync_api::{Application, Revision, keys};
+use ksync_api::{Application, Revision};
 use ksync_cluster::{Cluster, Selector, Typed};
 use serde_json::{Value, json};
 
 use crate::exit::hinted;
 use crate::globals::Globals;
-pub(crate) use state::{State, name_of};
+pub(crate) use bad_news::BadNews;
+pub(crate) use ksync_view::{State, name_of};
 
 pub(crate) struct App {
     pub(crate) cluster: Cluster,
@@ -68,16 +69,9 @@ impl App {
         })
     }
 
-    /// The Revisions, oldest first. Those of a deleted Application of the same name may linger, and are left out.
+    /// The Revisions, oldest first.
     pub(crate) async fn history(&self, application: &Application) -> Result<Vec<Revision>> {
-        let selector = Selector::labels(format!("{}={}", keys::APPLICATION, self.name));
-        let mut revisions = self.revisions().list(&selector).await?;
-        let uid = application.metadata.uid.as_ref();
-        revisions.retain(|revision| {
-            revision.metadata.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == uid)
-        });
-        revisions.sort_by_key(|revision| revision.spec.sequence);
-        Ok(revisions)
+        Ok(ksync_view::history(&self.cluster, application).await?)
     }
 
     /// The newest Revision that has reached the cluster.

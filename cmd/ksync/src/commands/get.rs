@@ -1,7 +1,7 @@
 //! `ksync get`
 
 use anyhow::Result;
-use ksync_api::{Application, Condition, Phase, ResourceCounts, SyncState};
+use ksync_api::Condition;
 
 use crate::application::{App, State, name_of};
 use crate::exit::Outcome;
@@ -57,7 +57,10 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
     let (application, status) = (&state.application, &state.status);
     let account = status.service_account_name.as_ref().or(application.spec.service_account_name.as_ref());
     let mut health = Text::styled(style::health(status.health.state), status.health.state);
-    health.plain(counts(status.resources));
+    let counts = words::counts(status.resources);
+    if !counts.is_empty() {
+        health.plain(format_args!("  ({counts})"));
+    }
     let latest = state.latest.as_ref().map(|revision| {
         let mut text = Text::from(name_of(revision));
         text.plain("  ")
@@ -68,10 +71,10 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
     });
     vec![
         ("Application", format!("{} in {}", app.name, app.namespace).into()),
-        ("Source", source(application).into()),
+        ("Source", words::location(application).into()),
         ("Destination", application.destination_namespace().into()),
         ("Service account", account.map(Text::from).unwrap_or_default()),
-        ("Policy", policy(application).into()),
+        ("Policy", words::policy(application).into()),
         ("Sync", Text::styled(style::sync(status.sync.state), status.sync.state)),
         ("Health", health),
         ("Desired commit", words::commit(status.desired_revision.as_deref()).into()),
@@ -80,49 +83,10 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
     ]
 }
 
-fn source(application: &Application) -> String {
-    let source = &application.spec.source;
-    let chart = source.render.helm.as_ref().and_then(|helm| helm.chart.as_ref());
-    let parts = [
-        chart.map(|chart| format!("chart {} {} from {}", chart.name, chart.version, chart.repository)),
-        source.repository_ref.as_ref().map(|repository| format!("Repository {}", repository.name)),
-        source.revision.as_ref().map(|revision| format!("revision {revision}")),
-        (!source.path.is_empty()).then(|| format!("path {}", source.path)),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-fn policy(application: &Application) -> String {
-    let sync = &application.spec.sync;
-    let switches = [
-        (sync.automatic, "automatic"),
-        (!sync.automatic, "manual"),
-        (sync.prune, "prune"),
-        (sync.self_heal, "self-heal"),
-        (application.spec.suspend, "suspended"),
-    ];
-    switches.into_iter().filter_map(|(on, word)| on.then_some(word)).collect::<Vec<_>>().join(", ")
-}
-
-fn counts(counts: ResourceCounts) -> String {
-    let ResourceCounts { healthy, progressing, degraded, unknown, .. } = counts;
-    let all = [(healthy, "healthy"), (progressing, "progressing"), (degraded, "degraded"), (unknown, "unknown")];
-    let some: Vec<_> =
-        all.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
-    if some.is_empty() { String::new() } else { format!("  ({})", some.join(", ")) }
-}
-
 fn next_step(app: &App, state: &State) -> Option<String> {
     if !state.is_current() {
         return Some("the controller has not seen this spec yet; is `ksync controller` running?".to_owned());
     }
-    let (verb, purpose) = match state.latest.as_ref()?.phase() {
-        _ if state.application.spec.suspend => ("resume", "lets it sync again"),
-        Phase::AwaitingApproval => ("sync", "shows the plan and asks for approval"),
-        Phase::Failed if state.blocked().is_some() => ("plan", "shows what blocks the plan"),
-        Phase::Failed if state.stalled().is_some() => ("retry", "tries again, if the fix is not a commit"),
-        _ if state.status.sync.state == SyncState::Drifted => ("drift", "shows what was changed, and by whom"),
-        _ => return None,
-    };
+    let (verb, purpose) = state.next_step()?;
     Some(format!("{} {purpose}", app.command(verb, "")))
 }

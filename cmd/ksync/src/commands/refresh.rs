@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use ksync_api::{Condition, Repository, RepositoryState, keys};
 use serde_json::{Value, json};
 
-use crate::application::App;
 use crate::application::poll::{self, Look, Poll};
+use crate::application::{App, BadNews};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};

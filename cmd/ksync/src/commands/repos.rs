@@ -49,7 +49,7 @@ fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text {
             metadata.namespace.unwrap_or_default().into(),
             metadata.name.unwrap_or_default().into(),
             Text::styled(state_style, status.state),
-            without_password(&spec.git.url).into(),
+            words::without_password(&spec.git.url).into(),
             spec.git.revision.as_deref().unwrap_or("HEAD").into(),
             words::commit(status.observed_revision.as_deref()).into(),
             words::age(metadata.creation_timestamp.map(|time| time.0)).into(),
@@ -58,27 +58,4 @@ fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text {
         table.row(cells.into_iter().skip(skipped));
     }
     table.text()
-}
-
-/// Listings end up in CI logs and bug reports. Over HTTP a user name alone is often a token.
-fn without_password(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    let authority = rest.split('/').next().unwrap_or_default();
-    match authority.rfind('@') {
-        Some(at) if scheme != "ssh" || authority[..at].contains(':') => format!("{scheme}://***{}", &rest[at..]),
-        _ => url.to_owned(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn credentials_in_a_url_are_hidden() {
-        assert_eq!(without_password("https://me:p@ss@host/a.git"), "https://***@host/a.git");
-        for harmless in ["ssh://git@host/a.git", "git@host:a.git", "https://host/a@b"] {
-            assert_eq!(without_password(harmless), harmless);
-        }
-    }
 }

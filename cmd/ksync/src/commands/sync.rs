@@ -9,7 +9,7 @@ use serde_json::json;
 use super::plan::titled;
 use crate::application::follow::{FollowFlags, Request, follow};
 use crate::application::poll::Poll;
-use crate::application::{App, State, name_of};
+use crate::application::{App, BadNews, State, name_of};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Text, style};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use ksync_api::Failure;
 
-use crate::application::App;
 use crate::application::poll::{self, Look, Poll};
+use crate::application::{App, BadNews};
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};

@@ -4,10 +4,9 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use ksync_manifest::Object;
+use ksync_view::words::is_unsafe;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use super::text::is_unsafe;
 
 /// `-o`, for the commands that have a result.
 #[derive(clap::Args, Clone, Copy, Debug)]

@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use ksync_api::{Failure, Plan, PlannedResource};
+use ksync_view::diff::is_notable;
 
 use super::{Text, causes, plan, style};
 
@@ -38,7 +39,7 @@ impl Comment<'_> {
         }
         let resources = self.plan.map_or(&[][..], |plan| &plan.resources);
         let (blocked, mut others): (Vec<_>, Vec<_>) =
-            resources.iter().filter(|planned| plan::is_notable(planned)).partition(|planned| planned.blocked.is_some());
+            resources.iter().filter(|planned| is_notable(planned)).partition(|planned| planned.blocked.is_some());
         if let Some(plan) = self.plan {
             let _ = write!(page, "\n**{}.**\n", plan.summary);
         }

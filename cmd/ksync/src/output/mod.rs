@@ -9,13 +9,13 @@ pub(crate) mod plan;
 pub(crate) mod style;
 mod table;
 mod text;
-pub(crate) mod words;
 
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
 pub(crate) use data::{Format, FormatFlag, stored, stored_list};
+pub(crate) use ksync_view::words;
 pub(crate) use table::Table;
 pub(crate) use text::Text;
 

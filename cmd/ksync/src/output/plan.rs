@@ -1,16 +1,11 @@
 //! Plans and drift as field-level diffs.
 
-use std::time::Duration;
-
 use anstyle::Style;
 use ksync_api::{Action, ConflictPolicy, FieldChange, FieldConflict, Plan, PlannedResource};
-use similar::{ChangeTag, TextDiff};
+use ksync_view::diff::{ChangeTag, consequence, hunks, is_notable, shown};
 
 use super::{Text, style};
 
-const CONTEXT_LINES: usize = 2;
-/// After this the line diff is still right, but no longer the shortest.
-const DIFF_TIME: Duration = Duration::from_secs(1);
 /// Longer values get a line each, so that they can be compared.
 const INLINE_WIDTH: usize = 60;
 
@@ -90,11 +85,6 @@ pub(crate) fn drift(plan: &Plan, namespace: &str) -> Text {
     text
 }
 
-pub(super) fn is_notable(planned: &PlannedResource) -> bool {
-    let remarked = planned.blocked.is_some() || !planned.conflicts.is_empty() || !planned.warnings.is_empty();
-    planned.action != Action::Unchanged || remarked
-}
-
 fn heading(text: &mut Text, style: Style, verb: &str, planned: &PlannedResource, namespace: &str) {
     let resource = &planned.resource;
     text.add(style, format_args!("{verb} ")).add(style::STRONG, resource);
@@ -153,21 +143,18 @@ fn drifted_field(text: &mut Text, field: &FieldChange, conflicts: &[FieldConflic
 }
 
 fn lines(text: &mut Text, before: &str, after: &str) {
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
-    let final_newline_differs =
-        !before.is_empty() && !after.is_empty() && before.ends_with('\n') != after.ends_with('\n');
-    for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+    for (index, hunk) in hunks(before, after).iter().enumerate() {
         if index > 0 {
             text.add(style::DIM, "        ⋮").end();
         }
-        for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
-            let (style, sign) = match line.tag() {
+        for line in hunk {
+            let (style, sign) = match line.tag {
                 ChangeTag::Delete => (style::REMOVED, '-'),
                 ChangeTag::Insert => (style::GOOD, '+'),
                 ChangeTag::Equal => (style::DIM, ' '),
             };
-            text.add(style, format_args!("        {sign} {}", line.value().trim_end_matches('\n')));
-            if final_newline_differs && !line.value().ends_with(['\n', '\r']) {
+            text.add(style, format_args!("        {sign} {}", line.text));
+            if line.lacks_newline {
                 text.add(style::DIM, "  (no newline at the end)");
             }
             text.end();
@@ -179,17 +166,13 @@ fn is_short(value: &str) -> bool {
     value.len() <= INLINE_WIDTH && !value.contains('\n')
 }
 
-/// Quotes a value whose ends would not be seen.
-fn shown(value: &str) -> String {
-    if value.is_empty() || value.trim() != value { format!("\"{value}\"") } else { value.to_owned() }
-}
-
 fn conflict(text: &mut Text, conflict: &FieldConflict) {
-    let (style, consequence) = match conflict.policy {
-        ConflictPolicy::Fail => (style::BAD, "this blocks the sync"),
-        ConflictPolicy::Adopt => (style::WARNING, "ksync takes it over"),
-        ConflictPolicy::Yield => (style::DIM, "ksync leaves it"),
+    let style = match conflict.policy {
+        ConflictPolicy::Fail => style::BAD,
+        ConflictPolicy::Adopt => style::WARNING,
+        ConflictPolicy::Yield => style::DIM,
     };
+    let consequence = consequence(conflict.policy);
     let FieldConflict { path, manager, .. } = conflict;
     text.labelled("    ", style, "conflict: ", format_args!("{path} belongs to {manager}; {consequence}"));
 }

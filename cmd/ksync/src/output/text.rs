@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::Style;
+use ksync_view::words::is_unsafe;
 use unicode_width::UnicodeWidthStr;
 
 use super::style;
@@ -80,12 +81,6 @@ impl<T: AsRef<str>> From<T> for Text {
     fn from(text: T) -> Self {
         Self::styled(style::PLAIN, text.as_ref())
     }
-}
-
-/// Whether a character can command a terminal, break a line, or reorder the text around it.
-pub(super) fn is_unsafe(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

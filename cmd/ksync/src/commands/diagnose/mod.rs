@@ -6,7 +6,7 @@ pub(super) mod target;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ksync_api::{Application, Cause, Condition, Failure, HealthState};
+use ksync_api::{Application, Cause, Failure, HealthState};
 use ksync_cluster::Cluster;
 use ksync_sync::{Found, inspect};
 use serde::Serialize;
@@ -76,11 +76,6 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 fn recorded(application: Application) -> Findings {
     let title = format!("Application {}", application.metadata.name.as_deref().unwrap_or_default());
     let state = State::new(application, None);
-    let unready = Condition::find(&state.status.conditions, Condition::READY).filter(|ready| !ready.is_true());
-    let is_unexplained = state.status.diagnosis.is_empty() && state.status.health.state != HealthState::Healthy;
-    let obstacle = state.stalled().or(state.unmet_dependency()).or(unready.filter(|_| is_unexplained));
-    let repeats_a_cause =
-        |condition: &&Condition| state.status.diagnosis.iter().any(|cause| cause.reason == condition.reason);
     Findings {
         title,
         tally: if state.is_current() {
@@ -89,16 +84,14 @@ fn recorded(application: Application) -> Findings {
             "the controller has not seen this spec yet; is it running?".to_owned()
         },
         health: state.status.health.state,
-        failure: obstacle
-            .filter(|condition| !repeats_a_cause(condition))
-            .map(|condition| Failure::new(&condition.reason, &condition.message)),
+        failure: state.failure(),
         causes: state.status.diagnosis.clone(),
         ..Findings::default()
     }
 }
 
 async fn looked_up(cluster: &Cluster, found: Found, title: String) -> Result<Findings> {
-    let report = inspect(cluster, &target::subject(cluster, found.objects).await).await?;
+    let report = inspect(cluster, &ksync_view::subject(cluster, found.objects).await).await?;
     let count = |state| report.health.values().filter(|verdict| verdict.state == state).count();
     let worst = [HealthState::Degraded, HealthState::Progressing].into_iter().find(|state| count(*state) > 0);
     let tally = match report.health.len() {

@@ -1,10 +1,9 @@
 //! What `ksync diagnose` and `ksync graph` look at.
 
 use anyhow::Result;
-use ksync_api::HealthCheck;
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_manifest::Object;
-use ksync_sync::{Found, Subject, objects_in};
+use ksync_sync::{Found, objects_in};
 
 use crate::application::App;
 use crate::exit::hinted;
@@ -113,10 +112,4 @@ async fn application(globals: &Globals, name: &str) -> Result<Resolved> {
 async fn is_a_deployment(app: &App) -> bool {
     let Ok(Some(kind)) = app.cluster.kind("apps/v1", "Deployment").await else { return false };
     matches!(app.cluster.get(&kind, &app.namespace, &app.name).await, Ok(Some(_)))
-}
-
-/// The objects with the cluster's HealthChecks, if there are any and the caller may read them.
-pub(crate) async fn subject(cluster: &Cluster, objects: Vec<Object>) -> Subject {
-    let checks = cluster.typed::<HealthCheck>("").list(&Selector::default()).await.unwrap_or_default();
-    Subject { objects, checks, ..Subject::default() }
 }

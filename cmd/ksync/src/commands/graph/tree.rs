@@ -5,9 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Edge, Node, Picture};
 use crate::output::{Text, style};
 
-/// More like Pods than this are folded into one line.
-const FOLD_ABOVE: usize = 3;
-
 struct Tree<'a> {
     picture: &'a Picture,
     below: BTreeMap<usize, Vec<&'a Edge>>,
@@ -62,14 +59,14 @@ impl Tree<'_> {
     fn folded(&self, edges: &[&Edge]) -> Vec<(usize, String)> {
         let likeness = |edge: &Edge| {
             let node = &self.picture.nodes[edge.to];
-            let is_plain_pod = node.resource.kind == "Pod" && !node.on_chain && !self.below.contains_key(&node.id);
+            let is_plain_pod = node.is_plain_pod() && !self.below.contains_key(&node.id);
             is_plain_pod.then_some(&node.state)
         };
         let mut counts = BTreeMap::new();
         edges.iter().filter_map(|edge| likeness(edge)).for_each(|state| *counts.entry(state).or_insert(0) += 1);
         let mut folded = BTreeSet::new();
         let rows = edges.iter().filter_map(|edge| match likeness(edge).map(|state| (state, counts[state])) {
-            Some((state, count)) if count > FOLD_ABOVE => {
+            Some((state, count)) if count > Node::FOLD_ABOVE => {
                 folded.insert(state).then(|| (edge.to, format!("and {} more like it", count - 1)))
             }
             _ => Some((edge.to, if edge.optional { "optional" } else { "" }.to_owned())),

@@ -1,11 +1,12 @@
 //! The plan that the controller has made.
 
 use anyhow::Result;
-use ksync_api::{Failure, Phase, Plan, PlanSummary, Revision};
+use ksync_api::{Phase, Plan, PlanSummary, Revision};
+use ksync_view::Pending;
 
 use super::{Answer, Args};
 use crate::application::poll::{Look, Poll};
-use crate::application::{App, State, name_of};
+use crate::application::{App, BadNews, State, name_of};
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
 
@@ -71,26 +72,19 @@ fn recorded(app: &App, revision: &Revision) -> Answer {
 
 async fn pending(app: &App, state: &State) -> Result<Answer> {
     app.require_active(&state.application)?;
-    let latest = state.latest.as_ref();
-    let obstacle = state.stalled().or(state.unmet_dependency().filter(|_| !state.is_planned()));
-    let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
-    // An obstacle that is not the Revision's own lies in a newer commit or spec, which its plan does not describe.
-    let own = |revision: &&Revision| {
-        let failure = revision.status.as_ref().and_then(|status| status.failure.as_ref());
-        obstacle.as_ref().is_none_or(|obstacle| failure.is_some_and(|failure| failure.reason == obstacle.reason))
+    let revision = match state.pending() {
+        Pending::Rollout(revision) => return Ok(recorded(app, revision)),
+        Pending::Unplanned(obstacle) => {
+            let text = state.bad_news(&format!("{} has no plan.", app.name), obstacle.clone());
+            return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
+        }
+        Pending::Repair(revision, drift) => {
+            let mut text = titled(app, revision, drift, true);
+            text.labelled("", style::HINT, "next: ", format_args!("approve it with {}", app.command("sync", "")));
+            return Ok(Answer { drift: true, plan: Some(drift.clone()), text, ..about(app, revision) });
+        }
+        Pending::Nothing(revision) => revision,
     };
-    if let Some(revision) = latest.filter(|revision| !revision.is_good()).filter(own) {
-        return Ok(recorded(app, revision));
-    }
-    let Some(revision) = latest.filter(|_| obstacle.is_none()) else {
-        let text = state.bad_news(&format!("{} has no plan.", app.name), obstacle.clone());
-        return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
-    };
-    if let Some(drift) = revision.status.as_ref().and_then(|status| status.drift.clone()) {
-        let mut text = titled(app, revision, &drift, true);
-        text.labelled("", style::HINT, "next: ", format_args!("approve it with {}", app.command("sync", "")));
-        return Ok(Answer { drift: true, plan: Some(drift), text, ..about(app, revision) });
-    }
     let commit = words::commit(state.status.deployed_revision.as_deref());
     let mut text = Text::new();
     text.plain(format_args!("Nothing to change: {} is deployed at {commit}.", app.name)).end();

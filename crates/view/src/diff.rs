@@ -1,0 +1,54 @@
+//! The parts of a plan that are worth showing.
+
+use std::time::Duration;
+
+use ksync_api::{Action, ConflictPolicy, PlannedResource};
+pub use similar::ChangeTag;
+use similar::TextDiff;
+
+const CONTEXT_LINES: usize = 2;
+/// After this the line diff is still right, but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+pub struct Line {
+    pub tag: ChangeTag,
+    pub text: String,
+    /// Whether it ends without a newline where the other side has one.
+    pub lacks_newline: bool,
+}
+
+/// The runs of changed lines, each with the lines around it.
+pub fn hunks(before: &str, after: &str) -> Vec<Vec<Line>> {
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
+    let final_newline_differs =
+        !before.is_empty() && !after.is_empty() && before.ends_with('\n') != after.ends_with('\n');
+    let mut hunks = Vec::new();
+    for hunk in diff.grouped_ops(CONTEXT_LINES) {
+        let lines = hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(|line| Line {
+            tag: line.tag(),
+            text: line.value().trim_end_matches('\n').to_owned(),
+            lacks_newline: final_newline_differs && !line.value().ends_with(['\n', '\r']),
+        });
+        hunks.push(lines.collect());
+    }
+    hunks
+}
+
+pub fn is_notable(planned: &PlannedResource) -> bool {
+    let remarked = planned.blocked.is_some() || !planned.conflicts.is_empty() || !planned.warnings.is_empty();
+    planned.action != Action::Unchanged || remarked
+}
+
+/// Quotes a value whose ends would not be seen.
+pub fn shown(value: &str) -> String {
+    if value.is_empty() || value.trim() != value { format!("\"{value}\"") } else { value.to_owned() }
+}
+
+/// What comes of a conflict.
+pub fn consequence(policy: ConflictPolicy) -> &'static str {
+    match policy {
+        ConflictPolicy::Fail => "this blocks the sync",
+        ConflictPolicy::Adopt => "ksync takes it over",
+        ConflictPolicy::Yield => "ksync leaves it",
+    }
+}

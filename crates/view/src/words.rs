@@ -1,0 +1,105 @@
+//! Commits, ages, sources and commands in a few characters.
+
+use ksync_api::{Application, ResourceCounts, Revision, Time};
+
+const SHORT_COMMIT: usize = 8;
+
+/// A commit's first digits. Anything else, such as a chart's version, stays whole.
+pub fn commit(revision: Option<&str>) -> &str {
+    let revision = revision.unwrap_or_default();
+    let is_hash = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { &revision[..SHORT_COMMIT] } else { revision }
+}
+
+/// Where a Revision comes from, such as `1f0c2a9e "Raise the limit"`.
+pub fn source(revision: &Revision) -> String {
+    titled(revision.spec.source.revision.as_deref(), &revision.spec.subject)
+}
+
+/// A commit's first digits, with its subject if it has one.
+pub fn titled(revision: Option<&str>, subject: &str) -> String {
+    let commit = commit(revision);
+    if subject.is_empty() { commit.to_owned() } else { format!("{commit} \"{subject}\"") }
+}
+
+/// The time since `instant`, in its largest sensible unit.
+pub fn age(instant: Option<jiff::Timestamp>) -> String {
+    let Some(instant) = instant else { return String::new() };
+    match Time::now().since(Time(instant)).as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// Where its manifests come from.
+pub fn location(application: &Application) -> String {
+    let source = &application.spec.source;
+    let chart = source.render.helm.as_ref().and_then(|helm| helm.chart.as_ref());
+    let parts = [
+        chart.map(|chart| {
+            format!("chart {} {} from {}", chart.name, chart.version, without_password(&chart.repository))
+        }),
+        source.repository_ref.as_ref().map(|repository| format!("Repository {}", repository.name)),
+        source.revision.as_ref().map(|revision| format!("revision {revision}")),
+        (!source.path.is_empty()).then(|| format!("path {}", source.path)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn policy(application: &Application) -> String {
+    let sync = &application.spec.sync;
+    let switches = [
+        (sync.automatic, "automatic"),
+        (!sync.automatic, "manual"),
+        (sync.prune, "prune"),
+        (sync.self_heal, "self-heal"),
+        (application.spec.suspend, "suspended"),
+    ];
+    switches.into_iter().filter_map(|(on, word)| on.then_some(word)).collect::<Vec<_>>().join(", ")
+}
+
+/// Such as `3 healthy, 1 degraded`.
+pub fn counts(counts: ResourceCounts) -> String {
+    let ResourceCounts { healthy, progressing, degraded, unknown, .. } = counts;
+    let all = [(healthy, "healthy"), (progressing, "progressing"), (degraded, "degraded"), (unknown, "unknown")];
+    let some: Vec<_> =
+        all.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
+    some.join(", ")
+}
+
+/// A word as a POSIX shell needs it.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Whether a character can command a terminal, break a line, or reorder the text around it.
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Listings end up in CI logs and bug reports. Over HTTP a user name alone is often a token.
+pub fn without_password(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let authority = rest.split('/').next().unwrap_or_default();
+    match authority.rfind('@') {
+        Some(at) if scheme != "ssh" || authority[..at].contains(':') => format!("{scheme}://***{}", &rest[at..]),
+        _ => url.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_in_a_url_are_hidden() {
+        assert_eq!(without_password("https://me:p@ss@host/a.git"), "https://***@host/a.git");
+        for harmless in ["ssh://git@host/a.git", "git@host:a.git", "https://host/a@b"] {
+            assert_eq!(without_password(harmless), harmless);
+        }
+    }
+}
