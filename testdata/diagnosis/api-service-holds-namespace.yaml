@@ -1,6 +1,7 @@
 # An aggregated API that is gone holds a deleted namespace.
 # expect: APIServiceUnavailable APIService/v1.gone.example.com
 # says: kubectl delete apiservice
+# beforehand: no, it depends on a deletion that no plan makes
 --- #-
 apiVersion: apiregistration.k8s.io/v1 #-
 kind: APIService #-

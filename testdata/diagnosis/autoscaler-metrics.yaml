@@ -2,6 +2,7 @@
 # expect: MetricsUnavailable HorizontalPodAutoscaler/web
 # says: Install metrics-server
 # simulated: in the twin, a custom resource stands in for metrics-server
+# beforehand: warned with does not serve metrics.k8s.io
 #+ ---
 #+ apiVersion: apiextensions.k8s.io/v1
 #+ kind: CustomResourceDefinition

@@ -2,6 +2,7 @@
 # expect: ResourceRequestMissing HorizontalPodAutoscaler/web
 # says: requests no cpu
 # simulated: in the twin, a custom resource stands in for metrics-server
+# beforehand: predicted at spec.metrics[0]
 #+ ---
 #+ apiVersion: apiextensions.k8s.io/v1
 #+ kind: CustomResourceDefinition

@@ -2,6 +2,7 @@
 # expect: MissingDeployment Deployment/wbe
 # says: Did you mean "web"?
 # field: spec.scaleTargetRef.name
+# beforehand: predicted at spec.scaleTargetRef.name
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 # says: ErrRegisterACMEAccount
 # chain: Deployment ReplicaSet Pod Secret Certificate Issuer
 # simulated: cert-manager does not run
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer

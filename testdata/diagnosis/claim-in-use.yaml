@@ -1,6 +1,7 @@
 # A Pod still uses a deleted claim.
 # expect: StuckFinalizer PersistentVolumeClaim/data
 # says: Pod/web still uses it
+# beforehand: no, it depends on a deletion that no plan makes
 ---
 apiVersion: v1
 kind: PersistentVolume

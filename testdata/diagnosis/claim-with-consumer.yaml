@@ -1,6 +1,7 @@
 # A claim that waited for a consumer has one, and no volume. In the twin it still waits, which is sound.
 # expect: ClaimPending PersistentVolumeClaim/data
 # says: has a consumer
+# beforehand: predicted at spec.storageClassName
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

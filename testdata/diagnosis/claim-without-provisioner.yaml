@@ -1,6 +1,7 @@
 # Nothing runs the provisioner of a claim's class.
 # expect: ClaimPending PersistentVolumeClaim/data
 # says: "disk.example.com" has made no volume
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

@@ -1,6 +1,7 @@
 # A claim has no class, and no volume fits it.
 # expect: ClaimPending PersistentVolumeClaim/data
 # says: no free PersistentVolume
+# beforehand: predicted at spec.storageClassName
 #+ ---
 #+ apiVersion: v1
 #+ kind: PersistentVolume

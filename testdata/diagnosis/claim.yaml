@@ -1,6 +1,7 @@
 # A volume names a claim that does not exist.
 # expect: MissingPersistentVolumeClaim PersistentVolumeClaim/data
 # says: volume "data"
+# beforehand: predicted at spec.template.spec.volumes[name=data].persistentVolumeClaim.claimName
 #+ ---
 #+ apiVersion: v1
 #+ kind: PersistentVolume

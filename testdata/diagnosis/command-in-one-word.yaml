@@ -1,6 +1,7 @@
 # The program and its argument are one item.
 # expect: RunContainerError Pod/web-*
 # says: an item of its own
+# beforehand: no, it depends on what is in the image
 ---
 apiVersion: apps/v1
 kind: Deployment

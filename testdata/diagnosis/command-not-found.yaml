@@ -3,6 +3,7 @@
 # says: "/app/server" does not exist
 # field: spec.template.spec.containers[name=app].command
 # steady: yes
+# beforehand: no, it depends on what is in the image
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # A variable names a ConfigMap that does not exist, beside an optional Secret that is no cause.
 # expect: MissingConfigMap ConfigMap/settings
 # says: does not exist
+# beforehand: predicted at spec.template.spec.containers[name=app].env[name=MODE].valueFrom.configMapKeyRef.name
 ---
 apiVersion: apps/v1
 kind: Deployment

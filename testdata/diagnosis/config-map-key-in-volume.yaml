@@ -2,6 +2,7 @@
 # expect: CreateContainerConfigError ConfigMap/settings
 # says: no key "app.conf"
 # says: that it has: mode
+# beforehand: predicted at spec.template.spec.volumes[name=conf].configMap.items
 ---
 apiVersion: v1
 kind: ConfigMap

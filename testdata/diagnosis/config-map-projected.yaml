@@ -2,6 +2,7 @@
 # expect: MissingConfigMap ConfigMap/settings
 # says: volume "all"
 # chain: StatefulSet Pod ConfigMap
+# beforehand: predicted at spec.template.spec.volumes[name=all].projected.sources[0].configMap.name
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -2,6 +2,7 @@
 # expect: ControllerNotReconciling Queue/jobs
 # says: its latest change
 # simulated: no operator runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: example.com/v1
 kind: Queue

@@ -2,6 +2,7 @@
 # expect: ControllerNotReconciling Ingress/shop
 # says: the annotation example.com/listener
 # simulated: no ingress controller runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

@@ -4,6 +4,7 @@
 # says: an address
 # says: Restart
 # simulated: no ingress controller runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

@@ -3,6 +3,7 @@
 # says: AccessDenied
 # says: restart will not help
 # simulated: no ingress controller runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

@@ -4,6 +4,7 @@
 # says: code 127
 # field: spec.template.spec.initContainers[name=migrate]
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 # says: code 3
 # chain: Deployment ReplicaSet Pod
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

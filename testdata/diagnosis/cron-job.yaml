@@ -2,6 +2,7 @@
 # expect: JobFailed Pod/report-*
 # says: code 6
 # chain: CronJob Job Pod
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: batch/v1
 kind: CronJob

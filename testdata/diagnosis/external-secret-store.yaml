@@ -3,6 +3,7 @@
 # says: InvalidProviderConfig
 # chain: Deployment ReplicaSet Pod Secret ExternalSecret SecretStore
 # simulated: the External Secrets Operator does not run
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: external-secrets.io/v1
 kind: SecretStore

@@ -2,6 +2,7 @@
 # expect: NotReady ExternalSecret/database
 # says: could not get secret data
 # simulated: the External Secrets Operator does not run
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: external-secrets.io/v1
 kind: SecretStore

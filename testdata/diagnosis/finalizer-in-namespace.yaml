@@ -2,6 +2,7 @@
 # expect: StuckFinalizer ConfigMap/held
 # says: example.com/cleanup
 # chain: Namespace ConfigMap
+# beforehand: no, it depends on a deletion that no plan makes
 ---
 apiVersion: v1
 kind: Namespace

@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/edge-tls
 # says: Gateway/edge
 # simulated: no Gateway API controller runs
+# beforehand: predicted at spec.listeners[name=https].tls.certificateRefs[0].name
 #+ ---
 #+ apiVersion: v1
 #+ kind: Secret

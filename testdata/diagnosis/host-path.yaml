@@ -2,6 +2,7 @@
 # expect: FailedMount Pod/web-*
 # says: is not a directory
 # field: spec.template.spec.volumes[name=data]
+# beforehand: no, it depends on what is on a node, or happens to it
 ---
 apiVersion: apps/v1
 kind: Deployment

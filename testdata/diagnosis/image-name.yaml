@@ -1,6 +1,7 @@
 # The image has an empty tag.
 # expect: InvalidImageName Pod/web-*
 # says: not a valid name
+# beforehand: predicted at spec.template.spec.containers[name=app].image
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # The image is not on the node, and may not be pulled.
 # expect: ErrImageNeverPull Pod/web-*
 # says: imagePullPolicy is Never
+# beforehand: no, it depends on what is on a node, or happens to it
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -4,6 +4,7 @@
 # says: missing pull Secret "registry-login"
 # field: spec.template.spec.containers[name=app].image
 # steady: yes
+# beforehand: no, it depends on what the registry answers
 --- #-
 apiVersion: v1 #-
 kind: Pod #-

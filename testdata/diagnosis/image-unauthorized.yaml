@@ -3,6 +3,7 @@
 # says: refuses access
 # says: no imagePullSecrets
 # steady: yes
+# beforehand: no, it depends on what the registry answers
 --- #-
 apiVersion: v1 #-
 kind: Pod #-

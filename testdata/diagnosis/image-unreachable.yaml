@@ -3,6 +3,7 @@
 # says: 127.0.0.1:5009 is unreachable
 # chain: DaemonSet Pod
 # steady: yes
+# beforehand: no, it depends on what the registry answers
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,6 +1,7 @@
 # An Ingress's class does not exist.
 # expect: MissingIngressClass IngressClass/$NS
 # says: does not exist
+# beforehand: predicted at spec.ingressClassName
 #+ ---
 #+ apiVersion: networking.k8s.io/v1
 #+ kind: IngressClass

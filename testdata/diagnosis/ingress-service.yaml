@@ -2,6 +2,7 @@
 # expect: MissingService Service/web
 # says: Ingress/shop refers to it
 # field: spec.rules[0].http.paths[0].backend.service.name
+# beforehand: predicted at spec.rules[0].http.paths[0].backend.service.name
 #+ ---
 #+ apiVersion: v1
 #+ kind: Service

@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/shop-tls
 # says: does not exist
 # field: spec.tls[0].secretName
+# beforehand: predicted at spec.tls[0].secretName
 #+ ---
 #+ apiVersion: v1
 #+ kind: Secret

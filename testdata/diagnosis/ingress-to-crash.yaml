@@ -2,6 +2,7 @@
 # expect: CrashLoopBackOff Pod/web-*
 # says: code 3
 # chain: Ingress Service Pod
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # A Job outlives its deadline.
 # expect: JobFailed Job/migrate
 # says: DeadlineExceeded
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: batch/v1
 kind: Job

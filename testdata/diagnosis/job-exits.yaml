@@ -3,6 +3,7 @@
 # says: gave up
 # says: code 5
 # chain: Job Pod
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: batch/v1
 kind: Job

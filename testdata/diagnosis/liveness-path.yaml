@@ -2,6 +2,7 @@
 # expect: LivenessProbeFailed Pod/web-*
 # says: HTTP 404
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -4,6 +4,7 @@
 # says: probably 8080
 # field: spec.template.spec.containers[name=app].livenessProbe.tcpSocket.port
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # The Pods are bound to a node that does not exist.
 # expect: MissingNode Node/retired
 # says: does not exist
+# beforehand: warned with there is no node "retired"
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 # says: container runtime is down
 # chain: DaemonSet Pod Node
 # simulated: the Node has no kubelet
+# beforehand: no, it depends on what is on a node, or happens to it
 --- #-
 apiVersion: v1 #-
 kind: Node #-

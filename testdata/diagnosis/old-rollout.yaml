@@ -1,6 +1,7 @@
 # A new rollout lacks a Secret, while the Pod of the one before cannot get its image.
 # expect: MissingSecret Secret/db
 # says: does not exist
+# beforehand: predicted at spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 --- #-
 apiVersion: apps/v1 #-
 kind: Deployment #-

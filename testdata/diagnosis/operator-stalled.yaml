@@ -3,6 +3,7 @@
 # says: Stalled=True (UnsupportedVersion)
 # chain: Database
 # simulated: no operator runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: example.com/v1
 kind: Database

@@ -3,6 +3,7 @@
 # says: does not exist
 # chain: Database StatefulSet Pod Secret
 # simulated: no operator runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: example.com/v1
 kind: Database

@@ -3,6 +3,7 @@
 # says: limit of 24Mi
 # field: spec.template.spec.containers[name=app].resources.limits.memory
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # A Pod outlives its deadline.
 # expect: DeadlineExceeded Pod/web
 # says: activeDeadlineSeconds
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: v1
 kind: Pod

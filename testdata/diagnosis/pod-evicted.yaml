@@ -2,6 +2,7 @@
 # expect: Evicted Pod/web
 # says: exceeds the limit
 # simulated: the kubelet measures volumes only once a minute
+# beforehand: no, it depends on what is on a node, or happens to it
 ---
 apiVersion: v1
 kind: Pod

@@ -1,6 +1,7 @@
 # A Pod that is never restarted exits with an error.
 # expect: ContainerFailed Pod/web
 # says: code 4
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: v1
 kind: Pod

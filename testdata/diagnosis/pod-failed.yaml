@@ -2,6 +2,7 @@
 # expect: PodFailed Pod/web
 # says: node no longer exists
 # simulated: the garbage collector deletes such a Pod right after it has written this
+# beforehand: no, it depends on what is on a node, or happens to it
 ---
 apiVersion: v1
 kind: Pod

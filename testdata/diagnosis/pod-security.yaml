@@ -3,6 +3,7 @@
 # says: baseline
 # says: NET_ADMIN
 # field: spec.template.spec.containers[name=app].securityContext
+# beforehand: predicted at spec.template.spec.containers[name=app].securityContext
 ---
 apiVersion: v1
 kind: Namespace

@@ -1,6 +1,7 @@
 # The Pods name a PriorityClass that does not exist.
 # expect: MissingPriorityClass PriorityClass/$NS
 # says: system-node-critical
+# beforehand: predicted at spec.template.spec.priorityClassName
 #+ ---
 #+ apiVersion: scheduling.k8s.io/v1
 #+ kind: PriorityClass

@@ -1,6 +1,7 @@
 # The rollout is slower than its deadline, with nothing else wrong.
 # expect: ProgressDeadlineExceeded Deployment/web
 # says: raise progressDeadlineSeconds
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/registry-login
 # says: without its credentials
 # field: spec.template.spec.imagePullSecrets[0].name
+# beforehand: no, it depends on what the registry answers
 --- #-
 apiVersion: v1 #-
 kind: Pod #-

@@ -3,6 +3,7 @@
 # says: requests.memory=64Mi
 # says: allows requests.memory=32Mi
 # field: spec.template.spec.containers[name=app].resources
+# beforehand: predicted at spec.template.spec.containers[name=app].resources
 ---
 apiVersion: v1
 kind: ResourceQuota

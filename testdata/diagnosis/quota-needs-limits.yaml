@@ -1,6 +1,7 @@
 # The quota wants limits that a StatefulSet's Pods do not set.
 # expect: FailedCreate ResourceQuota/team
 # says: limits.memory
+# beforehand: predicted at spec.template.spec.containers[name=app].resources
 ---
 apiVersion: v1
 kind: ResourceQuota

@@ -1,6 +1,7 @@
 # The readiness command fails. In the twin it does so only during a slow start that the probe allows for.
 # expect: ReadinessProbeFailed Pod/web-*
 # says: a command
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 # says: GET /ready on port http
 # says: HTTP 404
 # field: spec.template.spec.containers[name=app].readinessProbe
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

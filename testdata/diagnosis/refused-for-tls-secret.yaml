@@ -3,6 +3,7 @@
 # says: cannot be applied
 # chain: Ingress Secret
 # simulated: an admission policy stands in for an ingress controller's webhook
+# beforehand: refused
 --- #-
 apiVersion: admissionregistration.k8s.io/v1 #-
 kind: ValidatingAdmissionPolicy #-
@@ -22,6 +23,14 @@ spec: {policyName: $NS, validationActions: [Deny]} #-
 #+ kind: Secret
 #+ metadata: {name: shop-tls}
 #+ stringData: {password: hunter2-hunter2}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web, annotations: {scenario/role: unmanaged}}
+spec:
+  type: ExternalName
+  externalName: web.example.com
+  ports: [{name: http, port: 80, targetPort: 8080}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

@@ -2,6 +2,7 @@
 # expect: MissingService Service/web
 # says: does not exist
 # simulated: no Gateway API controller runs
+# beforehand: predicted at spec.rules[0].backendRefs[0].name
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

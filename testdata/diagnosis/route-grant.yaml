@@ -2,6 +2,7 @@
 # expect: MissingReferenceGrant Service/web
 # says: kind: HTTPRoute
 # simulated: no Gateway API controller runs
+# beforehand: predicted at spec.rules[0].backendRefs[0].namespace
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

@@ -2,6 +2,7 @@
 # expect: RouteNotAccepted HTTPRoute/shop
 # says: NoMatchingListenerHostname
 # simulated: no Gateway API controller runs
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

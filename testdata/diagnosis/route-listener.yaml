@@ -2,6 +2,7 @@
 # expect: RouteNotAccepted Gateway/edge
 # says: no listener "https"
 # simulated: no Gateway API controller runs
+# beforehand: predicted at spec.parentRefs[0].sectionName
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

@@ -3,6 +3,7 @@
 # says: HTTPRoute/shop refers to it
 # field: spec.parentRefs[0].name
 # simulated: no Gateway API controller runs
+# beforehand: predicted at spec.parentRefs[0].name
 #+ ---
 #+ apiVersion: gateway.networking.k8s.io/v1
 #+ kind: GatewayClass

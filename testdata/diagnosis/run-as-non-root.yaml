@@ -1,6 +1,7 @@
 # The Pod must not run as root, and the image does.
 # expect: CreateContainerConfigError Pod/web-*
 # says: runAsUser
+# beforehand: no, it depends on what is in the image
 ---
 apiVersion: apps/v1
 kind: Deployment

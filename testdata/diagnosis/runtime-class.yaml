@@ -1,6 +1,7 @@
 # The Pods name a RuntimeClass that does not exist.
 # expect: MissingRuntimeClass RuntimeClass/gvisor
 # says: does not exist
+# beforehand: predicted at spec.template.spec.runtimeClassName
 ---
 apiVersion: apps/v1
 kind: Deployment

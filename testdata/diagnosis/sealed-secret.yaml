@@ -2,6 +2,7 @@
 # expect: NotReady SealedSecret/db
 # says: no key could decrypt
 # simulated: the Sealed Secrets controller does not run
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: bitnami.com/v1alpha1
 kind: SealedSecret

@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/db
 # says: does not exist
 # chain: Deployment ReplicaSet Pod Secret
+# beforehand: predicted at spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 ---
 apiVersion: apps/v1
 kind: Deployment

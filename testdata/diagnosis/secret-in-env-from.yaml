@@ -3,6 +3,7 @@
 # says: container "app" cannot start
 # field: spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 # chain: Deployment ReplicaSet Pod Secret
+# beforehand: predicted at spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/tls
 # says: volume "tls"
 # field: spec.template.spec.volumes[name=tls].secret.secretName
+# beforehand: predicted at spec.template.spec.volumes[name=tls].secret.secretName
 ---
 apiVersion: apps/v1
 kind: Deployment

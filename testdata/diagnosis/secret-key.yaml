@@ -3,6 +3,7 @@
 # says: no key "PASSWORD"
 # says: Did you mean "password"?
 # field: spec.template.spec.containers[name=app].env[name=P].valueFrom.secretKeyRef.key
+# beforehand: predicted at spec.template.spec.containers[name=app].env[name=P].valueFrom.secretKeyRef.key
 ---
 apiVersion: v1
 kind: Secret

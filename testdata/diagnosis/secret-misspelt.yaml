@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/db-credentails
 # says: Did you mean "db-credentials"?
 # field: spec.template.spec.containers[name=app].env[name=PASSWORD].valueFrom.secretKeyRef.name
+# beforehand: predicted at spec.template.spec.containers[name=app].env[name=PASSWORD].valueFrom.secretKeyRef.name
 ---
 apiVersion: v1
 kind: Secret

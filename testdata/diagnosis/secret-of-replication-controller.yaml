@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/tls
 # chain: ReplicationController Pod Secret
 # field: spec.template.spec.volumes[name=tls].secret.secretName
+# beforehand: predicted at spec.template.spec.volumes[name=tls].secret.secretName
 ---
 apiVersion: v1
 kind: ReplicationController

@@ -2,6 +2,7 @@
 # expect: MissingServiceAccount ServiceAccount/runner
 # says: does not exist
 # chain: Job ServiceAccount
+# beforehand: predicted at spec.template.spec.serviceAccountName
 #+ ---
 #+ apiVersion: v1
 #+ kind: ServiceAccount

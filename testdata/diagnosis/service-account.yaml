@@ -2,6 +2,7 @@
 # expect: MissingServiceAccount ServiceAccount/runner
 # says: no Pod can be created
 # field: spec.template.spec.serviceAccountName
+# beforehand: predicted at spec.template.spec.serviceAccountName
 #+ ---
 #+ apiVersion: v1
 #+ kind: ServiceAccount

@@ -3,6 +3,7 @@
 # says: "htpp"
 # says: Did you mean "http"?
 # field: spec.ports[0].targetPort
+# beforehand: predicted at spec.ports[0].targetPort
 ---
 apiVersion: apps/v1
 kind: Deployment

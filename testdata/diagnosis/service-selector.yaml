@@ -2,6 +2,7 @@
 # expect: NoReadyEndpoints Service/web
 # says: has tier=frontend, not tier=front
 # field: spec.selector
+# beforehand: predicted at spec.selector
 ---
 apiVersion: apps/v1
 kind: Deployment

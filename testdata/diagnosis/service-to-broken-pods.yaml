@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/db
 # says: does not exist
 # chain: Service Pod Secret
+# beforehand: predicted at spec.selector
 #+ ---
 #+ apiVersion: v1
 #+ kind: Secret

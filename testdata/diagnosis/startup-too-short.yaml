@@ -2,6 +2,7 @@
 # expect: StartupProbeFailed Pod/web-*
 # says: raise failureThreshold
 # steady: yes
+# beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 # The template is repaired, but the old Pod never becomes ready to be replaced.
 # expect: StatefulSetStuck Pod/db-0
 # says: kubectl delete pod db-0
+# beforehand: no, it depends on whether the old Pod recovers
 --- #-
 apiVersion: apps/v1 #-
 kind: StatefulSet #-

@@ -3,6 +3,7 @@
 # says: PersistentVolumeClaim/data refers to it
 # field: spec.template.spec.volumes[name=data].persistentVolumeClaim.claimName
 # chain: Deployment ReplicaSet Pod PersistentVolumeClaim StorageClass
+# beforehand: predicted at spec.storageClassName
 #+ ---
 #+ apiVersion: v1
 #+ kind: PersistentVolume

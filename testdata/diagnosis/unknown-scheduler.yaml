@@ -1,6 +1,7 @@
 # The Pods ask for a scheduler that does not run.
 # expect: Unschedulable Pod/web-*
 # says: "volcano" has not looked
+# beforehand: no, it depends on what a controller does
 ---
 apiVersion: apps/v1
 kind: Deployment

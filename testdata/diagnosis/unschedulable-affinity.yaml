@@ -1,6 +1,7 @@
 # No node meets the node affinity.
 # expect: Unschedulable Pod/web-*
 # says: zone in (a,b)
+# beforehand: warned with none matches the node affinity
 ---
 apiVersion: apps/v1
 kind: Deployment

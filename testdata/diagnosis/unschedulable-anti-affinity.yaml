@@ -1,6 +1,7 @@
 # Two replicas must not share the one node.
 # expect: Unschedulable Pod/web-*
 # says: anti-affinity
+# beforehand: warned with anti-affinity allows one
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -2,6 +2,7 @@
 # expect: Unschedulable Pod/web-*
 # says: requests cpu: 500
 # field: spec.template.spec.containers[name=app].resources.requests.cpu
+# beforehand: warned with request more cpu
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -3,6 +3,7 @@
 # says: nodeSelector kubernetes.io/os=plan9
 # says: set to linux
 # field: spec.template.spec.nodeSelector
+# beforehand: warned with none matches the nodeSelector
 ---
 apiVersion: apps/v1
 kind: Deployment

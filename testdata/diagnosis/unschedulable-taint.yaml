@@ -2,6 +2,7 @@
 # expect: Unschedulable Pod/web-*
 # says: Pod: it does not tolerate the taint gpu=true
 # simulated: the Node has no kubelet
+# beforehand: warned with do not tolerate the taint gpu=true
 --- #-
 apiVersion: v1 #-
 kind: Node #-

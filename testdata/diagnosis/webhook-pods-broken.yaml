@@ -2,6 +2,7 @@
 # expect: MissingSecret Secret/db
 # says: failed calling webhook
 # chain: ConfigMap ValidatingWebhookConfiguration Service Pod Secret
+# beforehand: refused
 --- #-
 apiVersion: v1 #-
 kind: Pod #-

@@ -1,6 +1,7 @@
 # A webhook's server is scaled to zero. The twin has no webhook.
 # expect: NoReadyEndpoints Service/web
 # says: Deployment/web runs no Pods
+# beforehand: refused
 ---
 apiVersion: apps/v1
 kind: Deployment

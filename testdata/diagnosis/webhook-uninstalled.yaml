@@ -1,6 +1,7 @@
 # A webhook's Service is gone. The twin has no webhook.
 # expect: MissingService Service/web
 # says: does not exist
+# beforehand: refused
 --- #-
 apiVersion: admissionregistration.k8s.io/v1 #-
 kind: ValidatingWebhookConfiguration #-

@@ -12,8 +12,11 @@ use crate::edges::pod_template;
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
-use crate::words::could_not_list;
-use crate::{Answer, Depth, Filter, Query, Report, Snapshot, Subject, Verdict};
+use crate::rules::foresight::Future;
+use crate::words::{clip, could_not_list};
+use crate::{Answer, Depth, Filter, Proposal, Query, Report, Snapshot, Subject, Verdict};
+
+const WARNING_LIMIT: usize = 700;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Presence<'a> {
@@ -52,6 +55,8 @@ pub(crate) struct Case<'a> {
     pub(crate) checks: Checks<'a>,
     /// The subject's objects that run Pods, upcoming and refused ones too.
     pub(crate) workloads: Vec<&'a Object>,
+    /// Set when the case is about the state that a plan would leave.
+    pub(crate) future: Option<Future<'a>>,
     snapshot: &'a Snapshot,
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
@@ -77,6 +82,7 @@ impl<'a> Case<'a> {
                 .chain(subject.refused.iter().map(|refusal| &refusal.object))
                 .filter(|object| pod_template(object).is_object())
                 .collect(),
+            future: None,
             snapshot,
             managed: subject.objects.iter().map(|object| (object.id(), object)).collect(),
             nodes: BTreeMap::new(),
@@ -87,6 +93,10 @@ impl<'a> Case<'a> {
 
     pub(crate) fn verdict(&self, object: &Object) -> Verdict {
         self.checks.judge(object).unwrap_or_else(|| health::judge(object))
+    }
+
+    pub(crate) fn proposal(&self) -> Option<&'a Proposal> {
+        self.future.as_ref().map(|future| future.proposal)
     }
 
     // Reading.
@@ -105,7 +115,7 @@ impl<'a> Case<'a> {
 
     /// A read that only adds colour, so that its refusal is not worth a word.
     pub(crate) fn glance(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
-        match (self.snapshot.answer(query), &query.filter) {
+        let live = match (self.snapshot.answer(query), &query.filter) {
             (Some(Answer::Found(objects)), Filter::Labels(labels)) => {
                 Some(objects.iter().filter(|object| labels.matches(&object["metadata"]["labels"])).collect())
             }
@@ -116,7 +126,11 @@ impl<'a> Case<'a> {
                 self.report.wanted.insert(query.clone());
                 None
             }
-        }
+        }?;
+        Some(match self.proposal() {
+            Some(proposal) => proposal.overlay(query, live),
+            None => live,
+        })
     }
 
     pub(crate) fn read_and_watch(&mut self, query: Query) -> Option<Vec<&'a Object>> {
@@ -128,6 +142,9 @@ impl<'a> Case<'a> {
     pub(crate) fn get(&mut self, id: &ObjectId) -> Presence<'a> {
         if let Some(object) = self.managed.get(id) {
             return Presence::Present(object);
+        }
+        if self.proposal().is_some_and(|proposal| proposal.prunes(id)) {
+            return Presence::Absent;
         }
         match self.read(&Query::named(id)) {
             Some(found) => found.first().map_or(Presence::Absent, |object| Presence::Present(object)),
@@ -199,12 +216,23 @@ impl<'a> Case<'a> {
         self.trail[self.current].faults.push(fault);
     }
 
+    /// Of a plan's object, something that may matter but is no fault.
+    pub(crate) fn warn(&mut self, object: &Object, warning: String) {
+        if let Some(future) = &mut self.future {
+            future.warnings.insert((object.id(), clip(&warning, WARNING_LIMIT)));
+        }
+    }
+
     pub(crate) fn wait(&mut self, verdict: Verdict) {
         self.trail[self.current].waiting.get_or_insert(verdict);
     }
 
     /// Leads on to an object, which its own rules will examine.
     pub(crate) fn follow(&mut self, object: &'a Object, field: &str) {
+        // A prediction starts at the manifest that holds the mistake, not at one that leads to it.
+        if self.future.is_some() && self.is_managed(&object.id()) {
+            return;
+        }
         let node = self.lead(object.reference(), field);
         self.enqueue(node, object);
     }

@@ -11,6 +11,8 @@ mod graph;
 mod health;
 mod json;
 mod labels;
+mod proposal;
+mod quantity;
 pub mod reason;
 mod rules;
 mod snapshot;
@@ -25,6 +27,7 @@ use ksync_manifest::{Object, ObjectId};
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::Verdict;
 pub use labels::Labels;
+pub use proposal::Proposal;
 pub use rules::can_be_unwell;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
 pub use words::could_not_list;
@@ -81,4 +84,14 @@ pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report 
     let mut case = case::Case::new(subject, snapshot, depth);
     let starts = rules::investigate(&mut case);
     causes::conclude(case, starts)
+}
+
+/// Diagnoses the state that a plan would leave, and reads as [`diagnose`] does. Beside the report come warnings: what
+/// may matter but is no fault, each with the desired object that it is about.
+pub fn foresee(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
+    let mut case = case::Case::new(&proposal.subject, snapshot, Depth::Watching);
+    case.future = Some(rules::foresight::Future::new(proposal));
+    let starts = rules::foresight::investigate(&mut case, proposal);
+    let warnings = case.future.take().map(|future| future.warnings).unwrap_or_default();
+    (causes::conclude(case, starts), warnings)
 }

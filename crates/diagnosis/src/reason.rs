@@ -65,6 +65,9 @@ reasons! {
     RECONCILE_FAILING = "ReconcileFailing",
     API_SERVICE_UNAVAILABLE = "APIServiceUnavailable",
     STUCK_FINALIZER = "StuckFinalizer",
+
+    // The Event that tells of a prediction.
+    PREDICTED = "Predicted",
 }
 
 pub(crate) fn missing(kind: &str) -> String {

@@ -48,6 +48,10 @@ impl Comparison {
         Self { changes, conflicts, yielded: Vec::new(), ownership_moves }
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     /// An object that does not exist yet, as git has it.
     pub fn of_new(object: &Object) -> Self {
         let mut changes = Vec::new();

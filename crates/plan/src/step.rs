@@ -27,6 +27,8 @@ pub struct Step {
     /// What to apply; for an object that git no longer has, the live one.
     pub object: Object,
     pub live: Option<Object>,
+    /// The object as the server's dry run left it, if that was made and changes something.
+    pub outcome: Option<Object>,
     /// Whether the server said that there is no live object, as opposed to not saying.
     pub is_absent: bool,
     pub origin: Option<Origin>,

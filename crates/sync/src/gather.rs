@@ -128,7 +128,8 @@ impl Planner<'_> {
         step.live = self.live(&kind, &step.object).await?;
         let Some(live) = step.live.clone() else {
             step.is_absent = true;
-            step.warnings = self.dry_run(&kind, &step.object, None).await?.warnings;
+            let dry_run = self.dry_run(&kind, &step.object, None).await?;
+            (step.warnings, step.outcome) = (dry_run.warnings, dry_run.outcome);
             return Ok(());
         };
         step.work = Work::Update;
@@ -148,7 +149,7 @@ impl Planner<'_> {
         dry_run.comparison.leave_out(&mut step.object, false);
         step.set_comparison(dry_run.comparison);
         if step.work != Work::Nothing {
-            step.warnings = dry_run.warnings;
+            (step.warnings, step.outcome) = (dry_run.warnings, dry_run.outcome);
         }
         if !is_applied {
             self.follow_policy(step, &live);
@@ -220,16 +221,20 @@ impl Planner<'_> {
         if let Some(known) = self.memo.recall(fingerprint) {
             return Ok(known);
         }
-        let result = self.cluster.apply(kind, intent, FORCED).await?;
-        let mut dry_run = DryRun { warnings: result.warnings, ..DryRun::default() };
+        let mut result = self.cluster.apply(kind, intent, FORCED).await?;
+        let mut dry_run = DryRun { warnings: std::mem::take(&mut result.warnings), ..DryRun::default() };
         if let Some(live) = live {
             dry_run.comparison = Comparison::between(live, &result.object);
             if self.policy == ConflictPolicy::Yield && dry_run.comparison.has_conflicts() {
                 let mut rest = intent.clone();
                 dry_run.comparison.leave_out(&mut rest, true);
-                let result = self.cluster.apply(kind, &rest, FORCED).await?;
+                result = self.cluster.apply(kind, &rest, FORCED).await?;
                 dry_run.comparison = Comparison::between(live, &result.object).yielding(dry_run.comparison);
             }
+        }
+        if live.is_none() || dry_run.comparison.has_changes() {
+            result.object.remove(&["metadata", "managedFields"]);
+            dry_run.outcome = Some(result.object);
         }
         self.memo.remember(fingerprint, dry_run.clone());
         Ok(dry_run)

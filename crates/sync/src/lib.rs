@@ -5,6 +5,7 @@ mod gather;
 mod inventory;
 mod memo;
 mod observe;
+mod predict;
 mod refusal;
 mod replace;
 
@@ -13,6 +14,7 @@ pub use gather::{Planner, keep_owners, scopes};
 pub use inventory::Inventory;
 pub use memo::Memo;
 pub use observe::{Found, Interest, Observation, Refusal, Subject, inspect, objects_in, objects_of, observe, survey};
+pub use predict::{Forecast, predict};
 pub use refusal::GRANT_ADVICE;
 
 /// For one Application.

@@ -10,6 +10,8 @@ use ksync_plan::Comparison;
 #[derive(Clone, Default)]
 pub(crate) struct DryRun {
     pub(crate) comparison: Comparison,
+    /// What the server would store, unless that is what it has.
+    pub(crate) outcome: Option<Object>,
     pub(crate) warnings: Vec<String>,
 }
 

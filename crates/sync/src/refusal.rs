@@ -65,7 +65,7 @@ pub(crate) async fn kind_of(cluster: &ksync_cluster::Cluster, object: &Object) -
 }
 
 /// Drops the UIDs and memory addresses that a refusal may quote. They are new on each try, and each would be a write.
-fn steadied(message: &str) -> String {
+pub(crate) fn steadied(message: &str) -> String {
     let is_in_word = |character: char| character.is_ascii_alphanumeric() || character == '-';
     let steady = |piece: &str| {
         let word = piece.trim_end_matches(|character| !is_in_word(character));

@@ -4,7 +4,7 @@ use anstyle::Style;
 use ksync_api::{Action, ConflictPolicy, FieldChange, FieldConflict, Plan, PlannedResource};
 use ksync_view::diff::{ChangeTag, consequence, hunks, is_notable, shown};
 
-use super::{Text, style};
+use super::{Text, causes, style};
 
 /// Longer values get a line each, so that they can be compared.
 const INLINE_WIDTH: usize = 60;
@@ -15,11 +15,17 @@ pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
     for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
         text.append(&resource(planned, namespace));
     }
+    predictions(&mut text, plan);
     plan_warnings(&mut text, plan);
     text.add(style::STRONG, "Plan: ").plain(plan.summary).plain(".");
     let destroyed = plan.resources.iter().filter(|planned| planned.destructive).count();
     if destroyed > 0 && !plan.summary.truncated {
         text.add(style::BAD, format_args!(" Destroys {destroyed}."));
+    }
+    match plan.predictions.len() {
+        0 => {}
+        1 => _ = text.add(style::BAD, " 1 fault predicted."),
+        count => _ = text.add(style::BAD, format_args!(" {count} faults predicted.")),
     }
     text.end();
     text
@@ -183,6 +189,13 @@ fn remarks(text: &mut Text, planned: &PlannedResource) {
     }
     if let Some(blocked) = &planned.blocked {
         text.labelled("    ", style::BAD, &format!("{}: ", blocked.reason), &blocked.message);
+    }
+}
+
+fn predictions(text: &mut Text, plan: &Plan) {
+    if !plan.predictions.is_empty() {
+        text.end().add(style::BAD, "Predicted to be broken after this sync:").end().end();
+        text.append(&causes::trees(&plan.predictions));
     }
 }
 

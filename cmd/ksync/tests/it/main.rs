@@ -18,6 +18,7 @@ mod in_cluster;
 mod installing;
 mod operating;
 mod ordering;
+mod predictions;
 mod previews;
 mod pruning;
 mod quiet;

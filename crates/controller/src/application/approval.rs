@@ -27,8 +27,8 @@ impl Pass<'_> {
     ) -> Result<bool, Error> {
         let request = revision.spec.approval.as_ref();
         let (name, summary, digest) = (revision.name_any(), plan.summary, plan.digest.clone());
-        let caution =
-            plan.warnings.first().filter(|_| self.application.spec.sync.automatic).map(|why| format!("; {why}"));
+        let caution = plan.warnings.first().filter(|_| self.application.spec.sync.automatic).cloned();
+        let caution = self.why_held(revision, &plan).or(caution).map(|why| format!("; {why}"));
         (status.plan, status.failure, status.completed_at) = (Some(plan), None, None);
         if let Some(request) = request.filter(|request| request.plan_digest == digest) {
             status.approval = Some(Approval {

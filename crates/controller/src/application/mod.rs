@@ -11,6 +11,7 @@ mod hooks;
 mod next_step;
 mod pass;
 mod pending;
+mod preflight;
 pub mod preview;
 mod report;
 mod rollout;

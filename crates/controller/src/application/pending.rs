@@ -29,7 +29,7 @@ impl Pass<'_> {
         survey: &Survey,
     ) -> Result<(), Error> {
         let mut status = revision.status.clone().unwrap_or_default();
-        let plan = self.record(
+        let mut plan = self.record(
             revision,
             survey,
             &survey.changeset.steps,
@@ -47,10 +47,13 @@ impl Pass<'_> {
                 RevisionStatus { phase: Phase::Pending, plan: Some(plan), failure: None, completed_at: None, ..status };
             return history.save(revision, status).await.map(drop);
         }
+        if has_work {
+            self.predict(scene, revision, survey, &mut plan).await?;
+        }
         if let Some(failure) = blocker {
             return self.block(scene, history, revision, plan, failure).await;
         }
-        if has_work && self.needs_approval(revision, survey) {
+        if has_work && (self.needs_approval(revision, survey) || self.why_held(revision, &plan).is_some()) {
             if !self.seek_approval(history, revision, &mut status, plan).await? {
                 return Ok(());
             }

@@ -2,6 +2,8 @@
 
 pub(crate) mod table;
 
+use std::collections::BTreeSet;
+
 use ksync_api::ResourceRef;
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use serde_json::Value;
@@ -90,6 +92,15 @@ pub(crate) fn links(object: &Object) -> Vec<Link<'_>> {
         add(object.value(), "", &(path, *kind, Need::Always), "");
     }
     found
+}
+
+/// The kinds with a field that usually names an object of this one.
+pub(crate) fn kinds_that_name(target: &GroupKind) -> BTreeSet<table::Kind> {
+    // A ClusterIssuer is named where an Issuer is.
+    let is_it = |(group, kind): table::Kind| target.group == group && target.kind.trim_start_matches("Cluster") == kind;
+    let by_pods = POD_EDGES.iter().chain(CONTAINER_EDGES).any(|edge| is_it(edge.1));
+    let workloads = POD_SPECS.iter().filter(|_| by_pods).map(|(kind, _)| *kind);
+    EDGES.iter().filter(|edge| is_it(edge.2)).map(|edge| edge.0).chain(workloads).collect()
 }
 
 /// The claims that are made for a Pod's ephemeral volumes, each with its volume's name.

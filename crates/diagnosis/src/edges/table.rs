@@ -99,6 +99,7 @@ pub(super) const EDGES: &[(Kind, &str, Kind)] = &[
     (CLAIM, "spec.storageClassName", STORAGE_CLASS),
     (CLAIM, "spec.volumeName", ("", "PersistentVolume")),
     (CLAIM, "spec.dataSource.name", CLAIM),
+    (("apps", "StatefulSet"), "spec.volumeClaimTemplates[].spec.storageClassName", STORAGE_CLASS),
     (AUTOSCALER, "spec.scaleTargetRef.name", ("apps", "Deployment")),
     (INGRESS, "spec.ingressClassName", ("networking.k8s.io", "IngressClass")),
     (INGRESS, "spec.defaultBackend.service.name", SERVICE),

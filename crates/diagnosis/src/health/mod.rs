@@ -30,7 +30,7 @@ impl Verdict {
         Self { state, reason: reason.to_owned(), message: message.into(), terminal: false, finished: false }
     }
 
-    fn healthy() -> Self {
+    pub(crate) fn healthy() -> Self {
         Self::new(HealthState::Healthy, ksync_api::reason::HEALTHY, "")
     }
 

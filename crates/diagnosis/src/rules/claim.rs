@@ -3,16 +3,17 @@
 use ksync_manifest::Object;
 
 use super::references::{self, Checked};
-use crate::case::Case;
-use crate::edges::links;
+use crate::case::{Case, Presence};
+use crate::edges::{Link, Need, links};
 use crate::fault::Fault;
 use crate::json::{Json, created};
-use crate::{Verdict, reason};
+use crate::{Proposal, Query, Verdict, reason};
 
 /// How long binding to a volume that exists may take.
 const BINDING_GRACE: i64 = 5;
 /// How long a provisioner may take.
 const PROVISIONING_GRACE: i64 = 60;
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
     match claim["status"]["phase"].text() {
@@ -73,15 +74,9 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
                 .field("spec.volumeName")
                 .hint("Make the class, size and access modes of the two agree."),
         );
-    } else if claim["spec"]["storageClassName"].text().is_empty() || provisioner == "kubernetes.io/no-provisioner" {
+    } else if claim["spec"]["storageClassName"].text().is_empty() || provisioner == NO_PROVISIONER {
         if case.elapsed(created(claim), BINDING_GRACE) {
-            let hint = "Set storageClassName to a class that provisions volumes, mark one as the \
-                default, or create a volume that fits.";
-            case.find(
-                pending("no free PersistentVolume fits it, and no StorageClass provisions one")
-                    .field("spec.storageClassName")
-                    .hint(hint),
-            );
+            case.find(no_volume(claim));
         }
     } else if !provisioner.is_empty() && case.elapsed(created(claim), PROVISIONING_GRACE) {
         let fault = pending(&format!("the provisioner {provisioner:?} has made no volume for it"));
@@ -91,4 +86,66 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
                 .hint("Check that this provisioner is installed and running, and read its log."),
         );
     }
+}
+
+fn no_volume(claim: &Object) -> Fault {
+    let why = "no free PersistentVolume fits it, and no StorageClass provisions one";
+    Fault::new(reason::CLAIM_PENDING, format!("{claim} is not bound: {why}")).field("spec.storageClassName").hint(
+        "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.",
+    )
+}
+
+pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'a Object) {
+    if claim["status"]["phase"] == "Bound" {
+        return;
+    }
+    let spec = &claim["spec"];
+    let mut class = None;
+    for link in links(claim) {
+        if link.target.kind != "StorageClass" {
+            references::check(case, claim, &link);
+        } else if spec["volumeName"].is_null() {
+            class = foresee_class(case, claim, &link);
+        }
+    }
+    let uses_it = |link: &Link<'_>| link.need == Need::Scheduling && link.id() == claim.id();
+    let has_consumer = case.workloads.iter().any(|workload| links(workload).iter().any(uses_it));
+    // Without the field, the claim gets whichever class is made the default later.
+    let needs_a_volume = spec["storageClassName"] == ""
+        || class.is_some_and(|class| {
+            class["provisioner"] == NO_PROVISIONER
+                && (has_consumer || class["volumeBindingMode"] != "WaitForFirstConsumer")
+        });
+    if proposal.creates(&claim.id())
+        && needs_a_volume
+        && spec["volumeName"].is_null()
+        && has_volume(case, claim, spec["storageClassName"].text()) == Some(false)
+    {
+        case.find(no_volume(claim));
+    }
+}
+
+/// Checks the class of a new claim or of a claim template, and gives it if it exists.
+pub(super) fn foresee_class<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
+    case.future.as_ref().filter(|future| future.bears_on(from, link))?;
+    let class = case.get(&link.id());
+    // A volume made beforehand binds by a class name that no StorageClass need have.
+    if matches!(class, Presence::Absent)
+        && link.holder["selector"].is_null()
+        && has_volume(case, from, &link.target.name) != Some(true)
+    {
+        references::check(case, from, link);
+    }
+    class.object()
+}
+
+/// Whether some volume of the class is free, or is kept for a claim in this one's namespace.
+fn has_volume(case: &mut Case<'_>, claim: &Object, class: &str) -> Option<bool> {
+    let is_open = |volume: &&Object| {
+        let holder = &volume["spec"]["claimRef"];
+        volume["spec"]["storageClassName"].text() == class
+            && (holder.is_null() || holder["namespace"] == claim.namespace())
+    };
+    let is_planned = case.subject.objects.iter().any(|object| object.is("", "PersistentVolume") && is_open(&object));
+    Some(is_planned || case.read_and_watch(Query::all(("", "PersistentVolume"), ""))?.iter().any(is_open))
 }

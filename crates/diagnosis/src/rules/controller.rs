@@ -28,6 +28,9 @@ enum Sign<'a> {
 }
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
+    if case.future.is_some() {
+        return;
+    }
     let own = signs(object);
     let has_status = own.contains(&Sign::Status);
     let is_network = matches!(object.kind(), "Ingress" | "Service") && !crate::edges::is_custom(object);

@@ -30,12 +30,16 @@ pub(super) fn from_events<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &
     }
 }
 
-fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text: &str) {
-    // What comes before names a Pod that never was, and is different each time.
+/// What comes before it names a Pod that never was, and is different each time.
+pub(super) fn objection(text: &str) -> &str {
     let why = ["is forbidden: ", "is invalid: ", "error: ", "Error creating: "]
         .iter()
         .find_map(|start| text.split_once(start));
-    let why = why.map_or(text, |(_, why)| why);
+    why.map_or(text, |(_, why)| why)
+}
+
+fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text: &str) {
+    let why = objection(text);
     let is_about_a_reference = mentions(why, &["service account", "priorityclass", "runtimeclass"]);
     if is_about_a_reference && references::any_broken(case, workload, |link| link.need == Need::Admission) {
         return;
@@ -50,7 +54,19 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
     if frees_quota_soon || is_setup && !case.elapsed(created(workload), SETUP_GRACE) {
         return;
     }
-    let fault = Fault::new(reason::FAILED_CREATE, format!("the API server refuses the Pods of {workload}"));
+    blame(case, workload, text);
+}
+
+/// Finds the fault in the server's refusal of one of the workload's Pods.
+pub(super) fn blame<'a>(case: &mut Case<'a>, workload: &'a Object, text: &str) {
+    let why = objection(text);
+    let mut fault = Fault::new(reason::FAILED_CREATE, format!("the API server refuses the Pods of {workload}"));
+    if case.future.is_some() {
+        let named =
+            between(text, "is invalid: ", ": ").and_then(|field| field.trim_start_matches('[').strip_prefix("spec"));
+        let spec = pod_spec_path(&workload.group_kind()).unwrap_or_default();
+        fault = fault.field(format!("{spec}{}", named.unwrap_or_default()));
+    }
     case.find(fault.quote(why).hint("Change the Pod template so that it is admitted.").symptom());
     blame_policy(case, workload, why);
     if let Some(name) = between(text, "failed calling webhook \"", "\"") {
@@ -75,7 +91,9 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
     let all: Vec<_> = containers(&pod_template(object)["spec"]).collect();
     let named = all.iter().find(|(_, container)| why.contains(&format!("{}", container["name"]))).or(all.last());
     let container_field = |name: &str| named.map(|(field, _)| format!("{spec}.{field}.{name}")).unwrap_or_default();
-    let fault = |message: String| Fault::new(reason::FAILED_CREATE, message);
+    // Before a sync, each template that is refused has to be mended by itself.
+    let part = if case.future.is_some() { object.name() } else { "" };
+    let fault = |message: String| Fault::new(reason::FAILED_CREATE, message).part(part);
     let quota = |name: &str| reference(("", "ResourceQuota"), namespace, name);
     if let Some(name) = between(why, "exceeded quota: ", ",") {
         let (wanted, limit) = (between(why, "requested: ", ", used"), between(why, "limited: ", "\n"));
@@ -85,7 +103,8 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
             "Ask for less, free some, or raise the quota; a rolling update needs room for its extra Pods too. \
              `kubectl describe quota {name} -n {namespace}` shows what is used."
         );
-        let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { String::new() };
+        let whole = if case.future.is_some() { spec.to_owned() } else { String::new() };
+        let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { whole };
         case.blame_use(quota(name), &field, fault(message).hint(hint));
     } else if let Some(name) = between(why, "failed quota: ", ":") {
         let needed = between(why, "must specify ", "\n").unwrap_or(why).replace(" for: ", " on container ");

@@ -46,7 +46,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
 
 /// Leads on to a custom resource that something else needs, and makes its conditions count as a fault.
 pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) {
-    if !is_custom(object) {
+    // Conditions tell of the present, and may be over by the time that a plan is applied.
+    if !is_custom(object) || case.future.is_some() {
         return;
     }
     let verdict = case.verdict(object);

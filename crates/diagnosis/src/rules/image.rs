@@ -36,16 +36,27 @@ const PROBLEMS: &[(Problem, &[&str])] = &[
     ),
 ];
 
+pub(super) const MALFORMED: &str =
+    "Write it as registry/name:tag, with the name in lower case. Look for a template value that came out empty.";
+
+/// Whether the kubelet is sure to refuse the name. A blank one is left for an image trigger to fill.
+pub(super) fn is_malformed(image: &str) -> bool {
+    let is_foreign = |letter: char| !letter.is_ascii_alphanumeric() && !"._-:/@+[]".contains(letter);
+    let named = image.split('@').next().unwrap_or_default();
+    let last = named.rsplit('/').next().unwrap_or_default();
+    let has_capitals = last.split(':').next().unwrap_or_default().contains(|letter: char| letter.is_ascii_uppercase());
+    let has_gap = image.ends_with('@') || named.split('/').chain(last.split(':')).any(str::is_empty);
+    !image.trim().is_empty() && (image.contains(is_foreign) || has_capitals || has_gap || last.split(':').count() > 2)
+}
+
 pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let image = container.spec["image"].text();
     let fault = |reason, what: String| container.fault(reason, what).field(container.field("image"));
     match container.waiting_for() {
         reason::INVALID_IMAGE_NAME => {
-            let hint = "Write it as registry/name:tag, with the name in lower case. Look for a \
-                template value that came out empty.";
             return case.find(
                 fault(reason::INVALID_IMAGE_NAME, format!("names the image {image:?}, which is not a valid name"))
-                    .hint(hint),
+                    .hint(MALFORMED),
             );
         }
         reason::ERR_IMAGE_NEVER_PULL => {

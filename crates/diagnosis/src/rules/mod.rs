@@ -7,6 +7,7 @@ mod controller;
 mod creation;
 mod custom;
 mod deletion;
+pub(crate) mod foresight;
 mod image;
 mod pod;
 mod probe;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use ksync_manifest::{Object, ObjectId};
+use serde_json::Value;
 
 use super::container::{self, Container};
 use super::{references, scheduling};
@@ -147,14 +148,16 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
     true
 }
 
+/// The kubelet passes over a volume that no container mounts.
+pub(super) fn is_mounted(spec: &Value, link: &Link<'_>) -> bool {
+    let mut mounts = containers(spec).flat_map(|(_, container)| container["volumeMounts"].list());
+    mounts.any(|mount| mount["name"] == link.volume())
+}
+
 /// No container has been started: the kubelet is at the volumes or the network.
 fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    // The kubelet passes over a volume that no container mounts.
-    let is_mounted = |link: &Link<'_>| {
-        let mut mounts = containers(&pod["spec"]).flat_map(|(_, container)| container["volumeMounts"].list());
-        mounts.any(|mount| mount["name"] == link.volume())
-    };
-    let is_ours = |link: &Link<'_>| link.need == Need::Mount && !link.is_given_to_all() && is_mounted(link);
+    let is_ours =
+        |link: &Link<'_>| link.need == Need::Mount && !link.is_given_to_all() && is_mounted(&pod["spec"], link);
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }

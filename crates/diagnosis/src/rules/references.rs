@@ -2,13 +2,14 @@
 
 use ksync_manifest::Object;
 
+use super::foresight::{makers, upkeep};
 use crate::case::{Case, Presence};
 use crate::edges::table::PRODUCERS;
 use crate::edges::{Link, Need, is_kind, links};
 use crate::fault::Fault;
 use crate::json::{Json, at, created};
 use crate::words::{in_namespace, listing, nearest};
-use crate::{Filter, Query, Verdict, reason};
+use crate::{Filter, Proposal, Query, Verdict, reason};
 
 /// How long a producer, or Kubernetes itself in a new namespace, may take to make an object.
 pub(super) const PRODUCER_GRACE: i64 = 30;
@@ -28,10 +29,16 @@ pub(super) fn any_broken<'a>(case: &mut Case<'a>, from: &'a Object, wanted: impl
 }
 
 pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Checked<'a> {
+    if case.future.as_ref().is_some_and(|future| !future.bears_on(from, link)) {
+        return Checked::Unknown;
+    }
     match case.get(&link.id()) {
         Presence::Unknown => Checked::Unknown,
         // Waiting for it would keep its wave from ever starting.
         Presence::Absent if link.need == Need::Always && case.is_upcoming(&link.id()) => Checked::Unknown,
+        Presence::Absent if case.proposal().is_some_and(|proposal| is_expected(case, proposal, from, link)) => {
+            Checked::Unknown
+        }
         Presence::Absent => {
             missing(case, from, link);
             Checked::Broken
@@ -39,19 +46,60 @@ pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) 
         Presence::Present(target) => {
             let has = |key: &str| keys(target).any(|own| own == key);
             let lacking: Vec<&str> = link.keys().filter(|key| !has(key)).collect();
+            if let Some(proposal) = case.proposal() {
+                upkeep::examine(case, proposal, from, target);
+                if lacking.iter().any(|key| is_key_expected(case, proposal, from, link, (target, key))) {
+                    return Checked::Unknown;
+                }
+            }
             lacking.iter().for_each(|key| missing_key(case, link, target, key));
             if lacking.is_empty() { Checked::Sound(target) } else { Checked::Broken }
         }
     }
 }
 
-fn keys(target: &Object) -> impl Iterator<Item = &str> {
+/// Whether an object that a plan does not bring will be there all the same.
+fn is_expected<'a>(case: &mut Case<'a>, proposal: &Proposal, from: &Object, link: &Link<'_>) -> bool {
+    // Where a CRD stands alone, its operator's other kinds are unknown rather than absent.
+    let is_half_installed = product(from).is_some() && !case.is_served(&Query::named(&link.id()));
+    if is_half_installed || is_made_unasked(from, link) || makers::will_provide(proposal, from, link) {
+        return true;
+    }
+    let (namespace, name) = (&link.target.namespace, &link.target.name);
+    let producer = (link.target.kind == "Secret").then(|| producer(case, namespace, name)).flatten();
+    // The producer may lack something in its turn.
+    producer
+        .inspect(|producer| case.through(link.target.clone(), &link.field, |case| case.follow(producer, "")))
+        .is_some()
+}
+
+fn is_key_expected(
+    case: &mut Case<'_>,
+    proposal: &Proposal,
+    from: &Object,
+    link: &Link<'_>,
+    (target, key): (&Object, &str),
+) -> bool {
+    let id = target.id();
+    if proposal.before(&id).is_some_and(|before| keys(before).any(|own| own == key)) {
+        return false;
+    }
+    // An empty one is there to be filled.
+    proposal.creates(&id) && keys(target).next().is_none()
+        || target["type"] == "kubernetes.io/service-account-token"
+        || makers::will_provide(proposal, from, link)
+        || target.is("", "Secret")
+            && producer(case, &id.namespace, &id.name).is_some_and(|producer| proposal.changes(&producer.id()))
+}
+
+pub(super) fn keys(target: &Object) -> impl Iterator<Item = &str> {
     ["data", "binaryData", "stringData"].into_iter().flat_map(|field| target[field].entries()).map(|(key, _)| key)
 }
 
 fn missing_key(case: &mut Case<'_>, link: &Link<'_>, target: &Object, key: &str) {
     let (kind, name) = (target.kind(), target.name());
-    let message = format!("{kind} {name:?} has no key {key:?}, {}", purpose(link));
+    let lacks = if case.proposal().is_some_and(|plan| plan.changes(&target.id())) { "will have" } else { "has" };
+    let message = format!("{kind} {name:?} {lacks} no key {key:?}, {}", purpose(link));
     let hint = match nearest(key, keys(target)) {
         Some(near) => format!("Did you mean {near:?}? Correct the key in the manifest, or add it to the {kind}."),
         None => format!("Add the key to the {kind}, or use one that it has: {}.", listing(keys(target))),
@@ -65,7 +113,14 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     let (kind, name, namespace) = (&link.target.kind, &link.target.name, &link.target.namespace);
     let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace:?}") };
     let user = if link.need == Need::Always { format!("but {from} refers to it") } else { purpose(link) };
-    let fault = Fault::new(&reason::missing(kind), format!("{kind} {name:?} does not exist{place}, {user}"));
+    let fault = |state: &str| Fault::new(&reason::missing(kind), format!("{kind} {name:?} {state}, {user}"));
+    if let Some(taken) = case.proposal().and_then(|proposal| pruned_source(proposal, link)) {
+        let hint = format!("Keep {taken} in git, or change {from} so that it does without.");
+        let state =
+            if taken.id() == link.id() { "is pruned".to_owned() } else { format!("goes with the pruned {taken}") };
+        return case.blame(link.target.clone(), &link.field, fault(&state).hint(hint));
+    }
+    let fault = fault(&format!("does not exist{place}"));
     case.through(link.target.clone(), &link.field, |case| {
         let producer = if kind == "Secret" { producer(case, namespace, name) } else { None };
         let on_its_way = match producer {
@@ -85,7 +140,7 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
 }
 
 /// What Kubernetes puts in every namespace, and what cert-manager makes for an annotation.
-fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
+pub(super) fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
     let issuers = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
     match (&*link.target.kind, &*link.target.name) {
         ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") => true,
@@ -96,16 +151,27 @@ fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
 
 /// The Certificate, ExternalSecret or the like that should make a Secret.
 pub(crate) fn producer<'a>(case: &mut Case<'a>, namespace: &str, secret: &str) -> Option<&'a Object> {
-    let makes_it = |candidate: &&Object| {
-        let paths = PRODUCERS.iter().filter(|(kind, _)| is_kind(candidate, *kind)).flat_map(|(_, paths)| *paths);
-        let made = paths.map(|path| at(candidate.value(), path).text()).find(|name| !name.is_empty());
-        made == Some(secret) && candidate.namespace() == namespace
-    };
+    let makes_it = |candidate: &&Object| product(candidate) == Some(secret) && candidate.namespace() == namespace;
     case.subject.objects.iter().find(makes_it).or_else(|| {
         let lists: Vec<_> =
             PRODUCERS.iter().map(|(kind, _)| case.read_and_watch(Query::all(*kind, namespace))).collect();
         lists.into_iter().flatten().flatten().find(makes_it)
     })
+}
+
+/// The name of the Secret that a producer makes.
+pub(super) fn product(producer: &Object) -> Option<&str> {
+    let paths = PRODUCERS.iter().filter(|(kind, _)| is_kind(producer, *kind)).flat_map(|(_, paths)| *paths);
+    paths.map(|path| at(producer.value(), path).text()).find(|name| !name.is_empty())
+}
+
+/// The pruned object that is the link's target, or that has made it.
+fn pruned_source<'a>(proposal: &'a Proposal, link: &Link<'_>) -> Option<&'a Object> {
+    let id = link.id();
+    let makes_it = |pruned: &Object| {
+        link.target.kind == "Secret" && pruned.namespace() == id.namespace && product(pruned) == Some(&id.name)
+    };
+    proposal.pruned().find(|pruned| pruned.id() == id || makes_it(pruned))
 }
 
 fn purpose(link: &Link<'_>) -> String {

@@ -18,7 +18,7 @@ pub(super) fn ingress<'a>(case: &mut Case<'a>, ingress: &'a Object) {
     for link in links(ingress) {
         match &*link.target.kind {
             // Some controllers take a class by its name alone.
-            "IngressClass" if has_address => {}
+            "IngressClass" if has_address && !is_unsettled(case, ingress, &link) => {}
             // These name an action in an annotation, and a Secret of another namespace, in some controllers' dialects.
             _ if link.holder["port"]["name"] == "use-annotation" || link.target.name.contains('/') => {}
             _ => follow_link(case, ingress, &link),
@@ -31,8 +31,10 @@ pub(super) fn ingress<'a>(case: &mut Case<'a>, ingress: &'a Object) {
 
 pub(super) fn gateway<'a>(case: &mut Case<'a>, gateway: &'a Object) {
     let is_ready = crate::json::holds(gateway, "Programmed");
-    for link in links(gateway).iter().filter(|link| !is_ready || link.target.kind != "GatewayClass") {
-        follow_link(case, gateway, link);
+    for link in links(gateway) {
+        if !is_ready || link.target.kind != "GatewayClass" || is_unsettled(case, gateway, &link) {
+            follow_link(case, gateway, &link);
+        }
     }
     if !case.has_leads_to_faults() {
         controller::examine(case, gateway);
@@ -60,7 +62,7 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
             custom::lead_to(case, parent, &link.field);
         }
     }
-    if let Some((report, condition)) = objection.filter(|_| !is_explained) {
+    if let Some((report, condition)) = objection.filter(|_| !is_explained && case.future.is_none()) {
         let (parent, kind, why) = (&report["parentRef"]["name"], condition["type"].text(), condition["reason"].text());
         let fault = Fault::new(reason::ROUTE_NOT_ACCEPTED, format!("its parent {parent} reports {kind}=False ({why})"));
         let hint = "Compare the route's parentRefs and hostnames with the Gateway's listeners and their allowedRoutes.";
@@ -68,6 +70,11 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
     } else if !is_explained && !case.has_leads_to_faults() {
         controller::examine(case, route);
     }
+}
+
+/// Whether a status that vouches for the reference is from before a plan that changes it.
+fn is_unsettled(case: &Case<'_>, from: &Object, link: &Link<'_>) -> bool {
+    case.future.as_ref().is_some_and(|future| future.unsettles(from, link))
 }
 
 fn follow_link<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {

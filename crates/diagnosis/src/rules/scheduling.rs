@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ksync_manifest::Object;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::pod::{GATE_GRACE, blame_node};
 use super::references::{self, Checked};
@@ -238,8 +238,7 @@ fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {
 /// The nodes that the Pod's selector and affinity admit; of a large cluster, only some if it has neither.
 fn selected_nodes<'a>(case: &mut Case<'a>, pod: &Object) -> Option<Vec<&'a Object>> {
     let selector = Labels::from_map(&pod["spec"]["nodeSelector"]);
-    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    let terms: Vec<Labels> = required["nodeSelectorTerms"].list().iter().map(Labels::from_selector).collect();
+    let terms = required_terms(&pod["spec"]);
     let filter = match terms.as_slice() {
         _ if !selector.is_empty() => Filter::Labels(selector),
         [only] if !only.is_empty() => Filter::Labels(only.clone()),
@@ -250,21 +249,36 @@ fn selected_nodes<'a>(case: &mut Case<'a>, pod: &Object) -> Option<Vec<&'a Objec
     Some(nodes)
 }
 
+/// The terms of a Pod's node affinity, of which a node must meet one. Comparisons of numbers are taken as met.
+pub(super) fn required_terms(spec: &Value) -> Vec<Labels> {
+    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let read = |term: &Value| {
+        let tests =
+            term["matchExpressions"].list().iter().filter(|test| !matches!(test["operator"].text(), "Gt" | "Lt"));
+        Labels::from_selector(&json!({"matchExpressions": tests.collect::<Vec<_>>()}))
+    };
+    required["nodeSelectorTerms"].list().iter().map(read).collect()
+}
+
 /// Newer schedulers keep the taints to themselves.
 fn untolerated_taints(case: &mut Case<'_>, pod: &Object) -> Option<String> {
+    let nodes = selected_nodes(case, pod)?;
+    let names: BTreeSet<String> = nodes.into_iter().flat_map(|node| untolerated(&pod["spec"], node)).collect();
+    (!names.is_empty()).then(|| listing(names))
+}
+
+/// The taints of a node that keep a Pod with this spec off it.
+pub(super) fn untolerated(spec: &Value, node: &Object) -> impl Iterator<Item = String> {
     let tolerates = |taint: &Value, toleration: &Value| {
         let agrees = |field: &str| toleration[field].text().is_empty() || toleration[field] == taint[field];
         agrees("key")
             && agrees("effect")
             && (toleration["operator"] == "Exists" || toleration["value"].text() == taint["value"].text())
     };
-    let repels = |taint: &&Value| {
-        taint["effect"] != "PreferNoSchedule"
-            && !pod["spec"]["tolerations"].list().iter().any(|own| tolerates(taint, own))
+    let repels = move |taint: &&Value| {
+        taint["effect"] != "PreferNoSchedule" && !spec["tolerations"].list().iter().any(|own| tolerates(taint, own))
     };
-    let taints = selected_nodes(case, pod)?.into_iter().flat_map(|node| node["spec"]["taints"].list()).filter(repels);
     let name =
         |taint: &Value| format!("{}={}", taint["key"].text(), taint["value"].text()).trim_end_matches('=').to_owned();
-    let names: BTreeSet<String> = taints.map(name).collect();
-    (!names.is_empty()).then(|| listing(names))
+    node["spec"]["taints"].list().iter().filter(repels).map(name)
 }

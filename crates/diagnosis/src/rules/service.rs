@@ -3,6 +3,7 @@
 use ksync_manifest::Object;
 use serde_json::Value;
 
+use super::foresight::makers;
 use super::probe::port_name;
 use super::references::{self, Checked};
 use super::{controller, pod};
@@ -12,7 +13,7 @@ use crate::edges::{Link, containers, is_custom, links, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, created};
 use crate::words::{listing, nearest};
-use crate::{Filter, Labels, Query, Verdict, reason};
+use crate::{Filter, Labels, Proposal, Query, Verdict, reason};
 
 /// How long an operator may take to make the Pods that a Service selects.
 const OPERATOR_GRACE: i64 = 120;
@@ -28,6 +29,21 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
     } else {
         target_ports(case, service, &own, false);
     }
+}
+
+/// Looks only at a Service whose selector or ports change, or whose workload does.
+pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, service: &'a Object) {
+    let id = service.id();
+    let differs =
+        |before: &Object| ["selector", "ports"].iter().any(|field| before["spec"][field] != service["spec"][field]);
+    let is_new = proposal.changes(&id) && proposal.before(&id).is_none_or(differs);
+    let workloads = proposal.changed().chain(proposal.transitions().map(|(before, _)| before));
+    if service["spec"]["type"] == "ExternalName"
+        || !is_new && !workloads.into_iter().any(|other| selects(service, other))
+    {
+        return;
+    }
+    examine(case, service);
 }
 
 /// Checks a reference to a Service and to one of its ports, and gives the Service if both hold.
@@ -127,7 +143,8 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
     if miss.is_none() && service["spec"]["clusterIP"] == "None" {
         return;
     }
-    let mut message = format!("{service} has no ready endpoints: its selector {selector} matches no Pod");
+    let has = if case.future.is_some() { "will have" } else { "has" };
+    let mut message = format!("{service} {has} no ready endpoints: its selector {selector} matches no Pod");
     let mut fault = Fault::new(reason::NO_READY_ENDPOINTS, "").field("spec.selector");
     fault = match miss {
         Some((owner, key, wanted)) => {
@@ -153,8 +170,11 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
         case.watch(Query::named(&set.id()));
         return case.follow(set, "spec.selector");
     }
-    let has_operator = case.subject.objects.iter().any(is_custom);
-    if !has_operator || case.elapsed(created(service), OPERATOR_GRACE) {
+    let is_due = match case.proposal() {
+        Some(proposal) => makers::operated(proposal).next().is_none(),
+        None => !case.subject.objects.iter().any(is_custom) || case.elapsed(created(service), OPERATOR_GRACE),
+    };
+    if is_due {
         case.find(Fault { message, ..fault });
     }
 }
@@ -195,15 +215,25 @@ fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Ob
         let all = backends.iter().flat_map(|backend| containers(&pod_template(backend)["spec"]));
         all.flat_map(|(_, container)| container["ports"].list()).collect()
     }
-    let declared = ports(backends);
+    let proposal = case.proposal();
+    let successor = |pod: &&'a Object| proposal.and_then(|plan| plan.workload_of(pod)?.1).unwrap_or(pod);
+    let backends: Vec<&Object> = backends.iter().map(successor).collect();
+    let declared = ports(&backends);
+    let former = proposal.iter().flat_map(|plan| plan.transitions()).map(|(before, _)| before);
+    let former = ports(&former.filter(|before| selects(service, before)).collect::<Vec<_>>());
     let mut faults = Vec::new();
     for (index, port) in service["spec"]["ports"].list().iter().enumerate() {
         let is_named = |ports: &[&Value]| ports.iter().any(|own| own["name"] == port["targetPort"]);
         let Some(name) = port["targetPort"].as_str().filter(|_| !is_named(&declared)) else { continue };
         // Admission may add a container, with its ports, to the Pods.
         let selector = Filter::Labels(Labels::from_map(&service["spec"]["selector"]));
-        let pods = case.read_and_watch(Query::new(POD, service.namespace(), selector)).unwrap_or_default();
-        if pods.is_empty() || is_named(&ports(&pods)) {
+        let mut pods = case.read_and_watch(Query::new(POD, service.namespace(), selector)).unwrap_or_default();
+        if let Some(proposal) = proposal {
+            // Old Pods may have the port from the template that is replaced.
+            pods.retain(|pod| !is_named(&former) || proposal.workload_of(pod).is_none());
+            pods.extend(backends.iter().filter_map(|backend| proposal.admitted_pod(backend)));
+        }
+        if proposal.is_none() && pods.is_empty() || is_named(&ports(&pods)) {
             continue;
         }
         let names: std::collections::BTreeSet<String> = declared.iter().map(|own| port_name(own)).collect();
@@ -220,7 +250,8 @@ fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Ob
     for (port, fault) in faults {
         let unused = declared.iter().filter(|own| !is_targeted(service, own)).map(|own| own["name"].text());
         let is_slip = nearest(port["targetPort"].text(), unused).is_some();
-        if serves_nothing || is_called || is_slip || is_routed_to(case, service, port) {
+        let is_lost = former.iter().any(|own| own["name"] == port["targetPort"]);
+        if serves_nothing || is_called || is_slip || is_lost || is_routed_to(case, service, port) {
             case.find(fault);
         }
     }

@@ -1,3 +1,5 @@
+use ksync_diagnosis::Proposal;
+use ksync_manifest::Object;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -77,7 +79,16 @@ proptest! {
             pointers(object, String::new(), &mut fields);
             *object.pointer_mut(field.get::<String>(&fields)).unwrap() = junk;
         }
-        for cause in judge(&subject(&world[..4]), &world, 100).0.causes {
+        let mut proposal = Proposal::default();
+        for (after, before) in world[..4].iter().zip(troubled_world()) {
+            proposal.change(Object::new(after.clone()), Some(Object::new(before)), 0);
+        }
+        proposal.prune(Object::new(world[4].clone()));
+        for (workload, pod) in proposal.pods_to_try().collect::<Vec<_>>() {
+            proposal.record_trial(workload, Ok(pod));
+        }
+        let predictions = forecast(&proposal, &world).0.causes;
+        for cause in judge(&subject(&world[..4]), &world, 100).0.causes.into_iter().chain(predictions) {
             let links = cause.chain.iter().flat_map(|link| [&link.api_version, &link.kind, &link.namespace, &link.name]);
             for text in [&cause.reason, &cause.message, &cause.hint, &cause.field].into_iter().chain(links) {
                 prop_assert!(text.chars().count() <= 1100 && !text.contains(char::is_control), "{text:?}");

@@ -1,7 +1,7 @@
 //! A handful of objects that answer the engine's queries.
 
 use jiff::Timestamp;
-use ksync_diagnosis::{Answer, Depth, Filter, Report, Snapshot, Subject, diagnose};
+use ksync_diagnosis::{Answer, Depth, Filter, Proposal, Report, Snapshot, Subject, diagnose, foresee};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
@@ -16,12 +16,23 @@ pub(crate) fn subject(objects: &[Value]) -> Subject {
 
 /// The report at that second, and the number of reads that it took.
 pub(crate) fn judge(subject: &Subject, world: &[Value], now: i64) -> (Report, usize) {
+    let (report, (), reads) = settle(world, now, |snapshot| (diagnose(subject, snapshot, Depth::Watching), ()));
+    (report, reads)
+}
+
+/// The report on a plan, its warnings, and the number of reads that it took.
+pub(crate) fn forecast(proposal: &Proposal, world: &[Value]) -> (Report, Vec<String>, usize) {
+    let (report, warnings, reads) = settle(world, 0, |snapshot| foresee(proposal, snapshot));
+    (report, warnings.into_iter().map(|(_, warning)| warning).collect(), reads)
+}
+
+fn settle<T>(world: &[Value], now: i64, look: impl Fn(&Snapshot) -> (Report, T)) -> (Report, T, usize) {
     let world: Vec<Object> = world.iter().cloned().map(Object::new).collect();
     let (mut snapshot, mut reads) = (Snapshot::new(time(now)), 0);
     loop {
-        let report = diagnose(subject, &snapshot, Depth::Watching);
+        let (report, more) = look(&snapshot);
         if report.wanted.is_empty() {
-            return (report, reads);
+            return (report, more, reads);
         }
         for query in report.wanted {
             let is_named = |object: &&Object| !matches!(&query.filter, Filter::Name(name) if name != object.name());

@@ -53,14 +53,12 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
         collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(&subject, snapshot, Depth::Watching))).await?;
     let is_truncated = report.causes.len() > Cause::LIMIT;
     report.causes.truncate(Cause::LIMIT);
-    let interest =
-        |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
     Ok(Observation {
         health: report.health,
         causes: report.causes,
         is_truncated,
         explained: report.explained,
-        interests: widen(report.watched).into_iter().map(interest).collect(),
+        interests: interests(report.watched),
         recheck_after: report.recheck_after,
     })
 }
@@ -82,12 +80,18 @@ pub async fn survey(cluster: &Cluster, subject: &Subject) -> Result<(Graph, Repo
     collect(cluster, &mut Snapshot::new(Timestamp::now()), judge).await
 }
 
+pub(crate) fn interests(watched: BTreeSet<Query>) -> BTreeSet<Interest> {
+    let interest =
+        |query: Query| Interest { selector: selector(&query.filter), kind: query.kind, namespace: query.namespace };
+    widen(watched).into_iter().map(interest).collect()
+}
+
 fn with_wants(mut report: Report) -> (BTreeSet<Query>, Report) {
     (std::mem::take(&mut report.wanted), report)
 }
 
 /// Runs `judge`, and reads what it wants, until it wants nothing more.
-async fn collect<T>(
+pub(crate) async fn collect<T>(
     cluster: &Cluster,
     snapshot: &mut Snapshot,
     judge: impl Fn(&Snapshot) -> (BTreeSet<Query>, T),

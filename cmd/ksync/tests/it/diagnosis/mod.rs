@@ -1,5 +1,6 @@
 //! Root causes: the scenarios, the commands, and what the controller records.
 
+mod beforehand;
 mod commands;
 mod manual;
 mod recorded;

@@ -51,10 +51,14 @@ impl Scenario {
         Self { text: self.text.replace("$NS", namespace), ..self.clone() }
     }
 
-    pub(super) fn is_answered_by(&self, cause: &Cause) -> bool {
+    pub(super) fn has_root_of(&self, cause: &Cause) -> bool {
         let root = format!("{} {}", cause.reason, cause.resource);
-        let kinds: Vec<&str> = cause.chain.iter().map(|link| &*link.kind).collect();
         self.headers("expect").all(|line| line.strip_suffix('*').map_or(root == line, |start| root.starts_with(start)))
+    }
+
+    pub(super) fn is_answered_by(&self, cause: &Cause) -> bool {
+        let kinds: Vec<&str> = cause.chain.iter().map(|link| &*link.kind).collect();
+        self.has_root_of(cause)
             && self.headers("says").all(|text| cause.message.contains(text) || cause.hint.contains(text))
             && self.headers("field").all(|field| cause.field == field)
             && self.headers("chain").all(|chain| kinds.join(" ") == chain)

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Cause, Failure};
 use ksync_cluster::{ApplyOptions, Kind, Mode};
-use ksync_manifest::{Object, read_documents};
+use ksync_manifest::Object;
 use ksync_sync::{Observation, Refusal, Subject, observe};
 use ksync_testkit::Cluster;
 use tokio::runtime::Runtime;
 
+use super::beforehand;
 use super::scenario::Scenario;
 use crate::support::*;
 
@@ -66,8 +67,12 @@ impl Stage<'_> {
 
     fn set_up(&self, scenario: &Scenario, namespace: &str, parts: &mut Vec<Part>) -> Result<(), String> {
         let mut uid = String::new();
-        for document in read_documents(&scenario.name, scenario.text.as_bytes()).map_err(|error| error.to_string())? {
-            let mut object: Object = serde_json::from_str(&document.value.to_string().replace("$UID", &uid)).unwrap();
+        let (present, planned) = beforehand::split(scenario)?;
+        for (index, object) in present.iter().chain(&planned).enumerate() {
+            if index == present.len() {
+                beforehand::check(self, scenario, namespace, &planned)?;
+            }
+            let mut object: Object = serde_json::from_str(&object.value().to_string().replace("$UID", &uid)).unwrap();
             let kind = until("its kind is served", || {
                 Ok(self
                     .runtime
@@ -175,7 +180,7 @@ impl Stage<'_> {
 }
 
 /// Repeats `look` while its inner result is an error. An outer error ends the wait at once.
-fn until<T>(what: &str, mut look: impl FnMut() -> Result<Result<T, String>, String>) -> Result<T, String> {
+pub(super) fn until<T>(what: &str, mut look: impl FnMut() -> Result<Result<T, String>, String>) -> Result<T, String> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match look()? {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use ksync_api::{
-    Application, Condition, ConflictPolicy, Failure, Operation, Plan, Revision, RevisionSpec, keys, reason,
+    Application, Condition, ConflictPolicy, Failure, Operation, Plan, Preflight, Revision, RevisionSpec, keys, reason,
 };
 use ksync_plan::{Changeset, Desired, Ignore, Step};
-use ksync_sync::{Inventory, Memo, Planner, keep_owners};
+use ksync_sync::{Inventory, Memo, Planner, keep_owners, predict};
 use kube::ResourceExt;
 
 use super::{Error, Files, Place, Preview, Result, is_stored, name_of, reads_cluster, sealed};
@@ -53,7 +53,7 @@ impl Preview {
         live().for_each(|live| self.secrets.add_secret(live));
         desired.collect_secrets(&mut self.secrets);
         let managers = live().filter_map(Name::of).collect();
-        Ok(Planned { managers, ..self.record(application, changeset, false) })
+        Ok(Planned { managers, ..self.record(application, changeset, false).await? })
     }
 
     async fn plan_application(&mut self, stored: &Application, files: &Files, path: Option<&str>) -> Result<Planned> {
@@ -103,7 +103,7 @@ impl Preview {
         notes.extend(application.spec.suspend.then(|| "the Application is suspended, so nothing is synced".to_owned()));
         changeset.warnings.splice(0..0, notes);
         changeset.hides_live_values = hides_live_values;
-        Ok(self.record(&application, changeset, operation == Operation::Unchanged))
+        self.record(&application, changeset, operation == Operation::Unchanged).await
     }
 
     /// The Application as `files` define it, if it comes from a `.ksync.yaml` that they hold.
@@ -196,7 +196,7 @@ impl Preview {
         Ok(planner.first_changeset().await?)
     }
 
-    fn record(&self, application: &Application, mut changeset: Changeset, is_deployed: bool) -> Planned {
+    async fn record(&self, application: &Application, mut changeset: Changeset, is_deployed: bool) -> Result<Planned> {
         // It was the caller who was refused.
         for failure in changeset.steps.iter_mut().filter_map(|step| step.blocked.as_mut()) {
             if let Some(refusal) = failure.message.strip_suffix(ksync_sync::GRANT_ADVICE) {
@@ -204,13 +204,16 @@ impl Preview {
             }
         }
         let policy = if is_deployed { ConflictPolicy::Adopt } else { application.spec.sync.conflict_policy };
-        let plan = changeset.record(&changeset.steps, policy, &self.secrets, (&self.key, ""));
-        Planned {
+        let mut plan = changeset.record(&changeset.steps, policy, &self.secrets, (&self.key, ""));
+        if application.spec.sync.preflight != Preflight::Skip && !is_deployed {
+            predict(&self.cluster, &changeset, &Memo::default(), &self.secrets).await?.add_to(&mut plan);
+        }
+        Ok(Planned {
             plan: sealed(plan),
             namespace: application.destination_namespace().to_owned(),
             failure: changeset.blocker().map(|failure| self.redacted(failure)),
             is_deployed,
             managers: BTreeSet::new(),
-        }
+        })
     }
 }
