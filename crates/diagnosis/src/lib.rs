@@ -9,6 +9,7 @@ mod edges;
 mod fault;
 mod graph;
 mod health;
+mod impact;
 mod json;
 mod labels;
 mod proposal;
@@ -26,6 +27,7 @@ use ksync_manifest::{Object, ObjectId};
 
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::Verdict;
+pub use impact::{Affected, Effect, Impact, impact};
 pub use labels::Labels;
 pub use proposal::Proposal;
 pub use rules::can_be_unwell;

@@ -13,7 +13,9 @@ pub use execute::{Execution, Executor};
 pub use gather::{Planner, keep_owners, scopes};
 pub use inventory::Inventory;
 pub use memo::Memo;
-pub use observe::{Found, Interest, Observation, Refusal, Subject, inspect, objects_in, objects_of, observe, survey};
+pub use observe::{
+    Found, Interest, Observation, Refusal, Subject, impact, inspect, objects_in, objects_of, observe, survey,
+};
 pub use predict::{Forecast, predict};
 pub use refusal::GRANT_ADVICE;
 

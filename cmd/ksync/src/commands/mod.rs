@@ -9,6 +9,7 @@ mod drift;
 mod get;
 mod graph;
 mod history;
+mod impact;
 mod install;
 mod plan;
 mod refresh;
@@ -50,6 +51,7 @@ enum Command {
     Render(render::Args),
     Diagnose(diagnose::Args),
     Graph(graph::Args),
+    Impact(impact::Args),
     Plan(plan::Args),
     Sync(sync::Args),
     History(history::Args),
@@ -78,6 +80,7 @@ impl Cli {
             Command::Render(args) => render::run(args, globals),
             Command::Diagnose(args) => diagnose::run(args, globals).await,
             Command::Graph(args) => graph::run(args, globals).await,
+            Command::Impact(args) => impact::run(args, globals).await,
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,

@@ -13,6 +13,7 @@ mod failover;
 mod failures;
 mod health;
 mod identity;
+mod impact;
 #[cfg(target_os = "linux")]
 mod in_cluster;
 mod installing;

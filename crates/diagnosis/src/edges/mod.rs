@@ -136,6 +136,18 @@ pub(crate) fn reference((group, kind): (&str, &str), namespace: &str, name: &str
     }
 }
 
+/// The references that an Application, a Repository or a NotificationSink makes.
+pub(crate) fn own_links(object: &Object) -> Vec<Link<'_>> {
+    let mut found = Vec::new();
+    for (_, path, kind) in table::OWN_EDGES.iter().filter(|(from, ..)| is_kind(object, *from)) {
+        walk(object.value(), path, String::new(), &mut |field, holder, name| {
+            let target = target(object, *kind, holder, name, path.ends_with(".name"));
+            found.push(Link { target, field, need: Need::Always, holder, container: "" });
+        });
+    }
+    found
+}
+
 /// The owners that an object names.
 pub(crate) fn owners(object: &Object) -> impl Iterator<Item = ResourceRef> {
     let owners = object["metadata"]["ownerReferences"].list().iter();

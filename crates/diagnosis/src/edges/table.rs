@@ -117,6 +117,25 @@ pub(super) const EDGES: &[(Kind, &str, Kind)] = &[
     (EXTERNAL_SECRET, "spec.secretStoreRef.name", ("external-secrets.io", "SecretStore")),
 ];
 
+pub(crate) const APPLICATION: Kind = (ksync_api::GROUP, "Application");
+pub(crate) const REPOSITORY: Kind = (ksync_api::GROUP, "Repository");
+const SINK: Kind = (ksync_api::GROUP, "NotificationSink");
+
+/// From the top of ksync's own kinds. The controller reports on these itself, so a diagnosis does not follow them.
+pub(crate) const OWN_EDGES: &[(Kind, &str, Kind)] = &[
+    (APPLICATION, "spec.serviceAccountName", ("", "ServiceAccount")),
+    (APPLICATION, "spec.source.repositoryRef.name", REPOSITORY),
+    (APPLICATION, "spec.source.render.helm.valuesFrom[].name", SECRET),
+    (APPLICATION, "spec.source.render.helm.chart.secretRef.name", SECRET),
+    (APPLICATION, "spec.decryption.secretRef.name", SECRET),
+    (APPLICATION, "spec.dependsOn[].name", APPLICATION),
+    (APPLICATION, "spec.notifications[].sinkRef.name", SINK),
+    (REPOSITORY, "spec.git.auth.secretRef.name", SECRET),
+    (REPOSITORY, "spec.git.verify.secretRef.name", SECRET),
+    (REPOSITORY, "spec.webhook.secretRef.name", SECRET),
+    (SINK, "spec.secretRef.name", SECRET),
+];
+
 /// Kinds that make a Secret in their own namespace, and the fields that name it; the first that is set counts.
 pub(crate) const PRODUCERS: &[(Kind, &[&str])] = &[
     (CERTIFICATE, &["spec.secretName"]),

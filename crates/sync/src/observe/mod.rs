@@ -1,11 +1,13 @@
 //! Collects the snapshot that a diagnosis asks for.
 
+mod impact;
 mod scope;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+pub use impact::impact;
 use jiff::Timestamp;
 use ksync_api::Cause;
 use ksync_cluster::{Cluster, Error, Selector};

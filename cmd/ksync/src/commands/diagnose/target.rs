@@ -42,23 +42,14 @@ impl Target {
             None => return self.everything(globals).await,
         };
         let cluster = globals.connect().await?;
-        let Some(kind) = cluster.find_kind(word).await? else {
-            return Err(hinted(format!("the cluster has no kind {word:?}"), "`kubectl api-resources` lists its kinds"));
-        };
+        let kind = find_kind(&cluster, word).await?;
         if kind.group_kind().is(ksync_api::GROUP, "Application") {
             return application(globals, name).await;
         }
         let namespace = globals.namespace(&cluster);
         let Some(object) = cluster.get(&kind, namespace, name).await? else {
-            let others = cluster.list_metadata(&kind, namespace, &Selector::default()).await.unwrap_or_default();
-            let closest =
-                others.iter().map(|other| (strsim::damerau_levenshtein(other.name(), name), other.name())).min();
-            let hint = match closest {
-                Some((0..=2, near)) => format!("did you mean {word}/{near}?"),
-                _ => "choose the namespace with -n, or look at all of it with --all".to_owned(),
-            };
-            let place = if kind.namespaced { format!(" in the namespace {namespace}") } else { String::new() };
-            return Err(hinted(format!("there is no {} {name}{place}", kind.kind), hint));
+            let otherwise = "choose the namespace with -n, or look at all of it with --all";
+            return Err(no_such_object(&cluster, &kind, namespace, word, name, otherwise).await);
         };
         let title = object.to_string();
         Ok(Resolved::Objects(cluster, Found { objects: vec![object], ..Found::default() }, title))
@@ -80,6 +71,30 @@ impl Target {
         found.objects.extend(namespace_in_deletion(&cluster, &namespace).await?);
         Ok(Resolved::Objects(cluster, found, format!("Namespace {namespace}")))
     }
+}
+
+pub(crate) async fn find_kind(cluster: &Cluster, word: &str) -> Result<ksync_cluster::Kind> {
+    let unknown = || hinted(format!("the cluster has no kind {word:?}"), "`kubectl api-resources` lists its kinds");
+    cluster.find_kind(word).await?.ok_or_else(unknown)
+}
+
+/// Suggests a name that is close, or else hints at `otherwise`. `word` is the kind as it was typed.
+pub(crate) async fn no_such_object(
+    cluster: &Cluster,
+    kind: &ksync_cluster::Kind,
+    namespace: &str,
+    word: &str,
+    name: &str,
+    otherwise: &str,
+) -> anyhow::Error {
+    let others = cluster.list_metadata(kind, namespace, &Selector::default()).await.unwrap_or_default();
+    let closest = others.iter().map(|other| (strsim::damerau_levenshtein(other.name(), name), other.name())).min();
+    let hint = match closest {
+        Some((0..=2, near)) => format!("did you mean {word}/{near}?"),
+        _ => otherwise.to_owned(),
+    };
+    let place = if kind.namespaced { format!(" in the namespace {namespace}") } else { String::new() };
+    hinted(format!("there is no {} {name}{place}", kind.kind), hint)
 }
 
 /// Fails if the namespace is known not to exist, so that a slip of the pen does not pass for good news.
