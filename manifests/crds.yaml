@@ -141,7 +141,9 @@ spec:
                 nullable: true
                 type: string
               webhook:
-                description: Lets a push start a fetch at once. The Secret holds what the sender signs with.
+                description: |-
+                  Lets a push start a fetch at once. The Secret has the entry token, which the sender signs with, and the label
+                  sync.kuvryn.io/git-credentials: "true".
                 nullable: true
                 properties:
                   secretRef:
@@ -936,6 +938,28 @@ spec:
                   required:
                   - apiVersion
                   - kind
+                  type: object
+                type: array
+              notified:
+                description: The states that notifications have told of and that still stand, so that none is told twice.
+                items:
+                  properties:
+                    about:
+                      description: The Revision that it was about, and for a failure its reason.
+                      type: string
+                    event:
+                      description: What was told.
+                      enum:
+                      - AwaitingApproval
+                      - Healthy
+                      - Failed
+                      - RolledBack
+                      - Degraded
+                      - Drifted
+                      type: string
+                  required:
+                  - about
+                  - event
                   type: object
                 type: array
               observedGeneration:
@@ -2403,7 +2427,9 @@ spec:
             description: Where messages go.
             properties:
               secretRef:
-                description: A Secret in the same namespace with the entry url, and for a webhook hmacKey.
+                description: |-
+                  A Secret in the same namespace with the entry url, and for a webhook hmacKey. Unless it has the label
+                  sync.kuvryn.io/notification-credentials: "true", it is read as each Application's service account.
                 properties:
                   name:
                     description: The object's name.

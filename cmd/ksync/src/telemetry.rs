@@ -34,6 +34,8 @@ impl Telemetry {
             LogFormat::Json => logs.json().flatten_event(true).boxed(),
         };
         let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
+        // The HTTP client would log the addresses of sinks, which are secret.
+        let level = level.add_directive("ureq=off".parse()?);
         let is_wanted =
             ENDPOINT_VARIABLES.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
         let provider = is_wanted.then(provider).transpose()?;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, GitOrigin, ResourceRef, SinceHealthy, is_default};
+use crate::{Condition, GitOrigin, Notified, ResourceRef, SinceHealthy, is_default};
 
 /// What is deployed, how it is doing, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +45,9 @@ pub struct ApplicationStatus {
     /// The last value of the annotation sync.kuvryn.io/requested-at that a full comparison has answered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_request: Option<String>,
+    /// The states that notifications have told of and that still stand, so that none is told twice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notified: Vec<Notified>,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,

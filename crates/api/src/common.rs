@@ -92,6 +92,7 @@ impl Condition {
     pub const RECONCILING: &str = "Reconciling";
     pub const STALLED: &str = "Stalled";
     pub const WATCHING: &str = "Watching";
+    pub const WEBHOOK_READY: &str = "WebhookReady";
 
     pub fn find<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.kind == kind)

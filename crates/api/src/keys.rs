@@ -26,6 +26,7 @@ pub const REQUESTED_AT: &str = "sync.kuvryn.io/requested-at";
 /// Labels by which a Secret opts in to being read by the controller itself.
 pub const GIT_CREDENTIALS: &str = "sync.kuvryn.io/git-credentials";
 pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
+pub const NOTIFICATION_CREDENTIALS: &str = "sync.kuvryn.io/notification-credentials";
 pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
 
 /// Label on Repositories and Applications: only the controller with this `--shard` handles them.

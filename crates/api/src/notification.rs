@@ -18,7 +18,8 @@ pub struct NotificationSinkSpec {
     /// The format: webhook is signed JSON, slack is a message for an incoming webhook.
     #[serde(rename = "type")]
     pub kind: SinkType,
-    /// A Secret in the same namespace with the entry url, and for a webhook hmacKey.
+    /// A Secret in the same namespace with the entry url, and for a webhook hmacKey. Unless it has the label
+    /// sync.kuvryn.io/notification-credentials: "true", it is read as each Application's service account.
     pub secret_ref: LocalRef,
 }
 
@@ -38,6 +39,14 @@ pub struct Subscription {
     /// What to send. Default: everything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub events: Vec<NotificationEvent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Notified {
+    /// What was told.
+    pub event: NotificationEvent,
+    /// The Revision that it was about, and for a failure its reason.
+    pub about: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,8 @@ reasons! {
     // Sources and rendering.
     FETCHED = "Fetched",
     INVALID_URL = "InvalidURL",
+    HOST_NOT_ALLOWED = "HostNotAllowed",
+    PUSHES_REFUSED = "PushesRefused",
     FETCH_FAILED = "FetchFailed",
     INVALID_CREDENTIALS = "InvalidCredentials",
     AUTHENTICATION_FAILED = "AuthenticationFailed",
@@ -79,4 +81,5 @@ reasons! {
     RESOURCE_MISSING = "ResourceMissing",
     API_UNAVAILABLE = "ApiUnavailable",
     DELETION_BLOCKED = "DeletionBlocked",
+    NOTIFICATION_FAILED = "NotificationFailed",
 }

@@ -27,7 +27,8 @@ pub struct RepositorySpec {
     /// How often to fetch. Default: 60s.
     #[serde(default, skip_serializing_if = "is_default")]
     pub poll_interval: Option<Duration>,
-    /// Lets a push start a fetch at once. The Secret holds what the sender signs with.
+    /// Lets a push start a fetch at once. The Secret has the entry token, which the sender signs with, and the label
+    /// sync.kuvryn.io/git-credentials: "true".
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<SecretSource>,
     /// Files in the repository that define Applications. Each is a relative path to a file named .ksync.yaml.

@@ -11,6 +11,7 @@ use kube::api::ObjectMeta;
 use crate::application::Memory;
 use crate::claims::Claims;
 use crate::metrics::Summary;
+use crate::notify::Notifier;
 use crate::queue::Queue;
 use crate::repository::Fetches;
 use crate::sources::Sources;
@@ -27,6 +28,7 @@ pub(crate) struct Context {
     pub(crate) fetches: Fetches,
     pub(crate) claims: Claims,
     pub(crate) watches: Watches,
+    pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
     pub(crate) health_checks: Mutex<Arc<Vec<HealthCheck>>>,
@@ -42,11 +44,12 @@ impl Context {
         }
         let key = Mutex::new(hash_key(&cluster).await?);
         let health_checks = cluster.typed("").list(&Selector::default()).await?;
-        let sources = Sources::new(&options.cache_dir, cluster.clone())
+        let sources = Sources::new(&options.cache_dir, cluster.clone(), options.allowed_hosts.clone())
             .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
         let applications = Queue::default();
         Ok(Self {
             watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
+            notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
             cluster,
             options,
             key,

@@ -8,8 +8,11 @@ mod endpoints;
 mod events;
 mod lease;
 mod metrics;
+mod notify;
+mod push;
 mod queue;
 mod repository;
+mod signing;
 mod sources;
 mod supervisor;
 mod triggers;
@@ -23,6 +26,7 @@ use std::time::Duration;
 use ksync_cluster::Cluster;
 /// The namespace and name of an Application or a Repository.
 use ksync_plan::Owner as Name;
+use ksync_source::AllowedHosts;
 
 pub use crate::application::preview;
 use crate::context::Context;
@@ -49,6 +53,10 @@ pub struct Options {
     pub health_probe_address: Option<SocketAddr>,
     /// Where to serve `/metrics`.
     pub metrics_address: Option<SocketAddr>,
+    /// Where to take push webhooks.
+    pub webhook_address: Option<SocketAddr>,
+    /// The hosts that git remotes, chart repositories and sinks may name.
+    pub allowed_hosts: AllowedHosts,
     /// The namespace of the Lease to hold while working. `None` works without one.
     pub leader_election_namespace: Option<String>,
 }
@@ -80,6 +88,7 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     let supervisor = Supervisor::new(options.watch_check_interval);
     let context = Arc::new(OnceLock::new());
     endpoints::start(&options, &supervisor, context.clone()).await?;
+    push::start(&cluster, &options, &supervisor, context.clone())?;
     let namespace = options.leader_election_namespace.as_deref();
     let lease = namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref()));
     let lead = async {
@@ -96,6 +105,9 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     };
     if let Some(lease) = lease.filter(|lease| lease.fence.is_open()) {
         lease.release().await;
+    }
+    if let Some(context) = context.get() {
+        context.notifier.drain().await;
     }
     ended
 }

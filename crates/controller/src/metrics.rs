@@ -25,6 +25,8 @@ struct Counters {
     reconciles: Family<Labels, Counter>,
     watch_events: Family<Labels, Counter>,
     watch_restarts: Family<Labels, Counter>,
+    pushes: Family<Labels, Counter>,
+    notifications: Family<Labels, Counter>,
 }
 
 static COUNTERS: LazyLock<Counters> = LazyLock::new(Counters::default);
@@ -43,6 +45,14 @@ pub(crate) fn count_watch_event(kind: &str) {
 
 pub(crate) fn count_watch_restart(kind: &str) {
     COUNTERS.watch_restarts.get_or_create(&vec![("kind", word(kind))]).inc();
+}
+
+pub(crate) fn count_push(result: &str) {
+    COUNTERS.pushes.get_or_create(&vec![("result", result.to_owned())]).inc();
+}
+
+pub(crate) fn count_notification(result: &str) {
+    COUNTERS.notifications.get_or_create(&vec![("result", result.to_owned())]).inc();
 }
 
 /// Kinds and reasons come from manifests and from other controllers.
@@ -75,6 +85,8 @@ pub(crate) fn scrape(supervisor: &Supervisor, context: Option<&Context>) -> Stri
     registry.register("reconciles", "Passes over an object", COUNTERS.reconciles.clone());
     registry.register("watch_events", "Changes that watches reported", COUNTERS.watch_events.clone());
     registry.register("watch_restarts", "Watches started again after a failure", COUNTERS.watch_restarts.clone());
+    registry.register("webhook_requests", "Requests to the address for push webhooks", COUNTERS.pushes.clone());
+    registry.register("notifications", "Messages to sinks", COUNTERS.notifications.clone());
     let unconfirmed = supervisor.unconfirmed_for(Instant::now()).into_iter();
     let unconfirmed = unconfirmed.map(|(kind, age)| (vec![("kind", word(&kind))], age.as_secs()));
     registry.register("watch_unconfirmed_seconds", "Time since a watch was last confirmed live", gauges(unconfirmed));

@@ -154,8 +154,9 @@ impl Supervisor {
                 .or_else(|| is_starting.then(|| format!("the watch of {} has not started yet", describe(what))))
         };
         let shared = lock(&self.shared);
-        let starting =
-            (shared.is_expected && shared.watches.is_empty()).then(|| "the controller is starting".to_owned());
+        // The watch for push webhooks runs before the controller has started.
+        let has_started = shared.watches.values().any(|(what, _)| what.kind.kind == "Application");
+        let starting = (shared.is_expected && !has_started).then(|| "the controller is starting".to_owned());
         shared.watches.values().filter_map(problem).chain(starting).collect()
     }
 

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use ksync_api::{Failure, reason};
 use ksync_manifest::Object;
 
-use crate::Result;
+use crate::{AllowedHosts, Result};
 
 /// The decoded entries of a Secret. The default stands for no Secret.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl SecretEntries {
     }
 
     /// The first of these entries that is set, without the line break that `echo` and editors add.
-    pub(crate) fn text(&self, keys: &[&str]) -> Option<&str> {
+    pub fn text(&self, keys: &[&str]) -> Option<&str> {
         let texts = keys.iter().filter_map(|key| str::from_utf8(self.entries.get(*key)?).ok());
         texts.map(|text| text.trim_end_matches(['\r', '\n'])).find(|text| !text.is_empty())
     }
@@ -56,9 +56,15 @@ impl SecretEntries {
         self.text(&["sshPrivateKey", "ssh-privatekey", "identity"])
     }
 
-    pub(crate) fn proxy(&self) -> Result<Option<ureq::Proxy>> {
+    /// A proxy is a host like any other, or it would be the way around `hosts`.
+    pub(crate) fn proxy(&self, hosts: &AllowedHosts) -> Result<Option<ureq::Proxy>> {
         let invalid = |_| self.invalid("has a proxy entry that is not an address. Write it as http://HOST:PORT");
-        self.text(&["proxy"]).map(|address| ureq::Proxy::new(address).map_err(invalid)).transpose()
+        let Some(address) = self.text(&["proxy"]) else { return Ok(None) };
+        let proxy = ureq::Proxy::new(address).map_err(invalid)?;
+        hosts.check(proxy.host(), proxy.port()).map_err(|refused| {
+            Failure::new(reason::HOST_NOT_ALLOWED, format!("the proxy in Secret {} {refused}", self.name))
+        })?;
+        Ok(Some(proxy))
     }
 
     /// The value of the Authorization header.

@@ -1,15 +1,20 @@
 //! HTTP with one tenant's certificate authority and proxy. Credentials go to one origin only.
 
+use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, reason};
-use ureq::http::{Request, Response};
+use ureq::config::Config;
+use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Body, Proxy};
 use url::Url;
 
-use crate::{Result, SecretEntries};
+use crate::hosts::Refused;
+use crate::{AllowedHosts, Result, SecretEntries};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,16 +27,31 @@ static SYSTEM_ROOTS: LazyLock<Arc<Vec<Certificate<'static>>>> = LazyLock::new(||
     Arc::new(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
 });
 
+/// Checks the very addresses that are then connected to, a proxy's too.
+#[derive(Debug)]
+struct CheckingResolver(AllowedHosts);
+
+impl Resolver for CheckingResolver {
+    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Sent<ResolvedSocketAddrs> {
+        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
+        self.0.check_resolved(&addresses).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
+        Ok(addresses)
+    }
+}
+
+type Sent<T> = std::result::Result<T, ureq::Error>;
+
 #[derive(Clone)]
 pub(crate) struct Client {
     agent: Agent,
+    hosts: AllowedHosts,
     deadline: Instant,
     /// The Authorization header, and the only origin that gets it.
     authorization: Option<(url::Origin, String)>,
 }
 
 impl Client {
-    pub(crate) fn new(secret: &SecretEntries, deadline: Instant) -> Result<Self> {
+    pub(crate) fn new(secret: &SecretEntries, hosts: &AllowedHosts, deadline: Instant) -> Result<Self> {
         #[allow(deprecated, reason = "the cluster's client uses ring too, and a second provider would confuse it")]
         let cryptography = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder()
@@ -39,13 +59,14 @@ impl Client {
             .unversioned_rustls_crypto_provider(cryptography);
         let config = Agent::config_builder()
             .tls_config(tls.build())
-            .proxy(secret.proxy()?.or_else(Proxy::try_from_env))
+            .proxy(secret.proxy(hosts)?.or_else(Proxy::try_from_env))
             .user_agent(USER_AGENT)
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(SILENCE_TIMEOUT));
-        Ok(Self { agent: config.build().new_agent(), deadline, authorization: None })
+        let agent = Agent::with_parts(config.build(), DefaultConnector::default(), CheckingResolver(hosts.clone()));
+        Ok(Self { agent, hosts: hosts.clone(), deadline, authorization: None })
     }
 
     pub(crate) fn authorized(self, origin: &Url, header: Option<String>) -> Self {
@@ -85,9 +106,19 @@ impl Client {
             request = request.header("Authorization", header);
         }
         let request = request.body(body).map_err(|error| failed(url, &error.to_string()))?;
+        self.run(url, request).map_err(|error| match refusal_in(&error) {
+            Some(refused) => not_allowed(url, refused),
+            None => failed(url, &explain(&error)),
+        })
+    }
+
+    /// Every request passes here, and so does each of its redirects.
+    pub(crate) fn run(&self, url: &Url, request: Request<impl ureq::AsSendBody>) -> Sent<Response<Body>> {
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        self.hosts.check(host, port).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
         let left = self.deadline.saturating_duration_since(Instant::now());
         let request = self.agent.configure_request(request).timeout_global(Some(left)).build();
-        self.agent.run(request).map_err(|error| failed(url, &explain(&error)))
+        self.agent.run(request)
     }
 }
 
@@ -106,16 +137,31 @@ fn roots(secret: &SecretEntries) -> Result<Arc<Vec<Certificate<'static>>>> {
 
 /// The same words for the same fault: no times, ports of our own, or text of the server.
 pub(crate) fn explain(error: &ureq::Error) -> String {
+    let quoted =
+        || format!("{}. Check the address, and that the server is up", error.to_string().trim_start_matches("io: "));
+    known_cause(error).map_or_else(quoted, str::to_owned)
+}
+
+pub(crate) fn known_cause(error: &ureq::Error) -> Option<&'static str> {
     let text = error.to_string();
-    match error {
-        ureq::Error::Timeout(_) => "it did not answer in time".to_owned(),
-        _ if text.contains("certificate expired") => "its certificate has expired".to_owned(),
-        _ if text.contains("not valid yet") => "its certificate is not valid yet".to_owned(),
+    Some(match error {
+        ureq::Error::Timeout(_) => "it did not answer in time",
+        _ if text.contains("certificate expired") => "its certificate has expired",
+        _ if text.contains("not valid yet") => "its certificate is not valid yet",
         _ if text.contains("UnknownIssuer") || text.contains("BadSignature") => {
-            "its certificate is not signed by a known authority. Put the authority in the Secret's ca.crt".to_owned()
+            "its certificate is not signed by a known authority. Put the authority in the Secret's ca.crt"
         }
-        _ => format!("{}. Check the address, and that the server is up", text.trim_start_matches("io: ")),
-    }
+        _ => return None,
+    })
+}
+
+pub(crate) fn refusal_in(error: &ureq::Error) -> Option<Refused> {
+    let ureq::Error::Io(error) = error else { return None };
+    error.get_ref()?.downcast_ref().copied()
+}
+
+pub(crate) fn not_allowed(url: &Url, refused: Refused) -> Failure {
+    Failure::new(reason::HOST_NOT_ALLOWED, format!("cannot fetch {}: its host {refused}", shown(url)))
 }
 
 /// An address without the parts that may be secret: the user, and the query of a signed redirect.

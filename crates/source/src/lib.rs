@@ -1,10 +1,13 @@
-//! Git and chart repositories as read-only file trees. Everything here blocks.
+//! Git and chart repositories as read-only file trees, and the rules for reaching any host that a tenant names.
+//! Everything here blocks.
 
 mod chart;
 mod credentials;
 mod disk;
 mod git;
+mod hosts;
 mod http;
+mod post;
 mod tree;
 mod work_tree;
 
@@ -14,6 +17,8 @@ pub use chart::{ChartArchive, Charts};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
 pub use git::{Commit, GitAddress, Mirror};
+pub use hosts::AllowedHosts;
+pub use post::{Answer, post_json};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};
 
 pub type Result<T> = std::result::Result<T, ksync_api::Failure>;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ksync_controller::Options;
+use ksync_source::AllowedHosts;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::application::poll;
@@ -38,6 +39,13 @@ pub(crate) struct Args {
     /// Where to serve /metrics, such as :8080; 0 for nowhere
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     metrics_bind_address: Address,
+    /// Where to take push webhooks, such as :9292; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
+    webhook_bind_address: Address,
+    /// The hosts that git remotes, chart repositories and notification sinks may name, such as
+    /// github.com,*.example.com,10.0.0.0/8. Link-local addresses are refused unless they are listed themselves
+    #[arg(long, default_value = "*", value_name = "PATTERNS")]
+    allowed_hosts: AllowedHosts,
     /// How to write the log
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
@@ -78,6 +86,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         watch_check_interval: args.watch_check_interval,
         health_probe_address: args.health_probe_bind_address.0,
         metrics_address: args.metrics_bind_address.0,
+        webhook_address: args.webhook_bind_address.0,
+        allowed_hosts: args.allowed_hosts,
         leader_election_namespace: (args.leader_elect == Some(true)).then(|| globals.namespace(&cluster).to_owned()),
     };
     check_cache(&options.cache_dir)?;

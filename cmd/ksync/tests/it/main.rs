@@ -17,11 +17,13 @@ mod impact;
 #[cfg(target_os = "linux")]
 mod in_cluster;
 mod installing;
+mod notifications;
 mod operating;
 mod ordering;
 mod predictions;
 mod previews;
 mod pruning;
+mod pushes;
 mod quiet;
 mod render;
 mod secrecy;

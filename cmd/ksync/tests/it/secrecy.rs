@@ -6,10 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ksync_testkit::programs::{Program, path_of};
 use ksync_testkit::servers::{Reply, WebServer};
 
+use crate::notifications::sink;
 use crate::sources_git::store_secret;
 use crate::support::*;
 
-const CANARIES: [&str; 9] = [
+const CANARIES: [&str; 11] = [
     "canary-first",
     "canary-second",
     "canary-edited",
@@ -18,6 +19,8 @@ const CANARIES: [&str; 9] = [
     "7654321098",
     "canary-sops",
     "canary-token",
+    "canary-path",
+    "canary-signing-key",
     "AGE-SECRET-KEY",
 ];
 
@@ -26,9 +29,17 @@ fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
     let (f, collector) = (Fixture::without_controller("canary"), Collector::start());
     f.set_controller_env(&[
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", collector.address)),
-        ("RUST_LOG", "info,ksync=debug"),
+        ("RUST_LOG", "info,ksync=debug,ureq=trace"),
     ]);
     f.restart_controller("--metrics-bind-address 127.0.0.1:0");
+    let inbox = WebServer::https(|_| Reply::ok(""));
+    let refusing = WebServer::https(|request| Reply { status: 400, ..Reply::ok(&*request.target) });
+    let sinks =
+        [("audit", "webhook", inbox.url()), ("chat", "slack", inbox.url()), ("refusing", "slack", refusing.url())];
+    let sinks = sinks.map(|(name, kind, url)| sink(&f, name, kind, &url));
+    let told = || {
+        inbox.requests().iter().map(|request| String::from_utf8_lossy(request.body()).into_owned()).collect::<String>()
+    };
     let mut shown = String::new();
     let mut look = |app: &str| {
         for command in ["get", "plan", "drift", "history", "diagnose", "graph"] {
@@ -39,7 +50,7 @@ fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
             &json!(["applications", "revisions", "repositories", "events"].map(|kind| f.ns.list(kind))).to_string();
     };
 
-    f.deploy("web", json!({}), &[("web/a.yaml", &secret("token", "canary-first"))]);
+    f.deploy("web", json!({"notifications": sinks}), &[("web/a.yaml", &secret("token", "canary-first"))]);
     f.wait_ready("web", &f.commit("Rotate", &[("web/a.yaml", &secret("token", "canary-second"))]));
     f.ns.patch("secret/token", &json!({"stringData": {"value": "canary-edited"}}));
     f.wait_reason("web", "Ready", reason::DRIFTED);
@@ -56,8 +67,7 @@ fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
     }
 
     f.ns.apply(&secret("values", "password: canary-values"));
-    let helm =
-        json!({"source": {"render": {"helm": {"valuesFrom": [{"kind": "Secret", "name": "values", "key": "value"}]}}}});
+    let helm = json!({"source": {"render": {"helm": {"valuesFrom": [{"kind": "Secret", "name": "values", "key": "value"}]}}}, "notifications": sinks});
     let template =
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {url: 'db://{{ .Values.password }}@host'}}";
     f.deploy(
@@ -93,12 +103,16 @@ fn no_planted_value_shows_in_anything_that_ksync_stores_serves_or_prints() {
         json!({"git": {"url": format!("{}/a.git", echo.url()), "auth": {"secretRef": {"name": "login"}}}}),
     );
     f.wait_event("private", reason::FETCH_FAILED);
+    f.wait_event("chart", reason::NOTIFICATION_FAILED);
     look("sealed");
+    for words in ["has drifted", reason::APPLY_REFUSED, "chart has failed", reason::RENDER_FAILED, "[redacted]"] {
+        f.wait(words, || told().contains(words).then_some(()).ok_or_else(told));
+    }
 
     f.wait("the last spans have arrived", || {
         collector.received().contains("private").then_some(()).ok_or_else(String::new)
     });
-    shown += &[f.controller_log(), collector.received(), f.served("/metrics")].concat();
+    shown += &[f.controller_log(), collector.received(), f.served("/metrics"), told()].concat();
     f.stop_controller();
     shown += &f.cached_text();
     assert_contains(&shown, "[redacted]");

@@ -8,6 +8,7 @@ mod fights;
 mod health;
 mod history;
 mod hooks;
+mod news;
 mod next_step;
 mod pass;
 mod pending;

@@ -12,6 +12,7 @@ use kube::ResourceExt;
 
 use super::Memory;
 use super::history::History;
+use super::news::{self, Rollouts};
 use super::report::Report;
 use super::survey::Survey;
 use super::wanted::{Lookup, Wanted};
@@ -34,6 +35,7 @@ pub(super) struct Pass<'a> {
     pub(super) events: Vec<Event>,
     /// Whether to leave the status as it is, because the next pass follows at once and will know better.
     pub(super) is_quiet: bool,
+    rollouts: Rollouts,
     again: Duration,
 }
 
@@ -64,6 +66,7 @@ impl<'a> Pass<'a> {
             topics: HashSet::new(),
             events: Vec::new(),
             is_quiet: false,
+            rollouts: Rollouts::default(),
             again: context.options.drift_resync_interval,
         }
     }
@@ -113,6 +116,7 @@ impl<'a> Pass<'a> {
         self.follow(&scene, &mut history).await?;
         history.tidy(&self.application, fault.as_ref()).await?;
         self.report.sum_up(&history, scene.wanted.as_ref());
+        self.rollouts = Rollouts::of(&self.application, &history);
         Ok(())
     }
 
@@ -194,9 +198,13 @@ impl<'a> Pass<'a> {
             self.report.stale_watch = Some(Failure::new(reason::WATCH_STALE, message));
             self.come_again_within(WITHOUT_WATCH);
         }
-        let (status, events) = self.report.status(&self.application, Time::now());
+        let (mut status, events) = self.report.status(&self.application, Time::now());
+        let news = news::take(&self.application, &mut status, &self.rollouts, &self.report.secrets);
         let is_due = !self.is_quiet && self.application.status.as_ref() != Some(&status);
         let stored = if is_due { self.store(&status, events).await } else { Ok(()) };
+        for message in news.iter().filter(|_| is_due && stored.is_ok()) {
+            self.events.extend(self.context.notifier.send(&self.application, message));
+        }
         if let Some(status) = &self.application.status {
             lock(&self.context.summaries).insert(self.name.clone(), status.into());
         }

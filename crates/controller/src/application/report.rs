@@ -217,6 +217,7 @@ impl Report {
             }),
             diagnosis,
             last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
+            notified: stored.notified.clone(),
             observed_generation: application.metadata.generation,
             conditions: [Some(ready), dependencies, reconciling, stalled, watching].into_iter().flatten().collect(),
         };

@@ -18,7 +18,7 @@ use crate::events::{self, Event};
 use crate::queue::Trigger;
 use crate::sources::SourceError;
 use crate::watches::Topic;
-use crate::{Name, backoff, lock, metrics};
+use crate::{Name, backoff, lock, metrics, push};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -109,13 +109,13 @@ fn requested_at(repository: &Repository) -> Option<&String> {
     repository.annotations().get(keys::REQUESTED_AT)
 }
 
-/// Writes only if something differs, and gives the Event that tells of it.
+/// Writes only if something differs, and gives the Events that tell of it.
 async fn write_status(
     context: &Context,
     repository: &Repository,
     head: Option<String>,
     failure: Option<Failure>,
-) -> Result<Option<Event>, Error> {
+) -> Result<Vec<Event>, Error> {
     let stored = repository.status.clone().unwrap_or_default();
     let now = Time::now();
     let conditions = Conditions { stored: &stored.conditions, generation: repository.metadata.generation, now };
@@ -125,19 +125,22 @@ async fn write_status(
         Some(failure) => conditions.make(Condition::READY, false, &failure.reason, &failure.message),
         None => conditions.make(Condition::READY, true, reason::FETCHED, &fetched),
     };
-    let event = Event { is_warning: failure.is_some(), reason: ready.reason.clone(), message: ready.message.clone() };
-    let event = conditions.is_news(&ready).then_some(event);
+    let webhook = push::obstacle(context, repository).await?;
+    let webhook = webhook.map(|why| conditions.make(Condition::WEBHOOK_READY, false, &why.reason, &why.message));
+    let present: Vec<_> = [Some(ready), webhook].into_iter().flatten().collect();
+    let event = |news: &Condition| Event { is_warning: !news.is_true(), ..Event::normal(&news.reason, &news.message) };
+    let events = present.iter().filter(|condition| conditions.is_news(condition)).map(event).collect();
     let status = RepositoryStatus {
         state: if failure.is_some() { RepositoryState::Failed } else { RepositoryState::Ready },
         last_fetched_at: if observed_revision == stored.observed_revision { stored.last_fetched_at } else { Some(now) },
         observed_revision,
         last_handled_request: requested_at(repository).cloned(),
         observed_generation: repository.metadata.generation,
-        conditions: vec![ready],
+        conditions: present,
     };
     if status != stored {
         let repositories = context.cluster.typed(&repository.namespace().unwrap_or_default());
         repositories.write_status(repository, &status).await?;
     }
-    Ok(event)
+    Ok(events)
 }

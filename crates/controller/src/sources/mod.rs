@@ -1,6 +1,6 @@
 //! Fetches and renders for the reconcilers: reads the Secrets, and keeps blocking work off the runtime.
 
-mod secrets;
+pub(crate) mod secrets;
 mod tenant;
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use ksync_api::{Application, Chart, Failure, Repository, Source, keys, reason};
 use ksync_cluster::Cluster;
 use ksync_render::{Limits, Programs, Rendered, Renderer, Request, ValuesText};
 pub(crate) use ksync_source::Commit;
-use ksync_source::{ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
+use ksync_source::{AllowedHosts, ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
 use kube::ResourceExt;
 
 use crate::lock;
@@ -62,6 +62,7 @@ type KeptMirror = (Vec<String>, Arc<Mirror>);
 
 pub(crate) struct Sources {
     controller: Cluster,
+    hosts: AllowedHosts,
     git_folder: PathBuf,
     chart_folder: PathBuf,
     mirrors: Mutex<HashMap<(String, String), KeptMirror>>,
@@ -73,7 +74,7 @@ pub(crate) struct Sources {
 
 impl Sources {
     /// `controller` is used only to read Secrets that opt in to it.
-    pub(crate) fn new(cache_dir: &Path, controller: Cluster) -> std::io::Result<Self> {
+    pub(crate) fn new(cache_dir: &Path, controller: Cluster, hosts: AllowedHosts) -> std::io::Result<Self> {
         let [git_folder, chart_folder, scratch] = ["git", "charts", "scratch"].map(|name| cache_dir.join(name));
         // What a killed process has left.
         let _ = std::fs::remove_dir_all(&scratch);
@@ -83,7 +84,8 @@ impl Sources {
         }
         Ok(Self {
             controller,
-            charts: Arc::new(Charts::new(&chart_folder)),
+            charts: Arc::new(Charts::new(&chart_folder).restricted_to(hosts.clone())),
+            hosts,
             renderer: Arc::new(Renderer::new(&scratch, Programs::default(), Limits::default())),
             git_folder,
             chart_folder,
@@ -246,7 +248,8 @@ impl Sources {
             return Ok(mirror.clone());
         }
         let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
-        let mirror = Arc::new(Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url)?));
+        let mirror = Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url)?);
+        let mirror = Arc::new(mirror.restricted_to(self.hosts.clone()));
         mirrors.insert(name, (owner, mirror.clone()));
         Ok(mirror)
     }

@@ -6,13 +6,13 @@ use ksync_source::SecretEntries;
 
 use super::{Result, SourceError};
 
-pub(super) fn core_kind(kind: &str) -> Kind {
+pub(crate) fn core_kind(kind: &str) -> Kind {
     let plural = format!("{}s", kind.to_lowercase());
     Kind { api_version: "v1".to_owned(), kind: kind.to_owned(), plural, namespaced: true }
 }
 
 /// The Secret, which must have `label`.
-pub(super) async fn opted_in(
+pub(crate) async fn opted_in(
     controller: &Cluster,
     namespace: &str,
     secret: Option<&LocalRef>,
@@ -22,13 +22,15 @@ pub(super) async fn opted_in(
     let found = controller.get(&core_kind("Secret"), namespace, name).await.map_err(refusal)?;
     match found.filter(|secret| secret.label(label) == Some("true")) {
         Some(secret) => Ok(Some(SecretEntries::of(&secret))),
-        // One message for both, so that it does not tell which Secrets exist.
-        None => {
-            let advice = format!("Create it, and run `kubectl label secret {name} -n {namespace} {label}=true`");
-            let message = format!("namespace {namespace} has no Secret {name} with the label {label}. {advice}");
-            Err(Failure::new(reason::INVALID_CREDENTIALS, message).into())
-        }
+        None => Err(not_opted_in(namespace, name, label).into()),
     }
+}
+
+/// One message for a Secret that is missing and one that lacks the label, so that it does not tell which exist.
+pub(crate) fn not_opted_in(namespace: &str, name: &str, label: &str) -> Failure {
+    let advice = format!("Create it, and run `kubectl label secret {name} -n {namespace} {label}=true`");
+    let message = format!("namespace {namespace} has no Secret {name} with the label {label}. {advice}");
+    Failure::new(reason::INVALID_CREDENTIALS, message)
 }
 
 pub(super) fn refusal(error: Error) -> SourceError {

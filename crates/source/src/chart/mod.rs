@@ -17,7 +17,7 @@ use ureq::http::Response;
 use url::Url;
 
 use crate::http::{self, Client};
-use crate::{Result, SecretEntries, disk, locked};
+use crate::{AllowedHosts, Result, SecretEntries, disk, locked};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
@@ -49,12 +49,17 @@ impl ChartArchive {
 /// Pulls each version once for each namespace and Secret, and keeps it on disk.
 pub struct Charts {
     folder: PathBuf,
+    hosts: AllowedHosts,
     known: Mutex<HashMap<String, Arc<Mutex<Option<ChartArchive>>>>>,
 }
 
 impl Charts {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), known: Mutex::default() }
+        Self { folder: folder.to_owned(), hosts: AllowedHosts::default(), known: Mutex::default() }
+    }
+
+    pub fn restricted_to(self, hosts: AllowedHosts) -> Self {
+        Self { hosts, ..self }
     }
 
     /// The archive, if it has been pulled before. With `check`, its file is read to see that it is whole.
@@ -81,7 +86,7 @@ impl Charts {
             disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
         }
-        let client = Client::new(secret, Instant::now() + DEADLINE)?;
+        let client = Client::new(secret, &self.hosts, Instant::now() + DEADLINE)?;
         let (content, listed) = match repository.scheme() {
             "oci" => oci::pull(client, &repository, chart, secret)?,
             _ => index::pull(client, &repository, chart, secret)?,

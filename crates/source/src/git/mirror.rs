@@ -13,7 +13,7 @@ use super::download::{self, REMOTE_HEAD};
 use super::objects::{Objects, References, damaged};
 use super::signature::Signers;
 use super::transport::{self, Limits, Session};
-use crate::{Result, SecretEntries, Tree, disk, http, locked};
+use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http, locked};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
 /// Each fetch adds a pack and libgit2 never merges them, so from this many on the copy is made anew.
@@ -40,6 +40,7 @@ impl Commit {
 pub struct Mirror {
     folder: PathBuf,
     address: GitAddress,
+    hosts: AllowedHosts,
     limits: Limits,
     fetching: Mutex<()>,
     copy: Mutex<Option<Arc<Copy>>>,
@@ -55,7 +56,12 @@ impl Mirror {
     pub fn new(cache: &Path, owner: &[&str], address: GitAddress) -> Self {
         transport::register();
         let folder = cache.join(disk::name_for(&[owner, &[address.url.as_str(), &address.path]].concat()));
-        Self { folder, address, limits: LIMITS, fetching: Mutex::default(), copy: Mutex::default() }
+        let hosts = AllowedHosts::default();
+        Self { folder, address, hosts, limits: LIMITS, fetching: Mutex::default(), copy: Mutex::default() }
+    }
+
+    pub fn restricted_to(self, hosts: AllowedHosts) -> Self {
+        Self { hosts, ..self }
     }
 
     /// Other bounds for one fetch than 5 minutes and 2 GiB.
@@ -66,7 +72,7 @@ impl Mirror {
     /// Whether a branch or tag changed, or the copy was made anew. A failure leaves the copy as it was.
     pub fn fetch(&self, secret: &SecretEntries) -> Result<bool> {
         let _alone = locked(&self.fetching);
-        let session = Session::new(&self.address, secret, self.limits)?;
+        let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
             && !self.is_overgrown()
         {
@@ -89,7 +95,7 @@ impl Mirror {
                 Err(failure) if failure.reason == reason::CACHE_DAMAGED => {}
                 outcome => return outcome,
             }
-            self.replace(&Session::new(&self.address, secret, self.limits)?)?;
+            self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?)?;
         }
         read(self)
     }
@@ -100,7 +106,7 @@ impl Mirror {
             return Err(self.not_found(id));
         }
         let _alone = locked(&self.fetching);
-        let session = Session::new(&self.address, secret, self.limits)?;
+        let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         let repository = Repository::open_bare(&self.folder).map_err(damaged)?;
         session.run(|| download::commit(&repository, &session, id))?.map_err(|_| self.not_found(id))
     }

@@ -12,7 +12,7 @@ use url::Url;
 use super::GitAddress;
 use super::transport::{Stream, refusal};
 use crate::http::{Client, denied, failed, shown};
-use crate::{Result, SecretEntries, locked};
+use crate::{AllowedHosts, Result, SecretEntries, locked};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
 const REQUEST: &str = "application/x-git-upload-pack-request";
@@ -29,14 +29,19 @@ pub(super) struct SmartHttp {
 }
 
 impl SmartHttp {
-    pub(super) fn new(address: &GitAddress, secret: &SecretEntries, deadline: Instant) -> Result<Self> {
+    pub(super) fn new(
+        address: &GitAddress,
+        secret: &SecretEntries,
+        hosts: &AllowedHosts,
+        deadline: Instant,
+    ) -> Result<Self> {
         let header = secret.authorization(address.user().as_deref().unwrap_or(TOKEN_USER))?;
         if header.is_none() && secret.ssh_key().is_some() {
             return Err(secret.invalid("has an SSH key, but the address is https. Use an ssh address, or a token"));
         }
         let mut url = address.url.clone();
         let _ = url.set_username("");
-        let client = Client::new(secret, deadline)?.authorized(&url, header);
+        let client = Client::new(secret, hosts, deadline)?.authorized(&url, header);
         Ok(Self { client, base: Arc::new(Mutex::new(url.clone())), address: url })
     }
 

@@ -9,14 +9,19 @@ use ureq::{Proxy, ProxyProtocol};
 use super::GitAddress;
 use super::transport::Stream;
 use crate::credentials::basic;
-use crate::http::{CONNECT_TIMEOUT, failed};
-use crate::{Result, SecretEntries};
+use crate::http::{CONNECT_TIMEOUT, failed, not_allowed};
+use crate::{AllowedHosts, Result, SecretEntries};
 
 const GIT_PORT: u16 = 9418;
 const MAX_PROXY_ANSWER: usize = 16 << 10;
 
-pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries, patience: Duration) -> Result<Stream> {
-    let mut stream = connect(address, address.url.port().unwrap_or(GIT_PORT), secret, patience)?;
+pub(super) fn upload_pack(
+    address: &GitAddress,
+    secret: &SecretEntries,
+    hosts: &AllowedHosts,
+    patience: Duration,
+) -> Result<Stream> {
+    let mut stream = connect(address, address.url.port().unwrap_or(GIT_PORT), secret, hosts, patience)?;
     let request = format!("git-upload-pack {}\0host={}\0", address.path, address.host());
     write!(stream, "{:04x}{request}", request.len() + 4).map_err(|error| failed(&address.url, &error.to_string()))?;
     Ok(Box::new(stream))
@@ -27,21 +32,29 @@ pub(super) fn connect(
     address: &GitAddress,
     port: u16,
     secret: &SecretEntries,
+    hosts: &AllowedHosts,
     patience: Duration,
 ) -> Result<TcpStream> {
-    let connected = match secret.proxy()? {
+    let host = address.url.host_str().unwrap_or_default();
+    hosts.check(host, port).map_err(|refused| not_allowed(&address.url, refused))?;
+    let connected = match secret.proxy(hosts)? {
         Some(proxy) if proxy.protocol() != ProxyProtocol::Http => {
             return Err(secret.invalid("has a proxy that cannot carry ssh or git. Use an http:// proxy"));
         }
-        Some(proxy) => tunnel(&proxy, &format!("{}:{port}", address.url.host_str().unwrap_or_default()), patience),
-        None => dial(address.host(), port, patience),
+        Some(proxy) => tunnel(&proxy, &format!("{host}:{port}"), hosts, patience),
+        None => dial(address.host(), port, hosts, patience),
     };
-    connected.map_err(|error| failed(&address.url, &format!("{error}. Check the address, and that the server is up")))
+    connected.map_err(|error| match error.downcast() {
+        Ok(refused) => not_allowed(&address.url, refused),
+        Err(error) => failed(&address.url, &format!("{error}. Check the address, and that the server is up")),
+    })
 }
 
-fn dial(host: &str, port: u16, patience: Duration) -> io::Result<TcpStream> {
+fn dial(host: &str, port: u16, hosts: &AllowedHosts, patience: Duration) -> io::Result<TcpStream> {
+    let candidates: Vec<_> = (host, port).to_socket_addrs()?.collect();
+    hosts.check_resolved(&candidates).map_err(io::Error::other)?;
     let mut connected = Err(io::ErrorKind::NotFound.into());
-    for candidate in (host, port).to_socket_addrs()? {
+    for candidate in candidates {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT));
     }
     let stream = connected?;
@@ -51,8 +64,8 @@ fn dial(host: &str, port: u16, patience: Duration) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-fn tunnel(proxy: &Proxy, target: &str, patience: Duration) -> io::Result<TcpStream> {
-    let mut stream = dial(proxy.host(), proxy.port(), patience)?;
+fn tunnel(proxy: &Proxy, target: &str, hosts: &AllowedHosts, patience: Duration) -> io::Result<TcpStream> {
+    let mut stream = dial(proxy.host(), proxy.port(), hosts, patience)?;
     let login = proxy.username().map(|user| basic(user, proxy.password().unwrap_or_default()));
     let login = login.map(|login| format!("Proxy-Authorization: {login}\r\n")).unwrap_or_default();
     stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n").as_bytes())?;

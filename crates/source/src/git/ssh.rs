@@ -11,13 +11,18 @@ use ssh2::{Channel, CheckResult, ErrorCode, KnownHostFileKind, MethodType, Sessi
 use super::transport::{Stream, refusal};
 use super::{GitAddress, socket};
 use crate::http::failed;
-use crate::{Result, SecretEntries};
+use crate::{AllowedHosts, Result, SecretEntries};
 
 const SSH_PORT: u16 = 22;
 /// libssh2's codes for a server that turns the key down.
 const KEY_REFUSED: [i32; 1] = [-18];
 
-pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries, patience: Duration) -> Result<Stream> {
+pub(super) fn upload_pack(
+    address: &GitAddress,
+    secret: &SecretEntries,
+    hosts: &AllowedHosts,
+    patience: Duration,
+) -> Result<Stream> {
     if secret.name().is_empty() {
         let message = "an ssh address needs spec.git.auth: a Secret with the entries sshPrivateKey and known_hosts";
         return Err(Failure::new(reason::INVALID_CREDENTIALS, message));
@@ -36,7 +41,7 @@ pub(super) fn upload_pack(address: &GitAddress, secret: &SecretEntries, patience
     let algorithms = known.iter().map(|(kind, _)| if *kind == "ssh-rsa" { "rsa-sha2-512,rsa-sha2-256" } else { kind });
     session.method_pref(MethodType::HostKey, &algorithms.collect::<Vec<_>>().join(",")).map_err(broke)?;
     session.set_timeout(patience.as_millis() as u32);
-    session.set_tcp_stream(socket::connect(address, port, secret, patience)?);
+    session.set_tcp_stream(socket::connect(address, port, secret, hosts, patience)?);
     session.handshake().map_err(broke)?;
     if !session.host_key().is_some_and(|(shown, _)| known.iter().any(|(_, key)| key == shown)) {
         let name = secret.name();

@@ -13,7 +13,7 @@ use ksync_api::{Failure, reason};
 
 use super::smart_http::SmartHttp;
 use super::{GitAddress, socket, ssh};
-use crate::{Result, SecretEntries, http, locked};
+use crate::{AllowedHosts, Result, SecretEntries, http, locked};
 
 /// What libgit2 is told to fetch from; the real address is in the [`Session`].
 pub(super) const URL: &str = "ksync://remote";
@@ -30,6 +30,7 @@ pub(super) type Stream = Box<dyn SmartSubtransportStream>;
 pub(super) struct Session {
     address: GitAddress,
     secret: SecretEntries,
+    hosts: AllowedHosts,
     http: Option<SmartHttp>,
     limits: Limits,
     deadline: Instant,
@@ -60,7 +61,12 @@ pub(super) fn register() {
 }
 
 impl Session {
-    pub(super) fn new(address: &GitAddress, secret: &SecretEntries, limits: Limits) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        address: &GitAddress,
+        secret: &SecretEntries,
+        hosts: &AllowedHosts,
+        limits: Limits,
+    ) -> Result<Arc<Self>> {
         let deadline = Instant::now() + limits.time;
         let scheme = address.url.scheme();
         let has_credentials = secret.authorization("")?.is_some() || secret.ssh_key().is_some();
@@ -69,9 +75,10 @@ impl Session {
             return Err(Failure::new(reason::INVALID_URL, message));
         }
         Ok(Arc::new(Self {
-            http: scheme.starts_with("http").then(|| SmartHttp::new(address, secret, deadline)).transpose()?,
+            http: scheme.starts_with("http").then(|| SmartHttp::new(address, secret, hosts, deadline)).transpose()?,
             address: address.clone(),
             secret: secret.clone(),
+            hosts: hosts.clone(),
             limits,
             deadline,
             received: Mutex::default(),
@@ -99,8 +106,10 @@ impl Session {
         match &self.http {
             Some(http) if service == Service::UploadPackLs => http.list_references(),
             Some(http) => Ok(http.upload_pack()),
-            None if self.address.url.scheme() == "ssh" => ssh::upload_pack(&self.address, &self.secret, patience),
-            None => socket::upload_pack(&self.address, &self.secret, patience),
+            None if self.address.url.scheme() == "ssh" => {
+                ssh::upload_pack(&self.address, &self.secret, &self.hosts, patience)
+            }
+            None => socket::upload_pack(&self.address, &self.secret, &self.hosts, patience),
         }
     }
 

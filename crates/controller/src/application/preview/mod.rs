@@ -122,7 +122,7 @@ impl Preview {
         let shares_key = stored_key.is_some();
         let key = stored_key.unwrap_or_else(|| Key::new(&RandomState::new().hash_one(()).to_string()));
         let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
-        let sources = Sources::new(cache.path(), cluster.clone())?;
+        let sources = Sources::new(cache.path(), cluster.clone(), Default::default())?;
         Ok(Self { cluster, local, sources, key, shares_key, secrets: Redactor::default(), _cache: cache })
     }
 

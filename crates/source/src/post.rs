@@ -1,0 +1,56 @@
+//! One POST to an address that is itself a secret, so that no error holds any part of it.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use ksync_api::{Failure, reason};
+use ureq::http::Request;
+use url::Url;
+
+use crate::http::{self, Client};
+use crate::{AllowedHosts, Result, SecretEntries};
+
+pub struct Answer {
+    pub status: u16,
+    pub retry_after: Option<Duration>,
+}
+
+/// Sends JSON to the Secret's `url`, and follows no redirect. Only a `FetchFailed` may pass by itself.
+pub fn post_json(
+    secret: &SecretEntries,
+    hosts: &AllowedHosts,
+    headers: &[(&str, String)],
+    body: &[u8],
+    limit: Duration,
+) -> Result<Answer> {
+    let invalid = || secret.invalid("needs the entry url, with an address that starts with https:// or http://");
+    let url = secret.text(&["url"]).and_then(|text| Url::parse(text).ok());
+    let url = url.filter(|url| matches!(url.scheme(), "https" | "http")).ok_or_else(invalid)?;
+    let request = Request::post(url.as_str())
+        .header("Content-Type", "application/json")
+        .header("User-Agent", concat!("ksync/", env!("CARGO_PKG_VERSION")));
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+    let request = request.body(body).map_err(|_| invalid())?;
+    let response =
+        Client::new(secret, hosts, Instant::now() + limit)?.run(&url, request).map_err(
+            |error| match http::refusal_in(&error) {
+                Some(refused) => {
+                    Failure::new(reason::HOST_NOT_ALLOWED, format!("the host in Secret {} {refused}", secret.name()))
+                }
+                None => Failure::new(reason::FETCH_FAILED, explain(&error)),
+            },
+        )?;
+    let seconds = response.headers().get("Retry-After").and_then(|value| value.to_str().ok()?.parse().ok());
+    Ok(Answer { status: response.status().as_u16(), retry_after: seconds.map(Duration::from_secs) })
+}
+
+/// In fixed words, because those of an error may quote the address.
+fn explain(error: &ureq::Error) -> &'static str {
+    let text = error.to_string();
+    http::known_cause(error).unwrap_or(match error {
+        ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => "it refused the connection",
+        _ if text.contains("lookup") || matches!(error, ureq::Error::HostNotFound) => "its name does not resolve",
+        _ if text.contains("certificate") => "its certificate is not valid for its name",
+        _ => "the connection failed",
+    })
+}
