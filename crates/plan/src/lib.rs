@@ -13,6 +13,7 @@ mod ownership;
 mod path;
 mod pattern;
 mod record;
+mod since;
 mod step;
 mod versions;
 
@@ -26,4 +27,5 @@ pub use marks::{Owner, why_kept};
 pub use order::{Stage, deletion_rank, kind_rank};
 pub use ownership::{has_previous_deployer, without_previous_deployers};
 pub use record::cut;
+pub use since::Difference;
 pub use step::{Step, Work, abridged};

@@ -73,7 +73,7 @@ impl Changeset {
                 .changes
                 .iter()
                 .take(MOST_FIELDS)
-                .map(|change| shown(step, change, secrets))
+                .map(|change| shown(step, change, secrets, LONGEST_VALUE))
                 .map(hide_live_value)
                 .collect(),
             conflicts: conflicts.take(MOST_FIELDS).collect(),
@@ -93,7 +93,7 @@ impl Changeset {
     }
 }
 
-fn action(step: &Step) -> Action {
+pub(crate) fn action(step: &Step) -> Action {
     match step.work {
         Work::Nothing | Work::Claim => Action::Unchanged,
         Work::Create => Action::Create,
@@ -144,7 +144,7 @@ fn pointer(path: &FieldPath, root: &Value) -> String {
     pointer
 }
 
-fn shown(step: &Step, change: &Change, secrets: &Redactor) -> FieldChange {
+pub(crate) fn shown(step: &Step, change: &Change, secrets: &Redactor, longest: usize) -> FieldChange {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let (before, after) = (change.before.as_ref().map(text), change.after.as_ref().map(text));
     let path = secrets.redact(&change.path.to_string()).into_owned();
@@ -158,18 +158,18 @@ fn shown(step: &Step, change: &Change, secrets: &Redactor) -> FieldChange {
         return FieldChange { path, before: before.map(|_| REDACTED.to_owned()), after, redacted: true };
     }
     let start = match (&before, &after) {
-        (Some(before), Some(after)) if before.len().max(after.len()) > LONGEST_VALUE => {
-            shortly_before_difference(before, after)
+        (Some(before), Some(after)) if before.len().max(after.len()) > longest => {
+            shortly_before_difference(before, after, longest)
         }
         _ => 0,
     };
-    let window = |value: String| format!("{}{}", if start > 0 { "…" } else { "" }, cut(&value[start..], LONGEST_VALUE));
+    let window = |value: String| format!("{}{}", if start > 0 { "…" } else { "" }, cut(&value[start..], longest));
     FieldChange { path, before: before.map(window), after: after.map(window), redacted: false }
 }
 
-fn shortly_before_difference(before: &str, after: &str) -> usize {
+fn shortly_before_difference(before: &str, after: &str, longest: usize) -> usize {
     let common = before.bytes().zip(after.bytes()).take_while(|(old, new)| old == new).count();
-    before.floor_char_boundary(common.saturating_sub(LONGEST_VALUE / 16))
+    before.floor_char_boundary(common.saturating_sub(longest / 16))
 }
 
 fn message(text: &str, secrets: &Redactor) -> String {

@@ -4,6 +4,7 @@ use ksync_api::{Failure, RenderType, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 use sha2::{Digest, Sha256};
 
+use crate::blame::Layer;
 use crate::cluster::Recorder;
 use crate::sandbox::Sandbox;
 use crate::sops::Keys;
@@ -106,6 +107,19 @@ impl<'a> Job<'a> {
             RenderType::Kustomize => Inputs::Kustomize(kustomize::Inputs::find(tree, &start)?),
             RenderType::Yaml => Inputs::Plain(plain::Inputs::find(tree, &start)?),
         })
+    }
+
+    pub(crate) fn is_helm(&self) -> bool {
+        matches!(self.inputs, Inputs::Helm(_))
+    }
+
+    /// The files of the repository that the render reads.
+    pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {
+        match &self.inputs {
+            Inputs::Plain(inputs) => inputs.files().map(|file| (file.clone(), Layer::Settings)).collect(),
+            Inputs::Kustomize(inputs) => inputs.files().map(|file| (file.clone(), Layer::Settings)).collect(),
+            Inputs::Helm(inputs) => inputs.files(),
+        }
     }
 
     pub(crate) fn run(&self, sandbox: &Sandbox, charts: &helm::Memory, cluster: &Recorder<'_>) -> Result<Rendered> {

@@ -3,6 +3,7 @@
 //! A render has two steps. The first finds the files and values that it reads, which give the cache key.
 //! The second, needed only for a new key, hands exactly those to the renderer.
 
+mod blame;
 mod cache;
 mod check;
 mod cluster;
@@ -21,6 +22,7 @@ use ksync_api::{Failure, Render};
 use ksync_manifest::{Manifest, ObjectId, ReadError, Redactor};
 use ksync_source::{ChartArchive, SecretEntries, Tree};
 
+pub use blame::{Blame, Question};
 pub use cluster::{ApiKind, ClusterReader};
 pub use sandbox::{Limits, Programs};
 

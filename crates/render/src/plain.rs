@@ -46,6 +46,10 @@ impl<'a> Inputs<'a> {
         Ok(Self { tree, files })
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Entry> {
+        self.files.iter().map(|(_, file)| file)
+    }
+
     pub(crate) fn add_to(&self, key: &mut Key) {
         for (relative, file) in &self.files {
             key.add(relative).add(&file.path).add(&file.id);

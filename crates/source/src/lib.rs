@@ -4,6 +4,7 @@
 mod chart;
 mod credentials;
 mod disk;
+mod edited;
 mod git;
 mod hosts;
 mod http;
@@ -16,7 +17,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use chart::{ChartArchive, Charts};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
-pub use git::{Commit, GitAddress, Mirror};
+pub use git::{Age, Commit, GitAddress, History, LastChange, Lines, Mirror, without_comment};
 pub use hosts::AllowedHosts;
 pub use post::{Answer, post_json};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};

@@ -45,8 +45,8 @@ pub(crate) trait Store: Send + Sync {
 
 #[derive(Clone)]
 pub struct Tree {
-    store: Arc<dyn Store>,
-    root: Entry,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) root: Entry,
 }
 
 impl Tree {

@@ -4,12 +4,12 @@ use std::io::IsTerminal;
 
 use ksync_api::Cause;
 
-use super::{Text, style};
+use super::{Text, blame, style};
 
 /// Where long messages are broken on a terminal. Piped, they stay whole for grep.
 const WIDTH: usize = 100;
 
-/// Each cause as its chain from the managed object down to the root, with the evidence, the field and the hint.
+/// Each cause as its chain from the managed object down to the root, with the evidence, the field, the hint and the origin.
 pub(crate) fn trees(causes: &[Cause]) -> Text {
     let mut text = Text::new();
     for (index, cause) in causes.iter().enumerate() {
@@ -62,6 +62,7 @@ pub(crate) fn tree(text: &mut Text, cause: &Cause, names_namespace: bool) -> Str
     for (style, label, body) in details.into_iter().filter(|(.., body)| !body.is_empty()) {
         text.labelled(&indent, style, label, wrapped(body, WIDTH.saturating_sub(indent.len() + label.len())));
     }
+    cause.origin.iter().for_each(|origin| blame::origin(text, &indent, origin));
     indent
 }
 

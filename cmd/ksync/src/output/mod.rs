@@ -2,6 +2,7 @@
 //!
 //! Never use `println!`: it panics on a closed pipe and lets escape sequences from git or the cluster through.
 
+pub(crate) mod blame;
 pub(crate) mod causes;
 mod data;
 pub(crate) mod markdown;

@@ -103,7 +103,7 @@ fn heading(text: &mut Text, style: Style, verb: &str, planned: &PlannedResource,
     text.end();
 }
 
-fn change(text: &mut Text, field: &FieldChange) {
+pub(super) fn change(text: &mut Text, field: &FieldChange) {
     let path = &field.path;
     match (field.before.as_deref(), field.after.as_deref()) {
         (Some(_), Some(_)) if field.redacted => {
@@ -190,6 +190,7 @@ fn remarks(text: &mut Text, planned: &PlannedResource) {
     if let Some(blocked) = &planned.blocked {
         text.labelled("    ", style::BAD, &format!("{}: ", blocked.reason), &blocked.message);
     }
+    planned.origin.iter().for_each(|origin| super::blame::origin(text, "    ", origin));
 }
 
 fn predictions(text: &mut Text, plan: &Plan) {

@@ -4,6 +4,7 @@
 mod admission;
 mod approvals;
 mod bad_sources;
+mod blame;
 mod command_line;
 mod conflicts;
 mod deploying;

@@ -1,6 +1,7 @@
 //! One pass over an Application: look, take at most one step, report.
 
 mod approval;
+mod blame;
 mod deletion;
 mod dependencies;
 mod drift;
@@ -45,6 +46,7 @@ pub(crate) struct Memory {
     memo_basis: (Option<String>, Option<i64>, Option<String>),
     memo: Memo,
     fights: Fights,
+    blame: blame::Findings,
     /// The objects that were applied and have not yet been seen to equal what was applied.
     unsettled: HashSet<ObjectId>,
     /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
@@ -62,6 +64,7 @@ impl Memory {
         } else {
             (self.memo_basis, self.memo) = (basis, Memo::default());
             self.unsettled.clear();
+            self.blame = blame::Findings::default();
         }
     }
 }

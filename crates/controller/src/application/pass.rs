@@ -127,6 +127,7 @@ impl<'a> Pass<'a> {
             return self.wait_for_siblings(history).await;
         };
         let observation = self.observe(scene, active.as_ref(), &surveys).await?;
+        self.blame_causes(scene, history, &surveys).await?;
         if let (Some(revision), Some(survey)) = (&active, &mut surveys.active) {
             self.report.managed_kinds = survey.managed_kinds(&scene.inventory);
             let mut status = revision.status.clone().unwrap_or_default();

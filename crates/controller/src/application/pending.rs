@@ -49,6 +49,7 @@ impl Pass<'_> {
         }
         if has_work {
             self.predict(scene, revision, survey, &mut plan).await?;
+            self.blame_plan(scene, revision, &mut plan).await?;
         }
         if let Some(failure) = blocker {
             return self.block(scene, history, revision, plan, failure).await;

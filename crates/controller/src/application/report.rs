@@ -278,9 +278,10 @@ impl Report {
         };
         let event = |cause: &Cause| {
             let hint = if cause.hint.is_empty() { String::new() } else { format!(" Hint: {}", cause.hint) };
+            let origin = cause.origin.as_ref().map(|origin| format!(" Origin: {origin}")).unwrap_or_default();
             Event::warning(
                 reason::DIAGNOSED,
-                format!("{} ({}): {}.{hint}", cause.reason, cause.summary, cause.message.trim_end_matches('.')),
+                format!("{} ({}): {}.{hint}{origin}", cause.reason, cause.summary, cause.message.trim_end_matches('.')),
             )
         };
         diagnosis.iter().filter(|cause| self.is_diagnosis_news() && !is_known(cause)).map(event).collect()

@@ -1,5 +1,6 @@
 //! Fetches and renders for the reconcilers: reads the Secrets, and keeps blocking work off the runtime.
 
+mod origins;
 pub(crate) mod secrets;
 mod tenant;
 
@@ -15,6 +16,7 @@ pub(crate) use ksync_source::Commit;
 use ksync_source::{AllowedHosts, ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
 use kube::ResourceExt;
 
+pub(crate) use self::origins::{Origins, RenderOf};
 use crate::lock;
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
@@ -53,6 +55,8 @@ type Result<T> = std::result::Result<T, SourceError>;
 pub(crate) struct Supplied {
     /// Used when there is no Repository.
     pub(crate) tree: Option<Tree>,
+    /// The checkout that has the history of `tree`.
+    pub(crate) root: Option<PathBuf>,
     pub(crate) values: Vec<ValuesText>,
     pub(crate) age_keys: Option<SecretEntries>,
 }
@@ -152,6 +156,34 @@ impl Sources {
         namespace: &str,
         supplied: Supplied,
     ) -> Result<Arc<Rendered>> {
+        let mut request = self.request(tenant, application, source, namespace, supplied).await?;
+        let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
+        let chart = helm.and_then(|helm| helm.chart.as_ref());
+        match (self.render_request(tenant, repository, source, request.clone()).await, chart) {
+            (Err(SourceError::Failed(failure)), Some(chart)) if failure.reason == reason::CACHE_DAMAGED => {
+                request.chart = Some(self.chart(&home, chart, true).await?);
+                self.render_request(tenant, repository, source, request).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// The Repository was deleted.
+    pub(crate) fn forget(&self, namespace: &str, repository: &str) {
+        if let Some((_, mirror)) = lock(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
+            tokio::task::spawn_blocking(move || mirror.delete());
+        }
+    }
+
+    /// All that a render needs but the tree.
+    async fn request(
+        &self,
+        tenant: &Cluster,
+        application: &Application,
+        source: &Source,
+        namespace: &str,
+        supplied: Supplied,
+    ) -> Result<Request> {
         let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
         let decryption = application.spec.decryption.as_ref().map(|decryption| &decryption.secret_ref);
         let mut request = Request {
@@ -168,24 +200,10 @@ impl Sources {
             application: (home.clone(), application.name_any()),
         };
         request.values_from.extend(supplied.values);
-        let chart = helm.and_then(|helm| helm.chart.as_ref());
-        if let Some(chart) = chart {
+        if let Some(chart) = helm.and_then(|helm| helm.chart.as_ref()) {
             request.chart = Some(self.chart(&home, chart, false).await?);
         }
-        match (self.render_request(tenant, repository, source, request.clone()).await, chart) {
-            (Err(SourceError::Failed(failure)), Some(chart)) if failure.reason == reason::CACHE_DAMAGED => {
-                request.chart = Some(self.chart(&home, chart, true).await?);
-                self.render_request(tenant, repository, source, request).await
-            }
-            (outcome, _) => outcome,
-        }
-    }
-
-    /// The Repository was deleted.
-    pub(crate) fn forget(&self, namespace: &str, repository: &str) {
-        if let Some((_, mirror)) = lock(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
-            tokio::task::spawn_blocking(move || mirror.delete());
-        }
+        Ok(request)
     }
 
     async fn render_request(

@@ -17,6 +17,7 @@ use ksync_manifest::{Redactor, read_documents};
 use ksync_source::{ChartArchive, Entry, Tree};
 use serde_json::Value;
 
+use crate::blame::Layer;
 use crate::cluster::Recorder;
 use crate::job::{Budget, Key};
 use crate::sandbox::Sandbox;
@@ -113,6 +114,19 @@ impl<'a> Inputs<'a> {
         if let Chart::Folder { files, .. } = &self.chart {
             files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id));
         }
+    }
+
+    /// The values files, the last one first, and then the chart's own files.
+    pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {
+        let values = self.values.files.iter().rev().filter_map(|path| self.request.tree.as_ref()?.file(path).ok());
+        let mut found: Vec<_> = values.map(|file| (file, Layer::Settings)).collect();
+        if let Chart::Folder { files, unused, .. } = &self.chart {
+            for (path, file) in files.iter().filter(|(path, _)| !unused.contains(path)) {
+                let is_values = files::in_own_chart(path) == "values.yaml";
+                found.push((file.clone(), if is_values { Layer::Defaults } else { Layer::Templates }));
+            }
+        }
+        found
     }
 
     /// What origins start with.

@@ -31,6 +31,10 @@ pub(crate) struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Entry> {
+        self.files.values().map(|(file, _)| file)
+    }
+
     pub(crate) fn add_to(&self, key: &mut Key) {
         key.add(&self.folder);
         for (path, (file, _)) in &self.files {

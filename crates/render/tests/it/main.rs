@@ -1,6 +1,7 @@
 //! Rendering with the real Helm, Kustomize and SOPS. What needs a cluster is tested through the controller.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
+mod blame;
 mod caching;
 mod containment;
 mod damage;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use git2::{ObjectType, Oid, Repository};
 use ksync_api::{Failure, reason};
 
-use super::GitAddress;
 use super::download::{self, REMOTE_HEAD};
 use super::objects::{Objects, References, damaged};
 use super::signature::Signers;
 use super::transport::{self, Limits, Session};
+use super::{GitAddress, History};
 use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http, locked};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
@@ -122,8 +122,13 @@ impl Mirror {
         let copy = self.copy()?;
         let id = self.commit_id(&copy, revision.map(str::trim).filter(|name| !matches!(*name, "" | "HEAD")))?;
         let repository = locked(&copy.objects.repository);
-        let commit = repository.find_commit(id).map_err(damaged)?;
-        Ok(Commit::of(&commit))
+        Ok(Commit::of(&repository.find_commit(id).map_err(damaged)?))
+    }
+
+    /// It has a handle of its own, so that a long walk holds up no render.
+    pub fn history(&self, commit: &str) -> Result<History> {
+        let id = self.commit_id(&*self.copy()?, Some(commit))?;
+        Ok(History::new(Repository::open_bare(&self.folder).map_err(damaged)?, id))
     }
 
     /// Fails unless one of the public keys in `signers` has signed the commit.

@@ -3,6 +3,8 @@
 mod address;
 mod checkout;
 mod download;
+mod history;
+mod lines;
 mod mirror;
 mod objects;
 mod signature;
@@ -12,4 +14,6 @@ mod ssh;
 mod transport;
 
 pub use address::GitAddress;
+pub use history::{Age, History, LastChange, Lines};
+pub use lines::without_comment;
 pub use mirror::{Commit, Mirror};

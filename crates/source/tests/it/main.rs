@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod charts;
+mod history;
 mod hosts;
 mod https;
 mod mirror;

@@ -16,7 +16,7 @@ use self::target::{Resolved, Target};
 use crate::application::State;
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, FormatFlag, Text, causes, style};
+use crate::output::{self, FormatFlag, Text, blame, causes, style};
 
 /// Name the root causes of what is wrong with an Application, any object, or a namespace
 ///
@@ -128,11 +128,16 @@ fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
     }
     let homes: BTreeSet<_> = findings.causes.iter().filter_map(|cause| Some(&cause.chain.first()?.namespace)).collect();
     let names_namespaces = homes.len() > 1 || findings.title == target::EVERYWHERE;
-    for (cause, log) in findings.causes.iter().zip(logs) {
+    for (index, (cause, log)) in findings.causes.iter().zip(logs).enumerate() {
         text.end();
         let indent = causes::tree(&mut text, cause, names_namespaces);
         if let Some(log) = log {
             text.labelled(&indent, style::DIM, "log:   ", log);
+        }
+        // Causes in a row that have the same past are followed by it once.
+        let next = findings.causes.get(index + 1).and_then(|next| next.since_healthy.as_ref());
+        if let Some(since) = cause.since_healthy.as_ref().filter(|since| next != Some(since)) {
+            text.end().append(&blame::since_healthy(since));
         }
     }
     let is_unsaid = |read: &&String| !findings.causes.iter().any(|cause| cause.message.contains(*read));

@@ -1,6 +1,7 @@
 //! What a pass would make of files that it has not been given yet, worked out with the caller's credentials.
 //! Nothing here writes to the cluster, and nothing needs a running controller.
 
+mod blame;
 mod compare;
 mod plan;
 mod siblings;
@@ -170,6 +171,16 @@ impl Preview {
         source: &Source,
         namespace: &str,
     ) -> Result<(State, Arc<Rendered>)> {
+        let (repository, supplied) = self.supplied(application, files);
+        let source = Source { revision: files.commit.as_ref().map(|commit| commit.id.clone()), ..source.clone() };
+        let rendered =
+            self.sources.render_with(&self.cluster, application, repository, &source, namespace, supplied).await?;
+        let state =
+            State::of(&rendered, &self.cluster, &name_of(application), namespace, &self.key, &mut self.secrets).await?;
+        Ok((state.map_err(|failure| self.redacted(failure))?, rendered))
+    }
+
+    fn supplied<'f>(&self, application: &Application, files: &'f Files) -> (Option<&'f Repository>, Supplied) {
         let (tree, repository) = match &files.place {
             Place::Nowhere => (None, None),
             Place::Here(tree) => (Some(tree.clone()), None),
@@ -178,13 +189,7 @@ impl Preview {
         // The controller would have no keys for an Application that names none.
         let may_decrypt = application.spec.decryption.is_some() || !is_stored(application);
         let age_keys = self.local.age_keys.clone().filter(|_| may_decrypt);
-        let supplied = Supplied { tree, values: self.local.values.clone(), age_keys };
-        let source = Source { revision: files.commit.as_ref().map(|commit| commit.id.clone()), ..source.clone() };
-        let rendered =
-            self.sources.render_with(&self.cluster, application, repository, &source, namespace, supplied).await?;
-        let state =
-            State::of(&rendered, &self.cluster, &name_of(application), namespace, &self.key, &mut self.secrets).await?;
-        Ok((state.map_err(|failure| self.redacted(failure))?, rendered))
+        (repository, Supplied { tree, root: self.local.root.clone(), values: self.local.values.clone(), age_keys })
     }
 
     fn redacted(&self, failure: Failure) -> Failure {

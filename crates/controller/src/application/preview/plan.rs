@@ -53,7 +53,7 @@ impl Preview {
         live().for_each(|live| self.secrets.add_secret(live));
         desired.collect_secrets(&mut self.secrets);
         let managers = live().filter_map(Name::of).collect();
-        Ok(Planned { managers, ..self.record(application, changeset, false).await? })
+        self.blamed(application, files, Planned { managers, ..self.record(application, changeset, false).await? }).await
     }
 
     async fn plan_application(&mut self, stored: &Application, files: &Files, path: Option<&str>) -> Result<Planned> {
@@ -103,7 +103,8 @@ impl Preview {
         notes.extend(application.spec.suspend.then(|| "the Application is suspended, so nothing is synced".to_owned()));
         changeset.warnings.splice(0..0, notes);
         changeset.hides_live_values = hides_live_values;
-        self.record(&application, changeset, operation == Operation::Unchanged).await
+        let planned = self.record(&application, changeset, operation == Operation::Unchanged).await?;
+        self.blamed(&application, files, planned).await
     }
 
     /// The Application as `files` define it, if it comes from a `.ksync.yaml` that they hold.
