@@ -72,7 +72,7 @@ fn a_secret_that_something_will_make_is_not_missing() {
         vec![account.clone(), job("maker", json!([])), role("create"), binding.clone()],
     ];
     for maker in makers {
-        assert_eq!(predicted(&creating(&[&[web.clone()], &maker[..]].concat()), &[]), NONE, "{maker:#?}");
+        assert_eq!(predicted(&creating(&[std::slice::from_ref(&web), &maker[..]].concat()), &[]), NONE, "{maker:#?}");
     }
     let bystanders = [
         vec![],
@@ -84,7 +84,7 @@ fn a_secret_that_something_will_make_is_not_missing() {
         vec![account, job("maker", json!([])), role("get"), binding],
     ];
     for others in bystanders {
-        let proposal = creating(&[&[web.clone()], &others[..]].concat());
+        let proposal = creating(&[std::slice::from_ref(&web), &others[..]].concat());
         assert_eq!(predicted(&proposal, &[]), ["MissingSecret Deployment/web → Secret/db"], "{others:#?}");
     }
 }
@@ -186,6 +186,16 @@ fn a_refusal_by_a_rule_that_the_plan_changes_is_not_believed() {
     for (refusal, rule) in cases {
         assert_eq!((refused(&[], refusal), refused(&[rule], refusal)), (1, 0), "{refusal}");
     }
+}
+
+#[test]
+fn new_workloads_must_fit_together_in_the_quota_that_the_plan_leaves() {
+    let quota = |cpu: &str| plain("v1", "ResourceQuota", "team", json!({"hard": {"requests.cpu": cpu}}));
+    // Each Pod requests 9.
+    let workloads = [with(deployment(1, 0), &["metadata", "name"], json!("api")), deployment(1, 0), secret()];
+    let planned = |cpu| predicted(&creating(&[&workloads[..], &[quota(cpu)]].concat()), &[quota("1")]);
+    assert_eq!(planned("17500m"), ["FailedCreate Deployment/web → ResourceQuota/team"]);
+    assert_eq!(planned("18"), NONE);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod admission;
 mod bystanders;
 mod fit;
 pub(super) mod makers;
+mod quota;
 mod template;
 pub(super) mod upkeep;
 
