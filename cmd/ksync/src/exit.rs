@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::invocation;
 use crate::output::{self, Text, style};
 
 /// The answer of a command that did its job.
@@ -44,7 +45,7 @@ pub(crate) fn report(result: anyhow::Result<Outcome>) -> u8 {
         Ok(Outcome::BadNews) => 1,
         Err(error) => {
             let mut text = Text::new();
-            text.labelled("", style::BAD, "error: ", format_args!("{error:#}"));
+            text.labelled("", style::BAD, "error: ", invocation::suited(&format!("{error:#}")));
             if let Some(Hinted { hint, .. }) = error.chain().find_map(|cause| cause.downcast_ref()) {
                 text.labelled("", style::HINT, "hint: ", hint);
             }

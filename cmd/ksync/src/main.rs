@@ -5,16 +5,21 @@ mod commands;
 mod exit;
 mod globals;
 mod installation;
+mod invocation;
 mod local;
 mod output;
 mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::commands::Cli;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = commands::Cli::try_parse().unwrap_or_else(|error| installation::with_advice_for_a_pod(error).exit());
+    let parsed =
+        invocation::named(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = parsed.unwrap_or_else(|error| installation::with_advice_for_a_pod(error).exit());
     exit::report(cli.run().await).into()
 }

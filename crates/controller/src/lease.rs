@@ -7,6 +7,15 @@ use ksync_cluster::{Cluster, Error, Fence, Kind, Mode};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
+use crate::supervisor::Supervisor;
+
+/// Annotation on the Lease: the version of its holder.
+pub const LEADER_VERSION: &str = "sync.kuvryn.io/version";
+/// Annotation on the Lease: why its holder's `/readyz` fails, a line for each watch. Absent while it passes.
+pub const LEADER_BLIND_SPOTS: &str = "sync.kuvryn.io/blind-spots";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const BLIND_SPOTS_BYTES: usize = 2048;
+
 /// How long others leave a Lease alone that does not change, by their own clocks.
 const DURATION: Duration = Duration::from_secs(15);
 /// How long a renewal lets the leader write. The rest of `DURATION` is for its requests that are under way.
@@ -17,6 +26,10 @@ const TRY_EVERY: Duration = Duration::from_millis(500);
 const DRAIN: Duration = Duration::from_secs(1);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
 
+pub fn lease_name(shard: Option<&str>) -> String {
+    shard.map_or("kuvryn-sync".to_owned(), |shard| format!("kuvryn-sync-{shard}"))
+}
+
 pub(crate) struct Lease {
     /// Not behind the fence, so that the Lease can be given up after it has closed.
     cluster: Cluster,
@@ -24,19 +37,21 @@ pub(crate) struct Lease {
     namespace: String,
     name: String,
     identity: String,
+    supervisor: Supervisor,
     pub(crate) fence: Fence,
 }
 
 impl Lease {
-    pub(crate) fn new(cluster: Cluster, namespace: &str, shard: Option<&str>) -> Self {
+    pub(crate) fn new(cluster: Cluster, namespace: &str, shard: Option<&str>, supervisor: Supervisor) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "ksync".to_owned());
         let (api_version, kind, plural) = ("coordination.k8s.io/v1".into(), "Lease".into(), "leases".into());
         Self {
             cluster,
             kind: Kind { api_version, kind, plural, namespaced: true },
             namespace: namespace.to_owned(),
-            name: shard.map_or("kuvryn-sync".to_owned(), |shard| format!("kuvryn-sync-{shard}")),
+            name: lease_name(shard),
             identity: format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id())),
+            supervisor,
             fence: Fence::default(),
         }
     }
@@ -118,7 +133,7 @@ impl Lease {
             match stored {
                 Some(lease) => self.write(&lease, spec).await?,
                 None => {
-                    let metadata = json!({"name": self.name, "namespace": self.namespace});
+                    let metadata = json!({"name": self.name, "namespace": self.namespace, "annotations": {LEADER_VERSION: VERSION}});
                     let lease = json!({"apiVersion": self.kind.api_version, "kind": "Lease", "metadata": metadata, "spec": spec});
                     self.cluster.create(&self.kind, &Object::new(lease), Mode::Write).await?;
                 }
@@ -134,7 +149,12 @@ impl Lease {
     }
 
     async fn write(&self, lease: &Object, spec: Value) -> Result<(), Error> {
-        let patch = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec});
+        let blind_spots = self.supervisor.blind_spots().join("\n");
+        let blind_spots = &blind_spots[..blind_spots.floor_char_boundary(BLIND_SPOTS_BYTES)];
+        let annotations =
+            json!({LEADER_VERSION: VERSION, LEADER_BLIND_SPOTS: Some(blind_spots).filter(|text| !text.is_empty())});
+        let metadata = json!({"resourceVersion": lease.resource_version(), "annotations": annotations});
+        let patch = json!({"metadata": metadata, "spec": spec});
         self.cluster.merge_patch(&self.kind, &self.namespace, &self.name, &patch).await.map(drop)
     }
 

@@ -31,6 +31,7 @@ use ksync_source::AllowedHosts;
 pub use crate::application::preview;
 use crate::context::Context;
 use crate::lease::Lease;
+pub use crate::lease::{LEADER_BLIND_SPOTS, LEADER_VERSION, lease_name};
 use crate::supervisor::Supervisor;
 
 const APPLICATION_WORKERS: usize = 16;
@@ -90,7 +91,8 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     endpoints::start(&options, &supervisor, context.clone()).await?;
     push::start(&cluster, &options, &supervisor, context.clone())?;
     let namespace = options.leader_election_namespace.as_deref();
-    let lease = namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref()));
+    let lease =
+        namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref(), supervisor.clone()));
     let lead = async {
         let Some(lease) = &lease else { return work(cluster, options, supervisor, &context).await };
         lease.acquire().await.map_err(RunError::Lease)?;

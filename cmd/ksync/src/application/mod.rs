@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::exit::hinted;
 use crate::globals::Globals;
+use crate::invocation;
 pub(crate) use bad_news::BadNews;
 pub(crate) use ksync_view::{State, name_of};
 
@@ -32,7 +33,7 @@ impl App {
     /// A command to suggest, such as `ksync plan web -n shop`, in backticks.
     pub(crate) fn command(&self, verb: &str, rest: &str) -> String {
         let space = if rest.is_empty() { "" } else { " " };
-        format!("`ksync {verb} {}{space}{rest}{}`", self.name, self.flags)
+        format!("`{} {verb} {}{space}{rest}{}`", invocation::name(), self.name, self.flags)
     }
 
     pub(crate) fn applications(&self) -> Typed<Application> {

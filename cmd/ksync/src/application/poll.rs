@@ -60,7 +60,7 @@ impl Poll {
         let answer = self.until(look).await?;
         answer.ok_or_else(|| {
             let message = format!("gave up after {:?} of waiting for {what}: {}", self.timeout, self.line.0);
-            hinted(message, "check that `ksync controller` is running and read its log, or raise --timeout")
+            hinted(message, "check that `ksync controller` is running, as `ksync doctor` does, or raise --timeout")
         })
     }
 

@@ -3,8 +3,10 @@
 mod apps;
 mod completions;
 mod controller;
+mod create;
 mod diagnose;
 mod diff;
+mod doctor;
 mod drift;
 mod get;
 mod graph;
@@ -45,6 +47,7 @@ pub(crate) struct Cli {
 // The help of each command is the doc comment of its `Args`.
 #[derive(clap::Subcommand, Debug)]
 enum Command {
+    Create(create::Args),
     Apps(apps::Args),
     Repos(repos::Args),
     Get(get::Args),
@@ -66,6 +69,7 @@ enum Command {
     Install(install::Args),
     Uninstall(uninstall::Args),
     Controller(controller::Args),
+    Doctor(doctor::Args),
     Version(version::Args),
     Completions(completions::Args),
 }
@@ -74,6 +78,7 @@ impl Cli {
     pub(crate) async fn run(self) -> Result<Outcome> {
         let globals = &self.globals;
         match self.command {
+            Command::Create(args) => create::run(args, globals).await,
             Command::Apps(args) => apps::run(args, globals).await,
             Command::Repos(args) => repos::run(args, globals).await,
             Command::Get(args) => get::run(args, globals).await,
@@ -95,6 +100,7 @@ impl Cli {
             Command::Install(args) => install::run(args, globals).await,
             Command::Uninstall(args) => uninstall::run(args, globals).await,
             Command::Controller(args) => controller::run(args, globals).await,
+            Command::Doctor(args) => doctor::run(args, globals).await,
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),
         }

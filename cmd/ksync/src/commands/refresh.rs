@@ -8,7 +8,7 @@ use ksync_api::{Condition, Repository, RepositoryState, keys};
 use serde_json::{Value, json};
 
 use crate::application::poll::{self, Look, Poll};
-use crate::application::{App, BadNews};
+use crate::application::{App, BadNews, State};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
@@ -36,13 +36,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         output::print(text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message))?;
         return Ok(Outcome::BadNews);
     }
-    app.applications().merge_patch(&app.name, &request()).await?;
-    let look = async || {
-        let state = app.state().await?;
-        let done = is_answered(&state.application.metadata.annotations, &state.status.last_handled_request);
-        Ok(if done { Look::Done(state) } else { Look::Waiting("comparing git with the cluster".to_owned()) })
-    };
-    let state = poll.expect("the comparison", look).await?;
+    let state = compare(&app, &mut poll).await?;
     if state.stalled().is_some() {
         output::print(&state.bad_news(&format!("{} cannot be synced.", app.name), None))?;
         return Ok(Outcome::BadNews);
@@ -55,8 +49,19 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
+/// Has the Application compared with the cluster, and gives its state after that.
+pub(super) async fn compare(app: &App, poll: &mut Poll) -> Result<State> {
+    app.applications().merge_patch(&app.name, &request()).await?;
+    let look = async || {
+        let state = app.state().await?;
+        let done = is_answered(&state.application.metadata.annotations, &state.status.last_handled_request);
+        Ok(if done { Look::Done(state) } else { Look::Waiting("comparing git with the cluster".to_owned()) })
+    };
+    poll.expect("the comparison", look).await
+}
+
 /// Has the Repository fetched, and gives its Ready condition if that failed.
-async fn fetch(app: &App, poll: &mut Poll, name: &str) -> Result<Option<Condition>> {
+pub(super) async fn fetch(app: &App, poll: &mut Poll, name: &str) -> Result<Option<Condition>> {
     let repositories = app.cluster.typed::<Repository>(&app.namespace);
     match repositories.merge_patch(name, &request()).await {
         Err(error) if error.is_not_found() => {

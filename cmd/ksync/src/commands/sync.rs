@@ -35,6 +35,12 @@ pub(crate) struct Args {
     follow: FollowFlags,
 }
 
+impl Args {
+    pub(super) fn new(app: &str, digest: Option<String>, yes: bool, follow: FollowFlags) -> Self {
+        Self { app: app.to_owned(), revision: None, digest, yes, follow }
+    }
+}
+
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let state = Poll::new(args.follow.timeout).planned(&app).await?;

@@ -1,4 +1,4 @@
-//! What ksync consists of in a cluster, for `ksync install` and `ksync uninstall`.
+//! What ksync consists of in a cluster, for `ksync install`, `uninstall` and `doctor`.
 
 pub(crate) mod settings;
 
@@ -14,13 +14,18 @@ use crate::globals::Globals;
 pub(crate) const NAMESPACE: &str = "kuvryn-sync-system";
 pub(crate) const DEPLOYMENT: &str = "kuvryn-sync-controller-manager";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
-const SELECTOR: &str = "app.kubernetes.io/name=kuvryn-sync";
+pub(crate) const SELECTOR: &str = "app.kubernetes.io/name=kuvryn-sync";
 
 /// The custom resources and the admission policy.
 pub(crate) fn definitions() -> Result<Vec<Object>> {
     let mut objects: Vec<Object> = serde_json::from_value(json!(ksync_api::definitions()))?;
-    objects.extend(documents(include_str!("../../../../manifests/admission-policy.yaml"))?);
+    objects.extend(policy()?);
     Ok(objects)
+}
+
+/// The admission policy and its binding.
+pub(crate) fn policy() -> Result<Vec<Object>> {
+    documents(include_str!("../../../../manifests/admission-policy.yaml"))
 }
 
 /// The roles for people.
@@ -87,7 +92,7 @@ pub(crate) async fn pods(cluster: &Cluster, namespace: &str) -> Result<Vec<Objec
     Ok(pods)
 }
 
-fn runs_controller(pod: &Value) -> bool {
+pub(crate) fn runs_controller(pod: &Value) -> bool {
     pod["containers"].as_array().into_iter().flatten().any(|container| container["args"][0] == "controller")
 }
 

@@ -26,6 +26,7 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
     let f = Fixture::create(&cluster, "shop");
     start_broken_pods(&f);
     deploys_an_overlay_and_a_chart(&f);
+    f.ksync("doctor web").ok().has_row(&["ok", "Controller Pods", "2 of 2"]).has_row(&["ok", "Versions"]);
     let workload = || f.ns.get("deployment/web").filter(|web| web["metadata"]["deletionTimestamp"].is_null());
     let uid = workload().unwrap()["metadata"]["uid"].take();
     diagnoses_a_fault_and_deploys_its_fix_during_a_rolling_restart(&f);

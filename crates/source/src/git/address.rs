@@ -54,6 +54,14 @@ impl GitAddress {
         Ok(Self { url, path })
     }
 
+    /// A name for a Repository of this remote: `platform` for `git@example.com:team/Platform.git`.
+    pub fn short_name(&self) -> String {
+        let path = self.path.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/').to_lowercase();
+        let last = path.rsplit('/').next().unwrap_or_default();
+        let name: String = last.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(50).collect();
+        Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("git").to_owned()
+    }
+
     pub(super) fn user(&self) -> Option<String> {
         Some(decoded(self.url.username())).filter(|user| !user.is_empty())
     }
@@ -90,6 +98,12 @@ mod tests {
             let address = GitAddress::parse(text).unwrap();
             assert_eq!((address.user().as_deref(), address.host(), &*address.path), (user, "example.com", path));
         }
+    }
+
+    #[test]
+    fn the_short_name_is_always_a_valid_name() {
+        let names = ["git@example.com:team/My_App.git", "https://example.com/a/.github/", "https://example.com/"];
+        assert_eq!(names.map(|text| GitAddress::parse(text).unwrap().short_name()), ["my-app", "github", "git"]);
     }
 
     #[test]

@@ -46,7 +46,7 @@ async fn is_established(cluster: &Cluster, kind: &Kind, definition: &Object) -> 
 }
 
 /// A policy takes effect some time after it is stored, and nothing but a refused request shows when.
-async fn refuses_forged_approval(cluster: &Cluster) -> Result<bool> {
+pub(in crate::commands) async fn refuses_forged_approval(cluster: &Cluster) -> Result<bool> {
     let probe = Object::new(json!({
         "apiVersion": ksync_api::API_VERSION,
         "kind": "Revision",

@@ -1,6 +1,6 @@
 //! `ksync install`
 
-mod apply;
+pub(super) mod apply;
 mod readiness;
 
 use std::time::Duration;

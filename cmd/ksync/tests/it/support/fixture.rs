@@ -120,6 +120,10 @@ impl<'a> Fixture<'a> {
         self.controller.borrow_mut().stop();
     }
 
+    pub(crate) fn signal_controller(&self, name: &str) {
+        self.controller.borrow().signal(name);
+    }
+
     pub(crate) fn wipe_cache(&self) {
         self.controller.borrow().wipe_cache();
     }

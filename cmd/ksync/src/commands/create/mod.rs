@@ -1,0 +1,192 @@
+//! `ksync create app`
+
+mod objects;
+mod store;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ksync_api::reason;
+
+use super::{refresh, sync};
+use crate::application::App;
+use crate::application::follow::FollowFlags;
+use crate::application::poll::Poll;
+use crate::exit::Outcome;
+use crate::globals::Globals;
+use crate::output::{self, Format, Text, style};
+use objects::Objects;
+
+/// Create an Application with all that it needs, and deploy it
+#[derive(clap::Args, Debug)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum What {
+    #[command(alias = "application")]
+    App(Box<AppArgs>),
+}
+
+/// Deploy a folder of a git repository: make the Repository, the Application and its service account
+///
+/// A first plan that only creates objects is approved in your name. Any other is approved as by `ksync sync`.
+/// Missing namespaces are created. It is safe to run again.
+#[derive(clap::Args, Debug)]
+struct AppArgs {
+    /// The Application's name
+    #[arg(value_parser = label)]
+    name: String,
+    /// The git remote: https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH
+    #[arg(long, value_name = "URL")]
+    repo: String,
+    /// The folder of manifests, kustomization or chart, from the repository's root
+    #[arg(long, default_value = ".", value_name = "FOLDER")]
+    path: String,
+    /// A branch, tag or commit [default: the Repository's, which is the remote's HEAD]
+    #[arg(long)]
+    revision: Option<String>,
+    /// A Helm values file, from the repository's root; may be repeated
+    #[arg(long, value_name = "FILE")]
+    values: Vec<String>,
+    /// Where to deploy [default: the Application's namespace, which -n sets]
+    #[arg(long, value_name = "NAME", value_parser = label)]
+    dest_namespace: Option<String>,
+    /// The Repository's name; Applications of one remote share it [default: the last part of the URL]
+    #[arg(long, value_name = "NAME", value_parser = subdomain)]
+    repo_name: Option<String>,
+    /// Store a file as an entry of the Repository's credentials, such as token=token.txt; may be repeated
+    #[arg(long, value_name = "ENTRY=FILE", value_parser = credential)]
+    credential: Vec<(String, PathBuf)>,
+    /// Take the credentials from this existing Secret instead
+    #[arg(long, value_name = "NAME", value_parser = subdomain, conflicts_with = "credential")]
+    secret: Option<String>,
+    /// The ClusterRole that the new service account gets in the destination namespace
+    #[arg(long, default_value = "admin", value_name = "NAME")]
+    role: String,
+    /// Grant that role in the whole cluster, for CRDs, ClusterRoles and other namespaces
+    #[arg(long)]
+    cluster_wide: bool,
+    /// Act as this existing service account, and grant nothing
+    #[arg(long, value_name = "NAME", value_parser = subdomain, conflicts_with_all = ["role", "cluster_wide"])]
+    service_account: Option<String>,
+    /// Apply every plan without approval, the first one too
+    #[arg(long)]
+    automatic: bool,
+    /// Delete objects that leave git
+    #[arg(long)]
+    prune: bool,
+    /// Undo changes that are made in the cluster
+    #[arg(long)]
+    self_heal: bool,
+    /// Take over objects that another tool has deployed
+    #[arg(long)]
+    adopt: bool,
+    /// Leave it to the controller that runs with this --shard
+    #[arg(long, value_name = "NAME")]
+    shard: Option<String>,
+    /// Change an Application that has deployed something, so that it has these flags and no others
+    #[arg(long)]
+    update: bool,
+    /// Approve whatever plan waits, without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Only create the objects; needs no running controller, and approves nothing
+    #[arg(long, conflicts_with = "yes")]
+    no_sync: bool,
+    /// Print the manifests instead, without Namespaces and credentials; needs no cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// The format of --dry-run [default: yaml]
+    #[arg(short, long, value_name = "FORMAT", requires = "dry_run")]
+    output: Option<Format>,
+    #[command(flatten)]
+    follow: FollowFlags,
+}
+
+pub(super) fn label(text: &str) -> Result<String, &'static str> {
+    let name = subdomain(text).ok().filter(|name| name.len() <= 63 && !name.contains('.'));
+    name.ok_or("expected up to 63 lower-case letters, digits and inner dashes")
+}
+
+pub(super) fn subdomain(text: &str) -> Result<String, &'static str> {
+    let is_part = |part: &str| {
+        let is_plain = part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        is_plain && !part.is_empty() && part.trim_matches('-') == part
+    };
+    let is_name = text.len() <= 253 && text.split('.').all(is_part);
+    is_name.then(|| text.to_owned()).ok_or("expected lower-case letters, digits, and inner dashes and dots")
+}
+
+fn credential(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(entry, file)| !entry.is_empty() && !file.is_empty());
+    parts.map(|(entry, file)| (entry.to_owned(), file.into())).ok_or("expected ENTRY=FILE, such as token=token.txt")
+}
+
+pub(crate) async fn run(Args { what: What::App(args) }: Args, globals: &Globals) -> Result<Outcome> {
+    if args.dry_run {
+        return print(&args, globals).await;
+    }
+    let app = App::open(globals, &args.name).await?;
+    let objects = Objects::new(&args, &app.namespace)?;
+    let repository = objects.repository.name().to_owned();
+    store::store(&app, &args, objects).await?;
+    if args.no_sync {
+        next(format!("{} shows the plan and asks for approval", app.command("sync", "")));
+        return Ok(Outcome::Fine);
+    }
+    deploy(&app, &args, &repository, globals).await
+}
+
+async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
+    let namespace = match globals.connect().await {
+        Ok(cluster) => globals.namespace(&cluster).to_owned(),
+        Err(_) => globals.namespace.clone().unwrap_or_else(|| "default".to_owned()),
+    };
+    let Objects { secret, access, repository, application } = Objects::new(args, &namespace)?;
+    if let Some(secret) = secret {
+        output::say(format_args!("{secret} is left out, because it holds the credentials."));
+    }
+    args.output.unwrap_or(Format::Yaml).print_objects(&[access, vec![repository, application]].concat())?;
+    Ok(Outcome::Fine)
+}
+
+async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) -> Result<Outcome> {
+    app.require_active(&app.get().await?)?;
+    let mut poll = Poll::new(args.follow.timeout);
+    // The statuses may still tell of an earlier run, whose credentials or rights this one has mended.
+    let unfetched = refresh::fetch(app, &mut poll, repository).await?;
+    // These two are about the Repository's own revision, which the Application may not use.
+    let harmless = [reason::DISCOVERY_FAILED, reason::REVISION_NOT_FOUND];
+    if let Some(failure) = unfetched.filter(|failure| !harmless.contains(&&*failure.reason)) {
+        let mut text = Text::new();
+        text.add(style::BAD, format_args!("Repository {repository} cannot be fetched.")).end();
+        output::print(text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message))?;
+        next("check --repo, or pass --credential token=FILE for a private repository, and run this again");
+        return Ok(Outcome::BadNews);
+    }
+    refresh::compare(app, &mut poll).await?;
+    let state = poll.planned(app).await?;
+    let is_first = app.deployed(&state.application).await?.is_none();
+    let waiting = state.awaiting_approval().map(|(_, plan)| plan).filter(|_| is_first && state.stalled().is_none());
+    let only_creates = waiting.filter(|plan| plan.summary.update == 0 && plan.summary.delete == 0);
+    let digest = only_creates.map(|plan| plan.digest.clone());
+    let outcome = sync::run(sync::Args::new(&app.name, digest, args.yes, args.follow), globals).await?;
+    match app.state().await?.stalled().map(|stalled| &*stalled.reason) {
+        Some(reason::FORBIDDEN) if args.service_account.is_none() && !args.cluster_wide => next(format!(
+            "run this again with --role cluster-admin for every kind in the namespace, and also --cluster-wide for \
+             what lies outside it; or grant only what {} lists",
+            app.command("doctor", "")
+        )),
+        Some(reason::FORBIDDEN) => next(format!("{} lists the missing rights", app.command("doctor", ""))),
+        Some(reason::CONFLICT) => next("run this again with --adopt to take the objects over"),
+        _ => {}
+    }
+    Ok(outcome)
+}
+
+fn next(step: impl std::fmt::Display) {
+    output::note(Text::new().labelled("", style::HINT, "next: ", step));
+}
