@@ -14,7 +14,7 @@ mod work_tree;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use chart::{ChartArchive, Charts};
+pub use chart::{ChartArchive, Charts, is_exact_version};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
 pub use git::{Age, Commit, GitAddress, History, LastChange, Lines, Mirror, without_comment};

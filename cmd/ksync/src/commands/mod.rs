@@ -13,6 +13,7 @@ mod graph;
 mod history;
 mod impact;
 mod install;
+mod migrate;
 mod plan;
 mod refresh;
 mod render;
@@ -70,6 +71,7 @@ enum Command {
     Uninstall(uninstall::Args),
     Controller(controller::Args),
     Doctor(doctor::Args),
+    Migrate(migrate::Args),
     Version(version::Args),
     Completions(completions::Args),
 }
@@ -101,6 +103,7 @@ impl Cli {
             Command::Uninstall(args) => uninstall::run(args, globals).await,
             Command::Controller(args) => controller::run(args, globals).await,
             Command::Doctor(args) => doctor::run(args, globals).await,
+            Command::Migrate(args) => migrate::run(args, globals),
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),
         }

@@ -136,13 +136,21 @@ fn digest_of(content: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(content)))
 }
 
+fn is_made_of(text: &str, others: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
+
+/// Whether a chart's version is one version, and no range.
+pub fn is_exact_version(version: &str) -> bool {
+    let release = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+    let numbers: Vec<_> = release.split('.').map(str::parse::<u64>).collect();
+    matches!(numbers[..], [Ok(_), Ok(_), Ok(_)]) && is_made_of(version, ".-+")
+}
+
 /// Checks the spec, and gives the repository's address with a `/` at its end.
 fn repository_of(chart: &Chart) -> Result<Url> {
     let invalid = |fault: &str| Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{fault}"));
-    let is_made_of = |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
-    let release = chart.version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
-    let numbers: Vec<_> = release.split('.').map(str::parse::<u64>).collect();
-    if !matches!(numbers[..], [Ok(_), Ok(_), Ok(_)]) || !is_made_of(&chart.version, ".-+") {
+    if !is_exact_version(&chart.version) {
         return Err(invalid(&format!("version {:?} is not one exact version. Write it like 1.2.3", chart.version)));
     }
     if !is_made_of(&chart.name, ".-_/") || chart.name.split('/').any(|part| matches!(part, "" | "." | "..")) {

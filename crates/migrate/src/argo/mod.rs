@@ -1,0 +1,136 @@
+//! Argo CD's Application.
+
+mod parameters;
+mod source;
+
+use serde_json::Value;
+
+use crate::Weight::{Act, Know};
+use crate::draft::{Batch, Draft, ignore_rule};
+use crate::input::{Field, Input};
+use crate::leftovers::Advice;
+use crate::{Fate, Note};
+
+/// Sync options that ask for what ksync does anyway.
+const USUAL_OPTIONS: [&str; 8] = [
+    "ApplyOutOfSyncOnly=true",
+    "CreateNamespace=false",
+    "FailOnSharedResource=true",
+    "PruneLast=true",
+    "Replace=false",
+    "RespectIgnoreDifferences=true",
+    "ServerSideApply=true",
+    "Validate=true",
+];
+
+pub(crate) const ADVICE: &[Advice] = &[
+    (
+        "metadata.finalizers",
+        Act,
+        "Argo CD deletes the workloads with this object; remove the finalizers before you delete it",
+    ),
+    ("metadata.annotations.argocd.argoproj.io/sync-wave", Know, "order Applications with dependsOn"),
+    ("metadata.annotations.*", Know, "it belongs to Argo CD; subscriptions go in spec.notifications"),
+    ("operation", Know, "it is a request to Argo CD"),
+    ("spec.project", Know, "the rights of the service account take a project's place"),
+    ("spec.info", Know, "use annotations"),
+    ("spec.revisionHistoryLimit", Know, "history.limit goes from 1 to 100"),
+    ("spec.source.name", Know, "a source has no name"),
+    ("spec.source.kustomize.*", Act, "put it in a kustomization in git"),
+    ("spec.source.kustomize.version", Know, "the controller has one version of Kustomize"),
+    (
+        "spec.source.directory.*",
+        Act,
+        "ksync reads every YAML and JSON file of the folder; list the files in a kustomization",
+    ),
+    ("spec.source.directory.jsonnet", Act, "ksync runs no Jsonnet; commit its output"),
+    (
+        "spec.source.helm.valueFiles",
+        Act,
+        "valuesFiles are single files of the Application's Repository; commit it there",
+    ),
+    (
+        "spec.source.helm.parameters",
+        Act,
+        "it needs Argo CD's variables, or edits a list that a file may hold; put it in values",
+    ),
+    ("spec.source.helm.fileParameters", Act, "put the file's content in values"),
+    ("spec.source.helm.ignoreMissingValueFiles", Act, "each of valuesFiles must exist; remove those that do not"),
+    ("spec.source.helm.skipCrds", Act, "ksync always applies a chart's crds/"),
+    ("spec.source.helm.kubeVersion", Act, "a chart sees the cluster's own version"),
+    ("spec.source.helm.apiVersions", Act, "a chart sees the cluster's own API versions"),
+    ("spec.source.helm.version", Know, "the controller has one version of Helm"),
+    ("spec.ignoreDifferences", Act, "write it as sync.ignoreFields, which takes paths and exact kinds and names"),
+    ("spec.ignoreDifferences.namespace", Act, "the rule now holds in every namespace"),
+    (
+        "spec.ignoreDifferences.managedFieldsManagers",
+        Act,
+        "after the first sync, conflictPolicy: yield leaves fields to other managers",
+    ),
+    ("spec.syncPolicy.automated.selfHeal", Know, "set sync.selfHeal once Argo CD has let go"),
+    ("spec.syncPolicy.automated.allowEmpty", Know, "a plan that deletes everything always waits for approval"),
+    ("spec.syncPolicy.managedNamespaceMetadata", Act, "put the Namespace in git"),
+    ("spec.syncPolicy.retry", Know, "ksync tries at most 100 times, after 5 s, doubling up to 5 minutes"),
+];
+
+pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+    let spec = input.spec();
+    let mut draft = batch.start_application(input, None);
+    source::convert(batch, input, &mut draft)?;
+    destination(&spec.get("destination"), &mut draft);
+    sync_policy(&spec.get("syncPolicy"), &mut draft);
+    draft.set("history.limit", spec.get("revisionHistoryLimit").count(0));
+    let rules = spec.get("ignoreDifferences").items().into_iter().filter_map(|entry| {
+        let mut rule = ignore_rule(&entry, &entry.get("jsonPointers"), "*")?;
+        // No group means the core group to Argo CD, and any to ksync.
+        if !entry.get("group").is_set() {
+            rule["group"] = "".into();
+        }
+        Some(rule)
+    });
+    draft.set("sync.ignoreFields", rules.collect::<Value>());
+    Ok(batch.add_application(draft))
+}
+
+fn destination(destination: &Field, draft: &mut Draft) {
+    draft.set("destination.namespace", destination.get("namespace").name());
+    for (key, local) in [("server", "https://kubernetes.default.svc"), ("name", "in-cluster")] {
+        if !destination.get(key).accept(local) {
+            destination
+                .get(key)
+                .leave_out(Act, "ksync deploys only to its own cluster; install it in that one, and apply this there");
+        }
+    }
+}
+
+fn sync_policy(policy: &Field, draft: &mut Draft) {
+    let automated = policy.get("automated");
+    let is_off = automated.get("enabled").take_with(Value::as_bool) == Some(false);
+    if automated.value.is_object() && !is_off {
+        automated.note(Know, "not carried over: sync is manual; set sync.automatic once Argo CD has let go");
+    }
+    automated.get("selfHeal").accept(false);
+    automated.get("allowEmpty").accept(false);
+    let mut prunes = automated.get("prune").flag();
+    for option in policy.get("syncOptions").items() {
+        match option.text() {
+            Some("CreateNamespace=true") => draft.set("sync.createNamespace", true),
+            Some("Prune=false") => prunes = false,
+            Some(text @ "Prune=confirm") => {
+                option.leave_out(Act, format_args!("{text}; only manual sync asks before it prunes"))
+            }
+            Some(text @ ("Replace=true" | "Force=true")) => {
+                option.leave_out(
+                    Act,
+                    format_args!("{text}; annotate the objects that need it with sync.kuvryn.io/replace: enabled"),
+                );
+            }
+            Some(text) if !USUAL_OPTIONS.contains(&text) => {
+                option.leave_out(Know, format_args!("ksync has no option {text}"))
+            }
+            _ => {}
+        }
+    }
+    draft.set("sync.prune", prunes);
+    draft.set("strategy.failurePolicy.maxAttempts", policy.get("retry.limit").count(1));
+}

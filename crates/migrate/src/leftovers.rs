@@ -1,0 +1,68 @@
+//! Lists every field that no converter has used.
+
+use serde_json::Value;
+
+use crate::Weight;
+use crate::input::{Field, Input};
+
+/// What to say of a field that is left over. The path has no indices, and `.*` at its end stands for each entry.
+pub(crate) type Advice = (&'static str, Weight, &'static str);
+
+const UNKNOWN: Advice = ("", Weight::Act, "ksync has no such setting, or not with this value");
+const METADATA: &[Advice] = &[
+    ("metadata.labels.*", Weight::Know, "it belongs to the old tool"),
+    ("metadata.annotations.*", Weight::Know, "it belongs to the old tool"),
+    ("metadata.ownerReferences", Weight::Act, "its owner makes it again; retire that first"),
+];
+/// What is no setting: the object's identity, and what the cluster writes.
+const NO_SETTINGS: [&str; 11] = [
+    "apiVersion",
+    "kind",
+    "status",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "metadata.resourceVersion",
+    "metadata.generation",
+    "metadata.creationTimestamp",
+    "metadata.managedFields",
+    "metadata.selfLink",
+];
+
+pub(crate) fn list(input: &Input, advice: &[Advice]) {
+    let root = input.root();
+    for path in NO_SETTINGS {
+        root.get(path).take();
+    }
+    root.get("metadata.annotations").entry("kubectl.kubernetes.io/last-applied-configuration").take();
+    for finalizer in root.get("metadata.finalizers").items() {
+        finalizer.accept("finalizers.fluxcd.io");
+    }
+    let advice = [advice, METADATA].concat();
+    for (key, field) in root.entries() {
+        walk(&field, "", key, &advice, UNKNOWN);
+    }
+}
+
+/// `parent` and `shape` are paths as the advice writes them. Advice holds for all inside a field.
+fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: Advice) {
+    let shape = if shape == "spec.sources" { "spec.source" } else { shape };
+    let exact = advice.iter().find(|(path, ..)| *path == shape);
+    let own = exact.or_else(|| advice.iter().find(|(path, ..)| path.strip_suffix(".*") == Some(parent))).copied();
+    let (_, weight, why) = own.unwrap_or(inherited);
+    let is_split = field.has_used_parts();
+    match field.value {
+        _ if field.is_used() => {}
+        Value::Object(_) if is_split || own.is_none() => {
+            for (key, entry) in field.entries() {
+                walk(&entry, shape, &format!("{shape}.{key}"), advice, own.unwrap_or(inherited));
+            }
+        }
+        Value::Array(items) if is_split || items.is_empty() => {
+            for item in field.items() {
+                walk(&item, parent, shape, advice, inherited);
+            }
+        }
+        _ => field.leave_out(weight, why),
+    }
+}
