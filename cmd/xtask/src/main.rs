@@ -1,5 +1,6 @@
 //! Development commands for ksync, run as `cargo xtask`.
 
+mod api_reference;
 mod cargo;
 mod chaos;
 mod demo;
@@ -30,7 +31,7 @@ enum Task {
     },
     /// Put the controller through random commits, edits, faults and kills, and check that it recovers
     Chaos(chaos::Args),
-    /// Write the generated manifests
+    /// Write the generated manifests and the reference pages of the manual
     Generate {
         /// Write nothing, and fail if they are out of date
         #[arg(long)]

@@ -15,6 +15,7 @@ mod impact;
 mod install;
 mod migrate;
 mod plan;
+mod reference;
 mod refresh;
 mod render;
 mod repos;
@@ -74,6 +75,7 @@ enum Command {
     Migrate(migrate::Args),
     Version(version::Args),
     Completions(completions::Args),
+    Reference(reference::Args),
 }
 
 impl Cli {
@@ -106,6 +108,7 @@ impl Cli {
             Command::Migrate(args) => migrate::run(args, globals),
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),
+            Command::Reference(args) => reference::run(args),
         }
     }
 }

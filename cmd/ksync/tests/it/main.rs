@@ -20,6 +20,7 @@ mod impact;
 #[cfg(target_os = "linux")]
 mod in_cluster;
 mod installing;
+mod manual;
 mod migrating;
 mod notifications;
 mod operating;
