@@ -156,3 +156,23 @@ fn a_prediction_leads_to_the_patch_and_to_the_commit_before_the_newest() {
         f.ksync(command).says("origin: web/db.yaml:4").says(&commit);
     }
 }
+
+#[test]
+fn a_rollout_that_ends_healthy_before_its_first_crash_is_still_compared_with_the_one_before() {
+    let f = Fixture::new("blame-crash");
+    f.deploy("web", json!({}), &[("web/all.yaml", &deployment("web"))]);
+    let good = f.status("web").latest_revision_name.unwrap();
+    // It crashes only once the ConfigMap is there, so that the rollout is sure to end first.
+    let container = json!({
+        "command": ["sh", "-c", "test -z $value && exec sleep 86400; exit 3"],
+        "envFrom": [{"configMapRef": {"name": "crash", "optional": true}}],
+    });
+    let bad = f.commit("Change the command", &[("web/all.yaml", &deployment_with("web", json!({}), container))]);
+    f.wait_phase("web", &bad, Phase::Healthy);
+    f.ns.apply(&config_map("crash", "now"));
+    f.kubectl("delete pods --all").ok();
+
+    let cause = wait_cause(&f, "CrashLoopBackOff");
+    assert_eq!(cause.origin.unwrap().commit, Some(bad));
+    f.ksync("diagnose web").says(&format!("Changed since {good} was Healthy:\n~ changed Deployment/web"));
+}

@@ -1,6 +1,7 @@
 //! Adds to causes, predictions and refusals where git says so, and what has changed since all was well.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use ksync_api::{Cause, HealthState, LiveEdit, Phase, Plan, ResourceRef, Revision, SinceHealthy, Time, keys, reason};
 use ksync_cluster::Error;
@@ -16,6 +17,8 @@ use crate::Name;
 use crate::sources::{Origins, RenderOf, SourceError, Supplied};
 
 const LONGEST_MANAGER: usize = 128;
+/// For how long after a rollout a fault in its Pods is put down to it.
+const PROBATION: Duration = Duration::from_secs(600);
 
 /// What is known of the Revisions that are in the cluster or on their way there, by name.
 #[derive(Default)]
@@ -50,9 +53,7 @@ impl Pass<'_> {
             let together = self.report.health.causes.iter().zip(&culprits).filter(|(_, other)| *other == culprit);
             let questions = together.map(|(cause, _)| Question::of_cause(cause)).collect();
             cause.origin = self.origins(scene, revision, questions).await?.get(&question);
-            if let Some(good) = history.last_good() {
-                cause.since_healthy = Some(self.since(scene, good, revision, cause).await?);
-            }
+            cause.since_healthy = self.since_healthy(scene, history, revision, cause).await?;
         }
         self.report.health.causes = causes;
         Ok(())
@@ -104,6 +105,32 @@ impl Pass<'_> {
         Ok(known)
     }
 
+    /// A Pod without a probe is Ready before its first crash, so a rollout that breaks it may still end Healthy.
+    /// To say then that git did not change would mislead, and the Revision before is the one to compare with.
+    async fn since_healthy(
+        &mut self,
+        scene: &Scene,
+        history: &History,
+        revision: &Revision,
+        cause: &Cause,
+    ) -> Result<Option<SinceHealthy>, Error> {
+        let Some(good) = history.last_good() else { return Ok(None) };
+        let since = self.since(scene, good, revision, cause).await?;
+        let is_a_riddle = !since.changed && since.last_edit.is_none() && cause.resource.kind == "Pod";
+        let Some(earlier) = history.good_before(good).filter(|_| is_a_riddle) else { return Ok(Some(since)) };
+        // What was found while the Revision was young stays for as long as the fault does.
+        let mut stored = self.application.status.iter().flat_map(|status| &status.diagnosis);
+        let was_found = stored.any(|old| {
+            old.chain.first() == cause.chain.first()
+                && old.since_healthy.as_ref().is_some_and(|since| since.revision == earlier.name_any())
+        });
+        if !was_found && Time::now().since(healthy_at(good)) > PROBATION {
+            return Ok(Some(since));
+        }
+        let longer = self.since(scene, earlier, revision, cause).await?;
+        Ok(Some(if touches_chain(&longer, cause) { longer } else { since }))
+    }
+
     async fn since(
         &mut self,
         scene: &Scene,
@@ -121,10 +148,8 @@ impl Pass<'_> {
             let Some(Some(difference)) = self.memory.blame.differences.get(&key) else { return Ok(since) };
             since = difference.for_cause(cause, &since.revision);
         }
-        let is_in_chain = |object: &ResourceRef| cause.chain.iter().any(|link| ObjectId::from(link) == object.into());
-        if !since.objects.iter().any(|object| is_in_chain(&object.resource)) {
-            let healthy_at = good.status.as_ref().and_then(|status| status.completed_at).unwrap_or_default();
-            since.last_edit = last_edit(scene, &cause.chain, healthy_at).await?;
+        if !touches_chain(&since, cause) {
+            since.last_edit = last_edit(scene, &cause.chain, healthy_at(good)).await?;
         }
         Ok(since)
     }
@@ -142,6 +167,15 @@ impl Pass<'_> {
         self.memory.blame.differences.insert((good.name_any(), revision.name_any()), difference);
         Ok(())
     }
+}
+
+fn healthy_at(good: &Revision) -> Time {
+    good.status.as_ref().and_then(|status| status.completed_at).unwrap_or_default()
+}
+
+fn touches_chain(since: &SinceHealthy, cause: &Cause) -> bool {
+    let is_in_chain = |object: &ResourceRef| cause.chain.iter().any(|link| ObjectId::from(link) == object.into());
+    since.objects.iter().any(|object| is_in_chain(&object.resource))
 }
 
 /// The Revision whose manifest the cause's first object was refused with, or was last applied from.

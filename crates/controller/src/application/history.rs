@@ -79,6 +79,14 @@ impl History {
         self.revisions.iter().rfind(|revision| revision.is_good())
     }
 
+    /// The last good Revision before `revision` that had another state.
+    pub(super) fn good_before(&self, revision: &Revision) -> Option<&Revision> {
+        let earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
+        earlier
+            .filter(|other| other.is_good())
+            .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
+    }
+
     /// The Revision that the newest one has rolled back, if it is a rollback.
     pub(super) fn undone(&self) -> Option<&Revision> {
         self.revisions.iter().nth_back(1)
