@@ -40,6 +40,7 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, revisions]
     verbs: [get, create, patch, delete]
+  # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
     verbs: [get, patch]
@@ -182,6 +183,7 @@ spec:
             - --leader-elect
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8080
+            - --webhook-bind-address=:9292
             - --drift-resync-interval=5m
           ports:
             - {name: health, containerPort: 8081}

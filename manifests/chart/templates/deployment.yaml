@@ -35,6 +35,9 @@ spec:
             {{- if .Values.metrics.enabled }}
             - --metrics-bind-address=:8080
             {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-bind-address=:9292
+            {{- end }}
             - --drift-resync-interval={{ .Values.driftResyncInterval }}
             {{- with .Values.defaultServiceAccount }}
             - {{ printf "--default-service-account=%s" . | quote }}

@@ -15,6 +15,7 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, revisions]
     verbs: [get, create, patch, delete]
+  # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
     verbs: [get, patch]

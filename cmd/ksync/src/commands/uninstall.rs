@@ -84,7 +84,9 @@ impl Removal<'_> {
     async fn purge(&mut self) -> Result<()> {
         // A Repository would put the deletion policy of its .ksync.yaml back.
         let is_first = |object: &Object| object.name() == format!("repositories.{GROUP}");
-        let (first, rest): (Vec<_>, Vec<_>) = installation::definitions()?.into_iter().partition(is_first);
+        let (first, mut rest): (Vec<_>, Vec<_>) = installation::definitions()?.into_iter().partition(is_first);
+        // Revisions would go with their Applications, uncounted.
+        rest.sort_by_key(|object| object.name() == format!("applications.{GROUP}"));
         self.delete_all(&first).await?;
         self.release_applications().await?;
         self.delete_all(&rest).await?;

@@ -27,6 +27,7 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
     start_broken_pods(&f);
     deploys_an_overlay_and_a_chart(&f);
     f.ksync("doctor web").ok().has_row(&["ok", "Controller Pods", "2 of 2"]).has_row(&["ok", "Versions"]);
+    the_replica_that_stands_by_takes_a_push(&f);
     let workload = || f.ns.get("deployment/web").filter(|web| web["metadata"]["deletionTimestamp"].is_null());
     let uid = workload().unwrap()["metadata"]["uid"].take();
     diagnoses_a_fault_and_deploys_its_fix_during_a_rolling_restart(&f);
@@ -62,6 +63,7 @@ fn deploys_an_overlay_and_a_chart(f: &Fixture) {
     // The time zone is a file of the image, which Helm must be able to read in its sandbox.
     let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: chart},
         data: {value: '{{ .Values.step }} at {{ dateInZone "15:04" 0 "Asia/Tokyo" }}'}}"#;
+    let from_git = "applications: [{metadata: {name: chart}, spec: {source: {path: chart}, sync: {automatic: true}}}]";
     let commit = f.commit(
         "Add the apps",
         &[
@@ -69,12 +71,17 @@ fn deploys_an_overlay_and_a_chart(f: &Fixture) {
             ("web/web.yaml", &deployment("web")),
             ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
             ("chart/values.yaml", "step: 1"),
+            (".ksync.yaml", from_git),
             ("chart/templates/settings.yaml", template),
         ],
     );
-    f.ns.patch("repository/repo", &json!({"spec": {"git": {"url": f.git.url_for_pods(f.cluster)}}}));
+    let spec = json!({
+        "git": {"url": f.git.url_for_pods(f.cluster)},
+        "applicationServiceAccountName": "deployer",
+        "applicationPolicy": {"allowAutomatic": true},
+    });
+    f.ns.patch("repository/repo", &json!({"spec": spec}));
     f.app("web", json!({"sync": {"automatic": true}, "deletionPolicy": "DeleteManagedResources"}));
-    f.app("chart", automatic());
     f.kubectl(&format!("label repositories,applications --all {}-", keys::SHARD)).ok();
     f.wait_ready("web", &commit);
     f.wait_ready("chart", &commit);
@@ -89,6 +96,22 @@ fn deploys_an_overlay_and_a_chart(f: &Fixture) {
     .says("# EOF");
 }
 
+fn the_replica_that_stands_by_takes_a_push(f: &Fixture) {
+    f.kubectl("create secret generic push --from-literal=token=0123456789abcdef").ok();
+    f.kubectl(&format!("label secret push {}=true", keys::GIT_CREDENTIALS)).ok();
+    f.ns.patch("repository/repo", &json!({"spec": {"webhook": {"secretRef": {"name": "push"}}}}));
+    // With no kube-proxy, a Service is reached at its endpoints.
+    let endpoints = f.cluster.get(SYSTEM, "endpoints/kuvryn-sync-controller-manager-webhook").unwrap();
+    let Value::Array(pods) = &endpoints["subsets"][0]["addresses"] else { panic!("{endpoints}") };
+    let ip = pods.iter().find(|pod| pod["targetRef"]["name"] != leader(f)).unwrap()["ip"].as_str().unwrap();
+    let url = format!("http://{ip}:{}/hooks/{}/repo", endpoints["subsets"][0]["ports"][0]["port"], f.ns);
+    let push = format!("wget -O - --header 'X-Gitlab-Token: 0123456789abcdef' --post-data '{{}}' {url}");
+    f.ns.apply(&job("push", &format!("until {push}; do sleep 1; done"), json!({})));
+    f.wait_object("repository/repo", "is asked to fetch", |repo| {
+        repo["metadata"]["annotations"][keys::REQUESTED_AT].is_string()
+    });
+}
+
 fn diagnoses_a_fault_and_deploys_its_fix_during_a_rolling_restart(f: &Fixture) {
     let broken = deployment_with("web", json!({}), json!({"envFrom": [{"secretRef": {"name": "database"}}]}));
     f.commit("Use a Secret that is not there", &[("web/web.yaml", &broken)]);
@@ -96,12 +119,16 @@ fn diagnoses_a_fault_and_deploys_its_fix_during_a_rolling_restart(f: &Fixture) {
     f.ksync("diagnose web").exits(1).says("Secret/database  MissingSecret");
 
     let before = leader(f);
-    kubectl(f, &format!("rollout restart {MANAGER}")).ok();
+    // As `kubectl rollout restart`, but the new Pods get a user that the image does not know, as some platforms assign.
+    let template = json!({"spec": {"securityContext": {"runAsUser": 1_000_730_000}}});
+    f.cluster.patch(SYSTEM, MANAGER, &json!({"spec": {"template": template}}));
     let commit = f.commit("Do without it", &[("web/web.yaml", &deployment("web"))]);
-    // It waits for the rollout, and must neither undo the restart nor forget the replicas.
+    // It waits for the rollout, and must neither undo the change nor forget the replicas.
     admin(f.cluster, "install").ok();
     assert_ne!(leader(f), before);
-    assert_eq!(f.cluster.get(SYSTEM, MANAGER).unwrap()["status"]["availableReplicas"], 2);
+    let manager = f.cluster.get(SYSTEM, MANAGER).unwrap();
+    assert_eq!(manager["status"]["availableReplicas"], 2);
+    assert_eq!(manager["spec"]["template"]["spec"]["securityContext"]["runAsUser"], 1_000_730_000);
     f.wait_ready("web", &commit);
     assert_eq!(f.revisions("web").len(), 3);
 }

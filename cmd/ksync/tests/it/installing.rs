@@ -64,6 +64,7 @@ fn the_charts_values_reach_a_pod_that_is_still_restricted() {
         "tmpSizeLimit": "1Gi",
         "defaultServiceAccount": "deployer",
         "driftResyncInterval": "90s",
+        "allowedHosts": ["*.example.com", "10.0.0.0/8"],
         "extraArgs": ["--log-format=json"],
         "extraEnv": [{"name": "RUST_LOG", "value": "debug"}],
         "extraVolumes": [{"name": "roots", "configMap": {"name": "roots"}}],
@@ -93,6 +94,7 @@ fn the_charts_values_reach_a_pod_that_is_still_restricted() {
     for flag in ["--default-service-account=deployer", "--drift-resync-interval=90s", "--log-format=json"] {
         assert!(args.contains(&flag), "{args:?}");
     }
+    assert!(args.contains(&"--allowed-hosts=*.example.com,10.0.0.0/8"), "{args:?}");
     // It gets as far as looking for a cluster, so it knows each flag.
     ksync(&args.join(" ")).exits(2).notes("no cluster to talk to");
 
