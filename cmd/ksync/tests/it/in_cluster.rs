@@ -21,6 +21,7 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
         .unwrap();
     drop(layer);
     let mut audit = cluster.audit();
+    let _evidence = Evidence(&cluster);
 
     admin(&cluster, "install --replicas 2").ok().notes("The controller is ready");
     let f = Fixture::create(&cluster, "shop");
@@ -40,6 +41,20 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
     assert_eq!(workload().unwrap()["metadata"]["uid"], uid);
     assert_eq!(f.value("chart"), "3 at 09:00");
     its_role_was_enough(&audit.read());
+}
+
+/// The cluster goes with the test, so a failure prints what the Pods had to say.
+struct Evidence<'a>(&'a Cluster);
+
+impl Drop for Evidence<'_> {
+    fn drop(&mut self) {
+        let logs = "logs -l app.kubernetes.io/name=kuvryn-sync --prefix --tail=15 --ignore-errors";
+        if std::thread::panicking() {
+            for args in ["get pods", "get events --field-selector type=Warning", logs, &format!("{logs} --previous")] {
+                Run::of(self.0.kubectl().args(["-n", SYSTEM]).args(args.split(' ')));
+            }
+        }
+    }
 }
 
 fn admin(cluster: &Cluster, args: &str) -> Run {
@@ -101,10 +116,13 @@ fn the_replica_that_stands_by_takes_a_push(f: &Fixture) {
     f.kubectl(&format!("label secret push {}=true", keys::GIT_CREDENTIALS)).ok();
     f.ns.patch("repository/repo", &json!({"spec": {"webhook": {"secretRef": {"name": "push"}}}}));
     // With no kube-proxy, a Service is reached at its endpoints.
-    let endpoints = f.cluster.get(SYSTEM, "endpoints/kuvryn-sync-controller-manager-webhook").unwrap();
-    let Value::Array(pods) = &endpoints["subsets"][0]["addresses"] else { panic!("{endpoints}") };
-    let ip = pods.iter().find(|pod| pod["targetRef"]["name"] != leader(f)).unwrap()["ip"].as_str().unwrap();
-    let url = format!("http://{ip}:{}/hooks/{}/repo", endpoints["subsets"][0]["ports"][0]["port"], f.ns);
+    let url = eventually("a ready Pod stands by", || {
+        let subset =
+            f.cluster.get(SYSTEM, "endpoints/kuvryn-sync-controller-manager-webhook").unwrap()["subsets"][0].take();
+        let mut pods = subset["addresses"].as_array().into_iter().flatten();
+        let pod = pods.find(|pod| pod["targetRef"]["name"] != leader(f)).ok_or(subset.to_string())?;
+        Ok(format!("http://{}:{}/hooks/{}/repo", pod["ip"].as_str().unwrap(), subset["ports"][0]["port"], f.ns))
+    });
     let push = format!("wget -O - --header 'X-Gitlab-Token: 0123456789abcdef' --post-data '{{}}' {url}");
     f.ns.apply(&job("push", &format!("until {push}; do sleep 1; done"), json!({})));
     f.wait_object("repository/repo", "is asked to fetch", |repo| {
