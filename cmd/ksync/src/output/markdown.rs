@@ -32,9 +32,9 @@ pub(crate) struct Comment<'a> {
 
 impl Comment<'_> {
     pub(crate) fn to_markdown(&self) -> String {
-        let mut page =
-            format!("### ksync plan for {}: {}\n", span(self.application.unwrap_or(self.source)), self.verdict());
-        if self.application.is_some() && !self.source.is_empty() {
+        let subject = self.application.map_or_else(|| format!("the namespace {}", span(self.namespace)), span);
+        let mut page = format!("### ksync plan for {subject}: {}\n", self.verdict());
+        if !self.source.is_empty() {
             let _ = write!(page, "\nFrom {}.\n", span(self.source));
         }
         let resources = self.plan.map_or(&[][..], |plan| &plan.resources);
@@ -46,10 +46,12 @@ impl Comment<'_> {
         if self.is_drift {
             page.push_str("\nGit asks for what is deployed already: the differences are drift in the cluster.\n");
         }
-        let failures = blocked.iter().filter_map(|planned| planned.blocked.as_ref());
-        let failures = failures.chain(self.failure.filter(|_| blocked.is_empty())).map(|failure| {
+        let refusal = |planned: &&PlannedResource| {
+            plan::resource(&PlannedResource { changes: Vec::new(), ..(*planned).clone() }, self.namespace).to_plain()
+        };
+        let failures = blocked.iter().map(refusal).chain(self.failure.filter(|_| blocked.is_empty()).map(|failure| {
             Text::new().labelled("", style::PLAIN, &format!("{}: ", failure.reason), &failure.message).to_plain()
-        });
+        }));
         section(&mut page, if self.plan.is_some() { "Blocked" } else { "Error" }, failures.collect());
         let Some(plan) = self.plan else { return page };
         let predictions = plan.predictions.iter().map(|cause| causes::trees(std::slice::from_ref(cause)).to_plain());
@@ -60,6 +62,7 @@ impl Comment<'_> {
 
         // What does not fit is cut from the end.
         others.sort_by_key(|planned| !planned.destructive);
+        let blocked = blocked.into_iter().filter(|planned| !planned.changes.is_empty());
         let changes: Vec<_> = others.into_iter().chain(blocked).map(|planned| self.change(planned)).collect();
         if !changes.is_empty() {
             let open =

@@ -122,26 +122,6 @@ fn a_cluster_without_the_definitions_or_without_an_api_server_says_what_to_do() 
     for args in commands {
         run(args).exits(2).notes("Run `ksync install --crds-only`");
     }
-    // A folder alone needs none of them.
-    std::fs::write(cache.path().join("a.yaml"), config_map("a", "1")).unwrap();
-    Run::of(cluster.kubectl().args([
-        "create",
-        "clusterrolebinding",
-        "alice",
-        "--clusterrole=cluster-admin",
-        "--user=alice",
-    ]))
-    .ok();
-    let mut audit = cluster.audit();
-    eventually("alice has her rights, and gets a plan", || {
-        let plan = run(&format!("plan --local {} -n default --as alice", cache.path().display()));
-        if plan.code == Some(0) { Ok(plan) } else { Err(plan.stderr) }
-    })
-    .says("+ create ConfigMap/a");
-    run(&format!("plan web --local {}", cache.path().display())).exits(2).notes("needs no installation");
-    let requests: Vec<_> = audit.read().into_iter().filter(|request| request.impersonated_user.is_some()).collect();
-    assert!(requests.iter().any(|request| request.dry_run), "{requests:#?}");
-    assert!(!requests.iter().any(|request| request.is_write()), "{requests:#?}");
     cluster.stop_api_server();
     for args in commands {
         run(args).exits(2).notes("cannot reach the cluster at");

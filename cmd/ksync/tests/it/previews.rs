@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use ksync_testkit::Cluster;
 use ksync_testkit::programs::{Program, path_of, search_path};
 
 use crate::sources_git::store_secret;
@@ -35,7 +36,7 @@ fn assert_controller_agrees(f: &Fixture, app: &str, local: &Value) -> String {
     let commit = f.commit("Change", &[]);
     let revision =
         f.wait_revision(app, "is planned", |revision| revision.is_of(&commit) && revision.status.plan.is_some());
-    for part in ["summary", "resources", "warnings"] {
+    for part in ["summary", "resources", "predictions", "warnings"] {
         assert_eq!(json!(revision.plan())[part], local["plan"][part], "{part}");
     }
     commit
@@ -242,4 +243,64 @@ fn encrypted_files_are_read_with_the_applications_keys_or_the_callers() {
     }
     store_secret(&f, "keys", keys::DECRYPTION_KEY, json!({"team.agekey": key}));
     run(&f, "plan web --local . -o markdown").ok().says("data.value: [redacted]").never_says("canary");
+}
+
+#[test]
+fn a_fault_and_a_refusal_are_caught_with_their_lines() {
+    let f = Fixture::new("preview-faults");
+    let api = |container| deployment_with("api", json!({"spec": {"replicas": 1}}), container);
+    f.deploy("web", json!({}), &[("web/api.yaml", &api(json!({})))]);
+    let place = |manifest: &str, word: &str| {
+        format!("web/api.yaml:{}", manifest.lines().position(|line| line.contains(word)).unwrap() + 1)
+    };
+    let needy = api(json!({"envFrom": [{"secretRef": {"name": "absent"}}]}));
+    f.git.write("web/api.yaml", &needy);
+    for args in ["plan web --local .", "plan --local web", "plan web --local . -o markdown"] {
+        run(&f, &format!("{args} --exit-code=faults")).exits(1).says("MissingSecret").says(&place(&needy, "absent"));
+    }
+    f.stop_controller();
+    let commit = f.commit("Need a Secret", &[]);
+    for args in ["plan web --local . -o json", "plan web --commit main -o json"] {
+        assert_eq!(run(&f, args).ok().json()["plan"]["predictions"][0]["origin"]["commit"], *commit, "{args}");
+    }
+    f.edit_app("web", json!({"sync": {"preflight": "skip"}}));
+    run(&f, "plan web --local . --exit-code=faults").ok();
+
+    let mistyped = api(json!({"imagePulPolicy": "Never"}));
+    f.git.write("web/api.yaml", &mistyped);
+    for args in ["plan web --local .", "plan web --local . -o markdown"] {
+        run(&f, args).exits(1).says(reason::APPLY_REFUSED).says(&place(&mistyped, "imagePulPolicy"));
+    }
+}
+
+#[test]
+fn a_cluster_without_ksync_is_planned_by_an_account_that_the_documented_policy_keeps_from_writing() {
+    const PLANNER: &str = "system:serviceaccount:shop:planner";
+    let manual = include_str!("../../../../docs/pull-requests.md");
+    let policy =
+        manual.split("```").filter_map(|block| block.strip_prefix("yaml")).find(|block| block.contains(PLANNER));
+    let (cluster, folder) = (Cluster::start().unwrap(), tempfile::tempdir().unwrap());
+    cluster.apply(policy.unwrap());
+    let kubectl = |args: &str| Run::of(cluster.kubectl().args(args.split_whitespace()));
+    kubectl(&format!("create clusterrolebinding planner --clusterrole=cluster-admin --user={PLANNER}")).ok();
+    eventually("the account has its rights, and the policy is in force", || {
+        let write = kubectl(&format!("create configmap probe -n default --as {PLANNER}"));
+        if write.stderr.contains("may only make dry runs") {
+            return Ok(());
+        }
+        kubectl("delete configmap probe -n default");
+        Err(write.stderr)
+    });
+
+    std::fs::write(folder.path().join("a.yaml"), config_map("a", "1") + &deployment("api")).unwrap();
+    let plan = |app: &str| {
+        let args = format!("plan {app} --local {} -n default --as {PLANNER}", folder.path().display());
+        Run::of(ksync_command(&args).env("KUBECONFIG", cluster.kubeconfig()))
+    };
+    let mut audit = cluster.audit();
+    plan("").ok().says("Plan: 2 to create");
+    plan("web").exits(2).notes("needs no installation");
+    let requests: Vec<_> = audit.read().into_iter().filter(|request| request.impersonated_user.is_some()).collect();
+    assert!(requests.iter().any(|request| request.dry_run), "{requests:#?}");
+    assert!(!requests.iter().any(|request| request.is_write()), "{requests:#?}");
 }

@@ -28,12 +28,13 @@ pub(super) fn tell(shell: &Shell, repo: &GitRepo, controller: &mut Option<Backgr
 
     let mut story = Story { shell, repo, controller };
     let first = story.deploy_three_apps()?;
-    let bad = story.commit_a_mistake()?;
+    story.catch_a_mistake()?;
+    let bad = story.commit_the_mistake()?;
     story.diagnose()?;
     let fix = story.plan_and_approve_a_fix()?;
 
     shell
-        .step("6. Look back", "Every desired state of an Application is a Revision, with its plan and its outcome.")?;
+        .step("7. Look back", "Every desired state of an Application is a Revision, with its plan and its outcome.")?;
     shell.show_mentioning(0, &["history", "payments"], &[short(&first), short(&bad), short(&fix)])?;
     shell::holds("The history has all three commits.");
     Ok(())
@@ -69,10 +70,10 @@ impl Story<'_> {
         Ok(commit)
     }
 
-    fn commit_a_mistake(&mut self) -> Result<String> {
+    fn catch_a_mistake(&self) -> Result<()> {
         self.shell.step(
-            "3. Commit a mistake",
-            "payments needs its database password. The commit is valid YAML, and the API server accepts it.",
+            "3. Catch a mistake before the push",
+            "payments needs its database password. The edit is valid YAML, and the API server would accept it.",
         )?;
         let variable = format!(
             "            - name: DB_PASSWORD
@@ -82,7 +83,28 @@ impl Story<'_> {
                   key: password
 "
         );
-        let commit = self.commit_edit("Give payments its database password", |manifest| manifest + &variable)?;
+        let manifest = fs::read_to_string(self.repo.path().join(DEPLOYMENT))? + &variable;
+        let line = manifest.lines().take_while(|line| !line.contains(MISSING_SECRET)).count() + 1;
+        self.repo.write(DEPLOYMENT, manifest);
+        self.show_git(&["diff"]);
+
+        std::os::unix::fs::symlink(self.repo.path(), self.shell.file("shop"))?;
+        let (plan, place) =
+            (["plan", "payments", "--local", "shop", "--exit-code=faults"], format!("{DEPLOYMENT}:{line}"));
+        self.shell.show_mentioning(1, &plan, &["MissingSecret", &place])?;
+        let live = self.shell.quietly("kubectl", &["get", "deployment", "payments", "--output=json"])?;
+        ensure!(!live.contains(MISSING_SECRET), "planning has changed the Deployment");
+        shell::holds(&format!("The plan points at {place}, and nothing is committed or applied."));
+        Ok(())
+    }
+
+    fn commit_the_mistake(&mut self) -> Result<String> {
+        self.shell.step(
+            "4. Commit it anyway",
+            "As a pull-request check, that plan would have stopped us. Suppose nobody ran it.",
+        )?;
+        let commit = self.repo.commit("Give payments its database password");
+        self.show_git(&["log", "--oneline"]);
         self.wait("ksync knows what is wrong", &["payments"], |status| {
             status["health"]["state"] == "Degraded" && status["diagnosis"][0]["reason"] == "MissingSecret"
         })?;
@@ -92,7 +114,7 @@ impl Story<'_> {
 
     fn diagnose(&self) -> Result<()> {
         self.shell
-            .step("4. Ask why", "ksync follows what owns and refers to what, from the manifest down to the cause.")?;
+            .step("5. Ask why", "ksync follows what owns and refers to what, from the manifest down to the cause.")?;
         self.shell.show_mentioning(1, &["diagnose", "payments"], &["MissingSecret", "ReplicaSet/", MISSING_SECRET])?;
         let status = &statuses(self.shell, &["payments"])?[0];
         let cause = &status["diagnosis"][0];
@@ -108,7 +130,7 @@ impl Story<'_> {
 
     fn plan_and_approve_a_fix(&mut self) -> Result<String> {
         self.shell.step(
-            "5. Plan and approve a fix",
+            "6. Plan and approve a fix",
             "This time we want to see the change first, so automatic sync goes off.",
         )?;
         let manual = r#"{"spec":{"sync":{"automatic":false}}}"#;

@@ -1,7 +1,7 @@
 //! A plan of the working tree or of any commit, made here.
 
 use anyhow::{Context, Result};
-use ksync_api::{Application, ApplicationSpec, ConflictPolicy, Source, SyncPolicy};
+use ksync_api::{Application, ApplicationSpec, ConflictPolicy, Source, SyncPolicy, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_controller::preview::{Local, Planned, Preview};
 
@@ -52,8 +52,8 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
         None => text.plain("Namespace ").add(style::STRONG, application.destination_namespace()),
     };
     text.plain(format_args!(", from {source}")).end().end();
-    let answer =
-        Answer { application: args.app.clone(), commit: commit.map(|commit| commit.id), source, ..Answer::default() };
+    let (commit, namespace) = (commit.map(|commit| commit.id), application.destination_namespace().to_owned());
+    let answer = Answer { application: args.app.clone(), commit, source, namespace, ..Answer::default() };
     match planned {
         Ok(planned) => {
             describe(&mut text, &planned, args);
@@ -76,6 +76,16 @@ fn describe(text: &mut Text, planned: &Planned, args: &Args) {
         text.add(style::BAD, "This plan is blocked.").end();
     } else if planned.is_deployed && planned.plan.summary.has_changes() {
         text.plain("These files ask for what is deployed already: the differences are drift in the cluster.").end();
+    }
+    let flag = match planned.failure.as_ref().filter(|_| args.app.is_none()).map(|failure| &*failure.reason) {
+        Some(reason::NAMESPACE_NOT_FOUND) => {
+            Some("-n chooses the namespace, and --create-namespace plans to create it")
+        }
+        Some(reason::CONFLICT) => Some("without an Application, --conflict-policy sets the policy"),
+        _ => None,
+    };
+    if let Some(flag) = flag {
+        text.labelled("", style::HINT, "hint: ", flag);
     }
     for manager in &planned.managers {
         let path = args.local.as_deref().unwrap_or(".".as_ref()).display();
