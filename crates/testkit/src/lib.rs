@@ -11,6 +11,7 @@
 //! ```
 #![allow(clippy::panic, reason = "a test helper fails its test by panicking")]
 
+mod browser;
 mod cluster;
 mod git;
 #[cfg(target_os = "linux")]
@@ -23,6 +24,7 @@ pub mod servers;
 mod splice;
 mod wait;
 
+pub use browser::Browser;
 pub use cluster::{Audit, AuditEvent, Cluster, Fault, FaultProxy, Namespace, Response, Webhook};
 pub use git::GitRepo;
 pub use process::die_with_this_thread;

@@ -5,6 +5,7 @@
 
 mod cache;
 mod catalog;
+mod chromium;
 mod conda;
 mod debian;
 
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 use self::cache::Cache;
 pub use self::catalog::Program;
 use self::catalog::Source;
+pub use self::chromium::chromium;
 use crate::process::folders_on_path;
 
 const HAS_PINNED_PACKAGES: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
