@@ -81,6 +81,10 @@ fn test(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         for program in [Program::RENDER, Program::CLUSTER, Program::SOURCES].concat() {
             programs::provide(program)?;
         }
+        // Only the console's tests fail without it.
+        if let Err(error) = programs::chromium() {
+            eprintln!("warning: {error:#}");
+        }
     }
     // At the root, cargo takes the whole workspace unless the arguments pick a package.
     exit_code_of(cargo::command().arg("test").args(args))

@@ -2,6 +2,7 @@
 
 mod apps;
 mod completions;
+mod console;
 mod controller;
 mod create;
 mod diagnose;
@@ -57,6 +58,7 @@ enum Command {
     Diagnose(diagnose::Args),
     Graph(graph::Args),
     Impact(impact::Args),
+    Console(console::Args),
     Plan(plan::Args),
     Sync(sync::Args),
     History(history::Args),
@@ -90,6 +92,7 @@ impl Cli {
             Command::Diagnose(args) => diagnose::run(args, globals).await,
             Command::Graph(args) => graph::run(args, globals).await,
             Command::Impact(args) => impact::run(args, globals).await,
+            Command::Console(args) => console::run(args, globals).await,
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,

@@ -7,6 +7,7 @@ mod bad_sources;
 mod blame;
 mod command_line;
 mod conflicts;
+mod console;
 mod creating;
 mod deploying;
 mod diagnosis;

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -216,7 +216,12 @@ impl Shell {
     pub(super) fn hand_over(&self, work_tree: &Path) -> Result<()> {
         let exports = self.variables.iter().map(|(name, value)| format!("export {name}={}\n", quoted(value)));
         fs::write(self.file("env"), exports.collect::<String>())?;
+        let mut console = self.command("ksync", &["console", "--namespace", NAMESPACE]);
+        let mut console = Process(console.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let link = console.0.stdout.take().and_then(|printed| BufReader::new(printed).lines().next()?.ok());
         heading("Your turn");
+        narrate("See it all in the console:\n");
+        line(COMMAND, &format!("    {}\n", link.context("`ksync console` did not start")?));
         narrate("The cluster, the controller and the git server keep running. In another terminal:\n");
         line(COMMAND, &format!("    . {} && cd {}", quoted(self.file("env")), quoted(work_tree)));
         narrate("\nEdit a file and commit; there is no need to push. Then try `ksync apps` or `kubectl describe app`.");

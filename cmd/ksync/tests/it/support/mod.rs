@@ -10,6 +10,7 @@
 //! ```
 
 mod collector;
+mod console;
 mod controller;
 mod fixture;
 mod manifests;
@@ -19,6 +20,7 @@ mod terminal;
 mod waits;
 
 pub(crate) use collector::Collector;
+pub(crate) use console::Console;
 pub(crate) use controller::Controller;
 pub(crate) use fixture::{Fixture, Writes, automatic};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};

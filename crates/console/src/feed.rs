@@ -1,0 +1,173 @@
+//! Reads of the cluster that watches keep fresh, shared by all the pages that show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use futures::future::{BoxFuture, pending, select_all};
+use ksync_cluster::{Cluster, Error, Result, Watch, WatchEvent};
+use ksync_manifest::Object;
+use ksync_sync::Interest;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// How long a feed outlives its last page, so that the next page finds it ready.
+const LINGER: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_secs(3);
+const WATCH_CHECK: Duration = Duration::from_secs(60);
+/// For one feed. Changes beyond them show with the next read.
+const MOST_WATCHES: usize = 40;
+/// Changes are gathered for twice as long as the last read took, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+
+/// Names one read.
+pub(crate) trait Source: Clone + Ord + Send + Sync + 'static {
+    type Value: Send + Sync;
+
+    /// How often to read although no watch has asked for it.
+    const INTERVAL: Duration = Duration::from_secs(30);
+
+    fn read(&self, cluster: &Cluster) -> impl Future<Output = Result<Self::Value>> + Send;
+
+    /// What can change the value.
+    fn interests(&self, value: &Self::Value) -> BTreeSet<Interest>;
+
+    /// The value after these objects have changed or gone, or `None` if it stays. They have only their metadata.
+    fn update(
+        &self,
+        cluster: &Cluster,
+        _last: &Self::Value,
+        _changed: &[Object],
+    ) -> impl Future<Output = Result<Option<Self::Value>>> + Send {
+        async { self.read(cluster).await.map(Some) }
+    }
+}
+
+/// Empty until the first read has ended.
+type Outlet<S> = watch::Sender<Option<Result<Arc<<S as Source>::Value>>>>;
+
+/// The running feeds of one kind of source.
+pub(crate) struct Feeds<S: Source> {
+    cluster: Cluster,
+    running: Mutex<BTreeMap<S, Weak<Outlet<S>>>>,
+}
+
+impl<S: Source> Feeds<S> {
+    pub(crate) fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), running: Mutex::default() }
+    }
+
+    fn subscribe(&self, source: S) -> watch::Receiver<Option<Result<Arc<S::Value>>>> {
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(outlet) = running.get(&source).and_then(Weak::upgrade) {
+            return outlet.subscribe();
+        }
+        let (outlet, receiver) = watch::channel(None);
+        let (outlet, cluster) = (Arc::new(outlet), self.cluster.clone());
+        running.retain(|_, outlet| outlet.strong_count() > 0);
+        running.insert(source.clone(), Arc::downgrade(&outlet));
+        tokio::spawn(async move {
+            let abandoned = async {
+                while !outlet.is_closed() {
+                    outlet.closed().await;
+                    sleep(LINGER).await;
+                }
+            };
+            tokio::select! {
+                () = follow(&cluster, &source, &outlet) => {}
+                () = abandoned => {}
+            }
+        });
+        receiver
+    }
+}
+
+/// What one rendering of a page has read. It keeps those feeds running.
+#[derive(Default)]
+pub(crate) struct Reader {
+    changes: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Reader {
+    pub(crate) async fn read<S: Source>(&mut self, feeds: &Feeds<S>, source: S) -> Result<Arc<S::Value>> {
+        let mut receiver = feeds.subscribe(source);
+        let value = receiver.wait_for(Option::is_some).await.ok().and_then(|value| value.clone());
+        let value =
+            value.ok_or_else(|| Error::Malformed("ksync crashed while reading this. Please report it".into()))?;
+        self.changes.push(Box::pin(async move { drop(receiver.changed().await) }));
+        value
+    }
+
+    /// Waits until any of it has been read again.
+    pub(crate) async fn changed(&mut self) {
+        if self.changes.is_empty() { pending().await } else { drop(select_all(self.changes.drain(..)).await) }
+    }
+}
+
+async fn follow<S: Source>(cluster: &Cluster, source: &S, outlet: &Outlet<S>) {
+    let (notify, mut notices) = mpsc::unbounded_channel();
+    let mut watches: BTreeMap<Interest, Watching> = BTreeMap::new();
+    loop {
+        let mut started = Instant::now();
+        let mut value = source.read(cluster).await.map(Arc::new);
+        outlet.send_replace(Some(value.clone()));
+        let due = Instant::now() + S::INTERVAL;
+        while let Ok(last) = value.clone() {
+            let wanted: BTreeSet<_> = source.interests(&last).into_iter().take(MOST_WATCHES).collect();
+            watches.retain(|interest, _| wanted.contains(interest));
+            for interest in wanted {
+                watches.entry(interest).or_insert_with_key(|interest| Watching::start(cluster, interest, &notify));
+            }
+            let pause = (started.elapsed() * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let Ok(Some(first)) = timeout_at(due, notices.recv()).await else { break };
+            sleep(pause).await;
+            let all: Vec<_> = [first].into_iter().chain(std::iter::from_fn(|| notices.try_recv().ok())).collect();
+            let changed = all.into_iter().collect::<Option<Vec<Object>>>();
+            let Some(changed) = changed.filter(|_| Instant::now() < due) else { break };
+            started = Instant::now();
+            if let Some(updated) = source.update(cluster, &last, &changed).await.transpose() {
+                value = updated.map(Arc::new);
+                outlet.send_replace(Some(value.clone()));
+            }
+        }
+        if value.is_err() {
+            watches.clear();
+            sleep(RETRY).await;
+        }
+    }
+}
+
+/// A watch that ends with this value.
+struct Watching(JoinHandle<()>);
+
+impl Watching {
+    /// Sends each object that changes, and `None` when anything may have.
+    fn start(cluster: &Cluster, interest: &Interest, notify: &mpsc::UnboundedSender<Option<Object>>) -> Self {
+        let (cluster, notify, Interest { kind, namespace, selector }) =
+            (cluster.clone(), notify.clone(), interest.clone());
+        Self(tokio::spawn(async move {
+            let report = |event| match event {
+                WatchEvent::Listed(_) => drop(notify.send(None)),
+                WatchEvent::Changed(object) | WatchEvent::Deleted(object) => drop(notify.send(Some(object))),
+            };
+            // A watch that is refused goes on listing, so only a new failure calls for a read.
+            let mut failure = None;
+            let confirm = |result: Result<()>| {
+                let now = result.err().map(|error| error.to_string());
+                if std::mem::replace(&mut failure, now) != failure {
+                    let _ = notify.send(None);
+                }
+            };
+            let watch = Watch { kind, namespace, selector, check_interval: WATCH_CHECK };
+            cluster.watch(&watch, report, confirm).await;
+        }))
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,83 @@
+//! What the pages of one Application share: its heading and its tabs.
+
+use ksync_cluster::Result;
+use ksync_view::words::{self, shell_word};
+use ksync_view::{Pending, State};
+use maud::{Markup, html};
+
+use super::parts::{badge, commit, sync_badges};
+use super::{Page, history, overview, plan, problems};
+use crate::Console;
+use crate::feed::Reader;
+use crate::route::{AppName, Tab};
+use crate::sources::DetailOf;
+
+/// The Application that a page is about.
+pub(super) struct App<'a> {
+    pub(super) name: &'a AppName,
+    pub(super) state: &'a State,
+    flags: &'a str,
+}
+
+impl App<'_> {
+    /// A command for the user's shell, such as `ksync retry web -n shop`.
+    pub(super) fn command(&self, verb: &str, arguments: &[&str]) -> String {
+        let words = [&[verb, &self.name.name], arguments, &["-n", &self.name.namespace]].concat();
+        format!("ksync {}{}", words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "), self.flags)
+    }
+}
+
+pub(super) async fn page(console: &Console, reader: &mut Reader, name: &AppName, tab: &Tab) -> Result<Page> {
+    let detail = reader.read(&console.details, DetailOf(name.clone())).await?;
+    let Some(detail) = &*detail else {
+        let title = format!("There is no Application {} in {}", name.name, name.namespace);
+        return Ok(problems::not_found(&title, "It may have been deleted. If it is created, it shows here."));
+    };
+    let app = App { name, state: &detail.state, flags: &console.options.flags };
+    let content = match (tab, &detail.history) {
+        (Tab::Graph(node), _) => overview::tab(console, reader, &app, node).await?,
+        (_, Err(error)) => problems::explained(&console.options, error),
+        (Tab::Plan(revision), Ok(revisions)) => plan::tab(&app, revisions, revision),
+        (Tab::History, Ok(revisions)) => history::tab(&app, revisions),
+    };
+    Ok(Page::new(&name.name, html! { (heading(&app)) (tabs(&app, tab)) (content) }))
+}
+
+fn heading(app: &App<'_>) -> Markup {
+    let State { application, status, .. } = app.state;
+    html! {
+        div.heading {
+            h1 { span.kind { (app.name.namespace) " / " } (app.name.name) }
+            (badge(status.health.state))
+            (sync_badges(status.sync.state, app.state.stalled().is_some()))
+        }
+        dl.facts {
+            div { dt { "Source" } dd { (words::location(application)) } }
+            div { dt { "Destination" } dd { (application.destination_namespace()) } }
+            div { dt { "Policy" } dd { (words::policy(application)) } }
+            @if status.deployed_revision.is_some() {
+                div { dt { "Deployed" } dd { (commit(status.deployed_revision.as_deref())) } }
+            }
+            @if status.desired_revision.is_some() && status.desired_revision != status.deployed_revision {
+                div { dt { "Desired" } dd { (commit(status.desired_revision.as_deref())) } }
+            }
+            @if status.resources.total > 0 { div { dt { "Managed objects" } dd { (words::counts(status.resources)) } } }
+        }
+    }
+}
+
+fn tabs(app: &App<'_>, open: &Tab) -> Markup {
+    let waits = app.state.awaiting_approval().is_some() || matches!(app.state.pending(), Pending::Repair(..));
+    let tabs = [("Graph", Tab::Graph(String::new())), ("Plan", Tab::Plan(String::new())), ("History", Tab::History)];
+    html! {
+        nav.tabs aria-label="Application" {
+            @for (title, tab) in tabs {
+                @let is_open = std::mem::discriminant(&tab) == std::mem::discriminant(open);
+                a href=(app.name.href(&tab)) aria-current=[is_open.then_some("page")] {
+                    (title)
+                    @if waits && matches!(tab, Tab::Plan(_)) { " " span.badge.warn { "waiting" } }
+                }
+            }
+        }
+    }
+}

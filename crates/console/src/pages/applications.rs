@@ -1,0 +1,207 @@
+//! The list of Applications.
+
+use std::collections::BTreeSet;
+
+use ksync_api::{Application, ApplicationStatus};
+use maud::{Markup, html};
+
+use super::Page;
+use super::causes::hint;
+use super::parts::{
+    Icon, badge, command, commit, counted, empty, icon, look, object, prose, scope, spoken, sync_badges,
+};
+use super::rows::{Row, Shared, shared_roots};
+use crate::Options;
+use crate::filter::Filter;
+use crate::route::key;
+
+const PAGE_SIZE: usize = 100;
+const ROOTS_IN_VIEW: usize = 3;
+const MOST_ROOTS: usize = 50;
+const MOST_AFFECTED: usize = 12;
+const HEALTH: [&str; 5] = ["Degraded", "Progressing", "Healthy", "Suspended", "Unknown"];
+const SYNC: [&str; 9] =
+    ["Stalled", "AwaitingApproval", "Drifted", "OutOfSync", "Planning", "Applying", "Pruning", "Synced", "Unknown"];
+const TILES: [&str; 6] = ["Degraded", "Stalled", "AwaitingApproval", "Drifted", "Progressing", "Healthy"];
+
+pub(super) fn page<'a>(
+    options: &Options,
+    applications: impl Iterator<Item = &'a Application>,
+    filter: &Filter,
+) -> Page {
+    let unseen = ApplicationStatus::default();
+    let mut rows: Vec<_> = applications.map(|application| Row::new(application, &unseen)).collect();
+    rows.sort_by_cached_key(Row::rank);
+    let passing: Vec<_> = rows.iter().filter(|row| row.passes(filter)).collect();
+    let mut shared = shared_roots(&passing);
+    shared.truncate(MOST_ROOTS);
+    let main = html! {
+        div.heading { h1 { "Applications" } p { (rows.len()) " " (scope(&options.namespace)) } }
+        @if rows.is_empty() {
+            (empty(Icon::Search, "No Applications yet", html! {
+                p { "Create a Repository, and an Application that deploys a folder of it. It shows here at once." }
+                (command("kubectl explain application.spec --api-version=sync.kuvryn.io/v1alpha1"))
+            }))
+        } @else {
+            (tiles(&rows, filter))
+            (form(&rows, filter))
+            (roots(&shared, filter))
+            @if passing.is_empty() {
+                (empty(Icon::Search, "No Application matches", html! { p { a href="./" { "Clear the filters" } } }))
+            } @else {
+                (table(&passing, &shared, filter))
+            }
+        }
+    };
+    Page::new("Applications", main)
+}
+
+fn tiles(rows: &[Row<'_>], filter: &Filter) -> Markup {
+    let any_state = Filter { health: String::new(), sync: String::new(), page: 0, ..filter.clone() };
+    let rows: Vec<_> = rows.iter().filter(|row| row.passes(&any_state)).collect();
+    let only = |state: &str, base: &Filter| match HEALTH.contains(&state) {
+        true => Filter { health: state.to_owned(), ..base.clone() },
+        false => Filter { sync: state.to_owned(), ..base.clone() },
+    };
+    html! {
+        nav.tiles aria-label="By state" {
+            @for state in TILES {
+                @let alone = only(state, &Filter::default());
+                @let count = rows.iter().filter(|row| row.passes(&alone)).count();
+                @let is_on = alone.health == filter.health && alone.sync == filter.sync;
+                @let href = if is_on { any_state.href() } else { only(state, &any_state).href() };
+                @let (tone, shape) = look(state);
+                a.card.tile.(if count == 0 { "quiet" } else { tone }) href=(href)
+                    aria-current=[is_on.then_some("true")] {
+                    b { (count) } span { (icon(shape)) (spoken(state)) }
+                }
+            }
+        }
+    }
+}
+
+fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
+    let namespaces = rows.iter().map(|row| &*row.name.namespace).chain([&*filter.namespace]);
+    let namespaces: BTreeSet<_> = namespaces.filter(|name| !name.is_empty()).collect();
+    let select = |name: &str, any: &str, chosen: &str, choices: Vec<&str>| {
+        html! {
+            select id=(name) name=(name) aria-label=(name) {
+                option value="" { (any) }
+                @for choice in choices { option value=(choice) selected[choice == chosen] { (spoken(choice)) } }
+            }
+        }
+    };
+    html! {
+        form id="filters" role="search" action="./" {
+            label.search {
+                (icon(Icon::Search))
+                input id="search" type="search" name="q" value=(filter.search) aria-label="Search" autocomplete="off"
+                    placeholder="Search names, labels, commits and causes" aria-keyshortcuts="/";
+            }
+            @if namespaces.len() > 1 || !filter.namespace.is_empty() {
+                (select("namespace", "All namespaces", &filter.namespace, namespaces.into_iter().collect()))
+            }
+            (select("health", "Any health", &filter.health, HEALTH.to_vec()))
+            (select("sync", "Any sync state", &filter.sync, SYNC.to_vec()))
+            @if !filter.root.is_empty() {
+                input type="hidden" name="root" value=(filter.root);
+                span.chip { "Root: " (filter.root) }
+            }
+            noscript { button { "Filter" } }
+            @if (Filter { page: 0, ..filter.clone() }) != Filter::default() { a href="./" { "Clear" } }
+        }
+    }
+}
+
+fn roots(shared: &[Shared<'_>], filter: &Filter) -> Markup {
+    let (first, rest) = shared.split_at(shared.len().min(ROOTS_IN_VIEW));
+    let card = |Shared { root, trouble, affected }: &Shared<'_>| {
+        let all = Filter { root: key(root), page: 0, ..filter.clone() };
+        html! {
+            article.card.shared.bad {
+                div {
+                    h3 { (icon(Icon::Cross)) span.reason { (trouble.reason) } (object(root)) }
+                    p.message { (prose(trouble.message)) }
+                    (hint(trouble.hint))
+                }
+                div {
+                    a.count href=(all.href()) { "Affects " (counted(affected.len(), "Application")) }
+                    ul.chips {
+                        @for app in affected.iter().take(MOST_AFFECTED) {
+                            li { a.chip href=(app.home()) title={ (app.namespace) "/" (app.name) } { (app.name) } }
+                        }
+                        @if affected.len() > MOST_AFFECTED {
+                            li { a href=(all.href()) { "and " (affected.len() - MOST_AFFECTED) " more" } }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        @if !shared.is_empty() {
+            section id="shared" {
+                h2.label { "Shared root causes" }
+                @for one in first { (card(one)) }
+                @if !rest.is_empty() {
+                    details { summary { (counted(rest.len(), "more root")) } @for one in rest { (card(one)) } }
+                }
+            }
+        }
+    }
+}
+
+fn table(rows: &[&Row<'_>], shared: &[Shared<'_>], filter: &Filter) -> Markup {
+    let last_page = rows.len().saturating_sub(1) / PAGE_SIZE;
+    let page = filter.page.min(last_page);
+    let (start, end) = (page * PAGE_SIZE, rows.len().min((page + 1) * PAGE_SIZE));
+    let turn = |page| Filter { page, ..filter.clone() }.href();
+    html! {
+        div.card.scroll id="list" {
+            table.applications {
+                thead { tr { th { "Application" } th { "Health" } th { "Sync" } th { "Commit" } th { "Top cause" } } }
+                tbody {
+                    @for row in &rows[start..end] {
+                        tr id={ "app/" (row.name.namespace) "/" (row.name.name) } {
+                            th scope="row" {
+                                a href=(row.name.home()) { (row.name.name) } small { (row.name.namespace) }
+                            }
+                            td { (badge(row.status.health.state)) }
+                            td { (sync_badges(row.status.sync.state, row.is_stalled())) }
+                            td { (commit(row.status.deployed_revision.as_deref())) }
+                            td { (top_cause(row, shared)) }
+                        }
+                    }
+                }
+            }
+        }
+        @if last_page > 0 {
+            nav.pages aria-label="Pages" {
+                span { (start + 1) "–" (end) " of " (rows.len()) ", worst first" }
+                @if page > 0 { a.button rel="prev" href=(turn(page - 1)) { "Previous" } }
+                @if page < last_page { a.button rel="next" href=(turn(page + 1)) { "Next" } }
+            }
+        }
+    }
+}
+
+fn top_cause(row: &Row<'_>, shared: &[Shared<'_>]) -> Markup {
+    let Some(top) = row.troubles.first() else {
+        return html! {
+            @if row.application.status.is_none() {
+                small { (prose("The controller has not seen it yet. Is `ksync controller` running?")) }
+            } @else if let Some(unready) = row.unready() {
+                small.clamp { (prose(&unready.message)) }
+            }
+        };
+    };
+    let group = shared.iter().find(|one| one.trouble.reason == top.reason && Some(one.root) == top.root.as_ref());
+    html! {
+        span.reason.bad { (top.reason) }
+        @if let Some(root) = &top.root { " " (object(root)) }
+        @match group {
+            Some(group) => small { "Shared with " (counted(group.affected.len() - 1, "other")) ": see above" },
+            None => small.clamp { (prose(top.message)) },
+        }
+    }
+}

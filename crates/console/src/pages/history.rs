@@ -1,0 +1,80 @@
+//! An Application's Revisions as a timeline.
+
+use jiff::SignedDuration;
+use ksync_api::{Phase, Revision, RevisionStatus, Time};
+use ksync_view::name_of;
+use maud::{Markup, html};
+
+use super::application::App;
+use super::parts::{Icon, ago, badge, commit, empty, icon, look, prose};
+use crate::route::Tab;
+
+pub(super) fn tab(app: &App<'_>, revisions: &[Revision]) -> Markup {
+    if revisions.is_empty() {
+        let advice =
+            html! { p { "There is one for each desired state. " a href=(app.name.home()) { "See what holds it up" } } };
+        return empty(Icon::Clock, "No Revisions yet", advice);
+    }
+    let deployed = revisions.iter().rposition(Revision::has_begun);
+    html! {
+        ol.timeline {
+            @for (index, revision) in revisions.iter().enumerate().rev() {
+                (entry(app, revision, deployed == Some(index)))
+            }
+        }
+    }
+}
+
+fn entry(app: &App<'_>, revision: &Revision, is_deployed: bool) -> Markup {
+    let none = RevisionStatus::default();
+    let (spec, status) = (&revision.spec, revision.status.as_ref().unwrap_or(&none));
+    let (tone, shape) = look(&status.phase.to_string());
+    let created = revision.metadata.creation_timestamp.as_ref().map(|time| time.0);
+    html! {
+        li id={ "revision/" (name_of(revision)) } {
+            span.dot.(tone) { (icon(shape)) }
+            article.card {
+                h2 {
+                    (commit(spec.source.revision.as_deref())) span { (spec.subject) } (badge(status.phase))
+                    @if is_deployed { span.chip { "in the cluster" } }
+                    (ago(status.started_at.map(|time| time.0).or(created)))
+                }
+                @if let Some(failure) = &status.failure {
+                    p.message {
+                        b.bad[status.phase == Phase::Failed] { (failure.reason) ": " } (prose(&failure.message))
+                    }
+                }
+                dl.facts {
+                    @let plan = app.name.href(&Tab::Plan(name_of(revision).to_owned()));
+                    div { dt { "Revision" } dd { a href=(plan) { (name_of(revision)) } } }
+                    div {
+                        dt { "Approved by" }
+                        dd {
+                            @match &status.approval {
+                                Some(approval) => (approval.approved_by),
+                                None if revision.has_begun() => "(automatic)",
+                                None => "–",
+                            }
+                        }
+                    }
+                    div { dt { "Duration" } dd { (duration(status)) } }
+                    @if let Some(plan) = &status.plan { div { dt { "Plan" } dd { (plan.summary) } } }
+                    @if status.attempts > 1 { div { dt { "Attempts" } dd { (status.attempts) } } }
+                    @if let Some(restore) = &spec.restores { div { dt { "Rolls back to" } dd { (restore.revision) } } }
+                }
+            }
+        }
+    }
+}
+
+/// Of the last attempt.
+fn duration(status: &RevisionStatus) -> String {
+    let between = |start, end: Time| format!("{:#}", SignedDuration::try_from(end.since(start)).unwrap_or_default());
+    match (status.started_at, status.completed_at) {
+        (Some(start), Some(end)) => between(start, end),
+        (Some(start), None) if matches!(status.phase, Phase::Applying | Phase::Observing | Phase::RollingBack) => {
+            format!("{} so far", between(start, Time::now()))
+        }
+        _ => "–".to_owned(),
+    }
+}

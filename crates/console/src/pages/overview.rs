@@ -1,0 +1,105 @@
+//! An Application's graph, with its causes or the selected object beside it.
+
+use ksync_api::{Condition, Phase};
+use ksync_cluster::Result;
+use ksync_view::{Node, Picture};
+use maud::{Markup, html};
+
+use super::application::App;
+use super::parts::{Icon, command, empty, notice, prose};
+use super::{causes, graph, inspector, problems};
+use crate::Console;
+use crate::feed::Reader;
+use crate::route::{Tab, key};
+use crate::secrecy::SecretSources;
+use crate::sources::{GraphOf, InspectionOf};
+
+pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, selection: &str) -> Result<Markup> {
+    let picture = match reader.read(&console.graphs, GraphOf(app.name.clone())).await {
+        Ok(picture) => picture,
+        Err(error) if error.is_outage() => return Err(error),
+        Err(error) => return Ok(split(problems::explained(&console.options, &error), findings(app))),
+    };
+    let selected = picture.nodes.iter().find(|node| !selection.is_empty() && key(&node.resource) == selection);
+    let side = match selected {
+        Some(node) if node.state == Node::MISSING => inspector::panel(app, &picture, node, Ok(None)),
+        Some(node) => {
+            let secrets = SecretSources::of(&app.state.application, &picture);
+            match reader.read(&console.inspections, InspectionOf { id: (&node.resource).into(), secrets }).await {
+                Ok(inspection) => inspector::panel(app, &picture, node, Ok(inspection.as_ref().as_ref())),
+                Err(error) if error.is_outage() => return Err(error),
+                Err(error) => inspector::panel(app, &picture, node, Err(&error)),
+            }
+        }
+        None if selection.is_empty() => findings(app),
+        None => html! {
+            (notice("Unknown", "That object is gone", html! { p { (selection) " is not in the graph any more." } }))
+            (findings(app))
+        },
+    };
+    Ok(split(drawing(app, &picture, selected), side))
+}
+
+fn split(drawing: Markup, side: Markup) -> Markup {
+    // The side comes first, so that the keyboard reaches it without passing every node.
+    html! { div.split { aside id="side" { (side) } div id="drawing" { (drawing) } } }
+}
+
+fn drawing(app: &App<'_>, picture: &Picture, selected: Option<&Node>) -> Markup {
+    html! {
+        @if !picture.not_visible.is_empty() {
+            (notice("Unreadable", "Part of the graph is hidden from you", html! {
+                ul { @for read in &picture.not_visible { li { (read) } } }
+                p { "The console has your own rights. Ask an administrator for these reads." }
+            }))
+        }
+        @if !picture.nodes.is_empty() {
+            (graph::figure(app.name, picture, selected))
+        } @else if picture.not_visible.is_empty() {
+            (empty(Icon::Search, "Nothing is deployed yet", html! {
+                p {
+                    "Objects show here once "
+                    a href=(app.name.href(&Tab::Plan(String::new()))) { "the plan" } " is applied."
+                }
+            }))
+        }
+    }
+}
+
+fn findings(app: &App<'_>) -> Markup {
+    let (state, status) = (app.state, &app.state.status);
+    let ready = Condition::find(&status.conditions, Condition::READY);
+    let failure = state.failure().filter(|_| state.stalled().is_some() || status.top_cause.is_some());
+    let is_waiting = state.latest.as_ref().is_some_and(|latest| latest.phase() == Phase::AwaitingApproval);
+    let plan = app.name.href(&Tab::Plan(String::new()));
+    html! {
+        @if !state.is_current() {
+            (notice("Unknown", "The controller has not seen this spec yet", html! {
+                p { (prose("If this lasts, check that `ksync controller` is running.")) }
+            }))
+        }
+        @if let Some(failure) = &failure {
+            (notice("Failed", &failure.reason, html! { p.message { (prose(&failure.message)) } }))
+        } @else if let Some(ready) = ready.filter(|_| status.diagnosis.is_empty() && !is_waiting) {
+            @if ready.is_true() {
+                (notice("Healthy", "Nothing is wrong", html! {
+                    p { "The cluster holds what git says, and it works. Select an object to look at it." }
+                }))
+            } @else {
+                (notice(&ready.reason, &ready.reason, html! { p.message { (prose(&ready.message)) } }))
+            }
+        }
+        @if let Some(stale) = Condition::find(&status.conditions, Condition::WATCHING).filter(|it| !it.is_true()) {
+            (notice("Drifted", &stale.reason, html! { p.message { (prose(&stale.message)) } }))
+        }
+        @match state.next_step() {
+            Some(("sync" | "plan" | "drift", _)) => {
+                @let title = if is_waiting { "A plan waits for approval" } else { "The plan tells more" };
+                (notice("AwaitingApproval", title, html! { p { a href=(plan) { "Read the plan" } } }))
+            }
+            Some((verb, purpose)) => div.card.next { p { "This " (purpose) ":" } (command(&app.command(verb, &[]))) },
+            None => {}
+        }
+        @for cause in &status.diagnosis { (causes::card(cause, Some(app.name), status.top_cause.is_some())) }
+    }
+}

@@ -1,0 +1,51 @@
+//! What stands in for something that could not be read, with what to do about it.
+
+use axum::http::StatusCode;
+use ksync_cluster::Error;
+use maud::{Markup, html};
+
+use super::Page;
+use super::parts::{Icon, command, empty, prose};
+use crate::Options;
+
+pub(super) fn page(options: &Options, error: &Error) -> Page {
+    let status = if error.is_forbidden() { StatusCode::FORBIDDEN } else { StatusCode::SERVICE_UNAVAILABLE };
+    let outage = error.is_outage().then(|| format!("{}. {}", error.to_string().trim_end_matches('.'), advice(error)));
+    Page { status, outage, ..Page::new(title(error), explained(options, error)) }
+}
+
+pub(super) fn not_found(title: &str, advice: &str) -> Page {
+    let body = html! { p { (advice) } p { a href="./" { "See all Applications" } } };
+    Page { status: StatusCode::NOT_FOUND, ..Page::new(title, empty(Icon::Search, title, body)) }
+}
+
+pub(super) fn explained(options: &Options, error: &Error) -> Markup {
+    let body = match error {
+        Error::NotInstalled(_) => html! {
+            p { "The cluster does not know ksync's kinds. Install them, and this page fills by itself." }
+            (command(&format!("ksync install --crds-only{}", options.flags)))
+        },
+        _ => html! { p.evidence { (prose(&error.to_string())) } p { (prose(advice(error))) } },
+    };
+    empty(if error.is_forbidden() { Icon::Lock } else { Icon::Warning }, title(error), body)
+}
+
+fn title(error: &Error) -> &'static str {
+    match error {
+        Error::NotInstalled(_) => "ksync is not installed here",
+        _ if error.is_forbidden() => "You may not read this",
+        _ if error.is_outage() => "The cluster does not answer",
+        _ => "This could not be read",
+    }
+}
+
+fn advice(error: &Error) -> &'static str {
+    if error.is_forbidden() {
+        "The console has your own rights. Ask an administrator for `get`, `list` and `watch` on it, or start the \
+         console for a namespace of yours with `ksync console -n NAME`."
+    } else if error.api().is_some_and(|api| api.code == 401) {
+        "Your credentials may have expired: log in again, and restart the console."
+    } else {
+        "The console keeps trying."
+    }
+}

@@ -1,0 +1,187 @@
+//! What the list says of each Application, and the roots that several share.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ksync_api::{API_VERSION, Application, ApplicationStatus, Condition, HealthState, ResourceRef, SyncState, reason};
+
+use crate::filter::Filter;
+use crate::route::{AppName, key};
+
+/// The failures that lie in a Repository, and so are the same for all its Applications.
+const OF_REPOSITORY: [&str; 5] = [
+    reason::INVALID_URL,
+    reason::FETCH_FAILED,
+    reason::INVALID_CREDENTIALS,
+    reason::AUTHENTICATION_FAILED,
+    reason::REPOSITORY_NOT_FOUND,
+];
+
+pub(super) struct Row<'a> {
+    pub(super) name: AppName,
+    pub(super) application: &'a Application,
+    pub(super) status: &'a ApplicationStatus,
+    /// Most important first.
+    pub(super) troubles: Vec<Trouble<'a>>,
+}
+
+pub(super) struct Trouble<'a> {
+    pub(super) reason: &'a str,
+    pub(super) root: Option<ResourceRef>,
+    pub(super) message: &'a str,
+    pub(super) hint: &'a str,
+}
+
+/// One root, and the Applications that it breaks.
+pub(super) struct Shared<'a> {
+    pub(super) root: &'a ResourceRef,
+    pub(super) trouble: &'a Trouble<'a>,
+    pub(super) affected: Vec<&'a AppName>,
+}
+
+impl<'a> Row<'a> {
+    /// `unseen` stands in for a status that the controller has not written yet.
+    pub(super) fn new(application: &'a Application, unseen: &'a ApplicationStatus) -> Self {
+        let (name, status) = (AppName::of(application), application.status.as_ref().unwrap_or(unseen));
+        let mut row = Self { name, application, status, troubles: Vec::new() };
+        // The controller names a top cause only when there is a fault, and not while something is on its way.
+        let Some(top) = &status.top_cause else { return row };
+        if status.diagnosis.first().is_some_and(|first| top.starts_with(&first.reason)) {
+            row.troubles.extend(status.diagnosis.iter().map(|cause| Trouble {
+                reason: &cause.reason,
+                root: Some(cause.resource.clone()),
+                message: &cause.message,
+                hint: &cause.hint,
+            }));
+        }
+        if let Some(failure) = row.unready().filter(|ready| row.troubles.is_empty() || row.root_of(ready).is_some()) {
+            let root = row.root_of(failure);
+            row.troubles.push(Trouble { reason: &failure.reason, root, message: &failure.message, hint: "" });
+        }
+        row
+    }
+
+    pub(super) fn unready(&self) -> Option<&'a Condition> {
+        Condition::find(&self.status.conditions, Condition::READY).filter(|ready| !ready.is_true())
+    }
+
+    fn root_of(&self, failure: &Condition) -> Option<ResourceRef> {
+        let source = &self.application.spec.source;
+        let has_chart = source.render.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
+        let is_its_fault = !has_chart && OF_REPOSITORY.contains(&&*failure.reason);
+        source.repository_ref.as_ref().filter(|_| is_its_fault).map(|repository| ResourceRef {
+            api_version: API_VERSION.to_owned(),
+            kind: "Repository".to_owned(),
+            namespace: self.name.namespace.clone(),
+            name: repository.name.clone(),
+        })
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        Condition::find(&self.status.conditions, Condition::STALLED).is_some_and(Condition::is_true)
+    }
+
+    /// Lower is worse.
+    pub(super) fn rank(&self) -> u8 {
+        match (self.status.health.state, self.status.sync.state) {
+            (HealthState::Degraded, _) => 0,
+            _ if self.is_stalled() || !self.troubles.is_empty() => 1,
+            (HealthState::Suspended, _) => 6,
+            (_, SyncState::AwaitingApproval) => 2,
+            (_, SyncState::Drifted) => 3,
+            (HealthState::Progressing, _) => 4,
+            (HealthState::Healthy, SyncState::Synced) => 7,
+            _ => 5,
+        }
+    }
+
+    pub(super) fn passes(&self, filter: &Filter) -> bool {
+        let is_rooted = |trouble: &Trouble<'_>| trouble.root.as_ref().is_some_and(|root| key(root) == filter.root);
+        (filter.namespace.is_empty() || filter.namespace == self.name.namespace)
+            && (filter.health.is_empty() || filter.health == self.status.health.state.to_string())
+            && (filter.sync.is_empty()
+                || filter.sync == self.status.sync.state.to_string()
+                || filter.sync == Condition::STALLED && self.is_stalled())
+            && (filter.root.is_empty() || self.troubles.iter().any(is_rooted))
+            && (filter.search.is_empty() || self.mentions(&filter.search))
+    }
+
+    fn mentions(&self, search: &str) -> bool {
+        let source = &self.application.spec.source;
+        let mut texts = vec![format!("{}/{}", self.name.namespace, self.name.name), source.path.clone()];
+        texts.extend(source.repository_ref.iter().map(|repository| repository.name.clone()));
+        texts.extend(self.status.deployed_revision.clone());
+        texts.extend(self.application.metadata.labels.iter().flatten().map(|(key, value)| format!("{key}={value}")));
+        for trouble in &self.troubles {
+            texts.extend([trouble.reason.to_owned(), trouble.message.to_owned()]);
+            texts.extend(trouble.root.iter().map(ResourceRef::to_string));
+        }
+        let text = texts.join(" ").to_lowercase();
+        search.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    }
+}
+
+/// Those that break the most come first.
+pub(super) fn shared_roots<'a>(rows: &[&'a Row<'a>]) -> Vec<Shared<'a>> {
+    let mut roots: BTreeMap<_, Shared<'_>> = BTreeMap::new();
+    for row in rows {
+        for trouble in &row.troubles {
+            let Some(root) = &trouble.root else { continue };
+            let shared =
+                roots.entry((key(root), trouble.reason)).or_insert(Shared { root, trouble, affected: Vec::new() });
+            if shared.affected.last() != Some(&&row.name) {
+                shared.affected.push(&row.name);
+            }
+        }
+    }
+    let mut shared: Vec<_> = roots.into_values().filter(|shared| shared.affected.len() > 1).collect();
+    shared.sort_by_key(|shared| Reverse(shared.affected.len()));
+    shared
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn app(name: &str, status: Value) -> Application {
+        let spec = json!({"source": {"repositoryRef": {"name": "platform"}}});
+        let metadata = json!({"name": name, "namespace": "shop", "labels": {"team": name}});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
+    }
+
+    fn lacking(name: &str, namespace: &str) -> Application {
+        let root = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": "db"});
+        let cause = json!({"reason": "MissingSecret", "resource": root, "message": "it is gone", "chain": []});
+        app(name, json!({"health": {"state": "Degraded"}, "topCause": "MissingSecret", "diagnosis": [cause, cause]}))
+    }
+
+    fn unfetched(name: &str) -> Application {
+        let since = "2026-01-01T00:00:00Z";
+        let ready = json!({"type": "Ready", "status": "False", "reason": "FetchFailed", "lastTransitionTime": since});
+        app(name, json!({"health": {"state": "Healthy"}, "topCause": "FetchFailed", "conditions": [ready]}))
+    }
+
+    #[test]
+    fn a_root_is_shared_only_by_different_applications_that_name_the_same_object() {
+        let unseen = ApplicationStatus::default();
+        let apps = [lacking("a", "one"), lacking("b", "one"), lacking("c", "two"), unfetched("d"), unfetched("e")];
+        let rows = apps.each_ref().map(|app| Row::new(app, &unseen));
+        let found: Vec<_> = shared_roots(&rows.each_ref())
+            .iter()
+            .map(|shared| (key(shared.root), shared.affected.iter().map(|app| &*app.name).collect::<String>()))
+            .collect();
+        let repository = "Repository.sync.kuvryn.io/shop/platform";
+        assert_eq!(found, [(repository.into(), "de".to_owned()), ("Secret/one/db".into(), "ab".into())]);
+    }
+
+    #[test]
+    fn a_search_needs_all_its_words_in_any_case() {
+        let (app, unseen) = (lacking("api", "one"), ApplicationStatus::default());
+        let finds =
+            |search: &str| Row::new(&app, &unseen).passes(&Filter { search: search.into(), ..Filter::default() });
+        assert!(finds("shop/API") && finds("secret/db gone") && finds("team=api") && finds("platform"));
+        assert!(!finds("api web"));
+    }
+}

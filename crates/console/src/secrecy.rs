@@ -1,0 +1,255 @@
+//! Keeps secret values out of the manifests and Events that the browser gets.
+//!
+//! A template can copy a secret into any field. Where the caller can read all of an Application's secrets, they are
+//! blanked wherever they occur. Where not, nothing tells them from other values, so all free text is masked.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use futures::{StreamExt, stream};
+use ksync_api::{Application, ValuesKind};
+use ksync_cluster::{Cluster, Result};
+use ksync_diagnosis::could_not_list;
+use ksync_manifest::{GroupKind, Object, ObjectId, REDACTED, Redactor, read_documents};
+use ksync_view::words::without_password;
+use ksync_view::{Node, Picture};
+use serde_json::Value;
+
+const PARALLEL_READS: usize = 8;
+/// As for the [`Redactor`], a shorter value is no secret.
+const SHORTEST_SECRET: usize = 4;
+/// The fields, and the endings of fields, that say how objects fit together. Masking spares them.
+const STRUCTURE: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "name",
+    "namespace",
+    "image",
+    "key",
+    "type",
+    "protocol",
+    "port",
+    "operator",
+    "effect",
+    "labels",
+    "matchLabels",
+    "selector",
+    "resources",
+    "accessModes",
+];
+const STRUCTURE_ENDINGS: &[&str] = &["Policy", "Port", "Path", "ClassName", "AccountName", "secretName", "claimName"];
+/// Where a Repository or an Application may have a password in an address.
+const REMOTES: [&str; 2] = ["/spec/git/url", "/spec/source/render/helm/chart/repository"];
+
+/// Where an Application's secret values are.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SecretSources {
+    /// The Secrets of its graph.
+    secrets: BTreeSet<ObjectId>,
+    /// The Secrets that hold Helm values.
+    values: BTreeSet<ObjectId>,
+    /// Whether it has others, which the caller cannot get at.
+    has_more: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Secrecy {
+    known: Redactor,
+    has_more: bool,
+}
+
+impl SecretSources {
+    pub(crate) fn of(application: &Application, picture: &Picture) -> Self {
+        let kind = GroupKind::new("", "Secret");
+        let present = picture.nodes.iter().filter(|node| node.state != Node::MISSING);
+        let secrets = present.map(|node| ObjectId::from(&node.resource)).filter(|id| id.kind == kind).collect();
+        let namespace = application.metadata.namespace.as_deref().unwrap_or_default();
+        let values = application.spec.source.render.helm.iter().flat_map(|helm| &helm.values_from);
+        let values = values.filter(|values| values.kind == ValuesKind::Secret);
+        // A chain through a dependency brings in objects that have other secrets.
+        let leaves = picture.nodes.iter().any(|node| node.on_chain && node.resource.kind == "Application");
+        let unlisted = could_not_list("Secret", "");
+        Self {
+            secrets,
+            values: values.map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
+            has_more: leaves
+                || application.spec.decryption.is_some()
+                || picture.not_visible.iter().any(|read| read.starts_with(&unlisted)),
+        }
+    }
+
+    pub(crate) async fn learn(&self, cluster: &Cluster) -> Result<Secrecy> {
+        let Some(kind) = &cluster.kind("v1", "Secret").await? else {
+            return Ok(Secrecy { has_more: true, ..Secrecy::default() });
+        };
+        let all: Vec<ObjectId> = self.secrets.union(&self.values).cloned().collect();
+        let read = |id: ObjectId| async move { (cluster.get(kind, &id.namespace, &id.name).await, id) };
+        let mut reads = stream::iter(all).map(read).buffer_unordered(PARALLEL_READS);
+        let mut secrecy = Secrecy { has_more: self.has_more, ..Secrecy::default() };
+        while let Some((found, id)) = reads.next().await {
+            match found {
+                Ok(Some(secret)) => secrecy.add(&secret, self.values.contains(&id)),
+                Err(error) if error.is_outage() => return Err(error),
+                _ => secrecy.has_more = true,
+            }
+        }
+        // As in plans: to blank a public name would give away that it is a secret too.
+        self.secrets.iter().for_each(|id| secrecy.known.allow(&id.name));
+        Ok(secrecy)
+    }
+}
+
+impl Secrecy {
+    fn add(&mut self, secret: &Object, holds_values: bool) {
+        self.known.add_secret(secret);
+        let entries = secret["data"].as_object().filter(|_| holds_values).into_iter().flat_map(|data| data.values());
+        for text in entries.filter_map(|entry| BASE64.decode(entry.as_str()?).ok()) {
+            for document in read_documents("", &text).unwrap_or_default() {
+                self.known.add_all(&document.value);
+            }
+        }
+    }
+
+    pub(crate) fn masks(&self) -> bool {
+        self.has_more
+    }
+
+    /// What this masks is blanked in Events from then on, too.
+    pub(crate) fn clear(&mut self, object: &mut Object) {
+        object.remove(&["metadata", "managedFields"]);
+        object.remove(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+        for pointer in REMOTES {
+            if let Some(Value::String(url)) = object.value_mut().pointer_mut(pointer) {
+                *url = without_password(url);
+            }
+        }
+        let is_secret = object.is("", "Secret");
+        self.known.add_secret(object);
+        for (name, part) in object.value_mut().as_object_mut().into_iter().flatten() {
+            // Tools keep copies of a Secret's data in its annotations.
+            let part = if name == "metadata" { part.get_mut("annotations") } else { Some(part) };
+            match (&**name, part) {
+                ("data" | "stringData" | "metadata", Some(part)) if is_secret => self.mask(part, &|_| false, 0),
+                ("data" | "binaryData" | "metadata", Some(part)) if self.has_more => {
+                    self.mask(part, &|_| false, SHORTEST_SECRET);
+                }
+                (_, Some(part)) if self.has_more && name != "status" && !is_structure(name) => {
+                    self.mask(part, &is_structure, SHORTEST_SECRET);
+                }
+                _ => {}
+            }
+        }
+        for public in [object.name(), object.namespace()] {
+            self.known.allow(public);
+        }
+        self.blank(object.value_mut());
+    }
+
+    pub(crate) fn cleared_event(&self, reason: &str, message: &str) -> String {
+        match message.split_once(": ") {
+            // What follows is the output of a probe or a hook.
+            Some((what, _)) if self.has_more && (reason == "Unhealthy" || reason.ends_with("Hook")) => {
+                format!("{}: {REDACTED}", self.known.redact(what))
+            }
+            _ => self.known.redact(message).into_owned(),
+        }
+    }
+
+    /// Replaces each value of at least `shortest` bytes, except under the fields that it `spares`.
+    fn mask(&mut self, value: &mut Value, spares: &dyn Fn(&str) -> bool, shortest: usize) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item, spares, shortest)),
+            Value::Object(entries) => {
+                let masked = entries.iter_mut().filter(|(name, _)| !spares(name));
+                masked.for_each(|(_, entry)| self.mask(entry, spares, shortest));
+            }
+            _ => {
+                if let Some(text) = text_of(value).filter(|text| text.len() >= shortest) {
+                    self.known.add(&text);
+                    *value = REDACTED.into();
+                }
+            }
+        }
+    }
+
+    fn blank(&self, value: &mut Value) {
+        if let Some(last_words) = value.pointer_mut("/terminated/message").filter(|_| self.has_more) {
+            *last_words = REDACTED.into();
+        }
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item)),
+            Value::Object(entries) => entries.values_mut().for_each(|entry| self.blank(entry)),
+            _ => {
+                let Some(text) = text_of(value) else { return };
+                if let Cow::Owned(cleared) = self.known.redact(&text) {
+                    *value = cleared.into();
+                }
+            }
+        }
+    }
+}
+
+fn is_structure(field: &str) -> bool {
+    STRUCTURE.contains(&field) || STRUCTURE_ENDINGS.iter().any(|ending| field.ends_with(ending))
+}
+
+fn text_of(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secret(text: &str) -> Object {
+        let metadata = json!({"name": "db", "annotations": {"copy": text}});
+        Object::new(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"a": BASE64.encode(text)}}),
+        )
+    }
+
+    fn pod() -> Object {
+        let env = json!([{"name": "URL", "value": "db://hunter22@host"}, {"name": "MODE", "value": "fast"}]);
+        let status = json!({"message": "bad db://hunter22@host", "state": {"terminated": {"message": "hunter22"}}});
+        let spec = json!({"pin": 123_456, "containers": [{"name": "main", "image": "busybox", "env": env}]});
+        Object::new(
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "api"}, "spec": spec, "status": status}),
+        )
+    }
+
+    fn cleared(secrecy: &mut Secrecy, mut object: Object) -> String {
+        secrecy.clear(&mut object);
+        object.value().to_string()
+    }
+
+    #[test]
+    fn a_secret_keeps_only_its_keys_however_short_its_values_are() {
+        let expected = r#""data":{"a":"[redacted]"},"kind":"Secret","metadata":{"annotations":{"copy":"[redacted]"}"#;
+        let text = cleared(&mut Secrecy::default(), secret("7"));
+        assert!(text.contains(expected), "{text}");
+    }
+
+    #[test]
+    fn a_known_value_is_blanked_wherever_it_was_copied_and_the_rest_stays() {
+        let mut secrecy = Secrecy::default();
+        secrecy.add(&secret("password: hunter22\npin: 123456"), true);
+        let text = cleared(&mut secrecy, pod());
+        assert!(!text.contains("hunter22") && !text.contains("123456"), "{text}");
+        assert!(text.contains("db://[redacted]@host") && text.contains("fast"), "{text}");
+        assert_eq!(secrecy.cleared_event("Failed", "no: hunter22"), "no: [redacted]");
+    }
+
+    #[test]
+    fn with_values_unknown_only_the_structure_stays() {
+        let mut secrecy = Secrecy { has_more: true, ..Secrecy::default() };
+        let text = cleared(&mut secrecy, pod());
+        assert!(!text.contains("hunter22") && !text.contains("123456"), "{text}");
+        assert!(["api", "busybox", "URL"].iter().all(|word| text.contains(word)), "{text}");
+        assert_eq!(secrecy.cleared_event("Failed", "bad db://hunter22@host"), "bad [redacted]");
+        assert_eq!(secrecy.cleared_event("Unhealthy", "Probe failed: output"), "Probe failed: [redacted]");
+    }
+}

@@ -1,0 +1,87 @@
+//! One Application: its Revisions, and its graph.
+
+use std::collections::BTreeSet;
+
+use ksync_api::{Application, GROUP, Revision, keys};
+use ksync_cluster::{Cluster, Result, Selector};
+use ksync_manifest::{GroupKind, Object, ObjectId};
+use ksync_sync::{Interest, objects_of};
+use ksync_view::{Picture, State, history, history_selector, name_of};
+
+use super::{field, interest};
+use crate::feed::Source;
+use crate::route::AppName;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DetailOf(pub(crate) AppName);
+
+pub(crate) struct Detail {
+    pub(crate) state: State,
+    /// Oldest first. A caller may have the right to the Application alone.
+    pub(crate) history: Result<Vec<Revision>>,
+}
+
+impl Source for DetailOf {
+    /// `None` if there is no such Application.
+    type Value = Option<Detail>;
+
+    async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
+        let Some(application) = get(cluster, &self.0).await? else { return Ok(None) };
+        let history = match history(cluster, &application).await {
+            Err(error) if error.is_outage() => return Err(error),
+            history => history,
+        };
+        let latest = application.status.as_ref().and_then(|status| status.latest_revision_name.as_deref());
+        let latest = history.iter().flatten().find(|revision| Some(name_of(revision)) == latest).cloned();
+        Ok(Some(Detail { state: State::new(application, latest), history }))
+    }
+
+    fn interests(&self, _: &Self::Value) -> BTreeSet<Interest> {
+        let revisions = interest(GroupKind::new(GROUP, "Revision"), &self.0.namespace, history_selector(&self.0.name));
+        BTreeSet::from([itself(&self.0), revisions])
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GraphOf(pub(crate) AppName);
+
+impl Source for GraphOf {
+    type Value = Picture;
+
+    async fn read(&self, cluster: &Cluster) -> Result<Picture> {
+        let Some(application) = get(cluster, &self.0).await? else { return Ok(Picture::default()) };
+        let picture = Picture::survey(cluster, objects_of(cluster, &application).await?).await?;
+        // The controller's causes have their origins in git, and are cleared of secrets that only it knows.
+        Ok(picture.explained_by(&application.status.unwrap_or_default().diagnosis))
+    }
+
+    fn interests(&self, picture: &Picture) -> BTreeSet<Interest> {
+        let places = picture.nodes.iter().map(|node| ObjectId::from(&node.resource));
+        places.map(|id| interest(id.kind, &id.namespace, Selector::default())).chain([itself(&self.0)]).collect()
+    }
+
+    async fn update(&self, cluster: &Cluster, last: &Picture, changed: &[Object]) -> Result<Option<Picture>> {
+        if self.is_touched(last, changed) { self.read(cluster).await.map(Some) } else { Ok(None) }
+    }
+}
+
+impl GraphOf {
+    /// The watches cover whole namespaces, where most changes are someone else's.
+    fn is_touched(&self, picture: &Picture, changed: &[Object]) -> bool {
+        let app = &*self.0.name;
+        let names: BTreeSet<&str> = picture.nodes.iter().map(|node| &*node.resource.name).chain([app]).collect();
+        changed.iter().any(|object| {
+            let owners = object.items("/metadata/ownerReferences").iter().filter_map(|owner| owner["name"].as_str());
+            object.label(keys::APPLICATION) == Some(app)
+                || owners.chain([object.name()]).any(|name| names.contains(name))
+        })
+    }
+}
+
+async fn get(cluster: &Cluster, app: &AppName) -> Result<Option<Application>> {
+    cluster.typed::<Application>(&app.namespace).get(&app.name).await
+}
+
+fn itself(app: &AppName) -> Interest {
+    interest(GroupKind::new(GROUP, "Application"), &app.namespace, field("metadata.name", &app.name))
+}
