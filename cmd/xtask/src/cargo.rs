@@ -22,7 +22,12 @@ pub(crate) fn command() -> Command {
 /// Builds the `ksync` binary, and returns its path.
 pub(crate) fn build_ksync() -> Result<PathBuf> {
     // With `--workspace`, dependencies get the features that they have in the tests, and are built once for both.
-    build(&["--workspace"])
+    build("ksync", &["--workspace"])
+}
+
+/// Builds one of the workspace's binaries for speed, and returns its path.
+pub(crate) fn build_release(binary: &str) -> Result<PathBuf> {
+    build(binary, &["--release", "--workspace"])
 }
 
 /// `--binary`, for the commands that package ksync.
@@ -35,7 +40,7 @@ pub(crate) struct Binary {
 
 impl Binary {
     pub(crate) fn get(self) -> Result<PathBuf> {
-        let Some(path) = self.binary else { return build(&["--release", "--locked", "--package=ksync"]) };
+        let Some(path) = self.binary else { return build("ksync", &["--release", "--locked", "--package=ksync"]) };
         let path = path.canonicalize().with_context(|| format!("cannot find --binary {}", path.display()))?;
         let said = Command::new(&path).arg("--version").output().map(|output| output.stdout).unwrap_or_default();
         let wanted = format!("ksync {VERSION}");
@@ -44,11 +49,11 @@ impl Binary {
     }
 }
 
-fn build(flags: &[&str]) -> Result<PathBuf> {
-    let args = ["build", "--bin=ksync", "--message-format=json-render-diagnostics"];
+fn build(binary: &str, flags: &[&str]) -> Result<PathBuf> {
+    let args = ["build", "--bin", binary, "--message-format=json-render-diagnostics"];
     let output = command().args(args).args(flags).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "ksync does not build");
+    ensure!(output.status.success(), "{binary} does not build");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
     let executables = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
-    executables.last().context("cargo did not say where it put ksync")
+    executables.last().with_context(|| format!("cargo did not say where it put {binary}"))
 }

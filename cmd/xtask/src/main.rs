@@ -1,13 +1,16 @@
 //! Development commands for ksync, run as `cargo xtask`.
 
 mod api_reference;
+mod bench;
 mod cargo;
 mod chaos;
+mod controller;
 mod demo;
 mod dist;
 mod generate;
 #[cfg(target_os = "linux")]
 mod image;
+mod setup;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -32,6 +35,9 @@ enum Task {
     /// Put the controller through random commits, edits, faults and kills, and check that it recovers
     Chaos(chaos::Args),
     /// Write the generated manifests and the reference pages of the manual
+    /// Measure the release binary with many Applications, against a bare client and kubectl
+    Bench(bench::Args),
+    /// Write the generated manifests
     Generate {
         /// Write nothing, and fail if they are out of date
         #[arg(long)]
@@ -66,6 +72,7 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Task::Image(args) => image::run(args).map(|()| ExitCode::SUCCESS),
         Task::Dist(args) => dist::run(args).map(|()| ExitCode::SUCCESS),
+        Task::Bench(args) => bench::run(&args),
         Task::Cluster => hold_cluster(),
         Task::Tool { name, args } => tool(&name, &args),
     };

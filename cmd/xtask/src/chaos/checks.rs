@@ -8,9 +8,9 @@ use anyhow::{Result, bail, ensure};
 use ksync_testkit::wait_until;
 use serde_json::Value;
 
-use super::controller::RESYNC;
 use super::model::{Kind, Object, app_name};
-use super::stage::{APPLICATION_LABEL, APPS, Stage, USER};
+use super::stage::{APPLICATION_LABEL, APPS, RESYNC, Stage};
+use crate::setup::USER;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const QUIET_RESYNCS: u32 = 3;

@@ -1,7 +1,6 @@
 //! `cargo xtask chaos`
 
 mod checks;
-mod controller;
 mod model;
 mod stage;
 mod steps;
@@ -15,7 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ksync_testkit::Cluster;
 
 use self::stage::Stage;
-use crate::cargo;
+use crate::{cargo, setup};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,7 +41,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         None => cargo::build_ksync()?,
     };
     let cluster = Cluster::start()?;
-    stage::prepare(&cluster, &binary)?;
+    setup::prepare(&cluster, &binary)?;
 
     let mut failed = Vec::new();
     for seed in (u64::from(args.seed)..).take(args.runs as usize) {

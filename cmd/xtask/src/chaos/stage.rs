@@ -3,48 +3,19 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
 use ksync_testkit::{Cluster, FaultProxy, GitRepo, Namespace};
 use serde_json::{Value, json};
 
-use super::controller::Controller;
 use super::model::{Kind, Object, anchor_name, app_name};
+use crate::controller::Controller;
+use crate::setup::{USER, create, create_own, empower_default_account};
 
 pub(super) const APPS: usize = 50;
-pub(super) const USER: &str = "controller";
+pub(super) const RESYNC: Duration = Duration::from_secs(4);
 pub(super) const APPLICATION_LABEL: &str = "sync.kuvryn.io/application";
-
-/// Installs ksync's kinds, and gives the controller its rights.
-pub(super) fn prepare(cluster: &Cluster, binary: &Path) -> Result<()> {
-    let mut install = Command::new(binary);
-    install.args(["install", "--crds-only"]).env("KUBECONFIG", cluster.kubeconfig());
-    let output = install.output().with_context(|| format!("cannot run {}", binary.display()))?;
-    ensure!(output.status.success(), "`ksync install` failed: {}", String::from_utf8_lossy(&output.stderr));
-    let rules = json!([
-        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
-        {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]},
-        {"apiGroups": ["sync.kuvryn.io"], "resources": ["*"], "verbs": ["*"]},
-        {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["create", "patch"]},
-    ]);
-    let rbac = "/apis/rbac.authorization.k8s.io/v1";
-    create(cluster, &format!("{rbac}/clusterroles"), &json!({"metadata": {"name": "chaos"}, "rules": rules}))?;
-    create(cluster, &format!("{rbac}/clusterrolebindings"), &binding("chaos", USER))?;
-    Ok(())
-}
-
-fn binding(role: &str, user: &str) -> Value {
-    json!({
-        "metadata": {"name": role},
-        "roleRef": {"kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "User", "name": user}],
-    })
-}
-
-fn create(cluster: &Cluster, collection: &str, object: &Value) -> Result<Value> {
-    cluster.request("POST", collection, Some(object)).success().map_err(|error| anyhow!("POST {collection}: {error}"))
-}
 
 pub(super) struct Stage<'a> {
     // First, so that it stops before the rest goes.
@@ -64,10 +35,11 @@ pub(super) struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub(super) fn new(cluster: &'a Cluster, binary: &Path, folder: &Path) -> Result<Self> {
         let (namespace, git, proxy) = (cluster.namespace("chaos"), GitRepo::new(), cluster.fault_proxy(USER));
-        let bindings = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
-        create(cluster, &bindings, &binding("admin", &format!("system:serviceaccount:{namespace}:default")))?;
+        empower_default_account(cluster, &namespace)?;
         // A shard for each run, since the last run's Applications may still be there.
-        let controller = Controller::start(binary, &proxy.kubeconfig(), namespace.name(), folder)?;
+        let flags =
+            format!("--shard={namespace} --watch-check-interval=5s --drift-resync-interval={}s", RESYNC.as_secs());
+        let controller = Controller::start(binary, &proxy.kubeconfig(), &flags, folder)?;
         let (folder, objects, bystanders) = (folder.to_owned(), Vec::new(), BTreeMap::new());
         let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, conflicts: 0, bystanders };
         stage.create_bystanders()?;
@@ -152,25 +124,15 @@ impl<'a> Stage<'a> {
     }
 
     fn create_applications(&self) -> Result<()> {
-        let create_own = |kind: &str, plural: &str, name: &str, spec: Value| {
-            let metadata = json!({"name": name, "labels": {"sync.kuvryn.io/shard": self.namespace.name()}});
-            let version = "sync.kuvryn.io/v1alpha1";
-            let object = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
-            create(self.cluster, &format!("/apis/{version}/namespaces/{}/{plural}", self.namespace), &object)
-        };
-        create_own(
-            "Repository",
-            "repositories",
-            "repo",
-            json!({"git": {"url": self.git.url()}, "pollInterval": "1s"}),
-        )?;
+        let repository = json!({"git": {"url": self.git.url()}, "pollInterval": "1s"});
+        create_own(self.cluster, &self.namespace, "Repository", "repo", &repository)?;
         for name in (0..APPS).map(app_name) {
             let spec = json!({
                 "serviceAccountName": "default",
                 "source": {"repositoryRef": {"name": "repo"}, "path": name},
                 "sync": {"automatic": true, "prune": true, "selfHeal": true},
             });
-            create_own("Application", "applications", &name, spec)?;
+            create_own(self.cluster, &self.namespace, "Application", &name, &spec)?;
         }
         Ok(())
     }

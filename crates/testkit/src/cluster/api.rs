@@ -10,6 +10,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::folder::Folder;
 
+const MOST_CONNECTIONS: usize = 64;
+
 /// An answer from the API server.
 #[derive(Debug)]
 pub struct Response {
@@ -46,7 +48,8 @@ impl Api {
             .tls_config(tls.build())
             .proxy(None)
             .http_status_as_error(false)
-            .max_idle_connections_per_host(10)
+            .max_idle_connections(MOST_CONNECTIONS)
+            .max_idle_connections_per_host(MOST_CONNECTIONS)
             .timeout_global(Some(Duration::from_secs(60)));
         Ok(Self {
             agent: agent.build().new_agent(),
@@ -68,6 +71,7 @@ impl Api {
     ) -> Result<Response> {
         let content_type = match body {
             Some(Value::Array(_)) if method == "PATCH" => "application/json-patch+json",
+            _ if method == "PATCH" && path.contains("force=") => "application/apply-patch+yaml",
             _ if method == "PATCH" => "application/merge-patch+json",
             _ => "application/json",
         };

@@ -27,6 +27,8 @@ pub struct AuditEvent {
     pub dry_run: bool,
     pub code: u16,
     pub uri: String,
+    /// When the answer was sent.
+    pub at: jiff::Timestamp,
 }
 
 impl AuditEvent {
@@ -54,6 +56,7 @@ impl AuditEvent {
             dry_run: uri.split(['?', '&']).any(|parameter| parameter == "dryRun=All"),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default().try_into()?,
             uri,
+            at: text("/stageTimestamp").parse()?,
         }))
     }
 }

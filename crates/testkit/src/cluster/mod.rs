@@ -119,7 +119,8 @@ impl Cluster {
         apply_with(self.kubectl(), yaml);
     }
 
-    /// Sends a request, and panics if no answer comes. A PATCH is a merge patch, or a JSON patch if it is an array.
+    /// Sends a request, and panics if no answer comes. A PATCH is a merge patch, a JSON patch if it is an array, or
+    /// a server-side apply if the query has `force=`.
     #[track_caller]
     pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Response {
         must(self.api.request(method, path, body))

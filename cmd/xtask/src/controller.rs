@@ -1,29 +1,29 @@
-//! The `ksync controller` process of a run.
+//! The `ksync controller` process of a chaos run or a benchmark.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ksync_testkit::programs::{Program, search_path};
 
-pub(super) const RESYNC: Duration = Duration::from_secs(4);
-
-pub(super) struct Controller {
+pub(crate) struct Controller {
     command: Command,
     process: Child,
     log: PathBuf,
     /// How often it has ended without being killed.
-    pub(super) exits: u32,
+    pub(crate) exits: u32,
 }
 
 impl Controller {
-    pub(super) fn start(binary: &Path, kubeconfig: &Path, shard: &str, folder: &Path) -> Result<Self> {
+    pub(crate) fn start(binary: &Path, kubeconfig: &Path, flags: &str, folder: &Path) -> Result<Self> {
         let log = folder.join("controller.log");
         let output = File::options().create(true).append(true).open(&log)?;
         let mut command = Command::new(binary);
-        command.args(["controller", "--shard", shard, "--watch-check-interval=5s"]);
-        command.arg(format!("--drift-resync-interval={}s", RESYNC.as_secs()));
+        command
+            .arg("controller")
+            .args(flags.split_whitespace())
+            .env("PATH", search_path(&[Program::Helm, Program::Kustomize])?);
         command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(folder.join("cache"));
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         ksync_testkit::die_with_this_thread(&mut command);
@@ -31,17 +31,30 @@ impl Controller {
         Ok(Self { command, process, log, exits: 0 })
     }
 
-    pub(super) fn kill_and_restart(&mut self) -> Result<()> {
+    pub(crate) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// All that it has printed, over all its runs.
+    pub(crate) fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
+    }
+
+    pub(crate) fn kill(&mut self) -> Result<()> {
         self.process.kill()?;
-        self.process.wait()?;
+        Ok(self.process.wait().map(drop)?)
+    }
+
+    pub(crate) fn kill_and_restart(&mut self) -> Result<()> {
+        self.kill()?;
         self.process = self.command.spawn().context("cannot restart the controller")?;
         Ok(())
     }
 
     /// Restarts it, as a kubelet would, if it has ended because it started while the API server was stopped.
-    pub(super) fn keep_running(&mut self) -> Result<()> {
+    pub(crate) fn keep_running(&mut self) -> Result<()> {
         if let Some(status) = self.process.try_wait()? {
-            let log = String::from_utf8_lossy(&fs::read(&self.log)?).into_owned();
+            let log = self.log()?;
             let last_words = log.lines().next_back().unwrap_or_default();
             ensure!(last_words.starts_with("error: cannot reach"), "the controller has ended ({status}): {last_words}");
             self.exits += 1;
@@ -50,8 +63,8 @@ impl Controller {
         Ok(())
     }
 
-    pub(super) fn never_panicked(&self) -> Result<()> {
-        match String::from_utf8_lossy(&fs::read(&self.log)?).lines().find(|line| line.contains("panicked at")) {
+    pub(crate) fn never_panicked(&self) -> Result<()> {
+        match self.log()?.lines().find(|line| line.contains("panicked at")) {
             Some(line) => bail!("the controller panicked: {line}"),
             None => Ok(()),
         }
@@ -60,7 +73,6 @@ impl Controller {
 
 impl Drop for Controller {
     fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        let _ = self.kill();
     }
 }

@@ -1,0 +1,165 @@
+//! How fast a change in git or in the cluster is answered.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use ksync_testkit::{AuditEvent, eventually};
+use serde_json::json;
+
+use super::figures::{against, median, percentile, time};
+use super::stage::{MANAGED_WRITES, RENDERS, Stage, is_managed_write, is_new_revision};
+use super::workload::{app_name, config_map, deployment, write_object};
+use super::{Bench, baselines, cold_start, usage};
+
+const SAMPLES: usize = 9;
+const FAULTS: usize = 20;
+
+pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let samples = if bench.args.counts { 1 } else { SAMPLES };
+    // From both ends and the middle of the queue.
+    let apps: Vec<_> = (0..samples).map(|sample| sample * stage.workload.apps / samples).collect();
+    let kubectl = one_kubectl_apply(stage, &apps)?;
+    one_file(bench, stage, &apps, kubectl)?;
+    drift(bench, stage, &apps, kubectl)?;
+    if bench.args.counts { Ok(()) } else { evidence(bench, stage) }
+}
+
+/// With one of the four objects changed, in a namespace of its own.
+fn one_kubectl_apply(stage: &Stage, apps: &[usize]) -> Result<Duration> {
+    let (namespace, mut times) = (stage.cluster.namespace("baseline"), Vec::new());
+    for &app in apps {
+        let folder = stage.workload.folder(app);
+        write_object(&stage.git, &folder, &config_map(&app_name(app), "kubectl"))?;
+        baselines::kubectl_apply(&namespace, &stage.git, &folder)?;
+        stage.git.git(["checkout", "--", &folder]);
+        times.push(baselines::kubectl_apply(&namespace, &stage.git, &folder)?);
+    }
+    // Its removal would compete with what is measured next.
+    std::mem::forget(namespace);
+    Ok(median(&times))
+}
+
+/// Does `act`, and waits for that many managed writes. Gives the controller's requests until it rests.
+fn answer_to(
+    stage: &mut Stage,
+    writes: usize,
+    act: impl FnOnce(&Stage) -> Result<()>,
+) -> Result<(Duration, Vec<AuditEvent>)> {
+    stage.requests();
+    let (before, started) = (stage.metric(MANAGED_WRITES)?, Timestamp::now());
+    act(stage)?;
+    stage.wait_for_metric(MANAGED_WRITES, before + writes, || ())?;
+    stage.settle()?;
+    let requests = stage.requests();
+    let last = requests.iter().rfind(|request| is_managed_write(request)).context("the audit log shows no write")?;
+    Ok((last.at.duration_since(started).unsigned_abs(), requests))
+}
+
+fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration) -> Result<()> {
+    let (mut times, mut all, renders) = (Vec::new(), Vec::new(), stage.metric(RENDERS)?);
+    for &app in apps {
+        write_object(&stage.git, &stage.workload.folder(app), &config_map(&app_name(app), "changed"))?;
+        stage.git.commit("Change one file");
+        let (took, requests) = answer_to(stage, 1, |stage| stage.announce_push())?;
+        times.push(took);
+        all.extend(requests);
+    }
+    eprintln!("{} commits, requests: {}", apps.len(), cold_start::by_kind(&all));
+    let (took, name) = (median(&times), "One file changes");
+    let measured = against(took, "one kubectl apply", kubectl);
+    bench.table.figure(&format!("{name}: webhook to write"), measured, "at most 1.5×", took <= kubectl * 3 / 2);
+    let each = |total: usize| total.div_ceil(apps.len());
+    let count = |fits: fn(&AuditEvent) -> bool| each(all.iter().filter(|request| fits(request)).count());
+    bench.table.count(&format!("{name}: renders"), each(stage.metric(RENDERS)? - renders), 1);
+    bench.table.count(&format!("{name}: managed writes"), count(is_managed_write), 1);
+    bench.table.count(&format!("{name}: new Revisions"), count(is_new_revision), 1);
+    Ok(())
+}
+
+fn drift(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration) -> Result<()> {
+    let (mut times, mut writes) = (Vec::new(), 0);
+    for &app in apps {
+        let (took, requests) = answer_to(stage, 1, |stage| {
+            stage.namespace.patch(&format!("configmap/{}", app_name(app)), &json!({"data": {"value": "drifted"}}));
+            Ok(())
+        })?;
+        times.push(took);
+        writes += requests.iter().filter(|request| is_managed_write(request)).count();
+    }
+    let took = median(&times);
+    bench.table.figure("Drift to repair", against(took, "one kubectl apply", kubectl), "at most 1×", took <= kubectl);
+    bench.table.count("Drift: managed writes", writes.div_ceil(apps.len()), 1);
+    Ok(())
+}
+
+/// A commit starts a Pod that lacks its Secret, while the other Applications catch up with that commit.
+fn evidence(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let mut times = Vec::new();
+    for app in (0..FAULTS).map(|sample| sample * stage.workload.apps / FAULTS) {
+        let (name, folder) = (app_name(app), stage.workload.folder(app));
+        let mut broken = deployment(&name, 1);
+        broken["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "absent"}}]);
+        write_object(&stage.git, &folder, &broken)?;
+        stage.git.commit("Break one");
+        stage.all_requests();
+        stage.announce_push()?;
+        eventually("the cause is in the status", || {
+            let application = stage.namespace.get(&format!("application/{name}")).unwrap_or_default();
+            let cause = &application["status"]["diagnosis"][0];
+            if cause["reason"] == "MissingSecret" { Ok(()) } else { Err(cause.to_string()) }
+        });
+        let (seen, requests) = (Timestamp::now(), stage.all_requests());
+        let created = requests
+            .iter()
+            .find(|request| request.is_write() && request.resource == "pods" && request.verb == "create");
+        times.push(seen.duration_since(created.context("no Pod was created")?.at).unsigned_abs());
+        write_object(&stage.git, &folder, &deployment(&name, 0))?;
+    }
+    stage.git.commit("Mend the last");
+    stage.announce_push()?;
+    stage.settle()?;
+    let (usual, slow) = (median(&times), percentile(&times, 95));
+    let measured = format!("median {}, 95% within {}", time(usual), time(slow));
+    bench.table.figure("Evidence to `status.diagnosis`", measured, "95% within 2 s", slow <= Duration::from_secs(2));
+    Ok(())
+}
+
+pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let apps = stage.workload.apps;
+    write_object(&stage.git, "base", &config_map("app", "changed"))?;
+    stage.git.commit("Change the base");
+    let (took, requests) = answer_to(stage, apps, |stage| stage.announce_push())?;
+    eprintln!("The base changes, requests: {}", cold_start::by_kind(&requests));
+    if !bench.args.counts {
+        let version = |value: usize| (0..apps).map(|app| config_map(&app_name(app), &value.to_string())).collect();
+        let floor = baselines::renders(stage.workload, &stage.git)? + baselines::updates(stage.cluster, version)?;
+        bench.table.figure("The base changes", against(took, "the floor", floor), "at most 2×", took <= 2 * floor);
+    }
+    let writes = requests.iter().filter(|request| is_managed_write(request)).count();
+    bench.table.count("The base changes: managed writes", writes, apps);
+    Ok(())
+}
+
+/// Each commit changes one of ten Applications, so that their histories fill up and are trimmed.
+pub(super) fn many_commits(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let (commits, mut memory) = (stage.workload.apps / 2, Vec::new());
+    for commit in 0..commits {
+        let (app, before) = (commit % 10, stage.metric(MANAGED_WRITES)?);
+        write_object(
+            &stage.git,
+            &stage.workload.folder(app),
+            &config_map(&app_name(app), &format!("commit {commit}")),
+        )?;
+        stage.git.commit("Change one file");
+        stage.announce_push()?;
+        stage.wait_for_metric(MANAGED_WRITES, before + 1, || ())?;
+        memory.push(usage::present_memory(stage.controller.id()));
+    }
+    stage.settle()?;
+    let fifths: Vec<_> = memory.chunks(commits.div_ceil(5)).map(median).collect();
+    let is_flat = fifths.first().zip(fifths.last()).is_some_and(|(first, last)| last * 10 <= first * 11);
+    let measured = format!("{fifths:?} MiB, the median of each fifth");
+    bench.table.figure(&format!("Memory over {commits} commits"), measured, "flat: within 10%", is_flat);
+    Ok(())
+}

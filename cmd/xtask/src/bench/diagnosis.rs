@@ -1,0 +1,59 @@
+//! The diagnosis engine alone, on a snapshot of a real Deployment whose Pods fit no node.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ksync_diagnosis::{Answer, Depth, Filter, Query, Snapshot, Subject, diagnose};
+use ksync_manifest::Object;
+use ksync_testkit::{Cluster, wait_until};
+use serde_json::json;
+
+use super::Bench;
+use super::figures::{median, time};
+use super::workload::deployment;
+
+pub(super) fn run(bench: &mut Bench) -> Result<()> {
+    let (cluster, pods) = (Cluster::start()?, 2 * bench.apps());
+    let namespace = cluster.namespace("pending");
+    let mut pending = deployment("default", pods.try_into()?);
+    pending["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([]);
+    pending["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": "absent"});
+    namespace.apply(&pending.to_string());
+    wait_until("the scheduler has refused every Pod", Duration::from_secs(600), || {
+        std::thread::sleep(Duration::from_secs(2));
+        let refused = namespace.list("pods").iter().filter(|pod| pod["status"]["conditions"].is_array()).count();
+        if refused == pods { Ok(()) } else { Err(format!("{refused} are refused")) }
+    })?;
+
+    let live = namespace.get("deployment/default").context("the Deployment is gone")?;
+    let subject = Subject { objects: vec![Object::new(live)], ..Subject::default() };
+    let (mut snapshot, mut times) = (Snapshot::new(jiff::Timestamp::now()), Vec::new());
+    while times.len() < 9 {
+        let started = Instant::now();
+        let report = diagnose(&subject, &snapshot, Depth::Watching);
+        if report.wanted.is_empty() {
+            times.push(started.elapsed());
+            ensure!(report.explained, "the diagnosis has found no cause");
+        }
+        for query in report.wanted {
+            let answer = read(&cluster, &query);
+            snapshot.record(query, answer);
+        }
+    }
+    let took = median(&times);
+    bench.table.figure(&format!("Diagnosing {pods} Pending Pods"), time(took), "under 200 ms", took.as_millis() < 200);
+    Ok(())
+}
+
+/// An answer may hold more than was asked for.
+fn read(cluster: &Cluster, query: &Query) -> Answer {
+    let kind = &query.kind;
+    let objects = cluster.list(&query.namespace, &kind.kind.to_lowercase()).into_iter().map(|mut object| {
+        object["kind"] = json!(kind.kind);
+        object["apiVersion"] = json!(format!("{}/v1", kind.group).trim_start_matches('/'));
+        Object::new(object)
+    });
+    Answer::Found(
+        objects.filter(|object| !matches!(&query.filter, Filter::Name(name) if name != object.name())).collect(),
+    )
+}

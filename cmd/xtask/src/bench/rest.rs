@@ -1,0 +1,82 @@
+//! What converged Applications cost.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::baselines::timed;
+use super::figures::{against, median, time};
+use super::stage::{HEALTHY, RENDERS, Stage, in_parallel};
+use super::workload::config_map;
+use super::{Bench, cold_start, usage};
+use crate::setup;
+
+const RESYNCS: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer""#;
+const STRANGERS_PER_APP: usize = 20;
+
+pub(super) fn idle(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    stage.requests();
+    let (renders, resyncs) = (stage.metric(RENDERS)?, stage.metric(RESYNCS)?);
+    let (started, (before, _)) = (Instant::now(), usage::processor_time(stage.controller.id()));
+    // Asking for metrics all the while would count as the controller's work.
+    std::thread::sleep(Duration::from_secs(2 * bench.args.resync));
+    stage.wait_for_metric(RESYNCS, resyncs + 2 * stage.workload.apps, || std::thread::sleep(Duration::from_secs(1)))?;
+    let used = usage::processor_time(stage.controller.id()).0 - before;
+    let share = 100.0 * used.div_duration_f64(started.elapsed());
+    let measured = format!("{share:.2}% of a core: {} in {}", time(used), time(started.elapsed()));
+    bench.table.figure("Idle for two resyncs", measured, "under 1%", share < 1.0);
+    let requests = stage.requests();
+    eprintln!("Idle, requests: {}", cold_start::by_kind(&requests));
+    bench.table.count("Idle: writes", requests.iter().filter(|request| request.is_write()).count(), 0);
+    bench.table.count("Idle: dry runs", requests.iter().filter(|request| request.dry_run).count(), 0);
+    bench.table.count("Idle: renders", stage.metric(RENDERS)? - renders, 0);
+    Ok(())
+}
+
+pub(super) fn restart(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let (took, memory, writes) = restarted(stage)?;
+    bench.table.figure("Restart with an empty cache", format!("{}, {memory} MiB", time(took)), "", true);
+    bench.table.count("Restart: writes", writes, 0);
+    if bench.args.counts {
+        return Ok(());
+    }
+    listing(bench, stage)?;
+
+    let strangers = Vec::from_iter(0..STRANGERS_PER_APP * stage.workload.apps);
+    let collection = format!("/api/v1/namespaces/{}/configmaps", stage.namespace);
+    in_parallel(&strangers, 16, |number| {
+        setup::create(stage.cluster, &collection, &config_map(&format!("stranger-{number}"), "0")).map(drop)
+    })?;
+    let (took, crowded, _) = restarted(stage)?;
+    let what = format!("The same beside {} unmanaged objects", strangers.len());
+    let measured = format!("{}, {crowded} MiB", time(took));
+    bench.table.figure(&what, measured, "memory unmoved: within 10%", crowded * 10 <= memory * 11);
+    Ok(())
+}
+
+/// How long it takes until every Application has been compared, the peak memory, and the number of writes.
+fn restarted(stage: &mut Stage) -> Result<(Duration, u64, usize)> {
+    stage.requests();
+    stage.restart_with_an_empty_cache()?;
+    stage.wait_for_metric(RENDERS, stage.workload.apps, || ())?;
+    stage.wait_for_metric(HEALTHY, stage.workload.apps, || ())?;
+    let took = stage.started.elapsed();
+    stage.settle()?;
+    let requests = stage.requests();
+    eprintln!("Restart, requests: {}", cold_start::by_kind(&requests));
+    Ok((took, usage::peak_memory(stage.controller.id()), requests.iter().filter(|request| request.is_write()).count()))
+}
+
+fn listing(bench: &mut Bench, stage: &Stage) -> Result<()> {
+    let (mut ksync, mut kubectl) = (Vec::new(), Vec::new());
+    for _ in 0..9 {
+        ksync.push(timed(
+            Command::new(&bench.binary).args(["apps", "-A"]).env("KUBECONFIG", stage.cluster.kubeconfig()),
+        )?);
+        kubectl.push(timed(stage.cluster.kubectl().args(["get", "apps", "-A"]))?);
+    }
+    let (ksync, kubectl) = (median(&ksync), median(&kubectl));
+    bench.table.figure("`ksync apps -A`", against(ksync, "`kubectl get apps -A`", kubectl), "faster", ksync < kubectl);
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! A cluster of its own with the monorepo, its Applications and a controller.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hmac::{Hmac, KeyInit, Mac};
+use ksync_testkit::{Audit, AuditEvent, Cluster, GitRepo, Namespace, wait_until};
+use serde_json::json;
+use sha2::Sha256;
+use tempfile::TempDir;
+
+use super::Bench;
+use super::workload::{Workload, app_name};
+use crate::controller::Controller;
+use crate::setup::{self, USER};
+
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const WEBHOOK_KEY: &str = "a key for the benchmark alone";
+pub(super) const HEALTHY: &str = r#"ksync_applications{sync="Synced",health="Healthy",stalled="false"}"#;
+pub(super) const MANAGED_WRITES: &str = r#"ksync_writes_total{target="managed"}"#;
+pub(super) const RENDERS: &str = r#"ksync_renders_total{cache="miss"}"#;
+
+pub(super) struct Stage<'a> {
+    // First, so that it stops before the rest goes.
+    pub(super) controller: Controller,
+    /// When the controller last started.
+    pub(super) started: Instant,
+    pub(super) cluster: &'a Cluster,
+    pub(super) namespace: Namespace<'a>,
+    pub(super) workload: &'a Workload,
+    pub(super) git: GitRepo,
+    audit: Audit<'a>,
+    folder: TempDir,
+    /// The origins of the controller's metrics and of its push webhook.
+    listeners: [String; 2],
+    agent: ureq::Agent,
+}
+
+/// Does the work for each item, that many at a time.
+pub(super) fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let next = AtomicUsize::new(0);
+    let worker = || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).try_for_each(&work);
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| anyhow!("a thread has panicked"))?)
+    })
+}
+
+impl<'a> Stage<'a> {
+    /// Everything exists before the controller starts.
+    pub(super) fn start(bench: &Bench, cluster: &'a Cluster, workload: &'a Workload) -> Result<Self> {
+        setup::prepare(cluster, &bench.binary)?;
+        let (namespace, git) = (cluster.namespace("bench"), GitRepo::new());
+        setup::empower_default_account(cluster, &namespace)?;
+        workload.write(&git)?;
+        git.commit("Start");
+        // As a git host keeps it.
+        git.git(["repack", "-adq"]);
+        let metadata = json!({"name": "webhook", "labels": {"sync.kuvryn.io/git-credentials": "true"}});
+        let secret = json!({"metadata": metadata, "stringData": {"token": WEBHOOK_KEY}});
+        setup::create(cluster, &format!("/api/v1/namespaces/{namespace}/secrets"), &secret)?;
+        let repository = json!({"git": {"url": git.url()}, "webhook": {"secretRef": {"name": "webhook"}}});
+        setup::create_own(cluster, &namespace, "Repository", "repo", &repository)?;
+        in_parallel(&Vec::from_iter(0..workload.apps), 8, |&app| {
+            let source = json!({"repositoryRef": {"name": "repo"}, "path": workload.folder(app)});
+            let sync = json!({"automatic": true, "prune": true, "selfHeal": true});
+            let spec = json!({"serviceAccountName": "default", "source": source, "sync": sync});
+            setup::create_own(cluster, &namespace, "Application", &app_name(app), &spec)
+        })?;
+
+        let (folder, audit) = (tempfile::Builder::new().prefix("ksync-bench-").tempdir()?, cluster.audit());
+        let flags = format!(
+            "--shard={namespace} --drift-resync-interval={}s --metrics-bind-address=127.0.0.1:0 \
+             --webhook-bind-address=127.0.0.1:0",
+            bench.args.resync
+        );
+        let started = Instant::now();
+        let controller = Controller::start(&bench.binary, &cluster.kubeconfig_for(USER), &flags, folder.path())?;
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let listeners = listeners(&controller, 0)?;
+        Ok(Self { controller, started, cluster, namespace, workload, git, audit, folder, listeners, agent })
+    }
+
+    pub(super) fn restart_with_an_empty_cache(&mut self) -> Result<()> {
+        self.controller.kill()?;
+        std::fs::remove_dir_all(self.folder.path().join("cache"))?;
+        let logged = self.controller.log()?.len();
+        self.started = Instant::now();
+        self.controller.kill_and_restart()?;
+        self.listeners = listeners(&self.controller, logged)?;
+        Ok(())
+    }
+
+    /// The sum of the controller's metrics whose name and labels start with `series`.
+    pub(super) fn metric(&self, series: &str) -> Result<usize> {
+        let text = self.agent.get(format!("{}/metrics", self.listeners[0])).call()?.body_mut().read_to_string()?;
+        let values = text.lines().filter(|line| line.starts_with(series)).filter_map(|line| line.rsplit(' ').next());
+        values.map(|value| value.parse::<usize>().with_context(|| format!("{series} is {value}"))).sum()
+    }
+
+    /// Calls `meanwhile` at each look.
+    pub(super) fn wait_for_metric(&self, series: &str, least: usize, mut meanwhile: impl FnMut()) -> Result<()> {
+        let started = Instant::now();
+        while self.metric(series)? < least {
+            ensure!(started.elapsed() < PATIENCE, "{series} is still below {least} after {PATIENCE:?}");
+            meanwhile();
+            sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100)));
+        }
+        Ok(())
+    }
+
+    /// Waits until a second goes by in which no pass ends and none waits.
+    pub(super) fn settle(&self) -> Result<()> {
+        let mut before = None;
+        wait_until("the controller rests", PATIENCE, || {
+            let look = || Ok((self.metric("ksync_reconciles_total")?, self.metric("ksync_queue_depth")?));
+            let now = look().map_err(|error: anyhow::Error| error.to_string())?;
+            if before.replace(now) == Some((now.0, 0)) {
+                return Ok(());
+            }
+            sleep(Duration::from_secs(1));
+            Err(format!("{} passes have run, and {} wait", now.0, now.1))
+        })
+    }
+
+    /// Sends the push webhook.
+    pub(super) fn announce_push(&self) -> Result<()> {
+        let body = "{}";
+        let signature = Hmac::<Sha256>::new_from_slice(WEBHOOK_KEY.as_bytes())?.chain_update(body).finalize();
+        let request = self.agent.post(format!("{}/hooks/{}/repo", self.listeners[1], self.namespace));
+        request.header("X-Signature", format!("sha256={}", hex::encode(signature.into_bytes()))).send(body)?;
+        Ok(())
+    }
+
+    /// The requests of all users since the last call.
+    pub(super) fn all_requests(&mut self) -> Vec<AuditEvent> {
+        self.audit.read()
+    }
+
+    /// The controller's requests since the last call.
+    pub(super) fn requests(&mut self) -> Vec<AuditEvent> {
+        self.all_requests().into_iter().filter(|request| request.user == USER).collect()
+    }
+}
+
+/// Looks for the addresses in the log, from the byte `from` on.
+fn listeners(controller: &Controller, from: usize) -> Result<[String; 2]> {
+    wait_until("the controller listens", Duration::from_secs(60), || {
+        let log = controller.log().map_err(|error| error.to_string())?;
+        let origin = |what: &str| {
+            let line = log[from..].lines().find(|line| line.contains("serving") && line.contains(what));
+            line.and_then(|line| line.split(' ').find(|word| word.starts_with("http://"))).map(str::to_owned)
+        };
+        origin("/metrics").zip(origin("/hooks")).map(Into::into).ok_or_else(|| log[from..].to_owned())
+    })
+}
+
+pub(super) fn is_managed_write(request: &AuditEvent) -> bool {
+    request.is_write() && request.impersonated_user.is_some()
+}
+
+pub(super) fn is_new_revision(request: &AuditEvent) -> bool {
+    request.verb == "create" && request.resource == "revisions"
+}
