@@ -1,5 +1,6 @@
 //! The Kubernetes API server, as one identity.
 
+mod brief;
 mod connect;
 mod discovery;
 mod error;
@@ -12,6 +13,7 @@ mod write;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use brief::Brief;
 pub use connect::ConnectOptions;
 pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
@@ -44,6 +46,11 @@ impl Cluster {
     /// The same cluster with the rights of a service account.
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}").into()), ..self.clone() }
+    }
+
+    /// The service account that it acts as; empty if it acts as itself.
+    pub fn identity(&self) -> &str {
+        self.acting_as.as_deref().unwrap_or_default()
     }
 
     /// The same cluster, but one that sends only reads while `fence` is closed.

@@ -4,11 +4,12 @@ use http::Method;
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
-use crate::request::{JSON, Request};
+use crate::request::{JSON, Request, Response};
 use crate::{Cluster, Error, Kind, Result};
 
 const PAGE_SIZE: &str = "500";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const LOG_BYTES: &str = "16384";
 
 /// Narrows a list or a watch. Empty parts select everything.
@@ -43,12 +44,12 @@ impl Cluster {
 
     /// An empty namespace lists all.
     pub async fn list(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
-        Ok(self.list_pages(kind, namespace, selector, JSON).await?.0)
+        self.list_pages(kind, namespace, selector, JSON).await
     }
 
     /// Like [`Self::list`], but the objects have only their metadata.
     pub async fn list_metadata(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
-        Ok(self.list_metadata_at(kind, namespace, selector).await?.0)
+        self.list_pages(kind, namespace, selector, METADATA_LIST).await
     }
 
     /// The first `limit` objects, in one request.
@@ -87,36 +88,37 @@ impl Cluster {
         name.map(str::to_owned).ok_or_else(|| Error::Malformed("the API server did not say who you are".to_owned()))
     }
 
-    pub(crate) async fn list_metadata_at(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        selector: &Selector,
-    ) -> Result<(Vec<Object>, String)> {
-        self.list_pages(kind, namespace, selector, METADATA_LIST).await
-    }
-
-    /// The objects, and the version of the list.
     async fn list_pages(
         &self,
         kind: &Kind,
         namespace: &str,
         selector: &Selector,
         accept: &'static str,
-    ) -> Result<(Vec<Object>, String)> {
+    ) -> Result<Vec<Object>> {
         let (mut objects, mut next) = (Vec::new(), String::new());
         loop {
-            let request = selector.request(kind, namespace)?.with("limit", PAGE_SIZE).with("continue", &next);
-            let response = self.send(&request.accepting(accept)).await;
-            let mut page = Object::new(response.map_err(|error| self.forgetting_if_gone(kind, error))?.json()?);
+            let mut page = Object::new(self.page(kind, namespace, selector, accept, &next).await?.json()?);
             if let Some(Value::Array(items)) = page.remove(&["items"]) {
                 objects.extend(items.into_iter().map(|item| with_kind(item, kind)));
             }
             next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
             if next.is_empty() {
-                return Ok((objects, page.resource_version().to_owned()));
+                return Ok(objects);
             }
         }
+    }
+
+    /// `from` is empty for the first page.
+    pub(crate) async fn page(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &Selector,
+        accept: &'static str,
+        from: &str,
+    ) -> Result<Response> {
+        let request = selector.request(kind, namespace)?.with("limit", PAGE_SIZE).with("continue", from);
+        self.send(&request.accepting(accept)).await.map_err(|error| self.forgetting_if_gone(kind, error))
     }
 
     async fn first_page(&self, kind: &Kind, namespace: &str, limit: u32, accept: &'static str) -> Result<Vec<Object>> {

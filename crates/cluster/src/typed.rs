@@ -39,8 +39,19 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
 
     /// An object that does not decode is logged and left out, so that it hides no other.
     pub async fn list(&self, selector: &Selector) -> Result<Vec<K>> {
-        let objects = self.installed(self.cluster.list(&self.kind, &self.namespace, selector).await)?;
-        let decoded = objects.into_iter().map(|object| decode(object).inspect_err(|error| tracing::warn!("{error}")));
+        self.decode_all(self.cluster.list(&self.kind, &self.namespace, selector).await)
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// What [`Self::list`] makes of the server's answer, for objects that were read in another way.
+    pub fn decode_all(&self, objects: Result<Vec<Object>>) -> Result<Vec<K>> {
+        let decoded = self
+            .installed(objects)?
+            .into_iter()
+            .map(|object| decode(object).inspect_err(|error| tracing::warn!("{error}")));
         Ok(decoded.flatten().collect())
     }
 

@@ -11,7 +11,7 @@ use ksync_manifest::{GroupKind, Object};
 use serde_json::{Value, json};
 
 use crate::read::with_kind;
-use crate::{ApiError, Cluster, Error, Kind, Result, Selector};
+use crate::{ApiError, Brief, Cluster, Error, Kind, Result, Selector};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ pub struct Watch {
     pub check_interval: Duration,
 }
 
-/// What a watch saw. The objects have only their metadata.
+/// What a watch saw. Of an object, rely only on its identity, version, generation, labels and annotations.
 #[derive(Debug)]
 pub enum WatchEvent {
     /// What the first list found.
@@ -37,18 +37,40 @@ pub enum WatchEvent {
     Deleted(Object),
 }
 
-/// The objects as they were last reported, cut down to what a `Deleted` needs. `None` before the first list.
+/// The objects as they were last reported, by namespace and name. `None` before the first list.
 #[derive(Default)]
-struct Seen(Option<HashMap<(String, String), Object>>);
+struct Seen(Option<HashMap<(String, String), Last>>);
+
+/// What it takes to notice a change, and to report a deletion.
+struct Last {
+    resource_version: String,
+    /// As JSON, which is several times smaller than a map.
+    labels: String,
+}
+
+fn key(object: &Object) -> (String, String) {
+    (object.namespace().to_owned(), object.name().to_owned())
+}
+
+impl Last {
+    fn of(object: &Object) -> Self {
+        Self {
+            resource_version: object.resource_version().to_owned(),
+            labels: object["metadata"]["labels"].to_string(),
+        }
+    }
+
+    fn object(&self, (namespace, name): &(String, String)) -> Object {
+        let labels: Value = serde_json::from_str(&self.labels).unwrap_or_default();
+        let metadata =
+            json!({"name": name, "namespace": namespace, "resourceVersion": self.resource_version, "labels": labels});
+        Object::new(json!({"metadata": metadata}))
+    }
+}
 
 impl Seen {
     fn note(&mut self, event: &WatchEvent) {
-        let key = |object: &Object| (object.namespace().to_owned(), object.name().to_owned());
-        let entry = |object: &Object| {
-            let fields = ["name", "namespace", "resourceVersion", "labels"];
-            let metadata: Value = fields.into_iter().map(|field| (field, object["metadata"][field].clone())).collect();
-            (key(object), Object::new(json!({"metadata": metadata})))
-        };
+        let entry = |object: &Object| (key(object), Last::of(object));
         let seen = self.0.get_or_insert_default();
         match event {
             WatchEvent::Listed(objects) => seen.extend(objects.iter().map(entry)),
@@ -60,23 +82,28 @@ impl Seen {
     /// The object as it was, if the event changes its labels.
     fn relabelled(&self, event: &WatchEvent) -> Option<Object> {
         let WatchEvent::Changed(object) = event else { return None };
-        let known = self.0.as_ref()?.get(&(object.namespace().to_owned(), object.name().to_owned()))?;
-        (known["metadata"]["labels"] != object["metadata"]["labels"]).then(|| known.clone())
+        let (key, known) = self.0.as_ref()?.get_key_value(&key(object))?;
+        (known.labels != Last::of(object).labels).then(|| known.object(key))
     }
 
-    /// The events that lead from what was reported to `listed`.
-    fn missed(&self, listed: Vec<Object>) -> Vec<WatchEvent> {
-        let Some(seen) = &self.0 else { return vec![WatchEvent::Listed(listed)] };
-        let mut unlisted: HashMap<_, _> = seen.iter().collect();
-        let mut events = Vec::new();
-        for object in listed {
-            let known = unlisted.remove(&(object.namespace().to_owned(), object.name().to_owned()));
-            if known.is_none_or(|known| known.resource_version() != object.resource_version()) {
-                events.push(WatchEvent::Changed(object));
-            }
+    /// Lists, and gives the events that lead there from what was reported, with the list's version.
+    async fn missed(&self, cluster: &Cluster, kind: Option<&Kind>, watch: &Watch) -> Result<(Vec<WatchEvent>, String)> {
+        let mut unlisted: HashMap<_, _> = self.0.iter().flatten().collect();
+        let (mut changed, mut version) = (Vec::new(), String::new());
+        if let Some(kind) = kind {
+            let compare = |brief: Brief| {
+                let known = unlisted.remove(&(brief.namespace.clone(), brief.name.clone()));
+                if known.is_none_or(|known| known.resource_version != brief.resource_version) {
+                    changed.push(brief.into_object(kind));
+                }
+            };
+            version = cluster.list_briefly(kind, &watch.namespace, &watch.selector, compare).await?;
         }
-        events.extend(unlisted.into_values().cloned().map(WatchEvent::Deleted));
-        events
+        if self.0.is_none() {
+            return Ok((vec![WatchEvent::Listed(changed)], version));
+        }
+        let deleted = unlisted.into_iter().map(|(key, known)| WatchEvent::Deleted(known.object(key)));
+        Ok((changed.into_iter().map(WatchEvent::Changed).chain(deleted).collect(), version))
     }
 }
 
@@ -122,11 +149,7 @@ impl Cluster {
         opened: impl FnOnce(),
     ) -> Result<()> {
         let kind = self.preferred_kind(&watch.kind).await?;
-        let (listed, version) = match &kind {
-            Some(kind) => self.list_metadata_at(kind, &watch.namespace, &watch.selector).await?,
-            None => Default::default(),
-        };
-        let missed = seen.missed(listed);
+        let (missed, version) = seen.missed(self, kind.as_ref(), watch).await?;
         let mut deliver = |event| {
             if let Some(old) = seen.relabelled(&event).filter(|_| !watch.selector.labels.is_empty()) {
                 report(WatchEvent::Deleted(old));

@@ -22,13 +22,15 @@ pub(crate) struct Upstream {
     pub(crate) repository: Name,
     url: String,
     pub(crate) commit: Option<String>,
+    /// The folder and the files that the Application names. It may read more.
+    pub(crate) paths: Vec<String>,
     /// When the fetch began that the Application has seen the result of.
     pub(crate) as_of: Option<Instant>,
 }
 
 impl Upstream {
     pub(crate) fn new(repository: Name, url: &str) -> Self {
-        Self { repository, url: Self::remote(url).to_owned(), commit: None, as_of: None }
+        Self { repository, url: Self::remote(url).to_owned(), commit: None, paths: Vec::new(), as_of: None }
     }
 
     /// The part of an address that tells one remote from another.
@@ -48,8 +50,18 @@ impl Claim {
 pub(crate) struct Claims(Mutex<HashMap<Name, Option<Claim>>>);
 
 impl Claims {
-    pub(crate) fn expect(&self, application: &Name) {
-        lock(&self.0).entry(application.clone()).or_default();
+    /// Says whether the Application is new.
+    pub(crate) fn expect(&self, application: &Name) -> bool {
+        let mut entries = lock(&self.0);
+        !entries.contains_key(application) && entries.insert(application.clone(), None).is_none()
+    }
+
+    /// The Applications that deploy from the Repository, once for each path that they name in it.
+    pub(crate) fn paths_in(&self, repository: &Name) -> (Vec<Name>, Vec<String>) {
+        let entries = lock(&self.0);
+        let upstreams = entries.iter().filter_map(|(name, entry)| Some((name, upstream_of(entry)?)));
+        let upstreams = upstreams.filter(|(_, upstream)| upstream.repository == *repository);
+        upstreams.flat_map(|(name, upstream)| upstream.paths.iter().map(|path| (name.clone(), path.clone()))).unzip()
     }
 
     pub(crate) fn knows(&self, application: &Name) -> bool {

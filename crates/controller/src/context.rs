@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_plan::Key;
+use ksync_sync::Directory;
 use kube::api::ObjectMeta;
 
 use crate::application::Memory;
@@ -27,6 +28,7 @@ pub(crate) struct Context {
     pub(crate) sources: Sources,
     pub(crate) fetches: Fetches,
     pub(crate) claims: Claims,
+    pub(crate) directory: Arc<Directory>,
     pub(crate) watches: Watches,
     pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
@@ -50,6 +52,7 @@ impl Context {
         Ok(Self {
             watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
             notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
+            directory: Directory::new(options.drift_resync_interval),
             cluster,
             options,
             key,
@@ -74,6 +77,13 @@ impl Context {
         let key = hash_key(&self.cluster).await?;
         *lock(&self.key) = key;
         Ok(())
+    }
+
+    /// Notes an Application of this controller, before its first pass.
+    pub(crate) fn expect(&self, application: &Name) {
+        if self.claims.expect(application) {
+            lock(&self.memories).entry(application.clone()).or_insert_with(|| Memory::new(self));
+        }
     }
 
     pub(crate) fn wake_all(&self) {

@@ -1,6 +1,6 @@
-//! The work queue: first come, first served, and never two passes over one object at once.
+//! The work queue: changes before bookkeeping, else first come, first served, and never two passes over one object at once.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,6 +13,10 @@ use crate::{Name, lock};
 const SETTLE: Duration = Duration::from_millis(50);
 const PASS_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const AFTER_CRASH: Duration = Duration::from_secs(30);
+/// Bookkeeping gets one turn in this many, however much else waits.
+const FAIR_SHARE: usize = 8;
+/// A timer this long is a resync or a long backoff, which is in no hurry.
+const LEISURELY: Duration = Duration::from_secs(60);
 
 /// Why a pass runs.
 #[derive(Clone, Copy, Debug)]
@@ -31,30 +35,52 @@ pub(crate) struct Queue {
     arrived: Arc<Notify>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Prompt,
+    Bookkeeping,
+}
+
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<(Name, Trigger)>,
-    is_waiting: HashSet<Name>,
+    /// By [`Lane`]. An object that has moved up leaves an entry behind, which is skipped.
+    lanes: [VecDeque<Name>; 2],
+    waiting: HashMap<Name, (Lane, Trigger)>,
+    turns: usize,
     /// Whether each running object was woken meanwhile.
     running: HashMap<Name, bool>,
     timers: HashMap<Name, AbortHandle>,
 }
 
+impl State {
+    fn first_in(&mut self, lane: Lane) -> Option<(Name, Trigger)> {
+        let is_here = |name: &Name| self.waiting.get(name).is_some_and(|(present, _)| *present == lane);
+        let name = std::iter::from_fn(|| self.lanes[lane as usize].pop_front()).find(is_here)?;
+        self.waiting.remove_entry(&name).map(|(name, (_, trigger))| (name, trigger))
+    }
+}
+
 impl Queue {
     pub(crate) fn wake(&self, name: &Name) {
-        self.enqueue(name, Trigger::Event);
+        self.enqueue(name, Lane::Prompt, Trigger::Event);
+    }
+
+    /// For an object that has most likely nothing to do but to update its status.
+    pub(crate) fn wake_at_leisure(&self, name: &Name) {
+        self.enqueue(name, Lane::Bookkeeping, Trigger::Event);
     }
 
     pub(crate) fn depth(&self) -> usize {
         lock(&self.state).waiting.len()
     }
 
-    fn enqueue(&self, name: &Name, trigger: Trigger) {
+    fn enqueue(&self, name: &Name, lane: Lane, trigger: Trigger) {
         let mut state = lock(&self.state);
         if let Some(woken) = state.running.get_mut(name) {
             *woken = true;
-        } else if state.is_waiting.insert(name.clone()) {
-            state.waiting.push_back((name.clone(), trigger));
+        } else if state.waiting.get(name).is_none_or(|(present, _)| *present != lane && lane == Lane::Prompt) {
+            state.waiting.insert(name.clone(), (lane, trigger));
+            state.lanes[lane as usize].push_back(name.clone());
             self.arrived.notify_one();
         }
     }
@@ -92,8 +118,12 @@ impl Queue {
 
     fn start(&self) -> Option<(Name, Trigger)> {
         let mut state = lock(&self.state);
-        let (name, trigger) = state.waiting.pop_front()?;
-        state.is_waiting.remove(&name);
+        let mut lanes = [Lane::Prompt, Lane::Bookkeeping];
+        if state.turns % FAIR_SHARE == FAIR_SHARE - 1 {
+            lanes.reverse();
+        }
+        let (name, trigger) = lanes.into_iter().find_map(|lane| state.first_in(lane))?;
+        state.turns += 1;
         state.running.insert(name.clone(), false);
         if let Some(timer) = state.timers.remove(&name) {
             timer.abort();
@@ -110,10 +140,11 @@ impl Queue {
             false if delay < Duration::from_secs(1) => Trigger::Progress,
             false => Trigger::Timer,
         };
+        let lane = if delay < LEISURELY { Lane::Prompt } else { Lane::Bookkeeping };
         let (queue, sleeper) = (self.clone(), name.clone());
         let timer = tokio::spawn(async move {
             tokio::time::sleep(delay).await;
-            queue.enqueue(&sleeper, trigger);
+            queue.enqueue(&sleeper, lane, trigger);
         });
         state.timers.insert(name, timer.abort_handle());
     }
@@ -156,5 +187,15 @@ mod tests {
         second.send(None).unwrap();
         other.send(Some(SETTLE * 2)).unwrap();
         assert_eq!(started.recv().await.unwrap().0, "b");
+    }
+
+    #[test]
+    fn changes_come_before_bookkeeping_which_still_gets_its_share() {
+        let (queue, name) = (Queue::default(), |name: &str| Name::new("", name));
+        ["x", "y", "z"].into_iter().for_each(|later| queue.wake_at_leisure(&name(later)));
+        "abcxdefgh".chars().for_each(|prompt| queue.wake(&name(&prompt.to_string())));
+        queue.wake_at_leisure(&name("a"));
+        let order: String = std::iter::from_fn(|| queue.start()).map(|(name, _)| name.name).collect();
+        assert_eq!(order, "abcxdefyghz");
     }
 }

@@ -72,7 +72,7 @@ async fn applications(context: &Context) {
     let report = |event| {
         let touched = edits.note(context, event);
         // All of them before the first pass starts, which must know whom to wait for before it prunes.
-        touched.iter().filter(|one| one.is_ours).for_each(|one| context.claims.expect(&one.name));
+        touched.iter().filter(|one| one.is_ours).for_each(|one| context.expect(&one.name));
         for Touched { name, is_edited, is_ours } in touched {
             if is_edited && (is_ours || context.claims.knows(&name)) {
                 context.applications.wake(&name);

@@ -91,6 +91,10 @@ impl Watches {
         self.wake(topic, None);
     }
 
+    pub(crate) fn subscribers(&self, topic: &Topic) -> Vec<Name> {
+        lock(&self.state).topics.get(topic).into_iter().flat_map(|topic| topic.applications.iter().cloned()).collect()
+    }
+
     fn wake(&self, topic: &Topic, only: Option<Name>) {
         let state = lock(&self.state);
         let Some(Subscription { applications, .. }) = state.topics.get(topic) else { return };

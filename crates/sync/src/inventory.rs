@@ -8,7 +8,7 @@ use ksync_cluster::{Cluster, Error, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_plan::{Desired, Owner};
 
-use crate::CONCURRENT_REQUESTS;
+use crate::{CONCURRENT_REQUESTS, Whereabouts};
 
 /// A kind in one namespace, as a reference without a name.
 type Place = ResourceRef;
@@ -28,13 +28,23 @@ impl Inventory {
         kinds: &[ManagedKind],
         desired: Option<&Desired>,
     ) -> Result<Self, Error> {
-        let selector = Selector::labels(owner.selector());
+        Self::read_knowing(&Whereabouts::default(), cluster, owner, kinds, desired).await
+    }
+
+    /// The same for a caller that remembers what it has read and written.
+    pub async fn read_knowing(
+        whereabouts: &Whereabouts,
+        cluster: &Cluster,
+        owner: &Owner,
+        kinds: &[ManagedKind],
+        desired: Option<&Desired>,
+    ) -> Result<Self, Error> {
         let desired = desired.into_iter().flat_map(|desired| &desired.objects);
         let desired = desired.map(|desired| Place { name: String::new(), ..desired.object.reference() });
         let places: BTreeMap<ObjectId, Place> =
             kinds.iter().flat_map(places).chain(desired).map(|place| ((&place).into(), place)).collect();
         let lists = stream::iter(places.into_values()).map(|place| async {
-            match list(cluster, &place, &selector).await {
+            match list(whereabouts, cluster, &place, owner).await {
                 Err(error) if error.is_outage() => Err(error),
                 listed => Ok((place, listed)),
             }
@@ -107,14 +117,21 @@ fn places(managed: &ManagedKind) -> Vec<Place> {
     }
 }
 
-async fn list(cluster: &Cluster, place: &Place, selector: &Selector) -> Result<Vec<Object>, Error> {
+async fn list(
+    whereabouts: &Whereabouts,
+    cluster: &Cluster,
+    place: &Place,
+    owner: &Owner,
+) -> Result<Vec<Object>, Error> {
     let kind = match cluster.kind(&place.api_version, &place.kind).await? {
         Some(kind) => Some(kind),
         // The version may have been retired while its objects live on.
         None => cluster.preferred_kind(&ObjectId::from(place).kind).await?,
     };
     match kind {
-        Some(kind) => cluster.list(&kind, &place.namespace, selector).await,
+        Some(kind) => {
+            whereabouts.find(cluster, &kind, &place.namespace, owner, &Selector::labels(owner.selector())).await
+        }
         None => Ok(Vec::new()),
     }
 }

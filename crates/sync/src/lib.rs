@@ -8,6 +8,7 @@ mod observe;
 mod predict;
 mod refusal;
 mod replace;
+mod whereabouts;
 
 pub use execute::{Execution, Executor};
 pub use gather::{Planner, keep_owners, scopes};
@@ -18,6 +19,7 @@ pub use observe::{
 };
 pub use predict::{Forecast, predict};
 pub use refusal::GRANT_ADVICE;
+pub use whereabouts::{Directory, Whereabouts};
 
 /// For one Application.
 const CONCURRENT_REQUESTS: usize = 8;

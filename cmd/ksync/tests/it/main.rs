@@ -9,6 +9,7 @@ mod command_line;
 mod conflicts;
 mod console;
 mod creating;
+mod crowds;
 mod deploying;
 mod diagnosis;
 mod discovery;

@@ -65,6 +65,9 @@ enum Part {
     Diagnosis,
 }
 
+/// A part that goes on where a cold start has ended.
+type Sequel = fn(&mut Bench, &mut stage::Stage) -> Result<()>;
+
 /// What every part needs.
 struct Bench<'a> {
     args: &'a Args,
@@ -108,7 +111,7 @@ impl Bench<'_> {
         if on_yaml.into_iter().any(|part| self.wants(part)) {
             let compared = self.wants(Part::Yaml).then_some(&mut baselines);
             self.after_cold_start(&yaml, compared, |bench, stage| {
-                let parts: [(_, fn(&mut Bench, &mut stage::Stage) -> Result<()>); 4] = [
+                let parts: [(Part, Sequel); 4] = [
                     (Part::Idle, rest::idle),
                     (Part::Changes, changes::run),
                     (Part::Commits, changes::many_commits),

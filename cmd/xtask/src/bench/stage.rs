@@ -111,11 +111,13 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Waits until a second goes by in which no pass ends and none waits.
+    /// Waits until a second goes by in which no pass ends but for resyncs, and none waits.
     pub(super) fn settle(&self) -> Result<()> {
         let mut before = None;
         wait_until("the controller rests", PATIENCE, || {
-            let look = || Ok((self.metric("ksync_reconciles_total")?, self.metric("ksync_queue_depth")?));
+            let passes =
+                |trigger| self.metric(&format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}""#));
+            let look = || Ok((passes("event")? + passes("progress")?, self.metric("ksync_queue_depth")?));
             let now = look().map_err(|error: anyhow::Error| error.to_string())?;
             if before.replace(now) == Some((now.0, 0)) {
                 return Ok(());

@@ -5,11 +5,14 @@ use ksync_api::{
     Time, keys, reason,
 };
 use ksync_cluster::{Cluster, Error, Selector, Typed};
+use ksync_manifest::ObjectId;
 use ksync_plan::cut;
+use ksync_sync::Whereabouts;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::wanted::Wanted;
+use crate::Name;
 use crate::conditions::{Conditions, LONGEST_MESSAGE};
 use crate::context::Context;
 
@@ -23,20 +26,33 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) async fn read(context: &Context, application: &Application) -> Result<Self, Error> {
-        Self::read_from(&context.cluster, application).await
+    pub(super) async fn read_from(cluster: &Cluster, application: &Application) -> Result<Self, Error> {
+        Self::read(&Whereabouts::default(), cluster, application).await
     }
 
-    pub(super) async fn read_from(cluster: &Cluster, application: &Application) -> Result<Self, Error> {
-        let api = cluster.typed::<Revision>(&application.namespace().unwrap_or_default());
+    pub(super) async fn read(
+        whereabouts: &Whereabouts,
+        cluster: &Cluster,
+        application: &Application,
+    ) -> Result<Self, Error> {
+        let name = Name::new(&application.namespace().unwrap_or_default(), &application.name_any());
+        let api = cluster.typed::<Revision>(&name.namespace);
+        let selector = Selector::labels(format!("{}={}", keys::APPLICATION, name.name));
         let mut revisions =
-            api.list(&Selector::labels(format!("{}={}", keys::APPLICATION, application.name_any()))).await?;
+            api.decode_all(whereabouts.find(cluster, api.kind(), &name.namespace, &name, &selector).await)?;
         // Those of an earlier Application of the same name may not have been collected yet.
         revisions.retain(|revision| {
             revision.owner_references().iter().any(|owner| Some(&owner.uid) == application.metadata.uid.as_ref())
         });
         revisions.sort_by_key(|revision| revision.spec.sequence);
         Ok(Self { api, revisions })
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        let id = |revision: &Revision| {
+            ObjectId::new(self.api.kind().group_kind(), &revision.namespace().unwrap_or_default(), &revision.name_any())
+        };
+        self.revisions.iter().map(id)
     }
 
     pub(super) fn newest(&self) -> Option<&Revision> {

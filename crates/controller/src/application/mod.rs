@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 use ksync_api::{Application, Failure, Time, keys, reason};
 use ksync_cluster::Error;
 use ksync_manifest::ObjectId;
-use ksync_sync::Memo;
+use ksync_sync::{Memo, Whereabouts};
 use kube::ResourceExt;
 
 use self::fights::Fights;
@@ -45,6 +45,7 @@ pub(crate) struct Memory {
     /// What `memo` is valid for: the UID, the generation and the last request for a refresh.
     memo_basis: (Option<String>, Option<i64>, Option<String>),
     memo: Memo,
+    whereabouts: Whereabouts,
     fights: Fights,
     blame: blame::Findings,
     /// The objects that were applied and have not yet been seen to equal what was applied.
@@ -56,12 +57,18 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    pub(crate) fn new(context: &Context) -> Self {
+        Self { whereabouts: context.directory.whereabouts(), ..Self::default() }
+    }
     fn refresh(&mut self, application: &Application) {
         let requested = application.annotations().get(keys::REQUESTED_AT).cloned();
         let basis = (application.uid(), application.metadata.generation, requested);
         if self.memo_basis == basis {
             self.memo.sweep();
         } else {
+            if self.memo_basis.0.is_some() {
+                self.whereabouts.forget();
+            }
             (self.memo_basis, self.memo) = (basis, Memo::default());
             self.unsettled.clear();
             self.blame = blame::Findings::default();
@@ -71,8 +78,14 @@ impl Memory {
 
 #[tracing::instrument(name = "application", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
-    let mut memory = lock(&context.memories).remove(&name).unwrap_or_default();
+    let mut memory = lock(&context.memories).remove(&name).unwrap_or_else(|| Memory::new(&context));
     let visited = visit(&context, &name, &mut memory).await;
+    // A write that has failed may have landed all the same.
+    if visited.is_ok() {
+        memory.whereabouts.end_pass()
+    } else {
+        memory.whereabouts.forget()
+    }
     metrics::count_reconcile("Application", trigger, visited.is_ok());
     let again = match visited {
         Ok(None) => {

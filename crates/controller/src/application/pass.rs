@@ -108,16 +108,28 @@ impl<'a> Pass<'a> {
             return Ok(());
         };
         let desired = wanted.as_ref().map(|wanted| &*wanted.state.desired);
-        let inventory = Inventory::read(&tenant.cluster, &self.name, &self.report.managed_kinds, desired).await?;
+        let inventory = Inventory::read_knowing(
+            &self.memory.whereabouts,
+            &tenant.cluster,
+            &self.name,
+            &self.report.managed_kinds,
+            desired,
+        )
+        .await?;
         let scene = Scene { tenant, inventory, ignore, wanted };
-        let mut history = History::read(self.context, &self.application).await?;
+        let mut history = self.history().await?;
         history.open(self.context, &self.application, scene.wanted.as_ref()).await?;
         let fault = self.report.fault();
         self.follow(&scene, &mut history).await?;
+        history.ids().for_each(|id| self.memory.whereabouts.expect(&id));
         history.tidy(&self.application, fault.as_ref()).await?;
         self.report.sum_up(&history, scene.wanted.as_ref());
         self.rollouts = Rollouts::of(&self.application, &history);
         Ok(())
+    }
+
+    pub(super) async fn history(&self) -> Result<History, Error> {
+        History::read(&self.memory.whereabouts, &self.context.cluster, &self.application).await
     }
 
     /// Looks after the Revision that is in the cluster, and moves the newest one along. They are often the same.

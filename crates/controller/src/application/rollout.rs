@@ -212,7 +212,9 @@ impl Rollout<'_, '_> {
         self.end(Phase::Healthy, None);
         self.pass.report.sync = self.resting_state();
         // A leftover or a hook that waited for the rollout's end is next.
-        self.pass.come_again_within(Duration::ZERO);
+        if self.survey.changeset.steps.iter().any(|step| step.hook.is_some() || step.stage.is_none()) {
+            self.pass.come_again_within(Duration::ZERO);
+        }
         Taken::Finally
     }
 

@@ -70,6 +70,11 @@ impl Pass<'_> {
                     if let Some(objects) = self.claim.objects.as_mut().filter(|_| is_newest) {
                         objects.extend(state.desired.ids());
                     }
+                    state
+                        .desired
+                        .objects
+                        .iter()
+                        .for_each(|desired| self.memory.whereabouts.expect(&desired.object.id()));
                     let surveyed = survey.insert(self.survey(scene, history, revision, state).await?);
                     self.take_back_edits(scene, history, revision, surveyed).await?;
                 }

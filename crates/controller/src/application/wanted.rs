@@ -81,6 +81,8 @@ impl Pass<'_> {
             let upstream =
                 self.claim.upstream.insert(Upstream::new(name_of(&fetch.repository), &fetch.repository.spec.git.url));
             upstream.as_of = Some(fetch.started);
+            let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
+            upstream.paths = values_files.chain([&source.path]).cloned().collect();
             if let Some(failure) = &fetch.never_worked {
                 let message = format!("Repository/{}: {}", upstream.repository.name, failure.message);
                 return Ok(Lookup::Failed(Failure::new(&failure.reason, message)));
@@ -113,7 +115,7 @@ impl Pass<'_> {
     /// Keeps to the archive of the newest Revision for as long as the spec names its version.
     async fn pin_chart(&self, source: &mut Source) -> Result<(), Error> {
         let Some(chart) = chart_of(source).filter(|chart| chart.digest.is_none()) else { return Ok(()) };
-        chart.digest = known_digest(chart, &History::read(self.context, &self.application).await?);
+        chart.digest = known_digest(chart, &self.history().await?);
         Ok(())
     }
 

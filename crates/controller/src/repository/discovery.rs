@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ksync_api::{API_VERSION, Application, Failure, Repository, keys, reason};
-use ksync_cluster::{ApplyOptions, Error, Kind, Mode, Selector};
+use ksync_cluster::{ApplyOptions, Error, Mode, Selector};
 use ksync_manifest::Object;
 use ksync_plan::{Comparison, abridged};
 use kube::ResourceExt;
@@ -50,12 +50,18 @@ pub(super) async fn run(
     Ok((!discovery.problems.is_empty()).then(|| Failure::new(reason::DISCOVERY_FAILED, abridged(discovery.problems))))
 }
 
+/// The files that may define Applications.
+pub(super) fn paths(repository: &Repository) -> Vec<String> {
+    let listed = &repository.spec.application_config_paths;
+    if listed.is_empty() { vec![FILE_NAME.to_owned()] } else { listed.clone() }
+}
+
 impl Discovery<'_> {
     async fn read(&mut self, commit: &str) -> Result<BTreeMap<String, Definition>, Error> {
         let listed = &self.repository.spec.application_config_paths;
-        let paths = if listed.is_empty() { vec![FILE_NAME.to_owned()] } else { listed.clone() };
+
         let mut definitions: BTreeMap<String, Definition> = BTreeMap::new();
-        for path in &paths {
+        for path in &paths(self.repository) {
             let read = match SourceError::split(self.context.sources.read_file(self.repository, commit, path).await)? {
                 Ok(bytes) => config_file::read(self.repository, path, &bytes),
                 Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => {
@@ -140,12 +146,7 @@ impl Discovery<'_> {
 
     async fn apply(&mut self, definition: &Definition) -> Result<(), Error> {
         let (cluster, name) = (&self.context.cluster, &definition.metadata.name);
-        let kind = Kind {
-            api_version: API_VERSION.into(),
-            kind: "Application".into(),
-            plural: "applications".into(),
-            namespaced: true,
-        };
+        let kind = cluster.typed::<Application>(&self.namespace).kind().clone();
         let object = self.object(definition);
         let live = cluster.get(&kind, &self.namespace, name).await?;
         if let Some(live) = &live {

@@ -2,6 +2,7 @@
 
 mod config_file;
 mod discovery;
+mod news;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -31,8 +32,8 @@ pub(crate) struct Fetch {
     /// deployed, so no branch is looked up in it.
     pub(crate) never_worked: Option<Failure>,
     failures: u32,
-    /// The commit whose Applications were last made without trouble, and when.
-    discovered: Option<(String, Instant)>,
+    /// The versions of the files whose Applications were last made without trouble, and when.
+    discovered: Option<(Vec<Option<String>>, Instant)>,
 }
 
 #[derive(Default)]
@@ -80,11 +81,12 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let mut discovered = earlier.as_ref().and_then(|fetch| fetch.discovered.clone());
     discovered.take_if(|(_, at)| is_requested || at.elapsed() >= context.options.drift_resync_interval);
     let mut failure = head.clone().err();
-    if let Ok(commit) = &head
-        && discovered.as_ref().is_none_or(|(done, _)| done != commit)
-    {
-        failure = discovery::run(context, &repository, commit, &mut events).await?;
-        discovered = failure.is_none().then(|| (commit.clone(), started));
+    if let Ok(commit) = &head {
+        let files = context.sources.versions(&repository, commit, discovery::paths(&repository).into()).await.ok();
+        if discovered.as_ref().is_none_or(|(done, _)| Some(done) != files.as_ref()) {
+            failure = discovery::run(context, &repository, commit, &mut events).await?;
+            discovered = files.filter(|_| failure.is_none()).map(|files| (files, started));
+        }
     }
 
     let has_worked = earlier.as_ref().is_some_and(|fetch| fetch.never_worked.is_none());
@@ -94,7 +96,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, discovered };
     lock(&context.fetches.0).insert(name.clone(), Arc::new(fetch));
     if is_news {
-        context.watches.notify(&Topic::Repository(name.clone()));
+        news::spread(context, name, &repository, head.as_deref().ok()).await;
     }
 
     let written = write_status(context, &repository, head.ok(), failure).await;

@@ -135,6 +135,21 @@ impl Sources {
         .await
     }
 
+    /// For each path, something that is equal at two commits if the file or folder is.
+    pub(crate) async fn versions(
+        &self,
+        repository: &Repository,
+        commit: &str,
+        paths: Arc<[String]>,
+    ) -> Result<Vec<Option<String>>> {
+        let commit = commit.to_owned();
+        self.read(repository, move |mirror| {
+            let tree = mirror.tree(&commit)?;
+            paths.iter().map(|path| Ok(tree.find(path.trim_start_matches('/'))?.map(|entry| entry.id))).collect()
+        })
+        .await
+    }
+
     /// Cheap, and the same `Arc`, while no input has changed. `source.revision` is a commit, and may be an old one.
     pub(crate) async fn render(
         &self,
