@@ -25,6 +25,11 @@ spec:
       expression: variables.oldSpec.filter(field, !(field in variables.spec))
     - name: frozen
       expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
+    # These tie a Revision to its Application. Another value would move it, hide it, or have it deleted or never deleted.
+    - name: retied
+      expression: >-
+        ['labels', 'ownerReferences', 'finalizers'].filter(field,
+        oldObject != null && dyn(object.metadata)[?field] != dyn(oldObject.metadata)[?field])
     - name: recordsApproval
       expression: >-
         has(object.status) && has(object.status.approval) &&
@@ -42,6 +47,12 @@ spec:
       reason: Forbidden
     - expression: oldObject == null || size(variables.frozen) == 0
       messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
+      reason: Forbidden
+    - expression: >-
+        size(variables.retied) == 0 ||
+        authorizer.group('sync.kuvryn.io').resource('revisions')
+        .namespace(request.namespace).name(request.name).check('delete').allowed()
+      messageExpression: "'metadata.' + variables.retied[0] + ' can be changed only by whoever may delete the Revision'"
       reason: Forbidden
     - expression: >-
         oldObject != null ||

@@ -2488,6 +2488,9 @@ spec:
   - expression: oldObject == null || size(variables.frozen) == 0
     messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
     reason: Forbidden
+  - expression: size(variables.retied) == 0 || authorizer.group('sync.kuvryn.io').resource('revisions') .namespace(request.namespace).name(request.name).check('delete').allowed()
+    messageExpression: "'metadata.' + variables.retied[0] + ' can be changed only by whoever may delete the Revision'"
+    reason: Forbidden
   - expression: oldObject != null || authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status') .namespace(request.namespace).check('patch').allowed()
     message: only the controller, which may patch revisions/status, creates Revisions; commit to git instead
     reason: Forbidden
@@ -2505,6 +2508,8 @@ spec:
     name: removed
   - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
     name: frozen
+  - expression: "['labels', 'ownerReferences', 'finalizers'].filter(field, oldObject != null && dyn(object.metadata)[?field] != dyn(oldObject.metadata)[?field])"
+    name: retied
   - expression: has(object.status) && has(object.status.approval) && !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) && oldObject.status.approval == object.status.approval)
     name: recordsApproval
 ---

@@ -77,6 +77,26 @@ fn the_rest_of_a_revisions_spec_cannot_be_changed_added_or_removed() {
 }
 
 #[test]
+fn an_approver_cannot_take_a_revision_out_of_its_history() {
+    let f = fixture();
+    let owner = json!({"apiVersion": API_VERSION, "kind": "Application", "name": "gone", "uid": "0"});
+    let change = |user, field: &str, value: &Value| {
+        let patch = json!({"metadata": {field: value}}).to_string();
+        kubectl_as(&f, user, &["patch", "revision/one", "--type=merge", "-p", &patch])
+    };
+    change("controller", "labels", &json!({keys::APPLICATION: "web"})).ok();
+    for (field, value) in [
+        ("labels", json!({keys::APPLICATION: "other"})),
+        ("labels", Value::Null),
+        ("ownerReferences", json!([owner])),
+        ("finalizers", json!(["example.com/hold"])),
+    ] {
+        change("alice", field, &value).exits(1).notes(&format!("metadata.{field} can be changed only by"));
+    }
+    change("alice", "annotations", &json!({"note": "read"})).ok();
+}
+
+#[test]
 fn only_who_may_write_the_status_may_create_a_revision() {
     let f = fixture();
     f.grant_user("alice", json!([{"apiGroups": [GROUP], "resources": ["revisions"], "verbs": ["create"]}]));
