@@ -59,8 +59,10 @@ fn each_transition_is_one_signed_message_and_its_command_approves() {
     let waiting = wait_events(&f, &audit, "AwaitingApproval");
     assert_eq!((&waiting["commit"], &waiting["plan"]["summary"]["create"]), (&json!(commit), &json!(1)));
     let command = waiting["approveCommand"].as_str().unwrap();
-    let approve = ksync_command(command.strip_prefix("ksync ").unwrap());
-    Run::of({ approve }.env("KUBECONFIG", f.cluster.kubeconfig())).ok();
+    assert_contains(waiting["message"].as_str().unwrap(), command);
+    let approve =
+        || Run::of(ksync_command(command.strip_prefix("ksync ").unwrap()).env("KUBECONFIG", f.cluster.kubeconfig()));
+    approve().ok();
     wait_events(&f, &audit, "AwaitingApproval Healthy");
 
     // A message that these steps caused would be ahead of the next one in the queue.
@@ -70,6 +72,7 @@ fn each_transition_is_one_signed_message_and_its_command_approves() {
     f.ns.patch("configmap/settings", &json!({"data": {"value": "edited"}}));
     let drifted = wait_events(&f, &audit, "AwaitingApproval Healthy Drifted");
     assert_contains(drifted["message"].as_str().unwrap(), "ConfigMap/settings");
+    approve().exits(1).says("nothing was approved");
     f.ksync("sync web --yes").ok();
     let so_far = "AwaitingApproval Healthy Drifted Healthy";
     wait_events(&f, &audit, so_far);

@@ -148,20 +148,27 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, se
         |cause: &Cause| Cause { message: redact(&cause.message), hint: redact(&cause.hint), ..cause.clone() };
     let (namespace, name) = (application.namespace().unwrap_or_default(), application.name_any());
     let revision = fact.revision.map(ResourceExt::name_any);
-    let awaited = revision.as_ref().filter(|_| fact.event == AwaitingApproval);
+    let mut headline = redact(&fact.headline.message);
+    let approve_command = revision.as_ref().filter(|_| fact.event == AwaitingApproval).map(|revision| {
+        let loose = format!("ksync sync {name} -n {namespace} --revision {revision}");
+        // A message outlives its plan. Without the digest, it would approve a later one, such as undoing a hotfix.
+        let exact = fact.plan.map_or(loose.clone(), |plan| format!("{loose} --digest {}", plan.digest));
+        headline = headline.replace(&loose, &exact);
+        exact
+    });
     let stored = application.resource_version().unwrap_or_default();
     Message {
         id: format!("{}-{stored}-{}", application.uid().unwrap_or_default(), fact.event),
         time: Time::now(),
         event: fact.event,
-        approve_command: awaited.map(|revision| format!("ksync sync {name} -n {namespace} --revision {revision}")),
+        approve_command,
         namespace,
         application: name,
         revision,
         commit: fact.revision.map_or(status.desired_revision.clone(), |revision| version(&revision.spec.source)),
         subject: fact.revision.map(|revision| redact(&revision.spec.subject)).unwrap_or_default(),
         reason: fact.headline.reason,
-        message: redact(&fact.headline.message),
+        message: headline,
         causes: status.diagnosis.iter().filter(|_| matches!(fact.event, Degraded | Failed)).cloned().collect(),
         plan: fact.plan.map(|plan| PlanOutline {
             digest: plan.digest.clone(),
