@@ -82,6 +82,8 @@ pub fn migrate(files: &[(String, Vec<u8>)], options: &Options) -> Result<Migrati
     order.sort_by_key(|(_, input)| input.kind);
     let mut results: Vec<_> = order.into_iter().map(|(at, input)| (at, batch.attempt(input, convert))).collect();
     results.sort_by_key(|(at, _)| *at);
+    let refused: Vec<_> = results.iter().filter(|(_, result)| result.is_err()).map(|(at, _)| &inputs[*at]).collect();
+    inputs.iter().for_each(|input| flux::note_refused_dependencies(&batch, input, &refused));
     let reports = inputs.iter().zip(results).map(|(input, (_, result))| report(input, result)).collect();
     Ok(Migration { objects: batch.into_objects(), reports })
 }

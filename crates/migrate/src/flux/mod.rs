@@ -123,6 +123,21 @@ fn dependency(batch: &Batch, input: &Input, entry: &Field) -> Option<Value> {
     Some(json!({"name": found.map_or(name.to_owned(), |found| batch.application_name(found))}))
 }
 
+/// Called once all is converted, since a dependency may come later in the input.
+pub(crate) fn note_refused_dependencies(batch: &Batch, input: &Input, refused: &[&Input]) {
+    for entry in input.spec().get("dependsOn").items().iter().filter(|entry| entry.get("name").is_used()) {
+        let namespace = entry.value["namespace"].as_str().unwrap_or(&input.namespace);
+        let found = batch.find(input.kind, namespace, entry.value["name"].as_str().unwrap_or_default());
+        if let Some(found) = found.filter(|found| refused.iter().any(|other| std::ptr::eq(*other, *found))) {
+            let name = batch.application_name(found);
+            entry.note(
+                Act,
+                format_args!("{found} is not converted; no rollout begins until an Application {name} is Ready"),
+            );
+        }
+    }
+}
+
 fn ignore_rules(rules: &Field) -> Value {
     // Without its selectors or its namespace, a rule would ignore more than it did.
     let is_narrow = |rule: &Field| {

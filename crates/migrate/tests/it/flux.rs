@@ -83,6 +83,18 @@ fn in_one_namespace_nothing_is_copied_and_every_dependency_holds() {
 }
 
 #[test]
+fn a_dependency_that_is_not_converted_is_listed() {
+    let about_dependency = |text: &str| {
+        let mailer = migrate(text).reports.into_iter().find(|report| report.subject == "HelmRelease shop/mailer");
+        mailer.unwrap().notes.into_iter().find(|note| note.field == "spec.dependsOn[0]")
+    };
+    assert_eq!(about_dependency(FLUX), None);
+    let note = about_dependency(&FLUX.replace("{name: charts, ", "{name: unused, ")).unwrap();
+    let message = "HelmRelease shop/web is not converted; no rollout begins until an Application web-2 is Ready";
+    assert_eq!((note.weight, &*note.message), (Weight::Act, message));
+}
+
+#[test]
 fn a_reference_is_chosen_by_the_precedence_of_flux() {
     for (reference, revision) in [
         ("{}", "master"),
