@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::application::poll::{self, Look, Poll};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::installation::{self, Controllers, NAMESPACE};
+use crate::installation::{self, Controllers, DEPLOYMENT, NAMESPACE, settings};
 use crate::output::{self, Text, style};
 
 /// Remove the controller. What it deployed keeps running, and your Applications stay for a later install
@@ -43,19 +43,18 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             format!("run `{removal} -n {}`, and then this command again", other.namespace()),
         ));
     }
-    let mut removal = Removal { cluster: &cluster, args: &args, poll: Poll::new(args.timeout) };
+    let mut removal = Removal { cluster: &cluster, args: &args, others: &others, poll: Poll::new(args.timeout) };
 
     let mut controller = installation::controller()?;
     removal.delete_all(controller.pop().as_slice()).await?;
-    if others.is_empty() {
-        // While it has its rights, so that the leader can give up its Lease.
-        removal.until_controllers_have_ended().await?;
-    }
+    // While it has its rights, so that the leader can give up its Lease.
+    removal.until_controllers_have_ended().await?;
     removal.delete_all(&controller).await?;
 
-    if let Some(other) = others.first() {
-        output::say(format_args!("The Applications are left to {}.", installation::place_of(other)));
-    } else if args.purge {
+    for other in &others {
+        output::say(format_args!("{} stays, and keeps the Applications of its shard.", installation::place_of(other)));
+    }
+    if args.purge {
         removal.purge().await?;
     } else {
         removal.release_applications().await?;
@@ -76,6 +75,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 struct Removal<'a> {
     cluster: &'a Cluster,
     args: &'a Args,
+    /// The controllers that stay.
+    others: &'a [Object],
     poll: Poll,
 }
 
@@ -97,19 +98,26 @@ impl Removal<'_> {
         if self.args.dry_run {
             return Ok(());
         }
-        let cluster = self.cluster;
-        self.until("the controller's Pods to end", async || Ok(installation::pods(cluster, "").await?.is_empty())).await
+        let (cluster, others) = (self.cluster, self.others);
+        let is_own = |pod: &Object| pod.namespace() == NAMESPACE && pod["spec"]["serviceAccountName"] == DEPLOYMENT;
+        self.until("the controller's Pods to end", async || {
+            Ok(!installation::pods(cluster, "").await?.iter().any(|pod| others.is_empty() || is_own(pod)))
+        })
+        .await
     }
 
     /// With no controller to take it off, the finalizer would hold up the deletion of an Application, and of its
     /// namespace, for good; and the next controller would then delete the workloads.
     async fn release_applications(&mut self) -> Result<()> {
         let (cluster, args) = (self.cluster, self.args);
+        let served: Vec<_> = self.others.iter().map(|other| settings::flag(other, "--shard")).collect();
         let Some(kind) = cluster.kind(API_VERSION, "Application").await? else { return Ok(()) };
         self.until("the Applications to lose their finalizer", async || {
             let mut is_done = true;
             for application in cluster.list(&kind, "", &Selector::default()).await? {
-                is_done &= release(cluster, &kind, &application, args).await?;
+                if !served.contains(&application.label(keys::SHARD)) {
+                    is_done &= release(cluster, &kind, &application, args).await?;
+                }
             }
             Ok(is_done)
         })

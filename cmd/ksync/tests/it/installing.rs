@@ -151,3 +151,28 @@ fn a_viewer_reads_an_approver_also_approves_and_an_editor_also_edits() {
     as_role("editor", "refresh web").ok();
     as_role("editor", "suspend web").ok();
 }
+
+#[test]
+fn uninstalling_releases_the_applications_that_no_other_shard_serves() {
+    let cluster = ksync_testkit::Cluster::start().unwrap();
+    let run = |args: &str| Run::of(ksync_command(args).env("KUBECONFIG", cluster.kubeconfig()));
+    run("install --crds-only").ok();
+    let f = Fixture::create(&cluster, "shards");
+    cluster.apply(&std::fs::read_to_string(format!("{MANIFESTS}/namespace.yaml")).unwrap());
+    for (name, args) in [
+        ("kuvryn-sync-controller-manager", json!(["controller"])),
+        ("other", json!(["controller", format!("--shard={}", f.ns)])),
+    ] {
+        let metadata = json!({"namespace": "kuvryn-sync-system", "labels": {"app.kubernetes.io/name": "kuvryn-sync"}});
+        let object = json!({"metadata": metadata, "spec": {"replicas": 0}});
+        cluster.apply(&deployment_with(name, object, json!({"name": "manager", "args": args})));
+    }
+    for (name, shard) in [("plain", None), ("sharded", Some(f.ns.name()))] {
+        f.app(name, json!({"deletionPolicy": "DeleteManagedResources"}));
+        let metadata = json!({"labels": {keys::SHARD: shard}, "finalizers": [keys::FINALIZER]});
+        f.ns.patch(&format!("application/{name}"), &json!({"metadata": metadata}));
+    }
+    run("uninstall").ok().notes("Deployment/other");
+    let finalizers = |name| f.ns.get(&format!("application/{name}")).unwrap()["metadata"]["finalizers"].take();
+    assert_eq!(["plain", "sharded"].map(finalizers), [Value::Null, json!([keys::FINALIZER])]);
+}
