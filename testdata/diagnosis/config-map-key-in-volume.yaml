@@ -2,7 +2,7 @@
 # expect: CreateContainerConfigError ConfigMap/settings
 # says: no key "app.conf"
 # says: that it has: mode
-# beforehand: predicted at spec.template.spec.volumes[name=conf].configMap.items
+# beforehand: predicted at spec.template.spec.volumes[name=conf].configMap.items[0].key
 ---
 apiVersion: v1
 kind: ConfigMap

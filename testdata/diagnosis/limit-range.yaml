@@ -1,7 +1,7 @@
 # The Pod asks for more than the second of two LimitRanges allows.
 # expect: FailedCreate LimitRange/memory
 # says: is 64Mi
-# beforehand: predicted at spec.template.spec.containers[name=app].resources
+# beforehand: predicted at spec.template.spec.containers[name=app].resources.limits.memory
 ---
 apiVersion: v1
 kind: LimitRange

@@ -2,8 +2,8 @@
 # expect: FailedCreate ResourceQuota/team
 # says: requests.memory=64Mi
 # says: allows requests.memory=32Mi
-# field: spec.template.spec.containers[name=app].resources
-# beforehand: predicted at spec.template.spec.containers[name=app].resources
+# field: spec.template.spec.containers[name=app].resources.requests.memory
+# beforehand: predicted at spec.template.spec.containers[name=app].resources.requests.memory
 ---
 apiVersion: v1
 kind: ResourceQuota

@@ -1,8 +1,8 @@
 # One label of a Service's selector differs from the Pods'. The twin's workload is scaled to zero, which is sound.
 # expect: NoReadyEndpoints Service/web
 # says: has tier=frontend, not tier=front
-# field: spec.selector
-# beforehand: predicted at spec.selector
+# field: spec.selector.tier
+# beforehand: predicted at spec.selector.tier
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,7 @@
 //! Pods that the API server refuses to create for their workload.
 
 use ksync_manifest::{Object, ObjectId};
+use serde_json::Value;
 
 use super::references;
 use crate::case::{Case, last_seen};
@@ -8,7 +9,7 @@ use crate::edges::{Need, containers, pod_spec_path, pod_template, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds, last_changed};
 use crate::words::{between, mentions};
-use crate::{Query, reason};
+use crate::{Query, quantity, reason};
 
 /// How long a new namespace may lack its service account, or a new quota its first count.
 const SETUP_GRACE: i64 = 15;
@@ -91,6 +92,9 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
     let all: Vec<_> = containers(&pod_template(object)["spec"]).collect();
     let named = all.iter().find(|(_, container)| why.contains(&format!("{}", container["name"]))).or(all.last());
     let container_field = |name: &str| named.map(|(field, _)| format!("{spec}.{field}.{name}")).unwrap_or_default();
+    let resources = || {
+        offending_resources(&all, why).map_or_else(|| container_field("resources"), |field| format!("{spec}.{field}"))
+    };
     // Before a sync, each template that is refused has to be mended by itself.
     let part = if case.future.is_some() { object.name() } else { "" };
     let fault = |message: String| Fault::new(reason::FAILED_CREATE, message).part(part);
@@ -104,13 +108,13 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
              `kubectl describe quota {name} -n {namespace}` shows what is used."
         );
         let whole = if case.future.is_some() { spec.to_owned() } else { String::new() };
-        let field = if mentions(wanted, &["cpu", "memory"]) { container_field("resources") } else { whole };
+        let field = if mentions(wanted, &["cpu", "memory"]) { resources() } else { whole };
         case.blame_use(quota(name), &field, fault(message).hint(hint));
     } else if let Some(name) = between(why, "failed quota: ", ":") {
         let needed = between(why, "must specify ", "\n").unwrap_or(why).replace(" for: ", " on container ");
         let message = format!("ResourceQuota {name:?} admits only Pods that set {needed}");
         let hint = "Set these in the container's resources, or add a LimitRange that gives defaults.";
-        case.blame_use(quota(name), &container_field("resources"), fault(message).hint(hint));
+        case.blame_use(quota(name), &resources(), fault(message).hint(hint));
     } else if let Some(level) = between(why, "violates PodSecurity \"", "\"") {
         let message = format!(
             "the label pod-security.kubernetes.io/enforce of namespace {namespace:?} admits only \
@@ -133,7 +137,33 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
             let name = range.name();
             let hint = "Bring the requests and limits within the range, or widen it.";
             let fault = fault(format!("LimitRange {name:?} does not admit these resources")).quote(why).hint(hint);
-            case.blame_use(range.reference(), &container_field("resources"), fault);
+            case.blame_use(range.reference(), &resources(), fault);
         }
     }
+}
+
+/// The field under the Pod's spec that a quota or a limit range objects to. They name an amount, and seldom a container.
+fn offending_resources(containers: &[(String, &Value)], why: &str) -> Option<String> {
+    if let Some(lacking) = between(why, "must specify ", "\n") {
+        let name = between(lacking, " for: ", ";")?.split(',').next()?;
+        let (place, _) = containers.iter().find(|(_, container)| container["name"] == name)?;
+        return Some(format!("{place}.resources"));
+    }
+    let (list, resource, amount) = match between(why, "requested: ", "=") {
+        Some(key) => match key.split_once('.') {
+            Some((list @ ("requests" | "limits"), resource)) => (list, resource, None),
+            _ => ("requests", key, None),
+        },
+        None => {
+            let (bound, rest) = why.split_once(" usage per Container is ")?;
+            let (list, amount) = between(rest, ", but ", ",")?.trim_end_matches(']').split_once(" is ")?;
+            let list = if list == "limit" { "limits" } else { "requests" };
+            (list, bound.rsplit(' ').next()?, Some(quantity::parse(amount)?))
+        }
+    };
+    let amounts = containers
+        .iter()
+        .filter_map(|(place, container)| Some((quantity::of(&container["resources"][list][resource])?, place)));
+    let (_, place) = amounts.filter(|(own, _)| amount.is_none_or(|amount| *own == amount)).max()?;
+    Some(format!("{place}.resources.{list}.{resource}"))
 }

@@ -104,7 +104,8 @@ fn missing_key(case: &mut Case<'_>, link: &Link<'_>, target: &Object, key: &str)
         Some(near) => format!("Did you mean {near:?}? Correct the key in the manifest, or add it to the {kind}."),
         None => format!("Add the key to the {kind}, or use one that it has: {}.", listing(keys(target))),
     };
-    let field = link.beside(if link.need == Need::Mount { "items" } else { "key" });
+    let item = link.holder["items"].list().iter().position(|item| item["key"] == key);
+    let field = link.beside(&item.map_or_else(|| "key".to_owned(), |index| format!("items[{index}].key")));
     let fault = Fault::new(reason::CREATE_CONTAINER_CONFIG_ERROR, message).hint(hint).part(key);
     case.blame_use(target.reference(), &field, fault);
 }

@@ -155,7 +155,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
                 None => (format!("lacks the label {key}"), format!("Drop {key} from the selector")),
             };
             message = format!("{message}; {owner} comes closest, but {has}");
-            fault.hint(format!("{fix}, or change the Pods' labels."))
+            fault.field(format!("spec.selector.{key}")).hint(format!("{fix}, or change the Pods' labels."))
         }
         None => fault.hint("Correct the selector, or deploy the workload that it is meant for."),
     };

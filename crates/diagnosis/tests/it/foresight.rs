@@ -189,6 +189,28 @@ fn a_refusal_by_a_rule_that_the_plan_changes_is_not_believed() {
 }
 
 #[test]
+fn a_quota_or_a_limit_range_leads_to_the_container_and_the_amount_that_it_refuses() {
+    let sized = |name: &str, cpu: &str, memory: &str| json!({"name": name, "resources": {"requests": {"cpu": cpu}, "limits": {"memory": memory}}});
+    let web = running(json!([sized("app", "2", "2048Mi"), sized("tiny", "1m", "64Mi"), sized("last", "1", "64Mi")]));
+    let range = plain("v1", "LimitRange", "bounds", Value::Null);
+    let (large, small) = (
+        "maximum memory usage per Container is 1Gi, but limit is 2Gi",
+        "minimum cpu usage per Container is 10m, but request is 1m",
+    );
+    for (refusal, field) in [
+        (large, "app].resources.limits.memory"),
+        (&*format!("[{small}, {large}]"), "tiny].resources.requests.cpu"),
+        ("exceeded quota: q, requested: cpu=3001m, used: cpu=0, limited: cpu=1", "app].resources.requests.cpu"),
+        ("failed quota: q: must specify limits.cpu for: app,tiny; requests.memory for: last", "app].resources"),
+    ] {
+        let mut proposal = creating(std::slice::from_ref(&web));
+        proposal.record_trial(Object::new(web.clone()).id(), Err(format!("pods \"web\" is forbidden: {refusal}")));
+        let (report, ..) = forecast(&proposal, std::slice::from_ref(&range));
+        assert_eq!(report.causes[0].field, format!("spec.template.spec.containers[name={field}"), "{refusal}");
+    }
+}
+
+#[test]
 fn new_workloads_must_fit_together_in_the_quota_that_the_plan_leaves() {
     let quota = |cpu: &str| plain("v1", "ResourceQuota", "team", json!({"hard": {"requests.cpu": cpu}}));
     // Each Pod requests 9.
