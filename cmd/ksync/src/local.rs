@@ -47,6 +47,15 @@ impl RenderFlags {
             |path: &PathBuf| Ok(ValuesText { name: path.display().to_string(), text: read(path)?, is_secret: false });
         self.values.iter().map(values).collect()
     }
+
+    /// The paths of the values files from `root`, if all of them lie in that repository.
+    pub(crate) fn values_files_in(&self, root: &Path) -> Option<Vec<String>> {
+        let inside = |path: &PathBuf| {
+            let (own_root, inside) = locate(path).ok()?;
+            (path.is_file() && own_root == root).then_some(inside)
+        };
+        self.values.iter().map(inside).collect()
+    }
 }
 
 #[derive(clap::Args, Debug)]

@@ -246,6 +246,46 @@ fn encrypted_files_are_read_with_the_applications_keys_or_the_callers() {
 }
 
 #[test]
+fn a_values_file_on_the_command_line_has_lines_if_it_is_in_the_repository() {
+    let f = Fixture::new("preview-values");
+    let template = deployment_with("api", json!({}), json!({"envFrom": [{"secretRef": {"name": "NAME"}}]}));
+    f.git.write(CHART.0, CHART.1).write("web/templates/api.yaml", template.replace("NAME", "{{ .Values.db }}"));
+    f.git.write("prod.yaml", "size: large\ndb: absent\n").commit("Add production");
+    run(&f, "plan --local web -f prod.yaml").ok().says("origin: prod.yaml:2").says("\"Add production\"");
+
+    let elsewhere = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&elsewhere, "db: other").unwrap();
+    let args = format!("plan --local web -f prod.yaml -f {}", elsewhere.path().display());
+    run(&f, &args).ok().says("Secret/other").says("origin: web/templates/api.yaml");
+}
+
+#[test]
+fn the_commit_that_wrote_a_sound_reference_is_not_blamed_when_its_target_goes() {
+    let f = Fixture::new("preview-bystander");
+    let api = deployment_with("api", json!({}), json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    let files = [("web/api.yaml", &*api), ("web/settings.yaml", &config_map("settings", "1"))];
+    f.deploy("web", json!({"sync": {"prune": true}}), &files);
+    f.git.remove("web/settings.yaml");
+    for manifest in [api.clone(), api.replace("86400", "86401")] {
+        f.git.write("web/api.yaml", manifest);
+        let answer = run(&f, "plan web --local . -o json").ok().json();
+        let origin = &answer["plan"]["predictions"][0]["origin"];
+        assert!(origin["path"] == "web/api.yaml" && origin["line"].is_u64() && origin["commit"].is_null(), "{answer}");
+    }
+}
+
+#[test]
+fn a_subject_that_quotes_a_secret_is_shown_without_it() {
+    let f = Fixture::new("preview-subject");
+    let first = f.deploy("web", json!({}), &[("web/a.yaml", &secret("login", "first-password"))]);
+    let second = f.commit("Use second-password", &[("web/a.yaml", &secret("login", "second-password"))]);
+    f.wait_ready("web", &second);
+    for args in ["history web", "plan web --commit main -o markdown", &format!("diff web {first} main")] {
+        run(&f, args).ok().says("Use [redacted]").never_says("second-password");
+    }
+}
+
+#[test]
 fn a_fault_and_a_refusal_are_caught_with_their_lines() {
     let f = Fixture::new("preview-faults");
     let api = |container| deployment_with("api", json!({"spec": {"replicas": 1}}), container);

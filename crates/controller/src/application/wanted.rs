@@ -103,6 +103,7 @@ impl Pass<'_> {
                     chart.digest.clone_from(&state.chart_digest);
                 }
                 self.claim.objects = Some(state.desired.ids());
+                let subject = self.report.secrets.redact(&subject).into_owned();
                 Lookup::Found(Wanted { source, subject, state })
             }
             Err(failure) => {

@@ -73,6 +73,11 @@ pub(super) fn find<'a>(files: impl Iterator<Item = &'a File>, home: &str, sought
         for (line, number) in file.text.split_inclusive('\n').zip(1..) {
             let (mut key, counts) = ("", file.values.as_ref().is_none_or(|lines| lines.contains(&number)));
             for (at, word, is_key) in words(if counts { without_comment(line) } else { "" }) {
+                // A JSON patch spells a field's name at the end of its path.
+                let (at, word, is_key) = match word.rfind('/').filter(|_| wants_keys && key == "path") {
+                    Some(slash) => (at + slash + 1, &word[slash + 1..], true),
+                    None => (at, word, is_key),
+                };
                 let fits = |text: &str| is_key == wants_keys && if is_key { text == word } else { is_part(word, text) };
                 let doubts =
                     texts.iter().filter(|(text, _)| fits(text) && !is_harmless(key)).map(|(text, own_key)| Doubt {

@@ -11,8 +11,8 @@ mod written;
 use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
-use ksync_api::{Cause, GitOrigin, Plan, PlannedResource, ResourceRef, reason};
-use ksync_manifest::{GroupKind, Manifest, Redactor, decode_text};
+use ksync_api::{Action, Cause, GitOrigin, Plan, PlannedResource, ResourceRef, reason};
+use ksync_manifest::{GroupKind, Manifest, ObjectId, Redactor, decode_text};
 use ksync_source::{Entry, History, LastChange, Lines, Tree};
 
 use self::clues::{File, Sought};
@@ -58,6 +58,8 @@ struct Inputs {
 pub struct Question {
     object: ResourceRef,
     suspect: Suspect,
+    /// The field was sound until something else changed, so the commit that wrote it is not to blame.
+    is_bystander: bool,
 }
 
 impl Question {
@@ -66,7 +68,7 @@ impl Question {
         let is_refusal = cause.reason == reason::APPLY_REFUSED && cause.chain.len() <= 1;
         let refused = is_refusal.then(|| Suspect::refused(&cause.message)).filter(|found| *found != Suspect::default());
         let object = cause.chain.first().unwrap_or(&cause.resource).clone();
-        Self { object, suspect: refused.unwrap_or_else(|| Suspect::field(&cause.field)) }
+        Self { object, suspect: refused.unwrap_or_else(|| Suspect::field(&cause.field)), is_bystander: false }
     }
 
     /// `None` unless the server refuses what the manifest says.
@@ -78,13 +80,30 @@ impl Question {
             reason::UNKNOWN_KIND => Suspect::field("kind"),
             _ => return None,
         };
-        Some(Self { object: planned.resource.clone(), suspect })
+        Some(Self { object: planned.resource.clone(), suspect, is_bystander: false })
+    }
+
+    fn of_prediction(cause: &Cause, resources: &[PlannedResource]) -> Self {
+        let question = Self::of_cause(cause);
+        let planned = |wanted: &ResourceRef| {
+            resources.iter().find(|planned| ObjectId::from(&planned.resource) == ObjectId::from(wanted))
+        };
+        let root_changes = cause.resource != question.object
+            && planned(&cause.resource).is_some_and(|root| matches!(root.action, Action::Update | Action::Delete));
+        let is_bystander = planned(&question.object).is_some_and(|user| {
+            let mut paths = user.changes.iter().map(|change| &change.path);
+            let sets_field = paths.any(|path| cause.field.starts_with(path) || path.starts_with(&cause.field));
+            user.action == Action::Unchanged || user.action == Action::Update && root_changes && !sets_field
+        });
+        Self { is_bystander, ..question }
     }
 
     /// Those of a plan's predictions and refusals, each with the place for its answer.
     pub fn of_plan(plan: &mut Plan) -> Vec<(Self, &mut Option<GitOrigin>)> {
+        let questions: Vec<_> =
+            plan.predictions.iter().map(|cause| Self::of_prediction(cause, &plan.resources)).collect();
         let refused = plan.resources.iter_mut().filter_map(|each| Some((Self::of_refusal(each)?, &mut each.origin)));
-        let predicted = plan.predictions.iter_mut().map(|cause| (Self::of_cause(cause), &mut cause.origin));
+        let predicted = questions.into_iter().zip(plan.predictions.iter_mut().map(|cause| &mut cause.origin));
         refused.take(Cause::LIMIT).chain(predicted).collect()
     }
 }
@@ -146,7 +165,7 @@ impl<'a> Blame<'a> {
         };
         let mut origin =
             GitOrigin { line: i32::try_from(*lines.range.start()).ok(), path: lines.path, ..GitOrigin::default() };
-        if let Some(commit) = change.commit {
+        if let Some(commit) = change.commit.filter(|_| !question.is_bystander) {
             let secrets = self.secrets();
             origin.subject = secrets.redact(&commit.subject).into_owned();
             origin.author = secrets.redact(&commit.author).into_owned();

@@ -99,6 +99,7 @@ patches:
       - op: replace
         path: /spec/template/spec/containers/0/envFrom/0/secretRef/name
         value: other
+      - {op: add, path: /spec/pausd, value: true}
   - target: {kind: StatefulSet}
     patch: '- {op: replace, path: /spec/replicas, value: 3}'
 ";
@@ -118,6 +119,7 @@ patches:
         in_container(".args"),
         in_container(""),
         refusal(&format!("{CONTAINER}.resourcez: field not declared in schema")),
+        refusal("spec.pausd: field not declared in schema"),
         in_container(".livenessProbe"),
     ];
     let expected = [
@@ -128,6 +130,7 @@ patches:
         "base/api.yaml:15 Base",
         "prod/limits.yaml:10 Shrink",
         "prod/limits.yaml:9 Overlay",
+        "prod/kustomization.yaml:17 Overlay",
         "base/api.yaml",
     ];
     assert_eq!(origins(&git, &request_for(&git, "prod"), causes), expected);

@@ -38,7 +38,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
     };
 
     let version = match (&commit, &args.commit) {
-        (Some(commit), _) => words::titled(Some(&commit.id), &commit.subject),
+        (Some(commit), _) => words::titled(Some(&commit.id), &preview.redact(&commit.subject)),
         (None, revision) => revision.clone().unwrap_or_else(|| "the working tree".to_owned()),
     };
     let folder = stand_in.as_ref().or(args.app.is_none().then_some(&application.spec.source.path));
@@ -119,14 +119,20 @@ impl Job {
     async fn for_folder(args: &Args, globals: &Globals) -> Result<Self> {
         let (root, path) = locate(args.local.as_deref().context("name an Application, or a folder with --local")?)?;
         let name = release_name_for(&root.join(&path));
-        let local = Local { root: Some(root), values: args.flags.values()?, age_keys: args.keys.read()? };
+        let (mut render, mut values) = (args.flags.render(), Vec::new());
+        // Only files of the planned tree can be named as a fault's origin.
+        match args.flags.values_files_in(&root).filter(|_| args.commit.is_none()) {
+            Some(files) => render.helm.get_or_insert_default().values_files = files,
+            None => values = args.flags.values()?,
+        }
+        let local = Local { root: Some(root), values, age_keys: args.keys.read()? };
         let cluster = globals.connect().await?;
         let sync = SyncPolicy {
             conflict_policy: args.conflict_policy.unwrap_or(ConflictPolicy::Adopt),
             create_namespace: args.create_namespace,
             ..SyncPolicy::default()
         };
-        let source = Source { path, render: args.flags.render(), ..Source::default() };
+        let source = Source { path, render, ..Source::default() };
         let mut application = Application::new(&name, ApplicationSpec { source, sync, ..ApplicationSpec::default() });
         application.metadata.namespace = Some(globals.namespace(&cluster).to_owned());
         Ok(Self { cluster, application, local, stand_in: None })

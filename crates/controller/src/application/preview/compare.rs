@@ -35,6 +35,7 @@ impl Preview {
         warnings.dedup();
         let changeset = Changeset { warnings, ..Changeset::between(&before.desired, &after.desired) };
         let plan = changeset.record(&changeset.steps, ConflictPolicy::Fail, &self.secrets, (&self.key, ""));
+        let [from, to] = [from, to].map(|side| Side { subject: self.redact(&side.subject), ..side });
         Ok(Compared { from, to, plan: sealed(plan) })
     }
 

@@ -192,6 +192,11 @@ impl Preview {
         (repository, Supplied { tree, root: self.local.root.clone(), values: self.local.values.clone(), age_keys })
     }
 
+    /// Hides the secret values of all that has been rendered so far.
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.redact(text).into_owned()
+    }
+
     fn redacted(&self, failure: Failure) -> Failure {
         Failure::new(&failure.reason, self.secrets.redact(&failure.message))
     }
