@@ -20,26 +20,13 @@ use serde_json::Value;
 const PARALLEL_READS: usize = 8;
 /// As for the [`Redactor`], a shorter value is no secret.
 const SHORTEST_SECRET: usize = 4;
-/// The fields, and the endings of fields, that say how objects fit together. Masking spares them.
-const STRUCTURE: &[&str] = &[
-    "apiVersion",
-    "kind",
-    "name",
-    "namespace",
-    "image",
-    "key",
-    "type",
-    "protocol",
-    "port",
-    "operator",
-    "effect",
-    "labels",
-    "matchLabels",
-    "selector",
-    "resources",
-    "accessModes",
-];
+/// The fields, and the endings of fields, that say how objects fit together. Masking spares a single value in them.
+const STRUCTURE: &[&str] =
+    &["apiVersion", "kind", "name", "namespace", "image", "type", "protocol", "port", "number", "operator"];
 const STRUCTURE_ENDINGS: &[&str] = &["Policy", "Port", "Path", "ClassName", "AccountName", "secretName", "claimName"];
+/// The fields that masking spares with all that is in them.
+const WHOLE_STRUCTURES: &[&str] =
+    &["labels", "matchLabels", "matchExpressions", "selector", "tolerations", "accessModes"];
 /// Where a Repository or an Application may have a password in an address.
 const REMOTES: [&str; 2] = ["/spec/git/url", "/spec/source/render/helm/chart/repository"];
 
@@ -70,11 +57,17 @@ impl SecretSources {
         let values = values.filter(|values| values.kind == ValuesKind::Secret);
         // A chain through a dependency brings in objects that have other secrets.
         let leaves = picture.nodes.iter().any(|node| node.on_chain && node.resource.kind == "Application");
+        // Copies outlive a managed Secret that was deleted.
+        let is_lost = |node: &Node| node.resource.kind == "Secret" && node.state == Node::MISSING;
+        let mut managed = application.status.iter().flat_map(|status| &status.managed_kinds);
+        let has_lost = managed.any(|managed| managed.kind == "Secret")
+            && picture.nodes.iter().any(|node| is_lost(node) && node.root_of.is_some());
         let unlisted = could_not_list("Secret", "");
         Self {
             secrets,
             values: values.map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
             has_more: leaves
+                || has_lost
                 || application.spec.decryption.is_some()
                 || picture.not_visible.iter().any(|read| read.starts_with(&unlisted)),
         }
@@ -131,11 +124,11 @@ impl Secrecy {
             // Tools keep copies of a Secret's data in its annotations.
             let part = if name == "metadata" { part.get_mut("annotations") } else { Some(part) };
             match (&**name, part) {
-                ("data" | "stringData" | "metadata", Some(part)) if is_secret => self.mask(part, &|_| false, 0),
+                ("data" | "stringData" | "metadata", Some(part)) if is_secret => self.mask(part, &|_, _| false, 0),
                 ("data" | "binaryData" | "metadata", Some(part)) if self.has_more => {
-                    self.mask(part, &|_| false, SHORTEST_SECRET);
+                    self.mask(part, &|_, _| false, SHORTEST_SECRET);
                 }
-                (_, Some(part)) if self.has_more && name != "status" && !is_structure(name) => {
+                (_, Some(part)) if self.has_more && name != "status" && !is_structure(name, part) => {
                     self.mask(part, &is_structure, SHORTEST_SECRET);
                 }
                 _ => {}
@@ -158,11 +151,11 @@ impl Secrecy {
     }
 
     /// Replaces each value of at least `shortest` bytes, except under the fields that it `spares`.
-    fn mask(&mut self, value: &mut Value, spares: &dyn Fn(&str) -> bool, shortest: usize) {
+    fn mask(&mut self, value: &mut Value, spares: &dyn Fn(&str, &Value) -> bool, shortest: usize) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item, spares, shortest)),
             Value::Object(entries) => {
-                let masked = entries.iter_mut().filter(|(name, _)| !spares(name));
+                let masked = entries.iter_mut().filter(|(name, entry)| !spares(name, entry));
                 masked.for_each(|(_, entry)| self.mask(entry, spares, shortest));
             }
             _ => {
@@ -191,8 +184,15 @@ impl Secrecy {
     }
 }
 
-fn is_structure(field: &str) -> bool {
-    STRUCTURE.contains(&field) || STRUCTURE_ENDINGS.iter().any(|ending| field.ends_with(ending))
+/// A custom resource may keep anything under a familiar name: a private key in `key`, whole objects in `resources`.
+fn is_structure(field: &str, value: &Value) -> bool {
+    match value {
+        Value::Object(entries) if field == "resources" => {
+            entries.keys().all(|key| key == "requests" || key == "limits")
+        }
+        Value::Object(_) | Value::Array(_) => WHOLE_STRUCTURES.contains(&field) || field.ends_with("KeyRef"),
+        _ => STRUCTURE.contains(&field) || STRUCTURE_ENDINGS.iter().any(|ending| field.ends_with(ending)),
+    }
 }
 
 fn text_of(value: &Value) -> Option<String> {
@@ -251,5 +251,19 @@ mod tests {
         assert!(["api", "busybox", "URL"].iter().all(|word| text.contains(word)), "{text}");
         assert_eq!(secrecy.cleared_event("Failed", "bad db://hunter22@host"), "bad [redacted]");
         assert_eq!(secrecy.cleared_event("Unhealthy", "Probe failed: output"), "Probe failed: [redacted]");
+    }
+
+    #[test]
+    fn a_familiar_field_name_does_not_shield_a_value_in_a_custom_resource() {
+        let spec = json!({
+            "tls": {"key": "canary-1"},
+            "resources": [{"password": "canary-2"}],
+            "authPolicy": {"token": "canary-3"},
+            "image": {"pullToken": "canary-4"},
+            "worker": {"resources": {"limits": {"memory": "128Mi"}}, "secretKeyRef": {"name": "db", "key": "login"}},
+        });
+        let object = json!({"apiVersion": "example.com/v1", "kind": "Site", "metadata": {"name": "a"}, "spec": spec});
+        let text = cleared(&mut Secrecy { has_more: true, ..Secrecy::default() }, Object::new(object));
+        assert!(!text.contains("canary") && text.contains("128Mi") && text.contains("login"), "{text}");
     }
 }

@@ -83,12 +83,19 @@ pub fn is_unsafe(character: char) -> bool {
 
 /// Listings end up in CI logs and bug reports. Over HTTP a user name alone is often a token.
 pub fn without_password(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |start| start + 3));
     let authority = rest.split('/').next().unwrap_or_default();
-    match authority.rfind('@') {
-        Some(at) if scheme != "ssh" || authority[..at].contains(':') => format!("{scheme}://***{}", &rest[at..]),
-        _ => url.to_owned(),
-    }
+    let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let end = match authority.rsplit_once('@') {
+        // A password that was pasted in may hold both `/` and `@`.
+        Some((user, _)) if user.contains(':') => rest.rfind('@'),
+        Some((user, _)) if !matches!(scheme, "" | "ssh://") => Some(user.len()),
+        None if !scheme.is_empty() && !authority.starts_with('[') => {
+            authority.split_once(':').filter(|(_, after)| !is_port(after)).and(rest.rfind('@'))
+        }
+        _ => None,
+    };
+    end.map_or_else(|| url.to_owned(), |at| format!("{scheme}***{}", &rest[at..]))
 }
 
 #[cfg(test)]
@@ -97,8 +104,12 @@ mod tests {
 
     #[test]
     fn credentials_in_a_url_are_hidden() {
-        assert_eq!(without_password("https://me:p@ss@host/a.git"), "https://***@host/a.git");
-        for harmless in ["ssh://git@host/a.git", "git@host:a.git", "https://host/a@b"] {
+        for user in ["token", "me:p@ss", "me:pa/ss", "me:p@s/s"] {
+            assert_eq!(without_password(&format!("https://{user}@host/a.git")), "https://***@host/a.git");
+        }
+        assert_eq!(without_password("me:pass@host/a.git"), "***@host/a.git");
+        let with_ports = ["ssh://git@host:22/a.git", "https://host:8443/a@b", "https://[::1]:8443/a@b"];
+        for harmless in ["ssh://git@host/a.git", "git@host:a.git", "https://host/a@b"].into_iter().chain(with_ports) {
             assert_eq!(without_password(harmless), harmless);
         }
     }

@@ -101,6 +101,7 @@ fn the_list_shows_a_shared_root_once_keeps_its_search_in_the_address_and_outlast
     let (console, mut browser) = (Console::start(command), Browser::start());
     open(&mut browser, &console, "");
     browser.wait_text("main", "No Applications yet");
+    browser.wait_text(".command", &format!("ksync create app NAME --repo URL --path FOLDER -n {}", f.ns));
 
     f.deploy("fine", json!({}), &[("fine/a.yaml", &config_map("fine", "1"))]);
     for name in ["one", "two"] {
@@ -181,7 +182,7 @@ fn no_page_has_a_secret_value_whether_or_not_the_caller_may_read_it() {
     let files = [("web/Chart.yaml", chart), ("web/templates/a.yaml", &*template)];
     f.deploy("web", json!({"source": {"render": {"helm": helm}}}), &files);
     assert_eq!(f.value("copy"), "db://canary-values@host");
-    f.repository("private", json!({"git": {"url": f.git.url().replace("://", "://me:canary-url@")}}));
+    f.repository("private", json!({"git": {"url": f.git.url().replace("://", "://me:canary/url@")}}));
     let (groups, kinds) = (["", ksync_api::GROUP], ["configmaps", "applications", "revisions", "repositories"]);
     f.grant_user("bob", json!([{"apiGroups": groups, "resources": kinds, "verbs": ["get", "list"]}]));
 
@@ -193,8 +194,23 @@ fn no_page_has_a_secret_value_whether_or_not_the_caller_may_read_it() {
         assert_contains(&shown, expected);
         assert_contains(&shown, "://***@");
         assert_eq!(shown.contains("kind: Secret"), user == "admin");
+        assert_eq!(shown.contains("<code>list</code> on Events"), user == "bob");
         for spelling in ["canary".to_owned(), BASE64_STANDARD.encode("canary")] {
             assert!(!shown.contains(&spelling), "{user} was shown {spelling}:\n{shown}");
         }
     }
+}
+
+#[test]
+fn a_copy_of_a_secret_value_stays_hidden_after_its_secret_is_deleted() {
+    let f = Fixture::new("console-lost-secret");
+    let files = config_map("copy", "db://canary-own@host") + &secret("own", "canary-own");
+    f.deploy("web", json!({}), &[("web/a.yaml", &files)]);
+    f.ns.delete("secret/own");
+    let console = Console::start(f.command_as("admin", "console"));
+    let page = eventually("the Secret shows as missing", || {
+        let page = console.get(&format!("apps/{0}/web?node=ConfigMap/{0}/copy", f.ns));
+        if page.contains("Secret/own, Missing") { Ok(page) } else { Err(page) }
+    });
+    assert!(page.contains("kind: ConfigMap") && !page.contains("canary"), "{page}");
 }

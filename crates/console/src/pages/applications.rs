@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::causes::hint;
 use super::parts::{
-    Icon, badge, command, commit, counted, empty, icon, look, object, prose, scope, spoken, sync_badges,
+    Icon, badge, commit, counted, empty, first_application, icon, look, object, prose, scope, spoken, sync_badges,
 };
 use super::rows::{Row, Shared, shared_roots};
 use crate::Options;
@@ -39,8 +39,8 @@ pub(super) fn page<'a>(
         div.heading { h1 { "Applications" } p { (rows.len()) " " (scope(&options.namespace)) } }
         @if rows.is_empty() {
             (empty(Icon::Search, "No Applications yet", html! {
-                p { "Create a Repository, and an Application that deploys a folder of it. It shows here at once." }
-                (command("kubectl explain application.spec --api-version=sync.kuvryn.io/v1alpha1"))
+                p { "Deploy a folder of a git repository, and it shows here at once." }
+                (first_application(options))
             }))
         } @else {
             (tiles(&rows, filter))

@@ -89,7 +89,10 @@ fn events(inspection: &Inspection) -> Markup {
     html! {
         h3.label { "Events" }
         @match &inspection.events {
-            Err(error) => p.evidence { (error) },
+            Err(error) => {
+                p.evidence { (error) }
+                @if error.is_forbidden() { p { (prose("Ask an administrator for `list` on Events.")) } }
+            }
             Ok(events) if events.is_empty() => small { "It has none. Kubernetes keeps them for about an hour." },
             Ok(events) => ul.entries {
                 @for event in events {

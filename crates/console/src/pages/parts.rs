@@ -7,6 +7,8 @@ use ksync_api::{Condition, ResourceRef, SyncState};
 use ksync_view::words;
 use maud::{Markup, html};
 
+use crate::Options;
+
 /// Each has a shape of its own, so that no state depends on its colour.
 #[derive(Clone, Copy)]
 pub(super) enum Icon {
@@ -124,6 +126,13 @@ pub(super) fn prose(text: &str) -> Markup {
 
 pub(super) fn command(line: &str) -> Markup {
     html! { div.command { code { (line) } button.copy type="button" aria-live="polite" { "Copy" } } }
+}
+
+/// The command that makes a first Application, with its Repository.
+pub(super) fn first_application(options: &Options) -> Markup {
+    let namespace = if options.namespace.is_empty() { "NAMESPACE" } else { &options.namespace };
+    let namespace = words::shell_word(namespace);
+    command(&format!("ksync create app NAME --repo URL --path FOLDER -n {namespace}{}", options.flags))
 }
 
 /// A boxed remark in the look of `state`.

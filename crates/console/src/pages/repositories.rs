@@ -5,7 +5,7 @@ use ksync_view::words::without_password;
 use maud::{Markup, html};
 
 use super::Page;
-use super::parts::{Icon, ago, badge, command, commit, empty, prose, scope};
+use super::parts::{Icon, ago, badge, commit, empty, first_application, prose, scope};
 use crate::Options;
 
 pub(super) fn page(options: &Options, mut repositories: Vec<&Repository>) -> Page {
@@ -14,8 +14,8 @@ pub(super) fn page(options: &Options, mut repositories: Vec<&Repository>) -> Pag
         div.heading { h1 { "Repositories" } p { (repositories.len()) " " (scope(&options.namespace)) } }
         @if repositories.is_empty() {
             (empty(Icon::Search, "No Repositories yet", html! {
-                p { "A Repository tells ksync where git is. Create one in the namespace of its Applications." }
-                (command("kubectl explain repository.spec --api-version=sync.kuvryn.io/v1alpha1"))
+                p { "A Repository tells ksync where git is. This makes one, with its first Application:" }
+                (first_application(options))
             }))
         } @else {
             div.card.scroll {
