@@ -22,6 +22,10 @@ chaos *args:
 cluster:
     cargo xtask cluster
 
+# Measure the release binary with many Applications
+bench *args:
+    cargo xtask bench "$@"
+
 # Build the container image
 image *args:
     cargo xtask image "$@"

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use ksync_testkit::Cluster;
-use ksync_testkit::programs::{Program, path_of, search_path};
+use ksync_testkit::programs::{Program, path_of};
 
 use crate::sources_git::store_secret;
 use crate::support::*;
@@ -13,7 +13,7 @@ const CHART: (&str, &str) = ("web/Chart.yaml", "{apiVersion: v2, name: web, vers
 /// Runs `ksync ARGS` at the root of the fixture's checkout.
 fn run_as(f: &Fixture, user: &str, args: &str) -> Run {
     let mut command = f.command_as(user, args);
-    command.env("PATH", search_path(&[Program::Helm, Program::Kustomize]).unwrap()).env_remove("SOPS_AGE_KEY_FILE");
+    command.env_remove("SOPS_AGE_KEY_FILE");
     Run::of(command.current_dir(f.git.path()))
 }
 

@@ -164,7 +164,9 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
         let mut text = Text::new();
         text.add(style::BAD, format_args!("Repository {repository} cannot be fetched.")).end();
         output::print(text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message))?;
-        next("check --repo, or pass --credential token=FILE for a private repository, and run this again");
+        if failure.reason != reason::HOST_NOT_ALLOWED {
+            next("check --repo, or pass --credential token=FILE for a private repository, and run this again");
+        }
         return Ok(Outcome::BadNews);
     }
     refresh::compare(app, &mut poll).await?;

@@ -201,6 +201,7 @@ impl<'a> Fixture<'a> {
     pub(crate) fn command_as(&self, user: &str, args: &str) -> std::process::Command {
         let mut command = ksync_command(&format!("-n {} {args}", self.ns));
         command.env("KUBECONFIG", self.cluster.kubeconfig_for(user));
+        command.env("PATH", search_path(&[Program::Helm, Program::Kustomize]).unwrap());
         command
     }
 
