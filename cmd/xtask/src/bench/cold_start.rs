@@ -7,15 +7,17 @@ use anyhow::Result;
 use ksync_testkit::{AuditEvent, Cluster};
 
 use super::figures::{against, median, time};
-use super::stage::{HEALTHY, RENDERS, Stage, is_managed_write, is_new_revision};
+use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision};
 use super::usage::{self, ClusterTimes};
 use super::workload::{Format, Workload};
 use super::{Bench, baselines};
 
 const MOST_MEMORY: u64 = 100;
-/// For each Application. How many passes a rollout takes depends on when its Deployment reports.
-const MOST_OWN_WRITES: usize = 10;
+/// For each Application: 8, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
+const MOST_OWN_WRITES: usize = 12;
 const MOST_REQUESTS: usize = 60;
+/// The Application, its Revision and its four objects.
+const READS_OF_A_RESYNC: usize = 6;
 
 pub(super) struct ColdStart {
     pub(super) took: Duration,
@@ -89,7 +91,8 @@ impl Bench<'_> {
         self.table.count(&format!("{name}: managed writes"), count(is_managed_write), 4 * apps);
         self.table.count(&format!("{name}: new Revisions"), count(is_new_revision), apps);
         self.table.count(&format!("{name}: statuses, Revisions and Events"), own_writes, MOST_OWN_WRITES * apps);
-        self.table.count(&format!("{name}: all requests"), requests.len(), MOST_REQUESTS * apps);
+        let most = MOST_REQUESTS * apps + READS_OF_A_RESYNC * stage.metric(RESYNCS)?;
+        self.table.count(&format!("{name}: all requests"), requests.len(), most);
         Ok(())
     }
 }

@@ -7,12 +7,11 @@ use anyhow::Result;
 
 use super::baselines::timed;
 use super::figures::{against, median, time};
-use super::stage::{HEALTHY, RENDERS, Stage, in_parallel};
+use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, in_parallel};
 use super::workload::config_map;
 use super::{Bench, cold_start, usage};
 use crate::setup;
 
-const RESYNCS: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer""#;
 const STRANGERS_PER_APP: usize = 20;
 
 pub(super) fn idle(bench: &mut Bench, stage: &mut Stage) -> Result<()> {

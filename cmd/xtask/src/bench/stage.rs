@@ -21,6 +21,7 @@ const WEBHOOK_KEY: &str = "a key for the benchmark alone";
 pub(super) const HEALTHY: &str = r#"ksync_applications{sync="Synced",health="Healthy",stalled="false"}"#;
 pub(super) const MANAGED_WRITES: &str = r#"ksync_writes_total{target="managed"}"#;
 pub(super) const RENDERS: &str = r#"ksync_renders_total{cache="miss"}"#;
+pub(super) const RESYNCS: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer""#;
 
 pub(super) struct Stage<'a> {
     // First, so that it stops before the rest goes.
