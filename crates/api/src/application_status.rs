@@ -8,6 +8,8 @@ use crate::{Condition, GitOrigin, Notified, ResourceRef, SinceHealthy, is_defaul
 /// What is deployed, how it is doing, and why.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// It has one writer, and tracking an owner for each field would cost the API server a fifth of each write.
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct ApplicationStatus {
     /// The same as health.state.
     #[serde(default)]

@@ -91,6 +91,8 @@ pub struct RetryRequest {
 /// The plan and how its rollout went.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// It has one writer, and tracking an owner for each field would cost the API server a fifth of each write.
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct RevisionStatus {
     /// Where the rollout stands.
     #[serde(default)]

@@ -78,13 +78,24 @@ impl Watches {
             }
         }
         for topic in topics.difference(&before) {
-            let start = || Subscription { watch: self.start(topic), ..Subscription::default() };
-            state.topics.entry(topic.clone()).or_insert_with(start).applications.insert(application.clone());
+            self.join(&mut state, application, topic);
             self.queue.wake(application);
         }
         if !topics.is_empty() {
             state.applications.insert(application.clone(), topics);
         }
+    }
+
+    /// Adds a topic before it is read, so that it earns no other pass.
+    pub(crate) fn subscribe_ahead(&self, application: &Name, topic: Topic) {
+        let mut state = lock(&self.state);
+        self.join(&mut state, application, &topic);
+        state.applications.entry(application.clone()).or_default().insert(topic);
+    }
+
+    fn join(&self, state: &mut State, application: &Name, topic: &Topic) {
+        let start = || Subscription { watch: self.start(topic), ..Subscription::default() };
+        state.topics.entry(topic.clone()).or_insert_with(start).applications.insert(application.clone());
     }
 
     pub(crate) fn notify(&self, topic: &Topic) {

@@ -5,6 +5,7 @@
 mod id;
 mod object;
 mod origin;
+mod packed;
 mod read;
 mod redact;
 mod yaml;
@@ -12,6 +13,7 @@ mod yaml;
 pub use id::{GroupKind, ObjectId};
 pub use object::Object;
 pub use origin::{Manifest, Origin};
+pub use packed::Packed;
 pub use read::{is_plainly_no_manifest, manifests_of, pointer_step};
 pub use redact::{REDACTED, Redactor};
 pub use yaml::{Document, Layout, ReadError, decode_text, read_branch, read_documents};

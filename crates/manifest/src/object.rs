@@ -2,21 +2,22 @@
 
 use std::fmt;
 use std::ops::Index;
+use std::sync::Arc;
 
 use ksync_api::ResourceRef;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::id::{GroupKind, ObjectId, group_of};
 
 /// Any Kubernetes object. Reading a field that is absent, or of another type, gives null or an empty value.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Object(Value);
+/// A clone is cheap: it shares the value until one of the two is changed.
+#[derive(Clone, Default, PartialEq)]
+pub struct Object(Arc<Value>);
 
 impl Object {
     pub fn new(value: Value) -> Self {
-        Self(value)
+        Self(Arc::new(value))
     }
 
     pub fn value(&self) -> &Value {
@@ -24,11 +25,11 @@ impl Object {
     }
 
     pub fn value_mut(&mut self) -> &mut Value {
-        &mut self.0
+        Arc::make_mut(&mut self.0)
     }
 
     pub fn into_value(self) -> Value {
-        self.0
+        Arc::unwrap_or_clone(self.0)
     }
 
     pub fn api_version(&self) -> &str {
@@ -104,7 +105,7 @@ impl Object {
 
     /// Sets the field at `path`, making maps of whatever lies on the way.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
-        let mut place = &mut self.0;
+        let mut place = self.value_mut();
         for key in path {
             if !place.is_object() {
                 *place = Value::Object(Map::new());
@@ -116,7 +117,7 @@ impl Object {
 
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        let parent = parents.iter().try_fold(&mut self.0, |place, key| place.get_mut(key))?;
+        let parent = parents.iter().try_fold(self.value_mut(), |place, key| place.get_mut(key))?;
         parent.as_object_mut()?.remove(*last)
     }
 
@@ -130,6 +131,18 @@ impl Index<&str> for Object {
 
     fn index(&self, key: &str) -> &Value {
         &self.0[key]
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.value().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::new)
     }
 }
 

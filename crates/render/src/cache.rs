@@ -1,11 +1,11 @@
 //! The last renders of each Application. They hold Secrets, so they never go to disk.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ksync_api::reason;
-use serde_json::Value;
+use ksync_manifest::{Manifest, Object, Packed};
 
 use crate::cluster::Answers;
 use crate::{Rendered, Result, locked};
@@ -23,17 +23,21 @@ type Application = (String, String);
 
 pub(crate) struct Entry {
     job_key: String,
-    pub(crate) outcome: Result<Arc<Rendered>>,
+    outcome: Result<Stored>,
     pub(crate) answers: Answers,
     made: Instant,
     bytes: usize,
 }
 
 impl Entry {
-    pub(crate) fn new(job_key: String, outcome: Result<Arc<Rendered>>, answers: Answers) -> Self {
-        let manifests = outcome.iter().flat_map(|rendered| &rendered.manifests);
-        let bytes = manifests.map(|manifest| weight(manifest.object.value())).sum();
+    pub(crate) fn new(job_key: String, outcome: &Result<Arc<Rendered>>, answers: Answers) -> Self {
+        let outcome = outcome.as_ref().map(Stored::of).map_err(Clone::clone);
+        let bytes = outcome.iter().flat_map(|stored| &stored.objects).map(Packed::bytes).sum();
         Self { job_key, outcome, answers, made: Instant::now(), bytes }
+    }
+
+    pub(crate) fn outcome(&self) -> Result<Arc<Rendered>> {
+        self.outcome.as_ref().map(Stored::rendered).map_err(Clone::clone)
     }
 
     fn is_reusable(&self) -> bool {
@@ -44,18 +48,34 @@ impl Entry {
     }
 }
 
-/// About what a value takes in memory.
-fn weight(value: &Value) -> usize {
-    const SMALLEST_MAP: usize = 640;
-    size_of::<Value>()
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Object(entries) => {
-                SMALLEST_MAP + entries.iter().map(|(key, value)| key.len() + weight(value)).sum::<usize>()
+/// A render whose objects are unpacked only while someone holds them.
+struct Stored {
+    /// Its manifests have their origins alone.
+    shell: Rendered,
+    objects: Vec<Packed>,
+    in_use: Mutex<Weak<Rendered>>,
+}
+
+impl Stored {
+    fn of(rendered: &Arc<Rendered>) -> Self {
+        let (mut shell, nothing) = (Rendered::clone(rendered), Object::default());
+        let take = |manifest: &mut Manifest| Packed::of(&std::mem::replace(&mut manifest.object, nothing.clone()));
+        let objects = shell.manifests.iter_mut().map(take).collect();
+        Self { shell, objects, in_use: Mutex::new(Arc::downgrade(rendered)) }
+    }
+
+    fn rendered(&self) -> Arc<Rendered> {
+        let mut in_use = locked(&self.in_use);
+        in_use.upgrade().unwrap_or_else(|| {
+            let mut rendered = self.shell.clone();
+            for (manifest, packed) in rendered.manifests.iter_mut().zip(&self.objects) {
+                manifest.object = packed.unpack();
             }
-            _ => 0,
-        }
+            let rendered = Arc::new(rendered);
+            *in_use = Arc::downgrade(&rendered);
+            rendered
+        })
+    }
 }
 
 struct Slot {

@@ -97,7 +97,7 @@ impl Renderer {
         *locked(&self.counts)
     }
 
-    /// The same `Arc` for as long as the inputs are the same. Without a cluster, `lookup` finds nothing.
+    /// The same `Arc` for as long as it is held and the inputs are the same. Without a cluster, `lookup` finds nothing.
     pub fn render(&self, request: &Request, cluster: Option<&dyn ClusterReader>) -> Result<Arc<Rendered>> {
         let request_key = job::request_key(request);
         let known = request_key.as_ref().and_then(|key| self.cache.by_request(&request.application, key));
@@ -105,25 +105,26 @@ impl Renderer {
             && entry.answers.still_hold(cluster)?
         {
             locked(&self.counts).cached += 1;
-            return entry.outcome.clone();
+            return entry.outcome();
         }
 
         let job = job::Job::prepare(request, &self.charts)?;
-        let entry = match self.cache.by_job(&request.application, &job.key) {
+        let (outcome, entry) = match self.cache.by_job(&request.application, &job.key) {
             Some(entry) if entry.answers.still_hold(cluster)? => {
                 locked(&self.counts).cached += 1;
-                entry
+                (entry.outcome(), entry)
             }
             _ => {
                 locked(&self.counts).fresh += 1;
                 let recorder = cluster::Recorder::new(cluster);
                 let outcome = self.sandbox.in_turn(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
                 tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");
-                Arc::new(cache::Entry::new(job.key.clone(), outcome, recorder.finish()?))
+                let entry = cache::Entry::new(job.key.clone(), &outcome, recorder.finish()?);
+                (outcome, Arc::new(entry))
             }
         };
-        self.cache.keep(&request.application, request_key, entry.clone());
-        entry.outcome.clone()
+        self.cache.keep(&request.application, request_key, entry);
+        outcome
     }
 }
 

@@ -236,7 +236,7 @@ impl Planner<'_> {
             result.object.remove(&["metadata", "managedFields"]);
             dry_run.outcome = Some(result.object);
         }
-        self.memo.remember(fingerprint, dry_run.clone());
+        self.memo.remember(fingerprint, &dry_run);
         Ok(dry_run)
     }
 

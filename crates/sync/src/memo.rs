@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
-use ksync_manifest::Object;
+use ksync_manifest::{Object, Packed};
 use ksync_plan::Comparison;
+use serde_json::Value;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct DryRun {
     pub(crate) comparison: Comparison,
     /// What the server would store, unless that is what it has.
@@ -15,12 +16,19 @@ pub(crate) struct DryRun {
     pub(crate) warnings: Vec<String>,
 }
 
+#[derive(Clone)]
+struct Kept {
+    comparison: Comparison,
+    outcome: Option<Packed>,
+    warnings: Vec<String>,
+}
+
 /// The server's answers for one Application. Replace it when the Application's spec changes.
 #[derive(Default)]
 pub struct Memo {
     hasher: RandomState,
-    earlier: HashMap<u64, DryRun>,
-    current: Mutex<HashMap<u64, DryRun>>,
+    earlier: HashMap<u64, Kept>,
+    current: Mutex<HashMap<u64, Kept>>,
 }
 
 impl Memo {
@@ -31,15 +39,15 @@ impl Memo {
 
     /// Covers all that a dry run depends on, and nothing that a change of status moves.
     pub(crate) fn fingerprint(&self, intent: &Object, live: Option<&Object>) -> u64 {
+        let status = if intent["status"].is_null() { "status" } else { "" };
         let live = live.map(|live| {
-            let mut settled = live.clone();
-            if intent["status"].is_null() {
-                settled.remove(&["status"]);
-            }
-            settled.remove(&["metadata", "resourceVersion"]);
-            let entries = live.items("/metadata/managedFields").iter().filter(|entry| entry["subresource"] != "status");
-            settled.set(&["metadata", "managedFields"], entries.cloned().collect::<Vec<_>>());
-            settled.into_value()
+            let managers =
+                live.items("/metadata/managedFields").iter().filter(|entry| entry["subresource"] != "status");
+            (
+                fields_but(live.value(), ["metadata", status]),
+                fields_but(&live["metadata"], ["resourceVersion", "managedFields"]),
+                managers.collect::<Vec<_>>(),
+            )
         });
         self.hasher.hash_one((intent.value(), live))
     }
@@ -48,10 +56,17 @@ impl Memo {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         let known = current.get(&fingerprint).or_else(|| self.earlier.get(&fingerprint))?.clone();
         current.insert(fingerprint, known.clone());
-        Some(known)
+        let outcome = known.outcome.as_ref().map(Packed::unpack);
+        Some(DryRun { comparison: known.comparison, outcome, warnings: known.warnings })
     }
 
-    pub(crate) fn remember(&self, fingerprint: u64, dry_run: DryRun) {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).insert(fingerprint, dry_run);
+    pub(crate) fn remember(&self, fingerprint: u64, dry_run: &DryRun) {
+        let outcome = dry_run.outcome.as_ref().map(Packed::of);
+        let kept = Kept { comparison: dry_run.comparison.clone(), outcome, warnings: dry_run.warnings.clone() };
+        self.current.lock().unwrap_or_else(PoisonError::into_inner).insert(fingerprint, kept);
     }
+}
+
+fn fields_but<'a>(value: &'a Value, left_out: [&str; 2]) -> Vec<(&'a String, &'a Value)> {
+    value.as_object().into_iter().flatten().filter(|(name, _)| !left_out.contains(&name.as_str())).collect()
 }

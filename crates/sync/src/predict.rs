@@ -117,7 +117,7 @@ async fn try_pod(cluster: &Cluster, pod: &Object, memo: &Memo) -> Result<Option<
     let Some(kind) = cluster.kind("v1", "Pod").await? else { return Ok(None) };
     match cluster.create(&kind, pod, Mode::DryRun).await {
         Ok(admitted) => {
-            memo.remember(fingerprint, DryRun { outcome: Some(admitted.clone()), ..DryRun::default() });
+            memo.remember(fingerprint, &DryRun { outcome: Some(admitted.clone()), ..DryRun::default() });
             Ok(Some(Ok(admitted)))
         }
         Err(error) => match error.api().map(|api| api.code) {

@@ -35,7 +35,7 @@ impl Known {
         let mut best: Option<(Duration, usize, String)> = None;
         for threads in CONCURRENCIES {
             let mut used = String::new();
-            let took = on_new_clusters(bench, |cluster, namespace| {
+            let took = on_new_clusters(bench.args.runs, |cluster, namespace| {
                 let before = ClusterTimes::of(cluster);
                 let took = apply_all(cluster, namespace, &workload.objects(), threads);
                 used = before.describe_since(cluster);
@@ -53,7 +53,8 @@ impl Known {
 
         let git = GitRepo::new();
         workload.write(&git)?;
-        let kubectl = on_new_clusters(bench, |_, namespace| {
+        // One run is the sum of many samples already.
+        let kubectl = on_new_clusters(1, |_, namespace| {
             (0..workload.apps).map(|app| kubectl_apply(namespace, &git, &workload.folder(app))).sum()
         })?;
         bench.table.figure("kubectl, once for each Application", time(kubectl), "", true);
@@ -62,15 +63,12 @@ impl Known {
 }
 
 /// A new cluster each time, since removing a run's objects would slow the next run.
-fn on_new_clusters(
-    bench: &Bench,
-    mut measure: impl FnMut(&Cluster, &Namespace) -> Result<Duration>,
-) -> Result<Duration> {
+fn on_new_clusters(runs: u16, mut measure: impl FnMut(&Cluster, &Namespace) -> Result<Duration>) -> Result<Duration> {
     let run = |_| {
         let cluster = Cluster::start()?;
         measure(&cluster, &cluster.namespace("baseline"))
     };
-    Ok(median(&(0..bench.args.runs).map(run).collect::<Result<Vec<_>>>()?))
+    Ok(median(&(0..runs).map(run).collect::<Result<Vec<_>>>()?))
 }
 
 fn apply_all(cluster: &Cluster, namespace: &Namespace, objects: &[Value], threads: usize) -> Result<Duration> {

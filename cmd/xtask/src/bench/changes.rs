@@ -138,6 +138,7 @@ pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     }
     let writes = requests.iter().filter(|request| is_managed_write(request)).count();
     bench.table.count("The base changes: managed writes", writes, apps);
+    bench.report_peak_memory("after that", stage);
     Ok(())
 }
 
@@ -161,5 +162,6 @@ pub(super) fn many_commits(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let is_flat = fifths.first().zip(fifths.last()).is_some_and(|(first, last)| last * 10 <= first * 11);
     let measured = format!("{fifths:?} MiB, the median of each fifth");
     bench.table.figure(&format!("Memory over {commits} commits"), measured, "flat: within 10%", is_flat);
+    bench.report_peak_memory("after those", stage);
     Ok(())
 }

@@ -36,6 +36,7 @@ impl ColdStart {
         let (took, (own, renderers)) = (stage.started.elapsed(), usage::processor_time(process));
         let cluster = before.describe_since(stage.cluster);
         let processor_times = format!("ksync {}, renderers {}, {cluster}", time(own), time(renderers));
+        eprintln!("All are Healthy after {}; processor time: {processor_times}", time(took));
         stage.settle()?;
         Ok(Self { took, memory: usage::peak_memory(process), renderers_memory, processor_times })
     }
@@ -77,6 +78,12 @@ impl Bench<'_> {
             self.report_costs(&name, &last, &mut stage)?;
         }
         go_on(self, &mut stage)
+    }
+
+    /// The most memory that the controller has used since it started.
+    pub(super) fn report_peak_memory(&mut self, when: &str, stage: &Stage) {
+        let memory = usage::peak_memory(stage.controller.id());
+        self.table.figure(&format!("Peak memory {when}"), format!("{memory} MiB"), "100 MiB", memory <= MOST_MEMORY);
     }
 
     fn report_costs(&mut self, name: &str, start: &ColdStart, stage: &mut Stage) -> Result<()> {

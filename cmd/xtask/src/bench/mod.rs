@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// The number of Applications; the other sizes follow from it
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(20..))]
     apps: u16,
-    /// How often to repeat each cold start and each baseline
+    /// How often to repeat each cold start and the floor
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// The parts to run [default: all]

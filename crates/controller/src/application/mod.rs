@@ -50,6 +50,7 @@ pub(crate) struct Memory {
     blame: blame::Findings,
     /// The objects that were applied and have not yet been seen to equal what was applied.
     unsettled: HashSet<ObjectId>,
+    unsaved: Option<history::Unsaved>,
     /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
     inquiry: Option<(String, Instant, bool)>,
     failures: u32,
@@ -60,6 +61,7 @@ impl Memory {
     pub(crate) fn new(context: &Context) -> Self {
         Self { whereabouts: context.directory.whereabouts(), ..Self::default() }
     }
+
     fn refresh(&mut self, application: &Application) {
         let requested = application.annotations().get(keys::REQUESTED_AT).cloned();
         let basis = (application.uid(), application.metadata.generation, requested);

@@ -107,6 +107,7 @@ impl<'a> Pass<'a> {
             self.stand_still(ignore.err());
             return Ok(());
         };
+        managed(&self.report).for_each(|topic| self.context.watches.subscribe_ahead(&self.name, topic));
         let desired = wanted.as_ref().map(|wanted| &*wanted.state.desired);
         let inventory = Inventory::read_knowing(
             &self.memory.whereabouts,
@@ -118,6 +119,7 @@ impl<'a> Pass<'a> {
         .await?;
         let scene = Scene { tenant, inventory, ignore, wanted };
         let mut history = self.history().await?;
+        self.memory.unsaved.take_if(|unsaved| !history.catch_up(unsaved));
         history.open(self.context, &self.application, scene.wanted.as_ref()).await?;
         let fault = self.report.fault();
         self.follow(&scene, &mut history).await?;
@@ -202,9 +204,7 @@ impl<'a> Pass<'a> {
 
     /// Writes the status if it differs, sends the Events and sets the watches. Says when to come again.
     pub(super) async fn finish(mut self, is_complete: bool) -> Result<Duration, Error> {
-        let kinds = self.report.managed_kinds.iter().filter(|_| !self.application.spec.suspend);
-        self.topics
-            .extend(kinds.map(|kind| Topic::Managed(GroupKind::from_api_version(&kind.api_version, &kind.kind))));
+        self.topics.extend(managed(&self.report).filter(|_| !self.application.spec.suspend));
         let is_own = |what: &Interest| self.topics.iter().any(|topic| topic.interest().as_ref() == Some(what));
         if let Some(problem) = self.context.supervisor.stale(is_own) {
             let message = format!("{problem}. Until it recovers, changes are looked for every {WITHOUT_WATCH:?}");
@@ -235,4 +235,8 @@ impl<'a> Pass<'a> {
         self.events.extend(events);
         Ok(())
     }
+}
+
+fn managed(report: &Report) -> impl Iterator<Item = Topic> {
+    report.managed_kinds.iter().map(|kind| Topic::Managed(GroupKind::from_api_version(&kind.api_version, &kind.kind)))
 }

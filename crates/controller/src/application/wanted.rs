@@ -149,6 +149,7 @@ impl Pass<'_> {
         let Some(reference) = &source.repository_ref else { return Ok(Lookup::Found(None)) };
         let name = Name::new(&self.name.namespace, &reference.name);
         self.topics.insert(Topic::Repository(name.clone()));
+        self.context.watches.subscribe_ahead(&self.name, Topic::Repository(name.clone()));
         if let Some(fetch) = self.context.fetches.get(&name) {
             return Ok(Lookup::Found(Some(fetch)));
         }

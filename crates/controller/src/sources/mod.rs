@@ -150,7 +150,7 @@ impl Sources {
         .await
     }
 
-    /// Cheap, and the same `Arc`, while no input has changed. `source.revision` is a commit, and may be an old one.
+    /// Cheap while no input has changed. `source.revision` is a commit, and may be an old one.
     pub(crate) async fn render(
         &self,
         tenant: &Cluster,
