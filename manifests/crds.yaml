@@ -1041,6 +1041,7 @@ spec:
                 nullable: true
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Application
@@ -2311,6 +2312,7 @@ spec:
                 nullable: true
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Revision

@@ -1,6 +1,7 @@
 //! A watch that is never trusted for long.
 //!
 //! A quiet watch and a dead one look the same, so each is ended after a short while, and a list shows what it missed.
+//! One that has delivered is alive, and goes on from its last event: a list would come when the server is busiest.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,6 +17,8 @@ use crate::{ApiError, Brief, Cluster, Error, Kind, Result, Selector};
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const PROBATION: Duration = Duration::from_secs(1);
+/// So that even a watch that delivers some events and loses others is found out.
+const MOST_ROUNDS_WITHOUT_LIST: u32 = 10;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub struct Watch {
@@ -23,7 +26,7 @@ pub struct Watch {
     /// Empty for all.
     pub namespace: String,
     pub selector: Selector,
-    /// How often the watch is checked against a list, and started again.
+    /// How often the watch is started again, and checked against a list if it was silent.
     pub check_interval: Duration,
 }
 
@@ -46,6 +49,12 @@ struct Last {
     resource_version: String,
     /// As JSON, which is several times smaller than a map.
     labels: String,
+}
+
+/// Where a round has ended that delivered something and met no error.
+struct Bookmark {
+    resource_version: String,
+    rounds_without_list: u32,
 }
 
 fn key(object: &Object) -> (String, String) {
@@ -109,7 +118,7 @@ impl Seen {
 
 impl Cluster {
     /// Reports changes until the future is dropped. `confirm` hears of every attempt: that the watch is open and
-    /// agrees with a list, or why not.
+    /// has missed nothing, or why not.
     pub async fn watch(
         &self,
         watch: &Watch,
@@ -117,6 +126,7 @@ impl Cluster {
         mut confirm: impl FnMut(Result<()>),
     ) -> Infallible {
         let (mut seen, mut pause, mut has_failed) = (Seen::default(), FIRST_PAUSE, false);
+        let mut bookmark = None;
         loop {
             let started = Instant::now();
             // After a failure, opening proves nothing: the watch must last a short round to its end.
@@ -126,7 +136,9 @@ impl Cluster {
                     confirm(Ok(()))
                 }
             };
-            let round = self.round(watch, length, &mut seen, &mut report, opened).await;
+            let round = self.round(watch, length, bookmark.take(), &mut seen, &mut report, opened).await;
+            let round =
+                round.map(|end| bookmark = end.filter(|end| end.rounds_without_list < MOST_ROUNDS_WITHOUT_LIST));
             if round.is_ok() || started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
@@ -139,17 +151,21 @@ impl Cluster {
         }
     }
 
-    /// Lists at the kind's current version, then follows from there for `length`.
+    /// Follows for `length`, from the bookmark or else from a list at the kind's current version.
     async fn round(
         &self,
         watch: &Watch,
         length: Duration,
+        from: Option<Bookmark>,
         seen: &mut Seen,
         report: &mut impl FnMut(WatchEvent),
         opened: impl FnOnce(),
-    ) -> Result<()> {
+    ) -> Result<Option<Bookmark>> {
         let kind = self.preferred_kind(&watch.kind).await?;
-        let (missed, version) = seen.missed(self, kind.as_ref(), watch).await?;
+        let ((missed, version), rounds_without_list) = match from.filter(|_| kind.is_some()) {
+            Some(from) => ((Vec::new(), from.resource_version), from.rounds_without_list + 1),
+            None => (seen.missed(self, kind.as_ref(), watch).await?, 0),
+        };
         let mut deliver = |event| {
             if let Some(old) = seen.relabelled(&event).filter(|_| !watch.selector.labels.is_empty()) {
                 report(WatchEvent::Deleted(old));
@@ -173,26 +189,31 @@ impl Cluster {
         let response =
             tokio::time::timeout_at(deadline, self.open(&request)).await.map_err(|_| self.timed_out(limit))??;
         opened();
-        tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver))
-            .await
-            .map_err(|_| self.timed_out(limit))?
+        let followed = tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver));
+        let last = followed.await.map_err(|_| self.timed_out(limit))??;
+        Ok(last.map(|resource_version| Bookmark { resource_version, rounds_without_list }))
     }
 
+    /// Gives the version of the last event.
     async fn follow(
         &self,
         mut body: kube::client::Body,
         kind: &Kind,
         mut deliver: impl FnMut(WatchEvent),
-    ) -> Result<()> {
-        let mut pending = Vec::new();
+    ) -> Result<Option<String>> {
+        let (mut pending, mut last) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|error| self.unreachable(&error))?.into_data() else { continue };
             pending.extend_from_slice(&data);
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                deliver(decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?);
+                let event = decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?;
+                if let WatchEvent::Changed(object) | WatchEvent::Deleted(object) = &event {
+                    last = Some(object.resource_version().to_owned());
+                }
+                deliver(event);
             }
         }
-        Ok(())
+        Ok(last)
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Options {
     pub cache_dir: PathBuf,
     /// The value of the shard label on the objects to handle. `None` handles those without the label.
     pub shard: Option<String>,
-    /// How often each watch is checked against a list, and started again.
+    /// How often each watch is started again, and checked against a list if it was silent.
     pub watch_check_interval: Duration,
     /// Where to serve `/healthz` and `/readyz`.
     pub health_probe_address: Option<SocketAddr>,

@@ -160,7 +160,7 @@ impl Supervisor {
         shared.watches.values().filter_map(problem).chain(starting).collect()
     }
 
-    /// For each kind, how long its most doubtful watch has gone without agreeing with a list.
+    /// For each kind, how long its most doubtful watch has gone without being confirmed live.
     pub(crate) fn unconfirmed_for(&self, now: Instant) -> BTreeMap<String, Duration> {
         let mut ages = BTreeMap::new();
         for (what, state) in lock(&self.shared).watches.values() {

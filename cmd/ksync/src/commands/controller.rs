@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// How to write the log
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
-    /// How often each watch is checked against a list, and started again
+    /// How often each watch is started again, and checked against a list if it was silent
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = interval)]
     watch_check_interval: Duration,
 }

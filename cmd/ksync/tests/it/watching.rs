@@ -86,6 +86,35 @@ fn a_kind_is_watched_again_after_its_crd_is_deleted_and_created_again() {
 }
 
 #[test]
+fn a_busy_watch_goes_on_without_a_list_and_a_silent_one_is_checked() {
+    let f = Fixture::without_controller("busy-watch");
+    f.restart_controller(FLAGS);
+    let group = format!("{}.example.com", f.ns);
+    f.clean_up(&format!("crd/widgets.{group}"));
+    f.cluster.apply(&widget_definition(&group));
+    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
+    let (mut audit, mut edits) = (f.cluster.audit(), 0);
+    let mut wait_for = |what: &str, wanted: [&str; 3], is_busy: bool| {
+        let mut verbs = Vec::new();
+        f.wait(what, || {
+            if is_busy {
+                edits += 1;
+                let path = format!("/apis/{group}/v2/namespaces/{}/widgets/one", f.ns);
+                let edit = json!({"metadata": {"annotations": {"edits": edits.to_string()}}});
+                f.cluster.request("PATCH", &path, Some(&edit)).success()?;
+            }
+            let requests = audit.read().into_iter().filter(|request| request.user == "controller");
+            let watching = requests.filter(|request| request.group == group && request.namespace.is_empty());
+            verbs.extend(watching.map(|request| request.verb));
+            if verbs.windows(3).any(|some| some == wanted) { Ok(()) } else { Err(format!("{verbs:?}")) }
+        });
+    };
+    wait_for("watches follow one another", ["watch", "watch", "watch"], true);
+    wait_for("each watch is checked", ["list", "watch", "list"], false);
+}
+
+#[test]
 fn an_api_that_does_not_answer_is_still_among_a_charts_capabilities() {
     let f = Fixture::without_controller("silent-api");
     let proxy = f.restart_controller_behind_proxy("");

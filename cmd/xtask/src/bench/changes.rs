@@ -1,10 +1,10 @@
 //! How fast a change in git or in the cluster is answered.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use ksync_testkit::{AuditEvent, eventually};
+use ksync_testkit::AuditEvent;
 use serde_json::json;
 
 use super::figures::{against, median, percentile, time};
@@ -102,18 +102,8 @@ fn evidence(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
         broken["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "absent"}}]);
         write_object(&stage.git, &folder, &broken)?;
         stage.git.commit("Break one");
-        stage.all_requests();
         stage.announce_push()?;
-        eventually("the cause is in the status", || {
-            let application = stage.namespace.get(&format!("application/{name}")).unwrap_or_default();
-            let cause = &application["status"]["diagnosis"][0];
-            if cause["reason"] == "MissingSecret" { Ok(()) } else { Err(cause.to_string()) }
-        });
-        let (seen, requests) = (Timestamp::now(), stage.all_requests());
-        let created = requests
-            .iter()
-            .find(|request| request.is_write() && request.resource == "pods" && request.verb == "create");
-        times.push(seen.duration_since(created.context("no Pod was created")?.at).unsigned_abs());
+        times.push(time_to_diagnose(stage, &name)?);
         write_object(&stage.git, &folder, &deployment(&name, 0))?;
     }
     stage.git.commit("Mend the last");
@@ -123,6 +113,22 @@ fn evidence(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let measured = format!("median {}, 95% within {}", time(usual), time(slow));
     bench.table.figure("Evidence to `status.diagnosis`", measured, "95% within 2 s", slow <= Duration::from_secs(2));
     Ok(())
+}
+
+/// From the first Pod status that shows the fault to the first Application status that names it.
+fn time_to_diagnose(stage: &Stage, name: &str) -> Result<Duration> {
+    let pods = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{name}", stage.namespace);
+    let application = format!("/apis/sync.kuvryn.io/v1alpha1/namespaces/{}/applications/{name}", stage.namespace);
+    let wait = |path: &str, pointer: &str, reason: &str| {
+        let started = Instant::now();
+        while stage.cluster.request("GET", path, None).body.pointer(pointer) != Some(&json!(reason)) {
+            ensure!(started.elapsed() < Duration::from_secs(300), "{path} does not come to show {reason}");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(started.elapsed())
+    };
+    wait(&pods, "/items/0/status/containerStatuses/0/state/waiting/reason", "CreateContainerConfigError")?;
+    wait(&application, "/status/diagnosis/0/reason", "MissingSecret")
 }
 
 pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {

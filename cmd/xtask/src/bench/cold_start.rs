@@ -13,8 +13,8 @@ use super::workload::{Format, Workload};
 use super::{Bench, baselines};
 
 const MOST_MEMORY: u64 = 100;
-/// For each Application: 8, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
-const MOST_OWN_WRITES: usize = 12;
+/// For each Application: 7, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
+const MOST_OWN_WRITES: usize = 11;
 const MOST_REQUESTS: usize = 60;
 /// The Application, its Revision and its four objects.
 const READS_OF_A_RESYNC: usize = 6;

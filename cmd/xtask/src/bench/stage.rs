@@ -137,14 +137,9 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// The requests of all users since the last call.
-    pub(super) fn all_requests(&mut self) -> Vec<AuditEvent> {
-        self.audit.read()
-    }
-
     /// The controller's requests since the last call.
     pub(super) fn requests(&mut self) -> Vec<AuditEvent> {
-        self.all_requests().into_iter().filter(|request| request.user == USER).collect()
+        self.audit.read().into_iter().filter(|request| request.user == USER).collect()
     }
 }
 
