@@ -113,11 +113,6 @@ impl Step {
         self.object.is("batch", "Job") || self.object.is("", "Pod")
     }
 
-    /// Whether planning and applying it a second time changes nothing. A Job may be gone by then, and run again.
-    pub fn is_repeatable(&self) -> bool {
-        self.hook.is_none() && self.volatile.is_empty() && !self.runs_to_an_end()
-    }
-
     /// Whether the step is blocked only by edits to an object of its own Application.
     pub fn is_blocked_by_edits(&self) -> bool {
         let is_ours = self.live.as_ref().and_then(Owner::of).is_some() && self.foreign_owner().is_none();

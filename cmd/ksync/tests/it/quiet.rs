@@ -196,14 +196,3 @@ fn a_diagnosis_too_large_to_store_is_truncated_and_says_so() {
     assert_eq!(status.diagnosis.len(), 10);
     assert_contains(&Condition::find(&status.conditions, "Ready").unwrap().message, "truncated to 10 causes");
 }
-
-#[test]
-fn a_simple_rollout_is_recorded_when_it_begins_and_when_it_ends() {
-    let f = Fixture::new("few-writes");
-    let mut audit = f.writes();
-    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
-    f.wait_event("web", reason::HEALTHY);
-    let writes = audit.read();
-    let records = writes.iter().filter(|write| write.resource == "revisions" && write.subresource == "status");
-    assert_eq!(records.count(), 2, "{writes:#?}");
-}

@@ -1,8 +1,8 @@
 //! An Application's Revisions. Each is one rollout, and a rollback is a new one.
 
 use ksync_api::{
-    Application, Condition, Destination, Failure, LocalRef, Phase, Progress, Restore, Revision, RevisionSpec,
-    RevisionStatus, Time, keys, reason,
+    Application, Condition, Destination, Failure, LocalRef, Phase, Restore, Revision, RevisionSpec, RevisionStatus,
+    Time, keys, reason,
 };
 use ksync_cluster::{Cluster, Error, Selector, Typed};
 use ksync_manifest::ObjectId;
@@ -23,14 +23,6 @@ pub(super) struct History {
     api: Typed<Revision>,
     /// Oldest first.
     revisions: Vec<Revision>,
-    /// The resource version of the one whose status here is ahead of the stored one.
-    ahead: Option<String>,
-}
-
-/// Progress that is left for the next pass to store along with its own.
-pub(super) struct Unsaved {
-    resource_version: String,
-    progress: Progress,
 }
 
 impl History {
@@ -53,7 +45,7 @@ impl History {
             revision.owner_references().iter().any(|owner| Some(&owner.uid) == application.metadata.uid.as_ref())
         });
         revisions.sort_by_key(|revision| revision.spec.sequence);
-        Ok(Self { api, revisions, ahead: None })
+        Ok(Self { api, revisions })
     }
 
     pub(super) fn ids(&self) -> impl Iterator<Item = ObjectId> {
@@ -189,29 +181,11 @@ impl History {
             failure.message = cut(&failure.message, LONGEST_MESSAGE);
         }
         status.conditions = vec![readiness(&status)];
-        if stored.status.as_ref() == Some(&status) && stored.metadata.resource_version != self.ahead {
+        if stored.status.as_ref() == Some(&status) {
             return Ok(false);
         }
         *stored = self.api.write_status(stored, &status).await?;
         Ok(true)
-    }
-
-    /// Notes the newest Revision's status without storing it, if nothing but its progress has moved.
-    pub(super) fn put_off(&mut self, status: &RevisionStatus) -> Option<Unsaved> {
-        let newest = self.newest()?;
-        let RevisionStatus { progress, conditions, .. } = newest.status.clone()?;
-        let unsaved = Unsaved { resource_version: newest.resource_version()?, progress: status.progress.clone()? };
-        let is_same_otherwise = newest.status == Some(RevisionStatus { progress, conditions, ..status.clone() });
-        (is_same_otherwise && self.catch_up(&unsaved)).then_some(unsaved)
-    }
-
-    /// Says whether the Revision is still as it was. If not, the rollout goes on from what is stored.
-    pub(super) fn catch_up(&mut self, unsaved: &Unsaved) -> bool {
-        let version = Some(unsaved.resource_version.clone());
-        let revision = self.revisions.iter_mut().find(|revision| revision.metadata.resource_version == version);
-        let Some(status) = revision.and_then(|revision| revision.status.as_mut()) else { return false };
-        (status.progress, self.ahead) = (Some(unsaved.progress.clone()), version);
-        true
     }
 
     /// Closes the Revisions that newer ones have overtaken, and drops those beyond the limit.

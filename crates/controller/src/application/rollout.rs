@@ -7,7 +7,7 @@ use ksync_api::{
     reason,
 };
 use ksync_cluster::Error;
-use ksync_plan::{Changeset, Step, Work, abridged};
+use ksync_plan::{Step, Work, abridged};
 use ksync_sync::{Execution, Executor, Observation};
 use kube::ResourceExt;
 use tracing::Instrument;
@@ -32,8 +32,6 @@ struct Rollout<'r, 'p> {
     status: RevisionStatus,
     /// Those that tell of a change in `status`, and are sent only once it is stored.
     events: Vec<Event>,
-    /// Whether the step just taken can be taken again, to no effect, if a crash loses the record of it.
-    can_repeat: bool,
 }
 
 /// What came of a step.
@@ -55,15 +53,10 @@ impl Pass<'_> {
         survey: &Survey,
         observation: &Observation,
     ) -> Result<(), Error> {
-        let (events, can_repeat) = (Vec::new(), false);
-        let mut rollout = Rollout { pass: self, scene, history, revision, survey, status, events, can_repeat };
+        let mut rollout = Rollout { pass: self, scene, history, revision, survey, status, events: Vec::new() };
         // Hooks that were started go on record even if an outage ends the pass.
         let moved = rollout.go_on(observation).await;
-        // A write of the status costs the API server more than most applies, and the next pass follows at once.
-        match rollout.can_repeat.then(|| rollout.history.put_off(&rollout.status)).flatten() {
-            Some(unsaved) => rollout.pass.memory.unsaved = Some(unsaved),
-            None => drop(rollout.history.save(revision, rollout.status).await?),
-        }
+        rollout.history.save(revision, rollout.status).await?;
         let events = rollout.events;
         self.events.extend(events);
         moved
@@ -132,8 +125,6 @@ impl Rollout<'_, '_> {
             self.pass.events.push(Event::normal(reason::APPLIED, message));
         }
         self.status.progress.get_or_insert_default().applied += 1;
-        let Changeset { stages, steps: all, .. } = &self.survey.changeset;
-        self.can_repeat = stages.len() == 1 && !steps.is_empty() && all.iter().all(Step::is_repeatable);
         Ok(self.moved_on(!steps.is_empty() || stage >= self.survey.applied))
     }
 

@@ -89,6 +89,11 @@ impl<'a> Container<'a> {
             && (self.place.starts_with("init") || self.pod["spec"]["restartPolicy"] != "Always")
     }
 
+    /// With `restartPolicy: OnFailure` a Job's retries are restarts, and it is for the Job to give up.
+    fn is_retried_by_its_job(&self) -> bool {
+        self.runs_to_an_end() && self.pod.controller().is_some_and(|owner| owner["kind"] == "Job")
+    }
+
     fn logs(&self) -> String {
         format!("`kubectl logs {} -n {} -c {}`", self.pod.name(), self.pod.namespace(), self.name())
     }
@@ -140,6 +145,10 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
 /// Finds the fault of a container that is restarted again and again, and tells whether there is one.
 fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     let (end, is_running) = (container.last_end(), container.running_since().is_some());
+    if let Some(fault) = end.is_null().then(|| forgotten_crash(case, container)).flatten() {
+        case.find(fault.passing_if(container.is_retried_by_its_job()));
+        return true;
+    }
     let is_done = container.runs_to_an_end() && end["exitCode"] == 0;
     if end.is_null() || is_done || end["reason"] == "Unknown" || is_running && !container.is_unsettled(case) {
         return false;
@@ -161,11 +170,7 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
         return false;
     }
     let fault = if is_its_own_doing && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
-    // With `restartPolicy: OnFailure` a Job's retries are restarts, and it is for the Job to give up.
-    let is_retry = is_its_own_doing
-        && !is_final
-        && container.runs_to_an_end()
-        && container.pod.controller().is_some_and(|owner| owner["kind"] == "Job");
+    let is_retry = is_its_own_doing && !is_final && container.is_retried_by_its_job();
     fault.into_iter().for_each(|fault| case.find(fault.passing_if(is_retry)));
     true
 }
@@ -189,7 +194,22 @@ fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
             return hook_failed(container);
         }
     }
-    let code = container.last_end()["exitCode"].int();
+    keeps_exiting(container, container.last_end()["exitCode"].int())
+}
+
+/// The kubelet removes an init container's last instance, and may show the next one without it. The earlier cause
+/// then stands until that one has run for a while.
+fn forgotten_crash(case: &mut Case<'_>, container: &Container<'_>) -> Option<Fault> {
+    let words = format!("container {:?} keeps exiting with code ", container.name());
+    let code = case.earlier(container.pod).find_map(|cause| {
+        cause.message.split_once(&words)?.1.split(|next: char| !next.is_ascii_digit()).next()?.parse().ok()
+    })?;
+    let since = container.running_since();
+    let has_settled = since.is_some() && case.elapsed(since, SETTLING_AGAIN);
+    (container.restarts() > 0 && !has_settled).then(|| keeps_exiting(container, code))
+}
+
+fn keeps_exiting(container: &Container<'_>, code: i64) -> Fault {
     let hint = match code {
         0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job."
             .to_owned(),

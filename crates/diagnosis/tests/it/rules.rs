@@ -51,6 +51,15 @@ fn a_crash_loop_is_over_once_the_container_has_clearly_outlasted_its_last_run() 
 }
 
 #[test]
+fn a_crash_loop_stands_while_the_kubelet_shows_a_new_instance_without_the_last() {
+    let previous = judge(&subject(&[deployment(1, 0)]), &[replica_set(), crashing("a")], 50).0.causes;
+    let world = [replica_set(), pod("a", json!({"restartCount": 4, "state": {"running": {"startedAt": time(100)}}}))];
+    let subject = Subject { previous, ..subject(&[deployment(1, 0)]) };
+    assert_eq!(judge(&subject, &world, 101).0.causes, subject.previous);
+    assert!(!reasons(&judge(&subject, &world, 131).0).contains(&"CrashLoopBackOff"));
+}
+
+#[test]
 fn what_looks_like_a_kill_is_no_crash_until_the_events_have_caught_up() {
     let mut killed = pod("a", json!({"restartCount": 1, "state": ended(137, 0, 9)}));
     killed["spec"]["containers"][0]["livenessProbe"] = json!({"tcpSocket": {"port": 80}});
