@@ -63,7 +63,7 @@ fn a_rollout_that_is_killed_after_every_write_runs_each_hook_once_and_ends_right
         )
     };
     let late = annotated(&secret("late", "secret-value"), json!({keys::SYNC_WAVE: "1"}));
-    let (mut all, mut recent) = (f.writes(), f.writes());
+    let (mut all, mut recent) = (f.cluster.audit(), f.writes());
     let commit = f.commit(
         "Change",
         &[(
@@ -85,8 +85,16 @@ fn a_rollout_that_is_killed_after_every_write_runs_each_hook_once_and_ends_right
         }
     });
     assert!(kills > 1, "{kills} kills");
-    let created = all.read().into_iter().filter(|write| write.resource == "jobs" && write.code == 201);
-    assert_eq!(created.map(|write| write.name).collect::<Vec<_>>(), ["before", "after"]);
+    // A write that a kill cuts short may land and yet be logged as failed, so the Pods say how often the hooks ran.
+    let mut created = all.read();
+    created.retain(|write| {
+        write.namespace == f.ns.name() && write.code == 201 && write.subresource.is_empty() && write.is_write()
+    });
+    let names = |resource: &str| -> Vec<_> {
+        created.iter().filter(|write| write.resource == resource).map(|write| write.name.as_str()).collect()
+    };
+    assert_eq!(names("pods").len(), 2, "{created:#?}");
+    assert!(matches!(names("jobs")[..], [] | [_] | ["before", "after"]), "{created:#?}");
     let status = f.wait_ready("web", &commit);
     assert_eq!((f.value("stays"), f.ns.get("configmap/goes"), f.revisions("web").len()), ("2".to_owned(), None, 2));
     assert!(status.managed_kinds.iter().any(|managed| managed.kind == "Secret"));

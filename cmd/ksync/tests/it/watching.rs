@@ -105,7 +105,7 @@ fn a_busy_watch_goes_on_without_a_list_and_a_silent_one_is_checked() {
                 f.cluster.request("PATCH", &path, Some(&edit)).success()?;
             }
             let requests = audit.read().into_iter().filter(|request| request.user == "controller");
-            let watching = requests.filter(|request| request.group == group && request.namespace.is_empty());
+            let watching = requests.filter(|request| request.group == group && request.impersonated_user.is_none());
             verbs.extend(watching.map(|request| request.verb));
             if verbs.windows(3).any(|some| some == wanted) { Ok(()) } else { Err(format!("{verbs:?}")) }
         });

@@ -58,7 +58,10 @@ fn play_all(stage: &Stage<'_>, mut scenarios: Vec<Scenario>) -> Vec<String> {
         while let Some(scenario) = next() {
             let name = format!("{}{}", scenario.name, if scenario.is_repaired { " (repaired)" } else { "" });
             let started = Instant::now();
-            match stage.play(&scenario) {
+            // A starved kubelet can call off a container's start. That is a real fault, but not the scenario's.
+            let is_spoiled =
+                |why: &str| why.contains("failed to start containerd task") && why.contains("context canceled");
+            match stage.play(&scenario).or_else(|why| if is_spoiled(&why) { stage.play(&scenario) } else { Err(why) }) {
                 Ok(Some(cause)) => println!(
                     "{name}, {:.0?}\n  {}\n  {}\n  {}",
                     started.elapsed(),
