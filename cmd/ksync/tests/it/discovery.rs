@@ -115,3 +115,16 @@ fn git_gets_only_what_the_repository_allows() {
     allow(&f, json!({"applicationPolicy": null}));
     f.wait_object("application/web", "is manual again", |web| web["spec"]["sync"]["automatic"].is_null());
 }
+
+#[test]
+fn a_commit_is_deployed_although_the_poll_that_fetched_it_ends_early() {
+    let f = Fixture::without_controller("cut-short");
+    let proxy = f.restart_controller_behind_proxy("");
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("web", "1"))]);
+    f.wait_event("web", reason::HEALTHY);
+    f.wait_polls(2);
+    proxy.inject(&["/applications?", "labelSelector"], ksync_testkit::Fault::Refuse(503, "the server is busy"));
+    f.commit("Change", &[(".ksync.yaml", "applications: []"), ("web/a.yaml", &config_map("web", "2"))]);
+    f.wait_value("web", "2");
+    assert!(proxy.hits() > 0);
+}

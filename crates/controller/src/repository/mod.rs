@@ -70,8 +70,17 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let is_same = |earlier: &Repository| earlier.uid() == repository.uid() && earlier.spec == repository.spec;
     let earlier = context.fetches.get(name).filter(|fetch| is_same(&fetch.repository));
     let fetched = SourceError::split(context.sources.fetch(&repository).await)?;
+    // If this poll ends early, the next fetch will bring nothing new.
+    let tell_anyway = |_: &Error| {
+        if fetched == Ok(true) {
+            context.watches.notify(&Topic::Repository(name.clone()));
+        }
+    };
     let head = match &fetched {
-        Ok(_) => SourceError::split(context.sources.resolve(&repository, None).await)?.map(|commit| commit.id),
+        Ok(_) => {
+            let resolved = SourceError::split(context.sources.resolve(&repository, None).await);
+            resolved.inspect_err(tell_anyway)?.map(|commit| commit.id)
+        }
         Err(failure) => Err(failure.clone()),
     };
 
@@ -84,7 +93,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     if let Ok(commit) = &head {
         let files = context.sources.versions(&repository, commit, discovery::paths(&repository).into()).await.ok();
         if discovered.as_ref().is_none_or(|(done, _)| Some(done) != files.as_ref()) {
-            failure = discovery::run(context, &repository, commit, &mut events).await?;
+            failure = discovery::run(context, &repository, commit, &mut events).await.inspect_err(tell_anyway)?;
             discovered = files.filter(|_| failure.is_none()).map(|files| (files, started));
         }
     }
