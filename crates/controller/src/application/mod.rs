@@ -50,7 +50,6 @@ pub(crate) struct Memory {
     blame: blame::Findings,
     /// The objects that were applied and have not yet been seen to equal what was applied.
     unsettled: HashSet<ObjectId>,
-    unsaved: Option<history::Unsaved>,
     /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
     inquiry: Option<(String, Instant, bool)>,
     failures: u32,

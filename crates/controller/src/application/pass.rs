@@ -119,7 +119,6 @@ impl<'a> Pass<'a> {
         .await?;
         let scene = Scene { tenant, inventory, ignore, wanted };
         let mut history = self.history().await?;
-        self.memory.unsaved.take_if(|unsaved| !history.catch_up(unsaved));
         history.open(self.context, &self.application, scene.wanted.as_ref()).await?;
         let fault = self.report.fault();
         self.follow(&scene, &mut history).await?;
