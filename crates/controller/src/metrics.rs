@@ -119,6 +119,8 @@ fn add_work(registry: &mut Registry, context: &Context) {
     let queues = [("Application", &context.applications), ("Repository", &context.repositories)];
     let depths = queues.map(|(kind, queue)| (vec![("kind", kind.to_owned())], queue.depth() as u64));
     registry.register("queue_depth", "Objects that wait for a pass", gauges(depths));
+    let running = queues.map(|(kind, queue)| (vec![("kind", kind.to_owned())], queue.running() as u64));
+    registry.register("queue_running", "Passes under way", gauges(running));
 }
 
 fn add_applications(registry: &mut Registry, context: &Context) {

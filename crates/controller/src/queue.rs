@@ -74,6 +74,10 @@ impl Queue {
         lock(&self.state).waiting.len()
     }
 
+    pub(crate) fn running(&self) -> usize {
+        lock(&self.state).running.len()
+    }
+
     fn enqueue(&self, name: &Name, lane: Lane, trigger: Trigger) {
         let mut state = lock(&self.state);
         if let Some(woken) = state.running.get_mut(name) {

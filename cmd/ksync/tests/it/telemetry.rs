@@ -17,6 +17,7 @@ fn metrics_count_work_states_and_watches_and_name_no_application() {
         "ksync_writes_total{target=\"managed\"} 1\n",
         r#"ksync_renders_total{cache="hit"} "#,
         r#"ksync_queue_depth{kind="Application"} "#,
+        r#"ksync_queue_running{kind="Application"} "#,
         "ksync_applications{sync=\"Synced\",health=\"Healthy\",stalled=\"false\"} 1\n",
         "ksync_application_causes{reason=\"PathNotFound\"} 1\n",
         r#"ksync_watch_events_total{kind="Application.sync.kuvryn.io"} "#,

@@ -36,6 +36,8 @@ impl Known {
         for threads in CONCURRENCIES {
             let mut used = String::new();
             let took = on_new_clusters(bench.args.runs, |cluster, namespace| {
+                // When the controller starts, the server is warm from taking its Applications.
+                apply_with(cluster, namespace, &workload.objects()[..workload.apps], threads, "&dryRun=All")?;
                 let before = ClusterTimes::of(cluster);
                 let took = apply_all(cluster, namespace, &workload.objects(), threads);
                 used = before.describe_since(cluster);
@@ -72,9 +74,19 @@ fn on_new_clusters(runs: u16, mut measure: impl FnMut(&Cluster, &Namespace) -> R
 }
 
 fn apply_all(cluster: &Cluster, namespace: &Namespace, objects: &[Value], threads: usize) -> Result<Duration> {
+    apply_with(cluster, namespace, objects, threads, "")
+}
+
+fn apply_with(
+    cluster: &Cluster,
+    namespace: &Namespace,
+    objects: &[Value],
+    threads: usize,
+    options: &str,
+) -> Result<Duration> {
     let started = Instant::now();
     in_parallel(objects, threads, |object| {
-        let path = format!("{}?fieldManager=floor&force=true", address(namespace.name(), object));
+        let path = format!("{}?fieldManager=floor&force=true{options}", address(namespace.name(), object));
         cluster.request("PATCH", &path, Some(object)).success().map(drop).map_err(|error| anyhow!("{path}: {error}"))
     })?;
     Ok(started.elapsed())

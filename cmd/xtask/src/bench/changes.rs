@@ -1,19 +1,19 @@
 //! How fast a change in git or in the cluster is answered.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use ksync_testkit::AuditEvent;
 use serde_json::json;
 
-use super::figures::{against, median, percentile, time};
-use super::stage::{MANAGED_WRITES, RENDERS, Stage, is_managed_write, is_new_revision};
-use super::workload::{app_name, config_map, deployment, write_object};
-use super::{Bench, baselines, cold_start, usage};
+use super::cold_start::{MOST_OWN_WRITES, MOST_REQUESTS, READS_OF_A_RESYNC};
+use super::figures::{against, median};
+use super::stage::{MANAGED_WRITES, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision, is_own_write};
+use super::workload::{app_name, config_map, write_object};
+use super::{Bench, baselines, cold_start, evidence, usage};
 
 const SAMPLES: usize = 9;
-const FAULTS: usize = 20;
 
 pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let samples = if bench.args.counts { 1 } else { SAMPLES };
@@ -22,7 +22,7 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let kubectl = one_kubectl_apply(stage, &apps)?;
     one_file(bench, stage, &apps, kubectl)?;
     drift(bench, stage, &apps, kubectl)?;
-    if bench.args.counts { Ok(()) } else { evidence(bench, stage) }
+    if bench.args.counts { Ok(()) } else { evidence::run(bench, stage) }
 }
 
 /// With one of the four objects changed, in a namespace of its own.
@@ -33,7 +33,11 @@ fn one_kubectl_apply(stage: &Stage, apps: &[usize]) -> Result<Duration> {
         write_object(&stage.git, &folder, &config_map(&app_name(app), "kubectl"))?;
         baselines::kubectl_apply(&namespace, &stage.git, &folder)?;
         stage.git.git(["checkout", "--", &folder]);
-        times.push(baselines::kubectl_apply(&namespace, &stage.git, &folder)?);
+    }
+    for &app in apps {
+        // As for ksync, the cluster is at rest.
+        stage.settle()?;
+        times.push(baselines::kubectl_apply(&namespace, &stage.git, &stage.workload.folder(app))?);
     }
     // Its removal would compete with what is measured next.
     std::mem::forget(namespace);
@@ -58,6 +62,7 @@ fn answer_to(
 
 fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration) -> Result<()> {
     let (mut times, mut all, renders) = (Vec::new(), Vec::new(), stage.metric(RENDERS)?);
+    let resyncs = stage.metric(RESYNCS)?;
     for &app in apps {
         write_object(&stage.git, &stage.workload.folder(app), &config_map(&app_name(app), "changed"))?;
         stage.git.commit("Change one file");
@@ -74,6 +79,11 @@ fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Durat
     bench.table.count(&format!("{name}: renders"), each(stage.metric(RENDERS)? - renders), 1);
     bench.table.count(&format!("{name}: managed writes"), count(is_managed_write), 1);
     bench.table.count(&format!("{name}: new Revisions"), count(is_new_revision), 1);
+    // Every Application compares itself once more, and its status names the commit.
+    let total = stage.workload.apps;
+    bench.table.bound(&format!("{name}: statuses, Revisions and Events"), count(is_own_write), total + MOST_OWN_WRITES);
+    let reads = READS_OF_A_RESYNC * (total + each(stage.metric(RESYNCS)? - resyncs));
+    bench.table.bound(&format!("{name}: all requests"), each(all.len()), reads + total + 2 * MOST_REQUESTS);
     Ok(())
 }
 
@@ -91,44 +101,6 @@ fn drift(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration
     bench.table.figure("Drift to repair", against(took, "one kubectl apply", kubectl), "at most 1×", took <= kubectl);
     bench.table.count("Drift: managed writes", writes.div_ceil(apps.len()), 1);
     Ok(())
-}
-
-/// A commit starts a Pod that lacks its Secret, while the other Applications catch up with that commit.
-fn evidence(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
-    let mut times = Vec::new();
-    for app in (0..FAULTS).map(|sample| sample * stage.workload.apps / FAULTS) {
-        let (name, folder) = (app_name(app), stage.workload.folder(app));
-        let mut broken = deployment(&name, 1);
-        broken["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "absent"}}]);
-        write_object(&stage.git, &folder, &broken)?;
-        stage.git.commit("Break one");
-        stage.announce_push()?;
-        times.push(time_to_diagnose(stage, &name)?);
-        write_object(&stage.git, &folder, &deployment(&name, 0))?;
-    }
-    stage.git.commit("Mend the last");
-    stage.announce_push()?;
-    stage.settle()?;
-    let (usual, slow) = (median(&times), percentile(&times, 95));
-    let measured = format!("median {}, 95% within {}", time(usual), time(slow));
-    bench.table.figure("Evidence to `status.diagnosis`", measured, "95% within 2 s", slow <= Duration::from_secs(2));
-    Ok(())
-}
-
-/// From the first Pod status that shows the fault to the first Application status that names it.
-fn time_to_diagnose(stage: &Stage, name: &str) -> Result<Duration> {
-    let pods = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{name}", stage.namespace);
-    let application = format!("/apis/sync.kuvryn.io/v1alpha1/namespaces/{}/applications/{name}", stage.namespace);
-    let wait = |path: &str, pointer: &str, reason: &str| {
-        let started = Instant::now();
-        while stage.cluster.request("GET", path, None).body.pointer(pointer) != Some(&json!(reason)) {
-            ensure!(started.elapsed() < Duration::from_secs(300), "{path} does not come to show {reason}");
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        Ok(started.elapsed())
-    };
-    wait(&pods, "/items/0/status/containerStatuses/0/state/waiting/reason", "CreateContainerConfigError")?;
-    wait(&application, "/status/diagnosis/0/reason", "MissingSecret")
 }
 
 pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {

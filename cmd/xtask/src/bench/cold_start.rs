@@ -6,19 +6,20 @@ use std::time::Duration;
 use anyhow::Result;
 use ksync_testkit::{AuditEvent, Cluster};
 
-use super::figures::{against, median, time};
-use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision};
+use super::figures::{against, time};
+use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision, is_own_write};
 use super::usage::{self, ClusterTimes};
 use super::workload::{Format, Workload};
 use super::{Bench, baselines};
 
-const MOST_MEMORY: u64 = 100;
-/// For each Application: 7, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
-const MOST_OWN_WRITES: usize = 11;
-const MOST_REQUESTS: usize = 60;
+pub(super) const MOST_MEMORY: u64 = 100;
+/// For each Application: 8, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
+pub(super) const MOST_OWN_WRITES: usize = 12;
+pub(super) const MOST_REQUESTS: usize = 60;
 /// The Application, its Revision and its four objects.
-const READS_OF_A_RESYNC: usize = 6;
+pub(super) const READS_OF_A_RESYNC: usize = 6;
 
+#[derive(Default)]
 pub(super) struct ColdStart {
     pub(super) took: Duration,
     /// In MiB.
@@ -40,6 +41,15 @@ impl ColdStart {
         stage.settle()?;
         Ok(Self { took, memory: usage::peak_memory(process), renderers_memory, processor_times })
     }
+
+    /// The run of the median time, with the most memory of any.
+    fn typical(mut runs: Vec<Self>) -> Self {
+        let most = |of: fn(&Self) -> u64| runs.iter().map(of).max().unwrap_or_default();
+        let (memory, renderers_memory) = (most(|run| run.memory), most(|run| run.renderers_memory));
+        runs.sort_by_key(|run| run.took);
+        let middle = runs.len().saturating_sub(1) / 2;
+        Self { memory, renderers_memory, ..runs.into_iter().nth(middle).unwrap_or_default() }
+    }
 }
 
 impl Bench<'_> {
@@ -52,20 +62,20 @@ impl Bench<'_> {
     ) -> Result<()> {
         let is_reported = baselines.is_some();
         let baselines = baselines.filter(|_| !self.args.counts).map(|known| known.get(self)).transpose()?;
-        let mut times = Vec::new();
+        let mut starts = Vec::new();
         for _ in (1..self.args.runs).filter(|_| baselines.is_some()) {
-            times.push(ColdStart::of(&Stage::start(self, &Cluster::start()?, workload)?)?.took);
+            starts.push(ColdStart::of(&Stage::start(self, &Cluster::start()?, workload)?)?);
         }
         let cluster = Cluster::start()?;
         let mut stage = Stage::start(self, &cluster, workload)?;
-        let last = ColdStart::of(&stage)?;
-        times.push(last.took);
+        starts.push(ColdStart::of(&stage)?);
+        let typical = ColdStart::typical(starts);
         let name = match workload.format {
             Format::Yaml => "Cold start, YAML".to_owned(),
             other => format!("Cold start, {other:?}"),
         };
         if let Some(baselines) = baselines {
-            let (took, floor) = (median(&times), baselines.applies + baselines::renders(workload, &stage.git)?);
+            let (took, floor) = (typical.took, baselines.applies + baselines::renders(workload, &stage.git)?);
             let measured = format!(
                 "{}, {:.2}× kubectl",
                 against(took, "the floor", floor),
@@ -75,7 +85,7 @@ impl Bench<'_> {
             self.table.figure(&name, measured, "at most 2× the floor, and faster than kubectl", is_met);
         }
         if is_reported {
-            self.report_costs(&name, &last, &mut stage)?;
+            self.report_costs(&name, &typical, &mut stage)?;
         }
         go_on(self, &mut stage)
     }
@@ -93,13 +103,13 @@ impl Bench<'_> {
         let memory = format!("{} MiB; the renderers together {} MiB", start.memory, start.renderers_memory);
         self.table.figure(&format!("{name}: peak memory"), memory, "100 MiB", start.memory <= MOST_MEMORY);
         let count = |fits: fn(&AuditEvent) -> bool| requests.iter().filter(|request| fits(request)).count();
-        let own_writes = count(|request| request.is_write() && !is_managed_write(request));
+        let own_writes = count(is_own_write);
         self.table.count(&format!("{name}: renders"), stage.metric(RENDERS)?, apps);
         self.table.count(&format!("{name}: managed writes"), count(is_managed_write), 4 * apps);
         self.table.count(&format!("{name}: new Revisions"), count(is_new_revision), apps);
-        self.table.count(&format!("{name}: statuses, Revisions and Events"), own_writes, MOST_OWN_WRITES * apps);
+        self.table.bound(&format!("{name}: statuses, Revisions and Events"), own_writes, MOST_OWN_WRITES * apps);
         let most = MOST_REQUESTS * apps + READS_OF_A_RESYNC * stage.metric(RESYNCS)?;
-        self.table.count(&format!("{name}: all requests"), requests.len(), most);
+        self.table.bound(&format!("{name}: all requests"), requests.len(), most);
         Ok(())
     }
 }

@@ -28,7 +28,9 @@ pub(super) fn run(bench: &mut Bench) -> Result<()> {
     let live = namespace.get("deployment/default").context("the Deployment is gone")?;
     let subject = Subject { objects: vec![Object::new(live)], ..Subject::default() };
     let (mut snapshot, mut times) = (Snapshot::new(jiff::Timestamp::now()), Vec::new());
+    let (mut pods_read, began) = (0, Instant::now());
     while times.len() < 9 {
+        ensure!(began.elapsed() < Duration::from_secs(600), "the diagnosis keeps asking for more");
         let started = Instant::now();
         let report = diagnose(&subject, &snapshot, Depth::Watching);
         if report.wanted.is_empty() {
@@ -37,9 +39,13 @@ pub(super) fn run(bench: &mut Bench) -> Result<()> {
         }
         for query in report.wanted {
             let answer = read(&cluster, &query);
+            if let (Answer::Found(found), "Pod") = (&answer, &*query.kind.kind) {
+                pods_read = pods_read.max(found.len());
+            }
             snapshot.record(query, answer);
         }
     }
+    ensure!(pods_read == pods, "the snapshot holds {pods_read} Pods, not {pods}");
     let took = median(&times);
     bench.table.figure(&format!("Diagnosing {pods} Pending Pods"), time(took), "under 200 ms", took.as_millis() < 200);
     Ok(())

@@ -23,12 +23,21 @@ impl Table {
         }
     }
 
-    /// A number of requests or renders, which fails the run if it is above `most`.
-    pub(super) fn count(&mut self, what: &str, measured: usize, most: usize) {
-        if measured > most {
-            self.wrong_counts.push(format!("{what}: {measured}, not {most}"));
+    /// A number of requests or renders, which fails the run if it is another.
+    pub(super) fn count(&mut self, what: &str, measured: usize, wanted: usize) {
+        self.check(what, measured, &wanted.to_string(), measured == wanted);
+    }
+
+    /// The same for one that depends on timing. Zero would mean that the counting is broken.
+    pub(super) fn bound(&mut self, what: &str, measured: usize, most: usize) {
+        self.check(what, measured, &format!("at most {most}"), (1..=most).contains(&measured));
+    }
+
+    fn check(&mut self, what: &str, measured: usize, target: &str, is_met: bool) {
+        if !is_met {
+            self.wrong_counts.push(format!("{what}: {measured}, not {target}"));
         }
-        self.add(what, measured.to_string(), &format!("at most {most}"), measured <= most);
+        self.add(what, measured.to_string(), target, is_met);
     }
 
     fn add(&mut self, what: &str, measured: String, target: &str, is_met: bool) {
@@ -44,7 +53,7 @@ impl Table {
     }
 
     pub(super) fn check_counts(&self) -> Result<()> {
-        ensure!(self.wrong_counts.is_empty(), "too many of these:\n  {}", self.wrong_counts.join("\n  "));
+        ensure!(self.wrong_counts.is_empty(), "these counts are wrong:\n  {}", self.wrong_counts.join("\n  "));
         Ok(())
     }
 }
@@ -96,7 +105,9 @@ mod tests {
         table.figure("slow", "9 s".to_owned(), "1 s", false);
         table.count("writes", 1, 1);
         assert!(table.check_counts().is_ok());
-        table.count("renders", 2, 1);
-        assert!(table.check_counts().unwrap_err().to_string().contains("renders: 2, not 1"));
+        table.count("renders", 0, 1);
+        table.bound("requests", 3, 2);
+        let error = table.check_counts().unwrap_err().to_string();
+        assert!(error.contains("renders: 0, not 1") && error.contains("requests: 3, not at most 2"), "{error}");
     }
 }

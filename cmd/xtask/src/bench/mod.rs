@@ -4,6 +4,7 @@ mod baselines;
 mod changes;
 mod cold_start;
 mod diagnosis;
+mod evidence;
 mod figures;
 mod growth;
 mod rest;
@@ -38,7 +39,7 @@ pub(crate) struct Args {
     /// Count requests only: use the debug build, and measure no baseline
     #[arg(long)]
     counts: bool,
-    /// Use this ksync instead of building one
+    /// Use this ksync instead of building one. Without --counts, xtask itself must be a release build
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
 }
@@ -82,6 +83,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         None => return run_release_build(),
     };
     ensure!(binary.is_file(), "--binary: {} is not a file", binary.display());
+    ensure!(
+        args.counts || !cfg!(debug_assertions),
+        "--binary needs --counts, or `cargo run --release --package xtask`"
+    );
     let mut bench = Bench { args, binary, table: Table::new(args.counts) };
     let measured = bench.measure();
     print!("{}", bench.table);

@@ -35,7 +35,12 @@ pub(super) fn idle(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
 
 pub(super) fn restart(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let (took, memory, writes) = restarted(stage)?;
-    bench.table.figure("Restart with an empty cache", format!("{}, {memory} MiB", time(took)), "", true);
+    bench.table.figure(
+        "Restart with an empty cache",
+        format!("{}, {memory} MiB", time(took)),
+        "100 MiB",
+        memory <= cold_start::MOST_MEMORY,
+    );
     bench.table.count("Restart: writes", writes, 0);
     if bench.args.counts {
         return Ok(());
@@ -47,10 +52,11 @@ pub(super) fn restart(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     in_parallel(&strangers, 16, |number| {
         setup::create(stage.cluster, &collection, &config_map(&format!("stranger-{number}"), "0")).map(drop)
     })?;
-    let (took, crowded, _) = restarted(stage)?;
-    let what = format!("The same beside {} unmanaged objects", strangers.len());
-    let measured = format!("{}, {crowded} MiB", time(took));
-    bench.table.figure(&what, measured, "memory unmoved: within 10%", crowded * 10 <= memory * 11);
+    let meanwhile = usage::peak_memory(stage.controller.id());
+    let (_, crowded, _) = restarted(stage)?;
+    let what = format!("Peak memory beside {} unmanaged objects", strangers.len());
+    let measured = format!("{meanwhile} MiB once they are created, {crowded} MiB after another restart");
+    bench.table.figure(&what, measured, "unmoved: within 10%", meanwhile.max(crowded) * 10 <= memory * 11);
     Ok(())
 }
 
@@ -60,8 +66,7 @@ fn restarted(stage: &mut Stage) -> Result<(Duration, u64, usize)> {
     stage.restart_with_an_empty_cache()?;
     stage.wait_for_metric(RENDERS, stage.workload.apps, || ())?;
     stage.wait_for_metric(HEALTHY, stage.workload.apps, || ())?;
-    let took = stage.started.elapsed();
-    stage.settle()?;
+    let took = stage.settle()? - stage.started;
     let requests = stage.requests();
     eprintln!("Restart, requests: {}", cold_start::by_kind(&requests));
     Ok((took, usage::peak_memory(stage.controller.id()), requests.iter().filter(|request| request.is_write()).count()))

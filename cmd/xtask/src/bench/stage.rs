@@ -112,20 +112,27 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Waits until a second goes by in which no pass ends but for resyncs, and none waits.
-    pub(super) fn settle(&self) -> Result<()> {
-        let mut before = None;
-        wait_until("the controller rests", PATIENCE, || {
-            let passes =
-                |trigger| self.metric(&format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}""#));
-            let look = || Ok((passes("event")? + passes("progress")?, self.metric("ksync_queue_depth")?));
-            let now = look().map_err(|error: anyhow::Error| error.to_string())?;
-            if before.replace(now) == Some((now.0, 0)) {
-                return Ok(());
+    /// Waits until no pass waits or runs, and then a second goes by in which none ends but for resyncs.
+    /// Says when that second began.
+    pub(super) fn settle(&self) -> Result<Instant> {
+        let passes = || -> Result<usize> {
+            let series = |trigger| format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}""#);
+            Ok(self.metric(&series("event"))? + self.metric(&series("progress"))?)
+        };
+        let is_busy = || self.metric("ksync_queue_").map(|waiting_or_running| waiting_or_running > 0);
+        let started = Instant::now();
+        loop {
+            ensure!(started.elapsed() < PATIENCE, "the controller does not rest within {PATIENCE:?}");
+            if is_busy()? {
+                sleep(Duration::from_millis(100));
+                continue;
             }
+            let (since, before) = (Instant::now(), passes()?);
             sleep(Duration::from_secs(1));
-            Err(format!("{} passes have run, and {} wait", now.0, now.1))
-        })
+            if !is_busy()? && passes()? == before {
+                return Ok(since);
+            }
+        }
     }
 
     /// Sends the push webhook.
@@ -137,9 +144,14 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
+    /// The requests of all users since the last call.
+    pub(super) fn all_requests(&mut self) -> Vec<AuditEvent> {
+        self.audit.read()
+    }
+
     /// The controller's requests since the last call.
     pub(super) fn requests(&mut self) -> Vec<AuditEvent> {
-        self.audit.read().into_iter().filter(|request| request.user == USER).collect()
+        self.all_requests().into_iter().filter(|request| request.user == USER).collect()
     }
 }
 
@@ -157,6 +169,10 @@ fn listeners(controller: &Controller, from: usize) -> Result<[String; 2]> {
 
 pub(super) fn is_managed_write(request: &AuditEvent) -> bool {
     request.is_write() && request.impersonated_user.is_some()
+}
+
+pub(super) fn is_own_write(request: &AuditEvent) -> bool {
+    request.is_write() && request.impersonated_user.is_none()
 }
 
 pub(super) fn is_new_revision(request: &AuditEvent) -> bool {
