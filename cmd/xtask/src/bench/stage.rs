@@ -135,13 +135,19 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Sends the push webhook.
+    /// Sends the push webhook, as soon as its rate limit allows.
     pub(super) fn announce_push(&self) -> Result<()> {
         let body = "{}";
         let signature = Hmac::<Sha256>::new_from_slice(WEBHOOK_KEY.as_bytes())?.chain_update(body).finalize();
-        let request = self.agent.post(format!("{}/hooks/{}/repo", self.listeners[1], self.namespace));
-        request.header("X-Signature", format!("sha256={}", hex::encode(signature.into_bytes()))).send(body)?;
-        Ok(())
+        let signature = format!("sha256={}", hex::encode(signature.into_bytes()));
+        let address = format!("{}/hooks/{}/repo", self.listeners[1], self.namespace);
+        let started = Instant::now();
+        loop {
+            match self.agent.post(&address).header("X-Signature", &signature).send(body) {
+                Err(ureq::Error::StatusCode(429)) if started.elapsed() < PATIENCE => sleep(Duration::from_millis(50)),
+                sent => return sent.map(drop).context("the push webhook has failed"),
+            }
+        }
     }
 
     /// The requests of all users since the last call.
