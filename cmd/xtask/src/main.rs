@@ -34,10 +34,9 @@ enum Task {
     },
     /// Put the controller through random commits, edits, faults and kills, and check that it recovers
     Chaos(chaos::Args),
-    /// Write the generated manifests and the reference pages of the manual
     /// Measure the release binary with many Applications, against a bare client and kubectl
     Bench(bench::Args),
-    /// Write the generated manifests
+    /// Write the generated manifests and the reference pages of the manual
     Generate {
         /// Write nothing, and fail if they are out of date
         #[arg(long)]

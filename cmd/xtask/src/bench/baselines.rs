@@ -32,14 +32,15 @@ impl Known {
             return Ok(known);
         }
         let workload = Workload::services(Format::Yaml, bench.apps());
+        let objects = workload.objects();
         let mut best: Option<(Duration, usize, String)> = None;
         for threads in CONCURRENCIES {
             let mut used = String::new();
             let took = on_new_clusters(bench.args.runs, |cluster, namespace| {
                 // When the controller starts, the server is warm from taking its Applications.
-                apply_with(cluster, namespace, &workload.objects()[..workload.apps], threads, "&dryRun=All")?;
+                apply_with(cluster, namespace, &objects[..workload.apps], threads, "&dryRun=All")?;
                 let before = ClusterTimes::of(cluster);
-                let took = apply_all(cluster, namespace, &workload.objects(), threads);
+                let took = apply_all(cluster, namespace, &objects, threads);
                 used = before.describe_since(cluster);
                 took
             })?;

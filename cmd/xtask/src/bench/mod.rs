@@ -3,6 +3,7 @@
 mod baselines;
 mod changes;
 mod cold_start;
+mod console;
 mod diagnosis;
 mod evidence;
 mod figures;
@@ -60,6 +61,8 @@ enum Part {
     Idle,
     /// Memory over many commits
     Commits,
+    /// The console in a browser, with one large Application added
+    Console,
     /// Ten times the Applications, and ten times the objects
     Growth,
     /// A Deployment with many Pending Pods
@@ -129,8 +132,10 @@ impl Bench<'_> {
         if self.wants(Part::Kustomize) {
             self.after_cold_start(&kustomize, Some(&mut baselines), changes::shared_base).context("with Kustomize")?;
         }
-        if self.wants(Part::Helm) {
-            self.after_cold_start(&helm, Some(&mut baselines), |_, _| Ok(())).context("with Helm")?;
+        if self.wants(Part::Helm) || self.wants(Part::Console) {
+            let compared = self.wants(Part::Helm).then_some(&mut baselines);
+            let sequel: Sequel = if self.wants(Part::Console) { console::run } else { |_, _| Ok(()) };
+            self.after_cold_start(&helm, compared, sequel).context("with Helm")?;
         }
         if self.wants(Part::Growth) {
             growth::run(self)?;

@@ -16,7 +16,7 @@ use super::workload::{Workload, app_name};
 use crate::controller::Controller;
 use crate::setup::{self, USER};
 
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
 const WEBHOOK_KEY: &str = "a key for the benchmark alone";
 pub(super) const HEALTHY: &str = r#"ksync_applications{sync="Synced",health="Healthy",stalled="false"}"#;
 pub(super) const MANAGED_WRITES: &str = r#"ksync_writes_total{target="managed"}"#;
@@ -79,7 +79,8 @@ impl<'a> Stage<'a> {
         );
         let started = Instant::now();
         let controller = Controller::start(&bench.binary, &cluster.kubeconfig_for(USER), &flags, folder.path())?;
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let agent =
+            ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(60))).build().new_agent();
         let listeners = listeners(&controller, 0)?;
         Ok(Self { controller, started, cluster, namespace, workload, git, audit, folder, listeners, agent })
     }
@@ -103,9 +104,14 @@ impl<'a> Stage<'a> {
 
     /// Calls `meanwhile` at each look.
     pub(super) fn wait_for_metric(&self, series: &str, least: usize, mut meanwhile: impl FnMut()) -> Result<()> {
-        let started = Instant::now();
-        while self.metric(series)? < least {
-            ensure!(started.elapsed() < PATIENCE, "{series} is still below {least} after {PATIENCE:?}");
+        let (started, mut moved) = (Instant::now(), (0, Instant::now()));
+        while let present = self.metric(series)?
+            && present < least
+        {
+            if present != moved.0 {
+                moved = (present, Instant::now());
+            }
+            ensure!(moved.1.elapsed() < PATIENCE, "{series} has stayed at {present}, below {least}, for {PATIENCE:?}");
             meanwhile();
             sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100)));
         }

@@ -41,7 +41,7 @@ pub(super) fn deployment(name: &str, replicas: u32) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }
 
-fn service_with_all_it_needs(name: &str) -> Vec<Value> {
+pub(super) fn service_with_all_it_needs(name: &str) -> Vec<Value> {
     let spec = json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": "http"}]});
     vec![
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}),

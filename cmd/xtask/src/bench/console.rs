@@ -1,0 +1,150 @@
+//! How long the console keeps a person waiting, in a real browser.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use ksync_testkit::Browser;
+use serde_json::json;
+
+use super::Bench;
+use super::figures::{median, time};
+use super::stage::{HEALTHY, Stage};
+use super::workload::{app_name, service_with_all_it_needs, write_object};
+use crate::setup;
+
+const SAMPLES: usize = 5;
+/// A longer wait breaks a person's train of thought.
+const QUICK: Duration = Duration::from_secs(1);
+const LARGE: &str = "large";
+const NODES_PER_SERVICE: usize = 4;
+
+struct Console {
+    process: Child,
+    link: String,
+    browser: Browser,
+}
+
+pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
+    let apps = stage.workload.apps;
+    let services = SAMPLES.max(apps / 2 / NODES_PER_SERVICE);
+    let nodes = services * NODES_PER_SERVICE;
+    add_large_application(stage, services)?;
+    let mut console = Console::start(bench, stage)?;
+    let mut report = |what: &str, times: Vec<Duration>| {
+        let slowest = times.iter().copied().max().unwrap_or_default();
+        let measured = format!("median {}, slowest {}", time(median(&times)), time(slowest));
+        bench.table.figure(&format!("Console: {what}"), measured, "median within 1 s", median(&times) <= QUICK);
+    };
+
+    let list = console.sample(|console, _| {
+        console.open("");
+        has("tbody tr", &app_name(0))
+    });
+    report(&format!("the list of {apps} Applications"), list?);
+    let search = console.sample(|console, sample| {
+        let wanted = app_name(apps - 1 - sample);
+        let typing = format!("search.value = '{wanted}'; search.dispatchEvent(new Event('input', {{bubbles: true}}))");
+        let _ = console.browser.evaluate(&typing);
+        has("tbody tr:only-child", &wanted)
+    });
+    report("a search", search?);
+    // The others would push a suspended one off the first page.
+    console.open("?q=app-0000");
+    console.drawn(&has("[data-connection=live] tbody tr", &app_name(0)))?;
+    let update = console.sample(|_, sample| {
+        stage.namespace.patch(&format!("application/{}", app_name(sample)), &json!({"spec": {"suspend": true}}));
+        format!("{}.some((row) => row.textContent.includes('Suspended'))", matching("tbody tr", &app_name(sample)))
+    });
+    report("from suspending one to its row", update?);
+
+    let graph = console.sample(|console, _| {
+        console.open(&format!("apps/{}/{LARGE}", stage.namespace));
+        format!("document.querySelectorAll('.node').length >= {nodes}")
+    });
+    report(&format!("a graph of {nodes} objects"), graph?);
+    let click = console.sample(|console, sample| {
+        let name = format!("Deployment/{}", service_name(sample));
+        let event = "new MouseEvent('click', {bubbles: true, cancelable: true})";
+        let _ = console.browser.evaluate(&format!("{}[0].dispatchEvent({event})", matching(".node", &name)));
+        has("#inspector", &service_name(sample))
+    });
+    report("a click on one of them", click?);
+    Ok(())
+}
+
+fn service_name(number: usize) -> String {
+    format!("{LARGE}-{number:04}")
+}
+
+fn add_large_application(stage: &Stage, services: usize) -> Result<()> {
+    for name in (0..services).map(service_name) {
+        for object in service_with_all_it_needs(&name) {
+            write_object(&stage.git, &format!("{LARGE}/{name}"), &object)?;
+        }
+    }
+    stage.git.commit("Add a large Application");
+    stage.announce_push()?;
+    let source = json!({"repositoryRef": {"name": "repo"}, "path": LARGE});
+    let spec = json!({"serviceAccountName": "default", "source": source, "sync": {"automatic": true}});
+    setup::create_own(stage.cluster, &stage.namespace, "Application", LARGE, &spec)?;
+    stage.wait_for_metric(HEALTHY, stage.workload.apps + 1, || ())?;
+    stage.settle().map(drop)
+}
+
+/// JavaScript for the elements of a selector that have the text in them.
+fn matching(selector: &str, text: &str) -> String {
+    format!("[...document.querySelectorAll('{selector}')].filter((one) => one.textContent.includes('{text}'))")
+}
+
+fn has(selector: &str, text: &str) -> String {
+    format!("{}.length > 0", matching(selector, text))
+}
+
+impl Console {
+    fn start(bench: &Bench, stage: &Stage) -> Result<Self> {
+        let (browser, mut command) = (Browser::start(), Command::new(&bench.binary));
+        command.arg("console").env("KUBECONFIG", stage.cluster.kubeconfig());
+        ksync_testkit::die_with_this_thread(&mut command);
+        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let link = process.stdout.take().and_then(|output| BufReader::new(output).lines().next()?.ok());
+        Ok(Self { process, link: link.context("`ksync console` has printed no link")?, browser })
+    }
+
+    fn open(&mut self, path: &str) {
+        self.browser.open(&format!("{}{path}", self.link));
+    }
+
+    /// `act` does something, and gives the JavaScript condition that shows its effect.
+    fn sample(&mut self, act: impl Fn(&mut Self, usize) -> String) -> Result<Vec<Duration>> {
+        let once = |sample| {
+            let started = Instant::now();
+            let condition = act(self, sample);
+            self.drawn(&condition)?;
+            let took = started.elapsed();
+            self.drawn(&has("[data-connection=live]", ""))?;
+            Ok(took)
+        };
+        (0..SAMPLES).map(once).collect()
+    }
+
+    /// Waits until the condition holds, and a frame has been drawn since.
+    fn drawn(&mut self, condition: &str) -> Result<()> {
+        let waiting = format!(
+            "new Promise((done, fail) => {{
+               setTimeout(() => fail(document.body.innerText.slice(0, 1000)), 30000);
+               const look = () => ({condition}) ? requestAnimationFrame(() => setTimeout(done)) : setTimeout(look, 5);
+               look();
+             }})"
+        );
+        self.browser.evaluate(&waiting).map(drop).map_err(|error| anyhow!("waiting for {condition}: {error}"))
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
