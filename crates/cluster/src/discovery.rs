@@ -1,11 +1,12 @@
 //! Which kinds the cluster serves. Each group is asked for by itself, so a broken one hurts no other.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Method;
 use ksync_manifest::GroupKind;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::request::{Request, version_segments};
@@ -46,8 +47,8 @@ impl Kind {
 pub(crate) struct Cache(Mutex<HashMap<String, (Instant, Arc<Value>)>>);
 
 impl Cache {
-    fn entries(&self) -> std::sync::MutexGuard<'_, HashMap<String, (Instant, Arc<Value>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn entries(&self) -> parking_lot::MutexGuard<'_, HashMap<String, (Instant, Arc<Value>)>> {
+        self.0.lock()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Stops writes by the clock, so that a leader that was frozen or cut off cannot write before it notices.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 /// Closed until it is opened.
@@ -15,7 +16,7 @@ pub struct Fence {
 
 impl Fence {
     pub fn open_until(&self, end: Instant) {
-        *self.end.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
+        *self.end.lock() = Some(end);
     }
 
     pub fn close(&self) {
@@ -23,7 +24,7 @@ impl Fence {
     }
 
     pub fn is_open(&self) -> bool {
-        self.end.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|end| Instant::now() < end)
+        self.end.lock().is_some_and(|end| Instant::now() < end)
     }
 
     /// Waits until the writes that passed the fence have been answered.

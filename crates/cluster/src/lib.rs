@@ -7,11 +7,14 @@ mod error;
 mod fence;
 mod read;
 mod request;
+mod rows;
 mod typed;
 mod watch;
 mod write;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use brief::Brief;
 pub use connect::ConnectOptions;
@@ -19,6 +22,7 @@ pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
 pub use fence::Fence;
 pub use read::Selector;
+pub use rows::Row;
 pub use typed::Typed;
 pub use watch::{Watch, WatchEvent};
 pub use write::{Applied, ApplyOptions, Mode};
@@ -69,7 +73,7 @@ impl Cluster {
     }
 
     pub fn writes(&self) -> WriteCounts {
-        *self.writes.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.writes.lock()
     }
 
     pub fn server(&self) -> &str {

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::request::Request;
-use crate::{Cluster, Error, Kind, Mode, Result, Selector};
+use crate::request::{JSON, Request};
+use crate::{Cluster, Error, Kind, Mode, Result, Row, Selector};
 
 /// The objects of one of ksync's kinds in one namespace, or in all if that is empty.
 pub struct Typed<K> {
@@ -42,6 +42,11 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
         self.decode_all(self.cluster.list(&self.kind, &self.namespace, selector).await)
     }
 
+    /// What `kubectl get` shows of each object, which the server sends much faster than the whole.
+    pub async fn rows(&self, selector: &Selector) -> Result<Vec<Row>> {
+        self.installed(self.cluster.rows(&self.kind, &self.namespace, selector).await)
+    }
+
     pub fn kind(&self) -> &Kind {
         &self.kind
     }
@@ -66,13 +71,12 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
 
     /// Replaces the status, unless the object has changed since it was read.
     pub async fn write_status(&self, object: &K, status: &impl Serialize) -> Result<K> {
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta().resource_version},
-            {"op": "add", "path": "/status", "value": encode(status)?},
-        ]);
-        let name = object.meta().name.as_deref().unwrap_or_default();
-        let request = Request::to(Method::PATCH, &self.kind, &self.namespace, &[name, "status"])?;
-        let request = request.sending("application/json-patch+json", patch.to_string());
+        // An update costs the server a fifth less than a patch. It keeps its own copy of all but the status.
+        let mut whole = Object::new(encode(object)?);
+        whole.remove(&["metadata", "managedFields"]);
+        whole.set(&["status"], encode(status)?);
+        let request = Request::to(Method::PUT, &self.kind, &self.namespace, &[whole.name(), "status"])?;
+        let request = request.sending(JSON, whole.value().to_string());
         decode(self.installed(self.cluster.write(request, Mode::Write).await)?.object)
     }
 

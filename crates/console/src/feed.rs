@@ -1,13 +1,14 @@
 //! Reads of the cluster that watches keep fresh, shared by all the pages that show them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, pending, select_all};
 use ksync_cluster::{Cluster, Error, Result, Watch, WatchEvent};
 use ksync_manifest::Object;
 use ksync_sync::Interest;
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -60,7 +61,7 @@ impl<S: Source> Feeds<S> {
     }
 
     fn subscribe(&self, source: S) -> watch::Receiver<Option<Result<Arc<S::Value>>>> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = self.running.lock();
         if let Some(outlet) = running.get(&source).and_then(Weak::upgrade) {
             return outlet.subscribe();
         }

@@ -1,12 +1,12 @@
 //! Which objects each Application wants, so that one neither takes nor prunes what another is after.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Mutex;
 use std::time::Instant;
 
 use ksync_manifest::ObjectId;
+use parking_lot::Mutex;
 
-use crate::{Name, lock};
+use crate::Name;
 
 #[derive(Clone, Default)]
 pub(crate) struct Claim {
@@ -52,37 +52,37 @@ pub(crate) struct Claims(Mutex<HashMap<Name, Option<Claim>>>);
 impl Claims {
     /// Says whether the Application is new.
     pub(crate) fn expect(&self, application: &Name) -> bool {
-        let mut entries = lock(&self.0);
+        let mut entries = self.0.lock();
         !entries.contains_key(application) && entries.insert(application.clone(), None).is_none()
     }
 
     /// The Applications that deploy from the Repository, once for each path that they name in it.
     pub(crate) fn paths_in(&self, repository: &Name) -> (Vec<Name>, Vec<String>) {
-        let entries = lock(&self.0);
+        let entries = self.0.lock();
         let upstreams = entries.iter().filter_map(|(name, entry)| Some((name, upstream_of(entry)?)));
         let upstreams = upstreams.filter(|(_, upstream)| upstream.repository == *repository);
         upstreams.flat_map(|(name, upstream)| upstream.paths.iter().map(|path| (name.clone(), path.clone()))).unzip()
     }
 
     pub(crate) fn knows(&self, application: &Name) -> bool {
-        lock(&self.0).contains_key(application)
+        self.0.lock().contains_key(application)
     }
 
     pub(crate) fn applications(&self) -> Vec<Name> {
-        lock(&self.0).keys().cloned().collect()
+        self.0.lock().keys().cloned().collect()
     }
 
     pub(crate) fn publish(&self, application: &Name, claim: Claim) {
-        lock(&self.0).insert(application.clone(), Some(claim));
+        self.0.lock().insert(application.clone(), Some(claim));
     }
 
     pub(crate) fn forget(&self, application: &Name) {
-        lock(&self.0).remove(application);
+        self.0.lock().remove(application);
     }
 
     /// Whether the Application wants the object, if that is known.
     pub(crate) fn wants(&self, application: &Name, id: &ObjectId) -> Option<bool> {
-        lock(&self.0).get(application)?.as_ref()?.wants(id)
+        self.0.lock().get(application)?.as_ref()?.wants(id)
     }
 
     /// An Application other than `asker`, from the same git remote, that wants the object.
@@ -96,7 +96,7 @@ impl Claims {
 
     /// The Applications that may not have seen what `asker` had seen at `asked`, each with its Repository if known.
     pub(crate) fn lagging(&self, asker: &Name, asked: Instant) -> Vec<(Name, Option<Name>)> {
-        let entries = lock(&self.0);
+        let entries = self.0.lock();
         let own = entries.get(asker).and_then(upstream_of);
         let is_behind = |other: &Upstream| {
             own.is_some_and(|own| own.url == other.url && own.commit != other.commit) && other.as_of < Some(asked)
@@ -108,7 +108,7 @@ impl Claims {
     }
 
     fn sibling(&self, asker: &Name, fits: impl Fn(&Claim) -> bool) -> Option<Name> {
-        let entries = lock(&self.0);
+        let entries = self.0.lock();
         let url = &upstream_of(entries.get(asker)?)?.url;
         let is_sibling = |claim: &Claim| claim.upstream.as_ref().is_some_and(|upstream| upstream.url == *url);
         entries

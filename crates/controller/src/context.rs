@@ -1,13 +1,14 @@
 //! What all passes share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_plan::Key;
 use ksync_sync::Directory;
 use kube::api::ObjectMeta;
+use parking_lot::Mutex;
 
 use crate::application::Memory;
 use crate::claims::Claims;
@@ -18,7 +19,7 @@ use crate::repository::Fetches;
 use crate::sources::Sources;
 use crate::supervisor::Supervisor;
 use crate::watches::Watches;
-use crate::{Name, Options, RunError, lock};
+use crate::{Name, Options, RunError};
 
 pub(crate) struct Context {
     /// The controller's own identity: for ksync's kinds and Events, never for an Application's objects.
@@ -69,20 +70,20 @@ impl Context {
     }
 
     pub(crate) fn key(&self) -> Key {
-        lock(&self.key).clone()
+        self.key.lock().clone()
     }
 
     /// For when the CRD may have been deleted and created again.
     pub(crate) async fn reload_key(&self) -> Result<(), Error> {
         let key = hash_key(&self.cluster).await?;
-        *lock(&self.key) = key;
+        *self.key.lock() = key;
         Ok(())
     }
 
     /// Notes an Application of this controller, before its first pass.
     pub(crate) fn expect(&self, application: &Name) {
         if self.claims.expect(application) {
-            lock(&self.memories).entry(application.clone()).or_insert_with(|| Memory::new(self));
+            self.memories.lock().entry(application.clone()).or_insert_with(|| Memory::new(self));
         }
     }
 

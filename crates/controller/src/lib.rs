@@ -20,7 +20,7 @@ mod watches;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ksync_cluster::Cluster;
@@ -156,9 +156,4 @@ async fn work(
 /// The pause after this many failures in a row: 5 s, doubling up to 5 minutes.
 fn backoff(failures: u32) -> Duration {
     Duration::from_secs(5 << failures.clamp(1, 7).saturating_sub(1)).min(Duration::from_secs(300))
-}
-
-/// A panic in one pass must not take the shared state along.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

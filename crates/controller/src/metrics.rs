@@ -11,7 +11,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::context::Context;
-use crate::lock;
 use crate::queue::Trigger;
 use crate::supervisor::Supervisor;
 
@@ -124,7 +123,7 @@ fn add_work(registry: &mut Registry, context: &Context) {
 }
 
 fn add_applications(registry: &mut Registry, context: &Context) {
-    let summaries = lock(&context.summaries);
+    let summaries = context.summaries.lock();
     let states = summaries.values().map(|Summary { sync, health, is_stalled, .. }| {
         (vec![("sync", sync.to_string()), ("health", health.to_string()), ("stalled", is_stalled.to_string())], 1)
     });

@@ -1,13 +1,14 @@
 //! The work queue: changes before bookkeeping, else first come, first served, and never two passes over one object at once.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
 
-use crate::{Name, lock};
+use crate::Name;
 
 /// The pause before an object that was woken during its own pass runs again, so that a burst of changes costs one pass.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -17,6 +18,8 @@ const AFTER_CRASH: Duration = Duration::from_secs(30);
 const FAIR_SHARE: usize = 8;
 /// A timer this long is a resync or a long backoff, which is in no hurry.
 const LEISURELY: Duration = Duration::from_secs(60);
+/// Such timers fire in groups this far apart: a pass that has to wake the process and fill its caches costs far more.
+const TICK: Duration = Duration::from_secs(5);
 
 /// Why a pass runs.
 #[derive(Clone, Copy, Debug)]
@@ -71,15 +74,15 @@ impl Queue {
     }
 
     pub(crate) fn depth(&self) -> usize {
-        lock(&self.state).waiting.len()
+        self.state.lock().waiting.len()
     }
 
     pub(crate) fn running(&self) -> usize {
-        lock(&self.state).running.len()
+        self.state.lock().running.len()
     }
 
     fn enqueue(&self, name: &Name, lane: Lane, trigger: Trigger) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if let Some(woken) = state.running.get_mut(name) {
             *woken = true;
         } else if state.waiting.get(name).is_none_or(|(present, _)| *present != lane && lane == Lane::Prompt) {
@@ -121,7 +124,7 @@ impl Queue {
     }
 
     fn start(&self) -> Option<(Name, Trigger)> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let mut lanes = [Lane::Prompt, Lane::Bookkeeping];
         if state.turns % FAIR_SHARE == FAIR_SHARE - 1 {
             lanes.reverse();
@@ -136,7 +139,7 @@ impl Queue {
     }
 
     fn finish(&self, name: Name, again: Option<Duration>) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let woken = state.running.remove(&name).unwrap_or_default();
         let Some(delay) = [again, woken.then_some(SETTLE)].into_iter().flatten().min() else { return };
         let trigger = match woken {
@@ -144,7 +147,10 @@ impl Queue {
             false if delay < Duration::from_secs(1) => Trigger::Progress,
             false => Trigger::Timer,
         };
-        let lane = if delay < LEISURELY { Lane::Prompt } else { Lane::Bookkeeping };
+        let (lane, delay) = match delay < LEISURELY {
+            true => (Lane::Prompt, delay),
+            false => (Lane::Bookkeeping, until_tick(delay, UNIX_EPOCH.elapsed().unwrap_or_default())),
+        };
         let (queue, sleeper) = (self.clone(), name.clone());
         let timer = tokio::spawn(async move {
             tokio::time::sleep(delay).await;
@@ -152,6 +158,11 @@ impl Queue {
         });
         state.timers.insert(name, timer.abort_handle());
     }
+}
+
+/// Shortens the delay, so that it ends on a tick.
+fn until_tick(delay: Duration, now: Duration) -> Duration {
+    delay.saturating_sub(Duration::from_nanos_u128(now.saturating_add(delay).as_nanos() % TICK.as_nanos()))
 }
 
 #[cfg(test)]
@@ -191,6 +202,12 @@ mod tests {
         second.send(None).unwrap();
         other.send(Some(SETTLE * 2)).unwrap();
         assert_eq!(started.recv().await.unwrap().0, "b");
+    }
+
+    #[test]
+    fn long_timers_end_together_and_never_late() {
+        let end = |now| Duration::from_millis(now) + until_tick(LEISURELY, Duration::from_millis(now));
+        assert_eq!([0, 1, 4999, 5000].map(end), [LEISURELY, LEISURELY, LEISURELY, LEISURELY + TICK]);
     }
 
     #[test]

@@ -1,14 +1,15 @@
 //! Knows the state of every watch.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{GROUP, Time};
 use ksync_cluster::{Cluster, Error, Watch, WatchEvent};
 use ksync_sync::Interest;
+use parking_lot::Mutex;
 
-use crate::{lock, metrics};
+use crate::metrics;
 
 /// A watch is stale once it has failed this often in a row. One failure, such as a 410, is routine.
 const FAILURES_BEFORE_STALE: u32 = 3;
@@ -46,7 +47,7 @@ impl Drop for Registration<'_> {
     fn drop(&mut self) {
         // A watch that has panicked stays on the list, where it soon counts as stuck.
         if !std::thread::panicking() {
-            lock(&self.0.shared).watches.remove(&self.1);
+            self.0.shared.lock().watches.remove(&self.1);
         }
     }
 }
@@ -73,7 +74,7 @@ impl Supervisor {
             report(event);
         };
         let registration = {
-            let mut shared = lock(&self.shared);
+            let mut shared = self.shared.lock();
             shared.next_id += 1;
             let id = shared.next_id;
             shared.watches.insert(
@@ -96,7 +97,7 @@ impl Supervisor {
     }
 
     fn note(&self, id: u64, outcome: Result<(), Error>) -> bool {
-        let mut shared = lock(&self.shared);
+        let mut shared = self.shared.lock();
         let Some((what, state)) = shared.watches.get_mut(&id) else { return false };
         let is_own = what.kind.group == GROUP;
         // Of a kind that the cluster does not have, there is nothing to miss.
@@ -129,17 +130,17 @@ impl Supervisor {
 
     /// From now on, having no watch is a blind spot. Before, the controller only stands by.
     pub(crate) fn expect_watches(&self) {
-        lock(&self.shared).is_expected = true;
+        self.shared.lock().is_expected = true;
     }
 
     /// Since when the API server has been in reach. Time before that counts against no rollout.
     pub(crate) fn connected_since(&self) -> Time {
-        lock(&self.shared).connected_since
+        self.shared.lock().connected_since
     }
 
     /// The first stale watch among those of ksync's own kinds and those that `matters`.
     pub(crate) fn stale(&self, matters: impl Fn(&Interest) -> bool) -> Option<String> {
-        let shared = lock(&self.shared);
+        let shared = self.shared.lock();
         let stale = shared.watches.values().filter(|(_, state)| state.problem.is_some());
         stale.filter(|(what, _)| what.kind.group == GROUP || matters(what)).find_map(|(_, state)| state.problem.clone())
     }
@@ -153,7 +154,7 @@ impl Supervisor {
                 .clone()
                 .or_else(|| is_starting.then(|| format!("the watch of {} has not started yet", describe(what))))
         };
-        let shared = lock(&self.shared);
+        let shared = self.shared.lock();
         // The watch for push webhooks runs before the controller has started.
         let has_started = shared.watches.values().any(|(what, _)| what.kind.kind == "Application");
         let starting = (shared.is_expected && !has_started).then(|| "the controller is starting".to_owned());
@@ -163,7 +164,7 @@ impl Supervisor {
     /// For each kind, how long its most doubtful watch has gone without being confirmed live.
     pub(crate) fn unconfirmed_for(&self, now: Instant) -> BTreeMap<String, Duration> {
         let mut ages = BTreeMap::new();
-        for (what, state) in lock(&self.shared).watches.values() {
+        for (what, state) in self.shared.lock().watches.values() {
             let age: &mut Duration = ages.entry(kind_name(what)).or_default();
             *age = (now - state.last_confirmed).max(*age);
         }
@@ -172,7 +173,7 @@ impl Supervisor {
 
     /// The watches that no longer even try, which only a restart mends.
     pub(crate) fn stuck(&self, now: Instant) -> Vec<String> {
-        let shared = lock(&self.shared);
+        let shared = self.shared.lock();
         let stuck =
             shared.watches.values().filter(|(_, state)| now - state.last_attempt > self.check_interval + STUCK_AFTER);
         stuck.map(|(what, _)| format!("the watch of {} is stuck", describe(what))).collect()
@@ -208,7 +209,7 @@ mod tests {
             failures: 0,
             problem: None,
         };
-        lock(&supervisor.shared).watches.insert(1, (what, state));
+        supervisor.shared.lock().watches.insert(1, (what, state));
         let turns = [(); 4].map(|()| supervisor.note(1, Err(Error::Malformed("no".to_owned()))));
         assert_eq!(turns, [false, false, true, false]);
         assert_eq!(supervisor.blind_spots(), ["the watch of Deployment.apps is stale: no"]);

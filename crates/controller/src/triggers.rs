@@ -10,9 +10,9 @@ use ksync_sync::Interest;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use crate::Name;
 use crate::context::Context;
 use crate::watches::Topic;
-use crate::{Name, lock};
 
 pub(crate) async fn run(context: &Context) {
     tokio::join!(applications(context), repositories(context), revisions(context), health_checks(context));
@@ -130,9 +130,9 @@ async fn health_checks(context: &Context) {
         loop {
             changed.notified().await;
             match context.cluster.typed::<HealthCheck>("").list(&Selector::default()).await {
-                Ok(checks) if **lock(&context.health_checks) == checks => {}
+                Ok(checks) if **context.health_checks.lock() == checks => {}
                 Ok(checks) => {
-                    *lock(&context.health_checks) = Arc::new(checks);
+                    *context.health_checks.lock() = Arc::new(checks);
                     context.wake_all();
                 }
                 Err(error) => {

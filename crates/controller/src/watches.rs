@@ -1,18 +1,19 @@
 //! Wakes each Application when something that its last pass depended on changes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ksync_api::keys;
 use ksync_cluster::{Cluster, Selector, WatchEvent};
 use ksync_manifest::GroupKind;
 use ksync_plan::Owner;
 use ksync_sync::Interest;
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
+use crate::Name;
 use crate::queue::Queue;
 use crate::supervisor::Supervisor;
-use crate::{Name, lock};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Topic {
@@ -66,7 +67,7 @@ impl Watches {
 
     /// Replaces the Application's topics. A new one earns another pass, for what changed since it was read.
     pub(crate) fn subscribe(&self, application: &Name, topics: HashSet<Topic>) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let before = state.applications.remove(application).unwrap_or_default();
         for topic in before.difference(&topics) {
             let Some(subscription) = state.topics.get_mut(topic) else { continue };
@@ -88,7 +89,7 @@ impl Watches {
 
     /// Adds a topic before it is read, so that it earns no other pass.
     pub(crate) fn subscribe_ahead(&self, application: &Name, topic: Topic) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         self.join(&mut state, application, &topic);
         state.applications.entry(application.clone()).or_default().insert(topic);
     }
@@ -103,11 +104,11 @@ impl Watches {
     }
 
     pub(crate) fn subscribers(&self, topic: &Topic) -> Vec<Name> {
-        lock(&self.state).topics.get(topic).into_iter().flat_map(|topic| topic.applications.iter().cloned()).collect()
+        self.state.lock().topics.get(topic).into_iter().flat_map(|topic| topic.applications.iter().cloned()).collect()
     }
 
     fn wake(&self, topic: &Topic, only: Option<Name>) {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let Some(Subscription { applications, .. }) = state.topics.get(topic) else { return };
         match only {
             Some(name) => applications.get(&name).into_iter().for_each(|name| self.queue.wake(name)),

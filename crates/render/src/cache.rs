@@ -1,14 +1,15 @@
 //! The last renders of each Application. They hold Secrets, so they never go to disk.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use ksync_api::reason;
 use ksync_manifest::{Manifest, Object, Packed};
+use parking_lot::Mutex;
 
 use crate::cluster::Answers;
-use crate::{Rendered, Result, locked};
+use crate::{Rendered, Result};
 
 /// The desired state and the deployed one.
 const PER_APPLICATION: usize = 2;
@@ -65,7 +66,7 @@ impl Stored {
     }
 
     fn rendered(&self) -> Arc<Rendered> {
-        let mut in_use = locked(&self.in_use);
+        let mut in_use = self.in_use.lock();
         in_use.upgrade().unwrap_or_else(|| {
             let mut rendered = self.shell.clone();
             for (manifest, packed) in rendered.manifests.iter_mut().zip(&self.objects) {
@@ -101,21 +102,21 @@ impl Cache {
     }
 
     fn find(&self, application: &Application, matches: impl Fn(&Slot) -> bool) -> Option<Arc<Entry>> {
-        let mut slots = locked(&self.slots);
+        let mut slots = self.slots.lock();
         let slot = slots.get_mut(application)?.iter_mut().find(|slot| matches(slot) && slot.entry.is_reusable())?;
         slot.used = Instant::now();
         Some(slot.entry.clone())
     }
 
     pub(crate) fn keep(&self, application: &Application, request_key: Option<String>, entry: Arc<Entry>) {
-        let mut all = locked(&self.slots);
+        let mut all = self.slots.lock();
         let slots = all.entry(application.clone()).or_default();
         slots.retain(|slot| slot.entry.job_key != entry.job_key);
         slots.sort_by_key(|slot| slot.used);
         slots.push(Slot { request_key, entry, used: Instant::now() });
         slots.drain(..slots.len().saturating_sub(PER_APPLICATION));
 
-        let mut swept = locked(&self.swept);
+        let mut swept = self.swept.lock();
         if swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY) {
             *swept = Some(Instant::now());
             sweep(&mut all, MAX_BYTES);

@@ -1,14 +1,15 @@
 //! What a chart may ask the cluster. The answers are inputs of the render.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use ksync_api::Failure;
 use ksync_manifest::{GroupKind, Object, ObjectId};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::job::Key;
-use crate::{Result, locked, render_failed};
+use crate::{Result, render_failed};
 
 const MAX_LOOKUPS: usize = 200;
 /// The kinds that the cluster itself keeps rewriting, by group.
@@ -94,7 +95,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(crate) fn look_up(&self, lookup: Lookup) -> Result<Vec<Object>> {
-        let mut lookups = locked(&self.lookups);
+        let mut lookups = self.lookups.lock();
         if let Some(found) = lookups.get(&lookup) {
             return Ok(found.clone());
         }
@@ -108,18 +109,18 @@ impl<'a> Recorder<'a> {
     }
 
     pub(crate) fn lookups(&self) -> Vec<ObjectId> {
-        locked(&self.lookups).keys().map(Lookup::id).collect()
+        self.lookups.lock().keys().map(Lookup::id).collect()
     }
 
     pub(crate) fn found(&self) -> Vec<Object> {
-        locked(&self.lookups).values().flatten().cloned().collect()
+        self.lookups.lock().values().flatten().cloned().collect()
     }
 
     /// Stands for the objects that were looked up by name, apart from `own`. `None` if there are none.
     ///
     /// A change of this replaces random passwords, so it leaves out what changes without anybody asking.
     pub(crate) fn settings_digest(&self, own: &[Object]) -> Option<String> {
-        let lookups = locked(&self.lookups);
+        let lookups = self.lookups.lock();
         let named = lookups.iter().filter(|(lookup, _)| !lookup.name.is_empty()).flat_map(|(_, found)| found);
         let foreign = named.filter(|object| !own.iter().any(|own| own.id() == object.id()));
         let settings: Vec<_> = foreign.filter_map(settings_of).collect();
@@ -133,7 +134,7 @@ impl<'a> Recorder<'a> {
 
     /// Fails if any question did, whatever the chart made of that.
     pub(crate) fn finish(self) -> Result<Answers> {
-        let lookups = locked(&self.lookups).iter().map(|(lookup, found)| (lookup.clone(), digest(found))).collect();
+        let lookups = self.lookups.lock().iter().map(|(lookup, found)| (lookup.clone(), digest(found))).collect();
         let kinds = self.kinds.get().map(|kinds| kinds_digest(kinds));
         self.failure.into_inner().map_or(Ok(Answers { version: self.version.into_inner(), kinds, lookups }), Err)
     }
@@ -200,7 +201,7 @@ mod tests {
     fn digest_after(name: &str, found: &Value, own: &[Object]) -> Option<String> {
         let kind = ApiKind { api_version: "v1".into(), kind: "Any".into(), plural: "any".into(), namespaced: true };
         let (recorder, lookup) = (Recorder::new(None), Lookup { kind, namespace: "a".into(), name: name.into() });
-        locked(&recorder.lookups).insert(lookup, vec![Object::new(found.clone())]);
+        recorder.lookups.lock().insert(lookup, vec![Object::new(found.clone())]);
         recorder.settings_digest(own)
     }
 

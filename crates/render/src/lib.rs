@@ -16,11 +16,12 @@ mod sops;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ksync_api::{Failure, Render};
 use ksync_manifest::{Manifest, ObjectId, ReadError, Redactor};
 use ksync_source::{ChartArchive, SecretEntries, Tree};
+use parking_lot::Mutex;
 
 pub use blame::{Blame, Question};
 pub use cluster::{ApiKind, ClusterReader};
@@ -94,7 +95,7 @@ impl Renderer {
     }
 
     pub fn counts(&self) -> RenderCounts {
-        *locked(&self.counts)
+        *self.counts.lock()
     }
 
     /// The same `Arc` for as long as it is held and the inputs are the same. Without a cluster, `lookup` finds nothing.
@@ -104,18 +105,18 @@ impl Renderer {
         if let Some(entry) = known
             && entry.answers.still_hold(cluster)?
         {
-            locked(&self.counts).cached += 1;
+            self.counts.lock().cached += 1;
             return entry.outcome();
         }
 
         let job = job::Job::prepare(request, &self.charts)?;
         let (outcome, entry) = match self.cache.by_job(&request.application, &job.key) {
             Some(entry) if entry.answers.still_hold(cluster)? => {
-                locked(&self.counts).cached += 1;
+                self.counts.lock().cached += 1;
                 (entry.outcome(), entry)
             }
             _ => {
-                locked(&self.counts).fresh += 1;
+                self.counts.lock().fresh += 1;
                 let recorder = cluster::Recorder::new(cluster);
                 let outcome = self.sandbox.in_turn(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
                 tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");
@@ -134,9 +135,4 @@ fn invalid(error: ReadError) -> Failure {
 
 fn render_failed(message: impl std::fmt::Display) -> Failure {
     Failure::new(ksync_api::reason::RENDER_FAILED, message)
-}
-
-/// No state here is left half changed by a panic, so a poisoned lock is as good as any.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,8 +12,6 @@ mod post;
 mod tree;
 mod work_tree;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use chart::{ChartArchive, Charts, is_exact_version};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
@@ -23,8 +21,3 @@ pub use post::{Answer, post_json};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};
 
 pub type Result<T> = std::result::Result<T, ksync_api::Failure>;
-
-/// No state here is left half changed by a panic, so a poisoned lock is as good as any.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

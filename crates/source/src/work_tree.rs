@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fs, io};
 
 use ksync_api::{Failure, reason};
+use parking_lot::Mutex;
 
 use crate::tree::{Listing, MAX_FILE_BYTES, Store, too_large};
-use crate::{Entry, EntryKind, Result, Tree, locked};
+use crate::{Entry, EntryKind, Result, Tree};
 
 struct WorkTree {
     root: PathBuf,
@@ -26,11 +27,11 @@ impl Tree {
 
 impl Store for WorkTree {
     fn list(&self, folder: &Entry) -> Result<Arc<Listing>> {
-        if let Some(listing) = locked(&self.listings).get(&folder.path) {
+        if let Some(listing) = self.listings.lock().get(&folder.path) {
             return Ok(listing.clone());
         }
         let listing = Arc::new(list(&self.root.join(&folder.path)).map_err(|error| unreadable(folder, &error))?);
-        locked(&self.listings).insert(folder.path.clone(), listing.clone());
+        self.listings.lock().insert(folder.path.clone(), listing.clone());
         Ok(listing)
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
 
 use ksync_manifest::{Object, Packed};
 use ksync_plan::Comparison;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct Memo {
 impl Memo {
     /// Forgets the answers that were not asked for since the last call.
     pub fn sweep(&mut self) {
-        self.earlier = std::mem::take(self.current.get_mut().unwrap_or_else(PoisonError::into_inner));
+        self.earlier = std::mem::take(self.current.get_mut());
     }
 
     /// Covers all that a dry run depends on, and nothing that a change of status moves.
@@ -53,7 +53,7 @@ impl Memo {
     }
 
     pub(crate) fn recall(&self, fingerprint: u64) -> Option<DryRun> {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.current.lock();
         let known = current.get(&fingerprint).or_else(|| self.earlier.get(&fingerprint))?.clone();
         current.insert(fingerprint, known.clone());
         let outcome = known.outcome.as_ref().map(Packed::unpack);
@@ -63,7 +63,7 @@ impl Memo {
     pub(crate) fn remember(&self, fingerprint: u64, dry_run: &DryRun) {
         let outcome = dry_run.outcome.as_ref().map(Packed::of);
         let kept = Kept { comparison: dry_run.comparison.clone(), outcome, warnings: dry_run.warnings.clone() };
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).insert(fingerprint, kept);
+        self.current.lock().insert(fingerprint, kept);
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,6 +14,7 @@ use ksync_api::keys;
 use ksync_cluster::{Brief, Cluster, Error, Kind, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_plan::Owner;
+use parking_lot::Mutex;
 
 use crate::CONCURRENT_REQUESTS;
 
@@ -83,13 +84,13 @@ impl Directory {
 
     /// Also gives the number of Applications that read there.
     fn enter(&self, identity: &str, place: &Place, reader: &Owner) -> (Arc<Shared>, usize) {
-        let (mut places, mut swept) = (locked(&self.places), locked(&self.swept));
+        let (mut places, mut swept) = (self.places.lock(), self.swept.lock());
         if swept.is_none_or(|at| at.elapsed() > self.max_age) {
             *swept = Some(Instant::now());
-            places.retain(|_, shared| locked(&shared.readers).1.is_some_and(|at| at.elapsed() < self.max_age * 2));
+            places.retain(|_, shared| shared.readers.lock().1.is_some_and(|at| at.elapsed() < self.max_age * 2));
         }
         let shared = places.entry((identity.to_owned(), place.clone())).or_default();
-        let (readers, last_read) = &mut *locked(&shared.readers);
+        let (readers, last_read) = &mut *shared.readers.lock();
         readers.insert(self.hasher.hash_one(reader));
         *last_read = Some(Instant::now());
         (shared.clone(), readers.len())
@@ -99,7 +100,7 @@ impl Directory {
 impl Whereabouts {
     /// To be called before an object of the Application may be created.
     pub fn expect(&self, id: &ObjectId) {
-        let mut known = locked(&self.known);
+        let mut known = self.known.lock();
         let here = known.iter().position(|((kind, namespace), _)| *kind == id.kind && *namespace == id.namespace);
         let Some(index) = here.filter(|index| !known[*index].1.names.contains(&id.name)) else { return };
         known[index].1.names.push(id.name.clone());
@@ -132,7 +133,7 @@ impl Whereabouts {
         if affordable == 0 || (kind.namespaced && namespace.is_empty()) {
             return cluster.list(kind, namespace, selector).await;
         }
-        let own = locked(&self.known).iter().find(|(known, _)| *known == place).map(|(_, names)| names.clone());
+        let own = self.known.lock().iter().find(|(known, _)| *known == place).map(|(_, names)| names.clone());
         let candidates = match own {
             Some(own) if own.names.len() > affordable || self.is_recent(own.listed_at) => Some(own),
             _ => self.ask_census(&shared, cluster, kind, namespace, owner).await,
@@ -155,7 +156,7 @@ impl Whereabouts {
     }
 
     fn remember(&self, place: Place, listed_at: Instant, found: Vec<Object>) -> Vec<Object> {
-        let mut known = locked(&self.known);
+        let mut known = self.known.lock();
         known.retain(|(other, names)| *other != place && self.is_recent(names.listed_at));
         if found.len() <= MOST_READS_BY_NAME {
             let names = found.iter().map(|object| object.name().to_owned()).collect();
@@ -193,8 +194,4 @@ impl Whereabouts {
         }
         Some(Names { listed_at: census.began?, names: census.names.get(owner).cloned().unwrap_or_default() })
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,9 +19,10 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
     verbs: [get, patch]
+  # The admission policy knows the controller by its right to patch.
   - apiGroups: [sync.kuvryn.io]
     resources: [applications/status, repositories/status, revisions/status]
-    verbs: [patch]
+    verbs: [patch, update]
   # Some clusters ask this of whoever makes an Application the owner of a Revision.
   - apiGroups: [sync.kuvryn.io]
     resources: [applications/finalizers]

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ksync_api::Application;
-use ksync_cluster::Selector;
+use ksync_cluster::{Row, Selector};
 
 use crate::exit::Outcome;
 use crate::globals::{Globals, Scope};
@@ -24,29 +24,31 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let cluster = globals.connect().await?;
     let namespace = args.scope.namespace(globals, &cluster);
     let selector = Selector::labels(args.selector.unwrap_or_default());
-    let applications = cluster.typed::<Application>(namespace).list(&selector).await?;
+    let api = cluster.typed::<Application>(namespace);
     match args.output.format {
-        Some(format) => format.print(&output::stored_list(&applications))?,
-        None if applications.is_empty() => output::say_none("Applications", namespace),
-        None => output::print(&table(applications, args.scope.all_namespaces))?,
+        Some(format) => format.print(&output::stored_list(&api.list(&selector).await?))?,
+        None => match api.rows(&selector).await? {
+            rows if rows.is_empty() => output::say_none("Applications", namespace),
+            rows => output::print(&table(&rows, args.scope.all_namespaces))?,
+        },
     }
     Ok(Outcome::Fine)
 }
 
-fn table(applications: Vec<Application>, with_namespace: bool) -> Text {
+fn table(rows: &[Row], with_namespace: bool) -> Text {
     let skipped = usize::from(!with_namespace);
     let mut table =
         Table::new(["NAMESPACE", "NAME", "SYNC", "HEALTH", "COMMIT", "AGE", "CAUSE"].into_iter().skip(skipped));
-    for Application { metadata, status, .. } in applications {
-        let status = status.unwrap_or_default();
+    for row in rows {
+        let (sync, health) = (row.cell("Sync"), row.cell("Health"));
         let cells = [
-            metadata.namespace.unwrap_or_default().into(),
-            metadata.name.unwrap_or_default().into(),
-            Text::styled(style::sync(status.sync.state), status.sync.state),
-            Text::styled(style::health(status.health.state), status.health.state),
-            words::commit(status.deployed_revision.as_deref()).into(),
-            words::age(metadata.creation_timestamp.map(|time| time.0)).into(),
-            status.top_cause.unwrap_or_default().into(),
+            row.namespace.clone().into(),
+            row.name.clone().into(),
+            Text::styled(style::sync(sync), sync),
+            Text::styled(style::health(health), health),
+            words::commit(row.cell::<Option<String>>("Revision").as_deref()).into(),
+            words::age(row.creation_timestamp.map(|time| time.0)).into(),
+            row.cell::<String>("Cause").into(),
         ];
         table.row(cells.into_iter().skip(skipped));
     }

@@ -196,3 +196,16 @@ fn a_diagnosis_too_large_to_store_is_truncated_and_says_so() {
     assert_eq!(status.diagnosis.len(), 10);
     assert_contains(&Condition::find(&status.conditions, "Ready").unwrap().message, "truncated to 10 causes");
 }
+
+#[test]
+fn a_status_write_neither_respells_the_spec_nor_comes_to_own_it() {
+    let f = Fixture::new("quiet-spec");
+    f.deploy("web", json!({"health": {"timeout": "600s"}}), &[("web/a.yaml", &config_map("web", "1"))]);
+    let path = format!("/apis/{}/namespaces/{}/applications/web", ksync_api::API_VERSION, f.ns);
+    let stored = f.cluster.request("GET", &path, None).success().unwrap();
+    assert_eq!((&stored["spec"]["health"]["timeout"], &stored["metadata"]["generation"]), (&json!("600s"), &json!(1)));
+    let entries = stored["metadata"]["managedFields"].as_array().unwrap();
+    let (of_status, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry["subresource"] == "status");
+    assert_eq!(of_status[0]["fieldsV1"], json!({"f:status": {}}));
+    assert!(others[0]["fieldsV1"]["f:spec"]["f:health"]["f:timeout"].is_object(), "{others:?}");
+}

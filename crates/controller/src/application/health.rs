@@ -9,7 +9,6 @@ use ksync_sync::{Observation, Refusal, Subject};
 use super::pass::{Pass, Scene, Tenant};
 use super::report::Health;
 use super::survey::{Survey, Surveys};
-use crate::lock;
 use crate::watches::Topic;
 
 impl Pass<'_> {
@@ -56,7 +55,7 @@ impl Pass<'_> {
 
     #[tracing::instrument(name = "observe", level = "debug", skip_all)]
     pub(super) async fn look_at(&mut self, tenant: &Tenant, subject: Subject) -> Result<Observation, Error> {
-        let checks = lock(&self.context.health_checks).to_vec();
+        let checks = self.context.health_checks.lock().to_vec();
         let subject = Subject { checks, previous: self.report.health.causes.clone(), ..subject };
         let observation = ksync_sync::observe(&tenant.cluster, subject).await?;
         self.topics.extend(observation.interests.iter().cloned().map(Topic::Objects));

@@ -34,7 +34,7 @@ use self::fights::Fights;
 use self::pass::Pass;
 use crate::context::Context;
 use crate::queue::Trigger;
-use crate::{Name, backoff, lock, metrics};
+use crate::{Name, backoff, metrics};
 
 /// How many passes in a row must fail before the status admits that it is out of date.
 const FAILURES_BEFORE_UNKNOWN: u32 = 4;
@@ -79,7 +79,7 @@ impl Memory {
 
 #[tracing::instrument(name = "application", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
-    let mut memory = lock(&context.memories).remove(&name).unwrap_or_else(|| Memory::new(&context));
+    let mut memory = context.memories.lock().remove(&name).unwrap_or_else(|| Memory::new(&context));
     let visited = visit(&context, &name, &mut memory).await;
     // A write that has failed may have landed all the same.
     if visited.is_ok() {
@@ -91,7 +91,7 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     let again = match visited {
         Ok(None) => {
             context.claims.forget(&name);
-            lock(&context.summaries).remove(&name);
+            context.summaries.lock().remove(&name);
             context.watches.subscribe(&name, HashSet::new());
             return None;
         }
@@ -111,7 +111,7 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
             backoff(memory.failures).min(Duration::from_secs(30)) / 4
         }
     };
-    lock(&context.memories).insert(name, memory);
+    context.memories.lock().insert(name, memory);
     Some(again)
 }
 

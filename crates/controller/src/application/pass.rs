@@ -16,11 +16,11 @@ use super::news::{self, Rollouts};
 use super::report::Report;
 use super::survey::Survey;
 use super::wanted::{Lookup, Wanted};
+use crate::Name;
 use crate::claims::Claim;
 use crate::context::Context;
 use crate::events::{self, Event};
 use crate::watches::Topic;
-use crate::{Name, lock};
 
 const WITHOUT_WATCH: Duration = Duration::from_secs(10);
 
@@ -218,7 +218,7 @@ impl<'a> Pass<'a> {
             self.events.extend(self.context.notifier.send(&self.application, message));
         }
         if let Some(status) = &self.application.status {
-            lock(&self.context.summaries).insert(self.name.clone(), status.into());
+            self.context.summaries.lock().insert(self.name.clone(), status.into());
         }
         let redacted = |event: &Event| Event { message: self.report.redact(&event.message), ..event.clone() };
         events::publish(&self.context.cluster, &self.application, self.events.iter().map(redacted).collect()).await;

@@ -4,19 +4,20 @@ mod message;
 mod queues;
 mod sink;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Application, reason};
 use ksync_cluster::Cluster;
 use ksync_source::AllowedHosts;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 pub(crate) use self::message::{Message, PlanOutline};
 use self::queues::{MOST_WAITING, Pushed, Queues};
 use self::sink::Undelivered;
 use crate::events::{self, Event};
-use crate::{Name, lock, metrics};
+use crate::{Name, metrics};
 
 /// How old a message may get while its sink is down.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -62,7 +63,7 @@ impl Notifier {
         for sink in sinks {
             let (application, account) = (identity.clone(), account.clone());
             let parcel = Parcel { message: message.clone(), application, account, made: Instant::now() };
-            let pushed = lock(&self.queues).push(&sink, parcel);
+            let pushed = self.queues.lock().push(&sink, parcel);
             match pushed {
                 Pushed::First => drop(tokio::spawn(self.clone().work(sink))),
                 Pushed::Behind => {}
@@ -77,7 +78,7 @@ impl Notifier {
 
     /// Gives the messages that are under way a moment before the process ends.
     pub(crate) async fn drain(&self) {
-        let (started, busy) = (Instant::now(), || lock(&self.queues).busy_sinks());
+        let (started, busy) = (Instant::now(), || self.queues.lock().busy_sinks());
         while busy() > 0 {
             if started.elapsed() > DRAIN {
                 return tracing::warn!(sinks = busy(), "notifications that are still undelivered are lost");
@@ -87,7 +88,7 @@ impl Notifier {
     }
 
     async fn work(self, sink: Name) {
-        let next = || lock(&self.queues).pop(&sink);
+        let next = || self.queues.lock().pop(&sink);
         while let Some(parcel) = next() {
             let delivered = self.deliver(&sink, &parcel).await;
             metrics::count_notification(if delivered.is_ok() { "delivered" } else { "failed" });

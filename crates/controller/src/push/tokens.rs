@@ -2,7 +2,7 @@
 //! API server: its duration would tell which Repositories exist.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, GROUP, Repository, keys, reason};
@@ -10,13 +10,14 @@ use ksync_cluster::{Cluster, Error, Selector, WatchEvent};
 use ksync_manifest::{GroupKind, Object};
 use ksync_sync::Interest;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::pace::{Pace, Turn};
+use crate::Name;
 use crate::sources::{SourceError, secrets};
 use crate::supervisor::Supervisor;
-use crate::{Name, lock};
 
 const READ_EVERY: Duration = Duration::from_secs(60);
 /// A refusal may mean that the token has changed. Anyone can cause one, so it leads to a read only this often.
@@ -53,15 +54,15 @@ impl Tokens {
     /// Waits only until the tokens have been read for the first time.
     pub(super) async fn get(&self, repository: &Name) -> Option<Arc<str>> {
         let _ = self.is_loaded.subscribe().wait_for(|is_loaded| *is_loaded).await;
-        lock(&self.entries).get(repository)?.token.clone()
+        self.entries.lock().get(repository)?.token.clone()
     }
 
     pub(super) fn doubt(&self, repository: &Name) {
-        lock(&self.entries).get_mut(repository).into_iter().for_each(|entry| entry.is_doubted = true);
+        self.entries.lock().get_mut(repository).into_iter().for_each(|entry| entry.is_doubted = true);
     }
 
     pub(super) fn take_turn(&self, repository: &Name) -> Turn {
-        lock(&self.entries).get_mut(repository).map_or(Turn::Now, |entry| entry.pace.take(Instant::now()))
+        self.entries.lock().get_mut(repository).map_or(Turn::Now, |entry| entry.pace.take(Instant::now()))
     }
 
     /// Runs for ever. `missed` hears of each Repository for which a request was refused under a token that was old.
@@ -93,7 +94,7 @@ impl Tokens {
 
     fn note(&self, event: WatchEvent) {
         let name_of = |object: &Object| Name::new(object.namespace(), object.name());
-        let mut entries = lock(&self.entries);
+        let mut entries = self.entries.lock();
         let present = match event {
             WatchEvent::Listed(objects) => objects,
             WatchEvent::Changed(object) => vec![object],
@@ -111,7 +112,9 @@ impl Tokens {
 
     /// One request at a time. An outage ends the round, and leaves the tokens as they were.
     async fn read_due(&self, cluster: &Cluster, missed: impl Fn(Name)) -> Result<(), Error> {
-        let due: Vec<_> = lock(&self.entries)
+        let due: Vec<_> = self
+            .entries
+            .lock()
             .iter()
             .filter(|(_, entry)| entry.is_due())
             .map(|(name, entry)| (name.clone(), entry.version.clone()))
@@ -126,7 +129,7 @@ impl Tokens {
                 Some(repository) => read(cluster, repository).await?.ok(),
                 None => None,
             };
-            let mut entries = lock(&self.entries);
+            let mut entries = self.entries.lock();
             let Some(entry) = entries.get_mut(&name).filter(|entry| entry.version == version) else { continue };
             let was_wrong = std::mem::take(&mut entry.is_doubted) && token.is_some() && token != entry.token;
             (entry.token, entry.read_at) = (token, Some(Instant::now()));

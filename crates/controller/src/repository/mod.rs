@@ -5,13 +5,14 @@ mod discovery;
 mod news;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use config_file::spec_in;
 use ksync_api::{Condition, Failure, Repository, RepositoryState, RepositoryStatus, Time, keys, reason};
 use ksync_cluster::Error;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 use crate::conditions::Conditions;
 use crate::context::Context;
@@ -19,7 +20,7 @@ use crate::events::{self, Event};
 use crate::queue::Trigger;
 use crate::sources::SourceError;
 use crate::watches::Topic;
-use crate::{Name, backoff, lock, metrics, push};
+use crate::{Name, backoff, metrics, push};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -41,7 +42,7 @@ pub(crate) struct Fetches(Mutex<HashMap<Name, Arc<Fetch>>>);
 
 impl Fetches {
     pub(crate) fn get(&self, repository: &Name) -> Option<Arc<Fetch>> {
-        lock(&self.0).get(repository).cloned()
+        self.0.lock().get(repository).cloned()
     }
 }
 
@@ -62,7 +63,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let started = Instant::now();
     let stored = context.cluster.typed::<Repository>(&name.namespace).get(&name.name).await?;
     let Some(repository) = stored.filter(|repository| context.handles(&repository.metadata)) else {
-        lock(&context.fetches.0).remove(name);
+        context.fetches.0.lock().remove(name);
         context.sources.forget(&name.namespace, &name.name);
         context.watches.notify(&Topic::Repository(name.clone()));
         return Ok(None);
@@ -103,7 +104,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let is_news = fetched == Ok(true) || earlier.as_ref().is_none_or(|fetch| fetch.never_worked != never_worked);
     let failures = if fetched.is_ok() { 0 } else { earlier.map_or(0, |fetch| fetch.failures) + 1 };
     let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, discovered };
-    lock(&context.fetches.0).insert(name.clone(), Arc::new(fetch));
+    context.fetches.0.lock().insert(name.clone(), Arc::new(fetch));
     if is_news {
         news::spread(context, name, &repository, head.as_deref().ok()).await;
     }

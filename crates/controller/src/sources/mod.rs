@@ -1,12 +1,13 @@
 //! Fetches and renders for the reconcilers: reads the Secrets, and keeps blocking work off the runtime.
 
+mod off_runtime;
 mod origins;
 pub(crate) mod secrets;
 mod tenant;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Chart, Failure, Repository, Source, keys, reason};
@@ -15,9 +16,10 @@ use ksync_render::{Limits, Programs, Rendered, Renderer, Request, ValuesText};
 pub(crate) use ksync_source::Commit;
 use ksync_source::{AllowedHosts, ChartArchive, Charts, GitAddress, Mirror, SecretEntries, Tree};
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
+use self::off_runtime::blocking;
 pub(crate) use self::origins::{Origins, RenderOf};
-use crate::lock;
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
 const TRIM_EVERY: Duration = Duration::from_secs(60);
@@ -185,7 +187,7 @@ impl Sources {
 
     /// The Repository was deleted.
     pub(crate) fn forget(&self, namespace: &str, repository: &str) {
-        if let Some((_, mirror)) = lock(&self.mirrors).remove(&(namespace.to_owned(), repository.to_owned())) {
+        if let Some((_, mirror)) = self.mirrors.lock().remove(&(namespace.to_owned(), repository.to_owned())) {
             tokio::task::spawn_blocking(move || mirror.delete());
         }
     }
@@ -276,7 +278,7 @@ impl Sources {
         let (git, name) = (&repository.spec.git, (repository.namespace().unwrap_or_default(), repository.name_any()));
         let secret = git.auth.as_ref().map(|auth| auth.secret_ref.name.clone()).unwrap_or_default();
         let owner = vec![name.0.clone(), repository.uid().unwrap_or_default(), secret, git.url.clone()];
-        let mut mirrors = lock(&self.mirrors);
+        let mut mirrors = self.mirrors.lock();
         if let Some((_, mirror)) = mirrors.get(&name).filter(|(made_for, _)| *made_for == owner) {
             return Ok(mirror.clone());
         }
@@ -313,17 +315,11 @@ impl Sources {
     }
 
     fn trim(&self) {
-        let mut trimmed = lock(&self.trimmed);
+        let mut trimmed = self.trimmed.lock();
         if trimmed.is_none_or(|at| at.elapsed() > TRIM_EVERY) {
             *trimmed = Some(Instant::now());
             let folders = [self.git_folder.clone(), self.chart_folder.clone()];
             tokio::task::spawn_blocking(move || ksync_source::trim_cache(&folders, MAX_CACHE_BYTES));
         }
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static) -> Result<T> {
-    let span = tracing::Span::current();
-    let crashed = |_| Failure::new(reason::RENDER_FAILED, "ksync crashed while reading this source. Please report it");
-    Ok(tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)??)
 }

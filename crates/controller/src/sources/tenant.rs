@@ -1,6 +1,6 @@
 //! What a render reads from the cluster, as the Application's service account.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, ValuesFrom, ValuesKind, reason};
@@ -8,11 +8,11 @@ use ksync_cluster::{Cluster, Error, Kind, Selector};
 use ksync_manifest::Object;
 use ksync_render::{ApiKind, ClusterReader, ValuesText};
 use ksync_source::SecretEntries;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::secrets::{core_kind, refusal};
 use super::{Result, SourceError};
-use crate::lock;
 
 const DEFAULT_KEY: &str = "values.yaml";
 /// Spares a round of discovery on each reconcile of each chart.
@@ -75,7 +75,7 @@ impl ClusterReader for Reader {
     }
 
     fn kinds(&self, fresh: bool) -> ksync_render::Result<Arc<Vec<ApiKind>>> {
-        if let Some((_, kinds)) = lock(&self.kinds.0).as_ref().filter(|(at, _)| !fresh && at.elapsed() < KINDS_FOR) {
+        if let Some((_, kinds)) = self.kinds.0.lock().as_ref().filter(|(at, _)| !fresh && at.elapsed() < KINDS_FOR) {
             return Ok(kinds.clone());
         }
         let convert =
@@ -88,7 +88,7 @@ impl ClusterReader for Reader {
             }
         }
         kinds.sort();
-        Ok(lock(&self.kinds.0).insert((Instant::now(), Arc::new(kinds))).1.clone())
+        Ok(self.kinds.0.lock().insert((Instant::now(), Arc::new(kinds))).1.clone())
     }
 
     fn read(&self, kind: &ApiKind, namespace: &str, name: &str) -> ksync_render::Result<Vec<Object>> {

@@ -1,11 +1,12 @@
 //! HealthCheck resources: CEL rules that override the verdict on a kind.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, ExecutionError, IdedExpr};
 use ksync_api::{HealthCheck, HealthRule, HealthState, RuleState};
 use ksync_manifest::Object;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Verdict, cost};
@@ -92,7 +93,7 @@ impl Rule<'_> {
 /// Parsing takes milliseconds, and the same few rules are asked for at every reconcile.
 fn parsed(source: &str) -> Parsed {
     static KNOWN: LazyLock<Mutex<HashMap<String, Parsed>>> = LazyLock::new(Mutex::default);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     if let Some(parsed) = known.get(source) {
         return parsed.clone();
     }

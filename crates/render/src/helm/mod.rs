@@ -10,18 +10,19 @@ mod values;
 mod volatile;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Redactor, read_documents};
 use ksync_source::{ChartArchive, Entry, Tree};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::blame::Layer;
 use crate::cluster::Recorder;
 use crate::job::{Budget, Key};
 use crate::sandbox::Sandbox;
-use crate::{Rendered, Request, Result, locked, sops};
+use crate::{Rendered, Request, Result, sops};
 use scan::Traits;
 pub(crate) use values::yaml_safe_json;
 
@@ -38,10 +39,10 @@ pub(crate) struct Memory {
 
 impl Memory {
     fn traits(&self, id: &str, scan: impl FnOnce() -> Result<Traits>) -> Result<Traits> {
-        if let Some(traits) = locked(&self.traits).get(id) {
+        if let Some(traits) = self.traits.lock().get(id) {
             return Ok(*traits);
         }
-        let (traits, mut known) = (scan()?, locked(&self.traits));
+        let (traits, mut known) = (scan()?, self.traits.lock());
         if known.len() >= MAX_REMEMBERED_FILES {
             known.clear();
         }

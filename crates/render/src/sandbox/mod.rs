@@ -9,12 +9,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Condvar, Mutex, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use ksync_api::{Failure, reason};
+use parking_lot::{Condvar, Mutex};
 
-use crate::{Result, locked, render_failed};
+use crate::{Result, render_failed};
 pub(crate) use scratch::Scratch;
 
 const MAX_ERROR_BYTES: u64 = 1 << 20;
@@ -100,12 +101,14 @@ impl Sandbox {
         struct Turn<'a>(&'a Sandbox);
         impl Drop for Turn<'_> {
             fn drop(&mut self) {
-                *locked(&self.0.free_turns) += 1;
+                *self.0.free_turns.lock() += 1;
                 self.0.turn_freed.notify_one();
             }
         }
-        let waiting = self.turn_freed.wait_while(locked(&self.free_turns), |free| *free == 0);
-        *waiting.unwrap_or_else(PoisonError::into_inner) -= 1;
+        let mut free = self.free_turns.lock();
+        self.turn_freed.wait_while(&mut free, |free| *free == 0);
+        *free -= 1;
+        drop(free);
         let _turn = Turn(self);
         work()
     }

@@ -7,17 +7,18 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Chart, Failure, reason};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use ureq::Body;
 use ureq::http::Response;
 use url::Url;
 
 use crate::http::{self, Client};
-use crate::{AllowedHosts, Result, SecretEntries, disk, locked};
+use crate::{AllowedHosts, Result, SecretEntries, disk};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
@@ -66,7 +67,7 @@ impl Charts {
     pub fn cached(&self, namespace: &str, chart: &Chart, check: bool) -> Option<ChartArchive> {
         let key = key_of(namespace, chart);
         let slot = self.slot(&key);
-        let mut slot = locked(&slot);
+        let mut slot = slot.lock();
         if !slot.as_ref().is_some_and(|archive| archive.fits(chart)) {
             let files = fs::read_dir(self.folder.join(&key)).ok()?.flatten();
             let archives =
@@ -81,7 +82,7 @@ impl Charts {
     pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
         let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
         let slot = self.slot(&key);
-        let mut slot = locked(&slot);
+        let mut slot = slot.lock();
         if let Some(archive) = slot.as_ref().filter(|archive| archive.fits(chart) && archive.read().is_ok()) {
             disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
@@ -113,7 +114,7 @@ impl Charts {
     }
 
     fn slot(&self, key: &str) -> Arc<Mutex<Option<ChartArchive>>> {
-        let mut known = locked(&self.known);
+        let mut known = self.known.lock();
         if known.len() > MAX_REMEMBERED {
             known.clear();
         }

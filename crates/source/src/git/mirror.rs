@@ -2,18 +2,19 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use git2::{ObjectType, Oid, Repository};
 use ksync_api::{Failure, reason};
+use parking_lot::Mutex;
 
 use super::download::{self, REMOTE_HEAD};
 use super::objects::{Objects, References, damaged};
 use super::signature::Signers;
 use super::transport::{self, Limits, Session};
 use super::{GitAddress, History};
-use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http, locked};
+use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
 /// Each fetch adds a pack and libgit2 never merges them, so from this many on the copy is made anew.
@@ -71,17 +72,22 @@ impl Mirror {
 
     /// Whether a branch or tag changed, or the copy was made anew. A failure leaves the copy as it was.
     pub fn fetch(&self, secret: &SecretEntries) -> Result<bool> {
-        let _alone = locked(&self.fetching);
+        let _alone = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
             && !self.is_overgrown()
         {
             disk::mark_used(&self.folder);
             let updated = session.run(|| download::branches_and_tags(&repository, &session))?;
-            if let Ok(references) = updated.map_err(damaged).and_then(|()| before.objects.references()) {
-                let changed = references != before.references;
-                *locked(&self.copy) = Some(Arc::new(Copy { objects: before.objects.clone(), references }));
-                return Ok(changed);
+            drop(repository);
+            match updated.map_err(damaged).and_then(|()| self.open()) {
+                Ok(after) if after.references == before.references => return Ok(false),
+                // A handle keeps every pack and folder that it has read, so an old one would grow with each commit.
+                Ok(after) => {
+                    *self.copy.lock() = Some(after);
+                    return Ok(true);
+                }
+                Err(_) => {}
             }
         }
         self.replace(&session).map(|()| true)
@@ -90,7 +96,7 @@ impl Mirror {
     /// Makes the copy anew, after a read has failed as `CacheDamaged`, unless another thread just did.
     pub fn repair<T>(&self, secret: &SecretEntries, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
         {
-            let _alone = locked(&self.fetching);
+            let _alone = self.fetching.lock();
             match read(self) {
                 Err(failure) if failure.reason == reason::CACHE_DAMAGED => {}
                 outcome => return outcome,
@@ -105,15 +111,15 @@ impl Mirror {
         if id.len() != FULL_ID || !is_id(id) {
             return Err(self.not_found(id));
         }
-        let _alone = locked(&self.fetching);
+        let _alone = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         let repository = Repository::open_bare(&self.folder).map_err(damaged)?;
         session.run(|| download::commit(&repository, &session, id))?.map_err(|_| self.not_found(id))
     }
 
     pub fn delete(&self) {
-        let _alone = locked(&self.fetching);
-        *locked(&self.copy) = None;
+        let _alone = self.fetching.lock();
+        *self.copy.lock() = None;
         let _ = fs::remove_dir_all(&self.folder);
     }
 
@@ -121,7 +127,7 @@ impl Mirror {
     pub fn resolve(&self, revision: Option<&str>) -> Result<Commit> {
         let copy = self.copy()?;
         let id = self.commit_id(&copy, revision.map(str::trim).filter(|name| !matches!(*name, "" | "HEAD")))?;
-        let repository = locked(&copy.objects.repository);
+        let repository = copy.objects.repository.lock();
         Ok(Commit::of(&repository.find_commit(id).map_err(damaged)?))
     }
 
@@ -135,7 +141,7 @@ impl Mirror {
     pub fn verify(&self, commit: &str, signers: &SecretEntries) -> Result<()> {
         let (keys, copy) = (Signers::of(signers)?, self.copy()?);
         let id = self.commit_id(&copy, Some(commit))?;
-        let extracted = locked(&copy.objects.repository).extract_signature(&id, None);
+        let extracted = copy.objects.repository.lock().extract_signature(&id, None);
         let verdict = match extracted {
             Ok((signature, signed)) => keys.check(&signature, &signed),
             Err(error) if error.class() == git2::ErrorClass::Object => Err("is not signed".to_owned()),
@@ -150,7 +156,7 @@ impl Mirror {
     pub fn tree(&self, commit: &str) -> Result<Tree> {
         let copy = self.copy()?;
         let id = self.commit_id(&copy, Some(commit))?;
-        let root = locked(&copy.objects.repository).find_commit(id).map_err(damaged)?.tree_id();
+        let root = copy.objects.repository.lock().find_commit(id).map_err(damaged)?.tree_id();
         Ok(Tree::new(copy.objects.clone(), root.to_string()))
     }
 
@@ -162,7 +168,7 @@ impl Mirror {
             Some(name) => ["refs/heads/", "refs/tags/", "refs/", ""].map(|prefix| format!("{prefix}{name}")).into(),
         };
         if let Some(target) = names.iter().find_map(|name| copy.references.get(name)) {
-            let repository = locked(&copy.objects.repository);
+            let repository = copy.objects.repository.lock();
             let commit = repository.find_object(*target, None).map_err(damaged)?.peel(ObjectType::Commit);
             return commit.map(|commit| commit.id()).map_err(|_| self.not_found(revision.unwrap_or("HEAD")));
         }
@@ -192,7 +198,7 @@ impl Mirror {
     }
 
     fn copy(&self) -> Result<Arc<Copy>> {
-        let mut copy = locked(&self.copy);
+        let mut copy = self.copy.lock();
         match &*copy {
             Some(copy) => Ok(copy.clone()),
             None => Ok(copy.insert(self.open()?).clone()),
@@ -223,7 +229,7 @@ impl Mirror {
             let _ = fs::remove_dir_all(&fresh);
             return Err(failure);
         }
-        let mut copy = locked(&self.copy);
+        let mut copy = self.copy.lock();
         let _ = fs::remove_dir_all(&self.folder);
         fs::rename(&fresh, &self.folder).map_err(unwritable)?;
         *copy = Some(self.open()?);

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use git2::{ErrorCode, ObjectType, Oid, Repository};
 use ksync_api::{Failure, reason};
+use parking_lot::Mutex;
 
 use crate::tree::{Listing, MAX_FILE_BYTES, Store, too_large};
-use crate::{Entry, EntryKind, Result, locked};
+use crate::{Entry, EntryKind, Result};
 
 /// How many entries of folders are kept parsed. In a monorepo, every Application walks through the same large ones.
 const MAX_LISTED: usize = 100_000;
@@ -31,7 +32,7 @@ impl Objects {
     }
 
     pub(super) fn references(&self) -> Result<References> {
-        let repository = locked(&self.repository);
+        let repository = self.repository.lock();
         let mut references = References::new();
         for reference in repository.references().map_err(damaged)? {
             let reference = reference.map_err(damaged)?;
@@ -43,7 +44,7 @@ impl Objects {
 
     /// The commit whose id starts with `prefix`.
     pub(super) fn commit_by_prefix(&self, prefix: &str) -> Result<Option<Oid>> {
-        match locked(&self.repository).find_object_by_prefix(prefix, None) {
+        match self.repository.lock().find_object_by_prefix(prefix, None) {
             Ok(object) => Ok(object.peel(ObjectType::Commit).ok().map(|commit| commit.id())),
             Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::Ambiguous) => Ok(None),
             Err(error) => Err(damaged(error)),
@@ -53,10 +54,10 @@ impl Objects {
 
 impl Store for Objects {
     fn list(&self, folder: &Entry) -> Result<Arc<Listing>> {
-        if let Some(listing) = locked(&self.listings).1.get(&folder.id) {
+        if let Some(listing) = self.listings.lock().1.get(&folder.id) {
             return Ok(listing.clone());
         }
-        let repository = locked(&self.repository);
+        let repository = self.repository.lock();
         let tree = Oid::from_str(&folder.id).and_then(|id| repository.find_tree(id)).map_err(damaged)?;
         let mut listing = Listing::new();
         for entry in &tree {
@@ -71,7 +72,7 @@ impl Store for Objects {
             };
             listing.insert(name, (kind, entry.id().to_string()));
         }
-        let (listing, mut kept) = (Arc::new(listing), locked(&self.listings));
+        let (listing, mut kept) = (Arc::new(listing), self.listings.lock());
         if kept.0 > MAX_LISTED {
             *kept = Default::default();
         }
@@ -81,7 +82,7 @@ impl Store for Objects {
     }
 
     fn read(&self, entry: &Entry) -> Result<Vec<u8>> {
-        let (repository, id) = (locked(&self.repository), Oid::from_str(&entry.id).map_err(damaged)?);
+        let (repository, id) = (self.repository.lock(), Oid::from_str(&entry.id).map_err(damaged)?);
         let database = repository.odb().map_err(damaged)?;
         if database.read_header(id).map_err(damaged)?.0 > MAX_FILE_BYTES {
             return Err(too_large(&entry.path));

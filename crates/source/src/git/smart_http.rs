@@ -1,10 +1,11 @@
 //! Git's smart HTTP protocol: one GET for the references, then POSTs for the objects.
 
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ksync_api::{Failure, reason};
+use parking_lot::Mutex;
 use ureq::http::Response;
 use ureq::{Body, BodyReader};
 use url::Url;
@@ -12,7 +13,7 @@ use url::Url;
 use super::GitAddress;
 use super::transport::{Stream, refusal};
 use crate::http::{Client, denied, failed, shown};
-use crate::{AllowedHosts, Result, SecretEntries, locked};
+use crate::{AllowedHosts, Result, SecretEntries};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
 const REQUEST: &str = "application/x-git-upload-pack-request";
@@ -56,7 +57,7 @@ impl SmartHttp {
         moved.set_path(&path);
         moved.set_query(None);
         let answer = self.body_of(&moved, response, ADVERTISEMENT)?;
-        *locked(&self.base) = moved;
+        *self.base.lock() = moved;
         Ok(Box::new(Exchange { http: self.clone(), request: Vec::new(), answer: Some(answer) }))
     }
 
@@ -65,7 +66,7 @@ impl SmartHttp {
     }
 
     fn post(&self, request: &[u8]) -> Result<BodyReader<'static>> {
-        let base = locked(&self.base).clone();
+        let base = self.base.lock().clone();
         self.body_of(&base, self.client.post(&below(&base, "git-upload-pack"), REQUEST, RESULT, request)?, RESULT)
     }
 

@@ -5,15 +5,16 @@
 
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use ksync_api::{Failure, reason};
+use parking_lot::Mutex;
 
 use super::smart_http::SmartHttp;
 use super::{GitAddress, socket, ssh};
-use crate::{AllowedHosts, Result, SecretEntries, http, locked};
+use crate::{AllowedHosts, Result, SecretEntries, http};
 
 /// What libgit2 is told to fetch from; the real address is in the [`Session`].
 pub(super) const URL: &str = "ksync://remote";
@@ -91,7 +92,7 @@ impl Session {
         CURRENT.set(Some(self.clone()));
         let outcome = fetch();
         CURRENT.set(None);
-        locked(&self.failure).take().map_or(Ok(outcome), Err)
+        self.failure.lock().take().map_or(Ok(outcome), Err)
     }
 
     pub(super) fn check_deadline(&self) -> io::Result<()> {
@@ -118,7 +119,7 @@ impl Session {
     }
 
     fn fail(&self, failure: Failure) -> io::Error {
-        locked(&self.failure).get_or_insert(failure);
+        self.failure.lock().get_or_insert(failure);
         io::Error::other("the connection failed")
     }
 
@@ -177,7 +178,7 @@ impl Read for Limited {
         let session = &self.session;
         session.check_deadline()?;
         let count = self.stream.read(buffer).map_err(|error| session.broke(error))?;
-        let mut received = locked(&session.received);
+        let mut received = session.received.lock();
         *received += count as u64;
         if *received > session.limits.bytes {
             let limit = session.limits.bytes >> 20;
