@@ -157,7 +157,12 @@ impl<'a> Batch<'a> {
         let address =
             GitAddress::parse(text).map_err(|failure| url.refuse(failure.message.replacen("spec.git.url", "it", 1)))?;
         let mut draft = self.start("Repository", namespace, &name.map_or_else(|| address.short_name(), str::to_owned));
-        draft.set("git.url", text);
+        let bare = address.without_web_user();
+        if bare.is_some() {
+            let advice = "put it into the Repository's Secret, as `token` or `username`";
+            url.note(Weight::Act, format_args!("what stands before the @ may be a token, and is left out: {advice}"));
+        }
+        draft.set("git.url", bare.as_deref().unwrap_or(text));
         Ok(draft)
     }
 

@@ -99,10 +99,15 @@ fn a_dry_run_needs_no_cluster_and_prints_what_the_server_accepts() {
     );
     ksync(&format!("{command} --path ../up")).exits(2).notes("not inside the repository");
     ksync("create app Web --repo x").exits(2).notes("lower-case");
-    ksync("create app web --dry-run --repo https://me:hunter2@example.com/a")
-        .exits(2)
-        .notes("--credential")
-        .never_says("hunter2");
+    for login in ["me:hunter2", "hunter2"] {
+        ksync(&format!("create app web --dry-run --repo https://{login}@example.com/a"))
+            .exits(2)
+            .notes("--credential")
+            .never_says("hunter2");
+    }
+    ksync("create app web --dry-run --repo https://team@example.com/a --secret login -n a")
+        .ok()
+        .says("team@example.com");
 }
 
 #[test]

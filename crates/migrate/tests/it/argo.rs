@@ -102,6 +102,14 @@ fn parameters_are_typed_as_by_helm() {
 }
 
 #[test]
+fn a_token_in_an_address_is_left_out_and_listed() {
+    let migration = application("{source: {repoURL: 'https://hunter2@example.com/a', path: a}}");
+    assert_eq!(migration.objects[0]["spec"]["git"]["url"], "https://example.com/a");
+    let notes = format!("{:?}", migration.reports[0].notes);
+    assert!(notes.contains("may be a token") && !notes.contains("hunter2"), "{notes}");
+}
+
+#[test]
 fn what_ksync_would_deploy_wrongly_is_refused_and_leaves_no_repository() {
     for (spec, field) in [
         ("{source: {repoURL: 'https://example.com/a', plugin: {}}}", "spec.source.plugin"),

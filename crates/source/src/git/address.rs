@@ -62,6 +62,11 @@ impl GitAddress {
         Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("git").to_owned()
     }
 
+    /// The address without what stands before its `@`, if it is a web address that has that: it may be a token.
+    pub fn without_web_user(&self) -> Option<String> {
+        (self.url.scheme().starts_with("http") && self.user().is_some()).then(|| self.to_string())
+    }
+
     pub(super) fn user(&self) -> Option<String> {
         Some(decoded(self.url.username())).filter(|user| !user.is_empty())
     }
