@@ -9,8 +9,8 @@ use crate::fault::Fault;
 use crate::json::{Json, created};
 use crate::{Proposal, Query, Verdict, reason};
 
-/// How long binding to a volume that exists may take.
-const BINDING_GRACE: i64 = 5;
+/// How long binding to a volume that exists may take. If Kubernetes has seen the claim first, it looks again in 15 s.
+const BINDING_GRACE: i64 = 20;
 /// How long a provisioner may take.
 const PROVISIONING_GRACE: i64 = 60;
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
