@@ -105,9 +105,6 @@ fn a_dry_run_needs_no_cluster_and_prints_what_the_server_accepts() {
             .notes("--credential")
             .never_says("hunter2");
     }
-    ksync("create app web --dry-run --repo https://team@example.com/a --secret login -n a")
-        .ok()
-        .says("team@example.com");
 }
 
 #[test]

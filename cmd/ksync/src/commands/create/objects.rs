@@ -32,9 +32,9 @@ impl Objects {
                 message.replace("a Secret, and name that in spec.git.auth", "a file, and pass --credential token=FILE")
             )
         })?;
-        if let Some(bare) = address.without_web_user().filter(|_| args.secret.is_none() && args.credential.is_empty()) {
+        if let Some(bare) = address.without_web_user() {
             let message = "--repo has a token or a user name in it, which anyone who can read the Repository would see";
-            return Err(hinted(message, format!("pass --repo {bare}, and a token as --credential token=FILE")));
+            return Err(hinted(message, format!("pass --repo {bare}, with --credential token=FILE or username=FILE")));
         }
         let name = args.repo_name.clone().unwrap_or_else(|| address.short_name());
         let secret = secret(args, namespace, &format!("{name}-git"))?;
