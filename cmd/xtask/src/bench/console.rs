@@ -14,7 +14,7 @@ use super::stage::{HEALTHY, Stage};
 use super::workload::{app_name, service_with_all_it_needs, write_object};
 use crate::setup;
 
-const SAMPLES: usize = 5;
+const SAMPLES: usize = 6;
 /// A longer wait breaks a person's train of thought.
 const QUICK: Duration = Duration::from_secs(1);
 const LARGE: &str = "large";
@@ -33,9 +33,10 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     add_large_application(stage, services)?;
     let mut console = Console::start(bench, stage)?;
     let mut report = |what: &str, times: Vec<Duration>| {
-        let slowest = times.iter().copied().max().unwrap_or_default();
-        let measured = format!("median {}, slowest {}", time(median(&times)), time(slowest));
-        bench.table.figure(&format!("Console: {what}"), measured, "median within 1 s", median(&times) <= QUICK);
+        // Only the first finds nothing that the console has read already.
+        let (first, later) = (times[0], median(&times[1..]));
+        let measured = format!("{} the first time, then {}", time(first), time(later));
+        bench.table.figure(&format!("Console: {what}"), measured, "within 1 s", first.max(later) <= QUICK);
     };
 
     let list = console.sample(|console, _| {
@@ -113,6 +114,8 @@ impl Console {
     }
 
     fn open(&mut self, path: &str) {
+        // Or the page that is left could pass for the one that comes.
+        let _ = self.browser.evaluate("document.body.replaceChildren()");
         self.browser.open(&format!("{}{path}", self.link));
     }
 
