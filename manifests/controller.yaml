@@ -44,10 +44,13 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
     verbs: [get, patch]
-  # The admission policy knows the controller by its right to patch.
   - apiGroups: [sync.kuvryn.io]
     resources: [applications/status, repositories/status, revisions/status]
-    verbs: [patch, update]
+    verbs: [update]
+  # The admission policy knows the controller by this right.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [revisions/status]
+    verbs: [patch]
   # Some clusters ask this of whoever makes an Application the owner of a Revision.
   - apiGroups: [sync.kuvryn.io]
     resources: [applications/finalizers]

@@ -14,7 +14,7 @@ use crate::application::Memory;
 use crate::claims::Claims;
 use crate::metrics::Summary;
 use crate::notify::Notifier;
-use crate::queue::Queue;
+use crate::queue::{self, Queue};
 use crate::repository::Fetches;
 use crate::sources::Sources;
 use crate::supervisor::Supervisor;
@@ -53,7 +53,7 @@ impl Context {
         Ok(Self {
             watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
             notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
-            directory: Directory::new(options.drift_resync_interval),
+            directory: Directory::new(queue::soonest(options.drift_resync_interval)),
             cluster,
             options,
             key,

@@ -160,6 +160,11 @@ impl Queue {
     }
 }
 
+/// The least time after which a pass that asks for this delay comes again.
+pub(crate) fn soonest(delay: Duration) -> Duration {
+    if delay < LEISURELY { delay } else { delay - TICK }
+}
+
 /// Shortens the delay, so that it ends on a tick.
 fn until_tick(delay: Duration, now: Duration) -> Duration {
     delay.saturating_sub(Duration::from_nanos_u128(now.saturating_add(delay).as_nanos() % TICK.as_nanos()))

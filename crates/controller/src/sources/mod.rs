@@ -18,7 +18,7 @@ use ksync_source::{AllowedHosts, ChartArchive, Charts, GitAddress, Mirror, Secre
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use self::off_runtime::blocking;
+use self::off_runtime::{blocking, lengthy};
 pub(crate) use self::origins::{Origins, RenderOf};
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
@@ -109,7 +109,7 @@ impl Sources {
     #[tracing::instrument(name = "fetch", level = "debug", skip_all)]
     pub(crate) async fn fetch(&self, repository: &Repository) -> Result<bool> {
         let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
-        let changed = blocking(move || mirror.fetch(&secret)).await?;
+        let changed = lengthy(move || mirror.fetch(&secret)).await?;
         if changed {
             self.trim();
         }
@@ -250,7 +250,7 @@ impl Sources {
             (Err(SourceError::Failed(failure)), Some(id)) if failure.reason == reason::REVISION_NOT_FOUND => {
                 let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
                 let id = id.to_owned();
-                blocking(move || mirror.fetch_commit(&secret, &id)).await?;
+                lengthy(move || mirror.fetch_commit(&secret, &id)).await?;
                 self.resolve(repository, revision).await
             }
             (outcome, _) => outcome,
@@ -268,7 +268,7 @@ impl Sources {
         match blocking(move || first_read(&first_mirror)).await {
             Err(SourceError::Failed(failure)) if failure.reason == reason::CACHE_DAMAGED => {
                 let secret = self.git_credentials(repository).await?;
-                blocking(move || mirror.repair(&secret, &*read)).await
+                lengthy(move || mirror.repair(&secret, &*read)).await
             }
             outcome => outcome,
         }
@@ -309,7 +309,7 @@ impl Sources {
         let name = chart.secret_ref.as_ref();
         let secret = secrets::opted_in(&self.controller, namespace, name, keys::REGISTRY_CREDENTIALS).await?;
         let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
-        let archive = blocking(move || charts.pull(&wanted.0, &wanted.1, &secret.unwrap_or_default())).await?;
+        let archive = lengthy(move || charts.pull(&wanted.0, &wanted.1, &secret.unwrap_or_default())).await?;
         self.trim();
         Ok(archive)
     }

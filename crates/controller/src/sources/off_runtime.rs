@@ -1,5 +1,6 @@
 //! Runs blocking work on few threads. Each thread that stays busy comes to hold about 2 MiB of the allocator's.
 
+use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,22 +9,29 @@ use tokio::sync::Semaphore;
 
 use super::Result;
 
-/// Most work is a look into a cache. What takes longer than this gives up its turn, and so holds up no other.
+/// What takes longer than this gives up its turn, and goes on beside the others.
 const TURN: Duration = Duration::from_millis(25);
 
 static TURNS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
+/// For work that a cache mostly answers.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (span, turn) = (tracing::Span::current(), TURNS.acquire().await);
-    let mut task = tokio::task::spawn_blocking(move || span.in_scope(work));
+    let (turn, mut task) = (TURNS.acquire().await, pin!(lengthy(work)));
     let early = tokio::time::timeout(TURN, &mut task).await;
     drop(turn);
-    let ended = if let Ok(ended) = early { ended } else { task.await };
+    if let Ok(ended) = early { ended } else { task.await }
+}
+
+/// For work that waits for the network, and so would use up every turn that it got.
+pub(super) async fn lengthy<T: Send + 'static>(
+    work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static,
+) -> Result<T> {
+    let span = tracing::Span::current();
     let crashed = |_| Failure::new(reason::RENDER_FAILED, "ksync crashed while reading this source. Please report it");
-    Ok(ended.map_err(crashed)??)
+    Ok(tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)??)
 }
 
 #[cfg(test)]
