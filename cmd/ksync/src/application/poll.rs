@@ -9,6 +9,8 @@ use crate::exit::hinted;
 use crate::output::{self, Text, style};
 
 const INTERVAL: Duration = Duration::from_millis(250);
+/// A controller that runs has mostly answered by then.
+const SUSPICIOUS: Duration = Duration::from_secs(20);
 
 /// Reads `--timeout`.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -57,7 +59,15 @@ impl Poll {
 
     /// Like [`Self::until`], for a wait whose end is a failure of the command.
     pub(crate) async fn expect<T>(&mut self, what: &str, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
-        let answer = self.until(look).await?;
+        let advise = async {
+            tokio::time::sleep(SUSPICIOUS).await;
+            output::say(format!("Still waiting for {what}. `ksync doctor` checks that the controller is running."));
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            answer = self.until(look) => answer?,
+            never = advise => never,
+        };
         answer.ok_or_else(|| {
             let message = format!("gave up after {:?} of waiting for {what}: {}", self.timeout, self.line.0);
             hinted(message, "check that `ksync controller` is running, as `ksync doctor` does, or raise --timeout")
