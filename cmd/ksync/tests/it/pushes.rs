@@ -90,6 +90,11 @@ fn a_push_from_each_kind_of_sender_starts_a_fetch_and_costs_the_leader_no_write(
         Some(commit).filter(|_| sender.post("repo", &github(TOKEN)).0 == 429).ok_or_else(String::new)
     });
     f.wait_fetched(&commit);
+    while sender.post("repo", &github(TOKEN)).0 != 429 {}
+    f.wait("a sender that tries again is accepted", || match sender.post("repo", &github(TOKEN)) {
+        (202, _) => Ok(()),
+        refusal => Err(format!("{refusal:?}")),
+    });
     let writes = audit.read();
     assert!(writes.iter().all(|write| write.subresource == "status" || write.resource == "events"), "{writes:?}");
 }

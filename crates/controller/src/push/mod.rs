@@ -160,9 +160,10 @@ impl Receiver {
                 Ok(true) => Outcome::Accepted,
                 _ => Outcome::Failed,
             },
+            // It has taken a turn. Were it refused, its retry would take the next one and be refused too, without end.
             Turn::After(wait) => {
                 self.schedule(name, wait);
-                Outcome::Limited
+                Outcome::Accepted
             }
             Turn::Shared => Outcome::Limited,
         }
