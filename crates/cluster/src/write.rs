@@ -1,10 +1,8 @@
 //! Requests that change objects, or pretend to.
 
-use std::fmt::Write;
-
 use http::Method;
 use ksync_api::keys::FIELD_MANAGER;
-use ksync_manifest::Object;
+use ksync_manifest::{Object, escape_json};
 use serde_json::{Value, json};
 
 use crate::request::{JSON, Request};
@@ -83,16 +81,9 @@ impl Cluster {
 
 /// JSON that is also valid YAML, which refuses or folds some characters that JSON leaves bare.
 fn as_yaml(value: &Value) -> String {
-    let json = value.to_string();
-    let mut text = String::with_capacity(json.len());
-    for character in json.chars() {
-        if matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
-            let _ = write!(text, "\\u{:04x}", u32::from(character));
-        } else {
-            text.push(character);
-        }
-    }
-    text
+    escape_json(&value.to_string(), |character| {
+        matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    })
 }
 
 #[cfg(test)]

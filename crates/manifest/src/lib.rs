@@ -2,6 +2,7 @@
 //!
 //! Objects stay JSON from the file to the API server, because typed structs add and drop fields.
 
+mod escape;
 mod id;
 mod object;
 mod origin;
@@ -10,6 +11,7 @@ mod read;
 mod redact;
 mod yaml;
 
+pub use escape::escape_json;
 pub use id::{GroupKind, ObjectId};
 pub use object::Object;
 pub use origin::{Manifest, Origin};

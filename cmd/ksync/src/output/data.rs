@@ -1,7 +1,5 @@
 //! Results for programs: `-o json` and `-o yaml`.
 
-use std::fmt::Write;
-
 use anyhow::Result;
 use ksync_manifest::Object;
 use ksync_view::words::is_unsafe;
@@ -67,15 +65,7 @@ pub(crate) fn stored_list(objects: &[impl Serialize]) -> Value {
 
 /// JSON leaves some characters bare that a terminal obeys. They can stand only inside strings.
 fn escape_json(json: &str) -> String {
-    let mut text = String::with_capacity(json.len());
-    for character in json.chars() {
-        if character != '\n' && is_unsafe(character) {
-            let _ = write!(text, "\\u{:04x}", u32::from(character));
-        } else {
-            text.push(character);
-        }
-    }
-    text
+    ksync_manifest::escape_json(json, |character| character != '\n' && is_unsafe(character))
 }
 
 #[cfg(test)]

@@ -1,9 +1,7 @@
 //! Merges values files, `valuesFrom` and inline values, as `helm --values` would.
 
-use std::fmt::Write;
-
 use ksync_api::{Failure, reason};
-use ksync_manifest::{ReadError, read_documents};
+use ksync_manifest::{ReadError, escape_json, read_documents};
 use ksync_source::join_path;
 use serde_json::{Map, Value};
 
@@ -101,12 +99,5 @@ fn merge_into(base: &mut Map<String, Value>, over: Map<String, Value>) {
 
 /// JSON for a YAML parser, which refuses some characters that JSON leaves bare, and takes others for line breaks.
 pub(crate) fn yaml_safe_json(value: &Value) -> String {
-    let mut text = String::new();
-    for character in value.to_string().chars() {
-        match character {
-            '\u{7f}'..='\u{ffff}' => drop(write!(text, "\\u{:04x}", u32::from(character))),
-            _ => text.push(character),
-        }
-    }
-    text
+    escape_json(&value.to_string(), |character| matches!(character, '\u{7f}'..='\u{ffff}'))
 }
