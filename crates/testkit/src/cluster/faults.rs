@@ -3,9 +3,10 @@
 use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::Cluster;
@@ -36,10 +37,6 @@ pub struct FaultProxy {
     _listener: Listener,
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Cluster {
     /// A proxy whose clients act as `user`.
     #[track_caller]
@@ -68,24 +65,24 @@ impl FaultProxy {
 
     /// From now on, spoils each new request whose path and query hold all of `words`.
     pub fn inject(&self, words: &[&str], fault: Fault) {
-        *lock(&self.state) =
+        *self.state.lock() =
             State { fault: Some((words.iter().map(|word| (*word).to_owned()).collect(), fault)), hits: 0 };
     }
 
     pub fn heal(&self) {
-        lock(&self.state).fault = None;
+        self.state.lock().fault = None;
     }
 
     /// How many requests the last fault has spoiled.
     pub fn hits(&self) -> usize {
-        lock(&self.state).hits
+        self.state.lock().hits
     }
 }
 
 fn serve(mut client: &TcpStream, api: &Api, state: &Mutex<State>) -> Result<()> {
     let request = Request::read(&mut BufReader::new(client))?;
     let fault = {
-        let mut state = lock(state);
+        let mut state = state.lock();
         let fault = state.fault.clone().filter(|(words, _)| words.iter().all(|word| request.target.contains(word)));
         state.hits += usize::from(fault.is_some());
         fault.map(|(_, fault)| fault)

@@ -13,9 +13,10 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::api::Api;
@@ -194,7 +195,7 @@ impl Cluster {
     }
 
     fn collection_path(&self, namespace: &str, kind: &str) -> Result<Option<String>> {
-        let mut resources = self.resources.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut resources = self.resources.lock();
         if !resources.iter().any(|resource| resource.answers_to(kind)) {
             *resources = discovery::discover(&self.api)?;
         }

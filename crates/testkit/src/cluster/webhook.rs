@@ -1,8 +1,8 @@
 //! A real admission webhook, although the API server lives in a network of its own.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::Cluster;
@@ -25,7 +25,7 @@ impl Cluster {
     #[track_caller]
     pub fn webhook(&self, answer: impl Fn(&Value) -> Value + Send + Sync + 'static) -> Webhook {
         static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = TURN.lock();
         let server = WebServer::https(move |request| {
             let review: Value = serde_json::from_slice(request.body()).unwrap_or_default();
             let mut response = answer(&review["request"]);

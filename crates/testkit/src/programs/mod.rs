@@ -14,9 +14,9 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 
 use self::cache::Cache;
 pub use self::catalog::Program;
@@ -38,7 +38,7 @@ pub fn path_of(program: Program) -> PathBuf {
 /// Like [`path_of`], with an error in place of the panic.
 pub fn provide(program: Program) -> Result<PathBuf> {
     static FOUND: Mutex<BTreeMap<Program, PathBuf>> = Mutex::new(BTreeMap::new());
-    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut found = FOUND.lock();
     if let Some(path) = found.get(&program) {
         return Ok(path.clone());
     }

@@ -2,9 +2,10 @@
 
 use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::ensure;
+use parking_lot::Mutex;
 
 use super::{Listener, Request};
 
@@ -22,7 +23,7 @@ impl Proxy {
             let request = Request::read(&mut from_client)?;
             let target: SocketAddr = request.target.parse()?;
             ensure!(request.method == "CONNECT" && target.ip().is_loopback(), "only tunnels to loopback are opened");
-            log.lock().unwrap_or_else(PoisonError::into_inner).push(request);
+            log.lock().push(request);
             let server = TcpStream::connect(target)?;
             (&client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
             std::thread::scope(|scope| {
@@ -40,6 +41,6 @@ impl Proxy {
 
     /// The `CONNECT` requests so far.
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.requests.lock().clone()
     }
 }

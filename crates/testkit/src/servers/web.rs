@@ -1,9 +1,10 @@
 //! An HTTP or HTTPS server whose answers a closure gives, often by asking a real server behind it.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
@@ -143,7 +144,7 @@ impl WebServer {
         let requests = Arc::<Mutex<Vec<Request>>>::default();
         let log = requests.clone();
         let answer = move |request: &Request| {
-            log.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+            log.lock().push(request.clone());
             answer(request)
         };
         let listener = Listener::start(move |stream| match is_tls {
@@ -159,7 +160,7 @@ impl WebServer {
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.requests.lock().clone()
     }
 }
 
