@@ -111,6 +111,8 @@ fn a_busy_watch_goes_on_without_a_list_and_a_silent_one_is_checked() {
         });
     };
     wait_for("watches follow one another", ["watch", "watch", "watch"], true);
+    // It may be losing some events while it delivers others.
+    wait_for("even a busy watch is checked in the end", ["watch", "watch", "list"], true);
     wait_for("each watch is checked", ["list", "watch", "list"], false);
 }
 
