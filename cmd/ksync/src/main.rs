@@ -11,6 +11,7 @@ mod output;
 mod telemetry;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches};
 
@@ -20,10 +21,16 @@ use crate::commands::Cli;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// Blocking work goes to each idle thread in turn, so with a long wait none ever ends, and each keeps up to 4 MiB.
+const IDLE_THREADS_END_AFTER: Duration = Duration::from_millis(50);
+
+fn main() -> ExitCode {
     let parsed =
         invocation::named(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = parsed.unwrap_or_else(|error| installation::with_advice_for_a_pod(error).exit());
-    exit::report(cli.run().await).into()
+    match tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREADS_END_AFTER).build() {
+        Ok(runtime) => exit::report(runtime.block_on(cli.run())),
+        Err(error) => exit::report(Err(anyhow::Error::new(error).context("cannot start the runtime"))),
+    }
+    .into()
 }
