@@ -67,7 +67,8 @@ pub(super) fn private_network(busybox: &Path) -> Result<()> {
     unshare(UnshareFlags::NEWNET)?;
     for line in [
         "link set lo up",
-        "link add cni0 type bridge",
+        // Without an address of its own it borrows a Pod's, and when that Pod ends the others lose their gateway.
+        "link add cni0 address 02:00:00:00:00:01 type bridge",
         &format!("address add {NODE_ADDRESS}/24 dev cni0"),
         // With the Service's address on the node, Pods reach the API server without kube-proxy.
         &format!("address add {SERVICE_ADDRESS}/32 dev cni0"),
