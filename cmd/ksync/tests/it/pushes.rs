@@ -83,18 +83,21 @@ fn a_push_from_each_kind_of_sender_starts_a_fetch_and_costs_the_leader_no_write(
     }
     assert_eq!(sender.post("repo", &github(TOKEN).replace("push", "ping")).0, 200);
 
+    let wait_for_answer = |what: &str, wanted| {
+        f.wait(what, || match sender.post("repo", &github(TOKEN)) {
+            (status, _) if status == wanted => Ok(()),
+            other => Err(format!("{other:?}")),
+        });
+    };
     // Beyond the limit, the last push is still fetched.
     let commit = f.wait("a push is over the limit", || {
-        while sender.post("repo", &github(TOKEN)).0 != 429 {}
+        wait_for_answer("the limit is reached", 429);
         let commit = f.commit("Change", &[("a", &jiff::Timestamp::now().to_string())]);
         Some(commit).filter(|_| sender.post("repo", &github(TOKEN)).0 == 429).ok_or_else(String::new)
     });
     f.wait_fetched(&commit);
-    while sender.post("repo", &github(TOKEN)).0 != 429 {}
-    f.wait("a sender that tries again is accepted", || match sender.post("repo", &github(TOKEN)) {
-        (202, _) => Ok(()),
-        refusal => Err(format!("{refusal:?}")),
-    });
+    wait_for_answer("the limit is reached again", 429);
+    wait_for_answer("a sender that tries again is accepted", 202);
     let writes = audit.read();
     assert!(writes.iter().all(|write| write.subresource == "status" || write.resource == "events"), "{writes:?}");
 }
