@@ -152,6 +152,11 @@ impl Revision {
     pub fn has_begun(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.progress.is_some())
     }
+
+    /// Whether every wave has been applied and pruning is done.
+    pub fn is_synced(&self) -> bool {
+        self.status.as_ref().and_then(|status| status.progress.as_ref()).is_some_and(|progress| progress.synced)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

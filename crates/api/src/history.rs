@@ -1,0 +1,103 @@
+//! An Application's Revisions in order, and the questions that every part of ksync asks about them.
+
+use kube::ResourceExt;
+
+use crate::{Application, Failure, Revision, reason};
+
+/// Each Revision is one rollout, and a rollback is a new one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// Oldest first.
+    revisions: Vec<Revision>,
+}
+
+impl History {
+    /// Leaves out Revisions of an earlier Application of the same name, which may not have been collected yet.
+    pub fn of(application: &Application, mut revisions: Vec<Revision>) -> Self {
+        let uid = application.metadata.uid.as_ref();
+        revisions.retain(|revision| revision.owner_references().iter().any(|owner| Some(&owner.uid) == uid));
+        revisions.sort_by_key(|revision| revision.spec.sequence);
+        Self { revisions }
+    }
+
+    /// Oldest first.
+    pub fn revisions(&self) -> &[Revision] {
+        &self.revisions
+    }
+
+    /// Adds a Revision, or replaces the one of that name.
+    pub fn insert(&mut self, revision: Revision) {
+        self.remove(&revision.name_any());
+        let place = self.revisions.partition_point(|other| other.spec.sequence <= revision.spec.sequence);
+        self.revisions.insert(place, revision);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.revisions.retain(|revision| revision.metadata.name.as_deref() != Some(name));
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.metadata.name.as_deref() == Some(name))
+    }
+
+    /// The Revision of that name, or else the newest one of a commit that starts with `word`.
+    pub fn find(&self, word: &str) -> Option<&Revision> {
+        const SHORTEST_COMMIT: usize = 7;
+        let is_of_commit = |revision: &&Revision| {
+            word.len() >= SHORTEST_COMMIT
+                && revision.spec.source.revision.as_ref().is_some_and(|id| id.starts_with(word))
+        };
+        self.named(word).or_else(|| self.revisions.iter().rfind(is_of_commit))
+    }
+
+    pub fn newest(&self) -> Option<&Revision> {
+        self.revisions.last()
+    }
+
+    /// The newest Revision, if nothing of it is applied yet.
+    pub fn pending(&self) -> Option<&Revision> {
+        self.newest().filter(|revision| !revision.has_begun())
+    }
+
+    /// The Revision that was last applied, in whole or in part.
+    pub fn active(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.has_begun())
+    }
+
+    /// The Revision that was last applied in whole.
+    pub fn deployed(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.is_synced())
+    }
+
+    /// The Revisions that may have objects in the cluster, newest first: the deployed one and those begun since.
+    pub fn in_cluster(&self) -> impl Iterator<Item = &Revision> {
+        let oldest = self.deployed().map_or(0, |deployed| deployed.spec.sequence);
+        self.revisions.iter().rev().filter(move |revision| revision.has_begun() && revision.spec.sequence >= oldest)
+    }
+
+    pub fn last_good(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.is_good())
+    }
+
+    /// The last good Revision before `revision` that had another state.
+    pub fn good_before(&self, revision: &Revision) -> Option<&Revision> {
+        let earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
+        earlier
+            .filter(|other| other.is_good())
+            .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
+    }
+
+    /// The Revision that the newest one has rolled back, if the newest one is a rollback.
+    pub fn undone(&self) -> Option<&Revision> {
+        self.newest()?.spec.restores.as_ref()?;
+        self.revisions.iter().nth_back(1)
+    }
+
+    /// The last failure that no Healthy rollout has followed.
+    pub fn last_failure(&self) -> Option<&Failure> {
+        let since_good = self.revisions.iter().rev().take_while(|revision| !revision.is_good());
+        since_good
+            .filter_map(|revision| revision.status.as_ref()?.failure.as_ref())
+            .find(|failure| failure.reason != reason::SUPERSEDED)
+    }
+}
