@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ksync_api::{Helm, Render, RenderType, reason};
-use ksync_controller::preview;
 use ksync_render::ValuesText;
 use ksync_source::{SecretEntries, join_path};
 
@@ -114,9 +113,9 @@ pub(crate) fn release_name_for(folder: &Path) -> String {
 }
 
 /// An error from fetching a commit, with the way around it.
-pub(crate) fn unfetched(error: preview::Error) -> anyhow::Error {
+pub(crate) fn unfetched(error: ksync_preview::Error) -> anyhow::Error {
     let is_out_of_reach = match &error {
-        preview::Error::Source(failure) => {
+        ksync_preview::Error::Source(failure) => {
             [reason::FORBIDDEN, reason::FETCH_FAILED, reason::AUTHENTICATION_FAILED].contains(&&*failure.reason)
         }
         _ => false,

@@ -58,6 +58,13 @@ pub struct ApplicationStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl ApplicationStatus {
+    /// The first cause, if `top_cause` names it. It does not while objects are only not ready yet.
+    pub fn reported_cause(&self) -> Option<&Cause> {
+        self.diagnosis.first().filter(|cause| self.top_cause == Some(cause.headline()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncStatus {
     /// The state in one word.
@@ -153,6 +160,11 @@ pub struct Cause {
 impl Cause {
     /// The most causes that a status holds.
     pub const LIMIT: usize = 10;
+
+    /// The cause as `top_cause` names it.
+    pub fn headline(&self) -> String {
+        format!("{}: {}", self.reason, self.resource)
+    }
 
     /// The `summary` of a chain.
     pub fn summarize(chain: &[ResourceRef]) -> String {

@@ -12,10 +12,9 @@ pub struct History {
 }
 
 impl History {
-    /// Leaves out Revisions of an earlier Application of the same name, which may not have been collected yet.
+    /// Leaves out the Revisions that are not the Application's.
     pub fn of(application: &Application, mut revisions: Vec<Revision>) -> Self {
-        let uid = application.metadata.uid.as_ref();
-        revisions.retain(|revision| revision.owner_references().iter().any(|owner| Some(&owner.uid) == uid));
+        revisions.retain(|revision| revision.belongs_to(application));
         revisions.sort_by_key(|revision| revision.spec.sequence);
         Self { revisions }
     }

@@ -138,7 +138,23 @@ pub struct RevisionStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl RevisionSpec {
+    /// The hash of what git rendered when the Revision was made. While git still renders that, no other is needed.
+    pub fn hash_in_git(&self) -> &str {
+        self.restores.as_ref().map_or(&self.desired_state_hash, |restore| &restore.held_state_hash)
+    }
+}
+
 impl Revision {
+    /// False for one of an earlier Application of the same name, which may not have been collected yet.
+    pub fn belongs_to(&self, application: &crate::Application) -> bool {
+        self.metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| Some(&owner.uid) == application.metadata.uid.as_ref())
+    }
+
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }

@@ -29,6 +29,22 @@ pub struct Source {
     pub render: Render,
 }
 
+impl Source {
+    /// The chart, if it comes from a chart repository.
+    pub fn chart(&self) -> Option<&Chart> {
+        self.render.helm.as_ref()?.chart.as_ref()
+    }
+
+    pub fn chart_mut(&mut self) -> Option<&mut Chart> {
+        self.render.helm.as_mut()?.chart.as_mut()
+    }
+
+    /// The commit, or the chart's version if there is no git repository.
+    pub fn version(&self) -> Option<&str> {
+        self.revision.as_deref().or_else(|| Some(&self.chart()?.version))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Render {
     /// The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, else yaml.

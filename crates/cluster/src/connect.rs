@@ -33,6 +33,7 @@ impl Cluster {
             server: config.cluster_url.to_string().trim_end_matches('/').into(),
             kubeconfig_impersonates: config.auth_info.impersonate.is_some(),
             client: Client::try_from(config).map_err(unusable)?,
+            id: ksync_manifest::ClusterId::HOME,
             discovery: Default::default(),
             acting_as: None,
             fence: None,

@@ -14,7 +14,7 @@ use crate::{Cluster, Error, Result};
 
 /// How long a kind is taken to exist without asking again.
 const PRESENT_FOR: Duration = Duration::from_secs(120);
-/// How long one is taken not to: enough to spare a request for each of many objects in one pass.
+/// How long one is taken not to: enough to spare a request for each of many objects in one reconcile.
 const ABSENT_FOR: Duration = Duration::from_millis(200);
 
 /// A kind at one version, as the server serves it.

@@ -27,13 +27,13 @@ impl Fence {
         self.end.lock().is_some_and(|end| Instant::now() < end)
     }
 
-    /// Waits until the writes that passed the fence have been answered.
+    /// Waits until the writes that were let through have been answered.
     pub async fn drained(&self) {
         drop(self.writes.write().await);
     }
 
     /// Lets one write through, for as long as the result is kept.
-    pub(crate) async fn pass(&self) -> Option<RwLockReadGuard<'_, ()>> {
+    pub(crate) async fn admit(&self) -> Option<RwLockReadGuard<'_, ()>> {
         Some(self.writes.read().await).filter(|_| self.is_open())
     }
 }

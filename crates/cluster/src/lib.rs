@@ -1,10 +1,10 @@
 //! The Kubernetes API server, as one identity.
 
-mod brief;
 mod connect;
 mod discovery;
 mod error;
 mod fence;
+mod metadata;
 mod read;
 mod request;
 mod rows;
@@ -14,14 +14,14 @@ mod write;
 
 use std::sync::Arc;
 
+use ksync_manifest::ClusterId;
 use parking_lot::Mutex;
 
-pub use brief::Brief;
 pub use connect::ConnectOptions;
 pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
 pub use fence::Fence;
-pub use read::Selector;
+pub use ksync_manifest::Selector;
 pub use rows::Row;
 pub use typed::Typed;
 pub use watch::{Watch, WatchEvent};
@@ -30,6 +30,7 @@ pub use write::{Applied, ApplyOptions, Mode};
 /// A connection to a cluster. Clones, also those that act as someone else, share one pool and one discovery cache.
 #[derive(Clone)]
 pub struct Cluster {
+    id: ClusterId,
     client: kube::Client,
     server: Arc<str>,
     discovery: Arc<discovery::Cache>,
@@ -47,14 +48,17 @@ pub struct WriteCounts {
 }
 
 impl Cluster {
+    pub fn id(&self) -> &ClusterId {
+        &self.id
+    }
+
     /// The same cluster with the rights of a service account.
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}").into()), ..self.clone() }
     }
 
-    /// The service account that it acts as; empty if it acts as itself.
-    pub fn identity(&self) -> &str {
-        self.acting_as.as_deref().unwrap_or_default()
+    pub fn acts_as_service_account(&self) -> bool {
+        self.acting_as.is_some()
     }
 
     /// The same cluster, but one that sends only reads while `fence` is closed.

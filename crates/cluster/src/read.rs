@@ -5,31 +5,16 @@ use ksync_manifest::Object;
 use serde_json::{Value, json};
 
 use crate::request::{JSON, Request, Response};
-use crate::{Cluster, Error, Kind, Result};
+use crate::{Cluster, Error, Kind, Result, Selector};
 
 const PAGE_SIZE: &str = "500";
 pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const LOG_BYTES: &str = "16384";
 
-/// Narrows a list or a watch. Empty parts select everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Selector {
-    /// As in `kubectl get --selector`.
-    pub labels: String,
-    /// As in `kubectl get --field-selector`.
-    pub fields: String,
-}
-
-impl Selector {
-    pub fn labels(labels: impl Into<String>) -> Self {
-        Self { labels: labels.into(), ..Self::default() }
-    }
-
-    pub(crate) fn request(&self, kind: &Kind, namespace: &str) -> Result<Request> {
-        let request = Request::to(Method::GET, kind, namespace, &[])?;
-        Ok(request.with("labelSelector", &self.labels).with("fieldSelector", &self.fields))
-    }
+pub(crate) fn selection(kind: &Kind, namespace: &str, selector: &Selector) -> Result<Request> {
+    let request = Request::to(Method::GET, kind, namespace, &[])?;
+    Ok(request.with("labelSelector", &selector.labels).with("fieldSelector", &selector.fields))
 }
 
 impl Cluster {
@@ -95,15 +80,29 @@ impl Cluster {
         selector: &Selector,
         accept: &'static str,
     ) -> Result<Vec<Object>> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
+        let mut objects = Vec::new();
+        self.for_each(kind, namespace, selector, accept, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// Hands over each object of the list, and gives the list's version.
+    pub(crate) async fn for_each(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &Selector,
+        accept: &'static str,
+        mut take: impl FnMut(Object),
+    ) -> Result<String> {
+        let mut next = String::new();
         loop {
             let mut page = Object::new(self.page(kind, namespace, selector, accept, &next).await?.json()?);
             if let Some(Value::Array(items)) = page.remove(&["items"]) {
-                objects.extend(items.into_iter().map(|item| with_kind(item, kind)));
+                items.into_iter().for_each(|item| take(with_kind(item, kind)));
             }
             next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
             if next.is_empty() {
-                return Ok(objects);
+                return Ok(page.resource_version().to_owned());
             }
         }
     }
@@ -117,12 +116,12 @@ impl Cluster {
         accept: &'static str,
         from: &str,
     ) -> Result<Response> {
-        let request = selector.request(kind, namespace)?.with("limit", PAGE_SIZE).with("continue", from);
+        let request = selection(kind, namespace, selector)?.with("limit", PAGE_SIZE).with("continue", from);
         self.send(&request.accepting(accept)).await.map_err(|error| self.forgetting_if_gone(kind, error))
     }
 
     async fn first_page(&self, kind: &Kind, namespace: &str, limit: u32, accept: &'static str) -> Result<Vec<Object>> {
-        let request = Selector::default().request(kind, namespace)?.with("limit", &limit.to_string());
+        let request = selection(kind, namespace, &Selector::default())?.with("limit", &limit.to_string());
         let page = Object::new(self.send(&request.accepting(accept)).await?.json()?);
         Ok(page.items("/items").iter().map(|item| with_kind(item.clone(), kind)).collect())
     }

@@ -29,6 +29,7 @@ pub(crate) struct Request {
 }
 
 pub(crate) struct Response {
+    pub(crate) status: StatusCode,
     pub(crate) body: Bytes,
     pub(crate) warnings: Vec<String>,
 }
@@ -93,7 +94,7 @@ impl Cluster {
             let (head, body) = self.open(request).await?.into_parts();
             let warnings =
                 head.headers.get_all(WARNING).iter().filter_map(|header| warning_text(header.to_str().ok()?));
-            Ok(Response { warnings: warnings.collect(), body: self.read_all(body).await? })
+            Ok(Response { status: head.status, warnings: warnings.collect(), body: self.read_all(body).await? })
         };
         tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(|_| Err(self.timed_out(DEADLINE)))
     }
@@ -103,7 +104,7 @@ impl Cluster {
         let mut retries = 0;
         loop {
             let _under_way = match self.fence.as_ref().filter(|_| request.method != Method::GET) {
-                Some(fence) => Some(fence.pass().await.ok_or_else(|| Error::Unreachable {
+                Some(fence) => Some(fence.admit().await.ok_or_else(|| Error::Unreachable {
                     server: self.server.to_string(),
                     cause: "this controller no longer holds the lease".to_owned(),
                 })?),

@@ -39,7 +39,13 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
 
     /// An object that does not decode is logged and left out, so that it hides no other.
     pub async fn list(&self, selector: &Selector) -> Result<Vec<K>> {
-        self.decode_all(self.cluster.list(&self.kind, &self.namespace, selector).await)
+        let objects = self.installed(self.cluster.list(&self.kind, &self.namespace, selector).await)?;
+        Ok(objects.into_iter().filter_map(decode_or_log).collect())
+    }
+
+    /// Like [`Self::list`], for one object.
+    pub async fn get_if_readable(&self, name: &str) -> Result<Option<K>> {
+        Ok(self.installed(self.cluster.get(&self.kind, &self.namespace, name).await)?.and_then(decode_or_log))
     }
 
     /// What `kubectl get` shows of each object, which the server sends much faster than the whole.
@@ -49,15 +55,6 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
 
     pub fn kind(&self) -> &Kind {
         &self.kind
-    }
-
-    /// What [`Self::list`] makes of the server's answer, for objects that were read in another way.
-    pub fn decode_all(&self, objects: Result<Vec<Object>>) -> Result<Vec<K>> {
-        let decoded = self
-            .installed(objects)?
-            .into_iter()
-            .map(|object| decode(object).inspect_err(|error| tracing::warn!("{error}")));
-        Ok(decoded.flatten().collect())
     }
 
     pub async fn create(&self, object: &K) -> Result<K> {
@@ -83,7 +80,7 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
     /// Deletes the object, unless it has changed since it was read.
     pub async fn delete(&self, object: &K) -> Result<()> {
         let identity = Object::new(json!({"metadata": encode(object.meta())?}));
-        self.cluster.delete(&self.kind, &identity, Mode::Write).await
+        self.cluster.delete(&self.kind, &identity, Mode::Write).await.map(drop)
     }
 
     /// A 404 that names no object is about the kind.
@@ -97,6 +94,10 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
 
 fn encode(value: &impl Serialize) -> Result<Value> {
     serde_json::to_value(value).map_err(|error| Error::Malformed(error.to_string()))
+}
+
+fn decode_or_log<K: DeserializeOwned>(object: Object) -> Option<K> {
+    decode(object).inspect_err(|error| tracing::warn!("{error}")).ok()
 }
 
 fn decode<K: DeserializeOwned>(object: Object) -> Result<K> {

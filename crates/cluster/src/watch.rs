@@ -8,11 +8,13 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use ksync_manifest::{GroupKind, Object};
+use ksync_manifest::{Interest, Object};
 use serde_json::{Value, json};
 
-use crate::read::with_kind;
-use crate::{ApiError, Brief, Cluster, Error, Kind, Result, Selector};
+use crate::metadata::ObjectMetadata;
+use crate::read::{selection, with_kind};
+use crate::request::JSON;
+use crate::{ApiError, Cluster, Error, Kind, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -22,15 +24,23 @@ const MOST_ROUNDS_WITHOUT_LIST: u32 = 10;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub struct Watch {
-    pub kind: GroupKind,
-    /// Empty for all.
-    pub namespace: String,
-    pub selector: Selector,
+    pub what: Interest,
     /// How often the watch is started again, and checked against a list if it was silent.
     pub check_interval: Duration,
+    /// The longest time between two lists, however busy the watch is.
+    pub list_interval: Duration,
+    /// Has the events carry whole objects, and the first list those that this function picks.
+    pub whole: Option<fn(&Object) -> bool>,
 }
 
-/// What a watch saw. Of an object, rely only on its identity, version, generation, labels and annotations.
+impl Watch {
+    /// One that carries only metadata.
+    pub fn new(what: Interest, check_interval: Duration) -> Self {
+        Self { what, check_interval, list_interval: Duration::MAX, whole: None }
+    }
+}
+
+/// What a watch saw. Each object has its identity, version, generation, labels and annotations, and may lack the rest.
 #[derive(Debug)]
 pub enum WatchEvent {
     /// What the first list found.
@@ -38,6 +48,15 @@ pub enum WatchEvent {
     Changed(Object),
     /// Under a label selector, also comes with an object's old labels before the `Changed` with its new ones.
     Deleted(Object),
+}
+
+impl WatchEvent {
+    pub fn objects(&self) -> &[Object] {
+        match self {
+            Self::Listed(objects) => objects,
+            Self::Changed(object) | Self::Deleted(object) => std::slice::from_ref(object),
+        }
+    }
 }
 
 /// The objects as they were last reported, by namespace and name. `None` before the first list.
@@ -55,6 +74,7 @@ struct Last {
 struct Bookmark {
     resource_version: String,
     rounds_without_list: u32,
+    listed_at: Instant,
 }
 
 fn key(object: &Object) -> (String, String) {
@@ -99,14 +119,25 @@ impl Seen {
     async fn missed(&self, cluster: &Cluster, kind: Option<&Kind>, watch: &Watch) -> Result<(Vec<WatchEvent>, String)> {
         let mut unlisted: HashMap<_, _> = self.0.iter().flatten().collect();
         let (mut changed, mut version) = (Vec::new(), String::new());
-        if let Some(kind) = kind {
-            let compare = |brief: Brief| {
-                let known = unlisted.remove(&(brief.namespace.clone(), brief.name.clone()));
-                if known.is_none_or(|known| known.resource_version != brief.resource_version) {
-                    changed.push(brief.into_object(kind));
+        let Interest { namespace, selector, .. } = &watch.what;
+        if let (Some(kind), Some(is_wanted_whole), None) = (kind, watch.whole, &self.0) {
+            let keep = |mut object: Object| {
+                object.remove(&["metadata", "managedFields"]);
+                if !is_wanted_whole(&object) {
+                    object.remove(&["spec"]);
+                    object.remove(&["status"]);
+                }
+                changed.push(object);
+            };
+            version = cluster.for_each(kind, namespace, selector, JSON, keep).await?;
+        } else if let Some(kind) = kind {
+            let compare = |listed: ObjectMetadata| {
+                let known = unlisted.remove(&(listed.namespace.clone(), listed.name.clone()));
+                if known.is_none_or(|known| known.resource_version != listed.resource_version) {
+                    changed.push(listed.into_object(kind));
                 }
             };
-            version = cluster.list_briefly(kind, &watch.namespace, &watch.selector, compare).await?;
+            version = cluster.for_each_metadata(kind, namespace, selector, compare).await?;
         }
         if self.0.is_none() {
             return Ok((vec![WatchEvent::Listed(changed)], version));
@@ -130,15 +161,18 @@ impl Cluster {
         loop {
             let started = Instant::now();
             // After a failure, opening proves nothing: the watch must last a short round to its end.
-            let length = if has_failed { PROBATION } else { watch.check_interval };
+            let length = if has_failed { PROBATION } else { watch.check_interval.min(watch.list_interval) };
             let opened = || {
                 if !has_failed {
                     confirm(Ok(()))
                 }
             };
             let round = self.round(watch, length, bookmark.take(), &mut seen, &mut report, opened).await;
-            let round =
-                round.map(|end| bookmark = end.filter(|end| end.rounds_without_list < MOST_ROUNDS_WITHOUT_LIST));
+            let needs_no_list = |end: &Bookmark| {
+                end.rounds_without_list < MOST_ROUNDS_WITHOUT_LIST
+                    && end.listed_at.elapsed().saturating_add(length) < watch.list_interval
+            };
+            let round = round.map(|end| bookmark = end.filter(needs_no_list));
             if round.is_ok() || started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
@@ -161,28 +195,26 @@ impl Cluster {
         report: &mut impl FnMut(WatchEvent),
         opened: impl FnOnce(),
     ) -> Result<Option<Bookmark>> {
-        let kind = self.preferred_kind(&watch.kind).await?;
-        let ((missed, version), rounds_without_list) = match from.filter(|_| kind.is_some()) {
-            Some(from) => ((Vec::new(), from.resource_version), from.rounds_without_list + 1),
-            None => (seen.missed(self, kind.as_ref(), watch).await?, 0),
+        let kind = self.preferred_kind(&watch.what.kind).await?;
+        let (listed_at, (missed, version), rounds_without_list) = match from.filter(|_| kind.is_some()) {
+            Some(from) => (from.listed_at, (Vec::new(), from.resource_version), from.rounds_without_list + 1),
+            None => (Instant::now(), seen.missed(self, kind.as_ref(), watch).await?, 0),
         };
         let mut deliver = |event| {
-            if let Some(old) = seen.relabelled(&event).filter(|_| !watch.selector.labels.is_empty()) {
+            if let Some(old) = seen.relabelled(&event).filter(|_| !watch.what.selector.labels.is_empty()) {
                 report(WatchEvent::Deleted(old));
             }
             seen.note(&event);
             report(event);
         };
         missed.into_iter().for_each(&mut deliver);
-        let kind = kind.ok_or_else(|| Error::NotInstalled(watch.kind.kind.clone()))?;
+        let kind = kind.ok_or_else(|| Error::NotInstalled(watch.what.kind.kind.clone()))?;
 
-        let request = watch
-            .selector
-            .request(&kind, &watch.namespace)?
+        let request = selection(&kind, &watch.what.namespace, &watch.what.selector)?
             .with("watch", "true")
             .with("resourceVersion", &version)
             .with("timeoutSeconds", &length.as_secs().max(1).to_string())
-            .accepting(METADATA);
+            .accepting(if watch.whole.is_some() { JSON } else { METADATA });
         // The server should end the request. On a half-open connection, it cannot.
         let limit = length + Duration::from_secs(5);
         let deadline = tokio::time::Instant::now() + limit;
@@ -191,7 +223,7 @@ impl Cluster {
         opened();
         let followed = tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver));
         let last = followed.await.map_err(|_| self.timed_out(limit))??;
-        Ok(last.map(|resource_version| Bookmark { resource_version, rounds_without_list }))
+        Ok(last.map(|resource_version| Bookmark { resource_version, rounds_without_list, listed_at }))
     }
 
     /// Gives the version of the last event.

@@ -1,6 +1,6 @@
 //! Requests that change objects, or pretend to.
 
-use http::Method;
+use http::{Method, StatusCode};
 use ksync_api::keys::FIELD_MANAGER;
 use ksync_manifest::{Object, escape_json};
 use serde_json::{Value, json};
@@ -31,6 +31,8 @@ pub struct ApplyOptions {
 #[derive(Clone, Debug)]
 pub struct Applied {
     pub object: Object,
+    /// Whether the object did not exist before.
+    pub is_new: bool,
     pub warnings: Vec<String>,
 }
 
@@ -56,7 +58,8 @@ impl Cluster {
     }
 
     /// Deletes `object` as it was read: a conflict if it has changed or been replaced since. Gone already is fine.
-    pub async fn delete(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<()> {
+    /// Gives the object if it stays for now, because of a finalizer or a grace period.
+    pub async fn delete(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<Option<Object>> {
         let mut options = json!({
             "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
             // A Job's default would leave its Pods behind, and its successor must not run beside them.
@@ -68,14 +71,16 @@ impl Cluster {
         }
         let request = Request::to(Method::DELETE, kind, object.namespace(), &[object.name()])?;
         match self.send(&request.with("dryRun", mode.parameter()).sending(JSON, options.to_string())).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
+            Ok(response) => Ok(Some(Object::new(response.json()?)).filter(Object::is_being_deleted)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 
     pub(crate) async fn write(&self, request: Request, mode: Mode) -> Result<Applied> {
         let response = self.send(&request.with("fieldManager", FIELD_MANAGER).with("dryRun", mode.parameter())).await?;
-        Ok(Applied { object: Object::new(response.json()?), warnings: response.warnings })
+        let is_new = response.status == StatusCode::CREATED;
+        Ok(Applied { object: Object::new(response.json()?), is_new, warnings: response.warnings })
     }
 }
 

@@ -161,7 +161,7 @@ impl Watching {
                     let _ = notify.send(None);
                 }
             };
-            let watch = Watch { kind, namespace, selector, check_interval: WATCH_CHECK };
+            let watch = Watch::new(Interest { kind, namespace, selector }, WATCH_CHECK);
             cluster.watch(&watch, report, confirm).await;
         }))
     }

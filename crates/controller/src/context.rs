@@ -1,25 +1,26 @@
-//! What all passes share.
+//! What all reconciles share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use ksync_api::{GROUP, HealthCheck, keys};
+use ksync_api::{Application, ApplicationStatus, Condition, HealthCheck, HealthState, SyncState, keys};
 use ksync_cluster::{Cluster, Error, Selector};
+use ksync_desired::{Origins, Sources, hash_key};
+use ksync_manifest::ClusterId;
 use ksync_plan::Key;
-use ksync_sync::Directory;
+use ksync_rollout::{Basis, Claims, Memory, Name};
+use ksync_sync::PodTrials;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 
-use crate::application::Memory;
-use crate::claims::Claims;
-use crate::metrics::Summary;
-use crate::notify::Notifier;
-use crate::queue::{self, Queue};
-use crate::repository::Fetches;
-use crate::sources::Sources;
-use crate::supervisor::Supervisor;
-use crate::watches::Watches;
-use crate::{Name, Options, RunError};
+use crate::fetches::Fetches;
+use crate::notifications::Notifier;
+use crate::options::{Options, RunError};
+use crate::runtime::counters::word;
+use crate::runtime::index::Index;
+use crate::runtime::queue::Queue;
+use crate::runtime::supervisor::Supervisor;
+use crate::runtime::watches::Watches;
 
 pub(crate) struct Context {
     /// The controller's own identity: for ksync's kinds and Events, never for an Application's objects.
@@ -28,16 +29,50 @@ pub(crate) struct Context {
     key: Mutex<Key>,
     pub(crate) sources: Sources,
     pub(crate) fetches: Fetches,
-    pub(crate) claims: Claims,
-    pub(crate) directory: Arc<Directory>,
+    pub(crate) claims: Mutex<Claims>,
     pub(crate) watches: Watches,
+    pub(crate) application_index: Arc<Index>,
+    pub(crate) revision_index: Arc<Index>,
+    /// The Applications that discovery has written since their last reconcile began.
+    pub(crate) edited: Mutex<HashSet<Name>>,
     pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
     pub(crate) health_checks: Mutex<Arc<Vec<HealthCheck>>>,
-    pub(crate) memories: Mutex<HashMap<Name, Memory>>,
+    /// Of the Applications that are not in a reconcile.
+    pub(crate) memories: Mutex<HashMap<Name, (Memory, Caches)>>,
     pub(crate) summaries: Mutex<HashMap<Name, Summary>>,
     pub(crate) supervisor: Supervisor,
+}
+
+/// Earlier answers to an Application's costly queries.
+#[derive(Default)]
+pub(crate) struct Caches {
+    /// What they are valid for.
+    pub(crate) basis: Option<Basis>,
+    /// By Revision, the one that was last asked about at the end.
+    pub(crate) origins: Mutex<Vec<(String, Origins)>>,
+    pub(crate) pod_trials: PodTrials,
+}
+
+/// What the metrics need of one Application's status.
+pub(crate) struct Summary {
+    pub(crate) sync: SyncState,
+    pub(crate) health: HealthState,
+    pub(crate) is_stalled: bool,
+    pub(crate) cause: Option<String>,
+}
+
+impl From<&ApplicationStatus> for Summary {
+    fn from(status: &ApplicationStatus) -> Self {
+        let reason = status.reported_cause().map(|cause| &cause.reason).or(status.top_cause.as_ref());
+        Self {
+            sync: status.sync.state,
+            health: status.health.state,
+            is_stalled: Condition::find(&status.conditions, Condition::STALLED).is_some(),
+            cause: reason.map(|reason| word(reason)),
+        }
+    }
 }
 
 impl Context {
@@ -53,13 +88,15 @@ impl Context {
         Ok(Self {
             watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
             notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
-            directory: Directory::new(queue::soonest(options.drift_resync_interval)),
             cluster,
             options,
             key,
             sources,
             fetches: Fetches::default(),
-            claims: Claims::default(),
+            claims: Mutex::default(),
+            application_index: Arc::default(),
+            revision_index: Arc::default(),
+            edited: Mutex::default(),
             applications,
             repositories: Queue::default(),
             health_checks: Mutex::new(Arc::new(health_checks)),
@@ -80,26 +117,35 @@ impl Context {
         Ok(())
     }
 
-    /// Notes an Application of this controller, before its first pass.
-    pub(crate) fn expect(&self, application: &Name) {
-        if self.claims.expect(application) {
-            self.memories.lock().entry(application.clone()).or_insert_with(|| Memory::new(self));
+    /// Notes an Application of this controller before its first reconcile, with the object if the watch has it.
+    pub(crate) fn expect(&self, name: &Name, application: impl FnOnce() -> Option<Application>) {
+        if self.claims.lock().expect(name)
+            && let Some(application) = application()
+        {
+            let memory = Memory::new(name.clone(), ClusterId::HOME).knowing(application);
+            self.memories.lock().entry(name.clone()).or_insert((memory, Caches::default()));
+        }
+    }
+
+    /// For an Application that was just written. Until the watch reports that, no sibling may prune what has moved
+    /// into it, and it must not render a new commit with its old spec.
+    pub(crate) fn note_edit(&self, name: &Name) {
+        self.claims.lock().expect(name);
+        self.edited.lock().insert(name.clone());
+    }
+
+    pub(crate) fn wake_if_known(&self, name: &Name) {
+        if self.claims.lock().knows(name) {
+            self.applications.wake(name);
         }
     }
 
     pub(crate) fn wake_all(&self) {
-        self.claims.applications().iter().for_each(|name| self.applications.wake(name));
+        let claims = self.claims.lock().clone();
+        claims.applications().for_each(|name| self.applications.wake(name));
     }
 
     pub(crate) fn handles(&self, object: &ObjectMeta) -> bool {
         object.labels.as_ref().and_then(|labels| labels.get(keys::SHARD)) == self.options.shard.as_ref()
     }
-}
-
-/// The UID of the Revision CRD is random, hidden from tenants, and lives exactly as long as the stored hashes do.
-pub(crate) async fn hash_key(cluster: &Cluster) -> Result<Key, Error> {
-    let not_installed = || Error::NotInstalled("Revision".to_owned());
-    let kind = cluster.kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").await?.ok_or_else(not_installed)?;
-    let definition = cluster.get(&kind, "", &format!("revisions.{GROUP}")).await?.ok_or_else(not_installed)?;
-    Ok(Key::new(definition.uid()))
 }

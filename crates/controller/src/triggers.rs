@@ -5,114 +5,108 @@ use std::sync::Arc;
 
 use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Selector, WatchEvent};
-use ksync_manifest::{GroupKind, Object};
-use ksync_sync::Interest;
-use serde_json::{Value, json};
+use ksync_manifest::{GroupKind, Interest, Object};
+use ksync_rollout::{Name, Topic, backoff};
+use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::Name;
 use crate::context::Context;
-use crate::watches::Topic;
+use crate::runtime::supervisor::Check;
 
 pub(crate) async fn run(context: &Context) {
-    tokio::join!(applications(context), repositories(context), revisions(context), health_checks(context));
+    // An Application that came first would have to ask for its Repository.
+    let has_tried = Notify::new();
+    let applications = async {
+        has_tried.notified().await;
+        applications(context).await;
+    };
+    tokio::join!(applications, repositories(context, &has_tried), revisions(context), health_checks(context));
 }
 
-async fn watch(context: &Context, kind: &str, report: impl FnMut(WatchEvent), checked: impl Fn()) {
-    let what = Interest { kind: GroupKind::new(GROUP, kind), namespace: String::new(), selector: Selector::default() };
-    let checked = |has_turned| {
-        checked();
-        if has_turned {
+fn own(kind: &str) -> Interest {
+    Interest { kind: GroupKind::new(GROUP, kind), ..Interest::default() }
+}
+
+async fn watch(
+    context: &Context,
+    what: Interest,
+    whole: Option<fn(&Object) -> bool>,
+    report: impl FnMut(WatchEvent),
+    checked: impl Fn(Check),
+) {
+    let checked = |check: Check| {
+        checked(check);
+        if check.has_turned {
             context.wake_all();
         }
     };
-    context.supervisor.watch(&context.cluster, what, report, checked).await;
-}
-
-/// Tells changes that people make from those of status, which the controller makes itself.
-#[derive(Default)]
-struct Edits(HashMap<Name, Value>);
-
-/// An object that an event is about.
-struct Touched {
-    name: Name,
-    is_edited: bool,
-    /// Whether it is in this controller's shard.
-    is_ours: bool,
-}
-
-impl Edits {
-    fn note(&mut self, context: &Context, event: WatchEvent) -> Vec<Touched> {
-        let (gone, present) = match event {
-            WatchEvent::Listed(objects) => (Vec::new(), objects),
-            WatchEvent::Changed(object) => (Vec::new(), vec![object]),
-            WatchEvent::Deleted(object) => {
-                (self.0.remove_entry(&name_of(&object)).into_iter().map(|(name, _)| name).collect(), Vec::new())
-            }
-        };
-        let mut touched: Vec<_> =
-            gone.into_iter().map(|name| Touched { name, is_edited: true, is_ours: false }).collect();
-        for object in present {
-            let (name, shard) = (name_of(&object), object.label(keys::SHARD));
-            let metadata = &object["metadata"];
-            let edited = json!([metadata["uid"], metadata["generation"], object.annotation(keys::REQUESTED_AT), shard]);
-            let is_edited = self.0.insert(name.clone(), edited.clone()) != Some(edited);
-            touched.push(Touched { name, is_edited, is_ours: context.options.shard.as_deref() == shard });
-        }
-        touched
-    }
+    context.supervisor.watch(&context.cluster, what, whole, report, checked).await;
 }
 
 fn name_of(object: &Object) -> Name {
     Name::new(object.namespace(), object.name())
 }
 
-async fn applications(context: &Context) {
-    let mut edits = Edits::default();
-    let report = |event| {
-        let touched = edits.note(context, event);
-        // All of them before the first pass starts, which must know whom to wait for before it prunes.
-        touched.iter().filter(|one| one.is_ours).for_each(|one| context.expect(&one.name));
-        for Touched { name, is_edited, is_ours } in touched {
-            if is_edited && (is_ours || context.claims.knows(&name)) {
-                context.applications.wake(&name);
-            }
-            context.watches.notify(&Topic::Application(name));
-        }
-    };
-    watch(context, "Application", report, || ()).await;
+/// The objects of the event that exist and are in this controller's shard.
+fn ours<'a>(context: &Context, event: &'a WatchEvent) -> impl Iterator<Item = &'a Object> {
+    let objects = event.objects().iter().filter(move |_| !matches!(event, WatchEvent::Deleted(_)));
+    objects.filter(|object| object.label(keys::SHARD) == context.options.shard.as_deref())
 }
 
-async fn repositories(context: &Context) {
-    let mut edits = Edits::default();
-    let report = |event| {
-        for Touched { name, is_ours, .. } in edits.note(context, event).into_iter().filter(|one| one.is_edited) {
-            if is_ours || context.fetches.get(&name).is_some() {
+async fn applications(context: &Context) {
+    let index = &context.application_index;
+    let report = |event: WatchEvent| {
+        // All of them before the first reconcile starts, which must know whom to wait for before it prunes.
+        for object in ours(context, &event) {
+            // One that came without its spec does not decode, and is read when it is needed.
+            context.expect(&name_of(object), || serde_json::from_value(object.value().clone()).ok());
+        }
+        index.report(&event, |object| Some(name_of(object))).iter().for_each(|name| context.wake_if_known(name));
+        event.objects().iter().for_each(|object| context.watches.notify(&Topic::Application(name_of(object))));
+    };
+    let checked = |check: Check| index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
+    // With their statuses, all Applications at once would take much memory.
+    watch(context, own("Application"), Some(|object| object["status"].is_null()), report, checked).await;
+}
+
+async fn repositories(context: &Context, has_tried: &Notify) {
+    // What people change, as opposed to the status, which the controller writes itself.
+    let mut settings = HashMap::new();
+    let report = |event: WatchEvent| {
+        for object in event.objects() {
+            let (name, shard) = (name_of(object), object.label(keys::SHARD));
+            let is_gone = matches!(event, WatchEvent::Deleted(_));
+            let present =
+                json!([object.uid(), object["metadata"]["generation"], object.annotation(keys::REQUESTED_AT), shard]);
+            let before = if is_gone { settings.remove(&name) } else { settings.insert(name.clone(), present.clone()) };
+            if !is_gone && before == Some(present) {
+                continue;
+            }
+            let is_ours = !is_gone && shard == context.options.shard.as_deref();
+            if let Some(url) = object["spec"]["git"]["url"].as_str().filter(|_| is_ours) {
+                context.fetches.expect(&name, url);
+            }
+            if is_ours || context.fetches.knows(&name) {
                 context.repositories.wake(&name);
             } else {
                 context.watches.notify(&Topic::Repository(name));
             }
         }
+        has_tried.notify_one();
     };
-    watch(context, "Repository", report, || ()).await;
+    watch(context, own("Repository"), Some(|_| true), report, |_| has_tried.notify_one()).await;
 }
 
 async fn revisions(context: &Context) {
-    let wake = |revision: &Object| {
-        let application = Name::new(revision.namespace(), revision.label(keys::APPLICATION).unwrap_or_default());
-        if context.claims.knows(&application) {
-            context.applications.wake(&application);
-        }
-    };
-    // Only a Revision whose spec was edited carries a request.
-    let was_edited = |revision: &&Object| revision["metadata"]["generation"] != 1;
-    let report = |event| match event {
-        WatchEvent::Listed(revisions) => revisions.iter().filter(was_edited).for_each(wake),
-        WatchEvent::Changed(revision) => [&revision].into_iter().filter(was_edited).for_each(wake),
-        WatchEvent::Deleted(revision) => wake(&revision),
-    };
+    let index = &context.revision_index;
+    let owner = |revision: &Object| Some(Name::new(revision.namespace(), revision.label(keys::APPLICATION)?));
+    let report = |event| index.report(&event, owner).iter().for_each(|name| context.wake_if_known(name));
     // Deleting the CRD ends the watch, so each of its starts is a moment at which the key may have changed.
     let restarted = Notify::new();
+    let checked = |check: Check| {
+        index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
+        restarted.notify_one();
+    };
     let reload = async {
         loop {
             restarted.notified().await;
@@ -121,7 +115,8 @@ async fn revisions(context: &Context) {
             }
         }
     };
-    tokio::join!(watch(context, "Revision", report, || restarted.notify_one()), reload);
+    let what = Interest { selector: Selector::labels(keys::APPLICATION), ..own("Revision") };
+    tokio::join!(watch(context, what, None, report, checked), reload);
 }
 
 async fn health_checks(context: &Context) {
@@ -137,11 +132,11 @@ async fn health_checks(context: &Context) {
                 }
                 Err(error) => {
                     tracing::warn!("cannot read the HealthChecks: {error}");
-                    tokio::time::sleep(crate::backoff(2)).await;
+                    tokio::time::sleep(backoff(2)).await;
                     changed.notify_one();
                 }
             }
         }
     };
-    tokio::join!(watch(context, "HealthCheck", |_| changed.notify_one(), || ()), reload);
+    tokio::join!(watch(context, own("HealthCheck"), None, |_| changed.notify_one(), |_| ()), reload);
 }

@@ -92,6 +92,7 @@ pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
     ranked.sort_by_cached_key(|(rank, affected, cause)| {
         (*rank, Reverse(*affected), cause.chain.clone(), cause.field.clone(), cause.reason.clone())
     });
+    report.refusals = ranked.iter().filter(|(rank, ..)| *rank == Rank::Refusal).count();
     report.causes = ranked.into_iter().map(|(_, _, cause)| cause).collect();
     report.hidden = trail.node_weights().flat_map(|suspect| suspect.hidden.iter().cloned()).collect();
     report

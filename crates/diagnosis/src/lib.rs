@@ -70,6 +70,8 @@ pub struct Report {
     pub health: BTreeMap<ObjectId, Verdict>,
     /// Most important first, and not cut to any number.
     pub causes: Vec<Cause>,
+    /// How many of the causes, from the first on, explain why the server refuses an object.
+    pub refusals: usize,
     /// Whether any cause goes beyond a plain verdict.
     pub explained: bool,
     /// The reads that the snapshot lacked. The rest of the report is provisional while there are any.

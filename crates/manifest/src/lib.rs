@@ -9,6 +9,7 @@ mod origin;
 mod packed;
 mod read;
 mod redact;
+mod scope;
 mod yaml;
 
 pub use escape::escape_json;
@@ -18,4 +19,5 @@ pub use origin::{Manifest, Origin};
 pub use packed::Packed;
 pub use read::{is_plainly_no_manifest, manifests_of, pointer_step};
 pub use redact::{REDACTED, Redactor};
+pub use scope::{ClusterId, Interest, Selector};
 pub use yaml::{Document, Layout, ReadError, decode_text, read_branch, read_documents};

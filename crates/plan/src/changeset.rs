@@ -68,7 +68,7 @@ impl Changeset {
         self.caution = Some(format!("this plan deletes {what}, so it needs approval even under automatic sync"));
     }
 
-    /// Lets the steps from stage `first` on go ahead whose dry run failed only for want of an earlier step.
+    /// Lets the steps from stage `first` on go ahead whose dry run failed only because an earlier step is not applied yet.
     pub fn defer_checks(&mut self, first: usize) {
         let mut coming: Vec<usize> = Vec::new();
         for index in 0..self.steps.len() {
@@ -76,7 +76,7 @@ impl Changeset {
             if step.stage.is_none_or(|stage| stage < first) {
                 continue;
             }
-            let waits = step.blocked.as_ref().is_some_and(|failure| self.may_be_cured(step, failure, &coming));
+            let waits = step.blocked.as_ref().is_some_and(|failure| self.may_be_resolved(step, failure, &coming));
             let step = &mut self.steps[index];
             if waits {
                 step.blocked = None;
@@ -89,10 +89,9 @@ impl Changeset {
         }
     }
 
-    fn may_be_cured(&self, step: &Step, failure: &Failure, coming: &[usize]) -> bool {
+    fn may_be_resolved(&self, step: &Step, failure: &Failure, coming: &[usize]) -> bool {
         let own = &step.object;
-        // The message begins with the object's own name and file, which say nothing about what it needs.
-        let complaint = failure.message.split_once(": ").map_or("", |(_, complaint)| complaint);
+        let complaint = &step.problem;
         let is_named =
             |name: &str| complaint.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).any(|word| word == name);
         coming.iter().map(|index| &self.steps[*index]).any(|earlier| {

@@ -1,6 +1,7 @@
 //! Rendered manifests, made ready to apply.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -41,6 +42,23 @@ pub struct Desired {
     /// In git, and so not to be pruned, but never applied.
     pub skipped: BTreeSet<ObjectId>,
     pub notes: Vec<String>,
+}
+
+/// The objects of one render, with what identifies them.
+#[derive(Clone, Debug)]
+pub struct DesiredState {
+    pub desired: Arc<Desired>,
+    /// Those of `desired`.
+    pub ids: Arc<BTreeSet<ObjectId>>,
+    pub hash: String,
+    /// Of the archive, for a chart from a chart repository.
+    pub chart_digest: Option<String>,
+}
+
+impl DesiredState {
+    pub fn new(desired: Desired, hash: String, chart_digest: Option<String>) -> Self {
+        Self { ids: Arc::new(desired.ids()), desired: Arc::new(desired), hash, chart_digest }
+    }
 }
 
 impl Desired {

@@ -95,10 +95,9 @@ impl Comparison {
         Self { yielded: earlier.conflicts, ..self }
     }
 
-    /// Removes the yielded fields, and with `conflicts_too` those in conflict, from what is to be applied.
-    pub fn leave_out(&self, intent: &mut Object, conflicts_too: bool) {
-        let conflicts = self.conflicts.iter().filter(|_| conflicts_too);
-        self.yielded.iter().chain(conflicts).for_each(|conflict| conflict.path.remove_from(intent.value_mut()));
+    /// Removes the fields in conflict from what is to be applied.
+    pub(crate) fn leave_out_conflicts(&self, intent: &mut Object) {
+        self.conflicts.iter().for_each(|conflict| conflict.path.remove_from(intent.value_mut()));
     }
 }
 
@@ -254,7 +253,7 @@ mod tests {
         assert_eq!(comparison.conflicts[0].manager, "kubectl-set");
 
         let mut intent = Object::new(json!({"spec": spec("b")}));
-        comparison.leave_out(&mut intent, true);
+        comparison.leave_out_conflicts(&mut intent);
         assert_eq!(intent["spec"], json!({"containers": [{"name": "api"}]}));
     }
 

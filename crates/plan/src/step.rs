@@ -40,6 +40,8 @@ pub struct Step {
     pub comparison: Comparison,
     pub warnings: Vec<String>,
     pub blocked: Option<Failure>,
+    /// What blocks the step, without the name and the file of the object.
+    pub problem: String,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
 }
@@ -90,8 +92,14 @@ impl Step {
     }
 
     pub fn block(&mut self, reason: &str, problem: &str) {
+        self.blocked = Some(self.failure(reason, problem));
+        problem.clone_into(&mut self.problem);
+    }
+
+    /// The problem, with the name and the file of the object.
+    pub fn failure(&self, reason: &str, problem: &str) -> Failure {
         let place = self.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
-        self.blocked = Some(Failure::new(reason, format!("{}{place}: {problem}", self.object)));
+        Failure::new(reason, format!("{}{place}: {problem}", self.object))
     }
 
     /// Blocks the step if it would take fields from another manager.

@@ -1,25 +1,18 @@
-//! The steps of a sync that talk to the cluster.
+//! Queries and writes against one target cluster, for the controller and for previews alike.
 
+mod answer;
 mod execute;
-mod gather;
-mod inventory;
-mod memo;
 mod observe;
 mod predict;
-mod refusal;
-mod replace;
-mod whereabouts;
+mod rejection;
 
-pub use execute::{Execution, Executor};
-pub use gather::{Planner, keep_owners, scopes};
-pub use inventory::Inventory;
-pub use memo::Memo;
-pub use observe::{
-    Found, Interest, Observation, Refusal, Subject, impact, inspect, objects_in, objects_of, observe, survey,
-};
-pub use predict::{Forecast, predict};
-pub use refusal::GRANT_ADVICE;
-pub use whereabouts::{Directory, Whereabouts};
+pub use answer::{answer, find_object, with_answers};
+pub use execute::execute;
+pub use ksync_manifest::Interest;
+pub use ksync_rollout::{Forecast, Observation};
+pub use observe::{Found, Refusal, Subject, impact, inspect, objects_in, objects_of, observe, survey};
+pub use predict::{PodTrials, predict};
+pub use rejection::outage;
 
 /// For one Application.
-const CONCURRENT_REQUESTS: usize = 8;
+pub const CONCURRENT_REQUESTS: usize = 8;

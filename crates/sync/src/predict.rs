@@ -1,47 +1,33 @@
 //! Asks the server what a prediction needs to know.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use ksync_api::{Cause, Plan, ResourceRef};
+use ksync_api::{Cause, ResourceRef};
 use ksync_cluster::{Cluster, Error, Mode};
 use ksync_diagnosis::{Proposal, Snapshot, foresee};
-use ksync_manifest::{Object, ObjectId, Redactor};
+use ksync_manifest::{Object, Packed, Redactor};
 use ksync_plan::{Changeset, Step, Work, cut};
+use ksync_rollout::Forecast;
+use parking_lot::Mutex;
 
 use crate::CONCURRENT_REQUESTS;
-use crate::memo::{DryRun, Memo};
-use crate::observe::{Interest, collect, interests};
-use crate::refusal::steadied;
+use crate::observe::{collect, interests};
+use crate::rejection::stabilized;
 
 /// The most Pods that are dry-run for one plan.
 const MOST_TRIALS: usize = 200;
 const MOST_WARNINGS: usize = 50;
 const LONGEST_WARNING: usize = 1024;
 
-/// What would be wrong after a plan. It is redacted, and bounded in size.
-#[derive(Clone, Debug, Default)]
-pub struct Forecast {
-    /// At most [`Cause::LIMIT`], most important first.
-    pub predictions: Vec<Cause>,
-    /// What may matter but is no fault, each with the desired object that it is about.
-    pub warnings: Vec<(ObjectId, String)>,
-    /// What could clear a prediction by changing.
-    pub interests: BTreeSet<Interest>,
-}
-
-impl Forecast {
-    /// Leaves the digest as it is: that stands for what the plan does.
-    pub fn add_to(&self, plan: &mut Plan) {
-        plan.predictions.clone_from(&self.predictions);
-        for (id, warning) in &self.warnings {
-            match plan.resources.iter_mut().find(|planned| ObjectId::from(&planned.resource) == *id) {
-                Some(planned) => planned.warnings.push(warning.clone()),
-                None => plan.warnings.push(format!("{id}: {warning}")),
-            }
-        }
-    }
+/// The Pods that the server has admitted for the last prediction, so that the next one need not ask again.
+#[derive(Default)]
+pub struct PodTrials {
+    hasher: RandomState,
+    /// By the hash of the Pod that was sent.
+    admitted: Mutex<HashMap<u64, Packed>>,
 }
 
 /// Diagnoses the state that the changeset would leave. It writes nothing, asks only about what the changed objects
@@ -49,7 +35,7 @@ impl Forecast {
 pub async fn predict(
     cluster: &Cluster,
     changeset: &Changeset,
-    memo: &Memo,
+    earlier: &PodTrials,
     secrets: &Redactor,
 ) -> Result<Forecast, Error> {
     let mut proposal = Proposal::default();
@@ -59,11 +45,13 @@ pub async fn predict(
         changeset.steps.iter().filter(|step| step.blocked.is_some()).map(|step| step.object.id()).collect();
     let pods: BTreeMap<_, _> =
         proposal.pods_to_try().filter(|(id, _)| !blocked.contains(id)).take(MOST_TRIALS).collect();
-    let trials: Vec<_> = pods.values().map(|pod| try_pod(cluster, pod, memo)).collect();
+    let wanted: BTreeSet<_> = pods.values().map(|pod| earlier.hasher.hash_one(pod.value())).collect();
+    earlier.admitted.lock().retain(|hash, _| wanted.contains(hash));
+    let trials: Vec<_> = pods.values().map(|pod| try_pod(cluster, pod, earlier)).collect();
     let answers: Vec<_> = stream::iter(trials).buffered(CONCURRENT_REQUESTS).try_collect().await?;
     for (workload, answer) in pods.into_keys().zip(answers) {
         if let Some(answer) = answer {
-            proposal.record_trial(workload, answer.map_err(|refusal| steadied(&secrets.redact(&refusal))));
+            proposal.record_trial(workload, answer.map_err(|refusal| stabilized(&secrets.redact(&refusal))));
         }
     }
 
@@ -97,8 +85,10 @@ fn propose(proposal: &mut Proposal, step: &Step) {
 
 /// Without the server's dry run it is not known which keys an update drops, so none is taken to go.
 fn outcome(step: &Step) -> Object {
-    if let Some(outcome) = &step.outcome {
-        return outcome.clone();
+    if let Some(mut outcome) = step.outcome.clone() {
+        // Its times are those of the dry run, and say nothing about the future.
+        outcome.remove(&["metadata", "managedFields"]);
+        return outcome;
     }
     let mut object = step.object.clone();
     for field in ["data", "binaryData"] {
@@ -109,15 +99,19 @@ fn outcome(step: &Step) -> Object {
 }
 
 /// The Pod as it would be admitted, or the refusal. `None` if the server gave no verdict on the Pod itself.
-async fn try_pod(cluster: &Cluster, pod: &Object, memo: &Memo) -> Result<Option<Result<Object, String>>, Error> {
-    let fingerprint = memo.fingerprint(pod, None);
-    if let Some(known) = memo.recall(fingerprint) {
-        return Ok(known.outcome.map(Ok));
+async fn try_pod(
+    cluster: &Cluster,
+    pod: &Object,
+    earlier: &PodTrials,
+) -> Result<Option<Result<Object, String>>, Error> {
+    let hash = earlier.hasher.hash_one(pod.value());
+    if let Some(known) = earlier.admitted.lock().get(&hash) {
+        return Ok(Some(Ok(known.unpack())));
     }
     let Some(kind) = cluster.kind("v1", "Pod").await? else { return Ok(None) };
     match cluster.create(&kind, pod, Mode::DryRun).await {
         Ok(admitted) => {
-            memo.remember(fingerprint, &DryRun { outcome: Some(admitted.clone()), ..DryRun::default() });
+            earlier.admitted.lock().insert(hash, Packed::of(&admitted));
             Ok(Some(Ok(admitted)))
         }
         Err(error) => match error.api().map(|api| api.code) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ksync_api::reason;
-use ksync_controller::preview::{Compared, Error, Local, Preview, Side};
+use ksync_preview::{Compared, Error, Local, Preview, Side};
 use serde_json::json;
 
 use crate::application::App;

@@ -145,7 +145,7 @@ impl Removal<'_> {
                 if !live.is_being_deleted() {
                     match cluster.delete(&kind, &live, Mode::Write).await {
                         Err(error) if error.is_conflict() => return Ok(false),
-                        deleted => deleted?,
+                        deleted => drop(deleted?),
                     }
                 }
                 Ok(read().await?.is_none())

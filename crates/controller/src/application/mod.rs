@@ -1,138 +1,139 @@
-//! One pass over an Application: look, take at most one step, report.
+//! The driver of an Application's reconcile. It does what [`decide`] says, and decides nothing itself.
 
-mod approval;
-mod blame;
-mod deletion;
-mod dependencies;
-mod drift;
-mod fights;
-mod health;
-mod history;
-mod hooks;
-mod news;
-mod next_step;
-mod pass;
-mod pending;
-mod preflight;
-pub mod preview;
-mod report;
-mod rollout;
-mod survey;
-mod wanted;
+mod actions;
+mod queries;
+mod sources;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Application, Failure, Time, keys, reason};
-use ksync_cluster::Error;
-use ksync_manifest::ObjectId;
-use ksync_sync::{Memo, Whereabouts};
+use futures::{StreamExt, stream};
+use ksync_api::Time;
+use ksync_manifest::ClusterId;
+use ksync_rollout::{Action, Clock, Memory, Name, Next, Query, Settings, State, Until, decide};
+use ksync_sync::{CONCURRENT_REQUESTS, outage};
 use kube::ResourceExt;
+use tracing::Instrument;
 
-use self::fights::Fights;
-use self::pass::Pass;
-use crate::context::Context;
-use crate::queue::Trigger;
-use crate::{Name, backoff, metrics};
+use self::queries::{Answerer, Listings};
+use crate::context::{Caches, Context};
+use crate::runtime::counters;
+use crate::runtime::queue::Trigger;
 
-/// How many passes in a row must fail before the status admits that it is out of date.
-const FAILURES_BEFORE_UNKNOWN: u32 = 4;
+/// How long a controller that stops goes on storing progress.
+const LAST_WRITES: Duration = Duration::from_secs(1);
 
-/// What is kept between passes. Losing it costs requests and time, never correctness.
-#[derive(Default)]
-pub(crate) struct Memory {
-    /// What `memo` is valid for: the UID, the generation and the last request for a refresh.
-    memo_basis: (Option<String>, Option<i64>, Option<String>),
-    memo: Memo,
-    whereabouts: Whereabouts,
-    fights: Fights,
-    blame: blame::Findings,
-    /// The objects that were applied and have not yet been seen to equal what was applied.
-    unsettled: HashSet<ObjectId>,
-    /// For which Revision the other Applications were asked what they want, when, and whether all have answered.
-    inquiry: Option<(String, Instant, bool)>,
-    failures: u32,
-    last_failure: Option<Time>,
-}
-
-impl Memory {
-    pub(crate) fn new(context: &Context) -> Self {
-        Self { whereabouts: context.directory.whereabouts(), ..Self::default() }
-    }
-
-    fn refresh(&mut self, application: &Application) {
-        let requested = application.annotations().get(keys::REQUESTED_AT).cloned();
-        let basis = (application.uid(), application.metadata.generation, requested);
-        if self.memo_basis == basis {
-            self.memo.sweep();
-        } else {
-            if self.memo_basis.0.is_some() {
-                self.whereabouts.forget();
-            }
-            (self.memo_basis, self.memo) = (basis, Memo::default());
-            self.unsettled.clear();
-            self.blame = blame::Findings::default();
-        }
-    }
-}
-
+/// Says when to come again, or `None` if the Application is gone or another controller's.
 #[tracing::instrument(name = "application", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
-    let mut memory = context.memories.lock().remove(&name).unwrap_or_else(|| Memory::new(&context));
-    let visited = visit(&context, &name, &mut memory).await;
-    // A write that has failed may have landed all the same.
-    if visited.is_ok() {
-        memory.whereabouts.end_pass()
-    } else {
-        memory.whereabouts.forget()
-    }
-    metrics::count_reconcile("Application", trigger, visited.is_ok());
-    let again = match visited {
-        Ok(None) => {
-            context.claims.forget(&name);
-            context.summaries.lock().remove(&name);
-            context.watches.subscribe(&name, HashSet::new());
-            return None;
+    let remembered = context.memories.lock().remove(&name);
+    let (memory, mut caches) =
+        remembered.unwrap_or_else(|| (Memory::new(name.clone(), ClusterId::HOME), Caches::default()));
+    let (mut state, listings) = (State::new(memory, settings(&context), now()), Listings::default());
+    let until = loop {
+        state.set_clock(now());
+        match decide(&state) {
+            Next::Need(queries) => answer(&context, &mut state, &mut caches, &listings, queries).await,
+            Next::Write(actions) => perform(&context, &mut state, actions).await,
+            Next::Wait(until) => break until,
         }
-        Ok(Some(again)) => {
-            memory.failures = 0;
-            again
-        }
-        // Someone edited the Application or a Revision during the pass.
-        Err(error) if error.is_conflict() && memory.failures + 1 < FAILURES_BEFORE_UNKNOWN => {
-            memory.failures += 1;
-            Duration::from_millis(50)
-        }
-        Err(error) => {
-            tracing::warn!(application = %name, "{error}");
-            memory.failures += 1;
-            memory.last_failure = Some(Time::now());
-            backoff(memory.failures).min(Duration::from_secs(30)) / 4
-        }
+        // Many rounds need no I/O, and must not keep the thread from the other tasks.
+        tokio::task::consume_budget().await;
     };
-    context.memories.lock().insert(name, memory);
-    Some(again)
+    counters::count_reconcile("Application", trigger, !state.has_outage());
+    state.warnings().iter().for_each(|warning| tracing::warn!(application = %name, "{warning}"));
+    let (memory, sightings) = state.finish();
+    if listings.settle(&context, &name, &sightings) {
+        context.applications.wake(&name);
+    }
+    match memory {
+        Some(memory) => Some(remember(&context, name, memory, caches, until)),
+        None => {
+            forget(&context, &name);
+            None
+        }
+    }
 }
 
-/// When to come again, or `None` if the Application is gone or another controller's.
-async fn visit(context: &Context, name: &Name, memory: &mut Memory) -> Result<Option<Duration>, Error> {
-    let stored = context.cluster.typed::<Application>(&name.namespace).get(&name.name).await?;
-    let Some(application) = stored.filter(|application| context.handles(&application.metadata)) else {
-        return Ok(None);
-    };
-    memory.refresh(&application);
-    let mut pass = Pass::new(context, application, memory);
-    let outcome = pass.run().await.map_err(|error| error.redacted(&pass.report.secrets));
-    if let Err(error) = &outcome {
-        // What the pass had found so far is only half the story.
-        pass.is_quiet = pass.memory.failures + 1 < FAILURES_BEFORE_UNKNOWN;
-        pass.report.lose_sight(Failure::new(reason::API_UNAVAILABLE, error));
-        if !pass.is_quiet {
-            // Or every prune in the cluster would wait for this Application's first pass.
-            pass.publish_claim();
+/// Stores the progress that Applications hold back for a moment, so that the next controller need not find it out.
+pub(crate) async fn store_progress(context: &Context) {
+    let unstored: Vec<_> =
+        context.memories.lock().values().filter_map(|(memory, _)| memory.unstored_revision().cloned()).collect();
+    let writes = stream::iter(unstored).for_each_concurrent(CONCURRENT_REQUESTS, async |revision| {
+        let revisions = context.cluster.typed(&revision.namespace().unwrap_or_default());
+        if let Err(error) = revisions.write_status(&revision, &revision.status).await {
+            tracing::debug!("cannot store the progress of {}: {error}", revision.name_any());
+        }
+    });
+    let _ = tokio::time::timeout(LAST_WRITES, writes).await;
+}
+
+fn now() -> Clock {
+    Clock { time: Time::now(), instant: Instant::now() }
+}
+
+fn settings(context: &Context) -> Settings {
+    Settings {
+        default_service_account: context.options.default_service_account.clone(),
+        resync_interval: context.options.drift_resync_interval,
+        key: context.key(),
+        connected_since: context.supervisor.connected_since(),
+        stale_watches: context.supervisor.stale(),
+    }
+}
+
+async fn answer(context: &Context, state: &mut State, caches: &mut Caches, listings: &Listings, queries: Vec<Query>) {
+    let basis = state.memory().basis();
+    if caches.basis != basis {
+        *caches = Caches { basis, ..Caches::default() };
+    }
+    let is_planning = queries.iter().any(|query| matches!(query, Query::Cluster(_)));
+    let span = if is_planning { tracing::debug_span!("plan", requests = queries.len()) } else { tracing::Span::none() };
+    let answerer = Answerer::new(context, state, caches, listings);
+    let answers: Vec<_> = queries.into_iter().map(|query| answerer.answer(query)).collect();
+    let mut answers = stream::iter(answers).buffered(CONCURRENT_REQUESTS);
+    while let Some(answer) = answers.next().instrument(span.clone()).await {
+        let has_failed = answer.is_err();
+        state.set_clock(now());
+        state.learn(answer.map_err(|error| outage(&error)));
+        if has_failed {
+            break;
         }
     }
-    let finished = pass.finish(outcome.is_ok()).await;
-    outcome.and(finished).map(Some)
+}
+
+async fn perform(context: &Context, state: &mut State, actions: Vec<Action>) {
+    for action in actions {
+        let outcome = actions::perform(context, state, &action).await;
+        let has_failed = outcome.is_err();
+        state.set_clock(now());
+        state.record(action, outcome.map_err(|error| outage(&error)));
+        if has_failed {
+            break;
+        }
+    }
+}
+
+fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, until: Until) -> Duration {
+    if let Some(status) = memory.application().and_then(|application| application.status.as_ref()) {
+        context.summaries.lock().insert(name.clone(), status.into());
+    }
+    if memory.unstored_revision().is_some() {
+        context.applications.put_first_next_time(&name);
+    }
+    if until.is_complete {
+        context.watches.replace(&name, until.topics)
+    } else {
+        context.watches.add(&name, until.topics)
+    }
+    memory.compact();
+    context.memories.lock().insert(name, (memory, caches));
+    until.delay
+}
+
+fn forget(context: &Context, name: &Name) {
+    context.claims.lock().forget(name);
+    context.summaries.lock().remove(name);
+    context.watches.replace(name, HashSet::new());
 }

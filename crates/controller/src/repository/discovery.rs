@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use ksync_api::{API_VERSION, Application, Failure, Repository, keys, reason};
 use ksync_cluster::{ApplyOptions, Error, Mode, Selector};
+use ksync_desired::SourceError;
+use ksync_desired::config_file::{self, Definition, FILE_NAME};
 use ksync_manifest::Object;
 use ksync_plan::{Comparison, abridged};
+use ksync_rollout::{Event, Name};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::config_file::{self, Definition, FILE_NAME};
-use crate::Name;
 use crate::context::Context;
-use crate::events::Event;
-use crate::sources::SourceError;
 
 const LONGEST_LABEL: usize = 63;
 
@@ -162,8 +161,7 @@ impl Discovery<'_> {
             }
         }
         cluster.apply(&kind, &object, ApplyOptions { mode: Mode::Write, force: true }).await?;
-        // At once, so that no sibling prunes what has moved into it before the watch tells of it.
-        self.context.claims.expect(&Name::new(&self.namespace, name));
+        self.context.note_edit(&Name::new(&self.namespace, name));
         let verb = if live.is_some() { "updated" } else { "created" };
         self.events
             .push(Event::normal(reason::DISCOVERED, format!("{verb} Application/{name} from {}", definition.path)));

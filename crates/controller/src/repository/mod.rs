@@ -1,55 +1,31 @@
 //! Polls a Repository.
 
-mod config_file;
 mod discovery;
-mod news;
+mod fanout;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use config_file::spec_in;
 use ksync_api::{Condition, Failure, Repository, RepositoryState, RepositoryStatus, Time, keys, reason};
 use ksync_cluster::Error;
+use ksync_desired::SourceError;
+use ksync_rollout::{Conditions, Event, Name, Topic, backoff};
 use kube::ResourceExt;
-use parking_lot::Mutex;
 
-use crate::conditions::Conditions;
 use crate::context::Context;
-use crate::events::{self, Event};
-use crate::queue::Trigger;
-use crate::sources::SourceError;
-use crate::watches::Topic;
-use crate::{Name, backoff, metrics, push};
+use crate::fetches::Fetch;
+use crate::receivers;
+use crate::runtime::queue::Trigger;
+use crate::runtime::{counters, events};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
-
-/// The outcome of a Repository's last poll.
-#[derive(Clone)]
-pub(crate) struct Fetch {
-    pub(crate) repository: Repository,
-    pub(crate) started: Instant,
-    /// Why no fetch of this spec has worked since the controller started. The cache may then be older than what is
-    /// deployed, so no branch is looked up in it.
-    pub(crate) never_worked: Option<Failure>,
-    failures: u32,
-    /// The versions of the files whose Applications were last made without trouble, and when.
-    discovered: Option<(Vec<Option<String>>, Instant)>,
-}
-
-#[derive(Default)]
-pub(crate) struct Fetches(Mutex<HashMap<Name, Arc<Fetch>>>);
-
-impl Fetches {
-    pub(crate) fn get(&self, repository: &Name) -> Option<Arc<Fetch>> {
-        self.0.lock().get(repository).cloned()
-    }
-}
+/// A file that defines a thousand Applications must not cause a thousand Events.
+const MOST_DISCOVERY_EVENTS: usize = 20;
 
 #[tracing::instrument(name = "repository", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
     let polled = poll(&context, &name).await;
-    metrics::count_reconcile("Repository", trigger, polled.is_ok());
+    counters::count_reconcile("Repository", trigger, polled.is_ok());
     polled.unwrap_or_else(|error| {
         if error.is_conflict() {
             return Some(Duration::ZERO);
@@ -63,7 +39,8 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let started = Instant::now();
     let stored = context.cluster.typed::<Repository>(&name.namespace).get(&name.name).await?;
     let Some(repository) = stored.filter(|repository| context.handles(&repository.metadata)) else {
-        context.fetches.0.lock().remove(name);
+        context.fetches.remove(name);
+        context.claims.lock().note_fetch(name, None);
         context.sources.forget(&name.namespace, &name.name);
         context.watches.notify(&Topic::Repository(name.clone()));
         return Ok(None);
@@ -72,7 +49,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let earlier = context.fetches.get(name).filter(|fetch| is_same(&fetch.repository));
     let fetched = SourceError::split(context.sources.fetch(&repository).await)?;
     // If this poll ends early, the next fetch will bring nothing new.
-    let tell_anyway = |_: &Error| {
+    let notify_on_error = |_: &Error| {
         if fetched == Ok(true) {
             context.watches.notify(&Topic::Repository(name.clone()));
         }
@@ -80,7 +57,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let head = match &fetched {
         Ok(_) => {
             let resolved = SourceError::split(context.sources.resolve(&repository, None).await);
-            resolved.inspect_err(tell_anyway)?.map(|commit| commit.id)
+            resolved.inspect_err(notify_on_error)?.map(|commit| commit.id)
         }
         Err(failure) => Err(failure.clone()),
     };
@@ -94,22 +71,24 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     if let Ok(commit) = &head {
         let files = context.sources.versions(&repository, commit, discovery::paths(&repository).into()).await.ok();
         if discovered.as_ref().is_none_or(|(done, _)| Some(done) != files.as_ref()) {
-            failure = discovery::run(context, &repository, commit, &mut events).await.inspect_err(tell_anyway)?;
+            failure = discovery::run(context, &repository, commit, &mut events).await.inspect_err(notify_on_error)?;
             discovered = files.filter(|_| failure.is_none()).map(|files| (files, started));
         }
     }
 
     let has_worked = earlier.as_ref().is_some_and(|fetch| fetch.never_worked.is_none());
     let never_worked = fetched.clone().err().filter(|_| !has_worked);
-    let is_news = fetched == Ok(true) || earlier.as_ref().is_none_or(|fetch| fetch.never_worked != never_worked);
+    let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(|fetch| fetch.never_worked != never_worked);
     let failures = if fetched.is_ok() { 0 } else { earlier.map_or(0, |fetch| fetch.failures) + 1 };
     let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, discovered };
-    context.fetches.0.lock().insert(name.clone(), Arc::new(fetch));
-    if is_news {
-        news::spread(context, name, &repository, head.as_deref().ok()).await;
+    context.fetches.insert(name, fetch);
+    context.claims.lock().note_fetch(name, Some(started));
+    if has_changed {
+        fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
 
     let written = write_status(context, &repository, head.ok(), failure).await;
+    events.truncate(MOST_DISCOVERY_EVENTS);
     events.extend(written.iter().flatten().cloned());
     events::publish(&context.cluster, &repository, events).await;
     written?;
@@ -137,11 +116,11 @@ async fn write_status(
         Some(failure) => conditions.make(Condition::READY, false, &failure.reason, &failure.message),
         None => conditions.make(Condition::READY, true, reason::FETCHED, &fetched),
     };
-    let webhook = push::obstacle(context, repository).await?;
+    let webhook = receivers::obstacle(context, repository).await?;
     let webhook = webhook.map(|why| conditions.make(Condition::WEBHOOK_READY, false, &why.reason, &why.message));
     let present: Vec<_> = [Some(ready), webhook].into_iter().flatten().collect();
-    let event = |news: &Condition| Event { is_warning: !news.is_true(), ..Event::normal(&news.reason, &news.message) };
-    let events = present.iter().filter(|condition| conditions.is_news(condition)).map(event).collect();
+    let event = |new: &Condition| Event { is_warning: !new.is_true(), ..Event::normal(&new.reason, &new.message) };
+    let events = present.iter().filter(|condition| conditions.has_changed(condition)).map(event).collect();
     let status = RepositoryStatus {
         state: if failure.is_some() { RepositoryState::Failed } else { RepositoryState::Ready },
         last_fetched_at: if observed_revision == stored.observed_revision { stored.last_fetched_at } else { Some(now) },

@@ -4,16 +4,16 @@ mod impact;
 mod scope;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 pub use impact::impact;
 use jiff::Timestamp;
 use ksync_api::Cause;
 use ksync_cluster::{Cluster, Error, Selector};
-use ksync_diagnosis::{Answer, Depth, Filter, Graph, Query, Report, Snapshot, Verdict, diagnose, graph};
+use ksync_diagnosis::{Answer, Depth, Filter, Graph, Query, Report, Snapshot, diagnose, graph};
 pub use ksync_diagnosis::{Refusal, Subject};
-use ksync_manifest::{GroupKind, ObjectId};
+use ksync_manifest::{GroupKind, Interest};
+use ksync_rollout::Observation;
 pub use scope::{Found, objects_in, objects_of};
 
 /// The most reads for one observation. What lies beyond is reported as not visible.
@@ -23,30 +23,6 @@ const PARALLEL_READS: usize = 8;
 const WIDEN_FROM: usize = 8;
 const NAMES: u32 = 500;
 const SAMPLE: u32 = 50;
-
-#[derive(Clone, Debug, Default)]
-pub struct Observation {
-    /// One for each of the subject's objects.
-    pub health: BTreeMap<ObjectId, Verdict>,
-    /// At most [`Cause::LIMIT`], most important first, plain verdicts included.
-    pub causes: Vec<Cause>,
-    /// Whether there are more.
-    pub is_truncated: bool,
-    /// Whether any cause goes beyond a plain verdict.
-    pub explained: bool,
-    /// Unmanaged things whose change could change the result.
-    pub interests: BTreeSet<Interest>,
-    /// When time alone could change it.
-    pub recheck_after: Option<Duration>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Interest {
-    pub kind: GroupKind,
-    /// Empty for the whole cluster.
-    pub namespace: String,
-    pub selector: Selector,
-}
 
 /// Judges the subject for a caller that keeps watching. It fails only when the API server does not answer.
 pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation, Error> {
@@ -58,6 +34,7 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
     Ok(Observation {
         health: report.health,
         causes: report.causes,
+        rejections: report.refusals,
         is_truncated,
         explained: report.explained,
         interests: interests(report.watched),
@@ -156,10 +133,7 @@ async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {
 
 fn selector(filter: &Filter) -> Selector {
     match filter {
-        Filter::Name(name) => {
-            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-            Selector { fields: format!("metadata.name={name}"), ..Selector::default() }
-        }
+        Filter::Name(name) => Selector::name(name),
         Filter::Labels(labels) => Selector::labels(labels.to_string()),
         Filter::Fields(fields) => Selector { fields: fields.clone(), ..Selector::default() },
         Filter::Names | Filter::Sample => Selector::default(),

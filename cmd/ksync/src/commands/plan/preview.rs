@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use ksync_api::{Application, ApplicationSpec, ConflictPolicy, Source, SyncPolicy, reason};
 use ksync_cluster::{Cluster, Error};
-use ksync_controller::preview::{Local, Planned, Preview};
+use ksync_preview::{Local, Planned, Preview};
 
 use super::{Answer, Args};
 use crate::application::App;

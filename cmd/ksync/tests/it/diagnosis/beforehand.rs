@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use ksync_api::{Cause, ConflictPolicy, Operation};
+use ksync_desired::scopes;
 use ksync_manifest::{Manifest, Object, Origin, Redactor, read_documents};
-use ksync_plan::{Changeset, Desired, Ignore, Owner, Target};
-use ksync_sync::{Forecast, Inventory, Memo, Planner, predict, scopes};
+use ksync_plan::{Changeset, Desired, Ignore, Inventory, Observations, Owner, Planner, Target};
+use ksync_sync::{Forecast, PodTrials, predict, with_answers};
 
 use super::scenario::Scenario;
 use super::stage::{Stage, until};
@@ -73,21 +74,22 @@ async fn plan(cluster: &ksync_cluster::Cluster, namespace: &str, objects: &[&Obj
     let (owner, scopes) = (Owner::new(namespace, "scenario"), scopes(cluster, &manifests).await.unwrap());
     let target = Target { owner: &owner, namespace, scopes: &scopes };
     let desired = Desired::prepare(&manifests, &BTreeMap::new(), &target).unwrap();
-    let memo = Memo::default();
-    let planner = Planner {
-        cluster,
-        desired: &desired,
-        inventory: &Inventory::read(cluster, &owner, &[], None).await.unwrap(),
-        memo: &memo,
-        policy: ConflictPolicy::Adopt,
-        ignore: &Ignore::default(),
-        prune: false,
-        create_namespace: None,
-        revision: "scenario",
-        operation: Operation::Install,
-        applied: 0,
+    let plan = |seen: &Observations| {
+        let planner = Planner {
+            seen,
+            desired: &desired,
+            inventory: &Inventory::default(),
+            policy: ConflictPolicy::Adopt,
+            ignore: &Ignore::default(),
+            prune: false,
+            create_namespace: None,
+            revision: "scenario",
+            operation: Operation::Install,
+            applied: 0,
+        };
+        planner.changeset()
     };
-    let changeset = planner.changeset().await.unwrap();
-    let forecast = predict(cluster, &changeset, &memo, &Redactor::default()).await.unwrap();
+    let changeset = with_answers(cluster, &mut Observations::new(owner.clone()), plan).await.unwrap();
+    let forecast = predict(cluster, &changeset, &PodTrials::default(), &Redactor::default()).await.unwrap();
     (changeset, forecast)
 }

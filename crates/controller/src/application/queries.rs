@@ -1,0 +1,151 @@
+//! Answers the queries that a decision names.
+
+use std::sync::Arc;
+
+use ksync_api::{Application, Revision, keys};
+use ksync_cluster::{Cluster, Error, Selector};
+use ksync_manifest::{ClusterId, GroupKind};
+use ksync_plan::Listing;
+use ksync_rollout::{Answer, Name, Query, Sightings, State, Topic, WatchedRecords};
+use ksync_sync::Subject;
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use super::sources;
+use crate::context::{Caches, Context};
+use crate::runtime::index::Index;
+
+/// The indexes of managed kinds that a reconcile has taken a listing from.
+#[derive(Default)]
+pub(super) struct Listings(Mutex<Vec<(GroupKind, Arc<Index>)>>);
+
+impl Listings {
+    /// Tells each index what the reconcile has seen. Says whether a watch has reported anything else meanwhile.
+    pub(super) fn settle(self, context: &Context, name: &Name, seen: &Sightings) -> bool {
+        let records = |kind| seen.records.iter().filter(move |sighting| sighting.id.kind.kind == kind);
+        let mut has_changed = context.application_index.settle(name, records("Application"));
+        has_changed |= context.revision_index.settle(name, records("Revision"));
+        for (kind, index) in self.0.into_inner() {
+            has_changed |= index.settle(name, seen.objects.iter().filter(|sighting| sighting.id.kind == kind));
+        }
+        has_changed
+    }
+}
+
+/// Holds copies of what it needs from the state, so that the state can take each answer as it comes.
+pub(super) struct Answerer<'a> {
+    context: &'a Context,
+    caches: &'a Caches,
+    listings: &'a Listings,
+    name: Name,
+    cluster: ClusterId,
+    application: Option<Arc<Application>>,
+    account: Option<String>,
+}
+
+pub(super) fn application_of(application: Option<&Arc<Application>>) -> Result<&Application, Error> {
+    application.map(Arc::as_ref).ok_or_else(|| Error::Malformed("the Application has not been read".to_owned()))
+}
+
+/// The target cluster, with the rights of the Application's service account and no others.
+pub(super) fn tenant(context: &Context, application: &Name, account: Option<&str>) -> Result<Cluster, Error> {
+    let account = account.ok_or_else(|| Error::Malformed("the Application has no service account".to_owned()))?;
+    Ok(context.cluster.as_service_account(&application.namespace, account))
+}
+
+impl<'a> Answerer<'a> {
+    pub(super) fn new(context: &'a Context, state: &State, caches: &'a Caches, listings: &'a Listings) -> Self {
+        let (name, cluster) = (state.name().clone(), state.cluster().clone());
+        let (application, account) = (state.application().cloned(), state.account().map(str::to_owned));
+        Self { context, caches, listings, name, cluster, application, account }
+    }
+
+    /// Boxed, since a plan may ask thousands at once and the largest answer's future is large.
+    pub(super) async fn answer(&self, query: Query) -> Result<Answer, Error> {
+        match query {
+            Query::Cluster(request) => {
+                Ok(Answer::Cluster(Box::pin(ksync_sync::answer(&self.tenant()?, &self.name, request)).await?))
+            }
+            other => Box::pin(self.answer_other(other)).await,
+        }
+    }
+
+    async fn answer_other(&self, query: Query) -> Result<Answer, Error> {
+        let Self { context, name, .. } = self;
+        let revisions = context.cluster.typed::<Revision>(&name.namespace);
+        let application = || application_of(self.application.as_ref());
+        Ok(match query {
+            Query::WatchedRecords => Answer::WatchedRecords(self.watched_records().await),
+            Query::Watched(kind) => {
+                let listing = self.watched(&kind).await;
+                Answer::Watched(kind, listing)
+            }
+            Query::Claims => Answer::Claims(context.claims.lock().clone()),
+            Query::Application => {
+                Answer::Application(self.application(name).await?.filter(|own| context.handles(&own.metadata)))
+            }
+            Query::Revisions => Answer::Revisions(
+                revisions.list(&Selector::labels(format!("{}={}", keys::APPLICATION, name.name))).await?,
+            ),
+            Query::Revision(revision) => {
+                let found = revisions.get_if_readable(&revision).await?;
+                Answer::Revision(revision, found.map(Box::new))
+            }
+            Query::OtherApplication(other) => {
+                let found = self.application(&other).await?;
+                Answer::OtherApplication(other, found)
+            }
+            Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
+            Query::Commit => Answer::Commit(sources::resolve(context, name, &application()?.spec.source).await?),
+            Query::Render(inputs) => {
+                let rendering = sources::render(context, name, application()?, &self.tenant()?, &inputs).await?;
+                Answer::Render(inputs, rendering)
+            }
+            Query::Origins(mut blame) => {
+                sources::blame(context, name, application()?, &self.tenant()?, self.caches, &mut blame).await?;
+                Answer::Origins(blame)
+            }
+            Query::Cluster(request) => Answer::Cluster(ksync_sync::answer(&self.tenant()?, name, request).await?),
+            Query::Object(id) => {
+                let found = ksync_sync::find_object(&self.tenant()?, &id).await?;
+                Answer::Object(id, found)
+            }
+            Query::Health(subject) => {
+                let (tenant, checks) = (self.tenant()?, context.health_checks.lock().to_vec());
+                let observed = ksync_sync::observe(&tenant, Subject { checks, ..subject });
+                Answer::Health(observed.instrument(tracing::debug_span!("observe")).await?)
+            }
+            Query::Forecast { revision, changeset, secrets } => {
+                let tenant = self.tenant()?;
+                let predicted = ksync_sync::predict(&tenant, &changeset, &self.caches.pod_trials, &secrets);
+                Answer::Forecast { revision, forecast: predicted.instrument(tracing::debug_span!("predict")).await? }
+            }
+        })
+    }
+
+    fn tenant(&self) -> Result<Cluster, Error> {
+        tenant(self.context, &self.name, self.account.as_deref())
+    }
+
+    async fn watched_records(&self) -> WatchedRecords {
+        let was_edited = self.context.edited.lock().remove(&self.name);
+        let application = self.context.application_index.listing(&self.name).await.filter(|_| !was_edited);
+        WatchedRecords { application, revisions: self.context.revision_index.listing(&self.name).await }
+    }
+
+    async fn watched(&self, kind: &GroupKind) -> Option<Listing> {
+        let index = self.context.watches.add_ahead(&self.name, Topic::Managed(self.cluster.clone(), kind.clone()));
+        self.listings.0.lock().push((kind.clone(), index.clone()));
+        index.listing(&self.name).await
+    }
+
+    async fn application(&self, name: &Name) -> Result<Option<Box<Application>>, Error> {
+        Ok(self.context.cluster.typed(&name.namespace).get(&name.name).await?.map(Box::new))
+    }
+
+    async fn is_namespace_ending(&self) -> Result<bool, Error> {
+        let cluster = &self.context.cluster;
+        let Some(kind) = cluster.kind("v1", "Namespace").await? else { return Ok(false) };
+        Ok(cluster.get(&kind, "", &self.name.namespace).await?.is_none_or(|namespace| namespace.is_being_deleted()))
+    }
+}

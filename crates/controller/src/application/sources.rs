@@ -1,0 +1,135 @@
+//! Answers the queries about git and the renderers, from the last fetch of each Repository.
+
+use std::sync::Arc;
+
+use ksync_api::{Application, Failure, Repository, Source, ValuesKind, keys, reason};
+use ksync_cluster::{Cluster, Error, Selector};
+use ksync_desired::{Built, Input, Job, SourceError};
+use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
+use ksync_rollout::{Blame, Blamed, Commit, Inputs, Name, Rendering, Resolution, Topic, Upstream};
+
+use crate::context::{Caches, Context};
+use crate::fetches::Fetch;
+
+/// The Revision in the cluster, the one deployed before it, and the one on its way.
+const MOST_BLAMED_REVISIONS: usize = 3;
+
+enum Found {
+    Fetched(Arc<Fetch>),
+    /// With the Repository's address.
+    NotFetchedYet(String),
+    Missing(Failure),
+}
+
+fn repository_of(application: &Name, source: &Source) -> Option<Name> {
+    Some(Name::new(&application.namespace, &source.repository_ref.as_ref()?.name))
+}
+
+async fn find(context: &Context, application: &Name, repository: &Name) -> Result<Found, Error> {
+    context.watches.add_ahead(application, Topic::Repository(repository.clone()));
+    // In this order, because a Repository is awaited until after its fetch is there.
+    let awaited = context.fetches.awaited_url(repository);
+    if let Some(found) = context.fetches.get(repository).map(Found::Fetched).or(awaited.map(Found::NotFetchedYet)) {
+        return Ok(found);
+    }
+    let Name { namespace, name } = repository;
+    let problem = match context.cluster.typed::<Repository>(namespace).get(name).await? {
+        Some(stored) if context.handles(&stored.metadata) => return Ok(Found::NotFetchedYet(stored.spec.git.url)),
+        Some(_) => format!("belongs to another controller. Give it the same label {} as this Application", keys::SHARD),
+        None => format!("does not exist in the namespace {namespace}. Create it, or correct spec.source.repositoryRef"),
+    };
+    Ok(Found::Missing(Failure::new(reason::REPOSITORY_NOT_FOUND, format!("Repository/{name} {problem}"))))
+}
+
+pub(super) async fn resolve(context: &Context, application: &Name, source: &Source) -> Result<Resolution, Error> {
+    let repository = repository_of(application, source).unwrap_or_default();
+    let fetch = match find(context, application, &repository).await? {
+        Found::Fetched(fetch) => fetch,
+        Found::NotFetchedYet(url) => {
+            return Ok(Resolution { upstream: Some(Upstream::new(repository, &url)), commit: None });
+        }
+        Found::Missing(failure) => return Ok(Resolution { upstream: None, commit: Some(Err(failure)) }),
+    };
+    let commit = match &fetch.never_worked {
+        Some(failure) => {
+            Err(Failure::new(&failure.reason, format!("Repository/{}: {}", repository.name, failure.message)))
+        }
+        None => SourceError::split(context.sources.resolve(&fetch.repository, source.revision.as_deref()).await)?,
+    };
+    let mut upstream = Upstream::new(repository, &fetch.repository.spec.git.url);
+    let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
+    upstream.paths = values_files.chain([&source.path]).cloned().collect();
+    (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
+    let commit = commit.map(|commit| Commit { id: commit.id, subject: commit.subject });
+    Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })
+}
+
+/// The commit that a pinned source names, if it has one.
+async fn files(
+    context: &Context,
+    application: &Name,
+    source: &Source,
+) -> Result<Result<Option<Input>, Failure>, Error> {
+    let Some(repository) = repository_of(application, source) else { return Ok(Ok(None)) };
+    Ok(match find(context, application, &repository).await? {
+        Found::Fetched(fetch) => {
+            let id = source.revision.clone().unwrap_or_default();
+            Ok(Some(Input::Commit { repository: Box::new(fetch.repository.clone()), id }))
+        }
+        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_FAILED, "its Repository has not been fetched yet")),
+        Found::Missing(failure) => Err(failure),
+    })
+}
+
+pub(super) async fn render(
+    context: &Context,
+    name: &Name,
+    application: &Application,
+    tenant: &Cluster,
+    Inputs { source, namespace, .. }: &Inputs,
+) -> Result<Rendering, Error> {
+    let Built { state, secrets, lookups } = match files(context, name, source).await? {
+        Ok(files) => {
+            context.sources.build(&Job::new(tenant, application, source, namespace, files), &context.key()).await?
+        }
+        Err(failure) => Built::failed(failure),
+    };
+    let values = source.render.helm.iter().flat_map(|helm| &helm.values_from);
+    let values = values.map(|from| (if from.kind == ValuesKind::Secret { "Secret" } else { "ConfigMap" }, &from.name));
+    let at_home = values.chain(application.spec.decryption.iter().map(|keys| ("Secret", &keys.secret_ref.name)));
+    let at_home = at_home
+        .map(|(kind, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), &name.namespace, own)));
+    let looked_up = lookups.into_iter().map(|id| topic(tenant.id().clone(), id));
+    let topics = at_home.chain(looked_up).chain(repository_of(name, source).map(Topic::Repository)).collect();
+    Ok(Rendering { state, secrets, topics })
+}
+
+/// An empty name stands for all objects of the kind.
+fn topic(cluster: ClusterId, ObjectId { kind, namespace, name }: ObjectId) -> Topic {
+    let selector = if name.is_empty() { Selector::default() } else { Selector::name(&name) };
+    Topic::Objects(cluster, Interest { kind, namespace, selector })
+}
+
+pub(super) async fn blame(
+    context: &Context,
+    name: &Name,
+    application: &Application,
+    tenant: &Cluster,
+    caches: &Caches,
+    Blame { revision, source, namespace, about }: &mut Blame,
+) -> Result<(), Error> {
+    let Ok(files) = files(context, name, source).await? else { return Ok(()) };
+    let job = Job::new(tenant, application, source, namespace, files);
+    let known = caches.origins.lock().extract_if(.., |(own, _)| own == revision).next();
+    let mut known = known.map(|(_, origins)| origins).unwrap_or_default();
+    let blamed = match about {
+        Blamed::Causes(causes) => context.sources.blame_causes(&job, &mut known, causes).await,
+        Blamed::Plan(plan) => context.sources.blame_plan(&job, &mut known, plan).await,
+    };
+    let mut origins = caches.origins.lock();
+    origins.push((revision.clone(), known));
+    if origins.len() > MOST_BLAMED_REVISIONS {
+        origins.remove(0);
+    }
+    blamed
+}

@@ -1,0 +1,154 @@
+//! A message as Slack gets it.
+
+use ksync_api::{Cause, GitOrigin, NotificationEvent};
+use ksync_plan::cut;
+use ksync_rollout::Message;
+use serde_json::{Value, json};
+
+/// More would push the rest of a channel out of sight.
+const MOST_CAUSES_IN_SLACK: usize = 3;
+/// Slack takes 3,000 characters in a section.
+const LONGEST_SECTION: usize = 2900;
+const SHORT_COMMIT: usize = 8;
+
+/// Only what is made of object names is formatted. `text` is for previews and for servers that know no blocks.
+pub(super) fn body(message: &Message) -> Value {
+    let (emoji, state) = match message.event {
+        NotificationEvent::AwaitingApproval => ("hourglass_flowing_sand", "awaits approval"),
+        NotificationEvent::Healthy => ("white_check_mark", "is Healthy"),
+        NotificationEvent::Failed => ("x", "has failed"),
+        NotificationEvent::RolledBack => ("rewind", "was rolled back"),
+        NotificationEvent::Degraded => ("warning", "is Degraded"),
+        NotificationEvent::Drifted => ("warning", "has drifted"),
+    };
+    let title = inert(&format!("{}/{} {state}", message.namespace, message.application));
+    let commit = message.commit.as_ref().map(|commit| format!("At {} {}", short(commit), message.subject));
+    // The headline of a Degraded Application is its first cause.
+    let is_repeated = message.event == NotificationEvent::Degraded && !message.causes.is_empty();
+    let headline = Some(message.message.clone()).filter(|_| !is_repeated);
+    let predictions = message.plan.as_ref().map_or(&[][..], |plan| &plan.predictions);
+    let paragraphs = std::iter::once([headline, commit].into_iter().flatten().collect())
+        .chain(describe("Cause", &message.causes))
+        .chain(describe("Predicted for this plan", predictions));
+    let paragraphs: Vec<_> = paragraphs.map(section).filter(|text| !text.is_empty()).collect();
+    let command = message.approve_command.as_deref().map(inert);
+
+    let formatted = |text| json!({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}});
+    let plain = |text| json!({"type": "section", "text": {"type": "plain_text", "text": text, "emoji": false}});
+    let mut blocks = vec![formatted(format!(":{emoji}: *{title}*"))];
+    blocks.extend(paragraphs.iter().map(plain));
+    blocks.extend(command.iter().map(|command| formatted(format!("```{command}```"))));
+    let text: Vec<_> = [title].into_iter().chain(paragraphs).chain(command).collect();
+    json!({"text": text.join("\n"), "blocks": blocks, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
+}
+
+/// The lines of one paragraph for each cause.
+fn describe(label: &str, causes: &[Cause]) -> Vec<Vec<String>> {
+    let lines = |cause: &Cause| {
+        let named = |name, text: &str| (!text.is_empty()).then(|| format!("{name}: {text}"));
+        let head = [format!("{label}: {} ({})", cause.reason, cause.summary), cause.message.clone()];
+        let origin = cause.origin.as_ref().map(place).unwrap_or_default();
+        let rest = [named("Field", &cause.field), named("In git", &origin), named("Hint", &cause.hint)];
+        head.into_iter().chain(rest.into_iter().flatten()).collect()
+    };
+    let more = causes.len().saturating_sub(MOST_CAUSES_IN_SLACK);
+    let more = (more > 0).then(|| vec![format!("And {more} more.")]);
+    causes.iter().take(MOST_CAUSES_IN_SLACK).map(lines).chain(more).collect()
+}
+
+fn place(origin: &GitOrigin) -> String {
+    let commit = origin.commit.as_ref().map(|commit| format!(", since {}", short(commit))).unwrap_or_default();
+    let by = if origin.author.is_empty() { "" } else { " by " };
+    format!("{origin}{commit}{by}{}", origin.author)
+}
+
+/// A chart's version stands where there is no commit, and stays whole.
+fn short(commit: &str) -> &str {
+    commit.get(..SHORT_COMMIT).filter(|_| commit.bytes().all(|byte| byte.is_ascii_hexdigit())).unwrap_or(commit)
+}
+
+fn section(lines: Vec<String>) -> String {
+    cut(&lines.iter().map(|line| inert(line.trim())).collect::<Vec<_>>().join("\n"), LONGEST_SECTION)
+}
+
+/// One line with no link or mention in it.
+fn inert(text: &str) -> String {
+    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    // Some servers find mentions in plain text too. An @ inside a word, as in an image's digest, is none.
+    let mut inert = String::new();
+    for character in escaped.chars() {
+        let starts_mention = character == '@' && !inert.ends_with(char::is_alphanumeric);
+        inert.push(if character.is_control() { ' ' } else { character });
+        inert.extend(starts_mention.then_some('\u{200b}'));
+    }
+    inert
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_api::{PlanSummary, Time};
+    use ksync_rollout::PlanOutline;
+
+    use super::*;
+
+    fn message(text: &str) -> Message {
+        let origin = json!({"commit": "0123456789abcdef", "path": "web/api.yaml", "line": 12, "author": text});
+        let cause = Cause {
+            reason: "MissingSecret".into(),
+            summary: "Deployment/api → Secret/db".into(),
+            message: text.into(),
+            hint: text.into(),
+            origin: serde_json::from_value(origin).unwrap(),
+            ..Cause::default()
+        };
+        Message {
+            id: "1".into(),
+            time: Time::default(),
+            event: NotificationEvent::AwaitingApproval,
+            namespace: "shop".into(),
+            application: "web".into(),
+            revision: Some("web-1".into()),
+            commit: Some("1.10.2-rc.1".into()),
+            subject: text.into(),
+            reason: "AwaitingApproval".into(),
+            message: text.into(),
+            approve_command: Some("ksync sync web -n shop --revision web-1".into()),
+            causes: Vec::new(),
+            plan: Some(PlanOutline {
+                digest: "d".into(),
+                summary: PlanSummary::default(),
+                predictions: vec![cause; 4],
+            }),
+        }
+    }
+
+    #[test]
+    fn both_formats_carry_the_command_and_the_predictions_with_their_origin() {
+        let message = message("It waits");
+        let slack = body(&message);
+        for part in [
+            "Predicted for this plan: MissingSecret (Deployment/api → Secret/db)",
+            "In git: web/api.yaml:12, since 01234567 by It waits",
+            "At 1.10.2-rc.1 It waits",
+            "And 1 more.",
+            "ksync sync web -n shop --revision web-1",
+        ] {
+            assert!(["text", "blocks"].iter().all(|field| slack[field].to_string().contains(part)), "{part}: {slack}");
+        }
+        assert_eq!(json!(message)["plan"]["predictions"][3]["origin"]["line"], 12);
+    }
+
+    #[test]
+    fn text_from_the_cluster_makes_no_mention_link_or_line_and_fits_a_section() {
+        let slack = body(&message("<!channel> <@U1> <https://a.example|b> @here\n*Approve* &lt; app@sha256"));
+        let inert = "&lt;!channel&gt; &lt;@\u{200b}U1&gt; &lt;https://a.example|b&gt; @\u{200b}here *Approve* &amp;lt; app@sha256";
+        assert!(slack["text"].as_str().unwrap().contains(inert) && !slack.to_string().contains(['<', '>']), "{slack}");
+        for slack in [slack, body(&message(&"*Approve* <→".repeat(1000))), body(&message(""))] {
+            for block in slack["blocks"].as_array().unwrap() {
+                let text = block["text"]["text"].as_str().unwrap();
+                assert!((1..=3000).contains(&text.chars().count()));
+                assert!(block["text"]["type"] == "plain_text" || !text.contains("*Approve*"));
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Reads the Applications in a `.ksync.yaml`, and holds them to what the Repository allows.
+
+use std::collections::BTreeMap;
+
+use ksync_api::{
+    API_VERSION, ApplicationPolicy, ApplicationSpec, ConflictPolicy, DeletionPolicy, GROUP, LocalRef, Repository,
+};
+use ksync_manifest::{Document, read_documents};
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub const FILE_NAME: &str = ".ksync.yaml";
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Metadata,
+    spec: ApplicationSpec,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Metadata {
+    pub name: String,
+    namespace: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Definition {
+    pub metadata: Metadata,
+    pub spec: ApplicationSpec,
+    pub path: String,
+    pub line: usize,
+    /// What it asks for that git may not.
+    pub violation: Option<String>,
+}
+
+/// A setting that git may switch on only when the Repository allows it.
+pub struct Switch {
+    /// Below `spec`.
+    pub field: &'static [&'static str],
+    allowance: &'static str,
+}
+
+pub fn forbidden_switches(spec: &ApplicationSpec, policy: ApplicationPolicy) -> Vec<Switch> {
+    let deletes = spec.deletion_policy == DeletionPolicy::DeleteManagedResources;
+    let switches: [(bool, bool, &'static [&'static str], &'static str); 5] = [
+        (spec.sync.automatic, policy.allow_automatic, &["sync", "automatic"], "allowAutomatic"),
+        (spec.sync.self_heal, policy.allow_automatic, &["sync", "selfHeal"], "allowAutomatic"),
+        (spec.sync.prune, policy.allow_prune, &["sync", "prune"], "allowPrune"),
+        (
+            spec.sync.conflict_policy == ConflictPolicy::Adopt,
+            policy.allow_adopt,
+            &["sync", "conflictPolicy"],
+            "allowAdopt",
+        ),
+        (deletes, policy.allow_delete_managed_resources, &["deletionPolicy"], "allowDeleteManagedResources"),
+    ];
+    let forbidden = switches.into_iter().filter(|(is_on, is_allowed, ..)| *is_on && !is_allowed);
+    forbidden.map(|(_, _, field, allowance)| Switch { field, allowance }).collect()
+}
+
+pub fn check_paths(paths: &[String]) -> Result<(), String> {
+    for (index, path) in paths.iter().enumerate() {
+        let parts = |path: &'_ str| {
+            path.split('/').filter(|part| !matches!(*part, "" | ".")).map(str::to_owned).collect::<Vec<_>>()
+        };
+        let problem = if path.starts_with('/') {
+            "must be relative to the repository's root"
+        } else if path.split('/').any(|part| part == "..") {
+            "must stay inside the repository, with no .. in it"
+        } else if path.rsplit('/').next() != Some(FILE_NAME) {
+            "must be a file named .ksync.yaml"
+        } else if paths[..index].iter().any(|earlier| parts(earlier) == parts(path)) {
+            "is listed twice"
+        } else {
+            continue;
+        };
+        return Err(format!("spec.applicationConfigPaths[{index}]: {path:?} {problem}"));
+    }
+    Ok(())
+}
+
+pub fn read(repository: &Repository, path: &str, bytes: &[u8]) -> Result<Vec<Definition>, String> {
+    let documents = read_documents(path, bytes).map_err(|error| error.to_string())?;
+    if documents.is_empty() {
+        return Err(format!("{path}:1: the file is empty. Write `applications: []` to have no Applications"));
+    }
+    let mut definitions = Vec::new();
+    for document in &documents {
+        for pointer in entry_pointers(path, document)? {
+            definitions.push(definition(repository, path, document, &pointer)?);
+        }
+    }
+    Ok(definitions)
+}
+
+/// The spec that the file gives the Application `name`, if it defines one.
+pub fn spec_in(
+    repository: &Repository,
+    path: &str,
+    bytes: &[u8],
+    name: &str,
+) -> Result<Option<ApplicationSpec>, String> {
+    let definition = read(repository, path, bytes)?.into_iter().find(|definition| definition.metadata.name == name);
+    definition.map(|definition| definition.violation.map_or(Ok(definition.spec), Err)).transpose()
+}
+
+fn entry_pointers(path: &str, document: &Document) -> Result<Vec<String>, String> {
+    let Some(list) = document.value.get("applications") else { return Ok(vec![String::new()]) };
+    let mut keys = document.value.as_object().into_iter().flat_map(|entries| entries.keys());
+    if let Some(key) = keys.find(|key| *key != "applications") {
+        let line = document.line_of(&format!("/{}", escaped(key)));
+        return Err(format!("{path}:{line}: unknown field {key}. Beside `applications` the file holds nothing"));
+    }
+    let not_a_list =
+        || format!("{path}:{}: applications must be a list; `[]` is the empty one", document.line_of("/applications"));
+    Ok((0..list.as_array().ok_or_else(not_a_list)?.len()).map(|index| format!("/applications/{index}")).collect())
+}
+
+fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+fn definition(repository: &Repository, path: &str, document: &Document, pointer: &str) -> Result<Definition, String> {
+    let at = |field: &[String], problem: &str| {
+        let below: String = field.iter().map(|part| format!("/{}", escaped(part))).collect();
+        let name = if field.is_empty() { "the Application".to_owned() } else { field.join(".") };
+        format!("{path}:{}: {name} {problem}", document.line_of(&format!("{pointer}{below}")))
+    };
+    let entry = decode(document.value.pointer(pointer).unwrap_or(&Value::Null))
+        .map_err(|(field, problem)| at(&field, &problem))?;
+    let violation = violation(repository, &entry).map(|(field, problem)| at(&field, &problem));
+    let Entry { metadata, mut spec, .. } = entry;
+    spec.service_account_name.clone_from(&repository.spec.application_service_account_name);
+    spec.source.repository_ref = Some(LocalRef { name: repository.name_any() });
+    Ok(Definition { metadata, spec, path: path.to_owned(), line: document.line_of(pointer), violation })
+}
+
+type Problem = (Vec<String>, String);
+
+fn decode(value: &Value) -> Result<Entry, Problem> {
+    fn parts(path: &serde_ignored::Path<'_>) -> Vec<String> {
+        use serde_ignored::Path;
+        match path {
+            Path::Root => Vec::new(),
+            Path::Seq { parent, index } => [parts(parent), vec![index.to_string()]].concat(),
+            Path::Map { parent, key } => [parts(parent), vec![key.clone()]].concat(),
+            Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => parts(parent),
+        }
+    }
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path<'_>| unknown = unknown.take().or_else(|| Some(parts(&path)));
+    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
+    if let Some(field) = unknown {
+        return Err((
+            field,
+            "is an unknown field. `kubectl explain application --recursive` lists the known ones".to_owned(),
+        ));
+    }
+    decoded.map_err(|error| {
+        let field = error.path().iter().map(|part| part.to_string().trim_matches(['[', ']']).to_owned());
+        (field.collect(), format!("is not valid: {}", error.inner()))
+    })
+}
+
+fn violation(repository: &Repository, entry: &Entry) -> Option<Problem> {
+    let problem =
+        |field: &[&str], text: &str| Some((field.iter().map(|part| (*part).to_owned()).collect(), text.to_owned()));
+    let differs = |given: Option<&str>, fixed: Option<&str>| given.is_some() && given != fixed;
+    let Entry { metadata, spec, .. } = entry;
+    if differs(entry.api_version.as_deref(), Some(API_VERSION)) {
+        return problem(&["apiVersion"], &format!("must be {API_VERSION}"));
+    }
+    if differs(entry.kind.as_deref(), Some("Application")) {
+        return problem(&["kind"], "must be Application");
+    }
+    if differs(metadata.namespace.as_deref(), repository.metadata.namespace.as_deref()) {
+        return problem(
+            &["metadata", "namespace"],
+            "must be the Repository's. Use spec.destination.namespace to deploy elsewhere",
+        );
+    }
+    for (field, entries) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
+        if let Some(key) = entries.keys().find(|key| key.starts_with(&format!("{GROUP}/"))) {
+            return problem(&["metadata", field, key], "cannot be set from git: that prefix is ksync's own. Remove it");
+        }
+    }
+    if differs(spec.service_account_name.as_deref(), repository.spec.application_service_account_name.as_deref()) {
+        let text = "cannot be chosen from git. Remove it; the Repository's spec.applicationServiceAccountName decides";
+        return problem(&["spec", "serviceAccountName"], text);
+    }
+    if differs(spec.source.repository_ref.as_ref().map(|named| &*named.name), repository.metadata.name.as_deref()) {
+        return problem(&["spec", "source", "repositoryRef"], "must be the Repository that holds this file. Remove it");
+    }
+    let Switch { field, allowance } =
+        forbidden_switches(spec, repository.spec.application_policy).into_iter().next()?;
+    problem(
+        &[&["spec"], field].concat(),
+        &format!("is not allowed. Remove it, or set spec.applicationPolicy.{allowance} on the Repository"),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(text: &str) -> Result<Vec<String>, String> {
+        let definitions = read(&Repository::new("platform", Default::default()), FILE_NAME, text.as_bytes())?;
+        definitions.into_iter().map(|each| each.violation.map_or(Ok(each.metadata.name), Err)).collect()
+    }
+
+    #[test]
+    fn a_file_holds_one_application_or_a_list() {
+        assert_eq!(outcome("kind: Application\nmetadata: {name: a}\nspec: {source: {path: a}}").unwrap(), ["a"]);
+        let list =
+            "applications:\n- {metadata: {name: a}, spec: {source: {}}}\n- {metadata: {name: b}, spec: {source: {}}}";
+        assert_eq!(outcome(list).unwrap(), ["a", "b"]);
+        assert!(outcome("applications: []").unwrap().is_empty());
+    }
+
+    #[test]
+    fn each_mistake_is_named_with_its_line() {
+        let start = "applications:\n- metadata: {name: a}\n  spec:\n    source: {}\n";
+        for (line, expected) in [
+            ("    sync: {automatik: true}", ":5: spec.sync.automatik is an unknown field"),
+            ("    suspend: often", ":5: spec.suspend is not valid"),
+            ("    dependsOn: [{name: 1}]", ":5: spec.dependsOn.0.name is not valid"),
+            ("    serviceAccountName: root", ":5: spec.serviceAccountName cannot be chosen"),
+            ("    sync: {prune: true}", "spec.applicationPolicy.allowPrune"),
+            ("    sync: {conflictPolicy: adopt}", "spec.applicationPolicy.allowAdopt"),
+            ("    deletionPolicy: DeleteManagedResources", "spec.applicationPolicy.allowDeleteManagedResources"),
+            ("  status: {}", ":5: status is an unknown field"),
+            ("approval: me", ":5: unknown field approval"),
+        ] {
+            let message = outcome(&format!("{start}{line}")).unwrap_err();
+            assert!(message.contains(expected), "{line}: {message}");
+        }
+    }
+
+    #[test]
+    fn an_emptied_file_is_an_error_and_not_an_empty_list() {
+        assert!(outcome("# nothing\n").is_err() && outcome("applications:\n").is_err());
+    }
+
+    #[test]
+    fn paths_are_relative_unique_inside_and_rightly_named() {
+        let check = |paths: &[&str]| check_paths(&paths.iter().map(|path| (*path).to_owned()).collect::<Vec<_>>());
+        assert_eq!(check(&[".ksync.yaml", "team/.ksync.yaml"]), Ok(()));
+        for paths in
+            [&["/.ksync.yaml"][..], &["a/../../.ksync.yaml"], &["apps.yaml"], &["a/.ksync.yaml", "./a//.ksync.yaml"]]
+        {
+            assert!(check(paths).is_err(), "{paths:?} was accepted");
+        }
+    }
+}

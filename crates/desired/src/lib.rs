@@ -1,0 +1,18 @@
+//! Turns a list of pinned inputs into the objects to deploy: fetches them, renders them, and keeps the caches of both.
+
+mod build;
+pub mod config_file;
+mod error;
+mod job;
+mod off_runtime;
+mod origins;
+pub mod secrets;
+mod sources;
+mod tenant;
+
+pub use build::{Built, scopes};
+pub use error::SourceError;
+pub use job::{Input, Job};
+pub use origins::Origins;
+pub use secrets::hash_key;
+pub use sources::Sources;

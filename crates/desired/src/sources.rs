@@ -1,0 +1,196 @@
+//! The mirrors of git repositories and the cache of charts. Reads the Secrets, and keeps blocking work off the runtime.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ksync_api::{Chart, Repository, keys, reason};
+use ksync_cluster::Cluster;
+use ksync_render::{Limits, Programs, Renderer};
+use ksync_source::{AllowedHosts, ChartArchive, Charts, Commit, GitAddress, Mirror, SecretEntries};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+
+use crate::error::{Result, SourceError};
+use crate::off_runtime::{blocking, lengthy};
+use crate::{secrets, tenant};
+
+const MAX_CACHE_BYTES: u64 = 10 << 30;
+const TRIM_EVERY: Duration = Duration::from_secs(60);
+
+/// A Repository's mirror, with the parts of its spec that it was made for.
+type KeptMirror = (Vec<String>, Arc<Mirror>);
+
+pub struct Sources {
+    pub(crate) controller: Cluster,
+    hosts: AllowedHosts,
+    git_folder: PathBuf,
+    chart_folder: PathBuf,
+    mirrors: Mutex<HashMap<(String, String), KeptMirror>>,
+    charts: Arc<Charts>,
+    pub(crate) renderer: Arc<Renderer>,
+    pub(crate) kinds: Arc<tenant::KnownKinds>,
+    trimmed: Mutex<Option<Instant>>,
+}
+
+impl Sources {
+    /// `controller` is used only to read Secrets that opt in to it.
+    pub fn new(cache_dir: &Path, controller: Cluster, hosts: AllowedHosts) -> std::io::Result<Self> {
+        let [git_folder, chart_folder, scratch] = ["git", "charts", "scratch"].map(|name| cache_dir.join(name));
+        // What a killed process has left.
+        let _ = std::fs::remove_dir_all(&scratch);
+        for folder in [&git_folder, &chart_folder, &scratch] {
+            use std::os::unix::fs::DirBuilderExt;
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        Ok(Self {
+            controller,
+            charts: Arc::new(Charts::new(&chart_folder).restricted_to(hosts.clone())),
+            hosts,
+            renderer: Arc::new(Renderer::new(&scratch, Programs::default(), Limits::default())),
+            git_folder,
+            chart_folder,
+            mirrors: Mutex::default(),
+            kinds: Arc::default(),
+            trimmed: Mutex::default(),
+        })
+    }
+
+    pub fn renders(&self) -> ksync_render::RenderCounts {
+        self.renderer.counts()
+    }
+
+    /// One poll. True if a branch or tag changed, or the cache was rebuilt.
+    #[tracing::instrument(name = "fetch", level = "debug", skip_all)]
+    pub async fn fetch(&self, repository: &Repository) -> Result<bool> {
+        let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+        let changed = lengthy(move || mirror.fetch(&secret)).await?;
+        if changed {
+            self.trim();
+        }
+        Ok(changed)
+    }
+
+    /// Needs no network while the cache is whole. The default is the Repository's revision, then the remote's HEAD.
+    pub async fn resolve(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+        let revision = revision.filter(|name| !name.is_empty()).or(repository.spec.git.revision.as_deref());
+        let (revision, signers) = (revision.map(str::to_owned), self.signers(repository).await?);
+        self.read(repository, move |mirror| {
+            let commit = mirror.resolve(revision.as_deref())?;
+            signers.iter().try_for_each(|signers| mirror.verify(&commit.id, signers))?;
+            Ok(commit)
+        })
+        .await
+    }
+
+    pub async fn read_file(&self, repository: &Repository, commit: &str, path: &str) -> Result<Vec<u8>> {
+        let (commit, path) = (commit.to_owned(), path.to_owned());
+        self.read(repository, move |mirror| {
+            let tree = mirror.tree(&commit)?;
+            tree.read(&tree.file(&path)?)
+        })
+        .await
+    }
+
+    /// For each path, something that is equal at two commits if the file or folder is.
+    pub async fn versions(
+        &self,
+        repository: &Repository,
+        commit: &str,
+        paths: Arc<[String]>,
+    ) -> Result<Vec<Option<String>>> {
+        let commit = commit.to_owned();
+        self.read(repository, move |mirror| {
+            let tree = mirror.tree(&commit)?;
+            paths.iter().map(|path| Ok(tree.find(path.trim_start_matches('/'))?.map(|entry| entry.id))).collect()
+        })
+        .await
+    }
+
+    /// The Repository was deleted.
+    pub fn forget(&self, namespace: &str, repository: &str) {
+        if let Some((_, mirror)) = self.mirrors.lock().remove(&(namespace.to_owned(), repository.to_owned())) {
+            tokio::task::spawn_blocking(move || mirror.delete());
+        }
+    }
+
+    /// After a force-push, a new cache lacks the commits of earlier Revisions.
+    pub async fn commit_to_render(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+        match (self.resolve(repository, revision).await, revision) {
+            (Err(SourceError::Failed(failure)), Some(id)) if failure.reason == reason::REVISION_NOT_FOUND => {
+                let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+                let id = id.to_owned();
+                lengthy(move || mirror.fetch_commit(&secret, &id)).await?;
+                self.resolve(repository, revision).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Reads from a Repository's mirror, which is fetched first if it is missing or damaged.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        repository: &Repository,
+        read: impl Fn(&Mirror) -> ksync_source::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (mirror, read) = (self.mirror(repository)?, Arc::new(read));
+        let (first_mirror, first_read) = (mirror.clone(), read.clone());
+        match blocking(move || first_read(&first_mirror)).await {
+            Err(SourceError::Failed(failure)) if failure.reason == reason::CACHE_DAMAGED => {
+                let secret = self.git_credentials(repository).await?;
+                lengthy(move || mirror.repair(&secret, &*read)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn mirror(&self, repository: &Repository) -> Result<Arc<Mirror>> {
+        let (git, name) = (&repository.spec.git, (repository.namespace().unwrap_or_default(), repository.name_any()));
+        let secret = git.auth.as_ref().map(|auth| auth.secret_ref.name.clone()).unwrap_or_default();
+        let owner = vec![name.0.clone(), repository.uid().unwrap_or_default(), secret, git.url.clone()];
+        let mut mirrors = self.mirrors.lock();
+        if let Some((_, mirror)) = mirrors.get(&name).filter(|(made_for, _)| *made_for == owner) {
+            return Ok(mirror.clone());
+        }
+        let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
+        let mirror = Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url)?);
+        let mirror = Arc::new(mirror.restricted_to(self.hosts.clone()));
+        mirrors.insert(name, (owner, mirror.clone()));
+        Ok(mirror)
+    }
+
+    async fn git_credentials(&self, repository: &Repository) -> Result<SecretEntries> {
+        let (namespace, name) = (repository.namespace().unwrap_or_default(), repository.spec.git.auth.as_ref());
+        let name = name.map(|auth| &auth.secret_ref);
+        Ok(secrets::opted_in(&self.controller, &namespace, name, keys::GIT_CREDENTIALS).await?.unwrap_or_default())
+    }
+
+    async fn signers(&self, repository: &Repository) -> Result<Option<SecretEntries>> {
+        let (namespace, name) = (repository.namespace().unwrap_or_default(), repository.spec.git.verify.as_ref());
+        let name = name.map(|verify| &verify.secret_ref);
+        secrets::opted_in(&self.controller, &namespace, name, keys::GIT_CREDENTIALS).await
+    }
+
+    pub(crate) async fn chart(&self, namespace: &str, chart: &Chart, check: bool) -> Result<ChartArchive> {
+        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
+        if let Some(archive) = blocking(move || Ok(charts.cached(&wanted.0, &wanted.1, check))).await? {
+            return Ok(archive);
+        }
+        let name = chart.secret_ref.as_ref();
+        let secret = secrets::opted_in(&self.controller, namespace, name, keys::REGISTRY_CREDENTIALS).await?;
+        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
+        let archive = lengthy(move || charts.pull(&wanted.0, &wanted.1, &secret.unwrap_or_default())).await?;
+        self.trim();
+        Ok(archive)
+    }
+
+    fn trim(&self) {
+        let mut trimmed = self.trimmed.lock();
+        if trimmed.is_none_or(|at| at.elapsed() > TRIM_EVERY) {
+            *trimmed = Some(Instant::now());
+            let folders = [self.git_folder.clone(), self.chart_folder.clone()];
+            tokio::task::spawn_blocking(move || ksync_source::trim_cache(&folders, MAX_CACHE_BYTES));
+        }
+    }
+}

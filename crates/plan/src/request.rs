@@ -1,0 +1,51 @@
+//! What planning asks of the API server, and the answers. Each is one request, and none changes anything.
+
+use ksync_api::ResourceRef;
+use ksync_manifest::Object;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    /// The objects with the Application's labels, of one kind in one namespace. The name is empty.
+    List(ResourceRef),
+    Get(ResourceRef),
+    /// A forced apply, so that one request gives both the result and the fields that would change their owner.
+    DryRun(Object),
+    /// A dry run of a create. That the name is taken is no rejection.
+    ValidateCreate(Object),
+    ValidateDelete(Object),
+    /// The HorizontalPodAutoscalers of a namespace.
+    Autoscalers(String),
+}
+
+/// A request with its answer.
+pub enum Reply {
+    List(ResourceRef, Result<Vec<Object>, Rejection>),
+    Get(ResourceRef, Result<Option<Object>, Rejection>),
+    DryRun(Object, Result<DryRun, Rejection>),
+    ValidateCreate(Object, Result<(), Rejection>),
+    ValidateDelete(Object, Result<(), Rejection>),
+    Autoscalers(String, Result<Vec<Object>, Rejection>),
+}
+
+pub struct DryRun {
+    /// What the server would store.
+    pub result: Object,
+    /// Whether the object would be created, which proves that it does not exist.
+    pub is_new: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Why one object cannot be handled. The text may quote the object, so it is redacted before it is stored.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    pub reason: &'static str,
+    pub problem: String,
+    /// The fields that the server says cannot be changed.
+    pub immutable_fields: Vec<String>,
+}
+
+impl Rejection {
+    pub fn new(reason: &'static str, problem: impl Into<String>) -> Self {
+        Self { reason, problem: problem.into(), immutable_fields: Vec::new() }
+    }
+}

@@ -1,0 +1,135 @@
+//! The writes that carry a step out, and what can come of them.
+
+use ksync_api::{ConflictPolicy, keys};
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use crate::marks::{Owner, why_kept};
+use crate::request::Rejection;
+use crate::step::{Step, Work};
+
+const JOB_TTL: [&str; 2] = ["spec", "ttlSecondsAfterFinished"];
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// The cluster has the object as it should be.
+    Nothing,
+    /// An object of the same name is being deleted, and is in the way.
+    Wait,
+    Apply {
+        object: Object,
+        force: bool,
+        handover: Handover,
+    },
+    /// Deletes `old`, and creates `new` once that is gone. With `adopt`, `old` is first marked as ours.
+    Replace {
+        old: Object,
+        new: Object,
+        adopt: bool,
+    },
+    Delete(Object),
+    /// Gives a finished hook the TTL that was held back.
+    SetTtl {
+        job: Object,
+        seconds: Value,
+    },
+}
+
+/// When to remove the tools that deployed an object before from its `managedFields`.
+#[derive(Clone, Debug)]
+pub enum Handover {
+    Never,
+    AfterApply,
+    /// Where ksync has fields already, the others must let go first, or a field that the apply drops would stay.
+    AlsoBefore(Object),
+}
+
+#[derive(Clone, Debug)]
+pub enum Written {
+    /// No request was needed.
+    Skipped,
+    /// The object as it is now.
+    Stored(Object),
+    /// With the object, if it stays for a grace period.
+    Deleted(Option<Object>),
+    /// The deletion was accepted, and the object's own finalizers hold it up.
+    Finalizing(Object),
+    /// Something of the same name is in the way, or the object has changed since it was planned.
+    Waiting,
+    Rejected(Rejection),
+}
+
+impl Written {
+    /// Whether the write was made, or was not needed.
+    pub fn is_done(&self) -> bool {
+        !matches!(self, Self::Waiting | Self::Rejected(_))
+    }
+
+    /// Whether the writes that come later may follow.
+    pub fn is_complete(&self) -> bool {
+        self.is_done() && !matches!(self, Self::Finalizing(_))
+    }
+}
+
+/// Why a live object must not be deleted, whatever the plan says.
+pub fn why_not_deleted(live: &Object) -> Option<String> {
+    why_kept(live).or_else(|| Owner::of(live).is_none().then(|| "ksync did not apply it".to_owned()))
+}
+
+impl Step {
+    /// A hook gets `stamp`, so that one that is found again is known to have been started by this attempt.
+    pub fn write(&self, policy: ConflictPolicy, stamp: &str) -> Write {
+        match (&self.live, self.work) {
+            (_, Work::Nothing) => Write::Nothing,
+            (Some(live), _) if live.is_being_deleted() => Write::Wait,
+            (Some(live), Work::Delete) => Write::Delete(live.clone()),
+            _ if self.hook.is_some() => self.start_hook(stamp),
+            (Some(live), Work::Replace) => Write::Replace { old: live.clone(), new: self.object.clone(), adopt: false },
+            (live, _) => {
+                let handover = match live.clone().filter(|live| Owner::of(live).is_some()) {
+                    _ if policy != ConflictPolicy::Adopt => Handover::Never,
+                    Some(ours) => Handover::AlsoBefore(ours),
+                    None => Handover::AfterApply,
+                };
+                // Only an object whose conflicts the plan has seen is forced.
+                Write::Apply { object: self.object.clone(), force: self.comparison.has_conflicts(), handover }
+            }
+        }
+    }
+
+    fn start_hook(&self, stamp: &str) -> Write {
+        let mut hook = self.object.clone();
+        hook.set(&["metadata", "annotations", keys::ROLLOUT], stamp);
+        // A Job with a TTL could vanish before its result is read. `clean_up_hook` gives the TTL back.
+        hook.remove(&JOB_TTL);
+        match &self.live {
+            Some(live) if live.annotation(keys::ROLLOUT) == Some(stamp) => Write::Nothing,
+            // One that is not ours was left by the tool that ran the hook before. The plan has checked the policy.
+            Some(live) if why_kept(live).is_none() => {
+                Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none() }
+            }
+            _ => Write::Apply { object: hook, force: true, handover: Handover::Never },
+        }
+    }
+
+    /// For a hook whose result is recorded: deletes it, or else lets its TTL run.
+    pub fn clean_up_hook(&self, delete: bool) -> Option<Write> {
+        let live = self.live.as_ref().filter(|live| !live.is_being_deleted())?;
+        if delete && why_kept(live).is_none() {
+            return Some(Write::Delete(live.clone()));
+        }
+        let ttl = |job: &Object| job[JOB_TTL[0]][JOB_TTL[1]].clone();
+        let seconds = ttl(&self.object);
+        (!seconds.is_null() && ttl(live).is_null()).then(|| Write::SetTtl { job: live.clone(), seconds })
+    }
+
+    /// What a step whose write is not complete waits for.
+    pub fn describe_wait(&self) -> String {
+        let finalizers = self.live.iter().flat_map(|live| live.items("/metadata/finalizers"));
+        let finalizers: Vec<_> = finalizers.filter_map(Value::as_str).collect();
+        match finalizers.as_slice() {
+            [] => format!("{} to be deleted", self.object),
+            held => format!("{} to be deleted, which the finalizer {} holds up", self.object, held.join(", ")),
+        }
+    }
+}

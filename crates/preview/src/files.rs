@@ -1,0 +1,25 @@
+//! Where the files of a preview are.
+
+use ksync_api::Repository;
+use ksync_source::{Commit, Tree};
+
+/// One version of an Application's files.
+#[derive(Clone, Default)]
+pub struct Files {
+    /// `None` for the working tree, and for a chart that needs no repository.
+    pub commit: Option<Commit>,
+    pub(crate) place: Place,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Place {
+    #[default]
+    Nowhere,
+    Here(Tree),
+    Remote(Box<Repository>),
+}
+
+pub(crate) fn in_checkout(root: &std::path::Path, revision: &str) -> ksync_source::Result<Files> {
+    let (commit, tree) = Tree::of_checkout(root, revision)?;
+    Ok(Files { commit: Some(commit), place: Place::Here(tree) })
+}

@@ -1,0 +1,16 @@
+//! What the controller would make of files that it has not been given yet, worked out with the caller's credentials.
+//! Nothing here writes to the cluster, and nothing needs a running controller.
+
+mod answer;
+mod compare;
+mod error;
+mod files;
+mod plan;
+mod siblings;
+mod workspace;
+
+pub use compare::{Compared, Side};
+pub use error::Error;
+pub use files::Files;
+pub use plan::Planned;
+pub use workspace::{Local, Preview};

@@ -1,0 +1,91 @@
+//! Works out the claims that the other Applications would publish once the files are pushed.
+
+use ksync_api::{Application, Repository, reason};
+use ksync_cluster::{Cluster, Selector};
+use ksync_plan::{DesiredState, abridged};
+use ksync_rollout::{Claim, Claims, Name, Upstream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::files::Files;
+use crate::workspace::{Preview, name_of};
+
+impl Preview {
+    /// Those of the Application's siblings. Adds to `warnings` what the caller could not find out.
+    pub(crate) async fn claims(
+        &mut self,
+        application: &Application,
+        files: &Files,
+        warnings: &mut Vec<String>,
+    ) -> Result<Claims> {
+        let (own, mut claims, mut doubts) = (name_of(application), Claims::default(), Vec::new());
+        let listed = async {
+            Ok((visible(&self.cluster, &own.namespace).await?, visible(&self.cluster, &own.namespace).await?))
+        };
+        let (repositories, mut others): (Vec<Repository>, Vec<Application>) = match listed.await {
+            Err::<_, ksync_cluster::Error>(error) if error.is_outage() => return Err(error.into()),
+            listed => listed
+                .inspect_err(|_| doubts.push("the other Applications cannot be read".to_owned()))
+                .unwrap_or_default(),
+        };
+        let cluster = self.cluster.id().clone();
+        // With the branch, tag or commit that it follows.
+        let empty_claim = |application: &Application| {
+            let source = &application.spec.source;
+            let name = Name::new(&name_of(application).namespace, &source.repository_ref.as_ref()?.name);
+            let git = &repositories.iter().find(|repository| name_of(*repository) == name)?.spec.git;
+            let claim =
+                Claim { cluster: cluster.clone(), upstream: Some(Upstream::new(name, &git.url)), ..Claim::default() };
+            Some((claim, source.revision.clone().or_else(|| git.revision.clone())))
+        };
+        let (own_claim, own_branch) = empty_claim(application).unwrap_or_default();
+        others.sort_by_key(name_of);
+        for other in others.iter().filter(|other| name_of(*other) != own) {
+            let Some((mut claim, branch)) = empty_claim(other).filter(|(claim, _)| claim.is_sibling_of(&own_claim))
+            else {
+                continue;
+            };
+            match self.state_of_sibling(other, Some(files).filter(|_| branch == own_branch)).await {
+                Ok(state) => claim.objects = Some(state.ids),
+                Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
+                Err(error) => match error.fault() {
+                    Some(fault) => claim.is_opaque = fault.reason != reason::PATH_NOT_FOUND,
+                    None => doubts.push(format!("Application {} does not render here", name_of(other))),
+                },
+            }
+            claims.publish(&name_of(other), claim);
+        }
+        claims.publish(&own, own_claim);
+        warnings.extend(
+            (!doubts.is_empty()).then(|| format!("a move between Applications may go unnoticed: {}", abridged(doubts))),
+        );
+        Ok(claims)
+    }
+
+    /// Without `files`, the sibling follows another branch, and is rendered from that.
+    async fn state_of_sibling(&mut self, sibling: &Application, files: Option<&Files>) -> Result<DesiredState> {
+        let source = &sibling.spec.source;
+        let files = match files {
+            Some(files) => files.clone(),
+            None => self.in_repository(sibling, source, source.revision.as_deref()).await?,
+        };
+        let sibling = self.as_defined_in(&files, sibling, &mut Vec::new()).await?;
+        // Its secrets are none of this plan's, and blanking a word would show that it is one.
+        let secrets = self.secrets.clone();
+        let rendered = self.render(&sibling, &files, &sibling.spec.source, sibling.destination_namespace()).await;
+        self.secrets = secrets;
+        Ok(rendered?.0)
+    }
+}
+
+/// The objects of every namespace, or of `home` alone if the caller may list no more.
+async fn visible<K>(cluster: &Cluster, home: &str) -> ksync_cluster::Result<Vec<K>>
+where
+    K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+{
+    match cluster.typed("").list(&Selector::default()).await {
+        Err(error) if error.is_forbidden() => cluster.typed(home).list(&Selector::default()).await,
+        listed => listed,
+    }
+}

@@ -1,0 +1,201 @@
+//! Finds and renders files with the caller's credentials.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+
+use ksync_api::{Application, Failure, History, Plan, Repository, Source, keys, reason};
+use ksync_cluster::{Cluster, Selector};
+use ksync_desired::{Input, Job, Sources, config_file, hash_key};
+use ksync_manifest::{ObjectId, Redactor};
+use ksync_plan::{DesiredState, Key};
+use ksync_render::ValuesText;
+use ksync_rollout::Name;
+use ksync_source::{SecretEntries, Tree};
+use kube::ResourceExt;
+use tempfile::TempDir;
+
+use crate::error::{Error, Result};
+use crate::files::{Files, Place, in_checkout};
+
+/// What the caller has on their own machine.
+#[derive(Clone, Default)]
+pub struct Local {
+    /// The root of the files. Commits are looked for here before the Repository is fetched.
+    pub root: Option<PathBuf>,
+    /// Helm values that win over those of `valuesFrom`.
+    pub values: Vec<ValuesText>,
+    /// Used in place of the Application's decryption Secret.
+    pub age_keys: Option<SecretEntries>,
+}
+
+pub struct Preview {
+    pub(crate) cluster: Cluster,
+    local: Local,
+    pub(crate) sources: Sources,
+    pub(crate) key: Key,
+    /// Whether `key` is the controller's, so that hashes can be compared with stored ones.
+    pub(crate) shares_key: bool,
+    /// Of every render so far.
+    pub(crate) secrets: Redactor,
+    _cache: TempDir,
+}
+
+impl Preview {
+    pub async fn new(cluster: Cluster, local: Local) -> Result<Self> {
+        let stored_key = match hash_key(&cluster).await {
+            Err(error) if error.is_outage() => return Err(error.into()),
+            key => key.ok(),
+        };
+        let shares_key = stored_key.is_some();
+        let key = stored_key.unwrap_or_else(|| Key::new(&RandomState::new().hash_one(()).to_string()));
+        let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
+        let sources = Sources::new(cache.path(), cluster.clone(), Default::default())?;
+        Ok(Self { cluster, local, sources, key, shares_key, secrets: Redactor::default(), _cache: cache })
+    }
+
+    pub fn working_tree(&self) -> Files {
+        let tree = self.local.root.as_deref().map(Tree::of_folder);
+        Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here) }
+    }
+
+    /// A branch, tag or commit of the local checkout if there is one, and else of the Application's Repository.
+    pub async fn commit(&self, application: &Application, revision: &str) -> Result<Files> {
+        match &self.local.root {
+            Some(root) => Ok(in_checkout(root, revision)?),
+            None => self.in_repository(application, &application.spec.source, Some(revision)).await,
+        }
+    }
+
+    /// The files of a source that is pinned to a commit, from wherever they can be had.
+    pub(crate) async fn pinned(&self, application: &Application, source: &Source) -> Result<Files> {
+        let Some(commit) = source.revision.as_deref() else { return Ok(Files::default()) };
+        match self.local.root.as_deref().and_then(|root| in_checkout(root, commit).ok()) {
+            Some(files) => Ok(files),
+            None => self.in_repository(application, source, Some(commit)).await,
+        }
+    }
+
+    pub(crate) async fn in_repository(
+        &self,
+        application: &Application,
+        source: &Source,
+        revision: Option<&str>,
+    ) -> Result<Files> {
+        let repository = self.repository(application, source).await?;
+        let commit = self.sources.commit_to_render(&repository, revision).await?;
+        Ok(Files { commit: Some(commit), place: Place::Remote(Box::new(repository)) })
+    }
+
+    async fn repository(&self, application: &Application, source: &Source) -> Result<Repository> {
+        let missing = |message: String| Failure::new(reason::REPOSITORY_NOT_FOUND, message);
+        let Name { namespace, name } = name_of(application);
+        let reference = source.repository_ref.as_ref();
+        let reference = reference.ok_or_else(|| missing(format!("Application {name} has no git repository")))?;
+        let repository = self.cluster.typed(&namespace).get(&reference.name).await?;
+        Ok(repository.ok_or_else(|| missing(format!("there is no Repository {} in {namespace}", reference.name)))?)
+    }
+
+    /// Also gives what a chart has looked up in the cluster.
+    pub(crate) async fn render(
+        &mut self,
+        application: &Application,
+        files: &Files,
+        source: &Source,
+        namespace: &str,
+    ) -> Result<(DesiredState, Vec<ObjectId>)> {
+        let built = self.sources.build(&self.job(application, files, source, namespace), &self.key).await?;
+        self.secrets.merge(&built.secrets);
+        let state = built.state.map_err(|failure| self.redacted(failure))?;
+        state.desired.collect_secrets(&mut self.secrets);
+        Ok((state, built.lookups))
+    }
+
+    pub(crate) fn job<'a>(
+        &'a self,
+        application: &'a Application,
+        files: &Files,
+        source: &'a Source,
+        namespace: &'a str,
+    ) -> Job<'a> {
+        let input = match (&files.place, &files.commit) {
+            (Place::Here(tree), _) => Some(Input::Local { tree: tree.clone(), checkout: self.local.root.clone() }),
+            (Place::Remote(repository), Some(commit)) => {
+                Some(Input::Commit { repository: repository.clone(), id: commit.id.clone() })
+            }
+            _ => None,
+        };
+        // The controller would have no keys for an Application that names none.
+        let may_decrypt = application.spec.decryption.is_some() || !is_stored(application);
+        let (values, age_keys) = (self.local.values.clone(), self.local.age_keys.clone().filter(|_| may_decrypt));
+        Job { values, age_keys, ..Job::new(&self.cluster, application, source, namespace, input) }
+    }
+
+    pub(crate) async fn history(&self, application: &Application) -> Result<History> {
+        let Name { namespace, name } = name_of(application);
+        let selector = Selector::labels(format!("{}={name}", keys::APPLICATION));
+        Ok(History::of(application, self.cluster.typed(&namespace).list(&selector).await?))
+    }
+
+    /// The Application as `files` define it, if it comes from a `.ksync.yaml` that they hold.
+    pub(crate) async fn as_defined_in(
+        &self,
+        files: &Files,
+        stored: &Application,
+        notes: &mut Vec<String>,
+    ) -> Result<Application> {
+        // A revision of its own is not the one that Applications are read from.
+        let path = stored.annotations().get(keys::DISCOVERED_FROM).filter(|_| stored.spec.source.revision.is_none());
+        let Some(path) = path else { return Ok(stored.clone()) };
+        let content = match (&files.place, &files.commit) {
+            (Place::Here(tree), _) => tree.file(path).and_then(|file| tree.read(&file)).map_err(Error::from),
+            (Place::Remote(repository), Some(commit)) => {
+                self.sources.read_file(repository, &commit.id, path).await.map_err(Error::from)
+            }
+            _ => return Ok(stored.clone()),
+        };
+        let name = stored.name_any();
+        let spec = match content {
+            Err(Error::Source(failure)) if failure.reason == reason::PATH_NOT_FOUND => None,
+            content => {
+                let repository = self.repository(stored, &stored.spec.source).await?;
+                config_file::spec_in(&repository, path, &content?, &name)
+                    .map_err(|problem| Failure::new(reason::DISCOVERY_FAILED, problem))?
+            }
+        };
+        let Some(mut spec) = spec else {
+            notes.push(format!("{path} does not define {name} here, so the settings in the cluster are used"));
+            return Ok(stored.clone());
+        };
+        spec.suspend |= stored.spec.suspend;
+        Ok(Application { spec, ..stored.clone() })
+    }
+
+    /// Hides the secret values of all that has been rendered so far.
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.redact(text).into_owned()
+    }
+
+    pub(crate) fn redacted(&self, failure: Failure) -> Failure {
+        Failure::new(&failure.reason, self.secrets.redact(&failure.message))
+    }
+}
+
+pub(crate) fn name_of(object: &impl ResourceExt) -> Name {
+    Name::new(&object.namespace().unwrap_or_default(), &object.name_any())
+}
+
+/// Whether the Application is in the cluster, rather than made up to hold the settings for a folder.
+pub(crate) fn is_stored(application: &Application) -> bool {
+    application.metadata.uid.is_some()
+}
+
+/// Whether the render depends on objects in the cluster, which may have changed since an earlier one.
+pub(crate) fn reads_cluster(source: &Source, lookups: &[ObjectId]) -> bool {
+    !lookups.is_empty() || source.render.helm.as_ref().is_some_and(|helm| !helm.values_from.is_empty())
+}
+
+/// Gives the plan a digest of what it shows. That owes nothing to secret values, so it may be published.
+pub(crate) fn with_public_digest(plan: Plan) -> Plan {
+    let plan = Plan { digest: String::new(), ..plan };
+    Plan { digest: Key::new("").hash(&serde_json::json!(plan)), ..plan }
+}

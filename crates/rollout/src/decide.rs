@@ -1,0 +1,208 @@
+//! The course of a reconcile.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use ksync_api::{Application, Failure, Phase, Revision, RevisionStatus, reason};
+use ksync_plan::Ignore;
+
+use crate::clock::backoff;
+use crate::findings::{Findings, Position};
+use crate::ownership::{self, INQUIRY_POLL, Wants};
+use crate::protocol::{Action, Flow, Interrupt, Next, Outage, Topic, Until, write};
+use crate::scene::{self, Rollouts, Scene};
+use crate::source::{Desire, Reading};
+use crate::state::State;
+use crate::{advance, blame, deletion, drift, health, history, hooks, pending, planning, report};
+
+/// How many reconciles in a row must fail before the status admits that it is out of date.
+const FAILURES_BEFORE_UNKNOWN: u32 = 4;
+const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+/// An inquiry that ends sooner is not worth a status.
+const BRIEF_INQUIRY: Duration = Duration::from_secs(1);
+
+/// What the driver must find out or do next for the Application, or how long it may leave it alone.
+pub fn decide(state: &State) -> Next {
+    let Err(interrupt) = match (&state.ending.until, &state.ending.outage) {
+        (Some(until), _) => {
+            return send_events(state).map_or_else(|send| next(state, send), |()| Next::Wait(until.clone()));
+        }
+        (None, Some(outage)) => after_outage(state, outage),
+        (None, None) => reconcile(state),
+    };
+    next(state, interrupt)
+}
+
+fn next(state: &State, interrupt: Interrupt) -> Next {
+    match interrupt {
+        Interrupt::Need(queries) => Next::Need(queries),
+        Interrupt::Write(actions) => Next::Write(actions),
+        Interrupt::Pause(delay) => pause(state, delay).map_or_else(|first| next(state, first), Next::Wait),
+    }
+}
+
+/// Reports wait for a moment, since the next reconcile may overtake them.
+fn pause(state: &State, mut delay: Duration) -> Flow<Until> {
+    let is_ending = state.application().is_some_and(|application| application.metadata.deletion_timestamp.is_some());
+    if let Some(since) = state.memory.unreported_since.filter(|_| !state.has_outage() && !state.records.is_gone) {
+        let left = health::SETTLING.saturating_sub(state.now.since(since));
+        if left.is_zero() || is_ending {
+            history::store_draft(state)?;
+            send_events(state)?;
+        }
+        delay = delay.min(left);
+    }
+    Ok(Until { delay, topics: state.answers.topics.clone(), is_complete: false })
+}
+
+fn send_events(state: &State) -> Flow<()> {
+    let events = &state.memory.events;
+    if events.is_empty() { Ok(()) } else { Err(write(Action::PublishEvents(events.clone()))) }
+}
+
+fn after_outage(state: &State, outage: &Outage) -> Flow<Infallible> {
+    let failures = state.memory.failures;
+    if outage.is_conflict && failures < FAILURES_BEFORE_UNKNOWN {
+        return Err(Interrupt::Pause(AFTER_CONFLICT));
+    }
+    let delay = backoff(failures).min(Duration::from_secs(30)) / 4;
+    let application = state.memory.application().filter(|_| state.records.is_application_current);
+    let Some(application) = application.filter(|_| failures >= FAILURES_BEFORE_UNKNOWN) else {
+        return Err(Interrupt::Pause(delay));
+    };
+    let source =
+        Reading { upstream: state.answers.commit.as_ref().and_then(|one| one.upstream.as_ref()), ..Reading::default() };
+    // Or every prune in the cluster would wait for this Application's first reconcile.
+    if state.memory.claim.is_none() {
+        ownership::publish(state, &source, &Wants::OnlyThat)?;
+    }
+    if state.ending.is_cut_off {
+        return Err(Interrupt::Pause(delay));
+    }
+    let findings = Findings::at(Position::Blind(Failure::new(reason::API_UNAVAILABLE, &outage.message)));
+    Err(report::conclude(state, application, &source, &findings.recheck_within(delay)))
+}
+
+fn reconcile(state: &State) -> Flow<Infallible> {
+    let application = scene::application(state)?.ok_or(Interrupt::Pause(state.settings.resync_interval))?;
+    deletion::update_finalizer(application)?;
+    let is_ending = application.metadata.deletion_timestamp.is_some();
+    let source = match state.account().filter(|_| !is_ending || deletion::has_finalizer(application)) {
+        Some(_) => {
+            scene::history(state)?;
+            history::store_barrier(state)?;
+            Reading::of(state, application)?
+        }
+        None => Reading::default(),
+    };
+    let scene = if is_ending { Err(None) } else { scene(state, application, &source) };
+    let wants = match &scene {
+        Ok(scene) => {
+            history::open(scene)?;
+            restored(scene)?
+        }
+        Err(_) if is_ending => Wants::Nothing,
+        Err(_) => Wants::OnlyThat,
+    };
+    ownership::publish(state, &source, &wants)?;
+    let findings = match scene {
+        Ok(scene) => follow_revisions(&scene)?,
+        Err(_) if is_ending => deletion::finalize(state, application)?,
+        Err(Some(position)) => Findings::at(position),
+        Err(None) => return Err(Interrupt::Pause(state.settings.resync_interval)),
+    };
+    history::store_draft(state)?;
+    Err(report::conclude(state, application, &source, &findings))
+}
+
+/// The error says why the Revisions are left alone. It is `None` until the Repository has been fetched.
+fn scene<'a>(
+    state: &'a State,
+    application: &'a Application,
+    source: &'a Reading<'a>,
+) -> Result<Scene<'a>, Option<Position>> {
+    const NO_ACCOUNT: &str = "ksync acts only as a service account. Set spec.serviceAccountName to one in this \
+                              namespace, or start the controller with --default-service-account";
+    let account =
+        state.account().ok_or_else(|| Position::Blind(Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, NO_ACCOUNT)))?;
+    if matches!(source.desired, Desire::Unread) {
+        return Err(None);
+    }
+    if application.spec.suspend {
+        return Err(Some(Position::Suspended));
+    }
+    let ignore = Ignore::parse(&application.spec.sync.ignore_fields).map_err(Position::Blind)?;
+    Ok(Scene { state, application, account, history: &state.memory.history, source, ignore })
+}
+
+fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
+    let Some(newest) = scene.history.newest().filter(|newest| newest.spec.restores.is_some()) else {
+        return Ok(Wants::OnlyThat);
+    };
+    Ok(scene.source.state_of(scene.state, newest)?.map_or(Wants::OnlyThat, Wants::Also))
+}
+
+/// Looks after the Revision that is in the cluster, and moves the newest one along. They are often the same.
+fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
+    history::close_overtaken(scene, || report::stored_fault(scene.application))?;
+    let mut rollouts = Rollouts { scene, active: None, pending: None };
+    let mut unrestorable = None;
+    for (revision, rollout) in
+        [(scene.history.active(), &mut rollouts.active), (scene.history.pending(), &mut rollouts.pending)]
+    {
+        let Some(revision) = revision else { continue };
+        match scene.source.state_of(scene.state, revision)? {
+            Ok(desired) => match planning::rollout(scene, revision, desired)? {
+                Some(planned) => *rollout = Some(planned),
+                None => return wait_for_siblings(scene),
+            },
+            // Otherwise a newer Revision is on its way, or the source's own failure is reported.
+            Err(failure) => unrestorable = cannot_restore(scene, revision, &failure)?,
+        }
+    }
+    let (mut drift, mut recheck, is_newest) = (Default::default(), None, scene.history.pending().is_none());
+    if let Some(active) = &rollouts.active {
+        hooks::record_results(&rollouts, active)?;
+        hooks::clean_up(active)?;
+        (drift, recheck) = drift::repair_drift(active, is_newest)?;
+    }
+    let mut findings = match (&rollouts.pending, &rollouts.active) {
+        (Some(pending), _) => pending::begin(pending)?,
+        (None, Some(active)) if is_newest => advance::advance(&rollouts, active)?,
+        _ => Findings::at(unrestorable.map_or(Position::Unrendered, Position::Unrestorable)),
+    };
+    let mut health = health::assess(&rollouts)?;
+    blame::add_to_causes(&rollouts, &mut health)?;
+    history::trim(scene)?;
+    let siblings = rollouts.active.iter().chain(&rollouts.pending).flat_map(|rollout| &rollout.planned.siblings);
+    findings.topics.extend(siblings.cloned().map(Topic::Application));
+    let managed_kinds = rollouts.active.as_ref().map(|active| active.managed_kinds()).transpose()?;
+    Ok(Findings { health: Some(health), managed_kinds, drift, ..findings }.recheck_within(recheck))
+}
+
+fn wait_for_siblings(scene: &Scene<'_>) -> Flow<Findings> {
+    let state = scene.state;
+    let is_brief = state.memory.inquiry.as_ref().is_none_or(|inquiry| state.now.since(inquiry.asked) < BRIEF_INQUIRY);
+    let unplanned =
+        scene.history.pending().filter(|pending| pending.status.iter().all(|one| one.phase == Phase::Planning));
+    let Some(revision) = unplanned.filter(|_| !is_brief) else { return Err(Interrupt::Pause(INQUIRY_POLL)) };
+    let status = RevisionStatus { phase: Phase::Planning, ..revision.status.clone().unwrap_or_default() };
+    history::save(state, revision, status, Vec::new())?;
+    Ok(Findings::at(Position::Planning).recheck_within(INQUIRY_POLL))
+}
+
+/// Fails the Revision if it is the newest one, and a rollback.
+fn cannot_restore(scene: &Scene<'_>, revision: &Revision, cause: &Failure) -> Flow<Option<Failure>> {
+    let is_newest = scene.history.newest().is_some_and(|newest| newest.metadata.name == revision.metadata.name);
+    let Some(restore) = revision.spec.restores.as_ref().filter(|_| is_newest) else { return Ok(None) };
+    let advice = "Revert the change in git, or roll back to another Revision";
+    let message = format!("cannot restore {}: {}. {advice}", restore.revision, cause.message);
+    let failure = Failure::new(reason::ROLLBACK_UNAVAILABLE, scene.state.redact(&message));
+    if !revision.has_begun() {
+        let stored = revision.status.clone().unwrap_or_default();
+        let completed_at = stored.completed_at.or(Some(scene.state.now.time));
+        let status = RevisionStatus { phase: Phase::Failed, failure: Some(failure.clone()), completed_at, ..stored };
+        history::save(scene.state, revision, status, Vec::new())?;
+    }
+    Ok(Some(failure))
+}

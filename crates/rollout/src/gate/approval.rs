@@ -1,0 +1,98 @@
+//! Whether a plan may be applied.
+
+use ksync_api::{Approval, Failure, Phase, Plan, RevisionStatus, reason};
+use ksync_plan::{Step, Work};
+
+use super::proposal::{Intent, Proposal};
+use crate::findings::{Awaited, Hold};
+use crate::protocol::{Event, Flow};
+use crate::scene::Rollout;
+use crate::{history, predictions};
+
+pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
+    match proposal.intent {
+        Intent::Begin(rollout) if is_required_to_begin(rollout)? && given(rollout, rollout.plan()).is_none() => {
+            Ok(Some(awaiting(rollout, rollout.plan(), predictions::why_held(rollout)?)))
+        }
+        Intent::Stage(rollout, _) => hold_stage(rollout, proposal.steps),
+        Intent::Repair { rollout, approver: None } => {
+            let sync = &proposal.application.spec.sync;
+            let may_prune = sync.automatic && rollout.planned.changeset.caution.is_none();
+            let is_allowed = |step: &&Step| if step.work == Work::Delete { may_prune } else { sync.self_heal };
+            Ok((!proposal.steps.iter().all(is_allowed)).then_some(Hold::RepairNotAllowed))
+        }
+        _ => Ok(None),
+    }
+}
+
+pub(crate) fn is_required(rollout: &Rollout<'_>) -> bool {
+    // A rollback goes back to what was approved before, because a person or the failure policy has asked.
+    let is_free = rollout.scene.application.spec.sync.automatic || rollout.revision.spec.restores.is_some();
+    !is_free || rollout.planned.changeset.caution.is_some()
+}
+
+pub(crate) fn is_required_to_begin(rollout: &Rollout<'_>) -> Flow<bool> {
+    Ok(rollout.has_work() && (is_required(rollout) || predictions::why_held(rollout)?.is_some()))
+}
+
+/// The Revision's approval, if it is for this very plan.
+pub(crate) fn given(rollout: &Rollout<'_>, plan: &Plan) -> Option<Approval> {
+    let request = rollout.revision.spec.approval.as_ref().filter(|request| request.plan_digest == plan.digest)?;
+    let (approved_by, plan_digest) = (request.approved_by.clone(), plan.digest.clone());
+    Some(Approval { approved_by, approved_at: rollout.scene.state.now.time, plan_digest })
+}
+
+/// The plan of what a rollout that has begun has yet to do.
+pub(crate) fn rest_of_plan(rollout: &Rollout<'_>) -> Plan {
+    let rest = rollout.steps().iter().filter(|step| !rollout.planned.is_applied(step));
+    rollout.record(rest, rollout.scene.application.spec.sync.conflict_policy, "rest")
+}
+
+/// Has the Revision stored as awaiting approval of `plan`.
+pub(crate) fn wait_for(rollout: &Rollout<'_>, plan: Plan, awaited: &Awaited, mut events: Vec<Event>) -> Flow<()> {
+    let (state, name) = (rollout.scene.state, rollout.name());
+    let command = state.approve_command(&name);
+    let failure = rollout.revision.spec.approval.as_ref().map(|stale| {
+        let by = &stale.approved_by;
+        let message = format!(
+            "the plan of {name} is no longer the one that {by} approved, so it is not applied. Review it again with `{command}`"
+        );
+        Failure::new(reason::APPROVAL_STALE, message)
+    });
+    events.push(match &failure {
+        Some(stale) => Event::warning(&stale.reason, &stale.message),
+        None => Event::normal(reason::AWAITING_APPROVAL, awaited.message(&command)),
+    });
+    let (phase, plan) = (Phase::AwaitingApproval, Some(plan));
+    history::save(
+        state,
+        rollout.revision,
+        RevisionStatus { phase, plan, failure, completed_at: None, ..rollout.status() },
+        events,
+    )
+}
+
+/// The cluster changes during a rollout. A deletion or takeover that the approver did not see needs a new approval.
+fn hold_stage(rollout: &Rollout<'_>, steps: &[&Step]) -> Flow<Option<Hold>> {
+    let Some(stored) = rollout.revision.status.as_ref().filter(|_| is_required(rollout)) else { return Ok(None) };
+    let digest = stored.approval.as_ref().map(|approval| &approval.plan_digest);
+    let approved = stored.plan.as_ref().filter(|plan| Some(&plan.digest) == digest);
+    if steps.iter().all(|step| !step.is_drastic() || approved.is_some_and(|plan| step.is_covered_by(plan))) {
+        return Ok(None);
+    }
+    let plan = rest_of_plan(rollout);
+    if approved.is_some_and(|approved| approved.digest == plan.digest) {
+        return Ok(None);
+    }
+    let Some(approval) = given(rollout, &plan) else { return Ok(Some(awaiting(rollout, &plan, None))) };
+    let (now, mut status) = (rollout.scene.state.now.time, rollout.status());
+    status.progress.get_or_insert_default().since = now;
+    (status.plan, status.approval, status.failure) = (Some(plan), Some(approval), None);
+    (status.phase, status.started_at, status.completed_at) = (Phase::Applying, Some(now), None);
+    Err(history::store(rollout.scene.state, rollout.revision, status, Vec::new()))
+}
+
+fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {
+    let caution = || plan.warnings.first().filter(|_| rollout.scene.application.spec.sync.automatic).cloned();
+    Hold::Approval(Awaited { revision: rollout.name(), summary: plan.summary, why: predicted.or_else(caution) })
+}

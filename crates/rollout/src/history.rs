@@ -1,0 +1,144 @@
+//! Adds Revisions, stores their statuses, closes those that are overtaken and drops the oldest.
+
+use ksync_api::{Destination, Failure, LocalRef, Phase, Restore, Revision, RevisionSpec, RevisionStatus, keys, reason};
+use ksync_plan::cut;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use crate::protocol::{Action, Event, Flow, Interrupt, Query, need, write};
+use crate::scene::{Scene, confirm_application};
+use crate::state::{State, with_readiness};
+
+const DEFAULT_LIMIT: usize = 20;
+const LONGEST_SUBJECT: usize = 200;
+
+/// Adds a Revision if git asks for another state, or else if someone has asked for a rollback.
+pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
+    let newest = scene.history.newest();
+    let is_new = |hash: &str| newest.is_none_or(|newest| newest.spec.hash_in_git() != hash);
+    if let Some(wanted) = scene.source.wanted().filter(|wanted| is_new(&wanted.state.hash)) {
+        let spec = RevisionSpec {
+            source: wanted.source.clone(),
+            destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
+            subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
+            desired_state_hash: wanted.state.hash.clone(),
+            ..RevisionSpec::default()
+        };
+        return Err(add(scene, spec));
+    }
+    let newest = newest.and_then(|newest| newest.metadata.name.as_ref());
+    let requested = scene.history.revisions().iter().rev().filter(|revision| revision.is_good()).find_map(|target| {
+        let request = target.spec.rollback.as_ref().filter(|request| Some(&request.from) == newest)?;
+        (target.metadata.name.as_ref() != newest).then_some((target, &request.requested_by))
+    });
+    requested.map_or(Ok(()), |(target, requester)| Err(restore(scene, target, Some(requester.clone()))))
+}
+
+pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, requested_by: Option<String>) -> Interrupt {
+    let held_state_hash = scene.history.newest().map(|newest| newest.spec.hash_in_git()).unwrap_or_default().to_owned();
+    let restores = Some(Restore { revision: target.name_any(), held_state_hash, requested_by });
+    add(scene, RevisionSpec { restores, approval: None, rollback: None, retry: None, ..target.spec.clone() })
+}
+
+fn add(scene: &Scene<'_>, spec: RevisionSpec) -> Interrupt {
+    let (application, newest) = (scene.application, scene.history.newest());
+    // A Revision that is made from an outdated spec would end a rollback's hold.
+    if newest.is_some()
+        && let Err(first) = confirm_application(scene.state).and_then(|()| store_draft(scene.state))
+    {
+        return first;
+    }
+    let sequence = newest.map_or(0, |newest| newest.spec.sequence) + 1;
+    let suffix = scene.state.settings.key.hash(&json!([application.uid(), sequence, spec.desired_state_hash]));
+    let spec = RevisionSpec { application_ref: LocalRef { name: application.name_any() }, sequence, ..spec };
+    let mut revision = Revision::new(&format!("{}-{}", application.name_any(), &suffix[..12]), spec);
+    revision.metadata.namespace = application.namespace();
+    revision.labels_mut().insert(keys::APPLICATION.to_owned(), application.name_any());
+    revision.owner_references_mut().extend(application.controller_owner_ref(&()));
+    write(Action::CreateRevision(Box::new(revision)))
+}
+
+/// Has the status stored if it differs. Only then are the Events sent.
+pub(crate) fn save(state: &State, revision: &Revision, status: RevisionStatus, events: Vec<Event>) -> Flow<()> {
+    let status = with_readiness(status, state.now.time);
+    if revision.status.as_ref() == Some(&status) { Ok(()) } else { Err(store(state, revision, status, events)) }
+}
+
+/// The same for a status that is known to differ.
+pub(crate) fn store(state: &State, revision: &Revision, status: RevisionStatus, events: Vec<Event>) -> Interrupt {
+    if state.memory.abridged.contains(&revision.name_any()) {
+        return need(Query::Revision(revision.name_any()));
+    }
+    let (metadata, spec) = (revision.metadata.clone(), revision.spec.clone());
+    let revision = Box::new(Revision { metadata, spec, status: Some(with_readiness(status, state.now.time)) });
+    write(Action::SaveRevision { revision, events })
+}
+
+/// Stores the progress that has been held back in the hope that a later write would carry it.
+pub(crate) fn store_draft(state: &State) -> Flow<()> {
+    let Some(revision) = state.memory.unstored_revision() else { return Ok(()) };
+    Err(write(Action::SaveRevision { revision: Box::new(revision.clone()), events: Vec::new() }))
+}
+
+/// Stores progress that a restart must know of.
+pub(crate) fn store_barrier(state: &State) -> Flow<()> {
+    if state.memory.draft.as_ref().is_some_and(|draft| draft.is_barrier) { store_draft(state) } else { Ok(()) }
+}
+
+/// Closes the Revisions that newer ones have overtaken.
+/// `fault` is what had the Application Degraded, which a rollout that is cut short keeps as its outcome.
+pub(crate) fn close_overtaken(scene: &Scene<'_>, fault: impl Fn() -> Option<Failure>) -> Flow<()> {
+    let active = scene.history.active().map(|active| &active.metadata.name);
+    for pair in scene.history.revisions().windows(2) {
+        let [revision, successor] = pair else { continue };
+        let phase = phase_when_overtaken(revision, successor);
+        let has_old_drift = Some(&revision.metadata.name) != active
+            && revision.status.as_ref().is_some_and(|status| status.drift.is_some());
+        if phase == revision.phase() && !has_old_drift {
+            continue;
+        }
+        let mut status = RevisionStatus { phase, ..revision.status.clone().unwrap_or_default() };
+        status.drift.take_if(|_| has_old_drift);
+        if is_open(revision.phase()) {
+            let superseded = || Failure::new(reason::SUPERSEDED, format!("superseded by {}", successor.name_any()));
+            let failure = status.failure.or_else(|| fault().filter(|_| revision.has_begun()));
+            (status.failure, status.completed_at) =
+                (Some(failure.unwrap_or_else(superseded)), Some(scene.state.now.time));
+        }
+        return Err(store(scene.state, revision, status, Vec::new()));
+    }
+    Ok(())
+}
+
+/// Drops the oldest Revision while there are more than the limit.
+pub(crate) fn trim(scene: &Scene<'_>) -> Flow<()> {
+    let history = scene.history;
+    let limit = scene.application.spec.history.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(DEFAULT_LIMIT);
+    if history.revisions().len() <= limit {
+        return Ok(());
+    }
+    let kept = [history.newest(), history.active(), history.deployed(), history.last_good()];
+    let is_kept = |revision: &Revision| kept.iter().flatten().any(|kept| kept.metadata.name == revision.metadata.name);
+    let oldest = history.revisions().iter().find(|revision| !is_kept(revision));
+    oldest.map_or(Ok(()), |oldest| Err(write(Action::DeleteRevision(Box::new(oldest.clone())))))
+}
+
+fn is_open(phase: Phase) -> bool {
+    !matches!(phase, Phase::Healthy | Phase::Failed | Phase::RollingBack | Phase::RolledBack | Phase::Cancelled)
+}
+
+fn phase_when_overtaken(revision: &Revision, successor: &Revision) -> Phase {
+    let is_undone = successor.spec.restores.is_some() && successor.spec.sequence == revision.spec.sequence + 1;
+    match (is_open(successor.phase()), successor.is_synced()) {
+        _ if !(is_undone && revision.has_begun() && successor.has_begun()) => {
+            if is_open(revision.phase()) {
+                Phase::Cancelled
+            } else {
+                revision.phase()
+            }
+        }
+        (true, _) => Phase::RollingBack,
+        (false, true) => Phase::RolledBack,
+        (false, false) => Phase::Failed,
+    }
+}

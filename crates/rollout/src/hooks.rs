@@ -1,0 +1,88 @@
+//! Keeps the record of a rollout's hooks, so that each runs once.
+
+use ksync_api::{HealthState, HookRun, HookState, Phase, keys};
+use ksync_manifest::Object;
+use ksync_plan::{Step, Write};
+
+use crate::gate::{self, Intent, Proposal};
+use crate::health;
+use crate::protocol::{Flow, Purpose, Remark, note};
+use crate::scene::{Rollout, Rollouts};
+
+/// The value of the annotation that ties a hook's object to one run.
+pub(crate) fn stamp(rollout: &Rollout<'_>, attempt: i32, stage: usize) -> String {
+    format!("{}/{attempt}/{stage}", rollout.name())
+}
+
+pub(crate) fn has_run(rollout: &Rollout<'_>, step: &Step) -> bool {
+    runs(rollout).iter().any(|run| is_run_of(run, step))
+}
+
+/// Records the results of the hooks that have ended.
+pub(crate) fn record_results(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<()> {
+    let mut results = Vec::new();
+    for (index, run) in runs(rollout).iter().enumerate().filter(|(_, run)| run.state == HookState::Running) {
+        let Some((step, live)) = find(rollout, run) else { continue };
+        let verdicts = &health::observe(rollouts)?.health;
+        let result = match live.map(|live| verdicts.get(&live.id())) {
+            None => HookState::Failed,
+            Some(Some(verdict)) if verdict.terminal => HookState::Failed,
+            Some(Some(verdict)) if verdict.finished => HookState::Succeeded,
+            Some(Some(verdict)) if verdict.state == HealthState::Healthy && !step.runs_to_an_end() => {
+                HookState::Succeeded
+            }
+            Some(_) => continue,
+        };
+        results.push((index, result));
+    }
+    if results.is_empty() {
+        return Ok(());
+    }
+    let mut status = Box::new(rollout.status());
+    results.into_iter().for_each(|(index, result)| status.progress.get_or_insert_default().hooks[index].state = result);
+    Err(note(Remark::HookResults { revision: rollout.name(), status }))
+}
+
+/// Deletes the hooks that ask for it, and lets the TTL of the others run.
+pub(crate) fn clean_up(rollout: &Rollout<'_>) -> Flow<()> {
+    let (scene, stages) = (rollout.scene, &rollout.planned.changeset.stages);
+    // A later hook of the same phase may need an earlier one, such as its service account.
+    let unfinished = runs(rollout).iter().filter(|run| run.state != HookState::Succeeded);
+    let open = unfinished.filter_map(|run| run.stage.try_into().ok()).chain(rollout.planned.applied..stages.len());
+    let open_phases: Vec<_> = open.filter_map(|stage: usize| stages.get(stage)?.phase()).collect();
+    let due = |run: &HookRun| {
+        let (step, live) = find(rollout, run)?;
+        let (hook, phase, live) = (step.hook.as_ref()?, stages[step.stage?].phase(), live?);
+        let delete = match run.state {
+            HookState::Running => return None,
+            HookState::Failed => {
+                hook.delete_on_failure && !matches!(rollout.revision.phase(), Phase::Applying | Phase::Observing)
+            }
+            HookState::Succeeded => hook.delete_on_success && phase.is_some_and(|own| !open_phases.contains(&own)),
+        };
+        let write = step.clean_up_hook(delete)?;
+        let key = (live.uid().to_owned(), matches!(write, Write::Delete(_)));
+        let was_tried = |purpose: &Purpose| matches!(purpose, Purpose::CleanUp(done) if done.contains(&key));
+        scene.state.tried(was_tried).is_none().then_some((step, write))
+    };
+    let (steps, writes): (Vec<&Step>, Vec<Write>) = runs(rollout).iter().filter_map(due).unzip();
+    if steps.is_empty() {
+        return Ok(());
+    }
+    gate::execute(&Proposal::new(scene.state, scene.application, Intent::CleanUp, &steps), writes, Vec::new()).map(drop)
+}
+
+fn runs<'a>(rollout: &Rollout<'a>) -> &'a [HookRun] {
+    rollout.progress().map_or(&[], |(_, progress)| &progress.hooks)
+}
+
+fn is_run_of(run: &HookRun, step: &Step) -> bool {
+    step.hook.is_some() && run.stage.try_into().ok() == step.stage && run.resource == step.object.reference()
+}
+
+/// The run's step unless that is blocked, and the object of this very run if it exists.
+fn find<'r>(rollout: &'r Rollout<'_>, run: &HookRun) -> Option<(&'r Step, Option<&'r Object>)> {
+    let step = rollout.steps().iter().find(|step| is_run_of(run, step)).filter(|step| step.blocked.is_none())?;
+    let own = stamp(rollout, run.attempt, step.stage?);
+    Some((step, step.live.as_ref().filter(|live| live.annotation(keys::ROLLOUT) == Some(&own))))
+}

@@ -1,0 +1,50 @@
+//! Decides what the controller does next for one Application. Nothing here does I/O or reads a clock.
+//!
+//! A reconcile is a loop around [`decide`]. The driver answers the queries or performs the actions that it names, puts
+//! the results into the [`State`], and asks again until the answer is to wait.
+//!
+//! [`decide`] starts from the top each time. A function that lacks a fact, or wants something written, returns that
+//! as its error, so the code after it can rely on the fact or on the write.
+
+mod advance;
+mod attempts;
+mod blame;
+mod claims;
+mod clock;
+mod conditions;
+mod decide;
+mod deletion;
+mod drift;
+mod findings;
+mod gate;
+mod heal_backoff;
+mod health;
+mod history;
+mod hooks;
+mod name_index;
+mod ownership;
+mod pending;
+mod planning;
+mod predictions;
+mod preview;
+mod protocol;
+mod report;
+mod scene;
+mod source;
+mod stages;
+mod state;
+
+pub use claims::{Claim, Claims, Upstream};
+pub use clock::{Clock, backoff};
+pub use conditions::Conditions;
+pub use decide::decide;
+/// The namespace and name of an Application or a Repository.
+pub use ksync_plan::Owner as Name;
+pub use name_index::NameIndex;
+pub use preview::{Previewed, preview};
+pub use protocol::{
+    Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Next, Note, Observation,
+    Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Topic, Until, WatchedRecords,
+};
+pub use source::keep_chart_digest;
+pub use state::{Basis, Memory, Settings, Sightings, StaleWatch, State};

@@ -1,0 +1,113 @@
+//! The newest Revision, until its rollout begins.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use ksync_api::{Approval, Failure, Phase, Plan, Progress, RevisionStatus, reason};
+use kube::ResourceExt;
+
+use crate::attempts::uses_an_attempt;
+use crate::findings::{Findings, Hold, Position};
+use crate::gate::{self, Intent, Proposal, approval};
+use crate::protocol::{Event, Flow, Interrupt, Topic};
+use crate::scene::Rollout;
+use crate::{blame, history, predictions};
+
+/// Nothing is watched for a blocked plan, such as the rights that it lacks, so it is checked again this often.
+const RECHECK_BLOCKED: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30);
+/// No watch reports a changed admission policy or new rights, which may clear a prediction.
+const RECHECK_PREDICTED: Duration = Duration::from_secs(20);
+
+/// Begins the rollout, or else stores what holds it.
+pub(crate) fn begin(rollout: &Rollout<'_>) -> Flow<Findings> {
+    let (state, steps) = (rollout.scene.state, Vec::from_iter(rollout.steps()));
+    let proposal = Proposal::new(state, rollout.scene.application, Intent::Begin(rollout), &steps);
+    let Some(hold) = gate::admit(&proposal)? else { return Err(store_as_begun(rollout, explained_plan(rollout)?)?) };
+    let (mut recheck, mut topics) = (None, Vec::new());
+    match &hold {
+        Hold::Attempts { next_in, .. } => recheck = *next_in,
+        Hold::Blocked(failure) => recheck = Some(block(rollout, explained_plan(rollout)?, failure)?),
+        Hold::Approval(awaited) => {
+            let plan = explained_plan(rollout)?;
+            let events = predictions::events(rollout, &plan);
+            approval::wait_for(rollout, plan, awaited, events)?;
+        }
+        _ => {
+            let (phase, plan) = (Phase::Pending, Some(rollout.plan().clone()));
+            let status = RevisionStatus { phase, plan, failure: None, completed_at: None, ..rollout.status() };
+            history::save(state, rollout.revision, status, Vec::new())?;
+        }
+    }
+    if matches!(hold, Hold::Blocked(_) | Hold::Approval(_)) {
+        let is_held = predictions::why_held(rollout)?.is_some();
+        recheck = recheck.into_iter().chain(is_held.then_some(RECHECK_PREDICTED)).min();
+        let forecast = predictions::forecast(rollout)?.filter(|forecast| !forecast.predictions.is_empty());
+        let interests =
+            forecast.filter(|_| is_held || approval::is_required(rollout)).into_iter().flat_map(|one| &one.interests);
+        topics.extend(interests.map(|interest| Topic::Objects(state.cluster().clone(), interest.clone())));
+    }
+    Ok(Findings { recheck, topics, ..Findings::at(Position::Held(hold)) })
+}
+
+/// With its predictions, and the lines in git that are at fault.
+fn explained_plan(rollout: &Rollout<'_>) -> Flow<Plan> {
+    if !rollout.has_work() {
+        return Ok(rollout.plan().clone());
+    }
+    blame::add_to_plan(rollout, predictions::plan_with_predictions(rollout)?)
+}
+
+/// Says when to check the plan again.
+fn block(rollout: &Rollout<'_>, plan: Plan, failure: &Failure) -> Flow<Duration> {
+    let (scene, mut status) = (rollout.scene, rollout.status());
+    let now = scene.state.now.time;
+    let is_limited = uses_an_attempt(failure) && scene.application.spec.strategy.failure_policy.max_attempts.is_some();
+    let is_asked_for = rollout.revision.spec.retry.as_ref().is_some_and(|retry| retry.after_attempt == status.attempts);
+    if is_limited || is_asked_for || status.phase != Phase::Failed {
+        status.attempts += i32::from(is_limited || is_asked_for);
+        status.completed_at = Some(now);
+    }
+    let (events, blocked_for) = (predictions::events(rollout, &plan), now.since(status.completed_at.unwrap_or(now)));
+    status.service_account_name = Some(scene.account.to_owned());
+    status = RevisionStatus { phase: Phase::Failed, plan: Some(plan), failure: Some(failure.clone()), ..status };
+    history::save(scene.state, rollout.revision, status, events)?;
+    Ok((blocked_for / 4).clamp(*RECHECK_BLOCKED.start(), *RECHECK_BLOCKED.end()))
+}
+
+/// The rollout is on record, with its plan and its approval, before anything is applied.
+fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
+    let (scene, name, restores) = (rollout.scene, rollout.name(), rollout.revision.spec.restores.as_ref());
+    let now = scene.state.now.time;
+    let approval = match approval::is_required_to_begin(rollout)? {
+        true => approval::given(rollout, &plan),
+        false => restores.and_then(|restore| restore.requested_by.clone()).map(|approved_by| Approval {
+            approved_by,
+            approved_at: now,
+            plan_digest: plan.digest.clone(),
+        }),
+    };
+    let mut events = predictions::events(rollout, &plan);
+    events.extend(match (restores, approval.as_ref().map(|approval| &*approval.approved_by)) {
+        (Some(restore), by) => {
+            let message =
+                format!("{name} restores {}, as {} asked", restore.revision, by.unwrap_or("the failure policy"));
+            Some(Event::normal(reason::ROLLING_BACK, message))
+        }
+        (None, by) => by.map(|approver| Event::normal(reason::APPROVED, format!("{approver} approved {name}"))),
+    });
+    let stages = rollout.planned.changeset.stages.len().try_into().unwrap_or(i32::MAX);
+    let status = RevisionStatus {
+        phase: Phase::Applying,
+        plan: Some(plan),
+        approval,
+        attempts: rollout.attempt() + 1,
+        service_account_name: Some(scene.account.to_owned()),
+        started_at: Some(now),
+        completed_at: None,
+        failure: None,
+        progress: Some(Progress { operation: rollout.planned.operation, stages, since: now, ..Progress::default() }),
+        previous_revision: scene.history.deployed().map(ResourceExt::name_any),
+        ..rollout.status()
+    };
+    Ok(history::store(scene.state, rollout.revision, status, events))
+}

@@ -1,0 +1,62 @@
+//! The plan that the controller would make for files that it has not been given yet.
+
+use ksync_api::{ConflictPolicy, Destination, Failure, Operation, Plan, Revision, RevisionSpec};
+use ksync_plan::{DesiredState, Ignore};
+
+use crate::ownership::Inquiry;
+use crate::planning::{self, Candidate};
+use crate::predictions;
+use crate::protocol::{Flow, Interrupt, Query, need};
+use crate::scene::{self, Rollout, Scene};
+use crate::source::{Desire, Reading, Wanted};
+use crate::state::State;
+
+pub struct Previewed {
+    pub plan: Plan,
+    /// What blocks the plan.
+    pub failure: Option<Failure>,
+    /// Whether the files ask for what is deployed already, so that whatever differs is drift.
+    pub is_deployed: bool,
+    /// Why live values are hidden, if they are: the deployed Revision does not render.
+    pub unrendered: Option<(String, Failure)>,
+}
+
+/// Plans `wanted` as if it were the Application's next Revision. The answer to [`Query::Claims`] must be complete.
+pub fn preview(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Result<Previewed, Vec<Query>> {
+    plan(state, ignore, wanted).map_err(|interrupt| match interrupt {
+        Interrupt::Need(queries) => queries,
+        // Planning writes and waits only for an open inquiry, and the claims are the answer to that.
+        Interrupt::Write(_) | Interrupt::Pause(_) => vec![Query::Claims],
+    })
+}
+
+fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed> {
+    let application = scene::application(state)?.ok_or_else(|| need(Query::Application))?;
+    let history = scene::history(state)?;
+    let desired =
+        Desire::Rendered(Box::new(Wanted { source: application.spec.source.clone(), subject: "", state: wanted }));
+    let source = &Reading { desired, ..Reading::default() };
+    let scene = &Scene { state, application, account: "", history, source, ignore: ignore.clone() };
+    let spec = RevisionSpec {
+        sequence: i64::MAX,
+        destination: Destination { namespace: Some(application.destination_namespace().to_owned()) },
+        desired_state_hash: wanted.hash.clone(),
+        ..RevisionSpec::default()
+    };
+    let revision = &Revision::new("", spec);
+    let is_deployed = planning::operation(history, revision) == Operation::Unchanged;
+    let candidate =
+        Candidate { revision, state: wanted, is_newest: true, applied: if is_deployed { usize::MAX } else { 0 } };
+    let planned = planning::plan(scene, &candidate, || Ok(Inquiry::Answered))?.ok_or_else(|| need(Query::Claims))?;
+    let rollout = Rollout { scene, revision, planned: planned.into() };
+    let plan = match is_deployed {
+        true => rollout.record(rollout.steps(), ConflictPolicy::Adopt, ""),
+        false => predictions::plan_with_predictions(&rollout)?,
+    };
+    let mut unrendered = None;
+    if let Some(active) = history.active() {
+        unrendered = active.metadata.name.clone().zip(source.state_of(state, active)?.err());
+    }
+    let failure = rollout.planned.changeset.blocker().map(|failure| state.redacted(&failure));
+    Ok(Previewed { plan, failure, is_deployed, unrendered })
+}

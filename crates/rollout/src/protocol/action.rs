@@ -1,0 +1,125 @@
+//! What [`crate::decide`] may want done, and what can come of it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ksync_api::{Application, ApplicationStatus, Revision, RevisionStatus};
+use ksync_manifest::ObjectId;
+use ksync_plan::{Difference, Owner as Name, Step, Write, Written};
+
+use super::event::Event;
+use super::message::Message;
+use super::topic::Until;
+use crate::claims::Claim;
+
+/// A write of the Application or of a Revision must fail if the object has changed since it was read.
+/// The `events` of an action are sent only if it succeeds.
+pub enum Action {
+    /// The driver has nothing to do but to record it.
+    Note(Note),
+    PublishClaim(Claim),
+    Wake {
+        repositories: BTreeSet<Name>,
+        applications: Vec<Name>,
+    },
+
+    SetFinalizers {
+        finalizers: Vec<String>,
+        events: Vec<Event>,
+    },
+    SaveStatus {
+        status: Box<ApplicationStatus>,
+        events: Vec<Event>,
+    },
+    CreateRevision(Box<Revision>),
+    /// Stores the status that the Revision carries.
+    SaveRevision {
+        revision: Box<Revision>,
+        events: Vec<Event>,
+    },
+    DeleteRevision(Box<Revision>),
+
+    /// The only action that changes managed objects.
+    Execute(Box<Batch>),
+
+    PublishEvents(Vec<Event>),
+    Notify(Vec<Message>),
+}
+
+pub enum Outcome {
+    Done,
+    /// As the server has stored it.
+    Application(Box<Application>),
+    Revision(Box<Revision>),
+    Executed(Execution),
+    /// They report notifications that could not be queued.
+    Events(Vec<Event>),
+}
+
+/// A request has failed in a way that says nothing about any managed object.
+#[derive(Clone, Debug)]
+pub struct Outage {
+    pub message: String,
+    /// Whether someone has changed the Application or a Revision since it was read.
+    pub is_conflict: bool,
+}
+
+/// Writes that have passed the gate.
+pub struct Batch {
+    /// Those of one group may run together. A group starts only when all writes before it are complete.
+    pub groups: Vec<Vec<Write>>,
+    /// One for each write.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) purpose: Purpose,
+    /// Sent if all writes are complete.
+    pub(crate) events: Vec<Event>,
+}
+
+#[derive(Default)]
+pub struct Execution {
+    /// In the order of the writes, as far as they were tried. `None` for one that the outage has hit.
+    pub written: Vec<Option<Written>>,
+    pub outage: Option<Outage>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Purpose {
+    Stage {
+        revision: String,
+        attempt: i32,
+        work: Work,
+    },
+    Repair {
+        revision: String,
+        approver: Option<String>,
+    },
+    /// The UID of each hook, and whether it is deleted.
+    CleanUp(Vec<(String, bool)>),
+    /// The Application is being deleted.
+    Finalize,
+}
+
+/// What a stage of a rollout writes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Work {
+    /// The objects of one wave, or one group of hooks.
+    Apply(usize),
+    Prune,
+}
+
+/// Something for the state to remember.
+pub struct Note(pub(crate) Remark);
+
+pub(crate) enum Remark {
+    /// The results of hooks, which must be stored before anything else happens.
+    HookResults {
+        revision: String,
+        status: Box<RevisionStatus>,
+    },
+    Unsettled(HashSet<ObjectId>),
+    /// Between the Healthy Revision and the one at fault. `None` if either no longer renders as it did.
+    Difference((String, String), Option<Difference>),
+    InquiryOpened(String),
+    InquiryAnswered,
+    ForgetDryRuns,
+    Concluded(Until),
+}

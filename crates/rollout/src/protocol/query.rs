@@ -1,0 +1,165 @@
+//! What [`crate::decide`] may need to know, and the answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ksync_api::{Application, Cause, Failure, Plan, Revision, Source};
+use ksync_diagnosis::{Subject, Verdict};
+use ksync_manifest::{GroupKind, Interest, Object, ObjectId, Redactor};
+use ksync_plan::{Changeset, DesiredState, Listing, Owner as Name, Reply, Request};
+
+use super::topic::Topic;
+use crate::claims::{Claims, Upstream};
+
+pub enum Query {
+    // What the controller knows without a request.
+    WatchedRecords,
+    /// The Application's objects of a kind in the target cluster.
+    Watched(GroupKind),
+    Claims,
+
+    // One request each, as the controller.
+    Application,
+    Revisions,
+    Revision(String),
+    OtherApplication(Name),
+    /// Whether the Application's own namespace is being deleted.
+    IsNamespaceEnding,
+
+    // Git and the renderers.
+    /// What the Application's source names in the last fetch of its Repository.
+    Commit,
+    Render(Inputs),
+    Origins(Box<Blame>),
+
+    // The target cluster, as the Application's service account.
+    Cluster(Request),
+    /// At any API version. An object that cannot be read counts as absent.
+    Object(ObjectId),
+    Health(Subject),
+    Forecast {
+        revision: String,
+        changeset: Arc<Changeset>,
+        secrets: Redactor,
+    },
+}
+
+pub enum Answer {
+    WatchedRecords(WatchedRecords),
+    /// `None` if the watch does not work.
+    Watched(GroupKind, Option<Listing>),
+    Claims(Claims),
+    /// `None` if it is gone, or another controller's.
+    Application(Option<Box<Application>>),
+    Revisions(Vec<Revision>),
+    Revision(String, Option<Box<Revision>>),
+    OtherApplication(Name, Option<Box<Application>>),
+    IsNamespaceEnding(bool),
+    Commit(Resolution),
+    Render(Inputs, Rendering),
+    /// The question, with the origins filled in that were found.
+    Origins(Box<Blame>),
+    Cluster(Reply),
+    Object(ObjectId, Option<Object>),
+    Health(Observation),
+    Forecast {
+        revision: String,
+        forecast: Forecast,
+    },
+}
+
+/// The versions of the Application and of its Revisions. Each is `None` if its watch does not work.
+#[derive(Default)]
+pub struct WatchedRecords {
+    pub application: Option<Listing>,
+    pub revisions: Option<Listing>,
+}
+
+pub struct Resolution {
+    /// `None` if there is no such Repository.
+    pub upstream: Option<Upstream>,
+    /// `None` until the Repository's first fetch has ended.
+    pub commit: Option<Result<Commit, Failure>>,
+}
+
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+/// What to render.
+#[derive(Clone, PartialEq)]
+pub struct Inputs {
+    /// Pinned to a commit.
+    pub source: Source,
+    pub namespace: String,
+    /// The Revision that has these inputs, unless they are what git asks for now.
+    pub revision: Option<String>,
+    /// Later reconciles do not repeat such a render, so its secrets must not change what this one stores elsewhere.
+    pub(crate) is_for_blame: bool,
+}
+
+pub struct Rendering {
+    pub state: Result<DesiredState, Failure>,
+    /// The secret values that went into the render.
+    pub secrets: Redactor,
+    /// What the render has read from a cluster, or has tried to.
+    pub topics: Vec<Topic>,
+}
+
+/// Asks where git says what is at fault.
+pub struct Blame {
+    pub revision: String,
+    pub source: Source,
+    pub namespace: String,
+    pub about: Blamed,
+}
+
+pub enum Blamed {
+    Causes(Vec<Cause>),
+    /// Its predictions, and the objects that the server rejects.
+    Plan(Plan),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// One for each of the subject's objects.
+    pub health: BTreeMap<ObjectId, Verdict>,
+    /// At most [`Cause::LIMIT`], most important first, plain verdicts included.
+    pub causes: Vec<Cause>,
+    /// How many of the causes, from the first on, explain why the server rejects an object.
+    pub rejections: usize,
+    /// Whether there are more.
+    pub is_truncated: bool,
+    /// Whether any cause goes beyond a plain verdict.
+    pub explained: bool,
+    /// Unmanaged things whose change could change the result.
+    pub interests: BTreeSet<Interest>,
+    /// When time alone could change it.
+    pub recheck_after: Option<Duration>,
+}
+
+/// What would be wrong after a plan. It is redacted, and bounded in size.
+#[derive(Clone, Debug, Default)]
+pub struct Forecast {
+    /// At most [`Cause::LIMIT`], most important first.
+    pub predictions: Vec<Cause>,
+    /// What may matter but is no fault, each with the desired object that it is about.
+    pub warnings: Vec<(ObjectId, String)>,
+    /// What could clear a prediction by changing.
+    pub interests: BTreeSet<Interest>,
+}
+
+impl Forecast {
+    /// Leaves the digest as it is: that stands for what the plan does.
+    pub fn add_to(&self, plan: &mut Plan) {
+        plan.predictions.clone_from(&self.predictions);
+        for (id, warning) in &self.warnings {
+            match plan.resources.iter_mut().find(|planned| ObjectId::from(&planned.resource) == *id) {
+                Some(planned) => planned.warnings.push(warning.clone()),
+                None => plan.warnings.push(format!("{id}: {warning}")),
+            }
+        }
+    }
+}

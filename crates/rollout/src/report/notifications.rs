@@ -1,0 +1,256 @@
+//! Which notifications a status calls for. What has been sent is stored with that same status, so that no resync,
+//! restart or second controller sends it again.
+
+use ksync_api::NotificationEvent::{self, AwaitingApproval, Degraded, Drifted, Failed, Healthy, RolledBack};
+use ksync_api::{
+    Application, ApplicationStatus, Cause, Condition, HealthState, Notified, Phase, Plan, Revision, SyncState, Time,
+    reason,
+};
+use ksync_manifest::Redactor;
+use kube::ResourceExt;
+
+use super::statement::Statement;
+use crate::findings::Awaited;
+use crate::protocol::{Message, PlanOutline};
+
+/// What a message can be about. The Revisions are absent if the reconcile did not get as far as reading them.
+pub(super) struct Circumstances<'a> {
+    pub(super) newest: Option<&'a Revision>,
+    pub(super) active: Option<&'a Revision>,
+    /// The one that the failure policy rolls back, or is about to.
+    pub(super) undone: Option<&'a Revision>,
+    pub(super) awaited: Option<&'a Awaited>,
+    pub(super) secrets: &'a Redactor,
+    pub(super) now: Time,
+}
+
+/// A state that holds now.
+struct Fact<'a> {
+    event: NotificationEvent,
+    revision: Option<&'a Revision>,
+    plan: Option<&'a Plan>,
+    headline: Statement,
+}
+
+/// The messages to send once `status` is stored. Notes them in it.
+pub(super) fn take(
+    application: &Application,
+    status: &mut ApplicationStatus,
+    rollouts: &Circumstances<'_>,
+) -> Vec<Message> {
+    let mut notified = std::mem::take(&mut status.notified);
+    if application.spec.notifications.is_empty() {
+        return Vec::new();
+    }
+    // Subscribing a healthy fleet must not flood its channel.
+    if let Some(stored) = application.status.as_ref().filter(|stored| notified.is_empty() && is_ready(stored)) {
+        notified.push(Notified { event: Healthy, about: stored.latest_revision_name.clone().unwrap_or_default() });
+    }
+    let (facts, mut messages) = (facts(status, rollouts), Vec::new());
+    notified
+        .retain(|notified| facts.iter().any(|fact| fact.event == notified.event) || !is_over(notified.event, status));
+    for fact in facts {
+        let name = fact.revision.map(ResourceExt::name_any).or_else(|| status.latest_revision_name.clone());
+        let why = Some(fact.headline.reason.clone()).filter(|_| fact.event == Failed);
+        let about = [name, why].into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let entry = Notified { event: fact.event, about };
+        // What is broken stays so while its fix rolls out, which must not be blamed for it.
+        let is_sent = |notified: &Notified| *notified == entry || (notified.event, entry.event) == (Degraded, Degraded);
+        if !notified.iter().any(is_sent) {
+            // After any other message, being Healthy again is worth one too.
+            notified.retain(|notified| ![fact.event, Healthy].contains(&notified.event) && fact.event != Healthy);
+            notified.push(entry);
+            messages.push(message(application, status, fact, rollouts));
+        }
+    }
+    status.notified = notified;
+    messages
+}
+
+fn is_ready(status: &ApplicationStatus) -> bool {
+    Condition::find(&status.conditions, Condition::READY).is_some_and(Condition::is_true)
+}
+
+/// A state ends only when its end is seen, not when it is out of sight or a Pod is between two crashes.
+fn is_over(event: NotificationEvent, status: &ApplicationStatus) -> bool {
+    let sync = status.sync.state;
+    match event {
+        AwaitingApproval => matches!(sync, SyncState::Applying | SyncState::Pruning | SyncState::Synced),
+        Degraded => status.health.state == HealthState::Healthy,
+        Drifted => sync == SyncState::Synced,
+        Failed => Condition::find(&status.conditions, Condition::RECONCILING).is_some(),
+        Healthy | RolledBack => false,
+    }
+}
+
+fn facts<'a>(status: &ApplicationStatus, rollouts: &Circumstances<'a>) -> Vec<Fact<'a>> {
+    let said = |kind| Condition::find(&status.conditions, kind).map(|said| Statement::new(&said.reason, &said.message));
+    let (ready, sync) = (said(Condition::READY).unwrap_or_default(), status.sync.state);
+    let (newest, active) = (rollouts.newest, rollouts.active);
+    let fact = |event, revision: Option<&'a Revision>, headline| Fact {
+        event,
+        revision,
+        plan: revision.and_then(|revision| revision.status.as_ref()?.plan.as_ref()),
+        headline,
+    };
+    let drift = active.and_then(|active| active.status.as_ref()?.drift.as_ref());
+    let mut facts = Vec::new();
+    if status.health.state == HealthState::Degraded && active.is_some() {
+        facts.push(fact(Degraded, active, status.diagnosis.first().map_or(ready.clone(), Statement::from)));
+    }
+    if sync == SyncState::Drifted {
+        let otherwise = Statement::new(reason::DRIFTED, "objects in the cluster differ from git. See `ksync drift`");
+        let headline = if ready.reason == reason::DRIFTED { ready.clone() } else { otherwise };
+        facts.push(Fact { plan: drift, ..fact(Drifted, active, headline) });
+    }
+    let undone = rollouts.undone.and_then(|undone| Some((undone, undone.status.as_ref()?.failure.as_ref()?.into())));
+    match (said(Condition::STALLED), undone) {
+        (Some(failure), _) => {
+            // What stops a source from rendering has no Revision.
+            let own = |revision: &Revision| Some(revision.status.as_ref()?.failure.as_ref()?.reason.clone());
+            let failed = newest.filter(|newest| own(newest).as_ref() == Some(&failure.reason));
+            facts.push(fact(Failed, failed, failure));
+        }
+        // A rollout that the failure policy undoes never stalls.
+        (None, Some((undone, failure))) if newest.is_some_and(|newest| !newest.is_good()) => {
+            facts.push(fact(Failed, Some(undone), failure));
+        }
+        (None, _) => {}
+    }
+    if ready.reason == reason::ROLLED_BACK && newest.is_some() {
+        facts.push(fact(RolledBack, newest, ready.clone()));
+    }
+    if sync == SyncState::AwaitingApproval && newest.is_some_and(|newest| newest.phase() == Phase::AwaitingApproval) {
+        let otherwise = Statement::new(reason::AWAITING_APPROVAL, "a plan awaits approval");
+        facts.push(fact(AwaitingApproval, newest, said(Condition::RECONCILING).unwrap_or(otherwise)));
+    } else if ready.reason == reason::AWAITING_APPROVAL && drift.is_some() {
+        facts.push(Fact { plan: drift, ..fact(AwaitingApproval, active, ready.clone()) });
+    }
+    if is_ready(status) {
+        facts.push(fact(Healthy, newest, ready));
+    }
+    facts
+}
+
+fn message(application: &Application, status: &ApplicationStatus, fact: Fact, about: &Circumstances<'_>) -> Message {
+    let redact = |text: &str| about.secrets.redact(text).into_owned();
+    let redacted =
+        |cause: &Cause| Cause { message: redact(&cause.message), hint: redact(&cause.hint), ..cause.clone() };
+    let (namespace, name) = (application.namespace().unwrap_or_default(), application.name_any());
+    let revision = fact.revision.map(ResourceExt::name_any);
+    let approve_command = revision.as_ref().filter(|_| fact.event == AwaitingApproval).map(|revision| {
+        // A message outlives its plan. Without the digest, it would approve a later one, such as undoing a hotfix.
+        let digest = fact.plan.map(|plan| format!(" --digest {}", plan.digest)).unwrap_or_default();
+        format!("ksync sync {name} -n {namespace} --revision {revision}{digest}")
+    });
+    let awaited = about.awaited.zip(approve_command.as_ref());
+    let headline = awaited.map_or(fact.headline.message, |(awaited, command)| awaited.message(command));
+    let stored = application.resource_version().unwrap_or_default();
+    Message {
+        id: format!("{}-{stored}-{}", application.uid().unwrap_or_default(), fact.event),
+        time: about.now,
+        event: fact.event,
+        approve_command,
+        namespace,
+        application: name,
+        revision,
+        commit: fact
+            .revision
+            .map_or(status.desired_revision.clone(), |revision| revision.spec.source.version().map(str::to_owned)),
+        subject: fact.revision.map(|revision| redact(&revision.spec.subject)).unwrap_or_default(),
+        reason: fact.headline.reason,
+        message: redact(&headline),
+        causes: status.diagnosis.iter().filter(|_| matches!(fact.event, Degraded | Failed)).cloned().collect(),
+        plan: fact.plan.map(|plan| PlanOutline {
+            digest: plan.digest.clone(),
+            summary: plan.summary,
+            predictions: plan.predictions.iter().map(redacted).collect(),
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// An Application whose status is stored after each step, as a reconcile would.
+    struct Story(Application);
+
+    impl Story {
+        fn subscribed() -> Self {
+            let mut application = Application::new("web", Default::default());
+            application.spec.notifications.push(Default::default());
+            Self(application)
+        }
+
+        /// `state` is the Revision, its phase, the sync and health states, and Ready's reason or another condition.
+        fn step(&mut self, state: &str) -> String {
+            let [name, phase, sync, health, why] = state.split(' ').collect::<Vec<_>>()[..] else { panic!("{state}") };
+            let condition = |kind: &str, holds: bool| -> Value {
+                let status = if holds { "True" } else { "False" };
+                json!({"type": kind, "status": status, "reason": why, "lastTransitionTime": Time::default()})
+            };
+            let other = ["Stalled", "Reconciling"].contains(&why).then(|| condition(why, true));
+            let conditions: Vec<_> = [condition("Ready", why == "Healthy")].into_iter().chain(other).collect();
+            let status = json!({
+                "sync": {"state": sync}, "health": {"state": health}, "conditions": conditions, "latestRevisionName": name,
+                "notified": self.0.status.clone().unwrap_or_default().notified,
+            });
+            let mut status = serde_json::from_value(status).unwrap();
+            let mut revision = Revision::new(name, Default::default());
+            revision.status = Some(serde_json::from_value(json!({"phase": phase})).unwrap());
+            let newest = Some(&revision).filter(|_| health != "Unknown");
+            let (secrets, now) = (&Redactor::default(), Time::default());
+            let about = Circumstances { newest, active: newest, undone: None, awaited: None, secrets, now };
+            let messages = take(&self.0, &mut status, &about);
+            self.0.status = Some(status);
+            messages.iter().map(|message| message.event.to_string()).collect::<Vec<_>>().join(" ")
+        }
+    }
+
+    #[test]
+    fn each_transition_is_sent_once_whatever_outage_comes_between() {
+        let mut story = Story::subscribed();
+        for (state, sent) in [
+            ("a AwaitingApproval AwaitingApproval Progressing Reconciling", "AwaitingApproval"),
+            ("b AwaitingApproval AwaitingApproval Progressing Reconciling", "AwaitingApproval"),
+            ("b Applying Applying Progressing Reconciling", ""),
+            ("b Healthy Synced Healthy Healthy", "Healthy"),
+            ("b Healthy Synced Progressing PodNotReady", ""),
+            ("b Healthy Synced Healthy Healthy", ""),
+            ("b Healthy Synced Degraded CrashLoopBackOff", "Degraded"),
+            ("b Healthy Synced Progressing PodNotReady", ""),
+            ("b Healthy Synced Degraded OOMKilled", ""),
+            ("b Healthy Synced Healthy Healthy", "Healthy"),
+            ("b Healthy Drifted Healthy Drifted", "Drifted"),
+            ("b Healthy Synced Healthy Healthy", "Healthy"),
+            ("c Healthy Synced Healthy Healthy", "Healthy"),
+            ("d Failed Synced Degraded Stalled", "Degraded Failed"),
+            ("d Applying Applying Progressing Reconciling", ""),
+            ("d Failed Synced Degraded Stalled", "Failed"),
+            ("e Applying Applying Degraded Reconciling", ""),
+            ("e Healthy OutOfSync Healthy RolledBack", "RolledBack"),
+            ("f Healthy Synced Healthy Healthy", "Healthy"),
+        ] {
+            assert_eq!(story.step(state), sent, "{state}");
+            let stored = story.0.status.clone();
+            let outage = format!("{} Pending Unknown Unknown ApiUnavailable", &state[..1]);
+            assert_eq!([state, &outage, state].map(|state| story.step(state)), ["", "", ""], "{state} again");
+            assert_eq!(story.0.status, stored);
+        }
+    }
+
+    #[test]
+    fn a_new_subscription_hears_of_present_trouble_but_not_of_health() {
+        for (state, sent) in
+            [("a Healthy Synced Healthy Healthy", ""), ("a Healthy Drifted Healthy Drifted", "Drifted")]
+        {
+            let mut story = Story(Application::new("web", Default::default()));
+            assert_eq!((&*story.step(state), story.0.status.as_ref().unwrap().notified.len()), ("", 0));
+            story.0.spec.notifications.push(Default::default());
+            assert_eq!(story.step(state), sent);
+        }
+    }
+}

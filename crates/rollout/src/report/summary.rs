@@ -1,0 +1,226 @@
+//! Sums the findings up. Each part of a status is worked out here, in one place.
+
+use ksync_api::{
+    Application, Cause, Failure, HealthState, History, Phase, ResourceCounts, Revision, SyncState, reason,
+};
+
+use super::statement::Statement;
+use crate::findings::{AfterFailure, Findings, Health, Hold, Position};
+use crate::source::Reading;
+use crate::state::State;
+
+pub(super) struct Summary<'a> {
+    pub(super) state: &'a State,
+    pub(super) application: &'a Application,
+    pub(super) source: &'a Reading<'a>,
+    pub(super) findings: &'a Findings,
+}
+
+pub(super) struct Problem {
+    pub(super) failure: Failure,
+    /// Whether it takes a person to fix it.
+    pub(super) is_stalled: bool,
+}
+
+impl<'a> Summary<'a> {
+    /// `None` if the reconcile has not looked at the Revisions.
+    pub(super) fn history(&self) -> Option<&'a History> {
+        let is_unread =
+            matches!(self.findings.position, Position::Blind(_) | Position::Suspended | Position::Deleting(_));
+        (!is_unread).then_some(&self.state.memory.history)
+    }
+
+    pub(super) fn newest(&self) -> Option<&'a Revision> {
+        self.history()?.newest()
+    }
+
+    pub(super) fn sync(&self) -> SyncState {
+        let drift = &self.findings.drift;
+        let found = match &self.findings.position {
+            Position::Blind(_) | Position::Suspended | Position::Unrendered => SyncState::Unknown,
+            Position::Deleting(_) => SyncState::Pruning,
+            Position::Planning => SyncState::Planning,
+            Position::Held(Hold::Approval(_)) => SyncState::AwaitingApproval,
+            Position::Held(_) | Position::Unrestorable(_) => SyncState::OutOfSync,
+            Position::Starting => SyncState::Applying,
+            Position::Waiting { is_pruning, .. } => self.sync_of_rollout(*is_pruning),
+            Position::Failed(..) => self.sync_of_rollout(false),
+            Position::Ended => match &drift.obstacle {
+                Some(obstacle) if obstacle.reason == reason::SHARED_RESOURCE => SyncState::OutOfSync,
+                Some(_) => SyncState::Unknown,
+                None if drift.changed.is_some() => SyncState::Drifted,
+                None if drift.prunable.is_some() => SyncState::OutOfSync,
+                None => SyncState::Synced,
+            },
+        };
+        match found {
+            SyncState::Synced if self.rollback().is_some() => SyncState::OutOfSync,
+            SyncState::Synced if self.source.wanted().is_none() => SyncState::Unknown,
+            other => other,
+        }
+    }
+
+    fn sync_of_rollout(&self, is_pruning: bool) -> SyncState {
+        let Some(newest) = self.newest() else { return SyncState::Unknown };
+        match newest.phase() {
+            Phase::AwaitingApproval => SyncState::AwaitingApproval,
+            _ if newest.is_synced() && newest.status.iter().any(|status| status.drift.is_some()) => SyncState::Drifted,
+            _ if newest.is_synced() => SyncState::Synced,
+            Phase::Failed => SyncState::OutOfSync,
+            _ if is_pruning => SyncState::Pruning,
+            _ => SyncState::Applying,
+        }
+    }
+
+    pub(super) fn health(&self) -> Health {
+        let stored = self.application.status.as_ref().map(|status| Health {
+            state: status.state,
+            counts: status.resources,
+            causes: status.diagnosis.clone(),
+            is_explained: status.reported_cause().is_some(),
+            is_truncated: false,
+        });
+        let mut health = self.findings.health.clone().or(stored).unwrap_or_default();
+        let total = health.counts.total;
+        let unseen = |state| Health {
+            state,
+            counts: ResourceCounts { total, unknown: total, ..Default::default() },
+            ..Health::default()
+        };
+        match (&self.findings.position, health.state) {
+            // An old Healthy must not stand when nothing can be seen.
+            (Position::Blind(_), _) => health = unseen(HealthState::Unknown),
+            _ if self.state.account().is_none() => health = unseen(HealthState::Unknown),
+            (Position::Suspended, _) => health = unseen(HealthState::Suspended),
+            (Position::Starting, _) | (Position::Waiting { .. }, HealthState::Healthy | HealthState::Unknown) => {
+                health.state = HealthState::Progressing;
+            }
+            (Position::Failed(..), HealthState::Progressing) => health.state = HealthState::Degraded,
+            (Position::Held(Hold::Dependencies { causes, .. }), _) => {
+                health.is_explained |= !causes.is_empty();
+                health.causes.extend(causes.iter().cloned());
+                health.causes.truncate(Cause::LIMIT);
+            }
+            _ => {}
+        }
+        health
+    }
+
+    /// The first problem that stalls the Application, or else the first of any kind: later ones tend to follow from it.
+    pub(super) fn problem(&self) -> Option<Problem> {
+        let stalled = |failure: &Failure| Problem { failure: failure.clone(), is_stalled: true };
+        let passing = |failure: &Failure| Problem { failure: failure.clone(), is_stalled: false };
+        let given_up = |failure: &Failure| {
+            let message = format!("{}. Push a fix, or run `{}`", failure.message, self.state.command("retry"));
+            stalled(&Failure::new(&failure.reason, message))
+        };
+        let own = match &self.findings.position {
+            Position::Blind(failure) if failure.reason == reason::API_UNAVAILABLE => return Some(passing(failure)),
+            Position::Blind(failure) => return Some(stalled(failure)),
+            Position::Suspended => return None,
+            Position::Deleting(what) => {
+                let advice = "To leave the remaining objects in place, set spec.deletionPolicy: Orphan";
+                return Some(stalled(&Failure::new(
+                    reason::DELETION_BLOCKED,
+                    format!("the deletion waits for {what}. {advice}"),
+                )));
+            }
+            Position::Unrestorable(failure)
+            | Position::Held(Hold::Blocked(failure) | Hold::DependencyCycle(failure)) => Some(stalled(failure)),
+            Position::Held(Hold::Attempts { failure, next_in: None })
+            | Position::Failed(failure, AfterFailure::GiveUp) => Some(given_up(failure)),
+            Position::Held(Hold::Attempts { failure, .. }) | Position::Failed(failure, _) => Some(passing(failure)),
+            _ => None,
+        };
+        let drift = &self.findings.drift;
+        let all = [
+            self.source.failure().map(stalled),
+            drift.rewrite_loop.as_ref().map(stalled),
+            drift.repeated.as_ref().map(passing),
+            drift.obstacle.as_ref().map(stalled),
+            own,
+        ];
+        all.into_iter().flatten().min_by_key(|problem| !problem.is_stalled)
+    }
+
+    /// What is under way or awaited.
+    pub(super) fn activity(&self) -> Option<Statement> {
+        match &self.findings.position {
+            Position::Planning => {
+                Some(Statement::new(reason::PLANNING, "checking whether objects move to or from other Applications"))
+            }
+            Position::Held(Hold::Approval(awaited)) => Some(Statement::new(
+                reason::AWAITING_APPROVAL,
+                awaited.message(&self.state.approve_command(&awaited.revision)),
+            )),
+            Position::Held(Hold::Dependencies { .. }) => self.unmet_dependency(),
+            Position::Starting => Some(Statement::new(
+                reason::PROGRESSING,
+                format!("rolling out {}", self.newest()?.metadata.name.as_ref()?),
+            )),
+            Position::Waiting { message, .. } => Some(Statement::new(reason::PROGRESSING, message)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn unmet_dependency(&self) -> Option<Statement> {
+        match &self.findings.position {
+            Position::Held(Hold::Dependencies { unready, .. }) => {
+                Some(Statement::new(reason::DEPENDENCY_NOT_READY, format!("waiting for {unready}")))
+            }
+            Position::Held(Hold::DependencyCycle(failure)) => Some(failure.into()),
+            _ => None,
+        }
+    }
+
+    /// Why else the Application is not Ready.
+    pub(super) fn notice(&self) -> Option<Statement> {
+        let (drift, command) = (&self.findings.drift, |verb| self.state.command(verb));
+        let (reason, message) = match (&self.findings.position, &drift.changed, &drift.prunable) {
+            (Position::Suspended, ..) => {
+                (reason::SUSPENDED, format!("nothing is synced, healed or pruned until `{}`", command("resume")))
+            }
+            (_, Some(changed), _) => (
+                reason::DRIFTED,
+                format!("{changed}. See `{}`, and restore it with `{}`", command("drift"), command("sync")),
+            ),
+            (_, _, Some(names)) => {
+                let advice = format!("Review and approve that with `{}`", command("sync"));
+                (reason::AWAITING_APPROVAL, format!("{names} left git earlier and can be pruned now. {advice}"))
+            }
+            _ => return None,
+        };
+        Some(Statement::new(reason, message))
+    }
+
+    /// The rollback that holds git back.
+    pub(super) fn rollback(&self) -> Option<Statement> {
+        let newest = self.newest().filter(|newest| self.source.wanted_as(newest).is_none())?;
+        let restore = newest.spec.restores.as_ref()?;
+        let by = restore.requested_by.as_deref().unwrap_or("the failure policy");
+        let why = self.history()?.undone().and_then(|undone| undone.status.as_ref()?.failure.as_ref());
+        let why = why.filter(|failure| failure.reason != reason::SUPERSEDED);
+        let why = why.map(|failure| format!(" after {failure}")).unwrap_or_default();
+        let (reason, done) =
+            if newest.is_good() { (reason::ROLLED_BACK, "rolled") } else { (reason::ROLLING_BACK, "rolling") };
+        let end = "This holds until a commit changes the desired state";
+        Some(Statement::new(reason, format!("{done} back to {} by {by}{why}. {end}", restore.revision)))
+    }
+
+    /// A failure that is over, but that no Healthy rollout has followed yet.
+    pub(super) fn earlier_failure(&self) -> Option<&'a Failure> {
+        self.history()?.last_failure().filter(|failure| failure.reason != reason::APPROVAL_STALE)
+    }
+
+    /// `None` if the stored one still holds.
+    pub(super) fn deployed_version(&self) -> Option<String> {
+        let newest = self.newest().filter(|newest| newest.is_synced())?;
+        // While git cannot be read, the stored commit may be a later one that renders the same objects.
+        if self.source.wanted().is_none() && newest.spec.restores.is_none() && newest.is_good() {
+            return None;
+        }
+        // A commit that changes nothing here is deployed as soon as it is seen.
+        let source = self.source.wanted_as(newest).map_or(&newest.spec.source, |wanted| &wanted.source);
+        source.version().map(str::to_owned)
+    }
+}

@@ -1,0 +1,159 @@
+//! What every decision about an Application's Revisions starts from.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ksync_api::{Application, ConflictPolicy, History, ManagedKind, Plan, Progress, Revision, RevisionStatus};
+use ksync_manifest::ObjectId;
+use ksync_plan::{Desired, Ignore, Inventory, Places, Step, Work};
+use kube::ResourceExt;
+
+use crate::protocol::{Flow, Interrupt, Query, need};
+use crate::source::Reading;
+use crate::state::{Planned, State};
+
+/// How long a look at the Application serves for writes that follow one another.
+const CONFIRMED_FOR: Duration = Duration::from_secs(1);
+
+pub(crate) struct Scene<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) application: &'a Application,
+    pub(crate) account: &'a str,
+    pub(crate) history: &'a History,
+    pub(crate) source: &'a Reading<'a>,
+    pub(crate) ignore: Ignore,
+}
+
+/// One Revision, compared with the cluster.
+pub(crate) struct Rollout<'a> {
+    pub(crate) scene: &'a Scene<'a>,
+    pub(crate) revision: &'a Revision,
+    pub(crate) planned: Arc<Planned>,
+}
+
+/// The Revision in the cluster and the one on its way there. Each is `None` if there is none, or it does not render.
+pub(crate) struct Rollouts<'a> {
+    pub(crate) scene: &'a Scene<'a>,
+    pub(crate) active: Option<Rollout<'a>>,
+    pub(crate) pending: Option<Rollout<'a>>,
+}
+
+/// The Application, or `None` if it is gone.
+pub(crate) fn application(state: &State) -> Flow<Option<&Application>> {
+    match &state.records {
+        records if !records.has_asked_watches => Err(need(Query::WatchedRecords)),
+        records if records.is_gone => Ok(None),
+        records if records.is_application_current => Ok(state.memory.application()),
+        _ => Err(need(Query::Application)),
+    }
+}
+
+/// Has a request show the Application. A watch may lag or be dead, and a write must heed an edit such as a suspension.
+pub(crate) fn confirm_application(state: &State) -> Flow<()> {
+    match state.records.confirmed {
+        Some((at, has_written)) if !has_written || state.now.since(at) < CONFIRMED_FOR => Ok(()),
+        _ => Err(need(Query::Application)),
+    }
+}
+
+pub(crate) fn history(state: &State) -> Flow<&History> {
+    let (records, memory) = (&state.records, &state.memory);
+    if records.must_list_revisions {
+        return Err(need(Query::Revisions));
+    }
+    let recent = memory.recent_revisions().filter_map(|revision| memory.abridged.get(revision.metadata.name.as_ref()?));
+    let unread: BTreeSet<_> = records.unread_revisions.iter().chain(recent).collect();
+    if unread.is_empty() {
+        return Ok(&memory.history);
+    }
+    Err(Interrupt::Need(unread.into_iter().cloned().map(Query::Revision).collect()))
+}
+
+pub(crate) fn stored_kinds(application: &Application) -> &[ManagedKind] {
+    application.status.as_ref().map_or(&[], |status| &status.managed_kinds)
+}
+
+/// Looks among the stored kinds, and those of `desired`, where an earlier Application of this name may have left objects.
+pub(crate) fn inventory(
+    state: &State,
+    application: &Application,
+    desired: Option<&Desired>,
+    wanted: &BTreeSet<ObjectId>,
+) -> Flow<Arc<Inventory>> {
+    if let Some(known) = &state.derived.lock().inventory {
+        return Ok(known.clone());
+    }
+    let desired = desired.into_iter().flat_map(|desired| &desired.objects).map(|desired| &desired.object);
+    let (places, seen) = (Places::of(stored_kinds(application)).with(desired), &state.memory.objects);
+    let unwatched: Vec<_> = places.kinds().into_iter().filter(|kind| !seen.has_listing(kind)).cloned().collect();
+    if !unwatched.is_empty() {
+        return Err(Interrupt::Need(unwatched.into_iter().map(Query::Watched).collect()));
+    }
+    let inventory = Arc::new(seen.inventory(&places, wanted)?);
+    state.derived.lock().inventory = Some(inventory.clone());
+    Ok(inventory)
+}
+
+impl Scene<'_> {
+    pub(crate) fn inventory(&self) -> Flow<Arc<Inventory>> {
+        let in_git = self.source.wanted().map(|wanted| wanted.state);
+        let restored = self.history.newest().filter(|newest| newest.spec.restores.is_some());
+        let restored = restored.map(|newest| self.source.state_of(self.state, newest)).transpose()?;
+        let wanted = restored.and_then(Result::ok).or(in_git).map(|state| state.ids.clone()).unwrap_or_default();
+        inventory(self.state, self.application, in_git.map(|state| &*state.desired), &wanted)
+    }
+}
+
+impl<'a> Rollout<'a> {
+    pub(crate) fn name(&self) -> String {
+        self.revision.name_any()
+    }
+
+    /// The number of attempts that have begun.
+    pub(crate) fn attempt(&self) -> i32 {
+        self.revision.status.as_ref().map_or(0, |status| status.attempts)
+    }
+
+    /// `None` until the rollout has begun.
+    pub(crate) fn progress(&self) -> Option<(&'a RevisionStatus, &'a Progress)> {
+        let status = self.revision.status.as_ref()?;
+        Some((status, status.progress.as_ref()?))
+    }
+
+    /// A copy to change.
+    pub(crate) fn status(&self) -> RevisionStatus {
+        self.revision.status.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn steps(&self) -> &[Step] {
+        &self.planned.changeset.steps
+    }
+
+    /// Whether it would change a value, or tries to and is blocked.
+    pub(crate) fn has_work(&self) -> bool {
+        self.steps().iter().any(|step| step.blocked.is_some() || !matches!(step.work, Work::Nothing | Work::Claim))
+    }
+
+    pub(crate) fn managed_kinds(&self) -> Flow<Vec<ManagedKind>> {
+        let desired = self.planned.state.desired.objects.iter().map(|desired| &desired.object);
+        Ok(self.scene.inventory()?.managed_kinds(desired))
+    }
+
+    /// The stored form of all steps.
+    pub(crate) fn plan(&self) -> &Plan {
+        let policy = self.scene.application.spec.sync.conflict_policy;
+        self.planned.plan.get_or_init(|| self.record(self.steps(), policy, "rollout"))
+    }
+
+    /// The stored form of `steps`. The digest holds only for this Revision and this `purpose`.
+    pub(crate) fn record<'s>(
+        &self,
+        steps: impl IntoIterator<Item = &'s Step>,
+        policy: ConflictPolicy,
+        purpose: &str,
+    ) -> Plan {
+        let (state, salt) = (self.scene.state, format!("{}/{purpose}", self.revision.uid().unwrap_or_default()));
+        self.planned.changeset.record(steps, policy, state.secrets(), (&state.settings.key, &salt))
+    }
+}

@@ -1,0 +1,219 @@
+//! The state of one reconcile.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ksync_api::{Application, Failure, Time};
+use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
+use ksync_plan::{Inventory, Key, Owner as Name, Sighting};
+use parking_lot::Mutex;
+
+use super::memory::Memory;
+use super::planned::Planned;
+use crate::claims::Claims;
+use crate::clock::Clock;
+use crate::protocol::{Blame, Forecast, Inputs, Observation, Outage, Purpose, Rendering, Resolution, Topic, Until};
+
+/// What the controller brings to a reconcile.
+#[derive(Clone)]
+pub struct Settings {
+    /// The service account of Applications that name none.
+    pub default_service_account: Option<String>,
+    pub resync_interval: Duration,
+    pub key: Key,
+    /// Since when the API server has been in reach. Time before that counts against no rollout.
+    pub connected_since: Time,
+    pub stale_watches: Vec<StaleWatch>,
+}
+
+#[derive(Clone)]
+pub struct StaleWatch {
+    pub cluster: ClusterId,
+    pub what: Interest,
+    pub problem: String,
+}
+
+pub struct Sightings {
+    /// Of the Application and its Revisions.
+    pub records: Vec<Sighting>,
+    pub objects: Vec<Sighting>,
+}
+
+pub struct State {
+    pub(crate) settings: Settings,
+    pub(crate) now: Clock,
+    pub(crate) memory: Memory,
+    pub(crate) records: Records,
+    pub(crate) answers: Answers,
+    pub(crate) ending: Ending,
+    /// What follows from the rest, and is too costly to work out each time. Any change that matters clears it.
+    pub(crate) derived: Mutex<Derived>,
+}
+
+/// How far the Application and its Revisions in memory are known to be current.
+#[derive(Default)]
+pub(crate) struct Records {
+    pub(crate) has_asked_watches: bool,
+    pub(crate) is_application_current: bool,
+    pub(crate) is_gone: bool,
+    /// When a request last showed the Application, and whether managed objects were written since.
+    pub(crate) confirmed: Option<(Instant, bool)>,
+    pub(crate) must_list_revisions: bool,
+    pub(crate) unread_revisions: BTreeSet<String>,
+    pub(super) sightings: Vec<Sighting>,
+}
+
+/// They hold until the reconcile ends or the Application is edited.
+#[derive(Default)]
+pub(crate) struct Answers {
+    pub(crate) commit: Option<Resolution>,
+    pub(crate) renders: Vec<(Inputs, Rendering)>,
+    /// Every text passes through this before it is stored.
+    pub(crate) secrets: Redactor,
+    pub(crate) other_applications: BTreeMap<Name, Option<Application>>,
+    pub(crate) is_namespace_ending: Option<bool>,
+    pub(crate) has_woken_siblings: bool,
+    /// Whether an attempt has failed in this reconcile.
+    pub(crate) has_failed: bool,
+    pub(crate) tried: Vec<Tried>,
+    pub(crate) topics: HashSet<Topic>,
+    pub(crate) live: Live,
+}
+
+/// They hold until a managed object is written or the rollout moves on.
+#[derive(Default)]
+pub(crate) struct Live {
+    pub(crate) claims: Option<Claims>,
+    pub(crate) health: Option<Observation>,
+    pub(crate) forecast: Option<(String, Forecast)>,
+    pub(crate) blames: Vec<Blame>,
+    pub(crate) objects: BTreeMap<ObjectId, Option<Object>>,
+}
+
+/// What came of a batch. No batch is tried twice in one reconcile.
+pub(crate) struct Tried {
+    pub(crate) purpose: Purpose,
+    pub(crate) has_written: bool,
+    pub(crate) rejection: Option<Failure>,
+    /// What must go away before the rest can be written.
+    pub(crate) waiting_for: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ending {
+    pub(crate) outage: Option<Outage>,
+    /// Whether the report of the outage has failed too.
+    pub(crate) is_cut_off: bool,
+    pub(crate) until: Option<Until>,
+    pub(super) warnings: Vec<String>,
+}
+
+/// A Revision's name, the number of its stages that are applied if it has begun, and whether it is the newest.
+pub(crate) type PlanKey = (String, Option<usize>, bool);
+
+#[derive(Default)]
+pub(crate) struct Derived {
+    pub(crate) inventory: Option<Arc<Inventory>>,
+    pub(crate) plans: Vec<(PlanKey, Arc<Planned>)>,
+}
+
+impl State {
+    pub fn new(memory: Memory, settings: Settings, now: Clock) -> Self {
+        let (records, answers, ending, derived) = Default::default();
+        Self { settings, now, memory, records, answers, ending, derived }
+    }
+
+    /// The driver calls this before each decision and each result.
+    pub fn set_clock(&mut self, now: Clock) {
+        self.now = now;
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.memory.name
+    }
+
+    /// The cluster that the Application deploys to.
+    pub fn cluster(&self) -> &ClusterId {
+        &self.memory.cluster
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn application(&self) -> Option<&Arc<Application>> {
+        self.memory.application.as_ref()
+    }
+
+    /// The service account to act as in the target cluster.
+    pub fn account(&self) -> Option<&str> {
+        let own = self.application()?.spec.service_account_name.as_deref();
+        own.or(self.settings.default_service_account.as_deref())
+    }
+
+    /// Adds secret values that no answer has brought.
+    pub fn hide(&mut self, secrets: &Redactor) {
+        self.answers.secrets.merge(secrets);
+    }
+
+    /// The secret values of all that was rendered in this reconcile.
+    pub(crate) fn secrets(&self) -> &Redactor {
+        &self.answers.secrets
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.ending.outage.is_some()
+    }
+
+    /// For the log. They are redacted.
+    pub fn warnings(&self) -> &[String] {
+        &self.ending.warnings
+    }
+
+    /// Ends the reconcile. Gives what to keep unless the Application is gone, and the versions that were seen.
+    pub fn finish(self) -> (Option<Memory>, Sightings) {
+        let Self { mut memory, records, answers, ending, .. } = self;
+        let renders: Vec<_> = answers.renders.iter().filter_map(|(_, render)| render.state.as_ref().ok()).collect();
+        let is_complete = ending.until.is_some_and(|until| until.is_complete);
+        let is_wanted = |id: &ObjectId| !is_complete || renders.iter().any(|state| state.ids.contains(id));
+        let sightings = Sightings { records: records.sightings, objects: memory.objects.end_reconcile(is_wanted) };
+        if ending.outage.is_none() {
+            memory.failures = 0;
+        }
+        memory.drop_old_plans();
+        memory.differences.retain(|(_, revision), _| {
+            memory
+                .history
+                .in_cluster()
+                .chain(memory.history.pending())
+                .any(|used| used.metadata.name.as_ref() == Some(revision))
+        });
+        ((!records.is_gone).then_some(memory), sightings)
+    }
+
+    /// `ksync VERB APP -n NAMESPACE`, for messages.
+    pub(crate) fn command(&self, verb: &str) -> String {
+        format!("ksync {verb} {} -n {}", self.name().name, self.name().namespace)
+    }
+
+    pub(crate) fn approve_command(&self, revision: &str) -> String {
+        format!("{} --revision {revision}", self.command("sync"))
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.secrets().redact(text).into_owned()
+    }
+
+    pub(crate) fn redacted(&self, failure: &Failure) -> Failure {
+        Failure::new(&failure.reason, self.redact(&failure.message))
+    }
+
+    pub(crate) fn tried(&self, fits: impl Fn(&Purpose) -> bool) -> Option<&Tried> {
+        self.answers.tried.iter().find(|tried| fits(&tried.purpose))
+    }
+
+    pub(super) fn clear_derived(&mut self) {
+        *self.derived.get_mut() = Derived::default();
+    }
+}

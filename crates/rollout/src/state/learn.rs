@@ -1,0 +1,136 @@
+//! Puts the answers to queries into the state.
+
+use ksync_api::{Application, GROUP, Revision};
+use ksync_manifest::{GroupKind, ObjectId};
+use ksync_plan::{Owner as Name, Sighting};
+use kube::ResourceExt;
+
+use super::facts::{Answers, State};
+use crate::protocol::{Answer, Outage, Topic, WatchedRecords};
+
+impl State {
+    pub fn learn(&mut self, answer: Result<Answer, Outage>) {
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(outage) => return self.fail(outage),
+        };
+        let (cluster, answers) = (self.memory.cluster.clone(), &mut self.answers);
+        match answer {
+            Answer::WatchedRecords(watched) => self.compare_records(watched),
+            Answer::Watched(kind, listing) => {
+                self.memory.objects.learn_listing(&kind, listing);
+                answers.topics.insert(Topic::Managed(cluster, kind));
+                self.clear_derived();
+            }
+            Answer::Claims(claims) => answers.live.claims = Some(claims),
+            Answer::Application(Some(application)) => self.see_application(*application),
+            Answer::Application(None) => {
+                self.records.is_gone = true;
+                self.sight("Application", self.name().name.clone(), None);
+            }
+            Answer::Revisions(revisions) => self.see_all_revisions(revisions),
+            Answer::Revision(_, Some(revision)) => self.see_revision(*revision),
+            Answer::Revision(name, None) => self.see_no_revision(name),
+            Answer::OtherApplication(name, application) => {
+                answers.topics.insert(Topic::Application(name.clone()));
+                answers.other_applications.insert(name, application.map(|application| *application));
+            }
+            Answer::IsNamespaceEnding(is_ending) => answers.is_namespace_ending = Some(is_ending),
+            Answer::Commit(resolution) => {
+                let reference = self.memory.application().and_then(|own| own.spec.source.repository_ref.as_ref());
+                let name = reference.map(|reference| Name::new(&self.memory.name.namespace, &reference.name));
+                answers.topics.extend(name.map(Topic::Repository));
+                answers.commit = Some(resolution);
+            }
+            Answer::Render(inputs, rendering) => {
+                if !inputs.is_for_blame {
+                    answers.secrets.merge(&rendering.secrets);
+                    rendering.state.iter().for_each(|state| state.desired.collect_secrets(&mut answers.secrets));
+                    answers.topics.extend(rendering.topics.iter().cloned());
+                }
+                answers.renders.push((inputs, rendering));
+            }
+            Answer::Origins(blame) => answers.live.blames.push(*blame),
+            Answer::Cluster(reply) => {
+                self.memory.objects.learn(reply);
+                self.clear_derived();
+            }
+            Answer::Object(id, object) => drop(answers.live.objects.insert(id, object)),
+            Answer::Health(observation) => answers.live.health = Some(observation),
+            Answer::Forecast { revision, forecast } => answers.live.forecast = Some((revision, forecast)),
+        }
+    }
+
+    pub(super) fn fail(&mut self, outage: Outage) {
+        if self.ending.outage.is_some() {
+            return;
+        }
+        self.memory.failures += 1;
+        if !outage.is_conflict {
+            self.memory.last_outage = Some(self.now.time);
+            self.ending.warnings.push(self.redact(&outage.message));
+        }
+        (self.ending.outage, self.ending.until) = (Some(outage), None);
+    }
+
+    fn compare_records(&mut self, WatchedRecords { application, revisions }: WatchedRecords) {
+        let (memory, records) = (&mut self.memory, &mut self.records);
+        let trusts_watches = !memory.must_read_records;
+        records.has_asked_watches = true;
+        let known = memory.application().and_then(|application| application.metadata.resource_version.as_ref());
+        let watched = application.as_ref().and_then(|listing| listing.versions.values().next());
+        records.is_application_current = trusts_watches && known.is_some() && known == watched;
+        if memory.application().is_some_and(|application| application.metadata.deletion_timestamp.is_some()) {
+            memory.objects.distrust_watches();
+        }
+        let Some(listing) = revisions.filter(|_| trusts_watches) else { return records.must_list_revisions = true };
+        let namespace = &memory.name.namespace;
+        let changed = listing.versions.iter().filter(|((_, name), at)| memory.revision_versions.get(name) != Some(at));
+        let is_unlisted = |name: &&String| !listing.versions.contains_key(&(namespace.clone(), (*name).clone()));
+        let unlisted = memory.revision_versions.keys().filter(is_unlisted);
+        records.unread_revisions = changed.map(|((_, name), _)| name).chain(unlisted).cloned().collect();
+        records.must_list_revisions = listing.favors_list(namespace, records.unread_revisions.len());
+    }
+
+    pub(super) fn see_application(&mut self, application: Application) {
+        self.sight("Application", application.name_any(), application.resource_version());
+        let is_being_deleted = application.metadata.deletion_timestamp.is_some();
+        if self.memory.set_application(application) {
+            self.answers = Answers::default();
+            self.records.must_list_revisions |= self.memory.must_read_records;
+        }
+        if is_being_deleted {
+            self.memory.objects.distrust_watches();
+        }
+        (self.records.is_application_current, self.records.confirmed) = (true, Some((self.now.instant, false)));
+        self.clear_derived();
+    }
+
+    fn see_all_revisions(&mut self, revisions: Vec<Revision>) {
+        let mut gone = std::mem::take(&mut self.records.unread_revisions);
+        gone.extend(self.memory.revision_versions.keys().cloned());
+        for revision in revisions {
+            gone.remove(&revision.name_any());
+            self.see_revision(revision);
+        }
+        gone.into_iter().for_each(|name| self.see_no_revision(name));
+        (self.records.must_list_revisions, self.memory.must_read_records) = (false, false);
+    }
+
+    pub(super) fn see_revision(&mut self, revision: Revision) {
+        self.records.unread_revisions.remove(&revision.name_any());
+        self.sight("Revision", revision.name_any(), revision.resource_version());
+        self.memory.set_revision(revision);
+    }
+
+    pub(super) fn see_no_revision(&mut self, name: String) {
+        self.records.unread_revisions.remove(&name);
+        self.memory.remove_revision(&name);
+        self.sight("Revision", name, None);
+    }
+
+    fn sight(&mut self, kind: &str, name: String, version: Option<String>) {
+        let id = ObjectId { kind: GroupKind::new(GROUP, kind), namespace: self.name().namespace.clone(), name };
+        self.records.sightings.push(Sighting { id, version });
+    }
+}

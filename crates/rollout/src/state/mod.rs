@@ -1,0 +1,13 @@
+//! Everything that [`crate::decide`] knows, and how answers and outcomes change it.
+
+mod facts;
+mod learn;
+mod memory;
+mod planned;
+mod record;
+
+pub(crate) use facts::Tried;
+pub use facts::{Settings, Sightings, StaleWatch, State};
+pub(crate) use memory::with_readiness;
+pub use memory::{Basis, Memory};
+pub(crate) use planned::Planned;
