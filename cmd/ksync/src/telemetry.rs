@@ -1,6 +1,5 @@
 //! Where the controller's logs and traces go.
 
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -29,7 +28,7 @@ impl Telemetry {
         let logs = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
         let logs = match format {
             LogFormat::Text => {
-                logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed()
+                logs.with_ansi(anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never).boxed()
             }
             LogFormat::Json => logs.json().flatten_event(true).boxed(),
         };
@@ -78,8 +77,8 @@ fn uses_tls() -> bool {
     let first = |names: [&str; 2]| {
         names.into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
     };
-    match first(ENDPOINT_VARIABLES).unwrap_or_default().split_once("://") {
-        Some((scheme, _)) => scheme.eq_ignore_ascii_case("https"),
+    match first(ENDPOINT_VARIABLES).and_then(|endpoint| endpoint.parse::<http::Uri>().ok()?.into_parts().scheme) {
+        Some(scheme) => scheme == http::uri::Scheme::HTTPS,
         None => first(["OTEL_EXPORTER_OTLP_TRACES_INSECURE", "OTEL_EXPORTER_OTLP_INSECURE"])
             .is_none_or(|value| !value.eq_ignore_ascii_case("true")),
     }

@@ -1,5 +1,6 @@
 //! Finds the cluster the way kubectl does.
 
+use std::error::Error as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -42,22 +43,17 @@ impl Cluster {
 }
 
 async fn load(options: &ConnectOptions) -> Result<Config> {
-    let kubeconfig = match &options.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None => Kubeconfig::read(),
+    let kubeconfig = match (&options.kubeconfig, &options.context) {
+        // The source is the kubeconfig's error. A person at a terminal does not need the one about the Pod.
+        (None, None) => return Config::infer().await.map_err(|error| unusable(error.source().unwrap_or(&error))),
+        (Some(path), _) => Kubeconfig::read_from(path),
+        (None, Some(_)) => Kubeconfig::read(),
     };
-    let chosen = options.kubeconfig.is_some() || options.context.is_some();
-    match kubeconfig {
-        Ok(kubeconfig) => {
-            let context = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
-            Config::from_custom_kubeconfig(kubeconfig, &context).await.map_err(unusable)
-        }
-        Err(error) if chosen => Err(unusable(error)),
-        Err(error) => Config::incluster().map_err(|_| unusable(error)),
-    }
+    let context = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
+    Config::from_custom_kubeconfig(kubeconfig.map_err(unusable)?, &context).await.map_err(unusable)
 }
 
 fn unusable(error: impl std::error::Error) -> Error {
-    // A parser's message goes on to quote the file, tokens included.
+    // The other lines of a parser's message quote the file, including its tokens.
     Error::NoCluster(with_sources(&error).lines().next().unwrap_or_default().to_owned())
 }

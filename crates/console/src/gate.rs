@@ -3,6 +3,7 @@
 use std::io;
 
 use axum::http::header::HOST;
+use axum::http::uri::Authority;
 use axum::http::{Method, Request, StatusCode};
 use subtle::ConstantTimeEq;
 
@@ -41,9 +42,8 @@ impl Gate {
     /// The path below the base, or the refusal.
     pub(crate) fn admit<'a, B>(&self, request: &'a Request<B>) -> Result<&'a str, (StatusCode, &'static str)> {
         // Any port will do, so that a tunnel works. Another name is a site that has pointed its DNS at loopback.
-        let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        let name = host.trim_end_matches(|letter: char| letter.is_ascii_digit()).strip_suffix(':').unwrap_or(host);
-        if !matches!(name, "127.0.0.1" | "localhost" | "[::1]") {
+        let authority = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        if !matches!(authority.as_ref().map(Authority::host), Some("127.0.0.1" | "localhost" | "[::1]")) {
             return Err((StatusCode::FORBIDDEN, "The console answers only as 127.0.0.1 or localhost.\n"));
         }
         let path = request.uri().path().trim_start_matches('/');

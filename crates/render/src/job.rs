@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::blame::Layer;
 use crate::cluster::Recorder;
-use crate::sandbox::Sandbox;
+use crate::programs::Runner;
 use crate::sops::Keys;
 use crate::{Rendered, Request, Result, check, helm, kustomize, plain};
 
@@ -122,13 +122,13 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(crate) fn run(&self, sandbox: &Sandbox, charts: &helm::Memory, cluster: &Recorder<'_>) -> Result<Rendered> {
+    pub(crate) fn run(&self, runner: &Runner, charts: &helm::Memory, cluster: &Recorder<'_>) -> Result<Rendered> {
         let keys = || Keys::of(self.request.decryption.as_ref());
         let mut rendered = Rendered { input_key: self.input_key.clone(), ..Rendered::default() };
         let outcome = match &self.inputs {
             Inputs::Plain(inputs) => inputs.render(keys()?.as_ref(), &mut rendered),
-            Inputs::Kustomize(inputs) => inputs.render(sandbox, keys()?.as_ref(), &mut rendered),
-            Inputs::Helm(inputs) => inputs.render(sandbox, charts, cluster, &mut rendered),
+            Inputs::Kustomize(inputs) => inputs.render(runner, keys()?.as_ref(), &mut rendered),
+            Inputs::Helm(inputs) => inputs.render(runner, charts, cluster, &mut rendered),
         };
         // SOPS may have encrypted these too, but every message about an object needs them.
         for object in rendered.manifests.iter().map(|manifest| &manifest.object) {

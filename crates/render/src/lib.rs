@@ -11,7 +11,7 @@ mod helm;
 mod job;
 mod kustomize;
 mod plain;
-mod sandbox;
+mod programs;
 mod sops;
 
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 
 pub use blame::{Blame, Question};
 pub use cluster::{ApiKind, ClusterReader};
-pub use sandbox::{Limits, Programs};
+pub use programs::{Limits, Programs};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -75,7 +75,7 @@ pub struct Rendered {
 
 /// Renders, a bounded number at a time, and remembers the results in memory.
 pub struct Renderer {
-    sandbox: sandbox::Sandbox,
+    sandbox: programs::Runner,
     charts: helm::Memory,
     cache: cache::Cache,
     counts: Mutex<RenderCounts>,
@@ -90,7 +90,7 @@ pub struct RenderCounts {
 impl Renderer {
     /// Renderers get their files in folders under `scratch`.
     pub fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
-        let sandbox = sandbox::Sandbox::new(scratch, programs, limits);
+        let sandbox = programs::Runner::new(scratch, programs, limits);
         Self { sandbox, charts: helm::Memory::default(), cache: cache::Cache::default(), counts: Mutex::default() }
     }
 

@@ -3,11 +3,14 @@
 use ksync_api::{Failure, reason};
 use ksync_manifest::{decode_text, is_plainly_no_manifest, manifests_of, read_documents};
 use ksync_source::{Entry, EntryKind, Tree, parent_path};
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 
 use crate::job::{Budget, Key, files_under};
 use crate::sops::{self, Keys};
 use crate::{Rendered, Result, check, invalid};
 
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const MAX_SKIPPED_NAMED: usize = 10;
 
 pub(crate) struct Inputs<'a> {
@@ -20,23 +23,27 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-fn has_manifest_extension(path: &str) -> bool {
+fn has_extension(path: &str, extensions: &[&str]) -> bool {
     let extension = file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension);
-    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// Whether a file that does not parse is some tool's JSON with comments, such as tsconfig.json.
-fn is_json_of_a_tool(path: &str, content: &[u8]) -> bool {
-    let is_mark = |word: &str| ["apiVersion", "kind"].iter().any(|mark| word.eq_ignore_ascii_case(mark));
-    path.to_ascii_lowercase().ends_with(".json")
-        && decode_text(path, content).is_ok_and(|text| !text.split(|c: char| !c.is_alphanumeric()).any(is_mark))
+/// Whether a `.json` file is not valid JSON and has neither the word `apiVersion` nor `kind`, like a tsconfig.json with
+/// comments. Any other file that does not parse is an error, because skipping it would prune its objects.
+fn is_unrelated_invalid_json(path: &str, content: &[u8]) -> bool {
+    let is_manifest_key = |word: &str| ["apiVersion", "kind"].iter().any(|key| word.eq_ignore_ascii_case(key));
+    has_extension(path, &["json"])
+        && decode_text(path, content).is_ok_and(|text| {
+            !text.split(|c: char| !c.is_alphanumeric()).any(is_manifest_key)
+                && Deserializer::from_str(&text).into_iter::<IgnoredAny>().any(|value| value.is_err())
+        })
 }
 
 impl<'a> Inputs<'a> {
     pub(crate) fn find(tree: &'a Tree, start: &Entry) -> Result<Self> {
         let files = match start.kind {
             EntryKind::File => vec![(String::new(), start.clone())],
-            _ => files_under(tree, start, &|path, kind| kind == EntryKind::Folder || has_manifest_extension(path))?,
+            _ => files_under(tree, start, &|path, kind| kind == EntryKind::Folder || has_extension(path, &EXTENSIONS))?,
         };
         if let Some((_, chart)) = files.iter().find(|(path, _)| file_name(path) == "Chart.yaml") {
             let advice = "which is not plain YAML. Render it in an Application of its own, as type helm";
@@ -65,14 +72,11 @@ impl<'a> Inputs<'a> {
                 continue;
             }
             let content = budget.read(self.tree, file)?;
-            let documents = read_documents(path, &content);
-            // To YAML, a comment and what follows it can be one long text.
-            let parses = documents.as_ref().is_ok_and(|all| !all.iter().any(|document| document.value.is_string()));
-            if !parses && is_json_of_a_tool(relative, &content) {
+            if is_unrelated_invalid_json(relative, &content) {
                 skipped.push(path);
                 continue;
             }
-            let mut documents = documents.map_err(invalid)?;
+            let mut documents = read_documents(path, &content).map_err(invalid)?;
             let is_encrypted = documents.iter().any(sops::is_encrypted);
             if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_an_operator)) {
                 rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, reason};
+use rustls::CertificateError;
 use ureq::config::Config;
 use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
@@ -33,7 +34,11 @@ struct CheckingResolver(AllowedHosts);
 
 impl Resolver for CheckingResolver {
     fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Sent<ResolvedSocketAddrs> {
-        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
+        let addresses = DefaultResolver::default().resolve(uri, config, timeout).map_err(|error| match error {
+            // A failed DNS lookup has no `ErrorKind` of its own.
+            ureq::Error::Io(_) => ureq::Error::HostNotFound,
+            other => other,
+        })?;
         self.0.check_resolved(&addresses).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
         Ok(addresses)
     }
@@ -79,17 +84,23 @@ impl Client {
 
     /// Follows redirects, and returns the address where they ended.
     pub(crate) fn get(&self, url: &Url, accept: &str) -> Result<(Url, Response<Body>)> {
+        self.get_endpoint(url, "", accept)
+    }
+
+    /// Like [`Self::get`], but messages show each address without the `suffix` at the end of its path.
+    pub(crate) fn get_endpoint(&self, url: &Url, suffix: &str, accept: &str) -> Result<(Url, Response<Body>)> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.send(&url, Request::get(url.as_str()).header("Accept", accept), ())?;
+            let base = without_suffix(&url, suffix);
+            let response = self.send(&base, Request::get(url.as_str()).header("Accept", accept), ())?;
             let location = response.headers().get("Location").and_then(|location| location.to_str().ok());
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
                 return Ok((url, response));
             };
             let next = url.join(location).ok().filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
-            url = next.ok_or_else(|| failed(&url, "it redirects to an address that is not https"))?;
+            url = next.ok_or_else(|| failed(&base, "it redirects to an address that is not https"))?;
         }
-        Err(failed(&url, "it redirects too often"))
+        Err(failed(&without_suffix(&url, suffix), "it redirects too often"))
     }
 
     pub(crate) fn post(&self, url: &Url, content_type: &str, accept: &str, body: &[u8]) -> Result<Response<Body>> {
@@ -122,6 +133,14 @@ impl Client {
     }
 }
 
+/// The address without its query, and without `suffix` at the end of its path.
+pub(crate) fn without_suffix(url: &Url, suffix: &str) -> Url {
+    let mut base = url.clone();
+    base.set_path(url.path().strip_suffix(suffix).unwrap_or(url.path()));
+    base.set_query(None);
+    base
+}
+
 fn roots(secret: &SecretEntries) -> Result<Arc<Vec<Certificate<'static>>>> {
     let Some(pem) = secret.text(&["ca.crt", "caFile"]) else { return Ok(SYSTEM_ROOTS.clone()) };
     let own = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
@@ -135,24 +154,45 @@ fn roots(secret: &SecretEntries) -> Result<Arc<Vec<Certificate<'static>>>> {
     Ok(Arc::new(all))
 }
 
-/// The same words for the same fault: no times, ports of our own, or text of the server.
+/// The same error always gives the same message: it has no times, local ports or text from the server.
 pub(crate) fn explain(error: &ureq::Error) -> String {
-    let quoted =
-        || format!("{}. Check the address, and that the server is up", error.to_string().trim_start_matches("io: "));
-    known_cause(error).map_or_else(quoted, str::to_owned)
+    let advice = "Check the address, and that the server is up";
+    match (known_cause(error), error) {
+        (Some(cause), _) => cause.to_owned(),
+        (None, ureq::Error::Io(error)) => format!("{error}. {advice}"),
+        (None, error) => format!("{error}. {advice}"),
+    }
 }
 
+/// A fixed text for the errors that have one.
 pub(crate) fn known_cause(error: &ureq::Error) -> Option<&'static str> {
-    let text = error.to_string();
     Some(match error {
         ureq::Error::Timeout(_) => "it did not answer in time",
-        _ if text.contains("certificate expired") => "its certificate has expired",
-        _ if text.contains("not valid yet") => "its certificate is not valid yet",
-        _ if text.contains("UnknownIssuer") || text.contains("BadSignature") => {
-            "its certificate is not signed by a known authority. Put the authority in the Secret's ca.crt"
-        }
-        _ => return None,
+        ureq::Error::HostNotFound => "its name does not resolve. Check the address",
+        _ => match certificate_error(error)? {
+            CertificateError::Expired | CertificateError::ExpiredContext { .. } => "its certificate has expired",
+            CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
+                "its certificate is not valid yet"
+            }
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+                "its certificate is not valid for its name. Check the address"
+            }
+            CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+                "its certificate is not signed by a known authority. Put the authority in the Secret's ca.crt"
+            }
+            _ => return None,
+        },
     })
+}
+
+pub(crate) fn certificate_error(error: &ureq::Error) -> Option<&CertificateError> {
+    let tls_error = match error {
+        ureq::Error::Rustls(error) => error,
+        ureq::Error::Io(error) => error.get_ref()?.downcast_ref()?,
+        _ => return None,
+    };
+    let rustls::Error::InvalidCertificate(error) = tls_error else { return None };
+    Some(error)
 }
 
 pub(crate) fn refusal_in(error: &ureq::Error) -> Option<Refused> {
@@ -180,4 +220,25 @@ pub(crate) fn denied(url: &Url, had_credentials: bool, field: &str) -> Failure {
         false => format!("asks for credentials. Name a Secret that has them in {field}"),
     };
     Failure::new(reason::AUTHENTICATION_FAILED, format!("{} {what}", shown(url)))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::UnixTime;
+
+    use super::*;
+
+    #[test]
+    fn an_error_is_classified_by_its_type_and_not_by_its_text() {
+        let time = UnixTime::since_unix_epoch(Duration::ZERO);
+        for (error, expected) in [
+            (CertificateError::ExpiredContext { time, not_after: time }, "its certificate has expired"),
+            (CertificateError::NotValidYetContext { time, not_before: time }, "its certificate is not valid yet"),
+        ] {
+            let error = rustls::Error::InvalidCertificate(error);
+            assert_eq!(known_cause(&io::Error::other(error.to_string()).into()), None);
+            assert_eq!(known_cause(&io::Error::other(error.clone()).into()), Some(expected));
+            assert_eq!(known_cause(&error.into()), Some(expected));
+        }
+    }
 }

@@ -46,11 +46,9 @@ pub fn post_json(
 
 /// In fixed words, because those of an error may quote the address.
 fn explain(error: &ureq::Error) -> &'static str {
-    let text = error.to_string();
     http::known_cause(error).unwrap_or(match error {
         ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => "it refused the connection",
-        _ if text.contains("lookup") || matches!(error, ureq::Error::HostNotFound) => "its name does not resolve",
-        _ if text.contains("certificate") => "its certificate is not valid for its name",
+        _ if http::certificate_error(error).is_some() => "its certificate is not valid",
         _ => "the connection failed",
     })
 }

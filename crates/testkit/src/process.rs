@@ -41,8 +41,12 @@ pub(crate) fn folders_on_path() -> Vec<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).filter(|path| path.is_absolute()).collect()
 }
 
+pub(crate) fn find_on_path(name: &str) -> Option<PathBuf> {
+    which::which_all_global(name).ok()?.find(|path| path.is_absolute())
+}
+
 pub(crate) fn is_on_path(name: &str) -> bool {
-    folders_on_path().iter().any(|folder| folder.join(name).is_file())
+    find_on_path(name).is_some()
 }
 
 /// Tells the person at the terminal what is going on. The test harness would swallow `eprintln!`.

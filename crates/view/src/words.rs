@@ -71,8 +71,8 @@ pub fn counts(counts: ResourceCounts) -> String {
 
 /// A word as a POSIX shell needs it.
 pub fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    // Only a NUL cannot be quoted, and no argument or name has one.
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
 /// Whether a character can command a terminal, break a line, or reorder the text around it.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
 use ksync_controller::Options;
 use ksync_source::AllowedHosts;
 use tokio::signal::unix::{SignalKind, signal};
@@ -118,8 +119,9 @@ fn check_cache(folder: &Path) -> Result<()> {
 
 /// A container has no home to write to, and gets the folder for temporary files.
 fn default_cache(shard: Option<&str>) -> PathBuf {
-    let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let home = || std::env::home_dir().filter(|_| !in_cluster).map(|home| home.join(".cache"));
-    let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).unwrap_or_else(std::env::temp_dir);
+    let has_cache =
+        std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() || std::env::var_os("XDG_CACHE_HOME").is_some();
+    let folders = etcetera::choose_base_strategy().ok().filter(|_| has_cache);
+    let base = folders.map_or_else(std::env::temp_dir, |folders| folders.cache_dir());
     base.join("ksync").join(shard.map_or("controller".to_owned(), |shard| format!("controller-{shard}")))
 }

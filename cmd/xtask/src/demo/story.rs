@@ -1,7 +1,6 @@
 //! What the demo shows, and what must hold at each step.
 
 use std::fs;
-use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -166,7 +165,7 @@ impl Story<'_> {
 
     fn show_git(&self, args: &[&str]) {
         shell::prompt("git", args, "");
-        let in_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let in_colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
         let colour = if in_colour { "color.ui=always" } else { "color.ui=never" };
         shell::narrate(&self.repo.git(["-c", colour, "-c", "core.abbrev=8"].iter().chain(args)));
     }

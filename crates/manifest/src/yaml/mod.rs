@@ -85,10 +85,12 @@ impl ReadError {
 /// The documents of a YAML or JSON file, without the empty ones. `path` is only for messages.
 pub fn read_documents(path: &str, bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
     let text = decode_text(path, bytes)?;
-    match read_json(path, &text) {
-        Some(documents) => Ok(documents),
-        None => Builder::new(path, &text, &[]).documents(),
+    let (mut documents, mut line) = (Vec::new(), 1);
+    for part in split_json_objects(&text) {
+        documents.extend(Builder::new(path, part, &[]).starting_at(line).documents()?);
+        line += part.matches('\n').count();
     }
+    Ok(documents)
 }
 
 /// The value under `keys` in a file's first document, or null. The rest of a large file takes no memory.
@@ -99,24 +101,18 @@ pub fn read_branch(path: &str, bytes: &[u8], keys: &[&str]) -> Result<Value, Rea
     Ok(keys.iter().fold(&whole, |value, key| &value[key]).clone())
 }
 
-/// JSON is not quite YAML: objects may follow one another, and a string may hold surrogate pairs.
-fn read_json(path: &str, text: &str) -> Option<Vec<Document>> {
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut documents, mut start, mut line) = (Vec::new(), 0, 1);
-    while let Some(parsed) = stream.next() {
-        parsed.ok()?;
-        let piece = &text[start..stream.byte_offset()];
-        let as_yaml = piece.replace("\\ud", "\\u0").replace("\\uD", "\\u0").replace('\t', " ");
-        let mut document = Builder::new(path, &as_yaml, &[]).starting_at(line).documents().ok()?.pop()?;
-        if as_yaml.contains("\\u0") {
-            document.value = serde_json::from_str(piece).ok()?;
+/// JSON is YAML, except that JSON objects can follow each other without `---`. This cuts the text between those.
+fn split_json_objects(text: &str) -> Vec<&str> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    let (mut parts, mut start) = (Vec::new(), 0);
+    while let Some(Ok(_)) = values.next() {
+        let (before, after) = text.split_at(values.byte_offset());
+        if !before.ends_with('}') || !after.trim_start().starts_with('{') {
+            break;
         }
-        documents.push(document);
-        line += piece.matches('\n').count();
-        start = stream.byte_offset();
+        parts.push(&before[start..]);
+        start = before.len();
     }
-    Some(documents)
+    parts.push(&text[start..]);
+    parts
 }

@@ -35,6 +35,28 @@ fn every_field_has_its_line() {
 }
 
 #[test]
+fn json_is_read_as_a_json_parser_reads_it() {
+    let object = r#"{"a": "\ud83d\ude00 \uD55C \\ud800 \/ # ---", "<<": [1, -2.5, true, null, {}, []], "b": -1}"#;
+    let expected: serde_json::Value = serde_json::from_str(object).unwrap();
+    for space in ["", " ", "\t", "\n", "\n\t", "\t\n", "\r\n\t\t"] {
+        let spaced = object.replace(": ", &format!(":{space}")).replace(", ", &format!("{space},{space}"));
+        let text = format!("{space}{spaced}{space}{spaced}{space}");
+        let documents = read_documents("", text.as_bytes()).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        assert_eq!(documents.iter().map(|document| &document.value).collect::<Vec<_>>(), [&expected; 2], "{text:?}");
+    }
+    assert_eq!(read_documents("", b"{\"a\": 1}\n---\nb: 2").unwrap().len(), 2);
+    assert_refused("{}\n{\n\"a\": [}\n", "app.yaml:3: invalid YAML");
+}
+
+#[test]
+fn bytes_that_are_not_text_are_refused_with_their_line() {
+    assert_refused("a: 1\n\0b: 2", "app.yaml:2: this is not UTF-8");
+    assert_refused(b"a\0:\0 \0b\0", "app.yaml:1: this is not UTF-8");
+    assert_refused(b"\xff\xfea\0\n\0\x00\xd8a\0", "app.yaml:2: this is not UTF-8");
+    assert_eq!(read_documents("", "a: \u{fffd}".as_bytes()).unwrap()[0].value["a"], "\u{fffd}");
+}
+
+#[test]
 fn a_broken_manifest_is_refused_with_its_line_and_cause() {
     assert_refused(SAMPLE.replace("kind", "Kind"), "app.yaml:4: the object has no kind");
     assert_refused(SAMPLE.replace("  name: é", "  name: 404"), "app.yaml:7: metadata.name is not text");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use glob::{MatchOptions, Pattern};
 use ksync_api::{Failure, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 
@@ -110,14 +111,34 @@ fn is_ignored(rules: &str, path: &str, kind: EntryKind) -> bool {
     let applies = |rule: &str| {
         let pattern = rule.trim_end_matches('/');
         let subject = if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) };
-        let matches = match pattern.trim_start_matches('/').split_once('*') {
-            None => pattern.trim_start_matches('/') == subject,
-            Some((start, end)) => subject
-                .strip_prefix(start)
-                .and_then(|rest| rest.strip_suffix(end))
-                .is_some_and(|any| !any.contains('/')),
-        };
-        matches && !rule.contains(['[', '\\']) && (pattern == rule || kind == EntryKind::Folder)
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let matches =
+            Pattern::new(pattern.trim_start_matches('/')).is_ok_and(|glob| glob.matches_with(subject, options));
+        // Applying more kinds of rule would change the input key of deployed charts, and so their random passwords.
+        let is_simple = !rule.contains(['[', '\\', '?']) && rule.matches('*').count() <= 1;
+        is_simple && matches && (pattern == rule || kind == EntryKind::Folder)
     };
     !rules.clone().any(|rule| rule.starts_with('!')) && rules.clone().any(applies)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_ignored_only_if_helm_certainly_ignores_it() {
+        for (rules, path, expected) in [
+            ("# notes\n*.bak", "conf/.a.bak", true),
+            ("/conf/*", "conf/a", true),
+            ("conf/*", "conf/deep/a", false),
+            ("conf/", "conf", false),
+            ("*.BAK", "a.bak", false),
+            ("{a,b}", "a", false),
+            ("[!a]", "b", false),
+            ("*.bak\n!a.bak", "a.bak", false),
+        ] {
+            assert_eq!(is_ignored(rules, path, EntryKind::File), expected, "{rules} {path}");
+        }
+        assert!(is_ignored("conf/", "deep/conf", EntryKind::Folder));
+    }
 }

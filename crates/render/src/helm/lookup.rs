@@ -1,101 +1,47 @@
-//! A read-only stand-in for the API server, on loopback, for one run of Helm.
+//! The read-only Kubernetes API that Helm calls in place of the real API server.
 //!
-//! Helm gets no credentials: each `lookup` is made by ksync, as the Application, and recorded.
+//! Helm gets no credentials: ksync makes each `lookup` with the Application's permissions, and records it.
 
-use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
+use axum::http::StatusCode;
 use ksync_manifest::{GroupKind, Object};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
+use super::server::Response;
 use crate::Result;
 use crate::cluster::{ApiKind, Lookup, Recorder};
 
-const MAX_REQUEST_BYTES: usize = 16 << 10;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub(super) struct Server<'a> {
-    cluster: &'a Recorder<'a>,
+pub(super) struct Api<'a> {
+    pub(super) cluster: &'a Recorder<'a>,
     /// Objects that Helm is told do not exist.
-    hidden: &'a [Object],
-    listener: TcpListener,
-    address: SocketAddr,
-    /// Starts every path, so that no other process on the machine can read as the Application.
-    token: String,
+    pub(super) hidden: &'a [Object],
 }
 
-impl<'a> Server<'a> {
-    pub(super) fn bind(cluster: &'a Recorder<'a>, hidden: &'a [Object]) -> io::Result<Self> {
-        let mut token = [0; 16];
-        getrandom::fill(&mut token).map_err(|error| io::Error::other(error.to_string()))?;
-        let listener = TcpListener::bind("127.0.0.1:0")?;
-        Ok(Self { cluster, hidden, address: listener.local_addr()?, listener, token: hex::encode(token) })
-    }
+pub(super) fn kubeconfig(server_url: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "ksync", "cluster": {"server": server_url}}],
+        "contexts": [{"name": "ksync", "context": {"cluster": "ksync"}}],
+        "current-context": "ksync",
+    })
+}
 
-    pub(super) fn port(&self) -> u16 {
-        self.address.port()
-    }
-
-    pub(super) fn kubeconfig(&self) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "ksync", "cluster": {"server": format!("http://{}/{}", self.address, self.token)}}],
-            "contexts": [{"name": "ksync", "context": {"cluster": "ksync"}}],
-            "current-context": "ksync",
-        })
-    }
-
-    pub(super) fn serve_during<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Stop<'a>(&'a AtomicBool, SocketAddr);
-        impl Drop for Stop<'_> {
-            fn drop(&mut self) {
-                self.0.store(true, Ordering::SeqCst);
-                // A connection wakes the acceptor.
-                let _ = TcpStream::connect(self.1);
-            }
+impl Api<'_> {
+    pub(super) fn get(&self, segments: &[&str]) -> Response {
+        let failure = |status: StatusCode, reason: &str| {
+            let code = status.as_u16();
+            (status, json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason}))
+        };
+        match self.document(segments) {
+            Ok(Some(document)) => (StatusCode::OK, document),
+            Ok(None) => failure(StatusCode::NOT_FOUND, "NotFound"),
+            // The recorder keeps the real cause, and fails the render with it.
+            Err(_) => failure(StatusCode::FORBIDDEN, "Forbidden"),
         }
-        let done = AtomicBool::new(false);
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                for stream in self.listener.incoming().take_while(|_| !done.load(Ordering::SeqCst)).flatten() {
-                    scope.spawn(move || self.answer(stream));
-                }
-            });
-            let _stop = Stop(&done, self.address);
-            work()
-        })
     }
 
-    fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
-        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
-        stream.set_write_timeout(Some(REQUEST_TIMEOUT))?;
-        let target = read_get(&mut stream)?.unwrap_or_default();
-        let path = target.split('?').next().unwrap_or_default();
-        let steps: Vec<_> = path.split('/').skip(1).map(|step| percent_decode_str(step).decode_utf8_lossy()).collect();
-        let steps: Vec<&str> = steps.iter().map(|step| &**step).collect();
-        let status = |code: u16, reason: &str| {
-            (code, json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason}))
-        };
-        let (code, body) = match steps.split_first().filter(|(token, _)| **token == self.token) {
-            Some((_, steps)) => match self.document(steps) {
-                Ok(Some(document)) => (200, document),
-                Ok(None) => status(404, "NotFound"),
-                // The recorder keeps the real cause, and fails the render with it.
-                Err(_) => status(403, "Forbidden"),
-            },
-            None => status(403, "Forbidden"),
-        };
-        let body = body.to_string();
-        let head = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
-        stream.write_all(format!("HTTP/1.1 {code} -\r\n{head}\r\n\r\n{body}").as_bytes())
-    }
-
-    fn document(&self, steps: &[&str]) -> Result<Option<Value>> {
-        let (api_version, rest) = match steps {
+    fn document(&self, segments: &[&str]) -> Result<Option<Value>> {
+        let (api_version, rest) = match segments {
             ["version"] => return Ok(Some(version_document(self.cluster.version()?))),
             ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}))),
             ["apis"] => return Ok(Some(groups_document(self.cluster.kinds()?))),
@@ -125,22 +71,6 @@ impl<'a> Server<'a> {
             ),
             _ => found.pop().map(Object::into_value),
         })
-    }
-}
-
-/// The target of the request, if it is a GET.
-fn read_get(stream: &mut TcpStream) -> io::Result<Option<String>> {
-    let (mut head, mut length) = (vec![0; MAX_REQUEST_BYTES], 0);
-    loop {
-        match stream.read(&mut head[length..])? {
-            0 => return Ok(None),
-            count => length += count,
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut request = httparse::Request::new(&mut headers);
-        if request.parse(&head[..length]).map_err(io::Error::other)?.is_complete() {
-            return Ok(request.path.filter(|_| request.method == Some("GET")).map(str::to_owned));
-        }
     }
 }
 

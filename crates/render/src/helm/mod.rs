@@ -6,6 +6,7 @@ mod lookup;
 mod names;
 mod run;
 mod scan;
+mod server;
 mod values;
 mod volatile;
 
@@ -21,7 +22,7 @@ use serde_json::Value;
 use crate::blame::Layer;
 use crate::cluster::Recorder;
 use crate::job::{Budget, Key};
-use crate::sandbox::Sandbox;
+use crate::programs::Runner;
 use crate::{Rendered, Request, Result, sops};
 use scan::Traits;
 pub(crate) use values::yaml_safe_json;
@@ -140,7 +141,7 @@ impl<'a> Inputs<'a> {
 
     pub(crate) fn render(
         &self,
-        sandbox: &Sandbox,
+        runner: &Runner,
         memory: &Memory,
         cluster: &Recorder<'_>,
         rendered: &mut Rendered,
@@ -165,7 +166,7 @@ impl<'a> Inputs<'a> {
                 vec![(run::ARCHIVE.to_owned(), content)]
             }
         };
-        let helm = run::Helm { inputs: self, sandbox, memory, cluster, files };
+        let helm = run::Helm { inputs: self, runner, memory, cluster, files };
         let outcome = volatile::render(&helm, rendered);
         rendered.secrets = secrets(&self.values.secret, cluster);
         rendered.lookups = cluster.lookups();

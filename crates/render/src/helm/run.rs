@@ -6,12 +6,14 @@ use std::{fs, io};
 
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Manifest, Object, Origin, Redactor, manifests_of, read_documents};
+use ksync_sandbox::Scratch;
 use ksync_source::join_path;
 
 use super::scan::{Traits, at_another_time};
+use super::server::Server;
 use super::{Chart, Inputs, Memory, archive, lookup, yaml_safe_json};
 use crate::cluster::Recorder;
-use crate::sandbox::{Program, Run, Sandbox, Scratch};
+use crate::programs::{Program, Run, Runner, unwritable};
 use crate::{Result, check, render_failed};
 
 pub(super) const FOLDER: &str = "chart";
@@ -27,7 +29,7 @@ pub(super) enum Clock {
 
 pub(super) struct Helm<'a> {
     pub(super) inputs: &'a Inputs<'a>,
-    pub(super) sandbox: &'a Sandbox,
+    pub(super) runner: &'a Runner,
     pub(super) memory: &'a Memory,
     pub(super) cluster: &'a Recorder<'a>,
     /// By their path in the scratch folder.
@@ -40,7 +42,7 @@ impl Helm<'_> {
         let Inputs { request, chart, release, values, traits } = self.inputs;
         let asks_cluster = self.cluster.is_connected() && traits.has(Traits::CLUSTER);
         let shift = clock == Clock::Shifted && traits.has(Traits::CLOCK);
-        let scratch = self.sandbox.scratch(asks_cluster)?;
+        let scratch = self.runner.scratch(asks_cluster)?;
         self.write_chart(&scratch, shift)?;
         // Values go through a pipe, so that secret ones reach no file and no list of processes.
         let values = if shift { yaml_safe_json(&values.at_another_time()) } else { yaml_safe_json(&values.merged) };
@@ -61,7 +63,7 @@ impl Helm<'_> {
             self.run_with_cluster(run, hidden)?
         } else {
             run.arguments.extend(version.map(|version| format!("--kube-version={version}")));
-            self.sandbox.run(&run)?
+            self.runner.run(&run)?
         };
         self.manifests_in(&String::from_utf8_lossy(&output))
     }
@@ -73,7 +75,7 @@ impl Helm<'_> {
                 true => at_another_time(content).map(String::into_bytes),
                 false => None,
             };
-            scratch.write(path, shifted.as_ref().unwrap_or(content))?;
+            scratch.write(path, shifted.as_ref().unwrap_or(content)).map_err(unwritable)?;
         }
         Ok(())
     }
@@ -81,11 +83,13 @@ impl Helm<'_> {
     /// Without a server, Helm adds every API version that it knows to the real ones, removed ones too.
     fn run_with_cluster(&self, mut run: Run<'_>, hidden: &[Object]) -> Result<Vec<u8>> {
         let broke = |error: io::Error| render_failed(format!("cannot run Helm with lookups: {error}"));
-        let server = lookup::Server::bind(self.cluster, hidden).map_err(broke)?;
-        run.scratch.write("kubeconfig", server.kubeconfig().to_string().as_bytes())?;
+        let server = Server::bind().map_err(broke)?;
+        run.scratch
+            .write("kubeconfig", lookup::kubeconfig(&server.url()).to_string().as_bytes())
+            .map_err(unwritable)?;
         run.arguments.extend(self.is_helm_3(run.scratch)?.then(|| "--validate".to_owned()));
         // With an output folder, Helm skips its checks that each object's kind exists and that Helm owns it.
-        let output = run.scratch.folder(OUTPUT)?;
+        let output = run.scratch.folder(OUTPUT).map_err(unwritable)?;
         run.arguments.push(format!("--output-dir={OUTPUT}"));
         let flags = [
             "--dry-run=server",
@@ -96,9 +100,10 @@ impl Helm<'_> {
         ];
         run.arguments.extend(flags.map(str::to_owned));
         let run = Run { writable: Some(&output), port: Some(server.port()), ..run };
-        server.serve_during(|| self.sandbox.run(&run))?;
+        let api = lookup::Api { cluster: self.cluster, hidden };
+        server.serve_during(|path| api.get(path), || self.runner.run(&run)).map_err(broke)??;
         let mut text = Vec::new();
-        concatenate(&output, &mut text, self.sandbox.limits.output_bytes).map_err(broke)?;
+        concatenate(&output, &mut text, self.runner.limits.output_bytes).map_err(broke)?;
         Ok(text)
     }
 
@@ -108,7 +113,7 @@ impl Helm<'_> {
         }
         let arguments = vec!["version".to_owned(), "--short".to_owned()];
         let run = Run { program: Program::Helm, arguments, input: &[], scratch, writable: None, port: None };
-        let version = self.sandbox.run(&run)?;
+        let version = self.runner.run(&run)?;
         Ok(*self.memory.is_helm_3.get_or_init(|| version.starts_with(b"v3.")))
     }
 

@@ -10,7 +10,7 @@ use ksync_source::{Entry, Tree, join_path};
 use serde_json::{Value, json};
 
 use crate::job::{Budget, Key};
-use crate::sandbox::{Program, Run, Sandbox};
+use crate::programs::{Program, Run, Runner, unwritable};
 use crate::sops::Keys;
 use crate::{Rendered, Result, invalid, render_failed};
 pub(crate) use references::{FILE_NAMES, file_in};
@@ -45,7 +45,7 @@ impl Inputs<'_> {
         }
     }
 
-    pub(crate) fn render(&self, sandbox: &Sandbox, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
+    pub(crate) fn render(&self, runner: &Runner, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
         let (mut budget, mut contents) = (Budget::default(), BTreeMap::new());
         for (path, (file, _)) in &self.files {
             let content = budget.read(self.tree, file)?;
@@ -55,15 +55,15 @@ impl Inputs<'_> {
         let (root, wants_origins) = self.root_with_origins();
         contents.insert(&self.root.0.path, crate::helm::yaml_safe_json(&root).into_bytes());
 
-        let scratch = sandbox.scratch(keys.is_some())?;
-        contents.iter().try_for_each(|(path, content)| scratch.write(path, content))?;
-        self.links.iter().try_for_each(|(link, target)| scratch.link(link, target))?;
+        let scratch = runner.scratch(keys.is_some())?;
+        contents.iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
+        self.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
         // `references` has checked that every path stays in the repository, so patches may come from anywhere in it.
         let arguments = ["build", "--load-restrictor=LoadRestrictionsNone", &format!("./{}", self.folder)];
         let arguments = arguments.map(str::to_owned).into();
         let run =
             Run { program: Program::Kustomize, arguments, input: &[], scratch: &scratch, writable: None, port: None };
-        let output = sandbox.run(&run).map_err(|failure| self.explain(failure, &contents, &mut rendered.secrets))?;
+        let output = runner.run(&run).map_err(|failure| self.explain(failure, &contents, &mut rendered.secrets))?;
 
         let unusable =
             |message: &str, at: &str| render_failed(format!("{at}: in what Kustomize made of it, {message}"));

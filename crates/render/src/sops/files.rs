@@ -1,6 +1,7 @@
 //! Whole files, decrypted into the format that they had, for Kustomize to read.
 
-use ksync_manifest::{Document, Layout, Redactor, read_documents};
+use ksync_manifest::{Document, Layout, Redactor, decode_text, read_documents};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::cipher::{Decryptor, MARK};
@@ -10,32 +11,70 @@ use crate::helm::yaml_safe_json;
 
 const DOTENV_PREFIX: &str = "sops_";
 
+/// The formats in which SOPS stores a file.
+enum Format {
+    Dotenv,
+    /// Any other content, as the one entry `data` of a JSON object.
+    Binary(Value),
+    Json(Vec<Document>),
+    Yaml(Vec<Document>),
+}
+
+impl Format {
+    /// The format in which a file has its SOPS metadata, or `None` if ksync should not decrypt it.
+    ///
+    /// The file name cannot decide this: `sops --input-type` stores any format under any name.
+    fn of(path: &str, text: &str) -> Option<Self> {
+        if text.lines().any(|line| line.starts_with("sops_mac=")) {
+            return Some(Self::Dotenv);
+        }
+        let mut documents = read_documents(path, text.as_bytes()).ok()?;
+        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_an_operator) {
+            return None;
+        }
+        if serde_json::from_str::<IgnoredAny>(text).is_err() {
+            return Some(Self::Yaml(documents));
+        }
+        let value = &mut documents.first_mut()?.value;
+        // A JSON file with only `data` is stored in the same way, so here the name decides, as it does in SOPS.
+        let is_binary = value["data"].is_string() && value.as_object()?.len() == 2 && !path.ends_with(".json");
+        Some(if is_binary { Self::Binary(value.take()) } else { Self::Json(documents) })
+    }
+}
+
 impl Keys {
     /// `None` for a file that is not encrypted.
     pub(crate) fn decrypt_file(&self, path: &str, content: &[u8], secrets: &mut Redactor) -> Result<Option<Vec<u8>>> {
-        let Some(text) = ksync_manifest::decode_text(path, content).ok().filter(|text| text.contains(MARK)) else {
-            return Ok(None);
-        };
-        if text.lines().any(|line| line.starts_with("sops_mac=")) {
-            return self.decrypt_dotenv(path, &text, secrets).map(Some);
-        }
-        let mut documents = read_documents(path, content).unwrap_or_default();
-        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_an_operator) {
-            return Ok(None);
-        }
-        let is_json = text.trim_start().starts_with('{');
-        if let Some((metadata, data)) = as_binary(&documents).filter(|_| is_json && !path.ends_with(".json")) {
-            let mut decryptor = Decryptor::new(self, path, metadata)?;
-            let plain = decryptor.bytes(data, "data:")?;
-            secrets.add(&String::from_utf8_lossy(&plain));
-            return decryptor.finish().map(|_| Some(plain));
-        }
-        secrets.add_all(&self.decrypt(path, &mut documents)?.into());
-        let written = documents.iter().map(|document| match is_json {
-            true => format!("{:#}\n", document.value),
-            false => as_yaml(&document.value, document.layout(), "").trim_start().to_owned() + "\n",
+        let Some(text) = decode_text(path, content).ok().filter(|text| text.contains(MARK)) else { return Ok(None) };
+        let decrypted = Format::of(path, &text).map(|format| match format {
+            Format::Dotenv => self.decrypt_dotenv(path, &text, secrets),
+            Format::Binary(file) => self.decrypt_binary(path, &file, secrets),
+            Format::Json(documents) => {
+                self.decrypt_documents(path, documents, secrets, |document| format!("{:#}\n", document.value))
+            }
+            Format::Yaml(documents) => self.decrypt_documents(path, documents, secrets, |document| {
+                format!("{}\n", as_yaml(&document.value, document.layout(), "").trim_start())
+            }),
         });
-        Ok(Some(written.collect::<Vec<_>>().join("---\n").into_bytes()))
+        decrypted.transpose()
+    }
+
+    fn decrypt_documents(
+        &self,
+        path: &str,
+        mut documents: Vec<Document>,
+        secrets: &mut Redactor,
+        write: impl Fn(&Document) -> String,
+    ) -> Result<Vec<u8>> {
+        secrets.add_all(&self.decrypt(path, &mut documents)?.into());
+        Ok(documents.iter().map(write).collect::<Vec<_>>().join("---\n").into_bytes())
+    }
+
+    fn decrypt_binary(&self, path: &str, file: &Value, secrets: &mut Redactor) -> Result<Vec<u8>> {
+        let mut decryptor = Decryptor::new(self, path, &file["sops"])?;
+        let plain = decryptor.bytes(file["data"].as_str().unwrap_or_default(), "data:")?;
+        secrets.add(&String::from_utf8_lossy(&plain));
+        decryptor.finish().map(|_| plain)
     }
 
     fn decrypt_dotenv(&self, path: &str, text: &str, secrets: &mut Redactor) -> Result<Vec<u8>> {
@@ -62,12 +101,6 @@ impl Keys {
         secrets.add_all(&decryptor.finish()?.into());
         Ok(plain.into_bytes())
     }
-}
-
-/// SOPS keeps any other kind of file as JSON with the one entry `data`.
-fn as_binary(documents: &[Document]) -> Option<(&Value, &str)> {
-    let [Document { value, .. }] = documents else { return None };
-    Some((&value["sops"], value["data"].as_str().filter(|_| value.as_object().is_some_and(|all| all.len() == 2))?))
 }
 
 /// Block style with quoted scalars. It starts with the space or line break that follows a key.

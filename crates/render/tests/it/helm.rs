@@ -1,11 +1,14 @@
 //! Charts in the repository.
 
+use std::sync::Arc;
+
 use ksync_api::Helm;
-use ksync_render::{Request, ValuesText};
+use ksync_manifest::Object;
+use ksync_render::{ApiKind, ClusterReader, Limits, Request, Result, ValuesText};
 use ksync_testkit::programs::Program;
 use serde_json::json;
 
-use crate::{CHART, Files, assert_fails, config_map, objects, origins, render};
+use crate::{CHART, Files, assert_fails, config_map, objects, origins, render, renderer};
 
 fn chart(value: &str) -> Files {
     Files::new(&[("app/Chart.yaml", CHART), ("app/templates/a.yaml", &config_map("a", value))])
@@ -139,4 +142,35 @@ fn only_files_that_the_chart_may_read_call_for_new_random_values() {
     assert_eq!(paths.map(|path| counts(named, path)), [true, true, false, false]);
     assert!(counts(r#"{{ .Files.Get (print "app" ".conf") | quote }}"#, "README.md"));
     assert!(counts(r#"x{{ .Files.Glob "*.conf" | len }}"#, "README.md"));
+}
+
+/// A cluster with the one ConfigMap `settings`.
+struct OneConfigMap;
+
+impl ClusterReader for OneConfigMap {
+    fn version(&self) -> Result<String> {
+        Ok("v1.34.3-eks-1".into())
+    }
+
+    fn kinds(&self, _: bool) -> Result<Arc<Vec<ApiKind>>> {
+        let (api_version, kind, plural) = ("v1".into(), "ConfigMap".into(), "configmaps".into());
+        Ok(Arc::new(vec![ApiKind { api_version, kind, plural, namespaced: true }]))
+    }
+
+    fn read(&self, _: &ApiKind, namespace: &str, name: &str) -> Result<Vec<Object>> {
+        let metadata = json!({"name": name, "namespace": namespace});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "found"}});
+        // The controller blocks on its runtime here, which panics on a thread that drives another one.
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        Ok(runtime.block_on(async { (name == "settings").then(|| Object::new(object)).into_iter().collect() }))
+    }
+}
+
+#[test]
+fn helm_reads_the_cluster_through_ksync() {
+    let files = chart(
+        r#"{{ (lookup "v1" "ConfigMap" "prod" "settings").data.a }}-{{ len (lookup "v1" "ConfigMap" "prod" "absent") }}-{{ .Capabilities.KubeVersion.Minor }}"#,
+    );
+    let rendered = renderer(Limits::default()).render(&files.request("app"), Some(&OneConfigMap)).unwrap();
+    assert_eq!(objects(&rendered)[0]["data"]["value"], "found-0-34");
 }

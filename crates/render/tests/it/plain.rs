@@ -76,4 +76,6 @@ fn json_with_comments_is_skipped_unless_it_may_be_a_manifest() {
         assert_eq!(rendered.notes, ["skipped tsconfig.json, which is not a Kubernetes manifest"]);
     }
     assert_fails(Files::new(&[("a.json", "// Mine\n{\n  \"kind\": \"Service\"\n}")]).render(""), "a.json:");
+    let unnamed = r#"{"metadata": {"name": "a"}, "spec": {}}"#;
+    assert_fails(Files::new(&[("a.json", unnamed)]).render(""), "a.json:1: the object has no apiVersion");
 }

@@ -154,3 +154,24 @@ fn a_file_may_end_with_a_separator() {
     }
     assert_fails(vault.files.render("app"), "is still encrypted");
 }
+
+#[test]
+fn a_file_comes_back_in_its_own_format_whatever_its_name() {
+    let files = [
+        ("env.enc", "A=1\n", "dotenv"),
+        ("whole.yaml", "a: 1 # kept\n", "binary"),
+        ("data.json", "{\n  \"data\": \"a\"\n}\n", "json"),
+        ("json.enc", "{\n  \"a\": 1\n}\n", "json"),
+        ("yaml.enc", "\"data\": \"a\"\n", "yaml"),
+    ];
+    let kustomization = json!({"secretGenerator": [{"name": "all", "files": files.map(|(name, ..)| name)}]});
+    let vault = Vault::new(&[("kustomization.yaml", &kustomization.to_string())]);
+    for (name, content, format) in files {
+        vault.files.write(name, content);
+        vault.encrypt(&format!("--input-type={format} --output-type={format} {name}"));
+    }
+    let secret = objects(&render(&vault.request("")).unwrap()).remove(0);
+    for (name, content, _) in files {
+        assert_eq!(secret["data"][name], BASE64.encode(content), "{name}");
+    }
+}

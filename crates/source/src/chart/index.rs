@@ -44,8 +44,9 @@ pub(super) fn pull(
     let release = releases.iter().find(is_wanted).ok_or_else(|| not_found(format!("version {version} of {name}")))?;
 
     let address = release["urls"][0].as_str().ok_or_else(|| not_found(format!("archive for {name} {version}")))?;
-    if let Some(moved) = address.strip_prefix("oci://").and_then(|rest| rest.rsplit_once('/')) {
-        let message = format!("{name} {version} has moved to a registry. Set the repository to oci://{}", moved.0);
+    if let Some(registry) = Url::parse(address).and_then(|url| url.join(".")).ok().filter(|url| url.scheme() == "oci") {
+        let registry = registry.as_str().trim_end_matches('/');
+        let message = format!("{name} {version} has moved to a registry. Set the repository to {registry}");
         return Err(Failure::new(reason::CHART_NOT_FOUND, message));
     }
     let archive = get(address, MAX_ARCHIVE_BYTES, format!("{shown} lists {name} {version}, but its archive is gone"))?;

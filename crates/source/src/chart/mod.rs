@@ -141,7 +141,7 @@ fn is_made_of(text: &str, others: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
-/// Whether a chart's version is one version, and no range.
+/// Whether a chart's version is one version and not a range. Helm accepts `2024.01.05`, which the semver crate refuses.
 pub fn is_exact_version(version: &str) -> bool {
     let release = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
     let numbers: Vec<_> = release.split('.').map(str::parse::<u64>).collect();

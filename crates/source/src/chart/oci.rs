@@ -1,5 +1,6 @@
 //! A chart in an OCI registry.
 
+use http_auth::{ChallengeParser, ChallengeRef};
 use ksync_api::{Chart, Failure, reason};
 use serde_json::Value;
 use url::Url;
@@ -34,13 +35,11 @@ pub(super) fn pull(
 
     let (mut client, (answered_by, mut response)) = (client.clone(), client.get(&url, MANIFEST)?);
     if response.status() == 401 && answered_by.origin() == url.origin() {
-        let challenge =
-            response.headers().get("WWW-Authenticate").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let header = match challenge.split_once(' ') {
-            Some((scheme, parameters)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Some(token(&client, &url, parameters, login)?)
-            }
-            _ => login,
+        let headers = response.headers().get_all("WWW-Authenticate").iter().filter_map(|value| value.to_str().ok());
+        let mut challenges = headers.flat_map(ChallengeParser::new).flatten();
+        let header = match challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) {
+            Some(challenge) => Some(token(&client, &url, &challenge, login)?),
+            None => login,
         };
         client = client.authorized(&url, header);
         response = client.get(&url, MANIFEST)?.1;
@@ -66,9 +65,12 @@ pub(super) fn pull(
 }
 
 /// Trades the login for a token, at the service that the registry names.
-fn token(client: &Client, registry: &Url, challenge: &str, login: Option<String>) -> Result<String> {
-    let parameter = |name: &str| Some(challenge.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
-    let realm = parameter("realm").and_then(|realm| Url::parse(realm).ok()).filter(|realm| realm.scheme() == "https");
+fn token(client: &Client, registry: &Url, challenge: &ChallengeRef<'_>, login: Option<String>) -> Result<String> {
+    let parameter = |name: &str| {
+        let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value.to_unescaped())
+    };
+    let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok()).filter(|realm| realm.scheme() == "https");
     let mut url = realm.ok_or_else(|| http::failed(registry, "it names no https service to log in at"))?;
     url.query_pairs_mut()
         .extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
@@ -83,11 +85,38 @@ fn token(client: &Client, registry: &Url, challenge: &str, login: Option<String>
 /// The login for `host` in a Secret made by `kubectl create secret docker-registry`.
 fn docker_login(secret: &SecretEntries, host: &str) -> Option<String> {
     let config: Value = serde_json::from_str(secret.text(&[".dockerconfigjson"])?).ok()?;
-    let plain_host = |server: &str| {
-        let host = server.trim_start_matches("https://").split('/').next().unwrap_or_default();
-        if matches!(host, "index.docker.io" | "registry-1.docker.io") { "docker.io" } else { host }.to_owned()
+    // The keys are URLs or bare hosts.
+    let registry = |server: &str| {
+        let server = server.strip_prefix("https://").unwrap_or(server);
+        let url = Url::parse(&format!("https://{server}")).ok()?;
+        Some(match &url[url::Position::BeforeHost..url::Position::AfterPort] {
+            "index.docker.io" | "registry-1.docker.io" => "docker.io".to_owned(),
+            other => other.to_owned(),
+        })
     };
-    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| plain_host(server) == plain_host(host))?;
+    let wanted = registry(host)?;
+    let (_, entry) =
+        config["auths"].as_object()?.iter().find(|(server, _)| registry(server).as_ref() == Some(&wanted))?;
     let encoded = entry["auth"].as_str().map(|encoded| format!("Basic {}", encoded.trim()));
     encoded.or_else(|| Some(basic(entry["username"].as_str()?, entry["password"].as_str()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_docker_login_is_used_only_for_its_own_registry() {
+        for (server, host, expected) in [
+            ("https://index.docker.io/v1/", "docker.io", true),
+            ("Registry.example:5000", "registry.example:5000", true),
+            ("registry.example:5000", "registry.example", false),
+            ("registry.example", "registry.example.other", false),
+            ("http://registry.example", "registry.example", false),
+        ] {
+            let config = serde_json::json!({"auths": {server: {"auth": "YTpi"}}}).to_string();
+            let secret = SecretEntries::new("login", [(".dockerconfigjson".to_owned(), config.into_bytes())]);
+            assert_eq!(docker_login(&secret, host).as_deref(), expected.then_some("Basic YTpi"), "{server} {host}");
+        }
+    }
 }

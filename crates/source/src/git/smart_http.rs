@@ -12,7 +12,7 @@ use url::Url;
 
 use super::GitAddress;
 use super::transport::{Stream, refusal};
-use crate::http::{Client, denied, failed, shown};
+use crate::http::{Client, denied, failed, shown, without_suffix};
 use crate::{AllowedHosts, Result, SecretEntries};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
@@ -49,13 +49,8 @@ impl SmartHttp {
     pub(super) fn list_references(&self) -> Result<Stream> {
         let mut url = below(&self.address, "info/refs");
         url.set_query(Some("service=git-upload-pack"));
-        let (mut moved, response) = self
-            .client
-            .get(&url, "*/*")
-            .map_err(|failure| Failure { message: failure.message.replacen("/info/refs", "", 1), ..failure })?;
-        let path = moved.path().trim_end_matches("/info/refs").to_owned();
-        moved.set_path(&path);
-        moved.set_query(None);
+        let (final_url, response) = self.client.get_endpoint(&url, "/info/refs", "*/*")?;
+        let moved = without_suffix(&final_url, "/info/refs");
         let answer = self.body_of(&moved, response, ADVERTISEMENT)?;
         *self.base.lock() = moved;
         Ok(Box::new(Exchange { http: self.clone(), request: Vec::new(), answer: Some(answer) }))

@@ -13,7 +13,7 @@ use crate::http::{CONNECT_TIMEOUT, failed, not_allowed};
 use crate::{AllowedHosts, Result, SecretEntries};
 
 const GIT_PORT: u16 = 9418;
-const MAX_PROXY_ANSWER: usize = 16 << 10;
+const MAX_PROXY_RESPONSE_BYTES: usize = 16 << 10;
 
 pub(super) fn upload_pack(
     address: &GitAddress,
@@ -69,15 +69,41 @@ fn tunnel(proxy: &Proxy, target: &str, hosts: &AllowedHosts, patience: Duration)
     let login = proxy.username().map(|user| basic(user, proxy.password().unwrap_or_default()));
     let login = login.map(|login| format!("Proxy-Authorization: {login}\r\n")).unwrap_or_default();
     stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n").as_bytes())?;
-    // Byte by byte, because what follows the answer is the server's.
-    let mut answer = Vec::new();
-    while !answer.ends_with(b"\r\n\r\n") && answer.len() < MAX_PROXY_ANSWER {
+    match read_status(&mut stream)? {
+        200 => Ok(stream),
+        status => Err(io::Error::other(format!("the proxy answered {status}"))),
+    }
+}
+
+/// Reads the proxy's response byte by byte, because the SSH server's greeting may follow it directly. libssh2 must
+/// read that from the socket itself, and the CONNECT clients of hyper and ureq would consume it.
+fn read_status(stream: &mut impl Read) -> io::Result<u16> {
+    let mut head = Vec::new();
+    while head.len() < MAX_PROXY_RESPONSE_BYTES {
         let mut byte = [0];
         stream.read_exact(&mut byte)?;
-        answer.extend(byte);
+        head.extend(byte);
+        let mut headers = [httparse::EMPTY_HEADER; 100];
+        let mut response = httparse::Response::new(&mut headers);
+        let not_http = |_| io::Error::other("the proxy's response is not HTTP");
+        if byte == *b"\n" && response.parse(&head).map_err(not_http)?.is_complete() {
+            return Ok(response.code.unwrap_or_default());
+        }
     }
-    match String::from_utf8_lossy(&answer).split(' ').nth(1).and_then(|code| code.parse().ok()) {
-        Some(200u16) => Ok(stream),
-        code => Err(io::Error::other(format!("the proxy answered {}", code.unwrap_or_default()))),
+    Err(io::Error::other("the proxy's response is too long"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_follows_the_proxys_response_stays_unread() {
+        for (head, status) in [("HTTP/1.0 200 OK\r\nVia: a\r\n\r\n", 200), ("HTTP/1.1 407\r\n\r\n", 407)] {
+            let all = format!("{head}SSH-2.0");
+            let mut stream = all.as_bytes();
+            assert_eq!((read_status(&mut stream).unwrap(), stream), (status, &b"SSH-2.0"[..]));
+        }
+        assert!(read_status(&mut &b"SSH-2.0 200\r\n"[..]).unwrap_err().to_string().contains("not HTTP"));
     }
 }

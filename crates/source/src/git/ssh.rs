@@ -61,6 +61,7 @@ pub(super) fn upload_pack(
         _ => secret.invalid("has an sshPrivateKey that cannot be used. Check the key and the entry passphrase"),
     })?;
     let mut channel = session.channel_session().map_err(broke)?;
+    // git-shell accepts only single quotes around the path, which a general shell quoter does not guarantee.
     channel.exec(&format!("git-upload-pack '{}'", address.path.replace('\'', r"'\''"))).map_err(broke)?;
     Ok(Box::new(UploadPack { channel, address: address.clone(), has_spoken: false }))
 }

@@ -110,7 +110,9 @@ fn ranges_and_unknown_names_are_refused_with_the_cause() {
     for range in ["^1.2.3", "1.2", "1.2.x", "*", ">=1.0.0", "1.2.3 - 2.0.0", "1.2.3-0 || 2.0.0", "latest", ""] {
         assert_fails(with_version(range), reason::INVALID_SPEC, "not one exact version");
     }
-    assert_fails(with_version("9.9.9"), reason::CHART_NOT_FOUND, "no version 9.9.9 of web");
+    for exact in ["9.9.9", "v2024.01.05"] {
+        assert_fails(with_version(exact), reason::CHART_NOT_FOUND, &format!("no version {exact} of web"));
+    }
     assert_fails(pull(&Chart { name: "wbe".into(), ..good }, &trusting(&[])), reason::CHART_NOT_FOUND, "no chart wbe");
     assert_fails(pull(&chart(server.url()), &trusting(&[])), reason::CHART_NOT_FOUND, "no index.yaml");
     assert_fails(pull(&chart(server.url().replace("https", "http")), &login()), reason::INVALID_SPEC, "https://");
@@ -126,9 +128,13 @@ fn a_registry_is_entered_with_a_password_or_a_token() {
     });
     let bearer =
         format!(r#"Bearer realm="{}/token",service="test",scope="repository:team/charts/web:pull""#, tokens.url());
-    for (challenge, expected) in
-        [(r#"Basic realm="test""#.to_owned(), basic("ci:s3cret")), (bearer, "Bearer t0ken".into())]
-    {
+    let second_of_two =
+        format!(r#"Basic realm="a, b", bearer Scope="repository:a:pull,push", Realm = "{}""#, tokens.url());
+    for (challenge, expected) in [
+        (r#"Basic realm="test""#.to_owned(), basic("ci:s3cret")),
+        (bearer, "Bearer t0ken".into()),
+        (second_of_two, "Bearer t0ken".into()),
+    ] {
         let backend = registry.url();
         let front = WebServer::https(move |request| match request.header("authorization") == Some(&expected) {
             true => request.forward_to(&backend),
@@ -142,4 +148,12 @@ fn a_registry_is_entered_with_a_password_or_a_token() {
         assert_fails(pull(&chart, &trusting(&[("password", "wrong")])), reason::AUTHENTICATION_FAILED, "refused");
         assert_fails(pull(&Chart { version: "9.9.9".into(), ..chart }, &login()), reason::CHART_NOT_FOUND, "9.9.9");
     }
+}
+
+#[test]
+fn a_chart_that_moved_to_a_registry_names_the_new_repository() {
+    let index = format!("entries: {{web: [{{version: {VERSION}, urls: ['oci://registry.example/team/web:1']}}]}}");
+    let server = WebServer::https(move |_| Reply::ok(index.clone()));
+    let message = assert_fails(pull(&chart(server.url()), &trusting(&[])), reason::CHART_NOT_FOUND, "has moved");
+    assert!(message.ends_with(" oci://registry.example/team"), "{message}");
 }

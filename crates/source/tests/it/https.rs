@@ -107,3 +107,11 @@ fn the_secrets_proxy_carries_the_fetch() {
     assert_eq!(fetch_head(&url(&guarded(&git, None)), &secret).unwrap(), commit);
     assert_eq!(proxy.requests()[0].header("proxy-authorization"), Some(&*basic("me:pass")));
 }
+
+#[test]
+fn a_certificate_for_another_name_is_explained_with_the_repositorys_address() {
+    let server = WebServer::https(|_| Reply::status(404));
+    let address = url(&server).replace("127.0.0.1", "localhost");
+    let expected = format!("cannot fetch {address}: its certificate is not valid for its name");
+    assert_fails(fetch_head(&address, &trusting(&[])), reason::FETCH_FAILED, &expected);
+}

@@ -9,6 +9,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
 
 use crate::process::announce;
 
@@ -42,7 +43,7 @@ impl Job {
 impl Cache {
     pub(super) fn open() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let user_cache = variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let user_cache = etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir());
         let root = variable("KSYNC_PROGRAMS_DIR")
             .or_else(|| Some(user_cache?.join("ksync/programs")))
             .context("there is no home folder: set KSYNC_PROGRAMS_DIR to a folder for downloads")?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::cache::{Cache, Job};
 use super::debian;
-use crate::process::{folders_on_path, stdout_of};
+use crate::process::{find_on_path, stdout_of};
 
 const NAMES: [&str; 4] = ["google-chrome", "google-chrome-stable", "chromium", "chromium-browser"];
 
@@ -33,9 +33,7 @@ pub fn chromium() -> Result<PathBuf> {
     if let Some(chosen) = std::env::var_os("KSYNC_BROWSER").filter(|path| !path.is_empty()) {
         return Ok(chosen.into());
     }
-    let folders = folders_on_path();
-    let mut candidates = NAMES.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
-    if let Some(installed) = candidates.find(|path| path.is_file()) {
+    if let Some(installed) = NAMES.into_iter().find_map(find_on_path) {
         return Ok(installed);
     }
     let cache = Cache::open()?;

@@ -22,7 +22,7 @@ use self::cache::Cache;
 pub use self::catalog::Program;
 use self::catalog::Source;
 pub use self::chromium::chromium;
-use crate::process::folders_on_path;
+use crate::process::{find_on_path, folders_on_path};
 
 const HAS_PINNED_PACKAGES: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
@@ -103,7 +103,7 @@ fn program_in(package: &Path, program: Program) -> Result<PathBuf> {
 
 fn find_on_machine(program: Program) -> Option<PathBuf> {
     // Only the first on PATH counts, because that is the one that a child process would run.
-    let on_path = folders_on_path().into_iter().map(|folder| folder.join(program.name())).find(|path| path.is_file());
+    let on_path = find_on_path(program.name());
     let elsewhere = SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(program.name()));
     on_path.into_iter().chain(elsewhere).find(|path| path.is_file() && check(program, path).is_ok())
 }

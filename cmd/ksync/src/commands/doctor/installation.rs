@@ -10,13 +10,15 @@ use super::finding::Finding;
 use super::kind;
 use crate::commands::install::apply::refuses_forged_approval;
 
-const OLDEST_MINOR: u32 = 30;
+const OLDEST_MINOR: u64 = 30;
 const INSTALL: &str = "run `ksync install --crds-only`, or upgrade the Helm release if ksync has one";
 
 pub(super) fn kubernetes(version: &str) -> Finding {
-    let minor = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
-    match minor {
-        Some(..OLDEST_MINOR) => Finding::failed("Kubernetes", version, format!("upgrade to 1.{OLDEST_MINOR} or later")),
+    let parsed = semver::Version::parse(version.trim_start_matches('v'));
+    match parsed.map(|parsed| (parsed.major, parsed.minor)) {
+        Ok((1, ..OLDEST_MINOR)) => {
+            Finding::failed("Kubernetes", version, format!("upgrade to 1.{OLDEST_MINOR} or later"))
+        }
         _ => Finding::ok("Kubernetes", version),
     }
 }

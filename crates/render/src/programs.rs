@@ -1,0 +1,150 @@
+//! Runs Helm and Kustomize in the sandbox, and explains why a run failed.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ksync_api::{Failure, reason};
+use ksync_sandbox::{Error, Scratch, Slots};
+
+use crate::{Result, render_failed};
+
+/// On a busy machine a program gets only part of a core.
+const WALL_TIME_PER_CPU_TIME: u32 = 4;
+
+/// Where the renderers are.
+#[derive(Clone, Debug, Default)]
+pub struct Programs {
+    /// In the format of `PATH`, which is the default.
+    pub search_path: Option<OsString>,
+}
+
+/// The limits of one run of a renderer.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub helm_cpu: Duration,
+    /// Larger, because Kustomize compares every object with every other.
+    pub kustomize_cpu: Duration,
+    pub memory_bytes: u64,
+    pub output_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let (helm_cpu, kustomize_cpu) = (Duration::from_secs(20), Duration::from_secs(300));
+        Self { helm_cpu, kustomize_cpu, memory_bytes: 1 << 30, output_bytes: 64 << 20 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Program {
+    Helm,
+    Kustomize,
+}
+
+impl Program {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Helm => "helm",
+            Self::Kustomize => "kustomize",
+        }
+    }
+
+    fn missing(self) -> Failure {
+        let guide = match self {
+            Self::Helm => "https://helm.sh/docs/intro/install/",
+            Self::Kustomize => "https://kubectl.docs.kubernetes.io/installation/kustomize/",
+        };
+        let message = format!("the program {} is not on ksync's PATH. Install it: {guide}", self.name());
+        Failure::new(reason::RENDERER_MISSING, message)
+    }
+}
+
+/// A [`ksync_sandbox::Run`] without the path and the limits, which the [`Runner`] adds.
+pub(crate) struct Run<'a> {
+    pub(crate) program: Program,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) input: &'a [u8],
+    pub(crate) scratch: &'a Scratch,
+    pub(crate) writable: Option<&'a Path>,
+    pub(crate) port: Option<u16>,
+}
+
+pub(crate) struct Runner {
+    scratch: PathBuf,
+    programs: Programs,
+    pub(crate) limits: Limits,
+    slots: Slots,
+}
+
+impl Runner {
+    pub(crate) fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
+        // More slots than cores, so that a few endless templates do not block all other renders.
+        let slots = std::thread::available_parallelism().map_or(4, |cores| (2 * cores.get()).clamp(4, 16));
+        Self { scratch: scratch.to_owned(), programs, limits, slots: Slots::new(slots) }
+    }
+
+    /// Runs `work` as soon as few enough other renders are running.
+    pub(crate) fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.slots.run(work)
+    }
+
+    pub(crate) fn scratch(&self, holds_secrets: bool) -> Result<Scratch> {
+        Scratch::new(&self.scratch, holds_secrets).map_err(unwritable)
+    }
+
+    /// The program's output. If the program reports an error, that is the failure's message.
+    pub(crate) fn run(&self, run: &Run<'_>) -> Result<Vec<u8>> {
+        let Run { program, ref arguments, input, scratch, writable, port } = *run;
+        let path = ksync_sandbox::find_program(program.name(), self.programs.search_path.clone());
+        let path = path.ok_or_else(|| program.missing())?;
+        let Limits { helm_cpu, kustomize_cpu, memory_bytes, output_bytes } = self.limits;
+        let cpu_time = if program == Program::Helm { helm_cpu } else { kustomize_cpu };
+        let wall_time = cpu_time * WALL_TIME_PER_CPU_TIME;
+        let limits = ksync_sandbox::Limits { cpu_time, wall_time, memory_bytes, output_bytes };
+        let run = ksync_sandbox::Run { program: &path, arguments, input, scratch, writable, port, limits };
+        ksync_sandbox::run(&run).map_err(|error| explain(program.name(), &run, error))
+    }
+}
+
+fn explain(name: &str, run: &ksync_sandbox::Run<'_>, error: Error) -> Failure {
+    let ksync_sandbox::Limits { cpu_time, wall_time, memory_bytes, output_bytes } = run.limits;
+    let over_limit =
+        |limit: String| render_failed(format!("{name} {limit}. Look for an endless loop, or split the Application"));
+    let too_much_output = || over_limit(format!("wrote more than {} MiB", output_bytes >> 20));
+    match error {
+        Error::CannotRun(error) => {
+            let path = run.program.display();
+            let message = format!("cannot run {path}: {error}. It must be the program itself, not a script");
+            Failure::new(reason::RENDERER_MISSING, message)
+        }
+        Error::TooMuchOutput => too_much_output(),
+        Error::Killed => {
+            over_limit(format!("was stopped: its limits are {cpu_time:?} of CPU time and {wall_time:?} in total"))
+        }
+        // Go programs handle these two limits themselves, so only their stderr shows which one they reached.
+        Error::Failed { stderr, .. } if stderr.contains("file too large") => too_much_output(),
+        Error::Failed { stderr, .. } if is_out_of_memory(&stderr) => {
+            over_limit(format!("needed more than {} MiB of memory", memory_bytes >> 20))
+        }
+        Error::Failed { status, stderr } if stderr.trim().is_empty() => {
+            render_failed(format!("{name} ended with {status}"))
+        }
+        Error::Failed { stderr, .. } => render_failed(stderr.trim()),
+    }
+}
+
+/// The Go runtime's message depends on which allocation failed.
+fn is_out_of_memory(stderr: &str) -> bool {
+    ["fatal error: ", "runtime/cgo: pthread_create failed"]
+        .iter()
+        .any(|start| stderr.lines().any(|line| line.starts_with(start)))
+        && ["memory", "stack overflow", "pthread_create"].iter().any(|words| stderr.contains(words))
+}
+
+/// The failure for an error from a [`Scratch`].
+pub(crate) fn unwritable(error: io::Error) -> Failure {
+    let advice = "Check --cache-dir, /dev/shm and their free space";
+    render_failed(format!("cannot write the files to render: {}. {advice}", error.kind()))
+}
