@@ -1,12 +1,12 @@
-//! JSON for readers that mistake some of the characters that JSON leaves bare.
+//! Escapes more characters than JSON requires, for YAML parsers and terminals.
 
 use std::fmt::Write;
 
-/// Writes the characters that `is_mistaken` picks as `\u` escapes. It may pick only such as stand inside strings.
-pub fn escape_json(json: &str, is_mistaken: impl Fn(char) -> bool) -> String {
+/// Writes the characters that `needs_escape` selects as `\u` escapes. It must select only characters inside strings.
+pub fn escape_json(json: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut text = String::with_capacity(json.len());
     for character in json.chars() {
-        if is_mistaken(character) {
+        if needs_escape(character) {
             for unit in character.encode_utf16(&mut [0; 2]) {
                 let _ = write!(text, "\\u{unit:04x}");
             }

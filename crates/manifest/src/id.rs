@@ -1,4 +1,4 @@
-//! What makes two objects the same one.
+//! The identity of an object.
 
 use std::fmt;
 

@@ -18,4 +18,4 @@ pub use origin::{Manifest, Origin};
 pub use packed::Packed;
 pub use read::{is_plainly_no_manifest, manifests_of, pointer_step};
 pub use redact::{REDACTED, Redactor};
-pub use yaml::{Document, Layout, ReadError, decode_text, read_branch, read_documents};
+pub use yaml::{Document, Layout, ReadError, decode_text, read_documents, read_subtree};

@@ -103,7 +103,7 @@ impl Object {
         self.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true)
     }
 
-    /// Sets the field at `path`, making maps of whatever lies on the way.
+    /// Sets the field at `path`, and replaces each parent that is not a map with one.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let mut place = self.value_mut();
         for key in path {
@@ -152,7 +152,7 @@ impl fmt::Display for Object {
     }
 }
 
-/// Prints the identity alone, so that a Secret cannot reach a log through `{:?}`.
+/// Prints only the identity, so that a Secret cannot reach a log through `{:?}`.
 impl fmt::Debug for Object {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)

@@ -9,7 +9,7 @@ use crate::Object;
 pub struct Origin {
     /// Relative to the repository's root.
     pub path: String,
-    /// Counted from 1. Absent when a renderer stands between the file and the object.
+    /// Counted from 1. Absent if Helm or Kustomize generated the object.
     pub line: Option<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Tells manifests from other YAML, and checks that each names an object.
+//! Distinguishes manifests from other YAML, and checks that each names an object.
 
 use serde_json::Value;
 
@@ -10,9 +10,9 @@ const TOOL_GROUPS: [&str; 5] = ["kustomize.config.k8s.io", "skaffold", "kind.x-k
 const BODY_FIELDS: [&str; 9] =
     ["spec", "data", "stringData", "binaryData", "rules", "aggregationRule", "subjects", "roleRef", "webhooks"];
 
-/// Whether a document is plainly something else, such as a values file or a workflow.
+/// Whether a document is clearly something else, such as a values file or a workflow.
 ///
-/// A broken manifest is not: to skip it would prune its object.
+/// This is false for a broken manifest, because skipping it would prune its object.
 pub fn is_plainly_no_manifest(document: &Document) -> bool {
     match &document.value {
         Value::Array(items) => !items.iter().any(resembles_manifest),
@@ -43,7 +43,7 @@ pub fn manifests_of(path: &str, mut document: Document) -> Result<Vec<Manifest>,
     find_objects(&mut document.value, String::new(), &mut pointers);
     let mut lines = Vec::new();
     for pointer in &pointers {
-        if let Some((field, message)) = document.value.pointer(pointer).and_then(fault) {
+        if let Some((field, message)) = document.value.pointer(pointer).and_then(first_problem) {
             return Err(ReadError::new(path, document.line_of(&format!("{pointer}{field}")), message));
         }
         lines.push(document.line_of(pointer));
@@ -74,8 +74,8 @@ fn find_objects(value: &mut Value, pointer: String, found: &mut Vec<String>) {
     }
 }
 
-/// The pointer of the first field that keeps `value` from being an object, and what to do about it.
-fn fault(value: &Value) -> Option<(String, String)> {
+/// The pointer of the first field that makes `value` an invalid object, and the message for it.
+fn first_problem(value: &Value) -> Option<(String, String)> {
     if !value.is_object() {
         let advice = "Start each object with apiVersion and kind, and separate objects with ---";
         return Some((String::new(), format!("this is not a Kubernetes object. {advice}")));
@@ -108,7 +108,7 @@ fn fault(value: &Value) -> Option<(String, String)> {
     })
 }
 
-/// A key as one step of a JSON pointer.
+/// A key as one segment of a JSON pointer.
 pub fn pointer_step(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }

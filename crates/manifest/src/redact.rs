@@ -10,15 +10,15 @@ use serde_json::Value;
 
 use crate::Object;
 
-/// What stands in place of a secret value.
+/// The replacement for a secret value.
 pub const REDACTED: &str = "[redacted]";
 
-/// Shorter values, such as `1` or `yes`, occur in any text by chance, and blanking them would give them away.
+/// Shorter values, such as `1` or `yes`, occur in any text by chance, and redacting them would reveal them.
 const SHORTEST_SECRET: usize = 4;
-/// From this length on, a value is blanked inside a longer word too.
-const UNMISTAKABLE: usize = 8;
+/// From this length on, a value is redacted inside a longer word too.
+const SHORTEST_INSIDE_WORD: usize = 8;
 
-/// A set of secret values, each in the spellings in which it may come back from a server or a parser.
+/// A set of secret values, each in all the encodings in which a server or a parser may return it.
 #[derive(Clone, Default)]
 pub struct Redactor {
     secrets: BTreeSet<String>,
@@ -43,7 +43,7 @@ impl Redactor {
         ]);
         // A template that indents a value breaks it into lines.
         let lines = secret.lines().map(|line| line.trim().to_owned());
-        self.secrets.extend(lines.chain(inside_base64(secret)).filter(|part| part.len() >= UNMISTAKABLE));
+        self.secrets.extend(lines.chain(inside_base64(secret)).filter(|part| part.len() >= SHORTEST_INSIDE_WORD));
     }
 
     /// Adds every string and number inside `value`.
@@ -74,7 +74,7 @@ impl Redactor {
         self.secrets.extend(other.secrets.iter().cloned());
     }
 
-    /// Forgets a value that is public anyway, such as an object's name that doubles as a user name.
+    /// Forgets a value that is public anyway, such as an object's name that is also a user name.
     pub fn allow(&mut self, public: &str) {
         self.secrets.remove(public);
     }
@@ -83,7 +83,9 @@ impl Redactor {
         let mut spans: Vec<(usize, usize)> = Vec::new();
         for secret in self.secrets.iter().filter(|secret| secret.len() <= text.len()) {
             let found = text.match_indices(secret.as_str()).map(|(start, _)| (start, start + secret.len()));
-            spans.extend(found.filter(|&(start, end)| secret.len() >= UNMISTAKABLE || stands_alone(text, start, end)));
+            spans.extend(
+                found.filter(|&(start, end)| secret.len() >= SHORTEST_INSIDE_WORD || is_whole_word(text, start, end)),
+            );
         }
         if spans.is_empty() {
             return Cow::Borrowed(text);
@@ -102,7 +104,7 @@ impl Redactor {
     }
 }
 
-/// How `secret` reads inside a longer text in base64, at each of the three offsets that it can have there.
+/// The base64 of `secret` inside a longer text, for each of its three possible offsets.
 fn inside_base64(secret: &str) -> impl Iterator<Item = String> {
     (0..3).map(move |skipped| {
         let rest = &secret.as_bytes()[skipped..];
@@ -110,7 +112,7 @@ fn inside_base64(secret: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn stands_alone(text: &str, start: usize, end: usize) -> bool {
+fn is_whole_word(text: &str, start: usize, end: usize) -> bool {
     !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
 }
 
@@ -136,14 +138,14 @@ mod tests {
     }
 
     #[test]
-    fn a_value_is_blanked_plain_encoded_and_escaped() {
+    fn a_value_is_redacted_plain_encoded_and_escaped() {
         let redactor = redactor(json!({"data": {"password": BASE64.encode("hunter\"2\"x")}}));
         let text = r#"got hunter"2"x, aHVudGVyIjIieA== and "hunter\"2\"x""#;
         assert_eq!(redactor.redact(text), r#"got [redacted], [redacted] and "[redacted]""#);
     }
 
     #[test]
-    fn a_number_that_the_server_quotes_is_blanked() {
+    fn a_number_that_the_server_quotes_is_redacted() {
         let redactor = redactor(json!({"stringData": {"pin": 123_456_789}}));
         assert_eq!(
             redactor.redact("expected string, got {Value:123456789}"),
@@ -167,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn a_short_value_is_blanked_only_as_a_word() {
+    fn a_short_value_is_redacted_only_as_a_word() {
         let redactor = redactor(json!({"stringData": {"user": "admin"}}));
         assert_eq!(redactor.redact("admin, not administrator"), "[redacted], not administrator");
     }

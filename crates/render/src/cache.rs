@@ -1,4 +1,4 @@
-//! The last renders of each Application. They hold Secrets, so they never go to disk.
+//! The last renders of each Application. They hold Secrets, so they are never written to disk.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -15,10 +15,10 @@ use crate::{Rendered, Result};
 const PER_APPLICATION: usize = 2;
 const MAX_BYTES: usize = 512 << 20;
 /// Frees what deleted Applications leave behind.
-const UNUSED_FOR: Duration = Duration::from_secs(3600);
-const SWEEP_EVERY: Duration = Duration::from_secs(10);
-/// A failure may be the machine's, such as a full disk, so it is tried again in the end.
-const FAILURE_FOR: Duration = Duration::from_secs(600);
+const MAX_IDLE: Duration = Duration::from_secs(3600);
+const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
+/// The machine may have caused a failure, for example with a full disk, so a failure expires.
+const FAILURE_TTL: Duration = Duration::from_secs(600);
 
 type Application = (String, String);
 
@@ -44,31 +44,31 @@ impl Entry {
     fn is_reusable(&self) -> bool {
         self.outcome.as_ref().err().is_none_or(|failure| {
             !matches!(&*failure.reason, reason::RENDERER_MISSING | reason::CACHE_DAMAGED)
-                && self.made.elapsed() < FAILURE_FOR
+                && self.made.elapsed() < FAILURE_TTL
         })
     }
 }
 
 /// A render whose objects are unpacked only while someone holds them.
 struct Stored {
-    /// Its manifests have their origins alone.
-    shell: Rendered,
+    /// Its manifests have only their origins.
+    without_objects: Rendered,
     objects: Vec<Packed>,
     in_use: Mutex<Weak<Rendered>>,
 }
 
 impl Stored {
     fn of(rendered: &Arc<Rendered>) -> Self {
-        let (mut shell, nothing) = (Rendered::clone(rendered), Object::default());
+        let (mut without_objects, nothing) = (Rendered::clone(rendered), Object::default());
         let take = |manifest: &mut Manifest| Packed::of(&std::mem::replace(&mut manifest.object, nothing.clone()));
-        let objects = shell.manifests.iter_mut().map(take).collect();
-        Self { shell, objects, in_use: Mutex::new(Arc::downgrade(rendered)) }
+        let objects = without_objects.manifests.iter_mut().map(take).collect();
+        Self { without_objects, objects, in_use: Mutex::new(Arc::downgrade(rendered)) }
     }
 
     fn rendered(&self) -> Arc<Rendered> {
         let mut in_use = self.in_use.lock();
         in_use.upgrade().unwrap_or_else(|| {
-            let mut rendered = self.shell.clone();
+            let mut rendered = self.without_objects.clone();
             for (manifest, packed) in rendered.manifests.iter_mut().zip(&self.objects) {
                 manifest.object = packed.unpack();
             }
@@ -89,7 +89,7 @@ struct Slot {
 #[derive(Default)]
 pub(crate) struct Cache {
     slots: Mutex<HashMap<Application, Vec<Slot>>>,
-    swept: Mutex<Option<Instant>>,
+    last_eviction: Mutex<Option<Instant>>,
 }
 
 impl Cache {
@@ -116,24 +116,24 @@ impl Cache {
         slots.push(Slot { request_key, entry, used: Instant::now() });
         slots.drain(..slots.len().saturating_sub(PER_APPLICATION));
 
-        let mut swept = self.swept.lock();
-        if swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY) {
-            *swept = Some(Instant::now());
-            sweep(&mut all, MAX_BYTES);
+        let mut last_eviction = self.last_eviction.lock();
+        if last_eviction.is_none_or(|at| at.elapsed() > EVICTION_INTERVAL) {
+            *last_eviction = Some(Instant::now());
+            evict(&mut all, MAX_BYTES);
         }
     }
 }
 
-fn sweep(all: &mut HashMap<Application, Vec<Slot>>, max_bytes: usize) {
+fn evict(all: &mut HashMap<Application, Vec<Slot>>, max_bytes: usize) {
     let mut uses: Vec<_> = all.values().flatten().map(|slot| (slot.used, slot.entry.bytes)).collect();
     uses.sort_unstable_by(|one, other| other.cmp(one));
     let mut total = 0;
-    let first_too_many = uses.iter().skip(1).find(|(_, bytes)| {
+    let first_to_evict = uses.iter().skip(1).find(|(_, bytes)| {
         total += bytes;
         total > max_bytes
     });
     all.retain(|_, slots| {
-        slots.retain(|slot| slot.used.elapsed() < UNUSED_FOR && first_too_many.is_none_or(|(at, _)| slot.used > *at));
+        slots.retain(|slot| slot.used.elapsed() < MAX_IDLE && first_to_evict.is_none_or(|(at, _)| slot.used > *at));
         !slots.is_empty()
     });
 }

@@ -1,4 +1,4 @@
-//! What holds for the output of every renderer.
+//! Checks the output of every renderer.
 
 use std::collections::HashMap;
 
@@ -23,7 +23,7 @@ pub(crate) fn manifests(manifests: &[Manifest], namespace: &str) -> Result<()> {
         if sops::is_still_encrypted(object) {
             return Err(sops::needs_keys(&format!("{origin}: {object}")));
         }
-        // A chart may make an object for its hooks, and later again for good.
+        // A chart may create an object as a hook, and then again as a normal object.
         if object.name().is_empty() || object.annotation("helm.sh/hook").is_some() {
             continue;
         }

@@ -13,7 +13,7 @@ use crate::{Result, render_failed};
 
 const MAX_LOOKUPS: usize = 200;
 /// The kinds that the cluster itself keeps rewriting, by group.
-const CHURNING: [(&str, &str); 7] = [
+const FREQUENTLY_UPDATED: [(&str, &str); 7] = [
     ("", "Node"),
     ("", "Pod"),
     ("", "Endpoints"),
@@ -31,7 +31,7 @@ pub struct ApiKind {
     pub namespaced: bool,
 }
 
-/// The cluster, with the rights of the Application.
+/// The cluster, with the permissions of the Application.
 pub trait ClusterReader: Sync {
     fn version(&self) -> Result<String>;
     /// Unless `fresh` is set, the answer may be some seconds old.
@@ -54,7 +54,7 @@ impl Lookup {
     }
 }
 
-/// Asks each question once, so that all runs of one render see the same cluster.
+/// Caches each read, so that all runs of one render see the same cluster.
 pub(crate) struct Recorder<'a> {
     cluster: Option<&'a dyn ClusterReader>,
     version: OnceLock<String>,
@@ -116,9 +116,9 @@ impl<'a> Recorder<'a> {
         self.lookups.lock().values().flatten().cloned().collect()
     }
 
-    /// Stands for the objects that were looked up by name, apart from `own`. `None` if there are none.
+    /// A hash of the objects that were looked up by name, except `own`. `None` if there are none.
     ///
-    /// A change of this replaces random passwords, so it leaves out what changes without anybody asking.
+    /// When it changes, random passwords are replaced. So it omits the fields that controllers change by themselves.
     pub(crate) fn settings_digest(&self, own: &[Object]) -> Option<String> {
         let lookups = self.lookups.lock();
         let named = lookups.iter().filter(|(lookup, _)| !lookup.name.is_empty()).flat_map(|(_, found)| found);
@@ -132,7 +132,7 @@ impl<'a> Recorder<'a> {
         answer.inspect_err(|failure| drop(self.failure.set(failure.clone())))
     }
 
-    /// Fails if any question did, whatever the chart made of that.
+    /// Fails if any read failed, even if the chart ignored the error.
     pub(crate) fn finish(self) -> Result<Answers> {
         let lookups = self.lookups.lock().iter().map(|(lookup, found)| (lookup.clone(), digest(found))).collect();
         let kinds = self.kinds.get().map(|kinds| kinds_digest(kinds));
@@ -147,7 +147,7 @@ pub(crate) struct Answers {
 }
 
 impl Answers {
-    pub(crate) fn still_hold(&self, cluster: Option<&dyn ClusterReader>) -> Result<bool> {
+    pub(crate) fn are_current(&self, cluster: Option<&dyn ClusterReader>) -> Result<bool> {
         let (Some(cluster), Some(version)) = (cluster, &self.version) else { return Ok(self.version.is_none()) };
         if *version != cluster.version()? {
             return Ok(false);
@@ -157,7 +157,7 @@ impl Answers {
         {
             return Ok(false);
         }
-        // A failure may concern what the chart would no longer ask for.
+        // A failed read only causes a new render, because the chart may no longer need that object.
         Ok(self.lookups.iter().all(|(Lookup { kind, namespace, name }, before)| {
             cluster.read(kind, namespace, name).is_ok_and(|found| digest(&found) == *before)
         }))
@@ -182,7 +182,7 @@ fn digest(objects: &[Object]) -> String {
 
 /// An object without what controllers write: its status, its annotations and a workload's scale.
 fn settings_of(object: &Object) -> Option<Value> {
-    if CHURNING.iter().any(|(group, kind)| object.is(group, kind)) {
+    if FREQUENTLY_UPDATED.iter().any(|(group, kind)| object.is(group, kind)) {
         return None;
     }
     let mut settings = object.clone();

@@ -1,4 +1,4 @@
-//! Chooses the renderer, and keys a render on what it reads.
+//! Chooses the renderer, and computes a render's cache key from its inputs.
 
 use ksync_api::{Failure, RenderType, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
@@ -10,7 +10,7 @@ use crate::programs::Runner;
 use crate::sops::Keys;
 use crate::{Rendered, Request, Result, check, helm, kustomize, plain};
 
-/// Bounds a walk through folders, which links can make far longer than the repository is large.
+/// Limits a walk through folders. With links, it can visit far more entries than the repository has.
 const MAX_ENTRIES: usize = 200_000;
 const MAX_FOLDER_DEPTH: usize = 64;
 const MAX_INPUT_BYTES: usize = 128 << 20;
@@ -37,7 +37,7 @@ impl Key {
     }
 }
 
-/// Equal for equal requests. It spares a look at the files for as long as the commit stays the same.
+/// Equal for equal requests. With it, no file is read while the commit stays the same.
 pub(crate) fn request_key(request: &Request) -> Option<String> {
     let mut key = Key::default();
     key.add(request.tree.as_ref().map_or(Some(""), Tree::id)?).add(&request.path).add(&request.namespace);
@@ -62,7 +62,7 @@ enum Inputs<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn prepare(request: &'a Request, charts: &helm::Memory) -> Result<Self> {
+    pub(crate) fn prepare(request: &'a Request, charts: &helm::ChartCache) -> Result<Self> {
         let inputs = match (&request.chart, &request.tree) {
             (Some(_), _) if request.render.kind.is_some_and(|kind| kind != RenderType::Helm) => {
                 return Err(helm_settings_unused());
@@ -79,14 +79,14 @@ impl<'a> Job<'a> {
             Inputs::Helm(inputs) => inputs.add_to(key.add("helm")),
         }
         let input_key = key.finish();
-        // These call for a new render, but not for new random values.
+        // These require a new render, but not new random values.
         if let Inputs::Helm(inputs) = &inputs {
             inputs.add_context_to(&mut key);
         }
         Ok(Self { input_key, key: key.add_decryption(request).finish(), request, inputs })
     }
 
-    fn inputs_in(tree: &'a Tree, request: &'a Request, charts: &helm::Memory) -> Result<Inputs<'a>> {
+    fn inputs_in(tree: &'a Tree, request: &'a Request, charts: &helm::ChartCache) -> Result<Inputs<'a>> {
         let path = join_path("", request.path.trim_start_matches('/'));
         let start = tree.find(&path)?.ok_or_else(|| {
             let message =
@@ -122,7 +122,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(crate) fn run(&self, runner: &Runner, charts: &helm::Memory, cluster: &Recorder<'_>) -> Result<Rendered> {
+    pub(crate) fn run(&self, runner: &Runner, charts: &helm::ChartCache, cluster: &Recorder<'_>) -> Result<Rendered> {
         let keys = || Keys::of(self.request.decryption.as_ref());
         let mut rendered = Rendered { input_key: self.input_key.clone(), ..Rendered::default() };
         let outcome = match &self.inputs {
@@ -158,7 +158,7 @@ fn helm_settings_unused() -> Failure {
 
 /// The files at any depth of `start` that `wanted` accepts, by their path below it. Links are followed.
 ///
-/// `wanted` is asked about folders too, and about a link both ways, as what it leads to is not known yet.
+/// `wanted` is asked about folders too, and about a link as both kinds, because its target is not known yet.
 pub(crate) fn files_under(
     tree: &Tree,
     start: &Entry,
@@ -186,9 +186,9 @@ pub(crate) fn files_under(
             match tree.find(&path)? {
                 Some(entry) if entry.kind == EntryKind::File => files.extend(as_file.then_some((relative, entry))),
                 Some(entry) => pending.extend(as_folder.then_some((relative, entry, depth + 1))),
-                // It may have led to a folder of manifests, which skipping it would prune.
+                // Its target may have been a folder of manifests. Skipping it would prune them.
                 None => {
-                    let message = format!("{path} is a symbolic link that leads nowhere. Mend or remove it");
+                    let message = format!("{path} is a symbolic link that leads nowhere. Fix or remove it");
                     return Err(Failure::new(reason::PATH_NOT_FOUND, message));
                 }
             }

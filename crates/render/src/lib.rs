@@ -1,7 +1,7 @@
 //! Turns a file tree into objects with YAML, Kustomize or Helm. Everything here blocks.
 //!
 //! A render has two steps. The first finds the files and values that it reads, which give the cache key.
-//! The second, needed only for a new key, hands exactly those to the renderer.
+//! The second, needed only for a new key, passes exactly those to the renderer.
 
 mod blame;
 mod cache;
@@ -61,11 +61,11 @@ pub struct Rendered {
     pub manifests: Vec<Manifest>,
     /// Values from `valuesFrom` Secrets, decrypted files and Secrets that `lookup` read.
     pub secrets: Redactor,
-    /// Skipped files and the like.
+    /// Warnings, for example about skipped files.
     pub notes: Vec<String>,
     /// By index in `manifests`, the JSON pointers of the fields that differ on every render.
     pub volatile: BTreeMap<usize, Vec<String>>,
-    /// A hash of what the volatile fields may be made from: files, values, secret ones too, and what `lookup` found.
+    /// A hash of the inputs of the volatile fields: files, values (including secret ones) and what `lookup` found.
     pub input_key: String,
     /// What `lookup` read. The name is empty for a list.
     pub lookups: Vec<ObjectId>,
@@ -73,10 +73,10 @@ pub struct Rendered {
     pub chart_digest: Option<String>,
 }
 
-/// Renders, a bounded number at a time, and remembers the results in memory.
+/// Runs a limited number of renders at a time, and caches the results in memory.
 pub struct Renderer {
     sandbox: programs::Runner,
-    charts: helm::Memory,
+    charts: helm::ChartCache,
     cache: cache::Cache,
     counts: Mutex<RenderCounts>,
 }
@@ -91,7 +91,7 @@ impl Renderer {
     /// Renderers get their files in folders under `scratch`.
     pub fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
         let sandbox = programs::Runner::new(scratch, programs, limits);
-        Self { sandbox, charts: helm::Memory::default(), cache: cache::Cache::default(), counts: Mutex::default() }
+        Self { sandbox, charts: helm::ChartCache::default(), cache: cache::Cache::default(), counts: Mutex::default() }
     }
 
     pub fn counts(&self) -> RenderCounts {
@@ -103,7 +103,7 @@ impl Renderer {
         let request_key = job::request_key(request);
         let known = request_key.as_ref().and_then(|key| self.cache.by_request(&request.application, key));
         if let Some(entry) = known
-            && entry.answers.still_hold(cluster)?
+            && entry.answers.are_current(cluster)?
         {
             self.counts.lock().cached += 1;
             return entry.outcome();
@@ -111,7 +111,7 @@ impl Renderer {
 
         let job = job::Job::prepare(request, &self.charts)?;
         let (outcome, entry) = match self.cache.by_job(&request.application, &job.key) {
-            Some(entry) if entry.answers.still_hold(cluster)? => {
+            Some(entry) if entry.answers.are_current(cluster)? => {
                 self.counts.lock().cached += 1;
                 (entry.outcome(), entry)
             }

@@ -78,7 +78,7 @@ impl<'a> Inputs<'a> {
             }
             let mut documents = read_documents(path, &content).map_err(invalid)?;
             let is_encrypted = documents.iter().any(sops::is_encrypted);
-            if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_an_operator)) {
+            if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_sops_operator)) {
                 rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());
             }
             documents.retain(|document| !sops::is_only_metadata(document));

@@ -10,7 +10,7 @@ use ksync_manifest::Object;
 
 use crate::{AllowedHosts, Result};
 
-/// The decoded entries of a Secret. The default stands for no Secret.
+/// The decoded entries of a Secret. The default means that there is no Secret.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct SecretEntries {
     name: String,
@@ -56,7 +56,7 @@ impl SecretEntries {
         self.text(&["sshPrivateKey", "ssh-privatekey", "identity"])
     }
 
-    /// A proxy is a host like any other, or it would be the way around `hosts`.
+    /// The proxy must be an allowed host too, or tenants could use it to bypass `hosts`.
     pub(crate) fn proxy(&self, hosts: &AllowedHosts) -> Result<Option<ureq::Proxy>> {
         let invalid = |_| self.invalid("has a proxy entry that is not an address. Write it as http://HOST:PORT");
         let Some(address) = self.text(&["proxy"]) else { return Ok(None) };
@@ -78,9 +78,9 @@ impl SecretEntries {
         Ok(self.password().map(|password| basic(self.username().unwrap_or(default_user), password)))
     }
 
-    /// `fault` goes on from "Secret NAME".
-    pub(crate) fn invalid(&self, fault: &str) -> Failure {
-        Failure::new(reason::INVALID_CREDENTIALS, format!("Secret {} {fault}", self.name))
+    /// `problem` completes a sentence that starts with "Secret NAME".
+    pub(crate) fn invalid(&self, problem: &str) -> Failure {
+        Failure::new(reason::INVALID_CREDENTIALS, format!("Secret {} {problem}", self.name))
     }
 }
 

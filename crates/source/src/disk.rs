@@ -1,4 +1,4 @@
-//! Keeps the cache folder within its bound.
+//! Keeps the cache folder within its size limit.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub fn trim_cache(folders: &[PathBuf], max_bytes: u64) {
         items.filter_map(|item| Some((item.metadata().ok()?.modified().ok()?, item.path()))).collect();
     items.sort();
     let mut total = 0;
-    // The newest always stays: it is in use, and has a bound of its own.
+    // The newest always stays: it is in use, and has its own limit.
     for (index, (_, path)) in items.iter().rev().enumerate() {
         total += size_of(path);
         if total > max_bytes && index > 0 {
@@ -35,7 +35,7 @@ pub(crate) fn mark_used(path: &Path) {
     let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
 }
 
-/// A file name that stands for `parts`.
+/// A file name that is a hash of `parts`.
 pub(crate) fn name_for(parts: &[&str]) -> String {
     hex::encode(&Sha256::digest(parts.join("\0"))[..16])
 }

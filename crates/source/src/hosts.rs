@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use url::Host;
 
-/// Amazon's metadata service has this address beside its link-local one.
+/// Amazon's metadata service has this address in addition to its link-local one.
 const METADATA_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 
 /// The value of `--allowed-hosts`. The default allows every host that is not link-local.
@@ -36,13 +36,13 @@ pub(crate) enum Refused {
     Malformed,
 }
 
-/// Goes on from "the host", which it does not name: a sink's is secret.
+/// Completes a sentence that starts with "the host". It does not name the host, because that of a sink is secret.
 impl std::fmt::Display for Refused {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(match self {
             Self::Unlisted => "is not among the controller's --allowed-hosts. Use another, or have it added",
             Self::LinkLocal => {
-                "is or resolves to a link-local address, where clouds serve credentials. If that is meant, have the \
+                "is or resolves to a link-local address, where clouds serve credentials. If that is intended, have the \
                  address added to the controller's --allowed-hosts"
             }
             Self::Malformed => "is neither a name nor an IP address",
@@ -57,7 +57,7 @@ impl FromStr for AllowedHosts {
 
     fn from_str(list: &str) -> Result<Self, String> {
         let forms = "Write NAME, *.NAME, an IP address or *, each with an optional :PORT, or a network like 10.0.0.0/8";
-        // Or a slip such as "," would allow everything.
+        // Empty items are errors. Otherwise a typo such as "," would allow everything.
         let texts = list.split(',').map(str::trim).filter(|_| !list.trim().is_empty());
         let read = |text| Pattern::read(text).ok_or_else(|| format!("{text:?} is not a host pattern. {forms}"));
         texts.map(read).collect::<Result<_, _>>().map(Self)
@@ -65,7 +65,7 @@ impl FromStr for AllowedHosts {
 }
 
 impl AllowedHosts {
-    /// Checks a host as an address spells it.
+    /// Checks a host as it is written in a URL.
     pub(crate) fn check(&self, host: &str, port: u16) -> Result<(), Refused> {
         let host = read_host(host).ok_or(Refused::Malformed)?;
         if let Some(address) = address_of(&host) {
@@ -75,16 +75,16 @@ impl AllowedHosts {
         if is_listed { Ok(()) } else { Err(Refused::Unlisted) }
     }
 
-    /// Checks what a name resolved to. The connection must go to these very addresses, since the next answer may differ.
+    /// Checks what a name resolved to. The connection must go to exactly these addresses, because the next answer may differ.
     pub(crate) fn check_resolved(&self, addresses: &[SocketAddr]) -> Result<(), Refused> {
-        // A wide pattern does not show that its author thought of them.
-        let is_meant = |pattern: &&Pattern| matches!(pattern.hosts, Hosts::Network(net) if is_link_local(net.network()) && is_link_local(net.broadcast()));
+        // Only a pattern inside the link-local range allows these addresses. A wider one may include them by accident.
+        let is_explicit = |pattern: &&Pattern| matches!(pattern.hosts, Hosts::Network(net) if is_link_local(net.network()) && is_link_local(net.broadcast()));
         let is_listed = |address: &SocketAddr| {
             let host = match address.ip() {
                 IpAddr::V4(address) => Host::Ipv4(address),
                 IpAddr::V6(address) => Host::Ipv6(address),
             };
-            self.0.iter().filter(is_meant).any(|pattern| pattern.matches(&host, address.port()))
+            self.0.iter().filter(is_explicit).any(|pattern| pattern.matches(&host, address.port()))
         };
         let is_refused = addresses.iter().any(|address| is_link_local(address.ip()) && !is_listed(address));
         if is_refused { Err(Refused::LinkLocal) } else { Ok(()) }
@@ -100,12 +100,12 @@ impl Pattern {
             Some((host, port)) => (host, Some(port.parse().ok()?)),
             None => (text, None),
         };
-        let (is_wild, rest) = text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
+        let (is_wildcard, rest) = text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
         let hosts = match read_host(rest) {
             _ if text == "*" => Hosts::Any,
-            Some(Host::Domain(name)) if is_wild => Hosts::EndingIn(format!(".{name}")),
+            Some(Host::Domain(name)) if is_wildcard => Hosts::EndingIn(format!(".{name}")),
             Some(Host::Domain(name)) => Hosts::Named(name),
-            host => Hosts::Network(address_of(&host?).filter(|_| !is_wild)?.into()),
+            host => Hosts::Network(address_of(&host?).filter(|_| !is_wildcard)?.into()),
         };
         Some(Self { hosts, port })
     }

@@ -18,7 +18,7 @@ use crate::hosts::Refused;
 use crate::{AllowedHosts, Result, SecretEntries};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-pub(crate) const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 5;
 /// Some git hosts answer in the smart protocol only to an agent that starts like this.
 const USER_AGENT: &str = concat!("git/2.0 (ksync ", env!("CARGO_PKG_VERSION"), ")");
@@ -28,7 +28,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<Vec<Certificate<'static>>>> = LazyLock::new(||
     Arc::new(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
 });
 
-/// Checks the very addresses that are then connected to, a proxy's too.
+/// Checks exactly the addresses that the client connects to, including those of a proxy.
 #[derive(Debug)]
 struct CheckingResolver(AllowedHosts);
 
@@ -58,10 +58,10 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(secret: &SecretEntries, hosts: &AllowedHosts, deadline: Instant) -> Result<Self> {
         #[allow(deprecated, reason = "the cluster's client uses ring too, and a second provider would confuse it")]
-        let cryptography = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::Specific(roots(secret)?))
-            .unversioned_rustls_crypto_provider(cryptography);
+            .unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .proxy(secret.proxy(hosts)?.or_else(Proxy::try_from_env))
@@ -69,7 +69,7 @@ impl Client {
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(SILENCE_TIMEOUT));
+            .timeout_per_read(Some(IDLE_TIMEOUT));
         let agent = Agent::with_parts(config.build(), DefaultConnector::default(), CheckingResolver(hosts.clone()));
         Ok(Self { agent, hosts: hosts.clone(), deadline, authorization: None })
     }
@@ -123,7 +123,7 @@ impl Client {
         })
     }
 
-    /// Every request passes here, and so does each of its redirects.
+    /// Every request and every redirect goes through this function.
     pub(crate) fn run(&self, url: &Url, request: Request<impl ureq::AsSendBody>) -> Sent<Response<Body>> {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         self.hosts.check(host, port).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
@@ -201,16 +201,16 @@ pub(crate) fn refusal_in(error: &ureq::Error) -> Option<Refused> {
 }
 
 pub(crate) fn not_allowed(url: &Url, refused: Refused) -> Failure {
-    Failure::new(reason::HOST_NOT_ALLOWED, format!("cannot fetch {}: its host {refused}", shown(url)))
+    Failure::new(reason::HOST_NOT_ALLOWED, format!("cannot fetch {}: its host {refused}", display_url(url)))
 }
 
 /// An address without the parts that may be secret: the user, and the query of a signed redirect.
-pub(crate) fn shown(url: &Url) -> String {
+pub(crate) fn display_url(url: &Url) -> String {
     format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
 }
 
 pub(crate) fn failed(url: &Url, cause: &str) -> Failure {
-    Failure::new(reason::FETCH_FAILED, format!("cannot fetch {}: {cause}", shown(url)))
+    Failure::new(reason::FETCH_FAILED, format!("cannot fetch {}: {cause}", display_url(url)))
 }
 
 /// The failure for a 401 or 403. `field` is where the spec names the Secret.
@@ -219,7 +219,7 @@ pub(crate) fn denied(url: &Url, had_credentials: bool, field: &str) -> Failure {
         true => "refused the credentials. Check that they are current and may read it".to_owned(),
         false => format!("asks for credentials. Name a Secret that has them in {field}"),
     };
-    Failure::new(reason::AUTHENTICATION_FAILED, format!("{} {what}", shown(url)))
+    Failure::new(reason::AUTHENTICATION_FAILED, format!("{} {what}", display_url(url)))
 }
 
 #[cfg(test)]

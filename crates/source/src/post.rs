@@ -1,4 +1,4 @@
-//! One POST to an address that is itself a secret, so that no error holds any part of it.
+//! One POST to a secret address. No error contains any part of the address.
 
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
 }
 
-/// Sends JSON to the Secret's `url`, and follows no redirect. Only a `FetchFailed` may pass by itself.
+/// Sends JSON to the Secret's `url`, and follows no redirect. Only a `FetchFailed` is worth a retry.
 pub fn post_json(
     secret: &SecretEntries,
     hosts: &AllowedHosts,
@@ -44,7 +44,7 @@ pub fn post_json(
     Ok(Answer { status: response.status().as_u16(), retry_after: seconds.map(Duration::from_secs) })
 }
 
-/// In fixed words, because those of an error may quote the address.
+/// A fixed text, because the error's own message may quote the address.
 fn explain(error: &ureq::Error) -> &'static str {
     http::known_cause(error).unwrap_or(match error {
         ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => "it refused the connection",

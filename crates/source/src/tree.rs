@@ -1,4 +1,4 @@
-//! The files of one commit or folder. Paths are relative to its root, and nothing leads out of it.
+//! The files of one commit or folder. Paths are relative to its root, and no path can leave it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub enum EntryKind {
     Submodule,
 }
 
-/// A file or folder, at its place after all links are followed.
+/// A file or folder, with all links in its path resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub path: String,
@@ -66,15 +66,15 @@ impl Tree {
 
     /// Like [`Self::find`], and adds each link on the way to `links`, with the path where it ends.
     pub fn find_noting_links(&self, path: &str, links: &mut BTreeMap<String, String>) -> Result<Option<Entry>> {
-        let mut trail = Vec::new();
-        let found = self.walk(&mut trail, path, path, links, &mut 0)?;
-        Ok(found.then(|| trail.pop().unwrap_or_else(|| self.root.clone())))
+        let mut stack = Vec::new();
+        let found = self.walk(&mut stack, path, path, links, &mut 0)?;
+        Ok(found.then(|| stack.pop().unwrap_or_else(|| self.root.clone())))
     }
 
-    /// Moves `trail`, the entries below the root, along `path`. False if there is no such path.
+    /// Follows `path` and updates `stack`, the entries from the root down. False if there is no such path.
     fn walk(
         &self,
-        trail: &mut Vec<Entry>,
+        stack: &mut Vec<Entry>,
         path: &str,
         asked: &str,
         links: &mut BTreeMap<String, String>,
@@ -88,12 +88,12 @@ impl Tree {
             return Err(leaves(*followed));
         }
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-            let folder = trail.last().unwrap_or(&self.root);
+            let folder = stack.last().unwrap_or(&self.root);
             if folder.kind != EntryKind::Folder {
                 return Ok(false);
             }
             if name == ".." {
-                trail.pop().ok_or_else(|| leaves(*followed))?;
+                stack.pop().ok_or_else(|| leaves(*followed))?;
                 continue;
             }
             let Some((kind, id)) = self.store.list(folder)?.get(name).cloned() else { return Ok(false) };
@@ -103,7 +103,7 @@ impl Tree {
             }
             refuse_unreadable(&entry, name)?;
             if kind != EntryKind::Link {
-                trail.push(entry);
+                stack.push(entry);
                 continue;
             }
             *followed += 1;
@@ -111,10 +111,10 @@ impl Tree {
                 return Err(refused(format!("{asked} leads into a loop of symbolic links. Remove one of them")));
             }
             let target = String::from_utf8_lossy(&self.store.read(&entry)?).into_owned();
-            if !self.walk(trail, &target, asked, links, followed)? {
+            if !self.walk(stack, &target, asked, links, followed)? {
                 return Ok(false);
             }
-            links.insert(entry.path, trail.last().unwrap_or(&self.root).path.clone());
+            links.insert(entry.path, stack.last().unwrap_or(&self.root).path.clone());
         }
         Ok(true)
     }

@@ -8,32 +8,32 @@ use serde_json::{Map, Value};
 use super::scalar::Scalar;
 use super::{Document, Layout, ReadError};
 
-/// Below the 128 levels that serde_json reads, as the API server sends each object back.
+/// The API server sends each object back, and serde_json reads at most 128 levels.
 const MAX_DEPTH: usize = 100;
 const MAX_VALUES: usize = 3_000_000;
 /// Anchors and aliases may copy this many bytes, plus a multiple of the file's size.
 const COPY_ALLOWANCE: usize = 8 << 20;
 const COPY_FACTOR: usize = 4;
-/// What a value weighs apart from its text.
-const VALUE_WEIGHT: usize = 32;
+/// The bytes that a value takes in addition to its text.
+const VALUE_OVERHEAD: usize = 32;
 
 #[derive(Clone)]
 struct Node {
     value: Value,
     layout: Layout,
-    weight: usize,
+    size: usize,
     height: usize,
 }
 
 impl Node {
     fn new(value: Value, line: usize) -> Self {
-        let weight = VALUE_WEIGHT + value.as_str().map_or(0, str::len);
-        Self { value, layout: Layout { line, parts: Vec::new() }, weight, height: 0 }
+        let size = VALUE_OVERHEAD + value.as_str().map_or(0, str::len);
+        Self { value, layout: Layout { line, parts: Vec::new() }, size, height: 0 }
     }
 
-    /// Accounts for `part`, and returns its value for the caller to place.
-    fn adopt(&mut self, key: &str, part: Self) -> Value {
-        self.weight += key.len() + part.weight;
+    /// Records the size and layout of `part`, and returns its value for the caller to insert.
+    fn add_child(&mut self, key: &str, part: Self) -> Value {
+        self.size += key.len() + part.size;
         self.height = self.height.max(part.height + 1);
         self.layout.parts.push((key.into(), part.layout));
         part.value
@@ -44,7 +44,7 @@ pub(super) struct Builder<'a> {
     path: &'a str,
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    /// Entries that branch off from this path of keys are dropped.
+    /// Entries outside this path of keys are dropped.
     only: &'a [&'a str],
     anchors: HashMap<usize, Node>,
     lines_before: usize,
@@ -144,9 +144,9 @@ impl<'a> Builder<'a> {
             Event::MappingStart { .. } => self.map(line, depth)?,
             Event::Alias { anchor_id, .. } => {
                 let Some(mut node) = self.anchors.get(&anchor_id).cloned() else {
-                    return Err(self.error("an alias stands inside its own anchor. Write the value out"));
+                    return Err(self.error("an alias is inside its own anchor. Write the value out"));
                 };
-                self.pay_for_copy(&node)?;
+                self.count_copy(&node)?;
                 self.check_depth(depth + node.height)?;
                 node.layout.line = line;
                 node
@@ -154,7 +154,7 @@ impl<'a> Builder<'a> {
             _ => return Err(self.error("invalid YAML: a value is missing. Add one")),
         };
         if let Some(anchor) = anchor {
-            self.pay_for_copy(&node)?;
+            self.count_copy(&node)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -167,8 +167,8 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn pay_for_copy(&mut self, node: &Node) -> Result<(), ReadError> {
-        let left = self.copy_budget.checked_sub(node.weight);
+    fn count_copy(&mut self, node: &Node) -> Result<(), ReadError> {
+        let left = self.copy_budget.checked_sub(node.size);
         self.copy_budget =
             left.ok_or_else(|| self.error("aliases expand to far more than the file's size. Use fewer of them"))?;
         Ok(())
@@ -179,7 +179,7 @@ impl<'a> Builder<'a> {
         loop {
             match self.next()? {
                 Event::SequenceEnd { .. } => return Ok(Node { value: items.into(), ..node }),
-                event => items.push(node.adopt("", self.node(event, depth + 1)?)),
+                event => items.push(node.add_child("", self.node(event, depth + 1)?)),
             }
         }
     }
@@ -200,7 +200,7 @@ impl<'a> Builder<'a> {
                 Some(key) if self.only.get(depth).is_some_and(|wanted| *wanted != key) => self.values = values_before,
                 Some(key) => {
                     part.layout.line = key_line;
-                    let value = node.adopt(&key, part);
+                    let value = node.add_child(&key, part);
                     entries.insert(key, value);
                 }
             }
@@ -221,7 +221,7 @@ impl<'a> Builder<'a> {
 
     /// As in kubectl, `<<` overwrites the keys above it, and the first of several maps wins.
     fn merge(&self, node: &mut Node, entries: &mut Map<String, Value>, merged: Node) -> Result<(), ReadError> {
-        node.weight += merged.weight;
+        node.size += merged.size;
         node.height = node.height.max(merged.height);
         let maps: Vec<(Value, Layout)> = match merged.value {
             Value::Array(items) => items.into_iter().zip(merged.layout.parts.into_iter().map(|part| part.1)).collect(),

@@ -59,7 +59,7 @@ impl Document {
     }
 }
 
-/// Leaves the content out, as it may be secret.
+/// Omits the content, because it may be secret.
 impl fmt::Debug for Document {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Document(line {})", self.line)
@@ -94,7 +94,7 @@ pub fn read_documents(path: &str, bytes: &[u8]) -> Result<Vec<Document>, ReadErr
 }
 
 /// The value under `keys` in a file's first document, or null. The rest of a large file takes no memory.
-pub fn read_branch(path: &str, bytes: &[u8], keys: &[&str]) -> Result<Value, ReadError> {
+pub fn read_subtree(path: &str, bytes: &[u8], keys: &[&str]) -> Result<Value, ReadError> {
     let text = decode_text(path, bytes)?;
     let first = Builder::new(path, &text, keys).documents()?.into_iter().next();
     let whole = first.map(|document| document.value).unwrap_or_default();

@@ -16,9 +16,9 @@ pub(super) enum Scalar {
 impl Scalar {
     pub(super) fn resolve(text: &str, is_plain: bool, tag: Option<&Tag>) -> Result<Self, String> {
         let Some(tag) = tag else {
-            return Ok(if is_plain { Self::guess(text) } else { Self::Text(text.to_owned()) });
+            return Ok(if is_plain { Self::from_plain(text) } else { Self::Text(text.to_owned()) });
         };
-        match (tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(), Self::guess(text)) {
+        match (tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(), Self::from_plain(text)) {
             (Some("null"), found @ Self::Null)
             | (Some("bool"), found @ Self::Bool(_))
             | (Some("int"), found @ Self::Integer(_))
@@ -34,7 +34,7 @@ impl Scalar {
         }
     }
 
-    fn guess(text: &str) -> Self {
+    fn from_plain(text: &str) -> Self {
         match text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Self::Bool(true),
@@ -51,13 +51,13 @@ impl Scalar {
         const EXACT: f64 = (1u64 << 53) as f64;
         Ok(match self {
             Self::Null => Value::Null,
-            Self::Bool(truth) => truth.into(),
+            Self::Bool(boolean) => boolean.into(),
             Self::Integer(whole) => i64::try_from(whole).map_or_else(|_| (whole as f64).into(), Value::from),
-            Self::Float(real) if !real.is_finite() => {
+            Self::Float(float) if !float.is_finite() => {
                 return Err("JSON has no infinity and no NaN. Put the value in quotes".to_owned());
             }
-            Self::Float(real) if real.fract() == 0.0 && real.abs() < EXACT => (real as i64).into(),
-            Self::Float(real) => real.to_string().parse::<i64>().map_or_else(|_| real.into(), Value::from),
+            Self::Float(float) if float.fract() == 0.0 && float.abs() < EXACT => (float as i64).into(),
+            Self::Float(float) => float.to_string().parse::<i64>().map_or_else(|_| float.into(), Value::from),
             Self::Text(text) => text.into(),
         })
     }
@@ -65,9 +65,9 @@ impl Scalar {
     pub(super) fn into_key(self) -> Result<String, String> {
         Ok(match self {
             Self::Null => return Err("a key is empty or null. Put it in quotes".to_owned()),
-            Self::Bool(truth) => truth.to_string(),
+            Self::Bool(boolean) => boolean.to_string(),
             Self::Integer(whole) => whole.to_string(),
-            Self::Float(real) => float_key(real as f32),
+            Self::Float(float) => float_key(float as f32),
             Self::Text(text) => text,
         })
     }
@@ -109,15 +109,15 @@ fn integer(text: &str) -> Option<i128> {
 
 fn float(text: &str) -> Option<Scalar> {
     let is_decimal = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'.' | b'e' | b'E'));
-    text.parse().ok().filter(|real: &f64| is_decimal && real.is_finite()).map(Scalar::Float)
+    text.parse().ok().filter(|float: &f64| is_decimal && float.is_finite()).map(Scalar::Float)
 }
 
 /// Go's shortest `%g` of a 32-bit float.
-fn float_key(real: f32) -> String {
-    let scientific = format!("{real:e}");
+fn float_key(float: f32) -> String {
+    let scientific = format!("{float:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
         Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
-        Some(_) => real.to_string(),
+        Some(_) => float.to_string(),
         None => scientific.to_lowercase().replace("inf", ".inf").replace("nan", ".nan"),
     }
 }

@@ -1,6 +1,6 @@
 //! Files as people save them, broken ones, and hostile ones.
 
-use ksync_manifest::{is_plainly_no_manifest, read_branch, read_documents};
+use ksync_manifest::{is_plainly_no_manifest, read_documents, read_subtree};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -132,8 +132,8 @@ fn alias_bombs_and_deep_nesting_are_refused() {
 #[test]
 fn a_branch_is_read_by_itself() {
     let text = b"entries:\n  a: [{v: &one 1}]\n  b: [{v: *one}]\ngenerated: now\n";
-    assert_eq!(read_branch("", text, &["entries", "b"]).unwrap(), json!([{"v": 1}]));
-    assert_eq!(read_branch("", text, &["entries", "c"]).unwrap(), json!(null));
+    assert_eq!(read_subtree("", text, &["entries", "b"]).unwrap(), json!([{"v": 1}]));
+    assert_eq!(read_subtree("", text, &["entries", "c"]).unwrap(), json!(null));
 }
 
 proptest! {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
-use super::scan::{Traits, at_another_time};
+use super::scan::{Features, with_shifted_clock};
 use crate::{Result, render_failed};
 
 const MAX_UNPACKED_BYTES: u64 = 100 << 20;
@@ -16,21 +16,21 @@ pub(super) fn is_archive(path: &str) -> bool {
     path.ends_with(".tgz") && ksync_source::parent_path(path).rsplit('/').next() == Some("charts")
 }
 
-pub(super) fn traits(name: &str, archive: &[u8]) -> Result<Traits> {
-    fn scan(archive: &[u8], room: &mut Room, depth: usize) -> io::Result<Traits> {
-        room.unpack(archive, depth)?.iter().try_fold(Traits::default(), |traits, (path, content)| {
-            Ok(traits | if is_archive(path) { scan(content, room, depth + 1)? } else { Traits::of(content) })
+pub(super) fn features(name: &str, archive: &[u8]) -> Result<Features> {
+    fn scan(archive: &[u8], budget: &mut UnpackBudget, depth: usize) -> io::Result<Features> {
+        budget.unpack(archive, depth)?.iter().try_fold(Features::default(), |features, (path, content)| {
+            Ok(features | if is_archive(path) { scan(content, budget, depth + 1)? } else { Features::of(content) })
         })
     }
-    scan(archive, &mut Room::default(), 0)
+    scan(archive, &mut UnpackBudget::default(), 0)
         .map_err(|error| render_failed(format!("{name} is not a usable chart archive: {error}. Package it again")))
 }
 
 /// The files of a chart and of the archives in it, each by its path in its own chart.
 pub(super) fn files(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
     let mut found = Vec::new();
-    // `traits` has checked the limits for the whole.
-    for (path, content) in Room::default().unpack(archive, 0).map_err(render_failed)? {
+    // `features` has checked the limits for the whole.
+    for (path, content) in UnpackBudget::default().unpack(archive, 0).map_err(render_failed)? {
         match is_archive(&path) {
             true => found.extend(files(&content)?),
             false => found.push((path.split_once('/').map_or(&*path, |(_, inner)| inner).to_owned(), content)),
@@ -39,14 +39,14 @@ pub(super) fn files(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
     Ok(found)
 }
 
-/// The archive with [`at_another_time`] applied to its files.
+/// The archive with [`with_shifted_clock`] applied to its files.
 pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
     let mut packer = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::none()));
-    // `traits` has checked the limits for the whole.
-    for (path, content) in Room::default().unpack(archive, 0)? {
+    // `features` has checked the limits for the whole.
+    for (path, content) in UnpackBudget::default().unpack(archive, 0)? {
         let content = match is_archive(&path) {
             true => shifted(&content)?,
-            false => at_another_time(&content).map_or(content, String::into_bytes),
+            false => with_shifted_clock(&content).map_or(content, String::into_bytes),
         };
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
@@ -58,12 +58,12 @@ pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
 
 /// What an archive and those inside it have used up.
 #[derive(Default)]
-struct Room {
+struct UnpackBudget {
     bytes: u64,
     files: usize,
 }
 
-impl Room {
+impl UnpackBudget {
     fn unpack(&mut self, archive: &[u8], depth: usize) -> io::Result<Vec<(String, Vec<u8>)>> {
         let too_large = || io::Error::other(format!("it unpacks to more than {} MiB", MAX_UNPACKED_BYTES >> 20));
         if depth > MAX_NESTING {

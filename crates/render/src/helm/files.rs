@@ -6,9 +6,9 @@ use glob::{MatchOptions, Pattern};
 use ksync_api::{Failure, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 
-use super::scan::{Traits, files_named};
+use super::scan::{Features, files_named};
 use super::values::Values;
-use super::{Memory, archive};
+use super::{ChartCache, archive};
 use crate::Result;
 use crate::job::files_under;
 
@@ -23,15 +23,15 @@ const SETTINGS: [&str; 7] = [
     IGNORE_FILE,
 ];
 
-/// The files with their paths in the chart, and the traits of chart and values together.
+/// The files with their paths in the chart, and the features of chart and values together.
 ///
 /// A README, or the values file of another environment, counts only if a template uses `.Files`.
 pub(super) fn find(
     tree: &Tree,
     folder: &Entry,
-    values: Traits,
-    memory: &Memory,
-) -> Result<(Vec<(String, Entry)>, Traits)> {
+    values: Features,
+    cache: &ChartCache,
+) -> Result<(Vec<(String, Entry)>, Features)> {
     if tree.find(&join_path(&folder.path, "Chart.yaml"))?.is_none() {
         let message = format!("./{} has no Chart.yaml. Point spec.source.path at the chart's folder", folder.path);
         return Err(Failure::new(reason::PATH_NOT_FOUND, message));
@@ -45,28 +45,28 @@ pub(super) fn find(
             path == IGNORE_FILE || ((everything || is_read_by_helm(path, kind)) && !is_ignored(&rules, path, kind))
         };
         let files = files_under(tree, folder, &wanted)?;
-        let traits = files
-            .iter()
-            .try_fold(values, |traits, (path, file)| traits_of(tree, path, file, memory).map(|found| traits | found))?;
-        Ok((files, traits))
+        let features = files.iter().try_fold(values, |features, (path, file)| {
+            features_of(tree, path, file, cache).map(|found| features | found)
+        })?;
+        Ok((files, features))
     };
-    let (files, traits) = collect(false)?;
-    if traits.has(Traits::FILES) { collect(true) } else { Ok((files, traits)) }
+    let (files, features) = collect(false)?;
+    if features.has(Features::FILES) { collect(true) } else { Ok((files, features)) }
 }
 
-fn traits_of(tree: &Tree, path: &str, file: &Entry, memory: &Memory) -> Result<Traits> {
+fn features_of(tree: &Tree, path: &str, file: &Entry, cache: &ChartCache) -> Result<Features> {
     match archive::is_archive(path) {
-        true => memory.traits(&format!("archive {}", file.id), || archive::traits(&file.path, &tree.read(file)?)),
-        false => memory.traits(&file.id, || Ok(Traits::of(&tree.read(file)?))),
+        true => cache.features(&format!("archive {}", file.id), || archive::features(&file.path, &tree.read(file)?)),
+        false => cache.features(&file.id, || Ok(Features::of(&tree.read(file)?))),
     }
 }
 
-/// The paths of the files that neither Helm reads nor `.Files` names. None are, if a name is not spelled out.
+/// The paths of the files that neither Helm reads nor `.Files` names. Empty if a template computes a name.
 pub(super) fn unused(
     tree: &Tree,
     files: &[(String, Entry)],
     values: &Values,
-    memory: &Memory,
+    cache: &ChartCache,
 ) -> Result<BTreeSet<String>> {
     let (mut used, mut unused): (Vec<_>, Vec<_>) =
         files.iter().partition(|(path, _)| is_read_by_helm(path, EntryKind::File));
@@ -74,7 +74,7 @@ pub(super) fn unused(
     // A named file may name more, through `tpl`.
     while !unused.is_empty() && !used.is_empty() {
         for (path, file) in used {
-            match traits_of(tree, path, file, memory)?.has(Traits::FILES) {
+            match features_of(tree, path, file, cache)?.has(Features::FILES) {
                 true if archive::is_archive(path) => {
                     templates.extend(archive::files(&tree.read(file)?)?.into_iter().map(|(_, content)| content));
                 }
@@ -105,7 +105,7 @@ fn is_read_by_helm(path: &str, kind: EntryKind) -> bool {
     }
 }
 
-/// Whether `.helmignore` surely leaves a path out. Helm applies the file too, so in doubt the answer is no.
+/// Whether `.helmignore` certainly excludes a path. Helm applies the file too, so in doubt the answer is no.
 fn is_ignored(rules: &str, path: &str, kind: EntryKind) -> bool {
     let rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty() && !rule.starts_with('#'));
     let applies = |rule: &str| {

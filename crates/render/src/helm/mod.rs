@@ -24,31 +24,31 @@ use crate::cluster::Recorder;
 use crate::job::{Budget, Key};
 use crate::programs::Runner;
 use crate::{Rendered, Request, Result, sops};
-use scan::Traits;
+use scan::Features;
 pub(crate) use values::yaml_safe_json;
 
-const MAX_REMEMBERED_FILES: usize = 100_000;
+const MAX_CACHED_FILES: usize = 100_000;
 const MAX_RELEASE_NAME: usize = 53;
 
-/// What holds for all Applications.
+/// Facts about charts and about Helm, shared by all Applications.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct ChartCache {
     /// By the id of a file.
-    traits: Mutex<HashMap<String, Traits>>,
+    features: Mutex<HashMap<String, Features>>,
     is_helm_3: OnceLock<bool>,
 }
 
-impl Memory {
-    fn traits(&self, id: &str, scan: impl FnOnce() -> Result<Traits>) -> Result<Traits> {
-        if let Some(traits) = self.traits.lock().get(id) {
-            return Ok(*traits);
+impl ChartCache {
+    fn features(&self, id: &str, scan: impl FnOnce() -> Result<Features>) -> Result<Features> {
+        if let Some(features) = self.features.lock().get(id) {
+            return Ok(*features);
         }
-        let (traits, mut known) = (scan()?, self.traits.lock());
-        if known.len() >= MAX_REMEMBERED_FILES {
+        let (features, mut known) = (scan()?, self.features.lock());
+        if known.len() >= MAX_CACHED_FILES {
             known.clear();
         }
-        known.insert(id.to_owned(), traits);
-        Ok(traits)
+        known.insert(id.to_owned(), features);
+        Ok(features)
     }
 }
 
@@ -58,7 +58,7 @@ enum Chart<'a> {
         tree: &'a Tree,
         path: String,
         files: Vec<(String, Entry)>,
-        /// Helm gets these too, but no template is seen to read them.
+        /// Helm gets these too, but the scan found no template that reads them.
         unused: BTreeSet<String>,
     },
     Archive(&'a ChartArchive),
@@ -69,30 +69,30 @@ pub(crate) struct Inputs<'a> {
     chart: Chart<'a>,
     release: &'a str,
     values: values::Values,
-    traits: Traits,
+    features: Features,
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn of_folder(request: &'a Request, tree: &'a Tree, folder: &Entry, memory: &Memory) -> Result<Self> {
+    pub(crate) fn of_folder(request: &'a Request, tree: &'a Tree, folder: &Entry, cache: &ChartCache) -> Result<Self> {
         let values = values::Values::merge(request)?;
-        let (files, traits) = files::find(tree, folder, values.traits(), memory)?;
-        let unused = files::unused(tree, &files, &values, memory)?;
+        let (files, features) = files::find(tree, folder, values.features(), cache)?;
+        let unused = files::unused(tree, &files, &values, cache)?;
         let chart = Chart::Folder { tree, path: folder.path.clone(), files, unused };
-        Ok(Self { request, chart, release: release_name(request)?, values, traits })
+        Ok(Self { request, chart, release: release_name(request)?, values, features })
     }
 
-    pub(crate) fn of_archive(request: &'a Request, archive: &'a ChartArchive, memory: &Memory) -> Result<Self> {
+    pub(crate) fn of_archive(request: &'a Request, archive: &'a ChartArchive, cache: &ChartCache) -> Result<Self> {
         let values = values::Values::merge(request)?;
-        let traits =
-            memory.traits(&archive.digest, || archive::traits(&archive.name, &archive.read()?))? | values.traits();
-        Ok(Self { request, chart: Chart::Archive(archive), release: release_name(request)?, values, traits })
+        let features =
+            cache.features(&archive.digest, || archive::features(&archive.name, &archive.read()?))? | values.features();
+        Ok(Self { request, chart: Chart::Archive(archive), release: release_name(request)?, values, features })
     }
 
     pub(crate) fn add_to(&self, key: &mut Key) {
         self.add_chart_to(key.add(self.values.merged.to_string()));
     }
 
-    /// Like the input key, but fit to be shown: it owes nothing to secret values.
+    /// Like the input key, but safe to show: it does not depend on secret values.
     fn public_key(&self) -> String {
         let (mut key, mut secrets) = (Key::default(), Redactor::default());
         secrets.add_all(&self.values.secret);
@@ -131,7 +131,7 @@ impl<'a> Inputs<'a> {
         found
     }
 
-    /// What origins start with.
+    /// The prefix of each object's origin.
     fn location(&self) -> &str {
         match &self.chart {
             Chart::Folder { path, .. } => path,
@@ -142,7 +142,7 @@ impl<'a> Inputs<'a> {
     pub(crate) fn render(
         &self,
         runner: &Runner,
-        memory: &Memory,
+        cache: &ChartCache,
         cluster: &Recorder<'_>,
         rendered: &mut Rendered,
     ) -> Result<()> {
@@ -151,7 +151,7 @@ impl<'a> Inputs<'a> {
                 let mut budget = Budget::default();
                 let read = |(path, file): &(String, Entry)| {
                     let content = budget.read(tree, file)?;
-                    // As one of `valuesFiles` it is decrypted, and each of its values replaced.
+                    // If it is also in `valuesFiles`, it is decrypted, and the decrypted values override it.
                     if path != "values.yaml" || !self.values.files.contains(&file.path) {
                         refuse_encrypted_defaults(&file.path, path, &content)?;
                     }
@@ -166,11 +166,11 @@ impl<'a> Inputs<'a> {
                 vec![(run::ARCHIVE.to_owned(), content)]
             }
         };
-        let helm = run::Helm { inputs: self, runner, memory, cluster, files };
+        let helm = run::Helm { inputs: self, runner, cache, cluster, files };
         let outcome = volatile::render(&helm, rendered);
         rendered.secrets = secrets(&self.values.secret, cluster);
         rendered.lookups = cluster.lookups();
-        if !cluster.is_connected() && self.traits.has(Traits::CLUSTER) {
+        if !cluster.is_connected() && self.features.has(Features::CLUSTER) {
             rendered
                 .notes
                 .push("without a cluster, lookup finds nothing and .Capabilities is Helm's default".to_owned());

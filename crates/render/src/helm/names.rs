@@ -1,4 +1,4 @@
-//! Holds random names still. An object that had another name after each restart could never be found again.
+//! Makes random names stable. If an object had a new name after each restart, ksync could not find it again.
 
 use serde_json::Value;
 use sha2::{Digest, Sha512};
@@ -6,11 +6,11 @@ use sha2::{Digest, Sha512};
 use crate::Rendered;
 
 /// `name`, with letters from `seed` in place of the words in which it differs from the names of other runs.
-pub(super) fn steady<'a>(name: &str, others: impl Iterator<Item = &'a str> + Clone, seed: &str) -> String {
+pub(super) fn stable<'a>(name: &str, others: impl Iterator<Item = &'a str> + Clone, seed: &str) -> String {
     let words: Vec<_> = name.split('-').collect();
-    let is_steady = |at: usize| others.clone().all(|other| other.split('-').nth(at) == Some(words[at]));
-    let start = (0..words.len()).find(|&at| !is_steady(at)).unwrap_or(words.len());
-    let end = (start..words.len()).rfind(|&at| !is_steady(at)).unwrap_or(start);
+    let is_stable = |at: usize| others.clone().all(|other| other.split('-').nth(at) == Some(words[at]));
+    let start = (0..words.len()).find(|&at| !is_stable(at)).unwrap_or(words.len());
+    let end = (start..words.len()).rfind(|&at| !is_stable(at)).unwrap_or(start);
     let mut letters = Sha512::digest(seed).into_iter().map(|byte| char::from(b'a' + byte % 26));
     let word = |(at, word): (usize, &&str)| match (start..=end).contains(&at) {
         true => letters.by_ref().take(word.len()).collect(),
@@ -19,7 +19,7 @@ pub(super) fn steady<'a>(name: &str, others: impl Iterator<Item = &'a str> + Clo
     words.iter().enumerate().map(word).collect::<Vec<String>>().join("-")
 }
 
-/// Renames an object, in the fields that refer to it too, which are all volatile.
+/// Renames an object and updates the fields that refer to it. Those fields are all volatile.
 pub(super) fn rename(rendered: &mut Rendered, index: usize, name: &str) {
     let object = &mut rendered.manifests[index].object;
     let random = object.name().to_owned();

@@ -1,4 +1,4 @@
-//! One run of `helm template`, and what it said.
+//! Runs `helm template` once, and reads its output and errors.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,9 +9,9 @@ use ksync_manifest::{Manifest, Object, Origin, Redactor, manifests_of, read_docu
 use ksync_sandbox::Scratch;
 use ksync_source::join_path;
 
-use super::scan::{Traits, at_another_time};
+use super::scan::{Features, with_shifted_clock};
 use super::server::Server;
-use super::{Chart, Inputs, Memory, archive, lookup, yaml_safe_json};
+use super::{Chart, ChartCache, Inputs, archive, lookup, yaml_safe_json};
 use crate::cluster::Recorder;
 use crate::programs::{Program, Run, Runner, unwritable};
 use crate::{Result, check, render_failed};
@@ -30,7 +30,7 @@ pub(super) enum Clock {
 pub(super) struct Helm<'a> {
     pub(super) inputs: &'a Inputs<'a>,
     pub(super) runner: &'a Runner,
-    pub(super) memory: &'a Memory,
+    pub(super) cache: &'a ChartCache,
     pub(super) cluster: &'a Recorder<'a>,
     /// By their path in the scratch folder.
     pub(super) files: Vec<(String, Vec<u8>)>,
@@ -39,13 +39,13 @@ pub(super) struct Helm<'a> {
 impl Helm<'_> {
     /// `lookup` does not find the objects in `hidden`.
     pub(super) fn template(&self, clock: Clock, hidden: &[Object]) -> Result<Vec<Manifest>> {
-        let Inputs { request, chart, release, values, traits } = self.inputs;
-        let asks_cluster = self.cluster.is_connected() && traits.has(Traits::CLUSTER);
-        let shift = clock == Clock::Shifted && traits.has(Traits::CLOCK);
+        let Inputs { request, chart, release, values, features } = self.inputs;
+        let asks_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
+        let shift = clock == Clock::Shifted && features.has(Features::CLOCK);
         let scratch = self.runner.scratch(asks_cluster)?;
         self.write_chart(&scratch, shift)?;
-        // Values go through a pipe, so that secret ones reach no file and no list of processes.
-        let values = if shift { yaml_safe_json(&values.at_another_time()) } else { yaml_safe_json(&values.merged) };
+        // Values go through a pipe, so that secret ones appear in no file and no process list.
+        let values = if shift { yaml_safe_json(&values.with_shifted_clock()) } else { yaml_safe_json(&values.merged) };
 
         let mut arguments = vec!["template".to_owned(), format!("--name-template={release}")];
         arguments.push(format!("./{}", if matches!(chart, Chart::Archive(_)) { ARCHIVE } else { FOLDER }));
@@ -72,7 +72,7 @@ impl Helm<'_> {
         for (path, content) in &self.files {
             let shifted = match shift {
                 true if archive::is_archive(path) => Some(archive::shifted(content).map_err(render_failed)?),
-                true => at_another_time(content).map(String::into_bytes),
+                true => with_shifted_clock(content).map(String::into_bytes),
                 false => None,
             };
             scratch.write(path, shifted.as_ref().unwrap_or(content)).map_err(unwritable)?;
@@ -80,10 +80,10 @@ impl Helm<'_> {
         Ok(())
     }
 
-    /// Without a server, Helm adds every API version that it knows to the real ones, removed ones too.
+    /// Without a server, Helm adds every API version that it knows to the real ones, including removed ones.
     fn run_with_cluster(&self, mut run: Run<'_>, hidden: &[Object]) -> Result<Vec<u8>> {
-        let broke = |error: io::Error| render_failed(format!("cannot run Helm with lookups: {error}"));
-        let server = Server::bind().map_err(broke)?;
+        let cannot_serve = |error: io::Error| render_failed(format!("cannot run Helm with lookups: {error}"));
+        let server = Server::bind().map_err(cannot_serve)?;
         run.scratch
             .write("kubeconfig", lookup::kubeconfig(&server.url()).to_string().as_bytes())
             .map_err(unwritable)?;
@@ -101,20 +101,20 @@ impl Helm<'_> {
         run.arguments.extend(flags.map(str::to_owned));
         let run = Run { writable: Some(&output), port: Some(server.port()), ..run };
         let api = lookup::Api { cluster: self.cluster, hidden };
-        server.serve_during(|path| api.get(path), || self.runner.run(&run)).map_err(broke)??;
+        server.serve_during(|path| api.get(path), || self.runner.run(&run)).map_err(cannot_serve)??;
         let mut text = Vec::new();
-        concatenate(&output, &mut text, self.runner.limits.output_bytes).map_err(broke)?;
+        concatenate(&output, &mut text, self.runner.limits.output_bytes).map_err(cannot_serve)?;
         Ok(text)
     }
 
     fn is_helm_3(&self, scratch: &Scratch) -> Result<bool> {
-        if let Some(known) = self.memory.is_helm_3.get() {
+        if let Some(known) = self.cache.is_helm_3.get() {
             return Ok(*known);
         }
         let arguments = vec!["version".to_owned(), "--short".to_owned()];
         let run = Run { program: Program::Helm, arguments, input: &[], scratch, writable: None, port: None };
         let version = self.runner.run(&run)?;
-        Ok(*self.memory.is_helm_3.get_or_init(|| version.starts_with(b"v3.")))
+        Ok(*self.cache.is_helm_3.get_or_init(|| version.starts_with(b"v3.")))
     }
 
     fn manifests_in(&self, output: &str) -> Result<Vec<Manifest>> {
@@ -123,10 +123,11 @@ impl Helm<'_> {
             let (source, text) = piece.split_once('\n').unwrap_or((piece, ""));
             let path = join_path(self.inputs.location(), source.split_once('/').map_or(source, |(_, inner)| inner));
             let unusable = |error: ksync_manifest::ReadError| {
-                Failure::new(reason::INVALID_MANIFEST, format!("{path}: in what Helm made of it, {}", error.message))
+                Failure::new(reason::INVALID_MANIFEST, format!("{path}: in Helm's output, {}", error.message))
             };
             for document in read_documents("", format!("{text}\n").as_bytes()).map_err(unusable)? {
-                let objects = manifests_of("", document).map_err(unusable)?.into_iter().map(|made| made.object);
+                let objects =
+                    manifests_of("", document).map_err(unusable)?.into_iter().map(|generated| generated.object);
                 manifests.extend(
                     objects.map(|object| Manifest { object, origin: Origin { path: path.clone(), line: None } }),
                 );
@@ -134,44 +135,45 @@ impl Helm<'_> {
             check::count(manifests.len())?;
         }
         manifests.sort_by(|one, other| one.origin.path.cmp(&other.origin.path));
-        Ok(without_copies(manifests))
+        Ok(without_duplicates(manifests))
     }
 
-    /// Puts Helm's words on one line, with paths as the repository has them.
+    /// Puts Helm's error on one line, with paths relative to the repository.
     pub(super) fn explain(&self, failure: Failure, secrets: &Redactor) -> Failure {
-        let said = secrets.redact(&failure.message);
-        let start = if said.starts_with("Error: ") { Some(0) } else { said.find("\nError: ") };
+        let stderr = secrets.redact(&failure.message);
+        let start = if stderr.starts_with("Error: ") { Some(0) } else { stderr.find("\nError: ") };
         let Some(start) = start else { return failure };
-        if let Some(error) = self.broken_settings() {
+        if let Some(error) = self.syntax_error() {
             return render_failed(error);
         }
         let lines =
-            said[start..].lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
-        let mut said = lines.collect::<Vec<_>>().join(" ").trim_start_matches("Error: ").to_owned();
+            stderr[start..].lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
+        let mut stderr = lines.collect::<Vec<_>>().join(" ").trim_start_matches("Error: ").to_owned();
         let location = self.inputs.location();
         let prefix = if location.is_empty() { String::new() } else { format!("{location}/") };
         if let Some(name) = self.chart_name() {
             for inside in ["templates/", "charts/"] {
                 for before in [" ", "(", "\""] {
-                    said = format!(" {said}")
+                    stderr = format!(" {stderr}")
                         .replace(&format!("{before}{name}/{inside}"), &format!("{before}{prefix}{inside}"))
                         .trim()
                         .to_owned();
                 }
             }
         }
-        if let Some((_, missing)) = said.split_once("missing in charts/ directory: ") {
+        if let Some((_, missing)) = stderr.split_once("missing in charts/ directory: ") {
             let advice = format!("Run `helm dependency build ./{location}` and commit charts/");
             return render_failed(format!(
                 "{prefix}Chart.yaml has dependencies that are not in charts/: {missing}. {advice}"
             ));
         }
-        let names_a_file = said.contains(&format!("{prefix}templates/")) || said.contains(&format!("{prefix}charts/"));
-        render_failed(if names_a_file { said } else { format!("{prefix}Chart.yaml: {said}") })
+        let names_a_file =
+            stderr.contains(&format!("{prefix}templates/")) || stderr.contains(&format!("{prefix}charts/"));
+        render_failed(if names_a_file { stderr } else { format!("{prefix}Chart.yaml: {stderr}") })
     }
 
-    /// Helm does not say where a values.yaml or a Chart.yaml is.
-    fn broken_settings(&self) -> Option<ksync_manifest::ReadError> {
+    /// Helm's error about an invalid values.yaml or Chart.yaml does not give the file's path.
+    fn syntax_error(&self) -> Option<ksync_manifest::ReadError> {
         self.files.iter().find_map(|(path, content)| {
             let inside = path.strip_prefix(FOLDER)?.strip_prefix('/')?;
             let is_settings =
@@ -187,7 +189,7 @@ impl Helm<'_> {
 }
 
 /// Two subcharts may bring the same definition, which Helm accepts.
-fn without_copies(manifests: Vec<Manifest>) -> Vec<Manifest> {
+fn without_duplicates(manifests: Vec<Manifest>) -> Vec<Manifest> {
     let (mut kept, mut index_of): (Vec<Manifest>, _) = (Vec::new(), HashMap::new());
     for manifest in manifests {
         let first = *index_of.entry(manifest.object.id()).or_insert(kept.len());

@@ -3,8 +3,8 @@
 use std::ops::{BitOr, Range};
 
 /// Moves the clock in every unit from years to seconds.
-const ANOTHER_TIME: &str = "(dateModify `9601h1m1s` now)";
-const UNPREDICTABLE: [&str; 17] = [
+const SHIFTED_NOW: &str = "(dateModify `9601h1m1s` now)";
+const RANDOM_FUNCTIONS: [&str; 17] = [
     "randAlphaNum",
     "randAlpha",
     "randAscii",
@@ -25,16 +25,16 @@ const UNPREDICTABLE: [&str; 17] = [
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Traits(u8);
+pub(super) struct Features(u8);
 
-impl Traits {
+impl Features {
     /// It uses `.Files`.
     pub(super) const FILES: Self = Self(1);
     /// It uses `lookup`, or the cluster's API versions.
     pub(super) const CLUSTER: Self = Self(2);
     /// Its output may differ on every run.
-    pub(super) const CHANCE: Self = Self(4);
-    /// And may well come out the same in two.
+    pub(super) const RANDOM: Self = Self(4);
+    /// Its output is random, but two runs are often equal by chance.
     pub(super) const FEW_OUTCOMES: Self = Self(8);
     pub(super) const CLOCK: Self = Self(16);
 
@@ -42,13 +42,13 @@ impl Traits {
         self.0 & other.0 != 0
     }
 
-    /// Errs toward yes, which costs only time.
+    /// If in doubt, it reports a feature. That costs only time.
     pub(super) fn of(content: &[u8]) -> Self {
         let text = String::from_utf8_lossy(content);
         if !text.contains("{{") {
             return Self::default();
         }
-        let mut traits = Self::default();
+        let mut features = Self::default();
         for action in actions(&text) {
             let action = &text[action];
             let is_version = |rest: &str| rest.starts_with(".KubeVersion") || rest.starts_with(".HelmVersion");
@@ -59,19 +59,19 @@ impl Traits {
             for (holds, found) in [
                 (uses(&["Files"]), Self::FILES),
                 (beyond_versions || uses(&["lookup", "APIVersions"]), Self::CLUSTER),
-                (uses(&UNPREDICTABLE), Self::CHANCE),
+                (uses(&RANDOM_FUNCTIONS), Self::RANDOM),
                 // `keys` and `values` come in Go's random order of maps.
-                (calls(&["randInt", "randNumeric", "shuffle", "keys", "values"]), Self::CHANCE | Self::FEW_OUTCOMES),
-                (calls(&["now", "ago"]), Self::CHANCE | Self::CLOCK),
+                (calls(&["randInt", "randNumeric", "shuffle", "keys", "values"]), Self::RANDOM | Self::FEW_OUTCOMES),
+                (calls(&["now", "ago"]), Self::RANDOM | Self::CLOCK),
             ] {
-                traits = if holds { traits | found } else { traits };
+                features = if holds { features | found } else { features };
             }
         }
-        traits
+        features
     }
 }
 
-impl BitOr for Traits {
+impl BitOr for Features {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -98,16 +98,16 @@ pub(super) fn files_named(content: &[u8]) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// The template as it would run at another time, or `None` if it does not look at the clock.
+/// The template as it would run at another time, or `None` if it does not read the clock.
 ///
 /// Two runs in the same second, or on the same day, would not show which fields hold the time.
-pub(super) fn at_another_time(content: &[u8]) -> Option<String> {
+pub(super) fn with_shifted_clock(content: &[u8]) -> Option<String> {
     let text = str::from_utf8(content).ok()?;
     let (mut shifted, mut done) = (String::new(), 0);
     for action in actions(text) {
         let inside = &text[action.clone()];
         for name in functions(inside).filter(|name| &inside[name.clone()] == "now") {
-            shifted.extend([&text[done..action.start + name.start], ANOTHER_TIME]);
+            shifted.extend([&text[done..action.start + name.start], SHIFTED_NOW]);
             done = action.start + name.end;
         }
     }
@@ -118,7 +118,7 @@ fn is_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-/// What stands between each `{{` and its `}}`, apart from comments.
+/// The text between each `{{` and its `}}`, apart from comments.
 fn actions(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
@@ -169,16 +169,16 @@ mod tests {
         let template =
             r#"now {{/* now */}} {{ .now | $now | "now }}" | `now` | known }} {{- now.Unix }}{{ date "é" now }}"#;
         let expected = template
-            .replace("now.Unix", &format!("{ANOTHER_TIME}.Unix"))
-            .replace("\" now }}", &format!("\" {ANOTHER_TIME} }}}}"));
-        assert_eq!(at_another_time(template.as_bytes()).unwrap(), expected);
-        assert_eq!(at_another_time(b"{{ .Values.now }} now"), None);
+            .replace("now.Unix", &format!("{SHIFTED_NOW}.Unix"))
+            .replace("\" now }}", &format!("\" {SHIFTED_NOW} }}}}"));
+        assert_eq!(with_shifted_clock(template.as_bytes()).unwrap(), expected);
+        assert_eq!(with_shifted_clock(b"{{ .Values.now }} now"), None);
     }
 
     #[test]
     fn words_outside_actions_and_in_comments_mean_nothing() {
         let template = b"lookup Files randAlphaNum {{- /* it's a lookup */}} {{ .Capabilities.KubeVersion.Minor }}";
-        assert_eq!(Traits::of(template), Traits::default());
+        assert_eq!(Features::of(template), Features::default());
     }
 
     proptest::proptest! {
@@ -190,15 +190,15 @@ mod tests {
 
         #[test]
         fn no_template_causes_a_panic(text in r#"(\{\{|\}\}|/\*|\*/|now|Capabilities|Files.Get|[-"'`\\.$ é\n{}a]){0,30}"#) {
-            let (shifted, named) = (at_another_time(text.as_bytes()), files_named(text.as_bytes()));
-            proptest::prop_assert!(named == Some(Vec::new()) || Traits::of(text.as_bytes()).has(Traits::FILES));
-            proptest::prop_assert!(shifted.is_none() || Traits::of(text.as_bytes()).has(Traits::CLOCK));
-            proptest::prop_assert_eq!(shifted.map_or(text.clone(), |shifted| shifted.replace(ANOTHER_TIME, "now")), text);
+            let (shifted, named) = (with_shifted_clock(text.as_bytes()), files_named(text.as_bytes()));
+            proptest::prop_assert!(named == Some(Vec::new()) || Features::of(text.as_bytes()).has(Features::FILES));
+            proptest::prop_assert!(shifted.is_none() || Features::of(text.as_bytes()).has(Features::CLOCK));
+            proptest::prop_assert_eq!(shifted.map_or(text.clone(), |shifted| shifted.replace(SHIFTED_NOW, "now")), text);
         }
     }
 
     #[test]
     fn a_call_that_tpl_will_make_counts() {
-        assert_eq!(Traits::of(br#"{{ tpl "{{ lookup 1 | uuidv4 }}" . }}"#), Traits::CLUSTER | Traits::CHANCE);
+        assert_eq!(Features::of(br#"{{ tpl "{{ lookup 1 | uuidv4 }}" . }}"#), Features::CLUSTER | Features::RANDOM);
     }
 }

@@ -5,7 +5,7 @@ use ksync_manifest::{ReadError, escape_json, read_documents};
 use ksync_source::join_path;
 use serde_json::{Map, Value};
 
-use super::scan::{Traits, at_another_time};
+use super::scan::{Features, with_shifted_clock};
 use crate::sops::{self, Keys};
 use crate::{Request, Result, render_failed};
 
@@ -57,8 +57,8 @@ impl Values {
     }
 
     /// A chart may run values as templates, through `tpl`.
-    pub(super) fn traits(&self) -> Traits {
-        self.texts().iter().fold(Traits::default(), |traits, text| traits | Traits::of(text))
+    pub(super) fn features(&self) -> Features {
+        self.texts().iter().fold(Features::default(), |features, text| features | Features::of(text))
     }
 
     pub(super) fn texts(&self) -> Vec<Vec<u8>> {
@@ -67,10 +67,10 @@ impl Values {
         texts
     }
 
-    pub(super) fn at_another_time(&self) -> Value {
+    pub(super) fn with_shifted_clock(&self) -> Value {
         let mut values = self.merged.clone();
         each_text(&mut values, &mut |text| {
-            if let Some(shifted) = at_another_time(text.as_bytes()) {
+            if let Some(shifted) = with_shifted_clock(text.as_bytes()) {
                 *text = shifted;
             }
         });
@@ -97,7 +97,7 @@ fn merge_into(base: &mut Map<String, Value>, over: Map<String, Value>) {
     }
 }
 
-/// JSON for a YAML parser, which refuses some characters that JSON leaves bare, and takes others for line breaks.
+/// JSON for a YAML parser, which refuses some characters that JSON does not escape, and reads others as line breaks.
 pub(crate) fn yaml_safe_json(value: &Value) -> String {
     escape_json(&value.to_string(), |character| matches!(character, '\u{7f}'..='\u{ffff}'))
 }

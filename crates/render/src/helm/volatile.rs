@@ -8,16 +8,16 @@ use serde_json::Value;
 
 use super::names;
 use super::run::{Clock, Helm};
-use super::scan::Traits;
+use super::scan::Features;
 use crate::job::Key;
 use crate::{Rendered, Result, render_failed};
 
-/// Enough that a choice among 60 is taken for a constant once in 13 million times.
+/// With this many runs, a random choice among 60 values looks constant only once in 13 million renders.
 const RUNS_FOR_FEW_OUTCOMES: usize = 4;
 
 type Pointers = BTreeSet<String>;
 
-/// An object's place in the output, which holds even if its name is random.
+/// An object's place in the output, which stays the same even if its name is random.
 type Place<'a> = (&'a str, GroupKind, usize);
 
 fn places(manifests: &[Manifest]) -> impl Iterator<Item = Place<'_>> {
@@ -33,11 +33,11 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     let namespace = &helm.inputs.request.namespace;
 
     // Many charts make a password only if `lookup` does not find their Secret. The same fields must count as
-    // volatile before and after that exists, so they are always sought in a render that does not see it.
+    // volatile before and after that exists, so they are always detected in a render that does not see it.
     let own = own_objects(helm, &manifests);
-    let unseen = if own.is_empty() { None } else { helm.template(Clock::Real, &own).ok() };
-    let hidden = if unseen.is_some() { &own[..] } else { &[] };
-    let first = unseen.unwrap_or_else(|| manifests.clone());
+    let without_own = if own.is_empty() { None } else { helm.template(Clock::Real, &own).ok() };
+    let hidden = if without_own.is_some() { &own[..] } else { &[] };
+    let first = without_own.unwrap_or_else(|| manifests.clone());
     let (varying, other) = varying_fields(helm, &first, hidden)?;
 
     let (mut volatile, mut random_names) = (BTreeMap::new(), Vec::new());
@@ -47,23 +47,27 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     for (at, manifest) in manifests.iter().enumerate() {
         by_id.entry(manifest.object.id()).or_default().push(at);
     }
-    for (at, ((made, mut pointers), (path, kind, nth))) in first.iter().zip(varying).zip(places(&first)).enumerate() {
+    for (at, ((generated, mut pointers), (path, kind, nth))) in
+        first.iter().zip(varying).zip(places(&first)).enumerate()
+    {
         let index = match (
-            by_id.get(&made.object.id()).map(Vec::as_slice),
-            own.iter().find(|live| is(live, made, namespace)),
+            by_id.get(&generated.object.id()).map(Vec::as_slice),
+            own.iter().find(|live| is(live, generated, namespace)),
         ) {
             (Some([only]), _) => Some(*only),
-            // A chart that leaves out an object because it exists does not mean for it to be pruned.
+            // A chart that leaves out an object because it exists does not want it to be pruned.
             (None, Some(live)) => {
-                manifests.push(with_live_values(made, live, &pointers));
+                manifests.push(with_live_values(generated, live, &pointers));
                 Some(manifests.len() - 1)
             }
             _ => by_place.get(&(path.to_owned(), kind, nth)).copied(),
         };
         if let Some(index) = index.filter(|_| pointers.remove("/metadata/name")) {
             let names = other.iter().map(|run| run[at].object.name());
-            random_names
-                .push((index, names::steady(made.object.name(), names, &format!("{} {at}", helm.inputs.public_key()))));
+            random_names.push((
+                index,
+                names::stable(generated.object.name(), names, &format!("{} {at}", helm.inputs.public_key())),
+            ));
         }
         if let Some(index) = index.filter(|_| !pointers.is_empty()) {
             volatile.insert(index, pointers.into_iter().collect());
@@ -85,15 +89,15 @@ fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
     let mut found = helm.cluster.found();
     found.retain(|live| {
         (live.label(keys::APPLICATION) == Some(name) && live.label(keys::APPLICATION_NAMESPACE) == Some(namespace))
-            || manifests.iter().any(|made| is(live, made, &request.namespace))
+            || manifests.iter().any(|generated| is(live, generated, &request.namespace))
     });
     found
 }
 
-fn is(live: &Object, made: &Manifest, default_namespace: &str) -> bool {
-    let namespace = Some(made.object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
-    live.name() == made.object.name()
-        && live.group_kind() == made.object.group_kind()
+fn is(live: &Object, generated: &Manifest, default_namespace: &str) -> bool {
+    let namespace = Some(generated.object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
+    live.name() == generated.object.name()
+        && live.group_kind() == generated.object.group_kind()
         && (live.namespace().is_empty() || live.namespace() == namespace)
 }
 
@@ -103,8 +107,12 @@ fn varying_fields(
     first: &[Manifest],
     hidden: &[Object],
 ) -> Result<(Vec<Pointers>, Vec<Vec<Manifest>>)> {
-    let traits = helm.inputs.traits;
-    let runs = if traits.has(Traits::FEW_OUTCOMES) { RUNS_FOR_FEW_OUTCOMES } else { traits.has(Traits::CHANCE).into() };
+    let features = helm.inputs.features;
+    let runs = if features.has(Features::FEW_OUTCOMES) {
+        RUNS_FOR_FEW_OUTCOMES
+    } else {
+        features.has(Features::RANDOM).into()
+    };
     let (mut varying, mut others) = (vec![BTreeSet::new(); first.len()], Vec::new());
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
@@ -114,7 +122,9 @@ fn varying_fields(
             None => helm.template(Clock::Real, hidden)?,
         };
         if !has_same_objects(&other) {
-            return Err(render_failed("the chart makes other objects on each run. Take the random choice out of it"));
+            return Err(render_failed(
+                "the chart generates a different set of objects on each run. Remove the random choice from it",
+            ));
         }
         for ((one, other), pointers) in first.iter().zip(&other).zip(&mut varying) {
             differences(one.object.value(), other.object.value(), "", pointers);
@@ -145,14 +155,14 @@ fn differences(one: &Value, other: &Value, pointer: &str, found: &mut Pointers) 
     }
 }
 
-/// Which items of a shuffled list have moved is chance too, so the list counts as a whole.
+/// It is random which items of a shuffled list move, so the whole list is volatile.
 fn is_reordered(one: &[Value], other: &[Value]) -> bool {
     one.iter().all(|item| other.contains(item))
 }
 
-fn with_live_values(made: &Manifest, live: &Object, pointers: &Pointers) -> Manifest {
+fn with_live_values(generated: &Manifest, live: &Object, pointers: &Pointers) -> Manifest {
     use base64::Engine;
-    let mut made = made.clone();
+    let mut generated = generated.clone();
     for pointer in pointers {
         let current = match pointer.strip_prefix("/stringData/") {
             Some(key) => live["data"][key].as_str().and_then(|encoded| {
@@ -161,9 +171,9 @@ fn with_live_values(made: &Manifest, live: &Object, pointers: &Pointers) -> Mani
             }),
             None => live.value().pointer(pointer).cloned(),
         };
-        if let Some((place, current)) = made.object.value_mut().pointer_mut(pointer).zip(current) {
+        if let Some((place, current)) = generated.object.value_mut().pointer_mut(pointer).zip(current) {
             *place = current;
         }
     }
-    made
+    generated
 }

@@ -65,8 +65,7 @@ impl Inputs<'_> {
             Run { program: Program::Kustomize, arguments, input: &[], scratch: &scratch, writable: None, port: None };
         let output = runner.run(&run).map_err(|failure| self.explain(failure, &contents, &mut rendered.secrets))?;
 
-        let unusable =
-            |message: &str, at: &str| render_failed(format!("{at}: in what Kustomize made of it, {message}"));
+        let unusable = |message: &str, at: &str| render_failed(format!("{at}: in Kustomize's output, {message}"));
         let documents = read_documents("", &output).map_err(|error| unusable(&error.message, &self.root.0.path))?;
         for mut document in documents {
             let origin = Origin { path: self.origin_of(&mut document.value, wants_origins), line: None };
@@ -76,7 +75,7 @@ impl Inputs<'_> {
         Ok(())
     }
 
-    /// The root kustomization, set to say where each object came from, and whether it was so already.
+    /// The root kustomization, with origin annotations turned on, and whether they were already on.
     fn root_with_origins(&self) -> (Value, bool) {
         let mut root = self.root.1.clone();
         let options = fields(&root, "buildMetadata").filter_map(|(_, options)| options.as_array()).last();
@@ -109,7 +108,7 @@ impl Inputs<'_> {
         path.unwrap_or_else(|| self.root.0.path.clone())
     }
 
-    /// Kustomize names no line for broken YAML, and prints whole objects, Secrets too.
+    /// Kustomize names no line for broken YAML, and prints whole objects, including Secrets.
     fn explain(&self, failure: Failure, contents: &BTreeMap<&str, Vec<u8>>, secrets: &mut Redactor) -> Failure {
         if failure.reason != ksync_api::reason::RENDER_FAILED {
             return failure;
@@ -133,7 +132,7 @@ impl Inputs<'_> {
             }
         }
         let lines = failure.message.lines().map(str::trim).filter(|line| !line.starts_with("# Warning"));
-        let said = secrets.redact(&lines.collect::<Vec<_>>().join("\n")).replace('\n', " ");
-        render_failed(format!("{}: {}", self.root.0.path, said.trim_start_matches("Error: ")))
+        let stderr = secrets.redact(&lines.collect::<Vec<_>>().join("\n")).replace('\n', " ");
+        render_failed(format!("{}: {}", self.root.0.path, stderr.trim_start_matches("Error: ")))
     }
 }

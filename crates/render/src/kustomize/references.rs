@@ -77,7 +77,7 @@ pub(crate) fn file_in(tree: &Tree, folder: &str) -> Result<Option<String>> {
     }
 }
 
-/// Kustomize, being Go, takes field names in any case, and in Unicode the long s and the Kelvin sign are cases too.
+/// Kustomize matches field names case-insensitively. In Go, the long s then matches s, and the Kelvin sign matches k.
 pub(super) fn is_named(key: &str, name: &str) -> bool {
     key.replace('\u{17f}', "s").replace('\u{212a}', "k").eq_ignore_ascii_case(name)
 }
@@ -148,7 +148,7 @@ struct Walk<'a> {
     pending: Vec<(String, Option<String>)>,
 }
 
-/// Where a reference stands.
+/// Where a reference is written.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     /// `FILE:LINE`.
@@ -261,7 +261,7 @@ impl Walk<'_> {
     }
 }
 
-/// People put tokens in the addresses of private bases.
+/// People put tokens in the addresses of private bases. Those are often not valid URLs (`git::https://…`).
 fn without_login(reference: &str) -> String {
     let login = reference.split_once("://").and_then(|(scheme, rest)| {
         let (login, _) = rest.split('/').next()?.rsplit_once('@')?;

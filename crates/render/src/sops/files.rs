@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::cipher::{Decryptor, MARK};
-use super::{Keys, is_encrypted, is_for_an_operator};
+use super::{Keys, is_encrypted, is_for_sops_operator};
 use crate::Result;
 use crate::helm::yaml_safe_json;
 
@@ -29,7 +29,7 @@ impl Format {
             return Some(Self::Dotenv);
         }
         let mut documents = read_documents(path, text.as_bytes()).ok()?;
-        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_an_operator) {
+        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_sops_operator) {
             return None;
         }
         if serde_json::from_str::<IgnoredAny>(text).is_err() {

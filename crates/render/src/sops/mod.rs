@@ -21,8 +21,9 @@ pub(crate) struct Keys {
 impl Keys {
     pub(crate) fn of(secret: Option<&SecretEntries>) -> Result<Option<Self>> {
         let Some(secret) = secret else { return Ok(None) };
-        let unusable = |fault: &str| {
-            let message = format!("Secret {} {fault}. Store the output of `age-keygen` as NAME.agekey", secret.name());
+        let unusable = |problem: &str| {
+            let message =
+                format!("Secret {} {problem}. Store the output of `age-keygen` as NAME.agekey", secret.name());
             Failure::new(reason::DECRYPTION_FAILED, message)
         };
         let mut identities = Vec::new();
@@ -56,7 +57,7 @@ impl Keys {
 fn decrypt_value(decryptor: &mut Decryptor<'_>, value: &mut Value, layout: &Layout, keys: &str) -> Result<bool> {
     match value {
         Value::Object(entries) => {
-            // A key that stands twice must not be decrypted, or counted, twice.
+            // A duplicate key must not be decrypted, or counted, twice.
             let mut rest = std::mem::take(entries);
             for (key, part) in layout.parts() {
                 let Some(mut entry) = rest.remove(key) else { continue };
@@ -86,7 +87,7 @@ pub(crate) fn is_only_metadata(document: &Document) -> bool {
 }
 
 /// The SOPS operator's own kind is decrypted in the cluster.
-pub(crate) fn is_for_an_operator(document: &Document) -> bool {
+pub(crate) fn is_for_sops_operator(document: &Document) -> bool {
     document.value["kind"] == "SopsSecret"
 }
 

@@ -18,7 +18,7 @@ pub(super) fn pull(
     secret: &SecretEntries,
 ) -> Result<(Vec<u8>, Option<String>)> {
     let client = client.authorized(repository, secret.authorization("")?);
-    let (shown, Chart { name, version, .. }) = (http::shown(repository), chart);
+    let (shown, Chart { name, version, .. }) = (http::display_url(repository), chart);
     let get = |relative: &str, max_bytes, missing: String| {
         let url = repository.join(relative).ok().filter(|url| url.scheme() == "https");
         let url = url
@@ -31,7 +31,7 @@ pub(super) fn pull(
         MAX_INDEX_BYTES,
         format!("{shown} has no index.yaml. Use the address that `helm repo add` takes"),
     )?;
-    let releases = ksync_manifest::read_branch("index.yaml", &index, &["entries", name]).map_err(|_| {
+    let releases = ksync_manifest::read_subtree("index.yaml", &index, &["entries", name]).map_err(|_| {
         http::failed(repository, "its index.yaml is not valid YAML. Use the address that `helm repo add` takes")
     })?;
     let not_found = |what: String| {

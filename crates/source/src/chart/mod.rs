@@ -22,7 +22,7 @@ use crate::{AllowedHosts, Result, SecretEntries, disk};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
-const MAX_REMEMBERED: usize = 10_000;
+const MAX_CACHED: usize = 10_000;
 const SECRET_FIELD: &str = "render.helm.chart.secretRef";
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct ChartArchive {
 }
 
 impl ChartArchive {
-    fn fits(&self, chart: &Chart) -> bool {
+    fn matches(&self, chart: &Chart) -> bool {
         chart.digest.as_ref().is_none_or(|digest| *digest == self.digest)
     }
 
@@ -63,27 +63,28 @@ impl Charts {
         Self { hosts, ..self }
     }
 
-    /// The archive, if it has been pulled before. With `check`, its file is read to see that it is whole.
+    /// The archive, if it has been pulled before. With `check`, its file is read to verify its digest.
     pub fn cached(&self, namespace: &str, chart: &Chart, check: bool) -> Option<ChartArchive> {
         let key = key_of(namespace, chart);
         let slot = self.slot(&key);
         let mut slot = slot.lock();
-        if !slot.as_ref().is_some_and(|archive| archive.fits(chart)) {
+        if !slot.as_ref().is_some_and(|archive| archive.matches(chart)) {
             let files = fs::read_dir(self.folder.join(&key)).ok()?.flatten();
             let archives =
                 files.map(|file| archive(chart, &self.folder.join(&key), &file.file_name().to_string_lossy()));
-            *slot = Some(archives.into_iter().find(|archive| archive.fits(chart) && archive.read().is_ok())?);
+            *slot = Some(archives.into_iter().find(|archive| archive.matches(chart) && archive.read().is_ok())?);
         }
         disk::mark_used(&self.folder.join(&key));
         slot.clone().filter(|archive| !check || archive.read().is_ok())
     }
 
-    /// Fails unless the archive has the digest that the repository gives for it, and that `chart` or else an earlier pull does.
+    /// The archive must have the digest that the repository lists. It must also have the digest in `chart` or, if there
+    /// is none, that of an earlier pull.
     pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
         let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
         let slot = self.slot(&key);
         let mut slot = slot.lock();
-        if let Some(archive) = slot.as_ref().filter(|archive| archive.fits(chart) && archive.read().is_ok()) {
+        if let Some(archive) = slot.as_ref().filter(|archive| archive.matches(chart) && archive.read().is_ok()) {
             disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
         }
@@ -93,15 +94,16 @@ impl Charts {
             _ => index::pull(client, &repository, chart, secret)?,
         };
         let digest = digest_of(&content);
-        for (expected, by_whom) in [
+        for (expected, expected_by) in [
             (listed.as_ref(), "its repository lists"),
             (chart.digest.as_ref().or(slot.as_ref().map(|earlier| &earlier.digest)), "it is pinned to"),
         ] {
             if let Some(expected) = expected.filter(|expected| **expected != digest) {
                 let (name, version) = (&chart.name, &chart.version);
                 let advice = "If it was published again on purpose, set render.helm.chart.digest to the new one";
-                let message =
-                    format!("{name} {version} has the digest {digest}, not the {expected} that {by_whom}. {advice}");
+                let message = format!(
+                    "{name} {version} has the digest {digest}, not the {expected} that {expected_by}. {advice}"
+                );
                 return Err(Failure::new(reason::DIGEST_MISMATCH, message));
             }
         }
@@ -115,7 +117,7 @@ impl Charts {
 
     fn slot(&self, key: &str) -> Arc<Mutex<Option<ChartArchive>>> {
         let mut known = self.known.lock();
-        if known.len() > MAX_REMEMBERED {
+        if known.len() > MAX_CACHED {
             known.clear();
         }
         known.entry(key.to_owned()).or_default().clone()
@@ -150,7 +152,7 @@ pub fn is_exact_version(version: &str) -> bool {
 
 /// Checks the spec, and gives the repository's address with a `/` at its end.
 fn repository_of(chart: &Chart) -> Result<Url> {
-    let invalid = |fault: &str| Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{fault}"));
+    let invalid = |problem: &str| Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{problem}"));
     if !is_exact_version(&chart.version) {
         return Err(invalid(&format!("version {:?} is not one exact version. Write it like 1.2.3", chart.version)));
     }

@@ -21,7 +21,7 @@ pub(super) fn pull(
     chart: &Chart,
     secret: &SecretEntries,
 ) -> Result<(Vec<u8>, Option<String>)> {
-    let (shown, Chart { name, version, .. }) = (http::shown(repository), chart);
+    let (shown, Chart { name, version, .. }) = (http::display_url(repository), chart);
     let host = &repository[url::Position::BeforeHost..url::Position::AfterPort];
     let api_host = if host == "docker.io" { "registry-1.docker.io" } else { host };
     let address = |rest: &str| {
@@ -64,7 +64,7 @@ pub(super) fn pull(
     Ok((body_of(&client, &url, client.get(&url, "*/*")?.1, MAX_ARCHIVE_BYTES, &missing)?, Some(digest.to_owned())))
 }
 
-/// Trades the login for a token, at the service that the registry names.
+/// Exchanges the login for a token, at the service that the registry names.
 fn token(client: &Client, registry: &Url, challenge: &ChallengeRef<'_>, login: Option<String>) -> Result<String> {
     let parameter = |name: &str| {
         let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
@@ -75,7 +75,7 @@ fn token(client: &Client, registry: &Url, challenge: &ChallengeRef<'_>, login: O
     url.query_pairs_mut()
         .extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
     let client = client.clone().authorized(&url, login);
-    let missing = format!("{} knows no such chart", http::shown(&url));
+    let missing = format!("{} knows no such chart", http::display_url(&url));
     let answer = body_of(&client, &url, client.get(&url, "application/json")?.1, MAX_DOCUMENT_BYTES, &missing)?;
     let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
     let token = answer["token"].as_str().or(answer["access_token"].as_str());

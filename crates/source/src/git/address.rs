@@ -12,15 +12,15 @@ use crate::Result;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GitAddress {
     pub(super) url: Url,
-    /// The path as the server's git takes it. That of an scp-style address is relative.
+    /// The path for git on the server. In an scp-style address it is relative.
     pub(super) path: String,
 }
 
 impl GitAddress {
     pub fn parse(text: &str) -> Result<Self> {
-        let invalid = |fault: &str| {
+        let invalid = |problem: &str| {
             let forms = "Write https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH";
-            Failure::new(reason::INVALID_URL, format!("spec.git.url {fault}. {forms}"))
+            Failure::new(reason::INVALID_URL, format!("spec.git.url {problem}. {forms}"))
         };
         let text = text.trim();
         if text.starts_with(['/', '.', '~']) || text.to_lowercase().starts_with("file:") {
@@ -49,7 +49,7 @@ impl GitAddress {
             None => decoded(url.path().strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(url.path())),
         };
         if path.starts_with('-') || path.contains(char::is_control) || url.query().is_some() {
-            return Err(invalid("has a path that git cannot take"));
+            return Err(invalid("has a path that git does not accept"));
         }
         Ok(Self { url, path })
     }
@@ -62,7 +62,7 @@ impl GitAddress {
         Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("git").to_owned()
     }
 
-    /// The address without what stands before its `@`, if it is a web address that has that: it may be a token.
+    /// The address without its user name, which may be a token. `None` unless it is an HTTP address with a user name.
     pub fn without_web_user(&self) -> Option<String> {
         (self.url.scheme().starts_with("http") && self.user().is_some()).then(|| self.to_string())
     }
@@ -83,7 +83,7 @@ fn decoded(text: &str) -> String {
 
 impl fmt::Display for GitAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&crate::http::shown(&self.url))
+        formatter.write_str(&crate::http::display_url(&self.url))
     }
 }
 

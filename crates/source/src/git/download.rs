@@ -34,14 +34,14 @@ pub(super) fn branches_and_tags(repository: &Repository, session: &Arc<Session>)
     }
 }
 
-/// Asks for a commit that no branch or tag leads to. Not every server allows that.
+/// Asks for a commit that is not reachable from a branch or tag. Not every server allows that.
 pub(super) fn commit(repository: &Repository, session: &Arc<Session>, id: &str) -> Result<(), git2::Error> {
     repository.remote_anonymous(transport::URL)?.download(&[id], Some(&mut options(session)))
 }
 
 fn options(session: &Arc<Session>) -> FetchOptions<'_> {
     let mut callbacks = RemoteCallbacks::new();
-    // Indexing goes on after the last byte has arrived.
+    // Indexing continues after the last byte has arrived.
     callbacks.transfer_progress(|_| session.check_deadline().is_ok());
     let mut options = FetchOptions::new();
     options.remote_callbacks(callbacks).download_tags(AutotagOption::None).update_fetchhead(false);

@@ -1,4 +1,4 @@
-//! Which commit last changed some lines. It is `git blame`, but bounded, and blind to comments and blank lines.
+//! Which commit last changed some lines. It is `git blame`, but with limits, and it ignores comments and blank lines.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,12 +12,12 @@ use super::lines::{Content, Span};
 use crate::{Tree, parent_path};
 
 const MAX_COMMITS: usize = 10_000;
-/// Of the earlier versions of files that one walk reads.
+/// The total size of the earlier file versions that one walk reads.
 const MAX_BYTES: usize = 64 << 20;
 /// How many of the files that a commit deletes are tried as the earlier name of a new one.
 const MAX_RENAMES: usize = 50;
 
-/// The commits that lead to one.
+/// A commit and its ancestors.
 pub struct History {
     repository: Repository,
     tip: Oid,
@@ -47,7 +47,7 @@ pub enum Age {
     Unknown,
 }
 
-/// One version of a file, with the lines that are still being followed and the place of each one's answer.
+/// One version of a file, with the lines that are still being followed and the index of each one's result.
 struct Followed {
     path: String,
     blob: Oid,
@@ -55,7 +55,7 @@ struct Followed {
 }
 
 impl History {
-    /// That of `revision`, such as `HEAD`, in the clone at `root`. `None` if there is no such clone or commit.
+    /// The history of `revision`, such as `HEAD`, in the clone at `root`. `None` if there is no such clone or commit.
     pub fn of_folder(root: &Path, revision: &str) -> Option<Self> {
         let repository = Repository::open(root).ok()?;
         let tip = repository.revparse_single(revision).ok()?.peel_to_commit().ok()?.id();
@@ -133,14 +133,14 @@ impl Walk<'_> {
         Ok(files)
     }
 
-    /// Takes out of `files` what a parent has too.
+    /// Removes from `files` the lines that a parent has too, and returns them.
     fn inherited(
         &mut self,
         files: &mut Vec<Followed>,
         now: &git2::Tree<'_>,
         before: &git2::Tree<'_>,
     ) -> Result<Vec<Followed>> {
-        // In a monorepo, most commits are told apart from ours by one folder's id.
+        // In a monorepo, one folder's id is enough to skip most commits.
         let folder = common_folder(files);
         if id_at(now, folder) == id_at(before, folder) {
             return Ok(std::mem::take(files));
@@ -162,7 +162,7 @@ impl Walk<'_> {
         Ok(inherited)
     }
 
-    /// The deleted file that a new one is most like, if they share at least half of their lines.
+    /// The deleted file that is most similar to a new one, if they share at least half of their lines.
     fn renamed_from(
         &mut self,
         file: &Followed,

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use git2::{DiffOptions, Patch};
 use ksync_manifest::decode_text;
 
-/// The lines of a file that mean something, each with its number.
+/// The lines of a file without comments and blank lines, each with its number.
 pub(super) struct Content(Vec<(usize, String)>);
 
 /// Indices into a [`Content`].
@@ -16,7 +16,7 @@ pub(super) struct Span {
     end: usize,
 }
 
-/// Lines of the earlier version, and those that took their place.
+/// Lines of the earlier version, and those that replaced them.
 struct Hunk {
     old: Span,
     new: Span,
@@ -41,7 +41,7 @@ impl Content {
         100 * shared / self.0.len().max(other.0.len()).max(1)
     }
 
-    /// Takes out of `spans` those that `earlier` has as they are, and gives their places there.
+    /// Removes the spans that are unchanged in `earlier`, and returns their positions there.
     pub(super) fn take_unchanged(
         &self,
         earlier: &Self,
@@ -79,7 +79,7 @@ impl Content {
         let (old, new, mut options) = (text(earlier), text(self), DiffOptions::new());
         options.context_lines(0).force_text(true).indent_heuristic(true);
         let patch = Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, Some(&mut options))?;
-        // git counts from 1, and for no lines at all names the one above.
+        // git counts from 1, and gives an empty range the number of the line above it.
         let span = |first: u32, count: u32| {
             let start = first.saturating_sub(u32::from(count > 0)) as usize;
             Span { start, end: start + count as usize }

@@ -17,7 +17,7 @@ use super::{GitAddress, History};
 use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
-/// Each fetch adds a pack and libgit2 never merges them, so from this many on the copy is made anew.
+/// Each fetch adds a pack and libgit2 never merges them, so above this number the copy is fetched again.
 const MAX_PACKS: usize = 500;
 const SHORTEST_ID: usize = 7;
 const FULL_ID: usize = 40;
@@ -37,7 +37,7 @@ impl Commit {
     }
 }
 
-/// The branches and tags of a remote, with their history. Reading goes on while a fetch runs or hangs.
+/// The branches and tags of a remote, with their history. Reads still work while a fetch runs or hangs.
 pub struct Mirror {
     folder: PathBuf,
     address: GitAddress,
@@ -65,17 +65,17 @@ impl Mirror {
         Self { hosts, ..self }
     }
 
-    /// Other bounds for one fetch than 5 minutes and 2 GiB.
+    /// Replaces the default limits for one fetch, 5 minutes and 2 GiB.
     pub fn with_limits(self, time: Duration, bytes: u64) -> Self {
         Self { limits: Limits { time, bytes }, ..self }
     }
 
-    /// Whether a branch or tag changed, or the copy was made anew. A failure leaves the copy as it was.
+    /// Whether a branch or tag changed, or the copy was rebuilt. A failure leaves the copy as it was.
     pub fn fetch(&self, secret: &SecretEntries) -> Result<bool> {
-        let _alone = self.fetching.lock();
+        let _lock = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
-            && !self.is_overgrown()
+            && !self.is_too_large()
         {
             disk::mark_used(&self.folder);
             let updated = session.run(|| download::branches_and_tags(&repository, &session))?;
@@ -93,10 +93,10 @@ impl Mirror {
         self.replace(&session).map(|()| true)
     }
 
-    /// Makes the copy anew, after a read has failed as `CacheDamaged`, unless another thread just did.
+    /// Rebuilds the copy after a read has failed as `CacheDamaged`, unless another thread just did.
     pub fn repair<T>(&self, secret: &SecretEntries, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
         {
-            let _alone = self.fetching.lock();
+            let _lock = self.fetching.lock();
             match read(self) {
                 Err(failure) if failure.reason == reason::CACHE_DAMAGED => {}
                 outcome => return outcome,
@@ -106,19 +106,19 @@ impl Mirror {
         read(self)
     }
 
-    /// Tries to get a commit that no branch or tag leads to any more.
+    /// Tries to get a commit that is no longer reachable from a branch or tag.
     pub fn fetch_commit(&self, secret: &SecretEntries, id: &str) -> Result<()> {
         if id.len() != FULL_ID || !is_id(id) {
             return Err(self.not_found(id));
         }
-        let _alone = self.fetching.lock();
+        let _lock = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         let repository = Repository::open_bare(&self.folder).map_err(damaged)?;
         session.run(|| download::commit(&repository, &session, id))?.map_err(|_| self.not_found(id))
     }
 
     pub fn delete(&self) {
-        let _alone = self.fetching.lock();
+        let _lock = self.fetching.lock();
         *self.copy.lock() = None;
         let _ = fs::remove_dir_all(&self.folder);
     }
@@ -131,7 +131,7 @@ impl Mirror {
         Ok(Commit::of(&repository.find_commit(id).map_err(damaged)?))
     }
 
-    /// It has a handle of its own, so that a long walk holds up no render.
+    /// The history has its own repository handle, so that a long walk does not block renders.
     pub fn history(&self, commit: &str) -> Result<History> {
         let id = self.commit_id(&*self.copy()?, Some(commit))?;
         Ok(History::new(Repository::open_bare(&self.folder).map_err(damaged)?, id))
@@ -147,8 +147,9 @@ impl Mirror {
             Err(error) if error.class() == git2::ErrorClass::Object => Err("is not signed".to_owned()),
             Err(error) => return Err(damaged(error)),
         };
-        verdict.map_err(|fault| {
-            let message = format!("commit {id} {fault}. Push one that is signed by a key in Secret {}", signers.name());
+        verdict.map_err(|problem| {
+            let message =
+                format!("commit {id} {problem}. Push one that is signed by a key in Secret {}", signers.name());
             Failure::new(reason::UNTRUSTED_COMMIT, message)
         })
     }
@@ -163,7 +164,7 @@ impl Mirror {
     fn commit_id(&self, copy: &Copy, revision: Option<&str>) -> Result<Oid> {
         let names = match revision {
             None => vec![REMOTE_HEAD.to_owned()],
-            // A branch that is named like a commit must not stand in for it.
+            // A branch that is named like a commit must not be used in its place.
             Some(id) if id.len() == FULL_ID && is_id(id) => Vec::new(),
             Some(name) => ["refs/heads/", "refs/tags/", "refs/", ""].map(|prefix| format!("{prefix}{name}")).into(),
         };
@@ -181,12 +182,14 @@ impl Mirror {
         };
         match is_id(revision).then(|| copy.objects.commit_by_prefix(revision)).transpose()?.flatten() {
             Some(id) => Ok(id),
-            None if !self.is_whole(copy) => Err(damaged(git2::Error::from_str("a branch or tag leads nowhere"))),
+            None if !self.is_intact(copy) => {
+                Err(damaged(git2::Error::from_str("a branch or tag points to a missing object")))
+            }
             None => Err(self.not_found(revision)),
         }
     }
 
-    fn is_whole(&self, copy: &Copy) -> bool {
+    fn is_intact(&self, copy: &Copy) -> bool {
         let Ok(repository) = Repository::open_bare(&self.folder) else { return false };
         repository.odb().is_ok_and(|database| copy.references.values().all(|id| database.exists(*id)))
     }
@@ -210,14 +213,14 @@ impl Mirror {
         Ok(Arc::new(Copy { references: objects.references()?, objects }))
     }
 
-    fn is_overgrown(&self) -> bool {
+    fn is_too_large(&self) -> bool {
         let packs = self.folder.join("objects/pack");
-        // Each has an index beside it.
+        // Each pack has an index file too.
         fs::read_dir(&packs).is_ok_and(|files| files.count() / 2 > MAX_PACKS)
             || disk::size_of(&packs) > 2 * self.limits.bytes
     }
 
-    /// Fetches everything into a new folder, which then takes the place of the old.
+    /// Fetches everything into a new folder, which then replaces the old one.
     fn replace(&self, session: &Arc<Session>) -> Result<()> {
         let unwritable = |error| disk::unwritable(&error);
         let fresh = self.folder.with_extension("new");

@@ -27,7 +27,7 @@ impl Signers {
                     keys.map_err(|_| secret.invalid(&format!("has a broken OpenPGP key in {name}. Export it again")))?;
                 pgp.extend(keys);
             }
-            // A Secret may serve for `auth` too, and a host's key is no signer's.
+            // The Secret may also be used for `auth`, and those keys must not count as signing keys.
             if !matches!(name, "known_hosts" | "knownHosts" | "identity.pub") {
                 ssh.extend(text.lines().filter_map(ssh_key_in));
             }
@@ -40,7 +40,7 @@ impl Signers {
         Ok(Self { ssh, pgp })
     }
 
-    /// The error goes on from "commit ID".
+    /// The error completes a sentence that starts with "commit ID".
     pub(super) fn check(&self, signature: &[u8], signed: &[u8]) -> std::result::Result<(), String> {
         if let Ok(signature) = SshSig::from_pem(signature) {
             return match self.ssh.iter().find(|key| key.key_data() == signature.public_key()) {
@@ -66,7 +66,7 @@ impl Signers {
     }
 }
 
-/// A line of allowed_signers has principals before the key. One with options that narrow it down is not taken.
+/// A line of allowed_signers has principals before the key. A line with restricting options is ignored.
 fn ssh_key_in(line: &str) -> Option<PublicKey> {
     let words: Vec<_> = line.split_whitespace().filter(|word| *word != "namespaces=\"git\"").collect();
     if words.first()?.starts_with(['#', '@']) {

@@ -11,8 +11,8 @@ use ureq::{Body, BodyReader};
 use url::Url;
 
 use super::GitAddress;
-use super::transport::{Stream, refusal};
-use crate::http::{Client, denied, failed, shown, without_suffix};
+use super::transport::{Stream, stream_failure};
+use crate::http::{Client, denied, display_url, failed, without_suffix};
 use crate::{AllowedHosts, Result, SecretEntries};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
@@ -73,7 +73,7 @@ impl SmartHttp {
                 Err(failed(&self.address, "the answer is not a git server's. Use the address that `git clone` takes"))
             }
             401 | 403 if has_credentials && !self.client.sends_credentials_to(base) => {
-                let (from, to) = (shown(&self.address), shown(base));
+                let (from, to) = (display_url(&self.address), display_url(base));
                 let message = format!("{from} redirects to {to}, and credentials do not follow. Use that address");
                 Err(Failure::new(reason::AUTHENTICATION_FAILED, message))
             }
@@ -101,7 +101,7 @@ impl Read for Exchange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let answer = match &mut self.answer {
             Some(answer) => answer,
-            None => self.answer.insert(self.http.post(&self.request).map_err(refusal)?),
+            None => self.answer.insert(self.http.post(&self.request).map_err(stream_failure)?),
         };
         answer.read(buffer)
     }

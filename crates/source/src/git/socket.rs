@@ -19,21 +19,21 @@ pub(super) fn upload_pack(
     address: &GitAddress,
     secret: &SecretEntries,
     hosts: &AllowedHosts,
-    patience: Duration,
+    idle_timeout: Duration,
 ) -> Result<Stream> {
-    let mut stream = connect(address, address.url.port().unwrap_or(GIT_PORT), secret, hosts, patience)?;
+    let mut stream = connect(address, address.url.port().unwrap_or(GIT_PORT), secret, hosts, idle_timeout)?;
     let request = format!("git-upload-pack {}\0host={}\0", address.path, address.host());
     write!(stream, "{:04x}{request}", request.len() + 4).map_err(|error| failed(&address.url, &error.to_string()))?;
     Ok(Box::new(stream))
 }
 
-/// `patience` is how long the other side may be silent.
+/// `idle_timeout` is the longest wait for one read or write.
 pub(super) fn connect(
     address: &GitAddress,
     port: u16,
     secret: &SecretEntries,
     hosts: &AllowedHosts,
-    patience: Duration,
+    idle_timeout: Duration,
 ) -> Result<TcpStream> {
     let host = address.url.host_str().unwrap_or_default();
     hosts.check(host, port).map_err(|refused| not_allowed(&address.url, refused))?;
@@ -41,8 +41,8 @@ pub(super) fn connect(
         Some(proxy) if proxy.protocol() != ProxyProtocol::Http => {
             return Err(secret.invalid("has a proxy that cannot carry ssh or git. Use an http:// proxy"));
         }
-        Some(proxy) => tunnel(&proxy, &format!("{host}:{port}"), hosts, patience),
-        None => dial(address.host(), port, hosts, patience),
+        Some(proxy) => tunnel(&proxy, &format!("{host}:{port}"), hosts, idle_timeout),
+        None => dial(address.host(), port, hosts, idle_timeout),
     };
     connected.map_err(|error| match error.downcast() {
         Ok(refused) => not_allowed(&address.url, refused),
@@ -50,7 +50,7 @@ pub(super) fn connect(
     })
 }
 
-fn dial(host: &str, port: u16, hosts: &AllowedHosts, patience: Duration) -> io::Result<TcpStream> {
+fn dial(host: &str, port: u16, hosts: &AllowedHosts, idle_timeout: Duration) -> io::Result<TcpStream> {
     let candidates: Vec<_> = (host, port).to_socket_addrs()?.collect();
     hosts.check_resolved(&candidates).map_err(io::Error::other)?;
     let mut connected = Err(io::ErrorKind::NotFound.into());
@@ -59,13 +59,13 @@ fn dial(host: &str, port: u16, hosts: &AllowedHosts, patience: Duration) -> io::
     }
     let stream = connected?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
+    stream.set_read_timeout(Some(idle_timeout))?;
+    stream.set_write_timeout(Some(idle_timeout))?;
     Ok(stream)
 }
 
-fn tunnel(proxy: &Proxy, target: &str, hosts: &AllowedHosts, patience: Duration) -> io::Result<TcpStream> {
-    let mut stream = dial(proxy.host(), proxy.port(), hosts, patience)?;
+fn tunnel(proxy: &Proxy, target: &str, hosts: &AllowedHosts, idle_timeout: Duration) -> io::Result<TcpStream> {
+    let mut stream = dial(proxy.host(), proxy.port(), hosts, idle_timeout)?;
     let login = proxy.username().map(|user| basic(user, proxy.password().unwrap_or_default()));
     let login = login.map(|login| format!("Proxy-Authorization: {login}\r\n")).unwrap_or_default();
     stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n").as_bytes())?;

@@ -1,4 +1,4 @@
-//! Carries libgit2's protocol over connections of our own.
+//! Runs libgit2's protocol over our own connections.
 //!
 //! Its built-in transports take certificate authorities, known hosts and timeouts from process-wide settings,
 //! which tenants cannot share.
@@ -103,14 +103,14 @@ impl Session {
     }
 
     fn open(&self, service: Service) -> Result<Stream> {
-        let patience = self.limits.time.min(http::SILENCE_TIMEOUT);
+        let idle_timeout = self.limits.time.min(http::IDLE_TIMEOUT);
         match &self.http {
             Some(http) if service == Service::UploadPackLs => http.list_references(),
             Some(http) => Ok(http.upload_pack()),
             None if self.address.url.scheme() == "ssh" => {
-                ssh::upload_pack(&self.address, &self.secret, &self.hosts, patience)
+                ssh::upload_pack(&self.address, &self.secret, &self.hosts, idle_timeout)
             }
-            None => socket::upload_pack(&self.address, &self.secret, &self.hosts, patience),
+            None => socket::upload_pack(&self.address, &self.secret, &self.hosts, idle_timeout),
         }
     }
 
@@ -123,12 +123,12 @@ impl Session {
         io::Error::other("the connection failed")
     }
 
-    fn broke(&self, error: io::Error) -> io::Error {
-        if let Err(late) = self.check_deadline() {
-            return late;
+    fn read_failed(&self, error: io::Error) -> io::Error {
+        if let Err(timeout) = self.check_deadline() {
+            return timeout;
         }
-        self.fail(match error.downcast::<Refusal>() {
-            Ok(Refusal(failure)) => failure,
+        self.fail(match error.downcast::<StreamFailure>() {
+            Ok(StreamFailure(failure)) => failure,
             Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
                 self.failed("it did not answer in time")
             }
@@ -137,20 +137,20 @@ impl Session {
     }
 }
 
-/// A stream's own account of why it failed.
+/// A `Failure` inside an `io::Error`.
 #[derive(Debug)]
-struct Refusal(Failure);
+struct StreamFailure(Failure);
 
-impl std::fmt::Display for Refusal {
+impl std::fmt::Display for StreamFailure {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.fmt(formatter)
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for StreamFailure {}
 
-pub(super) fn refusal(failure: Failure) -> io::Error {
-    io::Error::other(Refusal(failure))
+pub(super) fn stream_failure(failure: Failure) -> io::Error {
+    io::Error::other(StreamFailure(failure))
 }
 
 struct Subtransport(Arc<Session>);
@@ -177,7 +177,7 @@ impl Read for Limited {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let session = &self.session;
         session.check_deadline()?;
-        let count = self.stream.read(buffer).map_err(|error| session.broke(error))?;
+        let count = self.stream.read(buffer).map_err(|error| session.read_failed(error))?;
         let mut received = session.received.lock();
         *received += count as u64;
         if *received > session.limits.bytes {
@@ -190,7 +190,7 @@ impl Read for Limited {
 }
 
 impl Write for Limited {
-    // A failed write is not recorded: the last one is a farewell, which the server need not wait for.
+    // A failed write is not recorded: the last one only ends the session, and the server may close before it.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.write(bytes)
     }

@@ -48,7 +48,11 @@ fn a_host_must_be_known_and_show_its_known_key() {
     for known in [String::new(), right.replace(&server.host(), "example.com"), format!("{right}@revoked {right}")] {
         assert_fails(fetch(&known), reason::INVALID_CREDENTIALS, "ssh-keyscan");
     }
-    assert_fails(fetch(&format!("{} {}", server.host(), key.public())), reason::AUTHENTICATION_FAILED, "impostor");
+    assert_fails(
+        fetch(&format!("{} {}", server.host(), key.public())),
+        reason::AUTHENTICATION_FAILED,
+        "a different server",
+    );
     assert_fails(fetch_head(&url, &anonymous()), reason::INVALID_CREDENTIALS, "spec.git.auth");
 }
 
