@@ -1,4 +1,4 @@
-//! One POST to an address that is itself a secret, so that no error holds any part of it.
+//! One POST to a secret address. No error contains any part of the address.
 
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
 }
 
-/// Sends JSON to the Secret's `url`, and follows no redirect. Only a `FetchFailed` may pass by itself.
+/// Sends JSON to the Secret's `url`, and follows no redirect. Only a `FetchFailed` is worth a retry.
 pub fn post_json(
     secret: &SecretEntries,
     hosts: &AllowedHosts,
@@ -44,13 +44,11 @@ pub fn post_json(
     Ok(Answer { status: response.status().as_u16(), retry_after: seconds.map(Duration::from_secs) })
 }
 
-/// In fixed words, because those of an error may quote the address.
+/// A fixed text, because the error's own message may quote the address.
 fn explain(error: &ureq::Error) -> &'static str {
-    let text = error.to_string();
     http::known_cause(error).unwrap_or(match error {
         ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => "it refused the connection",
-        _ if text.contains("lookup") || matches!(error, ureq::Error::HostNotFound) => "its name does not resolve",
-        _ if text.contains("certificate") => "its certificate is not valid for its name",
+        _ if http::certificate_error(error).is_some() => "its certificate is not valid",
         _ => "the connection failed",
     })
 }

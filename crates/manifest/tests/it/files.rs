@@ -1,6 +1,6 @@
 //! Files as people save them, broken ones, and hostile ones.
 
-use ksync_manifest::{is_plainly_no_manifest, read_branch, read_documents};
+use ksync_manifest::{is_plainly_no_manifest, read_documents, read_subtree};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -32,6 +32,28 @@ fn every_field_has_its_line() {
     assert_eq!(pointers.map(|pointer| document.line_of(pointer)), [4, 6, 7, 9, 14, 6]);
     let json = read_documents("app.json", b"{\n\t\"a\": 1\n}\n{\n\t\"b\": [\n\t\t2\n\t]\n}").unwrap();
     assert_eq!((json[1].line, json[1].line_of("/b/0")), (4, 6));
+}
+
+#[test]
+fn json_is_read_as_a_json_parser_reads_it() {
+    let object = r#"{"a": "\ud83d\ude00 \uD55C \\ud800 \/ # ---", "<<": [1, -2.5, true, null, {}, []], "b": -1}"#;
+    let expected: serde_json::Value = serde_json::from_str(object).unwrap();
+    for space in ["", " ", "\t", "\n", "\n\t", "\t\n", "\r\n\t\t"] {
+        let spaced = object.replace(": ", &format!(":{space}")).replace(", ", &format!("{space},{space}"));
+        let text = format!("{space}{spaced}{space}{spaced}{space}");
+        let documents = read_documents("", text.as_bytes()).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        assert_eq!(documents.iter().map(|document| &document.value).collect::<Vec<_>>(), [&expected; 2], "{text:?}");
+    }
+    assert_eq!(read_documents("", b"{\"a\": 1}\n---\nb: 2").unwrap().len(), 2);
+    assert_refused("{}\n{\n\"a\": [}\n", "app.yaml:3: invalid YAML");
+}
+
+#[test]
+fn bytes_that_are_not_text_are_refused_with_their_line() {
+    assert_refused("a: 1\n\0b: 2", "app.yaml:2: this is not UTF-8");
+    assert_refused(b"a\0:\0 \0b\0", "app.yaml:1: this is not UTF-8");
+    assert_refused(b"\xff\xfea\0\n\0\x00\xd8a\0", "app.yaml:2: this is not UTF-8");
+    assert_eq!(read_documents("", "a: \u{fffd}".as_bytes()).unwrap()[0].value["a"], "\u{fffd}");
 }
 
 #[test]
@@ -110,8 +132,8 @@ fn alias_bombs_and_deep_nesting_are_refused() {
 #[test]
 fn a_branch_is_read_by_itself() {
     let text = b"entries:\n  a: [{v: &one 1}]\n  b: [{v: *one}]\ngenerated: now\n";
-    assert_eq!(read_branch("", text, &["entries", "b"]).unwrap(), json!([{"v": 1}]));
-    assert_eq!(read_branch("", text, &["entries", "c"]).unwrap(), json!(null));
+    assert_eq!(read_subtree("", text, &["entries", "b"]).unwrap(), json!([{"v": 1}]));
+    assert_eq!(read_subtree("", text, &["entries", "c"]).unwrap(), json!(null));
 }
 
 proptest! {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use glob::{MatchOptions, Pattern};
 use ksync_api::{Failure, reason};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 
-use super::scan::{Traits, files_named};
+use super::scan::{Features, files_named};
 use super::values::Values;
-use super::{Memory, archive};
+use super::{ChartCache, archive};
 use crate::Result;
 use crate::job::files_under;
 
@@ -22,15 +23,15 @@ const SETTINGS: [&str; 7] = [
     IGNORE_FILE,
 ];
 
-/// The files with their paths in the chart, and the traits of chart and values together.
+/// The files with their paths in the chart, and the features of chart and values together.
 ///
 /// A README, or the values file of another environment, counts only if a template uses `.Files`.
 pub(super) fn find(
     tree: &Tree,
     folder: &Entry,
-    values: Traits,
-    memory: &Memory,
-) -> Result<(Vec<(String, Entry)>, Traits)> {
+    values: Features,
+    cache: &ChartCache,
+) -> Result<(Vec<(String, Entry)>, Features)> {
     if tree.find(&join_path(&folder.path, "Chart.yaml"))?.is_none() {
         let message = format!("./{} has no Chart.yaml. Point spec.source.path at the chart's folder", folder.path);
         return Err(Failure::new(reason::PATH_NOT_FOUND, message));
@@ -44,28 +45,28 @@ pub(super) fn find(
             path == IGNORE_FILE || ((everything || is_read_by_helm(path, kind)) && !is_ignored(&rules, path, kind))
         };
         let files = files_under(tree, folder, &wanted)?;
-        let traits = files
-            .iter()
-            .try_fold(values, |traits, (path, file)| traits_of(tree, path, file, memory).map(|found| traits | found))?;
-        Ok((files, traits))
+        let features = files.iter().try_fold(values, |features, (path, file)| {
+            features_of(tree, path, file, cache).map(|found| features | found)
+        })?;
+        Ok((files, features))
     };
-    let (files, traits) = collect(false)?;
-    if traits.has(Traits::FILES) { collect(true) } else { Ok((files, traits)) }
+    let (files, features) = collect(false)?;
+    if features.has(Features::FILES) { collect(true) } else { Ok((files, features)) }
 }
 
-fn traits_of(tree: &Tree, path: &str, file: &Entry, memory: &Memory) -> Result<Traits> {
+fn features_of(tree: &Tree, path: &str, file: &Entry, cache: &ChartCache) -> Result<Features> {
     match archive::is_archive(path) {
-        true => memory.traits(&format!("archive {}", file.id), || archive::traits(&file.path, &tree.read(file)?)),
-        false => memory.traits(&file.id, || Ok(Traits::of(&tree.read(file)?))),
+        true => cache.features(&format!("archive {}", file.id), || archive::features(&file.path, &tree.read(file)?)),
+        false => cache.features(&file.id, || Ok(Features::of(&tree.read(file)?))),
     }
 }
 
-/// The paths of the files that neither Helm reads nor `.Files` names. None are, if a name is not spelled out.
+/// The paths of the files that neither Helm reads nor `.Files` names. Empty if a template computes a name.
 pub(super) fn unused(
     tree: &Tree,
     files: &[(String, Entry)],
     values: &Values,
-    memory: &Memory,
+    cache: &ChartCache,
 ) -> Result<BTreeSet<String>> {
     let (mut used, mut unused): (Vec<_>, Vec<_>) =
         files.iter().partition(|(path, _)| is_read_by_helm(path, EntryKind::File));
@@ -73,7 +74,7 @@ pub(super) fn unused(
     // A named file may name more, through `tpl`.
     while !unused.is_empty() && !used.is_empty() {
         for (path, file) in used {
-            match traits_of(tree, path, file, memory)?.has(Traits::FILES) {
+            match features_of(tree, path, file, cache)?.has(Features::FILES) {
                 true if archive::is_archive(path) => {
                     templates.extend(archive::files(&tree.read(file)?)?.into_iter().map(|(_, content)| content));
                 }
@@ -104,20 +105,40 @@ fn is_read_by_helm(path: &str, kind: EntryKind) -> bool {
     }
 }
 
-/// Whether `.helmignore` surely leaves a path out. Helm applies the file too, so in doubt the answer is no.
+/// Whether `.helmignore` certainly excludes a path. Helm applies the file too, so in doubt the answer is no.
 fn is_ignored(rules: &str, path: &str, kind: EntryKind) -> bool {
     let rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty() && !rule.starts_with('#'));
     let applies = |rule: &str| {
         let pattern = rule.trim_end_matches('/');
         let subject = if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) };
-        let matches = match pattern.trim_start_matches('/').split_once('*') {
-            None => pattern.trim_start_matches('/') == subject,
-            Some((start, end)) => subject
-                .strip_prefix(start)
-                .and_then(|rest| rest.strip_suffix(end))
-                .is_some_and(|any| !any.contains('/')),
-        };
-        matches && !rule.contains(['[', '\\']) && (pattern == rule || kind == EntryKind::Folder)
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let matches =
+            Pattern::new(pattern.trim_start_matches('/')).is_ok_and(|glob| glob.matches_with(subject, options));
+        // Applying more kinds of rule would change the input key of deployed charts, and so their random passwords.
+        let is_simple = !rule.contains(['[', '\\', '?']) && rule.matches('*').count() <= 1;
+        is_simple && matches && (pattern == rule || kind == EntryKind::Folder)
     };
     !rules.clone().any(|rule| rule.starts_with('!')) && rules.clone().any(applies)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_ignored_only_if_helm_certainly_ignores_it() {
+        for (rules, path, expected) in [
+            ("# notes\n*.bak", "conf/.a.bak", true),
+            ("/conf/*", "conf/a", true),
+            ("conf/*", "conf/deep/a", false),
+            ("conf/", "conf", false),
+            ("*.BAK", "a.bak", false),
+            ("{a,b}", "a", false),
+            ("[!a]", "b", false),
+            ("*.bak\n!a.bak", "a.bak", false),
+        ] {
+            assert_eq!(is_ignored(rules, path, EntryKind::File), expected, "{rules} {path}");
+        }
+        assert!(is_ignored("conf/", "deep/conf", EntryKind::Folder));
+    }
 }

@@ -18,7 +18,7 @@ pub(super) fn pull(
     secret: &SecretEntries,
 ) -> Result<(Vec<u8>, Option<String>)> {
     let client = client.authorized(repository, secret.authorization("")?);
-    let (shown, Chart { name, version, .. }) = (http::shown(repository), chart);
+    let (shown, Chart { name, version, .. }) = (http::display_url(repository), chart);
     let get = |relative: &str, max_bytes, missing: String| {
         let url = repository.join(relative).ok().filter(|url| url.scheme() == "https");
         let url = url
@@ -31,7 +31,7 @@ pub(super) fn pull(
         MAX_INDEX_BYTES,
         format!("{shown} has no index.yaml. Use the address that `helm repo add` takes"),
     )?;
-    let releases = ksync_manifest::read_branch("index.yaml", &index, &["entries", name]).map_err(|_| {
+    let releases = ksync_manifest::read_subtree("index.yaml", &index, &["entries", name]).map_err(|_| {
         http::failed(repository, "its index.yaml is not valid YAML. Use the address that `helm repo add` takes")
     })?;
     let not_found = |what: String| {
@@ -44,8 +44,9 @@ pub(super) fn pull(
     let release = releases.iter().find(is_wanted).ok_or_else(|| not_found(format!("version {version} of {name}")))?;
 
     let address = release["urls"][0].as_str().ok_or_else(|| not_found(format!("archive for {name} {version}")))?;
-    if let Some(moved) = address.strip_prefix("oci://").and_then(|rest| rest.rsplit_once('/')) {
-        let message = format!("{name} {version} has moved to a registry. Set the repository to oci://{}", moved.0);
+    if let Some(registry) = Url::parse(address).and_then(|url| url.join(".")).ok().filter(|url| url.scheme() == "oci") {
+        let registry = registry.as_str().trim_end_matches('/');
+        let message = format!("{name} {version} has moved to a registry. Set the repository to {registry}");
         return Err(Failure::new(reason::CHART_NOT_FOUND, message));
     }
     let archive = get(address, MAX_ARCHIVE_BYTES, format!("{shown} lists {name} {version}, but its archive is gone"))?;

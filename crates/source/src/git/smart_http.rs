@@ -11,8 +11,8 @@ use ureq::{Body, BodyReader};
 use url::Url;
 
 use super::GitAddress;
-use super::transport::{Stream, refusal};
-use crate::http::{Client, denied, failed, shown};
+use super::transport::{Stream, stream_failure};
+use crate::http::{Client, denied, display_url, failed, without_suffix};
 use crate::{AllowedHosts, Result, SecretEntries};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
@@ -49,13 +49,8 @@ impl SmartHttp {
     pub(super) fn list_references(&self) -> Result<Stream> {
         let mut url = below(&self.address, "info/refs");
         url.set_query(Some("service=git-upload-pack"));
-        let (mut moved, response) = self
-            .client
-            .get(&url, "*/*")
-            .map_err(|failure| Failure { message: failure.message.replacen("/info/refs", "", 1), ..failure })?;
-        let path = moved.path().trim_end_matches("/info/refs").to_owned();
-        moved.set_path(&path);
-        moved.set_query(None);
+        let (final_url, response) = self.client.get_endpoint(&url, "/info/refs", "*/*")?;
+        let moved = without_suffix(&final_url, "/info/refs");
         let answer = self.body_of(&moved, response, ADVERTISEMENT)?;
         *self.base.lock() = moved;
         Ok(Box::new(Exchange { http: self.clone(), request: Vec::new(), answer: Some(answer) }))
@@ -78,7 +73,7 @@ impl SmartHttp {
                 Err(failed(&self.address, "the answer is not a git server's. Use the address that `git clone` takes"))
             }
             401 | 403 if has_credentials && !self.client.sends_credentials_to(base) => {
-                let (from, to) = (shown(&self.address), shown(base));
+                let (from, to) = (display_url(&self.address), display_url(base));
                 let message = format!("{from} redirects to {to}, and credentials do not follow. Use that address");
                 Err(Failure::new(reason::AUTHENTICATION_FAILED, message))
             }
@@ -106,7 +101,7 @@ impl Read for Exchange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let answer = match &mut self.answer {
             Some(answer) => answer,
-            None => self.answer.insert(self.http.post(&self.request).map_err(refusal)?),
+            None => self.answer.insert(self.http.post(&self.request).map_err(stream_failure)?),
         };
         answer.read(buffer)
     }
