@@ -1,4 +1,4 @@
-# docs/install.md explains each value.
+# docs/guides/install.md explains each value.
 image:
   # The name that `cargo xtask image` gives. No registry serves it.
   repository: localhost/ksync

@@ -15,7 +15,7 @@ pub(crate) fn run(_: Args) -> Result<Outcome> {
     let mut root = super::Cli::command().disable_help_subcommand(true);
     root.build();
     let mut page = String::from("# Command reference\n\n");
-    page += "[The command line](../cli.md) explains exit codes and output. Every command takes these flags:\n";
+    page += "[The command line](cli.md) explains exit codes and output. Every command takes these flags:\n";
     page += &table(root.get_arguments().filter(|arg| arg.is_global_set()));
     add_commands(&mut page, &root);
     output::print_verbatim(&page)?;

@@ -9,13 +9,19 @@ use crate::support::*;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
+/// The Markdown files at the root, and at any depth under `docs`.
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = ["", "docs", "docs/reference"]
-        .into_iter()
-        .flat_map(|folder| fs::read_dir(Path::new(ROOT).join(folder)).unwrap());
-    let pages =
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    let (mut folders, mut pages) = (vec![PathBuf::from(ROOT)], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() && path.starts_with(Path::new(ROOT).join("docs")) {
+                folders.push(path);
+            } else if path.extension().is_some_and(|ending| ending == "md") {
+                pages.push((path.clone(), fs::read_to_string(path).unwrap()));
+            }
+        }
+    }
+    pages
 }
 
 /// The text between code fences, or else all the rest.
@@ -31,7 +37,7 @@ fn the_quick_start_deploys_changes_and_rolls_back() {
     f.wait_fetched(&push("1"));
     // It has the name that the quick start's gets, and the quick start makes its own.
     f.ns.delete("repository/repo");
-    let page = fs::read_to_string(format!("{ROOT}/docs/quick-start.md")).unwrap();
+    let page = fs::read_to_string(format!("{ROOT}/docs/guides/quick-start.md")).unwrap();
     let mut values = Vec::new();
     // The first step builds an image and installs it, which the tests of the installation do.
     for section in page.split("\n## ").skip(2) {
@@ -107,13 +113,13 @@ fn anchors(page: &str) -> Vec<String> {
 }
 
 #[test]
-fn every_link_leads_somewhere_and_every_page_is_in_the_readme() {
-    let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+fn every_link_leads_somewhere_and_every_page_is_in_the_index() {
+    let index = fs::read_to_string(format!("{ROOT}/docs/README.md")).unwrap();
     let mut broken = Vec::new();
     for (path, page) in pages() {
         let name = path.strip_prefix(ROOT).unwrap().display().to_string();
-        if name.starts_with("docs/") && !readme.contains(&format!("({name})")) {
-            broken.push(format!("README.md lacks {name}"));
+        if name.strip_prefix("docs/").is_some_and(|page| page != "README.md" && !index.contains(&format!("({page})"))) {
+            broken.push(format!("docs/README.md lacks {name}"));
         }
         let links =
             parts(&page, false).flat_map(|text| text.split("](").skip(1)).filter_map(|rest| rest.split(')').next());

@@ -316,7 +316,7 @@ fn a_fault_and_a_refusal_are_caught_with_their_lines() {
 #[test]
 fn a_cluster_without_ksync_is_planned_by_an_account_that_the_documented_policy_keeps_from_writing() {
     const PLANNER: &str = "system:serviceaccount:shop:planner";
-    let manual = include_str!("../../../../docs/pull-requests.md");
+    let manual = include_str!("../../../../docs/guides/pull-requests.md");
     let policy =
         manual.split("```").filter_map(|block| block.strip_prefix("yaml")).find(|block| block.contains(PLANNER));
     let (cluster, folder) = (Cluster::start().unwrap(), tempfile::tempdir().unwrap());

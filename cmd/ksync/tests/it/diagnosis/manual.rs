@@ -2,7 +2,7 @@
 
 use super::scenario;
 
-const PAGE: &str = include_str!("../../../../../docs/troubleshooting.md");
+const PAGE: &str = include_str!("../../../../../docs/guides/troubleshooting.md");
 
 #[test]
 fn the_troubleshooting_page_has_a_row_for_every_reason() {
@@ -17,7 +17,7 @@ fn the_troubleshooting_page_has_a_row_for_every_reason() {
 
 #[test]
 fn the_manual_has_a_row_for_every_reason_of_a_condition_or_an_event() {
-    let pages = [PAGE, include_str!("../../../../../docs/sources.md")].concat();
+    let pages = [PAGE, include_str!("../../../../../docs/concepts/sources.md")].concat();
     let first_cells: String = pages.lines().filter_map(|line| line.split('|').nth(1)).collect();
     let reasons = ksync_api::reason::ALL.iter().filter(|reason| !first_cells.contains(&format!("`{reason}`")));
     assert_eq!(reasons.copied().collect::<Vec<_>>(), [""; 0]);
