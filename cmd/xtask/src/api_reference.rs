@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 const INTRODUCTION: &str = "# API reference\n\n\
-    The kinds of `sync.kuvryn.io/v1alpha1`, as `kubectl explain` shows them. [Concepts](../concepts/overview.md) says how they fit\n\
+    The kinds of `sync.kuvryn.io/v1alpha1`, as `kubectl explain` shows them. \
+    [Concepts](../concepts/overview.md) says how they fit\n\
     together. `[]` marks the items of a list, and a required field is required only where its parent is present.\n";
 
 /// `objects` are manifests, of which the CustomResourceDefinitions count.
