@@ -3,11 +3,8 @@
 //! Nothing here knows of terminals or HTML, so none of its text is escaped yet.
 
 pub mod diff;
-mod history;
 mod picture;
-mod state;
+pub mod status;
 pub mod words;
 
-pub use history::{history, history_selector};
 pub use picture::{Edge, Node, Picture, subject};
-pub use state::{Pending, State, name_of};

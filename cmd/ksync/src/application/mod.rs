@@ -1,19 +1,18 @@
-//! One Application as the commands see it: reading it, asking things of it, and following what comes of that.
+//! The Application that a command is about: its client, and a hint for each of the client's errors.
 
-mod bad_news;
 pub(crate) mod follow;
 pub(crate) mod poll;
+mod problem;
 
 use anyhow::Result;
-use ksync_api::{Application, Revision};
-use ksync_cluster::{Cluster, Selector, Typed};
-use serde_json::{Value, json};
+use ksync_api::{Application, History, Revision};
+use ksync_client::{Client, Error, Refusal, State};
+use ksync_cluster::{Cluster, Typed};
 
 use crate::exit::hinted;
 use crate::globals::Globals;
 use crate::invocation;
-pub(crate) use bad_news::BadNews;
-pub(crate) use ksync_view::{State, name_of};
+pub(crate) use problem::problem;
 
 pub(crate) struct App {
     pub(crate) cluster: Cluster,
@@ -40,75 +39,79 @@ impl App {
         self.cluster.typed(&self.namespace)
     }
 
-    fn revisions(&self) -> Typed<Revision> {
-        self.cluster.typed(&self.namespace)
+    pub(crate) fn client(&self) -> Client<'_> {
+        Client::new(&self.cluster, &self.namespace, &self.name)
     }
 
     pub(crate) async fn get(&self) -> Result<Application> {
-        match self.applications().get(&self.name).await? {
-            Some(application) => Ok(application),
-            None => Err(self.not_found().await),
-        }
+        self.client().application().await.hint(self)
     }
 
-    /// The Application and its newest Revision.
     pub(crate) async fn state(&self) -> Result<State> {
-        let application = self.get().await?;
-        let latest = match application.status.as_ref().and_then(|status| status.latest_revision_name.as_ref()) {
-            Some(name) => self.revisions().get(name).await?,
-            None => None,
-        };
-        Ok(State::new(application, latest))
+        self.client().state().await.hint(self)
     }
 
-    /// One of this Application's Revisions.
     pub(crate) async fn revision(&self, name: &str) -> Result<Revision> {
-        let found = self.revisions().get(name).await?;
-        found.filter(|revision| revision.spec.application_ref.name == self.name).ok_or_else(|| {
-            let hint = format!("{} lists their names", self.command("history", ""));
-            hinted(format!("Application {} has no Revision {name}", self.name), hint)
-        })
+        self.client().revision(name).await.hint(self)
     }
 
-    /// The Revisions, oldest first.
-    pub(crate) async fn history(&self, application: &Application) -> Result<Vec<Revision>> {
-        Ok(ksync_view::history(&self.cluster, application).await?)
+    pub(crate) async fn history(&self, application: &Application) -> Result<History> {
+        Ok(self.client().history(application).await?)
     }
 
-    /// The newest Revision that has reached the cluster.
-    pub(crate) async fn deployed(&self, application: &Application) -> Result<Option<Revision>> {
-        Ok(self.history(application).await?.into_iter().rfind(Revision::has_begun))
-    }
-
-    /// Writes an approval, a rollback or a retry on a Revision. `request` gets the caller's user name.
-    pub(crate) async fn ask(&self, revision: &Revision, request: impl FnOnce(&str) -> Value) -> Result<String> {
-        let user = self.cluster.user_name().await?;
-        match self.revisions().merge_patch(name_of(revision), &json!({"spec": request(&user)})).await {
-            Ok(_) => Ok(user),
-            Err(error) if error.is_forbidden() => {
-                Err(hinted(error, "the right to approve, roll back and retry is `patch` on revisions.sync.kuvryn.io"))
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Refuses a request that a suspended Application would not act on.
     pub(crate) fn require_active(&self, application: &Application) -> Result<()> {
-        if application.spec.suspend {
-            let hint = format!("run {} first", self.command("resume", ""));
-            return Err(hinted(format!("Application {} is suspended", self.name), hint));
-        }
-        Ok(())
+        ksync_client::require_active(application).hint(self)
     }
 
-    async fn not_found(&self) -> anyhow::Error {
-        let others = self.applications().list(&Selector::default()).await.unwrap_or_default();
-        let names = others.iter().filter_map(|other| other.metadata.name.as_deref());
-        let closest = names.map(|name| (strsim::damerau_levenshtein(name, &self.name), name)).min();
-        let hint = match closest {
-            Some((0..=2, name)) => format!("did you mean {name}?"),
-            _ => "`ksync apps -A` lists the Applications of every namespace; choose one with -n".to_owned(),
+    fn explain(&self, error: Error) -> anyhow::Error {
+        let hint = match &error {
+            // Callers check its type, for example to wait until an outage ends.
+            Error::Cluster(error) => return error.clone().into(),
+            Error::RepositoryDeleted => return error.into(),
+            Error::ApplicationNotFound { similar: Some(name), .. } => format!("did you mean {name}?"),
+            Error::ApplicationNotFound { .. } => {
+                "`ksync apps -A` lists the Applications of every namespace; choose one with -n".to_owned()
+            }
+            Error::RepositoryNotFound(_) => {
+                "create it, or correct the Application's spec.source.repositoryRef".to_owned()
+            }
+            Error::RequestForbidden(_) => {
+                "the right to approve, roll back and retry is `patch` on revisions.sync.kuvryn.io".to_owned()
+            }
+            Error::Refused(refusal) => self.advice(refusal),
         };
-        hinted(format!("there is no Application {} in the namespace {}", self.name, self.namespace), hint)
+        hinted(error, hint)
+    }
+
+    fn advice(&self, refusal: &Refusal) -> String {
+        let command = |verb| self.command(verb, "");
+        match refusal {
+            Refusal::Suspended { .. } => format!("run {} first", command("resume")),
+            Refusal::RevisionNotFound { .. } => format!("{} lists their names", command("history")),
+            Refusal::NotPlanned { .. } => format!("{} waits for it", command("plan")),
+            Refusal::Superseded { revision, can_be_restored: true, .. } => {
+                let rollback = self.command("rollback", &format!("--revision {revision}"));
+                format!("read the new plan with {}, or go back with {rollback}", command("plan"))
+            }
+            Refusal::Superseded { .. } => format!("read the new plan with {}", command("plan")),
+            Refusal::NoRevisionToRetry { .. } | Refusal::NotFailed { .. } => {
+                format!("{} shows its state", command("get"))
+            }
+            Refusal::NoRollbackTarget { .. }
+            | Refusal::NotHealthy { .. }
+            | Refusal::SameState { .. }
+            | Refusal::RollbackExpired { .. } => format!("{} lists the Revisions", command("history")),
+        }
+    }
+}
+
+pub(crate) trait Hint<T> {
+    /// Adds to an error of the client the command that helps.
+    fn hint(self, app: &App) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Hint<T> for Result<T, E> {
+    fn hint(self, app: &App) -> Result<T> {
+        self.map_err(|error| app.explain(error.into()))
     }
 }

@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ksync_client::State;
+use ksync_view::status::activity;
 
-use super::{App, State};
+use super::App;
 use crate::exit::hinted;
 use crate::output::{self, Text, style};
 
@@ -78,7 +80,7 @@ impl Poll {
     pub(crate) async fn planned(&mut self, app: &App) -> Result<State> {
         let look = async || {
             let state = app.state().await?;
-            Ok(if state.is_planned() { Look::Done(state) } else { Look::Waiting(state.activity()) })
+            Ok(if state.is_planned() { Look::Done(state) } else { Look::Waiting(activity(&state)) })
         };
         self.expect("a plan", look).await
     }

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use ksync_api::Condition;
+use ksync_client::{State, name_of};
+use ksync_view::status::command_for;
 
-use crate::application::{App, State, name_of};
+use crate::application::App;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Text, causes, style, words};
@@ -87,6 +89,6 @@ fn next_step(app: &App, state: &State) -> Option<String> {
     if !state.is_current() {
         return Some("the controller has not seen this spec yet; is `ksync controller` running?".to_owned());
     }
-    let (verb, purpose) = state.next_step()?;
+    let (verb, purpose) = command_for(state.next_step()?);
     Some(format!("{} {purpose}", app.command(verb, "")))
 }

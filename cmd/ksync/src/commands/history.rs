@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use ksync_api::Revision;
+use ksync_client::name_of;
 
-use crate::application::{App, name_of};
+use crate::application::App;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Table, Text, style, words};
@@ -19,9 +20,10 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    let revisions = app.history(&app.get().await?).await?;
+    let history = app.history(&app.get().await?).await?;
+    let revisions = history.revisions();
     match args.output.format {
-        Some(format) => format.print(&output::stored_list(&revisions))?,
+        Some(format) => format.print(&output::stored_list(revisions))?,
         None if revisions.is_empty() => {
             output::say(format_args!("{} has no Revision yet; {} says why.", app.name, app.command("get", "")));
         }

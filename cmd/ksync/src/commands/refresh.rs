@@ -1,15 +1,15 @@
 //! `ksync refresh`
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use ksync_api::{Condition, Repository, RepositoryState, keys};
-use serde_json::{Value, json};
+use anyhow::Result;
+use ksync_api::Failure;
+use ksync_client::State;
+use ksync_client::refresh::Fetch;
 
 use crate::application::poll::{self, Look, Poll};
-use crate::application::{App, BadNews, State};
-use crate::exit::{Outcome, hinted};
+use crate::application::{App, Hint, problem};
+use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
 
@@ -38,7 +38,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let state = compare(&app, &mut poll).await?;
     if state.stalled().is_some() {
-        output::print(&state.bad_news(&format!("{} cannot be synced.", app.name), None))?;
+        output::print(&problem(&state, &format!("{} cannot be synced.", app.name), None))?;
         return Ok(Outcome::BadNews);
     }
     let (sync, health) = (state.status.sync.state, state.status.health.state);
@@ -49,42 +49,25 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-/// Has the Application compared with the cluster, and gives its state after that.
+/// Asks for a comparison with the cluster, and returns the state after it.
 pub(super) async fn compare(app: &App, poll: &mut Poll) -> Result<State> {
-    app.applications().merge_patch(&app.name, &request()).await?;
+    app.client().request_comparison().await.hint(app)?;
     let look = async || {
-        let state = app.state().await?;
-        let done = is_answered(&state.application.metadata.annotations, &state.status.last_handled_request);
-        Ok(if done { Look::Done(state) } else { Look::Waiting("comparing git with the cluster".to_owned()) })
+        let state = app.client().check_comparison().await.hint(app)?;
+        Ok(state.map_or_else(|| Look::Waiting("comparing git with the cluster".to_owned()), Look::Done))
     };
     poll.expect("the comparison", look).await
 }
 
-/// Has the Repository fetched, and gives its Ready condition if that failed.
-pub(super) async fn fetch(app: &App, poll: &mut Poll, name: &str) -> Result<Option<Condition>> {
-    let repositories = app.cluster.typed::<Repository>(&app.namespace);
-    match repositories.merge_patch(name, &request()).await {
-        Err(error) if error.is_not_found() => {
-            return Err(hinted(error, "create it, or correct the Application's spec.source.repositoryRef"));
-        }
-        result => result?,
-    };
+/// Asks for a fetch of the Repository, and returns why it failed, if it did.
+pub(super) async fn fetch(app: &App, poll: &mut Poll, name: &str) -> Result<Option<Failure>> {
+    app.client().request_fetch(name).await.hint(app)?;
     let look = async || {
-        let repository = repositories.get(name).await?.context("the Repository was deleted")?;
-        let status = repository.status.unwrap_or_default();
-        let done = is_answered(&repository.metadata.annotations, &status.last_handled_request);
-        Ok(if done { Look::Done(status) } else { Look::Waiting(format!("fetching Repository {name}")) })
+        Ok(match app.client().check_fetch(name).await.hint(app)? {
+            Fetch::Pending => Look::Waiting(format!("fetching Repository {name}")),
+            Fetch::Done => Look::Done(None),
+            Fetch::Failed(failure) => Look::Done(Some(failure)),
+        })
     };
-    let status = poll.expect("the fetch", look).await?;
-    let ready = Condition::find(&status.conditions, Condition::READY);
-    Ok(ready.filter(|_| status.state == RepositoryState::Failed).cloned())
-}
-
-fn request() -> Value {
-    json!({"metadata": {"annotations": {keys::REQUESTED_AT: jiff::Timestamp::now()}}})
-}
-
-/// Compares with the annotation as it stands: if someone has asked after us, their answer serves us too.
-fn is_answered(annotations: &Option<BTreeMap<String, String>>, handled: &Option<String>) -> bool {
-    handled.is_some() && annotations.as_ref().and_then(|all| all.get(keys::REQUESTED_AT)) == handled.as_ref()
+    poll.expect("the fetch", look).await
 }

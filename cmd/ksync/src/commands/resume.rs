@@ -1,9 +1,8 @@
 //! `ksync resume`
 
 use anyhow::Result;
-use serde_json::json;
 
-use crate::application::App;
+use crate::application::{App, Hint};
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text};
@@ -17,12 +16,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    let news = if app.get().await?.spec.suspend {
-        app.applications().merge_patch(&app.name, &json!({"spec": {"suspend": null}})).await?;
-        "is resumed"
-    } else {
-        "was not suspended"
-    };
-    output::print(Text::new().plain(format_args!("{} {news}.", app.name)).end())?;
+    let result = if app.client().set_suspended(false).await.hint(&app)? { "is resumed" } else { "was not suspended" };
+    output::print(Text::new().plain(format_args!("{} {result}.", app.name)).end())?;
     Ok(Outcome::Fine)
 }

@@ -1,13 +1,13 @@
 //! `ksync rollback`
 
 use anyhow::Result;
-use ksync_api::Revision;
-use serde_json::json;
+use ksync_client::follow::Request;
+use ksync_client::{name_of, rollback};
 
-use crate::application::follow::{FollowFlags, NOT_TAKEN_UP, Request, follow};
+use crate::application::follow::{FollowFlags, NOT_STARTED, follow};
 use crate::application::poll::{Look, Poll};
-use crate::application::{App, name_of};
-use crate::exit::{Outcome, hinted};
+use crate::application::{App, Hint};
+use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, words};
 
@@ -26,29 +26,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let application = app.get().await?;
-    app.require_active(&application)?;
     let history = app.history(&application).await?;
-    let refusal = |message: String| hinted(message, format!("{} lists the Revisions", app.command("history", "")));
-    let nowhere = || refusal(format!("{} has no earlier Healthy Revision to go back to", app.name));
-    let (newest, earlier) = history.split_last().ok_or_else(nowhere)?;
-    let differs = |revision: &Revision| revision.spec.desired_state_hash != newest.spec.desired_state_hash;
-    let target = match &args.revision {
-        Some(name) => app.revision(name).await?,
-        None => earlier.iter().rfind(|revision| revision.is_good() && differs(revision)).ok_or_else(nowhere)?.clone(),
-    };
-    let name = name_of(&target);
-    if !target.is_good() {
-        return Err(refusal(format!("{name} is {}; only a Healthy Revision can be restored", target.phase())));
-    }
-    if !differs(&target) {
-        return Err(refusal(format!("{name} is what {} deploys already", app.name)));
-    }
-    let user = app.ask(&target, |user| json!({"rollback": {"from": name_of(newest), "requestedBy": user}})).await?;
-    output::say(format_args!("Asked as {user} to go back to {name}, {}.", words::source(&target)));
-    if history.iter().rfind(|revision| revision.has_begun()).is_some_and(|deployed| name_of(deployed) == name) {
-        let skipped = name_of(newest);
+    let rollback = rollback::decide(&application, &history, args.revision.as_deref()).hint(&app)?;
+    let (user, target) = (app.client().roll_back(&rollback).await.hint(&app)?, rollback.target);
+    output::say(format_args!("Asked as {user} to go back to {}, {}.", name_of(target), words::source(target)));
+    if rollback.only_discards {
+        let skipped = name_of(rollback.from);
         output::say(format_args!(
-            "{skipped} was never applied, so this only sets it aside; --revision goes further back."
+            "{skipped} was never applied, so this only discards it; --revision goes further back."
         ));
     }
     if args.follow.no_wait {
@@ -56,12 +41,11 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let mut poll = Poll::new(args.follow.timeout);
     let look = async || {
-        let next = app.state().await?.latest.filter(|latest| latest.spec.sequence > newest.spec.sequence);
-        Ok(next.map_or_else(|| Look::Waiting(NOT_TAKEN_UP.to_owned()), Look::Done))
+        Ok(match rollback.started(&app.state().await?).hint(&app)? {
+            Some(revision) => Look::Done(name_of(revision).to_owned()),
+            None => Look::Waiting(NOT_STARTED.to_owned()),
+        })
     };
-    let next = poll.expect("the rollback to begin", look).await?;
-    if next.spec.restores.as_ref().is_none_or(|restore| restore.revision != name) {
-        return Err(refusal(format!("{} came first, so the request has lapsed", name_of(&next))));
-    }
-    follow(&app, &mut poll, name_of(&next), &Request::Watch).await
+    let name = poll.expect("the rollback to begin", look).await?;
+    follow(&app, &mut poll, &name, Request::Watch).await
 }

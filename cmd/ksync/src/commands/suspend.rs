@@ -1,9 +1,8 @@
 //! `ksync suspend`
 
 use anyhow::Result;
-use serde_json::json;
 
-use crate::application::App;
+use crate::application::{App, Hint};
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text};
@@ -17,14 +16,10 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    let news = if app.get().await?.spec.suspend {
-        "was suspended already"
-    } else {
-        app.applications().merge_patch(&app.name, &json!({"spec": {"suspend": true}})).await?;
-        "is suspended"
-    };
+    let has_changed = app.client().set_suspended(true).await.hint(&app)?;
+    let result = if has_changed { "is suspended" } else { "was suspended already" };
     output::print(
-        Text::new().plain(format_args!("{} {news}; {} undoes it.", app.name, app.command("resume", ""))).end(),
+        Text::new().plain(format_args!("{} {result}; {} undoes it.", app.name, app.command("resume", ""))).end(),
     )?;
     Ok(Outcome::Fine)
 }

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ksync_api::Failure;
+use ksync_client::wait::{Readiness, readiness};
+use ksync_view::status::activity;
 
 use crate::application::poll::{self, Look, Poll};
-use crate::application::{App, BadNews};
+use crate::application::{App, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
@@ -34,27 +36,26 @@ fn commit_prefix(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let wanted = args.commit.unwrap_or_default();
-    let is_wanted = |commit: &Option<String>| commit.as_deref().unwrap_or_default().starts_with(&wanted);
     let mut gave_up = Text::new();
     let look = async || {
         let state = app.state().await?;
-        let status = &state.status;
-        if state.is_ready() && is_wanted(&status.deployed_revision) {
-            let mut text = Text::styled(style::GOOD, format_args!("{} is Synced and Healthy", app.name));
-            text.plain(format_args!(" at {}.", words::commit(status.deployed_revision.as_deref()))).end();
-            return Ok(Look::Done((Outcome::Fine, text)));
-        }
-        let seen = is_wanted(&status.desired_revision);
-        if let Some(end) = state.stalled().or(state.held()).filter(|_| seen) {
-            let headline = format!("{} will not become Ready by itself.", app.name);
-            let text = state.bad_news(&headline, Some(Failure::new(&end.reason, &end.message)));
-            return Ok(Look::Done((Outcome::BadNews, text)));
-        }
-        let line = match status.desired_revision.as_deref() {
-            desired @ Some(_) if !seen => format!("ksync sees the commit {}, not {wanted}", words::commit(desired)),
-            _ => state.activity(),
+        let line = match readiness(&state, &wanted) {
+            Readiness::Ready => {
+                let mut text = Text::styled(style::GOOD, format_args!("{} is Synced and Healthy", app.name));
+                text.plain(format_args!(" at {}.", words::commit(state.status.deployed_revision.as_deref()))).end();
+                return Ok(Look::Done((Outcome::Fine, text)));
+            }
+            Readiness::Stopped(why) => {
+                let headline = format!("{} will not become Ready by itself.", app.name);
+                let text = problem(&state, &headline, Some(Failure::new(&why.reason, &why.message)));
+                return Ok(Look::Done((Outcome::BadNews, text)));
+            }
+            Readiness::OtherCommit(seen) => {
+                format!("ksync sees the commit {}, not {wanted}", words::commit(Some(seen)))
+            }
+            Readiness::InProgress => activity(&state),
         };
-        gave_up = state.bad_news(&format!("Gave up on {} after {:?}: {line}", app.name, args.timeout), None);
+        gave_up = problem(&state, &format!("Gave up on {} after {:?}: {line}", app.name, args.timeout), None);
         if !state.is_current() {
             gave_up.labelled("", style::HINT, "hint: ", "is `ksync controller` running?");
         }

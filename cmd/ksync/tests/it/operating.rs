@@ -25,7 +25,7 @@ fn sync_ends_with_the_diagnosis_while_the_rollout_goes_on() {
     f.ksync("sync web --yes")
         .exits(1)
         .notes("(0/1 healthy)")
-        .says("goes on in the cluster")
+        .says("continues in the cluster")
         .says("└─ Secret/db  MissingSecret");
     f.ksync("sync web --timeout 1s").exits(1).says("is not Healthy after 1s");
     f.ksync("wait web --timeout 1s").exits(1).says("└─ Secret/db  MissingSecret");

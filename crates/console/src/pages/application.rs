@@ -1,8 +1,8 @@
 //! What the pages of one Application share: its heading and its tabs.
 
+use ksync_client::{Pending, State};
 use ksync_cluster::Result;
 use ksync_view::words::{self, shell_word};
-use ksync_view::{Pending, State};
 use maud::{Markup, html};
 
 use super::parts::{badge, commit, sync_badges};
@@ -37,8 +37,8 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, name: &AppName,
     let content = match (tab, &detail.history) {
         (Tab::Graph(node), _) => overview::tab(console, reader, &app, node).await?,
         (_, Err(error)) => problems::explained(&console.options, error),
-        (Tab::Plan(revision), Ok(revisions)) => plan::tab(&app, revisions, revision),
-        (Tab::History, Ok(revisions)) => history::tab(&app, revisions),
+        (Tab::Plan(revision), Ok(history)) => plan::tab(&app, history, revision),
+        (Tab::History, Ok(history)) => history::tab(&app, history),
     };
     Ok(Page::new(&name.name, html! { (heading(&app)) (tabs(&app, tab)) (content) }))
 }

@@ -1,31 +1,31 @@
 //! An Application's Revisions as a timeline.
 
 use jiff::SignedDuration;
-use ksync_api::{Phase, Revision, RevisionStatus, Time};
-use ksync_view::name_of;
+use ksync_api::{History, Phase, Revision, RevisionStatus, Time};
+use ksync_client::name_of;
 use maud::{Markup, html};
 
 use super::application::App;
 use super::parts::{Icon, ago, badge, commit, empty, icon, look, prose};
 use crate::route::Tab;
 
-pub(super) fn tab(app: &App<'_>, revisions: &[Revision]) -> Markup {
-    if revisions.is_empty() {
+pub(super) fn tab(app: &App<'_>, history: &History) -> Markup {
+    if history.revisions().is_empty() {
         let advice =
             html! { p { "There is one for each desired state. " a href=(app.name.home()) { "See what holds it up" } } };
         return empty(Icon::Clock, "No Revisions yet", advice);
     }
-    let deployed = revisions.iter().rposition(Revision::has_begun);
+    let in_cluster: Vec<_> = history.in_cluster().map(name_of).collect();
     html! {
         ol.timeline {
-            @for (index, revision) in revisions.iter().enumerate().rev() {
-                (entry(app, revision, deployed == Some(index)))
+            @for revision in history.revisions().iter().rev() {
+                (entry(app, revision, in_cluster.contains(&name_of(revision))))
             }
         }
     }
 }
 
-fn entry(app: &App<'_>, revision: &Revision, is_deployed: bool) -> Markup {
+fn entry(app: &App<'_>, revision: &Revision, is_in_cluster: bool) -> Markup {
     let none = RevisionStatus::default();
     let (spec, status) = (&revision.spec, revision.status.as_ref().unwrap_or(&none));
     let (tone, shape) = look(&status.phase.to_string());
@@ -36,7 +36,7 @@ fn entry(app: &App<'_>, revision: &Revision, is_deployed: bool) -> Markup {
             article.card {
                 h2 {
                     (commit(spec.source.revision.as_deref())) span { (spec.subject) } (badge(status.phase))
-                    @if is_deployed { span.chip { "in the cluster" } }
+                    @if is_in_cluster { span.chip { "in the cluster" } }
                     (ago(status.started_at.map(|time| time.0).or(created)))
                 }
                 @if let Some(failure) = &status.failure {

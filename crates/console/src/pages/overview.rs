@@ -1,7 +1,9 @@
 //! An Application's graph, with its causes or the selected object beside it.
 
-use ksync_api::{Condition, Phase};
+use ksync_api::Condition;
+use ksync_client::NextStep;
 use ksync_cluster::Result;
+use ksync_view::status::command_for;
 use ksync_view::{Node, Picture};
 use maud::{Markup, html};
 
@@ -70,7 +72,7 @@ fn findings(app: &App<'_>) -> Markup {
     let (state, status) = (app.state, &app.state.status);
     let ready = Condition::find(&status.conditions, Condition::READY);
     let failure = state.failure().filter(|_| state.stalled().is_some() || status.top_cause.is_some());
-    let is_waiting = state.latest.as_ref().is_some_and(|latest| latest.phase() == Phase::AwaitingApproval);
+    let is_waiting = state.awaiting_approval().is_some();
     let plan = app.name.href(&Tab::Plan(String::new()));
     html! {
         @if !state.is_current() {
@@ -93,11 +95,14 @@ fn findings(app: &App<'_>) -> Markup {
             (notice("Drifted", &stale.reason, html! { p.message { (prose(&stale.message)) } }))
         }
         @match state.next_step() {
-            Some(("sync" | "plan" | "drift", _)) => {
+            Some(NextStep::Approve | NextStep::ReadBlockedPlan | NextStep::ReadDrift) => {
                 @let title = if is_waiting { "A plan waits for approval" } else { "The plan tells more" };
                 (notice("AwaitingApproval", title, html! { p { a href=(plan) { "Read the plan" } } }))
             }
-            Some((verb, purpose)) => div.card.next { p { "This " (purpose) ":" } (command(&app.command(verb, &[]))) },
+            Some(step) => {
+                @let (verb, purpose) = command_for(step);
+                div.card.next { p { "This " (purpose) ":" } (command(&app.command(verb, &[]))) }
+            }
             None => {}
         }
         @for cause in &status.diagnosis { (causes::card(cause, Some(app.name), status.top_cause.is_some())) }

@@ -1,8 +1,8 @@
 //! A plan, field by field, with the command that approves it.
 
-use ksync_api::{Action, ConflictPolicy, Phase, Plan, PlannedResource, Revision};
+use ksync_api::{Action, ConflictPolicy, History, Phase, Plan, PlannedResource, Revision};
+use ksync_client::{Pending, name_of};
 use ksync_view::diff::{consequence, is_notable};
-use ksync_view::{Pending, name_of};
 use maud::{Markup, html};
 
 use super::application::App;
@@ -14,10 +14,10 @@ use crate::route::Tab;
 const FOLD_ABOVE: usize = 6;
 
 /// The plan recorded on the Revision `name`, or without one the plan that is pending.
-pub(super) fn tab(app: &App<'_>, revisions: &[Revision], name: &str) -> Markup {
+pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
     let history = html! { p { a href=(app.name.href(&Tab::History)) { "See earlier plans in the history" } } };
     if !name.is_empty() {
-        return match revisions.iter().find(|revision| name_of(revision) == name) {
+        return match revisions.named(name) {
             Some(revision) => recorded(app, revision),
             None => empty(Icon::Search, &format!("There is no Revision {name}"), history),
         };

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Application, GROUP, Revision, keys};
+use ksync_api::{Application, GROUP, History, keys};
+use ksync_client::{Client, State, history_selector};
 use ksync_cluster::{Cluster, Result, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_sync::{Interest, objects_of};
-use ksync_view::{Picture, State, history, history_selector, name_of};
+use ksync_view::Picture;
 
 use super::{field, interest};
 use crate::feed::Source;
@@ -17,8 +18,8 @@ pub(crate) struct DetailOf(pub(crate) AppName);
 
 pub(crate) struct Detail {
     pub(crate) state: State,
-    /// Oldest first. A caller may have the right to the Application alone.
-    pub(crate) history: Result<Vec<Revision>>,
+    /// An error if the caller may read the Application, but not its Revisions.
+    pub(crate) history: Result<History>,
 }
 
 impl Source for DetailOf {
@@ -27,12 +28,12 @@ impl Source for DetailOf {
 
     async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
         let Some(application) = get(cluster, &self.0).await? else { return Ok(None) };
-        let history = match history(cluster, &application).await {
+        let history = match Client::new(cluster, &self.0.namespace, &self.0.name).history(&application).await {
             Err(error) if error.is_outage() => return Err(error),
             history => history,
         };
         let latest = application.status.as_ref().and_then(|status| status.latest_revision_name.as_deref());
-        let latest = history.iter().flatten().find(|revision| Some(name_of(revision)) == latest).cloned();
+        let latest = latest.and_then(|name| history.as_ref().ok()?.named(name)).cloned();
         Ok(Some(Detail { state: State::new(application, latest), history }))
     }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ksync_api::reason;
+use ksync_client::approve::safe_first_plan;
 
 use super::{refresh, sync};
 use crate::application::App;
@@ -171,10 +172,7 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
     }
     refresh::compare(app, &mut poll).await?;
     let state = poll.planned(app).await?;
-    let is_first = app.deployed(&state.application).await?.is_none();
-    let waiting = state.awaiting_approval().map(|(_, plan)| plan).filter(|_| is_first && state.stalled().is_none());
-    let only_creates = waiting.filter(|plan| plan.summary.update == 0 && plan.summary.delete == 0);
-    let digest = only_creates.map(|plan| plan.digest.clone());
+    let digest = safe_first_plan(&state, &app.history(&state.application).await?).map(|plan| plan.digest.clone());
     let outcome = sync::run(sync::Args::new(&app.name, digest, args.yes, args.follow), globals).await?;
     match app.state().await?.stalled().map(|stalled| &*stalled.reason) {
         Some(reason::FORBIDDEN) if args.service_account.is_none() && !args.cluster_wide => next(format!(

@@ -22,7 +22,7 @@ enum Change {
 pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result<()> {
     let (cluster, Objects { secret, access, repository, application }) = (&app.cluster, objects);
     let existing = app.applications().get(&app.name).await?;
-    let has_deployed =
+    let manages_objects =
         existing.and_then(|existing| existing.status).is_some_and(|status| !status.managed_kinds.is_empty());
     require_what_is_named(app, args).await?;
 
@@ -40,7 +40,7 @@ pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result
     let repository = change_of_repository(app, repository).await?;
     let change = change_of(cluster, &application).await?;
     let changes_role = steps.iter().any(|(_, change)| matches!(change, Change::Replace(_)));
-    if has_deployed && !args.update && (matches!(change, Change::Update) || repository.is_moved || changes_role) {
+    if manages_objects && !args.update && (matches!(change, Change::Update) || repository.is_moved || changes_role) {
         let hint = "pass --update to give it these flags and no others, or choose another name";
         return Err(hinted(format!("Application {} is deployed already, with other settings", app.name), hint));
     }

@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use ksync_api::{Application, Cause, Failure, HealthState};
+use ksync_client::State;
 use ksync_cluster::Cluster;
 use ksync_sync::{Found, inspect};
 use serde::Serialize;
 
 use self::logs::Log;
 use self::target::{Resolved, Target};
-use crate::application::State;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Text, blame, causes, style};

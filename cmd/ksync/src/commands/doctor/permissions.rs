@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_api::{DeletionPolicy, reason};
+use ksync_client::State;
 use ksync_cluster::{Cluster, Error, Mode};
 use ksync_manifest::{GroupKind, Object};
 use serde_json::json;
 
 use super::finding::{Finding, Verdict};
 use super::kind;
-use crate::application::{App, State};
+use crate::application::App;
 
 const CHECK: &str = "Permissions";
 const DEPLOYING: [&str; 4] = ["get", "list", "create", "patch"];

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use ksync_api::{Phase, Plan, PlanSummary, Revision};
-use ksync_view::Pending;
+use ksync_client::{Pending, State, name_of};
+use ksync_view::status::activity;
 
 use super::{Answer, Args};
 use crate::application::poll::{Look, Poll};
-use crate::application::{App, BadNews, State, name_of};
+use crate::application::{App, problem};
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
 
@@ -18,7 +19,7 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
             let look = async || {
                 let state = app.state().await?;
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
-                Ok(if settled { Look::Done(state) } else { Look::Waiting(state.activity()) })
+                Ok(if settled { Look::Done(state) } else { Look::Waiting(activity(&state)) })
             };
             pending(&app, &Poll::new(args.timeout).expect("a plan", look).await?).await
         }
@@ -75,7 +76,7 @@ async fn pending(app: &App, state: &State) -> Result<Answer> {
     let revision = match state.pending() {
         Pending::Rollout(revision) => return Ok(recorded(app, revision)),
         Pending::Unplanned(obstacle) => {
-            let text = state.bad_news(&format!("{} has no plan.", app.name), obstacle.clone());
+            let text = problem(state, &format!("{} has no plan.", app.name), obstacle.clone());
             return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
         }
         Pending::Repair(revision, drift) => {

@@ -4,6 +4,8 @@ use ksync_api::{
     Application, ApplicationStatus, Condition, Failure, HealthState, Phase, Plan, Revision, SyncState, reason,
 };
 
+use crate::Refusal;
+
 pub struct State {
     pub application: Application,
     /// The Application's status; empty until the controller writes one.
@@ -13,14 +15,36 @@ pub struct State {
 
 /// What there is to show when someone asks for the plan.
 pub enum Pending<'a> {
-    /// The newest Revision, which is not deployed and Healthy yet. It may have no plan.
+    /// The newest Revision, whose rollout has not ended Healthy. It may have no plan.
     Rollout(&'a Revision),
     /// The repair of drift from the deployed Revision.
     Repair(&'a Revision, &'a Plan),
     /// The newest Revision is deployed, and nothing differs.
     Nothing(&'a Revision),
-    /// No plan describes the present commit and spec, and why, if that is known.
+    /// No plan describes the current commit and spec, and why, if that is known.
     Unplanned(Option<Failure>),
+}
+
+/// What a person can do to move the Application forward.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NextStep {
+    Resume,
+    Approve,
+    ReadBlockedPlan,
+    Retry,
+    ReadDrift,
+}
+
+/// Refuses a request that a suspended Application would not act on.
+pub fn require_active(application: &Application) -> Result<(), Refusal> {
+    if application.spec.suspend {
+        return Err(Refusal::Suspended { application: application_name(application) });
+    }
+    Ok(())
+}
+
+pub(crate) fn application_name(application: &Application) -> String {
+    application.metadata.name.clone().unwrap_or_default()
 }
 
 pub fn name_of(revision: &Revision) -> &str {
@@ -32,7 +56,7 @@ impl State {
         Self { status: application.status.clone().unwrap_or_default(), application, latest }
     }
 
-    /// Whether the status describes the present spec.
+    /// Whether the status describes the current spec.
     pub fn is_current(&self) -> bool {
         self.status.observed_generation == self.application.metadata.generation
     }
@@ -63,7 +87,7 @@ impl State {
         self.status.health.state == HealthState::Degraded && !self.status.diagnosis.is_empty()
     }
 
-    /// Whether the controller has said all that it will about the plan, for now.
+    /// Whether the controller has finished planning, with or without a plan.
     pub fn is_planned(&self) -> bool {
         let decided = |revision: &Revision| !matches!(revision.phase(), Phase::Pending | Phase::Planning);
         self.application.spec.suspend
@@ -83,25 +107,12 @@ impl State {
         Some((revision, revision.status.as_ref()?.plan.as_ref()?)).filter(|_| !revision.has_begun())
     }
 
-    /// What is going on, in one line.
-    pub fn activity(&self) -> String {
-        let conditions =
-            [self.unmet_dependency(), self.condition(Condition::RECONCILING), self.condition(Condition::READY)];
-        let Some(condition) = conditions.into_iter().flatten().next() else {
-            return "waiting for the controller".to_owned();
-        };
-        let mut line = format!("{}: {}", condition.reason, condition.message.lines().next().unwrap_or_default());
-        let counts = self.status.resources;
-        if counts.total > 0 && self.latest.as_ref().is_some_and(Revision::has_begun) {
-            line = format!("{line} ({}/{} healthy)", counts.healthy, counts.total);
-        }
-        match self.status.diagnosis.first() {
-            Some(cause) if !line.contains(&cause.reason) => format!("{line}; {} at {}", cause.reason, cause.resource),
-            _ => line,
-        }
+    /// The condition that best says what is going on.
+    pub fn activity(&self) -> Option<&Condition> {
+        self.unmet_dependency().or(self.condition(Condition::RECONCILING)).or(self.condition(Condition::READY))
     }
 
-    /// What stops the Application that is no fault of a live object, such as a template that does not render.
+    /// What stops the Application, if it is not a live object: for example, a template that does not render.
     pub fn failure(&self) -> Option<Failure> {
         let status = &self.status;
         let unready = Condition::find(&status.conditions, Condition::READY).filter(|ready| !ready.is_true());
@@ -117,7 +128,7 @@ impl State {
         let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
         let Some(revision) = &self.latest else { return Pending::Unplanned(obstacle) };
         let status = revision.status.as_ref();
-        // An obstacle that is not the Revision's own lies in a newer commit or spec, which its plan does not describe.
+        // If the failure is not this Revision's, it comes from a newer commit or spec, which the plan does not cover.
         let failure = status.and_then(|status| status.failure.as_ref());
         let is_own =
             obstacle.as_ref().is_none_or(|obstacle| failure.is_some_and(|failure| failure.reason == obstacle.reason));
@@ -129,15 +140,38 @@ impl State {
         }
     }
 
-    /// The subcommand that moves things on, and what it does.
-    pub fn next_step(&self) -> Option<(&'static str, &'static str)> {
+    pub fn next_step(&self) -> Option<NextStep> {
         Some(match self.latest.as_ref()?.phase() {
-            _ if self.application.spec.suspend => ("resume", "lets it sync again"),
-            Phase::AwaitingApproval => ("sync", "shows the plan and asks for approval"),
-            Phase::Failed if self.blocked().is_some() => ("plan", "shows what blocks the plan"),
-            Phase::Failed if self.stalled().is_some() => ("retry", "tries again, if the fix is not a commit"),
-            _ if self.status.sync.state == SyncState::Drifted => ("drift", "shows what was changed, and by whom"),
+            _ if self.application.spec.suspend => NextStep::Resume,
+            Phase::AwaitingApproval => NextStep::Approve,
+            Phase::Failed if self.blocked().is_some() => NextStep::ReadBlockedPlan,
+            Phase::Failed if self.stalled().is_some() => NextStep::Retry,
+            _ if self.status.sync.state == SyncState::Drifted => NextStep::ReadDrift,
             _ => return None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn conditions_about_an_older_spec_do_not_count() {
+        let mut state = state(stalled("RenderFailed"), &revision(1, "a", awaiting("d")));
+        assert!(state.stalled().is_some() && state.is_planned());
+        state.application.metadata.generation = Some(2);
+        assert!(state.stalled().is_none() && !state.is_planned());
+    }
+
+    #[test]
+    fn a_plan_is_not_shown_as_pending_behind_a_commit_that_does_not_render() {
+        let waiting = revision(1, "a", awaiting("d"));
+        assert!(matches!(state(json!({}), &waiting).pending(), Pending::Rollout(_)));
+        assert!(matches!(state(stalled("RenderFailed"), &waiting).pending(), Pending::Unplanned(Some(_))));
+        assert!(matches!(state(json!({}), &revision(1, "a", drifted("d", 0))).pending(), Pending::Repair(..)));
     }
 }

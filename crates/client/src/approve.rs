@@ -1,0 +1,171 @@
+//! Which plan a sync approves.
+
+use ksync_api::{Condition, History, Plan, Revision};
+use serde_json::json;
+
+use crate::follow::Request;
+use crate::{Client, Refusal, Result, State, name_of, require_active};
+
+/// What the person has read. Nothing else is approved.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reviewed<'a> {
+    pub revision: Option<&'a Revision>,
+    pub digest: Option<&'a str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Decision<'a> {
+    Approve(Approval<'a>),
+    /// Nothing waits for approval, and nothing stops this Revision.
+    Follow(&'a Revision),
+    /// The plan does not have the digest that was reviewed.
+    DigestChanged,
+    /// The plan cannot be applied.
+    Blocked(&'a Revision, &'a Plan),
+    /// There is no Revision, or the Application is stalled.
+    CannotSync,
+    /// A rollback holds the Application behind git.
+    Held(&'a Condition),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Approval<'a> {
+    pub revision: &'a Revision,
+    pub plan: &'a Plan,
+    /// Whether the plan repairs drift.
+    pub is_repair: bool,
+}
+
+/// A new plan comes before the repair of drift.
+pub fn decide<'a>(state: &'a State, reviewed: Reviewed<'_>) -> std::result::Result<Decision<'a>, Refusal> {
+    require_active(&state.application)?;
+    if let Some(named) = reviewed.revision {
+        require_newest(state, named)?;
+    }
+    let Some(revision) = &state.latest else { return Ok(Decision::CannotSync) };
+    let status = revision.status.as_ref();
+    let waiting = match (state.awaiting_approval(), status.and_then(|status| status.drift.as_ref())) {
+        // The plan is older than a commit that does not render, so it is approved only if it was named.
+        _ if state.stalled().is_some() && reviewed.revision.is_none() && reviewed.digest.is_none() => None,
+        (Some((_, plan)), _) => Some(Approval { revision, plan, is_repair: false }),
+        (None, drift) => drift.map(|plan| Approval { revision, plan, is_repair: true }),
+    };
+    let current = waiting.as_ref().map(|approval| approval.plan).or(status.and_then(|status| status.plan.as_ref()));
+    Ok(if reviewed.digest.is_some_and(|digest| current.is_none_or(|plan| plan.digest != digest)) {
+        Decision::DigestChanged
+    } else if let Some(approval) = waiting {
+        Decision::Approve(approval)
+    } else if let Some((revision, plan)) = state.blocked() {
+        Decision::Blocked(revision, plan)
+    } else if state.stalled().is_some() {
+        Decision::CannotSync
+    } else {
+        state.held().map_or(Decision::Follow(revision), Decision::Held)
+    })
+}
+
+fn require_newest(state: &State, named: &Revision) -> std::result::Result<(), Refusal> {
+    let revision = name_of(named).to_owned();
+    match &state.latest {
+        Some(latest) if name_of(latest) == revision => Ok(()),
+        Some(latest) if latest.spec.sequence > named.spec.sequence => {
+            Err(Refusal::Superseded { revision, newest: name_of(latest).to_owned(), can_be_restored: named.is_good() })
+        }
+        _ => Err(Refusal::NotPlanned { revision }),
+    }
+}
+
+/// The plan that waits, if it is the Application's first and only creates objects. It is safe to approve unread.
+pub fn safe_first_plan<'a>(state: &'a State, history: &History) -> Option<&'a Plan> {
+    let (_, plan) = state.awaiting_approval()?;
+    let only_creates = plan.summary.update == 0 && plan.summary.delete == 0;
+    (only_creates && history.active().is_none() && state.stalled().is_none()).then_some(plan)
+}
+
+impl Approval<'_> {
+    /// What to follow afterwards.
+    pub fn request(&self) -> Request {
+        let digest = self.plan.digest.clone();
+        let repairs = self.revision.status.as_ref().map_or(0, |status| status.repairs);
+        if self.is_repair { Request::Repair { digest, repairs } } else { Request::Approval { digest } }
+    }
+}
+
+impl Client<'_> {
+    /// Returns the user in whose name it approved.
+    pub async fn approve(&self, approval: &Approval<'_>) -> Result<String> {
+        let spec = |user: &str| json!({"approval": {"planDigest": approval.plan.digest, "approvedBy": user}});
+        self.request(approval.revision, spec).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    fn approved(state: &State, reviewed: Reviewed<'_>) -> Option<Request> {
+        match decide(state, reviewed) {
+            Ok(Decision::Approve(approval)) => Some(approval.request()),
+            _ => None,
+        }
+    }
+
+    fn digest(digest: &str) -> Reviewed<'_> {
+        Reviewed { digest: Some(digest), revision: None }
+    }
+
+    fn named(revision: &Revision) -> Reviewed<'_> {
+        Reviewed { digest: None, revision: Some(revision) }
+    }
+
+    #[test]
+    fn a_waiting_plan_or_else_the_repair_of_drift_is_approved() {
+        let waiting = state(json!({}), &revision(1, "a", awaiting("d")));
+        assert_eq!(approved(&waiting, Reviewed::default()), Some(Request::Approval { digest: "d".into() }));
+        assert!(matches!(decide(&suspended(waiting), Reviewed::default()), Err(Refusal::Suspended { .. })));
+        let drifted = state(json!({}), &revision(1, "a", drifted("r", 2)));
+        assert_eq!(approved(&drifted, digest("r")), Some(Request::Repair { digest: "r".into(), repairs: 2 }));
+    }
+
+    #[test]
+    fn another_digest_or_an_older_revision_approves_nothing() {
+        let waiting = state(json!({}), &revision(2, "b", awaiting("d")));
+        assert_eq!(decide(&waiting, digest("old")), Ok(Decision::DigestChanged));
+        let superseded =
+            Refusal::Superseded { revision: "web-1".into(), newest: "web-2".into(), can_be_restored: true };
+        assert_eq!(decide(&waiting, named(&revision(1, "a", applied("Healthy")))), Err(superseded));
+        let unseen = revision(3, "c", json!({}));
+        assert_eq!(decide(&waiting, named(&unseen)), Err(Refusal::NotPlanned { revision: "web-3".into() }));
+    }
+
+    #[test]
+    fn behind_a_broken_commit_a_plan_is_approved_only_by_name() {
+        let waiting = revision(1, "a", awaiting("d"));
+        let state = state(stalled("RenderFailed"), &waiting);
+        assert_eq!(decide(&state, Reviewed::default()), Ok(Decision::CannotSync));
+        assert!(approved(&state, digest("d")).is_some() && approved(&state, named(&waiting)).is_some());
+    }
+
+    #[test]
+    fn with_nothing_to_approve_it_says_what_stops_the_sync() {
+        let healthy = revision(1, "a", applied("Healthy"));
+        assert_eq!(decide(&state(json!({}), &healthy), digest("applied")), Ok(Decision::Follow(&healthy)));
+        let held = state(with_condition("Ready", "False", "RolledBack"), &healthy);
+        assert!(matches!(decide(&held, Reviewed::default()), Ok(Decision::Held(_))));
+        let blocked = state(stalled("Conflict"), &revision(1, "a", json!({"phase": "Failed", "plan": plan("d", 1)})));
+        assert!(matches!(decide(&blocked, Reviewed::default()), Ok(Decision::Blocked(..))));
+    }
+
+    #[test]
+    fn only_a_first_plan_that_only_creates_is_safe() {
+        let is_safe = |revisions: &[Revision], status| {
+            safe_first_plan(&state(status, revisions.last().unwrap()), &history(revisions)).is_some()
+        };
+        let creates = || revision(2, "b", awaiting("d"));
+        assert!(is_safe(&[creates()], json!({})));
+        assert!(!is_safe(&[creates()], stalled("RenderFailed")));
+        assert!(!is_safe(&[revision(1, "a", applied("Failed")), creates()], json!({})));
+        assert!(!is_safe(&[revision(1, "a", json!({"phase": "AwaitingApproval", "plan": plan("d", 1)}))], json!({})));
+    }
+}

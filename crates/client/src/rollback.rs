@@ -1,0 +1,120 @@
+//! Going back to an earlier Healthy Revision.
+
+use ksync_api::{Application, History, Revision};
+use serde_json::json;
+
+use crate::state::application_name;
+use crate::{Client, Refusal, Result, State, name_of, require_active};
+
+#[derive(Debug, PartialEq)]
+pub struct Rollback<'a> {
+    /// The Revision to restore.
+    pub target: &'a Revision,
+    /// The newest Revision, which is rolled back.
+    pub from: &'a Revision,
+    /// The target is still what was last applied, so the rollback only discards `from`.
+    pub only_discards: bool,
+}
+
+/// Without `named`, the target is the last Healthy Revision that differs from the newest.
+pub fn decide<'a>(
+    application: &Application,
+    history: &'a History,
+    named: Option<&str>,
+) -> std::result::Result<Rollback<'a>, Refusal> {
+    require_active(application)?;
+    let application = application_name(application);
+    let Some(from) = history.newest() else { return Err(Refusal::NoRollbackTarget { application }) };
+    let target = match named {
+        Some(name) => history
+            .named(name)
+            .ok_or_else(|| Refusal::RevisionNotFound { application: application.clone(), revision: name.to_owned() })?,
+        None => {
+            history.good_before(from).ok_or_else(|| Refusal::NoRollbackTarget { application: application.clone() })?
+        }
+    };
+    let revision = name_of(target).to_owned();
+    if !target.is_good() {
+        return Err(Refusal::NotHealthy { revision, phase: target.phase() });
+    }
+    if target.spec.desired_state_hash == from.spec.desired_state_hash {
+        return Err(Refusal::SameState { application, revision });
+    }
+    Ok(Rollback { target, from, only_discards: history.active().is_some_and(|active| name_of(active) == revision) })
+}
+
+impl Rollback<'_> {
+    /// The Revision that carries out the rollback, or `None` until the controller has created it.
+    pub fn started<'s>(&self, state: &'s State) -> std::result::Result<Option<&'s Revision>, Refusal> {
+        let next = state.latest.as_ref().filter(|latest| latest.spec.sequence > self.from.spec.sequence);
+        let Some(next) = next else { return Ok(None) };
+        match &next.spec.restores {
+            Some(restore) if restore.revision == name_of(self.target) => Ok(Some(next)),
+            _ => Err(Refusal::RollbackExpired { newest: name_of(next).to_owned() }),
+        }
+    }
+}
+
+impl Client<'_> {
+    /// Returns the user in whose name it asked.
+    pub async fn roll_back(&self, rollback: &Rollback<'_>) -> Result<String> {
+        let spec = |user: &str| json!({"rollback": {"from": name_of(rollback.from), "requestedBy": user}});
+        self.request(rollback.target, spec).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_api::{Phase, Restore};
+
+    use super::*;
+    use crate::fixtures::*;
+
+    fn target(revisions: &[Revision], named: Option<&str>) -> std::result::Result<(String, bool), Refusal> {
+        let history = history(revisions);
+        decide(&application(json!({})), &history, named).map(|it| (name_of(it.target).to_owned(), it.only_discards))
+    }
+
+    fn four() -> Vec<Revision> {
+        let all = [("a", "Healthy"), ("b", "Healthy"), ("c", "Failed"), ("b", "Healthy")].into_iter().zip(1..);
+        all.map(|((hash, phase), sequence)| revision(sequence, hash, applied(phase))).collect()
+    }
+
+    #[test]
+    fn the_default_target_is_the_last_healthy_revision_with_another_state() {
+        assert_eq!(target(&four(), None), Ok(("web-1".into(), false)));
+        assert_eq!(target(&four()[..3], None), Ok(("web-2".into(), false)));
+        for too_few in [0, 1] {
+            assert_eq!(target(&four()[..too_few], None), Err(Refusal::NoRollbackTarget { application: "web".into() }));
+        }
+    }
+
+    #[test]
+    fn a_named_target_must_exist_be_healthy_and_differ() {
+        let named = |name| target(&four(), Some(name));
+        assert_eq!(named("web-1"), Ok(("web-1".into(), false)));
+        assert!(matches!(named("web-2"), Err(Refusal::SameState { .. })));
+        assert!(matches!(named("web-3"), Err(Refusal::NotHealthy { phase: Phase::Failed, .. })));
+        assert!(matches!(named("web-9"), Err(Refusal::RevisionNotFound { .. })));
+    }
+
+    #[test]
+    fn rolling_back_a_plan_that_waits_only_discards_it() {
+        let revisions = [revision(1, "a", applied("Healthy")), revision(2, "b", awaiting("d"))];
+        assert_eq!(target(&revisions, None), Ok(("web-1".into(), true)));
+    }
+
+    #[test]
+    fn a_request_expires_when_another_revision_comes_first() {
+        let history = history(&four());
+        let rollback = decide(&application(json!({})), &history, None).unwrap();
+        assert_eq!(rollback.started(&state(json!({}), rollback.from)), Ok(None));
+        let mut next = revision(5, "e", json!({}));
+        assert_eq!(
+            rollback.started(&state(json!({}), &next)),
+            Err(Refusal::RollbackExpired { newest: "web-5".into() })
+        );
+        next.spec.restores = Some(Restore { revision: "web-1".into(), ..Restore::default() });
+        assert_eq!(rollback.started(&state(json!({}), &next)), Ok(Some(&next)));
+    }
+}
