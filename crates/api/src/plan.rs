@@ -51,6 +51,7 @@ impl std::fmt::Display for PlanSummary {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PlannedResource {
     /// The object.
     pub resource: ResourceRef,
@@ -74,6 +75,9 @@ pub struct PlannedResource {
     /// Why the object cannot be applied. One such object blocks the whole plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<Failure>,
+    /// The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub immutable_fields: Vec<String>,
     /// Where git says what the server refuses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<GitOrigin>,

@@ -88,6 +88,12 @@ impl Changeset {
                 .blocked
                 .as_ref()
                 .map(|failure| Failure::new(&failure.reason, message(&failure.message, secrets))),
+            immutable_fields: step
+                .immutable_fields
+                .iter()
+                .take(MOST_FIELDS)
+                .map(|path| message(path, secrets))
+                .collect(),
             origin: None,
         }
     }
@@ -263,6 +269,14 @@ mod tests {
     fn a_field_that_differs_on_every_render_leaves_the_plan_the_same() {
         let random = |after| Step { volatile: vec!["/data/key".to_owned()], ..update("ConfigMap", "a", "old", after) };
         assert_eq!(record(&[random("one")]), record(&[random("two")]));
+    }
+
+    #[test]
+    fn immutable_fields_are_stored_without_secrets_and_leave_the_digest_alone() {
+        let step = || update("ConfigMap", "a", "old", "new");
+        let plan = record(&[Step { immutable_fields: vec!["data.new-password".to_owned()], ..step() }]);
+        assert_eq!(plan.resources[0].immutable_fields, [format!("data.{REDACTED}")]);
+        assert_eq!(plan.digest, record(&[step()]).digest);
     }
 
     #[test]

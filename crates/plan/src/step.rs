@@ -40,6 +40,8 @@ pub struct Step {
     pub comparison: Comparison,
     pub warnings: Vec<String>,
     pub blocked: Option<Failure>,
+    /// The fields that block the step because they cannot be changed in place.
+    pub immutable_fields: Vec<String>,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
 }

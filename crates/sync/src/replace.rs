@@ -36,9 +36,9 @@ pub(crate) async fn examine(
     step.comparison = Comparison::of_replacement(live, &step.object);
     // For a StatefulSet or a claim, the server names only `spec`.
     let differing = step.changed_fields().into_iter().map(|(path, _)| path).filter(|path| path.starts_with("spec."));
-    let detail = Some(abridged(differing.collect())).filter(|detail| fields == ["spec"] && !detail.is_empty());
-    let detail = detail.map(|detail| format!(" (it differs at {detail})")).unwrap_or_default();
-    let what = format!("{} cannot be changed in place{detail}", abridged(fields));
+    let differing = Some(differing.collect::<Vec<_>>()).filter(|paths| fields == ["spec"] && !paths.is_empty());
+    let detail = differing.clone().map(|paths| format!(" (it differs at {})", abridged(paths))).unwrap_or_default();
+    let what = format!("{} cannot be changed in place{detail}", abridged(fields.clone()));
 
     let kept = why_kept(live).or_else(|| why_kept(&step.object));
     let obstacle = if let Some(why) = kept {
@@ -54,6 +54,7 @@ pub(crate) async fn examine(
         None
     };
     if let Some(obstacle) = obstacle {
+        step.immutable_fields = differing.unwrap_or(fields);
         return Err(Trouble::refused(reason::IMMUTABLE_FIELD, format!("{what}. {obstacle}")));
     }
     validate_as_new(cluster, kind, &step.object).await?;

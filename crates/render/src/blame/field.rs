@@ -60,13 +60,6 @@ impl Suspect {
         Self { field: field.to_owned(), value, flaw }
     }
 
-    /// The first field of which a step's failure says that it cannot be changed in place.
-    pub(super) fn immutable(message: &str) -> Self {
-        let (before, after) = message.split_once(" cannot be changed in place").unwrap_or_default();
-        let fields = after.strip_prefix(" (it differs at ").or(before.rsplit(": ").next()).unwrap_or_default();
-        Self::field(fields.split([' ', ')']).next().unwrap_or_default().trim_end_matches(','))
-    }
-
     pub(super) fn place_in(&self, object: &Object) -> Place {
         let root = object.value();
         let (mut pointer, mut is_exact) = resolve(root, &self.field);

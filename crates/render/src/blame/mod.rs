@@ -76,7 +76,7 @@ impl Question {
         let failure = planned.blocked.as_ref()?;
         let suspect = match &*failure.reason {
             reason::APPLY_REFUSED => Suspect::refused(&failure.message),
-            reason::IMMUTABLE_FIELD => Suspect::immutable(&failure.message),
+            reason::IMMUTABLE_FIELD => Suspect::field(planned.immutable_fields.first().map_or("", String::as_str)),
             reason::UNKNOWN_KIND => Suspect::field("kind"),
             _ => return None,
         };
