@@ -29,5 +29,8 @@ pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
 pub const NOTIFICATION_CREDENTIALS: &str = "sync.kuvryn.io/notification-credentials";
 pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
 
+/// Annotation on the controller's Lease: how many of the leader's watches are stale. Absent when none is.
+pub const STALE_WATCHES: &str = "sync.kuvryn.io/stale-watches";
+
 /// Label on Repositories and Applications: only the controller with this `--shard` handles them.
 pub const SHARD: &str = "sync.kuvryn.io/shard";

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use ksync_api::keys;
 use ksync_cluster::{Cluster, Error, Fence, Kind, Mode};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
@@ -151,8 +152,12 @@ impl Lease {
     async fn write(&self, lease: &Object, spec: Value) -> Result<(), Error> {
         let blind_spots = self.supervisor.blind_spots().join("\n");
         let blind_spots = &blind_spots[..blind_spots.floor_char_boundary(BLIND_SPOTS_BYTES)];
-        let annotations =
-            json!({LEADER_VERSION: VERSION, LEADER_BLIND_SPOTS: Some(blind_spots).filter(|text| !text.is_empty())});
+        let stale = self.supervisor.stale_count();
+        let annotations = json!({
+            LEADER_VERSION: VERSION,
+            LEADER_BLIND_SPOTS: Some(blind_spots).filter(|text| !text.is_empty()),
+            keys::STALE_WATCHES: (stale > 0).then(|| stale.to_string()),
+        });
         let metadata = json!({"resourceVersion": lease.resource_version(), "annotations": annotations});
         let patch = json!({"metadata": metadata, "spec": spec});
         self.cluster.merge_patch(&self.kind, &self.namespace, &self.name, &patch).await.map(drop)

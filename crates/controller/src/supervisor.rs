@@ -145,6 +145,10 @@ impl Supervisor {
         stale.filter(|(what, _)| what.kind.group == GROUP || matters(what)).find_map(|(_, state)| state.problem.clone())
     }
 
+    pub(crate) fn stale_count(&self) -> usize {
+        self.shared.lock().watches.values().filter(|(_, state)| state.problem.is_some()).count()
+    }
+
     /// What keeps the controller from seeing everything.
     pub(crate) fn blind_spots(&self) -> Vec<String> {
         let problem = |(what, state): &(Interest, State)| {
@@ -213,6 +217,7 @@ mod tests {
         let turns = [(); 4].map(|()| supervisor.note(1, Err(Error::Malformed("no".to_owned()))));
         assert_eq!(turns, [false, false, true, false]);
         assert_eq!(supervisor.blind_spots(), ["the watch of Deployment.apps is stale: no"]);
+        assert_eq!(supervisor.stale_count(), 1);
         assert_eq!(supervisor.stuck(Instant::now()), [""; 0]);
         assert_eq!(supervisor.stuck(Instant::now() + 2 * STUCK_AFTER), ["the watch of Deployment.apps is stuck"]);
         assert!(supervisor.note(1, Ok(())) && supervisor.blind_spots().is_empty());

@@ -178,8 +178,9 @@ fn watches(leader: Option<&Object>, applications: &[Object]) -> Finding {
     let fix = "grant the controller list and watch on that kind, or mend its API; until then, changes are noticed late";
     let problems =
         leader.map_or(stale.and_then(|stale| stale["message"].as_str()), |lease| lease.annotation(LEADER_BLIND_SPOTS));
+    let is_stale = leader.is_none_or(|lease| lease.annotation(keys::STALE_WATCHES).is_some());
     match problems {
-        Some(problems) if problems.contains(" is stale") => Finding::failed(CHECK, problems, fix),
+        Some(problems) if is_stale => Finding::failed(CHECK, problems, fix),
         Some(problems) => Finding::warning(CHECK, problems, "run this again in a moment"),
         None if leader.is_some() => Finding::ok(CHECK, "none is stale"),
         None => Finding::new(
@@ -200,6 +201,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_stale_watch_fails_and_one_that_is_starting_only_warns() {
+        let verdict =
+            |annotations| watches(Some(&Object::new(json!({"metadata": {"annotations": annotations}}))), &[]).verdict;
+        assert_eq!(verdict(json!({})), Verdict::Ok);
+        assert_eq!(verdict(json!({LEADER_BLIND_SPOTS: "any text"})), Verdict::Warning);
+        assert_eq!(verdict(json!({LEADER_BLIND_SPOTS: "any text", keys::STALE_WATCHES: "1"})), Verdict::Failed);
+    }
 
     #[test]
     fn a_leader_of_another_or_no_version_is_a_warning() {
