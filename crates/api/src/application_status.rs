@@ -58,6 +58,13 @@ pub struct ApplicationStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl ApplicationStatus {
+    /// Whether `diagnosis` reports a fault. If not, it only lists what is not ready yet.
+    pub fn has_diagnosed_fault(&self) -> bool {
+        self.diagnosis.first().is_some_and(|first| self.top_cause == Some(first.headline()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncStatus {
     /// The state in one word.
@@ -142,6 +149,12 @@ pub struct Cause {
     /// The manifest field that leads to the root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub field: String,
+    /// The container that has the fault, when the root is a Pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: Option<String>,
+    /// The container's exit code, when the fault is that it exited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
     /// Where git says so.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<GitOrigin>,
@@ -153,6 +166,11 @@ pub struct Cause {
 impl Cause {
     /// The most causes that a status holds.
     pub const LIMIT: usize = 10;
+
+    /// The cause as `topCause` gives it.
+    pub fn headline(&self) -> String {
+        format!("{}: {}", self.reason, self.resource)
+    }
 
     /// The `summary` of a chain.
     pub fn summarize(chain: &[ResourceRef]) -> String {

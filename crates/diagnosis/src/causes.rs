@@ -161,9 +161,7 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
         chain: vec![resource.clone()],
         resource,
         hint: clip(&hint, HINT_LIMIT),
-        field: String::new(),
-        origin: None,
-        since_healthy: None,
+        ..Cause::default()
     }
 }
 
@@ -224,6 +222,8 @@ impl Telling<'_> {
             summary: Cause::summarize(&chain),
             hint: clip(&self.fault.hint, HINT_LIMIT),
             field: clip(&self.field(trail), FIELD_LIMIT),
+            container: self.fault.container.as_deref().map(|name| clip(name, NAME_LIMIT)),
+            exit_code: self.fault.exit_code,
             origin: None,
             since_healthy: None,
             chain,

@@ -16,6 +16,8 @@ pub(crate) struct Fault {
     pub(crate) passing: bool,
     /// Tells apart faults of one reason in one object: a container, a key.
     pub(crate) part: String,
+    pub(crate) container: Option<String>,
+    pub(crate) exit_code: Option<i32>,
 }
 
 impl Fault {
@@ -38,6 +40,14 @@ impl Fault {
 
     pub(crate) fn part(self, part: &str) -> Self {
         Self { part: part.to_owned(), ..self }
+    }
+
+    pub(crate) fn container(self, name: &str) -> Self {
+        Self { container: Some(name.to_owned()), ..self.part(name) }
+    }
+
+    pub(crate) fn exit_code(self, code: i64) -> Self {
+        Self { exit_code: code.try_into().ok(), ..self }
     }
 
     pub(crate) fn symptom(self) -> Self {

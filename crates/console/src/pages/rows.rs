@@ -45,8 +45,10 @@ impl<'a> Row<'a> {
         let (name, status) = (AppName::of(application), application.status.as_ref().unwrap_or(unseen));
         let mut row = Self { name, application, status, troubles: Vec::new() };
         // The controller names a top cause only when there is a fault, and not while something is on its way.
-        let Some(top) = &status.top_cause else { return row };
-        if status.diagnosis.first().is_some_and(|first| top.starts_with(&first.reason)) {
+        if status.top_cause.is_none() {
+            return row;
+        }
+        if status.has_diagnosed_fault() {
             row.troubles.extend(status.diagnosis.iter().map(|cause| Trouble {
                 reason: &cause.reason,
                 root: Some(cause.resource.clone()),
@@ -154,7 +156,8 @@ mod tests {
     fn lacking(name: &str, namespace: &str) -> Application {
         let root = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": "db"});
         let cause = json!({"reason": "MissingSecret", "resource": root, "message": "it is gone", "chain": []});
-        app(name, json!({"health": {"state": "Degraded"}, "topCause": "MissingSecret", "diagnosis": [cause, cause]}))
+        let top = "MissingSecret: Secret/db";
+        app(name, json!({"health": {"state": "Degraded"}, "topCause": top, "diagnosis": [cause, cause]}))
     }
 
     fn unfetched(name: &str) -> Application {

@@ -50,7 +50,7 @@ impl<'a> Container<'a> {
             (false, _) => "container",
         };
         let message = format!("{role} {:?} {}", self.name(), what.as_ref());
-        Fault::new(reason, message).part(self.name()).field(self.field(""))
+        Fault::new(reason, message).container(self.name()).field(self.field(""))
     }
 
     pub(super) fn waiting_for(&self) -> &'a str {
@@ -200,13 +200,14 @@ fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
 /// The kubelet removes an init container's last instance, and may show the next one without it. The earlier cause
 /// then stands until that one has run for a while.
 fn forgotten_crash(case: &mut Case<'_>, container: &Container<'_>) -> Option<Fault> {
-    let words = format!("container {:?} keeps exiting with code ", container.name());
-    let code = case.earlier(container.pod).find_map(|cause| {
-        cause.message.split_once(&words)?.1.split(|next: char| !next.is_ascii_digit()).next()?.parse().ok()
-    })?;
+    let code = case
+        .earlier(container.pod)
+        .filter(|cause| cause.reason == reason::CRASH_LOOP_BACK_OFF)
+        .find(|cause| cause.container.as_deref() == Some(container.name()))?
+        .exit_code?;
     let since = container.running_since();
     let has_settled = since.is_some() && case.elapsed(since, SETTLING_AGAIN);
-    (container.restarts() > 0 && !has_settled).then(|| keeps_exiting(container, code))
+    (container.restarts() > 0 && !has_settled).then(|| keeps_exiting(container, code.into()))
 }
 
 fn keeps_exiting(container: &Container<'_>, code: i64) -> Fault {
@@ -215,7 +216,10 @@ fn keeps_exiting(container: &Container<'_>, code: i64) -> Fault {
             .to_owned(),
         _ => format!("Its last output should say why: {}.", container.logs()),
     };
-    container.fault(reason::CRASH_LOOP_BACK_OFF, format!("keeps exiting with {}", exit(code))).hint(hint)
+    container
+        .fault(reason::CRASH_LOOP_BACK_OFF, format!("keeps exiting with {}", exit(code)))
+        .exit_code(code)
+        .hint(hint)
 }
 
 /// What is wrong with the way that the container last ended.
@@ -230,7 +234,8 @@ pub(super) fn failure(container: &Container<'_>) -> Option<Fault> {
         // A sidecar is stopped when the rest has ended.
         _ if container.spec["restartPolicy"] == "Always" => None,
         (_, code) => {
-            let fault = container.fault(reason::CONTAINER_FAILED, format!("exited with {}", exit(code)));
+            let fault =
+                container.fault(reason::CONTAINER_FAILED, format!("exited with {}", exit(code))).exit_code(code);
             Some(fault.hint(format!("Its last output should say why: {}.", container.logs())))
         }
     }

@@ -87,12 +87,14 @@ fn describe(
     let failures = events.iter().filter(|event| event["reason"] == "Unhealthy" && is_about(event, container));
     let said: Vec<&str> =
         failures.map(|event| event["message"].text()).filter(|text| text.to_lowercase().starts_with(kind)).collect();
-    let outcome = outcome(&said, probe, handler.is_some());
+    let status = handler.and_then(|_| http_status(&said));
+    let outcome =
+        status.map_or_else(|| outcome(&said, probe, handler.is_some()), |code| format!("it answers HTTP {code}"));
     let what = format!("{effect} because its {kind} probe ({action}) fails");
 
     let ports = container.spec["ports"].list();
     let is_declared = ports.iter().any(|own| own["containerPort"].scalar() == port || own["name"] == *port);
-    let was_answered = outcome.contains("HTTP");
+    let was_answered = status.is_some();
     match handler {
         // A number needs no declaration, but a name means nothing without one.
         Some(handler) if ports.is_empty() && probe[handler]["port"].is_string() => container
@@ -128,13 +130,14 @@ pub(super) fn port_name(port: &Value) -> String {
     port["name"].as_str().map_or_else(|| number.to_string(), |name| format!("{number} ({name})"))
 }
 
+fn http_status(said: &[&str]) -> Option<u16> {
+    said.iter().rev().find_map(|text| between(text, "statuscode: ", "\n")?.trim().parse().ok())
+}
+
 /// The most telling failure, in our words: a probe's own output is the program's, and may hold a secret.
 fn outcome(said: &[&str], probe: &Value, is_network: bool) -> String {
     let any = |phrases| said.iter().any(|text| mentions(text, phrases));
-    let status = said.iter().rev().find_map(|text| between(text, "statuscode: ", "\n")?.trim().parse::<u16>().ok());
-    if let Some(code) = status.filter(|_| is_network) {
-        format!("it answers HTTP {code}")
-    } else if any(&["timeout", "timed out", "deadline exceeded"]) {
+    if any(&["timeout", "timed out", "deadline exceeded"]) {
         format!("no answer within {}s", probe["timeoutSeconds"].int())
     } else if is_network && any(&["connection refused"]) {
         "connection refused".to_owned()

@@ -63,6 +63,12 @@ fn a_mount_that_fails_for_a_memory_limit_in_thousandths_names_that_limit_in_stea
 }
 
 #[test]
+fn a_crash_names_its_container_and_exit_code() {
+    let cause = judge(&subject(&[crashing("a")]), &[], 60).0.causes.remove(0);
+    assert_eq!((cause.container.as_deref(), cause.exit_code), (Some("app"), Some(1)));
+}
+
+#[test]
 fn a_job_that_retries_by_restarting_its_container_is_only_progressing() {
     let mut pod = crashing("a");
     pod["spec"]["restartPolicy"] = json!("OnFailure");

@@ -40,7 +40,7 @@ pub(super) async fn of(cluster: &Cluster, cause: &Cause) -> Option<Log> {
     if cause.resource.kind != "Pod" || !CRASHES.contains(&&*cause.reason) {
         return None;
     }
-    let container = cause.message.split_once("container \"")?.1.split_once('"')?.0;
+    let container = cause.container.as_deref()?;
     let (lines, error) = match read(cluster, &cause.resource, container).await {
         Ok(text) => (text.lines().map(str::to_owned).collect(), None),
         Err(error) if error.is_forbidden() => (Vec::new(), Some("could not get pods/log: forbidden".to_owned())),

@@ -41,6 +41,8 @@ struct Findings {
     title: String,
     #[serde(skip)]
     tally: String,
+    #[serde(skip)]
+    is_cluster_wide: bool,
     health: HealthState,
     causes: Vec<Cause>,
     /// What stops an Application that is no fault of a live object, such as a template that does not render.
@@ -55,7 +57,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         Resolved::Application(app, application) => (app.cluster, recorded(*application)),
         Resolved::Objects(cluster, found, title) => {
             let findings = looked_up(&cluster, found, title).await?;
-            (cluster, findings)
+            (cluster, Findings { is_cluster_wide: args.target.is_cluster_wide(), ..findings })
         }
     };
     let mut logs = Vec::new();
@@ -127,7 +129,7 @@ fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
         text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
     }
     let homes: BTreeSet<_> = findings.causes.iter().filter_map(|cause| Some(&cause.chain.first()?.namespace)).collect();
-    let names_namespaces = homes.len() > 1 || findings.title == target::EVERYWHERE;
+    let names_namespaces = homes.len() > 1 || findings.is_cluster_wide;
     for (index, (cause, log)) in findings.causes.iter().zip(logs).enumerate() {
         text.end();
         let indent = causes::tree(&mut text, cause, names_namespaces);

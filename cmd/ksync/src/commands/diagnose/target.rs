@@ -9,8 +9,6 @@ use crate::application::App;
 use crate::exit::hinted;
 use crate::globals::{Globals, Scope};
 
-pub(super) const EVERYWHERE: &str = "The cluster";
-
 #[derive(clap::Args, Debug)]
 pub(crate) struct Target {
     /// An Application, or any object as KIND/NAME, such as deployment/api
@@ -31,6 +29,10 @@ pub(crate) enum Resolved {
 }
 
 impl Target {
+    pub(super) fn is_cluster_wide(&self) -> bool {
+        self.scope.all_namespaces
+    }
+
     pub(crate) async fn resolve(&self, globals: &Globals) -> Result<Resolved> {
         let target = self.target.as_deref().unwrap_or_default();
         let (word, name) = match target.split_once('/') {
@@ -66,7 +68,7 @@ impl Target {
             ));
         }
         if namespace.is_empty() {
-            return Ok(Resolved::Objects(cluster, found, EVERYWHERE.to_owned()));
+            return Ok(Resolved::Objects(cluster, found, "The cluster".to_owned()));
         }
         found.objects.extend(namespace_in_deletion(&cluster, &namespace).await?);
         Ok(Resolved::Objects(cluster, found, format!("Namespace {namespace}")))

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Node, Picture};
+use super::{Edge, Node, Picture};
 
 pub(super) fn dot(picture: &Picture) -> String {
     let mut text = "digraph ksync {\n  rankdir=LR;\n  node [shape=box, style=rounded];\n".to_owned();
@@ -15,7 +15,7 @@ pub(super) fn dot(picture: &Picture) -> String {
         let _ = writeln!(text, "  n{} [label=\"{}\"{style}];", node.id, label(node, "\\n"));
     }
     for edge in &picture.edges {
-        let style = if edge.relation == "owns" { "" } else { " [style=dashed]" };
+        let style = if edge.relation == Edge::OWNS { "" } else { " [style=dashed]" };
         let _ = writeln!(text, "  n{} -> n{}{style};", edge.from, edge.to);
     }
     text + "}\n"
@@ -32,8 +32,13 @@ pub(super) fn mermaid(picture: &Picture) -> String {
         let _ = writeln!(text, "  n{}[\"{}\"]{class}", node.id, label(node, "<br/>"));
     }
     for edge in &picture.edges {
-        let _ =
-            writeln!(text, "  n{} {} n{}", edge.from, if edge.relation == "owns" { "-->" } else { "-.->" }, edge.to);
+        let _ = writeln!(
+            text,
+            "  n{} {} n{}",
+            edge.from,
+            if edge.relation == Edge::OWNS { "-->" } else { "-.->" },
+            edge.to
+        );
     }
     text + "  classDef cause stroke:#d00,stroke-width:4px\n  classDef chain stroke:#d00\n"
 }
