@@ -12,7 +12,7 @@ use crate::edges::pod_template;
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
-use crate::rules::foresight::Future;
+use crate::prediction::Prediction;
 use crate::words::{clip, could_not_list};
 use crate::{Answer, Depth, Filter, Proposal, Query, Report, Snapshot, Subject, Verdict};
 
@@ -56,7 +56,7 @@ pub(crate) struct Case<'a> {
     /// The subject's objects that run Pods, upcoming and refused ones too.
     pub(crate) workloads: Vec<&'a Object>,
     /// Set when the case is about the state that a plan would leave.
-    pub(crate) future: Option<Future<'a>>,
+    pub(crate) prediction: Option<Prediction<'a>>,
     snapshot: &'a Snapshot,
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
@@ -82,7 +82,7 @@ impl<'a> Case<'a> {
                 .chain(subject.refused.iter().map(|refusal| &refusal.object))
                 .filter(|object| pod_template(object).is_object())
                 .collect(),
-            future: None,
+            prediction: None,
             snapshot,
             managed: subject.objects.iter().map(|object| (object.id(), object)).collect(),
             nodes: BTreeMap::new(),
@@ -96,7 +96,7 @@ impl<'a> Case<'a> {
     }
 
     pub(crate) fn proposal(&self) -> Option<&'a Proposal> {
-        self.future.as_ref().map(|future| future.proposal)
+        self.prediction.as_ref().map(|prediction| prediction.proposal)
     }
 
     // Reading.
@@ -218,8 +218,8 @@ impl<'a> Case<'a> {
 
     /// Of a plan's object, something that may matter but is no fault.
     pub(crate) fn warn(&mut self, object: &Object, warning: String) {
-        if let Some(future) = &mut self.future {
-            future.warnings.insert((object.id(), clip(&warning, WARNING_LIMIT)));
+        if let Some(prediction) = &mut self.prediction {
+            prediction.warnings.insert((object.id(), clip(&warning, WARNING_LIMIT)));
         }
     }
 
@@ -230,7 +230,7 @@ impl<'a> Case<'a> {
     /// Leads on to an object, which its own rules will examine.
     pub(crate) fn follow(&mut self, object: &'a Object, field: &str) {
         // A prediction starts at the manifest that holds the mistake, not at one that leads to it.
-        if self.future.is_some() && self.is_managed(&object.id()) {
+        if self.prediction.is_some() && self.is_managed(&object.id()) {
             return;
         }
         let node = self.lead(object.reference(), field);

@@ -12,6 +12,7 @@ mod health;
 mod impact;
 mod json;
 mod labels;
+mod prediction;
 mod proposal;
 mod quantity;
 pub mod reason;
@@ -92,8 +93,7 @@ pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report 
 /// may matter but is no fault, each with the desired object that it is about.
 pub fn foresee(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
     let mut case = case::Case::new(&proposal.subject, snapshot, Depth::Watching);
-    case.future = Some(rules::foresight::Future::new(proposal));
-    let starts = rules::foresight::investigate(&mut case, proposal);
-    let warnings = case.future.take().map(|future| future.warnings).unwrap_or_default();
+    let starts = rules::predict::investigate(&mut case, proposal);
+    let warnings = case.prediction.take().map(|prediction| prediction.warnings).unwrap_or_default();
     (causes::conclude(case, starts), warnings)
 }

@@ -66,7 +66,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, autoscaler: &'a Object) {
     }
 }
 
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, autoscaler: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, autoscaler: &'a Object) {
     let Some(link) = links(autoscaler).pop() else { return };
     let Checked::Sound(target) = references::check(case, autoscaler, &link) else { return };
     // At zero replicas an autoscaler is switched off.

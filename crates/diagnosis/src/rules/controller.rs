@@ -28,7 +28,7 @@ enum Sign<'a> {
 }
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
-    if case.future.is_some() {
+    if case.prediction.is_some() {
         return;
     }
     let own = signs(object);

@@ -62,7 +62,7 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
 pub(super) fn blame<'a>(case: &mut Case<'a>, workload: &'a Object, text: &str) {
     let why = objection(text);
     let mut fault = Fault::new(reason::FAILED_CREATE, format!("the API server refuses the Pods of {workload}"));
-    if case.future.is_some() {
+    if case.prediction.is_some() {
         let named =
             between(text, "is invalid: ", ": ").and_then(|field| field.trim_start_matches('[').strip_prefix("spec"));
         let spec = pod_spec_path(&workload.group_kind()).unwrap_or_default();
@@ -96,7 +96,7 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
         offending_resources(&all, why).map_or_else(|| container_field("resources"), |field| format!("{spec}.{field}"))
     };
     // Before a sync, each template that is refused has to be mended by itself.
-    let part = if case.future.is_some() { object.name() } else { "" };
+    let part = if case.prediction.is_some() { object.name() } else { "" };
     let fault = |message: String| Fault::new(reason::FAILED_CREATE, message).part(part);
     let quota = |name: &str| reference(("", "ResourceQuota"), namespace, name);
     if let Some(name) = between(why, "exceeded quota: ", ",") {
@@ -107,7 +107,7 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
             "Ask for less, free some, or raise the quota; a rolling update needs room for its extra Pods too. \
              `kubectl describe quota {name} -n {namespace}` shows what is used."
         );
-        let whole = if case.future.is_some() { spec.to_owned() } else { String::new() };
+        let whole = if case.prediction.is_some() { spec.to_owned() } else { String::new() };
         let field = if mentions(wanted, &["cpu", "memory"]) { resources() } else { whole };
         case.blame_use(quota(name), &field, fault(message).hint(hint));
     } else if let Some(name) = between(why, "failed quota: ", ":") {

@@ -47,7 +47,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
 /// Leads on to a custom resource that something else needs, and makes its conditions count as a fault.
 pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) {
     // Conditions tell of the present, and may be over by the time that a plan is applied.
-    if !is_custom(object) || case.future.is_some() {
+    if !is_custom(object) || case.prediction.is_some() {
         return;
     }
     let verdict = case.verdict(object);

@@ -1,16 +1,16 @@
 //! The rules, by kind. Each looks at one object, and finds faults in it or leads on to other suspects.
 
 mod autoscaler;
-mod claim;
 mod container;
 mod controller;
 mod creation;
 mod custom;
 mod deletion;
-pub(crate) mod foresight;
 mod image;
 mod pod;
+pub(crate) mod predict;
 mod probe;
+mod pvc;
 mod references;
 mod refusal;
 mod routing;
@@ -41,7 +41,7 @@ const RULES: &[(Kind, Rule)] = &[
     (table::JOB, workload::job),
     (("batch", "CronJob"), workload::cron_job),
     (table::POD, pod::examine),
-    (table::CLAIM, claim::examine),
+    (table::CLAIM, pvc::examine),
     (table::AUTOSCALER, autoscaler::examine),
     (table::SERVICE, service::examine),
     (table::INGRESS, routing::ingress),

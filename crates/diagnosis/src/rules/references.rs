@@ -2,7 +2,7 @@
 
 use ksync_manifest::Object;
 
-use super::foresight::{makers, upkeep};
+use super::predict::{providers, unmanaged};
 use crate::case::{Case, Presence};
 use crate::edges::table::PRODUCERS;
 use crate::edges::{Link, Need, is_kind, links};
@@ -29,7 +29,7 @@ pub(super) fn any_broken<'a>(case: &mut Case<'a>, from: &'a Object, wanted: impl
 }
 
 pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Checked<'a> {
-    if case.future.as_ref().is_some_and(|future| !future.bears_on(from, link)) {
+    if case.prediction.as_ref().is_some_and(|prediction| !prediction.affects(from, link)) {
         return Checked::Unknown;
     }
     match case.get(&link.id()) {
@@ -47,7 +47,7 @@ pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) 
             let has = |key: &str| keys(target).any(|own| own == key);
             let lacking: Vec<&str> = link.keys().filter(|key| !has(key)).collect();
             if let Some(proposal) = case.proposal() {
-                upkeep::examine(case, proposal, from, target);
+                unmanaged::examine(case, proposal, from, target);
                 if lacking.iter().any(|key| is_key_expected(case, proposal, from, link, (target, key))) {
                     return Checked::Unknown;
                 }
@@ -62,7 +62,7 @@ pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) 
 fn is_expected<'a>(case: &mut Case<'a>, proposal: &Proposal, from: &Object, link: &Link<'_>) -> bool {
     // Where a CRD stands alone, its operator's other kinds are unknown rather than absent.
     let is_half_installed = product(from).is_some() && !case.is_served(&Query::named(&link.id()));
-    if is_half_installed || is_made_unasked(from, link) || makers::will_provide(proposal, from, link) {
+    if is_half_installed || is_made_unasked(from, link) || providers::will_provide(proposal, from, link) {
         return true;
     }
     let (namespace, name) = (&link.target.namespace, &link.target.name);
@@ -87,7 +87,7 @@ fn is_key_expected(
     // An empty one is there to be filled.
     proposal.creates(&id) && keys(target).next().is_none()
         || target["type"] == "kubernetes.io/service-account-token"
-        || makers::will_provide(proposal, from, link)
+        || providers::will_provide(proposal, from, link)
         || target.is("", "Secret")
             && producer(case, &id.namespace, &id.name).is_some_and(|producer| proposal.changes(&producer.id()))
 }

@@ -62,7 +62,7 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
             custom::lead_to(case, parent, &link.field);
         }
     }
-    if let Some((report, condition)) = objection.filter(|_| !is_explained && case.future.is_none()) {
+    if let Some((report, condition)) = objection.filter(|_| !is_explained && case.prediction.is_none()) {
         let (parent, kind, why) = (&report["parentRef"]["name"], condition["type"].text(), condition["reason"].text());
         let fault = Fault::new(reason::ROUTE_NOT_ACCEPTED, format!("its parent {parent} reports {kind}=False ({why})"));
         let hint = "Compare the route's parentRefs and hostnames with the Gateway's listeners and their allowedRoutes.";
@@ -74,7 +74,7 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
 
 /// Whether a status that vouches for the reference is from before a plan that changes it.
 fn is_unsettled(case: &Case<'_>, from: &Object, link: &Link<'_>) -> bool {
-    case.future.as_ref().is_some_and(|future| future.unsettles(from, link))
+    case.prediction.as_ref().is_some_and(|prediction| prediction.changes_link(from, link))
 }
 
 fn follow_link<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {

@@ -3,7 +3,7 @@
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use super::foresight::makers;
+use super::predict::providers;
 use super::probe::port_name;
 use super::references::{self, Checked};
 use super::{controller, pod};
@@ -32,7 +32,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
 }
 
 /// Looks only at a Service whose selector or ports change, or whose workload does.
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, service: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, service: &'a Object) {
     let id = service.id();
     let differs =
         |before: &Object| ["selector", "ports"].iter().any(|field| before["spec"][field] != service["spec"][field]);
@@ -143,7 +143,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
     if miss.is_none() && service["spec"]["clusterIP"] == "None" {
         return;
     }
-    let has = if case.future.is_some() { "will have" } else { "has" };
+    let has = if case.prediction.is_some() { "will have" } else { "has" };
     let mut message = format!("{service} {has} no ready endpoints: its selector {selector} matches no Pod");
     let mut fault = Fault::new(reason::NO_READY_ENDPOINTS, "").field("spec.selector");
     fault = match miss {
@@ -171,7 +171,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
         return case.follow(set, "spec.selector");
     }
     let is_due = match case.proposal() {
-        Some(proposal) => makers::operated(proposal).next().is_none(),
+        Some(proposal) => providers::operated(proposal).next().is_none(),
         None => !case.subject.objects.iter().any(is_custom) || case.elapsed(created(service), OPERATOR_GRACE),
     };
     if is_due {

@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod details;
-mod foresight;
+mod predictions;
 mod properties;
 mod rules;
 mod services;

@@ -2,7 +2,7 @@
 
 use ksync_manifest::Object;
 
-use super::{makers, quota};
+use super::{providers, quota};
 use crate::Proposal;
 use crate::case::Case;
 use crate::edges::{Need, links};
@@ -21,7 +21,7 @@ const BESIDE_THE_POINT: [&str; 6] = [
 const LOOKED_UP: [&str; 6] =
     ["service account", "serviceaccount", "priorityclass", "priority class", "runtimeclass", "runtime class"];
 
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
     match proposal.trial(workload) {
         Some(Err(text)) if stands(case, proposal, workload, creation::objection(text)) => {
             creation::blame(case, workload, text);
@@ -49,7 +49,7 @@ fn stands<'a>(case: &mut Case<'a>, proposal: &Proposal, workload: &'a Object, wh
         let mut needed = links(workload).into_iter().filter(|link| link.need == Need::Admission);
         !references::any_broken(case, workload, |link| link.need == Need::Admission)
             && case.is_partly_blind()
-            && !needed.any(|link| makers::will_provide(proposal, workload, &link))
+            && !needed.any(|link| providers::will_provide(proposal, workload, &link))
     } else if why.contains("violates PodSecurity") {
         !alters(&["namespace"])
     } else if why.contains("exceeded quota: ") {

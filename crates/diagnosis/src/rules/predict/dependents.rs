@@ -16,7 +16,7 @@ use crate::{Proposal, Query};
 const ROUTES: [(&str, &str); 4] =
     [(GATEWAY_API, "HTTPRoute"), (GATEWAY_API, "GRPCRoute"), (GATEWAY_API, "TLSRoute"), (GATEWAY_API, "TCPRoute")];
 
-pub(super) fn diminished(proposal: &Proposal) -> BTreeSet<ObjectId> {
+pub(super) fn reduced(proposal: &Proposal) -> BTreeSet<ObjectId> {
     let mut found = BTreeSet::new();
     for (before, after) in proposal.transitions() {
         if after.is_none_or(|after| !offers(before).is_subset(&offers(after))) {
@@ -47,9 +47,9 @@ fn offers(object: &Object) -> BTreeSet<String> {
 }
 
 /// The live objects outside the plan that are of a kind, and in a place, to rely on what it takes away.
-pub(super) fn outsiders<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a Object> {
+pub(super) fn find<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a Object> {
     let mut queries = BTreeSet::new();
-    for id in case.future.iter().flat_map(|future| &future.diminished) {
+    for id in case.prediction.iter().flat_map(|prediction| &prediction.reduced) {
         let mut kinds = kinds_that_name(&id.kind);
         if pod_spec_path(&id.kind).is_some() {
             kinds.extend([SERVICE, AUTOSCALER]);

@@ -95,7 +95,7 @@ fn no_volume(claim: &Object) -> Fault {
     )
 }
 
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'a Object) {
     if claim["status"]["phase"] == "Bound" {
         return;
     }
@@ -105,7 +105,7 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'
         if link.target.kind != "StorageClass" {
             references::check(case, claim, &link);
         } else if spec["volumeName"].is_null() {
-            class = foresee_class(case, claim, &link);
+            class = predict_class(case, claim, &link);
         }
     }
     let uses_it = |link: &Link<'_>| link.need == Need::Scheduling && link.id() == claim.id();
@@ -126,8 +126,8 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'
 }
 
 /// Checks the class of a new claim or of a claim template, and gives it if it exists.
-pub(super) fn foresee_class<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
-    case.future.as_ref().filter(|future| future.bears_on(from, link))?;
+pub(super) fn predict_class<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
+    case.prediction.as_ref().filter(|prediction| prediction.affects(from, link))?;
     let class = case.get(&link.id());
     // A volume made beforehand binds by a class name that no StorageClass need have.
     if matches!(class, Presence::Absent)

@@ -14,7 +14,7 @@ use crate::rules::scheduling::{required_terms, untolerated};
 use crate::words::listing;
 use crate::{Filter, Labels, Proposal, Query, quantity};
 
-pub(super) fn foresee(case: &mut Case<'_>, proposal: &Proposal, workload: &Object) {
+pub(super) fn predict(case: &mut Case<'_>, proposal: &Proposal, workload: &Object) {
     // It gets a Pod on each node that fits, and is content with none.
     if workload.kind() == "DaemonSet" {
         return;

@@ -2,16 +2,16 @@
 
 use ksync_manifest::Object;
 
-use super::{admission, fit, upkeep};
+use super::{admission, node_fit, unmanaged};
 use crate::case::Case;
 use crate::edges::{Link, Need, containers, links, pod_spec_path, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, holds};
 use crate::proposal::pod_count;
-use crate::rules::{claim, image, pod, references};
+use crate::rules::{image, pod, pvc, references};
 use crate::{Proposal, reason};
 
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
     let has_ended = matches!(workload["status"]["phase"].text(), "Succeeded" | "Failed")
         || workload.kind() == "Job" && (holds(workload, "Complete") || holds(workload, "Failed"));
     if has_ended {
@@ -29,7 +29,7 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
             // Only the registry knows whether it is needed.
             Need::Pull => {
                 if let Some(secret) = is_changed.then(|| case.get(&link.id()).object()).flatten() {
-                    upkeep::examine(case, proposal, workload, secret);
+                    unmanaged::examine(case, proposal, workload, secret);
                 }
             }
             Need::Always => claim_template(case, proposal, workload, &link),
@@ -41,8 +41,8 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
     }
     if proposal.starts_pods(workload) {
         image_names(case, proposal, workload);
-        admission::foresee(case, proposal, workload);
-        fit::foresee(case, proposal, workload);
+        admission::predict(case, proposal, workload);
+        node_fit::predict(case, proposal, workload);
     }
 }
 
@@ -50,7 +50,7 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
 fn claim_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, link: &Link<'_>) {
     let grows = proposal.before(&set.id()).map_or(proposal.creates(&set.id()), |old| pod_count(old) < pod_count(set));
     if grows || proposal.prunes(&link.id()) {
-        claim::foresee_class(case, set, link);
+        pvc::predict_class(case, set, link);
     }
 }
 
