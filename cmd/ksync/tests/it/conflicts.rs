@@ -162,6 +162,12 @@ fn an_immutable_field_is_named_and_replaced_only_on_request_and_after_validation
 
     f.commit("Change the selector", &[("web/web.yaml", &web("new", json!({})))]);
     assert_contains(&f.wait_reason("web", "Stalled", reason::IMMUTABLE_FIELD), "spec.selector cannot be changed");
+    let plan = f.ksync("plan web -o json").exits(1).json();
+    let planned = &plan["plan"]["resources"][0];
+    assert_eq!(
+        (&planned["immutableFields"], &planned["origin"]["path"]),
+        (&json!(["spec.selector"]), &json!("web/web.yaml"))
+    );
 
     f.commit(
         "Replace, with a typo",
