@@ -20,20 +20,20 @@ use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Sour
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {
-    /// The service account, in this namespace, as which everything is read, applied and deleted.
+    /// The service account that ksync uses to read, apply and delete the objects. It must be in this namespace.
     /// Required unless the controller has --default-service-account.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub service_account_name: Option<String>,
     /// Where the manifests come from.
     pub source: Source,
-    /// Where they go.
+    /// Where the objects are deployed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
-    /// What ksync may do without asking.
+    /// What ksync may do without approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync: SyncPolicy,
-    /// How a rollout goes, and what happens when it fails.
+    /// How a rollout runs, and what happens when it fails.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strategy: Strategy,
     /// How long to wait for health.
@@ -49,20 +49,20 @@ pub struct ApplicationSpec {
     /// How to decrypt encrypted files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decryption: Option<Decryption>,
-    /// Whom to tell when a plan waits, a rollout ends or something breaks.
+    /// Where to send notifications when a plan waits for approval, a rollout ends or something breaks.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16))]
     pub notifications: Vec<Subscription>,
     /// What happens to the managed objects when the Application is deleted. Default: Orphan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
-    /// Stops all syncing, self-healing and pruning until it is false again.
+    /// Stops all syncing, self-healing and pruning until it is set to false again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
 }
 
 impl Application {
-    /// The namespace of objects that name none.
+    /// The namespace for objects that do not set one.
     pub fn destination_namespace(&self) -> &str {
         self.spec.destination.namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or_default()
     }
@@ -93,8 +93,8 @@ pub struct SyncPolicy {
     /// Restores what was deployed when someone edits or deletes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub self_heal: bool,
-    /// What to do about a field that another manager has set to another value: fail blocks the sync,
-    /// adopt takes the field, yield leaves it to its manager. Default: fail.
+    /// What to do when another field manager has set a field to a different value. With fail, the sync is blocked. With
+    /// adopt, ksync takes over the field. With yield, ksync leaves the field to that manager. Default: fail.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conflict_policy: ConflictPolicy,
     /// Fields that are set when an object is created, and never compared or changed afterwards.
@@ -103,8 +103,9 @@ pub struct SyncPolicy {
     /// Creates the destination namespace if it does not exist. It is never deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create_namespace: bool,
-    /// What to do about faults that are predicted for a plan: warn records them, block also holds an automatic
-    /// sync until they clear or a person approves, skip does not look for them. Default: warn.
+    /// What to do when ksync predicts that a plan will break something. With warn, it records the predictions. With
+    /// block, it also holds an automatic sync until they are gone or a person approves. With skip, it predicts nothing.
+    /// Default: warn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preflight: Preflight,
 }
@@ -139,7 +140,7 @@ pub struct IgnoreFields {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
     /// Paths as plans print them, such as spec.template.spec.containers[name=api].image,
-    /// or JSON pointers, such as /spec/replicas. A * stands for any entry or item.
+    /// or JSON pointers, such as /spec/replicas. A * matches any key or list item.
     #[schemars(length(min = 1))]
     pub paths: Vec<String>,
 }
@@ -147,7 +148,7 @@ pub struct IgnoreFields {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Strategy {
-    /// How objects are updated. Only rolling exists: in place, wave by wave.
+    /// How objects are updated. The only value is rolling, which updates them in place, one wave after another.
     #[serde(rename = "type", default, skip_serializing_if = "is_default")]
     pub kind: Option<StrategyType>,
     /// What happens when a rollout fails.
@@ -164,15 +165,15 @@ pub enum StrategyType {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailurePolicy {
-    /// What to do once the attempts are used up: pause leaves things as they are, rollback restores the
-    /// last Healthy Revision. Default: pause.
+    /// What to do after the last attempt has failed. With pause, the objects stay as they are. With rollback, ksync
+    /// restores the last Healthy Revision. Default: pause.
     #[serde(default, skip_serializing_if = "is_default")]
     pub action: FailureAction,
-    /// The longest that one attempt may take, all waves and hooks together. Default: only health.timeout applies.
+    /// The time limit for one attempt, including all waves and hooks. Default: only health.timeout applies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
-    /// How often to try a Revision; a plan that the server refuses counts. Default: one rollout, and a refused
-    /// plan, which writes nothing, is checked again until it passes.
+    /// How many times to try a Revision. A plan that the API server rejects counts as an attempt. By default, ksync
+    /// tries the rollout once, but checks a rejected plan again until it passes, because that check writes nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 100))]
     pub max_attempts: Option<i32>,
@@ -195,7 +196,7 @@ pub struct HealthPolicy {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HistoryPolicy {
-    /// The number of Revisions to keep. The newest, the deployed and the last good one always stay. Default: 20.
+    /// The number of Revisions to keep. The newest, the deployed and the last Healthy one are always kept. Default: 20.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 100))]
     pub limit: Option<i32>,

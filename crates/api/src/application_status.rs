@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, GitOrigin, Notified, ResourceRef, SinceHealthy, is_default};
 
-/// What is deployed, how it is doing, and why.
+/// What is deployed, its health, and the causes of any problem.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 // It has one writer, and tracking an owner for each field would cost the API server a fifth of each write.
@@ -14,13 +14,13 @@ pub struct ApplicationStatus {
     /// The same as health.state.
     #[serde(default)]
     pub state: HealthState,
-    /// Whether the cluster holds what git says.
+    /// Whether the cluster matches git.
     #[serde(default)]
     pub sync: SyncStatus,
-    /// Whether what the cluster holds works.
+    /// Whether the deployed objects work.
     #[serde(default)]
     pub health: HealthStatus,
-    /// The commit that the source names now.
+    /// The commit that the source points to now.
     #[serde(default, skip_serializing_if = "is_default")]
     pub desired_revision: Option<String>,
     /// The commit whose objects were last applied in full.
@@ -35,25 +35,25 @@ pub struct ApplicationStatus {
     /// The managed objects, counted by health.
     #[serde(default)]
     pub resources: ResourceCounts,
-    /// Where to look for this Application's objects. A kind is written here before its first apply.
+    /// The kinds and namespaces of this Application's objects. ksync adds a kind here before it first applies it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub managed_kinds: Vec<ManagedKind>,
-    /// The root causes of what is wrong, most important first, at most 10. Empty when all is well.
+    /// The root causes of what is wrong, most important first, at most 10. Empty when nothing is wrong.
     #[serde(default, skip_serializing_if = "is_default")]
     pub diagnosis: Vec<Cause>,
-    /// The first cause, or else the failure that stops the sync, in a few words.
+    /// A short form of the first cause. If there is none, the reason of the failure that stops the sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub top_cause: Option<String>,
-    /// The last value of the annotation sync.kuvryn.io/requested-at that a full comparison has answered.
+    /// The last value of the annotation sync.kuvryn.io/requested-at for which a full comparison was done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_request: Option<String>,
-    /// The states that notifications have told of and that still stand, so that none is told twice.
+    /// The current states for which a notification was already sent, so that none is sent twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notified: Vec<Notified>,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, and while they apply DependenciesReady, Reconciling, Stalled and Watching.
+    /// Ready is always present. DependenciesReady, Reconciling, Stalled and Watching are present when they apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
@@ -106,13 +106,13 @@ pub enum HealthState {
 pub struct ResourceCounts {
     /// All managed objects.
     pub total: i32,
-    /// Those that work.
+    /// The objects that are Healthy.
     pub healthy: i32,
-    /// Those on their way.
+    /// The objects that are Progressing.
     pub progressing: i32,
-    /// Those that need help.
+    /// The objects that are Degraded.
     pub degraded: i32,
-    /// Those that could not be read.
+    /// The objects that could not be read.
     pub unknown: i32,
 }
 
@@ -128,17 +128,17 @@ pub struct ManagedKind {
     pub namespaces: Vec<String>,
 }
 
-/// One root cause, and how it reaches a managed object.
+/// One root cause, and how it affects a managed object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
-    /// A CamelCase word for programs, such as MissingSecret.
+    /// A machine-readable reason in CamelCase, such as MissingSecret.
     pub reason: String,
-    /// The object at the root.
+    /// The object that has the root cause.
     pub resource: ResourceRef,
     /// The evidence.
     pub message: String,
-    /// From the unhealthy managed object down to the root, both included.
+    /// The objects that lead from the unhealthy managed object to the root cause, including both.
     pub chain: Vec<ResourceRef>,
     /// The chain in one line.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -146,16 +146,16 @@ pub struct Cause {
     /// What to do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hint: String,
-    /// The manifest field that leads to the root.
+    /// The manifest field that leads to the root cause.
     #[serde(default, skip_serializing_if = "is_default")]
     pub field: String,
-    /// The container that has the fault, when the root is a Pod.
+    /// The container that has the fault, when the root cause is in a Pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: Option<String>,
     /// The container's exit code, when the fault is that it exited.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
-    /// Where git says so.
+    /// Where that field is set in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<GitOrigin>,
     /// What has changed since the last Healthy Revision. Absent when there is none.

@@ -1,4 +1,4 @@
-//! Where a fault was written, and what has changed since all was well.
+//! Where a fault was written, and what has changed since the last Healthy Revision.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::{Action, FieldChange, ResourceRef, Time, is_default};
 /// A place in git.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GitOrigin {
-    /// The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+    /// The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<String>,
     /// The file, from the repository's root.
@@ -43,13 +43,13 @@ pub struct SinceHealthy {
     pub revision: String,
     /// Whether the desired state differs from that Revision's.
     pub changed: bool,
-    /// The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+    /// Up to 5 objects that differ, starting with those in the chain. Absent if that Revision no longer renders.
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Vec<ChangedObject>,
     /// How many more objects differ.
     #[serde(default, skip_serializing_if = "is_default")]
     pub more_objects: i32,
-    /// The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+    /// The last edit made in the cluster, according to managedFields. Set only if no object in the chain differs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_edit: Option<LiveEdit>,
 }
@@ -71,10 +71,10 @@ pub struct ChangedObject {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LiveEdit {
-    /// The root, or else the nearest object of the chain that was edited.
+    /// The edited object of the chain that is nearest to the root cause.
     pub resource: ResourceRef,
     /// The field manager, such as kubectl-edit.
     pub manager: String,
-    /// When.
+    /// When it was edited.
     pub time: Time,
 }

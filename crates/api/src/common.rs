@@ -47,7 +47,7 @@ impl fmt::Display for ResourceRef {
 /// Why something did not work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
-    /// A CamelCase word for programs.
+    /// A machine-readable reason in CamelCase.
     pub reason: String,
     /// What happened and what to do.
     pub message: String,
@@ -69,14 +69,14 @@ impl fmt::Display for Failure {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect, such as Ready.
+    /// The condition's type, such as Ready.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Whether it holds.
+    /// Whether the condition is true.
     pub status: ConditionStatus,
-    /// A CamelCase word for programs.
+    /// A machine-readable reason in CamelCase.
     pub reason: String,
-    /// The same for people.
+    /// A human-readable explanation.
     #[serde(default)]
     pub message: String,
     /// When `status` last changed.

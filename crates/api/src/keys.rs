@@ -7,7 +7,7 @@ pub const FIELD_MANAGER: &str = "kuvryn-sync";
 pub const APPLICATION: &str = "sync.kuvryn.io/application";
 /// Label on managed objects: the Application's namespace.
 pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
-/// Label on discovered Applications: the Repository that made them.
+/// Label on discovered Applications: the Repository that created them.
 pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
 /// Annotation on discovered Applications: the file that defines them.
 pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";

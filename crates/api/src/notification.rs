@@ -18,7 +18,7 @@ pub struct NotificationSinkSpec {
     /// The format: webhook is signed JSON, slack is a message for an incoming webhook.
     #[serde(rename = "type")]
     pub kind: SinkType,
-    /// A Secret in the same namespace with the entry url, and for a webhook hmacKey. Unless it has the label
+    /// A Secret in the same namespace. It needs the key url, and for a webhook also hmacKey. Unless it has the label
     /// sync.kuvryn.io/notification-credentials: "true", it is read as each Application's service account.
     pub secret_ref: LocalRef,
 }
@@ -43,7 +43,7 @@ pub struct Subscription {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Notified {
-    /// What was told.
+    /// The event that was sent.
     pub event: NotificationEvent,
     /// The Revision that it was about, and for a failure its reason.
     pub about: String,

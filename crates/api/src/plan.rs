@@ -7,17 +7,17 @@ use crate::{Cause, ConflictPolicy, Failure, GitOrigin, ResourceRef, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
-    /// Stands for everything that the plan would do, truncated parts too. An approval names it.
+    /// A hash of everything that the plan would do, including truncated parts. An approval refers to it.
     pub digest: String,
     /// The objects, counted by action.
     pub summary: PlanSummary,
     /// The objects, in the order in which they are handled.
     #[serde(default)]
     pub resources: Vec<PlannedResource>,
-    /// What would be broken afterwards, most important first, at most 10.
+    /// The faults that are predicted after this plan is applied, most important first, at most 10.
     #[serde(default, skip_serializing_if = "is_default")]
     pub predictions: Vec<Cause>,
-    /// What to know about the plan as a whole.
+    /// Warnings about the plan as a whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
 }
@@ -69,7 +69,7 @@ pub struct PlannedResource {
     /// The fields that another manager has set to another value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conflicts: Vec<FieldConflict>,
-    /// What else to know about the object.
+    /// Warnings about the object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
     /// Why the object cannot be applied. One such object blocks the whole plan.
@@ -78,7 +78,7 @@ pub struct PlannedResource {
     /// The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
     #[serde(default, skip_serializing_if = "is_default")]
     pub immutable_fields: Vec<String>,
-    /// Where git says what the server refuses.
+    /// Where the field that the API server rejects is set in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<GitOrigin>,
 }

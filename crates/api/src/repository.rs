@@ -19,7 +19,7 @@ use crate::{Condition, Duration, SecretSource, Time, is_default};
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct RepositorySpec {
-    /// The kind of repository. Only git exists.
+    /// The kind of repository. The only value is git.
     #[serde(rename = "type", default, skip_serializing_if = "is_default")]
     pub kind: Option<RepositoryType>,
     /// The git remote.
@@ -27,8 +27,8 @@ pub struct RepositorySpec {
     /// How often to fetch. Default: 60s.
     #[serde(default, skip_serializing_if = "is_default")]
     pub poll_interval: Option<Duration>,
-    /// Lets a push start a fetch at once. The Secret has the entry token, which the sender signs with, and the label
-    /// sync.kuvryn.io/git-credentials: "true".
+    /// Lets a push webhook start a fetch immediately. The Secret needs the key token, which the sender signs with, and
+    /// the label sync.kuvryn.io/git-credentials: "true".
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<SecretSource>,
     /// Files in the repository that define Applications. Each is a relative path to a file named .ksync.yaml.
@@ -40,7 +40,7 @@ pub struct RepositorySpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub application_service_account_name: Option<String>,
-    /// What those files may switch on. Default: nothing.
+    /// The settings that those files may enable. Default: nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub application_policy: ApplicationPolicy,
 }
@@ -63,7 +63,7 @@ pub struct GitRemote {
     /// Credentials, in a Secret labelled sync.kuvryn.io/git-credentials: "true".
     #[serde(default, skip_serializing_if = "is_default")]
     pub auth: Option<SecretSource>,
-    /// Keys that must have signed a commit for it to deploy, in a Secret with the same label.
+    /// Trusted public keys, in a Secret with the same label. A commit is deployed only if one of them signed it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Option<SecretSource>,
 }
@@ -92,13 +92,13 @@ pub struct RepositoryStatus {
     /// Whether the last fetch worked.
     #[serde(default)]
     pub state: RepositoryState,
-    /// The commit that spec.git.revision names.
+    /// The commit that spec.git.revision points to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_revision: Option<String>,
-    /// When a fetch last moved observedRevision.
+    /// When a fetch last changed observedRevision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_fetched_at: Option<Time>,
-    /// The last value of the annotation sync.kuvryn.io/requested-at that a fetch has answered.
+    /// The last value of the annotation sync.kuvryn.io/requested-at for which a fetch was done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_request: Option<String>,
     /// The generation that this status describes.

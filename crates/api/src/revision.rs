@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Destination, Failure, HealthStatus, LocalRef, Plan, ResourceRef, Source, Time, is_default};
 
-/// The desired state, and what people have asked about it. Only approval, rollback and retry can be edited.
+/// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sync.kuvryn.io", version = "v1alpha1", kind = "Revision", namespaced)]
 #[kube(status = "RevisionStatus", shortname = "rev", shortname = "revs", category = "ksync")]
@@ -22,7 +22,7 @@ use crate::{Condition, Destination, Failure, HealthStatus, LocalRef, Plan, Resou
 pub struct RevisionSpec {
     /// The Application, in the same namespace.
     pub application_ref: LocalRef,
-    /// The place in the Application's history, counted from 1.
+    /// The position in the Application's history, counted from 1.
     pub sequence: i64,
     /// The Application's source at the time, pinned to a commit.
     pub source: Source,
@@ -51,11 +51,11 @@ pub struct RevisionSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
-    /// The Revision whose state comes back.
+    /// The Revision that is restored.
     pub revision: String,
-    /// The desired state that is rolled back. The rollback holds for as long as git renders this hash.
+    /// The hash of the desired state that is rolled back. The rollback stays in effect while git renders to this hash.
     pub held_state_hash: String,
-    /// Who asked. Absent when the failure policy did.
+    /// The user who requested it. Absent when the failure policy started it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requested_by: Option<String>,
 }
@@ -63,7 +63,7 @@ pub struct Restore {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalRequest {
-    /// The digest of the plan that was read. No other plan is applied.
+    /// The digest of the plan that was reviewed. No other plan is applied.
     #[schemars(length(min = 1, max = 128))]
     pub plan_digest: String,
     /// The approver's own user name; the API server refuses any other.
@@ -73,7 +73,7 @@ pub struct ApprovalRequest {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RollbackRequest {
-    /// The Application's newest Revision. The request lapses once there is a newer one.
+    /// The Application's newest Revision. The request expires when there is a newer one.
     pub from: String,
     /// The requester's own user name; the API server refuses any other.
     pub requested_by: String,
@@ -82,7 +82,7 @@ pub struct RollbackRequest {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RetryRequest {
-    /// The value of status.attempts. The request lapses once that moves on.
+    /// The value of status.attempts. The request expires when that value changes.
     pub after_attempt: i32,
     /// The requester's own user name; the API server refuses any other.
     pub requested_by: String,
@@ -94,7 +94,7 @@ pub struct RetryRequest {
 // It has one writer, and tracking an owner for each field would cost the API server a fifth of each write.
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct RevisionStatus {
-    /// Where the rollout stands.
+    /// The current phase of the rollout.
     #[serde(default)]
     pub phase: Phase,
     /// What the rollout does. It no longer changes once the rollout has begun.
@@ -127,10 +127,10 @@ pub struct RevisionStatus {
     /// Why the last attempt failed, or what blocks the plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
-    /// What it would take to bring the cluster back to this Revision. Absent when nothing differs.
+    /// The plan that would bring the cluster back to this Revision. Absent when nothing differs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Option<Plan>,
-    /// How many approved repairs of drift were made. It is part of drift's digest, so an approval serves once.
+    /// How many approved repairs of drift were made. It is part of drift's digest, so an approval is valid only once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repairs: i32,
     /// Ready, which is True once the rollout has ended Healthy.
@@ -188,7 +188,7 @@ pub struct Approval {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    /// Which of a chart's hooks run. Under Unchanged, when the state is the one already deployed, no hook does.
+    /// Which of a chart's hooks run. Unchanged means that this state is already deployed, so no hook runs.
     pub operation: Operation,
     /// The number of stages. A stage is a wave or a group of hooks.
     pub stages: i32,
@@ -197,7 +197,7 @@ pub struct Progress {
     /// Whether every wave has been applied and pruning is done. Post-sync hooks may remain.
     #[serde(default, skip_serializing_if = "is_default")]
     pub synced: bool,
-    /// When the present wait began.
+    /// When the current wait began.
     pub since: Time,
     /// The hooks that this rollout has started.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -221,7 +221,7 @@ pub struct HookRun {
     pub stage: i32,
     /// The attempt that started it.
     pub attempt: i32,
-    /// How it went.
+    /// The hook's result so far.
     pub state: HookState,
 }
 

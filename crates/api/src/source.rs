@@ -54,17 +54,17 @@ pub struct Helm {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 53), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub release_name: Option<String>,
-    /// Values files, relative to the repository's root. Later ones win.
+    /// Values files, relative to the repository's root. Later files override earlier ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_files: Vec<String>,
-    /// Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
+    /// Values kept in the Application's namespace and read as its service account. They override valuesFiles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_from: Vec<ValuesFrom>,
-    /// Inline values. They win over all others.
+    /// Inline values. They override all others.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_object")]
     pub values: Map<String, Value>,
-    /// A chart from a chart repository, in place of one in git.
+    /// A chart from a chart repository, instead of one in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: Option<Chart>,
 }
@@ -80,7 +80,7 @@ pub struct ValuesFrom {
     /// The object's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// The entry that holds the values, as YAML. Default: values.yaml.
+    /// The key that holds the values, as YAML. Default: values.yaml.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
 }
@@ -114,7 +114,7 @@ pub struct Chart {
 pub struct Decryption {
     /// The format of the encrypted files.
     pub provider: DecryptionProvider,
-    /// A Secret labelled sync.kuvryn.io/decryption-key: "true", with age keys in entries named *.agekey.
+    /// A Secret labelled sync.kuvryn.io/decryption-key: "true", with age keys stored under names that match *.agekey.
     pub secret_ref: LocalRef,
 }
 
@@ -126,7 +126,7 @@ pub enum DecryptionProvider {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Destination {
-    /// The namespace of objects that name none. Default: the Application's own.
+    /// The namespace for objects that do not set one. Default: the Application's own.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub namespace: Option<String>,

@@ -1,4 +1,4 @@
-//! Instants and durations as Kubernetes writes them.
+//! Timestamps and durations as Kubernetes writes them.
 
 use std::borrow::Cow;
 use std::{fmt, time};
