@@ -1,6 +1,6 @@
 # Nothing runs the provisioner of a claim's class.
 # expect: ClaimPending PersistentVolumeClaim/data
-# says: "disk.example.com" has made no volume
+# says: "disk.example.com" has not created a volume
 # beforehand: no, it depends on what a controller does
 ---
 apiVersion: storage.k8s.io/v1

@@ -37,11 +37,11 @@ impl<'a> Presence<'a> {
 #[derive(Default)]
 pub(crate) struct Suspect {
     pub(crate) resource: ResourceRef,
-    /// Shared by the Pods of one owner, whose like faults are one.
+    /// Shared by the Pods of one owner, so that equal faults in them are reported once.
     pub(crate) family: String,
     pub(crate) faults: Vec<Fault>,
     pub(crate) hidden: BTreeSet<String>,
-    /// A verdict that a rule found by looking around, for an object that seems well by itself.
+    /// A verdict that a rule found in related objects, for an object that looks healthy by itself.
     pub(crate) waiting: Option<Verdict>,
     examined: bool,
 }
@@ -49,7 +49,7 @@ pub(crate) struct Suspect {
 pub(crate) struct Case<'a> {
     pub(crate) subject: &'a Subject,
     pub(crate) depth: Depth,
-    /// An edge says "is unwell because of", and holds the field that leads there.
+    /// An edge means "is unhealthy because of", and holds the field that leads there.
     pub(crate) trail: DiGraph<Suspect, String>,
     pub(crate) report: Report,
     pub(crate) checks: Checks<'a>,
@@ -61,7 +61,7 @@ pub(crate) struct Case<'a> {
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
     queue: VecDeque<(NodeIndex, &'a Object)>,
-    /// The suspect that findings and leads are put down to.
+    /// The suspect that new faults and edges are attached to.
     current: NodeIndex,
 }
 
@@ -110,11 +110,11 @@ impl<'a> Case<'a> {
             };
             self.trail[self.current].hidden.insert(read);
         }
-        self.glance(query)
+        self.read_optional(query)
     }
 
-    /// A read that only adds colour, so that its refusal is not worth a word.
-    pub(crate) fn glance(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
+    /// A read that only adds detail, so a refusal is not reported.
+    pub(crate) fn read_optional(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
         let live = match (self.snapshot.answer(query), &query.filter) {
             (Some(Answer::Found(objects)), Filter::Labels(labels)) => {
                 Some(objects.iter().filter(|object| labels.matches(&object["metadata"]["labels"])).collect())
@@ -152,13 +152,14 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Takes a refusal for an empty answer. `None` until there is one, so that a rule does not try its next guess yet.
-    pub(crate) fn glance_or_nothing(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
-        self.glance(query).or_else(|| self.snapshot.answer(query).map(|_| Vec::new()))
+    /// Treats a refusal as an empty answer. `None` until there is an answer, so that a rule does not try its next guess
+    /// yet.
+    pub(crate) fn read_or_empty(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
+        self.read_optional(query).or_else(|| self.snapshot.answer(query).map(|_| Vec::new()))
     }
 
     /// Whether a read was refused while the current suspect was examined.
-    pub(crate) fn is_partly_blind(&self) -> bool {
+    pub(crate) fn has_hidden_reads(&self) -> bool {
         !self.trail[self.current].hidden.is_empty()
     }
 
@@ -199,7 +200,7 @@ impl<'a> Case<'a> {
 
     // Time.
 
-    /// Whether `seconds` have passed since then. If not, the case is to be looked at again when they have.
+    /// Whether `seconds` have passed since then. If not, this schedules a recheck for that time.
     pub(crate) fn elapsed(&mut self, since: Option<Timestamp>, seconds: i64) -> bool {
         let Some(since) = since else { return false };
         let left = seconds.saturating_sub(self.snapshot.now.as_second() - since.as_second());
@@ -216,7 +217,7 @@ impl<'a> Case<'a> {
         self.trail[self.current].faults.push(fault);
     }
 
-    /// Of a plan's object, something that may matter but is no fault.
+    /// Warns about an object of a plan: something that may matter but is not a fault.
     pub(crate) fn warn(&mut self, object: &Object, warning: String) {
         if let Some(prediction) = &mut self.prediction {
             prediction.warnings.insert((object.id(), clip(&warning, WARNING_LIMIT)));
@@ -227,7 +228,7 @@ impl<'a> Case<'a> {
         self.trail[self.current].waiting.get_or_insert(verdict);
     }
 
-    /// Leads on to an object, which its own rules will examine.
+    /// Continues to an object, which its own rules will examine.
     pub(crate) fn follow(&mut self, object: &'a Object, field: &str) {
         // A prediction starts at the manifest that holds the mistake, not at one that leads to it.
         if self.prediction.is_some() && self.is_managed(&object.id()) {
@@ -237,24 +238,24 @@ impl<'a> Case<'a> {
         self.enqueue(node, object);
     }
 
-    /// Leads on to an object, present or not, and puts a fault down to it.
+    /// Continues to an object, present or not, and attaches a fault to it.
     pub(crate) fn blame(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
         self.through(resource, field, |case| case.find(fault));
     }
 
-    /// Like [`Self::blame`], for a fault in how the object is used, which leaves it sound for its other users.
+    /// Like [`Self::blame`], for a fault in how the object is used, which does not affect its other users.
     pub(crate) fn blame_use(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
         self.watch(Query::named(&ObjectId::from(&resource)));
         let node = self.trail.add_node(Suspect { faults: vec![fault], ..Suspect::new(resource) });
         self.trail.add_edge(self.current, node, field.to_owned());
     }
 
-    /// Whether a fault has been put down to something that the current suspect leads to directly.
+    /// Whether a fault is attached to something that the current suspect leads to directly.
     pub(crate) fn has_leads_to_faults(&self) -> bool {
         self.trail.neighbors(self.current).any(|node| !self.trail[node].faults.is_empty())
     }
 
-    /// Leads on to an object, and goes on from there.
+    /// Continues to an object, and runs `next` there.
     pub(crate) fn through(&mut self, resource: ResourceRef, field: &str, next: impl FnOnce(&mut Self)) {
         let node = self.lead(resource, field);
         self.at(node, next);

@@ -39,8 +39,8 @@ pub(crate) enum StartKind<'a> {
     },
 }
 
-/// One way to tell of one fault.
-struct Telling<'a> {
+/// One path from a managed object to one fault.
+struct FaultPath<'a> {
     start: &'a Start<'a>,
     path: Vec<NodeIndex>,
     fault: &'a Fault,
@@ -53,41 +53,41 @@ enum Rank {
     Root,
     Symptom,
     DegradedVerdict,
-    Passing,
+    Transient,
     Verdict,
 }
 
 pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
     let Case { trail, mut report, subject, .. } = case;
-    let mut best: BTreeMap<(&str, &str, &str), (Telling<'_>, BTreeSet<NodeIndex>)> = BTreeMap::new();
+    let mut best: BTreeMap<(&str, &str, &str), (FaultPath<'_>, BTreeSet<NodeIndex>)> = BTreeMap::new();
     let mut ranked: Vec<(Rank, usize, Cause)> = Vec::new();
     for start in &starts {
-        let tellings = tellings(&trail, start);
+        let fault_paths = fault_paths(&trail, start);
         if let StartKind::Live { verdict, fixed } = &start.kind {
             let suspect = &trail[start.node];
-            let verdict = if *fixed { verdict.clone() } else { revise(verdict, suspect, &tellings) };
-            if tellings.is_empty() && verdict.state != HealthState::Healthy {
+            let verdict = if *fixed { verdict.clone() } else { revise(verdict, suspect, &fault_paths) };
+            if fault_paths.is_empty() && verdict.state != HealthState::Healthy {
                 let rank = if verdict.state == HealthState::Degraded { Rank::DegradedVerdict } else { Rank::Verdict };
                 ranked.push((rank, 0, plain(&trail, start.node, &verdict)));
             }
             report.health.insert(ObjectId::from(&suspect.resource), verdict);
         }
-        for telling in tellings {
-            let key = (&*trail[telling.root()].family, &*telling.fault.reason, &*telling.fault.part);
+        for fault_path in fault_paths {
+            let key = (&*trail[fault_path.root()].family, &*fault_path.fault.reason, &*fault_path.fault.part);
             let mut affected = BTreeSet::from([start.node]);
-            let telling = match best.remove(&key) {
+            let fault_path = match best.remove(&key) {
                 Some((other, others)) => {
                     affected.extend(others);
-                    std::cmp::min_by_key(other, telling, |telling| telling.preference(&trail))
+                    std::cmp::min_by_key(other, fault_path, |fault_path| fault_path.preference(&trail))
                 }
-                None => telling,
+                None => fault_path,
             };
-            best.insert(key, (telling, affected));
+            best.insert(key, (fault_path, affected));
         }
     }
     report.explained = !best.is_empty();
-    for (telling, affected) in best.into_values() {
-        ranked.push((telling.rank(), affected.len(), telling.cause(&trail, &subject.previous)));
+    for (fault_path, affected) in best.into_values() {
+        ranked.push((fault_path.rank(), affected.len(), fault_path.cause(&trail, &subject.previous)));
     }
     ranked.sort_by_cached_key(|(rank, affected, cause)| {
         (*rank, Reverse(*affected), cause.chain.clone(), cause.field.clone(), cause.reason.clone())
@@ -98,14 +98,14 @@ pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
 }
 
 /// Every fault under `start` that no deeper one explains, each by its shortest path.
-fn tellings<'a>(trail: &'a Trail, start: &'a Start<'a>) -> Vec<Telling<'a>> {
+fn fault_paths<'a>(trail: &'a Trail, start: &'a Start<'a>) -> Vec<FaultPath<'a>> {
     let mut found = Vec::new();
     let mut seen = BTreeSet::from([start.node]);
     let mut paths = VecDeque::from([vec![start.node]]);
     while let Some(path) = paths.pop_front() {
         let Some(&node) = path.last() else { continue };
         let faults = trail[node].faults.iter().filter(|fault| !fault.symptom || !is_explained(trail, node));
-        found.extend(faults.map(|fault| Telling { start, path: path.clone(), fault }));
+        found.extend(faults.map(|fault| FaultPath { start, path: path.clone(), fault }));
         // The order in which rules named them is their order of preference.
         let next: BTreeSet<NodeIndex> = trail.neighbors(node).collect();
         paths.extend(next.into_iter().filter(|next| seen.insert(*next)).map(|next| [&path[..], &[next]].concat()));
@@ -125,14 +125,14 @@ fn is_explained(trail: &Trail, node: NodeIndex) -> bool {
     })
 }
 
-/// The object's own verdict, made worse by what hangs under it.
-fn revise(own: &Verdict, suspect: &Suspect, tellings: &[Telling<'_>]) -> Verdict {
-    let Some(Telling { fault, .. }) =
-        tellings.iter().min_by_key(|telling| (telling.fault.passing, telling.fault.symptom))
+/// The object's own verdict, made worse by the faults below it.
+fn revise(own: &Verdict, suspect: &Suspect, fault_paths: &[FaultPath<'_>]) -> Verdict {
+    let Some(FaultPath { fault, .. }) =
+        fault_paths.iter().min_by_key(|fault_path| (fault_path.fault.transient, fault_path.fault.symptom))
     else {
         return suspect.waiting.as_ref().filter(|_| own.state == HealthState::Healthy).unwrap_or(own).clone();
     };
-    let degraded = !fault.passing || own.state == HealthState::Degraded;
+    let degraded = !fault.transient || own.state == HealthState::Degraded;
     Verdict {
         state: if degraded { HealthState::Degraded } else { HealthState::Progressing },
         reason: fault.reason.clone(),
@@ -147,7 +147,7 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
     let hint = if verdict.reason == crate::reason::HEALTH_CHECK_ERROR {
         "Correct the rule: `kubectl edit healthcheck`. Guard a field that may be absent with has().".to_owned()
     } else if !hidden.is_empty() {
-        "Grant the reads that were refused to get a root cause.".to_owned()
+        "To get a root cause, grant read access to what is not visible.".to_owned()
     } else if verdict.state == HealthState::Degraded {
         let (kind, namespace) = (resource.kind.to_lowercase(), in_namespace(&resource.namespace));
         format!("See `kubectl describe {kind} {}{namespace}`.", resource.name)
@@ -185,7 +185,7 @@ fn hidden(trail: &Trail, nodes: impl Iterator<Item = NodeIndex>) -> String {
     text
 }
 
-impl Telling<'_> {
+impl FaultPath<'_> {
     fn root(&self) -> NodeIndex {
         self.path.last().copied().unwrap_or(self.start.node)
     }
@@ -193,7 +193,7 @@ impl Telling<'_> {
     fn rank(&self) -> Rank {
         match (&self.start.kind, self.fault) {
             (StartKind::Refused(_), _) => Rank::Refusal,
-            (_, Fault { passing: true, .. }) => Rank::Passing,
+            (_, Fault { transient: true, .. }) => Rank::Transient,
             (_, Fault { symptom: true, .. }) => Rank::Symptom,
             _ => Rank::Root,
         }
@@ -234,7 +234,7 @@ impl Telling<'_> {
                 old_quote.filter(|rest| !rest.contains(NOT_VISIBLE)).and_then(|rest| rest.strip_prefix(": "));
             old.reason == cause.reason
                 && old.chain == cause.chain
-                && old_quote.is_some_and(|old| quote.is_empty() || steady_words(old).eq(steady_words(&quote)))
+                && old_quote.is_some_and(|old| quote.is_empty() || stable_words(old).eq(stable_words(&quote)))
         };
         if let Some(old) = previous.iter().find(says_the_same) {
             cause.message.clone_from(&old.message);
@@ -250,11 +250,11 @@ impl Telling<'_> {
         if holder == self.start.node {
             return field.to_owned();
         }
-        // A StatefulSet's controller adds these volumes; its manifest has them as claim templates.
+        // A StatefulSet's controller adds these volumes; its manifest has them as volume claim templates.
         if let Some(volume) = between(field, "spec.volumes[name=", "]")
             && trail[self.start.node].resource.kind == "StatefulSet"
-            && let claim = format!("{volume}-{}", trail[holder].resource.name)
-            && self.path.iter().any(|node| trail[*node].resource.name == claim)
+            && let pvc = format!("{volume}-{}", trail[holder].resource.name)
+            && self.path.iter().any(|node| trail[*node].resource.name == pvc)
         {
             return format!("spec.volumeClaimTemplates[name={volume}]");
         }
@@ -265,6 +265,6 @@ impl Telling<'_> {
 }
 
 /// The words that hold no count, time or address.
-fn steady_words(text: &str) -> impl Iterator<Item = &str> {
+fn stable_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()))
 }

@@ -3,17 +3,17 @@
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Fault {
     pub(crate) reason: String,
-    /// Our own words, which stay the same while the fault does.
+    /// Our own text, which does not change while the fault lasts.
     pub(crate) message: String,
-    /// Someone else's words, whose counts and addresses may move.
+    /// Text from another component, in which counts and addresses may change.
     pub(crate) quote: String,
     pub(crate) hint: String,
     /// In the object that has the fault.
     pub(crate) field: String,
     /// Dropped when a fault is found further down.
     pub(crate) symptom: bool,
-    /// May pass by itself, so the object is Progressing, not Degraded.
-    pub(crate) passing: bool,
+    /// May resolve by itself, so the object is Progressing, not Degraded.
+    pub(crate) transient: bool,
     /// Tells apart faults of one reason in one object: a container, a key.
     pub(crate) part: String,
     pub(crate) container: Option<String>,
@@ -54,7 +54,7 @@ impl Fault {
         Self { symptom: true, ..self }
     }
 
-    pub(crate) fn passing_if(self, passing: bool) -> Self {
-        Self { passing, ..self }
+    pub(crate) fn transient_if(self, transient: bool) -> Self {
+        Self { transient, ..self }
     }
 }

@@ -1,4 +1,4 @@
-//! The graph of what some objects own, select and refer to, well or not.
+//! The graph of what some objects own, select and refer to, healthy or not.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -8,8 +8,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use crate::case::{Case, Presence};
-use crate::edges::table::{CHILDREN, CLAIM, JOB, POD, WORKLOADS};
-use crate::edges::{ephemeral_claims, is_custom, is_kind, links};
+use crate::edges::table::{CHILDREN, JOB, POD, PVC, WORKLOADS};
+use crate::edges::{ephemeral_pvcs, is_custom, is_kind, links};
 use crate::json::is_owned_by;
 use crate::{Depth, Filter, Labels, Query, Snapshot, Subject, Verdict};
 
@@ -23,7 +23,7 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum NodeState {
-    /// Its own verdict, without regard to what lies under it.
+    /// Its own verdict, ignoring the objects below it.
     Present(Verdict),
     Missing,
     Unreadable,
@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
         let mut kinds: Vec<_> =
             CHILDREN.iter().filter(|(kind, _)| is_kind(owner, *kind)).map(|(_, child)| *child).collect();
         if is_custom(owner) && !owner.namespace().is_empty() {
-            kinds.extend(WORKLOADS.iter().chain(&[JOB, CLAIM, POD]));
+            kinds.extend(WORKLOADS.iter().chain(&[JOB, PVC, POD]));
         }
         let selector =
             if is_custom(owner) { Labels::default() } else { Labels::from_selector(&owner["spec"]["selector"]) };
@@ -156,7 +156,7 @@ impl<'a> Builder<'a> {
         let mut children: Vec<&Object> =
             kinds.into_iter().filter_map(|kind| self.case.read(&query(kind))).flatten().collect();
         if is_kind(owner, POD) {
-            children.extend(ephemeral_claims(owner).filter_map(|(_, claim)| self.case.get(&claim).object()));
+            children.extend(ephemeral_pvcs(owner).filter_map(|(_, pvc)| self.case.get(&pvc).object()));
         }
         let is_retired = |child: &Object| child.kind() == "ReplicaSet" && child["spec"]["replicas"] == 0;
         children.retain(|child| is_owned_by(child, owner) && !is_retired(child));

@@ -54,7 +54,7 @@ pub(crate) fn created(object: &Object) -> Option<Timestamp> {
     object["metadata"]["creationTimestamp"].time()
 }
 
-/// When the spec was last written, as far as managedFields tell.
+/// When the spec was last written, according to managedFields.
 pub(crate) fn last_changed(object: &Object) -> Option<Timestamp> {
     let entries = object["metadata"]["managedFields"].list().iter();
     let writes = entries.filter(|entry| !entry["fieldsV1"]["f:spec"].is_null()).map(|entry| entry["time"].time());

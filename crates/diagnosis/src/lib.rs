@@ -1,7 +1,7 @@
 //! Health and root causes from a snapshot of objects.
 //!
 //! [`diagnose`] does no I/O. It says which reads it lacked in [`Report::wanted`]; the caller adds their answers to the
-//! [`Snapshot`] and asks again until none is left. So a rule reads what it needs, and a sound object costs nothing.
+//! [`Snapshot`] and asks again until none is left. So a rule reads what it needs, and a healthy object costs nothing.
 
 mod case;
 mod causes;
@@ -45,7 +45,7 @@ pub struct Subject {
     /// Desired objects that a later wave will apply, so that a Service need not wait for Pods that wait for it.
     pub upcoming: Vec<Object>,
     pub checks: Vec<HealthCheck>,
-    /// The last causes, so that an unchanged fault keeps its words.
+    /// The last causes, so that an unchanged fault keeps its message.
     pub previous: Vec<Cause>,
 }
 
@@ -56,12 +56,12 @@ pub struct Refusal {
     pub failure: Failure,
 }
 
-/// How far to look behind an object that seems well.
+/// How deeply to check an object that looks healthy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     /// For a caller that keeps watching, and so sees a fault when it shows.
     Watching,
-    /// For a single look, which may fall on the moment when a Pod is Ready between two crashes.
+    /// For a single check, which may happen at a moment when a Pod is Ready between two crashes.
     Thorough,
 }
 
@@ -75,9 +75,9 @@ pub struct Report {
     pub explained: bool,
     /// The reads that the snapshot lacked. The rest of the report is provisional while there are any.
     pub wanted: BTreeSet<Query>,
-    /// What could change the result by changing.
+    /// The reads whose changes could change the result.
     pub watched: BTreeSet<Query>,
-    /// When time alone could change it.
+    /// When the result could change only because time has passed.
     pub recheck_after: Option<Duration>,
     /// The reads that were refused, such as `could not list Pods: forbidden`.
     pub hidden: BTreeSet<String>,
@@ -89,8 +89,8 @@ pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report 
     causes::conclude(case, starts)
 }
 
-/// Diagnoses the state that a plan would leave, and reads as [`diagnose`] does. Beside the report come warnings: what
-/// may matter but is no fault, each with the desired object that it is about.
+/// Diagnoses the state that a plan would leave, and reads as [`diagnose`] does. It also returns warnings: what
+/// may matter but is not a fault, each with the desired object that it is about.
 pub fn foresee(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
     let mut case = case::Case::new(&proposal.subject, snapshot, Depth::Watching);
     let starts = rules::predict::investigate(&mut case, proposal);

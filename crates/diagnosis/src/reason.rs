@@ -66,7 +66,7 @@ reasons! {
     API_SERVICE_UNAVAILABLE = "APIServiceUnavailable",
     STUCK_FINALIZER = "StuckFinalizer",
 
-    // The Event that tells of a prediction.
+    // The Event that reports a prediction.
     PREDICTED = "Predicted",
 }
 

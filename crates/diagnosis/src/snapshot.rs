@@ -1,4 +1,4 @@
-//! What has been read from a cluster, filed under the question that it answers.
+//! What has been read from a cluster, stored by the query that it answers.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ impl Query {
 
 #[derive(Clone, Debug)]
 pub enum Answer {
-    /// An empty list is the server's word that there is none.
+    /// An empty list means that the server confirmed there is none.
     Found(Vec<Object>),
     /// The server has no such kind.
     NotServed,
@@ -71,7 +71,7 @@ impl Snapshot {
         Self { now, answers: BTreeMap::new() }
     }
 
-    /// Files an answer. Of Secrets and ConfigMaps only the key names are kept.
+    /// Records an answer. Of Secrets and ConfigMaps only the key names are kept.
     pub fn record(&mut self, query: Query, mut answer: Answer) {
         if let Answer::Found(objects) = &mut answer {
             objects.iter_mut().for_each(drop_values);

@@ -26,7 +26,7 @@ pub(crate) fn listing<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> Stri
     }
 }
 
-/// How a refused list is put in what is `not visible`.
+/// The text for a refused list, shown under `not visible`.
 pub fn could_not_list(kind: &str, why: &str) -> String {
     format!("could not list {}: {why}", plural(kind))
 }
@@ -40,7 +40,7 @@ pub(crate) fn plural(kind: &str) -> String {
     }
 }
 
-/// The candidate that `name` is most likely a slip for.
+/// The candidate that `name` is most likely a typo of.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = name.to_lowercase();
     let distance = |candidate: &'a str| {
@@ -88,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_near_name_is_a_slip_or_a_longer_or_shorter_form_and_nothing_else() {
+    fn a_near_name_is_a_typo_or_a_longer_or_shorter_form_and_nothing_else() {
         assert_eq!(nearest("db-credentails", ["tls", "db-credentials"]), Some("db-credentials"));
         assert_eq!(nearest("db", ["payments-db"]), Some("payments-db"));
         assert_eq!(nearest("PASSWORD", ["password", "user"]), Some("password"));

@@ -103,11 +103,11 @@ pub(crate) fn kinds_that_name(target: &GroupKind) -> BTreeSet<table::Kind> {
     EDGES.iter().filter(|edge| is_it(edge.2)).map(|edge| edge.0).chain(workloads).collect()
 }
 
-/// The claims that are made for a Pod's ephemeral volumes, each with its volume's name.
-pub(crate) fn ephemeral_claims(pod: &Object) -> impl Iterator<Item = (&str, ObjectId)> {
+/// The PVCs that are made for a Pod's ephemeral volumes, each with its volume's name.
+pub(crate) fn ephemeral_pvcs(pod: &Object) -> impl Iterator<Item = (&str, ObjectId)> {
     pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()).map(|volume| {
         let name = volume["name"].text();
-        (name, ObjectId::from(&reference(table::CLAIM, pod.namespace(), &format!("{}-{name}", pod.name()))))
+        (name, ObjectId::from(&reference(table::PVC, pod.namespace(), &format!("{}-{name}", pod.name()))))
     })
 }
 

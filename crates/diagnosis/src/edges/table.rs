@@ -5,7 +5,7 @@ pub(crate) type Kind = (&'static str, &'static str);
 pub(crate) const POD: Kind = ("", "Pod");
 pub(crate) const SECRET: Kind = ("", "Secret");
 pub(crate) const SERVICE: Kind = ("", "Service");
-pub(crate) const CLAIM: Kind = ("", "PersistentVolumeClaim");
+pub(crate) const PVC: Kind = ("", "PersistentVolumeClaim");
 pub(crate) const NODE: Kind = ("", "Node");
 pub(crate) const REPLICA_SET: Kind = ("apps", "ReplicaSet");
 pub(crate) const REPLICATION_CONTROLLER: Kind = ("", "ReplicationController");
@@ -25,7 +25,7 @@ const EXTERNAL_SECRET: Kind = ("external-secrets.io", "ExternalSecret");
 /// Stands for every kind of its group that ends so.
 pub(crate) const ROUTE: Kind = (GATEWAY_API, "*Route");
 
-/// When the absence of the target hurts.
+/// What fails when the target is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need {
     /// The API server refuses the Pod.
@@ -57,7 +57,7 @@ pub(crate) const POD_SPECS: &[(Kind, &str)] = &[
     (POD, "spec"),
 ];
 
-/// The kinds that people write to run Pods for good, the commonest first.
+/// The kinds that people write for long-running Pods, the most common first.
 pub(crate) const WORKLOADS: &[Kind] =
     &[("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("batch", "CronJob")];
 
@@ -78,7 +78,7 @@ pub(super) const POD_EDGES: &[Edge] = &[
     ("priorityClassName", ("scheduling.k8s.io", "PriorityClass"), Need::Admission),
     ("runtimeClassName", ("node.k8s.io", "RuntimeClass"), Need::Admission),
     ("imagePullSecrets[].name", SECRET, Need::Pull),
-    ("volumes[].persistentVolumeClaim.claimName", CLAIM, Need::Scheduling),
+    ("volumes[].persistentVolumeClaim.claimName", PVC, Need::Scheduling),
     ("volumes[].secret.secretName", SECRET, Need::Mount),
     ("volumes[].configMap.name", CONFIG_MAP, Need::Mount),
     ("volumes[].projected.sources[].secret.name", SECRET, Need::Mount),
@@ -96,9 +96,9 @@ pub(super) const CONTAINER_EDGES: &[Edge] = &[
 
 /// From the top of an object. All of these are needed always.
 pub(super) const EDGES: &[(Kind, &str, Kind)] = &[
-    (CLAIM, "spec.storageClassName", STORAGE_CLASS),
-    (CLAIM, "spec.volumeName", ("", "PersistentVolume")),
-    (CLAIM, "spec.dataSource.name", CLAIM),
+    (PVC, "spec.storageClassName", STORAGE_CLASS),
+    (PVC, "spec.volumeName", ("", "PersistentVolume")),
+    (PVC, "spec.dataSource.name", PVC),
     (("apps", "StatefulSet"), "spec.volumeClaimTemplates[].spec.storageClassName", STORAGE_CLASS),
     (AUTOSCALER, "spec.scaleTargetRef.name", ("apps", "Deployment")),
     (INGRESS, "spec.ingressClassName", ("networking.k8s.io", "IngressClass")),

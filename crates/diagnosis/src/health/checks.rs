@@ -15,7 +15,7 @@ use crate::reason;
 const DEEPEST_SYNTAX: u16 = 32;
 /// The parser recurses with large frames, for which a worker thread's stack is too small.
 const PARSER_STACK: usize = 64 << 20;
-const MOST_REMEMBERED: usize = 1024;
+const MAX_CACHED: usize = 1024;
 
 type Parsed = Result<Arc<IdedExpr>, String>;
 
@@ -102,7 +102,7 @@ fn parsed(source: &str) -> Parsed {
         let parser = parser.map_err(|error| format!("cannot be parsed for now: {error}"))?;
         Ok::<_, String>(parser.join().unwrap_or_else(|_| Err("is not valid CEL".to_owned())))
     })?;
-    if known.len() >= MOST_REMEMBERED {
+    if known.len() >= MAX_CACHED {
         known.clear();
     }
     known.insert(source.to_owned(), parsed.clone());

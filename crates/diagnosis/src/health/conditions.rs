@@ -7,7 +7,7 @@ use super::Verdict;
 use crate::json::{Json, condition, holds};
 use crate::reason;
 
-/// Kinds that say Ready in another word.
+/// Kinds that use another condition type for Ready.
 const READY_BY_GROUP: &[(&str, &[&str])] =
     &[("gateway.networking.k8s.io", &["Accepted", "Programmed"]), ("bitnami.com", &["Synced"])];
 

@@ -58,10 +58,10 @@ const JUDGES: &[(&str, &str, Judge)] = &[
     ("apps", "DaemonSet", workloads::daemon_set),
     ("batch", "Job", workloads::job),
     ("", "Pod", workloads::pod),
-    ("", "PersistentVolumeClaim", claim),
+    ("", "PersistentVolumeClaim", pvc),
     ("apiextensions.k8s.io", "CustomResourceDefinition", definition),
     ("apiregistration.k8s.io", "APIService", api_service),
-    // These keep an observedGeneration that lags while all is well.
+    // These keep an observedGeneration that lags even when they are healthy.
     ("autoscaling", "HorizontalPodAutoscaler", |_| Verdict::healthy()),
     ("policy", "PodDisruptionBudget", |_| Verdict::healthy()),
 ];
@@ -74,10 +74,10 @@ pub(crate) fn judge(object: &Object) -> Verdict {
     own.map_or(conditions::judge as Judge, |(_, _, judge)| *judge)(object)
 }
 
-/// Whether a pending claim only waits for its first consumer is for its rule to say, which can read the class.
-fn claim(claim: &Object) -> Verdict {
-    match claim["status"]["phase"].text() {
-        "Lost" => Verdict::degraded(reason::CLAIM_LOST, format!("{claim} has lost its volume")),
+/// Whether a pending PVC only waits for its first consumer is for its rule to say, which can read the class.
+fn pvc(pvc: &Object) -> Verdict {
+    match pvc["status"]["phase"].text() {
+        "Lost" => Verdict::degraded(reason::CLAIM_LOST, format!("{pvc} has lost its volume")),
         _ => Verdict::healthy(),
     }
 }

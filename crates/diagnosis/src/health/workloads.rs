@@ -72,12 +72,14 @@ pub(super) fn job(job: &Object) -> Verdict {
 }
 
 pub(super) fn pod(pod: &Object) -> Verdict {
-    let runs_to_an_end = matches!(pod["spec"]["restartPolicy"].text(), "Never" | "OnFailure");
+    let runs_to_completion = matches!(pod["spec"]["restartPolicy"].text(), "Never" | "OnFailure");
     match pod["status"]["phase"].text() {
         "Succeeded" => Verdict { finished: true, ..Verdict::healthy() },
         "Failed" => Verdict { terminal: true, ..Verdict::degraded(reason::POD_FAILED, format!("{pod} failed")) },
         "Running" if holds(pod, "Ready") => Verdict::healthy(),
-        "Running" if runs_to_an_end => Verdict::progressing(reason::POD_NOT_READY, format!("{pod} has not finished")),
+        "Running" if runs_to_completion => {
+            Verdict::progressing(reason::POD_NOT_READY, format!("{pod} has not finished"))
+        }
         _ => Verdict::progressing(reason::POD_NOT_READY, format!("{pod} is not ready yet")),
     }
 }

@@ -1,4 +1,4 @@
-//! The graph backwards: what would feel the loss of one object.
+//! The graph in reverse: what is affected if one object is deleted.
 //!
 //! Like a diagnosis, it does no I/O, and says in [`Impact::wanted`] which reads it lacked.
 
@@ -11,7 +11,7 @@ use ksync_manifest::{GroupKind, Object, ObjectId};
 
 use self::uses::{is_cluster_wide, judge, referrers};
 use crate::edges::table::{
-    APPLICATION, CLAIM, CONFIG_MAP, DEFINITION, INGRESS, JOB, Kind, NODE, POD, POD_SPECS, REPOSITORY, SECRET, SERVICE,
+    APPLICATION, CONFIG_MAP, DEFINITION, INGRESS, JOB, Kind, NODE, POD, POD_SPECS, PVC, REPOSITORY, SECRET, SERVICE,
 };
 use crate::edges::{is_custom, is_kind, links, own_links, pod_template, reference};
 use crate::json::{Json, is_owned_by};
@@ -20,7 +20,7 @@ use crate::{Answer, Filter, Labels, Query, Snapshot};
 
 const NAMESPACE: Kind = ("", "Namespace");
 /// Besides workloads, the kinds that are looked for in what goes with a namespace or a custom resource.
-const CONTENTS: [Kind; 5] = [SERVICE, INGRESS, CLAIM, CONFIG_MAP, SECRET];
+const CONTENTS: [Kind; 5] = [SERVICE, INGRESS, PVC, CONFIG_MAP, SECRET];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -28,7 +28,7 @@ pub enum Effect {
     Deleted,
     /// It requires what is lost.
     Breaks,
-    /// It uses what is lost, and can do without.
+    /// It uses what is lost, but also works without it.
     Optional,
 }
 
@@ -75,7 +75,7 @@ struct Walk<'a> {
 /// `target` may be a bare identity. `along` are further objects that would be deleted with it.
 pub fn impact<'a>(target: &'a Object, along: &'a [Object], snapshot: &'a Snapshot) -> Impact {
     let mut walk = Walk { snapshot, impact: Impact::default(), lost: [target.id()].into(), queues: BTreeMap::new() };
-    walk.note_fate(target);
+    walk.add_notes(target);
     for object in along {
         walk.hit(object, None, Effect::Deleted, "", "its Application's deletionPolicy is DeleteManagedResources");
     }
@@ -201,7 +201,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn note_fate(&mut self, target: &'a Object) {
+    fn add_notes(&mut self, target: &'a Object) {
         if let Some(owner) = target.controller() {
             let (kind, name) = (owner["kind"].text(), owner["name"].text());
             self.impact.notes.push(format!("{kind}/{name} controls it, and will probably create it again"));
@@ -214,7 +214,7 @@ impl<'a> Walk<'a> {
                 .notes
                 .push("everything in it is deleted, also objects of kinds that are not listed here".to_owned());
         } else if is_custom(target) && target.group() != GROUP {
-            self.impact.notes.push("what else its operator does when it goes is not known".to_owned());
+            self.impact.notes.push("ksync does not know what else its operator does when it is deleted".to_owned());
         } else if !is_followed {
             self.impact.notes.push(format!("ksync does not know what relies on a {}", target.kind()));
         }
@@ -248,14 +248,14 @@ impl<'a> Walk<'a> {
     }
 
     fn list(&mut self, kind: (&str, &str), namespace: &str) -> Vec<&'a Object> {
-        // A list of all namespaces, once it is there, spares one for each.
+        // A list of all namespaces, once it is there, saves one list for each.
         if let Some(Answer::Found(all)) = self.snapshot.answer(&Query::all(kind, "")) {
             return all.iter().filter(|object| namespace.is_empty() || object.namespace() == namespace).collect();
         }
         self.read(Query::all(kind, namespace)).unwrap_or_default().iter().collect()
     }
 
-    /// In all namespaces if need be, and at least at `home` if that is refused.
+    /// In all namespaces if needed, and at least at `home` if that is refused.
     fn list_around(&mut self, kind: Kind, home: &str, everywhere: bool) -> Vec<&'a Object> {
         let is_refused = matches!(self.snapshot.answer(&Query::all(kind, "")), Some(Answer::Hidden(_)));
         let found = self.list(kind, if everywhere { "" } else { home });

@@ -7,7 +7,7 @@ use ksync_manifest::{GroupKind, Object};
 
 use super::Effect;
 use crate::edges::table::{
-    APPLICATION, AUTOSCALER, CLAIM, GATEWAY_API, Kind, OWN_EDGES, REPOSITORY, ROUTE, STORAGE_CLASS,
+    APPLICATION, AUTOSCALER, GATEWAY_API, Kind, OWN_EDGES, PVC, REPOSITORY, ROUTE, STORAGE_CLASS,
 };
 use crate::edges::{Link, Need, is_custom_group, is_kind, kinds_that_name, pod_spec_path, reference};
 
@@ -19,7 +19,7 @@ pub(super) fn referrers(target: &GroupKind) -> BTreeMap<Kind, bool> {
     kinds.extend(OWN_EDGES.iter().filter(|(.., (group, kind))| target.is(group, kind)).map(|(from, ..)| *from));
     // These say beside the name which kind they mean.
     kinds.extend((pod_spec_path(target).is_some() || is_custom_group(&target.group)).then_some(AUTOSCALER));
-    kinds.extend(is_custom_group(&target.group).then_some(CLAIM));
+    kinds.extend(is_custom_group(&target.group).then_some(PVC));
     kinds.extend(target.is("", "ConfigMap").then_some(APPLICATION));
     if kinds.remove(&ROUTE) {
         kinds.extend(ROUTES.map(|kind| (GATEWAY_API, kind)));
@@ -58,13 +58,13 @@ pub(super) fn judge(user: &Object, link: &Link<'_>, effect: Effect) -> Option<(E
         },
         Need::Always if user.kind() == "HorizontalPodAutoscaler" && effect != Effect::Deleted => return None,
         Need::Always
-            if is_kind(user, CLAIM) && user["status"]["phase"] == "Bound" && link.target.kind != "PersistentVolume" =>
+            if is_kind(user, PVC) && user["status"]["phase"] == "Bound" && link.target.kind != "PersistentVolume" =>
         {
             let is_class = link.target.kind == STORAGE_CLASS.1;
             return optional(if is_class {
                 "it is bound already, but cannot grow any more"
             } else {
-                "it is filled already"
+                "it already has its data"
             });
         }
         Need::Always if user.kind() == "StatefulSet" => "its new replicas get no volume",

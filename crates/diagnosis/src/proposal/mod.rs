@@ -39,7 +39,7 @@ impl Proposal {
         });
     }
 
-    /// Adds an object that is written. `before` is `None` if it is made anew.
+    /// Adds an object that is written. `before` is `None` if it is created.
     pub fn change(&mut self, after: Object, before: Option<Object>, stage: usize) {
         self.changed.insert(after.id(), before);
         self.keep(after, stage);

@@ -1,4 +1,4 @@
-//! Pods built from the changed templates, for the API server to pass judgement on.
+//! Pods built from the changed templates, for the API server to check in a dry run.
 
 use ksync_manifest::{Object, ObjectId};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ impl Proposal {
         workloads.map(|workload| (workload.id(), self.pod_of(workload)))
     }
 
-    /// Files the server's answer for a workload's Pod. A refusal must be redacted already.
+    /// Records the server's answer for a workload's Pod. A refusal must be redacted already.
     pub fn record_trial(&mut self, workload: ObjectId, answer: Result<Object, String>) {
         self.trials.insert(workload, answer);
     }
@@ -78,16 +78,15 @@ impl Proposal {
                 pod.remove(&["spec", "serviceAccount"]);
             }
         }
-        let claims = workload["spec"]["volumeClaimTemplates"].list().iter().map(|claim| &claim["metadata"]["name"]);
-        let mut volumes: Vec<Value> = claims
+        let pvcs = workload["spec"]["volumeClaimTemplates"].list().iter().map(|pvc| &pvc["metadata"]["name"]);
+        let mut volumes: Vec<Value> = pvcs
             .map(|name| {
-                let claim = format!("{}-{}-0", name.text(), workload.name());
-                json!({"name": name, "persistentVolumeClaim": {"claimName": claim}})
+                let pvc = format!("{}-{}-0", name.text(), workload.name());
+                json!({"name": name, "persistentVolumeClaim": {"claimName": pvc}})
             })
             .collect();
         let own = template["spec"]["volumes"].list().iter();
-        let own: Vec<Value> =
-            own.filter(|own| volumes.iter().all(|claim| claim["name"] != own["name"])).cloned().collect();
+        let own: Vec<Value> = own.filter(|own| volumes.iter().all(|pvc| pvc["name"] != own["name"])).cloned().collect();
         volumes.splice(0..0, own);
         pod.set(&["spec", "volumes"], volumes);
         pod

@@ -21,7 +21,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, autoscaler: &'a Object) {
     let Some(link) = links(autoscaler).pop() else { return };
     let target = match references::check(case, autoscaler, &link) {
         Checked::Broken => return,
-        Checked::Sound(target) => Some(target),
+        Checked::Valid(target) => Some(target),
         Checked::Unknown => None,
     };
     let active = condition(autoscaler, "ScalingActive");
@@ -53,7 +53,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, autoscaler: &'a Object) {
             case.follow(api_service, "spec.metrics");
         }
     }
-    // Pods that are not ready have no metrics, and that is their workload's story.
+    // Pods that are not ready have no metrics, and their workload reports that.
     if let Some(target) = target.filter(|target| !case.verdict(target).is_healthy()) {
         case.follow(target, &link.field);
     } else if case.elapsed(active["lastTransitionTime"].time(), FIRST_METRICS) {
@@ -68,7 +68,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, autoscaler: &'a Object) {
 
 pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, autoscaler: &'a Object) {
     let Some(link) = links(autoscaler).pop() else { return };
-    let Checked::Sound(target) = references::check(case, autoscaler, &link) else { return };
+    let Checked::Valid(target) = references::check(case, autoscaler, &link) else { return };
     // At zero replicas an autoscaler is switched off.
     if pod_count(target) == 0 {
         return;
@@ -79,7 +79,7 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, autoscale
     let query = Query::new((METRICS_API, "PodMetrics"), target.namespace(), Filter::Name(target.name().to_owned()));
     let is_brought = proposal.changed().any(|object| object["spec"]["group"] == METRICS_API);
     if proposal.creates(&autoscaler.id()) && !is_brought && !resource_metrics(autoscaler).is_empty() {
-        case.glance(&query);
+        case.read_optional(&query);
         if !case.is_served(&query) {
             let warning = "the cluster does not serve metrics.k8s.io, so it cannot scale until metrics-server runs";
             case.warn(autoscaler, warning.to_owned());
@@ -102,7 +102,7 @@ fn resource_metrics(autoscaler: &Object) -> Vec<(String, Value)> {
     sources.map(|(index, source)| (format!("spec.metrics[{index}]"), source.clone())).collect()
 }
 
-/// Whether admission will give the target's new Pods a request, or may for all we know.
+/// Whether admission will give the target's new Pods a request, or we cannot tell.
 fn may_get_request<'a>(
     case: &mut Case<'a>,
     proposal: &'a Proposal,

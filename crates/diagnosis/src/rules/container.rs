@@ -12,10 +12,10 @@ use crate::reason;
 use crate::words::{between, mentions};
 
 /// After a run this long the kubelet forgets earlier crashes, and so do we.
-const SOUND_RUN: i64 = 600;
+const STABLE_RUN: i64 = 600;
 /// A container has recovered once it has run twice as long as last time, and this much more.
 const SETTLING: i64 = 10;
-/// The same once its fault has been reported, since taking that back too early makes the diagnosis flap.
+/// The same once its fault has been reported, since clearing it too early makes the diagnosis flap.
 const SETTLING_AGAIN: i64 = 30;
 
 pub(super) struct Container<'a> {
@@ -71,7 +71,7 @@ impl<'a> Container<'a> {
         if now.is_null() { &self.status["lastState"]["terminated"] } else { now }
     }
 
-    /// Whether it runs, but has not yet outlasted an instance that ended early.
+    /// Whether it runs, but not yet for longer than an instance that crashed.
     pub(super) fn is_unsettled(&self, case: &mut Case<'_>) -> bool {
         let (end, since) = (self.last_end(), self.running_since());
         let lasted =
@@ -80,18 +80,18 @@ impl<'a> Container<'a> {
         // `Unknown` is a restart of the node, not of the container.
         since.is_some()
             && end["reason"] != "Unknown"
-            && lasted.is_some_and(|lasted| lasted < SOUND_RUN && !case.elapsed(since, 2 * lasted + margin))
+            && lasted.is_some_and(|lasted| lasted < STABLE_RUN && !case.elapsed(since, 2 * lasted + margin))
     }
 
     /// Whether ending with code 0 is what it is meant to do.
-    fn runs_to_an_end(&self) -> bool {
+    fn runs_to_completion(&self) -> bool {
         self.spec["restartPolicy"] != "Always"
             && (self.place.starts_with("init") || self.pod["spec"]["restartPolicy"] != "Always")
     }
 
     /// With `restartPolicy: OnFailure` a Job's retries are restarts, and it is for the Job to give up.
     fn is_retried_by_its_job(&self) -> bool {
-        self.runs_to_an_end() && self.pod.controller().is_some_and(|owner| owner["kind"] == "Job")
+        self.runs_to_completion() && self.pod.controller().is_some_and(|owner| owner["kind"] == "Job")
     }
 
     fn logs(&self) -> String {
@@ -113,7 +113,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         "CreateContainerError" | "RunContainerError" => case.find(cannot_start(container, said)),
         "PostStartHookError" => case.find(hook_failed(container)),
         _ => {
-            if !keeps_ending(case, container) {
+            if !keeps_restarting(case, container) {
                 probe::readiness(case, container);
             }
         }
@@ -128,7 +128,7 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
     }
     // The reference has been repaired, and the kubelet has not tried again yet.
     let is_about_a_reference = mentions(said, &["\" not found", "couldn't find key", "failed to sync"]);
-    if is_about_a_reference && !case.is_partly_blind() {
+    if is_about_a_reference && !case.has_hidden_reads() {
         return;
     }
     let why = said.split_once(" (pod: ").map_or(said, |(why, _)| why);
@@ -138,18 +138,18 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
             .field(container.field("securityContext"))
             .hint("Set runAsUser to a number other than 0, or use an image that does.")
     } else {
-        fault.hint("Check the container's env, envFrom and volumeMounts against what the message names.")
+        fault.hint("Check the container's env, envFrom and volumeMounts against the error above.")
     });
 }
 
 /// Finds the fault of a container that is restarted again and again, and tells whether there is one.
-fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
+fn keeps_restarting<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     let (end, is_running) = (container.last_end(), container.running_since().is_some());
     if let Some(fault) = end.is_null().then(|| forgotten_crash(case, container)).flatten() {
-        case.find(fault.passing_if(container.is_retried_by_its_job()));
+        case.find(fault.transient_if(container.is_retried_by_its_job()));
         return true;
     }
-    let is_done = container.runs_to_an_end() && end["exitCode"] == 0;
+    let is_done = container.runs_to_completion() && end["exitCode"] == 0;
     if end.is_null() || is_done || end["reason"] == "Unknown" || is_running && !container.is_unsettled(case) {
         return false;
     }
@@ -158,24 +158,25 @@ fn keeps_ending<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     if is_final && container.pod.controller().is_some() && !case.elapsed(end["finishedAt"].time(), SETTLING) {
         return true;
     }
-    let is_its_own_doing = !matches!(end["reason"].text(), reason::OOM_KILLED | "StartError" | "ContainerCannotRun");
-    if is_its_own_doing && let Some(fault) = probe::kill(case, container) {
+    let exited_by_itself = !matches!(end["reason"].text(), reason::OOM_KILLED | "StartError" | "ContainerCannotRun");
+    if exited_by_itself && let Some(fault) = probe::kill(case, container) {
         case.find(fault);
         return true;
     }
     // One crash may be a dependency that was not up yet. Two are a loop.
     let ends = container.restarts() + i64::from(!is_running);
 
-    if is_its_own_doing && !is_final && (ends < 2 || ends < 5 && may_have_been_killed(case, container)) {
+    if exited_by_itself && !is_final && (ends < 2 || ends < 5 && may_have_been_killed(case, container)) {
         return false;
     }
-    let fault = if is_its_own_doing && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
-    let is_retry = is_its_own_doing && !is_final && container.is_retried_by_its_job();
-    fault.into_iter().for_each(|fault| case.find(fault.passing_if(is_retry)));
+    let fault = if exited_by_itself && !is_final { Some(crash_loop(case, container)) } else { failure(container) };
+    let is_retry = exited_by_itself && !is_final && container.is_retried_by_its_job();
+    fault.into_iter().for_each(|fault| case.find(fault.transient_if(is_retry)));
     true
 }
 
-/// A busy kubelet's Events trail its statuses. They come in order, so a kill is told of before the back-off after it.
+/// A busy kubelet sends Events later than statuses. They come in order, so a kill is reported before the back-off that
+/// follows it.
 fn may_have_been_killed<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     let spec = container.spec;
     let killers = [&spec["livenessProbe"], &spec["startupProbe"], &spec["lifecycle"]["postStart"]];
@@ -198,7 +199,7 @@ fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
 }
 
 /// The kubelet removes an init container's last instance, and may show the next one without it. The earlier cause
-/// then stands until that one has run for a while.
+/// then remains until that one has run for a while.
 fn forgotten_crash(case: &mut Case<'_>, container: &Container<'_>) -> Option<Fault> {
     let code = case
         .earlier(container.pod)
@@ -214,7 +215,7 @@ fn keeps_exiting(container: &Container<'_>, code: i64) -> Fault {
     let hint = match code {
         0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job."
             .to_owned(),
-        _ => format!("Its last output should say why: {}.", container.logs()),
+        _ => format!("Its log should show why: {}.", container.logs()),
     };
     container
         .fault(reason::CRASH_LOOP_BACK_OFF, format!("keeps exiting with {}", exit(code)))
@@ -236,7 +237,7 @@ pub(super) fn failure(container: &Container<'_>) -> Option<Fault> {
         (_, code) => {
             let fault =
                 container.fault(reason::CONTAINER_FAILED, format!("exited with {}", exit(code))).exit_code(code);
-            Some(fault.hint(format!("Its last output should say why: {}.", container.logs())))
+            Some(fault.hint(format!("Its log should show why: {}.", container.logs())))
         }
     }
 }

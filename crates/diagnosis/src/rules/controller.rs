@@ -1,4 +1,4 @@
-//! Objects that their controller has not dealt with.
+//! Objects that their controller has not reconciled.
 
 use std::collections::BTreeSet;
 
@@ -13,10 +13,10 @@ use crate::words::{listing, mentions};
 use crate::{Depth, Filter, Query, Verdict, reason};
 
 /// How long a controller may take to show any sign of having seen an object.
-const NOTICE: i64 = 30;
-/// How long after a change an Ingress or a load balancer that seems well is kept an eye on.
-const ATTENTION: i64 = 600;
-/// Parts of the names of field managers that are people's tools.
+const RECONCILE_GRACE: i64 = 30;
+/// How long after a change an Ingress or a load balancer that looks healthy is still checked.
+const RECENT_CHANGE: i64 = 600;
+/// Parts of the names of field managers that are deployment tools, not controllers.
 const TOOLS: &[&str] = &["kubectl", "helm", "argocd", "kustomize", ksync_api::keys::FIELD_MANAGER, "k9s", "terraform"];
 
 /// What a controller leaves on an object.
@@ -37,7 +37,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let is_fresh = is_network
         && (case.depth == Depth::Thorough
             || case.earlier(object).next().is_some()
-            || !case.elapsed(last_changed(object), ATTENTION));
+            || !case.elapsed(last_changed(object), RECENT_CHANGE));
     if has_status && !is_fresh {
         return;
     }
@@ -61,14 +61,14 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let was_seen = !has_status && (has_events || !is_behind(object) && own.intersection(&expected).next().is_some());
     let Some(sibling) = siblings.first().filter(|_| !lacking.is_empty() && !was_seen) else { return };
     if !has_status {
-        case.wait(Verdict::progressing(reason::ROLLOUT_PENDING, "its controller has not dealt with it yet"));
+        case.wait(Verdict::progressing(reason::ROLLOUT_PENDING, "its controller has not reconciled it yet"));
     }
-    if case.elapsed(last_changed(object), NOTICE) {
-        case.find(blind_controller(object, sibling, &lacking));
+    if case.elapsed(last_changed(object), RECONCILE_GRACE) {
+        case.find(not_reconciling(object, sibling, &lacking));
     }
 }
 
-fn blind_controller(object: &Object, sibling: &Object, lacking: &[Sign<'_>]) -> Fault {
+fn not_reconciling(object: &Object, sibling: &Object, lacking: &[Sign<'_>]) -> Fault {
     let mut gaps = Vec::new();
     let mut manager = None;
     for sign in lacking {
@@ -93,7 +93,7 @@ fn blind_controller(object: &Object, sibling: &Object, lacking: &[Sign<'_>]) -> 
     }
     let gaps = if gaps.is_empty() { "a finalizer".to_owned() } else { listing(gaps) };
     let controller = manager.map_or_else(|| "its controller".to_owned(), |name| format!("the controller {name:?}"));
-    let message = format!("{controller} has not dealt with {object}: it lacks {gaps}, which the older {sibling} got");
+    let message = format!("{controller} has not reconciled {object}: it lacks {gaps}, which the older {sibling} has");
     let hint = format!(
         "Restart {controller}: it has probably stopped receiving changes. If that does not help, \
             check which namespaces and classes it serves."
@@ -112,8 +112,7 @@ fn repeated_warning(object: &Object, events: &[&Object]) -> Option<Fault> {
         .filter(|name| !name.is_empty())
         .map_or_else(|| "its controller".to_owned(), |name| format!("{name:?}"));
     let message = format!("{who} keeps failing on {object} ({})", event["reason"].text());
-    let hint = "The controller sees the object, so a restart will not help. Check its credentials, \
-        and what the message names.";
+    let hint = "The controller sees the object, so a restart will not help. Check its credentials and the error above.";
     Some(Fault::new(reason::RECONCILE_FAILING, message).quote(event["message"].text()).hint(hint).symptom())
 }
 
@@ -125,7 +124,7 @@ fn source(event: &Object) -> &str {
 fn older_siblings<'a>(case: &mut Case<'a>, object: &Object) -> Option<Vec<&'a Object>> {
     for namespace in [object.namespace(), ""] {
         let query = Query { kind: object.group_kind(), namespace: namespace.to_owned(), filter: Filter::Sample };
-        let mut siblings = case.glance_or_nothing(&query)?;
+        let mut siblings = case.read_or_empty(&query)?;
         siblings.retain(|other| {
             other.uid() != object.uid() && created(other) <= created(object) && class(other) == class(object)
         });

@@ -21,7 +21,7 @@ pub(super) fn from_condition<'a>(case: &mut Case<'a>, set: &'a Object, pods: &[&
     }
 }
 
-/// Other workloads say it in Events alone, which outlive the trouble.
+/// Other workloads report it only in Events, which remain after the problem is gone.
 pub(super) fn from_events<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object]) {
     let events = case.events(workload).unwrap_or_default();
     let Some(event) = events.iter().rfind(|event| event["reason"] == reason::FAILED_CREATE) else { return };
@@ -31,7 +31,7 @@ pub(super) fn from_events<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &
     }
 }
 
-/// What comes before it names a Pod that never was, and is different each time.
+/// The text before it names a Pod that was never created, and is different each time.
 pub(super) fn objection(text: &str) -> &str {
     let why = ["is forbidden: ", "is invalid: ", "error: ", "Error creating: "]
         .iter()
@@ -46,7 +46,7 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
         return;
     }
     // A workload tries again less and less often, and its last refusal stands until then.
-    let is_repaired = is_about_a_reference && mentions(why, &["not found", "was found"]) && !case.is_partly_blind();
+    let is_repaired = is_about_a_reference && mentions(why, &["not found", "was found"]) && !case.has_hidden_reads();
     if is_repaired || quota_has_changed(case, workload, why) {
         return;
     }
@@ -78,14 +78,14 @@ pub(super) fn blame<'a>(case: &mut Case<'a>, workload: &'a Object, text: &str) {
 fn quota_has_changed(case: &mut Case<'_>, workload: &Object, why: &str) -> bool {
     let Some(name) = between(why, "exceeded quota: ", ",") else { return false };
     let query = Query::named(&ObjectId::from(&reference(("", "ResourceQuota"), workload.namespace(), name)));
-    let Some(found) = case.glance(&query) else { return false };
+    let Some(found) = case.read_optional(&query) else { return false };
     case.watch(query);
     let limits = between(why, "limited: ", "\n").unwrap_or_default().split(',');
     let mut limits = limits.filter_map(|limit| limit.split_once('='));
     found.first().is_none_or(|quota| limits.any(|(resource, amount)| quota["spec"]["hard"][resource] != amount))
 }
 
-/// Leads on to the quota, limit range or namespace label that a refusal names.
+/// Continues to the quota, limit range or namespace label that a refusal names.
 pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &str) {
     let namespace = object.namespace();
     let spec = pod_spec_path(&object.group_kind()).unwrap_or("spec");
@@ -95,7 +95,7 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
     let resources = || {
         offending_resources(&all, why).map_or_else(|| container_field("resources"), |field| format!("{spec}.{field}"))
     };
-    // Before a sync, each template that is refused has to be mended by itself.
+    // Before a sync, each template that is refused has to be fixed separately.
     let part = if case.prediction.is_some() { object.name() } else { "" };
     let fault = |message: String| Fault::new(reason::FAILED_CREATE, message).part(part);
     let quota = |name: &str| reference(("", "ResourceQuota"), namespace, name);
@@ -104,7 +104,7 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
         let (wanted, limit) = (wanted.unwrap_or_default(), limit.unwrap_or_default());
         let message = format!("ResourceQuota {name:?} has no room for {wanted}: it allows {limit} in all");
         let hint = format!(
-            "Ask for less, free some, or raise the quota; a rolling update needs room for its extra Pods too. \
+            "Request less, free some of the quota, or raise it; a rolling update needs room for its extra Pods too. \
              `kubectl describe quota {name} -n {namespace}` shows what is used."
         );
         let whole = if case.prediction.is_some() { spec.to_owned() } else { String::new() };
@@ -142,7 +142,8 @@ pub(super) fn blame_policy<'a>(case: &mut Case<'a>, object: &'a Object, why: &st
     }
 }
 
-/// The field under the Pod's spec that a quota or a limit range objects to. They name an amount, and seldom a container.
+/// The field under the Pod's spec that a quota or a limit range objects to. They name an amount, and seldom a
+/// container.
 fn offending_resources(containers: &[(String, &Value)], why: &str) -> Option<String> {
     if let Some(lacking) = between(why, "must specify ", "\n") {
         let name = between(lacking, " for: ", ";")?.split(',').next()?;

@@ -5,7 +5,7 @@ use ksync_manifest::{Object, ObjectId};
 use super::references::{self, Checked, PRODUCER_GRACE};
 use super::{controller, pod};
 use crate::case::Case;
-use crate::edges::table::{CLAIM, JOB, POD, WORKLOADS};
+use crate::edges::table::{JOB, POD, PVC, WORKLOADS};
 use crate::edges::{is_custom, links, owners};
 use crate::fault::Fault;
 use crate::health::unmet_condition;
@@ -14,27 +14,27 @@ use crate::words::{in_namespace, mentions};
 use crate::{Depth, Query, reason};
 
 /// How long a new object may report an error because what it needs was made at the same moment.
-const BIRTH_GRACE: i64 = 10;
-/// Parts of the reasons by which controllers say that they are still at work.
-const AT_WORK: &[&str] = &["ing", "progress", "doesnotexist", "notready", "unavailable"];
-const TROUBLE: &[&str] = &["fail", "err", "invalid", "denied", "missing", "notfound"];
+const STARTUP_GRACE: i64 = 10;
+/// Parts of the reasons by which controllers say that they are still in progress.
+const IN_PROGRESS: &[&str] = &["ing", "progress", "doesnotexist", "notready", "unavailable"];
+const ERROR_WORDS: &[&str] = &["fail", "err", "invalid", "denied", "missing", "notfound"];
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     if !is_custom(object) {
         return;
     }
-    let is_well = case.verdict(object).is_healthy();
-    if !is_well || controller::has_no_status(object) {
+    let is_healthy = case.verdict(object).is_healthy();
+    if !is_healthy || controller::has_no_status(object) {
         for link in links(object) {
-            if let Checked::Sound(target) = references::check(case, object, &link) {
+            if let Checked::Valid(target) = references::check(case, object, &link) {
                 lead_to(case, target, &link.field);
             }
         }
     }
-    if !is_well || case.depth == Depth::Thorough {
+    if !is_healthy || case.depth == Depth::Thorough {
         children(case, object);
     }
-    if !is_well && !is_failing(object) {
+    if !is_healthy && !is_failing(object) {
         for owner in owners(object) {
             if let Some(owner) = case.get(&ObjectId::from(&owner)).object().filter(|owner| is_failing(owner)) {
                 lead_to(case, owner, "");
@@ -44,9 +44,9 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     controller::examine(case, object);
 }
 
-/// Leads on to a custom resource that something else needs, and makes its conditions count as a fault.
+/// Continues to a custom resource that something else needs, and makes its conditions count as a fault.
 pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) {
-    // Conditions tell of the present, and may be over by the time that a plan is applied.
+    // Conditions describe the current state, and may have changed when a plan is applied.
     if !is_custom(object) || case.prediction.is_some() {
         return;
     }
@@ -57,23 +57,25 @@ pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) 
     case.follow(object, field);
     let failing = is_failing(object) || verdict.state == ksync_api::HealthState::Degraded;
     let since = unmet_condition(object).and_then(|unmet| unmet["lastTransitionTime"].time()).max(created(object));
-    let is_due = if failing { case.elapsed(created(object), BIRTH_GRACE) } else { case.elapsed(since, PRODUCER_GRACE) };
+    let is_due =
+        if failing { case.elapsed(created(object), STARTUP_GRACE) } else { case.elapsed(since, PRODUCER_GRACE) };
     if verdict.is_healthy() || !is_due {
         return;
     }
     let (kind, name, namespace) = (object.kind().to_lowercase(), object.name(), in_namespace(object.namespace()));
     let hint = format!(
-        "Correct what its message names. `kubectl describe {kind} {name}{namespace}` and its controller's log say more."
+        "Fix the problem in its message. For details, see `kubectl describe {kind} {name}{namespace}` and \
+         its controller's log."
     );
     let said = failed_issuance(object).unwrap_or(&verdict.message);
     let fault = Fault::new(reason::NOT_READY, format!("{object} is not ready")).quote(said).hint(hint);
-    case.blame(object.reference(), field, fault.symptom().passing_if(!failing));
+    case.blame(object.reference(), field, fault.symptom().transient_if(!failing));
 }
 
 fn is_failing(object: &Object) -> bool {
     let is_error = |unmet: &serde_json::Value| {
         let why = unmet["reason"].text();
-        unmet["status"] == "False" && (mentions(why, TROUBLE) || !mentions(why, AT_WORK))
+        unmet["status"] == "False" && (mentions(why, ERROR_WORDS) || !mentions(why, IN_PROGRESS))
     };
     holds(object, "Stalled") || failed_issuance(object).is_some() || unmet_condition(object).is_some_and(is_error)
 }
@@ -88,7 +90,7 @@ fn children<'a>(case: &mut Case<'a>, owner: &'a Object) {
     if owner.namespace().is_empty() {
         return;
     }
-    for kind in WORKLOADS.iter().chain(&[JOB, CLAIM, POD]) {
+    for kind in WORKLOADS.iter().chain(&[JOB, PVC, POD]) {
         let query = Query::all(*kind, owner.namespace());
         let mut owned = case.read(&query).unwrap_or_default();
         owned.retain(|child| is_owned_by(child, owner));
@@ -96,7 +98,7 @@ fn children<'a>(case: &mut Case<'a>, owner: &'a Object) {
             case.watch(query);
         }
         if *kind == POD {
-            pod::follow_troubled(case, owned);
+            pod::follow_unhealthy(case, owned);
         } else {
             owned.into_iter().for_each(|child| case.follow(child, ""));
         }

@@ -1,10 +1,10 @@
-//! Objects that will not go.
+//! Objects that are stuck in deletion.
 
 use ksync_manifest::{GroupKind, Object, ObjectId};
 
 use super::refusal;
 use crate::case::Case;
-use crate::edges::table::{API_SERVICE, CLAIM, CONFIG_MAP, DEFINITION, INGRESS, POD, POD_SPECS, SECRET, SERVICE};
+use crate::edges::table::{API_SERVICE, CONFIG_MAP, DEFINITION, INGRESS, POD, POD_SPECS, PVC, SECRET, SERVICE};
 use crate::edges::{links, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, holds};
@@ -13,9 +13,9 @@ use crate::{Query, reason};
 
 /// How long a finalizer may take before it is named, and before it is no longer thought to be just slow.
 const GRACE: i64 = 15;
-const PATIENCE: i64 = 300;
-/// Of each kind that holds a deletion up.
-const MOST_HOLDERS: usize = 3;
+const STUCK_AFTER: i64 = 300;
+/// The most objects of one kind that are named as blocking a deletion.
+const MAX_BLOCKERS: usize = 3;
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let since = object["metadata"]["deletionTimestamp"].time();
@@ -24,9 +24,9 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     if is_explained || !case.elapsed(since, GRACE) {
         return;
     }
-    let passing = !case.elapsed(since, PATIENCE);
+    let transient = !case.elapsed(since, STUCK_AFTER);
     if object.is("", "Namespace") {
-        remaining_content(case, object, passing);
+        remaining_content(case, object, transient);
     } else if object.is(DEFINITION.0, DEFINITION.1) {
         holders(case, &GroupKind::new(object["spec"]["group"].text(), object["spec"]["names"]["kind"].text()), "");
     }
@@ -37,8 +37,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let (kind, name, namespace) = (object.kind().to_lowercase(), object.name(), in_namespace(object.namespace()));
     let mut message = format!("{object} is being deleted, but is held by the finalizer {}", listing(&finalizers));
     let mut hint = format!(
-        "Check that the controller which owns the finalizer runs, and read its log. If it is gone for good, remove the \
-         finalizer with `kubectl edit {kind} {name}{namespace}`; what it would have cleaned up then stays behind."
+        "Check that the controller which owns the finalizer runs, and read its log. If it was removed permanently, \
+         remove the finalizer with `kubectl edit {kind} {name}{namespace}`; its cleanup is then skipped."
     );
     if finalizers.contains(&"kubernetes.io/pvc-protection") {
         let pods = case.read_and_watch(Query::all(POD, object.namespace())).unwrap_or_default();
@@ -46,10 +46,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
         if let Some(user) = users.first() {
             message = format!("{message}, because {user} still uses it");
         }
-        "Delete the Pods that use the claim, or scale their workload down.".clone_into(&mut hint);
+        "Delete the Pods that use the PVC, or scale their workload down.".clone_into(&mut hint);
     }
     let fault = Fault::new(reason::STUCK_FINALIZER, message).field("metadata.finalizers").hint(hint);
-    case.find(fault.symptom().passing_if(passing));
+    case.find(fault.symptom().transient_if(transient));
 }
 
 /// A namespace cannot be emptied while any API cannot be asked. Tells whether that is so.
@@ -73,20 +73,20 @@ fn unavailable_apis<'a>(case: &mut Case<'a>, namespace: &'a Object) -> bool {
     !broken.is_empty()
 }
 
-fn remaining_content<'a>(case: &mut Case<'a>, namespace: &'a Object, passing: bool) {
+fn remaining_content<'a>(case: &mut Case<'a>, namespace: &'a Object, transient: bool) {
     let finalizers = condition(namespace, "NamespaceFinalizersRemaining");
     if finalizers["status"] == "True" {
         let fault = Fault::new(reason::STUCK_FINALIZER, format!("{namespace} cannot be emptied"))
             .quote(finalizers["message"].text());
-        case.find(fault.hint("Check the controller that owns the finalizer.").symptom().passing_if(passing));
+        case.find(fault.hint("Check the controller that owns the finalizer.").symptom().transient_if(transient));
     }
     // "Some resources are remaining: configmaps. has 1 resource instances, widgets.example.com has 2 …"
     let remaining = condition(namespace, "NamespaceContentRemaining")["message"].text();
     let items = remaining.split_once("remaining: ").map_or("", |(_, items)| items).split(", ");
     for resource in
-        items.filter_map(|item| item.split_once(" has ")).map(|(resource, _)| resource).take(MOST_HOLDERS * 2)
+        items.filter_map(|item| item.split_once(" has ")).map(|(resource, _)| resource).take(MAX_BLOCKERS * 2)
     {
-        let mut built_in = POD_SPECS.iter().map(|(kind, _)| *kind).chain([CLAIM, SERVICE, SECRET, CONFIG_MAP, INGRESS]);
+        let mut built_in = POD_SPECS.iter().map(|(kind, _)| *kind).chain([PVC, SERVICE, SECRET, CONFIG_MAP, INGRESS]);
         let kind = match built_in.find(|(group, kind)| format!("{}.{group}", plural(kind).to_lowercase()) == resource) {
             Some((group, kind)) => Some(GroupKind::new(group, kind)),
             None => case.get(&ObjectId::from(&reference(DEFINITION, "", resource))).object().map(|definition| {
@@ -102,6 +102,6 @@ fn holders(case: &mut Case<'_>, kind: &GroupKind, namespace: &str) {
     objects
         .into_iter()
         .filter(|object| object.is_being_deleted())
-        .take(MOST_HOLDERS)
+        .take(MAX_BLOCKERS)
         .for_each(|object| case.follow(object, ""));
 }

@@ -103,7 +103,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     };
     // The kubelet alternates between ErrImagePull and ImagePullBackOff; the fault is the same.
     let fault = fault(reason::IMAGE_PULL_BACK_OFF, format!("cannot pull the image {image}{why}"));
-    case.find(fault.quote(innermost(said, problem)).hint(hint).passing_if(problem == Some(Problem::Throttled)));
+    case.find(fault.quote(innermost(said, problem)).hint(hint).transient_if(problem == Some(Problem::Throttled)));
 }
 
 /// Before Kubernetes 1.32, a container that is backing off no longer says why; its Events do.
@@ -137,11 +137,12 @@ fn registry(image: &str) -> &str {
 fn not_found(case: &mut Case<'_>, pod: &Object) -> String {
     let hint = "Correct the name or the tag, or push the image.";
     let is_absent = |link: &Link<'_>| {
-        link.need == Need::Pull && case.glance(&Query::named(&link.id())).is_some_and(|found| found.is_empty())
+        link.need == Need::Pull && case.read_optional(&Query::named(&link.id())).is_some_and(|found| found.is_empty())
     };
     match links(pod).into_iter().find(is_absent) {
         Some(link) => format!(
-            "{hint} If it is private, create the missing pull Secret {:?}: some registries hide images so.",
+            "{hint} If it is private, create the missing pull Secret {:?}: some registries \
+             report private images as not found.",
             link.target.name
         ),
         None => hint.to_owned(),
@@ -153,8 +154,8 @@ fn credentials(pod: &Object, registry: &str) -> String {
         links(pod).into_iter().filter(|link| link.need == Need::Pull).map(|link| link.target.to_string()).collect();
     if secrets.is_empty() {
         format!(
-            "The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many \
-                registries answer so for one that they lack."
+            "The Pod has no imagePullSecrets. Add one for {registry}, or correct the name: many registries \
+             also refuse access to an image that does not exist."
         )
     } else {
         format!(

@@ -1,4 +1,4 @@
-//! The rules, by kind. Each looks at one object, and finds faults in it or leads on to other suspects.
+//! The rules, by kind. Each looks at one object, and finds faults in it or continues to other suspects.
 
 mod autoscaler;
 mod container;
@@ -41,7 +41,7 @@ const RULES: &[(Kind, Rule)] = &[
     (table::JOB, workload::job),
     (("batch", "CronJob"), workload::cron_job),
     (table::POD, pod::examine),
-    (table::CLAIM, pvc::examine),
+    (table::PVC, pvc::examine),
     (table::AUTOSCALER, autoscaler::examine),
     (table::SERVICE, service::examine),
     (table::INGRESS, routing::ingress),
@@ -50,7 +50,7 @@ const RULES: &[(Kind, Rule)] = &[
     (table::API_SERVICE, refusal::api_service),
 ];
 
-/// Whether an object of the kind can have a fault of its own, a stuck deletion aside.
+/// Whether an object of the kind can have a fault of its own, other than a stuck deletion.
 pub fn can_be_unwell(kind: &GroupKind) -> bool {
     is_custom_group(&kind.group) || RULES.iter().any(|((group, name), _)| kind.is(group, name))
 }

@@ -15,8 +15,8 @@ use crate::json::{Json, condition, created, holds};
 use crate::reason;
 use crate::words::{between, listing, mentions};
 
-/// Pods that look alike are examined once, and this many looks bound the reads however many Pods there are.
-const MOST_LOOKS: usize = 6;
+/// Pods with the same symptoms are examined once. This limit bounds the reads, however many Pods there are.
+const MAX_EXAMINED_PODS: usize = 6;
 /// How long a kubelet may take to say anything about a Pod.
 const SILENCE: i64 = 5;
 /// How long mounts and the network may take, retries included.
@@ -24,23 +24,23 @@ const SETUP_GRACE: i64 = 20;
 /// How long something that another controller must do to the Pod may take.
 pub(super) const GATE_GRACE: i64 = 120;
 
-/// Leads on to one Pod of each kind of trouble: the one named before, or else the oldest.
-pub(super) fn follow_troubled<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>) {
-    follow_troubled_by(case, pods, "");
+/// Continues to one Pod for each set of symptoms: the one named before, or else the oldest.
+pub(super) fn follow_unhealthy<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>) {
+    follow_unhealthy_by(case, pods, "");
 }
 
-pub(super) fn follow_troubled_by<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>, field: &str) {
-    let mut troubled: Vec<&Object> = pods.into_iter().filter(|pod| is_troubled(case, pod)).collect();
-    troubled.sort_by_cached_key(|pod| {
+pub(super) fn follow_unhealthy_by<'a>(case: &mut Case<'a>, pods: impl IntoIterator<Item = &'a Object>, field: &str) {
+    let mut unhealthy: Vec<&Object> = pods.into_iter().filter(|pod| is_unhealthy(case, pod)).collect();
+    unhealthy.sort_by_cached_key(|pod| {
         (case.earlier(pod).next().is_none(), pod["metadata"]["creationTimestamp"].text(), pod.name())
     });
     let mut seen = BTreeSet::new();
-    for pod in troubled.into_iter().filter(|pod| seen.insert(look(pod))).take(MOST_LOOKS) {
+    for pod in unhealthy.into_iter().filter(|pod| seen.insert(symptoms(pod))).take(MAX_EXAMINED_PODS) {
         case.follow(pod, field);
     }
 }
 
-pub(super) fn is_troubled(case: &mut Case<'_>, pod: &Object) -> bool {
+pub(super) fn is_unhealthy(case: &mut Case<'_>, pod: &Object) -> bool {
     if pod["status"]["phase"] == "Succeeded" {
         return false;
     }
@@ -51,22 +51,22 @@ pub(super) fn has_failed(pod: &Object) -> bool {
     pod["status"]["phase"] == "Failed"
 }
 
-fn look(pod: &Object) -> Vec<&str> {
+fn symptoms(pod: &Object) -> Vec<&str> {
     let status = &pod["status"];
-    let mut look =
+    let mut symptoms =
         vec![status["phase"].text(), status["reason"].text(), condition(pod, "PodScheduled")["reason"].text()];
-    look.push(if pod.is_being_deleted() { "deleted" } else { "" });
-    look.push(if is_unheard(pod) { pod["spec"]["nodeName"].text() } else { "" });
+    symptoms.push(if pod.is_being_deleted() { "deleted" } else { "" });
+    symptoms.push(if is_kubelet_silent(pod) { pod["spec"]["nodeName"].text() } else { "" });
     for each in status["initContainerStatuses"].list().iter().chain(status["containerStatuses"].list()) {
         let states = [&each["state"]["waiting"], &each["state"]["terminated"], &each["lastState"]["terminated"]];
-        look.extend(states.map(|state| state["reason"].text()));
-        look.push(if each["ready"] == true { "ready" } else { "" });
+        symptoms.extend(states.map(|state| state["reason"].text()));
+        symptoms.push(if each["ready"] == true { "ready" } else { "" });
     }
-    look
+    symptoms
 }
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    if !is_troubled(case, pod) || lost_its_node(case, pod) {
+    if !is_unhealthy(case, pod) || lost_its_node(case, pod) {
         return;
     }
     if has_failed(pod) {
@@ -85,7 +85,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     readiness_gates(case, pod);
 }
 
-/// Why a Pod that has ended for good failed.
+/// Why a Pod that will not restart has failed.
 pub(super) fn failures(pod: &Object) -> Vec<Fault> {
     let (own_reason, said) = (pod["status"]["reason"].text(), pod["status"]["message"].text());
     let hint = match own_reason {
@@ -98,7 +98,7 @@ pub(super) fn failures(pod: &Object) -> Vec<Fault> {
             return if faults.is_empty() { vec![unexplained] } else { faults };
         }
         reason::EVICTED => {
-            "Raise the limit that it went over, or request what it uses so that its node keeps room for it."
+            "Raise the limit that it exceeded, or request what it uses so that its node keeps room for it."
         }
         "DeadlineExceeded" => "Find out why it is slow, or raise activeDeadlineSeconds.",
         _ => "The node refused or ended the Pod. Check the Pod's requests and selectors against that node.",
@@ -106,15 +106,15 @@ pub(super) fn failures(pod: &Object) -> Vec<Fault> {
     vec![Fault::new(own_reason, format!("{pod} was stopped by its node")).quote(said).hint(hint)]
 }
 
-/// Whether the Pod's status is not its kubelet's latest word: there is none, or the control plane overruled it.
-fn is_unheard(pod: &Object) -> bool {
+/// Whether the kubelet has stopped reporting on the Pod: there is no status, or the control plane has overwritten it.
+fn is_kubelet_silent(pod: &Object) -> bool {
     let overruled = !holds(pod, "Ready") && holds(pod, "ContainersReady") && pod["spec"]["readinessGates"].is_null();
     let silent = pod["status"]["containerStatuses"].is_null() && !has_failed(pod);
     pod["spec"]["nodeName"].is_string() && (overruled || silent || pod["status"]["phase"] == "Unknown")
 }
 
 pub(super) fn lost_its_node<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
-    let suspect = is_unheard(pod) && case.elapsed(created(pod), SILENCE)
+    let suspect = is_kubelet_silent(pod) && case.elapsed(created(pod), SILENCE)
         || case.elapsed(pod["metadata"]["deletionTimestamp"].time(), SILENCE);
     suspect && blame_node(case, pod["spec"]["nodeName"].text())
 }
@@ -139,7 +139,7 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
                 .quote(condition(node, "Ready")["message"].text())
                 .hint(format!(
                     "Check the machine and its kubelet: `kubectl describe node {name}`. \
-                    If it is gone for good, delete the Node."
+                    If the machine was removed, delete the Node."
                 ))
         }
         _ => return false,
@@ -148,28 +148,28 @@ pub(super) fn blame_node(case: &mut Case<'_>, name: &str) -> bool {
     true
 }
 
-/// The kubelet passes over a volume that no container mounts.
+/// The kubelet skips a volume that no container mounts.
 pub(super) fn is_mounted(spec: &Value, link: &Link<'_>) -> bool {
     let mut mounts = containers(spec).flat_map(|(_, container)| container["volumeMounts"].list());
     mounts.any(|mount| mount["name"] == link.volume())
 }
 
-/// No container has been started: the kubelet is at the volumes or the network.
+/// No container has been started: the kubelet is setting up the volumes or the network.
 fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
     let is_ours =
         |link: &Link<'_>| link.need == Need::Mount && !link.is_given_to_all() && is_mounted(&pod["spec"], link);
     if references::any_broken(case, pod, is_ours) || holds(pod, "PodReadyToStartContainers") {
         return;
     }
-    let is_blind = case.is_partly_blind();
+    let has_hidden_reads = case.has_hidden_reads();
     let is_overdue = case.elapsed(condition(pod, "PodScheduled")["lastTransitionTime"].time(), SETUP_GRACE);
-    if !is_overdue && !is_blind {
+    if !is_overdue && !has_hidden_reads {
         return;
     }
     // What the kubelet says about a reference is all there is when we cannot see it, and out of date when we can.
     let mut events = case.events(pod).unwrap_or_default();
     events.retain(|event| match mentions(event["message"].text(), &["\" not found", "references non-existent"]) {
-        true => is_blind || event["reason"] != reason::FAILED_MOUNT,
+        true => has_hidden_reads || event["reason"] != reason::FAILED_MOUNT,
         false => is_overdue,
     });
     let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
@@ -190,20 +190,20 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
                 that no other node holds it.",
             );
         // A disk takes minutes to move between nodes.
-        (fault.passing_if(event["reason"] != reason::FAILED_MOUNT), event)
+        (fault.transient_if(event["reason"] != reason::FAILED_MOUNT), event)
     } else {
         return;
     };
-    case.find(with_memory_slip(pod, fault).quote(event["message"].text()));
+    case.find(with_memory_typo(pod, fault).quote(event["message"].text()));
 }
 
 /// A limit of `128m` leaves no room for the token's volume or for the sandbox, and no Event says why.
-fn with_memory_slip(pod: &Object, fault: Fault) -> Fault {
-    let slip = containers(&pod["spec"]).find_map(|(place, container)| {
+fn with_memory_typo(pod: &Object, fault: Fault) -> Fault {
+    let typo = containers(&pod["spec"]).find_map(|(place, container)| {
         let amount: u32 = container["resources"]["limits"]["memory"].text().strip_suffix('m')?.parse().ok()?;
         (amount < 1_000_000).then_some((place, amount))
     });
-    let Some((place, amount)) = slip else { return fault };
+    let Some((place, amount)) = typo else { return fault };
     fault
         .field(format!("spec.{place}.resources.limits.memory"))
         .hint(format!("The memory limit {amount}m means thousandths of a byte. Write {amount}Mi."))
@@ -218,6 +218,6 @@ fn readiness_gates(case: &mut Case<'_>, pod: &Object) {
         let fault =
             Fault::new(reason::READINESS_GATE_PENDING, message).quote(condition(pod, closed[0])["message"].text());
         let hint = "Check the controller that sets this condition, often a load balancer's.";
-        case.find(fault.hint(hint).field("spec.readinessGates").passing_if(true));
+        case.find(fault.hint(hint).field("spec.readinessGates").transient_if(true));
     }
 }

@@ -58,8 +58,8 @@ pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let advice = "If the program only needs longer to start, raise initialDelaySeconds.";
     let fault =
         describe(container, &events, reason::READINESS_PROBE_FAILED, "readiness", "runs but is not ready", advice);
-    let passing = !was_ready && !case.elapsed(since, allowed.max(SLOW_START));
-    case.find(fault.passing_if(passing));
+    let transient = !was_ready && !case.elapsed(since, allowed.max(SLOW_START));
+    case.find(fault.transient_if(transient));
 }
 
 pub(super) fn is_about(event: &Object, container: &Container<'_>) -> bool {
@@ -114,7 +114,9 @@ fn describe(
         }
         _ => {
             let check = match handler {
-                _ if was_answered => "Check the probe's path, and the program's log for why it answers so.".to_owned(),
+                _ if was_answered => {
+                    "Check the probe's path, and the program's log for the reason of this answer.".to_owned()
+                }
                 Some(_) => format!(
                     "Check that the program listens on port {port}, on all addresses and not only on localhost."
                 ),
@@ -134,7 +136,7 @@ fn http_status(said: &[&str]) -> Option<u16> {
     said.iter().rev().find_map(|text| between(text, "statuscode: ", "\n")?.trim().parse().ok())
 }
 
-/// The most telling failure, in our words: a probe's own output is the program's, and may hold a secret.
+/// The most useful failure, in our own words: a probe's own output is the program's, and may hold a secret.
 fn outcome(said: &[&str], probe: &Value, is_network: bool) -> String {
     let any = |phrases| said.iter().any(|text| mentions(text, phrases));
     if any(&["timeout", "timed out", "deadline exceeded"]) {

@@ -9,64 +9,63 @@ use crate::fault::Fault;
 use crate::json::{Json, created};
 use crate::{Proposal, Query, Verdict, reason};
 
-/// How long binding to a volume that exists may take. If Kubernetes has seen the claim first, it looks again in 15 s.
+/// How long binding to a volume that exists may take. If Kubernetes has seen the PVC first, it looks again in 15 s.
 const BINDING_GRACE: i64 = 20;
 /// How long a provisioner may take.
 const PROVISIONING_GRACE: i64 = 60;
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
-pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
-    match claim["status"]["phase"].text() {
+pub(super) fn examine<'a>(case: &mut Case<'a>, pvc: &'a Object) {
+    match pvc["status"]["phase"].text() {
         "Bound" => return,
         "Lost" => {
-            let message = format!("the PersistentVolume {} of {claim} is gone", claim["spec"]["volumeName"]);
+            let message = format!("the PersistentVolume {} of {pvc} is gone", pvc["spec"]["volumeName"]);
             return case.find(
                 Fault::new(reason::CLAIM_LOST, message)
-                    .hint("Restore the volume, or delete the claim to get an empty one."),
+                    .hint("Restore the volume, or delete the PVC to get an empty one."),
             );
         }
         _ => {}
     }
-    let events = case.events(claim);
+    let events = case.events(pvc);
     let latest = |reason: &str| {
         events.iter().flatten().rfind(|event| event["reason"] == reason).map(|event| event["message"].text())
     };
     let mut class = None;
-    for link in links(claim) {
-        // A volume made beforehand binds by a class name that no StorageClass need have.
+    for link in links(pvc) {
+        // A statically provisioned volume binds by class name, even if no such StorageClass exists.
         if link.target.kind == "StorageClass" && latest("ProvisioningFailed").is_none() && events.is_some() {
             class = case.get(&link.id()).object();
             continue;
         }
-        match references::check(case, claim, &link) {
+        match references::check(case, pvc, &link) {
             Checked::Broken => return,
-            Checked::Sound(object) if link.target.kind == "StorageClass" => class = Some(object),
+            Checked::Valid(object) if link.target.kind == "StorageClass" => class = Some(object),
             _ => {}
         }
     }
     let waits_for_consumer = match class {
         Some(class) => class["volumeBindingMode"] == "WaitForFirstConsumer",
-        // With the class and the Events both out of sight, holding a rollout up would be a guess.
+        // If neither the class nor the Events can be read, blocking a rollout would be a guess.
         None => {
-            latest("WaitForFirstConsumer").is_some()
-                || events.is_none() && claim["spec"]["storageClassName"].is_string()
+            latest("WaitForFirstConsumer").is_some() || events.is_none() && pvc["spec"]["storageClassName"].is_string()
         }
     };
-    if waits_for_consumer && claim.annotation("volume.kubernetes.io/selected-node").is_none() {
+    if waits_for_consumer && pvc.annotation("volume.kubernetes.io/selected-node").is_none() {
         return;
     }
-    case.wait(Verdict::progressing(reason::CLAIM_PENDING, format!("{claim} is not bound yet")));
-    let pending = |why: &str| Fault::new(reason::CLAIM_PENDING, format!("{claim} is not bound: {why}"));
-    let asked = claim.annotation("volume.kubernetes.io/storage-provisioner").unwrap_or_default();
+    case.wait(Verdict::progressing(reason::CLAIM_PENDING, format!("{pvc} is not bound yet")));
+    let pending = |why: &str| Fault::new(reason::CLAIM_PENDING, format!("{pvc} is not bound: {why}"));
+    let asked = pvc.annotation("volume.kubernetes.io/storage-provisioner").unwrap_or_default();
     let provisioner = class.map_or(asked, |class| class["provisioner"].text());
-    // If the class is in sight by now, an Event that it was not found is out of date.
-    let is_current = |said: &&str| !said.ends_with("not found") || case.is_partly_blind();
+    // If the class exists by now, an Event that it was not found is out of date.
+    let is_current = |said: &&str| !said.ends_with("not found") || case.has_hidden_reads();
     if let Some(said) = latest("ProvisioningFailed").filter(is_current) {
         let fault = pending("provisioning fails")
             .quote(said)
-            .hint("Check the claim's size and access modes, and the provisioner's log.");
-        let passing = !said.ends_with("not found") && !case.elapsed(created(claim), PROVISIONING_GRACE);
-        case.find(fault.passing_if(passing));
+            .hint("Check the PVC's size and access modes, and the provisioner's log.");
+        let transient = !said.ends_with("not found") && !case.elapsed(created(pvc), PROVISIONING_GRACE);
+        case.find(fault.transient_if(transient));
     } else if let Some(said) = latest("VolumeMismatch") {
         case.find(
             pending("the volume that it names does not fit")
@@ -74,12 +73,12 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
                 .field("spec.volumeName")
                 .hint("Make the class, size and access modes of the two agree."),
         );
-    } else if claim["spec"]["storageClassName"].text().is_empty() || provisioner == NO_PROVISIONER {
-        if case.elapsed(created(claim), BINDING_GRACE) {
-            case.find(no_volume(claim));
+    } else if pvc["spec"]["storageClassName"].text().is_empty() || provisioner == NO_PROVISIONER {
+        if case.elapsed(created(pvc), BINDING_GRACE) {
+            case.find(no_volume(pvc));
         }
-    } else if !provisioner.is_empty() && case.elapsed(created(claim), PROVISIONING_GRACE) {
-        let fault = pending(&format!("the provisioner {provisioner:?} has made no volume for it"));
+    } else if !provisioner.is_empty() && case.elapsed(created(pvc), PROVISIONING_GRACE) {
+        let fault = pending(&format!("the provisioner {provisioner:?} has not created a volume for it"));
         case.find(
             fault
                 .field("spec.storageClassName")
@@ -88,48 +87,48 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, claim: &'a Object) {
     }
 }
 
-fn no_volume(claim: &Object) -> Fault {
+fn no_volume(pvc: &Object) -> Fault {
     let why = "no free PersistentVolume fits it, and no StorageClass provisions one";
-    Fault::new(reason::CLAIM_PENDING, format!("{claim} is not bound: {why}")).field("spec.storageClassName").hint(
+    Fault::new(reason::CLAIM_PENDING, format!("{pvc} is not bound: {why}")).field("spec.storageClassName").hint(
         "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.",
     )
 }
 
-pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, claim: &'a Object) {
-    if claim["status"]["phase"] == "Bound" {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, pvc: &'a Object) {
+    if pvc["status"]["phase"] == "Bound" {
         return;
     }
-    let spec = &claim["spec"];
+    let spec = &pvc["spec"];
     let mut class = None;
-    for link in links(claim) {
+    for link in links(pvc) {
         if link.target.kind != "StorageClass" {
-            references::check(case, claim, &link);
+            references::check(case, pvc, &link);
         } else if spec["volumeName"].is_null() {
-            class = predict_class(case, claim, &link);
+            class = predict_class(case, pvc, &link);
         }
     }
-    let uses_it = |link: &Link<'_>| link.need == Need::Scheduling && link.id() == claim.id();
+    let uses_it = |link: &Link<'_>| link.need == Need::Scheduling && link.id() == pvc.id();
     let has_consumer = case.workloads.iter().any(|workload| links(workload).iter().any(uses_it));
-    // Without the field, the claim gets whichever class is made the default later.
+    // Without the field, the PVC gets whichever class is made the default later.
     let needs_a_volume = spec["storageClassName"] == ""
         || class.is_some_and(|class| {
             class["provisioner"] == NO_PROVISIONER
                 && (has_consumer || class["volumeBindingMode"] != "WaitForFirstConsumer")
         });
-    if proposal.creates(&claim.id())
+    if proposal.creates(&pvc.id())
         && needs_a_volume
         && spec["volumeName"].is_null()
-        && has_volume(case, claim, spec["storageClassName"].text()) == Some(false)
+        && has_volume(case, pvc, spec["storageClassName"].text()) == Some(false)
     {
-        case.find(no_volume(claim));
+        case.find(no_volume(pvc));
     }
 }
 
-/// Checks the class of a new claim or of a claim template, and gives it if it exists.
+/// Checks the class of a new PVC or of a volume claim template, and gives it if it exists.
 pub(super) fn predict_class<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
     case.prediction.as_ref().filter(|prediction| prediction.affects(from, link))?;
     let class = case.get(&link.id());
-    // A volume made beforehand binds by a class name that no StorageClass need have.
+    // A statically provisioned volume binds by class name, even if no such StorageClass exists.
     if matches!(class, Presence::Absent)
         && link.holder["selector"].is_null()
         && has_volume(case, from, &link.target.name) != Some(true)
@@ -139,12 +138,12 @@ pub(super) fn predict_class<'a>(case: &mut Case<'a>, from: &'a Object, link: &Li
     class.object()
 }
 
-/// Whether some volume of the class is free, or is kept for a claim in this one's namespace.
-fn has_volume(case: &mut Case<'_>, claim: &Object, class: &str) -> Option<bool> {
+/// Whether some volume of the class is free, or is kept for a PVC in this one's namespace.
+fn has_volume(case: &mut Case<'_>, pvc: &Object, class: &str) -> Option<bool> {
     let is_open = |volume: &&Object| {
         let holder = &volume["spec"]["claimRef"];
         volume["spec"]["storageClassName"].text() == class
-            && (holder.is_null() || holder["namespace"] == claim.namespace())
+            && (holder.is_null() || holder["namespace"] == pvc.namespace())
     };
     let is_planned = case.subject.objects.iter().any(|object| object.is("", "PersistentVolume") && is_open(&object));
     Some(is_planned || case.read_and_watch(Query::all(("", "PersistentVolume"), ""))?.iter().any(is_open))

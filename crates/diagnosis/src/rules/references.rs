@@ -16,8 +16,8 @@ pub(super) const PRODUCER_GRACE: i64 = 30;
 
 #[derive(Clone, Copy)]
 pub(super) enum Checked<'a> {
-    Sound(&'a Object),
-    /// It is absent or lacks a key, and that has been dealt with.
+    Valid(&'a Object),
+    /// It is absent or lacks a key, and that has been reported.
     Broken,
     Unknown,
 }
@@ -53,21 +53,21 @@ pub(super) fn check<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) 
                 }
             }
             lacking.iter().for_each(|key| missing_key(case, link, target, key));
-            if lacking.is_empty() { Checked::Sound(target) } else { Checked::Broken }
+            if lacking.is_empty() { Checked::Valid(target) } else { Checked::Broken }
         }
     }
 }
 
-/// Whether an object that a plan does not bring will be there all the same.
+/// Whether an object will exist although the plan does not create it.
 fn is_expected<'a>(case: &mut Case<'a>, proposal: &Proposal, from: &Object, link: &Link<'_>) -> bool {
     // Where a CRD stands alone, its operator's other kinds are unknown rather than absent.
     let is_half_installed = product(from).is_some() && !case.is_served(&Query::named(&link.id()));
-    if is_half_installed || is_made_unasked(from, link) || providers::will_provide(proposal, from, link) {
+    if is_half_installed || is_created_implicitly(from, link) || providers::will_provide(proposal, from, link) {
         return true;
     }
     let (namespace, name) = (&link.target.namespace, &link.target.name);
     let producer = (link.target.kind == "Secret").then(|| producer(case, namespace, name)).flatten();
-    // The producer may lack something in its turn.
+    // The producer may lack something too.
     producer
         .inspect(|producer| case.through(link.target.clone(), &link.field, |case| case.follow(producer, "")))
         .is_some()
@@ -116,9 +116,12 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     let user = if link.need == Need::Always { format!("but {from} refers to it") } else { purpose(link) };
     let fault = |state: &str| Fault::new(&reason::missing(kind), format!("{kind} {name:?} {state}, {user}"));
     if let Some(taken) = case.proposal().and_then(|proposal| pruned_source(proposal, link)) {
-        let hint = format!("Keep {taken} in git, or change {from} so that it does without.");
-        let state =
-            if taken.id() == link.id() { "is pruned".to_owned() } else { format!("goes with the pruned {taken}") };
+        let hint = format!("Keep {taken} in git, or change {from} so that it does not need it.");
+        let state = if taken.id() == link.id() {
+            "is pruned".to_owned()
+        } else {
+            format!("is deleted with the pruned {taken}")
+        };
         return case.blame(link.target.clone(), &link.field, fault(&state).hint(hint));
     }
     let fault = fault(&format!("does not exist{place}"));
@@ -129,19 +132,19 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
                 super::custom::lead_to(case, producer, "");
                 !case.elapsed(created(producer), PRODUCER_GRACE)
             }
-            None => is_made_unasked(from, link) && !case.elapsed(created(from), PRODUCER_GRACE),
+            None => is_created_implicitly(from, link) && !case.elapsed(created(from), PRODUCER_GRACE),
         };
         if !on_its_way {
             let hint = advice(case, link, producer);
             let fault = fault.hint(hint);
-            case.find(if producer.is_some() { fault.symptom().passing_if(true) } else { fault });
+            case.find(if producer.is_some() { fault.symptom().transient_if(true) } else { fault });
         }
     });
-    case.wait(Verdict::progressing(reason::NOT_READY, format!("waiting for {} to be made", link.target)));
+    case.wait(Verdict::progressing(reason::NOT_READY, format!("waiting for {} to be created", link.target)));
 }
 
 /// What Kubernetes puts in every namespace, and what cert-manager makes for an annotation.
-pub(super) fn is_made_unasked(from: &Object, link: &Link<'_>) -> bool {
+pub(super) fn is_created_implicitly(from: &Object, link: &Link<'_>) -> bool {
     let issuers = ["cert-manager.io/issuer", "cert-manager.io/cluster-issuer", "kubernetes.io/tls-acme"];
     match (&*link.target.kind, &*link.target.name) {
         ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt") => true,
@@ -190,7 +193,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
     if let Some(producer) = producer {
         let (word, namespace) = (producer.kind().to_lowercase(), in_namespace(producer.namespace()));
         let describe = format!("kubectl describe {word} {}{namespace}", producer.name());
-        return format!("{producer} should have made it. See `{describe}`, and check that its controller runs.");
+        return format!("{producer} should have created it. See `{describe}`, and check that its controller runs.");
     }
     if case.is_upcoming(&id) {
         return format!("The {kind} is in git, but is applied later than what needs it. Give it an earlier sync wave.");
@@ -201,7 +204,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
             link.target.api_version
         );
     }
-    let others = case.glance(&Query { filter: Filter::Names, ..Query::named(&id) }).unwrap_or_default();
+    let others = case.read_optional(&Query { filter: Filter::Names, ..Query::named(&id) }).unwrap_or_default();
     let names = || others.iter().map(|other| other.name());
     if let Some(near) = nearest(&id.name, names()) {
         return format!("Did you mean {near:?}? Correct the name, or create the {kind}.");
@@ -212,7 +215,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
             format!("Create the {kind}, or use one that the cluster has: {}.", listing(names()))
         }
         Need::Environment | Need::Mount => {
-            format!("Create the {kind}, or correct the name. If the Pod can do without it, set `optional: true`.")
+            format!("Create the {kind}, or correct the name. If the Pod does not need it, set `optional: true`.")
         }
         Need::Pull => {
             let namespace = in_namespace(&id.namespace);

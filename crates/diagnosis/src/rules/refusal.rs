@@ -53,7 +53,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, Refusal { object, failure }: &'a 
 
 /// Leads through the configuration that holds the webhook to its Service.
 pub(super) fn unreachable_webhook(case: &mut Case<'_>, name: &str, said: &str) {
-    let lists = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].map(|kind| case.glance_or_nothing(&Query::all(kind, "")));
+    let lists = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].map(|kind| case.read_or_empty(&Query::all(kind, "")));
     let [Some(validating), Some(mutating)] = lists else { return };
     let holds_it = |configuration: &&Object| configuration["webhooks"].list().iter().any(|hook| hook["name"] == name);
     if let Some(configuration) = validating.into_iter().chain(mutating).find(holds_it) {
@@ -91,7 +91,7 @@ pub(super) fn api_service<'a>(case: &mut Case<'a>, api: &'a Object) {
         return;
     }
     for link in links(api) {
-        if let Checked::Sound(service) = references::check(case, api, &link) {
+        if let Checked::Valid(service) = references::check(case, api, &link) {
             case.through(service.reference(), &link.field, |case| service::endpoints(case, service, false));
         }
     }

@@ -56,9 +56,9 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
     for link in links(route) {
         if !link.field.starts_with("spec.parentRefs") {
             follow_link(case, route, &link);
-        } else if let Checked::Sound(parent) = references::check(case, route, &link) {
+        } else if let Checked::Valid(parent) = references::check(case, route, &link) {
             case.watch(Query::named(&link.id()));
-            is_explained |= parent.kind() == "Gateway" && is_shut_out(case, route, parent, &link);
+            is_explained |= parent.kind() == "Gateway" && has_no_listener(case, route, parent, &link);
             custom::lead_to(case, parent, &link.field);
         }
     }
@@ -72,7 +72,7 @@ pub(super) fn route<'a>(case: &mut Case<'a>, route: &'a Object) {
     }
 }
 
-/// Whether a status that vouches for the reference is from before a plan that changes it.
+/// Whether the plan changes the reference, so that the current status says nothing about it.
 fn is_unsettled(case: &Case<'_>, from: &Object, link: &Link<'_>) -> bool {
     case.prediction.as_ref().is_some_and(|prediction| prediction.changes_link(from, link))
 }
@@ -84,7 +84,7 @@ fn follow_link<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
         {
             case.follow(service, &link.field);
         }
-    } else if let Checked::Sound(target) = references::check(case, from, link) {
+    } else if let Checked::Valid(target) = references::check(case, from, link) {
         case.watch(Query::named(&link.id()));
         if is_granted(case, from, link) {
             custom::lead_to(case, target, &link.field);
@@ -92,7 +92,7 @@ fn follow_link<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     }
 }
 
-/// Whether a reference into another namespace is allowed by that namespace, or may be for all we know.
+/// Whether a reference into another namespace is allowed by that namespace, or we cannot tell.
 fn is_granted<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> bool {
     let (target, home) = (&link.target, from.namespace());
     if target.namespace == home || target.namespace.is_empty() {
@@ -131,7 +131,7 @@ fn is_granted<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> boo
 }
 
 /// Finds the fault if no listener of the Gateway can take the route, and tells whether none can.
-fn is_shut_out(case: &mut Case<'_>, route: &Object, gateway: &Object, link: &Link<'_>) -> bool {
+fn has_no_listener(case: &mut Case<'_>, route: &Object, gateway: &Object, link: &Link<'_>) -> bool {
     let all = gateway["spec"]["listeners"].list();
     let agrees = |listener: &Value, own: &str, wanted: &str| {
         link.holder[wanted].is_null() || listener[own] == link.holder[wanted]

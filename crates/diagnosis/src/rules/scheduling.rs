@@ -9,7 +9,7 @@ use super::pod::{GATE_GRACE, blame_node};
 use super::references::{self, Checked};
 use crate::case::{Case, last_seen};
 use crate::edges::table::{NODE, POD};
-use crate::edges::{Need, containers, ephemeral_claims, links};
+use crate::edges::{Need, containers, ephemeral_pvcs, links};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created};
 use crate::words::{between, listing, mentions};
@@ -17,7 +17,7 @@ use crate::{Filter, Labels, Query, reason};
 
 /// How long a new node may take once a cluster autoscaler has asked for it.
 const SCALE_UP: i64 = 600;
-/// How long a scheduler may take to look at a Pod, or to look again once its claims are bound.
+/// How long a scheduler may take to look at a Pod, or to look again once its PVCs are bound.
 const SCHEDULER_GRACE: i64 = 30;
 const SELECTOR: &str = "node affinity/selector";
 const TAINT: &str = "untolerated taint";
@@ -25,19 +25,19 @@ const TAINT: &str = "untolerated taint";
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     let scheduled = condition(pod, "PodScheduled");
     let said = scheduled["message"].text();
-    let waits_for_claims = claims(case, pod);
+    let waits_for_pvcs = pvcs(case, pod);
     if scheduled["reason"] == reason::SCHEDULING_GATED {
         return gated(case, pod);
     }
-    if waits_for_claims && (scheduled.is_null() || mentions(said, &["persistentvolume", "persistent volume"])) {
+    if waits_for_pvcs && (scheduled.is_null() || mentions(said, &["persistentvolume", "persistent volume"])) {
         return;
     }
     if scheduled.is_null() {
         return unseen(case, pod);
     }
-    let is_about_claims = mentions(said, &["persistentvolumeclaim"]);
-    if is_about_claims && !said.contains("not found") && !case.elapsed(created(pod), SCHEDULER_GRACE)
-        || is_about_claims && !case.is_partly_blind() && !said.contains("being deleted")
+    let is_about_pvcs = mentions(said, &["persistentvolumeclaim"]);
+    if is_about_pvcs && !said.contains("not found") && !case.elapsed(created(pod), SCHEDULER_GRACE)
+        || is_about_pvcs && !case.has_hidden_reads() && !said.contains("being deleted")
         || scheduled["reason"] != reason::UNSCHEDULABLE
         || room_is_coming(case, pod, said)
     {
@@ -64,26 +64,26 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     case.find(Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint));
 }
 
-/// Leads on to the claims that are missing or unbound, and tells whether there are any.
-fn claims<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
+/// Continues to the PVCs that are missing or unbound, and tells whether there are any.
+fn pvcs<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
     let mut waits = false;
     let mut found = Vec::new();
     for link in links(pod).into_iter().filter(|link| link.need == Need::Scheduling) {
         match references::check(case, pod, &link) {
-            Checked::Sound(claim) => found.push((claim, link.field)),
+            Checked::Valid(pvc) => found.push((pvc, link.field)),
             Checked::Broken => waits = true,
             Checked::Unknown => {}
         }
     }
-    for (name, claim) in ephemeral_claims(pod) {
-        found.extend(case.get(&claim).object().map(|claim| (claim, format!("spec.volumes[name={name}]"))));
+    for (name, pvc) in ephemeral_pvcs(pod) {
+        found.extend(case.get(&pvc).object().map(|pvc| (pvc, format!("spec.volumes[name={name}]"))));
     }
-    for (claim, field) in found.into_iter().filter(|(claim, _)| claim["status"]["phase"] != "Bound") {
-        case.follow(claim, &field);
+    for (pvc, field) in found.into_iter().filter(|(pvc, _)| pvc["status"]["phase"] != "Bound") {
+        case.follow(pvc, &field);
         if condition(pod, "PodScheduled")["message"].text().contains("persistent volumes to bind") {
-            let message = format!("{claim} has a consumer, but no free PersistentVolume fits it on any node");
+            let message = format!("{pvc} has a consumer, but no free PersistentVolume fits it on any node");
             let hint = "Add a volume of its class, size and access mode, or use a class that provisions volumes.";
-            case.blame(claim.reference(), &field, Fault::new(reason::CLAIM_PENDING, message).hint(hint));
+            case.blame(pvc.reference(), &field, Fault::new(reason::CLAIM_PENDING, message).hint(hint));
         }
         waits = true;
     }
@@ -97,8 +97,8 @@ fn gated(case: &mut Case<'_>, pod: &Object) {
         case.find(
             fault
                 .field("spec.schedulingGates")
-                .hint("Check the controller that should lift the gate.")
-                .passing_if(true),
+                .hint("Check the controller that should remove the gate.")
+                .transient_if(true),
         );
     }
 }
@@ -111,7 +111,7 @@ fn unseen(case: &mut Case<'_>, pod: &Object) {
     }
 }
 
-/// Whether the Pod only waits for a preemption, for a Pod that is shutting down, or for a node that is on order.
+/// Whether the Pod only waits for a preemption, for a Pod that is shutting down, or for a node that is being added.
 fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool {
     if pod["status"]["nominatedNodeName"].is_string() {
         return true;
@@ -121,9 +121,12 @@ fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool 
         if let Some(labels) = labels.as_object_mut() {
             labels.retain(|key, _| !mentions(key, &["-hash", "pod-template-generation", "pod-name", "-index"]));
         }
-        let kin = Query::new(POD, pod.namespace(), Filter::Labels(Labels::from_map(&labels)));
-        let leaving =
-            case.glance(&kin).unwrap_or_default().into_iter().filter(|other| other["spec"]["nodeName"].is_string());
+        let siblings = Query::new(POD, pod.namespace(), Filter::Labels(Labels::from_map(&labels)));
+        let leaving = case
+            .read_optional(&siblings)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|other| other["spec"]["nodeName"].is_string());
         let gone_by = leaving.filter_map(|other| other["metadata"]["deletionTimestamp"].time()).max();
         if gone_by.is_some() && !case.elapsed(gone_by, SCHEDULER_GRACE) {
             return true;
@@ -134,7 +137,7 @@ fn room_is_coming<'a>(case: &mut Case<'a>, pod: &'a Object, said: &str) -> bool 
     order.is_some_and(|order| !case.elapsed(last_seen(order), SCALE_UP))
 }
 
-/// The scheduler's objections without their counts of nodes, which move as the cluster scales.
+/// The scheduler's reasons without their node counts, which change as the cluster scales.
 fn objections(said: &str) -> BTreeSet<&str> {
     let list = said.split_once("are available: ").map_or(said, |(_, list)| list);
     let list = list.split_once(". ").map_or(list, |(list, _)| list).trim_end_matches('.');
@@ -142,7 +145,7 @@ fn objections(said: &str) -> BTreeSet<&str> {
 }
 
 struct Obstacle {
-    /// Lower is likelier to be the mistake: most clusters have nodes that a taint rightly keeps the Pod off.
+    /// Lower is more likely to be the mistake: most clusters have nodes that are tainted on purpose.
     rank: u8,
     text: String,
     field: String,
@@ -194,7 +197,7 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             hint,
         )
     } else if objection.contains("pod affinity") {
-        let text = "its pod affinity asks for a neighbour that no node runs".to_owned();
+        let text = "its pod affinity requires a Pod that runs on no node".to_owned();
         new(
             1,
             text,
@@ -207,20 +210,20 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
         let hint = "Check that the nodes have that label, or set whenUnsatisfiable to ScheduleAnyway.";
         new(1, format!("its topology spread over {keys} cannot be met"), "spec.topologySpreadConstraints", hint)
     } else if mentions(objection, &["persistentvolumeclaim"]) {
-        new(1, objection.to_owned(), "spec.volumes", "See why its claims are not bound: `kubectl describe pvc`.")
+        new(1, objection.to_owned(), "spec.volumes", "See why its PVCs are not bound: `kubectl describe pvc`.")
     } else if objection.contains("free ports") {
         let ports = containers(spec)
             .flat_map(|(_, container)| container["ports"].list())
             .filter(|port| port["hostPort"].is_i64());
         let text = format!("its hostPort {} is taken", listing(ports.map(|port| port["hostPort"].scalar())));
-        new(1, text, "", "Drop the hostPort, or run at most one such Pod for each node.")
+        new(1, text, "", "Remove the hostPort, or run at most one such Pod for each node.")
     } else {
-        new(4, objection.to_owned(), "", "Check the nodes against what the message names: `kubectl describe nodes`.")
+        new(4, objection.to_owned(), "", "Compare the nodes with the error above: `kubectl describe nodes`.")
     }
 }
 
 fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {
-    let nodes = case.glance(&Query::new(NODE, "", Filter::Names)).unwrap_or_default();
+    let nodes = case.read_optional(&Query::new(NODE, "", Filter::Names)).unwrap_or_default();
     let unmet = pod["spec"]["nodeSelector"]
         .entries()
         .find(|(key, value)| nodes.iter().all(|node| node.label(key) != value.as_str()));
@@ -244,7 +247,7 @@ fn selected_nodes<'a>(case: &mut Case<'a>, pod: &Object) -> Option<Vec<&'a Objec
         [only] if !only.is_empty() => Filter::Labels(only.clone()),
         _ => Filter::Sample,
     };
-    let mut nodes = case.glance(&Query::new(NODE, "", filter))?;
+    let mut nodes = case.read_optional(&Query::new(NODE, "", filter))?;
     nodes.retain(|node| terms.is_empty() || terms.iter().any(|term| term.matches(&node["metadata"]["labels"])));
     Some(nodes)
 }
@@ -260,7 +263,7 @@ pub(super) fn required_terms(spec: &Value) -> Vec<Labels> {
     required["nodeSelectorTerms"].list().iter().map(read).collect()
 }
 
-/// Newer schedulers keep the taints to themselves.
+/// Newer schedulers do not name the taints.
 fn untolerated_taints(case: &mut Case<'_>, pod: &Object) -> Option<String> {
     let nodes = selected_nodes(case, pod)?;
     let names: BTreeSet<String> = nodes.into_iter().flat_map(|node| untolerated(&pod["spec"], node)).collect();

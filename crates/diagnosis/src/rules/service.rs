@@ -1,4 +1,4 @@
-//! Services that lead nowhere.
+//! Services without working endpoints.
 
 use ksync_manifest::Object;
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
     if service["spec"]["type"] == "LoadBalancer" {
         controller::examine(case, service);
     }
-    // A workload of the same subject answers for its own Pods.
+    // A workload of the same subject reports on its own Pods.
     let own: Vec<&Object> = case.workloads.iter().copied().filter(|other| selects(service, other)).collect();
     if own.is_empty() {
         endpoints(case, service, false);
@@ -48,7 +48,7 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, service: 
 
 /// Checks a reference to a Service and to one of its ports, and gives the Service if both hold.
 pub(super) fn backend<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
-    let Checked::Sound(service) = references::check(case, from, link) else { return None };
+    let Checked::Valid(service) = references::check(case, from, link) else { return None };
     if !case.is_managed(&link.id()) {
         case.watch(Query::named(&link.id()));
     }
@@ -93,15 +93,15 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
     };
     if !pods.is_empty() {
         target_ports(case, service, &pods, is_called);
-        if service["spec"]["publishNotReadyAddresses"] != true && pods.iter().all(|pod| pod::is_troubled(case, pod)) {
+        if service["spec"]["publishNotReadyAddresses"] != true && pods.iter().all(|pod| pod::is_unhealthy(case, pod)) {
             let verdict =
                 no_endpoints(case, "none of its Pods is ready", "Wait for its Pods, or find out why they are slow.");
             case.wait(verdict);
-            pod::follow_troubled_by(case, pods, "spec.selector");
+            pod::follow_unhealthy_by(case, pods, "spec.selector");
         }
         return;
     }
-    // Without all of these in sight, a workload that is scaled to zero cannot be told from a wrong selector.
+    // Unless all of these can be read, a workload that is scaled to zero cannot be told from a wrong selector.
     let lists: Vec<_> = WORKLOADS.iter().map(|kind| case.read(&Query::all(*kind, service.namespace()))).collect();
     let Some(workloads) = lists.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat()) else { return };
     let mut selected = workloads.iter().copied().find(|workload| selects(service, workload));
@@ -117,7 +117,7 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
         Some(workload) => {
             case.watch(Query::all((workload.group(), workload.kind()), service.namespace()));
             let verdict =
-                no_endpoints(case, &format!("{workload} has made no Pod yet"), "Find out what holds it back.");
+                no_endpoints(case, &format!("{workload} has not created a Pod yet"), "Find out what blocks it.");
             case.wait(verdict);
             case.follow(workload, "spec.selector");
         }
@@ -127,7 +127,7 @@ pub(super) fn endpoints<'a>(case: &mut Case<'a>, service: &'a Object, is_called:
 
 /// What runs Pods by itself or for a custom resource, as the ReplicaSets of an Argo Rollout do.
 fn other_workloads<'a>(case: &mut Case<'a>, namespace: &str) -> Option<Vec<&'a Object>> {
-    let lists = [REPLICA_SET, REPLICATION_CONTROLLER].map(|kind| case.glance_or_nothing(&Query::all(kind, namespace)));
+    let lists = [REPLICA_SET, REPLICATION_CONTROLLER].map(|kind| case.read_or_empty(&Query::all(kind, namespace)));
     let mut sets = lists.into_iter().collect::<Option<Vec<_>>>()?.concat();
     sets.retain(|set| set.controller().is_none_or(|owner| owner["kind"] != "Deployment"));
     // The current one before those that a rollout has left empty.
@@ -136,7 +136,7 @@ fn other_workloads<'a>(case: &mut Case<'a>, namespace: &str) -> Option<Vec<&'a O
 }
 
 fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labels, mut candidates: Vec<&'a Object>) {
-    let Some(pods) = case.glance_or_nothing(&Query::new(POD, service.namespace(), Filter::Names)) else { return };
+    let Some(pods) = case.read_or_empty(&Query::new(POD, service.namespace(), Filter::Names)) else { return };
     candidates.extend(pods.into_iter().filter(|pod| pod.controller().is_none()));
     let miss = nearest_miss(service, &candidates);
     // A headless Service often only lists Pods for a monitoring system, of which a cluster may have none.
@@ -152,7 +152,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
                 Some(value) => {
                     (format!("has {key}={value}, not {key}={wanted}"), format!("Set the selector's {key} to {value:?}"))
                 }
-                None => (format!("lacks the label {key}"), format!("Drop {key} from the selector")),
+                None => (format!("lacks the label {key}"), format!("Remove {key} from the selector")),
             };
             message = format!("{message}; {owner} comes closest, but {has}");
             fault.field(format!("spec.selector.{key}")).hint(format!("{fix}, or change the Pods' labels."))
@@ -249,9 +249,9 @@ fn target_ports<'a>(case: &mut Case<'a>, service: &'a Object, backends: &[&'a Ob
     let serves_nothing = faults.len() == service["spec"]["ports"].list().len();
     for (port, fault) in faults {
         let unused = declared.iter().filter(|own| !is_targeted(service, own)).map(|own| own["name"].text());
-        let is_slip = nearest(port["targetPort"].text(), unused).is_some();
+        let is_typo = nearest(port["targetPort"].text(), unused).is_some();
         let is_lost = former.iter().any(|own| own["name"] == port["targetPort"]);
-        if serves_nothing || is_called || is_slip || is_lost || is_routed_to(case, service, port) {
+        if serves_nothing || is_called || is_typo || is_lost || is_routed_to(case, service, port) {
             case.find(fault);
         }
     }

@@ -12,19 +12,19 @@ use crate::json::{Json, condition, created, holds, is_owned_by, last_changed};
 use crate::{Depth, Filter, Labels, Query, reason};
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
-/// How long after a change a liveness probe is given to show that it kills a container which seems well.
-const PROBATION: i64 = 120;
-/// How long an outdated Pod may be unready before it is said to hold its StatefulSet up.
+/// How long after a change a liveness probe is given to show that it kills a container which looks healthy.
+const OBSERVATION_PERIOD: i64 = 120;
+/// How long an outdated Pod may be unready before it counts as blocking its StatefulSet.
 const STUCK_AFTER: i64 = 15;
 
 pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
-    if !deserves_a_look(case, deployment) {
+    if !needs_examining(case, deployment) {
         return;
     }
     let pods = case.read_and_watch(selected(POD, deployment));
     // Without the Pods, the ReplicaSets are not what is missing from the picture.
     let query = selected(REPLICA_SET, deployment);
-    let sets = if pods.is_some() { case.read(&query) } else { case.glance(&query) };
+    let sets = if pods.is_some() { case.read(&query) } else { case.read_optional(&query) };
     let pods = pods.unwrap_or_default();
     let is_current =
         |set: &&Object| is_owned_by(set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION);
@@ -34,9 +34,9 @@ pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
         // The Deployment repeats what its ReplicaSet says about Pods that were refused.
         None => creation::from_condition(case, deployment, &pods),
     }
-    // With the Recreate strategy, an old Pod that will not go holds back all new ones.
+    // With the Recreate strategy, an old Pod that is stuck terminating blocks all new ones.
     if deployment["spec"]["strategy"]["type"] == "Recreate" {
-        pod::follow_troubled(case, pods.into_iter().filter(|pod| pod.is_being_deleted()));
+        pod::follow_unhealthy(case, pods.into_iter().filter(|pod| pod.is_being_deleted()));
     }
     let verdict = case.verdict(deployment);
     if verdict.reason == reason::PROGRESS_DEADLINE_EXCEEDED {
@@ -48,7 +48,7 @@ pub(super) fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Object) {
 }
 
 pub(super) fn replica_set<'a>(case: &mut Case<'a>, set: &'a Object) {
-    if deserves_a_look(case, set) {
+    if needs_examining(case, set) {
         let pods = case.read_and_watch(selected(POD, set)).unwrap_or_default();
         replicas_of(case, set, &pods);
     }
@@ -57,12 +57,12 @@ pub(super) fn replica_set<'a>(case: &mut Case<'a>, set: &'a Object) {
 fn replicas_of<'a>(case: &mut Case<'a>, set: &'a Object, pods: &[&'a Object]) {
     creation::from_condition(case, set, pods);
     let own = || pods.iter().copied().filter(|pod| is_owned_by(pod, set) && !pod.is_being_deleted());
-    // An evicted Pod stays behind after it is replaced. It matters only if its successors fare no better.
+    // An evicted Pod stays behind after it is replaced. It matters only if its replacements fail too.
     let failed = own().filter(|pod| pod::has_failed(pod));
     let last_failure = failed.clone().map(created).max().flatten();
     let recovered = own().any(|pod| holds(pod, "Ready") && created(pod) >= last_failure);
-    let recurs = failed.count() > 1 && !recovered && !case.elapsed(last_failure, PROBATION);
-    pod::follow_troubled(case, own().filter(|pod| recurs || !pod::has_failed(pod)));
+    let recurs = failed.count() > 1 && !recovered && !case.elapsed(last_failure, OBSERVATION_PERIOD);
+    pod::follow_unhealthy(case, own().filter(|pod| recurs || !pod::has_failed(pod)));
 }
 
 pub(super) fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Object) {
@@ -80,8 +80,8 @@ pub(super) fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     };
     let (outdated, current): (Vec<_>, Vec<_>) = pods.into_iter().partition(is_outdated);
     let is_rolling = current.iter().any(|pod| !holds(pod, "Ready") || pod.is_being_deleted());
-    pod::follow_troubled(case, current);
-    let blocker = outdated.into_iter().find(|pod| pod::is_troubled(case, pod));
+    pod::follow_unhealthy(case, current);
+    let blocker = outdated.into_iter().find(|pod| pod::is_unhealthy(case, pod));
     if let Some(pod) = blocker.filter(|_| !is_rolling && case.elapsed(last_changed(set), STUCK_AFTER)) {
         let (name, namespace) = (pod.name(), pod.namespace());
         let message =
@@ -102,7 +102,7 @@ pub(super) fn daemon_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     let keeps_old_pods = set["spec"]["updateStrategy"]["type"] == "OnDelete";
     let counts =
         |pod: &&Object| keeps_old_pods || pod.is_being_deleted() || pod.label("pod-template-generation") == generation;
-    pod::follow_troubled(case, pods.into_iter().filter(counts));
+    pod::follow_unhealthy(case, pods.into_iter().filter(counts));
 }
 
 pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
@@ -130,7 +130,7 @@ pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
         creation::from_events(case, job, &pods);
     }
     let (failed, others): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod::has_failed(pod));
-    pod::follow_troubled(case, others);
+    pod::follow_unhealthy(case, others);
     // One failed attempt is what retries are for.
     let last = failed.iter().max_by_key(|pod| (created(pod), pod.name()));
     if let Some(pod) = last.filter(|_| holds(job, "Failed") || failed.len() > 1) {
@@ -140,7 +140,7 @@ pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
                     reason::JOB_FAILED.clone_into(&mut fault.reason);
                     fault.message = format!("{job} gave up: {}", fault.message);
                 }
-                case.find(fault.passing_if(!holds(job, "Failed")));
+                case.find(fault.transient_if(!holds(job, "Failed")));
             }
         });
     }
@@ -171,12 +171,12 @@ fn selected(kind: (&str, &str), workload: &Object) -> Query {
 }
 
 fn pods_of<'a>(case: &mut Case<'a>, set: &'a Object) -> Option<Vec<&'a Object>> {
-    let pods = deserves_a_look(case, set).then(|| case.read_and_watch(selected(POD, set)))??;
+    let pods = needs_examining(case, set).then(|| case.read_and_watch(selected(POD, set)))??;
     Some(pods.into_iter().filter(|pod| is_owned_by(pod, set)).collect())
 }
 
-/// A workload that counts all its Pods as available is believed, unless they may be between two crashes.
-fn deserves_a_look(case: &mut Case<'_>, workload: &Object) -> bool {
+/// A workload that counts all its Pods as available is trusted, unless they may be between two crashes.
+fn needs_examining(case: &mut Case<'_>, workload: &Object) -> bool {
     let verdict = crate::health::judge(workload);
     if verdict.reason == reason::ROLLOUT_PENDING {
         return false;
@@ -192,5 +192,5 @@ fn deserves_a_look(case: &mut Case<'_>, workload: &Object) -> bool {
     case.depth == Depth::Thorough
         || case.earlier(workload).any(|cause| cause.resource.kind == "Pod")
         || containers(&pod_template(workload)["spec"]).any(has_liveness)
-            && writes.max().flatten().is_some_and(|written| !case.elapsed(Some(written), PROBATION))
+            && writes.max().flatten().is_some_and(|written| !case.elapsed(Some(written), OBSERVATION_PERIOD))
 }

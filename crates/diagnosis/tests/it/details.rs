@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-fn lost_claim(name: &str, owner: Option<&str>) -> Value {
+fn lost_pvc(name: &str, owner: Option<&str>) -> Value {
     object("v1", "PersistentVolumeClaim", name, owner, json!({}), json!({"phase": "Lost"}))
 }
 
 #[test]
-fn a_stateful_sets_claim_is_put_down_to_its_claim_template() {
+fn a_stateful_sets_pvc_points_to_its_volume_claim_template() {
     let mut set = deployment(1, 0);
     set["kind"] = json!("StatefulSet");
     for (claim, field) in [
@@ -21,17 +21,17 @@ fn a_stateful_sets_claim_is_put_down_to_its_claim_template() {
     ] {
         let volumes = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]});
         let pod = object("v1", "Pod", "web-0", Some("web"), volumes, json!({"phase": "Pending"}));
-        assert_eq!(judge(&subject(&[set.clone()]), &[pod, lost_claim(claim, None)], 1).0.causes[0].field, field);
+        assert_eq!(judge(&subject(&[set.clone()]), &[pod, lost_pvc(claim, None)], 1).0.causes[0].field, field);
     }
 }
 
 #[test]
-fn the_graph_has_the_claim_of_an_ephemeral_volume() {
+fn the_graph_has_the_pvc_of_an_ephemeral_volume() {
     let pod = object("v1", "Pod", "a", None, json!({"volumes": [{"name": "tmp", "ephemeral": {}}]}), json!({}));
     let (subject, mut snapshot) = (subject(&[pod]), Snapshot::new(time(0)));
     for query in graph(&subject, &snapshot).wanted {
         assert_eq!(query.filter, Filter::Name("a-tmp".to_owned()));
-        snapshot.record(query, Answer::Found(vec![Object::new(lost_claim("a-tmp", Some("a")))]));
+        snapshot.record(query, Answer::Found(vec![Object::new(lost_pvc("a-tmp", Some("a")))]));
     }
     let names: Vec<String> = graph(&subject, &snapshot).nodes().map(|node| node.resource.to_string()).collect();
     assert_eq!(names, ["Pod/a", "PersistentVolumeClaim/a-tmp"]);

@@ -31,7 +31,7 @@ fn updating(before: &Value, after: Value, kept: &[Value]) -> Proposal {
 }
 
 fn predicted(proposal: &Proposal, world: &[Value]) -> Vec<String> {
-    let (report, ..) = forecast(proposal, world);
+    let (report, ..) = predict(proposal, world);
     report.causes.iter().map(|cause| format!("{} {}", cause.reason, cause.summary)).collect()
 }
 
@@ -205,7 +205,7 @@ fn a_quota_or_a_limit_range_leads_to_the_container_and_the_amount_that_it_refuse
     ] {
         let mut proposal = creating(std::slice::from_ref(&web));
         proposal.record_trial(Object::new(web.clone()).id(), Err(format!("pods \"web\" is forbidden: {refusal}")));
-        let (report, ..) = forecast(&proposal, std::slice::from_ref(&range));
+        let (report, ..) = predict(&proposal, std::slice::from_ref(&range));
         assert_eq!(report.causes[0].field, format!("spec.template.spec.containers[name={field}"), "{refusal}");
     }
 }
@@ -230,13 +230,13 @@ fn only_a_name_that_is_sure_to_be_refused_is_an_invalid_image() {
 #[test]
 fn what_the_plan_does_not_touch_costs_no_read_and_is_not_blamed_on_it() {
     let settings = |value| with(plain("v1", "ConfigMap", "settings", Value::Null), &["data", "mode"], json!(value));
-    let (report, _, reads) = forecast(&updating(&settings("a"), settings("b"), &[deployment(1, 0), service()]), &[]);
+    let (report, _, reads) = predict(&updating(&settings("a"), settings("b"), &[deployment(1, 0), service()]), &[]);
     assert_eq!((reasons(&report), reads), (vec![], 0));
 }
 
 #[test]
 fn a_dependency_is_warned_of_if_nothing_keeps_it_or_it_comes_too_late() {
-    let warnings = |proposal: &Proposal, secret: Value| forecast(proposal, &[secret]).1.join("\n");
+    let warnings = |proposal: &Proposal, secret: Value| predict(proposal, &[secret]).1.join("\n");
     let made_by = |manager: &str| with(secret(), &["metadata", "managedFields"], json!([{"manager": manager}]));
     let helms = |secret| with(secret, &["metadata", "labels"], json!({"app.kubernetes.io/managed-by": "Helm"}));
     let mut proposal = creating(&[deployment(1, 0)]);

@@ -87,7 +87,7 @@ proptest! {
         for (workload, pod) in proposal.pods_to_try().collect::<Vec<_>>() {
             proposal.record_trial(workload, Ok(pod));
         }
-        let predictions = forecast(&proposal, &world).0.causes;
+        let predictions = predict(&proposal, &world).0.causes;
         for cause in judge(&subject(&world[..4]), &world, 100).0.causes.into_iter().chain(predictions) {
             let links = cause.chain.iter().flat_map(|link| [&link.api_version, &link.kind, &link.namespace, &link.name]);
             for text in [&cause.reason, &cause.message, &cause.hint, &cause.field].into_iter().chain(links) {

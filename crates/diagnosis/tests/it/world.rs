@@ -21,7 +21,7 @@ pub(crate) fn judge(subject: &Subject, world: &[Value], now: i64) -> (Report, us
 }
 
 /// The report on a plan, its warnings, and the number of reads that it took.
-pub(crate) fn forecast(proposal: &Proposal, world: &[Value]) -> (Report, Vec<String>, usize) {
+pub(crate) fn predict(proposal: &Proposal, world: &[Value]) -> (Report, Vec<String>, usize) {
     let (report, warnings, reads) = settle(world, 0, |snapshot| foresee(proposal, snapshot));
     (report, warnings.into_iter().map(|(_, warning)| warning).collect(), reads)
 }

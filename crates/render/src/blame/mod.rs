@@ -58,8 +58,8 @@ struct Inputs {
 pub struct Question {
     object: ResourceRef,
     suspect: Suspect,
-    /// The field was sound until something else changed, so the commit that wrote it is not to blame.
-    is_bystander: bool,
+    /// The field was valid until something else changed, so the commit that wrote it is not to blame.
+    was_valid_before: bool,
 }
 
 impl Question {
@@ -68,7 +68,7 @@ impl Question {
         let is_refusal = cause.reason == reason::APPLY_REFUSED && cause.chain.len() <= 1;
         let refused = is_refusal.then(|| Suspect::refused(&cause.message)).filter(|found| *found != Suspect::default());
         let object = cause.chain.first().unwrap_or(&cause.resource).clone();
-        Self { object, suspect: refused.unwrap_or_else(|| Suspect::field(&cause.field)), is_bystander: false }
+        Self { object, suspect: refused.unwrap_or_else(|| Suspect::field(&cause.field)), was_valid_before: false }
     }
 
     /// `None` unless the server refuses what the manifest says.
@@ -80,7 +80,7 @@ impl Question {
             reason::UNKNOWN_KIND => Suspect::field("kind"),
             _ => return None,
         };
-        Some(Self { object: planned.resource.clone(), suspect, is_bystander: false })
+        Some(Self { object: planned.resource.clone(), suspect, was_valid_before: false })
     }
 
     fn of_prediction(cause: &Cause, resources: &[PlannedResource]) -> Self {
@@ -90,12 +90,12 @@ impl Question {
         };
         let root_changes = cause.resource != question.object
             && planned(&cause.resource).is_some_and(|root| matches!(root.action, Action::Update | Action::Delete));
-        let is_bystander = planned(&question.object).is_some_and(|user| {
+        let was_valid_before = planned(&question.object).is_some_and(|user| {
             let mut paths = user.changes.iter().map(|change| &change.path);
             let sets_field = paths.any(|path| cause.field.starts_with(path) || path.starts_with(&cause.field));
             user.action == Action::Unchanged || user.action == Action::Update && root_changes && !sets_field
         });
-        Self { is_bystander, ..question }
+        Self { was_valid_before, ..question }
     }
 
     /// Those of a plan's predictions and refusals, each with the place for its answer.
@@ -165,7 +165,7 @@ impl<'a> Blame<'a> {
         };
         let mut origin =
             GitOrigin { line: i32::try_from(*lines.range.start()).ok(), path: lines.path, ..GitOrigin::default() };
-        if let Some(commit) = change.commit.filter(|_| !question.is_bystander) {
+        if let Some(commit) = change.commit.filter(|_| !question.was_valid_before) {
             let secrets = self.secrets();
             origin.subject = secrets.redact(&commit.subject).into_owned();
             origin.author = secrets.redact(&commit.author).into_owned();

@@ -10,7 +10,7 @@ use crate::rules::{creation, references};
 use crate::words::mentions;
 
 /// Refusals that are about the moment, the dry run, or who asks: the real Pod is created by a controller.
-const BESIDE_THE_POINT: [&str; 6] = [
+const IRRELEVANT: [&str; 6] = [
     "status unknown for quota",
     "failed calling webhook",
     "dry run",
@@ -41,14 +41,13 @@ fn stands<'a>(case: &mut Case<'a>, proposal: &Proposal, workload: &'a Object, wh
         proposal.changed().chain(proposal.pruned()).filter(is_here).any(|object| mentions(object.kind(), kinds))
     };
     let is_lookup = mentions(why, &["not found", "was found"]);
-    if mentions(why, &BESIDE_THE_POINT) || mentions(why, &LOOKED_UP) && !proposal.left_out_of_trial(workload).is_empty()
-    {
+    if mentions(why, &IRRELEVANT) || mentions(why, &LOOKED_UP) && !proposal.left_out_of_trial(workload).is_empty() {
         false
     } else if is_lookup && mentions(why, &LOOKED_UP) {
-        // The references say it better, unless the account may not read them.
+        // The check of references gives a better message, unless the account may not read them.
         let mut needed = links(workload).into_iter().filter(|link| link.need == Need::Admission);
         !references::any_broken(case, workload, |link| link.need == Need::Admission)
-            && case.is_partly_blind()
+            && case.has_hidden_reads()
             && !needed.any(|link| providers::will_provide(proposal, workload, &link))
     } else if why.contains("violates PodSecurity") {
         !alters(&["namespace"])

@@ -1,4 +1,4 @@
-//! What a plan takes away, and who outside it may rely on that.
+//! What a plan removes, and the objects outside the plan that may depend on it.
 
 use std::collections::BTreeSet;
 
@@ -22,14 +22,14 @@ pub(super) fn reduced(proposal: &Proposal) -> BTreeSet<ObjectId> {
         if after.is_none_or(|after| !offers(before).is_subset(&offers(after))) {
             found.insert(before.id());
         }
-        // A producer's Secret may go with it.
+        // A producer's Secret may be deleted with it.
         let secret = product(before).filter(|_| after.is_none());
         found.extend(secret.map(|name| ObjectId::from(&reference(SECRET, before.namespace(), name))));
     }
     found
 }
 
-/// All about an object, beyond its name, that another one can count on.
+/// Everything in an object, other than its name, that another object can depend on.
 fn offers(object: &Object) -> BTreeSet<String> {
     let template = pod_template(object);
     let mut offers: BTreeSet<String> = keys(object).map(|key| format!("key {key}")).collect();
@@ -46,7 +46,7 @@ fn offers(object: &Object) -> BTreeSet<String> {
     offers
 }
 
-/// The live objects outside the plan that are of a kind, and in a place, to rely on what it takes away.
+/// The live objects outside the plan whose kind and namespace let them depend on what it removes.
 pub(super) fn find<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a Object> {
     let mut queries = BTreeSet::new();
     for id in case.prediction.iter().flat_map(|prediction| &prediction.reduced) {
@@ -64,18 +64,18 @@ pub(super) fn find<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a O
     }
     let mut found = Vec::new();
     for query in queries {
-        found.extend(case.glance(&query).unwrap_or_default());
+        found.extend(case.read_optional(&query).unwrap_or_default());
         case.watch(query);
     }
     let mut seen = BTreeSet::new();
     found.retain(|object| {
-        proposal.get(&object.id()).is_none() && speaks_for_itself(proposal, object) && seen.insert(object.id())
+        proposal.get(&object.id()).is_none() && is_independent(proposal, object) && seen.insert(object.id())
     });
     found
 }
 
 /// What a workload has made is replaced from its template, as is what an operator made from a resource that changes.
-fn speaks_for_itself(proposal: &Proposal, object: &Object) -> bool {
+fn is_independent(proposal: &Proposal, object: &Object) -> bool {
     let Some(owner) = object.controller() else { return !object.is_being_deleted() };
     let is_workload = POD_SPECS.iter().any(|((_, kind), _)| owner["kind"] == *kind)
         && CHILDREN.iter().any(|(_, (_, child))| object.kind() == *child);

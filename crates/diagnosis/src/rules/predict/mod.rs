@@ -1,4 +1,4 @@
-//! The way into the rules for objects that are not applied yet, and so have no status, no Events and no Pods.
+//! The entry point of the rules for objects that are not applied yet, and so have no status, no Events and no Pods.
 
 mod admission;
 mod dependents;
@@ -23,7 +23,7 @@ type Rule = for<'a> fn(&mut Case<'a>, &'a Proposal, &'a Object);
 
 /// Of any other kind, the Pod template or else the references are checked.
 const RULES: &[(Kind, Rule)] = &[
-    (table::CLAIM, pvc::predict),
+    (table::PVC, pvc::predict),
     (table::AUTOSCALER, autoscaler::predict),
     (table::SERVICE, service::predict),
     (table::INGRESS, |case, _, ingress| routing::ingress(case, ingress)),
@@ -38,7 +38,7 @@ pub(crate) fn investigate<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Ve
         prediction.dependents = dependents.iter().map(|dependent| dependent.id()).collect();
     }
     let mut objects: Vec<&Object> = proposal.subject.objects.iter().chain(dependents).collect();
-    // Of several that lack one thing, the first words the fault, and a workload is the one that tells of it.
+    // When several objects lack the same thing, the first one gives the message, so workloads come first.
     objects
         .sort_by_cached_key(|object| (object.kind() == "Pod" || !pod_template(object).is_object(), object.reference()));
     let mut starts = Vec::new();

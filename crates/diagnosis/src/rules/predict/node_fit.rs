@@ -15,15 +15,17 @@ use crate::words::listing;
 use crate::{Filter, Labels, Proposal, Query, quantity};
 
 pub(super) fn predict(case: &mut Case<'_>, proposal: &Proposal, workload: &Object) {
-    // It gets a Pod on each node that fits, and is content with none.
+    // It gets a Pod on each node that fits, and is healthy with no Pods.
     if workload.kind() == "DaemonSet" {
         return;
     }
     let pod = pod_template(proposal.admitted_pod(workload).unwrap_or(workload));
     // A few nodes are enough to find one that fits, and all are read only to be sure that none does.
-    let Some(some) = case.glance(&Query::new(NODE, "", Filter::Sample)).filter(|some| !some.is_empty()) else { return };
+    let Some(some) = case.read_optional(&Query::new(NODE, "", Filter::Sample)).filter(|some| !some.is_empty()) else {
+        return;
+    };
     if obstacle(pod, pod_count(workload), some).is_some()
-        && let Some(all) = case.glance(&Query::all(NODE, ""))
+        && let Some(all) = case.read_optional(&Query::all(NODE, ""))
         && let Some(obstacle) = obstacle(pod, pod_count(workload), all)
     {
         case.warn(workload, obstacle);
@@ -58,7 +60,7 @@ fn obstacle(pod: &Value, count: i64, mut nodes: Vec<&Object>) -> Option<String> 
         let wanted = quantity::of_pod(spec, "requests", resource);
         nodes.retain(|node| quantity::of(&node["status"]["allocatable"][resource]).unwrap_or_default() >= wanted);
         if nodes.is_empty() {
-            return none(format!("they request more {resource} than any that they may run on has"));
+            return none(format!("they request more {resource} than any matching node has"));
         }
     }
     let rules = spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].list().iter();

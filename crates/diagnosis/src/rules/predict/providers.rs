@@ -1,4 +1,4 @@
-//! What a sync brings about without applying it. Any good reason to expect an object is enough to keep quiet.
+//! Objects that a sync creates indirectly. If there is a good reason to expect an object, no fault is predicted.
 
 use ksync_manifest::Object;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use crate::Proposal;
 use crate::edges::table::{GATEWAY_API, JOB, POD, PRODUCERS};
 use crate::edges::{Link, Need, containers, is_custom, is_kind, links, pod_template};
 use crate::json::Json;
-use crate::rules::references::is_made_unasked;
+use crate::rules::references::is_created_implicitly;
 use crate::words::plural;
 
 /// The ends of API groups whose objects only configure something, and make nothing that a manifest could name.
@@ -37,16 +37,16 @@ pub(in crate::rules) fn operated(proposal: &Proposal) -> impl Iterator<Item = &O
     })
 }
 
-/// By an issuer annotation or a claim template.
+/// By an issuer annotation or a volume claim template.
 fn asks_for(other: &Object, link: &Link<'_>) -> bool {
     let name = &*link.target.name;
     match &*link.target.kind {
         "Secret" => {
             other.annotation(SERVING_CERTIFICATE) == Some(name)
-                || links(other).iter().any(|own| own.target == link.target && is_made_unasked(other, own))
+                || links(other).iter().any(|own| own.target == link.target && is_created_implicitly(other, own))
         }
-        "PersistentVolumeClaim" => other["spec"]["volumeClaimTemplates"].list().iter().any(|claim| {
-            let stem = format!("{}-{}-", claim["metadata"]["name"].text(), other.name());
+        "PersistentVolumeClaim" => other["spec"]["volumeClaimTemplates"].list().iter().any(|pvc| {
+            let stem = format!("{}-{}-", pvc["metadata"]["name"].text(), other.name());
             name.strip_prefix(&stem).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
         }),
         _ => false,

@@ -55,7 +55,7 @@ pub(super) fn room_for_all(case: &mut Case<'_>, proposal: &Proposal, workload: &
     let alters = |kind| proposal.changed().chain(proposal.pruned()).any(|object| object.is("", kind));
     let admitted = proposal.admitted_pod(workload).filter(|_| !alters("LimitRange"));
     let lasts = |object: &Object| matches!(object.kind(), "Deployment" | "StatefulSet");
-    // Of two new workloads that do not fit together, only the second is told of.
+    // Of two new workloads that do not fit together, only the second is reported.
     let is_new_neighbour = |other: &&Object| {
         lasts(other)
             && other.namespace() == workload.namespace()
@@ -67,7 +67,7 @@ pub(super) fn room_for_all(case: &mut Case<'_>, proposal: &Proposal, workload: &
         return;
     }
     let counts_use = workload.kind() != "CronJob" && !frees_room(proposal, workload);
-    let quotas = case.glance(&Query::all(("", "ResourceQuota"), workload.namespace())).unwrap_or_default();
+    let quotas = case.read_optional(&Query::all(("", "ResourceQuota"), workload.namespace())).unwrap_or_default();
     let is_for_all = |quota: &&Object| quota["spec"]["scopes"].is_null() && quota["spec"]["scopeSelector"].is_null();
     for quota in quotas.into_iter().filter(is_for_all) {
         let is_exceeded = |(key, hard): &(&str, &Value)| {
@@ -94,7 +94,7 @@ pub(super) fn room_for_all(case: &mut Case<'_>, proposal: &Proposal, workload: &
             return case.blame_use(
                 quota.reference(),
                 field,
-                fault.hint("Run fewer Pods, ask for less, or raise the quota."),
+                fault.hint("Run fewer Pods, request less, or raise the quota."),
             );
         }
     }

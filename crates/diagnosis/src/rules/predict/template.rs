@@ -18,9 +18,9 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
         return;
     }
     let spec = &pod_template(workload)["spec"];
-    let claims = workload["spec"]["volumeClaimTemplates"].list();
-    // A claim template takes the place of a volume of its name.
-    let is_replaced = |link: &Link<'_>| claims.iter().any(|claim| claim["metadata"]["name"] == link.volume());
+    let pvcs = workload["spec"]["volumeClaimTemplates"].list();
+    // A volume claim template takes the place of a volume of its name.
+    let is_replaced = |link: &Link<'_>| pvcs.iter().any(|pvc| pvc["metadata"]["name"] == link.volume());
     let is_changed = proposal.changes(&workload.id());
     for link in links(workload) {
         match link.need {
@@ -32,7 +32,7 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
                     unmanaged::examine(case, proposal, workload, secret);
                 }
             }
-            Need::Always => claim_template(case, proposal, workload, &link),
+            Need::Always => pvc_template(case, proposal, workload, &link),
             _ => {
                 references::check(case, workload, &link);
                 comes_too_late(case, proposal, workload, &link);
@@ -46,8 +46,8 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
     }
 }
 
-/// The claims that exist already need their class no more.
-fn claim_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, link: &Link<'_>) {
+/// PVCs that already exist no longer need their class.
+fn pvc_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, link: &Link<'_>) {
     let grows = proposal.before(&set.id()).map_or(proposal.creates(&set.id()), |old| pod_count(old) < pod_count(set));
     if grows || proposal.prunes(&link.id()) {
         pvc::predict_class(case, set, link);

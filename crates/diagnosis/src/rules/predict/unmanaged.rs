@@ -1,4 +1,4 @@
-//! Dependencies that exist, but that nothing would bring back.
+//! Dependencies that exist, but that nothing would recreate.
 
 use ksync_api::keys;
 use ksync_manifest::Object;
@@ -9,8 +9,8 @@ use crate::json::Json;
 use crate::rules::references::producer;
 use crate::words::mentions;
 
-/// Parts of the names of field managers that keep an object in being.
-const KEEPERS: [&str; 12] = [
+/// Parts of the names of field managers that recreate a deleted object.
+const MANAGING_TOOLS: [&str; 12] = [
     "controller",
     "operator",
     "kube-",
@@ -31,17 +31,17 @@ pub(in crate::rules) fn examine<'a>(case: &mut Case<'a>, proposal: &Proposal, fr
     let id = target.id();
     let is_abandoned = proposal.abandons(&id);
     let is_outside = proposal.changes(&from.id()) && proposal.get(&id).is_none() && !id.namespace.is_empty();
-    if proposal.get(&from.id()).is_none() || !is_abandoned && (!is_outside || is_kept(target)) {
+    if proposal.get(&from.id()).is_none() || !is_abandoned && (!is_outside || has_manager(target)) {
         return;
     }
     if target.is("", "Secret") && producer(case, target.namespace(), target.name()).is_some() {
         return;
     }
     let state = if is_abandoned { "is no longer in git" } else { "exists, but nothing manages it" };
-    case.warn(from, format!("it needs {target}, which {state}, so nothing would bring it back if it were deleted"));
+    case.warn(from, format!("it needs {target}, which {state}, so nothing would recreate it if it were deleted"));
 }
 
-fn is_kept(object: &Object) -> bool {
+fn has_manager(object: &Object) -> bool {
     let entries = object.items("/metadata/managedFields").iter().filter(|entry| entry["subresource"].is_null());
     let managers: Vec<&str> = entries.map(|entry| entry["manager"].text()).collect();
     // A copy made with kubectl carries the labels of its original. The add-on manager is kubectl in a loop.
@@ -49,5 +49,5 @@ fn is_kept(object: &Object) -> bool {
     let is_marked = object["metadata"]["labels"].entries().any(|(key, _)| mentions(key, &MARKS));
     !object.items("/metadata/ownerReferences").is_empty()
         || object.label("addonmanager.kubernetes.io/mode").is_some()
-        || !is_by_hand && (is_marked || managers.iter().any(|manager| mentions(manager, &KEEPERS)))
+        || !is_by_hand && (is_marked || managers.iter().any(|manager| mentions(manager, &MANAGING_TOOLS)))
 }
