@@ -1,21 +1,21 @@
-//! How a command ends: 0 is fine, 1 is bad news, 2 means that it could not do its job.
+//! Exit codes: 0 for success, 1 if the command found a problem, and 2 if it could not run.
 
 use std::fmt;
 
 use crate::invocation;
 use crate::output::{self, Text, style};
 
-/// The answer of a command that did its job.
+/// The result of a command that ran to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Fine,
     /// Unhealthy, failed, or different.
-    BadNews,
+    Problem,
 }
 
 impl Outcome {
     pub(crate) fn bad_if(bad: bool) -> Self {
-        if bad { Self::BadNews } else { Self::Fine }
+        if bad { Self::Problem } else { Self::Fine }
     }
 }
 
@@ -42,10 +42,10 @@ pub(crate) fn hinted(message: impl fmt::Display, hint: impl fmt::Display) -> any
 pub(crate) fn report(result: anyhow::Result<Outcome>) -> u8 {
     match result {
         Ok(Outcome::Fine) => 0,
-        Ok(Outcome::BadNews) => 1,
+        Ok(Outcome::Problem) => 1,
         Err(error) => {
             let mut text = Text::new();
-            text.labelled("", style::BAD, "error: ", invocation::suited(&format!("{error:#}")));
+            text.labelled("", style::BAD, "error: ", invocation::with_own_name(&format!("{error:#}")));
             if let Some(Hinted { hint, .. }) = error.chain().find_map(|cause| cause.downcast_ref()) {
                 text.labelled("", style::HINT, "hint: ", hint);
             }

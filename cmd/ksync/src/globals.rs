@@ -45,7 +45,7 @@ impl Globals {
 /// `-A`, for the commands that list.
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct Scope {
-    /// Look in every namespace
+    /// Check in every namespace
     #[arg(short = 'A', long)]
     pub(crate) all_namespaces: bool,
 }

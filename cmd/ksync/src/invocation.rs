@@ -12,8 +12,8 @@ pub(crate) fn name() -> &'static str {
     if *IS_PLUGIN { PLUGIN } else { "ksync" }
 }
 
-/// Advice whose commands in backticks the user can run, although there may be no `ksync` on their `PATH`.
-pub(crate) fn suited(advice: &str) -> String {
+/// Rewrites the commands in backticks to use this name, because `ksync` may not be on the user's `PATH`.
+pub(crate) fn with_own_name(advice: &str) -> String {
     advice.replace("`ksync ", &format!("`{} ", name()))
 }
 

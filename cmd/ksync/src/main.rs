@@ -17,7 +17,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use crate::commands::Cli;
 
-/// A pass mostly builds and drops JSON maps, and spends a third of its time in the system's allocator.
+/// A reconcile mostly builds and drops JSON maps, and spends a third of its time in the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -18,7 +18,7 @@ const LINGER: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(3);
 const WATCH_CHECK: Duration = Duration::from_secs(60);
 /// For one feed. Changes beyond them show with the next read.
-const MOST_WATCHES: usize = 40;
+const MAX_WATCHES: usize = 40;
 /// Changes are gathered for twice as long as the last read took, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -47,12 +47,12 @@ pub(crate) trait Source: Clone + Ord + Send + Sync + 'static {
 }
 
 /// Empty until the first read has ended.
-type Outlet<S> = watch::Sender<Option<Result<Arc<<S as Source>::Value>>>>;
+type Publisher<S> = watch::Sender<Option<Result<Arc<<S as Source>::Value>>>>;
 
 /// The running feeds of one kind of source.
 pub(crate) struct Feeds<S: Source> {
     cluster: Cluster,
-    running: Mutex<BTreeMap<S, Weak<Outlet<S>>>>,
+    running: Mutex<BTreeMap<S, Weak<Publisher<S>>>>,
 }
 
 impl<S: Source> Feeds<S> {
@@ -62,22 +62,22 @@ impl<S: Source> Feeds<S> {
 
     fn subscribe(&self, source: S) -> watch::Receiver<Option<Result<Arc<S::Value>>>> {
         let mut running = self.running.lock();
-        if let Some(outlet) = running.get(&source).and_then(Weak::upgrade) {
-            return outlet.subscribe();
+        if let Some(publisher) = running.get(&source).and_then(Weak::upgrade) {
+            return publisher.subscribe();
         }
-        let (outlet, receiver) = watch::channel(None);
-        let (outlet, cluster) = (Arc::new(outlet), self.cluster.clone());
-        running.retain(|_, outlet| outlet.strong_count() > 0);
-        running.insert(source.clone(), Arc::downgrade(&outlet));
+        let (publisher, receiver) = watch::channel(None);
+        let (publisher, cluster) = (Arc::new(publisher), self.cluster.clone());
+        running.retain(|_, publisher| publisher.strong_count() > 0);
+        running.insert(source.clone(), Arc::downgrade(&publisher));
         tokio::spawn(async move {
             let abandoned = async {
-                while !outlet.is_closed() {
-                    outlet.closed().await;
+                while !publisher.is_closed() {
+                    publisher.closed().await;
                     sleep(LINGER).await;
                 }
             };
             tokio::select! {
-                () = follow(&cluster, &source, &outlet) => {}
+                () = follow(&cluster, &source, &publisher) => {}
                 () = abandoned => {}
             }
         });
@@ -107,16 +107,16 @@ impl Reader {
     }
 }
 
-async fn follow<S: Source>(cluster: &Cluster, source: &S, outlet: &Outlet<S>) {
+async fn follow<S: Source>(cluster: &Cluster, source: &S, publisher: &Publisher<S>) {
     let (notify, mut notices) = mpsc::unbounded_channel();
     let mut watches: BTreeMap<Interest, Watching> = BTreeMap::new();
     loop {
         let mut started = Instant::now();
         let mut value = source.read(cluster).await.map(Arc::new);
-        outlet.send_replace(Some(value.clone()));
+        publisher.send_replace(Some(value.clone()));
         let due = Instant::now() + S::INTERVAL;
         while let Ok(last) = value.clone() {
-            let wanted: BTreeSet<_> = source.interests(&last).into_iter().take(MOST_WATCHES).collect();
+            let wanted: BTreeSet<_> = source.interests(&last).into_iter().take(MAX_WATCHES).collect();
             watches.retain(|interest, _| wanted.contains(interest));
             for interest in wanted {
                 watches.entry(interest).or_insert_with_key(|interest| Watching::start(cluster, interest, &notify));
@@ -130,7 +130,7 @@ async fn follow<S: Source>(cluster: &Cluster, source: &S, outlet: &Outlet<S>) {
             started = Instant::now();
             if let Some(updated) = source.update(cluster, &last, &changed).await.transpose() {
                 value = updated.map(Arc::new);
-                outlet.send_replace(Some(value.clone()));
+                publisher.send_replace(Some(value.clone()));
             }
         }
         if value.is_err() {

@@ -1,4 +1,4 @@
-//! Who gets in, and what a browser may do with an answer.
+//! Who has access, and what a browser may do with a response.
 
 use std::io;
 

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ksync_view::{Edge, Node, Picture};
+use ksync_view::{Edge, Node, ObjectGraph};
 
 pub(crate) const BOX_WIDTH: usize = 200;
 pub(crate) const BOX_HEIGHT: usize = 46;
@@ -27,7 +27,7 @@ pub(crate) struct Layout {
 }
 
 pub(crate) struct Placed {
-    /// One node, or several like Pods.
+    /// One node, or several similar Pods.
     pub(crate) nodes: Vec<usize>,
     pub(crate) x: usize,
     pub(crate) y: usize,
@@ -37,12 +37,12 @@ pub(crate) struct Line {
     /// The first nodes of the two boxes.
     pub(crate) ends: [usize; 2],
     pub(crate) points: Vec<(usize, usize)>,
-    pub(crate) tie: Tie,
+    pub(crate) kind: LineKind,
 }
 
 /// Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Tie {
+pub(crate) enum LineKind {
     Selects,
     Refers,
     Owns,
@@ -52,8 +52,8 @@ pub(crate) enum Tie {
 #[derive(Clone, Default)]
 struct Slot {
     nodes: Vec<usize>,
-    below: BTreeMap<usize, Tie>,
-    above: BTreeMap<usize, Tie>,
+    below: BTreeMap<usize, LineKind>,
+    above: BTreeMap<usize, LineKind>,
     column: usize,
     y: Option<usize>,
     /// Where its lines to other parents' children run.
@@ -68,11 +68,11 @@ struct Plot {
 }
 
 impl Layout {
-    pub(crate) fn of(picture: &Picture) -> Self {
-        let mut plot = Plot::new(picture);
+    pub(crate) fn of(graph: &ObjectGraph) -> Self {
+        let mut plot = Plot::new(graph);
         let columns = plot.slots.iter().map(|slot| slot.column + 1).fold(USUAL_COLUMNS, usize::max);
         let is_loose = |slot: &Slot| {
-            slot.above.is_empty() && slot.below.is_empty() && picture.nodes[slot.nodes[0]].root_of.is_none()
+            slot.above.is_empty() && slot.below.is_empty() && graph.nodes[slot.nodes[0]].root_of.is_none()
         };
         let tops = (0..plot.slots.len()).filter(|&slot| plot.slots[slot].above.is_empty());
         let (loose, tops): (Vec<_>, Vec<_>) = tops.partition(|&slot| is_loose(&plot.slots[slot]));
@@ -99,14 +99,14 @@ fn left(column: usize) -> usize {
 }
 
 /// The nodes, with Pods together that have the same state and the same neighbours.
-pub(crate) fn folded(picture: &Picture) -> Vec<Vec<usize>> {
-    let mut neighbours = vec![BTreeSet::new(); picture.nodes.len()];
-    for edge in &picture.edges {
+pub(crate) fn folded(graph: &ObjectGraph) -> Vec<Vec<usize>> {
+    let mut neighbours = vec![BTreeSet::new(); graph.nodes.len()];
+    for edge in &graph.edges {
         neighbours[edge.from].insert(edge.to);
         neighbours[edge.to].insert(edge.from);
     }
     let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for node in &picture.nodes {
+    for node in &graph.nodes {
         let own = (!node.is_plain_pod()).then_some(node.id);
         alike.entry((own, &node.state, &neighbours[node.id])).or_default().push(node.id);
     }
@@ -115,31 +115,31 @@ pub(crate) fn folded(picture: &Picture) -> Vec<Vec<usize>> {
 }
 
 impl Plot {
-    fn new(picture: &Picture) -> Self {
-        let chain = |links: &[_]| links.iter().filter_map(|link| Some(picture.find(link)?.id)).collect::<Vec<_>>();
-        let chains: Vec<_> = picture.causes.iter().map(|cause| chain(&cause.chain)).collect();
-        let mut groups = folded(picture);
+    fn new(graph: &ObjectGraph) -> Self {
+        let chain = |links: &[_]| links.iter().filter_map(|link| Some(graph.find(link)?.id)).collect::<Vec<_>>();
+        let chains: Vec<_> = graph.causes.iter().map(|cause| chain(&cause.chain)).collect();
+        let mut groups = folded(graph);
         groups.sort_by_cached_key(|nodes| {
-            let node = &picture.nodes[nodes[0]];
+            let node = &graph.nodes[nodes[0]];
             let cause = chains.iter().position(|chain| chain.contains(&node.id)).unwrap_or(usize::MAX);
             (cause, node.remark().is_empty(), node.id)
         });
-        let mut slot_of = vec![0; picture.nodes.len()];
+        let mut slot_of = vec![0; graph.nodes.len()];
         for (slot, nodes) in groups.iter().enumerate() {
             nodes.iter().for_each(|&node| slot_of[node] = slot);
         }
         let slots = groups.into_iter().map(|nodes| Slot { nodes, ..Slot::default() }).collect();
         let mut plot = Self { slots, order: Vec::new(), bottom: MARGIN + 4 };
-        let mut ties: Vec<_> = picture.edges.iter().filter_map(|edge| Some((tie(edge, &chains)?, edge))).collect();
-        ties.sort_by_key(|(tie, _)| Reverse(*tie));
-        for (tie, edge) in ties {
-            plot.join(slot_of[edge.from], slot_of[edge.to], tie);
+        let mut kinds: Vec<_> = graph.edges.iter().filter_map(|edge| Some((line_kind(edge, &chains)?, edge))).collect();
+        kinds.sort_by_key(|(kind, _)| Reverse(*kind));
+        for (kind, edge) in kinds {
+            plot.join(slot_of[edge.from], slot_of[edge.to], kind);
         }
         plot
     }
 
     /// A line that would close a cycle is left out.
-    fn join(&mut self, from: usize, to: usize, tie: Tie) {
+    fn join(&mut self, from: usize, to: usize, kind: LineKind) {
         let (mut seen, mut open) = (BTreeSet::from([to]), vec![to]);
         while let Some(slot) = open.pop() {
             open.extend(self.slots[slot].below.keys().filter(|&&next| seen.insert(next)));
@@ -147,8 +147,8 @@ impl Plot {
         if seen.contains(&from) {
             return;
         }
-        self.slots[from].below.entry(to).or_insert(tie);
-        self.slots[to].above.entry(from).or_insert(tie);
+        self.slots[from].below.entry(to).or_insert(kind);
+        self.slots[to].above.entry(from).or_insert(kind);
         let mut pushed = vec![(to, self.slots[from].column + 1)];
         while let Some((slot, column)) = pushed.pop() {
             if self.slots[slot].column < column {
@@ -159,7 +159,7 @@ impl Plot {
     }
 
     fn parent(&self, slot: usize) -> Option<usize> {
-        let best = self.slots[slot].above.iter().max_by_key(|&(&parent, &tie)| (tie, Reverse(parent)));
+        let best = self.slots[slot].above.iter().max_by_key(|&(&parent, &kind)| (kind, Reverse(parent)));
         best.map(|(&parent, _)| parent)
     }
 
@@ -170,8 +170,8 @@ impl Plot {
         }
         let first = self.order.len();
         self.place(top);
-        let ties = self.order[first..].iter().flat_map(|&slot| &self.slots[slot].above);
-        let services = ties.filter(|(_, tie)| **tie == Tie::Selects).map(|(&service, _)| service);
+        let kinds = self.order[first..].iter().flat_map(|&slot| &self.slots[slot].above);
+        let services = kinds.filter(|(_, kind)| **kind == LineKind::Selects).map(|(&service, _)| service);
         let top_of = |slot| std::iter::successors(Some(slot), |&slot| self.parent(slot)).last();
         for top in services.filter_map(top_of).collect::<BTreeSet<_>>() {
             self.place_tree(top);
@@ -201,7 +201,7 @@ impl Plot {
         let middle = |slot: &Slot| slot.y.unwrap_or(0) + BOX_HEIGHT / 2;
         let mut lines = Vec::new();
         for (index, from) in self.slots.iter().enumerate() {
-            for (&next, &tie) in &from.below {
+            for (&next, &kind) in &from.below {
                 let to = &self.slots[next];
                 let mut points = vec![(left(from.column) + BOX_WIDTH, middle(from))];
                 if to.column > from.column + 1 {
@@ -209,26 +209,26 @@ impl Plot {
                     points.extend([(left(from.column + 1), lane), (left(to.column - 1) + BOX_WIDTH, lane)]);
                 }
                 points.push((left(to.column), middle(to)));
-                lines.push(Line { ends: [from.nodes[0], to.nodes[0]], points, tie });
+                lines.push(Line { ends: [from.nodes[0], to.nodes[0]], points, kind });
             }
         }
-        lines.sort_by_key(|line| line.tie);
+        lines.sort_by_key(|line| line.kind);
         lines
     }
 }
 
 /// `None` for a short cut along a chain, such as from a Deployment to the Secret that its Pod lacks.
-fn tie(edge: &Edge, chains: &[Vec<usize>]) -> Option<Tie> {
+fn line_kind(edge: &Edge, chains: &[Vec<usize>]) -> Option<LineKind> {
     let steps = chains.iter().filter_map(|chain| {
         let place = |node| chain.iter().position(|&link| link == node);
         place(edge.to)?.checked_sub(place(edge.from)?)
     });
     match (steps.min(), edge.relation) {
-        (Some(1), _) => Some(Tie::Chain),
+        (Some(1), _) => Some(LineKind::Chain),
         (Some(_), _) => None,
-        (None, Edge::OWNS) => Some(Tie::Owns),
-        (None, Edge::SELECTS) => Some(Tie::Selects),
-        (None, _) => Some(Tie::Refers),
+        (None, Edge::OWNS) => Some(LineKind::Owns),
+        (None, Edge::SELECTS) => Some(LineKind::Selects),
+        (None, _) => Some(LineKind::Refers),
     }
 }
 
@@ -240,7 +240,7 @@ mod tests {
 
     use super::*;
 
-    fn picture(kinds: &[&str], edges: &[(usize, usize, &'static str)], chain: &[usize]) -> Picture {
+    fn graph(kinds: &[&str], edges: &[(usize, usize, &'static str)], chain: &[usize]) -> ObjectGraph {
         let resource = |id: usize| ResourceRef { kind: kinds[id].into(), name: id.to_string(), ..Default::default() };
         let node = |id| Node { id, resource: resource(id), state: "Healthy".into(), ..Node::default() };
         let edge = |&(from, to, relation)| Edge { from, to, relation, field: String::new(), optional: false };
@@ -250,7 +250,7 @@ mod tests {
             ..Cause::default()
         });
         let (nodes, edges) = ((0..kinds.len()).map(node).collect(), edges.iter().map(edge).collect());
-        Picture { nodes, edges, ..Picture::default() }.explained_by(cause.as_slice())
+        ObjectGraph { nodes, edges, ..ObjectGraph::default() }.explained_by(cause.as_slice())
     }
 
     #[test]
@@ -258,7 +258,7 @@ mod tests {
         let kinds = ["ConfigMap", "Deployment", "ReplicaSet", "Secret", "Pod", "Pod", "Pod", "Pod", "Pod"];
         let mut edges = vec![(1, 0, Edge::REFERS_TO), (1, 2, Edge::OWNS), (1, 3, Edge::REFERS_TO)];
         edges.extend((4..9).map(|pod| (2, pod, Edge::OWNS)));
-        let layout = Layout::of(&picture(&kinds, &edges, &[1, 2, 6, 3]));
+        let layout = Layout::of(&graph(&kinds, &edges, &[1, 2, 6, 3]));
         let top_row = layout.boxes.iter().filter(|placed| placed.y == layout.boxes[0].y);
         assert_eq!(top_row.map(|placed| placed.nodes[0]).collect::<Vec<_>>(), [1, 2, 6, 3]);
         assert!(layout.boxes.iter().any(|placed| placed.nodes == [4, 5, 7, 8]));
@@ -276,7 +276,7 @@ mod tests {
             ),
             chain in prop::collection::vec(0..16usize, 0..5),
         ) {
-            let layout = Layout::of(&picture(&["Pod"; 16], &edges, &chain));
+            let layout = Layout::of(&graph(&["Pod"; 16], &edges, &chain));
             let mut nodes: Vec<_> = layout.boxes.iter().flat_map(|placed| placed.nodes.clone()).collect();
             nodes.sort_unstable();
             prop_assert_eq!(nodes, (0..16).collect::<Vec<_>>());

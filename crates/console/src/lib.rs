@@ -31,7 +31,7 @@ pub struct Options {
     pub port: u16,
     /// Whose Applications and Repositories to list; empty for all.
     pub namespace: String,
-    /// Who the API server takes the caller for.
+    /// The caller's user name, according to the API server.
     pub user: String,
     /// What a suggested command needs to reach the same cluster, such as ` --context prod`.
     pub flags: String,
@@ -69,7 +69,7 @@ impl Server {
         Ok(Self { listener, console })
     }
 
-    /// The only way in. Whoever has it reads with the caller's rights.
+    /// The only address that gives access. Whoever has it reads with the caller's rights.
     pub fn link(&self) -> io::Result<String> {
         Ok(format!("http://{}{}", self.listener.local_addr()?, self.console.gate.base()))
     }

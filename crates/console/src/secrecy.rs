@@ -14,17 +14,17 @@ use ksync_cluster::{Cluster, Result};
 use ksync_diagnosis::could_not_list;
 use ksync_manifest::{GroupKind, Object, ObjectId, REDACTED, Redactor, read_documents};
 use ksync_view::words::without_password;
-use ksync_view::{Node, Picture};
+use ksync_view::{Node, ObjectGraph};
 use serde_json::Value;
 
 const PARALLEL_READS: usize = 8;
 /// As for the [`Redactor`], a shorter value is no secret.
 const SHORTEST_SECRET: usize = 4;
-/// The fields, and the endings of fields, that say how objects fit together. Masking spares a single value in them.
+/// The fields, and the endings of fields, that say how objects fit together. Masking skips a single value in them.
 const STRUCTURE: &[&str] =
     &["apiVersion", "kind", "name", "namespace", "image", "type", "protocol", "port", "number", "operator"];
 const STRUCTURE_ENDINGS: &[&str] = &["Policy", "Port", "Path", "ClassName", "AccountName", "secretName", "claimName"];
-/// The fields that masking spares with all that is in them.
+/// The fields that masking skips entirely.
 const WHOLE_STRUCTURES: &[&str] =
     &["labels", "matchLabels", "matchExpressions", "selector", "tolerations", "accessModes"];
 /// Where a Repository or an Application may have a password in an address.
@@ -37,7 +37,7 @@ pub(crate) struct SecretSources {
     secrets: BTreeSet<ObjectId>,
     /// The Secrets that hold Helm values.
     values: BTreeSet<ObjectId>,
-    /// Whether it has others, which the caller cannot get at.
+    /// Whether it has others, which the caller cannot read.
     has_more: bool,
 }
 
@@ -48,20 +48,20 @@ pub(crate) struct Secrecy {
 }
 
 impl SecretSources {
-    pub(crate) fn of(application: &Application, picture: &Picture) -> Self {
+    pub(crate) fn of(application: &Application, graph: &ObjectGraph) -> Self {
         let kind = GroupKind::new("", "Secret");
-        let present = picture.nodes.iter().filter(|node| node.state != Node::MISSING);
+        let present = graph.nodes.iter().filter(|node| node.state != Node::MISSING);
         let secrets = present.map(|node| ObjectId::from(&node.resource)).filter(|id| id.kind == kind).collect();
         let namespace = application.metadata.namespace.as_deref().unwrap_or_default();
         let values = application.spec.source.render.helm.iter().flat_map(|helm| &helm.values_from);
         let values = values.filter(|values| values.kind == ValuesKind::Secret);
         // A chain through a dependency brings in objects that have other secrets.
-        let leaves = picture.nodes.iter().any(|node| node.on_chain && node.resource.kind == "Application");
+        let leaves = graph.nodes.iter().any(|node| node.on_chain && node.resource.kind == "Application");
         // Copies outlive a managed Secret that was deleted.
         let is_lost = |node: &Node| node.resource.kind == "Secret" && node.state == Node::MISSING;
         let mut managed = application.status.iter().flat_map(|status| &status.managed_kinds);
         let has_lost = managed.any(|managed| managed.kind == "Secret")
-            && picture.nodes.iter().any(|node| is_lost(node) && node.root_of.is_some());
+            && graph.nodes.iter().any(|node| is_lost(node) && node.root_of.is_some());
         let unlisted = could_not_list("Secret", "");
         Self {
             secrets,
@@ -69,7 +69,7 @@ impl SecretSources {
             has_more: leaves
                 || has_lost
                 || application.spec.decryption.is_some()
-                || picture.not_visible.iter().any(|read| read.starts_with(&unlisted)),
+                || graph.not_visible.iter().any(|read| read.starts_with(&unlisted)),
         }
     }
 
@@ -168,8 +168,8 @@ impl Secrecy {
     }
 
     fn blank(&self, value: &mut Value) {
-        if let Some(last_words) = value.pointer_mut("/terminated/message").filter(|_| self.has_more) {
-            *last_words = REDACTED.into();
+        if let Some(termination_message) = value.pointer_mut("/terminated/message").filter(|_| self.has_more) {
+            *termination_message = REDACTED.into();
         }
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item)),

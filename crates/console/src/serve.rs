@@ -28,7 +28,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("console.js", "text/javascript; charset=utf-8", include_str!("../assets/console.js")),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
-/// The longest that a stream is silent. It keeps ages true, and lets the script notice a dead connection.
+/// The longest that a stream is silent. It keeps ages up to date, and lets the script notice a dead connection.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn answer(State(console): State<Arc<Console>>, request: Request) -> Response {
@@ -48,7 +48,8 @@ pub(crate) async fn answer(State(console): State<Arc<Console>>, request: Request
     (page.status, gate::HEADERS, Html(pages::document(&console, &route, &page))).into_response()
 }
 
-/// Sends `page` with new HTML, `same` when there is none, and `outage` while the browser had better keep what it has.
+/// Sends `page` with new HTML, `same` when there is none, and `outage` while the browser should keep the page that it
+/// has.
 fn updates(console: Arc<Console>, route: Route) -> impl Stream<Item = Result<Event, Infallible>> {
     stream::unfold((None::<Reader>, String::new()), move |(mut last_reader, shown)| {
         let (console, route) = (console.clone(), route.clone());
@@ -60,7 +61,7 @@ fn updates(console: Arc<Console>, route: Route) -> impl Stream<Item = Result<Eve
             let page = pages::render(&console, &mut reader, &route).await;
             let html = pages::body(&console, &route, &page);
             let (name, data) = match &page.outage {
-                Some(outage) => ("outage", pages::disarmed(outage)),
+                Some(outage) => ("outage", pages::escape_invisible(outage)),
                 None if html == shown => ("same", "-".to_owned()),
                 None => ("page", html.clone()),
             };

@@ -8,7 +8,7 @@ use ksync_source::GitAddress;
 use serde_json::{Value, json};
 
 use crate::input::{Field, Input, Kind, is_name, titled};
-use crate::{Fate, Note, Options, Weight};
+use crate::{Note, Options, Outcome, Severity};
 
 const LONGEST_NAME: usize = 63;
 /// With one of these on it, the old tool could take the new object for its own, and prune it.
@@ -92,8 +92,8 @@ impl<'a> Batch<'a> {
     pub(crate) fn attempt(
         &mut self,
         input: &Input,
-        convert: fn(&mut Self, &Input) -> Result<Fate, Note>,
-    ) -> Result<Fate, Note> {
+        convert: fn(&mut Self, &Input) -> Result<Outcome, Note>,
+    ) -> Result<Outcome, Note> {
         if input.kind <= Kind::HelmRepository {
             if !is_name(&input.name) || !(input.namespace.is_empty() || is_name(&input.namespace)) {
                 return Err(input
@@ -120,7 +120,7 @@ impl<'a> Batch<'a> {
         inputs.get(&(kind, namespace, name)).or(inputs.get(&(kind, "", name))).copied()
     }
 
-    /// Where that goes which was in this namespace.
+    /// The new namespace for objects that were in this one.
     pub(crate) fn home_of<'b>(&'b self, namespace: &'b str) -> &'b str {
         self.options.into.as_deref().unwrap_or(namespace)
     }
@@ -135,7 +135,7 @@ impl<'a> Batch<'a> {
         let mut draft = self.start("Application", self.home_of(&input.namespace), &self.application_name(input));
         if draft.name() != input.name {
             let why = format!("it is taken or too long, so the Application is named {}", draft.name());
-            input.root().get("metadata.name").note(Weight::Know, why);
+            input.root().get("metadata.name").note(Severity::Info, why);
         }
         draft.copy_metadata(input);
         let own = account
@@ -145,10 +145,10 @@ impl<'a> Batch<'a> {
         draft
     }
 
-    pub(crate) fn add_application(&mut self, draft: Draft) -> Fate {
+    pub(crate) fn add_application(&mut self, draft: Draft) -> Outcome {
         let title = titled("Application", draft.namespace(), draft.name());
         self.applications.push(draft.0);
-        Fate::Converted(title)
+        Outcome::Converted(title)
     }
 
     /// A Repository of the remote in `url`, and a name that suits it.
@@ -160,7 +160,10 @@ impl<'a> Batch<'a> {
         let bare = address.without_web_user();
         if bare.is_some() {
             let advice = "put it into the Repository's Secret, as `token` or `username`";
-            url.note(Weight::Act, format_args!("what stands before the @ may be a token, and is left out: {advice}"));
+            url.note(
+                Severity::ActionNeeded,
+                format_args!("the part before the @ may be a token, and is left out: {advice}"),
+            );
         }
         draft.set("git.url", bare.as_deref().unwrap_or(text));
         Ok(draft)
@@ -208,7 +211,7 @@ fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
 pub(crate) fn note_move(field: &Field, kind: &str, name: &str, input: &Input, draft: &Draft) {
     if input.namespace != draft.namespace() && !input.namespace.is_empty() {
         let home = if draft.namespace().is_empty() { "the Application's namespace" } else { draft.namespace() };
-        field.note(Weight::Act, format_args!("{kind} {name} is needed in {home} too"));
+        field.note(Severity::ActionNeeded, format_args!("{kind} {name} is needed in {home} too"));
     }
 }
 
@@ -217,11 +220,14 @@ pub(crate) fn labelled_secret<'a>(field: &Field<'a>, label: &str, input: &Input,
     let name = field.name()?;
     note_move(field, "Secret", name, input, draft);
     let flag = if draft.namespace().is_empty() { String::new() } else { format!(" -n {}", draft.namespace()) };
-    field.note(Weight::Act, format_args!("let ksync read it: `kubectl label secret {name}{flag} {label}=true`"));
+    field.note(
+        Severity::ActionNeeded,
+        format_args!("let ksync read it: `kubectl label secret {name}{flag} {label}=true`"),
+    );
     Some(name)
 }
 
-/// A chart's version must be exact. In place of a range, the one that the old tool has `deployed` will do.
+/// A chart's version must be exact. In place of a range, the version that the old tool has `deployed` is used.
 pub(crate) fn chart_version<'a>(field: &Field<'a>, deployed: &'a Value) -> &'a str {
     let wanted = field.text().unwrap_or("*");
     if ksync_source::is_exact_version(wanted) {
@@ -230,13 +236,16 @@ pub(crate) fn chart_version<'a>(field: &Field<'a>, deployed: &'a Value) -> &'a s
     match deployed.as_str().filter(|version| ksync_source::is_exact_version(version)) {
         Some(version) => {
             field.note(
-                Weight::Know,
-                format_args!("ksync follows no range, so the deployed version {version} is pinned"),
+                Severity::Info,
+                format_args!("ksync does not follow version ranges, so the deployed version {version} is pinned"),
             );
             version
         }
         None => {
-            field.note(Weight::Act, "ksync follows no range: set chart.version to the version that is deployed");
+            field.note(
+                Severity::ActionNeeded,
+                "ksync does not follow version ranges: set chart.version to the version that is deployed",
+            );
             wanted
         }
     }
@@ -247,7 +256,7 @@ pub(crate) fn chart_repository(field: &Field, url: &str) -> Result<String, Note>
         return Err(field.refuse("it has credentials in it. Move them to a Secret"));
     }
     if !url.starts_with("https://") && !url.starts_with("oci://") {
-        field.note(Weight::Act, "ksync takes charts only from https:// and oci:// addresses");
+        field.note(Severity::ActionNeeded, "ksync takes charts only from https:// and oci:// addresses");
     }
     Ok(url.to_owned())
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ksync_manifest::{Document, Origin, ReadError, is_plainly_no_manifest, manifests_of, pointer_step, read_documents};
 use serde_json::Value;
 
-use crate::{Note, Weight};
+use crate::{Note, Severity};
 
 /// In the order of conversion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -191,7 +191,7 @@ impl<'a> Field<'a> {
 
     pub(crate) fn text(&self) -> Option<&'a str> {
         if self.value.is_number() || self.value.is_boolean() {
-            self.leave_out(Weight::Act, "it is not text; put it in quotes");
+            self.leave_out(Severity::ActionNeeded, "it is not text; put it in quotes");
         }
         self.take_with(Value::as_str).filter(|text| !text.is_empty())
     }
@@ -225,22 +225,22 @@ impl<'a> Field<'a> {
     }
 
     /// Lists the field, if it is set, as not carried over.
-    pub(crate) fn leave_out(&self, weight: Weight, why: impl fmt::Display) {
+    pub(crate) fn leave_out(&self, severity: Severity, why: impl fmt::Display) {
         if self.is_set() {
             self.take();
-            self.note(weight, format_args!("not carried over: {why}"));
+            self.note(severity, format_args!("not carried over: {why}"));
         }
     }
 
     /// Says something about the field, set or not, without using it.
-    pub(crate) fn note(&self, weight: Weight, message: impl fmt::Display) {
-        self.input.notes.borrow_mut().insert(Note { weight, ..self.refuse(message) });
+    pub(crate) fn note(&self, severity: Severity, message: impl fmt::Display) {
+        self.input.notes.borrow_mut().insert(Note { severity, ..self.refuse(message) });
     }
 
     /// The reason for which the whole object is not converted.
     pub(crate) fn refuse(&self, why: impl fmt::Display) -> Note {
         let line = self.input.document.line_of(&self.pointer);
-        Note { line, field: self.path.clone(), weight: Weight::Act, message: why.to_string() }
+        Note { line, field: self.path.clone(), severity: Severity::ActionNeeded, message: why.to_string() }
     }
 
     pub(crate) fn is_used(&self) -> bool {

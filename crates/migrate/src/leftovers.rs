@@ -2,19 +2,19 @@
 
 use serde_json::Value;
 
-use crate::Weight;
+use crate::Severity;
 use crate::input::{Field, Input};
 
 /// What to say of a field that is left over. The path has no indices, and `.*` at its end stands for each entry.
-pub(crate) type Advice = (&'static str, Weight, &'static str);
+pub(crate) type Advice = (&'static str, Severity, &'static str);
 
-const UNKNOWN: Advice = ("", Weight::Act, "ksync has no such setting, or not with this value");
+const UNKNOWN: Advice = ("", Severity::ActionNeeded, "ksync has no such setting, or not with this value");
 const METADATA: &[Advice] = &[
-    ("metadata.labels.*", Weight::Know, "it belongs to the old tool"),
-    ("metadata.annotations.*", Weight::Know, "it belongs to the old tool"),
-    ("metadata.ownerReferences", Weight::Act, "its owner makes it again; retire that first"),
+    ("metadata.labels.*", Severity::Info, "it belongs to the old tool"),
+    ("metadata.annotations.*", Severity::Info, "it belongs to the old tool"),
+    ("metadata.ownerReferences", Severity::ActionNeeded, "its owner recreates it; remove the owner first"),
 ];
-/// What is no setting: the object's identity, and what the cluster writes.
+/// Fields that are not settings: the object's identity, and what the cluster writes.
 const NO_SETTINGS: [&str; 11] = [
     "apiVersion",
     "kind",
@@ -44,12 +44,12 @@ pub(crate) fn list(input: &Input, advice: &[Advice]) {
     }
 }
 
-/// `parent` and `shape` are paths as the advice writes them. Advice holds for all inside a field.
+/// `parent` and `shape` are paths as the advice writes them. Advice applies to everything inside a field.
 fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: Advice) {
     let shape = if shape == "spec.sources" { "spec.source" } else { shape };
     let exact = advice.iter().find(|(path, ..)| *path == shape);
     let own = exact.or_else(|| advice.iter().find(|(path, ..)| path.strip_suffix(".*") == Some(parent))).copied();
-    let (_, weight, why) = own.unwrap_or(inherited);
+    let (_, severity, why) = own.unwrap_or(inherited);
     let is_split = field.has_used_parts();
     match field.value {
         _ if field.is_used() => {}
@@ -63,6 +63,6 @@ fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: 
                 walk(&item, parent, shape, advice, inherited);
             }
         }
-        _ => field.leave_out(weight, why),
+        _ => field.leave_out(severity, why),
     }
 }

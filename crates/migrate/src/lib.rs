@@ -15,11 +15,11 @@ use input::{Input, Kind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The namespace of inputs that name none.
+    /// The namespace for inputs that do not set one.
     pub namespace: Option<String>,
-    /// The namespace of all that is made. By default each stays in that of its input.
+    /// The namespace of all new objects. By default, each stays in the namespace of its input.
     pub into: Option<String>,
-    /// The service account of Applications whose input names none.
+    /// The service account of Applications whose input does not set one.
     pub service_account: Option<String>,
     pub shard: Option<String>,
 }
@@ -37,18 +37,18 @@ pub struct Report {
     pub origin: Origin,
     /// The input, such as `HelmRelease shop/web`.
     pub subject: String,
-    pub fate: Fate,
+    pub outcome: Outcome,
     /// In the order of their lines.
     pub notes: Vec<Note>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Fate {
+pub enum Outcome {
     /// What it has become, such as `Application shop/web`.
     Converted(String),
     /// It deploys something, and ksync will not. Its one note says why.
     Refused,
-    /// There is nothing to make of it, for this reason.
+    /// There is nothing to convert, for this reason.
     Skipped(&'static str),
 }
 
@@ -57,17 +57,17 @@ pub struct Note {
     pub line: usize,
     /// Such as `spec.sources[1].helm.skipCrds`.
     pub field: String,
-    pub weight: Weight,
+    pub severity: Severity,
     /// It quotes no value but names and options.
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
+pub enum Severity {
     /// Unless someone acts, ksync may deploy something else, or nothing.
-    Act,
+    ActionNeeded,
     /// The same objects are deployed, in another way.
-    Know,
+    Info,
 }
 
 /// `files` are names and contents.
@@ -88,7 +88,7 @@ pub fn migrate(files: &[(String, Vec<u8>)], options: &Options) -> Result<Migrati
     Ok(Migration { objects: batch.into_objects(), reports })
 }
 
-fn convert(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+fn convert(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     match input.kind {
         Kind::ArgoApplication => argo::application(batch, input),
         Kind::GitRepository => flux::git_repository(batch, input),
@@ -98,23 +98,23 @@ fn convert(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
         Kind::ApplicationSet => Err(input
             .root()
             .get("kind")
-            .refuse("convert the Applications that it has made, from `kubectl get -o yaml`")),
+            .refuse("convert the Applications that it has generated, from `kubectl get -o yaml`")),
         Kind::OtherOfTheTools => Err(input.root().get("kind").refuse("there is no conversion for this kind")),
-        Kind::Foreign => Ok(Fate::Skipped("it is not a resource of Argo CD or Flux")),
+        Kind::Foreign => Ok(Outcome::Skipped("it is not a resource of Argo CD or Flux")),
     }
 }
 
-fn report(input: &Input, result: Result<Fate, Note>) -> Report {
-    let (fate, notes) = match result {
-        Ok(fate @ Fate::Converted(_)) => {
+fn report(input: &Input, result: Result<Outcome, Note>) -> Report {
+    let (outcome, notes) = match result {
+        Ok(outcome @ Outcome::Converted(_)) => {
             leftovers::list(
                 input,
                 if input.kind == Kind::ArgoApplication { argo::ADVICE } else { flux::advice(input.kind) },
             );
-            (fate, input.notes())
+            (outcome, input.notes())
         }
-        Ok(fate) => (fate, Vec::new()),
-        Err(note) => (Fate::Refused, vec![note]),
+        Ok(outcome) => (outcome, Vec::new()),
+        Err(note) => (Outcome::Refused, vec![note]),
     };
-    Report { origin: input.origin(), subject: input.to_string(), fate, notes }
+    Report { origin: input.origin(), subject: input.to_string(), outcome, notes }
 }

@@ -39,12 +39,12 @@ pub fn is_notable(planned: &PlannedResource) -> bool {
     planned.action != Action::Unchanged || remarked
 }
 
-/// Quotes a value whose ends would not be seen.
+/// Quotes a value that is empty, or that begins or ends with white space.
 pub fn shown(value: &str) -> String {
     if value.is_empty() || value.trim() != value { format!("\"{value}\"") } else { value.to_owned() }
 }
 
-/// What comes of a conflict.
+/// The result of a conflict.
 pub fn consequence(policy: ConflictPolicy) -> &'static str {
     match policy {
         ConflictPolicy::Fail => "this blocks the sync",

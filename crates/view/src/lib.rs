@@ -3,8 +3,8 @@
 //! Nothing here knows of terminals or HTML, so none of its text is escaped yet.
 
 pub mod diff;
-mod picture;
+mod graph;
 pub mod status;
 pub mod words;
 
-pub use picture::{Edge, Node, Picture, subject};
+pub use graph::{Edge, Node, ObjectGraph, subject};

@@ -1,4 +1,4 @@
-//! Commits, ages, sources and commands in a few characters.
+//! Short forms of commits, ages, sources and commands.
 
 use ksync_api::{Application, ResourceCounts, Revision, Time};
 
@@ -75,7 +75,7 @@ pub fn shell_word(word: &str) -> String {
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Whether a character can command a terminal, break a line, or reorder the text around it.
+/// Whether a character can control a terminal, break a line, or reorder the text around it.
 pub fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -8,7 +8,7 @@ use ksync_client::follow::{Follower, Outcome as End, Progress, Request};
 use ksync_client::{State, name_of};
 use ksync_view::status::activity;
 
-use super::poll::{self, Look, Poll};
+use super::poll::{self, Check, Poll};
 use super::{App, Hint, problem};
 use crate::exit::Outcome;
 use crate::output::{self, Text, style, words};
@@ -17,10 +17,10 @@ pub(crate) const NOT_STARTED: &str = "waiting for the controller to start";
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct FollowFlags {
-    /// Return once the request is written, without following the rollout
+    /// Return as soon as the request is stored, without following the rollout
     #[arg(long)]
     pub(crate) no_wait: bool,
-    /// How long to wait; the rollout goes on in the cluster afterwards
+    /// How long to wait; after a timeout, the rollout continues in the cluster
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = poll::duration)]
     pub(crate) timeout: Duration,
 }
@@ -28,17 +28,17 @@ pub(crate) struct FollowFlags {
 /// Follows the Revision and prints how it ended.
 pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: Request) -> Result<Outcome> {
     let (mut follower, mut last) = (Follower::new(request), None);
-    let look = async || {
+    let check = async || {
         let (state, revision) = app.client().state_with(name).await.hint(app)?;
-        let look = match follower.observe(&state, &revision, Instant::now()) {
-            Progress::Ended(end) => Look::Done(end),
-            Progress::Requested => Look::Waiting(NOT_STARTED.to_owned()),
-            Progress::Running => Look::Waiting(activity(&state)),
+        let check = match follower.observe(&state, &revision, Instant::now()) {
+            Progress::Ended(end) => Check::Done(end),
+            Progress::Requested => Check::Waiting(NOT_STARTED.to_owned()),
+            Progress::Running => Check::Waiting(activity(&state)),
         };
         last = Some((state, revision));
-        Ok(look)
+        Ok(check)
     };
-    let end = poll.until(look).await?;
+    let end = poll.until(check).await?;
     if let Some((state, revision)) = last {
         output::print(&report(app, end, &state, &revision, poll.timeout))?;
     }

@@ -11,8 +11,8 @@ use crate::exit::hinted;
 use crate::output::{self, Text, style};
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// A controller that runs has mostly answered by then.
-const SUSPICIOUS: Duration = Duration::from_secs(20);
+/// A running controller has usually answered by then.
+const HINT_AFTER: Duration = Duration::from_secs(20);
 
 /// Reads `--timeout`.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -21,8 +21,8 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "expected a duration such as 90s, 5m or 1h30m".to_owned())
 }
 
-/// What one look found.
-pub(crate) enum Look<T> {
+/// What one check found.
+pub(crate) enum Check<T> {
     Done(T),
     /// Not yet, and why.
     Waiting(String),
@@ -41,12 +41,13 @@ impl Poll {
         Self { started: Instant::now(), timeout, line: Default::default() }
     }
 
-    /// Looks until there is an answer, or `None` at the deadline. An outage of the API server is waited out.
-    pub(crate) async fn until<T>(&mut self, mut look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<Option<T>> {
+    /// Checks until there is an answer, or returns `None` at the deadline. It keeps waiting during an API server
+    /// outage.
+    pub(crate) async fn until<T>(&mut self, mut check: impl AsyncFnMut() -> Result<Check<T>>) -> Result<Option<T>> {
         loop {
-            let (line, outage) = match look().await {
-                Ok(Look::Done(answer)) => return Ok(Some(answer)),
-                Ok(Look::Waiting(line)) => (line, None),
+            let (line, outage) = match check().await {
+                Ok(Check::Done(answer)) => return Ok(Some(answer)),
+                Ok(Check::Waiting(line)) => (line, None),
                 // One that was there from the start is more likely a wrong kubeconfig.
                 Err(error) if is_outage(&error) && !self.line.0.is_empty() => (error.to_string(), Some(error)),
                 Err(error) => return Err(error),
@@ -59,33 +60,33 @@ impl Poll {
         }
     }
 
-    /// Like [`Self::until`], for a wait whose end is a failure of the command.
-    pub(crate) async fn expect<T>(&mut self, what: &str, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
+    /// Like [`Self::until`], but the command fails at the deadline.
+    pub(crate) async fn expect<T>(&mut self, what: &str, check: impl AsyncFnMut() -> Result<Check<T>>) -> Result<T> {
         let advise = async {
-            tokio::time::sleep(SUSPICIOUS).await;
+            tokio::time::sleep(HINT_AFTER).await;
             output::say(format!("Still waiting for {what}. `ksync doctor` checks that the controller is running."));
             std::future::pending().await
         };
         let answer = tokio::select! {
-            answer = self.until(look) => answer?,
+            answer = self.until(check) => answer?,
             never = advise => never,
         };
         answer.ok_or_else(|| {
             let message = format!("gave up after {:?} of waiting for {what}: {}", self.timeout, self.line.0);
-            hinted(message, "check that `ksync controller` is running, as `ksync doctor` does, or raise --timeout")
+            hinted(message, "check that `ksync controller` is running (see `ksync doctor`), or raise --timeout")
         })
     }
 
-    /// Waits until the controller has planned the present spec.
+    /// Waits until the controller has planned the current spec.
     pub(crate) async fn planned(&mut self, app: &App) -> Result<State> {
-        let look = async || {
+        let check = async || {
             let state = app.state().await?;
-            Ok(if state.is_planned() { Look::Done(state) } else { Look::Waiting(activity(&state)) })
+            Ok(if state.is_planned() { Check::Done(state) } else { Check::Waiting(activity(&state)) })
         };
-        self.expect("a plan", look).await
+        self.expect("a plan", check).await
     }
 
-    /// A line is shown once it has held for two looks, so that a quick command stays quiet.
+    /// A line is shown once it has been the same for two checks, so that a quick command stays quiet.
     fn show(&mut self, line: String) {
         if line != self.line.0 {
             self.line = (line, false);

@@ -13,7 +13,7 @@ use crate::output::{self, FormatFlag, Table, Text, style, words};
 pub(crate) struct Args {
     #[command(flatten)]
     scope: Scope,
-    /// Only those with these labels, such as team=shop
+    /// Filter by labels, such as team=shop
     #[arg(short = 'l', long, value_name = "LABELS")]
     selector: Option<String>,
     #[command(flatten)]

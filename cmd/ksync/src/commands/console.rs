@@ -13,14 +13,14 @@ use crate::output::{self, Text};
 
 /// Serve a read-only web console on this machine, until Ctrl-C
 ///
-/// It reads with your credentials, and only the link that it prints gets in. It lists the namespace of -n; without
-/// that, all namespaces, or the context's if you may not list all.
+/// It reads with your credentials. Only the link that it prints gives access. With -n, it lists that namespace. Without
+/// -n, it lists all namespaces, or only the context's namespace if you may not list all.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The port on 127.0.0.1 [default: any that is free]
+    /// The port on 127.0.0.1 [default: any free port]
     #[arg(long)]
     port: Option<u16>,
-    /// List every namespace, whatever -n says
+    /// List every namespace, even if -n is set
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 }

@@ -37,7 +37,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             let mut text = Text::new();
             text.add(style::WARNING, "Drifted").plain(" from ").plain(applied).end().end();
             text.append(&output::plan::drift(drift, state.application.destination_namespace()));
-            let effect = if state.awaiting_approval().is_some() { "deploys the plan that waits" } else { "repairs it" };
+            let effect = if state.awaiting_approval().is_some() { "deploys the pending plan" } else { "repairs it" };
             text.labelled("", style::HINT, "next: ", format_args!("{} {effect}", app.command("sync", "")));
             output::print(&text)?;
         }

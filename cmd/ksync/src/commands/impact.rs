@@ -16,7 +16,8 @@ use crate::output::{self, FormatFlag, Text, causes, style};
 
 /// Show what would break if an object were deleted
 ///
-/// It follows references backwards with your credentials, only reads, and needs nothing installed in the cluster.
+/// It finds the objects that refer to it, with your credentials. It only reads, and ksync does not have to be installed
+/// in the cluster.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync impact secret/db\n  ksync impact storageclass/fast -o json")]
 pub(crate) struct Args {
@@ -83,7 +84,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let hurts = impact.affected.iter().any(|affected| affected.effect != Effect::Optional);
     if args.exit_code && !hurts && !impact.hidden.is_empty() {
-        return Err(hinted("cannot tell that nothing breaks", "ask with the rights for the reads that were refused"));
+        return Err(hinted("cannot tell that nothing breaks", "run it again with read access to what is not visible"));
     }
     Ok(Outcome::bad_if(args.exit_code && hurts))
 }
@@ -165,8 +166,11 @@ fn summary(target: &ResourceRef, impact: &Impact) -> String {
         return format!("No use of {target} was found{seen}.");
     }
     let count = |effect| impact.affected.iter().filter(|affected| affected.effect == effect).count();
-    let counts =
-        [(Effect::Deleted, "deleted with it"), (Effect::Breaks, "would break"), (Effect::Optional, "can do without")];
+    let counts = [
+        (Effect::Deleted, "deleted with it"),
+        (Effect::Breaks, "would break"),
+        (Effect::Optional, "can work without it"),
+    ];
     let counts = counts
         .iter()
         .filter(|(effect, _)| count(*effect) > 0)
@@ -183,7 +187,7 @@ fn summary(target: &ResourceRef, impact: &Impact) -> String {
     let applications = if applications.is_empty() {
         String::new()
     } else {
-        format!(" Applications hit: {}.", applications.join(", "))
+        format!(" Applications affected: {}.", applications.join(", "))
     };
     format!("Without {target}: {}.{applications}", counts.collect::<Vec<_>>().join(", "))
 }

@@ -38,7 +38,7 @@ use crate::globals::Globals;
 #[derive(clap::Parser, Debug)]
 #[command(name = "ksync", version)]
 #[command(
-    after_help = "Exit codes: 0 fine; 1 bad news (unhealthy, failed, different); 2 the command could not do its job."
+    after_help = "Exit codes: 0 success; 1 the result is unhealthy, failed or different; 2 the command could not run."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]

@@ -7,7 +7,7 @@ use ksync_api::Failure;
 use ksync_client::State;
 use ksync_client::refresh::Fetch;
 
-use crate::application::poll::{self, Look, Poll};
+use crate::application::poll::{self, Check, Poll};
 use crate::application::{App, Hint, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -34,12 +34,12 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let mut text = Text::new();
         text.add(style::BAD, format_args!("Repository {} failed.", repository.name)).end();
         output::print(text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message))?;
-        return Ok(Outcome::BadNews);
+        return Ok(Outcome::Problem);
     }
     let state = compare(&app, &mut poll).await?;
     if state.stalled().is_some() {
         output::print(&problem(&state, &format!("{} cannot be synced.", app.name), None))?;
-        return Ok(Outcome::BadNews);
+        return Ok(Outcome::Problem);
     }
     let (sync, health) = (state.status.sync.state, state.status.health.state);
     let mut text = Text::from(format!("{} is ", app.name));
@@ -52,22 +52,22 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 /// Asks for a comparison with the cluster, and returns the state after it.
 pub(super) async fn compare(app: &App, poll: &mut Poll) -> Result<State> {
     app.client().request_comparison().await.hint(app)?;
-    let look = async || {
+    let check = async || {
         let state = app.client().check_comparison().await.hint(app)?;
-        Ok(state.map_or_else(|| Look::Waiting("comparing git with the cluster".to_owned()), Look::Done))
+        Ok(state.map_or_else(|| Check::Waiting("comparing git with the cluster".to_owned()), Check::Done))
     };
-    poll.expect("the comparison", look).await
+    poll.expect("the comparison", check).await
 }
 
 /// Asks for a fetch of the Repository, and returns why it failed, if it did.
 pub(super) async fn fetch(app: &App, poll: &mut Poll, name: &str) -> Result<Option<Failure>> {
     app.client().request_fetch(name).await.hint(app)?;
-    let look = async || {
+    let check = async || {
         Ok(match app.client().check_fetch(name).await.hint(app)? {
-            Fetch::Pending => Look::Waiting(format!("fetching Repository {name}")),
-            Fetch::Done => Look::Done(None),
-            Fetch::Failed(failure) => Look::Done(Some(failure)),
+            Fetch::Pending => Check::Waiting(format!("fetching Repository {name}")),
+            Fetch::Done => Check::Done(None),
+            Fetch::Failed(failure) => Check::Done(Some(failure)),
         })
     };
-    poll.expect("the fetch", look).await
+    poll.expect("the fetch", check).await
 }

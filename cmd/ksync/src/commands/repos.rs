@@ -8,12 +8,12 @@ use crate::exit::Outcome;
 use crate::globals::{Globals, Scope};
 use crate::output::{self, FormatFlag, Table, Text, style, words};
 
-/// List Repositories, and say why any of them fails
+/// List Repositories, with the reason for any failure
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     #[command(flatten)]
     scope: Scope,
-    /// Only those with these labels, such as team=shop
+    /// Filter by labels, such as team=shop
     #[arg(short = 'l', long, value_name = "LABELS")]
     selector: Option<String>,
     #[command(flatten)]

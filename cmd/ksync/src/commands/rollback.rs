@@ -5,7 +5,7 @@ use ksync_client::follow::Request;
 use ksync_client::{name_of, rollback};
 
 use crate::application::follow::{FollowFlags, NOT_STARTED, follow};
-use crate::application::poll::{Look, Poll};
+use crate::application::poll::{Check, Poll};
 use crate::application::{App, Hint};
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -40,12 +40,12 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         return Ok(Outcome::Fine);
     }
     let mut poll = Poll::new(args.follow.timeout);
-    let look = async || {
+    let check = async || {
         Ok(match rollback.started(&app.state().await?).hint(&app)? {
-            Some(revision) => Look::Done(name_of(revision).to_owned()),
-            None => Look::Waiting(NOT_STARTED.to_owned()),
+            Some(revision) => Check::Done(name_of(revision).to_owned()),
+            None => Check::Waiting(NOT_STARTED.to_owned()),
         })
     };
-    let name = poll.expect("the rollback to begin", look).await?;
+    let name = poll.expect("the rollback to begin", check).await?;
     follow(&app, &mut poll, &name, Request::Watch).await
 }

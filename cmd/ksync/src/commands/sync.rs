@@ -16,10 +16,10 @@ use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Text, style};
 
-/// Approve the plan that waits, and follow its rollout
+/// Approve the pending plan, and follow its rollout
 ///
-/// On a terminal it shows the plan and asks. Elsewhere it needs --revision, --digest or --yes.
-/// With no new plan waiting, it approves the repair of drift.
+/// In a terminal, it shows the plan and asks for confirmation. Without a terminal, it needs --revision, --digest or
+/// --yes. If no new plan is pending, it approves the repair of drift.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// The Application
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     /// Approve only the plan with this digest, as `ksync plan` prints it
     #[arg(long)]
     digest: Option<String>,
-    /// Approve whatever plan waits, without asking
+    /// Approve any pending plan without asking
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let reviewed = Reviewed { revision: named.as_ref(), digest: args.digest.as_deref() };
     let (revision, request) = match approve::decide(&state, reviewed).hint(&app)? {
         Decision::Approve(approval) if ask(&app, &args, &approval).await? => (approval.revision, approval.request()),
-        Decision::Approve(_) => return Ok(Outcome::BadNews),
+        Decision::Approve(_) => return Ok(Outcome::Problem),
         Decision::Follow(revision) => {
             output::say("No plan waits for approval.");
             (revision, Request::Watch)
@@ -79,7 +79,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 
 fn stop(explanation: &Text) -> Result<Outcome> {
     output::print(explanation)?;
-    Ok(Outcome::BadNews)
+    Ok(Outcome::Problem)
 }
 
 fn blocked(app: &App, state: &State, revision: &Revision, plan: &Plan) -> Text {

@@ -8,7 +8,7 @@ use ksync_cluster::{Cluster, Kind, Mode, Selector};
 use ksync_manifest::Object;
 use serde_json::json;
 
-use crate::application::poll::{self, Look, Poll};
+use crate::application::poll::{self, Check, Poll};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::installation::{self, Controllers, DEPLOYMENT, NAMESPACE, settings};
@@ -17,14 +17,14 @@ use crate::output::{self, Text, style};
 /// Remove the controller. What it deployed keeps running, and your Applications stay for a later install
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// Also delete the custom resources, with every Application, Repository and Revision, and the roles for people.
-    /// What was deployed still keeps running
+    /// Also delete the CRDs, with every Application, Repository and Revision, and the user roles. Deployed workloads
+    /// still keep running
     #[arg(long)]
     purge: bool,
-    /// Say what would be done, and change nothing
+    /// Show what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// How long to wait for things to go
+    /// How long to wait for the deletions
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = poll::duration)]
     timeout: Duration,
 }
@@ -106,8 +106,8 @@ impl Removal<'_> {
         .await
     }
 
-    /// With no controller to take it off, the finalizer would hold up the deletion of an Application, and of its
-    /// namespace, for good; and the next controller would then delete the workloads.
+    /// With no controller to remove it, the finalizer would block the deletion of an Application and its namespace
+    /// forever. The next controller would then delete the workloads.
     async fn release_applications(&mut self) -> Result<()> {
         let (cluster, args) = (self.cluster, self.args);
         let served: Vec<_> = self.others.iter().map(|other| settings::flag(other, "--shard")).collect();
@@ -140,7 +140,7 @@ impl Removal<'_> {
         }
         let stored = self.stored_under(object).await?;
         if !self.args.dry_run {
-            self.until(&format!("{object} to go"), async || {
+            self.until(&format!("{object} to be deleted"), async || {
                 let Some(live) = read().await? else { return Ok(true) };
                 if !live.is_being_deleted() {
                     match cluster.delete(&kind, &live, Mode::Write).await {
@@ -164,12 +164,12 @@ impl Removal<'_> {
     }
 
     async fn until(&mut self, what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
-        let look =
-            async || Ok(if holds().await? { Look::Done(()) } else { Look::Waiting(format!("waiting for {what}")) });
-        self.poll.until(look).await?.ok_or_else(|| {
+        let check =
+            async || Ok(if holds().await? { Check::Done(()) } else { Check::Waiting(format!("waiting for {what}")) });
+        self.poll.until(check).await?.ok_or_else(|| {
             hinted(
                 format!("gave up after {:?} of waiting for {what}", self.args.timeout),
-                "look for a finalizer or a lost node that holds it up, and run this again",
+                "look for a finalizer or a lost node that blocks it, and run this again",
             )
         })
     }
@@ -192,7 +192,7 @@ async fn release(cluster: &Cluster, kind: &Kind, application: &Object, args: &Ar
         match cluster.merge_patch(kind, namespace, application.name(), &patch).await {
             Err(error) if error.is_conflict() || error.is_not_found() => return Ok(false),
             patched => {
-                patched.with_context(|| format!("cannot take the finalizer off {application} in {namespace}"))?
+                patched.with_context(|| format!("cannot remove the finalizer from {application} in {namespace}"))?
             }
         };
     }

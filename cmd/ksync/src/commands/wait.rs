@@ -7,7 +7,7 @@ use ksync_api::Failure;
 use ksync_client::wait::{Readiness, readiness};
 use ksync_view::status::activity;
 
-use crate::application::poll::{self, Look, Poll};
+use crate::application::poll::{self, Check, Poll};
 use crate::application::{App, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -18,7 +18,7 @@ use crate::output::{self, Text, style, words};
 pub(crate) struct Args {
     /// The Application
     app: String,
-    /// Wait for this commit to be the deployed one; its first digits will do
+    /// Wait until this commit is deployed; a short hash is enough
     #[arg(long, value_name = "HASH", value_parser = commit_prefix)]
     commit: Option<String>,
     /// How long to wait
@@ -30,25 +30,25 @@ fn commit_prefix(text: &str) -> Result<String, &'static str> {
     if (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(text.to_ascii_lowercase());
     }
-    Err("expected at least 4 digits of a commit's hash; `git rev-parse NAME` gives that of a branch or tag")
+    Err("expected at least 4 digits of a commit's hash; `git rev-parse NAME` prints the hash of a branch or tag")
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let wanted = args.commit.unwrap_or_default();
     let mut gave_up = Text::new();
-    let look = async || {
+    let check = async || {
         let state = app.state().await?;
         let line = match readiness(&state, &wanted) {
             Readiness::Ready => {
                 let mut text = Text::styled(style::GOOD, format_args!("{} is Synced and Healthy", app.name));
                 text.plain(format_args!(" at {}.", words::commit(state.status.deployed_revision.as_deref()))).end();
-                return Ok(Look::Done((Outcome::Fine, text)));
+                return Ok(Check::Done((Outcome::Fine, text)));
             }
             Readiness::Stopped(why) => {
                 let headline = format!("{} will not become Ready by itself.", app.name);
                 let text = problem(&state, &headline, Some(Failure::new(&why.reason, &why.message)));
-                return Ok(Look::Done((Outcome::BadNews, text)));
+                return Ok(Check::Done((Outcome::Problem, text)));
             }
             Readiness::OtherCommit(seen) => {
                 format!("ksync sees the commit {}, not {wanted}", words::commit(Some(seen)))
@@ -59,10 +59,10 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         if !state.is_current() {
             gave_up.labelled("", style::HINT, "hint: ", "is `ksync controller` running?");
         }
-        Ok(Look::Waiting(line))
+        Ok(Check::Waiting(line))
     };
-    let end = Poll::new(args.timeout).until(look).await?;
-    let (outcome, text) = end.unwrap_or((Outcome::BadNews, gave_up));
+    let end = Poll::new(args.timeout).until(check).await?;
+    let (outcome, text) = end.unwrap_or((Outcome::Problem, gave_up));
     output::print(&text)?;
     Ok(outcome)
 }

@@ -28,7 +28,7 @@ pub(crate) fn policy() -> Result<Vec<Object>> {
     documents(include_str!("../../../../manifests/admission-policy.yaml"))
 }
 
-/// The roles for people.
+/// The user roles.
 pub(crate) fn roles() -> Result<Vec<Object>> {
     documents(include_str!("../../../../manifests/roles.yaml"))
 }

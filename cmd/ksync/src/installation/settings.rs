@@ -19,7 +19,7 @@ pub(crate) struct Settings {
     /// A Secret in kuvryn-sync-system to pull the image with; can be repeated
     #[arg(long, value_name = "NAME", value_parser = one_word)]
     image_pull_secret: Vec<String>,
-    /// How many Pods to run; one works, and the others stand by [default: 1]
+    /// How many Pods to run; one is the leader, and the others are on standby [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     replicas: Option<u16>,
     /// Flags for `ksync controller`

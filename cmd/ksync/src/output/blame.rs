@@ -1,4 +1,4 @@
-//! Where a fault was written, and what has changed since all was well.
+//! Where a fault was written, and what has changed since the last Healthy Revision.
 
 use ksync_api::{Action, GitOrigin, SinceHealthy};
 

@@ -11,7 +11,7 @@ use ksync_view::diff::is_notable;
 use super::{Text, causes, plan, style};
 
 /// GitHub takes 65,536 characters. The rest is left for what a pipeline adds.
-const MOST_BYTES: usize = 60_000;
+const MAX_BYTES: usize = 60_000;
 /// What the fixed words around the blocks may need.
 const FRAME_BYTES: usize = 1000;
 /// For the blocks above the changes, each.
@@ -67,7 +67,7 @@ impl Comment<'_> {
         if !changes.is_empty() {
             let open =
                 if changes.iter().flat_map(|change| change.lines()).count() > UNFOLDED_LINES { "" } else { " open" };
-            let block = fenced("diff", &changes, MOST_BYTES.saturating_sub(page.len() + FRAME_BYTES));
+            let block = fenced("diff", &changes, MAX_BYTES.saturating_sub(page.len() + FRAME_BYTES));
             let _ = write!(page, "\n<details{open}><summary>Changes</summary>\n\n{block}\n</details>\n");
         }
         if plan.summary.truncated {
@@ -207,7 +207,7 @@ mod tests {
                 &value,
                 &Plan { resources, predictions, warnings: vec![value.clone(); 20], ..Plan::default() },
             );
-            assert!(page.len() <= MOST_BYTES && page.contains("- DELETE ConfigMap/doomed"), "{}", page.len());
+            assert!(page.len() <= MAX_BYTES && page.contains("- DELETE ConfigMap/doomed"), "{}", page.len());
             assert!(prose(&page).iter().any(|line| line.starts_with("And 5")), "{:?}", prose(&page));
         }
     }

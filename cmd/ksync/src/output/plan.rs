@@ -49,7 +49,7 @@ pub(super) fn resource(planned: &PlannedResource, namespace: &str) -> Text {
     text
 }
 
-/// The plan that leads from one render to another, told as what differs between them.
+/// The plan that leads from one render to another, shown as what differs between them.
 pub(crate) fn comparison(plan: &Plan, namespace: &str) -> Text {
     let mut text = Text::new();
     for planned in &plan.resources {
@@ -68,7 +68,7 @@ pub(crate) fn comparison(plan: &Plan, namespace: &str) -> Text {
     text
 }
 
-/// The plan that would repair drift, told as what happened to the cluster.
+/// The plan that would repair drift, shown as what happened to the cluster.
 pub(crate) fn drift(plan: &Plan, namespace: &str) -> Text {
     let mut text = Text::new();
     for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
@@ -208,7 +208,7 @@ fn plan_warnings(text: &mut Text, plan: &Plan) {
         text.labelled("", style::WARNING, "warning: ", warning);
     }
     if plan.summary.truncated {
-        let warning = "this is too large to show in full; the counts and the digest cover all of it";
+        let warning = "this is too large to show in full; the counts and the digest cover the whole plan";
         text.labelled("", style::WARNING, "warning: ", warning);
     }
 }

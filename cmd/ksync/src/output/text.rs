@@ -56,7 +56,7 @@ impl Text {
     /// Whole lines: `label`, then `body`, whose further lines are indented so that they cannot pass for ours.
     pub(crate) fn labelled(&mut self, indent: &str, style: Style, label: &str, body: impl Display) -> &mut Self {
         let body = body.to_string().replace('\t', "    ");
-        let body = if style == style::HINT { invocation::suited(&body) } else { body };
+        let body = if style == style::HINT { invocation::with_own_name(&body) } else { body };
         let mut lines = body.trim_end().lines();
         self.plain(indent).add(style, label).plain(lines.next().unwrap_or_default()).end();
         for line in lines {

@@ -105,7 +105,7 @@ fn applications_are_hit_through_their_objects_their_settings_and_each_other() {
     f.app("shop", json!({"dependsOn": [{"name": "web"}], "source": {"render": {"helm": helm}}}));
     let of = |target: &str| effects(&f.ksync(&format!("impact {target} -o json")).ok().json());
     assert_eq!(of("secret/db"), ["breaks Application/shop", "breaks Application/web", "breaks Deployment/api"]);
-    f.ksync("impact secret/db").ok().says("Applications hit: web, shop.");
+    f.ksync("impact secret/db").ok().says("Applications affected: web, shop.");
     assert_eq!(of("configmap/values"), ["breaks Application/shop"]);
     assert_eq!(of("repository/repo"), ["breaks Application/shop", "breaks Application/web"]);
     assert_eq!(of("application/web"), ["breaks Application/shop", "deleted Deployment/api"]);

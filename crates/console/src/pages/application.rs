@@ -31,7 +31,7 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, name: &AppName,
     let detail = reader.read(&console.details, DetailOf(name.clone())).await?;
     let Some(detail) = &*detail else {
         let title = format!("There is no Application {} in {}", name.name, name.namespace);
-        return Ok(problems::not_found(&title, "It may have been deleted. If it is created, it shows here."));
+        return Ok(problems::not_found(&title, "It may have been deleted. If it is created, it appears here."));
     };
     let app = App { name, state: &detail.state, flags: &console.options.flags };
     let content = match (tab, &detail.history) {

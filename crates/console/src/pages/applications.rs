@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::causes::hint;
 use super::parts::{
-    Icon, badge, commit, counted, empty, first_application, icon, look, object, prose, scope, spoken, sync_badges,
+    Icon, badge, commit, counted, empty, first_application, humanize, icon, look, object, prose, scope, sync_badges,
 };
 use super::rows::{Row, Shared, shared_roots};
 use crate::Options;
@@ -17,8 +17,8 @@ use crate::route::key;
 
 const PAGE_SIZE: usize = 100;
 const ROOTS_IN_VIEW: usize = 3;
-const MOST_ROOTS: usize = 50;
-const MOST_AFFECTED: usize = 12;
+const MAX_ROOTS: usize = 50;
+const MAX_AFFECTED: usize = 12;
 const HEALTH: [&str; 5] = ["Degraded", "Progressing", "Healthy", "Suspended", "Unknown"];
 const SYNC: [&str; 9] =
     ["Stalled", "AwaitingApproval", "Drifted", "OutOfSync", "Planning", "Applying", "Pruning", "Synced", "Unknown"];
@@ -34,12 +34,12 @@ pub(super) fn page<'a>(
     rows.sort_by_cached_key(Row::rank);
     let passing: Vec<_> = rows.iter().filter(|row| row.passes(filter)).collect();
     let mut shared = shared_roots(&passing);
-    shared.truncate(MOST_ROOTS);
+    shared.truncate(MAX_ROOTS);
     let main = html! {
         div.heading { h1 { "Applications" } p { (rows.len()) " " (scope(&options.namespace)) } }
         @if rows.is_empty() {
             (empty(Icon::Search, "No Applications yet", html! {
-                p { "Deploy a folder of a git repository, and it shows here at once." }
+                p { "Deploy a folder of a git repository, and it appears here immediately." }
                 (first_application(options))
             }))
         } @else {
@@ -73,7 +73,7 @@ fn tiles(rows: &[Row<'_>], filter: &Filter) -> Markup {
                 @let (tone, shape) = look(state);
                 a.card.tile.(if count == 0 { "quiet" } else { tone }) href=(href)
                     aria-current=[is_on.then_some("true")] {
-                    b { (count) } span { (icon(shape)) (spoken(state)) }
+                    b { (count) } span { (icon(shape)) (humanize(state)) }
                 }
             }
         }
@@ -87,7 +87,7 @@ fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
         html! {
             select id=(name) name=(name) aria-label=(name) {
                 option value="" { (any) }
-                @for choice in choices { option value=(choice) selected[choice == chosen] { (spoken(choice)) } }
+                @for choice in choices { option value=(choice) selected[choice == chosen] { (humanize(choice)) } }
             }
         }
     };
@@ -105,7 +105,7 @@ fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
             (select("sync", "Any sync state", &filter.sync, SYNC.to_vec()))
             @if !filter.root.is_empty() {
                 input type="hidden" name="root" value=(filter.root);
-                span.chip { "Root: " (filter.root) }
+                span.chip { "Root cause: " (filter.root) }
             }
             noscript { button { "Filter" } }
             @if (Filter { page: 0, ..filter.clone() }) != Filter::default() { a href="./" { "Clear" } }
@@ -115,23 +115,23 @@ fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
 
 fn roots(shared: &[Shared<'_>], filter: &Filter) -> Markup {
     let (first, rest) = shared.split_at(shared.len().min(ROOTS_IN_VIEW));
-    let card = |Shared { root, trouble, affected }: &Shared<'_>| {
+    let card = |Shared { root, problem, affected }: &Shared<'_>| {
         let all = Filter { root: key(root), page: 0, ..filter.clone() };
         html! {
             article.card.shared.bad {
                 div {
-                    h3 { (icon(Icon::Cross)) span.reason { (trouble.reason) } (object(root)) }
-                    p.message { (prose(trouble.message)) }
-                    (hint(trouble.hint))
+                    h3 { (icon(Icon::Cross)) span.reason { (problem.reason) } (object(root)) }
+                    p.message { (prose(problem.message)) }
+                    (hint(problem.hint))
                 }
                 div {
                     a.count href=(all.href()) { "Affects " (counted(affected.len(), "Application")) }
                     ul.chips {
-                        @for app in affected.iter().take(MOST_AFFECTED) {
+                        @for app in affected.iter().take(MAX_AFFECTED) {
                             li { a.chip href=(app.home()) title={ (app.namespace) "/" (app.name) } { (app.name) } }
                         }
-                        @if affected.len() > MOST_AFFECTED {
-                            li { a href=(all.href()) { "and " (affected.len() - MOST_AFFECTED) " more" } }
+                        @if affected.len() > MAX_AFFECTED {
+                            li { a href=(all.href()) { "and " (affected.len() - MAX_AFFECTED) " more" } }
                         }
                     }
                 }
@@ -144,7 +144,7 @@ fn roots(shared: &[Shared<'_>], filter: &Filter) -> Markup {
                 h2.label { "Shared root causes" }
                 @for one in first { (card(one)) }
                 @if !rest.is_empty() {
-                    details { summary { (counted(rest.len(), "more root")) } @for one in rest { (card(one)) } }
+                    details { summary { (counted(rest.len(), "more root cause")) } @for one in rest { (card(one)) } }
                 }
             }
         }
@@ -186,7 +186,7 @@ fn table(rows: &[&Row<'_>], shared: &[Shared<'_>], filter: &Filter) -> Markup {
 }
 
 fn top_cause(row: &Row<'_>, shared: &[Shared<'_>]) -> Markup {
-    let Some(top) = row.troubles.first() else {
+    let Some(top) = row.problems.first() else {
         return html! {
             @if row.application.status.is_none() {
                 small { (prose("The controller has not seen it yet. Is `ksync controller` running?")) }
@@ -195,7 +195,7 @@ fn top_cause(row: &Row<'_>, shared: &[Shared<'_>]) -> Markup {
             }
         };
     };
-    let group = shared.iter().find(|one| one.trouble.reason == top.reason && Some(one.root) == top.root.as_ref());
+    let group = shared.iter().find(|one| one.problem.reason == top.reason && Some(one.root) == top.root.as_ref());
     html! {
         span.reason.bad { (top.reason) }
         @if let Some(root) = &top.root { " " (object(root)) }

@@ -15,7 +15,7 @@ pub(super) fn card(cause: &Cause, app: Option<&AppName>, is_fault: bool) -> Mark
         article.card.cause.(tone) {
             h3 { (icon(shape)) span.reason { (cause.reason) } }
             p.message { (prose(&cause.message)) }
-            ol.chain aria-label="From the managed object to the root" {
+            ol.chain aria-label="From the managed object to the root cause" {
                 @for link in chain {
                     li {
                         @match app {
@@ -60,7 +60,7 @@ fn since_healthy(since: &SinceHealthy) -> Markup {
     html! {
         details.since {
             summary {
-                @if since.changed { "What changed since it was Healthy" } @else { "Git is as it was when Healthy" }
+                @if since.changed { "What changed" } @else { "Git has not changed" } " since it was Healthy"
             }
             small { "Compared with " (since.revision) }
             @for changed in &since.objects {

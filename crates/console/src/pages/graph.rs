@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use ksync_view::{Node, Picture};
+use ksync_view::{Node, ObjectGraph};
 use maud::{Markup, html};
 
 use super::parts::{Icon, counted, icon, look};
-use crate::layout::{BOX_HEIGHT, BOX_WIDTH, Layout, Line, Placed, Tie, USUAL_COLUMNS};
+use crate::layout::{BOX_HEIGHT, BOX_WIDTH, Layout, Line, LineKind, Placed, USUAL_COLUMNS};
 use crate::route::{AppName, key};
 
 /// How many characters fit in the two lines of a box, and in the tag of a root.
@@ -14,16 +14,16 @@ const NAME_LENGTH: usize = 21;
 const CAPTION_LENGTH: usize = 26;
 const TAG_LENGTH: usize = 28;
 
-pub(super) fn figure(app: &AppName, picture: &Picture, selected: Option<&Node>) -> Markup {
-    let layout = Layout::of(picture);
+pub(super) fn figure(app: &AppName, graph: &ObjectGraph, selected: Option<&Node>) -> Markup {
+    let layout = Layout::of(graph);
     let selected = selected.and_then(|node| layout.boxes.iter().find(|placed| placed.nodes.contains(&node.id)));
     let selected = selected.map(|placed| placed.nodes[0]);
     let (width, height) = (layout.width(), layout.height);
     html! {
         figure.card.graph id="graph" {
             figcaption {
-                b { (counted(picture.nodes.len(), "object")) }
-                @if !picture.causes.is_empty() { span { i.chain {} "path to a root cause" } }
+                b { (counted(graph.nodes.len(), "object")) }
+                @if !graph.causes.is_empty() { span { i.chain {} "path to a root cause" } }
                 span { i.owns {} "owns" }
                 span { i.refers {} "refers to" }
                 span { i.selects {} "selects" }
@@ -38,7 +38,7 @@ pub(super) fn figure(app: &AppName, picture: &Picture, selected: Option<&Node>) 
                             (curve(line, selected.is_some_and(|node| line.ends.contains(&node))))
                         }
                     }
-                    @for placed in &layout.boxes { (node(app, picture, placed, selected == Some(placed.nodes[0]))) }
+                    @for placed in &layout.boxes { (node(app, graph, placed, selected == Some(placed.nodes[0]))) }
                 }
             }
         }
@@ -53,20 +53,20 @@ fn curve(line: &Line, is_lit: bool) -> Markup {
         let middle = left.midpoint(right);
         let _ = write!(path, "C{middle} {from} {middle} {to} {right} {to}");
     }
-    let class = match line.tie {
-        Tie::Chain => "chain",
-        Tie::Owns => "owns",
-        Tie::Refers => "refers",
-        Tie::Selects => "selects",
+    let class = match line.kind {
+        LineKind::Chain => "chain",
+        LineKind::Owns => "owns",
+        LineKind::Refers => "refers",
+        LineKind::Selects => "selects",
     };
-    let arrow = if line.tie == Tie::Chain { "m-8-5l7 5l-7 5" } else { "" };
+    let arrow = if line.kind == LineKind::Chain { "m-8-5l7 5l-7 5" } else { "" };
     html! { path.edge.(class).lit[is_lit] d={ (path) (arrow) } {} }
 }
 
-fn node(app: &AppName, picture: &Picture, placed: &Placed, is_selected: bool) -> Markup {
-    let node = &picture.nodes[placed.nodes[0]];
+fn node(app: &AppName, graph: &ObjectGraph, placed: &Placed, is_selected: bool) -> Markup {
+    let node = &graph.nodes[placed.nodes[0]];
     let (resource, count) = (&node.resource, placed.nodes.len());
-    // A root can be sound in itself, as a Secret that lacks a key is.
+    // A root cause can be in a healthy object, such as a Secret that lacks a key.
     let (tone, shape) = match look(&node.state) {
         (_, Icon::Missing) if node.root_of.is_some() => ("bad", Icon::Missing),
         ("good", _) | (_, Icon::Question) if node.root_of.is_some() => ("bad", Icon::Warning),

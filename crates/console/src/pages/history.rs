@@ -11,8 +11,9 @@ use crate::route::Tab;
 
 pub(super) fn tab(app: &App<'_>, history: &History) -> Markup {
     if history.revisions().is_empty() {
-        let advice =
-            html! { p { "There is one for each desired state. " a href=(app.name.home()) { "See what holds it up" } } };
+        let advice = html! {
+            p { "There is one for each desired state. " a href=(app.name.home()) { "See what it is waiting for" } }
+        };
         return empty(Icon::Clock, "No Revisions yet", advice);
     }
     let in_cluster: Vec<_> = history.in_cluster().map(name_of).collect();

@@ -3,7 +3,7 @@
 use ksync_api::GROUP;
 use ksync_cluster::Error;
 use ksync_manifest::{Object, ObjectId};
-use ksync_view::{Edge, Node, Picture};
+use ksync_view::{Edge, Node, ObjectGraph};
 use maud::{Markup, html};
 
 use super::application::App;
@@ -13,18 +13,18 @@ use crate::layout::folded;
 use crate::route::AppName;
 use crate::sources::Inspection;
 
-const MOST_NEIGHBOURS: usize = 30;
+const MAX_NEIGHBOURS: usize = 30;
 
 pub(super) fn panel(
     app: &App<'_>,
-    picture: &Picture,
+    graph: &ObjectGraph,
     node: &Node,
     inspection: Result<Option<&Inspection>, &Error>,
 ) -> Markup {
     let (resource, id) = (&node.resource, ObjectId::from(&node.resource));
     let status = &app.state.status;
     let rooted = status.diagnosis.iter().filter(|cause| ObjectId::from(&cause.resource) == id);
-    let alike = folded(picture).into_iter().find(|nodes| nodes.len() > 1 && nodes.contains(&node.id));
+    let alike = folded(graph).into_iter().find(|nodes| nodes.len() > 1 && nodes.contains(&node.id));
     html! {
         section.card.inspector id="inspector" tabindex="-1" aria-label=(resource) {
             header {
@@ -42,8 +42,8 @@ pub(super) fn panel(
             }
             @if let Some(alike) = alike {
                 details {
-                    summary { "One of " (alike.len()) " like Pods" }
-                    ul.plain { @for pod in alike { li { (link(app, &picture.nodes[pod])) } } }
+                    summary { "One of " (alike.len()) " similar Pods" }
+                    ul.plain { @for pod in alike { li { (link(app, &graph.nodes[pod])) } } }
                 }
             }
             @for cause in rooted { (causes::card(cause, Some(app.name), status.top_cause.is_some())) }
@@ -55,7 +55,7 @@ pub(super) fn panel(
                     @if error.is_forbidden() { p { (prose("Ask an administrator for `get` on it.")) } }
                 }
             }
-            (neighbours(app, picture, node))
+            (neighbours(app, graph, node))
             @if let Ok(Some(inspection)) = inspection { (manifest(inspection)) }
         }
     }
@@ -111,13 +111,13 @@ fn events(inspection: &Inspection) -> Markup {
     }
 }
 
-fn neighbours(app: &App<'_>, picture: &Picture, node: &Node) -> Markup {
-    let edges: Vec<_> = picture.edges.iter().filter(|edge| edge.from == node.id || edge.to == node.id).collect();
+fn neighbours(app: &App<'_>, graph: &ObjectGraph, node: &Node) -> Markup {
+    let edges: Vec<_> = graph.edges.iter().filter(|edge| edge.from == node.id || edge.to == node.id).collect();
     html! {
         @if !edges.is_empty() {
             h3.label { "Related" }
             dl.details {
-                @for edge in edges.iter().take(MOST_NEIGHBOURS) {
+                @for edge in edges.iter().take(MAX_NEIGHBOURS) {
                     @let (forward, backward) = match edge.relation {
                         Edge::OWNS => ("Owns", "Owned by"),
                         Edge::SELECTS => ("Selects", "Selected by"),
@@ -127,10 +127,10 @@ fn neighbours(app: &App<'_>, picture: &Picture, node: &Node) -> Markup {
                     };
                     @let (verb, other) = if edge.from == node.id { (forward, edge.to) } else { (backward, edge.from) };
                     dt { (verb) }
-                    dd { (link(app, &picture.nodes[other])) @if edge.optional { " (optional)" } }
+                    dd { (link(app, &graph.nodes[other])) @if edge.optional { " (optional)" } }
                 }
             }
-            @if edges.len() > MOST_NEIGHBOURS { small { "and " (edges.len() - MOST_NEIGHBOURS) " more" } }
+            @if edges.len() > MAX_NEIGHBOURS { small { "and " (edges.len() - MAX_NEIGHBOURS) " more" } }
         }
     }
 }

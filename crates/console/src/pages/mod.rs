@@ -75,12 +75,12 @@ pub(crate) fn document(console: &Console, route: &Route, page: &Page) -> String 
             }
         }
     };
-    disarmed(&document.into_string())
+    escape_invisible(&document.into_string())
 }
 
 /// The part of the document that updates replace.
 pub(crate) fn body(console: &Console, route: &Route, page: &Page) -> String {
-    disarmed(&frame(console, route, page).into_string())
+    escape_invisible(&frame(console, route, page).into_string())
 }
 
 fn frame(console: &Console, route: &Route, page: &Page) -> Markup {
@@ -102,7 +102,7 @@ fn frame(console: &Console, route: &Route, page: &Page) -> Markup {
 }
 
 /// Shows the characters that are invisible, or that reorder the text around them, as escapes.
-pub(crate) fn disarmed(text: &str) -> String {
+pub(crate) fn escape_invisible(text: &str) -> String {
     let hides = |letter: char| !matches!(letter, ' '..='~' | '\n' | '\t') && is_unsafe(letter);
     let mut clean = String::with_capacity(text.len());
     for piece in text.split_inclusive(hides) {
@@ -116,6 +116,6 @@ pub(crate) fn disarmed(text: &str) -> String {
 mod tests {
     #[test]
     fn characters_that_hide_or_reorder_text_show_as_escapes() {
-        assert_eq!(super::disarmed("é\u{202e}\u{1b}a\r\n\tb"), "é\\u{202e}\\u{1b}a\\r\n\tb");
+        assert_eq!(super::escape_invisible("é\u{202e}\u{1b}a\r\n\tb"), "é\\u{202e}\\u{1b}a\\r\n\tb");
     }
 }

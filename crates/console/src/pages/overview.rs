@@ -4,7 +4,7 @@ use ksync_api::Condition;
 use ksync_client::NextStep;
 use ksync_cluster::Result;
 use ksync_view::status::command_for;
-use ksync_view::{Node, Picture};
+use ksync_view::{Node, ObjectGraph};
 use maud::{Markup, html};
 
 use super::application::App;
@@ -17,20 +17,20 @@ use crate::secrecy::SecretSources;
 use crate::sources::{GraphOf, InspectionOf};
 
 pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, selection: &str) -> Result<Markup> {
-    let picture = match reader.read(&console.graphs, GraphOf(app.name.clone())).await {
-        Ok(picture) => picture,
+    let graph = match reader.read(&console.graphs, GraphOf(app.name.clone())).await {
+        Ok(graph) => graph,
         Err(error) if error.is_outage() => return Err(error),
         Err(error) => return Ok(split(problems::explained(&console.options, &error), findings(app))),
     };
-    let selected = picture.nodes.iter().find(|node| !selection.is_empty() && key(&node.resource) == selection);
+    let selected = graph.nodes.iter().find(|node| !selection.is_empty() && key(&node.resource) == selection);
     let side = match selected {
-        Some(node) if node.state == Node::MISSING => inspector::panel(app, &picture, node, Ok(None)),
+        Some(node) if node.state == Node::MISSING => inspector::panel(app, &graph, node, Ok(None)),
         Some(node) => {
-            let secrets = SecretSources::of(&app.state.application, &picture);
+            let secrets = SecretSources::of(&app.state.application, &graph);
             match reader.read(&console.inspections, InspectionOf { id: (&node.resource).into(), secrets }).await {
-                Ok(inspection) => inspector::panel(app, &picture, node, Ok(inspection.as_ref().as_ref())),
+                Ok(inspection) => inspector::panel(app, &graph, node, Ok(inspection.as_ref().as_ref())),
                 Err(error) if error.is_outage() => return Err(error),
-                Err(error) => inspector::panel(app, &picture, node, Err(&error)),
+                Err(error) => inspector::panel(app, &graph, node, Err(&error)),
             }
         }
         None if selection.is_empty() => findings(app),
@@ -39,7 +39,7 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, s
             (findings(app))
         },
     };
-    Ok(split(drawing(app, &picture, selected), side))
+    Ok(split(drawing(app, &graph, selected), side))
 }
 
 fn split(drawing: Markup, side: Markup) -> Markup {
@@ -47,20 +47,20 @@ fn split(drawing: Markup, side: Markup) -> Markup {
     html! { div.split { aside id="side" { (side) } div id="drawing" { (drawing) } } }
 }
 
-fn drawing(app: &App<'_>, picture: &Picture, selected: Option<&Node>) -> Markup {
+fn drawing(app: &App<'_>, graph: &ObjectGraph, selected: Option<&Node>) -> Markup {
     html! {
-        @if !picture.not_visible.is_empty() {
+        @if !graph.not_visible.is_empty() {
             (notice("Unreadable", "Part of the graph is hidden from you", html! {
-                ul { @for read in &picture.not_visible { li { (read) } } }
-                p { "The console has your own rights. Ask an administrator for these reads." }
+                ul { @for read in &graph.not_visible { li { (read) } } }
+                p { "The console uses your permissions. Ask an administrator for read access to these." }
             }))
         }
-        @if !picture.nodes.is_empty() {
-            (graph::figure(app.name, picture, selected))
-        } @else if picture.not_visible.is_empty() {
+        @if !graph.nodes.is_empty() {
+            (graph::figure(app.name, graph, selected))
+        } @else if graph.not_visible.is_empty() {
             (empty(Icon::Search, "Nothing is deployed yet", html! {
                 p {
-                    "Objects show here once "
+                    "Objects appear here when "
                     a href=(app.name.href(&Tab::Plan(String::new()))) { "the plan" } " is applied."
                 }
             }))
@@ -77,7 +77,7 @@ fn findings(app: &App<'_>) -> Markup {
     html! {
         @if !state.is_current() {
             (notice("Unknown", "The controller has not seen this spec yet", html! {
-                p { (prose("If this lasts, check that `ksync controller` is running.")) }
+                p { (prose("If this does not change, check that `ksync controller` is running.")) }
             }))
         }
         @if let Some(failure) = &failure {
@@ -85,7 +85,7 @@ fn findings(app: &App<'_>) -> Markup {
         } @else if let Some(ready) = ready.filter(|_| status.diagnosis.is_empty() && !is_waiting) {
             @if ready.is_true() {
                 (notice("Healthy", "Nothing is wrong", html! {
-                    p { "The cluster holds what git says, and it works. Select an object to look at it." }
+                    p { "The cluster matches git, and all objects are healthy. Select an object for details." }
                 }))
             } @else {
                 (notice(&ready.reason, &ready.reason, html! { p.message { (prose(&ready.message)) } }))
@@ -96,7 +96,7 @@ fn findings(app: &App<'_>) -> Markup {
         }
         @match state.next_step() {
             Some(NextStep::Approve | NextStep::ReadBlockedPlan | NextStep::ReadDrift) => {
-                @let title = if is_waiting { "A plan waits for approval" } else { "The plan tells more" };
+                @let title = if is_waiting { "A plan waits for approval" } else { "The plan has the details" };
                 (notice("AwaitingApproval", title, html! { p { a href=(plan) { "Read the plan" } } }))
             }
             Some(step) => {

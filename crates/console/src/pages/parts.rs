@@ -70,7 +70,7 @@ pub(super) fn look(state: &str) -> (&'static str, Icon) {
 }
 
 /// `Out of sync` for `OutOfSync`.
-pub(super) fn spoken(state: &str) -> String {
+pub(super) fn humanize(state: &str) -> String {
     let mut words = String::new();
     for letter in state.chars() {
         match letter.is_ascii_uppercase() && !words.is_empty() {
@@ -84,7 +84,7 @@ pub(super) fn spoken(state: &str) -> String {
 pub(super) fn badge(state: impl Display) -> Markup {
     let state = state.to_string();
     let (tone, shape) = look(&state);
-    html! { span.badge.(tone) { (icon(shape)) (spoken(&state)) } }
+    html! { span.badge.(tone) { (icon(shape)) (humanize(&state)) } }
 }
 
 /// The sync state, and whether the Application needs a person.
@@ -135,13 +135,13 @@ pub(super) fn first_application(options: &Options) -> Markup {
     command(&format!("ksync create app NAME --repo URL --path FOLDER -n {namespace}{}", options.flags))
 }
 
-/// A boxed remark in the look of `state`.
+/// A message box in the style of `state`.
 pub(super) fn notice(state: &str, title: &str, body: Markup) -> Markup {
     let (tone, shape) = look(state);
     html! { div.notice.(tone) { (icon(shape)) div { h2 { (title) } (body) } } }
 }
 
-/// Stands where there is nothing to show.
+/// A placeholder for when there is nothing to show.
 pub(super) fn empty(shape: Icon, title: &str, body: Markup) -> Markup {
     html! { div.card.empty { (icon(shape)) h2 { (title) } (body) } }
 }

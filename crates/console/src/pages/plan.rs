@@ -34,7 +34,7 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
         Pending::Repair(revision, plan) => html! {
             (title(revision, "Repair of drift from"))
             (summary(plan))
-            (approval(app, revision, plan, "The cluster was changed. This plan brings it back."))
+            (approval(app, revision, plan, "The cluster was changed. This plan restores it."))
             (contents(app, plan))
         },
         Pending::Nothing(_) => empty(
@@ -62,7 +62,7 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
             Icon::Clock,
             "There is no plan yet",
             html! {
-                p { (prose("If this lasts, check that `ksync controller` is running.")) }
+                p { (prose("If this does not change, check that `ksync controller` is running.")) }
             },
         ),
     }
@@ -141,7 +141,9 @@ fn contents(app: &App<'_>, plan: &Plan) -> Markup {
     });
     html! {
         @if plan.summary.truncated {
-            (notice("Drifted", "Too large to show in full", html! { p { "The counts and the digest cover it all." } }))
+            (notice("Drifted", "Too large to show in full", html! {
+                p { "The counts and the digest cover the whole plan." }
+            }))
         }
         @for warning in &plan.warnings { (notice("Drifted", "Warning", html! { p.message { (prose(warning)) } })) }
         @if !plan.predictions.is_empty() {

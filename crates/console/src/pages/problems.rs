@@ -1,4 +1,4 @@
-//! What stands in for something that could not be read, with what to do about it.
+//! What is shown instead of something that could not be read, with what to do about it.
 
 use axum::http::StatusCode;
 use ksync_cluster::Error;
@@ -22,7 +22,7 @@ pub(super) fn not_found(title: &str, advice: &str) -> Page {
 pub(super) fn explained(options: &Options, error: &Error) -> Markup {
     let body = match error {
         Error::NotInstalled(_) => html! {
-            p { "The cluster does not know ksync's kinds. Install them, and this page fills by itself." }
+            p { "ksync's CRDs are not installed. Install them, and this page updates by itself." }
             (command(&format!("ksync install --crds-only{}", options.flags)))
         },
         _ => html! { p.evidence { (prose(&error.to_string())) } p { (prose(advice(error))) } },
@@ -41,8 +41,8 @@ fn title(error: &Error) -> &'static str {
 
 fn advice(error: &Error) -> &'static str {
     if error.is_forbidden() {
-        "The console has your own rights. Ask an administrator for `get`, `list` and `watch` on it, or start the \
-         console for a namespace of yours with `ksync console -n NAME`."
+        "The console uses your permissions. Ask an administrator for `get`, `list` and `watch` on it, or start the \
+         console for one of your namespaces with `ksync console -n NAME`."
     } else if error.api().is_some_and(|api| api.code == 401) {
         "Your credentials may have expired: log in again, and restart the console."
     } else {

@@ -14,7 +14,7 @@ pub(super) fn page(options: &Options, mut repositories: Vec<&Repository>) -> Pag
         div.heading { h1 { "Repositories" } p { (repositories.len()) " " (scope(&options.namespace)) } }
         @if repositories.is_empty() {
             (empty(Icon::Search, "No Repositories yet", html! {
-                p { "A Repository tells ksync where git is. This makes one, with its first Application:" }
+                p { "A Repository tells ksync where git is. This command creates one, with its first Application:" }
                 (first_application(options))
             }))
         } @else {

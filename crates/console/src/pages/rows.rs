@@ -1,4 +1,4 @@
-//! What the list says of each Application, and the roots that several share.
+//! What the list says of each Application, and the root causes that several share.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use ksync_api::{API_VERSION, Application, ApplicationStatus, Condition, HealthSt
 use crate::filter::Filter;
 use crate::route::{AppName, key};
 
-/// The failures that lie in a Repository, and so are the same for all its Applications.
+/// The failures that come from a Repository, and so are the same for all its Applications.
 const OF_REPOSITORY: [&str; 5] = [
     reason::INVALID_URL,
     reason::FETCH_FAILED,
@@ -22,20 +22,20 @@ pub(super) struct Row<'a> {
     pub(super) application: &'a Application,
     pub(super) status: &'a ApplicationStatus,
     /// Most important first.
-    pub(super) troubles: Vec<Trouble<'a>>,
+    pub(super) problems: Vec<Problem<'a>>,
 }
 
-pub(super) struct Trouble<'a> {
+pub(super) struct Problem<'a> {
     pub(super) reason: &'a str,
     pub(super) root: Option<ResourceRef>,
     pub(super) message: &'a str,
     pub(super) hint: &'a str,
 }
 
-/// One root, and the Applications that it breaks.
+/// One root cause, and the Applications that it affects.
 pub(super) struct Shared<'a> {
     pub(super) root: &'a ResourceRef,
-    pub(super) trouble: &'a Trouble<'a>,
+    pub(super) problem: &'a Problem<'a>,
     pub(super) affected: Vec<&'a AppName>,
 }
 
@@ -43,22 +43,22 @@ impl<'a> Row<'a> {
     /// `unseen` stands in for a status that the controller has not written yet.
     pub(super) fn new(application: &'a Application, unseen: &'a ApplicationStatus) -> Self {
         let (name, status) = (AppName::of(application), application.status.as_ref().unwrap_or(unseen));
-        let mut row = Self { name, application, status, troubles: Vec::new() };
-        // The controller names a top cause only when there is a fault, and not while something is on its way.
+        let mut row = Self { name, application, status, problems: Vec::new() };
+        // The controller names a top cause only when there is a fault, and not while something is only progressing.
         if status.top_cause.is_none() {
             return row;
         }
         if status.has_diagnosed_fault() {
-            row.troubles.extend(status.diagnosis.iter().map(|cause| Trouble {
+            row.problems.extend(status.diagnosis.iter().map(|cause| Problem {
                 reason: &cause.reason,
                 root: Some(cause.resource.clone()),
                 message: &cause.message,
                 hint: &cause.hint,
             }));
         }
-        if let Some(failure) = row.unready().filter(|ready| row.troubles.is_empty() || row.root_of(ready).is_some()) {
+        if let Some(failure) = row.unready().filter(|ready| row.problems.is_empty() || row.root_of(ready).is_some()) {
             let root = row.root_of(failure);
-            row.troubles.push(Trouble { reason: &failure.reason, root, message: &failure.message, hint: "" });
+            row.problems.push(Problem { reason: &failure.reason, root, message: &failure.message, hint: "" });
         }
         row
     }
@@ -87,7 +87,7 @@ impl<'a> Row<'a> {
     pub(super) fn rank(&self) -> u8 {
         match (self.status.health.state, self.status.sync.state) {
             (HealthState::Degraded, _) => 0,
-            _ if self.is_stalled() || !self.troubles.is_empty() => 1,
+            _ if self.is_stalled() || !self.problems.is_empty() => 1,
             (HealthState::Suspended, _) => 6,
             (_, SyncState::AwaitingApproval) => 2,
             (_, SyncState::Drifted) => 3,
@@ -98,13 +98,13 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn passes(&self, filter: &Filter) -> bool {
-        let is_rooted = |trouble: &Trouble<'_>| trouble.root.as_ref().is_some_and(|root| key(root) == filter.root);
+        let is_rooted = |problem: &Problem<'_>| problem.root.as_ref().is_some_and(|root| key(root) == filter.root);
         (filter.namespace.is_empty() || filter.namespace == self.name.namespace)
             && (filter.health.is_empty() || filter.health == self.status.health.state.to_string())
             && (filter.sync.is_empty()
                 || filter.sync == self.status.sync.state.to_string()
                 || filter.sync == Condition::STALLED && self.is_stalled())
-            && (filter.root.is_empty() || self.troubles.iter().any(is_rooted))
+            && (filter.root.is_empty() || self.problems.iter().any(is_rooted))
             && (filter.search.is_empty() || self.mentions(&filter.search))
     }
 
@@ -114,23 +114,23 @@ impl<'a> Row<'a> {
         texts.extend(source.repository_ref.iter().map(|repository| repository.name.clone()));
         texts.extend(self.status.deployed_revision.clone());
         texts.extend(self.application.metadata.labels.iter().flatten().map(|(key, value)| format!("{key}={value}")));
-        for trouble in &self.troubles {
-            texts.extend([trouble.reason.to_owned(), trouble.message.to_owned()]);
-            texts.extend(trouble.root.iter().map(ResourceRef::to_string));
+        for problem in &self.problems {
+            texts.extend([problem.reason.to_owned(), problem.message.to_owned()]);
+            texts.extend(problem.root.iter().map(ResourceRef::to_string));
         }
         let text = texts.join(" ").to_lowercase();
         search.to_lowercase().split_whitespace().all(|word| text.contains(word))
     }
 }
 
-/// Those that break the most come first.
+/// Those that affect the most Applications come first.
 pub(super) fn shared_roots<'a>(rows: &[&'a Row<'a>]) -> Vec<Shared<'a>> {
     let mut roots: BTreeMap<_, Shared<'_>> = BTreeMap::new();
     for row in rows {
-        for trouble in &row.troubles {
-            let Some(root) = &trouble.root else { continue };
+        for problem in &row.problems {
+            let Some(root) = &problem.root else { continue };
             let shared =
-                roots.entry((key(root), trouble.reason)).or_insert(Shared { root, trouble, affected: Vec::new() });
+                roots.entry((key(root), problem.reason)).or_insert(Shared { root, problem, affected: Vec::new() });
             if shared.affected.last() != Some(&&row.name) {
                 shared.affected.push(&row.name);
             }

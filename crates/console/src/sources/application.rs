@@ -7,7 +7,7 @@ use ksync_client::{Client, State, history_selector};
 use ksync_cluster::{Cluster, Result, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_sync::{Interest, objects_of};
-use ksync_view::Picture;
+use ksync_view::ObjectGraph;
 
 use super::{field, interest};
 use crate::feed::Source;
@@ -47,30 +47,30 @@ impl Source for DetailOf {
 pub(crate) struct GraphOf(pub(crate) AppName);
 
 impl Source for GraphOf {
-    type Value = Picture;
+    type Value = ObjectGraph;
 
-    async fn read(&self, cluster: &Cluster) -> Result<Picture> {
-        let Some(application) = get(cluster, &self.0).await? else { return Ok(Picture::default()) };
-        let picture = Picture::survey(cluster, objects_of(cluster, &application).await?).await?;
+    async fn read(&self, cluster: &Cluster) -> Result<ObjectGraph> {
+        let Some(application) = get(cluster, &self.0).await? else { return Ok(ObjectGraph::default()) };
+        let graph = ObjectGraph::read(cluster, objects_of(cluster, &application).await?).await?;
         // The controller's causes have their origins in git, and are cleared of secrets that only it knows.
-        Ok(picture.explained_by(&application.status.unwrap_or_default().diagnosis))
+        Ok(graph.explained_by(&application.status.unwrap_or_default().diagnosis))
     }
 
-    fn interests(&self, picture: &Picture) -> BTreeSet<Interest> {
-        let places = picture.nodes.iter().map(|node| ObjectId::from(&node.resource));
+    fn interests(&self, graph: &ObjectGraph) -> BTreeSet<Interest> {
+        let places = graph.nodes.iter().map(|node| ObjectId::from(&node.resource));
         places.map(|id| interest(id.kind, &id.namespace, Selector::default())).chain([itself(&self.0)]).collect()
     }
 
-    async fn update(&self, cluster: &Cluster, last: &Picture, changed: &[Object]) -> Result<Option<Picture>> {
+    async fn update(&self, cluster: &Cluster, last: &ObjectGraph, changed: &[Object]) -> Result<Option<ObjectGraph>> {
         if self.is_touched(last, changed) { self.read(cluster).await.map(Some) } else { Ok(None) }
     }
 }
 
 impl GraphOf {
     /// The watches cover whole namespaces, where most changes are someone else's.
-    fn is_touched(&self, picture: &Picture, changed: &[Object]) -> bool {
+    fn is_touched(&self, graph: &ObjectGraph, changed: &[Object]) -> bool {
         let app = &*self.0.name;
-        let names: BTreeSet<&str> = picture.nodes.iter().map(|node| &*node.resource.name).chain([app]).collect();
+        let names: BTreeSet<&str> = graph.nodes.iter().map(|node| &*node.resource.name).chain([app]).collect();
         changed.iter().any(|object| {
             let owners = object.items("/metadata/ownerReferences").iter().filter_map(|owner| owner["name"].as_str());
             object.label(keys::APPLICATION) == Some(app)

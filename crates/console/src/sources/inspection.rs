@@ -12,7 +12,7 @@ use super::{field, interest};
 use crate::feed::Source;
 use crate::secrecy::{Secrecy, SecretSources};
 
-const MOST_EVENTS: usize = 20;
+const MAX_EVENTS: usize = 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct InspectionOf {
@@ -70,7 +70,7 @@ async fn events(cluster: &Cluster, place: &Interest, secrecy: &Secrecy) -> Resul
     // Within one second only their names, by which they are listed, tell their order.
     let mut events: Vec<_> = listed.iter().rev().map(|event| Event::new(event, secrecy)).collect();
     events.sort_by_key(|event| Reverse(event.last_seen));
-    events.truncate(MOST_EVENTS);
+    events.truncate(MAX_EVENTS);
     Ok(events)
 }
 

@@ -18,7 +18,7 @@ use super::interest;
 use crate::feed::Source;
 
 /// When more objects have changed at once, one list is cheaper.
-const MOST_GETS: usize = 30;
+const MAX_GETS: usize = 30;
 
 /// The objects of one of ksync's kinds in a namespace, or in all if that is empty.
 pub(crate) type ListOf<K> = (String, PhantomData<K>);
@@ -45,7 +45,7 @@ where
     async fn update(&self, cluster: &Cluster, last: &Self::Value, changed: &[Object]) -> Result<Option<Self::Value>> {
         let names: BTreeSet<(String, String)> =
             changed.iter().map(|object| (object.namespace().to_owned(), object.name().to_owned())).collect();
-        if names.len() <= MOST_GETS {
+        if names.len() <= MAX_GETS {
             let get =
                 |(namespace, name): (String, String)| async move { cluster.typed::<K>(&namespace).get(&name).await };
             // The caller may have the right to list and not to get.

@@ -5,11 +5,11 @@ mod source;
 
 use serde_json::Value;
 
-use crate::Weight::{Act, Know};
+use crate::Severity::{ActionNeeded, Info};
 use crate::draft::{Batch, Draft, ignore_rule};
 use crate::input::{Field, Input};
 use crate::leftovers::Advice;
-use crate::{Fate, Note};
+use crate::{Note, Outcome};
 
 /// Sync options that ask for what ksync does anyway.
 const USUAL_OPTIONS: [&str; 8] = [
@@ -26,54 +26,62 @@ const USUAL_OPTIONS: [&str; 8] = [
 pub(crate) const ADVICE: &[Advice] = &[
     (
         "metadata.finalizers",
-        Act,
+        ActionNeeded,
         "Argo CD deletes the workloads with this object; remove the finalizers before you delete it",
     ),
-    ("metadata.annotations.argocd.argoproj.io/sync-wave", Know, "order Applications with dependsOn"),
-    ("metadata.annotations.*", Know, "it belongs to Argo CD; subscriptions go in spec.notifications"),
-    ("operation", Know, "it is a request to Argo CD"),
-    ("spec.project", Know, "the rights of the service account take a project's place"),
-    ("spec.info", Know, "use annotations"),
-    ("spec.revisionHistoryLimit", Know, "history.limit goes from 1 to 100"),
-    ("spec.source.name", Know, "a source has no name"),
-    ("spec.source.kustomize.*", Act, "put it in a kustomization in git"),
-    ("spec.source.kustomize.version", Know, "the controller has one version of Kustomize"),
+    ("metadata.annotations.argocd.argoproj.io/sync-wave", Info, "order Applications with dependsOn"),
+    ("metadata.annotations.*", Info, "it belongs to Argo CD; subscriptions go in spec.notifications"),
+    ("operation", Info, "it is a request to Argo CD"),
+    ("spec.project", Info, "the service account's permissions replace the project"),
+    ("spec.info", Info, "use annotations"),
+    ("spec.revisionHistoryLimit", Info, "history.limit goes from 1 to 100"),
+    ("spec.source.name", Info, "a source has no name"),
+    ("spec.source.kustomize.*", ActionNeeded, "put it in a kustomization in git"),
+    ("spec.source.kustomize.version", Info, "the controller has one version of Kustomize"),
     (
         "spec.source.directory.*",
-        Act,
+        ActionNeeded,
         "ksync reads every YAML and JSON file of the folder; list the files in a kustomization",
     ),
-    ("spec.source.directory.jsonnet", Act, "ksync runs no Jsonnet; commit its output"),
+    ("spec.source.directory.jsonnet", ActionNeeded, "ksync runs no Jsonnet; commit its output"),
     (
         "spec.source.helm.valueFiles",
-        Act,
+        ActionNeeded,
         "valuesFiles are single files of the Application's Repository; commit it there",
     ),
     (
         "spec.source.helm.parameters",
-        Act,
+        ActionNeeded,
         "it needs Argo CD's variables, or edits a list that a file may hold; put it in values",
     ),
-    ("spec.source.helm.fileParameters", Act, "put the file's content in values"),
-    ("spec.source.helm.ignoreMissingValueFiles", Act, "each of valuesFiles must exist; remove those that do not"),
-    ("spec.source.helm.skipCrds", Act, "ksync always applies a chart's crds/"),
-    ("spec.source.helm.kubeVersion", Act, "a chart sees the cluster's own version"),
-    ("spec.source.helm.apiVersions", Act, "a chart sees the cluster's own API versions"),
-    ("spec.source.helm.version", Know, "the controller has one version of Helm"),
-    ("spec.ignoreDifferences", Act, "write it as sync.ignoreFields, which takes paths and exact kinds and names"),
-    ("spec.ignoreDifferences.namespace", Act, "the rule now holds in every namespace"),
+    ("spec.source.helm.fileParameters", ActionNeeded, "put the file's content in values"),
+    (
+        "spec.source.helm.ignoreMissingValueFiles",
+        ActionNeeded,
+        "each of valuesFiles must exist; remove those that do not",
+    ),
+    ("spec.source.helm.skipCrds", ActionNeeded, "ksync always applies a chart's crds/"),
+    ("spec.source.helm.kubeVersion", ActionNeeded, "a chart sees the cluster's own version"),
+    ("spec.source.helm.apiVersions", ActionNeeded, "a chart sees the cluster's own API versions"),
+    ("spec.source.helm.version", Info, "the controller has one version of Helm"),
+    (
+        "spec.ignoreDifferences",
+        ActionNeeded,
+        "write it as sync.ignoreFields, which takes paths and exact kinds and names",
+    ),
+    ("spec.ignoreDifferences.namespace", ActionNeeded, "the rule now applies in every namespace"),
     (
         "spec.ignoreDifferences.managedFieldsManagers",
-        Act,
+        ActionNeeded,
         "after the first sync, conflictPolicy: yield leaves fields to other managers",
     ),
-    ("spec.syncPolicy.automated.selfHeal", Know, "set sync.selfHeal once Argo CD has let go"),
-    ("spec.syncPolicy.automated.allowEmpty", Know, "a plan that deletes everything always waits for approval"),
-    ("spec.syncPolicy.managedNamespaceMetadata", Act, "put the Namespace in git"),
-    ("spec.syncPolicy.retry", Know, "ksync tries at most 100 times, after 5 s, doubling up to 5 minutes"),
+    ("spec.syncPolicy.automated.selfHeal", Info, "set sync.selfHeal after Argo CD stops managing it"),
+    ("spec.syncPolicy.automated.allowEmpty", Info, "a plan that deletes everything always waits for approval"),
+    ("spec.syncPolicy.managedNamespaceMetadata", ActionNeeded, "put the Namespace in git"),
+    ("spec.syncPolicy.retry", Info, "ksync tries at most 100 times, after 5 s, doubling up to 5 minutes"),
 ];
 
-pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     let spec = input.spec();
     let mut draft = batch.start_application(input, None);
     source::convert(batch, input, &mut draft)?;
@@ -96,9 +104,10 @@ fn destination(destination: &Field, draft: &mut Draft) {
     draft.set("destination.namespace", destination.get("namespace").name());
     for (key, local) in [("server", "https://kubernetes.default.svc"), ("name", "in-cluster")] {
         if !destination.get(key).accept(local) {
-            destination
-                .get(key)
-                .leave_out(Act, "ksync deploys only to its own cluster; install it in that one, and apply this there");
+            destination.get(key).leave_out(
+                ActionNeeded,
+                "ksync deploys only to its own cluster; install it in that one, and apply this there",
+            );
         }
     }
 }
@@ -107,7 +116,7 @@ fn sync_policy(policy: &Field, draft: &mut Draft) {
     let automated = policy.get("automated");
     let is_off = automated.get("enabled").take_with(Value::as_bool) == Some(false);
     if automated.value.is_object() && !is_off {
-        automated.note(Know, "not carried over: sync is manual; set sync.automatic once Argo CD has let go");
+        automated.note(Info, "not carried over: sync is manual; set sync.automatic after Argo CD stops managing it");
     }
     automated.get("selfHeal").accept(false);
     automated.get("allowEmpty").accept(false);
@@ -117,16 +126,16 @@ fn sync_policy(policy: &Field, draft: &mut Draft) {
             Some("CreateNamespace=true") => draft.set("sync.createNamespace", true),
             Some("Prune=false") => prunes = false,
             Some(text @ "Prune=confirm") => {
-                option.leave_out(Act, format_args!("{text}; only manual sync asks before it prunes"))
+                option.leave_out(ActionNeeded, format_args!("{text}; only manual sync asks before it prunes"))
             }
             Some(text @ ("Replace=true" | "Force=true")) => {
                 option.leave_out(
-                    Act,
+                    ActionNeeded,
                     format_args!("{text}; annotate the objects that need it with sync.kuvryn.io/replace: enabled"),
                 );
             }
             Some(text) if !USUAL_OPTIONS.contains(&text) => {
-                option.leave_out(Know, format_args!("ksync has no option {text}"))
+                option.leave_out(Info, format_args!("ksync has no option {text}"))
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Helm's `--set`, which Argo CD's parameters stand for, as values.
+//! Helm's `--set`, which Argo CD's parameters use, converted to values.
 
 use serde_json::{Value, json};
 
@@ -6,14 +6,14 @@ use crate::input::Field;
 
 const LARGEST_INDEX: usize = 1000;
 /// As deep as a manifest may be, less the fields around the values.
-const MOST_STEPS: usize = 90;
+const MAX_STEPS: usize = 90;
 
 enum Step {
     Key(String),
     Index(usize),
 }
 
-/// Uses the parameter only if `values` can say the same. They cannot change one item of a list that a file holds.
+/// Uses the parameter only if `values` can express it. Values cannot change one item of a list that a file holds.
 pub(super) fn apply(parameter: &Field, values: &mut Value, may_index: bool) {
     let (name, value, force) = (parameter.get("name"), parameter.get("value"), parameter.get("forceString"));
     let text = if value.is_set() { value.value.as_str() } else { Some("") };
@@ -54,7 +54,7 @@ fn steps(name: &str) -> Option<Vec<Step>> {
             steps.push(Step::Index(index.strip_suffix(']')?.parse().ok().filter(|index| *index <= LARGEST_INDEX)?));
         }
     }
-    (steps.len() <= MOST_STEPS && !name.contains(['=', ',']) && !name.contains("\\[")).then_some(steps)
+    (steps.len() <= MAX_STEPS && !name.contains(['=', ',']) && !name.contains("\\[")).then_some(steps)
 }
 
 fn typed(text: &str, is_text: bool) -> Value {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::parameters;
 use crate::Note;
-use crate::Weight::{Act, Know};
+use crate::Severity::{ActionNeeded, Info};
 use crate::draft::{Batch, Draft, chart_repository, chart_version};
 use crate::input::{Field, Input};
 
@@ -50,7 +50,7 @@ fn choose<'a>(spec: &Field<'a>) -> Result<(usize, Field<'a>, Vec<Field<'a>>), No
             Err(single.refuse("it has no source"))
         };
     }
-    single.leave_out(Know, "Argo CD ignores it too, in favour of sources");
+    single.leave_out(Info, "Argo CD ignores it too, in favour of sources");
     let deploys =
         |source: &Field| !source.get("ref").is_set() || source.get("path").is_set() || source.get("chart").is_set();
     let (mut deploying, others): (Vec<_>, Vec<_>) =
@@ -69,12 +69,12 @@ fn repository(batch: &mut Batch, source: &Field, draft: &mut Draft) -> Result<()
     let name = batch.add_repository(batch.start_repository(draft.namespace(), None, &url)?);
     if url.value.as_str().is_some_and(|url| url.starts_with("http") || url.starts_with("git://")) {
         url.note(
-            Know,
+            Info,
             format_args!("credentials are not carried over: if it is private, set git.auth on Repository {name}"),
         );
     } else {
         url.note(
-            Act,
+            ActionNeeded,
             format_args!(
                 "credentials are not carried over: set git.auth on Repository {name}, with a key and known_hosts"
             ),
@@ -83,7 +83,10 @@ fn repository(batch: &mut Batch, source: &Field, draft: &mut Draft) -> Result<()
     draft.set("source.repositoryRef.name", name);
     let wanted = revision.text().filter(|wanted| *wanted != "HEAD");
     if wanted.is_some_and(|wanted| wanted.contains(['*', '^', '~', '<', '>', '=', ' ']) || wanted.ends_with(".x")) {
-        revision.note(Act, "ksync follows no range: set source.revision to the tag that is deployed");
+        revision.note(
+            ActionNeeded,
+            "ksync does not follow version ranges: set source.revision to the tag that is deployed",
+        );
     }
     draft.set("source.revision", wanted);
     Ok(())
@@ -94,7 +97,7 @@ fn chart(source: &Field, name: &str, deployed: &Value, draft: &mut Draft) -> Res
     let url = field.text().ok_or_else(|| field.refuse("the chart has no repository"))?;
     // Argo CD writes a registry without a scheme.
     let url = chart_repository(&field, &if url.contains("://") { url.to_owned() } else { format!("oci://{url}") })?;
-    field.note(Know, "credentials are not carried over: if it is private, set chart.secretRef");
+    field.note(Info, "credentials are not carried over: if it is private, set chart.secretRef");
     let version = chart_version(&source.get("targetRevision"), deployed);
     draft.set("source.render.helm.chart", json!({"repository": url, "name": name, "version": version}));
     Ok(())
@@ -109,12 +112,15 @@ fn renderer(input: &Input, source: &Field, draft: &mut Draft) {
     let detected = input.status()["sourceType"].as_str();
     let may_be_plain = chosen.map_or(detected.is_none_or(|detected| detected == "Directory"), |kind| kind == "yaml");
     if !source.get("directory.recurse").flag() && may_be_plain {
-        source
-            .get("path")
-            .note(Act, "if this is a folder of plain manifests: ksync reads its subfolders too, and Argo CD did not");
+        source.get("path").note(
+            ActionNeeded,
+            "if this is a folder of plain manifests: ksync reads its subfolders too, and Argo CD did not",
+        );
     }
     if detected == Some("Plugin") {
-        source.get("path").note(Act, "a plugin renders it in Argo CD, and ksync runs none; commit what it renders");
+        source
+            .get("path")
+            .note(ActionNeeded, "a plugin renders it in Argo CD, and ksync runs none; commit what it renders");
     }
 }
 
@@ -124,7 +130,7 @@ fn helm(input: &Input, helm: &Field, folder: Option<&str>, roots: &[String], dra
         if helm.is_set() || folder.is_none() {
             release = Some(&input.name);
         } else {
-            helm.note(Act, format_args!("if this is a chart, set render.helm.releaseName to {}", input.name));
+            helm.note(ActionNeeded, format_args!("if this is a chart, set render.helm.releaseName to {}", input.name));
         }
     }
     draft.set("source.render.helm.releaseName", release);
@@ -166,7 +172,7 @@ fn values_file(file: &str, folder: Option<&str>, roots: &[String]) -> Option<Str
 fn inline_values(helm: &Field) -> Result<Value, Note> {
     let text = helm.get("values");
     if let Some(object) = helm.get("valuesObject").take_with(Value::as_object) {
-        text.leave_out(Know, "Argo CD ignores it too, in favour of valuesObject");
+        text.leave_out(Info, "Argo CD ignores it too, in favour of valuesObject");
         return Ok(object.clone().into());
     }
     let documents = read_documents("", text.text().unwrap_or_default().as_bytes());

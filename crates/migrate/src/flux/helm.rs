@@ -6,65 +6,73 @@ use sha2::{Digest, Sha256};
 use super::{
     DEPENDENCY, EXPRESSIONS, IGNORING, INTERVAL, KUBE_CONFIG, from_root, ignore_rules, source, start_application,
 };
-use crate::Weight::{Act, Know};
+use crate::Severity::{ActionNeeded, Info};
 use crate::draft::{Batch, Draft, chart_version, note_move};
 use crate::input::{Field, Input};
 use crate::leftovers::Advice;
-use crate::{Fate, Note};
+use crate::{Note, Outcome};
 
 const LONGEST_RELEASE_NAME: usize = 53;
 const NO_RELEASE: &str = "ksync stores no Helm release";
 const FAILURES: &str = "strategy.failurePolicy has attempts and rollback";
 const CRDS: &str = "ksync always applies and updates a chart's crds/";
 const HOOKS: &str = "ksync always runs a chart's hooks";
-const OWN_WAY: &str = "ksync applies the objects itself, and waits until they are Healthy";
+const OWN_APPLY: &str = "ksync applies the objects itself, and waits until they are Healthy";
 
 pub(super) const ADVICE: &[Advice] = &[
     INTERVAL,
     KUBE_CONFIG,
     EXPRESSIONS,
     DEPENDENCY,
-    ("spec.chart.metadata", Know, "there is no HelmChart object"),
-    ("spec.chart.spec.interval", Know, "a version is pulled once, and git is polled by its Repository"),
-    ("spec.chart.spec.version", Know, "Flux ignores it too, for a chart in git"),
+    ("spec.chart.metadata", Info, "there is no HelmChart object"),
+    ("spec.chart.spec.interval", Info, "a version is pulled once, and git is polled by its Repository"),
+    ("spec.chart.spec.version", Info, "Flux ignores it too, for a chart in git"),
     (
         "spec.chart.spec.reconcileStrategy",
-        Know,
+        Info,
         "any commit that changes the objects makes a plan, whatever the chart's version",
     ),
     (
         "spec.chart.spec.valuesFiles",
-        Act,
+        ActionNeeded,
         "ksync reads no other values file from a published chart; put its content in values",
     ),
-    ("spec.chart.spec.ignoreMissingValuesFiles", Act, "each of valuesFiles must exist; remove those that do not"),
-    ("spec.chart.spec.verify", Act, "ksync checks no signature of a chart; pin chart.digest"),
-    ("spec.valuesFrom", Act, "an entry must be a whole values file; put the value in one"),
-    ("spec.valuesFrom.optional", Act, "the entry must exist; remove it if it does not"),
-    ("spec.postRenderers", Act, "ksync has no post-renderers; use the chart's values, or commit the rendered objects"),
-    ("spec.commonMetadata", Act, "use the chart's values"),
-    ("spec.driftDetection.mode", Know, "ksync always reports drift, and sync.selfHeal undoes it"),
-    ("spec.driftDetection.ignore", Act, IGNORING),
-    ("spec.install.*", Know, OWN_WAY),
-    ("spec.upgrade.*", Know, OWN_WAY),
-    ("spec.waitStrategy", Know, OWN_WAY),
-    ("spec.install.crds", Act, CRDS),
-    ("spec.install.skipCRDs", Act, CRDS),
-    ("spec.upgrade.crds", Act, CRDS),
-    ("spec.install.disableHooks", Act, HOOKS),
-    ("spec.upgrade.disableHooks", Act, HOOKS),
-    ("spec.upgrade.preserveValues", Act, "ksync uses only the values that the Application names"),
-    ("spec.install.remediation", Know, FAILURES),
-    ("spec.upgrade.remediation", Know, FAILURES),
-    ("spec.rollback", Know, FAILURES),
-    ("spec.test", Know, "ksync runs no Helm tests"),
-    ("spec.uninstall", Know, NO_RELEASE),
-    ("spec.storageNamespace", Know, NO_RELEASE),
-    ("spec.persistentClient", Know, NO_RELEASE),
-    ("spec.maxHistory", Know, "history.limit goes from 1 to 100"),
+    (
+        "spec.chart.spec.ignoreMissingValuesFiles",
+        ActionNeeded,
+        "each of valuesFiles must exist; remove those that do not",
+    ),
+    ("spec.chart.spec.verify", ActionNeeded, "ksync does not verify chart signatures; pin chart.digest"),
+    ("spec.valuesFrom", ActionNeeded, "an entry must be a whole values file; put the value in one"),
+    ("spec.valuesFrom.optional", ActionNeeded, "the entry must exist; remove it if it does not"),
+    (
+        "spec.postRenderers",
+        ActionNeeded,
+        "ksync has no post-renderers; use the chart's values, or commit the rendered objects",
+    ),
+    ("spec.commonMetadata", ActionNeeded, "use the chart's values"),
+    ("spec.driftDetection.mode", Info, "ksync always reports drift, and sync.selfHeal undoes it"),
+    ("spec.driftDetection.ignore", ActionNeeded, IGNORING),
+    ("spec.install.*", Info, OWN_APPLY),
+    ("spec.upgrade.*", Info, OWN_APPLY),
+    ("spec.waitStrategy", Info, OWN_APPLY),
+    ("spec.install.crds", ActionNeeded, CRDS),
+    ("spec.install.skipCRDs", ActionNeeded, CRDS),
+    ("spec.upgrade.crds", ActionNeeded, CRDS),
+    ("spec.install.disableHooks", ActionNeeded, HOOKS),
+    ("spec.upgrade.disableHooks", ActionNeeded, HOOKS),
+    ("spec.upgrade.preserveValues", ActionNeeded, "ksync uses only the values that the Application names"),
+    ("spec.install.remediation", Info, FAILURES),
+    ("spec.upgrade.remediation", Info, FAILURES),
+    ("spec.rollback", Info, FAILURES),
+    ("spec.test", Info, "ksync runs no Helm tests"),
+    ("spec.uninstall", Info, NO_RELEASE),
+    ("spec.storageNamespace", Info, NO_RELEASE),
+    ("spec.persistentClient", Info, NO_RELEASE),
+    ("spec.maxHistory", Info, "history.limit goes from 1 to 100"),
 ];
 
-pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     let spec = input.spec();
     if spec.get("chartRef").is_set() {
         return Err(spec
@@ -122,7 +130,7 @@ fn chart(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), Note
             source::use_git(batch, input, &reference, draft)?;
             let paths: Vec<_> = files.items().iter().filter_map(Field::text).map(from_root).collect();
             if !paths.is_empty() && !paths.contains(&from_root(&format!("{name}/values.yaml"))) {
-                files.note(Act, "these now add to the chart's values.yaml, which Flux had them replace");
+                files.note(ActionNeeded, "these now add to the chart's values.yaml, but in Flux they replaced it");
             }
             draft.set("source.path", from_root(name));
             draft.set("source.render.helm.valuesFiles", paths);

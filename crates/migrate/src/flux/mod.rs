@@ -7,44 +7,54 @@ use ksync_api::keys;
 use ksync_source::join_path;
 use serde_json::{Value, json};
 
-use crate::Weight::{Act, Know};
+use crate::Severity::{ActionNeeded, Info};
 use crate::draft::{Batch, Draft, ignore_rule, labelled_secret};
 use crate::input::{Field, Input, Kind};
 use crate::leftovers::Advice;
-use crate::{Fate, Note};
+use crate::{Note, Outcome};
 pub(crate) use helm::helm_release;
 pub(crate) use source::{git_repository, helm_repository};
 
 const IN_GIT: &str = "put it in a kustomization in git";
 const IGNORING: &str = "write it as sync.ignoreFields, which takes paths and exact kinds and names";
 const INTERVAL: Advice =
-    ("spec.interval", Know, "sync is manual; set sync.automatic and sync.selfHeal once Flux has let go");
-const KUBE_CONFIG: Advice =
-    ("spec.kubeConfig", Act, "ksync deploys only to its own cluster; install it in that one, and apply this there");
-const EXPRESSIONS: Advice = ("spec.healthCheckExprs", Know, "write a HealthCheck for the kind");
-const DEPENDENCY: Advice =
-    ("spec.dependsOn", Act, "a dependency is an Application of the same namespace, and must be Ready; see --into");
+    ("spec.interval", Info, "sync is manual; set sync.automatic and sync.selfHeal after Flux stops managing it");
+const KUBE_CONFIG: Advice = (
+    "spec.kubeConfig",
+    ActionNeeded,
+    "ksync deploys only to its own cluster; install it in that one, and apply this there",
+);
+const EXPRESSIONS: Advice = ("spec.healthCheckExprs", Info, "write a HealthCheck for the kind");
+const DEPENDENCY: Advice = (
+    "spec.dependsOn",
+    ActionNeeded,
+    "a dependency is an Application of the same namespace, and must be Ready; see --into",
+);
 
 const KUSTOMIZATION: &[Advice] = &[
     INTERVAL,
     KUBE_CONFIG,
     EXPRESSIONS,
     DEPENDENCY,
-    ("spec.retryInterval", Know, "set strategy.failurePolicy.maxAttempts; the pauses are fixed"),
-    ("spec.wait", Know, "ksync always waits until every object is Healthy"),
-    ("spec.healthChecks", Know, "ksync waits for all of the Application's objects, and no others"),
-    ("spec.force", Act, "annotate the objects that need it with sync.kuvryn.io/replace: enabled"),
-    ("spec.deletionPolicy", Know, "deleting the Application leaves its objects, unless you set deletionPolicy"),
-    ("spec.postBuild.*", Act, "ksync substitutes no variables, so ${NAME} is deployed as written; use an overlay"),
-    ("spec.patches", Act, IN_GIT),
-    ("spec.images", Act, IN_GIT),
-    ("spec.components", Act, IN_GIT),
-    ("spec.namePrefix", Act, IN_GIT),
-    ("spec.nameSuffix", Act, IN_GIT),
-    ("spec.commonMetadata", Act, IN_GIT),
-    ("spec.buildMetadata", Act, IN_GIT),
-    ("spec.decryption", Act, "ksync decrypts only with age keys from a Secret"),
-    ("spec.ignore", Act, IGNORING),
+    ("spec.retryInterval", Info, "set strategy.failurePolicy.maxAttempts; the retry intervals are fixed"),
+    ("spec.wait", Info, "ksync always waits until every object is Healthy"),
+    ("spec.healthChecks", Info, "ksync waits for all of the Application's objects, and no others"),
+    ("spec.force", ActionNeeded, "annotate the objects that need it with sync.kuvryn.io/replace: enabled"),
+    ("spec.deletionPolicy", Info, "deleting the Application leaves its objects, unless you set deletionPolicy"),
+    (
+        "spec.postBuild.*",
+        ActionNeeded,
+        "ksync substitutes no variables, so ${NAME} is deployed as written; use an overlay",
+    ),
+    ("spec.patches", ActionNeeded, IN_GIT),
+    ("spec.images", ActionNeeded, IN_GIT),
+    ("spec.components", ActionNeeded, IN_GIT),
+    ("spec.namePrefix", ActionNeeded, IN_GIT),
+    ("spec.nameSuffix", ActionNeeded, IN_GIT),
+    ("spec.commonMetadata", ActionNeeded, IN_GIT),
+    ("spec.buildMetadata", ActionNeeded, IN_GIT),
+    ("spec.decryption", ActionNeeded, "ksync decrypts only with age keys from a Secret"),
+    ("spec.ignore", ActionNeeded, IGNORING),
 ];
 
 pub(crate) fn advice(kind: Kind) -> &'static [Advice] {
@@ -56,7 +66,7 @@ pub(crate) fn advice(kind: Kind) -> &'static [Advice] {
     }
 }
 
-pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     let spec = input.spec();
     let mut draft = start_application(batch, input);
     let reference = spec.get("sourceRef");
@@ -69,13 +79,13 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Fate, No
         input
             .root()
             .get("metadata.name")
-            .note(Act, "this one deploys Flux itself, so you probably want to leave it out");
+            .note(ActionNeeded, "this one deploys Flux itself, so you probably want to leave it out");
     }
     let target = spec.get("targetNamespace");
     if let Some(namespace) = target.name() {
         draft.set("destination.namespace", namespace);
         target.note(
-            Act,
+            ActionNeeded,
             "it is now only the default: if a manifest names another namespace, set namespace in a kustomization",
         );
     }
@@ -83,7 +93,7 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Fate, No
     draft.set("sync.ignoreFields", ignore_rules(&spec.get("ignore")));
     if let Some(secret) = labelled_secret(&spec.get("decryption.secretRef.name"), keys::DECRYPTION_KEY, input, &draft) {
         spec.get("decryption.provider").accept("sops");
-        spec.get("decryption").note(Know, "only the age keys in that Secret are used, and no PGP or cloud keys");
+        spec.get("decryption").note(Info, "only the age keys in that Secret are used, and no PGP or cloud keys");
         draft.set("decryption", json!({"provider": "sops", "secretRef": {"name": secret}}));
     }
     spec.get("wait").accept(true);
@@ -99,7 +109,7 @@ fn start_application(batch: &Batch, input: &Input) -> Draft {
     draft.set("health.timeout", spec.get("timeout").duration());
     if spec.get("suspend").flag() {
         draft.set("suspend", true);
-        spec.get("suspend").note(Know, "the Application is suspended too, and plans nothing until it is resumed");
+        spec.get("suspend").note(Info, "the Application is suspended too, and plans nothing until it is resumed");
     }
     let dependencies = spec.get("dependsOn").items().into_iter().filter_map(|entry| dependency(batch, input, &entry));
     draft.set("dependsOn", dependencies.collect::<Value>());
@@ -116,7 +126,7 @@ fn dependency(batch: &Batch, input: &Input, entry: &Field) -> Option<Value> {
     let found = batch.find(input.kind, namespace, name);
     if found.is_none() {
         entry.note(
-            Act,
+            ActionNeeded,
             format_args!("{name} is not in the input; no rollout begins until an Application of that name is Ready"),
         );
     }
@@ -131,7 +141,7 @@ pub(crate) fn note_refused_dependencies(batch: &Batch, input: &Input, refused: &
         if let Some(found) = found.filter(|found| refused.iter().any(|other| std::ptr::eq(*other, *found))) {
             let name = batch.application_name(found);
             entry.note(
-                Act,
+                ActionNeeded,
                 format_args!("{found} is not converted; no rollout begins until an Application {name} is Ready"),
             );
         }

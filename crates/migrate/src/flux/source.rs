@@ -3,43 +3,48 @@
 use ksync_api::keys;
 use serde_json::{Value, json};
 
-use crate::Weight::{Act, Know};
+use crate::Severity::{ActionNeeded, Info};
 use crate::draft::{Batch, Draft, chart_repository, labelled_secret};
 use crate::input::{Field, Input, Kind, titled};
 use crate::leftovers::Advice;
-use crate::{Fate, Note};
+use crate::{Note, Outcome};
 
-const PROVIDER: Advice = ("spec.provider", Act, "ksync has no cloud or app identity; give it a token in a Secret");
-const TIMEOUT: Advice = ("spec.timeout", Know, "ksync's deadlines are fixed");
+const PROVIDER: Advice =
+    ("spec.provider", ActionNeeded, "ksync has no cloud or app identity; give it a token in a Secret");
+const TIMEOUT: Advice = ("spec.timeout", Info, "ksync's timeouts are fixed");
 
 pub(super) const GIT_ADVICE: &[Advice] = &[
     PROVIDER,
     TIMEOUT,
-    ("spec.suspend", Act, "a Repository is always fetched; suspend its Applications, or pin git.revision"),
-    ("spec.ref.*", Know, "Flux ignores it too, in favour of another entry"),
-    ("spec.ignore", Act, "ksync leaves no file out; list the wanted ones in a kustomization"),
-    ("spec.include", Act, "an Application reads one Repository; commit a copy"),
-    ("spec.recurseSubmodules", Act, "ksync fetches no submodules; commit a copy"),
-    ("spec.sparseCheckout", Know, "ksync fetches the whole repository"),
-    ("spec.proxySecretRef", Act, "add the entry proxy to the Secret of git.auth"),
-    ("spec.verify", Act, "ksync checks the signature of the commit, and never of a tag; see git.verify"),
+    ("spec.suspend", ActionNeeded, "a Repository is always fetched; suspend its Applications, or pin git.revision"),
+    ("spec.ref.*", Info, "Flux ignores it too, in favour of another entry"),
+    ("spec.ignore", ActionNeeded, "ksync does not ignore files; list the wanted ones in a kustomization"),
+    ("spec.include", ActionNeeded, "an Application reads one Repository; commit a copy"),
+    ("spec.recurseSubmodules", ActionNeeded, "ksync fetches no submodules; commit a copy"),
+    ("spec.sparseCheckout", Info, "ksync fetches the whole repository"),
+    ("spec.proxySecretRef", ActionNeeded, "add the entry proxy to the Secret of git.auth"),
+    ("spec.verify", ActionNeeded, "ksync checks the signature of the commit, and never of a tag; see git.verify"),
 ];
 
 pub(super) const CHART_ADVICE: &[Advice] = &[
     PROVIDER,
     TIMEOUT,
-    ("metadata.labels.*", Know, "a chart repository is no object of its own"),
-    ("metadata.annotations.*", Know, "a chart repository is no object of its own"),
-    ("spec.interval", Know, "a version is pulled once"),
-    ("spec.suspend", Know, "a version is pulled once"),
-    ("spec.certSecretRef", Act, "add its ca.crt to the Secret of chart.secretRef; there are no client certificates"),
-    ("spec.insecure", Act, "ksync pulls only over TLS"),
-    ("spec.passCredentials", Act, "credentials go only to the repository's own server"),
+    ("metadata.labels.*", Info, "a chart repository is not a separate object in ksync"),
+    ("metadata.annotations.*", Info, "a chart repository is not a separate object in ksync"),
+    ("spec.interval", Info, "a version is pulled once"),
+    ("spec.suspend", Info, "a version is pulled once"),
+    (
+        "spec.certSecretRef",
+        ActionNeeded,
+        "add its ca.crt to the Secret of chart.secretRef; there are no client certificates",
+    ),
+    ("spec.insecure", ActionNeeded, "ksync pulls only over TLS"),
+    ("spec.passCredentials", ActionNeeded, "credentials go only to the repository's own server"),
 ];
 
-pub(crate) fn git_repository(batch: &mut Batch, input: &Input) -> Result<Fate, Note> {
+pub(crate) fn git_repository(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     let home = batch.home_of(&input.namespace).to_owned();
-    Ok(Fate::Converted(titled("Repository", &home, &repository_in(batch, input, &home)?)))
+    Ok(Outcome::Converted(titled("Repository", &home, &repository_in(batch, input, &home)?)))
 }
 
 /// Makes the Repository in `namespace` unless it is there already, and gives its name.
@@ -72,7 +77,7 @@ fn revision(input: &Input) -> String {
     let named = || {
         let name = text("name")?;
         if name.starts_with("refs/") && !name.starts_with("refs/heads/") && !name.starts_with("refs/tags/") {
-            reference.get("name").note(Act, "ksync fetches only branches and tags");
+            reference.get("name").note(ActionNeeded, "ksync fetches only branches and tags");
         }
         Some(name)
     };
@@ -80,10 +85,12 @@ fn revision(input: &Input) -> String {
         let (range, field) = (text("semver")?, reference.get("semver"));
         let fetched = input.status()["artifact"]["revision"].as_str().and_then(|revision| revision.rsplit_once('@'));
         match fetched {
-            Some((tag, _)) => {
-                field.note(Know, format_args!("ksync follows no range, so the fetched tag {tag} is pinned"))
-            }
-            None => field.note(Act, "ksync follows no range: set git.revision to the tag that is deployed"),
+            Some((tag, _)) => field
+                .note(Info, format_args!("ksync does not follow version ranges, so the fetched tag {tag} is pinned")),
+            None => field.note(
+                ActionNeeded,
+                "ksync does not follow version ranges: set git.revision to the tag that is deployed",
+            ),
         }
         Some(fetched.map_or(range.to_owned(), |(tag, _)| format!("refs/tags/{tag}")))
     };
@@ -111,7 +118,7 @@ pub(super) fn use_git(batch: &mut Batch, input: &Input, reference: &Field, draft
             .map_err(|_| reference.refuse(format_args!("GitRepository {name} is not converted")))?,
         (name, None) => {
             reference.note(
-                Act,
+                ActionNeeded,
                 format_args!(
                     "GitRepository {name} is not in the input; add it, or make that Repository beside the Application"
                 ),
@@ -149,10 +156,10 @@ pub(super) fn chart_of(batch: &Batch, input: &Input, reference: &Field, draft: &
     Ok(chart)
 }
 
-pub(crate) fn helm_repository(input: &Input) -> Fate {
+pub(crate) fn helm_repository(input: &Input) -> Outcome {
     if input.spec().get("url").is_used() {
-        Fate::Converted("the chart of each HelmRelease that uses it".to_owned())
+        Outcome::Converted("the chart of each HelmRelease that uses it".to_owned())
     } else {
-        Fate::Skipped("it becomes part of an Application, and no converted HelmRelease uses it")
+        Outcome::Skipped("it becomes part of an Application, and no converted HelmRelease uses it")
     }
 }

@@ -1,4 +1,4 @@
-use ksync_migrate::Fate;
+use ksync_migrate::Outcome;
 use serde_json::json;
 
 use super::*;
@@ -123,7 +123,7 @@ fn what_ksync_would_deploy_wrongly_is_refused_and_leaves_no_repository() {
         ("{}", "spec.source"),
     ] {
         let Migration { objects, reports } = application(spec);
-        assert_eq!((&reports[0].fate, &*reports[0].notes[0].field, objects.len()), (&Fate::Refused, field, 0));
+        assert_eq!((&reports[0].outcome, &*reports[0].notes[0].field, objects.len()), (&Outcome::Refused, field, 0));
         assert!(!reports[0].notes[0].message.contains("hunter2"));
     }
 }

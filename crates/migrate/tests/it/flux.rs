@@ -1,4 +1,4 @@
-use ksync_migrate::Fate;
+use ksync_migrate::Outcome;
 
 use super::*;
 
@@ -91,7 +91,7 @@ fn a_dependency_that_is_not_converted_is_listed() {
     assert_eq!(about_dependency(FLUX), None);
     let note = about_dependency(&FLUX.replace("{name: charts, ", "{name: unused, ")).unwrap();
     let message = "HelmRelease shop/web is not converted; no rollout begins until an Application web-2 is Ready";
-    assert_eq!((note.weight, &*note.message), (Weight::Act, message));
+    assert_eq!((note.severity, &*note.message), (Severity::ActionNeeded, message));
 }
 
 #[test]
@@ -113,10 +113,10 @@ fn a_release_without_its_repository_and_a_second_definition_are_refused() {
         "{}---\n{FLUX}",
         FLUX.replace("{name: charts, ", "{name: unused, ").replace("name: charts,", "name: absent,")
     ));
-    assert!(matches!(migration.reports[2].fate, Fate::Skipped(_)));
+    assert!(matches!(migration.reports[2].outcome, Outcome::Skipped(_)));
     assert_eq!(migration.reports[3].notes[0].message, "HelmRepository absent is not in the input; add it");
     assert_eq!(
-        (&migration.reports[5].fate, &*migration.reports[5].notes[0].message),
-        (&Fate::Refused, "in.yaml:1 defines it already")
+        (&migration.reports[5].outcome, &*migration.reports[5].notes[0].message),
+        (&Outcome::Refused, "in.yaml:1 defines it already")
     );
 }

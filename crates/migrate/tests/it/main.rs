@@ -5,7 +5,7 @@ mod accounting;
 mod argo;
 mod flux;
 
-use ksync_migrate::{Migration, Options, Weight};
+use ksync_migrate::{Migration, Options, Severity};
 use serde_json::Value;
 
 const ARGO: &str = include_str!("../../../../testdata/migration/argo.yaml");
@@ -33,10 +33,10 @@ fn object<'a>(migration: &'a Migration, title: &str) -> &'a Value {
 
 /// The notes on one input as `LINE FIELD`, with `!` after those to act on.
 fn notes(migration: &Migration, input: usize) -> Vec<String> {
-    let mark = |weight| if weight == Weight::Act { "!" } else { "" };
+    let mark = |severity| if severity == Severity::ActionNeeded { "!" } else { "" };
     migration.reports[input]
         .notes
         .iter()
-        .map(|note| format!("{} {}{}", note.line, note.field, mark(note.weight)))
+        .map(|note| format!("{} {}{}", note.line, note.field, mark(note.severity)))
         .collect()
 }

@@ -18,7 +18,7 @@ use crate::globals::Globals;
 use crate::output::{self, Format, Text, style};
 use objects::Objects;
 
-/// Create an Application with all that it needs, and deploy it
+/// Create an Application with everything it needs, and deploy it
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -31,10 +31,10 @@ enum What {
     App(Box<AppArgs>),
 }
 
-/// Deploy a folder of a git repository: make the Repository, the Application and its service account
+/// Deploy a folder of a git repository: create the Repository, the Application and its service account
 ///
-/// A first plan that only creates objects is approved in your name. Any other is approved as by `ksync sync`.
-/// Missing namespaces are created. It is safe to run again.
+/// A first plan that only creates objects is approved in your name. Any other plan needs approval, as with `ksync
+/// sync`. Missing namespaces are created. It is safe to run again.
 #[derive(clap::Args, Debug)]
 struct AppArgs {
     /// The Application's name
@@ -76,7 +76,7 @@ struct AppArgs {
     /// Apply every plan without approval, the first one too
     #[arg(long)]
     automatic: bool,
-    /// Delete objects that leave git
+    /// Delete objects that are removed from git
     #[arg(long)]
     prune: bool,
     /// Undo changes that are made in the cluster
@@ -85,13 +85,13 @@ struct AppArgs {
     /// Take over objects that another tool has deployed
     #[arg(long)]
     adopt: bool,
-    /// Leave it to the controller that runs with this --shard
+    /// Assign it to the controller that runs with this --shard
     #[arg(long, value_name = "NAME")]
     shard: Option<String>,
-    /// Change an Application that has deployed something, so that it has these flags and no others
+    /// Update an Application that has already deployed something; these flags replace all its earlier ones
     #[arg(long)]
     update: bool,
-    /// Approve whatever plan waits, without asking
+    /// Approve any pending plan without asking
     #[arg(short, long)]
     yes: bool,
     /// Only create the objects; needs no running controller, and approves nothing
@@ -157,7 +157,7 @@ async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
 async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) -> Result<Outcome> {
     app.require_active(&app.get().await?)?;
     let mut poll = Poll::new(args.follow.timeout);
-    // The statuses may still tell of an earlier run, whose credentials or rights this one has mended.
+    // The statuses may still describe an earlier run, whose credentials or permissions this run has fixed.
     let unfetched = refresh::fetch(app, &mut poll, repository).await?;
     // These two are about the Repository's own revision, which the Application may not use.
     let harmless = [reason::DISCOVERY_FAILED, reason::REVISION_NOT_FOUND];
@@ -168,7 +168,7 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
         if failure.reason != reason::HOST_NOT_ALLOWED {
             next("check --repo, or pass --credential token=FILE for a private repository, and run this again");
         }
-        return Ok(Outcome::BadNews);
+        return Ok(Outcome::Problem);
     }
     refresh::compare(app, &mut poll).await?;
     let state = poll.planned(app).await?;
@@ -177,7 +177,7 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
     match app.state().await?.stalled().map(|stalled| &*stalled.reason) {
         Some(reason::FORBIDDEN) if args.service_account.is_none() && !args.cluster_wide => next(format!(
             "run this again with --role cluster-admin for every kind in the namespace, and also --cluster-wide for \
-             what lies outside it; or grant only what {} lists",
+             objects outside it; or grant only what {} lists",
             app.command("doctor", "")
         )),
         Some(reason::FORBIDDEN) => next(format!("{} lists the missing rights", app.command("doctor", ""))),

@@ -122,7 +122,8 @@ struct RepositoryStep {
     is_moved: bool,
 }
 
-/// Other Applications may share the Repository, so it keeps its remote for them, and its credentials unless new ones are given.
+/// Other Applications may share the Repository, so it keeps its remote for them, and its credentials unless new ones
+/// are given.
 async fn change_of_repository(app: &App, object: Object) -> Result<RepositoryStep> {
     let Some(live) = get(&app.cluster, &object).await.map_err(|error| refusal(&object, error))? else {
         return Ok(RepositoryStep { object, change: Change::Create, is_moved: false });
@@ -143,7 +144,7 @@ async fn change_of_repository(app: &App, object: Object) -> Result<RepositorySte
         return Err(hinted(message, "pass --repo-name to make another"));
     }
     let keeps_credentials = wanted["auth"].is_null() || wanted["auth"] == stored["auth"];
-    // An address that differs only in its ending is the same remote to those who share it, but may mend a typo.
+    // An address that differs only in its ending is the same remote to those who share it, but may fix a typo.
     let is_same = !is_moved && (wanted["url"] == stored["url"] || live["status"]["state"] != "Failed");
     let change = if is_same && keeps_credentials { Change::None } else { change_of(&app.cluster, &object).await? };
     Ok(RepositoryStep { object, change, is_moved })

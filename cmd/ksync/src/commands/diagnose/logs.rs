@@ -58,7 +58,7 @@ async fn read(cluster: &Cluster, pod: &ResourceRef, container: &str) -> Result<S
         live.items("/status/containerStatuses").iter().chain(live.items("/status/initContainerStatuses"));
     let runs_again = statuses.any(|status| status["name"] == container && status["state"]["running"].is_object());
     let text = cluster.logs(&pod.namespace, &pod.name, container, runs_again, LINES).await?;
-    // The kubelet says this, as if it were the log, when it has removed that instance since.
+    // The kubelet returns this text as the log when it has already removed that container.
     if text.starts_with("unable to retrieve container logs") {
         return cluster.logs(&pod.namespace, &pod.name, container, !runs_again, LINES).await;
     }

@@ -20,8 +20,8 @@ use crate::output::{self, FormatFlag, Text, blame, causes, style};
 
 /// Name the root causes of what is wrong with an Application, any object, or a namespace
 ///
-/// For an Application it prints what the controller has recorded. With KIND/NAME or --all it looks for itself, with
-/// your credentials, and needs nothing installed in the cluster. It exits with 1 unless all is well.
+/// For an Application it prints what the controller has recorded. With KIND/NAME or --all, it reads the cluster with
+/// your credentials, and ksync does not have to be installed. It exits with 1 if anything is unhealthy.
 #[derive(clap::Args, Debug)]
 #[command(
     after_help = "Examples:\n  ksync diagnose payments\n  ksync diagnose deployment/api -n shop\n  ksync diagnose --all -n shop"
@@ -40,12 +40,12 @@ struct Findings {
     #[serde(skip)]
     title: String,
     #[serde(skip)]
-    tally: String,
+    summary: String,
     #[serde(skip)]
     is_cluster_wide: bool,
     health: HealthState,
     causes: Vec<Cause>,
-    /// What stops an Application that is no fault of a live object, such as a template that does not render.
+    /// What stops an Application, if it is not a live object: for example, a template that does not render.
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<Failure>,
     logs: Vec<Log>,
@@ -71,8 +71,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         }
         None => output::print(&describe(&findings, &logs))?,
     }
-    let is_well = matches!(findings.health, HealthState::Healthy | HealthState::Suspended);
-    Ok(Outcome::bad_if(!is_well || !findings.causes.is_empty() || findings.failure.is_some()))
+    let is_healthy = matches!(findings.health, HealthState::Healthy | HealthState::Suspended);
+    Ok(Outcome::bad_if(!is_healthy || !findings.causes.is_empty() || findings.failure.is_some()))
 }
 
 fn recorded(application: Application) -> Findings {
@@ -80,7 +80,7 @@ fn recorded(application: Application) -> Findings {
     let state = State::new(application, None);
     Findings {
         title,
-        tally: if state.is_current() {
+        summary: if state.is_current() {
             String::new()
         } else {
             "the controller has not seen this spec yet; is it running?".to_owned()
@@ -96,14 +96,14 @@ async fn looked_up(cluster: &Cluster, found: Found, title: String) -> Result<Fin
     let report = inspect(cluster, &ksync_view::subject(cluster, found.objects).await).await?;
     let count = |state| report.health.values().filter(|verdict| verdict.state == state).count();
     let worst = [HealthState::Degraded, HealthState::Progressing].into_iter().find(|state| count(*state) > 0);
-    let tally = match report.health.len() {
-        0 => "it holds nothing that could be unwell".to_owned(),
+    let summary = match report.health.len() {
+        0 => "it has no objects with a health status".to_owned(),
         1 => String::new(),
         all => format!("{} of {all} objects are healthy", count(HealthState::Healthy)),
     };
     let not_visible = found.hidden.into_iter().chain(report.hidden).collect();
     let health = worst.unwrap_or(HealthState::Healthy);
-    Ok(Findings { title, tally, health, causes: report.causes, not_visible, ..Findings::default() })
+    Ok(Findings { title, summary, health, causes: report.causes, not_visible, ..Findings::default() })
 }
 
 /// What `ksync diagnose KIND/NAME` finds and prints.
@@ -121,8 +121,8 @@ pub(super) async fn explain(cluster: &Cluster, object: ksync_manifest::Object) -
 fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
     let mut text = Text::styled(style::STRONG, &findings.title);
     text.plain(" is ").add(style::health(findings.health), findings.health);
-    if !findings.tally.is_empty() {
-        text.plain(": ").plain(&findings.tally);
+    if !findings.summary.is_empty() {
+        text.plain(": ").plain(&findings.summary);
     }
     text.end();
     if let Some(failure) = &findings.failure {
@@ -136,16 +136,16 @@ fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
         if let Some(log) = log {
             text.labelled(&indent, style::DIM, "log:   ", log);
         }
-        // Causes in a row that have the same past are followed by it once.
+        // Consecutive causes with the same changes show them once, at the end.
         let next = findings.causes.get(index + 1).and_then(|next| next.since_healthy.as_ref());
         if let Some(since) = cause.since_healthy.as_ref().filter(|since| next != Some(since)) {
             text.end().append(&blame::since_healthy(since));
         }
     }
-    let is_unsaid = |read: &&String| !findings.causes.iter().any(|cause| cause.message.contains(*read));
-    let unsaid: Vec<&str> = findings.not_visible.iter().filter(is_unsaid).map(String::as_str).collect();
-    if !unsaid.is_empty() {
-        text.end().append(&causes::not_visible(&unsaid));
+    let is_unreported = |read: &&String| !findings.causes.iter().any(|cause| cause.message.contains(*read));
+    let unreported: Vec<&str> = findings.not_visible.iter().filter(is_unreported).map(String::as_str).collect();
+    if !unreported.is_empty() {
+        text.end().append(&causes::not_visible(&unreported));
     }
     text
 }

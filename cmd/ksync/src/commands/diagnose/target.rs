@@ -99,7 +99,7 @@ pub(crate) async fn no_such_object(
     hinted(format!("there is no {} {name}{place}", kind.kind), hint)
 }
 
-/// Fails if the namespace is known not to exist, so that a slip of the pen does not pass for good news.
+/// Fails if the namespace is known not to exist, so that a typo is not reported as healthy.
 async fn namespace_in_deletion(cluster: &Cluster, name: &str) -> Result<Option<Object>> {
     let Some(kind) = cluster.kind("v1", "Namespace").await? else { return Ok(None) };
     match cluster.get(&kind, "", name).await {
@@ -115,11 +115,11 @@ async fn application(globals: &Globals, name: &str) -> Result<Resolved> {
     match app.get().await {
         Ok(application) => Ok(Resolved::Application(app, Box::new(application))),
         Err(error) if matches!(error.downcast_ref(), Some(Error::NotInstalled(_))) => Err(hinted(
-            format!("{name} is taken for an Application, and ksync is not installed in this cluster"),
+            format!("{name} is read as an Application's name, but ksync is not installed in this cluster"),
             format!("other objects need no installation: name one as deployment/{name}, or pass --all"),
         )),
         Err(error) if error.downcast_ref::<Error>().is_none() && is_a_deployment(&app).await => Err(hinted(
-            format!("there is no Application {name}  in the namespace {}", app.namespace),
+            format!("there is no Application {name} in the namespace {}", app.namespace),
             format!("did you mean deployment/{name}?"),
         )),
         Err(error) => Err(error),

@@ -1,4 +1,4 @@
-//! Whether a controller is at work, in a Pod or beside the cluster. It is known by its Lease and by what it writes.
+//! Whether a controller is running, in a Pod or outside the cluster. It is detected by its Lease and by what it writes.
 
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,11 @@ use crate::installation::{SELECTOR, VERSION, runs_controller, settings};
 
 /// A leader that has not renewed its Lease for this long has stopped writing.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
-/// For a Lease that was given up, or looks long dead. Only a renewal shows life, since the clocks may differ.
+/// For a Lease that was given up, or looks long dead. Only a renewal proves that it is running, since the clocks may
+/// differ.
 const SHORT_DEADLINE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(250);
-const START: &str = "run `ksync install`, or `ksync controller --leader-elect` beside the cluster";
+const START: &str = "run `ksync install`, or `ksync controller --leader-elect` outside the cluster";
 
 pub(super) struct Search<'a> {
     pub(super) cluster: &'a Cluster,
@@ -128,7 +129,7 @@ fn pods(deployment: &Object) -> Finding {
 
 fn leader(leases: &Found, leaders: &[Object], handled: &[Object], is_installed: bool) -> Finding {
     const CHECK: &str = "Leader";
-    let fix = if is_installed { "mend the controller's Pods, or read their log with `kubectl logs`" } else { START };
+    let fix = if is_installed { "fix the controller's Pods, or read their log with `kubectl logs`" } else { START };
     let holds = |lease: &Object| format!("{} holds {lease} in {}", holder(lease), lease.namespace());
     let unanswered =
         handled.iter().find(|object| object["status"]["observedGeneration"] != object["metadata"]["generation"]);
@@ -165,9 +166,12 @@ fn version(leader: Option<&Object>) -> Finding {
     match leader.map(|lease| lease.annotation(LEADER_VERSION).unwrap_or("of an unknown version")) {
         Some(VERSION) => Finding::ok(CHECK, format!("the controller and this ksync are {VERSION}")),
         Some(other) => Finding::warning(CHECK, format!("the controller is {other}, and this ksync {VERSION}"), fix),
-        None => {
-            Finding::new(CHECK, Verdict::Unchecked, format!("this ksync is {VERSION}; only a leader tells its own"), "")
-        }
+        None => Finding::new(
+            CHECK,
+            Verdict::Unchecked,
+            format!("this ksync is {VERSION}; only a leader reports the controller's version"),
+            "",
+        ),
     }
 }
 
@@ -175,7 +179,7 @@ fn watches(leader: Option<&Object>, applications: &[Object]) -> Finding {
     const CHECK: &str = "Watches";
     let mut conditions = applications.iter().flat_map(|application| application.items("/status/conditions"));
     let stale = conditions.find(|condition| condition["type"] == Condition::WATCHING && condition["status"] == "False");
-    let fix = "grant the controller list and watch on that kind, or mend its API; until then, changes are noticed late";
+    let fix = "grant the controller list and watch on that kind, or fix its API; until then, changes are noticed late";
     let problems =
         leader.map_or(stale.and_then(|stale| stale["message"].as_str()), |lease| lease.annotation(LEADER_BLIND_SPOTS));
     let is_stale = leader.is_none_or(|lease| lease.annotation(keys::STALE_WATCHES).is_some());
@@ -186,7 +190,7 @@ fn watches(leader: Option<&Object>, applications: &[Object]) -> Finding {
         None => Finding::new(
             CHECK,
             Verdict::Unchecked,
-            "no Application reports a stale one; only a leader tells of all",
+            "no Application reports a stale one; only a leader reports on all watches",
             "",
         ),
     }

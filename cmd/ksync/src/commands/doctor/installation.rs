@@ -96,9 +96,9 @@ pub(super) async fn admission(cluster: &Cluster, policy: &[Object]) -> Finding {
         Ok(false) => Finding::failed(
             CHECK,
             "it is installed, but does not refuse the dry run of a forged approval",
-            "mend the CRDs first; then check that the API server's ValidatingAdmissionPolicy plugin is on",
+            "fix the CRDs first; then check that the API server's ValidatingAdmissionPolicy plugin is on",
         ),
-        Err(_) => Finding::ok(CHECK, "it is installed and bound; to try it takes the right to create Revisions"),
+        Err(_) => Finding::ok(CHECK, "it is installed and bound; testing it needs permission to create Revisions"),
     }
 }
 

@@ -17,10 +17,10 @@ use crate::installation::{NAMESPACE, policy};
 use crate::output::{self, FormatFlag};
 use finding::{Finding, Verdict};
 
-/// Check the installation, and an Application's permissions, and say how to mend what is wrong
+/// Check the installation, and an Application's permissions, and show how to fix what is wrong
 ///
 /// It checks the CRDs, the admission policy, the controller's Pods, leader, version and watches, and writes nothing.
-/// A check that you lack the rights for says so, and does not count as a failure.
+/// If you lack the permissions for a check, it is shown as unchecked and does not count as a failure.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// Also check the service account of this Application

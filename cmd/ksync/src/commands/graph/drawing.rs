@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use super::{Edge, Node, Picture};
+use super::{Edge, Node, ObjectGraph};
 
-pub(super) fn dot(picture: &Picture) -> String {
+pub(super) fn dot(graph: &ObjectGraph) -> String {
     let mut text = "digraph ksync {\n  rankdir=LR;\n  node [shape=box, style=rounded];\n".to_owned();
-    for node in &picture.nodes {
+    for node in &graph.nodes {
         let style = match (&node.root_of, node.on_chain) {
             (Some(_), _) => ", color=red, penwidth=3",
             (None, true) => ", color=red",
@@ -14,16 +14,16 @@ pub(super) fn dot(picture: &Picture) -> String {
         };
         let _ = writeln!(text, "  n{} [label=\"{}\"{style}];", node.id, label(node, "\\n"));
     }
-    for edge in &picture.edges {
+    for edge in &graph.edges {
         let style = if edge.relation == Edge::OWNS { "" } else { " [style=dashed]" };
         let _ = writeln!(text, "  n{} -> n{}{style};", edge.from, edge.to);
     }
     text + "}\n"
 }
 
-pub(super) fn mermaid(picture: &Picture) -> String {
+pub(super) fn mermaid(graph: &ObjectGraph) -> String {
     let mut text = "flowchart LR\n".to_owned();
-    for node in &picture.nodes {
+    for node in &graph.nodes {
         let class = match (&node.root_of, node.on_chain) {
             (Some(_), _) => ":::cause",
             (None, true) => ":::chain",
@@ -31,7 +31,7 @@ pub(super) fn mermaid(picture: &Picture) -> String {
         };
         let _ = writeln!(text, "  n{}[\"{}\"]{class}", node.id, label(node, "<br/>"));
     }
-    for edge in &picture.edges {
+    for edge in &graph.edges {
         let _ = writeln!(
             text,
             "  n{} {} n{}",

@@ -5,7 +5,7 @@ mod tree;
 
 use anyhow::Result;
 use ksync_sync::objects_of;
-use ksync_view::{Edge, Node, Picture};
+use ksync_view::{Edge, Node, ObjectGraph};
 
 use super::diagnose::target::{Resolved, Target};
 use crate::exit::Outcome;
@@ -14,7 +14,7 @@ use crate::output::{self, Format, causes};
 
 /// Show what an Application, an object or a namespace owns, selects and refers to
 ///
-/// It reads with your credentials. KIND/NAME and --all need nothing installed in the cluster.
+/// It reads with your credentials. For KIND/NAME and --all, ksync does not have to be installed in the cluster.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync graph payments\n  ksync graph ingress/shop -o dot | dot -Tsvg > shop.svg")]
 #[command(override_usage = "ksync graph [OPTIONS] <APP | KIND/NAME | --all>")]
@@ -43,17 +43,17 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             (app.cluster, found)
         }
     };
-    let picture = Picture::survey(&cluster, found).await?;
+    let graph = ObjectGraph::read(&cluster, found).await?;
     match args.output {
-        Shape::Json => return Format::Json.print(&picture).map(|()| Outcome::Fine),
-        Shape::Yaml => return Format::Yaml.print(&picture).map(|()| Outcome::Fine),
-        Shape::Tree if picture.nodes.is_empty() => output::say("There are no objects to show."),
-        Shape::Tree => output::print(&tree::draw(&picture))?,
-        Shape::Dot => output::print_verbatim(&drawing::dot(&picture))?,
-        Shape::Mermaid => output::print_verbatim(&drawing::mermaid(&picture))?,
+        Shape::Json => return Format::Json.print(&graph).map(|()| Outcome::Fine),
+        Shape::Yaml => return Format::Yaml.print(&graph).map(|()| Outcome::Fine),
+        Shape::Tree if graph.nodes.is_empty() => output::say("There are no objects to show."),
+        Shape::Tree => output::print(&tree::draw(&graph))?,
+        Shape::Dot => output::print_verbatim(&drawing::dot(&graph))?,
+        Shape::Mermaid => output::print_verbatim(&drawing::mermaid(&graph))?,
     }
-    if !picture.not_visible.is_empty() {
-        output::note(&causes::not_visible(&picture.not_visible.iter().map(String::as_str).collect::<Vec<_>>()));
+    if !graph.not_visible.is_empty() {
+        output::note(&causes::not_visible(&graph.not_visible.iter().map(String::as_str).collect::<Vec<_>>()));
     }
     Ok(Outcome::Fine)
 }

@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Edge, Node, Picture};
+use super::{Edge, Node, ObjectGraph};
 use crate::output::{Text, style};
 
 struct Tree<'a> {
-    picture: &'a Picture,
+    graph: &'a ObjectGraph,
     below: BTreeMap<usize, Vec<&'a Edge>>,
     drawn: BTreeSet<usize>,
     text: Text,
 }
 
-pub(super) fn draw(picture: &Picture) -> Text {
-    let mut tree = Tree { picture, below: BTreeMap::new(), drawn: BTreeSet::new(), text: Text::new() };
-    picture.edges.iter().for_each(|edge| tree.below.entry(edge.from).or_default().push(edge));
-    let targets: BTreeSet<usize> = picture.edges.iter().map(|edge| edge.to).collect();
-    let mut tops: Vec<&Node> = picture.nodes.iter().filter(|node| node.is_subject).collect();
+pub(super) fn draw(graph: &ObjectGraph) -> Text {
+    let mut tree = Tree { graph, below: BTreeMap::new(), drawn: BTreeSet::new(), text: Text::new() };
+    graph.edges.iter().for_each(|edge| tree.below.entry(edge.from).or_default().push(edge));
+    let targets: BTreeSet<usize> = graph.edges.iter().map(|edge| edge.to).collect();
+    let mut tops: Vec<&Node> = graph.nodes.iter().filter(|node| node.is_subject).collect();
     // What nothing leads to goes first. The rest is drawn under those, unless it is in a cycle.
     tops.sort_by_key(|node| targets.contains(&node.id));
     let spans_namespaces =
@@ -51,14 +51,14 @@ impl Tree<'_> {
         for (index, (child, note)) in rows.iter().enumerate() {
             let (branch, bar) = if index + 1 == rows.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             self.text.add(style::DIM, format_args!("{indent}{branch}"));
-            self.line(&self.picture.nodes[*child], namespace, note, &format!("{indent}{bar}"));
+            self.line(&self.graph.nodes[*child], namespace, note, &format!("{indent}{bar}"));
         }
     }
 
     /// The children to draw, each with a note.
     fn folded(&self, edges: &[&Edge]) -> Vec<(usize, String)> {
         let likeness = |edge: &Edge| {
-            let node = &self.picture.nodes[edge.to];
+            let node = &self.graph.nodes[edge.to];
             let is_plain_pod = node.is_plain_pod() && !self.below.contains_key(&node.id);
             is_plain_pod.then_some(&node.state)
         };

@@ -1,4 +1,4 @@
-//! Applying the manifests, each until it is in force.
+//! Applying the manifests, and waiting until each takes effect.
 
 use std::time::Duration;
 

@@ -25,7 +25,7 @@ use crate::output::{self, Format, FormatFlag, Text, style};
 pub(crate) struct Args {
     #[command(flatten)]
     settings: Settings,
-    /// Install only the custom resources and the admission policy, for a controller that you run yourself
+    /// Install only the CRDs and the admission policy, for a controller that you run yourself
     #[arg(long, conflicts_with = "settings")]
     crds_only: bool,
     /// Print the manifests of a first install instead; needs no cluster
@@ -74,23 +74,23 @@ fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {
     let mut controller = installation::controller()?;
     if let Some(deployment) = controller.last_mut() {
         args.settings.write(deployment, found.and_then(|found| found.own.as_ref()))?;
-        found.map_or(Ok(()), |found| refuse_a_rival(deployment, &found.others))?;
+        found.map_or(Ok(()), |found| refuse_a_duplicate(deployment, &found.others))?;
     }
     Ok([installation::definitions()?, installation::roles()?, installation::namespace()?, controller].concat())
 }
 
 /// Controllers in two namespaces share no Lease, and would both work on every Application.
-fn refuse_a_rival(deployment: &Object, others: &[Object]) -> Result<()> {
+fn refuse_a_duplicate(deployment: &Object, others: &[Object]) -> Result<()> {
     let shard = settings::flag(deployment, "--shard");
-    let Some(rival) = others.iter().find(|other| settings::flag(other, "--shard") == shard) else { return Ok(()) };
-    let hint = match installation::release(rival) {
+    let Some(duplicate) = others.iter().find(|other| settings::flag(other, "--shard") == shard) else { return Ok(()) };
+    let hint = match installation::release(duplicate) {
         Some(release) => {
-            let namespace = rival.namespace();
+            let namespace = duplicate.namespace();
             format!("upgrade it with `helm upgrade`, or first run `helm uninstall {release} -n {namespace}`")
         }
         None => "upgrade it the way it was installed, or delete that Deployment first".to_owned(),
     };
-    Err(hinted(format!("a controller is installed already: {}", installation::place_of(rival)), hint))
+    Err(hinted(format!("a controller is installed already: {}", installation::place_of(duplicate)), hint))
 }
 
 /// A mistyped flag would crash the Pod, and later upgrades would keep it.

@@ -1,4 +1,4 @@
-//! Waiting for the installed controller, and saying why it does not come.
+//! Waiting for the installed controller, and explaining why it is not ready.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use ksync_cluster::{Cluster, Selector};
 use ksync_diagnosis::reason;
 use ksync_manifest::Object;
 
-use crate::application::poll::{Look, Poll};
+use crate::application::poll::{Check, Poll};
 use crate::commands::diagnose;
 use crate::exit::Outcome;
 use crate::installation::{self, DEPLOYMENT, NAMESPACE, settings};
@@ -19,23 +19,23 @@ const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(10);
 
 pub(super) async fn wait(cluster: &Cluster, timeout: Duration) -> Result<Outcome> {
-    let (mut diagnosed, mut last_hope) = (Instant::now(), Instant::now());
+    let (mut diagnosed, mut last_without_cause) = (Instant::now(), Instant::now());
     let mut awaited = String::new();
-    let look = async || {
+    let check = async || {
         let deployment = deployment(cluster).await?;
-        let Some(missing) = missing(cluster, &deployment).await? else { return Ok(Look::Done(true)) };
+        let Some(missing) = missing(cluster, &deployment).await? else { return Ok(Check::Done(true)) };
         awaited.clone_from(&missing);
         if diagnosed.elapsed() >= DIAGNOSE_EVERY {
             diagnosed = Instant::now();
             if !diagnose::explain(cluster, deployment).await?.0.iter().any(is_lasting) {
-                last_hope = Instant::now();
-            } else if last_hope.elapsed() >= GRACE {
-                return Ok(Look::Done(false));
+                last_without_cause = Instant::now();
+            } else if last_without_cause.elapsed() >= GRACE {
+                return Ok(Check::Done(false));
             }
         }
-        Ok(Look::Waiting(format!("waiting for {missing}")))
+        Ok(Check::Waiting(format!("waiting for {missing}")))
     };
-    let is_ready = Poll::new(timeout).until(look).await? == Some(true);
+    let is_ready = Poll::new(timeout).until(check).await? == Some(true);
     let deployment = deployment(cluster).await?;
     let image = settings::image_of(&deployment).to_owned();
     if is_ready && deployment["spec"]["replicas"] == 0 {
@@ -54,7 +54,7 @@ pub(super) async fn wait(cluster: &Cluster, timeout: Duration) -> Result<Outcome
     Ok(Outcome::bad_if(!is_ready))
 }
 
-/// A node may yet be added, and a probe may yet pass.
+/// Other causes may go away: a node can be added, and a probe can start to pass.
 fn is_lasting(cause: &Cause) -> bool {
     const LASTING: [&str; 6] = [
         reason::CRASH_LOOP_BACK_OFF,
@@ -79,7 +79,7 @@ fn hint(image: &str, causes: &[Cause]) -> String {
         );
     }
     format!(
-        "what was installed stays, so mend the cause and run this again, if need be with a longer --timeout. \
+        "the installed objects stay. Fix the cause and run this again, with a longer --timeout if needed. \
          The controller's log: `kubectl logs -n {NAMESPACE} deployment/{DEPLOYMENT} --all-pods`"
     )
 }
@@ -103,7 +103,7 @@ async fn missing(cluster: &Cluster, deployment: &Object) -> Result<Option<String
     // A Pod that stands by is ready too, so that alone does not show that anything works.
     let kind = installation::kind(cluster, "coordination.k8s.io/v1", "Lease").await?;
     let leases = cluster.list(&kind, NAMESPACE, &Selector::default()).await?;
-    // Only a leader that has started its work lives to renew the Lease.
+    // A leader renews the Lease only if it has started successfully.
     let renewed = leases.iter().map(|lease| &lease["spec"]).filter(|lease| lease["renewTime"] != lease["acquireTime"]);
     let leaders: Vec<_> =
         renewed.filter_map(|lease| Some(lease["holderIdentity"].as_str()?.split_once('_')?.0)).collect();

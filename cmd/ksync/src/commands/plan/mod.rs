@@ -22,8 +22,8 @@ const FOLDER_ALONE: [&str; 5] = ["kind", "values", "release_name", "conflict_pol
 
 /// Show what a sync would change, field by field
 ///
-/// With APP alone, it shows what the controller has planned. With --local or --commit it plans by itself, with your
-/// credentials, and writes nothing; without APP, that needs nothing installed in the cluster.
+/// With APP alone, it shows what the controller has planned. With --local or --commit, it makes the plan on this
+/// machine with your credentials, and writes nothing. Without APP, ksync does not have to be installed in the cluster.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync plan web\n  ksync plan web --local .\n  \
                         ksync plan web --commit my-branch -o markdown\n  ksync plan --local apps/web -n shop")]
@@ -40,9 +40,9 @@ pub(crate) struct Args {
     /// Show the plan recorded on this Revision instead
     #[arg(long, value_name = "NAME", conflicts_with_all = ["local", "commit"])]
     revision: Option<String>,
-    /// Exit with 1 also if the plan changes anything or predicts a fault; with =faults, only for the latter
+    /// Also exit with 1 if the plan changes anything or predicts a fault; with =faults, only if it predicts a fault
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "changes")]
-    exit_code: Option<Alarm>,
+    exit_code: Option<ExitOn>,
     /// How long to wait for the controller to plan
     #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = poll::duration)]
     timeout: Duration,
@@ -62,7 +62,7 @@ pub(crate) struct Args {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
-enum Alarm {
+enum ExitOn {
     Changes,
     Faults,
 }
@@ -97,7 +97,7 @@ struct Answer {
     /// What was planned, in a few words.
     #[serde(skip)]
     source: String,
-    /// The namespace that goes without saying.
+    /// The default namespace, which the output leaves out.
     #[serde(skip)]
     namespace: String,
 }
@@ -122,7 +122,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let differs = answer.plan.as_ref().is_some_and(|plan| plan.summary.has_changes());
     let predicts = answer.plan.as_ref().is_some_and(|plan| !plan.predictions.is_empty());
-    let alarms = args.exit_code.is_some_and(|alarm| predicts || (alarm == Alarm::Changes && differs));
+    let alarms = args.exit_code.is_some_and(|alarm| predicts || (alarm == ExitOn::Changes && differs));
     Ok(Outcome::bad_if(answer.failure.is_some() || alarms))
 }
 

@@ -6,7 +6,7 @@ use ksync_client::{Pending, State, name_of};
 use ksync_view::status::activity;
 
 use super::{Answer, Args};
-use crate::application::poll::{Look, Poll};
+use crate::application::poll::{Check, Poll};
 use crate::application::{App, problem};
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
@@ -16,17 +16,17 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
     match &args.revision {
         Some(name) => Ok(recorded(&app, &app.get().await.and(app.revision(name).await)?)),
         None => {
-            let look = async || {
+            let check = async || {
                 let state = app.state().await?;
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
-                Ok(if settled { Look::Done(state) } else { Look::Waiting(activity(&state)) })
+                Ok(if settled { Check::Done(state) } else { Check::Waiting(activity(&state)) })
             };
-            pending(&app, &Poll::new(args.timeout).expect("a plan", look).await?).await
+            pending(&app, &Poll::new(args.timeout).expect("a plan", check).await?).await
         }
     }
 }
 
-/// A plan under a line that says whose it is.
+/// A plan, with a title that names its Revision.
 pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
     let mut text = Text::new();
     text.plain(if is_repair { "Repair of drift from Revision " } else { "Revision " });

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Picture {
+pub struct ObjectGraph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
     pub causes: Vec<Cause>,
@@ -21,7 +21,7 @@ pub struct Picture {
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
-    /// Its place in [`Picture::nodes`].
+    /// Its place in [`ObjectGraph::nodes`].
     pub id: usize,
     pub resource: ResourceRef,
     /// A health state, or Missing or Unreadable.
@@ -51,9 +51,9 @@ pub async fn subject(cluster: &Cluster, objects: Vec<Object>) -> Subject {
     Subject { objects, checks, ..Subject::default() }
 }
 
-impl Picture {
+impl ObjectGraph {
     /// Reads all that the objects own, select and refer to, and diagnoses it.
-    pub async fn survey(cluster: &Cluster, found: Found) -> Result<Self> {
+    pub async fn read(cluster: &Cluster, found: Found) -> Result<Self> {
         let (graph, report) = survey(cluster, &subject(cluster, found.objects).await).await?;
         let nodes = graph.nodes().enumerate().map(|(id, node)| {
             let resource = &node.resource;
@@ -74,12 +74,13 @@ impl Picture {
             Edge { from, to, relation, field: field.to_owned(), optional }
         });
         let not_visible = found.hidden.into_iter().chain(graph.hidden.iter().cloned()).collect();
-        let mut picture = Self { nodes: nodes.collect(), edges: edges.collect(), causes: report.causes, not_visible };
-        picture.mark_causes();
-        Ok(picture)
+        let mut marked = Self { nodes: nodes.collect(), edges: edges.collect(), causes: report.causes, not_visible };
+        marked.mark_causes();
+        Ok(marked)
     }
 
-    /// The same graph with other causes, such as those in a status. What their chains have and it lacks is added.
+    /// The same graph with other causes, such as those in a status. Objects in their chains are added if the graph
+    /// lacks them.
     #[must_use]
     pub fn explained_by(mut self, causes: &[Cause]) -> Self {
         for cause in causes {
@@ -133,10 +134,10 @@ fn is_same(one: &ResourceRef, other: &ResourceRef) -> bool {
 impl Node {
     pub const MISSING: &str = "Missing";
     pub const UNREADABLE: &str = "Unreadable";
-    /// More like Pods than this are shown as one.
+    /// If there are more similar Pods than this, they are shown as one.
     pub const FOLD_ABOVE: usize = 3;
 
-    /// What is worth saying about it: nothing, if it is well.
+    /// Its cause or state. Empty if it is healthy.
     pub fn remark(&self) -> &str {
         let state = (self.state != HealthState::Healthy.to_string()).then_some(&*self.state);
         self.root_of.as_deref().or(state).unwrap_or_default()
@@ -164,10 +165,10 @@ mod tests {
     #[test]
     fn a_recorded_chain_is_drawn_whole_also_where_the_caller_sees_nothing() {
         let link = |kind: &str| ResourceRef { kind: kind.into(), name: "a".into(), ..Default::default() };
-        let picture = Picture {
+        let graph = ObjectGraph {
             nodes: vec![Node { resource: link("Job"), state: "Degraded".into(), ..Node::default() }],
             not_visible: BTreeSet::from([could_not_list("Pod", "forbidden")]),
-            ..Picture::default()
+            ..ObjectGraph::default()
         };
         let cause = |reason: &str, kinds: &[&str]| Cause {
             reason: reason.into(),
@@ -175,13 +176,13 @@ mod tests {
             chain: kinds.iter().map(|kind| link(kind)).collect(),
             ..Cause::default()
         };
-        let picture =
-            picture.explained_by(&[cause("OOMKilled", &["Job", "Pod"]), cause(reason::RESOURCE_MISSING, &["Service"])]);
-        let nodes: Vec<_> = picture.nodes.iter().map(|node| (&*node.state, node.root_of.as_deref())).collect();
+        let graph =
+            graph.explained_by(&[cause("OOMKilled", &["Job", "Pod"]), cause(reason::RESOURCE_MISSING, &["Service"])]);
+        let nodes: Vec<_> = graph.nodes.iter().map(|node| (&*node.state, node.root_of.as_deref())).collect();
         assert_eq!(
             nodes,
             [("Degraded", None), ("Unreadable", Some("OOMKilled")), ("Missing", Some("ResourceMissing"))]
         );
-        assert_eq!(picture.edges.iter().map(|edge| (edge.from, edge.to)).collect::<Vec<_>>(), [(0, 1)]);
+        assert_eq!(graph.edges.iter().map(|edge| (edge.from, edge.to)).collect::<Vec<_>>(), [(0, 1)]);
     }
 }
