@@ -50,7 +50,7 @@ spec:
                 maxItems: 256
                 type: array
               applicationPolicy:
-                description: "What those files may switch on. Default: nothing."
+                description: "The settings that those files may enable. Default: nothing."
                 properties:
                   allowAdopt:
                     description: "Allows sync.conflictPolicy: adopt."
@@ -104,7 +104,7 @@ spec:
                     minLength: 1
                     type: string
                   verify:
-                    description: Keys that must have signed a commit for it to deploy, in a Secret with the same label.
+                    description: Trusted public keys, in a Secret with the same label. A commit is deployed only if one of them signed it.
                     nullable: true
                     properties:
                       secretRef:
@@ -134,7 +134,7 @@ spec:
                 - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
               type:
-                description: The kind of repository. Only git exists.
+                description: The kind of repository. The only value is git.
                 enum:
                 - git
                 - null
@@ -142,8 +142,8 @@ spec:
                 type: string
               webhook:
                 description: |-
-                  Lets a push start a fetch at once. The Secret has the entry token, which the sender signs with, and the label
-                  sync.kuvryn.io/git-credentials: "true".
+                  Lets a push webhook start a fetch immediately. The Secret needs the key token, which the sender signs with, and
+                  the label sync.kuvryn.io/git-credentials: "true".
                 nullable: true
                 properties:
                   secretRef:
@@ -179,7 +179,7 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The same for people.
+                      description: A human-readable explanation.
                       type: string
                     observedGeneration:
                       description: The generation of the object that this describes.
@@ -187,17 +187,17 @@ spec:
                       nullable: true
                       type: integer
                     reason:
-                      description: A CamelCase word for programs.
+                      description: A machine-readable reason in CamelCase.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect, such as Ready.
+                      description: The condition's type, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -207,12 +207,12 @@ spec:
                   type: object
                 type: array
               lastFetchedAt:
-                description: When a fetch last moved observedRevision.
+                description: When a fetch last changed observedRevision.
                 format: date-time
                 nullable: true
                 type: string
               lastHandledRequest:
-                description: The last value of the annotation sync.kuvryn.io/requested-at that a fetch has answered.
+                description: The last value of the annotation sync.kuvryn.io/requested-at for which a fetch was done.
                 nullable: true
                 type: string
               observedGeneration:
@@ -221,7 +221,7 @@ spec:
                 nullable: true
                 type: integer
               observedRevision:
-                description: The commit that spec.git.revision names.
+                description: The commit that spec.git.revision points to.
                 nullable: true
                 type: string
               state:
@@ -293,7 +293,7 @@ spec:
                     - sops
                     type: string
                   secretRef:
-                    description: "A Secret labelled sync.kuvryn.io/decryption-key: \"true\", with age keys in entries named *.agekey."
+                    description: "A Secret labelled sync.kuvryn.io/decryption-key: \"true\", with age keys stored under names that match *.agekey."
                     properties:
                       name:
                         description: The object's name.
@@ -331,10 +331,10 @@ spec:
                 maxItems: 64
                 type: array
               destination:
-                description: Where they go.
+                description: Where the objects are deployed.
                 properties:
                   namespace:
-                    description: "The namespace of objects that name none. Default: the Application's own."
+                    description: "The namespace for objects that do not set one. Default: the Application's own."
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -356,7 +356,7 @@ spec:
                 description: How many Revisions to keep.
                 properties:
                   limit:
-                    description: "The number of Revisions to keep. The newest, the deployed and the last good one always stay. Default: 20."
+                    description: "The number of Revisions to keep. The newest, the deployed and the last Healthy one are always kept. Default: 20."
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
@@ -364,7 +364,7 @@ spec:
                     type: integer
                 type: object
               notifications:
-                description: Whom to tell when a plan waits, a rollout ends or something breaks.
+                description: Where to send notifications when a plan waits for approval, a rollout ends or something breaks.
                 items:
                   properties:
                     events:
@@ -398,7 +398,7 @@ spec:
                 type: array
               serviceAccountName:
                 description: |-
-                  The service account, in this namespace, as which everything is read, applied and deleted.
+                  The service account that ksync uses to read, apply and delete the objects. It must be in this namespace.
                   Required unless the controller has --default-service-account.
                 maxLength: 253
                 nullable: true
@@ -419,7 +419,7 @@ spec:
                         nullable: true
                         properties:
                           chart:
-                            description: A chart from a chart repository, in place of one in git.
+                            description: A chart from a chart repository, instead of one in git.
                             nullable: true
                             properties:
                               digest:
@@ -461,20 +461,20 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           values:
-                            description: Inline values. They win over all others.
+                            description: Inline values. They override all others.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
-                            description: Values files, relative to the repository's root. Later ones win.
+                            description: Values files, relative to the repository's root. Later files override earlier ones.
                             items:
                               type: string
                             type: array
                           valuesFrom:
-                            description: Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
+                            description: Values kept in the Application's namespace and read as its service account. They override valuesFiles.
                             items:
                               properties:
                                 key:
-                                  description: "The entry that holds the values, as YAML. Default: values.yaml."
+                                  description: "The key that holds the values, as YAML. Default: values.yaml."
                                   nullable: true
                                   type: string
                                 kind:
@@ -527,30 +527,30 @@ spec:
                 - message: set repositoryRef, or render.helm.chart for a chart from a chart repository
                   rule: has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))
               strategy:
-                description: How a rollout goes, and what happens when it fails.
+                description: How a rollout runs, and what happens when it fails.
                 properties:
                   failurePolicy:
                     description: What happens when a rollout fails.
                     properties:
                       action:
                         description: |-
-                          What to do once the attempts are used up: pause leaves things as they are, rollback restores the
-                          last Healthy Revision. Default: pause.
+                          What to do after the last attempt has failed. With pause, the objects stay as they are. With rollback, ksync
+                          restores the last Healthy Revision. Default: pause.
                         enum:
                         - pause
                         - rollback
                         type: string
                       maxAttempts:
                         description: |-
-                          How often to try a Revision; a plan that the server refuses counts. Default: one rollout, and a refused
-                          plan, which writes nothing, is checked again until it passes.
+                          How many times to try a Revision. A plan that the API server rejects counts as an attempt. By default, ksync
+                          tries the rollout once, but checks a rejected plan again until it passes, because that check writes nothing.
                         format: int32
                         maximum: 100.0
                         minimum: 1.0
                         nullable: true
                         type: integer
                       timeout:
-                        description: "The longest that one attempt may take, all waves and hooks together. Default: only health.timeout applies."
+                        description: "The time limit for one attempt, including all waves and hooks. Default: only health.timeout applies."
                         maxLength: 32
                         nullable: true
                         type: string
@@ -559,7 +559,7 @@ spec:
                           rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
                     type: object
                   type:
-                    description: "How objects are updated. Only rolling exists: in place, wave by wave."
+                    description: How objects are updated. The only value is rolling, which updates them in place, one wave after another.
                     enum:
                     - rolling
                     - null
@@ -567,18 +567,18 @@ spec:
                     type: string
                 type: object
               suspend:
-                description: Stops all syncing, self-healing and pruning until it is false again.
+                description: Stops all syncing, self-healing and pruning until it is set to false again.
                 type: boolean
               sync:
-                description: What ksync may do without asking.
+                description: What ksync may do without approval.
                 properties:
                   automatic:
                     description: Applies each new plan without waiting for approval.
                     type: boolean
                   conflictPolicy:
                     description: |-
-                      What to do about a field that another manager has set to another value: fail blocks the sync,
-                      adopt takes the field, yield leaves it to its manager. Default: fail.
+                      What to do when another field manager has set a field to a different value. With fail, the sync is blocked. With
+                      adopt, ksync takes over the field. With yield, ksync leaves the field to that manager. Default: fail.
                     enum:
                     - fail
                     - adopt
@@ -606,7 +606,7 @@ spec:
                         paths:
                           description: |-
                             Paths as plans print them, such as spec.template.spec.containers[name=api].image,
-                            or JSON pointers, such as /spec/replicas. A * stands for any entry or item.
+                            or JSON pointers, such as /spec/replicas. A * matches any key or list item.
                           items:
                             type: string
                           minItems: 1
@@ -617,8 +617,9 @@ spec:
                     type: array
                   preflight:
                     description: |-
-                      What to do about faults that are predicted for a plan: warn records them, block also holds an automatic
-                      sync until they clear or a person approves, skip does not look for them. Default: warn.
+                      What to do when ksync predicts that a plan will break something. With warn, it records the predictions. With
+                      block, it also holds an automatic sync until they are gone or a person approves. With skip, it predicts nothing.
+                      Default: warn.
                     enum:
                     - warn
                     - block
@@ -635,11 +636,11 @@ spec:
             - source
             type: object
           status:
-            description: What is deployed, how it is doing, and why.
+            description: What is deployed, its health, and the causes of any problem.
             nullable: true
             properties:
               conditions:
-                description: Ready, and while they apply DependenciesReady, Reconciling, Stalled and Watching.
+                description: Ready is always present. DependenciesReady, Reconciling, Stalled and Watching are present when they apply.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -649,7 +650,7 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The same for people.
+                      description: A human-readable explanation.
                       type: string
                     observedGeneration:
                       description: The generation of the object that this describes.
@@ -657,17 +658,17 @@ spec:
                       nullable: true
                       type: integer
                     reason:
-                      description: A CamelCase word for programs.
+                      description: A machine-readable reason in CamelCase.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect, such as Ready.
+                      description: The condition's type, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -681,16 +682,16 @@ spec:
                 nullable: true
                 type: string
               desiredRevision:
-                description: The commit that the source names now.
+                description: The commit that the source points to now.
                 nullable: true
                 type: string
               diagnosis:
-                description: The root causes of what is wrong, most important first, at most 10. Empty when all is well.
+                description: The root causes of what is wrong, most important first, at most 10. Empty when nothing is wrong.
                 items:
-                  description: One root cause, and how it reaches a managed object.
+                  description: One root cause, and how it affects a managed object.
                   properties:
                     chain:
-                      description: From the unhealthy managed object down to the root, both included.
+                      description: The objects that lead from the unhealthy managed object to the root cause, including both.
                       items:
                         description: Names any Kubernetes object.
                         properties:
@@ -712,8 +713,17 @@ spec:
                         - name
                         type: object
                       type: array
+                    container:
+                      description: The container that has the fault, when the root cause is in a Pod.
+                      nullable: true
+                      type: string
+                    exitCode:
+                      description: The container's exit code, when the fault is that it exited.
+                      format: int32
+                      nullable: true
+                      type: integer
                     field:
-                      description: The manifest field that leads to the root.
+                      description: The manifest field that leads to the root cause.
                       type: string
                     hint:
                       description: What to do.
@@ -722,14 +732,14 @@ spec:
                       description: The evidence.
                       type: string
                     origin:
-                      description: Where git says so.
+                      description: Where that field is set in git.
                       nullable: true
                       properties:
                         author:
                           description: The name of the commit's author.
                           type: string
                         commit:
-                          description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                          description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
                           nullable: true
                           type: string
                         line:
@@ -747,10 +757,10 @@ spec:
                       - path
                       type: object
                     reason:
-                      description: A CamelCase word for programs, such as MissingSecret.
+                      description: A machine-readable reason in CamelCase, such as MissingSecret.
                       type: string
                     resource:
-                      description: The object at the root.
+                      description: The object that has the root cause.
                       properties:
                         apiVersion:
                           description: The object's API group and version.
@@ -777,14 +787,14 @@ spec:
                           description: Whether the desired state differs from that Revision's.
                           type: boolean
                         lastEdit:
-                          description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                          description: The last edit made in the cluster, according to managedFields. Set only if no object in the chain differs.
                           nullable: true
                           properties:
                             manager:
                               description: The field manager, such as kubectl-edit.
                               type: string
                             resource:
-                              description: The root, or else the nearest object of the chain that was edited.
+                              description: The edited object of the chain that is nearest to the root cause.
                               properties:
                                 apiVersion:
                                   description: The object's API group and version.
@@ -804,7 +814,7 @@ spec:
                               - name
                               type: object
                             time:
-                              description: When.
+                              description: When it was edited.
                               format: date-time
                               type: string
                           required:
@@ -817,7 +827,7 @@ spec:
                           format: int32
                           type: integer
                         objects:
-                          description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                          description: Up to 5 objects that differ, starting with those in the chain. Absent if that Revision no longer renders.
                           items:
                             properties:
                               action:
@@ -899,7 +909,7 @@ spec:
               health:
                 default:
                   state: Unknown
-                description: Whether what the cluster holds works.
+                description: Whether the deployed objects work.
                 properties:
                   state:
                     default: Unknown
@@ -913,7 +923,7 @@ spec:
                     type: string
                 type: object
               lastHandledRequest:
-                description: The last value of the annotation sync.kuvryn.io/requested-at that a full comparison has answered.
+                description: The last value of the annotation sync.kuvryn.io/requested-at for which a full comparison was done.
                 nullable: true
                 type: string
               latestRevisionName:
@@ -921,7 +931,7 @@ spec:
                 nullable: true
                 type: string
               managedKinds:
-                description: Where to look for this Application's objects. A kind is written here before its first apply.
+                description: The kinds and namespaces of this Application's objects. ksync adds a kind here before it first applies it.
                 items:
                   properties:
                     apiVersion:
@@ -941,14 +951,14 @@ spec:
                   type: object
                 type: array
               notified:
-                description: The states that notifications have told of and that still stand, so that none is told twice.
+                description: The current states for which a notification was already sent, so that none is sent twice.
                 items:
                   properties:
                     about:
                       description: The Revision that it was about, and for a failure its reason.
                       type: string
                     event:
-                      description: What was told.
+                      description: The event that was sent.
                       enum:
                       - AwaitingApproval
                       - Healthy
@@ -977,15 +987,15 @@ spec:
                 description: The managed objects, counted by health.
                 properties:
                   degraded:
-                    description: Those that need help.
+                    description: The objects that are Degraded.
                     format: int32
                     type: integer
                   healthy:
-                    description: Those that work.
+                    description: The objects that are Healthy.
                     format: int32
                     type: integer
                   progressing:
-                    description: Those on their way.
+                    description: The objects that are Progressing.
                     format: int32
                     type: integer
                   total:
@@ -993,7 +1003,7 @@ spec:
                     format: int32
                     type: integer
                   unknown:
-                    description: Those that could not be read.
+                    description: The objects that could not be read.
                     format: int32
                     type: integer
                 required:
@@ -1020,7 +1030,7 @@ spec:
               sync:
                 default:
                   state: Unknown
-                description: Whether the cluster holds what git says.
+                description: Whether the cluster matches git.
                 properties:
                   state:
                     default: Unknown
@@ -1037,7 +1047,7 @@ spec:
                     type: string
                 type: object
               topCause:
-                description: The first cause, or else the failure that stops the sync, in a few words.
+                description: A short form of the first cause. If there is none, the reason of the failure that stops the sync.
                 nullable: true
                 type: string
             type: object
@@ -1096,7 +1106,7 @@ spec:
         description: One desired state of an Application, with its plan, approval and outcome. The controller creates it.
         properties:
           spec:
-            description: The desired state, and what people have asked about it. Only approval, rollback and retry can be edited.
+            description: The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
             properties:
               applicationRef:
                 description: The Application, in the same namespace.
@@ -1118,7 +1128,7 @@ spec:
                     description: The approver's own user name; the API server refuses any other.
                     type: string
                   planDigest:
-                    description: The digest of the plan that was read. No other plan is applied.
+                    description: The digest of the plan that was reviewed. No other plan is applied.
                     maxLength: 128
                     minLength: 1
                     type: string
@@ -1133,7 +1143,7 @@ spec:
                 description: The Application's destination at the time.
                 properties:
                   namespace:
-                    description: "The namespace of objects that name none. Default: the Application's own."
+                    description: "The namespace for objects that do not set one. Default: the Application's own."
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1144,14 +1154,14 @@ spec:
                 nullable: true
                 properties:
                   heldStateHash:
-                    description: The desired state that is rolled back. The rollback holds for as long as git renders this hash.
+                    description: The hash of the desired state that is rolled back. The rollback stays in effect while git renders to this hash.
                     type: string
                   requestedBy:
-                    description: Who asked. Absent when the failure policy did.
+                    description: The user who requested it. Absent when the failure policy started it.
                     nullable: true
                     type: string
                   revision:
-                    description: The Revision whose state comes back.
+                    description: The Revision that is restored.
                     type: string
                 required:
                 - heldStateHash
@@ -1162,7 +1172,7 @@ spec:
                 nullable: true
                 properties:
                   afterAttempt:
-                    description: The value of status.attempts. The request lapses once that moves on.
+                    description: The value of status.attempts. The request expires when that value changes.
                     format: int32
                     type: integer
                   requestedBy:
@@ -1177,7 +1187,7 @@ spec:
                 nullable: true
                 properties:
                   from:
-                    description: The Application's newest Revision. The request lapses once there is a newer one.
+                    description: The Application's newest Revision. The request expires when there is a newer one.
                     type: string
                   requestedBy:
                     description: The requester's own user name; the API server refuses any other.
@@ -1187,7 +1197,7 @@ spec:
                 - requestedBy
                 type: object
               sequence:
-                description: The place in the Application's history, counted from 1.
+                description: The position in the Application's history, counted from 1.
                 format: int64
                 type: integer
               source:
@@ -1205,7 +1215,7 @@ spec:
                         nullable: true
                         properties:
                           chart:
-                            description: A chart from a chart repository, in place of one in git.
+                            description: A chart from a chart repository, instead of one in git.
                             nullable: true
                             properties:
                               digest:
@@ -1247,20 +1257,20 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           values:
-                            description: Inline values. They win over all others.
+                            description: Inline values. They override all others.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
-                            description: Values files, relative to the repository's root. Later ones win.
+                            description: Values files, relative to the repository's root. Later files override earlier ones.
                             items:
                               type: string
                             type: array
                           valuesFrom:
-                            description: Values kept in the Application's namespace and read as its service account. They win over valuesFiles.
+                            description: Values kept in the Application's namespace and read as its service account. They override valuesFiles.
                             items:
                               properties:
                                 key:
-                                  description: "The entry that holds the values, as YAML. Default: values.yaml."
+                                  description: "The key that holds the values, as YAML. Default: values.yaml."
                                   nullable: true
                                   type: string
                                 kind:
@@ -1364,7 +1374,7 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The same for people.
+                      description: A human-readable explanation.
                       type: string
                     observedGeneration:
                       description: The generation of the object that this describes.
@@ -1372,17 +1382,17 @@ spec:
                       nullable: true
                       type: integer
                     reason:
-                      description: A CamelCase word for programs.
+                      description: A machine-readable reason in CamelCase.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: The aspect, such as Ready.
+                      description: The condition's type, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -1392,19 +1402,19 @@ spec:
                   type: object
                 type: array
               drift:
-                description: What it would take to bring the cluster back to this Revision. Absent when nothing differs.
+                description: The plan that would bring the cluster back to this Revision. Absent when nothing differs.
                 nullable: true
                 properties:
                   digest:
-                    description: Stands for everything that the plan would do, truncated parts too. An approval names it.
+                    description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
                   predictions:
-                    description: What would be broken afterwards, most important first, at most 10.
+                    description: The faults that are predicted after this plan is applied, most important first, at most 10.
                     items:
-                      description: One root cause, and how it reaches a managed object.
+                      description: One root cause, and how it affects a managed object.
                       properties:
                         chain:
-                          description: From the unhealthy managed object down to the root, both included.
+                          description: The objects that lead from the unhealthy managed object to the root cause, including both.
                           items:
                             description: Names any Kubernetes object.
                             properties:
@@ -1426,8 +1436,17 @@ spec:
                             - name
                             type: object
                           type: array
+                        container:
+                          description: The container that has the fault, when the root cause is in a Pod.
+                          nullable: true
+                          type: string
+                        exitCode:
+                          description: The container's exit code, when the fault is that it exited.
+                          format: int32
+                          nullable: true
+                          type: integer
                         field:
-                          description: The manifest field that leads to the root.
+                          description: The manifest field that leads to the root cause.
                           type: string
                         hint:
                           description: What to do.
@@ -1436,14 +1455,14 @@ spec:
                           description: The evidence.
                           type: string
                         origin:
-                          description: Where git says so.
+                          description: Where that field is set in git.
                           nullable: true
                           properties:
                             author:
                               description: The name of the commit's author.
                               type: string
                             commit:
-                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
                               nullable: true
                               type: string
                             line:
@@ -1461,10 +1480,10 @@ spec:
                           - path
                           type: object
                         reason:
-                          description: A CamelCase word for programs, such as MissingSecret.
+                          description: A machine-readable reason in CamelCase, such as MissingSecret.
                           type: string
                         resource:
-                          description: The object at the root.
+                          description: The object that has the root cause.
                           properties:
                             apiVersion:
                               description: The object's API group and version.
@@ -1491,14 +1510,14 @@ spec:
                               description: Whether the desired state differs from that Revision's.
                               type: boolean
                             lastEdit:
-                              description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                              description: The last edit made in the cluster, according to managedFields. Set only if no object in the chain differs.
                               nullable: true
                               properties:
                                 manager:
                                   description: The field manager, such as kubectl-edit.
                                   type: string
                                 resource:
-                                  description: The root, or else the nearest object of the chain that was edited.
+                                  description: The edited object of the chain that is nearest to the root cause.
                                   properties:
                                     apiVersion:
                                       description: The object's API group and version.
@@ -1518,7 +1537,7 @@ spec:
                                   - name
                                   type: object
                                 time:
-                                  description: When.
+                                  description: When it was edited.
                                   format: date-time
                                   type: string
                               required:
@@ -1531,7 +1550,7 @@ spec:
                               format: int32
                               type: integer
                             objects:
-                              description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                              description: Up to 5 objects that differ, starting with those in the chain. Absent if that Revision no longer renders.
                               items:
                                 properties:
                                   action:
@@ -1631,7 +1650,7 @@ spec:
                               description: What happened and what to do.
                               type: string
                             reason:
-                              description: A CamelCase word for programs.
+                              description: A machine-readable reason in CamelCase.
                               type: string
                           required:
                           - message
@@ -1685,15 +1704,20 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        immutableFields:
+                          description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
+                          items:
+                            type: string
+                          type: array
                         origin:
-                          description: Where git says what the server refuses.
+                          description: Where the field that the API server rejects is set in git.
                           nullable: true
                           properties:
                             author:
                               description: The name of the commit's author.
                               type: string
                             commit:
-                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
                               nullable: true
                               type: string
                             line:
@@ -1734,7 +1758,7 @@ spec:
                           description: The hook or wave that the object belongs to, when it has one.
                           type: string
                         warnings:
-                          description: What else to know about the object.
+                          description: Warnings about the object.
                           items:
                             type: string
                           type: array
@@ -1773,7 +1797,7 @@ spec:
                     - update
                     type: object
                   warnings:
-                    description: What to know about the plan as a whole.
+                    description: Warnings about the plan as a whole.
                     items:
                       type: string
                     type: array
@@ -1789,7 +1813,7 @@ spec:
                     description: What happened and what to do.
                     type: string
                   reason:
-                    description: A CamelCase word for programs.
+                    description: A machine-readable reason in CamelCase.
                     type: string
                 required:
                 - message
@@ -1812,7 +1836,7 @@ spec:
                 type: object
               phase:
                 default: Pending
-                description: Where the rollout stands.
+                description: The current phase of the rollout.
                 enum:
                 - Pending
                 - Planning
@@ -1830,15 +1854,15 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: Stands for everything that the plan would do, truncated parts too. An approval names it.
+                    description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
                   predictions:
-                    description: What would be broken afterwards, most important first, at most 10.
+                    description: The faults that are predicted after this plan is applied, most important first, at most 10.
                     items:
-                      description: One root cause, and how it reaches a managed object.
+                      description: One root cause, and how it affects a managed object.
                       properties:
                         chain:
-                          description: From the unhealthy managed object down to the root, both included.
+                          description: The objects that lead from the unhealthy managed object to the root cause, including both.
                           items:
                             description: Names any Kubernetes object.
                             properties:
@@ -1860,8 +1884,17 @@ spec:
                             - name
                             type: object
                           type: array
+                        container:
+                          description: The container that has the fault, when the root cause is in a Pod.
+                          nullable: true
+                          type: string
+                        exitCode:
+                          description: The container's exit code, when the fault is that it exited.
+                          format: int32
+                          nullable: true
+                          type: integer
                         field:
-                          description: The manifest field that leads to the root.
+                          description: The manifest field that leads to the root cause.
                           type: string
                         hint:
                           description: What to do.
@@ -1870,14 +1903,14 @@ spec:
                           description: The evidence.
                           type: string
                         origin:
-                          description: Where git says so.
+                          description: Where that field is set in git.
                           nullable: true
                           properties:
                             author:
                               description: The name of the commit's author.
                               type: string
                             commit:
-                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
                               nullable: true
                               type: string
                             line:
@@ -1895,10 +1928,10 @@ spec:
                           - path
                           type: object
                         reason:
-                          description: A CamelCase word for programs, such as MissingSecret.
+                          description: A machine-readable reason in CamelCase, such as MissingSecret.
                           type: string
                         resource:
-                          description: The object at the root.
+                          description: The object that has the root cause.
                           properties:
                             apiVersion:
                               description: The object's API group and version.
@@ -1925,14 +1958,14 @@ spec:
                               description: Whether the desired state differs from that Revision's.
                               type: boolean
                             lastEdit:
-                              description: The last edit in the cluster, when no object of the chain differs and managedFields tell of one.
+                              description: The last edit made in the cluster, according to managedFields. Set only if no object in the chain differs.
                               nullable: true
                               properties:
                                 manager:
                                   description: The field manager, such as kubectl-edit.
                                   type: string
                                 resource:
-                                  description: The root, or else the nearest object of the chain that was edited.
+                                  description: The edited object of the chain that is nearest to the root cause.
                                   properties:
                                     apiVersion:
                                       description: The object's API group and version.
@@ -1952,7 +1985,7 @@ spec:
                                   - name
                                   type: object
                                 time:
-                                  description: When.
+                                  description: When it was edited.
                                   format: date-time
                                   type: string
                               required:
@@ -1965,7 +1998,7 @@ spec:
                               format: int32
                               type: integer
                             objects:
-                              description: The objects that differ, those of the chain first, at most 5. Absent if that Revision no longer renders.
+                              description: Up to 5 objects that differ, starting with those in the chain. Absent if that Revision no longer renders.
                               items:
                                 properties:
                                   action:
@@ -2065,7 +2098,7 @@ spec:
                               description: What happened and what to do.
                               type: string
                             reason:
-                              description: A CamelCase word for programs.
+                              description: A machine-readable reason in CamelCase.
                               type: string
                           required:
                           - message
@@ -2119,15 +2152,20 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        immutableFields:
+                          description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
+                          items:
+                            type: string
+                          type: array
                         origin:
-                          description: Where git says what the server refuses.
+                          description: Where the field that the API server rejects is set in git.
                           nullable: true
                           properties:
                             author:
                               description: The name of the commit's author.
                               type: string
                             commit:
-                              description: The commit that introduced the value. Absent when it is not committed, or the history does not tell.
+                              description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
                               nullable: true
                               type: string
                             line:
@@ -2168,7 +2206,7 @@ spec:
                           description: The hook or wave that the object belongs to, when it has one.
                           type: string
                         warnings:
-                          description: What else to know about the object.
+                          description: Warnings about the object.
                           items:
                             type: string
                           type: array
@@ -2207,7 +2245,7 @@ spec:
                     - update
                     type: object
                   warnings:
-                    description: What to know about the plan as a whole.
+                    description: Warnings about the plan as a whole.
                     items:
                       type: string
                     type: array
@@ -2260,7 +2298,7 @@ spec:
                           format: int32
                           type: integer
                         state:
-                          description: How it went.
+                          description: The hook's result so far.
                           enum:
                           - Running
                           - Succeeded
@@ -2274,7 +2312,7 @@ spec:
                       type: object
                     type: array
                   operation:
-                    description: Which of a chart's hooks run. Under Unchanged, when the state is the one already deployed, no hook does.
+                    description: Which of a chart's hooks run. Unchanged means that this state is already deployed, so no hook runs.
                     enum:
                     - Install
                     - Upgrade
@@ -2282,7 +2320,7 @@ spec:
                     - Unchanged
                     type: string
                   since:
-                    description: When the present wait began.
+                    description: When the current wait began.
                     format: date-time
                     type: string
                   stages:
@@ -2299,7 +2337,7 @@ spec:
                 - stages
                 type: object
               repairs:
-                description: How many approved repairs of drift were made. It is part of drift's digest, so an approval serves once.
+                description: How many approved repairs of drift were made. It is part of drift's digest, so an approval is valid only once.
                 format: int32
                 type: integer
               serviceAccountName:
@@ -2349,10 +2387,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Overrides how the health of one kind is judged, for every Application in the cluster.
+        description: Overrides how the health of one kind is determined, for every Application in the cluster.
         properties:
           spec:
-            description: The kind, and the rules that judge it.
+            description: The kind, and the rules that decide its health.
             properties:
               group:
                 description: "The kind's API group. Default: the core group."
@@ -2366,12 +2404,12 @@ spec:
                 items:
                   properties:
                     expression:
-                      description: A CEL expression over `object` that gives true or false.
+                      description: A CEL expression over `object` that returns true or false.
                       maxLength: 2048
                       minLength: 1
                       type: string
                     message:
-                      description: What to say about it.
+                      description: The message to show when the expression is true.
                       maxLength: 1024
                       type: string
                     state:
@@ -2430,7 +2468,7 @@ spec:
             properties:
               secretRef:
                 description: |-
-                  A Secret in the same namespace with the entry url, and for a webhook hmacKey. Unless it has the label
+                  A Secret in the same namespace. It needs the key url, and for a webhook also hmacKey. Unless it has the label
                   sync.kuvryn.io/notification-credentials: "true", it is read as each Application's service account.
                 properties:
                   name:
