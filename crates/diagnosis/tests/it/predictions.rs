@@ -52,14 +52,14 @@ fn job(account: &str, args: Value) -> Value {
 #[test]
 fn a_secret_that_something_will_make_is_not_missing() {
     let web = deployment(1, 0);
-    let account = plain("v1", "ServiceAccount", "maker", Value::Null);
+    let account = plain("v1", "ServiceAccount", "provider", Value::Null);
     let role = |verb: &str| {
-        let role = plain("rbac.authorization.k8s.io/v1", "Role", "maker", Value::Null);
+        let role = plain("rbac.authorization.k8s.io/v1", "Role", "provider", Value::Null);
         with(role, &["rules"], json!([{"resources": ["secrets"], "verbs": [verb]}]))
     };
-    let binding = plain("rbac.authorization.k8s.io/v1", "RoleBinding", "maker", Value::Null);
-    let binding = with(binding, &["roleRef"], json!({"kind": "Role", "name": "maker"}));
-    let binding = with(binding, &["subjects"], json!([{"kind": "ServiceAccount", "name": "maker"}]));
+    let binding = plain("rbac.authorization.k8s.io/v1", "RoleBinding", "provider", Value::Null);
+    let binding = with(binding, &["roleRef"], json!({"kind": "Role", "name": "provider"}));
+    let binding = with(binding, &["subjects"], json!([{"kind": "ServiceAccount", "name": "provider"}]));
     let ingress = plain("networking.k8s.io/v1", "Ingress", "shop", json!({"tls": [{"secretName": "db"}]}));
     let makers = [
         vec![secret()],
@@ -68,11 +68,15 @@ fn a_secret_that_something_will_make_is_not_missing() {
         vec![plain("bitnami.com/v1alpha1", "SealedSecret", "db", json!({}))],
         vec![with(ingress.clone(), &["metadata", "annotations"], json!({"cert-manager.io/cluster-issuer": "ca"}))],
         vec![plain("example.com/v1", "VaultSecret", "any", json!({"destination": {"name": "db"}}))],
-        vec![account.clone(), job("maker", json!(["--secret-name=db"]))],
-        vec![account.clone(), job("maker", json!([])), role("create"), binding.clone()],
+        vec![account.clone(), job("provider", json!(["--secret-name=db"]))],
+        vec![account.clone(), job("provider", json!([])), role("create"), binding.clone()],
     ];
-    for maker in makers {
-        assert_eq!(predicted(&creating(&[std::slice::from_ref(&web), &maker[..]].concat()), &[]), NONE, "{maker:#?}");
+    for provider in makers {
+        assert_eq!(
+            predicted(&creating(&[std::slice::from_ref(&web), &provider[..]].concat()), &[]),
+            NONE,
+            "{provider:#?}"
+        );
     }
     let bystanders = [
         vec![],
@@ -81,7 +85,7 @@ fn a_secret_that_something_will_make_is_not_missing() {
         vec![plain("monitoring.coreos.com/v1", "ServiceMonitor", "db", json!({}))],
         vec![plain("example.com/v1", "Queue", "jobs", json!({}))],
         vec![job("default", json!(["migrate", "db"]))],
-        vec![account, job("maker", json!([])), role("get"), binding],
+        vec![account, job("provider", json!([])), role("get"), binding],
     ];
     for others in bystanders {
         let proposal = creating(&[std::slice::from_ref(&web), &others[..]].concat());
@@ -116,11 +120,11 @@ fn a_key_may_come_only_from_a_producer_that_changes() {
 
 #[test]
 fn pruning_a_producer_takes_the_secret_that_it_owns() {
-    let producer = plain("external-secrets.io/v1", "ExternalSecret", "maker", json!({"target": {"name": "db"}}));
+    let producer = plain("external-secrets.io/v1", "ExternalSecret", "provider", json!({"target": {"name": "db"}}));
     let mut proposal = Proposal::default();
     proposal.keep(Object::new(deployment(1, 1)), 0);
     proposal.prune(Object::new(producer.clone()));
-    let owned = with(secret(), &["metadata", "ownerReferences"], json!([{"uid": "maker"}]));
+    let owned = with(secret(), &["metadata", "ownerReferences"], json!([{"uid": "provider"}]));
     assert_eq!(predicted(&proposal, &[producer.clone(), owned]), ["MissingSecret Deployment/web → Secret/db"]);
     assert_eq!(predicted(&proposal, &[producer, secret()]), NONE);
 }
