@@ -7,7 +7,7 @@ pub const FIELD_MANAGER: &str = "kuvryn-sync";
 pub const APPLICATION: &str = "sync.kuvryn.io/application";
 /// Label on managed objects: the Application's namespace.
 pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
-/// Label on discovered Applications: the Repository that made them.
+/// Label on discovered Applications: the Repository that created them.
 pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
 /// Annotation on discovered Applications: the file that defines them.
 pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";
@@ -28,6 +28,9 @@ pub const GIT_CREDENTIALS: &str = "sync.kuvryn.io/git-credentials";
 pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
 pub const NOTIFICATION_CREDENTIALS: &str = "sync.kuvryn.io/notification-credentials";
 pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
+
+/// Annotation on the controller's Lease: how many of the leader's watches are stale. Absent when none is.
+pub const STALE_WATCHES: &str = "sync.kuvryn.io/stale-watches";
 
 /// Label on Repositories and Applications: only the controller with this `--shard` handles them.
 pub const SHARD: &str = "sync.kuvryn.io/shard";

@@ -42,6 +42,8 @@ pub struct Step {
     pub blocked: Option<Failure>,
     /// What blocks the step, without the name and the file of the object.
     pub problem: String,
+    /// The fields that block the step because they cannot be changed in place.
+    pub immutable_fields: Vec<String>,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
 }

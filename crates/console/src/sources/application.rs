@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Application, GROUP, Revision, keys};
+use ksync_api::{Application, GROUP, History, keys};
+use ksync_client::{Client, State, history_selector};
 use ksync_cluster::{Cluster, Result, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_sync::{Interest, objects_of};
-use ksync_view::{Picture, State, history, history_selector, name_of};
+use ksync_view::ObjectGraph;
 
 use super::{field, interest};
 use crate::feed::Source;
@@ -17,8 +18,8 @@ pub(crate) struct DetailOf(pub(crate) AppName);
 
 pub(crate) struct Detail {
     pub(crate) state: State,
-    /// Oldest first. A caller may have the right to the Application alone.
-    pub(crate) history: Result<Vec<Revision>>,
+    /// An error if the caller may read the Application, but not its Revisions.
+    pub(crate) history: Result<History>,
 }
 
 impl Source for DetailOf {
@@ -27,12 +28,12 @@ impl Source for DetailOf {
 
     async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
         let Some(application) = get(cluster, &self.0).await? else { return Ok(None) };
-        let history = match history(cluster, &application).await {
+        let history = match Client::new(cluster, &self.0.namespace, &self.0.name).history(&application).await {
             Err(error) if error.is_outage() => return Err(error),
             history => history,
         };
         let latest = application.status.as_ref().and_then(|status| status.latest_revision_name.as_deref());
-        let latest = history.iter().flatten().find(|revision| Some(name_of(revision)) == latest).cloned();
+        let latest = latest.and_then(|name| history.as_ref().ok()?.named(name)).cloned();
         Ok(Some(Detail { state: State::new(application, latest), history }))
     }
 
@@ -46,30 +47,30 @@ impl Source for DetailOf {
 pub(crate) struct GraphOf(pub(crate) AppName);
 
 impl Source for GraphOf {
-    type Value = Picture;
+    type Value = ObjectGraph;
 
-    async fn read(&self, cluster: &Cluster) -> Result<Picture> {
-        let Some(application) = get(cluster, &self.0).await? else { return Ok(Picture::default()) };
-        let picture = Picture::survey(cluster, objects_of(cluster, &application).await?).await?;
+    async fn read(&self, cluster: &Cluster) -> Result<ObjectGraph> {
+        let Some(application) = get(cluster, &self.0).await? else { return Ok(ObjectGraph::default()) };
+        let graph = ObjectGraph::read(cluster, objects_of(cluster, &application).await?).await?;
         // The controller's causes have their origins in git, and are cleared of secrets that only it knows.
-        Ok(picture.explained_by(&application.status.unwrap_or_default().diagnosis))
+        Ok(graph.explained_by(&application.status.unwrap_or_default().diagnosis))
     }
 
-    fn interests(&self, picture: &Picture) -> BTreeSet<Interest> {
-        let places = picture.nodes.iter().map(|node| ObjectId::from(&node.resource));
+    fn interests(&self, graph: &ObjectGraph) -> BTreeSet<Interest> {
+        let places = graph.nodes.iter().map(|node| ObjectId::from(&node.resource));
         places.map(|id| interest(id.kind, &id.namespace, Selector::default())).chain([itself(&self.0)]).collect()
     }
 
-    async fn update(&self, cluster: &Cluster, last: &Picture, changed: &[Object]) -> Result<Option<Picture>> {
+    async fn update(&self, cluster: &Cluster, last: &ObjectGraph, changed: &[Object]) -> Result<Option<ObjectGraph>> {
         if self.is_touched(last, changed) { self.read(cluster).await.map(Some) } else { Ok(None) }
     }
 }
 
 impl GraphOf {
     /// The watches cover whole namespaces, where most changes are someone else's.
-    fn is_touched(&self, picture: &Picture, changed: &[Object]) -> bool {
+    fn is_touched(&self, graph: &ObjectGraph, changed: &[Object]) -> bool {
         let app = &*self.0.name;
-        let names: BTreeSet<&str> = picture.nodes.iter().map(|node| &*node.resource.name).chain([app]).collect();
+        let names: BTreeSet<&str> = graph.nodes.iter().map(|node| &*node.resource.name).chain([app]).collect();
         changed.iter().any(|object| {
             let owners = object.items("/metadata/ownerReferences").iter().filter_map(|owner| owner["name"].as_str());
             object.label(keys::APPLICATION) == Some(app)

@@ -22,7 +22,7 @@ enum Change {
 pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result<()> {
     let (cluster, Objects { secret, access, repository, application }) = (&app.cluster, objects);
     let existing = app.applications().get(&app.name).await?;
-    let has_deployed =
+    let manages_objects =
         existing.and_then(|existing| existing.status).is_some_and(|status| !status.managed_kinds.is_empty());
     require_what_is_named(app, args).await?;
 
@@ -40,7 +40,7 @@ pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result
     let repository = change_of_repository(app, repository).await?;
     let change = change_of(cluster, &application).await?;
     let changes_role = steps.iter().any(|(_, change)| matches!(change, Change::Replace(_)));
-    if has_deployed && !args.update && (matches!(change, Change::Update) || repository.is_moved || changes_role) {
+    if manages_objects && !args.update && (matches!(change, Change::Update) || repository.is_moved || changes_role) {
         let hint = "pass --update to give it these flags and no others, or choose another name";
         return Err(hinted(format!("Application {} is deployed already, with other settings", app.name), hint));
     }
@@ -122,7 +122,8 @@ struct RepositoryStep {
     is_moved: bool,
 }
 
-/// Other Applications may share the Repository, so it keeps its remote for them, and its credentials unless new ones are given.
+/// Other Applications may share the Repository, so it keeps its remote for them, and its credentials unless new ones
+/// are given.
 async fn change_of_repository(app: &App, object: Object) -> Result<RepositoryStep> {
     let Some(live) = get(&app.cluster, &object).await.map_err(|error| refusal(&object, error))? else {
         return Ok(RepositoryStep { object, change: Change::Create, is_moved: false });
@@ -143,7 +144,7 @@ async fn change_of_repository(app: &App, object: Object) -> Result<RepositorySte
         return Err(hinted(message, "pass --repo-name to make another"));
     }
     let keeps_credentials = wanted["auth"].is_null() || wanted["auth"] == stored["auth"];
-    // An address that differs only in its ending is the same remote to those who share it, but may mend a typo.
+    // An address that differs only in its ending is the same remote to those who share it, but may fix a typo.
     let is_same = !is_moved && (wanted["url"] == stored["url"] || live["status"]["state"] != "Failed");
     let change = if is_same && keeps_credentials { Change::None } else { change_of(&app.cluster, &object).await? };
     Ok(RepositoryStep { object, change, is_moved })

@@ -9,8 +9,6 @@ use crate::application::App;
 use crate::exit::hinted;
 use crate::globals::{Globals, Scope};
 
-pub(super) const EVERYWHERE: &str = "The cluster";
-
 #[derive(clap::Args, Debug)]
 pub(crate) struct Target {
     /// An Application, or any object as KIND/NAME, such as deployment/api
@@ -31,6 +29,10 @@ pub(crate) enum Resolved {
 }
 
 impl Target {
+    pub(super) fn is_cluster_wide(&self) -> bool {
+        self.scope.all_namespaces
+    }
+
     pub(crate) async fn resolve(&self, globals: &Globals) -> Result<Resolved> {
         let target = self.target.as_deref().unwrap_or_default();
         let (word, name) = match target.split_once('/') {
@@ -66,7 +68,7 @@ impl Target {
             ));
         }
         if namespace.is_empty() {
-            return Ok(Resolved::Objects(cluster, found, EVERYWHERE.to_owned()));
+            return Ok(Resolved::Objects(cluster, found, "The cluster".to_owned()));
         }
         found.objects.extend(namespace_in_deletion(&cluster, &namespace).await?);
         Ok(Resolved::Objects(cluster, found, format!("Namespace {namespace}")))
@@ -97,7 +99,7 @@ pub(crate) async fn no_such_object(
     hinted(format!("there is no {} {name}{place}", kind.kind), hint)
 }
 
-/// Fails if the namespace is known not to exist, so that a slip of the pen does not pass for good news.
+/// Fails if the namespace is known not to exist, so that a typo is not reported as healthy.
 async fn namespace_in_deletion(cluster: &Cluster, name: &str) -> Result<Option<Object>> {
     let Some(kind) = cluster.kind("v1", "Namespace").await? else { return Ok(None) };
     match cluster.get(&kind, "", name).await {
@@ -113,11 +115,11 @@ async fn application(globals: &Globals, name: &str) -> Result<Resolved> {
     match app.get().await {
         Ok(application) => Ok(Resolved::Application(app, Box::new(application))),
         Err(error) if matches!(error.downcast_ref(), Some(Error::NotInstalled(_))) => Err(hinted(
-            format!("{name} is taken for an Application, and ksync is not installed in this cluster"),
+            format!("{name} is read as an Application's name, but ksync is not installed in this cluster"),
             format!("other objects need no installation: name one as deployment/{name}, or pass --all"),
         )),
         Err(error) if error.downcast_ref::<Error>().is_none() && is_a_deployment(&app).await => Err(hinted(
-            format!("there is no Application {name}  in the namespace {}", app.namespace),
+            format!("there is no Application {name} in the namespace {}", app.namespace),
             format!("did you mean deployment/{name}?"),
         )),
         Err(error) => Err(error),

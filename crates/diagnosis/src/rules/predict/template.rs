@@ -2,25 +2,25 @@
 
 use ksync_manifest::Object;
 
-use super::{admission, fit, upkeep};
+use super::{admission, node_fit, unmanaged};
 use crate::case::Case;
 use crate::edges::{Link, Need, containers, links, pod_spec_path, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, holds};
 use crate::proposal::pod_count;
-use crate::rules::{claim, image, pod, references};
+use crate::rules::{image, pod, pvc, references};
 use crate::{Proposal, reason};
 
-pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
+pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
     let has_ended = matches!(workload["status"]["phase"].text(), "Succeeded" | "Failed")
         || workload.kind() == "Job" && (holds(workload, "Complete") || holds(workload, "Failed"));
     if has_ended {
         return;
     }
     let spec = &pod_template(workload)["spec"];
-    let claims = workload["spec"]["volumeClaimTemplates"].list();
-    // A claim template takes the place of a volume of its name.
-    let is_replaced = |link: &Link<'_>| claims.iter().any(|claim| claim["metadata"]["name"] == link.volume());
+    let pvcs = workload["spec"]["volumeClaimTemplates"].list();
+    // A volume claim template takes the place of a volume of its name.
+    let is_replaced = |link: &Link<'_>| pvcs.iter().any(|pvc| pvc["metadata"]["name"] == link.volume());
     let is_changed = proposal.changes(&workload.id());
     for link in links(workload) {
         match link.need {
@@ -29,10 +29,10 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
             // Only the registry knows whether it is needed.
             Need::Pull => {
                 if let Some(secret) = is_changed.then(|| case.get(&link.id()).object()).flatten() {
-                    upkeep::examine(case, proposal, workload, secret);
+                    unmanaged::examine(case, proposal, workload, secret);
                 }
             }
-            Need::Always => claim_template(case, proposal, workload, &link),
+            Need::Always => pvc_template(case, proposal, workload, &link),
             _ => {
                 references::check(case, workload, &link);
                 comes_too_late(case, proposal, workload, &link);
@@ -41,16 +41,16 @@ pub(super) fn foresee<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
     }
     if proposal.starts_pods(workload) {
         image_names(case, proposal, workload);
-        admission::foresee(case, proposal, workload);
-        fit::foresee(case, proposal, workload);
+        admission::predict(case, proposal, workload);
+        node_fit::predict(case, proposal, workload);
     }
 }
 
-/// The claims that exist already need their class no more.
-fn claim_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, link: &Link<'_>) {
+/// PVCs that already exist no longer need their class.
+fn pvc_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, link: &Link<'_>) {
     let grows = proposal.before(&set.id()).map_or(proposal.creates(&set.id()), |old| pod_count(old) < pod_count(set));
     if grows || proposal.prunes(&link.id()) {
-        claim::foresee_class(case, set, link);
+        pvc::predict_class(case, set, link);
     }
 }
 
