@@ -11,7 +11,6 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use futures::{StreamExt, stream};
 use ksync_api::{Application, ValuesKind};
 use ksync_cluster::{Cluster, Result};
-use ksync_diagnosis::could_not_list;
 use ksync_manifest::{GroupKind, Object, ObjectId, REDACTED, Redactor, read_documents};
 use ksync_view::words::without_password;
 use ksync_view::{Node, ObjectGraph};
@@ -62,14 +61,13 @@ impl SecretSources {
         let mut managed = application.status.iter().flat_map(|status| &status.managed_kinds);
         let has_lost = managed.any(|managed| managed.kind == "Secret")
             && graph.nodes.iter().any(|node| is_lost(node) && node.root_of.is_some());
-        let unlisted = could_not_list("Secret", "");
         Self {
             secrets,
             values: values.map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
             has_more: leaves
                 || has_lost
                 || application.spec.decryption.is_some()
-                || graph.not_visible.iter().any(|read| read.starts_with(&unlisted)),
+                || graph.not_visible.iter().any(|read| read.is_list_of("Secret")),
         }
     }
 

@@ -13,8 +13,8 @@ use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
 use crate::prediction::Prediction;
-use crate::words::{clip, could_not_list};
-use crate::{Answer, Depth, Filter, Proposal, Query, Report, Snapshot, Subject, Verdict};
+use crate::words::clip;
+use crate::{Answer, Depth, Filter, HiddenRead, Proposal, Query, Report, Snapshot, Subject, Verdict};
 
 const WARNING_LIMIT: usize = 700;
 
@@ -40,7 +40,7 @@ pub(crate) struct Suspect {
     /// Shared by the Pods of one owner, so that equal faults in them are reported once.
     pub(crate) family: String,
     pub(crate) faults: Vec<Fault>,
-    pub(crate) hidden: BTreeSet<String>,
+    pub(crate) hidden: BTreeSet<HiddenRead>,
     /// A verdict that a rule found in related objects, for an object that looks healthy by itself.
     pub(crate) waiting: Option<Verdict>,
     examined: bool,
@@ -104,11 +104,7 @@ impl<'a> Case<'a> {
     /// `None` when the answer is not known. A refusal is noted against the current suspect.
     pub(crate) fn read(&mut self, query: &Query) -> Option<Vec<&'a Object>> {
         if let Some(Answer::Hidden(why)) = self.snapshot.answer(query) {
-            let read = match &query.filter {
-                Filter::Name(name) => format!("could not get {} {name}: {why}", query.kind.kind),
-                _ => could_not_list(&query.kind.kind, why),
-            };
-            self.trail[self.current].hidden.insert(read);
+            self.trail[self.current].hidden.insert(HiddenRead::of(query, why));
         }
         self.read_optional(query)
     }

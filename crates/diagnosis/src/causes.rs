@@ -174,9 +174,9 @@ fn bounded(resource: &ResourceRef) -> ResourceRef {
 }
 
 fn hidden(trail: &Trail, nodes: impl Iterator<Item = NodeIndex>) -> String {
-    let reads: BTreeSet<&str> = nodes.flat_map(|node| &trail[node].hidden).map(String::as_str).collect();
+    let reads: BTreeSet<_> = nodes.flat_map(|node| &trail[node].hidden).collect();
     let mut text = String::new();
-    for read in reads.into_iter().map(|read| clip(read, HIDDEN_LIMIT)) {
+    for read in reads.into_iter().map(|read| clip(&read.to_string(), HIDDEN_LIMIT)) {
         if text.is_empty() {
             text = format!("{NOT_VISIBLE}{read}");
         } else if text.len() + read.len() <= HIDDEN_LIMIT {

@@ -11,7 +11,7 @@ use crate::case::{Case, Presence};
 use crate::edges::table::{CHILDREN, JOB, POD, PVC, WORKLOADS};
 use crate::edges::{ephemeral_pvcs, is_custom, is_kind, links};
 use crate::json::is_owned_by;
-use crate::{Depth, Filter, Labels, Query, Snapshot, Subject, Verdict};
+use crate::{Depth, Filter, HiddenRead, Labels, Query, Snapshot, Subject, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -46,7 +46,7 @@ pub enum Relation {
 pub struct Graph {
     inner: DiGraph<Node, Relation>,
     /// The reads that were refused.
-    pub hidden: BTreeSet<String>,
+    pub hidden: BTreeSet<HiddenRead>,
     /// The reads that the snapshot lacked, as in [`crate::Report::wanted`].
     pub wanted: BTreeSet<Query>,
 }

@@ -9,6 +9,7 @@ mod edges;
 mod fault;
 mod graph;
 mod health;
+mod hidden;
 mod impact;
 mod json;
 mod labels;
@@ -28,12 +29,12 @@ use ksync_manifest::{Object, ObjectId};
 
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::Verdict;
+pub use hidden::HiddenRead;
 pub use impact::{Affected, Effect, Impact, impact};
 pub use labels::Labels;
 pub use proposal::Proposal;
-pub use rules::can_be_unwell;
+pub use rules::can_be_unhealthy;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
-pub use words::could_not_list;
 
 /// What to judge.
 #[derive(Clone, Debug, Default)]
@@ -81,8 +82,8 @@ pub struct Report {
     pub watched: BTreeSet<Query>,
     /// When the result could change only because time has passed.
     pub recheck_after: Option<Duration>,
-    /// The reads that were refused, such as `could not list Pods: forbidden`.
-    pub hidden: BTreeSet<String>,
+    /// The reads that were refused.
+    pub hidden: BTreeSet<HiddenRead>,
 }
 
 pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report {

@@ -26,11 +26,6 @@ pub(crate) fn listing<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> Stri
     }
 }
 
-/// The text for a refused list, shown under `not visible`.
-pub fn could_not_list(kind: &str, why: &str) -> String {
-    format!("could not list {}: {why}", plural(kind))
-}
-
 pub(crate) fn plural(kind: &str) -> String {
     match kind.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{stem}ies"),

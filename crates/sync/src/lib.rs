@@ -10,7 +10,7 @@ pub use answer::{answer, find_object, with_answers};
 pub use execute::execute;
 pub use ksync_manifest::Interest;
 pub use ksync_rollout::{Forecast, Observation};
-pub use observe::{Found, Refusal, Subject, impact, inspect, objects_in, objects_of, observe, survey};
+pub use observe::{Found, Refusal, Subject, impact, inspect, inspect_with_graph, objects_in, objects_of, observe};
 pub use predict::{PodTrials, predict};
 pub use rejection::outage;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use ksync_api::{Cause, HealthCheck, HealthState, ResourceRef, reason};
 use ksync_cluster::{Cluster, Result, Selector};
-use ksync_diagnosis::{NodeState, Relation, could_not_list};
+use ksync_diagnosis::{HiddenRead, NodeState, Relation};
 use ksync_manifest::{Object, ObjectId};
-use ksync_sync::{Found, Subject, survey};
+use ksync_sync::{Found, Subject, inspect_with_graph};
 use serde::Serialize;
 
 #[derive(Clone, Default, Serialize)]
@@ -15,7 +15,7 @@ pub struct ObjectGraph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
     pub causes: Vec<Cause>,
-    pub not_visible: BTreeSet<String>,
+    pub not_visible: BTreeSet<HiddenRead>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -54,7 +54,7 @@ pub async fn subject(cluster: &Cluster, objects: Vec<Object>) -> Subject {
 impl ObjectGraph {
     /// Reads all that the objects own, select and refer to, and diagnoses it.
     pub async fn read(cluster: &Cluster, found: Found) -> Result<Self> {
-        let (graph, report) = survey(cluster, &subject(cluster, found.objects).await).await?;
+        let (graph, report) = inspect_with_graph(cluster, &subject(cluster, found.objects).await).await?;
         let nodes = graph.nodes().enumerate().map(|(id, node)| {
             let resource = &node.resource;
             let state = match &node.state {
@@ -106,7 +106,7 @@ impl ObjectGraph {
         if let Some(node) = self.find(link) {
             return node.id;
         }
-        let state = if self.not_visible.contains(&could_not_list(&link.kind, "forbidden")) {
+        let state = if self.not_visible.iter().any(|read| read.is_list_of(&link.kind)) {
             Node::UNREADABLE.to_owned()
         } else if cause.reason == reason::RESOURCE_MISSING && is_same(link, &cause.resource) {
             Node::MISSING.to_owned()
@@ -167,7 +167,7 @@ mod tests {
         let link = |kind: &str| ResourceRef { kind: kind.into(), name: "a".into(), ..Default::default() };
         let graph = ObjectGraph {
             nodes: vec![Node { resource: link("Job"), state: "Degraded".into(), ..Node::default() }],
-            not_visible: BTreeSet::from([could_not_list("Pod", "forbidden")]),
+            not_visible: BTreeSet::from([HiddenRead::list("Pod", "forbidden")]),
             ..ObjectGraph::default()
         };
         let cause = |reason: &str, kinds: &[&str]| Cause {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use ksync_api::{GROUP, ResourceRef};
-use ksync_diagnosis::{Affected, Effect, Impact};
+use ksync_diagnosis::{Affected, Effect, HiddenRead, Impact};
 use ksync_manifest::{Object, ObjectId};
 use serde::Serialize;
 use serde_json::json;
@@ -37,7 +37,7 @@ struct Answer<'a> {
     resource: ResourceRef,
     affected: Vec<Entry<'a>>,
     notes: &'a [String],
-    not_visible: &'a BTreeSet<String>,
+    not_visible: &'a BTreeSet<HiddenRead>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +71,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         Err(error) if error.is_forbidden() => {
             let metadata = json!({"name": name, "namespace": namespace});
             let identity = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
-            (Object::new(identity), Some(format!("could not get {} {name}: forbidden", kind.kind)))
+            (Object::new(identity), Some(HiddenRead::get(&kind.kind, name, "forbidden")))
         }
         Err(error) => return Err(error.into()),
     };
@@ -126,7 +126,7 @@ fn tree(target: &ResourceRef, impact: &Impact) -> Text {
         text.labelled("", style::HINT, "note: ", note);
     }
     if !impact.hidden.is_empty() {
-        text.append(&causes::not_visible(&impact.hidden.iter().map(String::as_str).collect::<Vec<_>>()));
+        text.append(&causes::not_visible(&impact.hidden));
     }
     text
 }

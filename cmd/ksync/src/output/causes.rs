@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use ksync_api::Cause;
+use ksync_diagnosis::HiddenRead;
 
 use super::{Text, blame, style};
 
@@ -22,8 +23,9 @@ pub(crate) fn trees(causes: &[Cause]) -> Text {
 }
 
 /// The reads that were refused.
-pub(crate) fn not_visible(reads: &[&str]) -> Text {
+pub(crate) fn not_visible<'a>(reads: impl IntoIterator<Item = &'a HiddenRead>) -> Text {
     const SHOWN: usize = 5;
+    let reads: Vec<_> = reads.into_iter().map(HiddenRead::to_string).collect();
     let mut lines = reads[..reads.len().min(SHOWN)].join("\n");
     if reads.len() > SHOWN {
         lines = format!("{lines}\nand {} more; -o json has them all", reads.len() - SHOWN);

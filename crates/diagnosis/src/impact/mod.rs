@@ -15,8 +15,7 @@ use crate::edges::table::{
 };
 use crate::edges::{is_custom, is_kind, links, own_links, pod_template, reference};
 use crate::json::{Json, is_owned_by};
-use crate::words::could_not_list;
-use crate::{Answer, Filter, Labels, Query, Snapshot};
+use crate::{Answer, HiddenRead, Labels, Query, Snapshot};
 
 const NAMESPACE: Kind = ("", "Namespace");
 /// Besides workloads, the kinds that are looked for in what goes with a namespace or a custom resource.
@@ -50,7 +49,7 @@ pub struct Impact {
     /// What else to know about the target.
     pub notes: Vec<String>,
     /// The reads that were refused.
-    pub hidden: BTreeSet<String>,
+    pub hidden: BTreeSet<HiddenRead>,
     pub wanted: BTreeSet<Query>,
 }
 
@@ -267,12 +266,7 @@ impl<'a> Walk<'a> {
             Some(Answer::Found(objects)) => return Some(objects),
             Some(Answer::NotServed) => {}
             Some(Answer::Hidden(why)) => {
-                let read = match &query.filter {
-                    Filter::Name(name) => format!("could not get {} {name}: {why}", query.kind.kind),
-                    _ => could_not_list(&query.kind.kind, why),
-                };
-                let place = if query.namespace.is_empty() { "the whole cluster" } else { &query.namespace };
-                self.impact.hidden.insert(format!("{read} (in {place})"));
+                self.impact.hidden.insert(HiddenRead::of(&query, why).within(&query.namespace));
             }
             None => drop(self.impact.wanted.insert(query)),
         }

@@ -51,7 +51,7 @@ const RULES: &[(Kind, Rule)] = &[
 ];
 
 /// Whether an object of the kind can have a fault of its own, other than a stuck deletion.
-pub fn can_be_unwell(kind: &GroupKind) -> bool {
+pub fn can_be_unhealthy(kind: &GroupKind) -> bool {
     is_custom_group(&kind.group) || RULES.iter().any(|((group, name), _)| kind.is(group, name))
 }
 

@@ -49,7 +49,7 @@ pub async fn inspect(cluster: &Cluster, subject: &Subject) -> Result<Report, Err
 }
 
 /// Like [`inspect`], with the graph of all that the subject owns, selects and refers to.
-pub async fn survey(cluster: &Cluster, subject: &Subject) -> Result<(Graph, Report), Error> {
+pub async fn inspect_with_graph(cluster: &Cluster, subject: &Subject) -> Result<(Graph, Report), Error> {
     let judge = |snapshot: &Snapshot| {
         let (mut wanted, report) = with_wants(diagnose(subject, snapshot, Depth::Thorough));
         let mut graph = graph(subject, snapshot);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use ksync_api::{Application, GROUP, keys};
 use ksync_cluster::{Cluster, Error, Kind, Selector};
-use ksync_diagnosis::{can_be_unwell, could_not_list};
+use ksync_diagnosis::{HiddenRead, can_be_unhealthy};
 use ksync_manifest::{GroupKind, Object};
 
 use super::{PARALLEL_READS, why_hidden};
@@ -14,7 +14,7 @@ use super::{PARALLEL_READS, why_hidden};
 pub struct Found {
     pub objects: Vec<Object>,
     /// The lists that were refused, such as `could not list Pods: forbidden`.
-    pub hidden: BTreeSet<String>,
+    pub hidden: BTreeSet<HiddenRead>,
 }
 
 /// What can be unwell in a namespace, or in all if that is empty, less what its owner answers for.
@@ -23,7 +23,7 @@ pub async fn objects_in(cluster: &Cluster, namespace: &str) -> Result<Found, Err
     let mut kinds = cluster.all_kinds().await?;
     kinds.retain(|kind| {
         let group_kind = kind.group_kind();
-        kind.namespaced && group_kind.group != GROUP && can_be_unwell(&group_kind) && seen.insert(group_kind)
+        kind.namespaced && group_kind.group != GROUP && can_be_unhealthy(&group_kind) && seen.insert(group_kind)
     });
     let lists = kinds.into_iter().map(|kind| (kind, namespace.to_owned())).collect();
     let mut found = list_all(cluster, lists, &Selector::default()).await?;
@@ -56,9 +56,10 @@ async fn list_all(cluster: &Cluster, lists: Vec<(Kind, String)>, selector: &Sele
             Ok(objects) => Ok((objects, None)),
             // Some kinds can only be created.
             Err(error) if error.api().is_some_and(|api| api.code == 405) => Ok((Vec::new(), None)),
-            Err(error) => {
-                Ok::<_, Error>((Vec::new(), Some(could_not_list(&kind.kind, &why_hidden(&kind.group_kind(), error)?))))
-            }
+            Err(error) => Ok::<_, Error>((
+                Vec::new(),
+                Some(HiddenRead::list(&kind.kind, &why_hidden(&kind.group_kind(), error)?)),
+            )),
         }
     };
     let mut found = Found::default();

@@ -9,6 +9,7 @@ use anyhow::Result;
 use ksync_api::{Application, Cause, Failure, HealthState};
 use ksync_client::State;
 use ksync_cluster::Cluster;
+use ksync_diagnosis::HiddenRead;
 use ksync_sync::{Found, inspect};
 use serde::Serialize;
 
@@ -49,7 +50,7 @@ struct Findings {
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<Failure>,
     logs: Vec<Log>,
-    not_visible: BTreeSet<String>,
+    not_visible: BTreeSet<HiddenRead>,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
@@ -142,10 +143,11 @@ fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
             text.end().append(&blame::since_healthy(since));
         }
     }
-    let is_unreported = |read: &&String| !findings.causes.iter().any(|cause| cause.message.contains(*read));
-    let unreported: Vec<&str> = findings.not_visible.iter().filter(is_unreported).map(String::as_str).collect();
+    let is_unreported =
+        |read: &&HiddenRead| !findings.causes.iter().any(|cause| cause.message.contains(&read.to_string()));
+    let unreported: Vec<_> = findings.not_visible.iter().filter(is_unreported).collect();
     if !unreported.is_empty() {
-        text.end().append(&causes::not_visible(&unreported));
+        text.end().append(&causes::not_visible(unreported));
     }
     text
 }

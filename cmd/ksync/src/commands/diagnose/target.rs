@@ -61,7 +61,7 @@ impl Target {
         let cluster = globals.connect().await?;
         let namespace = self.scope.namespace(globals, &cluster).to_owned();
         let mut found = objects_in(&cluster, &namespace).await?;
-        if let Some(reads) = found.hidden.iter().find(|read| found.objects.is_empty() && read.contains(" Pods: ")) {
+        if let Some(reads) = found.hidden.iter().find(|read| found.objects.is_empty() && read.is_list_of("Pod")) {
             return Err(hinted(
                 format!("nothing is visible: {reads}"),
                 "the built-in role `view` is enough for most diagnoses",

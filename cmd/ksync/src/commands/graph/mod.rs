@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         Shape::Mermaid => output::print_verbatim(&drawing::mermaid(&graph))?,
     }
     if !graph.not_visible.is_empty() {
-        output::note(&causes::not_visible(&graph.not_visible.iter().map(String::as_str).collect::<Vec<_>>()));
+        output::note(&causes::not_visible(&graph.not_visible));
     }
     Ok(Outcome::Fine)
 }
