@@ -18,6 +18,10 @@ test *args:
 chaos *args:
     cargo xtask chaos "$@"
 
+# Upgrade each released build to this one, and check that nothing is disturbed or lost
+upgrade-test *args:
+    cargo xtask upgrade-test "$@"
+
 # Run a local cluster until Ctrl-C
 cluster:
     cargo xtask cluster

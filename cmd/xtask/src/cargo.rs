@@ -25,6 +25,21 @@ pub(crate) fn build_ksync() -> Result<PathBuf> {
     build("ksync", &["--workspace"])
 }
 
+/// The `ksync` that a test's `--binary` names, or else a new build.
+pub(crate) fn given_or_built(binary: Option<&Path>) -> Result<PathBuf> {
+    let Some(path) = binary else { return build_ksync() };
+    ensure!(path.is_file(), "--binary: {} is not a file", path.display());
+    Ok(std::path::absolute(path)?)
+}
+
+/// Where this workspace is built.
+pub(crate) fn target_folder() -> Result<PathBuf> {
+    let args = ["metadata", "--no-deps", "--format-version=1"];
+    let output = command().args(args).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    let metadata: Value = serde_json::from_slice(&output.stdout).context("`cargo metadata` failed")?;
+    metadata["target_directory"].as_str().map(PathBuf::from).context("cargo did not name its target folder")
+}
+
 /// Builds one of the workspace's binaries for speed, and returns its path.
 pub(crate) fn build_release(binary: &str) -> Result<PathBuf> {
     build(binary, &["--release", "--workspace"])
@@ -50,8 +65,13 @@ impl Binary {
 }
 
 fn build(binary: &str, flags: &[&str]) -> Result<PathBuf> {
+    build_with(&mut command(), binary, flags)
+}
+
+/// Builds a binary of the workspace that `cargo` is set to run in, and returns its path.
+pub(crate) fn build_with(cargo: &mut Command, binary: &str, flags: &[&str]) -> Result<PathBuf> {
     let args = ["build", "--bin", binary, "--message-format=json-render-diagnostics"];
-    let output = command().args(args).args(flags).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    let output = cargo.args(args).args(flags).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "{binary} does not build");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
     let executables = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));

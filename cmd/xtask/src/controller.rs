@@ -1,8 +1,8 @@
-//! The `ksync controller` process of a chaos run or a benchmark.
+//! The `ksync controller` process of a chaos run, an upgrade test or a benchmark.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use ksync_testkit::programs::{Program, search_path};
@@ -43,6 +43,17 @@ impl Controller {
     pub(crate) fn kill(&mut self) -> Result<()> {
         self.process.kill()?;
         Ok(self.process.wait().map(drop)?)
+    }
+
+    /// Asks it to end, as a kubelet would.
+    pub(crate) fn terminate(&self) -> Result<()> {
+        let status = Command::new("sh").args(["-c", r#"kill -s TERM "$0""#, &self.id().to_string()]).status()?;
+        ensure!(status.success(), "cannot signal the controller");
+        Ok(())
+    }
+
+    pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.process.try_wait()?)
     }
 
     pub(crate) fn kill_and_restart(&mut self) -> Result<()> {

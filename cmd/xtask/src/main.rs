@@ -10,7 +10,9 @@ mod dist;
 mod generate;
 #[cfg(target_os = "linux")]
 mod image;
+mod panics;
 mod setup;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -34,6 +36,8 @@ enum Task {
     },
     /// Put the controller through random commits, edits, faults and kills, and check that it recovers
     Chaos(chaos::Args),
+    /// Upgrade each released build to this one on a real cluster, and check that nothing is disturbed or lost
+    UpgradeTest(upgrade::Args),
     /// Measure the release binary with many Applications, against a bare client and kubectl
     Bench(bench::Args),
     /// Write the generated manifests and the reference pages of the manual
@@ -68,6 +72,7 @@ fn main() -> ExitCode {
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Generate { check } => generate::run(check).map(|()| ExitCode::SUCCESS),
         Task::Chaos(args) => chaos::run(&args),
+        Task::UpgradeTest(args) => upgrade::run(&args).map(|()| ExitCode::SUCCESS),
         #[cfg(target_os = "linux")]
         Task::Image(args) => image::run(args).map(|()| ExitCode::SUCCESS),
         Task::Dist(args) => dist::run(args).map(|()| ExitCode::SUCCESS),

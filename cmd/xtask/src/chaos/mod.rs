@@ -5,7 +5,6 @@ mod model;
 mod stage;
 mod steps;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -14,6 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ksync_testkit::Cluster;
 
 use self::stage::Stage;
+use crate::panics::without_panic;
 use crate::{cargo, setup};
 
 #[derive(clap::Args)]
@@ -33,13 +33,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let binary = match &args.binary {
-        Some(path) => {
-            ensure!(path.is_file(), "--binary: {} is not a file", path.display());
-            std::path::absolute(path)?
-        }
-        None => cargo::build_ksync()?,
-    };
+    let binary = cargo::given_or_built(args.binary.as_deref())?;
     let cluster = Cluster::start()?;
     setup::prepare(&cluster, &binary)?;
 
@@ -85,9 +79,4 @@ fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<(
             Err(anyhow!("{error:#}\nThe steps, the controller's log and the objects are in {}", folder.display()))
         }
     }
-}
-
-/// The testkit fails by panicking, which must not hide the seed.
-fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("the run broke off with the panic above")))
 }
