@@ -1,6 +1,7 @@
 //! Drift: how it is noticed, reported and repaired.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ksync_testkit::Fault;
 use ksync_testkit::servers::WebServer;
 
 use crate::support::*;
@@ -84,17 +85,27 @@ fn self_heal_restores_the_approved_commit_and_not_the_waiting_one() {
 
 #[test]
 fn the_resync_finds_what_no_watch_reports() {
-    let f = Fixture::with_flags("resync", "--drift-resync-interval 1s");
+    let f = Fixture::without_controller("resync");
+    // The list that checks a silent watch would find the drift too, so it must not come.
+    let flags = "--drift-resync-interval 3s --watch-check-interval 1h";
+    let proxy = f.restart_controller_behind_proxy(flags);
+    proxy.inject(&["/configmaps?", "watch=true"], Fault::Silence);
+    // So that no watch is older than the fault.
+    f.restart_controller(flags);
     f.deploy("web", healing(), &[("web/a.yaml", &config_map("settings", "git"))]);
-    let (mut audit, mut lists) = (f.writes(), 0);
-    f.wait("the objects are read again and again", || {
-        lists += audit
-            .requests()
-            .iter()
-            .filter(|request| request.verb == "list" && request.resource == "configmaps")
-            .count();
-        if lists >= 5 { Ok(()) } else { Err(format!("{lists} lists")) }
-    });
+    f.wait("the watch is silenced", || (proxy.hits() > 0).then_some(()).ok_or_else(String::new));
+
+    // Each change comes after the reconciles that follow ksync's own last write.
+    f.wait_polls(2);
+    edit(&f, "edited");
+    f.wait_value("settings", "git");
+    assert_contains(&f.wait_event("web", reason::DRIFT_REPAIRED), "data.value");
+    f.wait_polls(2);
+    f.ns.delete("configmap/settings");
+    f.wait_value("settings", "git");
+
+    // An Application whose watch is known to be stale is polled, which is not the resync.
+    assert_eq!(Condition::find(&f.status("web").conditions, "Watching"), None);
 }
 
 #[test]
