@@ -39,6 +39,12 @@ pub(super) fn job(name: &str, script: &str) -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
 }
 
+/// A workload whose Pod starts only when the test lets it.
+pub(super) fn gated(mut workload: Value) -> Value {
+    workload["spec"]["template"]["spec"]["schedulingGates"] = json!([{"name": "example.com/hold"}]);
+    workload
+}
+
 pub(super) fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object["metadata"]["annotations"][key] = json!(value);
     object

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::manifests::{self, config_map, write};
 use super::snapshot::Snapshot;
 use super::stage::{Stage, condition};
-use super::states::{self, APPS};
+use super::states::{self, staying};
 use super::writes::Writes;
 use super::{items, report, text};
 
@@ -31,7 +31,7 @@ pub(super) fn nothing_happens_unasked(
     undisturbed("the upgrade")?;
     // A new commit is rendered, and its hash compared with those that the released build has stored.
     let commit = stage.git.write("README.md", "No Application reads this.\n").commit("Add a README");
-    for app in ["healthy", "waiting", "waves", "failed", "held", "drifted", "discovered"] {
+    for app in staying() {
         stage.wait(&format!("{app} has seen {commit}"), || has(stage, app, "/status/desiredRevision", &*commit))?;
     }
     undisturbed("an unrelated commit")
@@ -42,14 +42,12 @@ fn compare_all(stage: &Stage, request: &str) -> Result<()> {
     // First it gets to act by itself, since a request may take another path through it.
     let polls = stage.git.fetches() + 4;
     stage.wait("the controller polls git", || (stage.git.fetches() >= polls).then_some(()).context("too few polls"))?;
-    // An Application that is being deleted is not compared with git.
-    let apps = || APPS.iter().map(|app| app.name).filter(|app| *app != "deleting");
     let patch = json!({"metadata": {"annotations": {"sync.kuvryn.io/requested-at": request}}});
-    for app in apps() {
+    for app in staying() {
         stage.namespace.patch(&format!("application/{app}"), &patch);
     }
     stage.wait("each Application is compared with the cluster", || {
-        apps().try_for_each(|app| has(stage, app, "/status/lastHandledRequest", request))
+        staying().try_for_each(|app| has(stage, app, "/status/lastHandledRequest", request))
     })
 }
 
@@ -76,8 +74,13 @@ const STEPS: &[(&str, Step, &[&str])] = &[
     ("the repair of drift is approved with its old digest", approve_repair, &["apply configmaps/drifted-settings"]),
     (
         "the rollout goes on with its second wave",
-        finish_waves,
+        |stage, before| finish_rollout(stage, before, "waves", "waves-first"),
         &["apply configmaps/waves-second", "apply jobs/waves-after"],
+    ),
+    (
+        "the rollout goes on after the hook that was running",
+        |stage, before| finish_rollout(stage, before, "migrating", "migrating-hook"),
+        &["apply configmaps/migrating-settings"],
     ),
     ("the deletion goes on", finish_deletion, &["delete configmaps/deleting-settings"]),
     ("a retry runs the failed hook once more", retry, &["delete jobs/failed-hook", "apply jobs/failed-hook"]),
@@ -115,7 +118,7 @@ pub(super) fn every_application_goes_on(stage: &Stage, before: &Snapshot, writes
         println!("ok: {what}");
     }
     report("history is not whole", &before.lost_history(&Snapshot::take(stage)?))?;
-    for app in APPS.iter().map(|app| app.name).filter(|app| *app != "deleting") {
+    for app in staying() {
         let names = |list: &Value| items(list).map(|item| item["metadata"]["name"].clone()).collect::<Value>();
         let history: Value = serde_json::from_slice(&stage.try_ksync(&format!("history {app} -o json"))?.stdout)?;
         let (listed, stored) = (names(&history["items"]), names(&json!(stage.revisions(app))));
@@ -160,10 +163,10 @@ fn approve_repair(stage: &Stage, before: &Snapshot) -> Result<()> {
     has_value(stage, "drifted-settings", "one")
 }
 
-fn finish_waves(stage: &Stage, before: &Snapshot) -> Result<()> {
-    stage.namespace.patch(&states::gated_pod(stage)?, &json!({"spec": {"schedulingGates": null}}));
-    stage.wait_ready("waves", &head(stage))?;
-    let status = same_revision(stage, before, "waves")?;
+fn finish_rollout(stage: &Stage, before: &Snapshot, app: &str, workload: &str) -> Result<()> {
+    stage.namespace.patch(&states::gated_pod(stage, workload)?, &json!({"spec": {"schedulingGates": null}}));
+    stage.wait_ready(app, &head(stage))?;
+    let status = same_revision(stage, before, app)?;
     ensure!(status["attempts"] == 1, "the rollout took {} attempts", status["attempts"]);
     Ok(())
 }

@@ -13,10 +13,9 @@ use super::text;
 pub(super) const KINDS: [&str; 8] =
     ["configmaps", "secrets", "deployments", "jobs", "pods", "repositories", "applications", "revisions"];
 
-const OBJECT_FIELDS: &[&str] = &["/metadata/uid", "/metadata/deletionTimestamp", "/data", "/spec"];
+const OBJECT_FIELDS: &[&str] = &["/metadata/deletionTimestamp", "/data", "/spec"];
 /// What a Revision says of its past, whatever happens later.
 const HISTORY_FIELDS: &[&str] = &[
-    "/metadata/uid",
     "/spec/applicationRef",
     "/spec/sequence",
     "/spec/source",
@@ -84,6 +83,9 @@ impl Snapshot {
 
     fn differences(&self, key: &str, before: &Value, fields: &[&str]) -> Vec<String> {
         let Some(now) = self.0.get(key) else { return vec![format!("{key} is gone")] };
+        if now["metadata"]["uid"] != before["metadata"]["uid"] {
+            return vec![format!("{key} was deleted and created again")];
+        }
         let difference = |field: &&str| {
             let (before, now) = (before.pointer(field)?, now.pointer(field).unwrap_or(&Value::Null));
             (!is_kept(before, now)).then(|| format!("{key}: {field} was {before}, and is {now}"))

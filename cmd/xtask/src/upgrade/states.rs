@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use ksync_testkit::GitRepo;
 use serde_json::{Value, json};
 
-use super::manifests::{self, annotated, config_map, deployment, job, secret, write};
+use super::manifests::{self, annotated, config_map, deployment, gated, job, secret, write};
 use super::stage::{Stage, condition};
 use super::{report, text};
 
@@ -22,7 +22,7 @@ pub(super) struct App {
 
 const READY: (&str, &str) = ("Ready", "Healthy");
 
-pub(super) const APPS: [App; 8] = [
+pub(super) const APPS: [App; 9] = [
     App { name: "healthy", sync: "Synced", condition: READY, phases: &["Healthy", "Healthy"] },
     App {
         name: "waiting",
@@ -31,6 +31,7 @@ pub(super) const APPS: [App; 8] = [
         phases: &["Healthy", "AwaitingApproval"],
     },
     App { name: "waves", sync: "Applying", condition: ("Reconciling", "Progressing"), phases: &["Applying"] },
+    App { name: "migrating", sync: "Applying", condition: ("Reconciling", "Progressing"), phases: &["Applying"] },
     App { name: "failed", sync: "OutOfSync", condition: ("Stalled", "HookFailed"), phases: &["Failed"] },
     App {
         name: "held",
@@ -42,6 +43,11 @@ pub(super) const APPS: [App; 8] = [
     App { name: "discovered", sync: "Synced", condition: READY, phases: &["Healthy"] },
     App { name: "deleting", sync: "Pruning", condition: ("Stalled", "DeletionBlocked"), phases: &["Healthy"] },
 ];
+
+/// The Applications that follow git, which the one that is being deleted does not.
+pub(super) fn staying() -> impl Iterator<Item = &'static str> {
+    APPS.iter().map(|app| app.name).filter(|name| *name != "deleting")
+}
 
 /// Fails unless each Application is in its state.
 pub(super) fn verify(stage: &Stage) -> Result<()> {
@@ -82,7 +88,7 @@ pub(super) fn reach(stage: &Stage) -> Result<()> {
         verify(stage)?;
         ensure!(stage.get("deployment/deleting-server")?["metadata"]["deletionTimestamp"].is_string(), "no deletion");
         stage.get("configmap/deleting-settings")?;
-        gated_pod(stage).map(drop)
+        gated_pod(stage, "waves-first").and(gated_pod(stage, "migrating-hook")).map(drop)
     })?;
     ensure!(stage.namespace.get("configmap/waves-second").is_none(), "the second wave did not wait");
     // One that is still on its way would count as the current build's.
@@ -92,32 +98,31 @@ pub(super) fn reach(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-/// The Pod that keeps `waves` in its first wave, as `pod/NAME`.
-pub(super) fn gated_pod(stage: &Stage) -> Result<String> {
+/// The Pod of a [`gated`] workload, as `pod/NAME`.
+pub(super) fn gated_pod(stage: &Stage, workload: &str) -> Result<String> {
     let mut pods = stage.namespace.list("pods");
-    pods.retain(|pod| pod["metadata"]["labels"]["app"] == "waves-first");
-    ensure!(pods.len() == 1, "the first wave has {} Pods", pods.len());
+    pods.retain(|pod| pod["metadata"]["labels"]["app"] == workload);
+    ensure!(pods.len() == 1, "{workload} has {} Pods", pods.len());
     Ok(format!("pod/{}", text(&pods[0]["metadata"]["name"])))
 }
 
 fn first_commit(git: &GitRepo) -> String {
     manifests::write_chart(git);
     manifests::write_definition(git, 10);
-    for app in ["waiting", "failed", "held", "drifted", "discovered", "deleting"] {
+    for app in ["waiting", "migrating", "failed", "held", "drifted", "discovered", "deleting"] {
         write(git, &config_map(&format!("{app}-settings"), "one"));
     }
     let hook = |name, script, phase| annotated(job(name, script), "sync.kuvryn.io/hook", phase);
-    let mut gated = deployment("waves-first", 1);
-    gated["spec"]["template"]["spec"]["schedulingGates"] = json!([{"name": "example.com/hold"}]);
     for object in [
         config_map("discovered-same", "one"),
         config_map("waiting-old", "one"),
         config_map("waiting-same", "one"),
         secret("waiting-token", "first-token"),
         hook("waves-before", "true", "pre-sync"),
-        gated,
+        gated(deployment("waves-first", 1)),
         annotated(config_map("waves-second", "one"), "sync.kuvryn.io/sync-wave", "1"),
         hook("waves-after", "true", "post-sync"),
+        gated(hook("migrating-hook", "true", "pre-sync")),
         hook("failed-hook", "echo the migration is broken; exit 1", "pre-sync"),
         deployment("deleting-server", 0),
     ] {

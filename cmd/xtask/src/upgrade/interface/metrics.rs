@@ -1,9 +1,10 @@
 //! The metrics and labels in the released docs.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ksync_testkit::Fault;
+use ksync_testkit::{Fault, wait_until};
 
 use super::Loss;
 use crate::upgrade::docs::{Docs, code_spans};
@@ -32,7 +33,7 @@ impl Metrics {
 
         let (url, mut missing) = (stage.url("metrics", "/metrics")?, self.0.clone());
         // Running out of time is no error, because an upgrade step may explain what stays missing.
-        let _ = ksync_testkit::wait_until("each metric has a sample", std::time::Duration::from_secs(20), || {
+        let _ = wait_until("each metric has a sample", Duration::from_secs(20), || {
             missing = &missing - &sampled(&http::get(&url).map_err(|error| error.to_string())?.1);
             if missing.is_empty() { Ok(()) } else { Err(String::new()) }
         });
