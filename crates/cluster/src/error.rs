@@ -72,6 +72,11 @@ impl Error {
         self.api().is_some_and(|error| error.code == 403 && WORDS.iter().any(|words| error.message.contains(words)))
     }
 
+    /// The API server names the ValidatingAdmissionPolicy only in its message.
+    pub fn is_denied_by_policy(&self, name: &str) -> bool {
+        self.api().is_some_and(|error| error.message.contains(&format!("ValidatingAdmissionPolicy '{name}'")))
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.has_code(404)
     }

@@ -154,7 +154,8 @@ impl Sources {
             return Ok(mirror.clone());
         }
         let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
-        let mirror = Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url)?);
+        let mirror =
+            Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url).map_err(ksync_api::Failure::from)?);
         let mirror = Arc::new(mirror.restricted_to(self.hosts.clone()));
         mirrors.insert(name, (owner, mirror.clone()));
         Ok(mirror)

@@ -94,7 +94,7 @@ pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report 
 
 /// Diagnoses the state that a plan would leave, and reads as [`diagnose`] does. It also returns warnings: what
 /// may matter but is not a fault, each with the desired object that it is about.
-pub fn foresee(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
+pub fn predict(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
     let mut case = case::Case::new(&proposal.subject, snapshot, Depth::Watching);
     let starts = rules::predict::investigate(&mut case, proposal);
     let warnings = case.prediction.take().map(|prediction| prediction.warnings).unwrap_or_default();

@@ -17,7 +17,7 @@ pub use id::{GroupKind, ObjectId};
 pub use object::Object;
 pub use origin::{Manifest, Origin};
 pub use packed::Packed;
-pub use read::{is_plainly_no_manifest, manifests_of, pointer_step};
+pub use read::{is_clearly_not_a_manifest, manifests_of, pointer_step};
 pub use redact::{REDACTED, Redactor};
 pub use scope::{ClusterId, Interest, Selector};
 pub use yaml::{Document, Layout, ReadError, decode_text, read_documents, read_subtree};

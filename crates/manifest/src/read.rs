@@ -13,7 +13,7 @@ const BODY_FIELDS: [&str; 9] =
 /// Whether a document is clearly something else, such as a values file or a workflow.
 ///
 /// This is false for a broken manifest, because skipping it would prune its object.
-pub fn is_plainly_no_manifest(document: &Document) -> bool {
+pub fn is_clearly_not_a_manifest(document: &Document) -> bool {
     match &document.value {
         Value::Array(items) => !items.iter().any(resembles_manifest),
         value @ Value::Object(_) => !resembles_manifest(value),

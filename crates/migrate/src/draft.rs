@@ -154,8 +154,8 @@ impl<'a> Batch<'a> {
     /// A Repository of the remote in `url`, and a name that suits it.
     pub(crate) fn start_repository(&self, namespace: &str, name: Option<&str>, url: &Field) -> Result<Draft, Note> {
         let text = url.text().unwrap_or_default();
-        let address =
-            GitAddress::parse(text).map_err(|failure| url.refuse(failure.message.replacen("spec.git.url", "it", 1)))?;
+        let address = GitAddress::parse(text)
+            .map_err(|bad| url.refuse(bad.describe("it", "a Secret, and name that in spec.git.auth")))?;
         let mut draft = self.start("Repository", namespace, &name.map_or_else(|| address.short_name(), str::to_owned));
         let bare = address.without_web_user();
         if bare.is_some() {

@@ -6,7 +6,9 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ksync_manifest::{Document, Origin, ReadError, is_plainly_no_manifest, manifests_of, pointer_step, read_documents};
+use ksync_manifest::{
+    Document, Origin, ReadError, is_clearly_not_a_manifest, manifests_of, pointer_step, read_documents,
+};
 use serde_json::Value;
 
 use crate::{Note, Severity};
@@ -58,7 +60,7 @@ impl Input {
     pub(crate) fn read(file: &str, content: &[u8], default_namespace: &str) -> Result<Vec<Self>, ReadError> {
         let mut inputs = Vec::new();
         for document in read_documents(file, content)? {
-            if !is_plainly_no_manifest(&document) {
+            if !is_clearly_not_a_manifest(&document) {
                 // For its errors, which say what keeps a document from being an object.
                 manifests_of(file, document.clone())?;
             }

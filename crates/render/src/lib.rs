@@ -118,7 +118,7 @@ impl Renderer {
             _ => {
                 self.counts.lock().fresh += 1;
                 let recorder = cluster::Recorder::new(cluster);
-                let outcome = self.sandbox.in_turn(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
+                let outcome = self.sandbox.with_slot(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
                 tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");
                 let entry = cache::Entry::new(job.key.clone(), &outcome, recorder.finish()?);
                 (outcome, Arc::new(entry))

@@ -1,7 +1,7 @@
 //! A folder of YAML and JSON files.
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{decode_text, is_plainly_no_manifest, manifests_of, read_documents};
+use ksync_manifest::{decode_text, is_clearly_not_a_manifest, manifests_of, read_documents};
 use ksync_source::{Entry, EntryKind, Tree, parent_path};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
@@ -82,7 +82,7 @@ impl<'a> Inputs<'a> {
                 rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());
             }
             documents.retain(|document| !sops::is_only_metadata(document));
-            if documents.iter().all(is_plainly_no_manifest) {
+            if documents.iter().all(is_clearly_not_a_manifest) {
                 skipped.extend((!documents.is_empty()).then_some(path));
                 continue;
             }

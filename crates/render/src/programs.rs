@@ -86,7 +86,7 @@ impl Runner {
     }
 
     /// Runs `work` as soon as few enough other renders are running.
-    pub(crate) fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn with_slot<T>(&self, work: impl FnOnce() -> T) -> T {
         self.slots.run(work)
     }
 

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use ksync_api::{Cause, ResourceRef};
 use ksync_cluster::{Cluster, Error, Mode};
-use ksync_diagnosis::{Proposal, Snapshot, foresee};
+use ksync_diagnosis::{Proposal, Snapshot};
 use ksync_manifest::{Object, Packed, Redactor};
 use ksync_plan::{Changeset, Step, Work, cut};
 use ksync_rollout::Forecast;
@@ -56,7 +56,7 @@ pub async fn predict(
     }
 
     let judge = |snapshot: &Snapshot| {
-        let (mut report, warnings) = foresee(&proposal, snapshot);
+        let (mut report, warnings) = ksync_diagnosis::predict(&proposal, snapshot);
         (std::mem::take(&mut report.wanted), (report, warnings))
     };
     let (report, warnings) = collect(cluster, &mut Snapshot::new(Timestamp::now()), judge).await?;

@@ -103,9 +103,9 @@ fn a_superseded_revision_cannot_be_approved() {
     let terminal = f.on_terminal("alice", "sync web");
     terminal.wait_for("[y/N]");
     let new = propose(&f, "Change again", &config_map("settings", "2"));
-    let news = format!("{} was superseded by {}", old.name, new.name);
-    terminal.answer("y").exits(1).says(&news);
-    f.ksync(&format!("sync web --revision {}", old.name)).exits(2).notes(&news);
+    let notice = format!("{} was superseded by {}", old.name, new.name);
+    terminal.answer("y").exits(1).says(&notice);
+    f.ksync(&format!("sync web --revision {}", old.name)).exits(2).notes(&notice);
     f.ksync("sync web --revision web-000000000000").exits(2).notes("has no Revision");
     f.wait_polls(2);
     assert_eq!(f.value("settings"), "");

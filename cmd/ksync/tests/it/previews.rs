@@ -30,7 +30,7 @@ fn empower(f: &Fixture, user: &str) {
     );
 }
 
-/// Commits the working tree, and checks that the controller plans what `local` has foreseen.
+/// Commits the working tree, and checks that the controller plans what `local` has shown.
 #[track_caller]
 fn assert_controller_agrees(f: &Fixture, app: &str, local: &Value) -> String {
     let commit = f.commit("Change", &[]);

@@ -103,13 +103,18 @@ fn without_prune_a_leftover_stays_until_prune_is_switched_on() {
 }
 
 #[test]
-fn a_kind_that_cannot_be_listed_gives_a_warning() {
+fn a_kind_that_cannot_be_listed_is_not_pruned_and_gives_a_warning() {
     let f = Fixture::new("unlisted");
     f.account("narrow");
-    f.grant("narrow", json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch"]}]));
+    f.grant(
+        "narrow",
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch", "delete"]}]),
+    );
     let spec = json!({"serviceAccountName": "narrow", "sync": {"prune": true}});
-    f.deploy("web", spec, &[("web/a.yaml", &config_map("a", "1"))]);
+    f.deploy("web", spec, &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    f.wait_ready("web", &f.git.remove("web/b.yaml").commit("Remove"));
     assert_contains(&f.wait_event("web", reason::PRUNE_INVENTORY_INCOMPLETE), "cannot list resource \"configmaps\"");
+    assert!(exists(&f, "configmap/b"));
 }
 
 #[test]

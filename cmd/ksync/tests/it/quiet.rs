@@ -2,7 +2,13 @@
 
 use crate::support::*;
 
-const RESYNC: &str = "--drift-resync-interval 2s";
+const RESYNC: &str = "--drift-resync-interval 2s --metrics-bind-address 127.0.0.1:0";
+
+/// How many reconciles of Applications have ended without an error since the controller started.
+fn reconciles(f: &Fixture, trigger: &str) -> usize {
+    let series = format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}",result="ok"}} "#);
+    f.served("/metrics").lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap_or_default()
+}
 
 /// Waits through polls and resyncs, and fails on the first write.
 #[track_caller]
@@ -11,20 +17,13 @@ fn assert_quiet(f: &Fixture, audit: &mut Writes, applications: &[&str]) {
         let requests = audit.requests();
         let writes: Vec<_> = requests.iter().filter(|request| request.is_write()).collect();
         assert!(writes.is_empty(), "the controller wrote: {writes:#?}");
-        requests
     };
-    // Only a comparison reads an Application's objects as its service account.
-    let mut reads = vec![0; applications.len()];
-    f.wait("each Application has been compared three times", || {
-        for request in
-            check().iter().filter(|request| request.impersonated_user.is_some() && request.resource == "configmaps")
-        {
-            applications
-                .iter()
-                .zip(&mut reads)
-                .for_each(|(name, count)| *count += usize::from(request.uri.contains(name)));
-        }
-        if reads.iter().all(|count| *count >= 3) { Ok(()) } else { Err(format!("{reads:?}")) }
+    f.wait_served("/metrics", &format!(r#"ksync_renders_total{{cache="miss"}} {}"#, applications.len()));
+    let enough = reconciles(f, "timer") + 3 * applications.len();
+    f.wait("each Application has had three resyncs", || {
+        check();
+        let resyncs = reconciles(f, "timer");
+        if resyncs >= enough { Ok(()) } else { Err(format!("{resyncs} of {enough}")) }
     });
     f.wait_polls(3);
     check();
@@ -96,7 +95,7 @@ fn an_unrelated_commit_is_only_noted_in_two_statuses_and_the_repositorys_event()
 
 #[test]
 fn what_the_server_and_other_controllers_fill_in_causes_no_write() {
-    let flags = "--drift-resync-interval 1s";
+    let flags = "--drift-resync-interval 1s --metrics-bind-address 127.0.0.1:0";
     let f = Fixture::with_flags("filled-in", flags);
     let (ns, group) = (f.ns.name(), format!("{}.example.com", f.ns));
     f.grant_cluster_wide("deployer", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
@@ -164,15 +163,15 @@ fn a_status_that_another_controller_keeps_changing_causes_no_dry_run() {
     f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
     let mut audit = settled(&f, "web", reason::HEALTHY);
     let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one/status", f.ns);
-    let (mut beats, mut passes) = (0, 0);
-    f.wait("five passes have seen the churn", || {
+    let (mut beats, mut reconciles) = (0, 0);
+    f.wait("five reconciles have seen the churn", || {
         beats += 1;
         f.cluster.request("PATCH", &path, Some(&json!({"status": {"beats": beats}}))).success()?;
         for request in audit.requests() {
             assert!(!request.dry_run && !request.is_write(), "{request:?}");
-            passes += usize::from(request.verb == "list" && request.resource == "widgets");
+            reconciles += usize::from(request.verb == "get" && request.resource == "widgets");
         }
-        if passes >= 5 { Ok(()) } else { Err(format!("{passes} passes")) }
+        if reconciles >= 5 { Ok(()) } else { Err(format!("{reconciles} reconciles")) }
     });
 }
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use ksync_testkit::AuditEvent;
 use serde_json::json;
 
-use super::cold_start::{MOST_OWN_WRITES, MOST_REQUESTS, READS_OF_A_RESYNC};
+use super::budget::{self, Spending};
 use super::figures::{against, median};
-use super::stage::{MANAGED_WRITES, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision, is_own_write};
+use super::stage::{MANAGED_WRITES, POLLS, RENDERS, Stage, is_managed_write, is_new_revision, of_controller};
 use super::workload::{app_name, config_map, write_object};
 use super::{Bench, baselines, cold_start, evidence, usage};
 
@@ -44,7 +44,7 @@ fn one_kubectl_apply(stage: &Stage, apps: &[usize]) -> Result<Duration> {
     Ok(median(&times))
 }
 
-/// Does `act`, and waits for that many managed writes. Gives the controller's requests until it rests.
+/// Does `act`, and waits for that many managed writes. Gives all users' requests until the controller rests.
 fn answer_to(
     stage: &mut Stage,
     writes: usize,
@@ -55,23 +55,25 @@ fn answer_to(
     act(stage)?;
     stage.wait_for_metric(MANAGED_WRITES, before + writes, || ())?;
     stage.settle()?;
-    let requests = stage.requests();
+    let requests = stage.all_requests();
     let last = requests.iter().rfind(|request| is_managed_write(request)).context("the audit log shows no write")?;
     Ok((last.at.duration_since(started).unsigned_abs(), requests))
 }
 
 fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration) -> Result<()> {
     let (mut times, mut all, renders) = (Vec::new(), Vec::new(), stage.metric(RENDERS)?);
-    let resyncs = stage.metric(RESYNCS)?;
+    let (name, mut costs) = ("One file changes", Vec::new());
     for &app in apps {
+        let polls = stage.metric(POLLS)?;
         write_object(&stage.git, &stage.workload.folder(app), &config_map(&app_name(app), "changed"))?;
         stage.git.commit("Change one file");
         let (took, requests) = answer_to(stage, 1, |stage| stage.announce_push())?;
         times.push(took);
-        all.extend(requests);
+        costs.push((app, Spending::of(&requests), stage.metric(POLLS)? - polls));
+        all.extend(of_controller(requests));
     }
     eprintln!("{} commits, requests: {}", apps.len(), cold_start::by_kind(&all));
-    let (took, name) = (median(&times), "One file changes");
+    let took = median(&times);
     let measured = against(took, "one kubectl apply", kubectl);
     bench.table.figure(&format!("{name}: webhook to write"), measured, "at most 1.5×", took <= kubectl * 3 / 2);
     let each = |total: usize| total.div_ceil(apps.len());
@@ -79,11 +81,11 @@ fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Durat
     bench.table.count(&format!("{name}: renders"), each(stage.metric(RENDERS)? - renders), 1);
     bench.table.count(&format!("{name}: managed writes"), count(is_managed_write), 1);
     bench.table.count(&format!("{name}: new Revisions"), count(is_new_revision), 1);
-    // Every Application compares itself once more, and its status names the commit.
-    let total = stage.workload.apps;
-    bench.table.bound(&format!("{name}: statuses, Revisions and Events"), count(is_own_write), total + MOST_OWN_WRITES);
-    let reads = READS_OF_A_RESYNC * (total + each(stage.metric(RESYNCS)? - resyncs));
-    bench.table.bound(&format!("{name}: all requests"), each(all.len()), reads + total + 2 * MOST_REQUESTS);
+    for (changed, spending, polls) in costs {
+        spending.check(&mut bench.table, name, budget::commit(1), |app| app == changed);
+        spending.check(&mut bench.table, "The same commit, for the others", budget::commit(0), |app| app != changed);
+        spending.check_repository(&mut bench.table, name, polls);
+    }
     Ok(())
 }
 
@@ -108,6 +110,8 @@ pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     write_object(&stage.git, "base", &config_map("app", "changed"))?;
     stage.git.commit("Change the base");
     let (took, requests) = answer_to(stage, apps, |stage| stage.announce_push())?;
+    Spending::of(&requests).check(&mut bench.table, "The base changes", budget::commit(1), |_| true);
+    let requests = of_controller(requests);
     eprintln!("The base changes, requests: {}", cold_start::by_kind(&requests));
     if !bench.args.counts {
         let version = |value: usize| (0..apps).map(|app| config_map(&app_name(app), &value.to_string())).collect();

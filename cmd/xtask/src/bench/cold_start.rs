@@ -6,18 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use ksync_testkit::{AuditEvent, Cluster};
 
+use super::budget::{self, Spending};
 use super::figures::{against, time};
-use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, is_managed_write, is_new_revision, is_own_write};
+use super::stage::{HEALTHY, POLLS, RENDERS, Stage, is_managed_write, is_new_revision, of_controller};
 use super::usage::{self, ClusterTimes};
 use super::workload::{Format, Workload};
 use super::{Bench, baselines};
 
 pub(super) const MOST_MEMORY: u64 = 100;
-/// For each Application: 8, and 2 for each state of its Deployment that a pass catches on the way to Healthy.
-pub(super) const MOST_OWN_WRITES: usize = 12;
-pub(super) const MOST_REQUESTS: usize = 60;
-/// The Application, its Revision and its four objects.
-pub(super) const READS_OF_A_RESYNC: usize = 6;
 
 #[derive(Default)]
 pub(super) struct ColdStart {
@@ -97,19 +93,18 @@ impl Bench<'_> {
     }
 
     fn report_costs(&mut self, name: &str, start: &ColdStart, stage: &mut Stage) -> Result<()> {
-        let (requests, apps) = (stage.requests(), stage.workload.apps);
+        let (all, apps) = (stage.all_requests(), stage.workload.apps);
+        let (spending, requests) = (Spending::of(&all), of_controller(all));
         eprintln!("{name}, requests: {}", by_kind(&requests));
         self.table.figure(&format!("{name}: processor time"), start.processor_times.clone(), "", true);
         let memory = format!("{} MiB; the renderers together {} MiB", start.memory, start.renderers_memory);
         self.table.figure(&format!("{name}: peak memory"), memory, "100 MiB", start.memory <= MOST_MEMORY);
         let count = |fits: fn(&AuditEvent) -> bool| requests.iter().filter(|request| fits(request)).count();
-        let own_writes = count(is_own_write);
         self.table.count(&format!("{name}: renders"), stage.metric(RENDERS)?, apps);
         self.table.count(&format!("{name}: managed writes"), count(is_managed_write), 4 * apps);
         self.table.count(&format!("{name}: new Revisions"), count(is_new_revision), apps);
-        self.table.bound(&format!("{name}: statuses, Revisions and Events"), own_writes, MOST_OWN_WRITES * apps);
-        let most = MOST_REQUESTS * apps + READS_OF_A_RESYNC * stage.metric(RESYNCS)?;
-        self.table.bound(&format!("{name}: all requests"), requests.len(), most);
+        spending.check(&mut self.table, name, budget::first_deployment(4), |_| true);
+        spending.check_repository(&mut self.table, name, stage.metric(POLLS)?);
         Ok(())
     }
 }

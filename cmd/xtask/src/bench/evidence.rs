@@ -46,7 +46,7 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
         times.push(time_to_diagnose(stage, &name, fault)?);
         write_object(&stage.git, &folder, &deployment(&name, 0))?;
     }
-    stage.git.commit("Mend the last");
+    stage.git.commit("Fix the last");
     stage.announce_push()?;
     stage.settle()?;
     let (usual, slow) = (median(&times), percentile(&times, 95));

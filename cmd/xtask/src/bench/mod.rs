@@ -1,6 +1,7 @@
 //! `cargo xtask bench`
 
 mod baselines;
+mod budget;
 mod changes;
 mod cold_start;
 mod console;

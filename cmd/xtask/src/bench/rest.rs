@@ -29,6 +29,11 @@ pub(super) fn idle(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     eprintln!("Idle, requests: {}", cold_start::by_kind(&requests));
     bench.table.count("Idle: writes", requests.iter().filter(|request| request.is_write()).count(), 0);
     bench.table.count("Idle: dry runs", requests.iter().filter(|request| request.dry_run).count(), 0);
+    bench.table.count(
+        "Idle: requests as a service account",
+        requests.iter().filter(|one| one.impersonated_user.is_some()).count(),
+        0,
+    );
     bench.table.count("Idle: renders", stage.metric(RENDERS)? - renders, 0);
     Ok(())
 }

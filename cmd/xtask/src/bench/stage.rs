@@ -21,6 +21,7 @@ const WEBHOOK_KEY: &str = "a key for the benchmark alone";
 pub(super) const HEALTHY: &str = r#"ksync_applications{sync="Synced",health="Healthy",stalled="false"}"#;
 pub(super) const MANAGED_WRITES: &str = r#"ksync_writes_total{target="managed"}"#;
 pub(super) const RENDERS: &str = r#"ksync_renders_total{cache="miss"}"#;
+pub(super) const POLLS: &str = r#"ksync_reconciles_total{kind="Repository""#;
 pub(super) const RESYNCS: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer""#;
 
 pub(super) struct Stage<'a> {
@@ -118,10 +119,10 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Waits until no pass waits or runs, and then a second goes by in which none ends but for resyncs.
+    /// Waits until no reconcile waits or runs, and then a second goes by in which none ends but for resyncs.
     /// Says when that second began.
     pub(super) fn settle(&self) -> Result<Instant> {
-        let passes = || -> Result<usize> {
+        let reconciles = || -> Result<usize> {
             let series = |trigger| format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}""#);
             Ok(self.metric(&series("event"))? + self.metric(&series("progress"))?)
         };
@@ -133,9 +134,9 @@ impl<'a> Stage<'a> {
                 sleep(Duration::from_millis(100));
                 continue;
             }
-            let (since, before) = (Instant::now(), passes()?);
+            let (since, before) = (Instant::now(), reconciles()?);
             sleep(Duration::from_secs(1));
-            if !is_busy()? && passes()? == before {
+            if !is_busy()? && reconciles()? == before {
                 return Ok(since);
             }
         }
@@ -163,7 +164,7 @@ impl<'a> Stage<'a> {
 
     /// The controller's requests since the last call.
     pub(super) fn requests(&mut self) -> Vec<AuditEvent> {
-        self.all_requests().into_iter().filter(|request| request.user == USER).collect()
+        of_controller(self.all_requests())
     }
 }
 
@@ -179,12 +180,12 @@ fn listeners(controller: &Controller, from: usize) -> Result<[String; 2]> {
     })
 }
 
-pub(super) fn is_managed_write(request: &AuditEvent) -> bool {
-    request.is_write() && request.impersonated_user.is_some()
+pub(super) fn of_controller(requests: Vec<AuditEvent>) -> Vec<AuditEvent> {
+    requests.into_iter().filter(|request| request.user == USER).collect()
 }
 
-pub(super) fn is_own_write(request: &AuditEvent) -> bool {
-    request.is_write() && request.impersonated_user.is_none()
+pub(super) fn is_managed_write(request: &AuditEvent) -> bool {
+    request.user == USER && request.is_write() && request.impersonated_user.is_some()
 }
 
 pub(super) fn is_new_revision(request: &AuditEvent) -> bool {

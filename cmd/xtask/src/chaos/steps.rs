@@ -34,7 +34,7 @@ pub(super) fn play(stage: &mut Stage, seed: u64, steps: u32) -> Result<String> {
         sleep(Duration::from_millis(player.rng.u64(..300)));
         player.stage.controller.keep_running()?;
     }
-    player.mend();
+    player.fix_file();
     spoiled += player.heal();
     let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     Ok(format!("{steps} steps ({}); {spoiled} requests spoiled", counts.join(", ")))
@@ -63,7 +63,7 @@ impl Player<'_, '_> {
             0..12 => self.add(number),
             12..24 => self.remove(),
             24..38 => self.relocate(),
-            38..46 => self.mend().or_else(|| Some(self.break_file())),
+            38..46 => self.fix_file().or_else(|| Some(self.break_file())),
             46..58 => self.disturb("edit", number)?,
             58..68 => self.disturb("delete", number)?,
             68..80 if self.fault_ends.is_none() => Some(self.inject(number)),
@@ -140,10 +140,10 @@ impl Player<'_, '_> {
         self.commit("break", file)
     }
 
-    fn mend(&mut self) -> Option<Step> {
+    fn fix_file(&mut self) -> Option<Step> {
         let file = self.broken.take()?;
         self.stage.git.remove(&file);
-        Some(self.commit("mend", file))
+        Some(self.commit("fix", file))
     }
 
     /// Edits or deletes a live object, which may not exist just now.

@@ -91,8 +91,7 @@ async fn answer(context: &Context, state: &mut State, caches: &mut Caches, listi
     let is_planning = queries.iter().any(|query| matches!(query, Query::Cluster(_)));
     let span = if is_planning { tracing::debug_span!("plan", requests = queries.len()) } else { tracing::Span::none() };
     let answerer = Answerer::new(context, state, caches, listings);
-    let answers: Vec<_> = queries.into_iter().map(|query| answerer.answer(query)).collect();
-    let mut answers = stream::iter(answers).buffered(CONCURRENT_REQUESTS);
+    let mut answers = stream::iter(queries).map(|query| answerer.answer(query)).buffered(CONCURRENT_REQUESTS);
     while let Some(answer) = answers.next().instrument(span.clone()).await {
         let has_failed = answer.is_err();
         state.set_clock(now());

@@ -60,17 +60,7 @@ impl<'a> Answerer<'a> {
         Self { context, caches, listings, name, cluster, application, account }
     }
 
-    /// Boxed, since a plan may ask thousands at once and the largest answer's future is large.
     pub(super) async fn answer(&self, query: Query) -> Result<Answer, Error> {
-        match query {
-            Query::Cluster(request) => {
-                Ok(Answer::Cluster(Box::pin(ksync_sync::answer(&self.tenant()?, &self.name, request)).await?))
-            }
-            other => Box::pin(self.answer_other(other)).await,
-        }
-    }
-
-    async fn answer_other(&self, query: Query) -> Result<Answer, Error> {
         let Self { context, name, .. } = self;
         let revisions = context.cluster.typed::<Revision>(&name.namespace);
         let application = || application_of(self.application.as_ref());

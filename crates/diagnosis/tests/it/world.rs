@@ -1,7 +1,7 @@
 //! A handful of objects that answer the engine's queries.
 
 use jiff::Timestamp;
-use ksync_diagnosis::{Answer, Depth, Filter, Proposal, Report, Snapshot, Subject, diagnose, foresee};
+use ksync_diagnosis::{Answer, Depth, Filter, Proposal, Report, Snapshot, Subject, diagnose};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ pub(crate) fn judge(subject: &Subject, world: &[Value], now: i64) -> (Report, us
 
 /// The report on a plan, its warnings, and the number of reads that it took.
 pub(crate) fn predict(proposal: &Proposal, world: &[Value]) -> (Report, Vec<String>, usize) {
-    let (report, warnings, reads) = settle(world, 0, |snapshot| foresee(proposal, snapshot));
+    let (report, warnings, reads) = settle(world, 0, |snapshot| ksync_diagnosis::predict(proposal, snapshot));
     (report, warnings.into_iter().map(|(_, warning)| warning).collect(), reads)
 }
 

@@ -1,6 +1,6 @@
 //! Files as people save them, broken ones, and hostile ones.
 
-use ksync_manifest::{is_plainly_no_manifest, read_documents, read_subtree};
+use ksync_manifest::{is_clearly_not_a_manifest, read_documents, read_subtree};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -80,8 +80,8 @@ fn what_pasting_leaves_behind_is_named() {
 }
 
 #[test]
-fn only_what_is_plainly_something_else_may_be_skipped() {
-    let skipped = |text: &str| is_plainly_no_manifest(&read_documents("", text.as_bytes()).unwrap()[0]);
+fn only_what_is_clearly_something_else_may_be_skipped() {
+    let skipped = |text: &str| is_clearly_not_a_manifest(&read_documents("", text.as_bytes()).unwrap()[0]);
     for other in [
         "{replicas: 2, kind: Deployment, image: {tag: v1}}",
         "{extends: default, rules: {}, items: [{name: a}]}",

@@ -1,4 +1,4 @@
-//! An object that is kept as text between reconciles, and parsed when it is first needed.
+//! An object that is kept packed between reconciles, and parsed when it is first needed.
 
 use std::sync::OnceLock;
 

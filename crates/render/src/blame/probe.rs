@@ -66,7 +66,7 @@ impl Blame<'_> {
         request.tree = Some(tree.edited(files));
         let (sandbox, charts) = (&self.renderer.sandbox, &self.renderer.charts);
         let job = Job::prepare(&request, charts).ok()?;
-        sandbox.in_turn(|| {
+        sandbox.with_slot(|| {
             let started = Instant::now();
             let rendered = job.run(sandbox, charts, &Recorder::new(self.cluster));
             self.spent.set(self.spent.get() + started.elapsed());

@@ -34,7 +34,7 @@ pub(crate) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
 /// Like [`hold`], but if nothing holds the proposal, also stores and reads what must come before its first write.
 pub(crate) fn admit(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     let hold = hold(proposal)?;
-    if hold.is_some() || proposal.steps.is_empty() {
+    if hold.is_some() || (proposal.steps.is_empty() && !matches!(proposal.intent, Intent::Begin(_))) {
         return Ok(hold);
     }
     history::store_barrier(proposal.state)?;

@@ -6,7 +6,30 @@ use ksync_api::{Failure, reason};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::Result;
+/// Why a text is no address. It never holds the text, which may have a password in it.
+#[derive(Debug)]
+pub enum BadAddress {
+    Malformed(String),
+    HasPassword,
+}
+
+impl BadAddress {
+    /// `field` is where the user wrote the address, and `password_place` where a password belongs instead.
+    pub fn describe(&self, field: &str, password_place: &str) -> String {
+        match self {
+            Self::Malformed(problem) => {
+                format!("{field} {problem}. Write https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH")
+            }
+            Self::HasPassword => format!("{field} has a password in it. Move it to {password_place}"),
+        }
+    }
+}
+
+impl From<BadAddress> for Failure {
+    fn from(bad: BadAddress) -> Self {
+        Self::new(reason::INVALID_URL, bad.describe("spec.git.url", "a Secret, and name that in spec.git.auth"))
+    }
+}
 
 /// A remote on the network. It displays without its user name, which may be a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,11 +40,8 @@ pub struct GitAddress {
 }
 
 impl GitAddress {
-    pub fn parse(text: &str) -> Result<Self> {
-        let invalid = |problem: &str| {
-            let forms = "Write https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH";
-            Failure::new(reason::INVALID_URL, format!("spec.git.url {problem}. {forms}"))
-        };
+    pub fn parse(text: &str) -> Result<Self, BadAddress> {
+        let invalid = |problem: &str| BadAddress::Malformed(problem.to_owned());
         let text = text.trim();
         if text.starts_with(['/', '.', '~']) || text.to_lowercase().starts_with("file:") {
             return Err(invalid("is a local path, which the controller does not read"));
@@ -41,8 +61,7 @@ impl GitAddress {
             return Err(invalid(&format!("has the unknown scheme {}", url.scheme())));
         }
         if url.password().is_some() {
-            let message = "spec.git.url has a password in it. Move it to a Secret, and name that in spec.git.auth";
-            return Err(Failure::new(reason::INVALID_URL, message));
+            return Err(BadAddress::HasPassword);
         }
         let path = match scp_style {
             Some((_, path)) => path.to_owned(),
@@ -114,13 +133,14 @@ mod tests {
     #[test]
     fn local_paths_helpers_and_options_are_refused() {
         for text in ["file:///srv/app", "FILE:/srv", "/srv/app", "../app", "app", "ext::sh", "h:-u", "ftp://h/a", ""] {
-            assert_eq!(GitAddress::parse(text).unwrap_err().reason, reason::INVALID_URL, "{text}");
+            assert!(matches!(GitAddress::parse(text), Err(BadAddress::Malformed(_))), "{text}");
         }
     }
 
     #[test]
     fn no_message_shows_a_password_or_a_user() {
-        assert!(!GitAddress::parse("https://me:hunter2@example.com/app").unwrap_err().message.contains("hunter2"));
+        let failure = Failure::from(GitAddress::parse("https://me:hunter2@example.com/app").unwrap_err());
+        assert!(failure.message.contains("has a password") && !failure.message.contains("hunter2"));
         assert_eq!(GitAddress::parse("https://t0ken@example.com/app").unwrap().to_string(), "https://example.com/app");
     }
 }

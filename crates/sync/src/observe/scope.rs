@@ -17,7 +17,7 @@ pub struct Found {
     pub hidden: BTreeSet<HiddenRead>,
 }
 
-/// What can be unwell in a namespace, or in all if that is empty, less what its owner answers for.
+/// The objects of a namespace that can be unhealthy, without those that their owner stands for. Empty means all.
 pub async fn objects_in(cluster: &Cluster, namespace: &str) -> Result<Found, Error> {
     let mut seen = BTreeSet::new();
     let mut kinds = cluster.all_kinds().await?;

@@ -26,12 +26,8 @@ pub(super) struct Objects {
 impl Objects {
     pub(super) fn new(args: &AppArgs, namespace: &str) -> Result<Self> {
         let url = args.repo.trim();
-        let address = GitAddress::parse(url).map_err(|failure| {
-            let message = failure.message.replace("spec.git.url", "--repo");
-            anyhow!(
-                message.replace("a Secret, and name that in spec.git.auth", "a file, and pass --credential token=FILE")
-            )
-        })?;
+        let address = GitAddress::parse(url)
+            .map_err(|bad| anyhow!(bad.describe("--repo", "a file, and pass --credential token=FILE")))?;
         if let Some(bare) = address.without_web_user() {
             let message = "--repo has a token or a user name in it, which anyone who can read the Repository would see";
             return Err(hinted(message, format!("pass --repo {bare}, with --credential token=FILE or username=FILE")));

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::exit::hinted;
 
+const POLICY: &str = "revisions.sync.kuvryn.io";
 const DEADLINE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -62,7 +63,7 @@ pub(in crate::commands) async fn refuses_forged_approval(cluster: &Cluster) -> R
     let Some(kind) = served(cluster, &probe).await? else { return Ok(false) };
     match cluster.create(&kind, &probe, Mode::DryRun).await {
         Ok(_) => Ok(false),
-        Err(error) if error.to_string().contains("spec.approval.approvedBy must be") => Ok(true),
+        Err(error) if error.is_denied_by_policy(POLICY) => Ok(true),
         Err(error) => Err(error).context("cannot check the admission policy with a dry run"),
     }
 }

@@ -167,10 +167,10 @@ impl Stage<'_> {
             let Observation { causes, explained, health, .. } = self.look(parts, std::mem::take(&mut previous));
             previous.clone_from(&causes);
             let seen = format!("{:#}", json!(causes));
-            let is_unwell = health.values().any(|verdict| verdict.state != HealthState::Healthy);
+            let is_unhealthy = health.values().any(|verdict| verdict.state != HealthState::Healthy);
             match causes.as_slice() {
                 _ if scenario.is_repaired && explained => Err(format!("a false alarm: {seen}")),
-                [] if scenario.is_repaired && !is_unwell => Ok(Ok(None)),
+                [] if scenario.is_repaired && !is_unhealthy => Ok(Ok(None)),
                 [cause] if !scenario.is_repaired && scenario.is_answered_by(cause) => Ok(Ok(Some(cause.clone()))),
                 [cause, ..] if explained && cause.reason != scenario.reason() => Err(format!("a wrong cause: {seen}")),
                 _ => Ok(Err(seen)),

@@ -132,7 +132,7 @@ impl Fixture<'_> {
         });
     }
 
-    /// Waits until the controller has asked git for news this many more times. Use it to show that nothing happens.
+    /// Waits until the controller has polled git this many more times. Use it to show that nothing happens.
     #[track_caller]
     pub(crate) fn wait_polls(&self, count: usize) {
         let goal = self.git.fetches() + count;
