@@ -126,7 +126,7 @@ fn kubectl_explains_the_kinds_by_their_short_names() {
     let fields = [
         ("app.spec.sync.prune", "Deletes managed objects"),
         ("repo.spec.git.revision", "A branch, tag or commit"),
-        ("rev.status.plan.digest", "An approval names it"),
+        ("rev.status.plan.digest", "An approval refers to it"),
     ];
     for (field, text) in fields {
         // The server publishes a new kind's schema a moment after it serves the kind.

@@ -57,15 +57,9 @@ fn a_bad_helm_value_leads_to_its_line_and_stays_there_without_a_write() {
     assert_contains(&f.wait_event("web", reason::DIAGNOSED), "Origin: web/values.yaml:2");
     f.wait_polls(2);
     let mut writes = f.writes();
-    f.restart_controller("--drift-resync-interval=1s");
-    let (mut passes, mut written) = (0, Vec::new());
-    f.wait("the new controller has made three passes", || {
-        let requests = writes.requests();
-        passes += requests.iter().filter(|request| request.resource == "revisions" && request.verb == "list").count();
-        written.extend(requests.into_iter().filter(ksync_testkit::AuditEvent::is_write));
-        if passes > 3 { Ok(()) } else { Err(format!("{passes} passes")) }
-    });
-    assert_eq!(written, []);
+    f.restart_controller(QUICK_RESYNCS);
+    f.wait_resyncs(3);
+    assert_eq!(writes.read(), []);
 
     f.commit("Explain", &[("web/values.yaml", "# Settings\nunused: db-typo\nsecret: db-typo\n")]);
     let line = |status: &ApplicationStatus| status.diagnosis.first().and_then(|cause| cause.origin.as_ref()?.line);

@@ -197,6 +197,18 @@ fn an_object_that_moves_is_not_pruned_and_one_that_stays_is_not_taken() {
 }
 
 #[test]
+fn an_object_that_an_application_of_another_branch_wants_is_not_pruned() {
+    let f = Fixture::new("preview-branches");
+    let files = [("web/a.yaml", &*config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))];
+    f.deploy("web", json!({"sync": {"prune": true}}), &files);
+    f.stop_controller();
+    let pinned = f.commit("Want b", &[("db/b.yaml", &config_map("b", "1"))]);
+    f.app("db", json!({"source": {"revision": pinned}}));
+    f.git.remove("web/b.yaml").remove("db/b.yaml");
+    run(&f, "plan web --local .").ok().says("it moves to Application").never_says("DELETE");
+}
+
+#[test]
 fn settings_that_come_from_git_are_read_from_the_planned_files() {
     let f = Fixture::new("preview-settings");
     let definition = |spec: &str| format!("metadata: {{name: web}}\nspec: {spec}\n");

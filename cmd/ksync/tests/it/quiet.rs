@@ -2,31 +2,13 @@
 
 use crate::support::*;
 
-const RESYNC: &str = "--drift-resync-interval 2s --metrics-bind-address 127.0.0.1:0";
-
-/// How many reconciles of Applications have ended without an error since the controller started.
-fn reconciles(f: &Fixture, trigger: &str) -> usize {
-    let series = format!(r#"ksync_reconciles_total{{kind="Application",trigger="{trigger}",result="ok"}} "#);
-    f.served("/metrics").lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap_or_default()
-}
-
-/// Waits through polls and resyncs, and fails on the first write.
+/// Waits through polls and resyncs, and fails if there was a write.
 #[track_caller]
 fn assert_quiet(f: &Fixture, audit: &mut Writes, applications: &[&str]) {
-    let mut check = || {
-        let requests = audit.requests();
-        let writes: Vec<_> = requests.iter().filter(|request| request.is_write()).collect();
-        assert!(writes.is_empty(), "the controller wrote: {writes:#?}");
-    };
     f.wait_served("/metrics", &format!(r#"ksync_renders_total{{cache="miss"}} {}"#, applications.len()));
-    let enough = reconciles(f, "timer") + 3 * applications.len();
-    f.wait("each Application has had three resyncs", || {
-        check();
-        let resyncs = reconciles(f, "timer");
-        if resyncs >= enough { Ok(()) } else { Err(format!("{resyncs} of {enough}")) }
-    });
+    f.wait_resyncs(3 * applications.len());
     f.wait_polls(3);
-    check();
+    assert_eq!(audit.read(), []);
 }
 
 /// The Event comes last, after the status that a test has waited for.
@@ -38,7 +20,7 @@ fn settled<'a>(f: &Fixture<'a>, application: &str, event: &str) -> Writes<'a> {
 
 #[test]
 fn a_converged_application_causes_no_write_over_polls_resyncs_and_a_restart() {
-    let f = Fixture::with_flags("quiet", RESYNC);
+    let f = Fixture::with_flags("quiet", QUICK_RESYNCS);
     // Defaults, normalised quantities and stringData all differ between git and the server.
     let workload =
         deployment_with("api", json!({}), json!({"resources": {"requests": {"cpu": "0.01", "memory": "1024Ki"}}}));
@@ -60,18 +42,18 @@ fn a_converged_application_causes_no_write_over_polls_resyncs_and_a_restart() {
 
     let mut audit = settled(&f, "shopfront", reason::HEALTHY);
     assert_quiet(&f, &mut audit, &["website", "shopfront"]);
-    f.restart_controller(RESYNC);
+    f.restart_controller(QUICK_RESYNCS);
     assert_quiet(&f, &mut audit, &["website", "shopfront"]);
 }
 
 #[test]
 fn a_plan_that_waits_for_approval_causes_no_write_either() {
-    let f = Fixture::with_flags("quiet-manual", RESYNC);
+    let f = Fixture::with_flags("quiet-manual", QUICK_RESYNCS);
     let commit = f.commit("Add", &[("website/a.yaml", &(config_map("website", "1") + &secret("token", "hunter2")))]);
     f.app("website", json!({}));
     f.wait_phase("website", &commit, Phase::AwaitingApproval);
     let mut audit = settled(&f, "website", reason::AWAITING_APPROVAL);
-    f.restart_controller(RESYNC);
+    f.restart_controller(QUICK_RESYNCS);
     assert_quiet(&f, &mut audit, &["website"]);
 }
 
@@ -95,8 +77,7 @@ fn an_unrelated_commit_is_only_noted_in_two_statuses_and_the_repositorys_event()
 
 #[test]
 fn what_the_server_and_other_controllers_fill_in_causes_no_write() {
-    let flags = "--drift-resync-interval 1s --metrics-bind-address 127.0.0.1:0";
-    let f = Fixture::with_flags("filled-in", flags);
+    let f = Fixture::with_flags("filled-in", QUICK_RESYNCS);
     let (ns, group) = (f.ns.name(), format!("{}.example.com", f.ns));
     f.grant_cluster_wide("deployer", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
     f.clean_up(&format!("crd/gadgets.{group}"));
@@ -148,7 +129,7 @@ spec:
         &[("web/all.yaml", &(manifests + &config_map("settings", "1")))],
     );
     let mut audit = settled(&f, "web", reason::HEALTHY);
-    f.restart_controller(flags);
+    f.restart_controller(QUICK_RESYNCS);
     assert_quiet(&f, &mut audit, &["web"]);
     assert_eq!(f.events("web", reason::DRIFT_REPAIRED), [""; 0]);
 }

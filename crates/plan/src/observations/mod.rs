@@ -199,7 +199,7 @@ impl Observations {
         recent.sightings
     }
 
-    /// Turns the objects into text, which takes a tenth of the memory.
+    /// Packs the objects, which takes a tenth of the memory.
     pub fn compact(&mut self) {
         self.labelled.values_mut().for_each(|(object, _)| object.compact());
         self.dry_runs.compact();

@@ -16,17 +16,20 @@ pub(crate) struct Controller {
     pub(super) env: Vec<(String, String)>,
     /// Holds the cache and the log.
     folder: TempDir,
+    /// Where the last run's part of the log begins.
+    log_start: usize,
     process: Option<Child>,
 }
 
 impl Controller {
     pub(super) fn new(kubeconfig: PathBuf, shard: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("ksync-controller-").tempdir().unwrap();
-        Self { kubeconfig, shard: shard.to_owned(), env: Vec::new(), folder, process: None }
+        Self { kubeconfig, shard: shard.to_owned(), env: Vec::new(), folder, log_start: 0, process: None }
     }
 
     pub(super) fn restart(&mut self, flags: &str, path: &OsStr) {
         self.stop();
+        self.log_start = self.log().len();
         let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
         let mut command = ksync_command(&format!("controller --shard {} {flags}", self.shard));
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder.path().join("cache"));
@@ -72,6 +75,10 @@ impl Controller {
 
     pub(super) fn wipe_cache(&self) {
         fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
+    }
+
+    pub(super) fn log_of_last_run(&self) -> String {
+        self.log().split_off(self.log_start)
     }
 
     pub(crate) fn log(&self) -> String {

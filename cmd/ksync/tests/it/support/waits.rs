@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::Fixture;
 
+pub(crate) const QUICK_RESYNCS: &str = "--drift-resync-interval 1s --metrics-bind-address 127.0.0.1:0";
+
 /// A Revision with nothing left to unwrap.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Rev {
@@ -169,14 +171,27 @@ impl Fixture<'_> {
     /// The whole answer of the controller's endpoint at `path`, whose address is in its log.
     pub(crate) fn served(&self, path: &str) -> String {
         use std::io::{Read, Write};
-        let log = self.controller_log();
-        let line = log.lines().rfind(|line| line.contains("serving") && line.contains(path)).unwrap();
+        let line = self.wait(&format!("the controller serves {path}"), || {
+            let log = self.controller.borrow().log_of_last_run();
+            log.lines().rfind(|line| line.contains("serving") && line.contains(path)).map(str::to_owned).ok_or(log)
+        });
         let address = line.rsplit("http://").next().unwrap().split('"').next().unwrap();
         let mut stream = std::net::TcpStream::connect(address).unwrap();
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).unwrap();
         answer
+    }
+
+    /// Waits until Applications have had this many more reconciles on a timer. The controller needs [`QUICK_RESYNCS`].
+    #[track_caller]
+    pub(crate) fn wait_resyncs(&self, count: usize) {
+        const SERIES: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer",result="ok"} "#;
+        let done = || -> usize {
+            self.served("/metrics").lines().find_map(|line| line.strip_prefix(SERIES)?.parse().ok()).unwrap_or_default()
+        };
+        let goal = done() + count;
+        self.wait(&format!("there have been {goal} resyncs"), || checked(done(), |done| *done >= goal));
     }
 
     #[track_caller]
