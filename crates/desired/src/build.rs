@@ -55,7 +55,7 @@ impl Sources {
             Ok(rendered) => rendered,
             Err(failure) => return Ok(Built::failed(failure)),
         };
-        let Rendered { manifests, volatile, notes, input_key, chart_digest, secrets, lookups } = &*rendered;
+        let Rendered { manifests, volatile, notes, input_key, chart_digest, secrets, lookups, .. } = &*rendered;
         let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any());
         let target = Target { owner, namespace: job.namespace, scopes: &scopes(job.target, manifests).await? };
         let state = Desired::prepare(manifests, volatile, &target).map(|mut desired| {

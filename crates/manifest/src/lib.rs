@@ -3,6 +3,7 @@
 //! Objects stay JSON from the file to the API server, because typed structs add and drop fields.
 
 mod escape;
+mod fingerprint;
 mod id;
 mod object;
 mod origin;
@@ -13,6 +14,7 @@ mod scope;
 mod yaml;
 
 pub use escape::escape_json;
+pub use fingerprint::{fingerprint, settings_of};
 pub use id::{GroupKind, ObjectId};
 pub use object::Object;
 pub use origin::{Manifest, Origin};

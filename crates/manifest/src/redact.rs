@@ -21,6 +21,7 @@ const SHORTEST_INSIDE_WORD: usize = 8;
 /// A set of secret values, each in all the encodings in which a server or a parser may return it.
 #[derive(Clone, Default)]
 pub struct Redactor {
+    values: BTreeSet<String>,
     secrets: BTreeSet<String>,
 }
 
@@ -29,6 +30,7 @@ impl Redactor {
         if secret.trim().len() < SHORTEST_SECRET || matches!(secret, "true" | "false" | "null") {
             return;
         }
+        self.values.insert(secret.to_owned());
         let quoted = Value::from(secret).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
         let as_go_escapes = escaped.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
@@ -70,12 +72,19 @@ impl Redactor {
         }
     }
 
+    /// The values that were added and not allowed. Adding them to an empty Redactor rebuilds this one.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().map(String::as_str)
+    }
+
     pub fn merge(&mut self, other: &Self) {
+        self.values.extend(other.values.iter().cloned());
         self.secrets.extend(other.secrets.iter().cloned());
     }
 
     /// Forgets a value that is public anyway, such as an object's name that is also a user name.
     pub fn allow(&mut self, public: &str) {
+        self.values.remove(public);
         self.secrets.remove(public);
     }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use ksync_api::Failure;
-use ksync_manifest::{GroupKind, Object, ObjectId};
+use ksync_manifest::{GroupKind, Object, ObjectId, fingerprint, settings_of};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::job::Key;
 use crate::{Result, render_failed};
@@ -123,8 +123,17 @@ impl<'a> Recorder<'a> {
         let lookups = self.lookups.lock();
         let named = lookups.iter().filter(|(lookup, _)| !lookup.name.is_empty()).flat_map(|(_, found)| found);
         let foreign = named.filter(|object| !own.iter().any(|own| own.id() == object.id()));
-        let settings: Vec<_> = foreign.filter_map(settings_of).collect();
+        let settings: Vec<_> =
+            foreign.filter(|object| !is_frequently_updated(&object.group_kind())).map(settings_of).collect();
         (!settings.is_empty()).then(|| Key::default().add(Value::from(settings).to_string()).finish())
+    }
+
+    /// The fingerprints of the objects that were looked up by name, without those for which `is_own` holds.
+    pub(crate) fn fingerprints(&self, is_own: impl Fn(&ObjectId) -> bool) -> BTreeMap<ObjectId, Option<String>> {
+        let lookups = self.lookups.lock();
+        let named = lookups.iter().filter(|(lookup, _)| !lookup.name.is_empty());
+        let all = named.map(|(lookup, found)| (lookup.id(), found.first().map(fingerprint)));
+        all.filter(|(id, _)| !is_frequently_updated(&id.kind) && !is_own(id)).collect()
     }
 
     fn ask<T>(&self, question: impl FnOnce(&dyn ClusterReader) -> Result<T>) -> Result<T> {
@@ -180,22 +189,14 @@ fn digest(objects: &[Object]) -> String {
     key.finish()
 }
 
-/// An object without what controllers write: its status, its annotations and a workload's scale.
-fn settings_of(object: &Object) -> Option<Value> {
-    if FREQUENTLY_UPDATED.iter().any(|(group, kind)| object.is(group, kind)) {
-        return None;
-    }
-    let mut settings = object.clone();
-    settings.remove(&["status"]);
-    if object.group() == "apps" {
-        settings.remove(&["spec", "replicas"]);
-    }
-    settings.set(&["metadata"], json!([object.namespace(), object.name(), object["metadata"]["labels"]]));
-    Some(settings.into_value())
+fn is_frequently_updated(kind: &GroupKind) -> bool {
+    FREQUENTLY_UPDATED.iter().any(|(group, name)| kind.is(group, name))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn digest_after(name: &str, found: &Value, own: &[Object]) -> Option<String> {

@@ -65,10 +65,16 @@ pub struct Rendered {
     pub notes: Vec<String>,
     /// By index in `manifests`, the JSON pointers of the fields that differ on every render.
     pub volatile: BTreeMap<usize, Vec<String>>,
+    /// By index in `manifests`, the JSON pointers of the fields that depend on a secret input. `""` is the whole object.
+    /// Where the keys of a map or the length of a list depend on one, it is the pointer of that map or list.
+    pub secret_fields: BTreeMap<usize, Vec<String>>,
     /// A hash of the inputs of the volatile fields: files, values (including secret ones) and what `lookup` found.
     pub input_key: String,
     /// What `lookup` read. The name is empty for a list.
     pub lookups: Vec<ObjectId>,
+    /// The [`ksync_manifest::fingerprint`] of each object that `lookup` asked for by name, or `None` if it was absent.
+    /// The chart's own objects, and kinds that the cluster keeps rewriting, are left out.
+    pub read: BTreeMap<ObjectId, Option<String>>,
     /// The digest of the archive, for a chart from a chart repository.
     pub chart_digest: Option<String>,
 }

@@ -52,7 +52,7 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     {
         let index = match (
             by_id.get(&generated.object.id()).map(Vec::as_slice),
-            own.iter().find(|live| is(live, generated, namespace)),
+            own.iter().find(|live| is(&live.id(), generated, namespace)),
         ) {
             (Some([only]), _) => Some(*only),
             // A chart that leaves out an object because it exists does not want it to be pruned.
@@ -74,7 +74,11 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
         }
     }
     // A volatile field may also hold what `lookup` found, such as a host beside a password.
-    if let Some(settings) = helm.cluster.settings_digest(&own_objects(helm, &manifests)) {
+    let own = own_objects(helm, &manifests);
+    rendered.read = helm.cluster.fingerprints(|id| {
+        own.iter().any(|live| live.id() == *id) || manifests.iter().any(|generated| is(id, generated, namespace))
+    });
+    if let Some(settings) = helm.cluster.settings_digest(&own) {
         rendered.input_key = Key::default().add(&rendered.input_key).add(settings).finish();
     }
     (rendered.manifests, rendered.volatile) = (manifests, volatile);
@@ -89,16 +93,16 @@ fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
     let mut found = helm.cluster.found();
     found.retain(|live| {
         (live.label(keys::APPLICATION) == Some(name) && live.label(keys::APPLICATION_NAMESPACE) == Some(namespace))
-            || manifests.iter().any(|generated| is(live, generated, &request.namespace))
+            || manifests.iter().any(|generated| is(&live.id(), generated, &request.namespace))
     });
     found
 }
 
-fn is(live: &Object, generated: &Manifest, default_namespace: &str) -> bool {
+fn is(live: &ObjectId, generated: &Manifest, default_namespace: &str) -> bool {
     let namespace = Some(generated.object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
-    live.name() == generated.object.name()
-        && live.group_kind() == generated.object.group_kind()
-        && (live.namespace().is_empty() || live.namespace() == namespace)
+    live.name == generated.object.name()
+        && live.kind == generated.object.group_kind()
+        && (live.namespace.is_empty() || live.namespace == namespace)
 }
 
 /// For each of `first`, the pointers of the fields that come out differently in further runs; and those runs.
