@@ -23,8 +23,31 @@ spec:
         !(field in variables.oldSpec) || variables.spec[field] != variables.oldSpec[field])
     - name: removed
       expression: variables.oldSpec.filter(field, !(field in variables.spec))
+    - name: isController
+      expression: >-
+        authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+    # What the controller rewrites when it seals a snapshot, changes to another key, or takes a Revision over.
+    - name: maintained
+      expression: "['snapshot', 'desiredStateHash', 'applicationUID', 'inputs', 'earlier']"
+    - name: keepsRestore
+      expression: >-
+        'restores' in variables.spec && 'restores' in variables.oldSpec &&
+        ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
     - name: frozen
-      expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
+      expression: >-
+        (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']) &&
+        !((field in variables.maintained || (field == 'restores' && variables.keepsRestore)) && variables.isController))
+    # A Revision from a backup brings the names that were checked when they were written. Its approval is for the
+    # plan of another UID, so it approves nothing.
+    - name: isRestored
+      expression: oldObject == null && 'applicationUID' in variables.spec
+    # A digest of release 0.1.0 does not end in the mark of today's format. The controller replaces it once.
+    - name: rekeysApproval
+      expression: >-
+        'approval' in variables.oldSpec && variables.spec.approval.approvedBy == variables.oldSpec.approval.approvedBy &&
+        size(variables.oldSpec.approval.planDigest) == 64 && !variables.oldSpec.approval.planDigest.endsWith('00000002') &&
+        variables.isController
     # These tie a Revision to its Application. Another value would move it, hide it, or have it deleted or never deleted.
     - name: retied
       expression: >-
@@ -34,15 +57,22 @@ spec:
       expression: >-
         has(object.status) && has(object.status.approval) &&
         !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) &&
-        oldObject.status.approval == object.status.approval)
+        (oldObject.status.approval == object.status.approval ||
+        (!('applicationUID' in variables.oldSpec) && oldObject.status.approval.approvedBy == object.status.approval.approvedBy)))
   validations:
-    - expression: "!('approval' in variables.written) || object.spec.approval.approvedBy == request.userInfo.username"
+    - expression: >-
+        !('approval' in variables.written) || object.spec.approval.approvedBy == request.userInfo.username ||
+        variables.isRestored || variables.rekeysApproval
       messageExpression: "'spec.approval.approvedBy must be your own user name, ' + request.userInfo.username"
       reason: Forbidden
-    - expression: "!('rollback' in variables.written) || object.spec.rollback.requestedBy == request.userInfo.username"
+    - expression: >-
+        !('rollback' in variables.written) || object.spec.rollback.requestedBy == request.userInfo.username ||
+        variables.isRestored
       messageExpression: "'spec.rollback.requestedBy must be your own user name, ' + request.userInfo.username"
       reason: Forbidden
-    - expression: "!('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username"
+    - expression: >-
+        !('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username ||
+        variables.isRestored
       messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
       reason: Forbidden
     - expression: oldObject == null || size(variables.frozen) == 0
@@ -54,10 +84,7 @@ spec:
         .namespace(request.namespace).name(request.name).check('delete').allowed()
       messageExpression: "'metadata.' + variables.retied[0] + ' can be changed only by whoever may delete the Revision'"
       reason: Forbidden
-    - expression: >-
-        oldObject != null ||
-        authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status')
-        .namespace(request.namespace).check('patch').allowed()
+    - expression: oldObject != null || variables.isController
       message: only the controller, which may patch revisions/status, creates Revisions; commit to git instead
       reason: Forbidden
     - expression: >-

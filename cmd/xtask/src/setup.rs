@@ -19,6 +19,7 @@ pub(crate) fn prepare(cluster: &Cluster, binary: &Path) -> Result<()> {
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
         {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]},
         {"apiGroups": ["sync.kuvryn.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["kuvryn-sync-keys"], "verbs": ["create", "patch"]},
         {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["create", "patch"]},
     ]);
     let rbac = "/apis/rbac.authorization.k8s.io/v1";

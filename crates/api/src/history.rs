@@ -60,18 +60,26 @@ impl History {
 
     /// The Revision that was last applied, in whole or in part.
     pub fn active(&self) -> Option<&Revision> {
-        self.revisions.iter().rfind(|revision| revision.has_begun())
+        self.since_install().iter().rfind(|revision| revision.has_begun())
     }
 
     /// The Revision that was last applied in whole.
     pub fn deployed(&self) -> Option<&Revision> {
-        self.revisions.iter().rfind(|revision| revision.is_synced())
+        self.since_install().iter().rfind(|revision| revision.is_synced())
     }
 
     /// The Revisions that may have objects in the cluster, newest first: the deployed one and those begun since.
     pub fn in_cluster(&self) -> impl Iterator<Item = &Revision> {
         let oldest = self.deployed().map_or(0, |deployed| deployed.spec.sequence);
-        self.revisions.iter().rev().filter(move |revision| revision.has_begun() && revision.spec.sequence >= oldest)
+        self.since_install()
+            .iter()
+            .rev()
+            .filter(move |revision| revision.has_begun() && revision.spec.sequence >= oldest)
+    }
+
+    /// The objects of any earlier Revision are gone.
+    fn since_install(&self) -> &[Revision] {
+        &self.revisions[self.revisions.iter().rposition(|revision| revision.spec.reinstall).unwrap_or_default()..]
     }
 
     pub fn last_good(&self) -> Option<&Revision> {

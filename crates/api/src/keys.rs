@@ -13,6 +13,14 @@ pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
 pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";
 /// Annotation on hooks: the rollout that ran them.
 pub const ROLLOUT: &str = "sync.kuvryn.io/rollout";
+/// Annotation on a Revision: why the last request to roll back to it was refused.
+pub const ROLLBACK_REFUSED: &str = "sync.kuvryn.io/rollback-refused";
+/// Annotation on a Revision: when the controller noticed that its Application is gone.
+pub const ORPHANED_AT: &str = "sync.kuvryn.io/orphaned-at";
+/// Annotation on a RevisionChunk: the Revision that it belongs to.
+pub const REVISION: &str = "sync.kuvryn.io/revision";
+/// The Secret with the controller's keys, in the controller's namespace.
+pub const KEYS_SECRET: &str = "kuvryn-sync-keys";
 /// Finalizer on Applications whose objects are deleted with them.
 pub const FINALIZER: &str = "sync.kuvryn.io/delete-managed-resources";
 

@@ -15,6 +15,7 @@ mod plan;
 pub mod reason;
 mod repository;
 mod revision;
+mod snapshot;
 mod source;
 mod time;
 
@@ -28,6 +29,7 @@ pub use notification::*;
 pub use plan::*;
 pub use repository::*;
 pub use revision::*;
+pub use snapshot::*;
 pub use source::*;
 pub use time::*;
 
@@ -39,7 +41,14 @@ pub const API_VERSION: &str = "sync.kuvryn.io/v1alpha1";
 
 /// The definitions of every kind in this crate.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![Repository::crd(), Application::definition(), Revision::crd(), HealthCheck::crd(), NotificationSink::crd()]
+    vec![
+        Repository::crd(),
+        Application::definition(),
+        Revision::crd(),
+        RevisionChunk::crd(),
+        HealthCheck::crd(),
+        NotificationSink::crd(),
+    ]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -32,6 +32,9 @@ pub struct PlanSummary {
     pub delete: i32,
     /// Objects that stay as they are.
     pub unchanged: i32,
+    /// New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dormant: i32,
     /// Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
     #[serde(default)]
     pub truncated: bool,
@@ -39,14 +42,19 @@ pub struct PlanSummary {
 
 impl PlanSummary {
     pub fn has_changes(&self) -> bool {
-        self.create + self.update + self.delete > 0
+        self.create + self.update + self.delete + self.dormant > 0
     }
 }
 
 impl std::fmt::Display for PlanSummary {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { create, update, delete, unchanged, .. } = self;
-        write!(formatter, "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged")
+        let Self { create, update, delete, unchanged, dormant, .. } = self;
+        write!(formatter, "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged")?;
+        match dormant {
+            0 => Ok(()),
+            1 => write!(formatter, ", 1 hook for later"),
+            _ => write!(formatter, ", {dormant} hooks for later"),
+        }
     }
 }
 
@@ -63,6 +71,9 @@ pub struct PlannedResource {
     /// The hook or wave that the object belongs to, when it has one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stage: String,
+    /// Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dormant: bool,
     /// The fields that change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes: Vec<FieldChange>,

@@ -16,6 +16,7 @@ reasons! {
     HOST_NOT_ALLOWED = "HostNotAllowed",
     PUSHES_REFUSED = "PushesRefused",
     FETCH_FAILED = "FetchFailed",
+    FETCH_PENDING = "FetchPending",
     INVALID_CREDENTIALS = "InvalidCredentials",
     AUTHENTICATION_FAILED = "AuthenticationFailed",
     CACHE_DAMAGED = "CacheDamaged",
@@ -37,6 +38,7 @@ reasons! {
 
     // Planning.
     SERVICE_ACCOUNT_REQUIRED = "ServiceAccountRequired",
+    SERVICE_ACCOUNT_NOT_FOUND = "ServiceAccountNotFound",
     FORBIDDEN = "Forbidden",
     UNKNOWN_KIND = "UnknownKind",
     NAMESPACE_NOT_FOUND = "NamespaceNotFound",
@@ -70,6 +72,8 @@ reasons! {
     ROLLING_BACK = "RollingBack",
     ROLLED_BACK = "RolledBack",
     ROLLBACK_UNAVAILABLE = "RollbackUnavailable",
+    SNAPSHOT_UNAVAILABLE = "SnapshotUnavailable",
+    RECOVERED = "Recovered",
     SUSPENDED = "Suspended",
 
     // After a rollout.

@@ -4,7 +4,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Destination, Failure, HealthStatus, LocalRef, Plan, ResourceRef, Source, Time, is_default};
+use crate::{
+    Condition, Destination, Failure, HealthStatus, LocalRef, PinnedInput, Plan, ResourceRef, Snapshot, Source, Time,
+    is_default,
+};
 
 /// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +25,10 @@ use crate::{Condition, Destination, Failure, HealthStatus, LocalRef, Plan, Resou
 pub struct RevisionSpec {
     /// The Application, in the same namespace.
     pub application_ref: LocalRef,
+    /// The UID that the Application had when it last took this Revision over. Another UID shows that the Application
+    /// was restored or created again. History is tied to the Application's name, not to this.
+    #[serde(rename = "applicationUID", default, skip_serializing_if = "is_default")]
+    pub application_uid: Option<String>,
     /// The position in the Application's history, counted from 1.
     pub sequence: i64,
     /// The Application's source at the time, pinned to a commit.
@@ -29,23 +36,46 @@ pub struct RevisionSpec {
     /// The Application's destination at the time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
+    /// Every input of the render, each fixed to a commit or a digest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: Vec<PinnedInput>,
+    /// The identity of the cluster that the objects are in. Absent for the cluster that holds the Revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: Option<String>,
     /// The first line of the commit's message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subject: String,
-    /// A keyed hash of the rendered objects.
+    /// A keyed hash of the rendered objects. Like every keyed hash, it includes the ID of its key.
     pub desired_state_hash: String,
+    /// The rendered objects, compressed and encrypted. It is dropped once no rollback can need it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub snapshot: Option<Snapshot>,
+    /// The phases that the earlier Revisions had when this one was created. A restore from a backup loses statuses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier: Vec<EarlierRevision>,
+    /// Set when the objects of the earlier Revisions were gone, so that this one installs the Application again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reinstall: bool,
     /// Set when this Revision is a rollback.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restores: Option<Restore>,
     /// Approves status.plan, or the repair in status.drift. Written by `ksync sync`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<ApprovalRequest>,
-    /// Asks to go back to this Revision. Written by `ksync rollback`.
+    /// Asks to go back to this Revision. Written by `ksync rollback`. The controller removes it when it has acted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback: Option<RollbackRequest>,
     /// Asks for one more attempt. Written by `ksync retry`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Option<RetryRequest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EarlierRevision {
+    /// Its position in the history.
+    pub sequence: i64,
+    /// Its phase.
+    pub phase: Phase,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -103,6 +133,9 @@ pub struct RevisionStatus {
     /// The approval under which the rollout began. Absent when it needed none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Approval>,
+    /// Why the plan needs an approval whatever the sync policy is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_approval: Option<String>,
     /// How many attempts have begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: i32,
@@ -121,6 +154,10 @@ pub struct RevisionStatus {
     /// The Application's health when the last attempt ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<HealthStatus>,
+    /// Since when the objects have been Healthy, without being Degraded in between. It is kept up to date for as long
+    /// as this Revision is the deployed one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub healthy_since: Option<Time>,
     /// The Revision that was deployed before this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub previous_revision: Option<String>,
@@ -146,13 +183,11 @@ impl RevisionSpec {
 }
 
 impl Revision {
-    /// False for one of an earlier Application of the same name, which may not have been collected yet.
+    /// By name. Only release 0.1.0 set an owner, and the garbage collector is about to delete what another one owns.
     pub fn belongs_to(&self, application: &crate::Application) -> bool {
-        self.metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .any(|owner| Some(&owner.uid) == application.metadata.uid.as_ref())
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        application.metadata.name.as_ref() == Some(&self.spec.application_ref.name)
+            && owners.all(|owner| Some(&owner.uid) == application.metadata.uid.as_ref())
     }
 
     pub fn phase(&self) -> Phase {

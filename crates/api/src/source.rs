@@ -4,7 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{LocalRef, is_default};
+use crate::{LocalRef, PinnedInput, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +37,18 @@ impl Source {
 
     pub fn chart_mut(&mut self) -> Option<&mut Chart> {
         self.render.helm.as_mut()?.chart.as_mut()
+    }
+
+    /// For a source that is pinned.
+    pub fn inputs(&self) -> Vec<PinnedInput> {
+        let input = |kind: &str, name: &str, version: &str, pin: &Option<String>| PinnedInput {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            version: version.to_owned(),
+            pin: pin.clone().unwrap_or_default(),
+        };
+        let git = self.repository_ref.iter().map(|repository| input("git", &repository.name, "", &self.revision));
+        git.chain(self.chart().map(|chart| input("chart", &chart.name, &chart.version, &chart.digest))).collect()
     }
 
     /// The commit, or the chart's version if there is no git repository.

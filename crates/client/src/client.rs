@@ -70,7 +70,7 @@ impl<'a> Client<'a> {
         }
     }
 
-    fn revisions(&self) -> Typed<Revision> {
+    pub(crate) fn revisions(&self) -> Typed<Revision> {
         self.cluster.typed(self.namespace)
     }
 

@@ -45,4 +45,7 @@ pub enum Refusal {
     SameState { application: String, revision: String },
     #[error("{newest} was created first, so the rollback request has expired")]
     RollbackExpired { newest: String },
+    /// With the controller's words.
+    #[error("{0}")]
+    RollbackUnavailable(String),
 }

@@ -1,6 +1,6 @@
 //! Going back to an earlier Healthy Revision.
 
-use ksync_api::{Application, History, Revision};
+use ksync_api::{Application, History, Revision, keys};
 use serde_json::json;
 
 use crate::state::application_name;
@@ -45,7 +45,7 @@ pub fn decide<'a>(
 
 impl Rollback<'_> {
     /// The Revision that carries out the rollback, or `None` until the controller has created it.
-    pub fn started<'s>(&self, state: &'s State) -> std::result::Result<Option<&'s Revision>, Refusal> {
+    fn started<'s>(&self, state: &'s State) -> std::result::Result<Option<&'s Revision>, Refusal> {
         let next = state.latest.as_ref().filter(|latest| latest.spec.sequence > self.from.spec.sequence);
         let Some(next) = next else { return Ok(None) };
         match &next.spec.restores {
@@ -60,6 +60,19 @@ impl Client<'_> {
     pub async fn roll_back(&self, rollback: &Rollback<'_>) -> Result<String> {
         let spec = |user: &str| json!({"rollback": {"from": name_of(rollback.from), "requestedBy": user}});
         self.request(rollback.target, spec).await
+    }
+
+    /// The name of the Revision that carries out the rollback, or `None` until the controller has acted.
+    pub async fn started_rollback(&self, rollback: &Rollback<'_>) -> Result<Option<String>> {
+        if let Some(started) = rollback.started(&self.state().await?)? {
+            return Ok(Some(name_of(started).to_owned()));
+        }
+        // The controller sets or clears the annotation in the write that removes the request.
+        let Some(target) = self.revisions().get(name_of(rollback.target)).await? else { return Ok(None) };
+        match target.metadata.annotations.unwrap_or_default().remove(keys::ROLLBACK_REFUSED) {
+            Some(message) if target.spec.rollback.is_none() => Err(Refusal::RollbackUnavailable(message).into()),
+            _ => Ok(None),
+        }
     }
 }
 

@@ -83,6 +83,14 @@ impl<K: Resource + Serialize + DeserializeOwned> Typed<K> {
         self.cluster.delete(&self.kind, &identity, Mode::Write).await.map(drop)
     }
 
+    /// For an object that never changes. Gone already is fine.
+    pub async fn delete_by_name(&self, name: &str) -> Result<()> {
+        match self.cluster.send(&Request::to(Method::DELETE, &self.kind, &self.namespace, &[name])?).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// A 404 that names no object is about the kind.
     fn installed<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| match &error {

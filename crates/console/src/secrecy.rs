@@ -1,6 +1,7 @@
 //! Keeps secret values out of the manifests and Events that the browser gets.
 //!
-//! A template can copy a secret into any field. Where the caller can read all of an Application's secrets, they are
+//! A template can copy a secret into any field, in any form. The Revisions say which fields those are, and they are
+//! masked. Where the caller can read all of an Application's secrets, they are
 //! blanked wherever they occur. Where not, nothing tells them from other values, so all free text is masked.
 
 use std::borrow::Cow;
@@ -9,9 +10,10 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use futures::{StreamExt, stream};
-use ksync_api::{Application, ValuesKind};
+use ksync_api::{Application, History, SecretFieldsOf, ValuesKind};
 use ksync_cluster::{Cluster, Result};
 use ksync_manifest::{GroupKind, Object, ObjectId, REDACTED, Redactor, read_documents};
+use ksync_plan::{paths_for, visit_secret_field};
 use ksync_view::words::without_password;
 use ksync_view::{Node, ObjectGraph};
 use serde_json::Value;
@@ -26,6 +28,7 @@ const STRUCTURE_ENDINGS: &[&str] = &["Policy", "Port", "Path", "ClassName", "Acc
 /// The fields that masking skips entirely.
 const WHOLE_STRUCTURES: &[&str] =
     &["labels", "matchLabels", "matchExpressions", "selector", "tolerations", "accessModes"];
+const POD_TEMPLATE: &str = "/spec/template";
 /// Where a Repository or an Application may have a password in an address.
 const REMOTES: [&str; 2] = ["/spec/git/url", "/spec/source/render/helm/chart/repository"];
 
@@ -38,16 +41,19 @@ pub(crate) struct SecretSources {
     values: BTreeSet<ObjectId>,
     /// Whether it has others, which the caller cannot read.
     has_more: bool,
+    fields: Vec<SecretFieldsOf>,
 }
 
 #[derive(Default)]
 pub(crate) struct Secrecy {
     known: Redactor,
+    fields: Vec<SecretFieldsOf>,
     has_more: bool,
 }
 
 impl SecretSources {
-    pub(crate) fn of(application: &Application, graph: &ObjectGraph) -> Self {
+    /// `history` is `None` if the caller may not read it.
+    pub(crate) fn of(application: &Application, history: Option<&History>, graph: &ObjectGraph) -> Self {
         let kind = GroupKind::new("", "Secret");
         let present = graph.nodes.iter().filter(|node| node.state != Node::MISSING);
         let secrets = present.map(|node| ObjectId::from(&node.resource)).filter(|id| id.kind == kind).collect();
@@ -61,11 +67,18 @@ impl SecretSources {
         let mut managed = application.status.iter().flat_map(|status| &status.managed_kinds);
         let has_lost = managed.any(|managed| managed.kind == "Secret")
             && graph.nodes.iter().any(|node| is_lost(node) && node.root_of.is_some());
+        // Old ReplicaSets hold the values of any earlier Revision.
+        let snapshots = history.into_iter().flat_map(History::revisions).filter_map(|one| one.spec.snapshot.as_ref());
+        let fields: BTreeSet<_> = snapshots.flat_map(|snapshot| &snapshot.secret_fields).cloned().collect();
+        let are_fields_known =
+            history.is_some_and(|history| history.in_cluster().all(|one| one.spec.snapshot.is_some()));
         Self {
+            fields: fields.into_iter().collect(),
             secrets,
-            values: values.map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
+            values: values.clone().map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
             has_more: leaves
                 || has_lost
+                || (!are_fields_known && values.count() > 0)
                 || application.spec.decryption.is_some()
                 || graph.not_visible.iter().any(|read| read.is_list_of("Secret")),
         }
@@ -73,12 +86,12 @@ impl SecretSources {
 
     pub(crate) async fn learn(&self, cluster: &Cluster) -> Result<Secrecy> {
         let Some(kind) = &cluster.kind("v1", "Secret").await? else {
-            return Ok(Secrecy { has_more: true, ..Secrecy::default() });
+            return Ok(Secrecy { has_more: true, fields: self.fields.clone(), ..Secrecy::default() });
         };
         let all: Vec<ObjectId> = self.secrets.union(&self.values).cloned().collect();
         let read = |id: ObjectId| async move { (cluster.get(kind, &id.namespace, &id.name).await, id) };
         let mut reads = stream::iter(all).map(read).buffer_unordered(PARALLEL_READS);
-        let mut secrecy = Secrecy { has_more: self.has_more, ..Secrecy::default() };
+        let mut secrecy = Secrecy { has_more: self.has_more, fields: self.fields.clone(), ..Secrecy::default() };
         while let Some((found, id)) = reads.next().await {
             match found {
                 Ok(Some(secret)) => secrecy.add(&secret, self.values.contains(&id)),
@@ -118,6 +131,7 @@ impl Secrecy {
         }
         let is_secret = object.is("", "Secret");
         self.known.add_secret(object);
+        self.mask_secret_fields(object);
         for (name, part) in object.value_mut().as_object_mut().into_iter().flatten() {
             // Tools keep copies of a Secret's data in its annotations.
             let part = if name == "metadata" { part.get_mut("annotations") } else { Some(part) };
@@ -136,6 +150,33 @@ impl Secrecy {
             self.known.allow(public);
         }
         self.blank(object.value_mut());
+    }
+
+    fn mask_secret_fields(&mut self, object: &mut Object) {
+        let (id, fields) = (object.id(), std::mem::take(&mut self.fields));
+        // A controller copies a workload's Pod template into the objects that it makes.
+        let place_of_copy = match object.kind() {
+            "Pod" => Some(""),
+            "ReplicaSet" | "Job" => Some(POD_TEMPLATE),
+            "ControllerRevision" => Some("/data/spec/template"),
+            _ => None,
+        };
+        let is_nearby = |one: &&SecretFieldsOf| one.resource.as_ref().is_none_or(|own| own.namespace == id.namespace);
+        let copied = fields.iter().filter(is_nearby).flat_map(|one| &one.paths).filter_map(|path| {
+            let inside = path.split_once(POD_TEMPLATE).map(|(_, inside)| inside).or(path.is_empty().then_some(""))?;
+            Some(format!("{}{inside}", place_of_copy.filter(|_| object.controller().is_some())?))
+        });
+        let paths: Vec<_> = paths_for(&fields, &id).cloned().chain(copied).collect();
+        let identity = [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+        let identity = identity.map(|path| (path, object.remove(path)));
+        for path in &paths {
+            visit_secret_field(object.value_mut(), path, &mut |value| self.mask(value, &|_, _| false, 0));
+        }
+        identity
+            .into_iter()
+            .filter_map(|(path, value)| Some((path, value?)))
+            .for_each(|(path, value)| object.set(path, value));
+        self.fields = fields;
     }
 
     pub(crate) fn cleared_event(&self, reason: &str, message: &str) -> String {
@@ -239,6 +280,16 @@ mod tests {
         assert!(!text.contains("hunter22") && !text.contains("123456"), "{text}");
         assert!(text.contains("db://[redacted]@host") && text.contains("fast"), "{text}");
         assert_eq!(secrecy.cleared_event("Failed", "no: hunter22"), "no: [redacted]");
+    }
+
+    #[test]
+    fn a_field_that_a_revision_calls_secret_is_masked_in_the_pods_of_its_workload_too() {
+        let paths = vec!["/spec/template/spec/containers/name=main/env/name=URL/value".to_owned()];
+        let fields = vec![SecretFieldsOf { resource: Some(ksync_api::ResourceRef::default()), paths }];
+        let mut made = pod();
+        made.set(&["metadata", "ownerReferences"], json!([{"kind": "ReplicaSet", "controller": true}]));
+        let text = cleared(&mut Secrecy { fields, ..Secrecy::default() }, made);
+        assert!(!text.contains("db://") && text.contains("fast") && text.contains(r#""name":"api""#), "{text}");
     }
 
     #[test]

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use ksync_api::{Application, ApplicationStatus, Condition, HealthCheck, HealthState, SyncState, keys};
-use ksync_cluster::{Cluster, Error, Selector};
-use ksync_desired::{Origins, Sources, hash_key};
+use ksync_api::{Application, ApplicationStatus, Condition, HealthCheck, HealthState, RevisionChunk, SyncState, keys};
+use ksync_cluster::{Cluster, Selector};
+use ksync_desired::{Keys, KeysError, Origins, Sources};
 use ksync_manifest::ClusterId;
-use ksync_plan::Key;
 use ksync_rollout::{Basis, Claims, Memory, Name};
 use ksync_sync::PodTrials;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 
+use crate::accounts::Accounts;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
 use crate::options::{Options, RunError};
@@ -26,7 +26,8 @@ pub(crate) struct Context {
     /// The controller's own identity: for ksync's kinds and Events, never for an Application's objects.
     pub(crate) cluster: Cluster,
     pub(crate) options: Options,
-    key: Mutex<Key>,
+    keys: Mutex<Arc<Keys>>,
+    pub(crate) accounts: Accounts,
     pub(crate) sources: Sources,
     pub(crate) fetches: Fetches,
     pub(crate) claims: Mutex<Claims>,
@@ -52,6 +53,8 @@ pub(crate) struct Caches {
     pub(crate) basis: Option<Basis>,
     /// By Revision, the one that was last asked about at the end.
     pub(crate) origins: Mutex<Vec<(String, Origins)>>,
+    /// The data of the chunks that were last read, by the nonce of their snapshot.
+    pub(crate) chunks: Mutex<Vec<(String, Arc<[String]>)>>,
     pub(crate) pod_trials: PodTrials,
 }
 
@@ -80,8 +83,13 @@ impl Context {
         if cluster.impersonates() {
             return Err(RunError::Impersonating);
         }
-        let key = Mutex::new(hash_key(&cluster).await?);
         let health_checks = cluster.typed("").list(&Selector::default()).await?;
+        // An upgrade that has left the definitions out fails here, and not at the first large Application.
+        cluster.typed::<RevisionChunk>(cluster.default_namespace()).get("probe").await?;
+        let keys = match Keys::load(&cluster).await {
+            Err(KeysError::Cluster(error)) => return Err(error.into()),
+            loaded => Mutex::new(Arc::new(loaded.map_err(RunError::Keys)?)),
+        };
         let sources = Sources::new(&options.cache_dir, cluster.clone(), options.allowed_hosts.clone())
             .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
         let applications = Queue::default();
@@ -90,7 +98,8 @@ impl Context {
             notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
             cluster,
             options,
-            key,
+            keys,
+            accounts: Accounts::default(),
             sources,
             fetches: Fetches::default(),
             claims: Mutex::default(),
@@ -106,14 +115,14 @@ impl Context {
         })
     }
 
-    pub(crate) fn key(&self) -> Key {
-        self.key.lock().clone()
+    pub(crate) fn keys(&self) -> Arc<Keys> {
+        self.keys.lock().clone()
     }
 
-    /// For when the CRD may have been deleted and created again.
-    pub(crate) async fn reload_key(&self) -> Result<(), Error> {
-        let key = hash_key(&self.cluster).await?;
-        *self.key.lock() = key;
+    /// For when the Secret may have been restored, changed or deleted.
+    pub(crate) async fn reload_keys(&self) -> Result<(), KeysError> {
+        let keys = Arc::new(Keys::load(&self.cluster).await?);
+        *self.keys.lock() = keys;
         Ok(())
     }
 

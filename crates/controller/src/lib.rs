@@ -1,5 +1,6 @@
 //! The reconcilers for Repositories and Applications, and the runtime around them.
 
+mod accounts;
 mod application;
 mod context;
 mod endpoints;
@@ -8,6 +9,7 @@ mod notifications;
 mod options;
 mod receivers;
 mod repository;
+mod retention;
 mod run;
 mod runtime;
 mod signing;

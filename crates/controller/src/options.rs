@@ -12,6 +12,8 @@ pub struct Options {
     pub default_service_account: Option<String>,
     /// How often every Application is compared with the cluster although no watch has asked for it.
     pub drift_resync_interval: Duration,
+    /// How long the Revisions of a deleted Application are kept.
+    pub history_retention: Duration,
     pub cache_dir: PathBuf,
     /// The value of the shard label on the objects to handle. `None` handles those without the label.
     pub shard: Option<String>,
@@ -34,6 +36,8 @@ pub struct Options {
 pub enum RunError {
     #[error(transparent)]
     Cluster(#[from] ksync_cluster::Error),
+    #[error("{0}")]
+    Keys(ksync_desired::KeysError),
     #[error(
         "the controller cannot run with --as, or a kubeconfig that impersonates: it impersonates each Application's service account itself"
     )]

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::options::{Options, RunError};
 use crate::runtime::lease::Lease;
 use crate::runtime::supervisor::Supervisor;
-use crate::{application, endpoints, receivers, repository, triggers};
+use crate::{application, endpoints, receivers, repository, retention, triggers};
 
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
@@ -75,6 +75,7 @@ async fn work(
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");
     tokio::join!(
         triggers::run(&context),
+        retention::run(&context),
         context.repositories.work(REPOSITORY_WORKERS, |name, trigger| repository::reconcile(
             context.clone(),
             name,

@@ -1,4 +1,4 @@
-//! The watches on ksync's own kinds, which always run.
+//! The watches that always run: on ksync's own kinds, its keys, and service accounts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +20,14 @@ pub(crate) async fn run(context: &Context) {
         has_tried.notified().await;
         applications(context).await;
     };
-    tokio::join!(applications, repositories(context, &has_tried), revisions(context), health_checks(context));
+    tokio::join!(
+        applications,
+        repositories(context, &has_tried),
+        revisions(context),
+        health_checks(context),
+        accounts(context),
+        keys(context)
+    );
 }
 
 fn own(kind: &str) -> Interest {
@@ -101,22 +108,34 @@ async fn revisions(context: &Context) {
     let index = &context.revision_index;
     let owner = |revision: &Object| Some(Name::new(revision.namespace(), revision.label(keys::APPLICATION)?));
     let report = |event| index.report(&event, owner).iter().for_each(|name| context.wake_if_known(name));
-    // Deleting the CRD ends the watch, so each of its starts is a moment at which the key may have changed.
-    let restarted = Notify::new();
-    let checked = |check: Check| {
-        index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
-        restarted.notify_one();
+    let checked = |check: Check| index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
+    let what = Interest { selector: Selector::labels(keys::APPLICATION), ..own("Revision") };
+    watch(context, what, None, report, checked).await;
+}
+
+async fn accounts(context: &Context) {
+    let report = |event| {
+        context.accounts.report(&event).into_iter().for_each(|name| context.watches.notify(&Topic::Account(name)))
     };
+    let what = Interest { kind: GroupKind::new("", "ServiceAccount"), ..Interest::default() };
+    watch(context, what, None, report, |check| context.accounts.checked(check.is_ok)).await;
+}
+
+async fn keys(context: &Context) {
+    let changed = Notify::new();
     let reload = async {
         loop {
-            restarted.notified().await;
-            if let Err(error) = context.reload_key().await {
-                tracing::debug!("cannot read the Revision CRD: {error}");
+            changed.notified().await;
+            if let Err(error) = context.reload_keys().await {
+                tracing::warn!("{error}");
+                tokio::time::sleep(backoff(2)).await;
+                changed.notify_one();
             }
         }
     };
-    let what = Interest { selector: Selector::labels(keys::APPLICATION), ..own("Revision") };
-    tokio::join!(watch(context, what, None, report, checked), reload);
+    let (namespace, selector) = (context.cluster.default_namespace().to_owned(), Selector::name(keys::KEYS_SECRET));
+    let what = Interest { kind: GroupKind::new("", "Secret"), namespace, selector };
+    tokio::join!(watch(context, what, None, |_| changed.notify_one(), |_| ()), reload);
 }
 
 async fn health_checks(context: &Context) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ksync_api::{Failure, keys, reason};
 use ksync_cluster::{Cluster, Error};
-use ksync_manifest::{GroupKind, Manifest, ObjectId, Redactor};
-use ksync_plan::{Desired, DesiredState, Key, Owner, Target, state_hash};
+use ksync_manifest::{GroupKind, ObjectId, Redactor};
+use ksync_plan::{Desired, DesiredState, Key, Owner, RenderInputs, Target, state_hash};
 use ksync_render::{Rendered, Request};
 use ksync_source::Tree;
 use kube::ResourceExt;
@@ -14,8 +14,9 @@ use kube::ResourceExt;
 use crate::error::{Result, SourceError};
 use crate::job::{Input, Job};
 use crate::off_runtime::blocking;
+use crate::secrets;
 use crate::sources::Sources;
-use crate::{secrets, tenant};
+use crate::tenant::{self, Fingerprints};
 
 pub struct Built {
     /// A failure may quote `secrets`.
@@ -32,12 +33,11 @@ impl Built {
     }
 }
 
-/// Whether each kind among `manifests` that the cluster knows is namespaced.
+/// Whether each of the kinds that the cluster knows is namespaced.
 pub async fn scopes(
     cluster: &Cluster,
-    manifests: &[Manifest],
+    kinds: BTreeSet<GroupKind>,
 ) -> std::result::Result<BTreeMap<GroupKind, bool>, Error> {
-    let kinds: BTreeSet<_> = manifests.iter().map(|manifest| manifest.object.group_kind()).collect();
     let mut scopes = BTreeMap::new();
     for kind in kinds {
         if let Some(served) = cluster.preferred_kind(&kind).await? {
@@ -51,45 +51,55 @@ impl Sources {
     /// Cheap while no input has changed. An error is an outage of the API server.
     #[tracing::instrument(name = "render", level = "debug", skip_all)]
     pub async fn build(&self, job: &Job<'_>, key: &Key) -> std::result::Result<Built, Error> {
-        let rendered = match SourceError::split(self.render(job).await)? {
+        let (rendered, values) = match SourceError::split(self.render(job).await)? {
             Ok(rendered) => rendered,
             Err(failure) => return Ok(Built::failed(failure)),
         };
-        let Rendered { manifests, volatile, notes, input_key, chart_digest, secrets, lookups, .. } = &*rendered;
+        let Rendered { manifests, volatile, secret_fields, notes, input_key, chart_digest, secrets, lookups, read } =
+            &*rendered;
         let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any());
-        let target = Target { owner, namespace: job.namespace, scopes: &scopes(job.target, manifests).await? };
-        let state = Desired::prepare(manifests, volatile, &target).map(|mut desired| {
+        let target = Target {
+            owner,
+            namespace: job.namespace,
+            scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
+        };
+        let state = Desired::prepare(manifests, volatile, secret_fields, &target).map(|mut desired| {
             desired.notes.extend(notes.iter().cloned());
-            DesiredState::new(
-                desired,
-                state_hash(key, manifests, volatile, input_key, job.namespace),
-                chart_digest.clone(),
-            )
+            let inputs = Arc::new(RenderInputs {
+                secrets: secrets.clone(),
+                read: read.clone().into_iter().chain(values).collect(),
+            });
+            let hash = state_hash(key, manifests, volatile, input_key, job.namespace);
+            DesiredState { chart_digest: chart_digest.clone(), inputs, ..DesiredState::new(desired, hash) }
         });
         Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone() })
     }
 
-    async fn render(&self, job: &Job<'_>) -> Result<Arc<Rendered>> {
-        let request = self.request(job, false).await?;
+    /// Also gives the fingerprints of the objects that `valuesFrom` names.
+    async fn render(&self, job: &Job<'_>) -> Result<(Arc<Rendered>, Fingerprints)> {
+        let (request, values) = self.request(job, false).await?;
         let has_chart = request.chart.is_some();
         match self.render_request(job, request).await {
             Err(SourceError::Failed(failure)) if has_chart && failure.reason == reason::CACHE_DAMAGED => {
-                self.render_request(job, self.request(job, true).await?).await
+                let (request, values) = self.request(job, true).await?;
+                Ok((self.render_request(job, request).await?, values))
             }
-            outcome => outcome,
+            outcome => Ok((outcome?, values)),
         }
     }
 
     /// All that a render needs but the tree of a commit, which can be read only off the runtime.
-    pub(crate) async fn request(&self, job: &Job<'_>, check_cache: bool) -> Result<Request> {
+    pub(crate) async fn request(&self, job: &Job<'_>, check_cache: bool) -> Result<(Request, Fingerprints)> {
         let Job { application, source, .. } = job;
         let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
         let decryption = application.spec.decryption.as_ref().map(|decryption| &decryption.secret_ref);
+        let (values_from, fingerprints) =
+            tenant::values(job.target, &home, helm.map_or(&[], |helm| &helm.values_from)).await?;
         let mut request = Request {
             path: source.path.clone(),
             render: source.render.clone(),
             namespace: job.namespace.to_owned(),
-            values_from: tenant::values(job.target, &home, helm.map_or(&[], |helm| &helm.values_from)).await?,
+            values_from,
             decryption: match &job.age_keys {
                 Some(keys) => Some(keys.clone()),
                 None => secrets::opted_in(&self.controller, &home, decryption, keys::DECRYPTION_KEY).await?,
@@ -105,7 +115,7 @@ impl Sources {
                 Input::Chart(chart) => request.chart = Some(self.chart(&home, chart, check_cache).await?),
             }
         }
-        Ok(request)
+        Ok((request, fingerprints))
     }
 
     async fn render_request(&self, job: &Job<'_>, request: Request) -> Result<Arc<Rendered>> {

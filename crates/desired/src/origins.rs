@@ -74,7 +74,7 @@ impl Sources {
     #[tracing::instrument(name = "blame", level = "debug", skip_all)]
     async fn origins(&self, job: &Job<'_>, known: Origins, questions: Vec<Question>) -> Result<Origins> {
         let Job { application, source, .. } = *job;
-        let request = self.request(job, false).await?;
+        let (request, _) = self.request(job, false).await?;
         let tree = request.tree.clone();
         let root = job.inputs.iter().find_map(|input| match input {
             Input::Local { checkout, .. } => checkout.clone(),

@@ -1,8 +1,7 @@
-//! The only Secrets that the controller reads with its own rights, and the key of its hashes.
+//! The only Secrets that the controller reads with its own rights.
 
-use ksync_api::{Failure, GROUP, LocalRef, reason};
+use ksync_api::{Failure, LocalRef, reason};
 use ksync_cluster::{Cluster, Error, Kind};
-use ksync_plan::Key;
 use ksync_source::SecretEntries;
 
 use crate::error::{Result, SourceError};
@@ -40,12 +39,4 @@ pub(crate) fn refusal(error: Error) -> SourceError {
         _ if error.is_forbidden() => Failure::new(reason::FORBIDDEN, error).into(),
         _ => Failure::new(reason::RENDER_FAILED, error).into(),
     }
-}
-
-/// The UID of the Revision CRD is random, hidden from tenants, and lives exactly as long as the stored hashes do.
-pub async fn hash_key(cluster: &Cluster) -> std::result::Result<Key, Error> {
-    let not_installed = || Error::NotInstalled("Revision".to_owned());
-    let kind = cluster.kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").await?.ok_or_else(not_installed)?;
-    let definition = cluster.get(&kind, "", &format!("revisions.{GROUP}")).await?.ok_or_else(not_installed)?;
-    Ok(Key::new(definition.uid()))
 }

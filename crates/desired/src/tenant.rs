@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, ValuesFrom, ValuesKind, reason};
 use ksync_cluster::{Cluster, Error, Kind, Selector};
-use ksync_manifest::{ClusterId, Object};
+use ksync_manifest::{ClusterId, Object, ObjectId, fingerprint};
 use ksync_render::{ApiKind, ClusterReader, ValuesText};
 use ksync_source::SecretEntries;
 use parking_lot::Mutex;
@@ -23,10 +23,16 @@ const KINDS_FOR: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub(crate) struct KnownKinds(Mutex<HashMap<ClusterId, Discovered>>);
 
+pub(crate) type Fingerprints = Vec<(ObjectId, Option<String>)>;
+
 type Discovered = (Instant, Arc<Vec<ApiKind>>);
 
-pub(crate) async fn values(tenant: &Cluster, namespace: &str, wanted: &[ValuesFrom]) -> Result<Vec<ValuesText>> {
-    let mut values = Vec::new();
+pub(crate) async fn values(
+    tenant: &Cluster,
+    namespace: &str,
+    wanted: &[ValuesFrom],
+) -> Result<(Vec<ValuesText>, Fingerprints)> {
+    let (mut values, mut fingerprints) = (Vec::new(), Vec::new());
     for ValuesFrom { kind, name, key } in wanted {
         let (key, is_secret) = (key.as_deref().unwrap_or(DEFAULT_KEY), *kind == ValuesKind::Secret);
         let kind = if is_secret { "Secret" } else { "ConfigMap" };
@@ -40,8 +46,9 @@ pub(crate) async fn values(tenant: &Cluster, namespace: &str, wanted: &[ValuesFr
         };
         let text = text.ok_or_else(|| missing(format!("{kind} {name} has no entry {key}. Add it, or set key")))?;
         values.push(ValuesText { name: format!("{kind}/{name}/{key}"), text, is_secret });
+        fingerprints.push((object.id(), Some(fingerprint(&object))));
     }
-    Ok(values)
+    Ok((values, fingerprints))
 }
 
 /// For threads outside the runtime.

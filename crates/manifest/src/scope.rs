@@ -15,6 +15,11 @@ impl ClusterId {
     pub fn remote(identity: &str) -> Self {
         Self(Some(identity.into()))
     }
+
+    /// `None` for [`Self::HOME`].
+    pub fn identity(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
 }
 
 /// Narrows a list or a watch. Empty parts select everything.

@@ -1,10 +1,11 @@
 //! All the steps of a sync, and the rules that look at them together.
 
-use ksync_api::{Failure, Plan, reason};
+use ksync_api::{Action, Failure, Plan, SecretFieldsOf, reason};
 
 use crate::desired::Desired;
 use crate::marks::Owner;
 use crate::order::Stage;
+use crate::secret_fields::paths_for;
 use crate::step::{Step, Work};
 
 /// From this many objects on, deleting more than half of them needs approval.
@@ -15,7 +16,11 @@ pub struct Changeset {
     pub stages: Vec<Stage>,
     /// Those with a stage in the order of applying, then the leftovers in the order of deleting.
     pub steps: Vec<Step>,
+    /// They are shown and approved, and nothing is written for them.
+    pub dormant_hooks: Vec<Step>,
     pub warnings: Vec<String>,
+    /// Why the other steps need approval even under automatic sync.
+    pub review: Option<String>,
     /// Why the deletions need approval even under automatic sync.
     pub caution: Option<String>,
     /// Whether live values may be secrets that the redactor does not know.
@@ -29,6 +34,13 @@ impl Changeset {
 
     pub fn deletions(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| step.work == Work::Delete)
+    }
+
+    /// Hides the secret fields of another Revision too, whose values the live objects may hold.
+    pub fn hide(&mut self, stored: &[SecretFieldsOf]) {
+        for step in self.steps.iter_mut().filter(|step| !stored.is_empty() && step.comparison.has_changes()) {
+            step.secret_fields.extend(paths_for(stored, &step.object.id()).cloned());
+        }
     }
 
     /// The first thing that stops the sync, and how many others there are.
@@ -126,21 +138,21 @@ impl Changeset {
 
 impl Step {
     /// Whether someone who approved `plan` has seen whatever is drastic about this step.
-    pub fn is_covered_by(&self, plan: &Plan) -> bool {
+    pub fn is_covered_by(&self, plan: &Plan, secrets: &ksync_manifest::Redactor) -> bool {
         let id = self.object.id();
-        let Some(planned) = plan.resources.iter().find(|planned| id == (&planned.resource).into()) else {
-            // Drastic steps are the last to be cut from a stored plan, and its digest covers them still.
-            return plan.summary.truncated && plan.resources.iter().all(crate::record::is_conspicuous);
+        let is_it = |planned: &&ksync_api::PlannedResource| !planned.dormant && id == (&planned.resource).into();
+        let Some(planned) = plan.resources.iter().find(is_it) else {
+            // Deletions are the last to be cut from a stored plan, and its digest covers them still.
+            let is_cut = plan.summary.truncated && plan.resources.iter().all(crate::record::is_conspicuous);
+            return is_cut && self.work == Work::Delete;
         };
         let listed = |conflict: &crate::diff::Conflict| {
-            planned
-                .conflicts
-                .iter()
-                .any(|seen| seen.manager == conflict.manager && seen.path == conflict.path.to_string())
+            let path = crate::record::shown_path(self, &conflict.path, secrets);
+            planned.conflicts.iter().any(|seen| seen.manager == conflict.manager && seen.path == path)
         };
-        let all_listed =
-            planned.conflicts.len() >= crate::record::MOST_FIELDS || self.comparison.conflicts.iter().all(listed);
-        all_listed && (planned.destructive || !matches!(self.work, Work::Replace | Work::Delete))
+        self.comparison.conflicts.iter().all(listed)
+            && (planned.destructive || !matches!(self.work, Work::Replace | Work::Delete))
+            && (planned.action == Action::Update || !self.displaces())
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::hook::{self, Hook, HookPhase, Role};
 use crate::marks::Owner;
 use crate::order::{self, Stage};
+use crate::secret_fields;
 
 /// What `kubectl get -o yaml` leaves in a manifest, and the server would refuse or misread.
 const SERVER_METADATA: [&str; 7] =
@@ -26,6 +27,9 @@ pub struct Target<'a> {
     pub scopes: &'a BTreeMap<GroupKind, bool>,
 }
 
+/// JSON pointers, by the index of their manifest.
+pub type Pointers = BTreeMap<usize, Vec<String>>;
+
 #[derive(Clone, Debug)]
 pub struct DesiredObject {
     pub object: Object,
@@ -33,6 +37,8 @@ pub struct DesiredObject {
     pub hook: Option<Hook>,
     /// JSON pointers to the fields that differ on every render.
     pub volatile: Vec<String>,
+    /// The paths of those, and of the fields that depend on a secret input.
+    pub secret_fields: Vec<String>,
     wave: i32,
 }
 
@@ -53,18 +59,58 @@ pub struct DesiredState {
     pub hash: String,
     /// Of the archive, for a chart from a chart repository.
     pub chart_digest: Option<String>,
+    pub inputs: Arc<RenderInputs>,
+}
+
+/// What went into a render besides its files.
+#[derive(Debug, Default)]
+pub struct RenderInputs {
+    pub secrets: Redactor,
+    /// The fingerprint of each object that it has read from the cluster, or `None` if that was absent.
+    pub read: BTreeMap<ObjectId, Option<String>>,
 }
 
 impl DesiredState {
-    pub fn new(desired: Desired, hash: String, chart_digest: Option<String>) -> Self {
-        Self { ids: Arc::new(desired.ids()), desired: Arc::new(desired), hash, chart_digest }
+    pub fn new(desired: Desired, hash: String) -> Self {
+        Self {
+            ids: Arc::new(desired.ids()),
+            desired: Arc::new(desired),
+            hash,
+            chart_digest: None,
+            inputs: Arc::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_objects(&self, desired: Desired) -> Self {
+        Self { ids: Arc::new(desired.ids()), desired: Arc::new(desired), ..self.clone() }
+    }
+
+    pub fn has_random_values(&self) -> bool {
+        self.desired.objects.iter().any(|desired| !desired.volatile.is_empty())
+    }
+
+    /// An object whose kind was unknown when it was rendered was taken to be namespaced. This corrects that.
+    #[must_use]
+    pub fn with_scopes(self, scopes: &BTreeMap<GroupKind, bool>) -> Self {
+        let is_wrong =
+            |object: &Object| !object.namespace().is_empty() && scopes.get(&object.group_kind()) == Some(&false);
+        if !self.desired.objects.iter().any(|desired| is_wrong(&desired.object)) {
+            return self;
+        }
+        let mut desired = Desired::clone(&self.desired);
+        for DesiredObject { object, .. } in desired.objects.iter_mut().filter(|desired| is_wrong(&desired.object)) {
+            object.remove(&["metadata", "namespace"]);
+        }
+        self.with_objects(desired)
     }
 }
 
 impl Desired {
     pub fn prepare(
         manifests: &[Manifest],
-        volatile: &BTreeMap<usize, Vec<String>>,
+        volatile: &Pointers,
+        secret: &Pointers,
         target: &Target<'_>,
     ) -> Result<Self, Failure> {
         let mut scopes = target.scopes.clone();
@@ -76,24 +122,21 @@ impl Desired {
             let mut object = object.clone();
             let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
             place(&mut object, namespaced.then_some(target.namespace), role != Role::Plain).map_err(invalid)?;
-            let hook = match role {
-                Role::Plain => None,
-                Role::Hook(hook) => Some(hook),
-                Role::Skipped | Role::Unsupported(_) => {
-                    if let Role::Unsupported(annotation) = role {
-                        desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
-                    }
-                    desired.skipped.insert(object.id());
-                    continue;
-                }
-            };
+            if let Role::Unsupported(annotation) = &role {
+                desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
+            }
+            if matches!(role, Role::Skipped | Role::Unsupported(_)) {
+                desired.skipped.insert(object.id());
+                continue;
+            }
             tidy(&mut object);
             fold_string_data(&mut object).map_err(invalid)?;
             target.owner.mark(&mut object);
-            let volatile = volatile.get(&index).into_iter().flatten();
-            let volatile = volatile.map(|pointer| folded_pointer(&object, pointer)).collect();
-            let wave = order::wave(&object).map_err(invalid)?;
-            desired.objects.push(DesiredObject { object, origin: origin.clone(), hook, volatile, wave });
+            let [volatile, secret]: [Vec<_>; 2] = [volatile, secret].map(|pointers| {
+                pointers.get(&index).into_iter().flatten().map(|pointer| folded_pointer(&object, pointer)).collect()
+            });
+            let secret_fields = secret_fields::paths_of(&object, volatile.iter().chain(&secret));
+            desired.objects.push(DesiredObject::new(object, origin.clone(), volatile, secret_fields).map_err(invalid)?);
         }
         desired.refuse_duplicates()?;
         Ok(desired)
@@ -140,6 +183,16 @@ impl Desired {
 }
 
 impl DesiredObject {
+    pub(crate) fn new(
+        object: Object,
+        origin: Origin,
+        volatile: Vec<String>,
+        secret_fields: Vec<String>,
+    ) -> Result<Self, String> {
+        let hook = if let Role::Hook(hook) = hook::role(&object)? { Some(hook) } else { None };
+        Ok(Self { wave: order::wave(&object)?, object, origin, hook, volatile, secret_fields })
+    }
+
     fn stages(&self, operation: Operation) -> Vec<Stage> {
         let rank = order::kind_rank(&self.object);
         let stage = |phase, alone| Stage::Wave { phase, wave: self.wave, alone };
@@ -244,7 +297,8 @@ mod tests {
         let scopes = BTreeMap::from([(GroupKind::new("", "Namespace"), false)]);
         Desired::prepare(
             &manifests,
-            &BTreeMap::new(),
+            &Pointers::new(),
+            &Pointers::new(),
             &Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &scopes },
         )
     }

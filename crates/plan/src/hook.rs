@@ -84,6 +84,17 @@ pub(crate) enum Role {
 }
 
 impl Hook {
+    /// The rollouts that run it, in words.
+    pub(crate) fn occasions(&self) -> String {
+        let all = [
+            (Operation::Install, "an install"),
+            (Operation::Upgrade, "an upgrade"),
+            (Operation::Rollback, "a rollback"),
+        ];
+        let own = all.into_iter().filter(|(operation, _)| !self.phases(*operation).is_empty());
+        own.map(|(_, words)| words).collect::<Vec<_>>().join(" or ")
+    }
+
     pub(crate) fn phases(&self, operation: Operation) -> Vec<HookPhase> {
         let runs =
             |only: &Option<Operation>| operation != Operation::Unchanged && only.is_none_or(|only| only == operation);

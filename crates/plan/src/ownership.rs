@@ -102,6 +102,15 @@ pub(crate) fn is_ours(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
 }
 
+/// Whether each manager but ksync owns the same fields in both, so that a forced apply takes the same from both.
+pub fn has_same_managers(one: &Object, other: &Object) -> bool {
+    fn others(object: &Object) -> impl Iterator<Item = [&Value; 2]> {
+        let others = entries(object).iter().filter(|entry| !is_ours(entry) && entry["subresource"] != "status");
+        others.map(|entry| [&entry["manager"], &entry["fieldsV1"]])
+    }
+    one.uid() == other.uid() && others(one).eq(others(other))
+}
+
 fn is_previous_deployer(entry: &Value) -> bool {
     entry["subresource"].is_null() && DEPLOYERS.iter().any(|deployer| entry["manager"] == *deployer)
 }

@@ -100,8 +100,8 @@ impl FieldPath {
         matches!(self.0.first(), Some(Segment::Field(first)) if first == name)
     }
 
-    pub(crate) fn is_set_in(&self, root: &Value) -> bool {
-        self.0.iter().try_fold(root, |place, segment| segment.get(place)).is_some()
+    pub(crate) fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(root, |place, segment| segment.get(place))
     }
 
     pub(crate) fn remove_from(&self, root: &mut Value) {

@@ -8,6 +8,7 @@ use crate::changeset::Changeset;
 use crate::diff::{Change, Conflict};
 use crate::digest::Key;
 use crate::path::{FieldPath, Segment};
+use crate::secret_fields::overlap;
 use crate::step::{Step, Work, abridged};
 
 /// etcd takes 1.5 MB, and a Revision may hold two plans.
@@ -29,25 +30,34 @@ impl Changeset {
     ) -> Plan {
         let steps: Vec<_> = steps.into_iter().collect();
         let doings: Vec<_> = steps.iter().filter_map(|step| doing(step)).collect();
-        let count = |wanted| steps.iter().filter(|step| action(step) == wanted).count().try_into().unwrap_or(i32::MAX);
+        let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
+        let count = |wanted| number(steps.iter().filter(|step| action(step) == wanted && !step.is_dormant).count());
         let mut summary = PlanSummary {
             create: count(Action::Create),
             update: count(Action::Update),
             delete: count(Action::Delete),
             unchanged: count(Action::Unchanged),
+            dormant: number(steps.iter().filter(|step| step.is_dormant).count()),
             truncated: steps.iter().any(|step| step.comparison.changes.len() > MOST_FIELDS),
         };
         let mut resources: Vec<_> = steps.iter().map(|step| self.planned(step, policy, secrets)).collect();
         summary.truncated |= shrink(&mut resources);
         let caution = self.caution.iter().filter(|_| summary.delete > 0);
-        let warnings = caution.chain(&self.warnings).take(MOST_WARNINGS).map(|text| message(text, secrets)).collect();
+        let warnings = self
+            .review
+            .iter()
+            .chain(caution)
+            .chain(&self.warnings)
+            .take(MOST_WARNINGS)
+            .map(|text| message(text, secrets))
+            .collect();
         Plan { digest: key.hash(&json!([salt, doings])), summary, resources, predictions: Vec::new(), warnings }
     }
 
     fn planned(&self, step: &Step, policy: ConflictPolicy, secrets: &Redactor) -> PlannedResource {
         let conflict = |policy| {
             move |conflict: &Conflict| FieldConflict {
-                path: conflict.path.to_string(),
+                path: shown_path(step, &conflict.path, secrets),
                 manager: cut(&conflict.manager, LONGEST_MESSAGE),
                 policy,
             }
@@ -61,14 +71,20 @@ impl Changeset {
         let conflicts = conflicts.chain(comparison.yielded.iter().map(conflict(ConflictPolicy::Yield)));
         let stage =
             step.stage.map(|stage| &self.stages[stage]).filter(|stage| step.hook.is_some() || !stage.is_default());
-        let random = (!step.volatile.is_empty() && action(step) != Action::Unchanged).then(|| {
+        let dormant = step.hook.as_ref().filter(|_| step.is_dormant);
+        let is_renewed = comparison.changes.iter().any(|change| is_volatile(step, change));
+        let random = (is_renewed && !step.is_dormant).then(|| {
             format!("gets new values, because they differ on every render, at {}", abridged(step.volatile.clone()))
         });
         PlannedResource {
             resource: step.object.reference(),
             action: action(step),
             destructive: matches!(step.work, Work::Delete | Work::Replace),
-            stage: stage.map(ToString::to_string).unwrap_or_default(),
+            stage: dormant.map_or_else(
+                || stage.map(ToString::to_string).unwrap_or_default(),
+                |hook| format!("hook, runs only in {}", hook.occasions()),
+            ),
+            dormant: step.is_dormant,
             changes: comparison
                 .changes
                 .iter()
@@ -117,8 +133,11 @@ fn doing(step: &Step) -> Option<Value> {
     let conflicts =
         step.comparison.conflicts.iter().map(|conflict| json!([conflict.path.to_string(), conflict.manager]));
     // An object that was deleted and created again is not the one whose deletion was approved.
-    let doomed =
-        step.live.as_ref().filter(|_| matches!(step.work, Work::Delete | Work::Replace)).map(|live| live.uid());
+    let doomed = step
+        .live
+        .as_ref()
+        .filter(|_| matches!(step.work, Work::Delete | Work::Replace) || step.displaces())
+        .map(|live| live.uid());
     (action(step) != Action::Unchanged).then(|| {
         json!([step.object.reference(), action(step), doomed, changes.collect::<Value>(), conflicts.collect::<Value>()])
     })
@@ -153,13 +172,14 @@ fn pointer(path: &FieldPath, root: &Value) -> String {
 pub(crate) fn shown(step: &Step, change: &Change, secrets: &Redactor, longest: usize) -> FieldChange {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let (before, after) = (change.before.as_ref().map(text), change.after.as_ref().map(text));
-    let path = secrets.redact(&change.path.to_string()).into_owned();
+    let path = shown_path(step, &change.path, secrets);
+    let is_secret_field = overlap(&step.secret_fields, &change.path).is_some();
     let is_secret_data =
         step.object.is("", "Secret") && !["metadata", "type"].iter().any(|name| change.path.starts_with_field(name));
     // Where the new value holds a secret, the old one probably holds its predecessor, which the redactor does not know.
     let holds_secret = [&before, &after].into_iter().flatten().any(|value| secrets.redact(value) != **value);
     let volatile = is_volatile(step, change);
-    if is_secret_data || holds_secret || volatile {
+    if is_secret_data || is_secret_field || holds_secret || volatile {
         let after = after.map(|_| if volatile { RANDOM } else { REDACTED }.to_owned());
         return FieldChange { path, before: before.map(|_| REDACTED.to_owned()), after, redacted: true };
     }
@@ -171,6 +191,12 @@ pub(crate) fn shown(step: &Step, change: &Change, secrets: &Redactor, longest: u
     };
     let window = |value: String| format!("{}{}", if start > 0 { "…" } else { "" }, cut(&value[start..], longest));
     FieldChange { path, before: before.map(window), after: after.map(window), redacted: false }
+}
+
+/// The keys inside a secret field may be secret too.
+pub(crate) fn shown_path(step: &Step, path: &FieldPath, secrets: &Redactor) -> String {
+    let length = overlap(&step.secret_fields, path).unwrap_or(usize::MAX);
+    secrets.redact(&FieldPath(path.0.iter().take(length).cloned().collect()).to_string()).into_owned()
 }
 
 fn shortly_before_difference(before: &str, after: &str, longest: usize) -> usize {
@@ -248,7 +274,7 @@ mod tests {
     fn record(steps: &[Step]) -> Plan {
         let mut secrets = Redactor::default();
         secrets.add("new-password");
-        Changeset::default().record(steps, ConflictPolicy::Fail, &secrets, (&Key::new("key"), "salt"))
+        Changeset::default().record(steps, ConflictPolicy::Fail, &secrets, (&Key::new(b"", b"key"), "salt"))
     }
 
     #[test]
@@ -277,6 +303,17 @@ mod tests {
         let plan = record(&[Step { immutable_fields: vec!["data.new-password".to_owned()], ..step() }]);
         assert_eq!(plan.resources[0].immutable_fields, [format!("data.{REDACTED}")]);
         assert_eq!(plan.digest, record(&[step()]).digest);
+    }
+
+    #[test]
+    fn a_secret_field_is_hidden_whatever_it_holds() {
+        let step =
+            Step { secret_fields: vec!["/data/key".to_owned()], ..update("ConfigMap", "a", "old%20one", "new%20one") };
+        let change = &record(&[step]).resources[0].changes[0];
+        assert_eq!(
+            (change.before.as_deref(), change.after.as_deref(), &*change.path),
+            (Some(REDACTED), Some(REDACTED), "data.key")
+        );
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Object, Origin};
 
-use crate::diff::Comparison;
+use crate::desired::DesiredObject;
+use crate::diff::{Change, Comparison};
 use crate::hook::Hook;
 use crate::marks::{Owner, why_kept};
 
@@ -35,7 +36,11 @@ pub struct Step {
     /// An index into the changeset's stages; `None` for an object that git no longer has.
     pub stage: Option<usize>,
     pub hook: Option<Hook>,
+    /// Whether it is a hook that does not run in this rollout.
+    pub is_dormant: bool,
     pub volatile: Vec<String>,
+    /// Those of the desired object, and of each earlier one that may still be in the cluster.
+    pub secret_fields: Vec<String>,
     pub work: Work,
     pub comparison: Comparison,
     pub warnings: Vec<String>,
@@ -46,9 +51,16 @@ pub struct Step {
     pub immutable_fields: Vec<String>,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
+    /// Why it cannot be ruled out that another Application wants the object that this would delete.
+    pub doubt: Option<String>,
 }
 
 impl Step {
+    pub(crate) fn of(desired: &DesiredObject) -> Self {
+        let DesiredObject { object, origin, hook, volatile, secret_fields, .. } = desired.clone();
+        Self { object, origin: Some(origin), hook, volatile, secret_fields, ..Self::default() }
+    }
+
     /// The step for a live object of ours that git no longer has.
     pub fn for_leftover(live: Object, prune: bool) -> Self {
         let mut step = Self { object: live.clone(), work: Work::Delete, ..Self::default() };
@@ -70,6 +82,13 @@ impl Step {
     pub fn leave_to(&mut self, claimant: &Owner) {
         self.blocked = None;
         self.spare(&format!("it moves to Application {claimant}"));
+    }
+
+    /// Leaves a deletion for later, unless a person approves it.
+    pub fn hold_back(&mut self, doubt: String) {
+        self.warnings
+            .push(format!("it may have moved, because {doubt}. Until that is clear, only an approval deletes it"));
+        self.doubt = Some(doubt);
     }
 
     /// Takes the object over from the Application that has applied it, or blocks if that one holds on to it.
@@ -133,7 +152,7 @@ impl Step {
 
     /// Lifts that block if `applied`, an earlier state of the object, has set every field in conflict.
     pub(crate) fn take_back_edits(&mut self, applied: &Object) {
-        if self.comparison.conflicts.iter().all(|conflict| conflict.path.is_set_in(applied.value())) {
+        if self.comparison.conflicts.iter().all(|conflict| conflict.path.get(applied.value()).is_some()) {
             self.blocked = None;
             self.warnings.push(
                 "the fields in conflict were edited after ksync had set them, so self-heal takes them back".to_owned(),
@@ -148,7 +167,31 @@ impl Step {
 
     /// Whether this has to be approved by name, because it destroys something or takes it from someone.
     pub fn is_drastic(&self) -> bool {
-        matches!(self.work, Work::Replace | Work::Delete) || self.comparison.has_conflicts()
+        matches!(self.work, Work::Replace | Work::Delete) || self.comparison.has_conflicts() || self.displaces()
+    }
+
+    /// Whether it is a hook that takes the place of an object which is no earlier run of it.
+    pub(crate) fn displaces(&self) -> bool {
+        self.hook.is_some() && self.live.is_some() && matches!(self.work, Work::Replace | Work::Update)
+    }
+
+    /// Whether it changes the data of an existing Secret, random values aside.
+    pub fn changes_secret_data(&self) -> bool {
+        self.object.is("", "Secret") && self.changes_any(|change| change.path.starts_with_field("data"))
+    }
+
+    /// The same for a field that depends on a secret input.
+    pub fn changes_secret_field(&self) -> bool {
+        self.changes_any(|change| crate::secret_fields::overlap(&self.secret_fields, &change.path).is_some())
+    }
+
+    fn changes_any(&self, is_meant: impl Fn(&Change) -> bool) -> bool {
+        let Some(live) = &self.live else { return false };
+        let mut changes = self.comparison.changes.iter().filter(|change| is_meant(change));
+        // A hook's changes list all of its fields.
+        let differs =
+            |change: &Change| change.after.is_some() && change.path.get(live.value()) != change.after.as_ref();
+        changes.any(|change| differs(change) && !crate::record::is_volatile(self, change))
     }
 
     /// Whether the cluster no longer holds what this step applied earlier.

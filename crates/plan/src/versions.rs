@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ksync_api::Operation;
 use ksync_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use crate::changeset::Changeset;
-use crate::desired::{Desired, DesiredObject};
+use crate::desired::{Desired, DesiredObject, DesiredState};
 use crate::diff::{Change, Comparison, list_fields};
 use crate::path::{FieldPath, Segment};
 use crate::record::is_volatile;
@@ -24,6 +25,28 @@ impl Changeset {
         });
         Self { steps: steps.collect(), ..Self::default() }
     }
+
+    /// Adds the hooks of `new` that `operation` does not run, unless `deployed` has them as they are.
+    /// A later rollback runs them without another approval.
+    pub fn add_dormant_hooks(&mut self, deployed: Option<&DesiredState>, new: &DesiredState, operation: Operation) {
+        if deployed.is_some_and(|deployed| deployed.hash == new.hash) {
+            return;
+        }
+        let hooks = |state: &DesiredState| Desired {
+            objects: state.desired.objects.iter().filter(|desired| desired.hook.is_some()).cloned().collect(),
+            ..Desired::default()
+        };
+        for mut step in Self::between(&deployed.map(hooks).unwrap_or_default(), &hooks(new)).steps {
+            // A random field may have changed in its other parts.
+            if step.work == Work::Nothing && !step.volatile.is_empty() {
+                step.work = Work::Update;
+            }
+            let is_dormant = step.hook.as_ref().is_some_and(|hook| hook.phases(operation).is_empty());
+            if is_dormant && matches!(step.work, Work::Create | Work::Update) {
+                self.dormant_hooks.push(Step { is_dormant, ..step });
+            }
+        }
+    }
 }
 
 /// Hooks of different events may share a name, so each also has its place among its namesakes.
@@ -38,7 +61,7 @@ fn by_identity(desired: &Desired) -> BTreeMap<(ObjectId, usize), &DesiredObject>
 }
 
 fn step(desired: &DesiredObject, work: Work) -> Step {
-    Step { object: desired.object.clone(), volatile: desired.volatile.clone(), work, ..Step::default() }
+    Step { work, ..Step::of(desired) }
 }
 
 fn changed(old: &DesiredObject, new: &DesiredObject) -> Step {
@@ -48,6 +71,7 @@ fn changed(old: &DesiredObject, new: &DesiredObject) -> Step {
     changes.retain(|change| !(is_volatile(&earlier, change) && is_volatile(&later, change)));
     // A value that was random may be a password, and is hidden like one that is.
     later.volatile.extend(earlier.volatile);
+    later.secret_fields.extend(earlier.secret_fields);
     later.set_comparison(Comparison { changes, ..Comparison::default() });
     later
 }

@@ -18,7 +18,8 @@ pub enum Write {
     Wait,
     Apply {
         object: Object,
-        force: bool,
+        /// The live object whose conflicts the plan has seen. The apply takes no others.
+        force_over: Option<Object>,
         handover: Handover,
     },
     /// Deletes `old`, and creates `new` once that is gone. With `adopt`, `old` is first marked as ours.
@@ -91,8 +92,8 @@ impl Step {
                     Some(ours) => Handover::AlsoBefore(ours),
                     None => Handover::AfterApply,
                 };
-                // Only an object whose conflicts the plan has seen is forced.
-                Write::Apply { object: self.object.clone(), force: self.comparison.has_conflicts(), handover }
+                let force_over = live.clone().filter(|_| self.comparison.has_conflicts());
+                Write::Apply { object: self.object.clone(), force_over, handover }
             }
         }
     }
@@ -108,7 +109,7 @@ impl Step {
             Some(live) if why_kept(live).is_none() => {
                 Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none() }
             }
-            _ => Write::Apply { object: hook, force: true, handover: Handover::Never },
+            live => Write::Apply { object: hook, force_over: live.clone(), handover: Handover::Never },
         }
     }
 

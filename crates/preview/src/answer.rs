@@ -3,8 +3,9 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use ksync_api::{Application, Condition, Failure, History, Revision, reason};
 use ksync_plan::{DesiredState, Ignore};
-use ksync_rollout::{Answer, Clock, Memory, Previewed, Query, Rendering, Settings, State, WatchedRecords};
+use ksync_rollout::{Answer, Clock, Memory, Previewed, Query, Settings, State, WatchedRecords};
 use ksync_sync::{CONCURRENT_REQUESTS, PodTrials};
+use kube::ResourceExt;
 
 use crate::error::{Error, Result};
 use crate::files::Files;
@@ -34,6 +35,7 @@ impl Preview {
             default_service_account: None,
             resync_interval: std::time::Duration::MAX,
             key: self.key.clone(),
+            seal_key_id: String::new(),
             connected_since: now.time,
             stale_watches: Vec::new(),
         };
@@ -70,16 +72,18 @@ impl Preview {
                 let found = self.cluster.typed(&name.namespace).get(&name.name).await;
                 Answer::OtherApplication(name, found.unwrap_or_else(|_| Some(Application::default())).map(Box::new))
             }
-            Query::Render(inputs) => {
-                let revision = inputs.revision.as_deref().and_then(|name| subject.history.named(name));
-                let revision = revision.ok_or_else(unexpected)?;
+            // The caller has no keys, so it is rendered again.
+            Query::Snapshot(revision) => {
+                let revision = subject.history.named(&revision.name_any()).ok_or_else(unexpected)?;
                 let state = match self.state_of(subject.stored, subject.history, revision).await {
                     Ok(state) => Ok(DesiredState { hash: revision.spec.desired_state_hash.clone(), ..state }),
                     Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                     Err(error) => Err(Failure::new(reason::RENDER_FAILED, error)),
                 };
-                Answer::Render(inputs, Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
+                Answer::Snapshot(revision.name_any(), state)
             }
+            // The caller may not act as another account, so each is taken to have the right.
+            Query::MayWrite(rights) => Answer::MayWrite(rights, true),
             Query::Forecast { revision, changeset, secrets } => {
                 let forecast = ksync_sync::predict(&self.cluster, &changeset, &PodTrials::default(), &secrets).await?;
                 Answer::Forecast { revision, forecast }
@@ -105,8 +109,7 @@ impl Preview {
             && spec.restores.is_none()
             && !application.spec.suspend
             && !Condition::find(conditions, Condition::STALLED).is_some_and(Condition::is_true);
-        let is_same = if self.shares_key { state.hash == spec.desired_state_hash } else { is_current };
-        if !is_same && reads_cluster(&spec.source, &lookups) {
+        if !is_current && reads_cluster(&spec.source, &lookups) {
             let changed = "values or objects that it reads from the cluster may have changed since";
             return Err(Failure::new(reason::RENDER_FAILED, changed).into());
         }

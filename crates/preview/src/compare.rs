@@ -57,10 +57,9 @@ impl Preview {
         let files = self.pinned(application, &spec.source).await?;
         let namespace = spec.destination.namespace.as_deref().unwrap_or_default();
         let (state, lookups) = self.render(application, &files, &spec.source, namespace).await?;
-        if state.hash != spec.desired_state_hash && reads_cluster(&spec.source, &lookups) {
-            let may = if self.shares_key { "" } else { "may " };
+        if reads_cluster(&spec.source, &lookups) {
             warnings.push(format!(
-                "{name} is shown with the values and objects that it reads from the cluster now, which {may}have changed since"
+                "{name} is shown with the values and objects that it reads from the cluster now, which may have changed since"
             ));
         }
         Ok((

@@ -89,7 +89,7 @@ impl Preview {
         let namespace = application.destination_namespace();
         let (mut wanted, _) = self.render(&application, files, &application.spec.source, namespace).await?;
         // Without the controller's key, only another render shows that the files ask for what is deployed.
-        if let Some(active) = history.active().filter(|active| active.spec.desired_state_hash != wanted.hash)
+        if let Some(active) = history.active()
             && self.state_of(stored, &history, active).await.is_ok_and(|deployed| deployed.hash == wanted.hash)
         {
             wanted.hash.clone_from(&active.spec.desired_state_hash);

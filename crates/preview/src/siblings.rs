@@ -3,7 +3,7 @@
 use ksync_api::{Application, Repository, reason};
 use ksync_cluster::{Cluster, Selector};
 use ksync_plan::{DesiredState, abridged};
-use ksync_rollout::{Claim, Claims, Name, Upstream};
+use ksync_rollout::{Claim, Claims, Name, Silence, Upstream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -50,7 +50,9 @@ impl Preview {
                 Ok(state) => claim.objects = Some(state.ids),
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => match error.fault() {
-                    Some(fault) => claim.is_opaque = fault.reason != reason::PATH_NOT_FOUND,
+                    Some(fault) => {
+                        claim.silence = (fault.reason != reason::PATH_NOT_FOUND).then_some(Silence::Unrendered)
+                    }
                     None => doubts.push(format!("Application {} does not render here", name_of(other))),
                 },
             }

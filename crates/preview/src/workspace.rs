@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use ksync_api::{Application, Failure, History, Plan, Repository, Source, keys, reason};
 use ksync_cluster::{Cluster, Selector};
-use ksync_desired::{Input, Job, Sources, config_file, hash_key};
+use ksync_desired::{Input, Job, Sources, config_file};
 use ksync_manifest::{ObjectId, Redactor};
-use ksync_plan::{DesiredState, Key};
+use ksync_plan::{DesiredState, Key, public_hash};
 use ksync_render::ValuesText;
 use ksync_rollout::Name;
 use ksync_source::{SecretEntries, Tree};
@@ -32,25 +32,19 @@ pub struct Preview {
     pub(crate) cluster: Cluster,
     local: Local,
     pub(crate) sources: Sources,
+    /// It is not the controller's, so its hashes cannot be compared with stored ones.
     pub(crate) key: Key,
-    /// Whether `key` is the controller's, so that hashes can be compared with stored ones.
-    pub(crate) shares_key: bool,
     /// Of every render so far.
     pub(crate) secrets: Redactor,
     _cache: TempDir,
 }
 
 impl Preview {
-    pub async fn new(cluster: Cluster, local: Local) -> Result<Self> {
-        let stored_key = match hash_key(&cluster).await {
-            Err(error) if error.is_outage() => return Err(error.into()),
-            key => key.ok(),
-        };
-        let shares_key = stored_key.is_some();
-        let key = stored_key.unwrap_or_else(|| Key::new(&RandomState::new().hash_one(()).to_string()));
+    pub fn new(cluster: Cluster, local: Local) -> Result<Self> {
+        let key = Key::new(b"", &RandomState::new().hash_one(()).to_le_bytes());
         let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
         let sources = Sources::new(cache.path(), cluster.clone(), Default::default())?;
-        Ok(Self { cluster, local, sources, key, shares_key, secrets: Redactor::default(), _cache: cache })
+        Ok(Self { cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
     }
 
     pub fn working_tree(&self) -> Files {
@@ -197,5 +191,5 @@ pub(crate) fn reads_cluster(source: &Source, lookups: &[ObjectId]) -> bool {
 /// Gives the plan a digest of what it shows. That owes nothing to secret values, so it may be published.
 pub(crate) fn with_public_digest(plan: Plan) -> Plan {
     let plan = Plan { digest: String::new(), ..plan };
-    Plan { digest: Key::new("").hash(&serde_json::json!(plan)), ..plan }
+    Plan { digest: public_hash(&serde_json::json!(plan)), ..plan }
 }

@@ -4,18 +4,20 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ksync_api::{
-    Failure, FailureAction, HealthState, HealthStatus, HookState, Phase, Progress, Revision, RevisionStatus, reason,
+    Failure, FailureAction, HealthState, HealthStatus, HookState, Operation, Phase, Progress, Revision, RevisionStatus,
+    reason,
 };
 use ksync_plan::{Step, Work as StepWork, abridged};
+use kube::ResourceExt;
 
 use crate::attempts::{Retry, is_temporary, may_resume, retry, time_left};
 use crate::findings::{AfterFailure, Findings, Hold, Position};
 use crate::gate::{self, Intent, Proposal, approval};
-use crate::protocol::{Action, Event, Flow, Interrupt, Note, Purpose, Remark, Work};
+use crate::protocol::{Action, Event, Flow, Interrupt, Note, Purpose, Remark, Work, is_pending};
 use crate::scene::{Rollout, Rollouts};
 use crate::stages::{self, Stage};
 use crate::state::Tried;
-use crate::{deletion, health, history, hooks};
+use crate::{deletion, health, history, hooks, rollback};
 
 /// For waits that no watch ends, such as for a webhook to come up.
 const POLL: Duration = Duration::from_secs(2);
@@ -49,7 +51,8 @@ impl Halt {
 
 /// `rollout` is the newest Revision, and has begun.
 pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Findings> {
-    let Some((status, progress)) = rollout.progress().filter(|(status, _)| status.phase != Phase::Healthy) else {
+    let has_ended = rollout.revision.is_good() || history::is_undone(rollout.revision);
+    let Some((status, progress)) = rollout.progress().filter(|_| !has_ended) else {
         return Ok(Findings::at(Position::Ended));
     };
     let stages = stages::remaining(&rollout.planned.changeset, progress);
@@ -149,7 +152,9 @@ fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Halt> {
         Work::Prune => {
             let gaps = scene.inventory()?.gaps().into_iter().filter(|_| scene.application.spec.sync.prune);
             let gaps = gaps.map(|gap| Event::warning(reason::PRUNE_INVENTORY_INCOMPLETE, gap));
-            (changeset.deletions().collect(), String::new(), deletion::skipped(&changeset.steps).chain(gaps).collect())
+            let due =
+                changeset.deletions().filter(|step| step.doubt.is_none() || approval::was_given_for(rollout, step));
+            (due.collect(), String::new(), deletion::skipped(&changeset.steps).chain(gaps).collect())
         }
     };
     let writes = steps.iter().map(|step| step.write(scene.application.spec.sync.conflict_policy, &stamp)).collect();
@@ -179,7 +184,15 @@ fn end(rollout: &Rollout<'_>, failure: Option<&Failure>) -> Interrupt {
     let (phase, health) =
         if failure.is_some() { (Phase::Failed, HealthState::Degraded) } else { (Phase::Healthy, HealthState::Healthy) };
     let (failure, health) = (failure.map(|failure| state.redacted(failure)), Some(HealthStatus { state: health }));
-    let status = RevisionStatus { phase, failure, health, completed_at: Some(state.now.time), ..rollout.status() };
+    let healthy_since = failure.is_none().then_some(state.now.time);
+    let status = RevisionStatus {
+        phase,
+        failure,
+        health,
+        completed_at: Some(state.now.time),
+        healthy_since,
+        ..rollout.status()
+    };
     history::store(state, rollout.revision, status, Vec::new())
 }
 
@@ -220,6 +233,8 @@ fn after_failure(rollout: &Rollout<'_>, status: &RevisionStatus) -> Flow<Finding
     }
     if scene.application.spec.strategy.failure_policy.action == FailureAction::Rollback
         && revision.spec.restores.is_none()
+        // Such a Revision has changed nothing, so there is nothing to undo.
+        && status.progress.as_ref().is_some_and(|progress| progress.operation != Operation::Unchanged)
     {
         let differs = |good: &&Revision| good.spec.desired_state_hash != revision.spec.desired_state_hash;
         match scene.history.last_good().filter(differs) {
@@ -227,7 +242,14 @@ fn after_failure(rollout: &Rollout<'_>, status: &RevisionStatus) -> Flow<Finding
             Some(_) if scene.state.answers.has_failed => {
                 return failed(failure, AfterFailure::RollBack, Duration::ZERO);
             }
-            Some(target) => return Err(history::restore(scene, target, None)),
+            Some(target) => match rollback::restore(scene, target, None)? {
+                pending if is_pending(&pending) => return failed(failure, AfterFailure::RollBack, RECHECK_FAILED),
+                why => failure.message.push_str(&format!(
+                    ". It cannot be rolled back to {}: {}",
+                    target.name_any(),
+                    why.message
+                )),
+            },
             None => failure.message.push_str(". There is no earlier Healthy Revision to roll back to"),
         }
     }

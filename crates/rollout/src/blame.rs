@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, HealthState, LiveEdit, Phase, Plan, ResourceRef, Revision, SinceHealthy, Time, keys, reason};
+use ksync_api::{Cause, HealthState, LiveEdit, Phase, Plan, ResourceRef, Revision, SinceHealthy, Time, keys};
 use ksync_manifest::{Object, ObjectId};
 use ksync_plan::{Difference, Step, Work, cut};
 use kube::ResourceExt;
@@ -11,7 +11,6 @@ use crate::findings::Health;
 use crate::health;
 use crate::protocol::{Blame, Blamed, Flow, Interrupt, Query, Remark, need, note};
 use crate::scene::{Rollout, Rollouts, Scene};
-use crate::source::{checked, render_again};
 
 const LONGEST_MANAGER: usize = 128;
 /// For how long after a rollout a fault in its Pods is attributed to it.
@@ -103,17 +102,13 @@ fn difference<'a>(scene: &Scene<'a>, good: &Revision, revision: &Revision) -> Fl
     if let Some(known) = state.memory.differences.get(&key) {
         return Ok(known.as_ref());
     }
-    let renders = [render_again(state, good, true)?, render_again(state, revision, true)?];
-    let difference = match (checked(renders[0], good), checked(renders[1], revision)) {
-        (Ok(earlier), Ok(later)) => {
-            let mut secrets = state.secrets().clone();
-            renders.iter().for_each(|render| secrets.merge(&render.secrets));
-            [earlier, later].iter().for_each(|state| state.desired.collect_secrets(&mut secrets));
-            Some(Difference::between(&earlier.desired, &later.desired, &secrets))
-        }
-        (Err(failure), _) if failure.reason == reason::FETCH_FAILED => return Ok(None),
-        _ => None,
-    };
+    let states = scene.source.state_of(state, good)?.ok().zip(scene.source.state_of(state, revision)?.ok());
+    let difference = states.map(|(earlier, later)| {
+        let mut secrets = state.secrets().clone();
+        [earlier, later].iter().for_each(|state| secrets.merge(&state.inputs.secrets));
+        [earlier, later].iter().for_each(|state| state.desired.collect_secrets(&mut secrets));
+        Difference::between(&earlier.desired, &later.desired, &secrets)
+    });
     Err(note(Remark::Difference(key, difference)))
 }
 

@@ -7,15 +7,33 @@ use std::time::Instant;
 use ksync_manifest::{ClusterId, ObjectId};
 use ksync_plan::Owner as Name;
 
+const UNANSWERED: &str = "has not said yet what it wants";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
     /// Where the objects are.
     pub cluster: ClusterId,
     pub upstream: Option<Upstream>,
+    pub account: Option<Name>,
     /// `None` while the Application does not render.
     pub objects: Option<Arc<BTreeSet<ObjectId>>>,
-    /// Whether it has files that do not render, so that nobody can tell what has moved into them.
-    pub is_opaque: bool,
+    pub silence: Option<Silence>,
+}
+
+/// Why nobody can tell what has moved into an Application.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Silence {
+    Fetching,
+    FetchFailed,
+    Unrendered,
+}
+
+/// An Application that may want any object.
+pub(crate) struct Doubt<'a> {
+    pub(crate) about: &'a Name,
+    /// `None` if it is not known.
+    pub(crate) account: Option<&'a Name>,
+    pub(crate) why: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,12 +45,18 @@ pub struct Upstream {
     pub paths: Vec<String>,
     /// When the fetch began that the Application has seen the result of.
     pub as_of: Option<Instant>,
+    /// Whether that fetch has failed, so that `commit` may be out of date.
+    pub has_failed: bool,
 }
 
 impl Upstream {
     pub fn new(repository: Name, url: &str) -> Self {
         let remote = url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-        Self { repository, remote, commit: None, paths: Vec::new(), as_of: None }
+        Self { repository, remote, commit: None, paths: Vec::new(), as_of: None, has_failed: false }
+    }
+
+    fn is_at_commit_of(&self, other: &Self) -> bool {
+        self.commit.is_some() && self.commit == other.commit
     }
 }
 
@@ -97,27 +121,61 @@ impl Claims {
         Some(claim.objects.as_ref()?.contains(id) && claim.cluster == *cluster)
     }
 
-    /// A sibling of `asker` that wants the object.
-    pub(crate) fn claimant(&self, asker: &Name, id: &ObjectId) -> Option<&Name> {
-        let wants_it = |claim: &Claim| claim.objects.as_ref().is_some_and(|objects| objects.contains(id));
-        self.siblings(asker).find(|(_, claim)| wants_it(claim)).map(|(name, _)| name)
+    /// The siblings of `asker` that want the object.
+    pub(crate) fn claimants(&self, asker: &Name, id: &ObjectId) -> impl Iterator<Item = (&Name, &Claim)> {
+        self.siblings(asker).filter(|(_, claim)| claim.objects.as_ref().is_some_and(|objects| objects.contains(id)))
     }
 
-    pub(crate) fn opaque_sibling(&self, asker: &Name) -> Option<&Name> {
-        self.siblings(asker).find(|(_, claim)| claim.is_opaque).map(|(name, _)| name)
+    /// With `asked`, those count too that have not answered the inquiry of that time.
+    pub(crate) fn doubts(&self, asker: &Name, asked: Option<Instant>) -> Vec<Doubt<'_>> {
+        let own = self.of(asker).and_then(|claim| claim.upstream.as_ref());
+        let why = |claim: &Claim| {
+            let other = claim.upstream.as_ref().filter(|other| !own.is_some_and(|own| own.is_at_commit_of(other)));
+            match claim.silence {
+                Some(Silence::Unrendered) => Some("does not render"),
+                Some(Silence::FetchFailed) => Some("cannot fetch its source"),
+                _ if other.is_some_and(|other| other.has_failed) => Some("cannot fetch its source"),
+                Some(Silence::Fetching) => Some(UNANSWERED),
+                None => other.filter(|other| asked.is_some() && other.as_of < asked).map(|_| UNANSWERED),
+            }
+        };
+        let silent = self.siblings(asker).filter_map(|(name, claim)| Some((name, claim.account.as_ref(), why(claim)?)));
+        let unheard = self.applications.iter().filter(|(_, claim)| claim.is_none() && asked.is_some());
+        let mut doubts: Vec<_> = silent
+            .chain(unheard.map(|(name, _)| (name, None, UNANSWERED)))
+            .map(|(about, account, why)| Doubt { about, account, why: format!("Application {about} {why}") })
+            .collect();
+        // The commit may define a new Application.
+        let own = self.applications.get_key_value(asker).zip(own);
+        if let Some(((about, _), own)) =
+            own.filter(|(_, own)| asked.is_some_and(|asked| self.is_stale(&own.repository, asked)))
+        {
+            doubts.push(Doubt {
+                about,
+                account: None,
+                why: format!("the fetch of Repository {} has not ended", own.repository),
+            });
+        }
+        doubts
+    }
+
+    fn is_stale(&self, repository: &Name, asked: Instant) -> bool {
+        self.fetches.get(repository).is_some_and(|started| *started < asked)
     }
 
     /// The Repositories and the Applications that may not have seen what `asker` had seen at `asked`.
     /// Its own Repository is among them, since the commit may define a new Application.
     pub(crate) fn lagging(&self, asker: &Name, asked: Instant) -> (BTreeSet<Name>, Vec<Name>) {
-        let is_stale = |repository: &Name| self.fetches.get(repository).is_some_and(|started| *started < asked);
+        let is_stale = |repository: &Name| self.is_stale(repository, asked);
         let own = self.of(asker).and_then(|claim| claim.upstream.as_ref());
         let mut repositories: BTreeSet<_> =
             own.map(|own| own.repository.clone()).filter(is_stale).into_iter().collect();
         let unheard = self.applications.iter().filter(|(_, claim)| claim.is_none());
         let mut applications: Vec<_> = unheard.map(|(name, _)| name.clone()).collect();
-        for (name, other) in self.siblings(asker).filter_map(|(name, claim)| Some((name, claim.upstream.as_ref()?))) {
-            if own.is_some_and(|own| own.commit == other.commit) || other.as_of >= Some(asked) {
+        for (name, claim) in self.siblings(asker) {
+            let Some(other) = &claim.upstream else { continue };
+            let has_seen_it = own.is_some_and(|own| own.is_at_commit_of(other)) || other.as_of >= Some(asked);
+            if has_seen_it && claim.silence != Some(Silence::Fetching) {
                 continue;
             }
             if is_stale(&other.repository) {
@@ -154,7 +212,7 @@ mod tests {
             cluster,
             upstream: Some(Upstream::new(Name::default(), url)),
             objects: Some(Arc::new([id.clone()].into())),
-            is_opaque: false,
+            ..Claim::default()
         };
         let mut claims = Claims::default();
         claims.publish(&asker, claim("https://host/shop", ClusterId::HOME));
@@ -164,7 +222,7 @@ mod tests {
             ("https://host/shop", ClusterId::remote("edge"), false, false),
         ] {
             claims.publish(&other, claim(url, cluster));
-            assert_eq!(claims.claimant(&asker, &id).is_some(), is_claimant, "{url}");
+            assert_eq!(claims.claimants(&asker, &id).count() == 1, is_claimant, "{url}");
             assert_eq!(claims.wants(&other, &ClusterId::HOME, &id), Some(wants_it_at_home), "{url}");
         }
     }

@@ -3,23 +3,31 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use ksync_api::{Application, Failure, Phase, Revision, RevisionStatus, reason};
+use ksync_api::{Application, Failure, Phase, RevisionStatus, reason};
 use ksync_plan::Ignore;
+use kube::ResourceExt;
 
 use crate::clock::backoff;
 use crate::findings::{Findings, Position};
 use crate::ownership::{self, INQUIRY_POLL, Wants};
 use crate::protocol::{Action, Flow, Interrupt, Next, Outage, Topic, Until, write};
 use crate::scene::{self, Rollouts, Scene};
-use crate::source::{Desire, Reading};
+use crate::source::Reading;
 use crate::state::State;
-use crate::{advance, blame, deletion, drift, health, history, hooks, pending, planning, report};
+use crate::{
+    advance, blame, deletion, drift, health, history, hooks, migration, pending, planning, recovery, report, rollback,
+    snapshots,
+};
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
 const FAILURES_BEFORE_UNKNOWN: u32 = 4;
 const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 /// An inquiry that ends sooner is not worth a status.
 const BRIEF_INQUIRY: Duration = Duration::from_secs(1);
+
+const OVERDUE_INQUIRY_POLL: Duration = Duration::from_secs(2);
+/// How long a fetch gets before the Revisions are looked after without it.
+const BRIEF_FETCH: Duration = Duration::from_secs(3);
 
 /// What the driver must find out or do next for the Application, or how long it may leave it alone.
 pub fn decide(state: &State) -> Next {
@@ -87,18 +95,23 @@ fn reconcile(state: &State) -> Flow<Infallible> {
     let application = scene::application(state)?.ok_or(Interrupt::Pause(state.settings.resync_interval))?;
     deletion::update_finalizer(application)?;
     let is_ending = application.metadata.deletion_timestamp.is_some();
-    let source = match state.account().filter(|_| !is_ending || deletion::has_finalizer(application)) {
+    if !is_ending {
+        scene::history(state)?;
+        history::store_barrier(state)?;
+        migration::migrate(state, application)?;
+    }
+    let account = scene::account(state)?;
+    let source = match account.as_ref().ok().filter(|_| !is_ending || deletion::has_finalizer(application)) {
         Some(_) => {
             scene::history(state)?;
-            history::store_barrier(state)?;
             Reading::of(state, application)?
         }
         None => Reading::default(),
     };
-    let scene = if is_ending { Err(None) } else { scene(state, application, &source) };
+    let scene = if is_ending { Err(None) } else { scene(state, application, account, &source) };
     let wants = match &scene {
         Ok(scene) => {
-            history::open(scene)?;
+            update_history(scene)?;
             restored(scene)?
         }
         Err(_) if is_ending => Wants::Nothing,
@@ -109,23 +122,25 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         Ok(scene) => follow_revisions(&scene)?,
         Err(_) if is_ending => deletion::finalize(state, application)?,
         Err(Some(position)) => Findings::at(position),
-        Err(None) => return Err(Interrupt::Pause(state.settings.resync_interval)),
+        Err(None) => return Err(Interrupt::Pause(brief_fetch_left(state).unwrap_or(state.settings.resync_interval))),
     };
     history::store_draft(state)?;
     Err(report::conclude(state, application, &source, &findings))
 }
 
-/// The error says why the Revisions are left alone. It is `None` until the Repository has been fetched.
+fn brief_fetch_left(state: &State) -> Option<Duration> {
+    BRIEF_FETCH.checked_sub(state.now.since(state.memory.unread_since?)).filter(|left| !left.is_zero())
+}
+
+/// The error says why the Revisions are left alone. It is `None` while that is only because of a fetch.
 fn scene<'a>(
     state: &'a State,
     application: &'a Application,
+    account: Result<&'a str, Failure>,
     source: &'a Reading<'a>,
 ) -> Result<Scene<'a>, Option<Position>> {
-    const NO_ACCOUNT: &str = "ksync acts only as a service account. Set spec.serviceAccountName to one in this \
-                              namespace, or start the controller with --default-service-account";
-    let account =
-        state.account().ok_or_else(|| Position::Blind(Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, NO_ACCOUNT)))?;
-    if matches!(source.desired, Desire::Unread) {
+    let account = account.map_err(Position::Blind)?;
+    if source.is_unread() && brief_fetch_left(state).is_some() {
         return Err(None);
     }
     if application.spec.suspend {
@@ -133,6 +148,16 @@ fn scene<'a>(
     }
     let ignore = Ignore::parse(&application.spec.sync.ignore_fields).map_err(Position::Blind)?;
     Ok(Scene { state, application, account, history: &state.memory.history, source, ignore })
+}
+
+/// Makes sure that the newest Revision is what should be deployed, and that the history says what is.
+fn update_history(scene: &Scene<'_>) -> Flow<()> {
+    rollback::remove_failed(scene)?;
+    if !snapshots::make_missing(scene)? {
+        history::open(scene)?;
+    }
+    rollback::take_requests(scene)?;
+    recovery::recover(scene)
 }
 
 fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
@@ -146,7 +171,7 @@ fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
 fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     history::close_overtaken(scene, || report::stored_fault(scene.application))?;
     let mut rollouts = Rollouts { scene, active: None, pending: None };
-    let mut unrestorable = None;
+    let mut lost = None;
     for (revision, rollout) in
         [(scene.history.active(), &mut rollouts.active), (scene.history.pending(), &mut rollouts.pending)]
     {
@@ -156,8 +181,14 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
                 Some(planned) => *rollout = Some(planned),
                 None => return wait_for_siblings(scene),
             },
-            // Otherwise a newer Revision is on its way, or the source's own failure is reported.
-            Err(failure) => unrestorable = cannot_restore(scene, revision, &failure)?,
+            Err(failure) => {
+                let advice =
+                    "ksync cannot compare or repair its objects until it renders again, or until the next rollout";
+                lost = Some(Failure::new(
+                    &failure.reason,
+                    format!("{}: {}. {advice}", revision.name_any(), failure.message),
+                ));
+            }
         }
     }
     let (mut drift, mut recheck, is_newest) = (Default::default(), None, scene.history.pending().is_none());
@@ -169,11 +200,15 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     let mut findings = match (&rollouts.pending, &rollouts.active) {
         (Some(pending), _) => pending::begin(pending)?,
         (None, Some(active)) if is_newest => advance::advance(&rollouts, active)?,
-        _ => Findings::at(unrestorable.map_or(Position::Unrendered, Position::Unrestorable)),
+        _ => Findings::at(lost.map_or(Position::NoRevision, Position::Lost)),
     };
     let mut health = health::assess(&rollouts)?;
     blame::add_to_causes(&rollouts, &mut health)?;
+    health::record(scene, health.state)?;
     history::trim(scene)?;
+    snapshots::drop_unneeded(scene)?;
+    let is_inquiring = rollouts.active.iter().chain(&rollouts.pending).any(|rollout| rollout.planned.is_inquiring);
+    findings = findings.recheck_within(is_inquiring.then_some(OVERDUE_INQUIRY_POLL));
     let siblings = rollouts.active.iter().chain(&rollouts.pending).flat_map(|rollout| &rollout.planned.siblings);
     findings.topics.extend(siblings.cloned().map(Topic::Application));
     let managed_kinds = rollouts.active.as_ref().map(|active| active.managed_kinds()).transpose()?;
@@ -189,20 +224,4 @@ fn wait_for_siblings(scene: &Scene<'_>) -> Flow<Findings> {
     let status = RevisionStatus { phase: Phase::Planning, ..revision.status.clone().unwrap_or_default() };
     history::save(state, revision, status, Vec::new())?;
     Ok(Findings::at(Position::Planning).recheck_within(INQUIRY_POLL))
-}
-
-/// Fails the Revision if it is the newest one, and a rollback.
-fn cannot_restore(scene: &Scene<'_>, revision: &Revision, cause: &Failure) -> Flow<Option<Failure>> {
-    let is_newest = scene.history.newest().is_some_and(|newest| newest.metadata.name == revision.metadata.name);
-    let Some(restore) = revision.spec.restores.as_ref().filter(|_| is_newest) else { return Ok(None) };
-    let advice = "Revert the change in git, or roll back to another Revision";
-    let message = format!("cannot restore {}: {}. {advice}", restore.revision, cause.message);
-    let failure = Failure::new(reason::ROLLBACK_UNAVAILABLE, scene.state.redact(&message));
-    if !revision.has_begun() {
-        let stored = revision.status.clone().unwrap_or_default();
-        let completed_at = stored.completed_at.or(Some(scene.state.now.time));
-        let status = RevisionStatus { phase: Phase::Failed, failure: Some(failure.clone()), completed_at, ..stored };
-        history::save(scene.state, revision, status, Vec::new())?;
-    }
-    Ok(Some(failure))
 }

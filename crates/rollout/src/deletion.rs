@@ -60,13 +60,19 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
         }
         _ => waiting_for(format!("`{}`", state.command("resume"))),
     };
-    if state.account().is_none() {
-        return Ok(waiting_for("a service account to act as".to_owned()));
+    // The account and its rights go with their namespace, which must not be held up for good.
+    let give_up = |problem: String, events| match state.answers.is_namespace_ending {
+        None => Err(need(Query::IsNamespaceEnding)),
+        Some(false) => Ok(waiting_for(format!("this to be fixed: {problem}"))),
+        Some(true) => Err(set_finalizer(application, false, events)),
+    };
+    if let Err(failure) = scene::account(state)? {
+        return give_up(failure.message, Vec::new());
     }
     if let Some(hold) = gate::hold(&Proposal::new(state, application, Intent::Finalize, &[]))? {
         return Ok(held_by(hold));
     }
-    let inventory = scene::inventory(state, application, None, &BTreeSet::new())?;
+    let inventory = scene::inventory(state, application, &[], &BTreeSet::new())?;
     let steps = steps(state, &inventory)?;
     let doomed: Vec<_> = steps.iter().filter(|step| step.work == Work::Delete).collect();
     let tried = state.tried(|purpose| *purpose == Purpose::Finalize);
@@ -84,10 +90,7 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
     }
     let rejection = tried.and_then(|tried| tried.rejection.as_ref()).map(|failure| failure.message.clone());
     if let Some(problem) = rejection.or_else(|| inventory.gaps().into_iter().next()) {
-        // The account's rights go with its namespace, which must not be held up for good.
-        if !state.answers.is_namespace_ending.ok_or_else(|| need(Query::IsNamespaceEnding))? {
-            return Ok(waiting_for(format!("this to be fixed: {problem}")));
-        }
+        return give_up(problem, skipped(&steps).collect());
     }
     Err(set_finalizer(application, false, skipped(&steps).collect()))
 }
@@ -96,13 +99,11 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
 fn steps(state: &State, inventory: &Inventory) -> Flow<Vec<Step>> {
     let mut steps: Vec<_> = inventory.objects().map(|live| Step::for_leftover(live.clone(), true)).collect();
     steps.sort_by_key(|step| deletion_rank(&step.object));
-    if steps.iter().any(|step| step.work == Work::Delete)
-        && ownership::inquire(state, ownership::DELETION)? == Inquiry::Open
-    {
-        return Err(Interrupt::Pause(INQUIRY_POLL));
-    }
-    for step in &mut steps {
-        ownership::spare_if_wanted(state, step)?;
+    if steps.iter().any(|step| step.work == Work::Delete) {
+        match ownership::inquire(state, ownership::DELETION)? {
+            Inquiry::Open => return Err(Interrupt::Pause(INQUIRY_POLL)),
+            inquiry => drop(ownership::guard_deletions(state, inquiry, &mut steps)?),
+        }
     }
     Ok(steps)
 }

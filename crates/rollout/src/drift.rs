@@ -42,6 +42,7 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
     let mut drift = Drift { rewrite_loop, repeated, ..Drift::default() };
     if is_newest {
         (drift.changed, drift.prunable) = (changed, list(&prunable, |step| step.object.to_string()));
+        drift.doubt = prunable.iter().find_map(|step| step.doubt.clone());
         drift.obstacle = blocked.iter().find_map(|step| step.blocked.clone()).or(rejection);
         recheck = recheck.into_iter().chain(drift.obstacle.as_ref().map(|_| RECHECK)).min();
     }

@@ -13,10 +13,9 @@ pub(crate) enum Position {
     Suspended,
     /// With what the deletion waits for.
     Deleting(String),
-    /// The newest Revision does not render, or there is none.
-    Unrendered,
-    /// The newest Revision is a rollback to a state that no longer renders.
-    Unrestorable(Failure),
+    NoRevision,
+    /// The newest Revision has no snapshot that can be opened, and does not render as it did.
+    Lost(Failure),
     /// Other Applications have yet to say which objects they want.
     Planning,
     /// The gate holds the newest Revision.
@@ -100,6 +99,8 @@ pub(crate) struct Drift {
     /// The rest counts only while no newer Revision is on its way.
     pub(crate) changed: Option<String>,
     pub(crate) prunable: Option<String>,
+    /// Why that is not pruned without an approval.
+    pub(crate) doubt: Option<String>,
     /// Why an object cannot be compared or repaired.
     pub(crate) obstacle: Option<Failure>,
 }

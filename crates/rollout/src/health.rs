@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, HealthState, HookState, Phase, ResourceCounts, keys, reason};
+use ksync_api::{Cause, HealthState, HookState, Phase, ResourceCounts, RevisionStatus, keys, reason};
 use ksync_diagnosis::{Refusal, Subject};
 use ksync_manifest::Object;
 use ksync_plan::{Owner, Step, Work};
 
 use crate::findings::Health;
+use crate::history;
 use crate::protocol::{Flow, Interrupt, Observation, Query, need};
-use crate::scene::{Rollout, Rollouts};
+use crate::scene::{Rollout, Rollouts, Scene};
 use crate::state::State;
 
 /// How long a workload's controller gets to notice a write before ksync looks for reasons and reports them.
@@ -59,10 +60,27 @@ pub(crate) fn assess(rollouts: &Rollouts<'_>) -> Flow<Health> {
     let (unreadable, missing): (Vec<&Step>, _) = unseen.partition(|step| !step.is_absent);
     let hint = format!("Run `{}` to create it again, or set spec.sync.selfHeal", rollouts.scene.state.command("sync"));
     let mut health = summarize(observation, &missing, unreadable.len(), &hint);
-    if rollouts.scene.history.active().is_none() && health.counts.total == 0 {
+    // Without the manifests, a deleted object would go unnoticed.
+    let is_unchecked = match rollouts.scene.history.active() {
+        Some(_) => rollouts.active.is_none(),
+        None => health.counts.total == 0,
+    };
+    if is_unchecked && health.state == HealthState::Healthy {
         health.state = HealthState::Unknown;
     }
     Ok(health)
+}
+
+/// Keeps `healthySince` of the deployed Revision up to date.
+pub(crate) fn record(scene: &Scene<'_>, health: HealthState) -> Flow<()> {
+    let good = scene.history.active().filter(|active| active.is_good());
+    let Some((revision, status)) = good.and_then(|good| Some((good, good.status.as_ref()?))) else { return Ok(()) };
+    let healthy_since = match (health, status.healthy_since) {
+        (HealthState::Healthy, None) => Some(scene.state.now.time),
+        (HealthState::Degraded, Some(_)) => None,
+        _ => return Ok(()),
+    };
+    history::save(scene.state, revision, RevisionStatus { healthy_since, ..status.clone() }, Vec::new())
 }
 
 /// Whether it is a workload whose status is still about an earlier spec.

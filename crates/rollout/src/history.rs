@@ -1,9 +1,12 @@
 //! Adds Revisions, stores their statuses, closes those that are overtaken and drops the oldest.
 
-use ksync_api::{Destination, Failure, LocalRef, Phase, Restore, Revision, RevisionSpec, RevisionStatus, keys, reason};
-use ksync_plan::cut;
-use kube::{Resource, ResourceExt};
-use serde_json::json;
+use ksync_api::{
+    Destination, EarlierRevision, Failure, History, LocalRef, Phase, Revision, RevisionSpec, RevisionStatus, keys,
+    reason,
+};
+use ksync_plan::{DesiredState, cut};
+use kube::ResourceExt;
+use serde_json::{Value, json};
 
 use crate::protocol::{Action, Event, Flow, Interrupt, Query, need, write};
 use crate::scene::{Scene, confirm_application};
@@ -12,35 +15,31 @@ use crate::state::{State, with_readiness};
 const DEFAULT_LIMIT: usize = 20;
 const LONGEST_SUBJECT: usize = 200;
 
-/// Adds a Revision if git asks for another state, or else if someone has asked for a rollback.
+/// Adds a Revision if git asks for another state.
 pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
-    let newest = scene.history.newest();
-    let is_new = |hash: &str| newest.is_none_or(|newest| newest.spec.hash_in_git() != hash);
-    if let Some(wanted) = scene.source.wanted().filter(|wanted| is_new(&wanted.state.hash)) {
-        let spec = RevisionSpec {
-            source: wanted.source.clone(),
-            destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
-            subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
-            desired_state_hash: wanted.state.hash.clone(),
-            ..RevisionSpec::default()
-        };
-        return Err(add(scene, spec));
-    }
-    let newest = newest.and_then(|newest| newest.metadata.name.as_ref());
-    let requested = scene.history.revisions().iter().rev().filter(|revision| revision.is_good()).find_map(|target| {
-        let request = target.spec.rollback.as_ref().filter(|request| Some(&request.from) == newest)?;
-        (target.metadata.name.as_ref() != newest).then_some((target, &request.requested_by))
-    });
-    requested.map_or(Ok(()), |(target, requester)| Err(restore(scene, target, Some(requester.clone()))))
+    // A rollback holds git back only for as long as its Revision exists.
+    let is_new =
+        |hash: &str| scene.history.newest().is_none_or(|newest| newest.spec.hash_in_git() != hash || is_undone(newest));
+    let Some(wanted) = scene.source.wanted().filter(|wanted| is_new(&wanted.state.hash)) else { return Ok(()) };
+    let spec = RevisionSpec {
+        source: wanted.source.clone(),
+        destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
+        subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
+        ..RevisionSpec::default()
+    };
+    // A state that is in the cluster already keeps its random values.
+    let same = scene.history.in_cluster().find(|deployed| deployed.spec.desired_state_hash == wanted.state.hash);
+    let Some(same) = same else { return Err(add(scene, spec, wanted.state.clone())) };
+    let state = scene.source.state_of(scene.state, same)?.unwrap_or(wanted.state);
+    Err(add(scene, spec, scene.with_live_random_values(state)?.unwrap_or_else(|| state.clone())))
 }
 
-pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, requested_by: Option<String>) -> Interrupt {
-    let held_state_hash = scene.history.newest().map(|newest| newest.spec.hash_in_git()).unwrap_or_default().to_owned();
-    let restores = Some(Restore { revision: target.name_any(), held_state_hash, requested_by });
-    add(scene, RevisionSpec { restores, approval: None, rollback: None, retry: None, ..target.spec.clone() })
+pub(crate) fn is_undone(revision: &Revision) -> bool {
+    matches!(revision.phase(), Phase::RollingBack | Phase::RolledBack)
 }
 
-fn add(scene: &Scene<'_>, spec: RevisionSpec) -> Interrupt {
+/// Takes from `spec` only what says where the state comes from, and why it is deployed.
+pub(crate) fn add(scene: &Scene<'_>, spec: RevisionSpec, state: DesiredState) -> Interrupt {
     let (application, newest) = (scene.application, scene.history.newest());
     // A Revision that is made from an outdated spec would end a rollback's hold.
     if newest.is_some()
@@ -49,13 +48,42 @@ fn add(scene: &Scene<'_>, spec: RevisionSpec) -> Interrupt {
         return first;
     }
     let sequence = newest.map_or(0, |newest| newest.spec.sequence) + 1;
-    let suffix = scene.state.settings.key.hash(&json!([application.uid(), sequence, spec.desired_state_hash]));
-    let spec = RevisionSpec { application_ref: LocalRef { name: application.name_any() }, sequence, ..spec };
+    let suffix = scene.state.settings.key.hash(&json!([application.uid(), sequence, state.hash]));
+    let spec = RevisionSpec {
+        application_ref: LocalRef { name: application.name_any() },
+        application_uid: application.uid(),
+        sequence,
+        inputs: spec.source.inputs(),
+        cluster: scene.state.cluster().identity().map(str::to_owned),
+        desired_state_hash: state.hash.clone(),
+        earlier: earlier(scene.history, sequence),
+        snapshot: None,
+        approval: None,
+        rollback: None,
+        retry: None,
+        ..spec
+    };
     let mut revision = Revision::new(&format!("{}-{}", application.name_any(), &suffix[..12]), spec);
     revision.metadata.namespace = application.namespace();
     revision.labels_mut().insert(keys::APPLICATION.to_owned(), application.name_any());
-    revision.owner_references_mut().extend(application.controller_owner_ref(&()));
-    write(Action::CreateRevision(Box::new(revision)))
+    revision
+        .labels_mut()
+        .extend(application.labels().get(keys::SHARD).map(|shard| (keys::SHARD.to_owned(), shard.clone())));
+    write(Action::CreateRevision(Box::new(revision), state))
+}
+
+/// The outcomes of the Revisions before `sequence`.
+pub(crate) fn earlier(history: &History, sequence: i64) -> Vec<EarlierRevision> {
+    let outcome = |one: &Revision| EarlierRevision {
+        sequence: one.spec.sequence,
+        phase: restored_phase(history, one).unwrap_or(one.phase()),
+    };
+    history.revisions().iter().map(outcome).filter(|one| one.sequence < sequence && !is_open(one.phase)).collect()
+}
+
+/// `patch` is a JSON merge patch of the spec or the metadata.
+pub(crate) fn patch(revision: &Revision, patch: Value, events: Vec<Event>) -> Interrupt {
+    write(Action::PatchRevision { revision: Box::new(revision.clone()), patch, events })
 }
 
 /// Has the status stored if it differs. Only then are the Events sent.
@@ -91,6 +119,14 @@ pub(crate) fn close_overtaken(scene: &Scene<'_>, fault: impl Fn() -> Option<Fail
     let active = scene.history.active().map(|active| &active.metadata.name);
     for pair in scene.history.revisions().windows(2) {
         let [revision, successor] = pair else { continue };
+        if let Some(phase) = restored_phase(scene.history, revision) {
+            return Err(store(
+                scene.state,
+                revision,
+                RevisionStatus { phase, ..RevisionStatus::default() },
+                Vec::new(),
+            ));
+        }
         let phase = phase_when_overtaken(revision, successor);
         let has_old_drift = Some(&revision.metadata.name) != active
             && revision.status.as_ref().is_some_and(|status| status.drift.is_some());
@@ -123,14 +159,37 @@ pub(crate) fn trim(scene: &Scene<'_>) -> Flow<()> {
     oldest.map_or(Ok(()), |oldest| Err(write(Action::DeleteRevision(Box::new(oldest.clone())))))
 }
 
-fn is_open(phase: Phase) -> bool {
+/// The phase that a later Revision has recorded for one that has lost its status in a restore.
+fn restored_phase(history: &History, revision: &Revision) -> Option<Phase> {
+    if revision.has_begun() || revision.is_good() || is_undone(revision) {
+        return None;
+    }
+    let sequence = revision.spec.sequence;
+    // One that was made while a restore was under way may have taken it for cancelled.
+    let later = history.revisions().iter().rev().filter(|later| later.spec.sequence > sequence);
+    let mut records = later.flat_map(|later| &later.spec.earlier).filter(|earlier| earlier.sequence == sequence);
+    let recorded = records.find(|earlier| earlier.phase != Phase::Cancelled)?.phase;
+    let is_rolled_back =
+        history.revisions().iter().any(|next| next.spec.sequence == sequence + 1 && next.spec.restores.is_some());
+    match recorded {
+        Phase::Healthy if is_rolled_back => Some(Phase::RolledBack),
+        Phase::Healthy => Some(Phase::Healthy),
+        _ => revision.status.is_none().then_some(if recorded == Phase::RollingBack {
+            Phase::RolledBack
+        } else {
+            recorded
+        }),
+    }
+}
+
+pub(crate) fn is_open(phase: Phase) -> bool {
     !matches!(phase, Phase::Healthy | Phase::Failed | Phase::RollingBack | Phase::RolledBack | Phase::Cancelled)
 }
 
 fn phase_when_overtaken(revision: &Revision, successor: &Revision) -> Phase {
-    let is_undone = successor.spec.restores.is_some() && successor.spec.sequence == revision.spec.sequence + 1;
+    let is_restored = successor.spec.restores.is_some() && successor.spec.sequence == revision.spec.sequence + 1;
     match (is_open(successor.phase()), successor.is_synced()) {
-        _ if !(is_undone && revision.has_begun() && successor.has_begun()) => {
+        _ if !(is_restored && revision.has_begun() && successor.has_begun()) => {
             if is_open(revision.phase()) {
                 Phase::Cancelled
             } else {

@@ -21,6 +21,7 @@ mod heal_backoff;
 mod health;
 mod history;
 mod hooks;
+mod migration;
 mod name_index;
 mod ownership;
 mod pending;
@@ -28,13 +29,17 @@ mod planning;
 mod predictions;
 mod preview;
 mod protocol;
+mod recovery;
 mod report;
+mod retention;
+mod rollback;
 mod scene;
+mod snapshots;
 mod source;
 mod stages;
 mod state;
 
-pub use claims::{Claim, Claims, Upstream};
+pub use claims::{Claim, Claims, Silence, Upstream};
 pub use clock::{Clock, backoff};
 pub use conditions::Conditions;
 pub use decide::decide;
@@ -44,7 +49,8 @@ pub use name_index::NameIndex;
 pub use preview::{Previewed, preview};
 pub use protocol::{
     Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Next, Note, Observation,
-    Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Topic, Until, WatchedRecords,
+    Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
 };
+pub use retention::{Chore, due_chore};
 pub use source::keep_chart_digest;
 pub use state::{Basis, Memory, Settings, Sightings, StaleWatch, State};

@@ -58,6 +58,15 @@ impl NameIndex {
         has_changed && self.note_change(owner, key)
     }
 
+    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.entries.keys()
+    }
+
+    /// Whether the owner has an object of this name in its own namespace.
+    pub fn has(&self, owner: &Owner, name: &str) -> bool {
+        self.entries.get(owner).is_some_and(|entries| entries.contains_key(&(owner.namespace.clone(), name.to_owned())))
+    }
+
     /// For a reconcile, which must call [`Self::settle`] at its end. Until then, no report wakes the owner.
     pub fn listing(&mut self, owner: &Owner) -> Listing {
         self.readers.insert(owner.clone(), BTreeSet::new());

@@ -1,18 +1,20 @@
 //! Keeps an Application's steps off the objects that other Applications have or want.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ksync_api::{Application, reason};
 use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
-use crate::claims::{Claim, Claims};
-use crate::protocol::{Action, Flow, Query, Remark, need, note, write};
+use crate::claims::{Claim, Claims, Silence};
+use crate::protocol::{Action, Flow, Interrupt, Query, Remark, Rights, need, note, write};
 use crate::source::{Desire, Reading};
 use crate::state::State;
 
-/// How long a plan that deletes or takes over waits to hear from the other Applications.
-const INQUIRY_DEADLINE: Duration = Duration::from_secs(90);
+/// How long a plan that deletes or takes over waits to hear from the other Applications. Then it goes on without
+/// its deletions.
+const INQUIRY_DEADLINE: Duration = Duration::from_secs(10);
 /// What the inquiry of an Application that is being deleted is about.
 pub(crate) const DELETION: &str = "deletion";
 pub(crate) const INQUIRY_POLL: Duration = Duration::from_millis(200);
@@ -29,13 +31,23 @@ pub(crate) enum Wants<'a> {
 /// Tells the other Applications what this one wants, if that has changed.
 pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) -> Flow<()> {
     let in_git = source.wanted().map(|wanted| &wanted.state.ids);
-    let (objects, is_opaque) = match (wants, &source.desired) {
-        (Wants::Nothing, _) => (Some(Arc::default()), false),
-        (_, Desire::Unrendered(failure)) => (None, failure.reason != reason::PATH_NOT_FOUND),
-        (Wants::Also(more), _) => (in_git.map(|ids| Arc::new(&**ids | &*more.ids)), false),
-        (Wants::OnlyThat, _) => (in_git.cloned(), false),
+    let objects = match wants {
+        Wants::Nothing => Some(Arc::default()),
+        Wants::Also(more) => in_git.map(|ids| Arc::new(&**ids | &*more.ids)),
+        Wants::OnlyThat => in_git.cloned(),
     };
-    let claim = Claim { cluster: state.cluster().clone(), upstream: source.upstream.cloned(), objects, is_opaque };
+    // That a folder, a branch or a Repository does not exist is an answer. Any other failure is none.
+    let says_none = [reason::PATH_NOT_FOUND, reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND];
+    let silence = match &source.desired {
+        _ if objects.is_some() => None,
+        Desire::Unread => Some(Silence::Fetching),
+        Desire::Unresolved(failure) | Desire::Unrendered(failure) if says_none.contains(&&*failure.reason) => None,
+        Desire::Unresolved(_) => Some(Silence::FetchFailed),
+        Desire::Unrendered(_) | Desire::Rendered(_) => Some(Silence::Unrendered),
+    };
+    let upstream = source.upstream.cloned();
+    let account = state.account().map(|account| Name::new(&state.name().namespace, account));
+    let claim = Claim { cluster: state.cluster().clone(), upstream, account, objects, silence };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(claim))) }
 }
 
@@ -80,34 +92,41 @@ pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut 
             };
             step.take_from(&owner, is_held);
             siblings.push(owner);
-        } else {
-            siblings.extend(spare_if_wanted(state, step)?);
         }
     }
+    siblings.extend(guard_deletions(state, inquiry, &mut changeset.steps)?);
     changeset.guard_against_mass_deletion();
-    if let Some((doubt, sibling)) = doubt(state, inquiry)?.filter(|_| changeset.deletions().next().is_some()) {
-        let caution = format!("{doubt}, and what this plan deletes may have moved there, so it needs approval");
-        changeset.caution.get_or_insert(caution);
-        siblings.extend(sibling);
-    }
     Ok(siblings)
 }
 
-/// Gives the Application that the object moves to.
-pub(crate) fn spare_if_wanted(state: &State, step: &mut Step) -> Flow<Option<Name>> {
-    if step.work != Work::Delete {
-        return Ok(None);
+/// Spares the objects that move to another Application, and holds back the deletion of those that may.
+/// Another Application counts only if its service account may write the object. Gives those that have counted.
+pub(crate) fn guard_deletions(state: &State, inquiry: Inquiry, steps: &mut [Step]) -> Flow<Vec<Name>> {
+    let (claims, own) = (claims(state)?, state.name());
+    let asked = state.memory.inquiry.as_ref().map(|inquiry| inquiry.asked).filter(|_| inquiry != Inquiry::Answered);
+    let doubts = claims.doubts(own, asked);
+    let (mut counted, mut unknown) = (BTreeSet::new(), BTreeSet::new());
+    for step in steps.iter_mut().filter(|step| step.work == Work::Delete) {
+        let id = step.object.id();
+        let wanting = claims.claimants(own, &id).map(|(name, claim)| (name, claim.account.as_ref(), None));
+        let doubtful = doubts.iter().map(|doubt| (doubt.about, doubt.account, Some(&doubt.why)));
+        for (name, account, doubt) in wanting.chain(doubtful) {
+            let rights = account.map(|account| Rights { account: account.clone(), object: id.clone() });
+            match (rights.as_ref().map_or(Some(&true), |rights| state.answers.rights.get(rights)), doubt) {
+                (Some(false), _) => continue,
+                (None, _) => unknown.extend(rights),
+                (Some(true), None) => step.leave_to(name),
+                (Some(true), Some(why)) => step.hold_back(why.clone()),
+            }
+            counted.insert(name.clone());
+            break;
+        }
     }
-    Ok(claims(state)?.claimant(state.name(), &step.object.id()).inspect(|claimant| step.leave_to(claimant)).cloned())
-}
-
-/// Why it cannot be ruled out that another Application wants what this one is about to delete, and which one.
-pub(crate) fn doubt(state: &State, inquiry: Inquiry) -> Flow<Option<(String, Option<Name>)>> {
-    if inquiry != Inquiry::Answered {
-        return Ok(Some(("other Applications of this repository have not said what they want".to_owned(), None)));
+    if unknown.is_empty() {
+        Ok(counted.into_iter().collect())
+    } else {
+        Err(Interrupt::Need(unknown.into_iter().map(Query::MayWrite).collect()))
     }
-    let opaque = claims(state)?.opaque_sibling(state.name());
-    Ok(opaque.map(|opaque| (format!("Application {opaque} does not render"), Some(opaque.clone()))))
 }
 
 pub(crate) fn other_application<'a>(state: &'a State, name: &Name) -> Flow<Option<&'a Application>> {

@@ -3,15 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use ksync_api::{History, Operation, Revision};
-use ksync_plan::{Changeset, DesiredState, Planner, Step};
+use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Step, Work};
 use kube::ResourceExt;
 
 use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Rollout, Scene};
-use crate::state::Planned;
+use crate::state::{MOST_OPENED, Planned};
 
 /// What is planned, and as what.
+#[derive(Clone, Copy)]
 pub(crate) struct Candidate<'a> {
     pub(crate) revision: &'a Revision,
     pub(crate) state: &'a DesiredState,
@@ -36,7 +37,9 @@ pub(crate) fn rollout<'a>(
         return Ok(Some(Rollout { scene, revision, planned }));
     }
     let candidate = Candidate { revision, state, is_newest, applied: applied.unwrap_or_default() };
-    let inquire = || ownership::inquire(scene.state, newest.unwrap_or_default());
+    // A later commit may move what this one removes.
+    let about = format!("{} {}", newest.unwrap_or_default(), scene.source.version.as_deref().unwrap_or_default());
+    let inquire = || ownership::inquire(scene.state, &about);
     let Some(planned) = plan(scene, &candidate, inquire)?.map(Arc::new) else { return Ok(None) };
     let plans = &mut scene.state.derived.lock().plans;
     plans.retain(|((name, ..), _)| *name != key.0);
@@ -50,13 +53,42 @@ pub(crate) fn plan(
     candidate: &Candidate<'_>,
     inquire: impl FnOnce() -> Flow<Inquiry>,
 ) -> Flow<Option<Planned>> {
-    let Candidate { revision, state, is_newest, applied } = *candidate;
-    let (sync, inventory) = (&scene.application.spec.sync, scene.inventory()?);
+    let Candidate { revision, state, .. } = *candidate;
+    let (inventory, progress) =
+        (scene.inventory()?, revision.status.as_ref().and_then(|status| status.progress.as_ref()));
+    let planner = planner(scene, candidate, &inventory);
+    let (mut changeset, operation) =
+        if progress.is_some() { (planner.changeset()?, planner.operation) } else { planner.first_changeset()? };
+    take_back_edits(scene, revision, &mut changeset)?;
+    hide_earlier_secrets(scene, &mut changeset)?;
+    if progress.is_none() {
+        let active = scene.history.active().map(|active| scene.source.state_of(scene.state, active)).transpose()?;
+        changeset.add_dormant_hooks(active.and_then(Result::ok), state, operation);
+    }
+    if revision.spec.restores.is_some() {
+        review_older_secrets(scene, candidate, &mut changeset)?;
+    }
+    let (mut siblings, mut is_inquiring) = (Vec::new(), false);
+    if ownership::concerns_siblings(&changeset) {
+        match inquire()? {
+            Inquiry::Open => return Ok(None),
+            inquiry => {
+                is_inquiring = inquiry == Inquiry::Overdue;
+                siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?;
+            }
+        }
+    }
+    let (state, changeset, applied) = (state.clone(), Arc::new(changeset), candidate.applied);
+    Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings, is_inquiring }))
+}
+
+fn planner<'a>(scene: &'a Scene<'a>, candidate: &Candidate<'a>, inventory: &'a Inventory) -> Planner<'a> {
+    let (Candidate { revision, state, is_newest, applied }, sync) = (*candidate, &scene.application.spec.sync);
     let progress = revision.status.as_ref().and_then(|status| status.progress.as_ref());
-    let planner = Planner {
+    Planner {
         seen: &scene.state.memory.objects,
         desired: &state.desired,
-        inventory: &inventory,
+        inventory,
         policy: sync.conflict_policy,
         ignore: &scene.ignore,
         prune: sync.prune && is_newest,
@@ -64,32 +96,64 @@ pub(crate) fn plan(
         revision: revision.metadata.name.as_deref().unwrap_or_default(),
         operation: progress.map_or_else(|| operation(scene.history, revision), |progress| progress.operation),
         applied,
-    };
-    let (mut changeset, operation) =
-        if progress.is_some() { (planner.changeset()?, planner.operation) } else { planner.first_changeset()? };
-    take_back_edits(scene, revision, &mut changeset)?;
-    // What the cluster holds may have come from a Secret whose values have changed since, and are no longer known.
-    let active = scene.history.active().map(|active| scene.source.state_of(scene.state, active)).transpose()?;
-    changeset.hides_live_values = active.is_some_and(|state| state.is_err());
-    let mut siblings = Vec::new();
-    if ownership::concerns_siblings(&changeset) {
-        match inquire()? {
-            Inquiry::Open => return Ok(None),
-            inquiry => siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?,
-        }
     }
-    let (state, changeset) = (state.clone(), Arc::new(changeset));
-    Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings }))
+}
+
+/// Whether the cluster holds `state` and nothing that would be pruned. Hooks and random values do not count.
+pub(crate) fn is_live(scene: &Scene<'_>, revision: &Revision, state: &DesiredState) -> Flow<bool> {
+    let (inventory, candidate) =
+        (scene.inventory()?, Candidate { revision, state, is_newest: true, applied: usize::MAX });
+    let changeset =
+        Planner { operation: Operation::Unchanged, ..planner(scene, &candidate, &inventory) }.changeset()?;
+    let differs = |step: &Step| step.has_drifted() || step.work == Work::Delete || step.blocked.is_some();
+    Ok(!changeset.steps.iter().any(differs))
+}
+
+/// The live objects may hold the secret values of any Revision that has reached them.
+fn hide_earlier_secrets(scene: &Scene<'_>, changeset: &mut Changeset) -> Flow<()> {
+    let history = scene.history;
+    // Opening a snapshot makes its secret values known.
+    for earlier in history.in_cluster().take(MOST_OPENED) {
+        let is_lost = scene.source.state_of(scene.state, earlier)?.is_err();
+        changeset.hides_live_values |= is_lost;
+    }
+    changeset.hides_live_values |=
+        history.in_cluster().skip(MOST_OPENED).any(|earlier| earlier.spec.snapshot.is_none());
+    // If it is not known which one is deployed, it may be any.
+    let is_unknown = history.active().is_none();
+    let earlier = history.in_cluster().chain(history.revisions().iter().filter(|_| is_unknown));
+    earlier
+        .filter_map(|earlier| earlier.spec.snapshot.as_ref())
+        .for_each(|snapshot| changeset.hide(&snapshot.secret_fields));
+    Ok(())
+}
+
+/// A password that was rotated may no longer work, or may have been rotated because it had leaked.
+fn review_older_secrets(scene: &Scene<'_>, candidate: &Candidate<'_>, changeset: &mut Changeset) -> Flow<()> {
+    let upcoming = || changeset.steps.iter().filter(|step| step.stage.is_some_and(|stage| stage >= candidate.applied));
+    let mut older = upcoming().find(|step| step.changes_secret_data());
+    if let Some(step) = upcoming().find(|step| older.is_none() && step.changes_secret_field())
+        && scene.has_outdated_inputs(candidate.state)?
+    {
+        older = Some(step);
+    }
+    let review = older
+        .map(|step| format!("this rollback puts older secret values back into {}, so it needs approval", step.object));
+    changeset.review = changeset.review.take().or(review);
+    Ok(())
 }
 
 pub(crate) fn operation(history: &History, revision: &Revision) -> Operation {
     let is_deployed =
         |active: &Revision| active.is_good() && active.spec.desired_state_hash == revision.spec.desired_state_hash;
+    let has_unknown_past = revision.status.as_ref().is_some_and(|status| status.needs_approval.is_some());
     if history.active().is_some_and(is_deployed) {
         Operation::Unchanged
+    } else if history.active().is_none() && !has_unknown_past {
+        Operation::Install
     } else if revision.spec.restores.is_some() {
         Operation::Rollback
-    } else if history.last_good().is_some() {
+    } else if history.last_good().is_some() || has_unknown_past {
         Operation::Upgrade
     } else {
         Operation::Install

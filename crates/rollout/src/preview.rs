@@ -55,7 +55,7 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     };
     let mut unrendered = None;
     if let Some(active) = history.active() {
-        unrendered = active.metadata.name.clone().zip(source.state_of(state, active)?.err());
+        unrendered = active.metadata.name.clone().zip(source.state_of(state, active)?.err().cloned());
     }
     let failure = rollout.planned.changeset.blocker().map(|failure| state.redacted(&failure));
     Ok(Previewed { plan, failure, is_deployed, unrendered })

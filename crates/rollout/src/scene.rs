@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{Application, ConflictPolicy, History, ManagedKind, Plan, Progress, Revision, RevisionStatus};
-use ksync_manifest::ObjectId;
-use ksync_plan::{Desired, Ignore, Inventory, Places, Step, Work};
+use ksync_api::{
+    Application, ConflictPolicy, Failure, History, ManagedKind, Plan, Progress, Revision, RevisionStatus, reason,
+};
+use ksync_manifest::{ObjectId, fingerprint};
+use ksync_plan::{DesiredState, Ignore, Inventory, Places, Step, Work, keep_random_values};
 use kube::ResourceExt;
 
 use crate::protocol::{Flow, Interrupt, Query, need};
@@ -32,7 +34,7 @@ pub(crate) struct Rollout<'a> {
     pub(crate) planned: Arc<Planned>,
 }
 
-/// The Revision in the cluster and the one on its way there. Each is `None` if there is none, or it does not render.
+/// The Revision in the cluster and the one on its way there. Each is `None` if there is none, or its state is lost.
 pub(crate) struct Rollouts<'a> {
     pub(crate) scene: &'a Scene<'a>,
     pub(crate) active: Option<Rollout<'a>>,
@@ -57,6 +59,21 @@ pub(crate) fn confirm_application(state: &State) -> Flow<()> {
     }
 }
 
+/// The service account to act as. The API server lets ksync impersonate one that does not exist, so that is checked.
+pub(crate) fn account(state: &State) -> Flow<Result<&str, Failure>> {
+    const NONE: &str = "ksync acts only as a service account. Set spec.serviceAccountName to one in this namespace, or start \
+                        the controller with --default-service-account";
+    let Some(account) = state.account() else { return Ok(Err(Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, NONE))) };
+    if state.answers.account_exists.ok_or_else(|| need(Query::AccountExists))? {
+        return Ok(Ok(account));
+    }
+    let namespace = &state.name().namespace;
+    let message = format!(
+        "the service account {account} does not exist in the namespace {namespace}. Create it, or correct spec.serviceAccountName"
+    );
+    Ok(Err(Failure::new(reason::SERVICE_ACCOUNT_NOT_FOUND, message)))
+}
+
 pub(crate) fn history(state: &State) -> Flow<&History> {
     let (records, memory) = (&state.records, &state.memory);
     if records.must_list_revisions {
@@ -74,17 +91,17 @@ pub(crate) fn stored_kinds(application: &Application) -> &[ManagedKind] {
     application.status.as_ref().map_or(&[], |status| &status.managed_kinds)
 }
 
-/// Looks among the stored kinds, and those of `desired`, where an earlier Application of this name may have left objects.
+/// Looks among the stored kinds, and those of `states`, where an earlier Application of this name may have left objects.
 pub(crate) fn inventory(
     state: &State,
     application: &Application,
-    desired: Option<&Desired>,
+    states: &[&DesiredState],
     wanted: &BTreeSet<ObjectId>,
 ) -> Flow<Arc<Inventory>> {
     if let Some(known) = &state.derived.lock().inventory {
         return Ok(known.clone());
     }
-    let desired = desired.into_iter().flat_map(|desired| &desired.objects).map(|desired| &desired.object);
+    let desired = states.iter().flat_map(|state| &state.desired.objects).map(|desired| &desired.object);
     let (places, seen) = (Places::of(stored_kinds(application)).with(desired), &state.memory.objects);
     let unwatched: Vec<_> = places.kinds().into_iter().filter(|kind| !seen.has_listing(kind)).cloned().collect();
     if !unwatched.is_empty() {
@@ -98,10 +115,32 @@ pub(crate) fn inventory(
 impl Scene<'_> {
     pub(crate) fn inventory(&self) -> Flow<Arc<Inventory>> {
         let in_git = self.source.wanted().map(|wanted| wanted.state);
-        let restored = self.history.newest().filter(|newest| newest.spec.restores.is_some());
-        let restored = restored.map(|newest| self.source.state_of(self.state, newest)).transpose()?;
-        let wanted = restored.and_then(Result::ok).or(in_git).map(|state| state.ids.clone()).unwrap_or_default();
-        inventory(self.state, self.application, in_git.map(|state| &*state.desired), &wanted)
+        let newest = self.history.newest().map(|newest| self.source.state_of(self.state, newest)).transpose()?;
+        // The last one gives the API versions.
+        let states: Vec<_> = in_git.into_iter().chain(newest.and_then(Result::ok)).collect();
+        let wanted = states.last().map(|state| state.ids.clone()).unwrap_or_default();
+        inventory(self.state, self.application, &states, &wanted)
+    }
+
+    /// `None` if `desired` has those values already.
+    pub(crate) fn with_live_random_values(&self, desired: &DesiredState) -> Flow<Option<DesiredState>> {
+        if !desired.has_random_values() {
+            return Ok(None);
+        }
+        // It brings what is remembered of the live objects up to date.
+        self.inventory()?;
+        Ok(keep_random_values(&desired.desired, &self.state.memory.objects)?.map(|kept| desired.with_objects(kept)))
+    }
+
+    /// Whether something has changed that the render of `desired` has read from the cluster.
+    pub(crate) fn has_outdated_inputs(&self, desired: &DesiredState) -> Flow<bool> {
+        for (id, before) in &desired.inputs.read {
+            let live = self.state.answers.live.objects.get(id).ok_or_else(|| need(Query::Object(id.clone())))?;
+            if live.as_ref().map(fingerprint) != *before {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -130,9 +169,13 @@ impl<'a> Rollout<'a> {
         &self.planned.changeset.steps
     }
 
-    /// Whether it would change a value, or tries to and is blocked.
+    /// Whether it would change a value or a hook, or tries to and is blocked.
     pub(crate) fn has_work(&self) -> bool {
-        self.steps().iter().any(|step| step.blocked.is_some() || !matches!(step.work, Work::Nothing | Work::Claim))
+        !self.planned.changeset.dormant_hooks.is_empty()
+            || self
+                .steps()
+                .iter()
+                .any(|step| step.blocked.is_some() || !matches!(step.work, Work::Nothing | Work::Claim))
     }
 
     pub(crate) fn managed_kinds(&self) -> Flow<Vec<ManagedKind>> {
@@ -143,7 +186,9 @@ impl<'a> Rollout<'a> {
     /// The stored form of all steps.
     pub(crate) fn plan(&self) -> &Plan {
         let policy = self.scene.application.spec.sync.conflict_policy;
-        self.planned.plan.get_or_init(|| self.record(self.steps(), policy, "rollout"))
+        self.planned.plan.get_or_init(|| {
+            self.record(self.steps().iter().chain(&self.planned.changeset.dormant_hooks), policy, "rollout")
+        })
     }
 
     /// The stored form of `steps`. The digest holds only for this Revision and this `purpose`.

@@ -1,10 +1,11 @@
-//! What git asks for now, and what it asked for at an earlier Revision.
+//! What git asks for now, and what each Revision deploys.
 
-use ksync_api::{Application, Failure, History, Revision, Source, reason};
+use ksync_api::{Application, Failure, History, Revision, Source};
 use ksync_plan::DesiredState;
+use kube::ResourceExt;
 
 use crate::claims::Upstream;
-use crate::protocol::{Flow, Inputs, Query, Rendering, need};
+use crate::protocol::{Flow, Inputs, Query, Rendering, is_pending, need};
 use crate::state::State;
 
 /// How far the Application's source could be read.
@@ -18,6 +19,7 @@ pub(crate) struct Reading<'a> {
 
 #[derive(Default)]
 pub(crate) enum Desire<'a> {
+    /// A fetch has yet to end, or nothing was asked for.
     #[default]
     Unread,
     Unresolved(&'a Failure),
@@ -41,16 +43,16 @@ impl<'a> Reading<'a> {
             upstream = resolution.upstream.as_ref();
             match &resolution.commit {
                 Some(Ok(commit)) => (source.revision, subject) = (Some(commit.id.clone()), &commit.subject),
-                Some(Err(failure)) => {
+                Some(Err(failure)) if !is_pending(failure) => {
                     return Ok(Self { upstream, version: None, desired: Desire::Unresolved(failure) });
                 }
-                None => return Ok(Self { upstream, ..Self::default() }),
+                _ => return Ok(Self { upstream, ..Self::default() }),
             }
         }
         let version = source.version().map(str::to_owned);
         keep_chart_digest(&mut source, &state.memory.history);
         let namespace = application.destination_namespace().to_owned();
-        let inputs = Inputs { source, namespace, revision: None, is_for_blame: false };
+        let inputs = Inputs { source, namespace, revision: None };
         let Some((_, rendering)) = state.answers.renders.iter().find(|(known, _)| *known == inputs) else {
             return Err(need(Query::Render(inputs)));
         };
@@ -60,6 +62,7 @@ impl<'a> Reading<'a> {
                 source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
                 Desire::Rendered(Box::new(Wanted { source, subject, state: rendered }))
             }
+            Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),
         };
         Ok(Self { upstream, version, desired })
@@ -84,12 +87,31 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// A Revision's objects are stored nowhere, because they hold secrets. So it is rendered again.
-    pub(crate) fn state_of(&self, state: &'a State, revision: &Revision) -> Flow<Result<&'a DesiredState, Failure>> {
-        match self.wanted_as(revision) {
+    pub(crate) fn is_unread(&self) -> bool {
+        matches!(self.desired, Desire::Unread)
+    }
+
+    /// The Revision's snapshot. If git renders that same state and nothing in it is random, it need not be opened.
+    pub(crate) fn state_of(
+        &self,
+        state: &'a State,
+        revision: &Revision,
+    ) -> Flow<Result<&'a DesiredState, &'a Failure>> {
+        match self.wanted_as(revision).filter(|wanted| !wanted.state.has_random_values()) {
             Some(wanted) => Ok(Ok(wanted.state)),
-            None => Ok(checked(render_again(state, revision, false)?, revision)),
+            None => snapshot(state, revision),
         }
+    }
+}
+
+pub(crate) fn snapshot<'a>(state: &'a State, revision: &Revision) -> Flow<Result<&'a DesiredState, &'a Failure>> {
+    let name = revision.name_any();
+    match state.answers.snapshots.get(&name) {
+        Some(known) => Ok(known.as_ref()),
+        None if revision.spec.snapshot.is_some() && state.memory.abridged.contains(&name) => {
+            Err(need(Query::Revision(name)))
+        }
+        None => Err(need(Query::Snapshot(Box::new(revision.clone())))),
     }
 }
 
@@ -102,25 +124,12 @@ pub fn keep_chart_digest(source: &mut Source, history: &History) {
     chart.digest = same.and_then(|same| same.digest.clone());
 }
 
-pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision, is_for_blame: bool) -> Flow<&'a Rendering> {
-    let mut renders = state.answers.renders.iter();
-    let known =
-        renders.find(|(known, _)| known.revision == revision.metadata.name && known.is_for_blame == is_for_blame);
+/// From the Revision's commit and chart, with what the cluster holds now.
+pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'a Rendering> {
+    let known = state.answers.renders.iter().find(|(known, _)| known.revision == revision.metadata.name);
     known.map(|(_, rendering)| rendering).ok_or_else(|| {
         let (source, namespace) = (revision.spec.source.clone(), revision.spec.destination.namespace.clone());
         let (namespace, revision) = (namespace.unwrap_or_default(), revision.metadata.name.clone());
-        need(Query::Render(Inputs { source, namespace, revision, is_for_blame }))
+        need(Query::Render(Inputs { source, namespace, revision }))
     })
-}
-
-/// The rendered state, if it is still the Revision's.
-pub(crate) fn checked<'a>(rendering: &'a Rendering, revision: &Revision) -> Result<&'a DesiredState, Failure> {
-    const CHANGED: &str =
-        "it renders other objects than it did, because values or objects that it reads from the cluster have changed";
-    let state = rendering.state.as_ref().map_err(Failure::clone)?;
-    if state.hash == revision.spec.desired_state_hash {
-        Ok(state)
-    } else {
-        Err(Failure::new(reason::RENDER_FAILED, CHANGED))
-    }
 }

@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use ksync_api::reason;
 use ksync_cluster::{ApplyOptions, Cluster, Error, Kind, Mode};
 use ksync_manifest::Object;
-use ksync_plan::{Handover, Rejection, Write, Written, why_not_deleted, without_previous_deployers};
+use ksync_plan::{Handover, Rejection, Write, Written, has_same_managers, why_not_deleted, without_previous_deployers};
 use ksync_rollout::{Batch, Execution};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::CONCURRENT_REQUESTS;
 use crate::rejection::{Trouble, kind_of, outage, split};
 
 /// A workload's controller writes status straight after an apply, and wins some of the races.
-const HANDOVER_TRIES: usize = 8;
+const MOST_TRIES: usize = 8;
 
 /// `cluster` acts as the Application's service account. Stops after the first group that is not complete.
 pub async fn execute(cluster: &Cluster, batch: &Batch) -> Execution {
@@ -37,8 +37,8 @@ async fn make(cluster: &Cluster, write: &Write) -> Result<Written, Trouble> {
     match write {
         Write::Nothing => Ok(Written::Skipped),
         Write::Wait => Ok(Written::Waiting),
-        Write::Apply { object, force, handover } => {
-            apply(cluster, &kind(object).await?, object, *force, handover).await
+        Write::Apply { object, force_over, handover } => {
+            apply(cluster, &kind(object).await?, object, force_over.clone(), handover).await
         }
         Write::Replace { old, new, adopt } => replace(cluster, &kind(new).await?, old, new, *adopt).await,
         Write::Delete(live) => delete(cluster, &kind(live).await?, live).await,
@@ -66,7 +66,8 @@ async fn delete(cluster: &Cluster, kind: &Kind, live: &Object) -> Result<Written
 async fn replace(cluster: &Cluster, kind: &Kind, old: &Object, new: &Object, adopt: bool) -> Result<Written, Trouble> {
     let mut old = old.clone();
     if adopt {
-        let metadata = json!({"name": old.name(), "namespace": old.namespace(), "labels": new["metadata"]["labels"]});
+        // The UID makes sure that it is the object that the plan has shown.
+        let metadata = json!({"name": old.name(), "namespace": old.namespace(), "uid": old.uid(), "labels": new["metadata"]["labels"]});
         let marks = Object::new(json!({"apiVersion": old.api_version(), "kind": old.kind(), "metadata": metadata}));
         old = cluster.apply(kind, &marks, ApplyOptions { mode: Mode::Write, force: true }).await?.object;
     }
@@ -76,24 +77,58 @@ async fn replace(cluster: &Cluster, kind: &Kind, old: &Object, new: &Object, ado
         _ if cluster.get(kind, old.namespace(), old.name()).await?.is_some() => return Ok(Written::Waiting),
         _ => {}
     }
-    apply(cluster, kind, new, false, &Handover::Never).await
+    apply(cluster, kind, new, None, &Handover::Never).await
 }
 
 async fn apply(
     cluster: &Cluster,
     kind: &Kind,
     object: &Object,
-    force: bool,
+    mut force_over: Option<Object>,
     handover: &Handover,
 ) -> Result<Written, Trouble> {
     if let Handover::AlsoBefore(live) = handover {
-        remove_previous_deployers(cluster, kind, live.clone()).await?;
+        let handed_over = remove_previous_deployers(cluster, kind, live.clone()).await?;
+        let expected = without_previous_deployers(live);
+        if let Some(((planned, after), entries)) = force_over.as_mut().zip(handed_over).zip(expected) {
+            planned.set(&["metadata", "managedFields"], entries);
+            if has_same_managers(planned, &after) {
+                *planned = after;
+            }
+        }
     }
-    let applied = cluster.apply(kind, object, ApplyOptions { mode: Mode::Write, force }).await?.object;
+    let applied = match force_over {
+        None => cluster.apply(kind, object, ApplyOptions { mode: Mode::Write, force: false }).await?.object,
+        Some(planned) => match force(cluster, kind, object, &planned).await? {
+            Some(applied) => applied,
+            None => {
+                return Ok(Written::Rejected(Rejection::new(
+                    reason::CONFLICT,
+                    "someone has changed it since it was planned",
+                )));
+            }
+        },
+    };
     if matches!(handover, Handover::Never) {
         return Ok(Written::Stored(applied));
     }
     Ok(remove_previous_deployers(cluster, kind, applied).await?.map_or(Written::Deleted(None), Written::Stored))
+}
+
+/// Force takes every conflict, so it is tied to a version that has only those of `planned`. `None` if there is none.
+async fn force(cluster: &Cluster, kind: &Kind, object: &Object, planned: &Object) -> Result<Option<Object>, Error> {
+    let (mut object, mut version) = (object.clone(), planned.resource_version().to_owned());
+    for _ in 0..MOST_TRIES {
+        object.set(&["metadata", "resourceVersion"], version);
+        match cluster.apply(kind, &object, ApplyOptions { mode: Mode::Write, force: true }).await {
+            Err(error) if error.is_conflict() => {}
+            applied => return Ok(Some(applied?.object)),
+        }
+        let live = cluster.get(kind, object.namespace(), object.name()).await?;
+        let Some(live) = live.filter(|live| has_same_managers(planned, live)) else { break };
+        version = live.resource_version().to_owned();
+    }
+    Ok(None)
 }
 
 /// Gives the object as it is afterwards, unless it is gone.
@@ -102,7 +137,7 @@ async fn remove_previous_deployers(cluster: &Cluster, kind: &Kind, mut live: Obj
     while let Some(entries) = without_previous_deployers(&live) {
         let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
         match cluster.merge_patch(kind, live.namespace(), live.name(), &patch).await {
-            Err(error) if error.is_conflict() && tries < HANDOVER_TRIES => tries += 1,
+            Err(error) if error.is_conflict() && tries < MOST_TRIES => tries += 1,
             patched => return patched.map(Some),
         }
         let Some(newer) = cluster.get(kind, live.namespace(), live.name()).await? else { return Ok(None) };

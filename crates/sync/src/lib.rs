@@ -6,7 +6,7 @@ mod observe;
 mod predict;
 mod rejection;
 
-pub use answer::{answer, find_object, with_answers};
+pub use answer::{answer, find_object, may_write, with_answers};
 pub use execute::execute;
 pub use ksync_manifest::Interest;
 pub use ksync_rollout::{Forecast, Observation};

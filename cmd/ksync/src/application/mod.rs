@@ -100,6 +100,7 @@ impl App {
             Refusal::NoRollbackTarget { .. }
             | Refusal::NotHealthy { .. }
             | Refusal::SameState { .. }
+            | Refusal::RollbackUnavailable(_)
             | Refusal::RollbackExpired { .. } => format!("{} lists the Revisions", command("history")),
         }
     }

@@ -16,7 +16,7 @@ use crate::exit::{self, Outcome, hinted};
 use crate::globals::Globals;
 use crate::telemetry::{LogFormat, Telemetry};
 
-/// Run the controller, for all namespaces, until it is stopped. RUST_LOG sets how much it logs
+/// Run the controller, for all namespaces, until it is stopped. It keeps its keys in the namespace of -n. RUST_LOG sets how much it logs
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// The service account of Applications that name none, in each one's own namespace
@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// How often to compare every Application with the cluster although no watch has asked for it
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = interval)]
     drift_resync_interval: Duration,
+    /// How long to keep the Revisions of a deleted Application, so that it can be restored or created again
+    #[arg(long, default_value = "720h", value_name = "DURATION", value_parser = interval)]
+    history_retention: Duration,
     /// Where to keep fetched repositories; one folder for each controller [default: ksync in the user's cache folder]
     #[arg(long, value_name = "FOLDER")]
     cache_dir: Option<PathBuf>,
@@ -82,6 +85,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let options = Options {
         default_service_account: args.default_service_account,
         drift_resync_interval: args.drift_resync_interval,
+        history_retention: args.history_retention,
         cache_dir: args.cache_dir.unwrap_or_else(|| default_cache(args.shard.as_deref())),
         shard: args.shard,
         watch_check_interval: args.watch_check_interval,

@@ -44,7 +44,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let application = app.get().await?;
     let local = Local { root, age_keys: args.keys.read()?, ..Local::default() };
-    let compared = Preview::new(app.cluster.clone(), local).await?.compare(&application, &args.from, &args.to).await;
+    let compared = Preview::new(app.cluster.clone(), local)?.compare(&application, &args.from, &args.to).await;
     let Compared { from, to, plan } = compared.map_err(|error| match &error {
         Error::Source(failure)
             if [reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND].contains(&&*failure.reason) =>

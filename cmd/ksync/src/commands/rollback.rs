@@ -41,8 +41,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let mut poll = Poll::new(args.follow.timeout);
     let check = async || {
-        Ok(match rollback.started(&app.state().await?).hint(&app)? {
-            Some(revision) => Check::Done(name_of(revision).to_owned()),
+        Ok(match app.client().started_rollback(&rollback).await.hint(&app)? {
+            Some(name) => Check::Done(name),
             None => Check::Waiting(NOT_STARTED.to_owned()),
         })
     };

@@ -258,7 +258,7 @@ mod tests {
             PlannedResource { destructive: true, ..planned(Action::Delete, "old") },
             PlannedResource { blocked: Some(Failure::new("Forbidden", "no")), ..planned(Action::Create, "denied") },
         ];
-        let summary = PlanSummary { create: 1, update: 1, delete: 1, unchanged: 1, truncated: false };
+        let summary = PlanSummary { create: 1, update: 1, delete: 1, unchanged: 1, ..PlanSummary::default() };
         let expected = "\
 ± REPLACE Job/new
 - DELETE Job/old

@@ -165,3 +165,18 @@ fn installing_again_changes_nothing() {
     assert_eq!(generations(), before);
     f.ksync_as("alice", "install --crds-only").exits(2).notes("needs a cluster administrator");
 }
+
+#[test]
+fn only_the_controller_rewrites_a_snapshot_or_a_hash_and_an_approval_only_from_the_released_format() {
+    let f = fixture();
+    for field in ["desiredStateHash", "applicationUID"] {
+        patch(&f, "alice", json!({field: "other"})).exits(1).notes(&format!("spec.{field} cannot be changed"));
+        patch(&f, "controller", json!({field: "other"})).ok();
+    }
+    let approval = |digest: String| json!({"approval": {"planDigest": digest, "approvedBy": "alice"}});
+    let rekeyed = |digit: &str| format!("{}00000002", digit.repeat(56));
+    patch(&f, "alice", approval("a".repeat(64))).ok();
+    patch(&f, "bob", approval(rekeyed("b"))).exits(1).notes("must be your own user name");
+    patch(&f, "controller", approval(rekeyed("b"))).ok();
+    patch(&f, "controller", approval(rekeyed("c"))).exits(1).notes("must be your own user name");
+}

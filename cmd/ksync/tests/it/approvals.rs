@@ -171,3 +171,59 @@ fn a_plan_does_not_show_a_secret_value_that_has_been_withdrawn() {
     let stored = json!(f.revisions("web")).to_string();
     assert!(!stored.contains("former-secret-value"), "{stored}");
 }
+
+#[test]
+fn a_hook_that_only_a_later_rollback_would_run_needs_approval() {
+    let f = Fixture::new("dormant");
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    f.edit_app("web", json!({"sync": {"automatic": false}}));
+    for (script, verb) in [("echo one", "create"), ("echo two", "update")] {
+        let hook = job("undo", script, json!({"metadata": {"annotations": {"helm.sh/hook": "pre-rollback"}}}));
+        f.wait_phase("web", &f.commit("Add a hook", &[("web/hook.yaml", &hook)]), Phase::AwaitingApproval);
+        let heading = format!("{verb} Job/undo  (hook, runs only in a rollback)");
+        f.ksync("plan web --exit-code").exits(1).says(&heading).says(script).says("1 hook for later");
+        f.ksync("sync web --yes").ok();
+    }
+    assert!(f.ns.get("job/undo").is_none());
+}
+
+#[test]
+fn a_hook_replaces_a_strangers_object_only_after_a_plan_has_said_so() {
+    let f = Fixture::new("hook-name");
+    f.ns.apply(&config_map("taken", "precious"));
+    let hook = annotated(&config_map("taken", "hook"), json!({keys::HOOK: "pre-sync"}));
+    let commit = f.commit("Add", &[("web/hook.yaml", &hook)]);
+    f.app("web", json!({"sync": {"automatic": true, "conflictPolicy": "adopt"}}));
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+    f.ksync("plan web").says("REPLACE ConfigMap/taken").says("ksync did not create");
+    assert_eq!(f.value("taken"), "precious");
+    f.ksync("sync web --yes").ok();
+    assert_eq!(f.value("taken"), "hook");
+}
+
+#[test]
+fn a_forced_apply_takes_no_conflict_that_the_plan_did_not_show() {
+    let f = Fixture::new("force-race");
+    let settings = |one: &str, two: &str| patched(&config_map("settings", one), json!({"data": {"other": two}}));
+    f.deploy("web", json!({"sync": {"conflictPolicy": "adopt"}}), &[("web/a.yaml", &settings("1", "1"))]);
+    f.edit_app("web", json!({"sync": {"automatic": false}}));
+    f.ns.patch("configmap/settings", &json!({"data": {"value": "shown"}}));
+    let commit = f.commit("Change", &[("web/a.yaml", &settings("2", "1"))]);
+    let plan = f.wait_phase("web", &commit, Phase::AwaitingApproval).plan().clone();
+    assert_eq!(plan.resources[0].conflicts.len(), 1);
+
+    // The edit comes after the plan was made, and no watch reports it.
+    let flags = "--watch-check-interval 1h";
+    let proxy = f.restart_controller_behind_proxy(flags);
+    proxy.inject(&["/configmaps?", "watch=true"], ksync_testkit::Fault::Silence);
+    // So that no watch is older than the fault.
+    f.restart_controller(flags);
+    f.wait("the watch is silenced", || (proxy.hits() > 0).then_some(()).ok_or_else(String::new));
+    f.wait_polls(2);
+    f.ns.patch("configmap/settings", &json!({"data": {"other": "hotfix"}}));
+    f.ksync(&format!("sync web --digest {} --no-wait", plan.digest)).ok();
+    f.wait_revision("web", "asks again", |revision| {
+        revision.status.phase == Phase::AwaitingApproval && revision.plan().resources[0].conflicts.len() == 2
+    });
+    assert_eq!(f.ns.get("configmap/settings").unwrap()["data"], json!({"value": "shown", "other": "hotfix"}));
+}

@@ -46,3 +46,18 @@ fn a_denial_names_the_verb_and_the_resource_and_clears_once_granted() {
     f.ksync("refresh web").ok();
     f.wait_ready("web", &commit);
 }
+
+#[test]
+fn nothing_is_done_as_a_service_account_that_was_deleted() {
+    let f = Fixture::new("deleted-account");
+    f.deploy("web", json!({"sync": {"selfHeal": true}}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    f.ns.delete("serviceaccount/deployer");
+    assert_contains(&f.wait_reason("web", "Stalled", reason::SERVICE_ACCOUNT_NOT_FOUND), "deployer does not exist");
+    let mut audit = f.writes();
+    let commit = f.commit("Change", &[("web/a.yaml", &config_map("settings", "2"))]);
+    f.wait_fetched(&commit);
+    f.ksync("refresh web");
+    assert!(audit.requests().iter().all(|request| request.impersonated_user.is_none()));
+    f.account("deployer");
+    f.wait_ready("web", &commit);
+}

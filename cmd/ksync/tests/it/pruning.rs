@@ -167,13 +167,13 @@ fn an_object_that_moves_to_another_application_is_not_deleted() {
 
     // Nobody can tell what a folder holds that does not parse.
     f.git.remove("new/moving.yaml");
-    let commit = f.commit("Move back, with a typo", &[("old/moving.yaml", &format!("{moving}\n  oops: ["))]);
+    f.commit("Move back, with a typo", &[("old/moving.yaml", &format!("{moving}\n  oops: ["))]);
     f.ksync("refresh new");
-    assert_contains(&f.wait_phase("new", &commit, Phase::AwaitingApproval).plan().warnings[0], "does not render");
+    assert_contains(&f.wait_reason("new", "Ready", reason::AWAITING_APPROVAL), "does not render");
     f.commit("Unrelated", &[("README", "text")]);
     f.restart_controller("");
     f.ksync("refresh new");
-    f.wait_phase("new", &commit, Phase::AwaitingApproval);
+    f.wait_reason("new", "Ready", reason::AWAITING_APPROVAL);
     assert!(exists(&f, "configmap/moving"));
 }
 
@@ -244,4 +244,70 @@ fn a_deletion_that_lacks_a_right_says_so_and_orphan_lets_it_go() {
     f.edit_app("web", json!({"deletionPolicy": "Orphan"}));
     f.wait_gone("application/web");
     assert!(exists(&f, "configmap/a"));
+}
+
+#[test]
+fn a_broken_neighbour_holds_back_only_the_deletions() {
+    let f = Fixture::new("broken-neighbour");
+    f.deploy("neighbour", json!({}), &[("neighbour/a.yaml", &config_map("neighbour", "1"))]);
+    f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    f.git.remove("web/b.yaml");
+    let files = [("neighbour/broken.yaml", "kind: ["), ("web/a.yaml", &config_map("a", "2")), ("web/c.yaml", &config_map("c", "1"))];
+    f.wait_phase("web", &f.commit("Change", &files), Phase::Healthy);
+    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "ConfigMap/b left git, but may have moved");
+    assert_eq!([f.value("a"), f.value("b"), f.value("c")], ["2", "1", "1"]);
+
+    f.ksync("rollback web").ok();
+    assert_eq!([f.value("a"), f.value("b"), f.value("c")], ["1", "1", "1"]);
+    f.git.remove("neighbour/broken.yaml").commit("Fix the neighbour");
+    f.wait_gone("configmap/c");
+}
+
+#[test]
+fn an_object_is_not_deleted_while_the_application_that_it_may_move_to_cannot_fetch() {
+    let f = Fixture::new("move-unfetched");
+    crate::sources_git::store_secret(&f, "login", keys::GIT_CREDENTIALS, json!({}));
+    f.repository("second", json!({"git": {"auth": {"secretRef": {"name": "login"}}}}));
+    f.deploy("new", json!({"source": {"repositoryRef": {"name": "second"}}}), &[("new/a.yaml", &config_map("new", "1"))]);
+    f.deploy("old", pruning(), &[("old/a.yaml", &config_map("old", "1")), ("old/moving.yaml", &config_map("moving", "1"))]);
+    let uid = || f.ns.get("configmap/moving").unwrap()["metadata"]["uid"].take();
+    let before = uid();
+    f.kubectl(&format!("label secret/login {}-", keys::GIT_CREDENTIALS)).ok();
+    f.wait_repository("second", "fails", |status| status.state == ksync_api::RepositoryState::Failed);
+
+    f.git.remove("old/moving.yaml");
+    let commit = f.commit("Move", &[("new/moving.yaml", &config_map("moving", "1"))]);
+    assert_contains(&f.wait_reason("old", "Ready", reason::AWAITING_APPROVAL), "new cannot fetch its source");
+    f.kubectl(&format!("label secret/login {}=true", keys::GIT_CREDENTIALS)).ok();
+    ["new", "old"].into_iter().for_each(|app| drop(f.wait_ready(app, &commit)));
+    assert_eq!(uid(), before);
+}
+
+#[test]
+fn an_application_that_may_not_write_an_object_cannot_keep_it_from_being_pruned() {
+    let f = Fixture::new("squatter");
+    f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    f.account("stranger");
+    f.commit("Squat", &[("same/b.yaml", &config_map("b", "1")), ("broken/a.yaml", "kind: [")]);
+    for name in ["same", "broken"] {
+        f.app(name, json!({"serviceAccountName": "stranger"}));
+        f.wait_app(name, "is stalled", |status| Condition::find(&status.conditions, "Stalled").is_some());
+    }
+    f.wait_ready("web", &f.git.remove("web/b.yaml").commit("Remove"));
+    assert!(!exists(&f, "configmap/b"));
+}
+
+#[test]
+fn a_suspended_application_that_is_deleted_says_so_and_holds_no_other_prune() {
+    let f = Fixture::new("suspended-deletion");
+    f.deploy("ending", json!({"deletionPolicy": "DeleteManagedResources"}), &[("ending/a.yaml", &config_map("ending", "1"))]);
+    f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
+    f.stop_controller();
+    f.edit_app("ending", json!({"suspend": true}));
+    f.ns.delete("application/ending");
+    f.restart_with_empty_cache("");
+    assert_contains(&f.wait_reason("ending", "Stalled", reason::DELETION_BLOCKED), "ksync resume ending");
+    assert_eq!(f.status("ending").health.state, HealthState::Suspended);
+    f.wait_ready("web", &f.git.remove("web/b.yaml").commit("Remove"));
+    assert!(!exists(&f, "configmap/b") && exists(&f, "configmap/ending"));
 }

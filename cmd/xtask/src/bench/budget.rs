@@ -60,10 +60,10 @@ fn application_of(request: &AuditEvent) -> Option<usize> {
     [&request.name, &request.uri].into_iter().find_map(|text| text.split_once("app-")?.1.get(..5)?.parse().ok())
 }
 
-/// Watches, the lists that check them, discovery, and the read of the hash key.
+/// Watches, the lists that check them, discovery, and what the controller reads at its start.
 fn is_shared(request: &AuditEvent) -> bool {
     let is_watching = matches!(&*request.verb, "list" | "watch") && request.namespace.is_empty();
-    is_watching || matches!(&*request.resource, "" | "customresourcedefinitions")
+    is_watching || request.name == "kuvryn-sync-keys" || matches!(&*request.resource, "" | "revisionchunks")
 }
 
 fn is_workload_update(request: &AuditEvent) -> bool {

@@ -16,6 +16,8 @@ use crate::sources::DetailOf;
 pub(super) struct App<'a> {
     pub(super) name: &'a AppName,
     pub(super) state: &'a State,
+    /// `None` if the caller may not read it.
+    pub(super) history: Option<&'a ksync_api::History>,
     flags: &'a str,
 }
 
@@ -33,7 +35,7 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, name: &AppName,
         let title = format!("There is no Application {} in {}", name.name, name.namespace);
         return Ok(problems::not_found(&title, "It may have been deleted. If it is created, it appears here."));
     };
-    let app = App { name, state: &detail.state, flags: &console.options.flags };
+    let app = App { name, state: &detail.state, history: detail.history.as_ref().ok(), flags: &console.options.flags };
     let content = match (tab, &detail.history) {
         (Tab::Graph(node), _) => overview::tab(console, reader, &app, node).await?,
         (_, Err(error)) => problems::explained(&console.options, error),

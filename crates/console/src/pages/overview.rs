@@ -26,7 +26,7 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, s
     let side = match selected {
         Some(node) if node.state == Node::MISSING => inspector::panel(app, &graph, node, Ok(None)),
         Some(node) => {
-            let secrets = SecretSources::of(&app.state.application, &graph);
+            let secrets = SecretSources::of(&app.state.application, app.history, &graph);
             match reader.read(&console.inspections, InspectionOf { id: (&node.resource).into(), secrets }).await {
                 Ok(inspection) => inspector::panel(app, &graph, node, Ok(inspection.as_ref().as_ref())),
                 Err(error) if error.is_outage() => return Err(error),

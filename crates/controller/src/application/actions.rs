@@ -1,17 +1,27 @@
 //! Performs the actions that a decision names.
 
-use ksync_api::{Application, Revision};
+use std::sync::Arc;
+
+use ksync_api::{Application, Revision, Snapshot};
 use ksync_cluster::Error;
+use ksync_desired::Keys;
+use ksync_manifest::Object;
 use ksync_rollout::{Action, Outcome, State};
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::queries::{application_of, tenant};
+use super::snapshots;
 use crate::context::Context;
 use crate::runtime::events;
 
-pub(super) async fn perform(context: &Context, state: &State, action: &Action) -> Result<Outcome, Error> {
+pub(super) async fn perform(
+    context: &Context,
+    keys: &Arc<Keys>,
+    state: &State,
+    action: &Action,
+) -> Result<Outcome, Error> {
     let (name, application) = (state.name(), || application_of(state.application()));
     let applications = || context.cluster.typed::<Application>(&name.namespace);
     let revisions = || context.cluster.typed::<Revision>(&name.namespace);
@@ -30,11 +40,48 @@ pub(super) async fn perform(context: &Context, state: &State, action: &Action) -
         Action::SaveStatus { status, .. } => {
             return Ok(Outcome::Application(applications().write_status(application()?, status).await?.into()));
         }
-        Action::CreateRevision(revision) => return Ok(Outcome::Revision(revisions().create(revision).await?.into())),
-        Action::SaveRevision { revision, .. } => {
-            return Ok(Outcome::Revision(revisions().write_status(revision, &revision.status).await?.into()));
+        Action::CreateRevision(revision, desired) => {
+            let mut revision = revision.clone();
+            revision.spec.snapshot = Some(snapshots::store(&context.cluster, keys, &revision, desired).await?);
+            return stored_with_chunks(
+                context,
+                &revision,
+                revision.spec.snapshot.as_ref(),
+                revisions().create(&revision).await,
+            )
+            .await;
         }
-        Action::DeleteRevision(revision) => revisions().delete(revision).await?,
+        Action::SealRevision { revision, state: desired, patch } => {
+            let mut snapshot = None;
+            if let Some(desired) = desired {
+                snapshot = Some(snapshots::store(&context.cluster, keys, revision, desired).await?);
+            }
+            // A merge patch would keep the fields that only the old snapshot has.
+            let (mut patch, mut whole) = (Object::new(patch.clone()), json!(snapshot));
+            if let Some(fields) = whole.as_object_mut() {
+                for name in ["data", "chunks", "secretFields"] {
+                    fields.entry(name).or_insert(Value::Null);
+                }
+            }
+            patch.set(&["spec", "snapshot"], whole);
+            let stored = patch_revision(context, revision, patch).await;
+            let outcome = stored_with_chunks(context, revision, snapshot.as_ref(), stored).await?;
+            snapshots::delete_chunks(&context.cluster, revision, revision.spec.snapshot.as_ref()).await;
+            return Ok(outcome);
+        }
+        Action::PatchRevision { revision, patch, .. } => {
+            return Ok(Outcome::Revision(patch_revision(context, revision, Object::new(patch.clone())).await?.into()));
+        }
+        Action::SaveRevision { revision, .. } => {
+            // The server keeps its own copy of the spec.
+            let mut lean = revision.clone();
+            lean.spec.snapshot = None;
+            return Ok(Outcome::Revision(revisions().write_status(&lean, &revision.status).await?.into()));
+        }
+        Action::DeleteRevision(revision) => {
+            revisions().delete(revision).await?;
+            snapshots::delete_chunks(&context.cluster, revision, revision.spec.snapshot.as_ref()).await;
+        }
         Action::Execute(batch) => {
             let objects = batch.groups.iter().map(Vec::len).sum::<usize>();
             let span = if objects == 0 { tracing::Span::none() } else { tracing::debug_span!("apply", objects) };
@@ -49,4 +96,26 @@ pub(super) async fn perform(context: &Context, state: &State, action: &Action) -
         }
     }
     Ok(Outcome::Done)
+}
+
+async fn patch_revision(context: &Context, revision: &Revision, mut patch: Object) -> Result<Revision, Error> {
+    patch.set(&["metadata", "resourceVersion"], revision.resource_version());
+    context
+        .cluster
+        .typed(&revision.namespace().unwrap_or_default())
+        .merge_patch(&revision.name_any(), patch.value())
+        .await
+}
+
+/// Deletes the new chunks if the server has refused the Revision. After an outage, it may have been stored all the same.
+async fn stored_with_chunks(
+    context: &Context,
+    revision: &Revision,
+    new: Option<&Snapshot>,
+    stored: Result<Revision, Error>,
+) -> Result<Outcome, Error> {
+    if stored.as_ref().is_err_and(|error| !error.is_outage()) {
+        snapshots::delete_chunks(&context.cluster, revision, new).await;
+    }
+    Ok(Outcome::Revision(stored?.into()))
 }

@@ -2,6 +2,7 @@
 
 mod actions;
 mod queries;
+mod snapshots;
 mod sources;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use ksync_api::Time;
+use ksync_desired::Keys;
 use ksync_manifest::ClusterId;
 use ksync_rollout::{Action, Clock, Memory, Name, Next, Query, Settings, State, Until, decide};
 use ksync_sync::{CONCURRENT_REQUESTS, outage};
@@ -30,12 +32,14 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     let remembered = context.memories.lock().remove(&name);
     let (memory, mut caches) =
         remembered.unwrap_or_else(|| (Memory::new(name.clone(), ClusterId::HOME), Caches::default()));
-    let (mut state, listings) = (State::new(memory, settings(&context), now()), Listings::default());
+    // One reconcile uses one set of keys.
+    let keys = context.keys();
+    let (mut state, listings) = (State::new(memory, settings(&context, &keys), now()), Listings::default());
     let until = loop {
         state.set_clock(now());
         match decide(&state) {
-            Next::Need(queries) => answer(&context, &mut state, &mut caches, &listings, queries).await,
-            Next::Write(actions) => perform(&context, &mut state, actions).await,
+            Next::Need(queries) => answer(&context, &keys, &mut state, &mut caches, &listings, queries).await,
+            Next::Write(actions) => perform(&context, &keys, &mut state, actions).await,
             Next::Wait(until) => break until,
         }
         // Many rounds need no I/O, and must not keep the thread from the other tasks.
@@ -73,24 +77,32 @@ fn now() -> Clock {
     Clock { time: Time::now(), instant: Instant::now() }
 }
 
-fn settings(context: &Context) -> Settings {
+fn settings(context: &Context, keys: &Keys) -> Settings {
     Settings {
         default_service_account: context.options.default_service_account.clone(),
         resync_interval: context.options.drift_resync_interval,
-        key: context.key(),
+        key: keys.hash.clone(),
+        seal_key_id: keys.seal_id.clone(),
         connected_since: context.supervisor.connected_since(),
         stale_watches: context.supervisor.stale(),
     }
 }
 
-async fn answer(context: &Context, state: &mut State, caches: &mut Caches, listings: &Listings, queries: Vec<Query>) {
+async fn answer(
+    context: &Context,
+    keys: &Arc<Keys>,
+    state: &mut State,
+    caches: &mut Caches,
+    listings: &Listings,
+    queries: Vec<Query>,
+) {
     let basis = state.memory().basis();
     if caches.basis != basis {
         *caches = Caches { basis, ..Caches::default() };
     }
     let is_planning = queries.iter().any(|query| matches!(query, Query::Cluster(_)));
     let span = if is_planning { tracing::debug_span!("plan", requests = queries.len()) } else { tracing::Span::none() };
-    let answerer = Answerer::new(context, state, caches, listings);
+    let answerer = Answerer::new(context, keys, state, caches, listings);
     let mut answers = stream::iter(queries).map(|query| answerer.answer(query)).buffered(CONCURRENT_REQUESTS);
     while let Some(answer) = answers.next().instrument(span.clone()).await {
         let has_failed = answer.is_err();
@@ -102,9 +114,9 @@ async fn answer(context: &Context, state: &mut State, caches: &mut Caches, listi
     }
 }
 
-async fn perform(context: &Context, state: &mut State, actions: Vec<Action>) {
+async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, actions: Vec<Action>) {
     for action in actions {
-        let outcome = actions::perform(context, state, &action).await;
+        let outcome = actions::perform(context, keys, state, &action).await;
         let has_failed = outcome.is_err();
         state.set_clock(now());
         state.record(action, outcome.map_err(|error| outage(&error)));

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use ksync_api::{Application, Revision, keys};
 use ksync_cluster::{Cluster, Error, Selector};
+use ksync_desired::Keys;
 use ksync_manifest::{ClusterId, GroupKind};
 use ksync_plan::Listing;
 use ksync_rollout::{Answer, Name, Query, Sightings, State, Topic, WatchedRecords};
 use ksync_sync::Subject;
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use tracing::Instrument;
 
-use super::sources;
+use super::{snapshots, sources};
 use crate::context::{Caches, Context};
 use crate::runtime::index::Index;
 
@@ -35,6 +37,7 @@ impl Listings {
 /// Holds copies of what it needs from the state, so that the state can take each answer as it comes.
 pub(super) struct Answerer<'a> {
     context: &'a Context,
+    keys: &'a Arc<Keys>,
     caches: &'a Caches,
     listings: &'a Listings,
     name: Name,
@@ -54,10 +57,16 @@ pub(super) fn tenant(context: &Context, application: &Name, account: Option<&str
 }
 
 impl<'a> Answerer<'a> {
-    pub(super) fn new(context: &'a Context, state: &State, caches: &'a Caches, listings: &'a Listings) -> Self {
+    pub(super) fn new(
+        context: &'a Context,
+        keys: &'a Arc<Keys>,
+        state: &State,
+        caches: &'a Caches,
+        listings: &'a Listings,
+    ) -> Self {
         let (name, cluster) = (state.name().clone(), state.cluster().clone());
         let (application, account) = (state.application().cloned(), state.account().map(str::to_owned));
-        Self { context, caches, listings, name, cluster, application, account }
+        Self { context, keys, caches, listings, name, cluster, application, account }
     }
 
     pub(super) async fn answer(&self, query: Query) -> Result<Answer, Error> {
@@ -86,9 +95,24 @@ impl<'a> Answerer<'a> {
                 Answer::OtherApplication(other, found)
             }
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
+            Query::AccountExists => {
+                let account = Name::new(&name.namespace, self.account.as_deref().unwrap_or_default());
+                context.watches.add_ahead(name, Topic::Account(account.clone()));
+                Answer::AccountExists(context.accounts.exists(&context.cluster, &account).await?)
+            }
+            Query::Snapshot(revision) => Answer::Snapshot(
+                revision.name_any(),
+                snapshots::open(&context.cluster, self.keys, self.caches, *revision).await?,
+            ),
+            Query::MayWrite(rights) => {
+                let other = tenant(context, &rights.account, Some(&rights.account.name))?;
+                let is_allowed = ksync_sync::may_write(&other, &rights.object).await?;
+                Answer::MayWrite(rights, is_allowed)
+            }
             Query::Commit => Answer::Commit(sources::resolve(context, name, &application()?.spec.source).await?),
             Query::Render(inputs) => {
-                let rendering = sources::render(context, name, application()?, &self.tenant()?, &inputs).await?;
+                let rendering =
+                    sources::render(context, name, application()?, &self.tenant()?, &inputs, &self.keys.hash).await?;
                 Answer::Render(inputs, rendering)
             }
             Query::Origins(mut blame) => {

@@ -6,6 +6,7 @@ use ksync_api::{Application, Failure, Repository, Source, ValuesKind, keys, reas
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::{Built, Input, Job, SourceError};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
+use ksync_plan::Key;
 use ksync_rollout::{Blame, Blamed, Commit, Inputs, Name, Rendering, Resolution, Topic, Upstream};
 
 use crate::context::{Caches, Context};
@@ -60,6 +61,7 @@ pub(super) async fn resolve(context: &Context, application: &Name, source: &Sour
     let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
     upstream.paths = values_files.chain([&source.path]).cloned().collect();
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
+    upstream.has_failed = fetch.failures > 0;
     let commit = commit.map(|commit| Commit { id: commit.id, subject: commit.subject });
     Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })
 }
@@ -76,7 +78,7 @@ async fn files(
             let id = source.revision.clone().unwrap_or_default();
             Ok(Some(Input::Commit { repository: Box::new(fetch.repository.clone()), id }))
         }
-        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_FAILED, "its Repository has not been fetched yet")),
+        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_PENDING, "its Repository has not been fetched yet")),
         Found::Missing(failure) => Err(failure),
     })
 }
@@ -87,11 +89,10 @@ pub(super) async fn render(
     application: &Application,
     tenant: &Cluster,
     Inputs { source, namespace, .. }: &Inputs,
+    key: &Key,
 ) -> Result<Rendering, Error> {
     let Built { state, secrets, lookups } = match files(context, name, source).await? {
-        Ok(files) => {
-            context.sources.build(&Job::new(tenant, application, source, namespace, files), &context.key()).await?
-        }
+        Ok(files) => context.sources.build(&Job::new(tenant, application, source, namespace, files), key).await?,
         Err(failure) => Built::failed(failure),
     };
     let values = source.render.helm.iter().flat_map(|helm| &helm.values_from);

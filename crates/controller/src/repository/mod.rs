@@ -78,7 +78,9 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
 
     let has_worked = earlier.as_ref().is_some_and(|fetch| fetch.never_worked.is_none());
     let never_worked = fetched.clone().err().filter(|_| !has_worked);
-    let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(|fetch| fetch.never_worked != never_worked);
+    let has_turned =
+        |fetch: &Arc<Fetch>| fetch.never_worked != never_worked || (fetch.failures > 0) != fetched.is_err();
+    let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(has_turned);
     let failures = if fetched.is_ok() { 0 } else { earlier.map_or(0, |fetch| fetch.failures) + 1 };
     let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, discovered };
     context.fetches.insert(name, fetch);

@@ -37,6 +37,14 @@ impl Index {
         self.names.lock().expire(Instant::now())
     }
 
+    pub(crate) fn owners(&self) -> Vec<Name> {
+        self.names.lock().owners().cloned().collect()
+    }
+
+    pub(crate) fn has(&self, owner: &Name, name: &str) -> bool {
+        self.names.lock().has(owner, name)
+    }
+
     /// Waits for the watch's first attempt. `None` while the watch does not work.
     pub(crate) async fn listing(&self, owner: &Name) -> Option<Listing> {
         let works = *self.works.subscribe().wait_for(Option::is_some).await.ok()?;

@@ -275,6 +275,11 @@ impl Observations {
         &self.owner
     }
 
+    /// The known objects with the Application's labels, whoever has written them.
+    pub fn labelled(&self) -> impl Iterator<Item = &Object> {
+        self.labelled.iter().filter(|(id, _)| !self.stale.contains(id)).map(|(_, (object, _))| object.get())
+    }
+
     /// Whether the watch of this kind has been asked in this reconcile.
     pub fn has_listing(&self, kind: &GroupKind) -> bool {
         self.recent.watched.contains_key(kind)

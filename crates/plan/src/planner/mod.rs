@@ -1,6 +1,7 @@
 //! Works out what applying each desired object would do. It makes no request, but names those whose answers it lacks.
 
 mod lookup;
+mod random_values;
 mod replace;
 
 use std::collections::BTreeSet;
@@ -10,10 +11,12 @@ use ksync_manifest::{Object, ObjectId};
 use serde_json::json;
 
 use self::lookup::Stop;
+pub use self::random_values::keep_random_values;
 use crate::autoscaling;
 use crate::changeset::Changeset;
 use crate::desired::{Desired, DesiredObject};
 use crate::diff::Comparison;
+use crate::hook::{self, Role};
 use crate::ignore::Ignore;
 use crate::inventory::Inventory;
 use crate::marks::{Owner, why_kept};
@@ -38,6 +41,12 @@ pub fn keep_owners(desired: &Desired, seen: &Observations) -> Result<(Desired, b
         exists |= live.is_some() && hook.is_none();
     }
     requests.or((desired, exists))
+}
+
+/// What an earlier tool has left of the same hook is no stranger.
+fn displaces_a_stranger(step: &Step) -> bool {
+    let is_stranger = |live: &Object| Owner::of(live).is_none() && !matches!(hook::role(live), Ok(Role::Hook(_)));
+    step.displaces() && step.live.as_ref().is_some_and(is_stranger)
 }
 
 /// Everything that decides a plan.
@@ -103,7 +112,10 @@ impl Planner<'_> {
         let steps = requests.or(steps)?;
         let gaps = self.inventory.gaps().into_iter().filter(|_| self.prune);
         let warnings = gaps.chain(self.desired.notes.iter().cloned()).collect();
-        let mut changeset = Changeset { stages, steps, warnings, ..Changeset::default() };
+        let review = steps.iter().find(|step| displaces_a_stranger(step)).map(|step| {
+            format!("the hook {} replaces an object that ksync did not create and that is no hook, so this plan needs approval", step.object)
+        });
+        let mut changeset = Changeset { stages, steps, warnings, review, ..Changeset::default() };
         changeset.defer_checks(self.applied);
         Ok(changeset)
     }
@@ -120,22 +132,14 @@ impl Planner<'_> {
     }
 
     fn step(&self, desired: &DesiredObject, stage: usize, requests: &mut Requests) -> Step {
-        let mut step = Step {
-            object: desired.object.clone(),
-            origin: Some(desired.origin.clone()),
-            stage: Some(stage),
-            hook: desired.hook.clone(),
-            volatile: desired.volatile.clone(),
-            work: Work::Create,
-            ..Step::default()
-        };
+        let mut step = Step { stage: Some(stage), work: Work::Create, ..Step::of(desired) };
         let (id, is_applied) = (step.object.id(), stage < self.applied);
         let examined = match step.hook {
             Some(_) => self.examine_hook(&mut step, &id, is_applied),
             None => self.examine(&mut step, &id, is_applied),
         };
         examined.unwrap_or_else(|stop| requests.settle(&mut step, stop));
-        if step.work == Work::Create && requests.is_empty() {
+        if (step.work == Work::Create || step.displaces()) && requests.is_empty() {
             step.comparison = Comparison::of_new(&step.object);
         }
         step
@@ -224,7 +228,12 @@ impl Planner<'_> {
                            spec.sync.conflictPolicy: adopt";
             return Err(Stop::rejected(reason::CONFLICT, problem));
         }
-        let Some(why) = why_kept(live) else { return Ok(()) };
+        let (kept, is_earlier_run) = (why_kept(live), live.annotation(keys::ROLLOUT).is_some());
+        if !is_earlier_run {
+            step.work = if kept.is_some() { Work::Update } else { Work::Replace };
+            step.warnings.push("this hook takes the place of an existing object of its name".to_owned());
+        }
+        let Some(why) = kept else { return Ok(()) };
         let is_this_rollouts =
             live.annotation(keys::ROLLOUT).and_then(|stamp| stamp.split('/').next()) == Some(self.revision);
         if step.runs_to_an_end() && !is_this_rollouts {

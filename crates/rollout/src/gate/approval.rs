@@ -18,7 +18,10 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
         Intent::Repair { rollout, approver: None } => {
             let sync = &proposal.application.spec.sync;
             let may_prune = sync.automatic && rollout.planned.changeset.caution.is_none();
-            let is_allowed = |step: &&Step| if step.work == Work::Delete { may_prune } else { sync.self_heal };
+            // Its rollback has been deleted, and the next Revision takes its place.
+            let may_heal = sync.self_heal && !history::is_undone(rollout.revision);
+            let is_allowed =
+                |step: &&Step| if step.work == Work::Delete { may_prune && step.doubt.is_none() } else { may_heal };
             Ok((!proposal.steps.iter().all(is_allowed)).then_some(Hold::RepairNotAllowed))
         }
         _ => Ok(None),
@@ -28,7 +31,21 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
 pub(crate) fn is_required(rollout: &Rollout<'_>) -> bool {
     // A rollback goes back to what was approved before, because a person or the failure policy has asked.
     let is_free = rollout.scene.application.spec.sync.automatic || rollout.revision.spec.restores.is_some();
-    !is_free || rollout.planned.changeset.caution.is_some()
+    !is_free || why_always_required(rollout).is_some()
+}
+
+fn why_always_required<'r>(rollout: &'r Rollout<'_>) -> Option<&'r String> {
+    let (changeset, status) = (&rollout.planned.changeset, rollout.revision.status.as_ref());
+    status
+        .and_then(|status| status.needs_approval.as_ref())
+        .or(changeset.review.as_ref())
+        .or(changeset.caution.as_ref())
+}
+
+/// Whether a person has read and approved a plan with this step. Asking for a rollback is no such approval.
+pub(crate) fn was_given_for(rollout: &Rollout<'_>, step: &Step) -> bool {
+    let plan = rollout.revision.status.as_ref().and_then(|status| status.plan.as_ref());
+    plan.is_some_and(|plan| given(rollout, plan).is_some() && step.is_covered_by(plan, rollout.scene.state.secrets()))
 }
 
 pub(crate) fn is_required_to_begin(rollout: &Rollout<'_>) -> Flow<bool> {
@@ -77,7 +94,11 @@ fn hold_stage(rollout: &Rollout<'_>, steps: &[&Step]) -> Flow<Option<Hold>> {
     let Some(stored) = rollout.revision.status.as_ref().filter(|_| is_required(rollout)) else { return Ok(None) };
     let digest = stored.approval.as_ref().map(|approval| &approval.plan_digest);
     let approved = stored.plan.as_ref().filter(|plan| Some(&plan.digest) == digest);
-    if steps.iter().all(|step| !step.is_drastic() || approved.is_some_and(|plan| step.is_covered_by(plan))) {
+    let is_covered =
+        |step: &&Step| approved.is_some_and(|plan| step.is_covered_by(plan, rollout.scene.state.secrets()));
+    // The digest also covers what a large plan has left out.
+    let is_unchanged = || approved.is_some_and(|approved| approved.digest == rollout.plan().digest);
+    if steps.iter().all(|step| !step.is_drastic() || is_covered(step)) || is_unchanged() {
         return Ok(None);
     }
     let plan = rest_of_plan(rollout);
@@ -93,6 +114,7 @@ fn hold_stage(rollout: &Rollout<'_>, steps: &[&Step]) -> Flow<Option<Hold>> {
 }
 
 fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {
-    let caution = || plan.warnings.first().filter(|_| rollout.scene.application.spec.sync.automatic).cloned();
+    let is_unexpected = rollout.scene.application.spec.sync.automatic || rollout.revision.spec.restores.is_some();
+    let caution = || why_always_required(rollout).filter(|_| is_unexpected).cloned();
     Hold::Approval(Awaited { revision: rollout.name(), summary: plan.summary, why: predicted.or_else(caution) })
 }

@@ -6,7 +6,6 @@ use ksync_plan::Work;
 use super::proposal::{Intent, Proposal};
 use crate::attempts::{Retry, retry, uses_an_attempt};
 use crate::findings::Hold;
-use crate::ownership;
 use crate::protocol::Flow;
 
 pub(super) fn suspension(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
@@ -35,13 +34,10 @@ pub(super) fn blocked(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     Ok(failure.map(|failure| Hold::Blocked(proposal.state.redacted(&failure))))
 }
 
-/// A rollout's doubts about other Applications call for an approval. A deletion has no plan to approve, so it waits.
+/// A rollout leaves a doubtful deletion to an approval. An Application's deletion has no plan to approve, so it waits.
 pub(super) fn siblings(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
-    if !matches!(proposal.intent, Intent::Finalize) || proposal.steps.is_empty() {
-        return Ok(None);
-    }
-    let inquiry = ownership::inquire(proposal.state, ownership::DELETION)?;
-    Ok(ownership::doubt(proposal.state, inquiry)?.map(|(doubt, _)| Hold::Siblings(doubt)))
+    let doubt = proposal.steps.iter().find_map(|step| step.doubt.clone());
+    Ok(doubt.filter(|_| matches!(proposal.intent, Intent::Finalize)).map(Hold::Siblings))
 }
 
 pub(super) fn heal_backoff(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {

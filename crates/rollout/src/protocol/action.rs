@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use ksync_api::{Application, ApplicationStatus, Revision, RevisionStatus};
 use ksync_manifest::ObjectId;
-use ksync_plan::{Difference, Owner as Name, Step, Write, Written};
+use ksync_plan::{DesiredState, Difference, Owner as Name, Step, Write, Written};
+use serde_json::Value;
 
 use super::event::Event;
 use super::message::Message;
@@ -30,12 +31,26 @@ pub enum Action {
         status: Box<ApplicationStatus>,
         events: Vec<Event>,
     },
-    CreateRevision(Box<Revision>),
+    /// With a snapshot of the state.
+    CreateRevision(Box<Revision>, DesiredState),
+    /// Replaces the Revision's snapshot, or drops it, and applies a JSON merge patch in the same write.
+    SealRevision {
+        revision: Box<Revision>,
+        state: Option<DesiredState>,
+        patch: Value,
+    },
+    /// A JSON merge patch of the spec or the metadata.
+    PatchRevision {
+        revision: Box<Revision>,
+        patch: Value,
+        events: Vec<Event>,
+    },
     /// Stores the status that the Revision carries.
     SaveRevision {
         revision: Box<Revision>,
         events: Vec<Event>,
     },
+    /// With its snapshot.
     DeleteRevision(Box<Revision>),
 
     /// The only action that changes managed objects.
@@ -116,10 +131,12 @@ pub(crate) enum Remark {
         status: Box<RevisionStatus>,
     },
     Unsettled(HashSet<ObjectId>),
-    /// Between the Healthy Revision and the one at fault. `None` if either no longer renders as it did.
+    /// Between the Healthy Revision and the one at fault. `None` if either has no snapshot.
     Difference((String, String), Option<Difference>),
     InquiryOpened(String),
     InquiryAnswered,
+    /// An old Revision has no snapshot, and does not render as it did.
+    Unsealable(String),
     ForgetDryRuns,
     Concluded(Until),
 }

@@ -13,7 +13,8 @@ pub use event::Event;
 pub use message::{Message, PlanOutline};
 pub use next::Next;
 pub(crate) use next::{Flow, Interrupt, need, note, write};
+pub(crate) use query::is_pending;
 pub use query::{
-    Answer, Blame, Blamed, Commit, Forecast, Inputs, Observation, Query, Rendering, Resolution, WatchedRecords,
+    Answer, Blame, Blamed, Commit, Forecast, Inputs, Observation, Query, Rendering, Resolution, Rights, WatchedRecords,
 };
 pub use topic::{Topic, Until};

@@ -18,6 +18,8 @@ pub enum Query {
     /// The Application's objects of a kind in the target cluster.
     Watched(GroupKind),
     Claims,
+    /// Whether the Application's service account exists.
+    AccountExists,
 
     // One request each, as the controller.
     Application,
@@ -26,6 +28,8 @@ pub enum Query {
     OtherApplication(Name),
     /// Whether the Application's own namespace is being deleted.
     IsNamespaceEnding,
+    /// The state that a Revision keeps. A large one costs a request for each chunk.
+    Snapshot(Box<Revision>),
 
     // Git and the renderers.
     /// What the Application's source names in the last fetch of its Repository.
@@ -38,6 +42,8 @@ pub enum Query {
     /// At any API version. An object that cannot be read counts as absent.
     Object(ObjectId),
     Health(Subject),
+    /// As another Application's service account.
+    MayWrite(Rights),
     Forecast {
         revision: String,
         changeset: Arc<Changeset>,
@@ -56,6 +62,10 @@ pub enum Answer {
     Revision(String, Option<Box<Revision>>),
     OtherApplication(Name, Option<Box<Application>>),
     IsNamespaceEnding(bool),
+    AccountExists(bool),
+    /// With the Revision's name.
+    Snapshot(String, Result<DesiredState, Failure>),
+    MayWrite(Rights, bool),
     Commit(Resolution),
     Render(Inputs, Rendering),
     /// The question, with the origins filled in that were found.
@@ -83,6 +93,11 @@ pub struct Resolution {
     pub commit: Option<Result<Commit, Failure>>,
 }
 
+/// Whether a fetch has yet to end, and will then wake the Application.
+pub(crate) fn is_pending(failure: &Failure) -> bool {
+    failure.reason == ksync_api::reason::FETCH_PENDING
+}
+
 pub struct Commit {
     pub id: String,
     pub subject: String,
@@ -96,8 +111,12 @@ pub struct Inputs {
     pub namespace: String,
     /// The Revision that has these inputs, unless they are what git asks for now.
     pub revision: Option<String>,
-    /// Later reconciles do not repeat such a render, so its secrets must not change what this one stores elsewhere.
-    pub(crate) is_for_blame: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rights {
+    pub account: Name,
+    pub object: ObjectId,
 }
 
 pub struct Rendering {

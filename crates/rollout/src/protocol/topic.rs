@@ -11,6 +11,8 @@ use ksync_plan::Owner as Name;
 pub enum Topic {
     Application(Name),
     Repository(Name),
+    /// Whether this service account exists.
+    Account(Name),
     /// The Application's own objects of a kind.
     Managed(ClusterId, GroupKind),
     Objects(ClusterId, Interest),
@@ -20,7 +22,7 @@ impl Topic {
     /// What to watch for it, unless the watches that always run report it.
     pub fn interest(&self) -> Option<(&ClusterId, Interest)> {
         match self {
-            Self::Application(_) | Self::Repository(_) => None,
+            Self::Application(_) | Self::Repository(_) | Self::Account(_) => None,
             Self::Managed(cluster, kind) => {
                 let selector = Selector::labels(keys::APPLICATION);
                 Some((cluster, Interest { kind: kind.clone(), namespace: String::new(), selector }))

@@ -74,7 +74,7 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
     let health = answers.live.health.as_ref();
     let interests = health.into_iter().flat_map(|health| &health.interests);
     topics.extend(interests.map(|interest| Topic::Objects(cluster.clone(), interest.clone())));
-    let render_again = answers.renders.iter().any(|(inputs, render)| render.state.is_err() && !inputs.is_for_blame);
+    let render_again = answers.renders.iter().any(|(_, render)| render.state.is_err());
     let delays =
         [findings.recheck, health.and_then(|health| health.recheck_after), render_again.then_some(RENDER_AGAIN)];
     let delay = delays.into_iter().flatten().fold(state.settings.resync_interval, Ord::min);

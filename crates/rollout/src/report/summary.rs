@@ -37,11 +37,11 @@ impl<'a> Summary<'a> {
     pub(super) fn sync(&self) -> SyncState {
         let drift = &self.findings.drift;
         let found = match &self.findings.position {
-            Position::Blind(_) | Position::Suspended | Position::Unrendered => SyncState::Unknown,
+            Position::Blind(_) | Position::Suspended | Position::NoRevision | Position::Lost(_) => SyncState::Unknown,
             Position::Deleting(_) => SyncState::Pruning,
             Position::Planning => SyncState::Planning,
             Position::Held(Hold::Approval(_)) => SyncState::AwaitingApproval,
-            Position::Held(_) | Position::Unrestorable(_) => SyncState::OutOfSync,
+            Position::Held(_) => SyncState::OutOfSync,
             Position::Starting => SyncState::Applying,
             Position::Waiting { is_pruning, .. } => self.sync_of_rollout(*is_pruning),
             Position::Failed(..) => self.sync_of_rollout(false),
@@ -55,9 +55,18 @@ impl<'a> Summary<'a> {
         };
         match found {
             SyncState::Synced if self.rollback().is_some() => SyncState::OutOfSync,
-            SyncState::Synced if self.source.wanted().is_none() => SyncState::Unknown,
+            SyncState::Synced if self.source.wanted().is_none() && !self.was_synced_before_fetch() => {
+                SyncState::Unknown
+            }
             other => other,
         }
+    }
+
+    /// A fetch that is only slow, as the first one after a restart, says nothing new about git.
+    fn was_synced_before_fetch(&self) -> bool {
+        let stored = self.application.status.as_ref().filter(|status| status.sync.state == SyncState::Synced);
+        self.source.is_unread()
+            && stored.is_some_and(|status| status.observed_generation == self.application.metadata.generation)
     }
 
     fn sync_of_rollout(&self, is_pruning: bool) -> SyncState {
@@ -90,8 +99,10 @@ impl<'a> Summary<'a> {
         match (&self.findings.position, health.state) {
             // An old Healthy must not stand when nothing can be seen.
             (Position::Blind(_), _) => health = unseen(HealthState::Unknown),
-            _ if self.state.account().is_none() => health = unseen(HealthState::Unknown),
-            (Position::Suspended, _) => health = unseen(HealthState::Suspended),
+            _ if self.state.account().is_none() || self.state.answers.account_exists == Some(false) => {
+                health = unseen(HealthState::Unknown)
+            }
+            _ if self.application.spec.suspend => health = unseen(HealthState::Suspended),
             (Position::Starting, _) | (Position::Waiting { .. }, HealthState::Healthy | HealthState::Unknown) => {
                 health.state = HealthState::Progressing;
             }
@@ -125,8 +136,10 @@ impl<'a> Summary<'a> {
                     format!("the deletion waits for {what}. {advice}"),
                 )));
             }
-            Position::Unrestorable(failure)
-            | Position::Held(Hold::Blocked(failure) | Hold::DependencyCycle(failure)) => Some(stalled(failure)),
+            Position::Lost(_) if self.source.is_unread() => None,
+            Position::Lost(failure) | Position::Held(Hold::Blocked(failure) | Hold::DependencyCycle(failure)) => {
+                Some(stalled(failure))
+            }
             Position::Held(Hold::Attempts { failure, next_in: None })
             | Position::Failed(failure, AfterFailure::GiveUp) => Some(given_up(failure)),
             Position::Held(Hold::Attempts { failure, .. }) | Position::Failed(failure, _) => Some(passing(failure)),
@@ -159,6 +172,11 @@ impl<'a> Summary<'a> {
                 format!("rolling out {}", self.newest()?.metadata.name.as_ref()?),
             )),
             Position::Waiting { message, .. } => Some(Statement::new(reason::PROGRESSING, message)),
+            Position::NoRevision | Position::Lost(_) | Position::Ended
+                if self.source.is_unread() && self.sync() == SyncState::Unknown =>
+            {
+                Some(Statement::new(reason::FETCH_PENDING, "waiting for its source to be fetched"))
+            }
             _ => None,
         }
     }
@@ -186,7 +204,14 @@ impl<'a> Summary<'a> {
             ),
             (_, _, Some(names)) => {
                 let advice = format!("Review and approve that with `{}`", command("sync"));
-                (reason::AWAITING_APPROVAL, format!("{names} left git earlier and can be pruned now. {advice}"))
+                let message = match &drift.doubt {
+                    Some(doubt) => format!(
+                        "{names} left git, but may have moved, because {doubt}. Fix that, or approve the deletion with `{}`",
+                        command("sync")
+                    ),
+                    None => format!("{names} left git earlier and can be pruned now. {advice}"),
+                };
+                (reason::AWAITING_APPROVAL, message)
             }
             _ => return None,
         };

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Failure, Time};
 use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
-use ksync_plan::{Inventory, Key, Owner as Name, Sighting};
+use ksync_plan::{DesiredState, Inventory, Key, Owner as Name, Sighting};
 use parking_lot::Mutex;
 
 use super::memory::Memory;
 use super::planned::Planned;
 use crate::claims::Claims;
 use crate::clock::Clock;
-use crate::protocol::{Blame, Forecast, Inputs, Observation, Outage, Purpose, Rendering, Resolution, Topic, Until};
+use crate::protocol::{
+    Blame, Forecast, Inputs, Observation, Outage, Purpose, Rendering, Resolution, Rights, Topic, Until,
+};
 
 /// What the controller brings to a reconcile.
 #[derive(Clone)]
@@ -22,6 +24,7 @@ pub struct Settings {
     pub default_service_account: Option<String>,
     pub resync_interval: Duration,
     pub key: Key,
+    pub seal_key_id: String,
     /// Since when the API server has been in reach. Time before that counts against no rollout.
     pub connected_since: Time,
     pub stale_watches: Vec<StaleWatch>,
@@ -69,6 +72,10 @@ pub(crate) struct Records {
 pub(crate) struct Answers {
     pub(crate) commit: Option<Resolution>,
     pub(crate) renders: Vec<(Inputs, Rendering)>,
+    /// By Revision.
+    pub(crate) snapshots: BTreeMap<String, Result<DesiredState, Failure>>,
+    pub(crate) account_exists: Option<bool>,
+    pub(crate) rights: BTreeMap<Rights, bool>,
     /// Every text passes through this before it is stored.
     pub(crate) secrets: Redactor,
     pub(crate) other_applications: BTreeMap<Name, Option<Application>>,
@@ -162,6 +169,11 @@ impl State {
         &self.answers.secrets
     }
 
+    /// Whether the Application has made this Revision, or has taken it over since it was restored or created again.
+    pub(crate) fn owns(&self, revision: &ksync_api::Revision) -> bool {
+        self.application().is_some_and(|application| application.metadata.uid == revision.spec.application_uid)
+    }
+
     pub fn has_outage(&self) -> bool {
         self.ending.outage.is_some()
     }
@@ -174,14 +186,15 @@ impl State {
     /// Ends the reconcile. Gives what to keep unless the Application is gone, and the versions that were seen.
     pub fn finish(self) -> (Option<Memory>, Sightings) {
         let Self { mut memory, records, answers, ending, .. } = self;
-        let renders: Vec<_> = answers.renders.iter().filter_map(|(_, render)| render.state.as_ref().ok()).collect();
+        let renders = answers.renders.iter().map(|(_, render)| &render.state);
+        let states: Vec<_> = renders.chain(answers.snapshots.values()).flatten().collect();
         let is_complete = ending.until.is_some_and(|until| until.is_complete);
-        let is_wanted = |id: &ObjectId| !is_complete || renders.iter().any(|state| state.ids.contains(id));
+        let is_wanted = |id: &ObjectId| !is_complete || states.iter().any(|state| state.ids.contains(id));
         let sightings = Sightings { records: records.sightings, objects: memory.objects.end_reconcile(is_wanted) };
         if ending.outage.is_none() {
             memory.failures = 0;
         }
-        memory.drop_old_plans();
+        memory.abridge_old_revisions();
         memory.differences.retain(|(_, revision), _| {
             memory
                 .history

@@ -1,12 +1,12 @@
 //! Puts the answers to queries into the state.
 
-use ksync_api::{Application, GROUP, Revision};
+use ksync_api::{Application, Failure, GROUP, Revision};
 use ksync_manifest::{GroupKind, ObjectId};
-use ksync_plan::{Owner as Name, Sighting};
+use ksync_plan::{DesiredState, Owner as Name, Sighting};
 use kube::ResourceExt;
 
 use super::facts::{Answers, State};
-use crate::protocol::{Answer, Outage, Topic, WatchedRecords};
+use crate::protocol::{Answer, Outage, Topic, WatchedRecords, is_pending};
 
 impl State {
     pub fn learn(&mut self, answer: Result<Answer, Outage>) {
@@ -40,13 +40,27 @@ impl State {
                 let reference = self.memory.application().and_then(|own| own.spec.source.repository_ref.as_ref());
                 let name = reference.map(|reference| Name::new(&self.memory.name.namespace, &reference.name));
                 answers.topics.extend(name.map(Topic::Repository));
+                match &resolution.commit {
+                    // The render may have to wait too.
+                    Some(Ok(_)) => {}
+                    Some(Err(failure)) => self.memory.note_fetch(is_pending(failure), self.now.instant),
+                    None => self.memory.note_fetch(true, self.now.instant),
+                }
                 answers.commit = Some(resolution);
             }
+            Answer::Snapshot(revision, state) => self.see_snapshot(revision, state),
+            Answer::AccountExists(exists) => {
+                answers.account_exists = Some(exists);
+                let account = self.account().map(|account| Name::new(&self.name().namespace, account));
+                self.answers.topics.extend(account.map(Topic::Account));
+            }
+            Answer::MayWrite(rights, is_allowed) => drop(answers.rights.insert(rights, is_allowed)),
             Answer::Render(inputs, rendering) => {
-                if !inputs.is_for_blame {
-                    answers.secrets.merge(&rendering.secrets);
-                    rendering.state.iter().for_each(|state| state.desired.collect_secrets(&mut answers.secrets));
-                    answers.topics.extend(rendering.topics.iter().cloned());
+                answers.secrets.merge(&rendering.secrets);
+                rendering.state.iter().for_each(|state| state.desired.collect_secrets(&mut answers.secrets));
+                answers.topics.extend(rendering.topics.iter().cloned());
+                if inputs.revision.is_none() {
+                    self.memory.note_fetch(rendering.state.as_ref().is_err_and(is_pending), self.now.instant);
                 }
                 answers.renders.push((inputs, rendering));
             }
@@ -59,6 +73,17 @@ impl State {
             Answer::Health(observation) => answers.live.health = Some(observation),
             Answer::Forecast { revision, forecast } => answers.live.forecast = Some((revision, forecast)),
         }
+    }
+
+    pub(super) fn see_snapshot(&mut self, revision: String, state: Result<DesiredState, Failure>) {
+        // Later reconciles do not open an older one, so its secrets must not change what this one stores.
+        let history = &self.memory.history;
+        let is_live = history.in_cluster().chain(history.newest()).any(|one| one.name_any() == revision);
+        if let Some(state) = state.as_ref().ok().filter(|_| is_live) {
+            self.answers.secrets.merge(&state.inputs.secrets);
+            state.desired.collect_secrets(&mut self.answers.secrets);
+        }
+        self.answers.snapshots.insert(revision, state);
     }
 
     pub(super) fn fail(&mut self, outage: Outage) {

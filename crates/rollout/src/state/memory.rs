@@ -14,6 +14,9 @@ use crate::conditions::{Conditions, LONGEST_MESSAGE};
 use crate::heal_backoff::HealBackoff;
 use crate::protocol::Event;
 
+/// Of the Revisions that may have objects in the cluster, how many are opened to learn their secret values.
+pub(crate) const MOST_OPENED: usize = 4;
+
 #[derive(Default)]
 pub struct Memory {
     pub(crate) name: Name,
@@ -24,7 +27,7 @@ pub struct Memory {
     pub(crate) history: History,
     /// Of every Revision with the Application's label, also of those that an earlier Application has left.
     pub(crate) revision_versions: BTreeMap<String, String>,
-    /// The old Revisions that are kept without their plans.
+    /// The old Revisions that are kept without their plans and the data of their snapshots.
     pub(crate) abridged: BTreeSet<String>,
     pub(crate) draft: Option<Draft>,
     /// Set after a failed write of the Application or of a Revision, which may have landed all the same.
@@ -42,6 +45,10 @@ pub struct Memory {
     /// The objects that were applied and have not yet been seen to equal what was applied.
     pub(crate) unsettled: HashSet<ObjectId>,
     pub(crate) differences: HashMap<(String, String), Option<Difference>>,
+    /// Since when the source has been waiting for a fetch.
+    pub(crate) unread_since: Option<Instant>,
+    /// The old Revisions for which no snapshot could be made.
+    pub(crate) unsealable: BTreeSet<String>,
     /// The reconciles in a row that an outage has ended.
     pub(crate) failures: u32,
     pub(crate) last_outage: Option<Time>,
@@ -145,6 +152,7 @@ impl Memory {
         self.history.remove(name);
         self.revision_versions.remove(name);
         self.abridged.remove(name);
+        self.unsealable.remove(name);
         self.draft.take_if(|draft| draft.revision == name);
     }
 
@@ -160,17 +168,23 @@ impl Memory {
 
     /// The Revisions whose plans a reconcile may read.
     pub(crate) fn recent_revisions(&self) -> impl Iterator<Item = &Revision> {
-        [self.history.newest(), self.history.active(), self.history.undone()].into_iter().flatten()
+        let history = &self.history;
+        [history.newest(), history.undone()].into_iter().flatten().chain(history.in_cluster().take(MOST_OPENED))
     }
 
-    /// Plans are most of a history's size.
-    pub(super) fn drop_old_plans(&mut self) {
+    pub(super) fn note_fetch(&mut self, is_pending: bool, now: Instant) {
+        self.unread_since = is_pending.then(|| self.unread_since.unwrap_or(now));
+    }
+
+    /// Plans and snapshots are most of a history's size.
+    pub(super) fn abridge_old_revisions(&mut self) {
         let is_old = |revision: &&Revision| {
-            revision.status.as_ref().is_some_and(|status| status.plan.is_some())
+            !self.abridged.contains(&revision.name_any())
                 && self.recent_revisions().all(|recent| recent.metadata.name != revision.metadata.name)
         };
         for mut revision in self.history.revisions().iter().filter(is_old).cloned().collect::<Vec<_>>() {
-            revision.status.get_or_insert_default().plan = None;
+            revision.status.iter_mut().for_each(|status| status.plan = None);
+            revision.spec.snapshot.iter_mut().for_each(|snapshot| snapshot.data = String::new());
             self.abridged.insert(revision.name_any());
             self.history.insert(revision);
         }

@@ -8,6 +8,6 @@ mod record;
 
 pub(crate) use facts::Tried;
 pub use facts::{Settings, Sightings, StaleWatch, State};
-pub(crate) use memory::with_readiness;
 pub use memory::{Basis, Memory};
+pub(crate) use memory::{MOST_OPENED, with_readiness};
 pub(crate) use planned::Planned;

@@ -1,7 +1,7 @@
 //! Puts the outcomes of actions into the state.
 
 use ksync_api::{Application, HookRun, HookState, Phase, Progress, Revision, RevisionStatus, reason};
-use ksync_plan::{Step, Work as StepWork, Written, abridged};
+use ksync_plan::{DesiredState, Step, Work as StepWork, Written, abridged};
 use kube::ResourceExt;
 
 use super::facts::{Live, State, Tried};
@@ -33,7 +33,12 @@ impl State {
                 self.see_application(Application { status: Some(*status), ..*stored });
                 self.queue(events);
             }
-            (Action::CreateRevision(_), Outcome::Revision(stored)) => self.see_revision(*stored),
+            (Action::CreateRevision(_, state), Outcome::Revision(stored)) => self.record_seal(*stored, Some(state)),
+            (Action::SealRevision { state, .. }, Outcome::Revision(stored)) => self.record_seal(*stored, state),
+            (Action::PatchRevision { events, .. }, Outcome::Revision(stored)) => {
+                self.see_revision(*stored);
+                self.queue(events);
+            }
             (Action::SaveRevision { revision, events }, Outcome::Revision(stored)) => {
                 self.record_status(Revision { status: revision.status, ..*stored });
                 self.queue(events);
@@ -62,6 +67,7 @@ impl State {
                 self.answers.live.claims = None;
             }
             Remark::InquiryAnswered => memory.inquiry.iter_mut().for_each(|inquiry| inquiry.is_answered = true),
+            Remark::Unsealable(revision) => drop(memory.unsealable.insert(revision)),
             Remark::ForgetDryRuns => {
                 memory.objects.forget_dry_runs();
                 self.clear_derived();
@@ -74,6 +80,16 @@ impl State {
         for event in events {
             let message = self.redact(&event.message);
             self.memory.events.push(Event { message, ..event });
+        }
+    }
+
+    fn record_seal(&mut self, revision: Revision, state: Option<DesiredState>) {
+        let name = revision.name_any();
+        self.see_revision(revision);
+        if let Some(state) = state {
+            self.memory.differences.retain(|(good, faulty), _| ![good, faulty].contains(&&name));
+            self.see_snapshot(name, Ok(state));
+            self.clear_derived();
         }
     }
 

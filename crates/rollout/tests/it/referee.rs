@@ -124,7 +124,7 @@ impl Referee {
         assert!(spec.sync.prune && is_allowed, "nobody has approved deleting {object}");
         // A commit that came after the Revision may not have been rendered yet, and an older one may be forgotten.
         let made_at = revision.spec.source.revision.as_ref().unwrap().parse().unwrap();
-        let commits = &world.git.commits[made_at..=*head];
+        let commits = &world.git.commits[made_at..=head.unwrap_or(made_at).max(made_at)];
         for other in world.applications().filter(|other| other != application) {
             let has_moved =
                 commits.iter().all(|commit| commit[other].renders() && has_it(&commit[other].files).is_some());

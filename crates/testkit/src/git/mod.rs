@@ -86,6 +86,11 @@ impl GitRepo {
         must(stdout_of(git_in(&self.work_tree).args(args))).trim_end().to_owned()
     }
 
+    /// While it is down, the server answers each request with 503.
+    pub fn set_down(&self, is_down: bool) {
+        self.server.set_down(is_down);
+    }
+
     /// How often a client has asked for the references, which every clone, fetch and `ls-remote` does first.
     pub fn fetches(&self) -> usize {
         self.server.fetches()

@@ -21,6 +21,7 @@ pub(super) struct Server {
 struct Shared {
     root: PathBuf,
     fetches: AtomicUsize,
+    is_down: AtomicBool,
     stopping: AtomicBool,
 }
 
@@ -28,7 +29,7 @@ impl Server {
     pub(super) fn start(root: &Path) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { root: root.to_owned(), fetches: 0.into(), stopping: false.into() });
+        let shared = Arc::new(Shared { root: root.to_owned(), fetches: 0.into(), is_down: false.into(), stopping: false.into() });
         let state = Arc::clone(&shared);
         let acceptor = std::thread::spawn(move || {
             for stream in listener.incoming().take_while(|_| !state.stopping.load(Ordering::SeqCst)).flatten() {
@@ -45,6 +46,10 @@ impl Server {
 
     pub(super) fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub(super) fn set_down(&self, is_down: bool) {
+        self.shared.is_down.store(is_down, Ordering::SeqCst);
     }
 
     pub(super) fn fetches(&self) -> usize {
@@ -92,6 +97,9 @@ fn answer(stream: &TcpStream, shared: &Shared) -> Result<()> {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     if path == format!("/{}/info/refs", super::NAME) && query == "service=git-upload-pack" {
         shared.fetches.fetch_add(1, Ordering::SeqCst);
+    }
+    if shared.is_down.load(Ordering::SeqCst) {
+        return respond(stream, "Status: 503 Service Unavailable", b"down");
     }
     let mut backend = super::git_in(&shared.root);
     backend.arg("http-backend").env("GIT_PROJECT_ROOT", &shared.root).env("GIT_HTTP_EXPORT_ALL", "1");

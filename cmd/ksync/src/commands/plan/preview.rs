@@ -26,7 +26,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
         Some(name) => Job::for_application(name, args, globals).await?,
         None => Job::for_folder(args, globals).await?,
     };
-    let mut preview = Preview::new(cluster, local).await?;
+    let mut preview = Preview::new(cluster, local)?;
     let files = match &args.commit {
         Some(revision) => preview.commit(&application, revision).await,
         None => Ok(preview.working_tree()),

@@ -71,9 +71,12 @@ async fn plan(cluster: &ksync_cluster::Cluster, namespace: &str, objects: &[&Obj
         Manifest { object, origin: Origin::default() }
     };
     let manifests: Vec<Manifest> = objects.iter().map(manifest).collect();
-    let (owner, scopes) = (Owner::new(namespace, "scenario"), scopes(cluster, &manifests).await.unwrap());
+    let (owner, scopes) = (
+        Owner::new(namespace, "scenario"),
+        scopes(cluster, manifests.iter().map(|one| one.object.group_kind()).collect()).await.unwrap(),
+    );
     let target = Target { owner: &owner, namespace, scopes: &scopes };
-    let desired = Desired::prepare(&manifests, &BTreeMap::new(), &target).unwrap();
+    let desired = Desired::prepare(&manifests, &BTreeMap::new(), &BTreeMap::new(), &target).unwrap();
     let plan = |seen: &Observations| {
         let planner = Planner {
             seen,

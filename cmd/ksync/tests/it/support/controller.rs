@@ -74,7 +74,8 @@ impl Controller {
     }
 
     pub(super) fn wipe_cache(&self) {
-        fs::remove_dir_all(self.folder.path().join("cache")).unwrap();
+        let cache = self.folder.path().join("cache");
+        assert!(fs::remove_dir_all(&cache).is_ok() || !cache.exists());
     }
 
     pub(super) fn log_of_last_run(&self) -> String {

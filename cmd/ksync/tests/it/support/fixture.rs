@@ -128,6 +128,13 @@ impl<'a> Fixture<'a> {
         self.controller.borrow().wipe_cache();
     }
 
+    /// As a new Pod would start.
+    pub(crate) fn restart_with_empty_cache(&self, flags: &str) {
+        self.stop_controller();
+        self.wipe_cache();
+        self.restart_controller(flags);
+    }
+
     /// All that the controller has printed, over all its runs.
     pub(crate) fn controller_log(&self) -> String {
         self.controller.borrow().log()
@@ -176,6 +183,13 @@ impl<'a> Fixture<'a> {
     pub(crate) fn value(&self, config_map: &str) -> String {
         let object = self.ns.get(&format!("configmap/{config_map}")).unwrap_or_default();
         object["data"]["value"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The same for a Secret, decoded.
+    pub(crate) fn secret_value(&self, secret: &str) -> String {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let object = self.ns.get(&format!("secret/{secret}")).unwrap_or_default();
+        String::from_utf8(BASE64_STANDARD.decode(object["data"]["value"].as_str().unwrap_or_default()).unwrap()).unwrap()
     }
 
     /// Has a cluster-scoped object, given as `KIND/NAME`, deleted when the test ends.
@@ -242,6 +256,12 @@ impl Writes<'_> {
     /// The writes since the last read, dry runs aside: objects, statuses, Revisions and Events.
     pub(crate) fn read(&mut self) -> Vec<AuditEvent> {
         self.requests().into_iter().filter(AuditEvent::is_write).collect()
+    }
+
+    /// Those of [`Self::read`] that were made as a service account.
+    pub(crate) fn managed(&mut self) -> Vec<String> {
+        let managed = self.read().into_iter().filter(|write| write.impersonated_user.is_some());
+        managed.map(|write| format!("{} {}/{}", write.verb, write.resource, write.name)).collect()
     }
 
     /// Every request since the last read that was made in the namespace, or as one of its service accounts.

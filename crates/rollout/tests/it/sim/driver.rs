@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, Revision, reason};
-use ksync_diagnosis::{Depth, Snapshot, Subject, Verdict, diagnose};
+use ksync_api::{Cause, Failure, HealthState, Revision, Snapshot, reason};
+use ksync_diagnosis::{Depth, Subject, Verdict, diagnose};
 use ksync_manifest::{ClusterId, Object, ObjectId};
-use ksync_plan::{DryRun, Listing, Owner, Rejection, Reply, Request, Written, why_not_deleted};
+use ksync_plan::{DesiredState, DryRun, Listing, Owner, Rejection, Reply, Request, Written, why_not_deleted};
 use ksync_rollout::{
     Action, Answer, Batch, Commit, Execution, Memory, Name, Next, Observation, Outage, Outcome, Query, Rendering,
     Resolution, Settings, State, Topic, Upstream, WatchedRecords, decide,
@@ -110,6 +110,7 @@ impl World {
             default_service_account: None,
             resync_interval: Duration::from_secs(300),
             key: self.key.clone(),
+            seal_key_id: String::new(),
             connected_since: Default::default(),
             stale_watches: Vec::new(),
         };
@@ -183,6 +184,23 @@ impl World {
                 Answer::OtherApplication(other, found.map(Box::new))
             }
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(false),
+            Query::AccountExists => Answer::AccountExists(true),
+            Query::MayWrite(rights) => {
+                self.count("access review");
+                Answer::MayWrite(rights, true)
+            }
+            Query::Snapshot(revision) => {
+                let sealed = revision
+                    .spec
+                    .snapshot
+                    .as_ref()
+                    .map(|snapshot| &self.sealed[snapshot.nonce.parse::<usize>().unwrap()]);
+                let state = sealed.filter(|state| self.key.has_made(&state.hash)).cloned();
+                Answer::Snapshot(
+                    revision.name_any(),
+                    state.ok_or_else(|| Failure::new(reason::SNAPSHOT_UNAVAILABLE, "it is lost")),
+                )
+            }
             Query::Commit => {
                 let mut upstream = Upstream::new(repository(), "https://git.example/shop");
                 (upstream.as_of, upstream.commit) =
@@ -267,7 +285,8 @@ impl World {
             // What the real diagnosis would read to explain an object that is not Healthy.
             if self.requests.is_some() && state != HealthState::Healthy {
                 let alone = Subject { objects: vec![object.clone()], ..Subject::default() };
-                let wanted = diagnose(&alone, &Snapshot::new(self.clock().time.0), Depth::Watching).wanted;
+                let wanted =
+                    diagnose(&alone, &ksync_diagnosis::Snapshot::new(self.clock().time.0), Depth::Watching).wanted;
                 wanted.iter().for_each(|_| self.count("diagnose"));
             }
         }
@@ -328,18 +347,33 @@ impl World {
                 let stored = self.server.update_application(application, |own| own.status = Some((**status).clone()));
                 ("write Application", Outcome::Application(Box::new(stored)))
             }
-            Action::CreateRevision(revision) if self.server.revisions.contains_key(&revision.name_any()) => {
+            Action::CreateRevision(revision, _) if self.server.revisions.contains_key(&revision.name_any()) => {
                 return Ok(None);
             }
-            Action::CreateRevision(revision) => {
-                ("create Revision", Outcome::Revision(Box::new(self.server.put_revision((**revision).clone()))))
+            Action::CreateRevision(revision, state) => {
+                let mut revision = (**revision).clone();
+                revision.spec.snapshot = Some(self.seal(state));
+                ("create Revision", Outcome::Revision(Box::new(self.server.put_revision(revision))))
             }
+            Action::SealRevision { revision, .. } | Action::PatchRevision { revision, .. } if !is_current(revision) => {
+                return Ok(None);
+            }
+            Action::SealRevision { revision, state, patch } => {
+                let mut patched = self.server.patched(revision, patch);
+                patched.spec.snapshot = state.as_ref().map(|state| self.seal(state));
+                ("patch Revision", Outcome::Revision(Box::new(self.server.put_revision(patched))))
+            }
+            Action::PatchRevision { revision, patch, .. } => (
+                "patch Revision",
+                Outcome::Revision(Box::new(self.server.put_revision(self.server.patched(revision, patch)))),
+            ),
             Action::SaveRevision { revision, .. } | Action::DeleteRevision(revision) if !is_current(revision) => {
                 return Ok(None);
             }
             Action::SaveRevision { revision, .. } => {
-                let had_begun = self.server.revisions[&revision.name_any()].has_begun();
-                let stored = self.server.put_revision((**revision).clone());
+                let before = self.server.revisions[&revision.name_any()].clone();
+                let had_begun = before.has_begun();
+                let stored = self.server.put_revision(Revision { status: revision.status.clone(), ..before });
                 if stored.has_begun() && !had_begun {
                     self.note(application, Change::Began);
                 }
@@ -353,6 +387,11 @@ impl World {
         self.wrote(request).map(|()| Some(outcome))
     }
 
+    fn seal(&mut self, state: &DesiredState) -> Snapshot {
+        self.sealed.push(state.clone());
+        Snapshot { nonce: (self.sealed.len() - 1).to_string(), ..Snapshot::default() }
+    }
+
     fn execute(&mut self, application: usize, batch: &Batch) -> Result<Execution, Crash> {
         let mut execution = Execution::default();
         for group in &batch.groups {
@@ -363,7 +402,9 @@ impl World {
                 let written = match write {
                     ksync_plan::Write::Nothing => Written::Skipped,
                     ksync_plan::Write::Wait => Written::Waiting,
-                    ksync_plan::Write::Apply { object, force, .. } => self.apply(application, object, *force)?,
+                    ksync_plan::Write::Apply { object, force_over, .. } => {
+                        self.apply(application, object, force_over.is_some())?
+                    }
                     ksync_plan::Write::Delete(live) => self.delete(application, live)?,
                     ksync_plan::Write::Replace { old, new, .. } => match self.delete(application, old)? {
                         Written::Deleted(_) => self.apply(application, new, false)?,
@@ -405,6 +446,6 @@ impl World {
         let revision = Revision::new(&active.name_any(), active.spec.clone());
         let (spec, head) =
             (self.server.applications[application].spec.clone(), self.process.fetch.and_then(|(_, head)| head));
-        self.writes.push(Write { application, spec, revision, head: head.unwrap(), change });
+        self.writes.push(Write { application, spec, revision, head, change });
     }
 }

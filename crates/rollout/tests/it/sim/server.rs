@@ -127,6 +127,20 @@ impl Server {
         revision
     }
 
+    /// The stored Revision after a JSON merge patch.
+    pub(super) fn patched(&self, revision: &Revision, patch: &Value) -> Revision {
+        fn merge(base: &mut Value, patch: &Value) {
+            match patch.as_object() {
+                Some(entries) => entries.iter().for_each(|(name, entry)| merge(&mut base[name], entry)),
+                None => *base = patch.clone(),
+            }
+            base.as_object_mut().into_iter().for_each(|entries| entries.retain(|_, entry| !entry.is_null()));
+        }
+        let mut stored = json!(self.revisions[revision.metadata.name.as_ref().unwrap()]);
+        merge(&mut stored, patch);
+        serde_json::from_value(stored).unwrap()
+    }
+
     pub(super) fn remove_revision(&mut self, name: &str) {
         let gone = self.revisions.remove(name).unwrap();
         self.report_revision(&gone, None);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Application, ApplicationSpec, ApplicationStatus, History, LocalRef, Revision, Time};
 use ksync_manifest::{Object, Redactor};
-use ksync_plan::Key;
+use ksync_plan::{DesiredState, Key};
 use ksync_rollout::{Claims, Clock, Event, Memory, Name, NameIndex, Topic};
 
 use super::git::Git;
@@ -26,8 +26,8 @@ pub(crate) struct Write {
     pub(crate) spec: ApplicationSpec,
     /// The Application's newest Revision that has begun, without its status.
     pub(crate) revision: Revision,
-    /// The commit that the controller had fetched.
-    pub(crate) head: usize,
+    /// The commit that the controller had fetched, if any.
+    pub(crate) head: Option<usize>,
     pub(crate) change: Change,
 }
 
@@ -57,6 +57,8 @@ pub(crate) struct World {
     pub(crate) server: Server,
     pub(super) process: Process,
     pub(super) key: Key,
+    /// What each snapshot holds, with the hash that it was sealed for. Its nonce is its index.
+    pub(super) sealed: Vec<DesiredState>,
     started: Instant,
     elapsed: Duration,
     /// The controller dies straight after this many more writes.
@@ -90,7 +92,8 @@ impl World {
             git: Git::default(),
             server,
             process: Process::default(),
-            key: Key::new("key"),
+            key: Key::new(b"", b"0"),
+            sealed: Vec::new(),
             started: Instant::now(),
             elapsed: Duration::ZERO,
             writes_until_crash: None,

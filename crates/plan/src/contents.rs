@@ -1,0 +1,78 @@
+//! A desired state as the bytes that a snapshot seals. Stored snapshots must stay readable, so only add optional fields.
+
+use std::sync::Arc;
+
+use ksync_manifest::{GroupKind, Object, ObjectId, Origin, Redactor};
+use serde::{Deserialize, Serialize};
+
+use crate::desired::{Desired, DesiredObject, DesiredState, RenderInputs};
+
+/// A longer secret, such as a bundle of certificates, is hidden through the fields that hold it.
+const LONGEST_SECRET: usize = 1024;
+
+/// The group, kind, namespace and name.
+type Id = [String; 4];
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    objects: Vec<Entry>,
+    skipped: Vec<Id>,
+    notes: Vec<String>,
+    secrets: Vec<String>,
+    read: Vec<(Id, Option<String>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    object: Object,
+    path: String,
+    line: Option<usize>,
+    volatile: Vec<String>,
+    secret_fields: Vec<String>,
+}
+
+fn stored(ObjectId { kind, namespace, name }: &ObjectId) -> Id {
+    [&kind.group, &kind.kind, namespace, name].map(String::clone)
+}
+
+fn id([group, kind, namespace, name]: &Id) -> ObjectId {
+    ObjectId::new(GroupKind::new(group, kind), namespace, name)
+}
+
+impl DesiredState {
+    /// MessagePack, because JSON would change some floats.
+    pub fn write_to(&self, writer: &mut impl std::io::Write) -> Result<(), String> {
+        let entry = |DesiredObject { object, origin, volatile, secret_fields, .. }: &DesiredObject| Entry {
+            object: object.clone(),
+            path: origin.path.clone(),
+            line: origin.line,
+            volatile: volatile.clone(),
+            secret_fields: secret_fields.clone(),
+        };
+        let secrets = self.inputs.secrets.values().filter(|value| value.len() <= LONGEST_SECRET);
+        let contents = Contents {
+            objects: self.desired.objects.iter().map(entry).collect(),
+            skipped: self.desired.skipped.iter().map(stored).collect(),
+            notes: self.desired.notes.clone(),
+            secrets: secrets.map(str::to_owned).collect(),
+            read: self.inputs.read.iter().map(|(id, fingerprint)| (stored(id), fingerprint.clone())).collect(),
+        };
+        rmp_serde::encode::write_named(writer, &contents).map_err(|error| error.to_string())
+    }
+
+    pub fn read_from(reader: impl std::io::Read, hash: &str) -> Result<Self, String> {
+        let contents: Contents = rmp_serde::from_read(reader).map_err(|error| error.to_string())?;
+        let object = |Entry { object, path, line, volatile, secret_fields }| {
+            DesiredObject::new(object, Origin { path, line }, volatile, secret_fields)
+        };
+        let desired = Desired {
+            objects: contents.objects.into_iter().map(object).collect::<Result<_, _>>()?,
+            skipped: contents.skipped.iter().map(id).collect(),
+            notes: contents.notes,
+        };
+        let mut secrets = Redactor::default();
+        contents.secrets.iter().for_each(|value| secrets.add(value));
+        let read = contents.read.into_iter().map(|(stored, fingerprint)| (id(&stored), fingerprint)).collect();
+        Ok(Self { inputs: Arc::new(RenderInputs { secrets, read }), ..Self::new(desired, hash.to_owned()) })
+    }
+}
