@@ -40,6 +40,16 @@ impl Controller {
         Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
     }
 
+    /// How many reconciles of Applications its last run has made on a timer. It must serve its metrics.
+    pub(crate) fn resyncs(&self) -> Result<usize> {
+        const SERIES: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer",result="ok"} "#;
+        let log = self.log()?;
+        let line = log.lines().rfind(|line| line.contains("serving") && line.contains("/metrics"));
+        let origin = line.and_then(|line| line.split(' ').find(|word| word.starts_with("http://")));
+        let (_, metrics) = crate::http::get(&format!("{}/metrics", origin.context("it serves no metrics")?))?;
+        Ok(metrics.lines().find_map(|line| line.strip_prefix(SERIES)?.parse().ok()).unwrap_or_default())
+    }
+
     pub(crate) fn kill(&mut self) -> Result<()> {
         self.process.kill()?;
         Ok(self.process.wait().map(drop)?)

@@ -9,6 +9,7 @@ mod demo;
 mod dist;
 mod generate;
 #[cfg(target_os = "linux")]
+mod http;
 mod image;
 mod panics;
 mod setup;

@@ -1,6 +1,5 @@
 //! What must hold once everything is healed.
 
-use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,7 @@ use ksync_testkit::wait_until;
 use serde_json::Value;
 
 use super::model::{Kind, Object, app_name};
-use super::stage::{APPLICATION_LABEL, APPS, RESYNC, Stage};
+use super::stage::{APPLICATION_LABEL, APPS, Stage};
 use crate::setup::USER;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -119,21 +118,14 @@ pub(super) fn writes_stop(stage: &Stage) -> Result<()> {
     let (mut quiet, mut writes) = (0, Vec::new());
     for _ in 0..MOST_RESYNCS {
         let before = writes.len();
-        // A controller that does nothing writes nothing either, so each Application must be seen to be compared.
-        let mut unread: BTreeSet<_> = (0..APPS).map(app_name).collect();
-        sleep(RESYNC);
-        wait_until("every Application is compared with the cluster", PATIENCE, || {
-            for request in audit.read().into_iter().filter(|request| request.user == USER) {
-                if request.is_write() {
-                    writes.push(format!("{} {} ({})", request.verb, request.uri, request.code));
-                } else if request.impersonated_user.is_some() {
-                    let object = stage.objects.iter().find(|object| object.is_anchor && object.name == request.name);
-                    let owner = object.map(|object| app_name(object.app));
-                    unread.retain(|app| !request.uri.contains(app) && Some(app) != owner.as_ref());
-                }
-            }
-            if unread.is_empty() { Ok(()) } else { Err(format!("nothing was read for {unread:?}")) }
+        // A controller that does nothing writes nothing either, so the resyncs must be seen to happen.
+        let goal = stage.controller.resyncs()? + APPS;
+        wait_until("every Application has had a resync", PATIENCE, || {
+            let done = stage.controller.resyncs().map_err(|error| error.to_string())?;
+            if done >= goal { Ok(()) } else { Err(format!("{done} of {goal} resyncs")) }
         })?;
+        let requests = audit.read().into_iter().filter(|request| request.user == USER && request.is_write());
+        writes.extend(requests.map(|request| format!("{} {} ({})", request.verb, request.uri, request.code)));
         quiet = if writes.len() == before { quiet + 1 } else { 0 };
         if quiet == QUIET_RESYNCS {
             return Ok(());

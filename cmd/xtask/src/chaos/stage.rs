@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 use ksync_testkit::{Cluster, FaultProxy, GitRepo, Namespace};
@@ -14,7 +13,7 @@ use crate::controller::Controller;
 use crate::setup::{USER, create, create_own, empower_default_account};
 
 pub(super) const APPS: usize = 50;
-pub(super) const RESYNC: Duration = Duration::from_secs(4);
+const FLAGS: &str = "--watch-check-interval=5s --drift-resync-interval=4s --metrics-bind-address=127.0.0.1:0";
 pub(super) const APPLICATION_LABEL: &str = "sync.kuvryn.io/application";
 
 pub(super) struct Stage<'a> {
@@ -37,8 +36,7 @@ impl<'a> Stage<'a> {
         let (namespace, git, proxy) = (cluster.namespace("chaos"), GitRepo::new(), cluster.fault_proxy(USER));
         empower_default_account(cluster, &namespace)?;
         // A shard for each run, since the last run's Applications may still be there.
-        let flags =
-            format!("--shard={namespace} --watch-check-interval=5s --drift-resync-interval={}s", RESYNC.as_secs());
+        let flags = format!("--shard={namespace} {FLAGS}");
         let controller = Controller::start(binary, &proxy.kubeconfig(), &flags, folder)?;
         let (folder, objects, bystanders) = (folder.to_owned(), Vec::new(), BTreeMap::new());
         let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, conflicts: 0, bystanders };

@@ -2,7 +2,6 @@
 
 mod changelog;
 mod docs;
-mod http;
 mod installation;
 mod interface;
 mod manifests;

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use super::installation::Installation;
 use super::snapshot::KINDS;
-use super::{http, items, text};
+use super::{items, text};
+use crate::http;
 use crate::setup::{USER, empower_default_account};
 
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use super::Loss;
-use crate::upgrade::http;
+use crate::http;
 use crate::upgrade::stage::Stage;
 use crate::upgrade::states::APPS;
 

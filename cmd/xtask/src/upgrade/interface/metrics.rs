@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use ksync_testkit::{Fault, wait_until};
 
 use super::Loss;
+use crate::http;
 use crate::upgrade::docs::{Docs, code_spans};
-use crate::upgrade::http;
 use crate::upgrade::stage::Stage;
 
 /// Each as `NAME`, and as `NAME LABEL` for each of its labels.

@@ -7,8 +7,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use super::Loss;
+use crate::http;
 use crate::upgrade::docs::{Docs, code_spans};
-use crate::upgrade::http;
 use crate::upgrade::installation::LISTENERS;
 use crate::upgrade::stage::Stage;
 use crate::upgrade::states::{REPOSITORY, WEBHOOK_TOKEN};

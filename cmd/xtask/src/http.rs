@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 /// Gives the status and the body.
-pub(super) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Result<(u16, String)> {
+pub(crate) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Result<(u16, String)> {
     let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
     let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();
     let request = ureq::http::Request::builder().method(method).uri(url);
@@ -14,6 +14,6 @@ pub(super) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &
     Ok((response.status().as_u16(), response.body_mut().read_to_string()?))
 }
 
-pub(super) fn get(url: &str) -> Result<(u16, String)> {
+pub(crate) fn get(url: &str) -> Result<(u16, String)> {
     request("GET", url, &[], "")
 }
