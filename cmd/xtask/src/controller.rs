@@ -11,24 +11,25 @@ pub(crate) struct Controller {
     command: Command,
     process: Child,
     log: PathBuf,
+    cache: PathBuf,
     /// How often it has ended without being killed.
     pub(crate) exits: u32,
 }
 
 impl Controller {
     pub(crate) fn start(binary: &Path, kubeconfig: &Path, flags: &str, folder: &Path) -> Result<Self> {
-        let log = folder.join("controller.log");
+        let (log, cache) = (folder.join("controller.log"), folder.join("cache"));
         let output = File::options().create(true).append(true).open(&log)?;
         let mut command = Command::new(binary);
         command
             .arg("controller")
             .args(flags.split_whitespace())
             .env("PATH", search_path(&[Program::Helm, Program::Kustomize])?);
-        command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(folder.join("cache"));
+        command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(&cache);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         ksync_testkit::die_with_this_thread(&mut command);
         let process = command.spawn().context("cannot start the controller")?;
-        Ok(Self { command, process, log, exits: 0 })
+        Ok(Self { command, process, log, cache, exits: 0 })
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -70,6 +71,18 @@ impl Controller {
         self.kill()?;
         self.process = self.command.spawn().context("cannot restart the controller")?;
         Ok(())
+    }
+
+    /// As a new Pod would start.
+    pub(crate) fn restart_with_empty_cache(&mut self) -> Result<()> {
+        self.kill()?;
+        // A renderer that outlives it for a moment may still write there, so the folder is moved away in one step.
+        if self.cache.exists() {
+            let folder = self.cache.parent().context("the cache has no parent")?;
+            let discarded = tempfile::tempdir_in(folder)?;
+            fs::rename(&self.cache, discarded.path().join("cache"))?;
+        }
+        self.kill_and_restart()
     }
 
     /// Restarts it, as a kubelet would, if it has ended because it started while the API server was stopped.

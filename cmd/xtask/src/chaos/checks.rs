@@ -7,8 +7,9 @@ use anyhow::{Result, bail, ensure};
 use ksync_testkit::wait_until;
 use serde_json::Value;
 
+use super::charts::{self, CHARTS};
 use super::model::{Kind, Object, app_name};
-use super::stage::{APPLICATION_LABEL, APPS, Stage};
+use super::stage::{APPLICATION_LABEL, APPS, Stage, readiness};
 use crate::setup::USER;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,10 +24,12 @@ pub(super) fn wait_until_converged(stage: &mut Stage) -> Result<()> {
             return Err(error.context(format!("after {PATIENCE:?}")));
         }
         stage.controller.keep_running()?;
+        charts::check_promises(stage)?;
+        charts::approve_all(stage)?;
         settle_conflicts(stage);
         sleep(Duration::from_millis(500));
     }
-    Ok(())
+    charts::check_promises(stage)
 }
 
 /// An Application must not overwrite an edit to an object that it has never applied, so one that is edited while it
@@ -50,15 +53,10 @@ fn settle_conflicts(stage: &mut Stage) {
     }
 }
 
-fn readiness(application: &Value) -> &Value {
-    let mut conditions = application["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
-}
-
 /// The cluster equals git, nothing else was harmed, and every Application says that it is ready.
 pub(super) fn still_converged(stage: &Stage) -> Result<()> {
     let mut live = stage.live();
-    let mut found = Vec::new();
+    let mut found = charts::differences(stage)?;
     for object in &stage.objects {
         let difference = difference(object, live.remove(&object.name));
         found.extend(difference.map(|text| format!("{:?} {}: {text}", object.kind, object.file())));
@@ -68,9 +66,8 @@ pub(super) fn still_converged(stage: &Stage) -> Result<()> {
     }
     found.extend(live.keys().map(|name| format!("{name}: exists, but never was in git")));
     for app in stage.namespace.list("applications") {
-        let ready = readiness(&app);
-        if ready["status"] != "True" {
-            let name = &app["metadata"]["name"];
+        let (name, ready) = (app["metadata"]["name"].as_str().unwrap_or_default(), readiness(&app));
+        if ready["status"] != "True" && !name.starts_with(charts::PREFIX) {
             found.push(format!("Application {name} is not Ready: {} {}", ready["reason"], ready["message"]));
         }
     }
@@ -119,7 +116,7 @@ pub(super) fn writes_stop(stage: &Stage) -> Result<()> {
     for _ in 0..MOST_RESYNCS {
         let before = writes.len();
         // A controller that does nothing writes nothing either, so the resyncs must be seen to happen.
-        let goal = stage.controller.resyncs()? + APPS;
+        let goal = stage.controller.resyncs()? + APPS + CHARTS;
         wait_until("every Application has had a resync", PATIENCE, || {
             let done = stage.controller.resyncs().map_err(|error| error.to_string())?;
             if done >= goal { Ok(()) } else { Err(format!("{done} of {goal} resyncs")) }

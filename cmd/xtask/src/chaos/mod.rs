@@ -1,7 +1,9 @@
 //! `cargo xtask chaos`
 
+mod charts;
 mod checks;
 mod model;
+mod restore;
 mod stage;
 mod steps;
 
@@ -13,6 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ksync_testkit::Cluster;
 
 use self::stage::Stage;
+use self::steps::Player;
 use crate::panics::without_panic;
 use crate::{cargo, setup};
 
@@ -56,7 +59,14 @@ fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<(
     let outcome = without_panic(|| {
         checks::wait_until_converged(&mut stage).context("before the first step")?;
         stage.remember_uids();
-        let summary = steps::play(&mut stage, seed, steps)?;
+        let mut player = Player::new(&mut stage, seed)?;
+        let (before_restore, keeps_keys) = (steps * 2 / 3, seed % 2 == 0);
+        player.play(1..=before_restore)?;
+        checks::wait_until_converged(player.stage).context("before the restore")?;
+        checks::writes_stop(player.stage).context("before the restore")?;
+        restore::restore(player.stage, keeps_keys).context("in the restore")?;
+        player.play(before_restore + 1..=steps)?;
+        let summary = format!("{}; a restore {} the keys", player.summary(), if keeps_keys { "with" } else { "without" });
         checks::wait_until_converged(&mut stage)?;
         checks::writes_stop(&stage)?;
         checks::still_converged(&stage)?;

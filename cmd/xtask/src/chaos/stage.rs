@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ksync_testkit::{Cluster, FaultProxy, GitRepo, Namespace};
 use serde_json::{Value, json};
 
+use super::charts::{self, Chart};
 use super::model::{Kind, Object, anchor_name, app_name};
 use crate::controller::Controller;
 use crate::setup::{USER, create, create_own, empower_default_account};
 
 pub(super) const APPS: usize = 50;
 const FLAGS: &str = "--watch-check-interval=5s --drift-resync-interval=4s --metrics-bind-address=127.0.0.1:0";
+pub(super) const KEYS_SECRET: &str = "kuvryn-sync-keys";
 pub(super) const APPLICATION_LABEL: &str = "sync.kuvryn.io/application";
 
 pub(super) struct Stage<'a> {
@@ -24,7 +27,9 @@ pub(super) struct Stage<'a> {
     pub(super) namespace: Namespace<'a>,
     pub(super) git: GitRepo,
     pub(super) folder: PathBuf,
+    binary: PathBuf,
     pub(super) objects: Vec<Object>,
+    pub(super) charts: Vec<Chart>,
     /// How many edits the run had to take back itself.
     pub(super) conflicts: u32,
     /// Objects that are not ksync's, by name, as they were created.
@@ -35,18 +40,21 @@ impl<'a> Stage<'a> {
     pub(super) fn new(cluster: &'a Cluster, binary: &Path, folder: &Path) -> Result<Self> {
         let (namespace, git, proxy) = (cluster.namespace("chaos"), GitRepo::new(), cluster.fault_proxy(USER));
         empower_default_account(cluster, &namespace)?;
-        // A shard for each run, since the last run's Applications may still be there.
-        let flags = format!("--shard={namespace} {FLAGS}");
+        // A shard and keys for each run, since the last run's Applications may still be there.
+        let flags = format!("--shard={namespace} -n {namespace} {FLAGS}");
         let controller = Controller::start(binary, &proxy.kubeconfig(), &flags, folder)?;
-        let (folder, objects, bystanders) = (folder.to_owned(), Vec::new(), BTreeMap::new());
-        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, objects, conflicts: 0, bystanders };
+        let (folder, binary) = (folder.to_owned(), binary.to_owned());
+        let (objects, charts, conflicts, bystanders) = Default::default();
+        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, binary, objects, charts, conflicts, bystanders };
         stage.create_bystanders()?;
         for app in 0..APPS {
             stage.add(Kind::ConfigMap, anchor_name(app), app).is_anchor = true;
             stage.add(Kind::ALL[app % Kind::ALL.len()], format!("first-{app:02}"), app);
         }
+        charts::add_all(&mut stage);
         stage.git.commit("Start");
         stage.create_applications()?;
+        charts::create_applications(&stage)?;
         Ok(stage)
     }
 
@@ -73,12 +81,21 @@ impl<'a> Stage<'a> {
         self.git.write(object.file(), format!("---\n{:#}\n", object.kind.manifest(&object.name, object.value)));
     }
 
-    /// The namespace's objects of the deployed kinds, by name.
+    /// Runs a command, which may fail like any other during the faults, and returns the last line that it printed.
+    pub(super) fn ksync(&self, args: &str) -> Result<String> {
+        let mut command = Command::new(&self.binary);
+        command.args(args.split(' ')).args(["-n", self.namespace.name()]).env("KUBECONFIG", self.cluster.kubeconfig());
+        let output = command.output()?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        ensure!(!printed.contains("panicked at"), "`ksync {args}` panicked: {printed}");
+        Ok(format!("{args}: {}", printed.lines().next_back().unwrap_or_default()))
+    }
+
+    /// The namespace's objects of the deployed kinds by name, but for those of the charts.
     pub(super) fn live(&self) -> BTreeMap<String, Value> {
         let objects = Kind::ALL.into_iter().flat_map(|kind| self.namespace.list(kind.plural()));
         let named = objects.map(|object| (object["metadata"]["name"].as_str().unwrap_or_default().to_owned(), object));
-        // Kubernetes puts this one into every namespace.
-        named.filter(|(name, _)| name != "kube-root-ca.crt").collect()
+        named.filter(|(name, _)| !["kube-root-ca.crt", KEYS_SECRET].contains(&&**name) && !name.starts_with(charts::PREFIX)).collect()
     }
 
     /// Notes the UID of each live object that has none noted.
@@ -134,4 +151,10 @@ impl<'a> Stage<'a> {
         }
         Ok(())
     }
+}
+
+/// An Application's `Ready` condition.
+pub(super) fn readiness(application: &Value) -> &Value {
+    let mut conditions = application["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }

@@ -1,15 +1,17 @@
-//! The random steps. Each choice follows from the seed alone, never from the cluster's state.
+//! The random steps. Each choice follows from the seed alone, but what an approval or a rollback finds depends on timing.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
+use std::ops::RangeInclusive;
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use ksync_testkit::Fault;
 
+use super::charts::{self, CHARTS};
 use super::model::{Kind, Object, app_name};
 use super::stage::{APPS, Stage};
 
@@ -20,46 +22,64 @@ const MOST_OBJECTS: usize = 9;
 /// More quick repairs than this count as a fight, and back off.
 const MOST_DISTURBANCES: u32 = 3;
 
-/// Takes the steps, heals everything, and returns how many of each kind it took.
-pub(super) fn play(stage: &mut Stage, seed: u64, steps: u32) -> Result<String> {
-    let mut log = File::create(stage.folder.join("steps.log"))?;
-    let mut player = Player { stage, rng: Rng::with_seed(seed), held: [2; APPS], broken: None, fault_ends: None };
-    let mut counts = BTreeMap::<&str, usize>::new();
-    let mut spoiled = 0;
-    for number in 1..=steps {
-        let time = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
-        let (kind, detail) = player.step(number, &mut spoiled)?;
-        writeln!(log, "{time:.3} {number} {kind} {detail}")?;
-        *counts.entry(kind).or_default() += 1;
-        sleep(Duration::from_millis(player.rng.u64(..300)));
-        player.stage.controller.keep_running()?;
-    }
-    player.fix_file();
-    spoiled += player.heal();
-    let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-    Ok(format!("{steps} steps ({}); {spoiled} requests spoiled", counts.join(", ")))
-}
-
 /// The kind of a step, and what it did.
 type Step = (&'static str, String);
 
-struct Player<'s, 'a> {
-    stage: &'s mut Stage<'a>,
+pub(super) struct Player<'s, 'a> {
+    pub(super) stage: &'s mut Stage<'a>,
     rng: Rng,
+    log: File,
+    /// How many steps of each kind it has taken.
+    counts: BTreeMap<&'static str, usize>,
+    /// How many requests its faults have spoiled.
+    spoiled: usize,
     /// How many objects each Application has ever had.
     held: [usize; APPS],
     /// The file that does not parse.
     broken: Option<String>,
     /// The step at which the present fault ends.
     fault_ends: Option<u32>,
+    /// The step at which git is up again.
+    git_outage_ends: Option<u32>,
 }
 
-impl Player<'_, '_> {
-    fn step(&mut self, number: u32, spoiled: &mut usize) -> Result<Step> {
-        if self.fault_ends == Some(number) {
-            *spoiled += self.heal();
+impl<'s, 'a> Player<'s, 'a> {
+    pub(super) fn new(stage: &'s mut Stage<'a>, seed: u64) -> Result<Self> {
+        let (rng, log) = (Rng::with_seed(seed), File::create(stage.folder.join("steps.log"))?);
+        let (counts, spoiled, broken, fault_ends, git_outage_ends) = Default::default();
+        Ok(Self { stage, rng, log, counts, spoiled, held: [2; APPS], broken, fault_ends, git_outage_ends })
+    }
+
+    /// Takes the steps with these numbers, and then heals everything.
+    pub(super) fn play(&mut self, numbers: RangeInclusive<u32>) -> Result<()> {
+        for number in numbers {
+            let time = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
+            let (kind, detail) = self.step(number)?;
+            writeln!(self.log, "{time:.3} {number} {kind} {detail}")?;
+            *self.counts.entry(kind).or_default() += 1;
+            sleep(Duration::from_millis(self.rng.u64(..300)));
+            self.stage.controller.keep_running()?;
+            charts::check_promises(self.stage).with_context(|| format!("after step {number}"))?;
         }
-        let step = match self.rng.u32(..100) {
+        self.fix_file();
+        self.heal();
+        self.end_git_outage();
+        Ok(())
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let counts: Vec<_> = self.counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        format!("{} steps ({}); {} requests spoiled", self.counts.values().sum::<usize>(), counts.join(", "), self.spoiled)
+    }
+
+    fn step(&mut self, number: u32) -> Result<Step> {
+        if self.fault_ends == Some(number) {
+            self.heal();
+        }
+        if self.git_outage_ends == Some(number) {
+            self.end_git_outage();
+        }
+        let step = match self.rng.u32(..140) {
             0..12 => self.add(number),
             12..24 => self.remove(),
             24..38 => self.relocate(),
@@ -67,14 +87,49 @@ impl Player<'_, '_> {
             46..58 => self.disturb("edit", number)?,
             58..68 => self.disturb("delete", number)?,
             68..80 if self.fault_ends.is_none() => Some(self.inject(number)),
-            80..85 => {
-                self.stage.controller.kill_and_restart()?;
-                Some(("kill", String::new()))
-            }
-            85 => Some(self.outage(number)),
+            80..83 => self.stage.controller.kill_and_restart().map(|()| Some(("kill", String::new())))?,
+            83..86 => self.stage.controller.restart_with_empty_cache().map(|()| Some(("new Pod", String::new())))?,
+            86 => Some(self.outage(number)),
+            87..91 if self.git_outage_ends.is_none() => Some(self.begin_git_outage(number)),
+            91..107 => Some(self.release(number)),
+            107..119 => Some(("approve", charts::approve(self.stage, self.rng.usize(..CHARTS / 2) * 2 + 1)?)),
+            119..126 => Some(self.roll_back()?),
+            126..129 => Some(self.delete_password()?),
             _ => None,
         };
         Ok(step.unwrap_or_else(|| self.change(number)))
+    }
+
+    fn release(&mut self, number: u32) -> Step {
+        let index = self.rng.usize(..CHARTS);
+        charts::set_value(self.stage, index, number);
+        self.commit("release", self.stage.charts[index].name.clone())
+    }
+
+    fn roll_back(&mut self) -> Result<Step> {
+        let chart = &self.stage.charts[self.rng.usize(..CHARTS)];
+        Ok(("rollback", self.stage.ksync(&format!("rollback {} --no-wait", chart.name))?))
+    }
+
+    /// Only the charts with automatic sync repair this whatever plan waits.
+    fn delete_password(&mut self) -> Result<Step> {
+        let name = format!("{}-second", self.stage.charts[self.rng.usize(..CHARTS / 2) * 2].name);
+        let path = format!("{}/{name}", Kind::Secret.collection(self.stage.namespace.name()));
+        let response = self.stage.cluster.request("DELETE", &path, None);
+        ensure!(matches!(response.status, 200 | 404), "cannot delete {path}: {}", response.body);
+        Ok(("delete", format!("{name} ({})", response.status)))
+    }
+
+    fn begin_git_outage(&mut self, number: u32) -> Step {
+        let until = number + self.rng.u32(2..16);
+        self.stage.git.set_down(true);
+        self.git_outage_ends = Some(until);
+        ("git outage", format!("until step {until}"))
+    }
+
+    fn end_git_outage(&mut self) {
+        self.stage.git.set_down(false);
+        self.git_outage_ends = None;
     }
 
     fn app(&mut self) -> usize {
@@ -188,10 +243,9 @@ impl Player<'_, '_> {
         ("fault", detail)
     }
 
-    /// Ends the present fault, and returns how many requests it spoiled.
-    fn heal(&mut self) -> usize {
+    fn heal(&mut self) {
         self.stage.proxy.heal();
-        self.fault_ends.take().map_or(0, |_| self.stage.proxy.hits())
+        self.spoiled += self.fault_ends.take().map_or(0, |_| self.stage.proxy.hits());
     }
 
     fn outage(&mut self, number: u32) -> Step {

@@ -5,6 +5,7 @@ mod docs;
 mod installation;
 mod interface;
 mod manifests;
+mod migration;
 mod releases;
 mod resume;
 mod snapshot;
@@ -73,6 +74,8 @@ fn check(stage: &mut Stage, docs: &Docs, current: &Path, explained: &[String]) -
 
     stage.upgrade(current)?;
     resume::nothing_happens_unasked(stage, &before, &mut writes, notified)?;
+    stage.wait("the Revisions have the present format", || migration::verify(stage, &before))?;
+    println!("ok: the Revisions have new hashes and snapshots");
     let mut losses = interface.losses_at_rest(stage)?;
     resume::every_application_goes_on(stage, &before, &mut writes)?;
     losses.extend(interface.losses_after_work(stage)?);

@@ -62,7 +62,7 @@ type Step = fn(&Stage, &Snapshot) -> Result<()>;
 /// Each with all the writes that it may and must cause.
 const STEPS: &[(&str, Step, &[&str])] = &[
     (
-        "the waiting plan is approved with its old digest",
+        "the waiting plan is approved",
         approve_plan,
         &[
             "apply configmaps/waiting-settings",
@@ -71,7 +71,7 @@ const STEPS: &[(&str, Step, &[&str])] = &[
             "delete configmaps/waiting-old",
         ],
     ),
-    ("the repair of drift is approved with its old digest", approve_repair, &["apply configmaps/drifted-settings"]),
+    ("the repair of drift is approved", approve_repair, &["apply configmaps/drifted-settings"]),
     (
         "the rollout goes on with its second wave",
         |stage, before| finish_rollout(stage, before, "waves", "waves-first"),
@@ -148,7 +148,8 @@ fn same_revision(stage: &Stage, before: &Snapshot, app: &str) -> Result<Value> {
 }
 
 fn approve_plan(stage: &Stage, before: &Snapshot) -> Result<()> {
-    let digest = text(&before.newest_revision("waiting")?["status"]["plan"]["digest"]);
+    let status = same_revision(stage, before, "waiting")?;
+    let digest = text(&status["plan"]["digest"]);
     stage.ksync(&format!("sync waiting --digest {digest} --timeout 2m"))?;
     stage.wait_ready("waiting", &head(stage))?;
     let approval = &same_revision(stage, before, "waiting")?["approval"];
@@ -157,7 +158,8 @@ fn approve_plan(stage: &Stage, before: &Snapshot) -> Result<()> {
 }
 
 fn approve_repair(stage: &Stage, before: &Snapshot) -> Result<()> {
-    let digest = text(&before.newest_revision("drifted")?["status"]["drift"]["digest"]);
+    let status = same_revision(stage, before, "drifted")?;
+    let digest = text(&status["drift"]["digest"]);
     stage.ksync(&format!("sync drifted --digest {digest} --timeout 2m"))?;
     stage.wait_ready("drifted", &head(stage))?;
     has_value(stage, "drifted-settings", "one")

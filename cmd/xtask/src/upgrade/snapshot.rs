@@ -20,8 +20,10 @@ const HISTORY_FIELDS: &[&str] = &[
     "/spec/sequence",
     "/spec/source",
     "/spec/subject",
-    "/spec/restores",
-    "/status/approval",
+    "/spec/restores/revision",
+    "/spec/restores/requestedBy",
+    "/status/approval/approvedBy",
+    "/status/approval/approvedAt",
     "/status/plan/summary",
 ];
 /// What changes only when a Revision is worked on.
@@ -31,8 +33,8 @@ const OUTCOME_FIELDS: &[&str] = &[
     "/status/startedAt",
     "/status/completedAt",
     "/status/failure/reason",
-    "/status/plan/digest",
-    "/status/drift/digest",
+    "/status/plan/resources",
+    "/status/drift/resources",
 ];
 
 /// Objects by `PLURAL/NAME`.
