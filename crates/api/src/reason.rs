@@ -30,6 +30,7 @@ reasons! {
     DECRYPTION_FAILED = "DecryptionFailed",
     RENDER_FAILED = "RenderFailed",
     RENDERER_MISSING = "RendererMissing",
+    RENDERER_UNAVAILABLE = "RendererUnavailable",
     INVALID_MANIFEST = "InvalidManifest",
     INVALID_SPEC = "InvalidSpec",
     DISCOVERY_FAILED = "DiscoveryFailed",

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use ksync_api::{
     API_VERSION, ApplicationPolicy, ApplicationSpec, ConflictPolicy, DeletionPolicy, GROUP, LocalRef, Repository,
 };
-use ksync_manifest::{Document, read_documents};
+use ksync_manifest::{Budget, Document, read_documents_within};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
 pub const FILE_NAME: &str = ".ksync.yaml";
+/// The memory for all such files of one Repository, once they are parsed.
+pub const MAX_PARSED_BYTES: usize = 48 << 20;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,8 +89,8 @@ pub fn check_paths(paths: &[String]) -> Result<(), String> {
     Ok(())
 }
 
-pub fn read(repository: &Repository, path: &str, bytes: &[u8]) -> Result<Vec<Definition>, String> {
-    let documents = read_documents(path, bytes).map_err(|error| error.to_string())?;
+pub fn read(repository: &Repository, path: &str, bytes: &[u8], budget: &Budget) -> Result<Vec<Definition>, String> {
+    let documents = read_documents_within(path, bytes, budget).map_err(|error| error.to_string())?;
     if documents.is_empty() {
         return Err(format!("{path}:1: the file is empty. Write `applications: []` to have no Applications"));
     }
@@ -108,7 +110,9 @@ pub fn spec_in(
     bytes: &[u8],
     name: &str,
 ) -> Result<Option<ApplicationSpec>, String> {
-    let definition = read(repository, path, bytes)?.into_iter().find(|definition| definition.metadata.name == name);
+    let definition = read(repository, path, bytes, &Budget::new(MAX_PARSED_BYTES))?
+        .into_iter()
+        .find(|definition| definition.metadata.name == name);
     definition.map(|definition| definition.violation.map_or(Ok(definition.spec), Err)).transpose()
 }
 
@@ -212,7 +216,12 @@ mod tests {
     use super::*;
 
     fn outcome(text: &str) -> Result<Vec<String>, String> {
-        let definitions = read(&Repository::new("platform", Default::default()), FILE_NAME, text.as_bytes())?;
+        let definitions = read(
+            &Repository::new("platform", Default::default()),
+            FILE_NAME,
+            text.as_bytes(),
+            &Budget::new(MAX_PARSED_BYTES),
+        )?;
         definitions.into_iter().map(|each| each.violation.map_or(Ok(each.metadata.name), Err)).collect()
     }
 

@@ -9,6 +9,8 @@ const TOOL_GROUPS: [&str; 5] = ["kustomize.config.k8s.io", "skaffold", "kind.x-k
 /// Where objects keep their content.
 const BODY_FIELDS: [&str; 9] =
     ["spec", "data", "stringData", "binaryData", "rules", "aggregationRule", "subjects", "roleRef", "webhooks"];
+/// No real kind or apiVersion is longer, and copies of a huge one would take memory that no budget has counted.
+const MAX_TYPE_NAME: usize = 320;
 
 /// Whether a document is clearly something else, such as a values file or a workflow.
 ///
@@ -38,40 +40,47 @@ fn resembles_manifest(value: &Value) -> bool {
 }
 
 /// The object that a document describes, or the items of a `List`.
-pub fn manifests_of(path: &str, mut document: Document) -> Result<Vec<Manifest>, ReadError> {
+pub fn manifests_of(path: &str, document: Document) -> Result<Vec<Manifest>, ReadError> {
+    Ok(manifests_with_pointers(path, document)?.into_iter().map(|(manifest, _)| manifest).collect())
+}
+
+/// Like [`manifests_of`], with the JSON pointer of each object in the document.
+pub fn manifests_with_pointers(path: &str, mut document: Document) -> Result<Vec<(Manifest, String)>, ReadError> {
     let mut pointers = Vec::new();
-    find_objects(&mut document.value, String::new(), &mut pointers);
-    let mut lines = Vec::new();
-    for pointer in &pointers {
-        if let Some((field, message)) = document.value.pointer(pointer).and_then(first_problem) {
-            return Err(ReadError::new(path, document.line_of(&format!("{pointer}{field}")), message));
-        }
-        lines.push(document.line_of(pointer));
-    }
-    let manifests = pointers.iter().zip(lines).filter_map(|(pointer, line)| {
-        let object = Object::new(document.value.pointer_mut(pointer)?.take());
-        Some(Manifest { object, origin: Origin { path: path.to_owned(), line: Some(line) } })
+    find_objects(&mut document.value, String::new(), &mut pointers)
+        .map_err(|(pointer, message)| ReadError::new(path, document.line_of(&pointer), message))?;
+    let lines: Vec<_> = pointers.iter().map(|pointer| document.line_of(pointer)).collect();
+    let manifests = pointers.into_iter().zip(lines).filter_map(|(pointer, line)| {
+        let object = Object::new(document.value.pointer_mut(&pointer)?.take());
+        Some((Manifest { object, origin: Origin { path: path.to_owned(), line: Some(line) } }, pointer))
     });
     Ok(manifests.collect())
 }
 
-fn find_objects(value: &mut Value, pointer: String, found: &mut Vec<String>) {
+/// Stops at the first problem, so that a list of junk is not filled with kinds first.
+fn find_objects(value: &mut Value, pointer: String, found: &mut Vec<String>) -> Result<(), (String, String)> {
     let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
     let api_version = value["apiVersion"].clone();
+    let is_short = |text: Option<&str>| text.is_some_and(|text| text.len() <= MAX_TYPE_NAME);
+    let can_copy_type = is_short(item_kind.as_deref()) && is_short(api_version.as_str());
     match (item_kind.filter(|_| api_version.is_string()), value.get_mut("items")) {
         (Some(item_kind), Some(Value::Array(items))) => {
             for (index, item) in items.iter_mut().enumerate() {
                 // The items of a typed list, such as a RoleList, may leave their kind out.
-                if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+                if can_copy_type && item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
                     item["kind"] = item_kind.as_str().into();
                     item["apiVersion"] = api_version.clone();
                 }
-                find_objects(item, format!("{pointer}/items/{index}"), found);
+                find_objects(item, format!("{pointer}/items/{index}"), found)?;
             }
         }
         (Some(_), Some(Value::Null)) => {}
-        _ => found.push(pointer),
+        _ => match first_problem(value) {
+            Some((field, message)) => return Err((format!("{pointer}{field}"), message)),
+            None => found.push(pointer),
+        },
     }
+    Ok(())
 }
 
 /// The pointer of the first field that makes `value` an invalid object, and the message for it.

@@ -3,49 +3,60 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 
 use crate::Object;
+use crate::spellings::{self, Spellings};
 
 /// The replacement for a secret value.
 pub const REDACTED: &str = "[redacted]";
 
 /// Shorter values, such as `1` or `yes`, occur in any text by chance, and redacting them would reveal them.
-const SHORTEST_SECRET: usize = 4;
+const SHORTEST_SECRET: usize = spellings::SHORTEST;
 /// From this length on, a value is redacted inside a longer word too.
 const SHORTEST_INSIDE_WORD: usize = 8;
 
 /// A set of secret values, each in all the encodings in which a server or a parser may return it.
+/// A clone is cheap: it shares the set until one of the two is changed.
 #[derive(Clone, Default)]
-pub struct Redactor {
-    values: BTreeSet<String>,
-    secrets: BTreeSet<String>,
+pub struct Redactor(Arc<Secrets>);
+
+#[derive(Clone, Default)]
+struct Secrets {
+    values: BTreeSet<Arc<str>>,
+    spellings: Spellings,
 }
 
 impl Redactor {
+    /// About how many bytes of memory a byte of a value takes, in all its spellings.
+    pub const GROWTH: usize = 12;
+
     pub fn add(&mut self, secret: &str) {
         if secret.trim().len() < SHORTEST_SECRET || matches!(secret, "true" | "false" | "null") {
             return;
         }
-        self.values.insert(secret.to_owned());
+        if self.0.values.contains(secret) {
+            return;
+        }
         let quoted = Value::from(secret).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
         let as_go_escapes = escaped.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
         let in_query = form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>();
         let in_query = in_query.replace('*', "%2A").replace("%7E", "~");
-        self.secrets.extend([
-            secret.trim().to_owned(),
-            BASE64.encode(secret),
-            escaped.to_owned(),
-            as_go_escapes,
-            in_query,
-        ]);
+        let Secrets { values, spellings } = Arc::make_mut(&mut self.0);
+        values.insert(secret.into());
+        let mut whole = vec![secret.trim(), escaped, &as_go_escapes, &in_query];
+        whole.dedup();
+        whole.into_iter().for_each(|spelling| spellings.insert(spelling));
+        spellings.insert(&BASE64.encode(secret));
         // A template that indents a value breaks it into lines.
-        let lines = secret.lines().map(|line| line.trim().to_owned());
-        self.secrets.extend(lines.chain(inside_base64(secret)).filter(|part| part.len() >= SHORTEST_INSIDE_WORD));
+        let parts = secret.lines().map(|line| Cow::from(line.trim())).chain(inside_base64(secret).map(Cow::from));
+        parts.filter(|part| part.len() >= SHORTEST_INSIDE_WORD).for_each(|part| spellings.insert(&part));
     }
 
     /// Adds every string and number inside `value`.
@@ -74,42 +85,42 @@ impl Redactor {
 
     /// The values that were added and not allowed. Adding them to an empty Redactor rebuilds this one.
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().map(String::as_str)
+        self.0.values.iter().map(|value| &**value)
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.values.extend(other.values.iter().cloned());
-        self.secrets.extend(other.secrets.iter().cloned());
+        if self.0.values.is_empty() && !other.0.values.is_empty() {
+            let own = std::mem::replace(self, other.clone());
+            return self.merge(&own);
+        }
+        if !Arc::ptr_eq(&self.0, &other.0) && !other.0.spellings.is_empty() {
+            let Secrets { values, spellings } = Arc::make_mut(&mut self.0);
+            values.extend(other.0.values.iter().cloned());
+            spellings.merge(&other.0.spellings);
+        }
     }
 
     /// Forgets a value that is public anyway, such as an object's name that is also a user name.
     pub fn allow(&mut self, public: &str) {
-        self.values.remove(public);
-        self.secrets.remove(public);
+        if self.0.values.contains(public) || self.0.spellings.contains(public) {
+            let Secrets { values, spellings } = Arc::make_mut(&mut self.0);
+            values.remove(public);
+            spellings.remove(public);
+        }
     }
 
+    /// The time grows with the length of `text`, and hardly with the number or size of the secrets.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut spans: Vec<(usize, usize)> = Vec::new();
-        for secret in self.secrets.iter().filter(|secret| secret.len() <= text.len()) {
-            let found = text.match_indices(secret.as_str()).map(|(start, _)| (start, start + secret.len()));
-            spans.extend(
-                found.filter(|&(start, end)| secret.len() >= SHORTEST_INSIDE_WORD || is_whole_word(text, start, end)),
-            );
-        }
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        spans.sort_unstable();
+        let counts = |found: Range<usize>| found.len() >= SHORTEST_INSIDE_WORD || is_whole_word(text, found);
         let (mut clean, mut done) = (String::new(), 0);
-        for (start, end) in spans {
+        for Range { start, end } in self.0.spellings.find(text, counts) {
             if start >= done {
                 clean.push_str(&text[done..start]);
                 clean.push_str(REDACTED);
             }
             done = done.max(end);
         }
-        clean.push_str(&text[done..]);
-        Cow::Owned(clean)
+        if done == 0 { Cow::Borrowed(text) } else { Cow::Owned(clean + &text[done..]) }
     }
 }
 
@@ -121,13 +132,13 @@ fn inside_base64(secret: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn is_whole_word(text: &str, start: usize, end: usize) -> bool {
+fn is_whole_word(text: &str, Range { start, end }: Range<usize>) -> bool {
     !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
 }
 
 impl fmt::Debug for Redactor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Redactor({} values)", self.secrets.len())
+        write!(formatter, "Redactor({} values)", self.0.values.len())
     }
 }
 
@@ -181,6 +192,24 @@ mod tests {
     fn a_short_value_is_redacted_only_as_a_word() {
         let redactor = redactor(json!({"stringData": {"user": "admin"}}));
         assert_eq!(redactor.redact("admin, not administrator"), "[redacted], not administrator");
+    }
+
+    #[test]
+    fn a_long_value_is_redacted_as_one() {
+        let long: String = (0..1000).map(|number| format!("é{number}")).collect();
+        assert_eq!(redactor(json!({"stringData": {"a": long}})).redact(&format!("<{long}>")), "<[redacted]>");
+    }
+
+    #[test]
+    fn its_values_are_those_that_were_added_or_merged_and_not_allowed() {
+        let original = redactor(json!({"stringData": {"user": "admin", "password": "two words\n", "pin": "12"}}));
+        let mut merged = Redactor::default();
+        merged.merge(&original);
+        merged.merge(&redactor(json!({"stringData": {"token": "hunter22"}})));
+        merged.allow("admin");
+        assert_eq!(merged.values().collect::<Vec<_>>(), ["hunter22", "two words\n"]);
+        assert_eq!(merged.redact("admin hunter22 two words"), "admin [redacted] [redacted]");
+        assert_eq!(original.redact("admin hunter22"), "[redacted] hunter22");
     }
 
     #[test]

@@ -4,20 +4,24 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use ksync_api::reason;
-use ksync_manifest::{Manifest, Object, Packed};
+use ksync_manifest::{Manifest, Object, Packed, Redactor};
 use parking_lot::Mutex;
 
 use crate::cluster::Answers;
-use crate::{Rendered, Result};
+use crate::{Rendered, Result, is_fault_of_machine};
 
 /// The desired state and the deployed one.
 const PER_APPLICATION: usize = 2;
-const MAX_BYTES: usize = 512 << 20;
+/// With the renders under way, this fits a Pod of 512 MiB.
+const MAX_BYTES: usize = 96 << 20;
+/// For an object's origin, and its place in the lists.
+const BYTES_PER_OBJECT: usize = 160;
 /// Frees what deleted Applications leave behind.
 const MAX_IDLE: Duration = Duration::from_secs(3600);
 const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
-/// The machine may have caused a failure, for example with a full disk, so a failure expires.
+/// Evicts before the interval is over, once this much has been added.
+const EVICTION_BYTES: usize = 4 << 20;
+/// A busy machine can make a program miss its deadline, which looks like an endless loop. So a failure expires.
 const FAILURE_TTL: Duration = Duration::from_secs(600);
 
 type Application = (String, String);
@@ -33,7 +37,7 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn new(job_key: String, outcome: &Result<Arc<Rendered>>, answers: Answers) -> Self {
         let outcome = outcome.as_ref().map(Stored::of).map_err(Clone::clone);
-        let bytes = outcome.iter().flat_map(|stored| &stored.objects).map(Packed::bytes).sum();
+        let bytes = outcome.as_ref().map_or(0, Stored::bytes);
         Self { job_key, outcome, answers, made: Instant::now(), bytes }
     }
 
@@ -42,10 +46,10 @@ impl Entry {
     }
 
     fn is_reusable(&self) -> bool {
-        self.outcome.as_ref().err().is_none_or(|failure| {
-            !matches!(&*failure.reason, reason::RENDERER_MISSING | reason::CACHE_DAMAGED)
-                && self.made.elapsed() < FAILURE_TTL
-        })
+        self.outcome
+            .as_ref()
+            .err()
+            .is_none_or(|failure| !is_fault_of_machine(failure) && self.made.elapsed() < FAILURE_TTL)
     }
 }
 
@@ -63,6 +67,14 @@ impl Stored {
         let take = |manifest: &mut Manifest| Packed::of(&std::mem::replace(&mut manifest.object, nothing.clone()));
         let objects = without_objects.manifests.iter_mut().map(take).collect();
         Self { without_objects, objects, in_use: Mutex::new(Arc::downgrade(rendered)) }
+    }
+
+    fn bytes(&self) -> usize {
+        let Rendered { secrets, volatile, secret_fields, .. } = &self.without_objects;
+        let pointers = volatile.values().chain(secret_fields.values()).flatten();
+        self.objects.iter().map(|object| object.bytes() + BYTES_PER_OBJECT).sum::<usize>()
+            + secrets.values().map(|value| value.len() * Redactor::GROWTH).sum::<usize>()
+            + pointers.map(|pointer| pointer.len() + size_of::<String>()).sum::<usize>()
     }
 
     fn rendered(&self) -> Arc<Rendered> {
@@ -89,7 +101,8 @@ struct Slot {
 #[derive(Default)]
 pub(crate) struct Cache {
     slots: Mutex<HashMap<Application, Vec<Slot>>>,
-    last_eviction: Mutex<Option<Instant>>,
+    /// When it was, and the bytes that were added since.
+    last_eviction: Mutex<(Option<Instant>, usize)>,
 }
 
 impl Cache {
@@ -111,14 +124,17 @@ impl Cache {
     pub(crate) fn keep(&self, application: &Application, request_key: Option<String>, entry: Arc<Entry>) {
         let mut all = self.slots.lock();
         let slots = all.entry(application.clone()).or_default();
+        let is_new = slots.iter().all(|slot| !Arc::ptr_eq(&slot.entry, &entry));
+        let added = if is_new { entry.bytes } else { 0 };
         slots.retain(|slot| slot.entry.job_key != entry.job_key);
         slots.sort_by_key(|slot| slot.used);
         slots.push(Slot { request_key, entry, used: Instant::now() });
         slots.drain(..slots.len().saturating_sub(PER_APPLICATION));
 
-        let mut last_eviction = self.last_eviction.lock();
-        if last_eviction.is_none_or(|at| at.elapsed() > EVICTION_INTERVAL) {
-            *last_eviction = Some(Instant::now());
+        let (at, bytes) = &mut *self.last_eviction.lock();
+        *bytes += added;
+        if *bytes > EVICTION_BYTES || at.is_none_or(|at| at.elapsed() > EVICTION_INTERVAL) {
+            (*at, *bytes) = (Some(Instant::now()), 0);
             evict(&mut all, MAX_BYTES);
         }
     }

@@ -8,7 +8,7 @@ use ksync_manifest::{GroupKind, Object, ObjectId, fingerprint, settings_of};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::job::Key;
+use crate::key::Key;
 use crate::{Result, render_failed};
 
 const MAX_LOOKUPS: usize = 200;
@@ -106,6 +106,11 @@ impl<'a> Recorder<'a> {
             _ => cluster.read(&lookup.kind, &lookup.namespace, &lookup.name),
         })?;
         Ok(lookups.entry(lookup).or_insert(found).clone())
+    }
+
+    /// What an earlier run has found. The cluster is not asked, and nothing is recorded.
+    pub(crate) fn recorded(&self, lookup: &Lookup) -> Vec<Object> {
+        self.lookups.lock().get(lookup).cloned().unwrap_or_default()
     }
 
     pub(crate) fn lookups(&self) -> Vec<ObjectId> {

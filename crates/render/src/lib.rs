@@ -1,25 +1,29 @@
 //! Turns a file tree into objects with YAML, Kustomize or Helm. Everything here blocks.
 //!
-//! A render has two steps. The first finds the files and values that it reads, which give the cache key.
-//! The second, needed only for a new key, passes exactly those to the renderer.
+//! A render has three steps. `load` finds the files and values that it reads, which give the cache key. For a new key,
+//! `build` passes exactly those to the renderer, and `transform` works on the objects that come out.
 
 mod blame;
+mod build;
 mod cache;
-mod check;
 mod cluster;
+mod files;
 mod helm;
-mod job;
+mod key;
 mod kustomize;
+mod load;
+mod output;
 mod plain;
 mod programs;
 mod sops;
+mod transform;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use ksync_api::{Failure, Render};
-use ksync_manifest::{Manifest, ObjectId, ReadError, Redactor};
+use ksync_api::{Failure, Render, reason};
+use ksync_manifest::{Budget, Manifest, ObjectId, ReadError, Redactor, Turns};
 use ksync_source::{ChartArchive, SecretEntries, Tree};
 use parking_lot::Mutex;
 
@@ -59,7 +63,7 @@ pub struct ValuesText {
 pub struct Rendered {
     /// As written, with hooks and the content of `crds/`. A hook may have a `generateName` and no name.
     pub manifests: Vec<Manifest>,
-    /// Values from `valuesFrom` Secrets, decrypted files and Secrets that `lookup` read.
+    /// Values from `valuesFrom` Secrets, decrypted files and Secrets that `lookup` read, and the lines made from them.
     pub secrets: Redactor,
     /// Warnings, for example about skipped files.
     pub notes: Vec<String>,
@@ -67,6 +71,7 @@ pub struct Rendered {
     pub volatile: BTreeMap<usize, Vec<String>>,
     /// By index in `manifests`, the JSON pointers of the fields that depend on a secret input. `""` is the whole object.
     /// Where the keys of a map or the length of a list depend on one, it is the pointer of that map or list.
+    /// An object's apiVersion, kind, namespace and name are public, and never listed.
     pub secret_fields: BTreeMap<usize, Vec<String>>,
     /// A hash of the inputs of the volatile fields: files, values (including secret ones) and what `lookup` found.
     pub input_key: String,
@@ -84,6 +89,7 @@ pub struct Renderer {
     sandbox: programs::Runner,
     charts: helm::ChartCache,
     cache: cache::Cache,
+    large_renders: Turns,
     counts: Mutex<RenderCounts>,
 }
 
@@ -97,7 +103,13 @@ impl Renderer {
     /// Renderers get their files in folders under `scratch`.
     pub fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
         let sandbox = programs::Runner::new(scratch, programs, limits);
-        Self { sandbox, charts: helm::ChartCache::default(), cache: cache::Cache::default(), counts: Mutex::default() }
+        Self {
+            sandbox,
+            charts: helm::ChartCache::default(),
+            cache: cache::Cache::default(),
+            large_renders: Turns::default(),
+            counts: Mutex::default(),
+        }
     }
 
     pub fn counts(&self) -> RenderCounts {
@@ -106,7 +118,7 @@ impl Renderer {
 
     /// The same `Arc` for as long as it is held and the inputs are the same. Without a cluster, `lookup` finds nothing.
     pub fn render(&self, request: &Request, cluster: Option<&dyn ClusterReader>) -> Result<Arc<Rendered>> {
-        let request_key = job::request_key(request);
+        let request_key = load::request_key(request);
         let known = request_key.as_ref().and_then(|key| self.cache.by_request(&request.application, key));
         if let Some(entry) = known
             && entry.answers.are_current(cluster)?
@@ -115,7 +127,7 @@ impl Renderer {
             return entry.outcome();
         }
 
-        let job = job::Job::prepare(request, &self.charts)?;
+        let job = load::Job::load(request, self)?;
         let (outcome, entry) = match self.cache.by_job(&request.application, &job.key) {
             Some(entry) if entry.answers.are_current(cluster)? => {
                 self.counts.lock().cached += 1;
@@ -124,7 +136,7 @@ impl Renderer {
             _ => {
                 self.counts.lock().fresh += 1;
                 let recorder = cluster::Recorder::new(cluster);
-                let outcome = self.sandbox.with_slot(|| job.run(&self.sandbox, &self.charts, &recorder)).map(Arc::new);
+                let outcome = self.with_slot(&job, || self.build_and_transform(&job, &recorder)).map(Arc::new);
                 tracing::debug!(namespace = request.application.0, application = request.application.1, "rendered");
                 let entry = cache::Entry::new(job.key.clone(), &outcome, recorder.finish()?);
                 (outcome, Arc::new(entry))
@@ -133,12 +145,53 @@ impl Renderer {
         self.cache.keep(&request.application, request_key, entry);
         outcome
     }
+
+    /// Runs `work` as soon as few enough other renders are running.
+    fn with_slot<T>(&self, job: &load::Job<'_>, work: impl FnOnce() -> T) -> T {
+        // The renders in the slots may all be waiting for this one's turn to end.
+        if job.budget.has_turn() { work() } else { self.sandbox.with_slot(work) }
+    }
+
+    fn build_and_transform(&self, job: &load::Job<'_>, cluster: &cluster::Recorder<'_>) -> Result<Rendered> {
+        let mut rendered = Rendered { input_key: job.input_key.clone(), ..Rendered::default() };
+        let built = build::build(self, job, cluster, &mut rendered);
+        match built.and_then(|builder| transform::transform(job, &builder, &mut rendered)) {
+            Ok(()) => Ok(rendered),
+            Err(failure) => {
+                transform::allow_identities(&mut rendered);
+                Err(Failure { message: shortened(&rendered.secrets.redact(&failure.message)), ..failure })
+            }
+        }
+    }
+}
+
+/// Keeps both ends: Kustomize and Helm put the cause last.
+fn shortened(message: &str) -> String {
+    const END: usize = 700;
+    if message.len() <= 2 * END {
+        return message.to_owned();
+    }
+    let (head, tail) = (message.floor_char_boundary(END), message.ceil_char_boundary(message.len() - END));
+    format!("{} … {}", &message[..head], &message[tail..])
+}
+
+/// Whether the same inputs may render well at the next try.
+fn is_fault_of_machine(failure: &Failure) -> bool {
+    matches!(&*failure.reason, reason::RENDERER_UNAVAILABLE | reason::RENDERER_MISSING | reason::CACHE_DAMAGED)
+}
+
+/// For an extra run that the renderer may reject. A run that lacked disk or memory says nothing, and stays a failure.
+fn unless_rejected<T>(run: Result<T>, budget: &Budget) -> Result<Option<T>> {
+    match run {
+        Err(failure) if is_fault_of_machine(&failure) || budget.was_exceeded() => Err(failure),
+        run => Ok(run.ok()),
+    }
 }
 
 fn invalid(error: ReadError) -> Failure {
-    Failure::new(ksync_api::reason::INVALID_MANIFEST, error)
+    Failure::new(reason::INVALID_MANIFEST, error)
 }
 
 fn render_failed(message: impl std::fmt::Display) -> Failure {
-    Failure::new(ksync_api::reason::RENDER_FAILED, message)
+    Failure::new(reason::RENDER_FAILED, message)
 }

@@ -1,14 +1,19 @@
 //! A folder of YAML and JSON files.
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{decode_text, is_clearly_not_a_manifest, manifests_of, read_documents};
+use ksync_manifest::{
+    Budget, Document, Redactor, decode_text, is_clearly_not_a_manifest, manifests_with_pointers, read_documents_within,
+};
 use ksync_source::{Entry, EntryKind, Tree, parent_path};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
-use crate::job::{Budget, Key, files_under};
+use crate::files::{self, Reader, files_under};
+use crate::key::Key;
 use crate::sops::{self, Keys};
-use crate::{Rendered, Result, check, invalid};
+use crate::transform::compare::Pointers;
+use crate::transform::{IDENTITY, check};
+use crate::{Rendered, Result, invalid};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const MAX_SKIPPED_NAMED: usize = 10;
@@ -63,31 +68,38 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    pub(crate) fn render(&self, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
-        let (mut budget, mut skipped) = (Budget::default(), Vec::new());
+    pub(crate) fn build(&self, keys: Option<&Keys>, budget: &Budget, rendered: &mut Rendered) -> Result<()> {
+        let (mut reader, mut skipped) = (Reader::new(self.tree, budget), Vec::new());
         for (relative, file) in &self.files {
             let path = &file.path;
             if file_name(relative) == ".ksync.yaml" {
                 skipped.push(path);
                 continue;
             }
-            let content = budget.read(self.tree, file)?;
-            if is_unrelated_invalid_json(relative, &content) {
-                skipped.push(path);
-                continue;
-            }
-            let mut documents = read_documents(path, &content).map_err(invalid)?;
-            let is_encrypted = documents.iter().any(sops::is_encrypted);
+            let content = reader.read(file)?;
+            let is_unrelated = is_unrelated_invalid_json(relative, &content);
+            let mut documents = match is_unrelated {
+                true => Vec::new(),
+                false => read_documents_within(path, &content, budget).map_err(invalid)?,
+            };
+            budget.give_back(content.len());
+            let (is_encrypted, mut encrypted) = (documents.iter().any(sops::is_encrypted), Vec::new());
             if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_sops_operator)) {
-                rendered.secrets.add_all(&keys.decrypt(path, &mut documents)?.into());
+                files::take(budget, path, content.len() * Redactor::GROWTH)?;
+                let decrypted = keys.decrypt(path, &mut documents)?;
+                rendered.secrets.add_all(&decrypted.values.into());
+                encrypted = decrypted.pointers;
             }
             documents.retain(|document| !sops::is_only_metadata(document));
             if documents.iter().all(is_clearly_not_a_manifest) {
-                skipped.extend((!documents.is_empty()).then_some(path));
+                skipped.extend((is_unrelated || !documents.is_empty()).then_some(path));
+                budget.give_back(documents.iter().map(|each| each.value_bytes() + each.layout_bytes()).sum());
                 continue;
             }
+            let mut encrypted = encrypted.into_iter();
             for document in documents {
-                rendered.manifests.extend(manifests_of(path, document).map_err(invalid)?);
+                budget.give_back(document.layout_bytes());
+                add_objects(path, document, &encrypted.next().unwrap_or_default(), rendered)?;
             }
             check::count(rendered.manifests.len())?;
         }
@@ -101,4 +113,17 @@ impl<'a> Inputs<'a> {
         }
         Ok(())
     }
+}
+
+/// `encrypted` has the pointers of the document's values that were encrypted.
+fn add_objects(path: &str, document: Document, encrypted: &Pointers, rendered: &mut Rendered) -> Result<()> {
+    for (manifest, prefix) in manifests_with_pointers(path, document).map_err(invalid)? {
+        let start = format!("{prefix}/");
+        let inside = encrypted.range(start.clone()..).take_while(|pointer| pointer.starts_with(&start));
+        let fields = inside.map(|pointer| &pointer[prefix.len()..]).filter(|field| !IDENTITY.contains(field));
+        let fields: Vec<_> = fields.map(str::to_owned).collect();
+        rendered.secret_fields.extend((!fields.is_empty()).then_some((rendered.manifests.len(), fields)));
+        rendered.manifests.push(manifest);
+    }
+    Ok(())
 }

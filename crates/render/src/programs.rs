@@ -114,6 +114,13 @@ fn explain(name: &str, run: &ksync_sandbox::Run<'_>, error: Error) -> Failure {
         |limit: String| render_failed(format!("{name} {limit}. Look for an endless loop, or split the Application"));
     let too_much_output = || over_limit(format!("wrote more than {} MiB", output_bytes >> 20));
     match error {
+        Error::CannotRun(error) if matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock) => {
+            unavailable(format!("cannot start {name}: {error}. Raise ksync's limits on memory and processes"))
+        }
+        Error::KilledFromOutside => unavailable(format!(
+            "{name} was killed from outside, most likely for lack of memory. Raise ksync's memory limit"
+        )),
+        Error::CannotWrite(error) => unwritable(error),
         Error::CannotRun(error) => {
             let path = run.program.display();
             let message = format!("cannot run {path}: {error}. It must be the program itself, not a script");
@@ -145,6 +152,14 @@ fn is_out_of_memory(stderr: &str) -> bool {
 
 /// The failure for an error from a [`Scratch`].
 pub(crate) fn unwritable(error: io::Error) -> Failure {
+    if error.kind() == io::ErrorKind::InvalidFilename {
+        return render_failed("the name or path of a file to render is too long. Shorten it");
+    }
     let advice = "Check --cache-dir, /dev/shm and their free space";
-    render_failed(format!("cannot write the files to render: {}. {advice}", error.kind()))
+    unavailable(format!("cannot write the files to render: {}. {advice}", error.kind()))
+}
+
+/// A failure that the machine has caused, and not the Application.
+pub(crate) fn unavailable(message: String) -> Failure {
+    Failure::new(reason::RENDERER_UNAVAILABLE, message)
 }

@@ -7,7 +7,7 @@ mod slots;
 mod supervise;
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -50,9 +50,15 @@ pub enum Error {
     CannotRun(#[from] io::Error),
     #[error("it wrote too much")]
     TooMuchOutput,
-    /// By the limit on CPU time or wall time, or by the kernel.
+    /// By the limit on CPU time or wall time.
     #[error("it was killed")]
     Killed,
+    /// Within its limits. The kernel does this when the machine or the container has no memory left.
+    #[error("it was killed from outside")]
+    KilledFromOutside,
+    /// It failed, and its writable folder takes no more data.
+    #[error("it cannot write: {0}")]
+    CannotWrite(io::Error),
     /// A program that reaches the memory limit ends this way too: it only sees that an allocation failed.
     #[error("it ended with {status}")]
     Failed {
@@ -74,7 +80,7 @@ pub fn run(run: &Run<'_>) -> Result<Vec<u8>, Error> {
     let mut command = Command::new(run.program);
     command.args(run.arguments).env_clear().current_dir(run.scratch.path());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let output = supervise::wait(confine::spawn(&mut command, run)?, run.input, &run.limits)?;
+    let (output, was_over_time) = supervise::wait(confine::spawn(&mut command, run)?, run.input, &run.limits)?;
 
     let ended_by = |signal: Signal| output.status.signal() == Some(signal.as_raw());
     if output.stdout.len() as u64 > run.limits.output_bytes || ended_by(Signal::XFSZ) {
@@ -82,9 +88,16 @@ pub fn run(run: &Run<'_>) -> Result<Vec<u8>, Error> {
     } else if output.status.success() {
         Ok(output.stdout)
     } else if ended_by(Signal::KILL) {
-        Err(Error::Killed)
+        Err(if was_over_time { Error::Killed } else { Error::KilledFromOutside })
+    } else if let Some(Err(error)) = run.writable.map(try_writing) {
+        Err(Error::CannotWrite(error))
     } else {
         let stderr = run.scratch.without_path(&String::from_utf8_lossy(&output.stderr));
         Err(Error::Failed { status: output.status, stderr })
     }
+}
+
+/// A program reports a full disk only in its own words, so the disk is asked instead.
+fn try_writing(folder: &Path) -> io::Result<()> {
+    tempfile::tempfile_in(folder)?.write_all(&[0; 8192])
 }

@@ -59,6 +59,14 @@ fn a_program_is_killed_at_the_deadline_even_if_it_closed_its_output() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kill_at_the_cpu_limit_is_told_from_one_from_outside() {
+    let limits = Limits { wall_time: Duration::from_secs(3600), cpu_time: Duration::from_secs(1), ..LIMITS };
+    assert!(matches!(shell(&scratch(), "while :; do :; done", limits), Err(Error::Killed)));
+    assert!(matches!(shell(&scratch(), "kill -9 $$", limits), Err(Error::KilledFromOutside)));
+}
+
 #[test]
 fn output_is_limited() {
     let limits = Limits { output_bytes: 4, ..LIMITS };

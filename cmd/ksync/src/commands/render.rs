@@ -1,6 +1,7 @@
 //! `ksync render`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use ksync_manifest::{Manifest, Object, REDACTED, Redactor};
@@ -39,7 +40,7 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let object = &rendered.manifests[*index].object;
         output::say(format_args!("note: {object} differs on every render in {}", pointers.join(", ")));
     }
-    args.output.format.unwrap_or(Format::Yaml).print_objects(&without_secrets(&rendered))?;
+    args.output.format.unwrap_or(Format::Yaml).print_objects(&without_secrets(Arc::unwrap_or_clone(rendered)))?;
     Ok(Outcome::Fine)
 }
 
@@ -59,9 +60,9 @@ impl Args {
     }
 }
 
-fn without_secrets(rendered: &Rendered) -> Vec<Object> {
-    let redact = |Manifest { object, .. }: &Manifest| {
-        let mut object = object.clone();
+/// Takes the objects over, because a copy would double the memory of a large render.
+fn without_secrets(rendered: Rendered) -> Vec<Object> {
+    let redact = |Manifest { mut object, .. }| {
         if object.is("", "Secret") {
             for field in ["data", "stringData"] {
                 match object.value_mut().get_mut(field) {
@@ -77,7 +78,7 @@ fn without_secrets(rendered: &Rendered) -> Vec<Object> {
         redact_inside(object.value_mut(), &rendered.secrets);
         object
     };
-    rendered.manifests.iter().map(redact).collect()
+    rendered.manifests.into_iter().map(redact).collect()
 }
 
 /// A manifest exported from a cluster has a second copy of its content here.

@@ -47,8 +47,16 @@ impl Format {
 }
 
 /// A `v1` `List`.
-fn list(items: &[impl Serialize]) -> Value {
-    json!({"apiVersion": "v1", "kind": "List", "items": items})
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct List<'a, T> {
+    api_version: &'static str,
+    items: &'a [T],
+    kind: &'static str,
+}
+
+fn list<T>(items: &[T]) -> List<'_, T> {
+    List { api_version: "v1", items, kind: "List" }
 }
 
 /// A stored object without its managed fields, which kubectl hides too.
@@ -60,7 +68,7 @@ pub(crate) fn stored(object: &impl Serialize) -> Value {
 
 /// A `List` of [`stored`] objects.
 pub(crate) fn stored_list(objects: &[impl Serialize]) -> Value {
-    list(&objects.iter().map(stored).collect::<Vec<_>>())
+    json!(list(&objects.iter().map(stored).collect::<Vec<_>>()))
 }
 
 /// JSON leaves some characters bare that a terminal obeys. They can stand only inside strings.

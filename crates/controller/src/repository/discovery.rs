@@ -60,9 +60,10 @@ impl Discovery<'_> {
         let listed = &self.repository.spec.application_config_paths;
 
         let mut definitions: BTreeMap<String, Definition> = BTreeMap::new();
+        let budget = ksync_manifest::Budget::new(config_file::MAX_PARSED_BYTES);
         for path in &paths(self.repository) {
             let read = match SourceError::split(self.context.sources.read_file(self.repository, commit, path).await)? {
-                Ok(bytes) => config_file::read(self.repository, path, &bytes),
+                Ok(bytes) => config_file::read(self.repository, path, &bytes, &budget),
                 Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => {
                     self.lacks_default_file = true;
                     Ok(Vec::new())

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::scalar::Scalar;
 use super::{Document, Layout, ReadError};
+use crate::Budget;
 
 /// The API server sends each object back, and serde_json reads at most 128 levels.
 const MAX_DEPTH: usize = 100;
@@ -17,27 +18,74 @@ const COPY_FACTOR: usize = 4;
 /// The bytes that a value takes in addition to its text.
 const VALUE_OVERHEAD: usize = 32;
 
+/// A map is a B-tree, whose nodes have room for 11 entries however few it has.
+const MAP_NODE_BYTES: usize = 640;
+const MAP_NODE_ENTRIES: usize = 11;
+/// For each entry of a larger map, whose nodes may be half empty.
+const MAP_ENTRY_BYTES: usize = 128;
+/// For an item of a list, or a part of a layout, with the spare room of a growing vector.
+const SLOT_BYTES: usize = 48;
+const DOCUMENT_BYTES: usize = 256;
+
+/// An estimate of the bytes that a node takes on the heap.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Memory {
+    pub(super) value: usize,
+    pub(super) layout: usize,
+}
+
+impl Memory {
+    fn total(self) -> usize {
+        self.value + self.layout
+    }
+
+    fn add(&mut self, other: Self) {
+        self.value += other.value;
+        self.layout += other.layout;
+    }
+}
+
+/// The allocator rounds sizes up.
+fn text_bytes(text: &str) -> usize {
+    (text.len() + text.len() / 8).next_multiple_of(16)
+}
+
 #[derive(Clone)]
 struct Node {
     value: Value,
     layout: Layout,
+    /// What counts against the allowance for aliases.
     size: usize,
+    memory: Memory,
     height: usize,
 }
 
+type Parts = Vec<(Box<str>, Layout)>;
+
 impl Node {
     fn new(value: Value, line: usize) -> Self {
-        let size = VALUE_OVERHEAD + value.as_str().map_or(0, str::len);
-        Self { value, layout: Layout { line, parts: Vec::new() }, size, height: 0 }
+        let text = value.as_str().unwrap_or_default();
+        let (size, memory) = (VALUE_OVERHEAD + text.len(), Memory { value: text_bytes(text), layout: 0 });
+        Self { value, layout: Layout { line, ..Layout::default() }, size, memory, height: 0 }
     }
 
     /// Records the size and layout of `part`, and returns its value for the caller to insert.
-    fn add_child(&mut self, key: &str, part: Self) -> Value {
+    fn add_child(&mut self, parts: &mut Parts, key: &str, part: Self) -> Value {
         self.size += key.len() + part.size;
+        self.memory.add(part.memory);
         self.height = self.height.max(part.height + 1);
-        self.layout.parts.push((key.into(), part.layout));
+        parts.push((key.into(), part.layout));
         part.value
     }
+
+    fn finish(self, value: Value, parts: Parts) -> Self {
+        Self { value, layout: Layout { line: self.layout.line, parts: parts.into() }, ..self }
+    }
+}
+
+/// The parser and the builder each keep a table of anchors.
+fn anchor_bytes(node: &Node) -> usize {
+    node.memory.total() + 3 * size_of::<Node>()
 }
 
 pub(super) struct Builder<'a> {
@@ -51,10 +99,11 @@ pub(super) struct Builder<'a> {
     line: usize,
     values: usize,
     copy_budget: usize,
+    budget: &'a Budget,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(path: &'a str, text: &'a str, only: &'a [&'a str]) -> Self {
+    pub(super) fn new(path: &'a str, text: &'a str, only: &'a [&'a str], budget: &'a Budget) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         Self {
             path,
@@ -66,6 +115,7 @@ impl<'a> Builder<'a> {
             line: 1,
             values: 0,
             copy_budget: COPY_ALLOWANCE + COPY_FACTOR * text.len(),
+            budget,
         }
     }
 
@@ -73,21 +123,32 @@ impl<'a> Builder<'a> {
         Self { lines_before: line - 1, ..self }
     }
 
-    pub(super) fn documents(mut self) -> Result<Vec<Document>, ReadError> {
-        let mut documents = Vec::new();
+    /// Skips empty documents.
+    pub(super) fn next_document(&mut self) -> Result<Option<Document>, ReadError> {
         loop {
             match self.next()? {
-                Event::StreamEnd { .. } => return Ok(documents),
+                Event::StreamEnd { .. } => return Ok(None),
                 event if event.is_node() => {
-                    let Node { value, layout, .. } = self.node(event, 0)?;
-                    self.anchors.clear();
-                    if !value.is_null() {
-                        documents.push(Document { value, line: layout.line, layout });
+                    let mut node = self.node(event, 0)?;
+                    self.budget.give_back(self.anchors.drain().map(|(_, node)| anchor_bytes(&node)).sum());
+                    if !node.value.is_null() {
+                        self.grow(&mut node, Memory { value: DOCUMENT_BYTES, layout: 0 })?;
+                        let Node { value, layout, memory, .. } = node;
+                        return Ok(Some(Document { value, line: layout.line, layout, memory }));
                     }
                 }
                 _ => {}
             }
         }
+    }
+
+    fn take(&self, bytes: usize) -> Result<(), ReadError> {
+        self.budget.take(bytes).map_err(|error| self.error(error))
+    }
+
+    fn grow(&self, node: &mut Node, memory: Memory) -> Result<(), ReadError> {
+        node.memory.add(memory);
+        self.take(memory.total())
     }
 
     fn next(&mut self) -> Result<Event<'a>, ReadError> {
@@ -138,14 +199,18 @@ impl<'a> Builder<'a> {
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
                 let scalar = Scalar::resolve(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref());
-                Node::new(scalar.and_then(Scalar::into_value).map_err(|message| self.error(message))?, line)
+                let node = Node::new(scalar.and_then(Scalar::into_value).map_err(|message| self.error(message))?, line);
+                self.take(node.memory.total())?;
+                node
             }
             Event::SequenceStart { .. } => self.list(line, depth)?,
             Event::MappingStart { .. } => self.map(line, depth)?,
             Event::Alias { anchor_id, .. } => {
-                let Some(mut node) = self.anchors.get(&anchor_id).cloned() else {
+                let Some(anchored) = self.anchors.get(&anchor_id) else {
                     return Err(self.error("an alias is inside its own anchor. Write the value out"));
                 };
+                self.take(anchored.memory.total())?;
+                let mut node = anchored.clone();
                 self.count_copy(&node)?;
                 self.check_depth(depth + node.height)?;
                 node.layout.line = line;
@@ -155,6 +220,7 @@ impl<'a> Builder<'a> {
         };
         if let Some(anchor) = anchor {
             self.count_copy(&node)?;
+            self.take(anchor_bytes(&node))?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -175,20 +241,24 @@ impl<'a> Builder<'a> {
     }
 
     fn list(&mut self, line: usize, depth: usize) -> Result<Node, ReadError> {
-        let (mut node, mut items) = (Node::new(Value::Null, line), Vec::new());
+        let (mut node, mut items, mut parts) = (Node::new(Value::Null, line), Vec::new(), Parts::new());
         loop {
-            match self.next()? {
-                Event::SequenceEnd { .. } => return Ok(Node { value: items.into(), ..node }),
-                event => items.push(node.add_child("", self.node(event, depth + 1)?)),
-            }
+            let item = match self.next()? {
+                Event::SequenceEnd { .. } => break,
+                event => self.node(event, depth + 1)?,
+            };
+            self.grow(&mut node, Memory { value: SLOT_BYTES, layout: SLOT_BYTES })?;
+            items.push(node.add_child(&mut parts, "", item));
         }
+        items.shrink_to_fit();
+        Ok(node.finish(Value::Array(items), parts))
     }
 
     fn map(&mut self, line: usize, depth: usize) -> Result<Node, ReadError> {
-        let (mut node, mut entries) = (Node::new(Value::Null, line), Map::new());
+        let (mut node, mut entries, mut parts) = (Node::new(Value::Null, line), Map::new(), Parts::new());
         loop {
             let key = match self.next()? {
-                Event::MappingEnd { .. } => return Ok(Node { value: entries.into(), ..node }),
+                Event::MappingEnd { .. } => return Ok(node.finish(entries.into(), parts)),
                 Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } if value == "<<" => None,
                 event => Some(self.key(event, depth)?),
             };
@@ -196,11 +266,22 @@ impl<'a> Builder<'a> {
             let (event, values_before) = (self.next()?, self.values);
             let mut part = self.node(event, depth + 1)?;
             match key {
-                None => self.merge(&mut node, &mut entries, part)?,
-                Some(key) if self.only.get(depth).is_some_and(|wanted| *wanted != key) => self.values = values_before,
+                None => self.merge(&mut node, &mut entries, &mut parts, part)?,
+                Some(key) if self.only.get(depth).is_some_and(|wanted| *wanted != key) => {
+                    self.values = values_before;
+                    self.budget.give_back(part.memory.total());
+                }
                 Some(key) => {
+                    let room = match entries.len() {
+                        0 => MAP_NODE_BYTES,
+                        1..MAP_NODE_ENTRIES => 0,
+                        MAP_NODE_ENTRIES => 2 * MAP_NODE_BYTES,
+                        _ => MAP_ENTRY_BYTES,
+                    };
+                    let text = text_bytes(&key);
+                    self.grow(&mut node, Memory { value: room + text, layout: SLOT_BYTES + text })?;
                     part.layout.line = key_line;
-                    let value = node.add_child(&key, part);
+                    let value = node.add_child(&mut parts, &key, part);
                     entries.insert(key, value);
                 }
             }
@@ -220,7 +301,14 @@ impl<'a> Builder<'a> {
     }
 
     /// As in kubectl, `<<` overwrites the keys above it, and the first of several maps wins.
-    fn merge(&self, node: &mut Node, entries: &mut Map<String, Value>, merged: Node) -> Result<(), ReadError> {
+    fn merge(
+        &self,
+        node: &mut Node,
+        entries: &mut Map<String, Value>,
+        parts: &mut Parts,
+        merged: Node,
+    ) -> Result<(), ReadError> {
+        node.memory.add(merged.memory);
         node.size += merged.size;
         node.height = node.height.max(merged.height);
         let maps: Vec<(Value, Layout)> = match merged.value {
@@ -232,7 +320,7 @@ impl<'a> Builder<'a> {
                 return Err(self.error("`<<` merges only maps. Give it a map, or a list of maps"));
             };
             entries.extend(map);
-            node.layout.parts.extend(layout.parts);
+            parts.extend(layout.parts);
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use builder::Builder;
+use crate::Budget;
+use builder::{Builder, Memory};
 pub use encoding::decode_text;
 
 /// The largest file, or renderer output, that is read.
@@ -21,6 +22,7 @@ pub struct Document {
     /// Where its content starts, counted from 1.
     pub line: usize,
     layout: Layout,
+    memory: Memory,
 }
 
 /// Where a value and its parts were written, in the order of the file.
@@ -28,7 +30,7 @@ pub struct Document {
 pub struct Layout {
     line: usize,
     /// The items of a list have empty keys.
-    parts: Vec<(Box<str>, Layout)>,
+    parts: Box<[(Box<str>, Layout)]>,
 }
 
 impl Layout {
@@ -57,6 +59,16 @@ impl Document {
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
+
+    /// What its value has taken from the budget.
+    pub fn value_bytes(&self) -> usize {
+        self.memory.value
+    }
+
+    /// What the lines of its fields have taken from the budget.
+    pub fn layout_bytes(&self) -> usize {
+        self.memory.layout
+    }
 }
 
 /// Omits the content, because it may be secret.
@@ -84,35 +96,54 @@ impl ReadError {
 
 /// The documents of a YAML or JSON file, without the empty ones. `path` is only for messages.
 pub fn read_documents(path: &str, bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
-    let text = decode_text(path, bytes)?;
-    let (mut documents, mut line) = (Vec::new(), 1);
+    read_documents_within(path, bytes, &Budget::default())
+}
+
+/// Like [`read_documents`], with a budget that other files share. A file that fails takes nothing from it.
+pub fn read_documents_within(path: &str, bytes: &[u8], budget: &Budget) -> Result<Vec<Document>, ReadError> {
+    let (mut documents, before) = (Vec::new(), budget.used());
+    let read = each_document(path, bytes, budget, |document| {
+        documents.push(document);
+        Ok(())
+    });
+    read.inspect_err(|_| budget.give_back(budget.used().saturating_sub(before))).map(|()| documents)
+}
+
+/// Hands over each document as soon as it is read, so that the caller can drop it and give its memory back.
+pub fn each_document(
+    path: &str,
+    bytes: &[u8],
+    budget: &Budget,
+    mut visit: impl FnMut(Document) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    let (text, mut line) = (decode_text(path, bytes)?, 1);
     for part in split_json_objects(&text) {
-        documents.extend(Builder::new(path, part, &[]).starting_at(line).documents()?);
+        let mut builder = Builder::new(path, part, &[], budget).starting_at(line);
+        while let Some(document) = builder.next_document()? {
+            visit(document)?;
+        }
         line += part.matches('\n').count();
     }
-    Ok(documents)
+    Ok(())
 }
 
 /// The value under `keys` in a file's first document, or null. The rest of a large file takes no memory.
 pub fn read_subtree(path: &str, bytes: &[u8], keys: &[&str]) -> Result<Value, ReadError> {
-    let text = decode_text(path, bytes)?;
-    let first = Builder::new(path, &text, keys).documents()?.into_iter().next();
-    let whole = first.map(|document| document.value).unwrap_or_default();
-    Ok(keys.iter().fold(&whole, |value, key| &value[key]).clone())
+    let (text, budget) = (decode_text(path, bytes)?, Budget::default());
+    let first = Builder::new(path, &text, keys, &budget).next_document()?;
+    let mut whole = first.map(|document| document.value).unwrap_or_default();
+    Ok(keys.iter().try_fold(&mut whole, |value, key| value.get_mut(key)).map(Value::take).unwrap_or_default())
 }
 
 /// JSON is YAML, except that JSON objects can follow each other without `---`. This cuts the text between those.
-fn split_json_objects(text: &str) -> Vec<&str> {
+fn split_json_objects(text: &str) -> impl Iterator<Item = &str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut parts, mut start) = (Vec::new(), 0);
-    while let Some(Ok(_)) = values.next() {
-        let (before, after) = text.split_at(values.byte_offset());
-        if !before.ends_with('}') || !after.trim_start().starts_with('{') {
-            break;
-        }
-        parts.push(&before[start..]);
-        start = before.len();
-    }
-    parts.push(&text[start..]);
-    parts
+    let mut next_start = Some(0);
+    std::iter::from_fn(move || {
+        let start = next_start?;
+        next_start = matches!(values.next(), Some(Ok(_)))
+            .then(|| values.byte_offset())
+            .filter(|&end| text[..end].ends_with('}') && text[end..].trim_start().starts_with('{'));
+        Some(&text[start..next_start.unwrap_or(text.len())])
+    })
 }

@@ -130,6 +130,16 @@ fn alias_bombs_and_deep_nesting_are_refused() {
 }
 
 #[test]
+fn files_share_a_budget_and_one_that_is_refused_takes_nothing_from_it() {
+    let (budget, text) = (ksync_manifest::Budget::new(1 << 20), "- a: b\n".repeat(700));
+    let read = |path, text: &str| ksync_manifest::read_documents_within(path, text.as_bytes(), &budget);
+    read("one.yaml", &text).unwrap();
+    let error = read("two.yaml", &text).unwrap_err();
+    assert!(error.path == "two.yaml" && error.message.contains("limit of 1 MiB"), "{error}");
+    read("three.yaml", &text[..700]).unwrap();
+}
+
+#[test]
 fn a_branch_is_read_by_itself() {
     let text = b"entries:\n  a: [{v: &one 1}]\n  b: [{v: *one}]\ngenerated: now\n";
     assert_eq!(read_subtree("", text, &["entries", "b"]).unwrap(), json!([{"v": 1}]));

@@ -17,7 +17,8 @@ use ksync_source::{Entry, History, LastChange, Lines, Tree};
 
 use self::clues::{File, Sought};
 use self::field::{Flaw, Place, Suspect, leaves};
-use crate::job::{Job, Key};
+use crate::key::Key;
+use crate::load::Job;
 use crate::{ClusterReader, Rendered, Renderer, Request};
 
 /// Larger files are generated, and hold nothing that a person has set.
@@ -138,7 +139,7 @@ impl<'a> Blame<'a> {
 
     /// Equal for as long as every file that an origin could lie in stays as it is.
     pub fn files_key(&self) -> Option<String> {
-        let job = Job::prepare(self.request, &self.renderer.charts).ok()?;
+        let job = Job::load(self.request, self.renderer).ok()?;
         let mut key = Key::default();
         job.files().iter().fold(key.add(&job.key), |key, (file, _)| key.add(&file.path).add(&file.id));
         if let Some(file) = self.request.tree.as_ref().and_then(|tree| self.read_definition(tree)) {
@@ -230,7 +231,7 @@ impl<'a> Blame<'a> {
     }
 
     fn read_inputs(&self, tree: &Tree) -> Inputs {
-        let Ok(job) = Job::prepare(self.request, &self.renderer.charts) else { return Inputs::default() };
+        let Ok(job) = Job::load(self.request, self.renderer) else { return Inputs::default() };
         let (mut files, mut bytes) = (Vec::from_iter(self.read_definition(tree)), 0);
         for (entry, layer) in job.files() {
             let is_new = files.iter().all(|file| file.path != entry.path);

@@ -10,7 +10,8 @@ use super::clues::{Clue, Sought};
 use super::field::{last_key, text_of};
 use super::{Blame, definition};
 use crate::cluster::Recorder;
-use crate::job::Job;
+use crate::load::Job;
+use crate::{Rendered, build, transform};
 
 /// For one search.
 const MAX_RENDERS: usize = 24;
@@ -64,13 +65,13 @@ impl Blame<'_> {
                 definition::values(&files[&clue.file.path], &request.application.1)?.0;
         }
         request.tree = Some(tree.edited(files));
-        let (sandbox, charts) = (&self.renderer.sandbox, &self.renderer.charts);
-        let job = Job::prepare(&request, charts).ok()?;
-        sandbox.with_slot(|| {
-            let started = Instant::now();
-            let rendered = job.run(sandbox, charts, &Recorder::new(self.cluster));
+        let (job, cluster) = (Job::load(&request, self.renderer).ok()?, Recorder::new(self.cluster));
+        self.renderer.with_slot(&job, || {
+            let (started, mut rendered) = (Instant::now(), Rendered::default());
+            let built = build::build(self.renderer, &job, &cluster, &mut rendered);
+            let outcome = built.and_then(|builder| transform::settle(&job, &builder, &mut rendered));
             self.spent.set(self.spent.get() + started.elapsed());
-            Some(rendered.ok()?.manifests)
+            outcome.ok().map(|()| rendered.manifests)
         })
     }
 

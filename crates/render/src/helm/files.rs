@@ -10,7 +10,7 @@ use super::scan::{Features, files_named};
 use super::values::Values;
 use super::{ChartCache, archive};
 use crate::Result;
-use crate::job::files_under;
+use crate::files::files_under;
 
 const IGNORE_FILE: &str = ".helmignore";
 const SETTINGS: [&str; 7] = [

@@ -14,6 +14,8 @@ pub(super) struct Api<'a> {
     pub(super) cluster: &'a Recorder<'a>,
     /// Objects that Helm is told do not exist.
     pub(super) hidden: &'a [Object],
+    /// If set, Helm sees these in place of the real Secrets, and nothing that an earlier run has not looked up.
+    pub(super) secrets: Option<&'a [Value]>,
 }
 
 pub(super) fn kubeconfig(server_url: &str) -> Value {
@@ -63,7 +65,12 @@ impl Api<'_> {
             return Ok(None);
         }
         let lookup = Lookup { kind: kind.clone(), namespace: namespace.to_owned(), name: name.to_owned() };
-        let mut found = self.cluster.look_up(lookup)?;
+        let mut found = match self.secrets {
+            Some(secrets) => {
+                self.cluster.recorded(&lookup).into_iter().filter_map(|real| stand_in(real, secrets)).collect()
+            }
+            None => self.cluster.look_up(lookup)?,
+        };
         found.retain(|object| !self.hidden.iter().any(|hidden| hidden.id() == object.id()));
         Ok(match name {
             "" => Some(
@@ -72,6 +79,15 @@ impl Api<'_> {
             _ => found.pop().map(Object::into_value),
         })
     }
+}
+
+fn stand_in(real: Object, secrets: &[Value]) -> Option<Object> {
+    if !real.is("", "Secret") {
+        return Some(real);
+    }
+    let is_same =
+        |other: &&Value| ["namespace", "name"].iter().all(|key| other["metadata"][key] == real["metadata"][key]);
+    secrets.iter().find(is_same).cloned().map(Object::new)
 }
 
 fn version_document(version: &str) -> Value {

@@ -6,6 +6,7 @@ mod lookup;
 mod names;
 mod run;
 mod scan;
+mod secrets;
 mod server;
 mod values;
 mod volatile;
@@ -14,16 +15,18 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{Redactor, read_documents};
+use ksync_manifest::{Budget, Redactor};
 use ksync_source::{ChartArchive, Entry, Tree};
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use crate::blame::Layer;
 use crate::cluster::Recorder;
-use crate::job::{Budget, Key};
+use crate::files::{Reader, documents_if_valid, take};
+use crate::key::Key;
 use crate::programs::Runner;
 use crate::{Rendered, Request, Result, sops};
+pub(crate) use run::Helm;
+use run::Variant;
 use scan::Features;
 pub(crate) use values::yaml_safe_json;
 
@@ -73,16 +76,27 @@ pub(crate) struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn of_folder(request: &'a Request, tree: &'a Tree, folder: &Entry, cache: &ChartCache) -> Result<Self> {
-        let values = values::Values::merge(request)?;
+    pub(crate) fn of_folder(
+        request: &'a Request,
+        tree: &'a Tree,
+        folder: &Entry,
+        cache: &ChartCache,
+        budget: &Budget,
+    ) -> Result<Self> {
+        let values = values::Values::merge(request, budget)?;
         let (files, features) = files::find(tree, folder, values.features(), cache)?;
         let unused = files::unused(tree, &files, &values, cache)?;
         let chart = Chart::Folder { tree, path: folder.path.clone(), files, unused };
         Ok(Self { request, chart, release: release_name(request)?, values, features })
     }
 
-    pub(crate) fn of_archive(request: &'a Request, archive: &'a ChartArchive, cache: &ChartCache) -> Result<Self> {
-        let values = values::Values::merge(request)?;
+    pub(crate) fn of_archive(
+        request: &'a Request,
+        archive: &'a ChartArchive,
+        cache: &ChartCache,
+        budget: &Budget,
+    ) -> Result<Self> {
+        let values = values::Values::merge(request, budget)?;
         let features =
             cache.features(&archive.digest, || archive::features(&archive.name, &archive.read()?))? | values.features();
         Ok(Self { request, chart: Chart::Archive(archive), release: release_name(request)?, values, features })
@@ -139,67 +153,84 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    pub(crate) fn render(
-        &self,
-        runner: &Runner,
-        cache: &ChartCache,
-        cluster: &Recorder<'_>,
+    pub(crate) fn build(
+        &'a self,
+        runner: &'a Runner,
+        cache: &'a ChartCache,
+        cluster: &'a Recorder<'a>,
+        budget: &'a Budget,
         rendered: &mut Rendered,
-    ) -> Result<()> {
-        let files = match &self.chart {
-            Chart::Folder { tree, files, .. } => {
-                let mut budget = Budget::default();
-                let read = |(path, file): &(String, Entry)| {
-                    let content = budget.read(tree, file)?;
-                    // If it is also in `valuesFiles`, it is decrypted, and the decrypted values override it.
-                    if path != "values.yaml" || !self.values.files.contains(&file.path) {
-                        refuse_encrypted_defaults(&file.path, path, &content)?;
-                    }
-                    Ok((format!("{}/{path}", run::FOLDER), content))
-                };
-                files.iter().map(read).collect::<Result<_>>()?
-            }
-            Chart::Archive(archive) => {
-                rendered.chart_digest = Some(archive.digest.clone());
-                let content = archive.read()?;
-                refuse_encrypted_defaults(&archive.name, run::ARCHIVE, &content)?;
-                vec![(run::ARCHIVE.to_owned(), content)]
-            }
-        };
-        let helm = run::Helm { inputs: self, runner, cache, cluster, files };
-        let outcome = volatile::render(&helm, rendered);
-        rendered.secrets = secrets(&self.values.secret, cluster);
-        rendered.lookups = cluster.lookups();
+    ) -> Result<Helm<'a>> {
+        let helm = Helm { inputs: self, runner, cache, cluster, budget, files: self.read_chart(budget)? };
+        if let Chart::Archive(archive) = &self.chart {
+            rendered.chart_digest = Some(archive.digest.clone());
+        }
         if !cluster.is_connected() && self.features.has(Features::CLUSTER) {
             rendered
                 .notes
                 .push("without a cluster, lookup finds nothing and .Capabilities is Helm's default".to_owned());
         }
-        outcome.map_err(|failure| helm.explain(failure, &rendered.secrets))
+        let manifests = helm.template(Variant::default(), &[]);
+        rendered.manifests = helm.report(manifests, rendered)?;
+        Ok(helm)
+    }
+
+    /// The files by their path in the scratch folder.
+    fn read_chart(&self, budget: &Budget) -> Result<Vec<(String, Vec<u8>)>> {
+        match &self.chart {
+            Chart::Folder { tree, files, .. } => {
+                let mut reader = Reader::new(tree, budget);
+                let contents = files.iter().map(|(_, file)| reader.read(file)).collect::<Result<Vec<_>>>()?;
+                // If it is also in `valuesFiles`, it is decrypted, and the decrypted values override it.
+                let mut own = files
+                    .iter()
+                    .zip(&contents)
+                    .filter(|((path, file), _)| path != "values.yaml" || !self.values.files.contains(&file.path));
+                budget.briefly(|| {
+                    own.try_for_each(|((path, file), content)| check_defaults(&file.path, path, content, budget))
+                })?;
+                Ok(files.iter().map(|(path, _)| format!("{}/{path}", run::FOLDER)).zip(contents).collect())
+            }
+            Chart::Archive(archive) => {
+                let content = archive.read()?;
+                take(budget, &archive.name, content.len())?;
+                budget.briefly(|| check_defaults(&archive.name, run::ARCHIVE, &content, budget))?;
+                Ok(vec![(run::ARCHIVE.to_owned(), content)])
+            }
+        }
     }
 }
 
-/// Helm reads a chart's own values itself, and would put the ciphertext into objects.
-fn refuse_encrypted_defaults(name: &str, path: &str, content: &[u8]) -> Result<()> {
+impl Helm<'_> {
+    pub(crate) fn find_volatile_fields(&self, rendered: &mut Rendered) -> Result<()> {
+        let outcome = volatile::find(self, rendered);
+        self.report(outcome, rendered)
+    }
+
+    /// Records what the runs so far have read, and explains their failure.
+    fn report<T>(&self, outcome: Result<T>, rendered: &mut Rendered) -> Result<T> {
+        rendered.secrets.add_all(&self.inputs.values.secret);
+        self.cluster.found().iter().for_each(|object| rendered.secrets.add_secret(object));
+        rendered.lookups = self.cluster.lookups();
+        outcome.map_err(|failure| self.explain(failure, &rendered.secrets))
+    }
+}
+
+/// Helm reads a chart's own values itself. It would put ciphertext into objects, and expand any number of aliases.
+fn check_defaults(name: &str, path: &str, content: &[u8], budget: &Budget) -> Result<()> {
     if archive::is_archive(path) {
         let check =
-            |(path, content): &(String, Vec<u8>)| refuse_encrypted_defaults(&format!("{name}/{path}"), path, content);
+            |(path, content): &(String, Vec<u8>)| check_defaults(&format!("{name}/{path}"), path, content, budget);
         return archive::files(content)?.iter().try_for_each(check);
     }
-    let is_encrypted = || read_documents(name, content).is_ok_and(|documents| documents.iter().any(sops::is_encrypted));
-    if files::in_own_chart(path) == "values.yaml" && is_encrypted() {
+    if files::in_own_chart(path) == "values.yaml"
+        && documents_if_valid(name, content, budget)?.iter().any(sops::is_encrypted)
+    {
         let advice = "Move the secret values to a file in render.helm.valuesFiles, and set spec.decryption";
         let message = format!("{name} is encrypted with SOPS, but a chart's own values are not decrypted. {advice}");
         return Err(Failure::new(reason::DECRYPTION_FAILED, message));
     }
     Ok(())
-}
-
-fn secrets(values: &Value, cluster: &Recorder<'_>) -> Redactor {
-    let mut secrets = Redactor::default();
-    secrets.add_all(values);
-    cluster.found().iter().for_each(|object| secrets.add_secret(object));
-    secrets
 }
 
 fn release_name(request: &Request) -> Result<&str> {

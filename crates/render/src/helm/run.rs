@@ -5,47 +5,60 @@ use std::path::Path;
 use std::{fs, io};
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{Manifest, Object, Origin, Redactor, manifests_of, read_documents};
+use ksync_manifest::{Budget, Manifest, Object, Redactor, read_documents_within};
 use ksync_sandbox::Scratch;
 use ksync_source::join_path;
+use serde_json::Value;
 
 use super::scan::{Features, with_shifted_clock};
 use super::server::Server;
 use super::{Chart, ChartCache, Inputs, archive, lookup, yaml_safe_json};
 use crate::cluster::Recorder;
-use crate::programs::{Program, Run, Runner, unwritable};
-use crate::{Result, check, render_failed};
+use crate::output::Output;
+use crate::programs::{Program, Run, Runner, unavailable, unwritable};
+use crate::transform::check;
+use crate::{Result, files, render_failed};
 
 pub(super) const FOLDER: &str = "chart";
 pub(super) const ARCHIVE: &str = "charts/chart.tgz";
 const OUTPUT: &str = "output";
 const SOURCE_MARK: &str = "\n---\n# Source: ";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Clock {
-    Real,
-    Shifted,
+/// How a run differs from the real one.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Variant<'a> {
+    pub(super) shifts_clock: bool,
+    /// Objects that `lookup` does not find.
+    pub(super) hidden: &'a [Object],
+    pub(super) values: Option<&'a Value>,
+    /// What `lookup` finds in place of the real Secrets. Such a run does not read the cluster.
+    pub(super) secrets: Option<&'a [Value]>,
 }
 
-pub(super) struct Helm<'a> {
+pub(crate) struct Helm<'a> {
     pub(super) inputs: &'a Inputs<'a>,
     pub(super) runner: &'a Runner,
     pub(super) cache: &'a ChartCache,
     pub(super) cluster: &'a Recorder<'a>,
+    pub(super) budget: &'a Budget,
     /// By their path in the scratch folder.
     pub(super) files: Vec<(String, Vec<u8>)>,
 }
 
 impl Helm<'_> {
-    /// `lookup` does not find the objects in `hidden`.
-    pub(super) fn template(&self, clock: Clock, hidden: &[Object]) -> Result<Vec<Manifest>> {
+    /// Objects that equal one of `like` share its memory.
+    pub(super) fn template(&self, variant: Variant<'_>, like: &[Manifest]) -> Result<Vec<Manifest>> {
         let Inputs { request, chart, release, values, features } = self.inputs;
         let asks_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
-        let shift = clock == Clock::Shifted && features.has(Features::CLOCK);
+        let shift = variant.shifts_clock && features.has(Features::CLOCK);
         let scratch = self.runner.scratch(asks_cluster)?;
         self.write_chart(&scratch, shift)?;
         // Values go through a pipe, so that secret ones appear in no file and no process list.
-        let values = if shift { yaml_safe_json(&values.with_shifted_clock()) } else { yaml_safe_json(&values.merged) };
+        let values = if shift {
+            yaml_safe_json(&values.with_shifted_clock())
+        } else {
+            yaml_safe_json(variant.values.unwrap_or(&values.merged))
+        };
 
         let mut arguments = vec!["template".to_owned(), format!("--name-template={release}")];
         arguments.push(format!("./{}", if matches!(chart, Chart::Archive(_)) { ARCHIVE } else { FOLDER }));
@@ -60,12 +73,12 @@ impl Helm<'_> {
             port: None,
         };
         let output = if asks_cluster {
-            self.run_with_cluster(run, hidden)?
+            self.run_with_cluster(run, variant)?
         } else {
             run.arguments.extend(version.map(|version| format!("--kube-version={version}")));
             self.runner.run(&run)?
         };
-        self.manifests_in(&String::from_utf8_lossy(&output))
+        self.manifests_in(output, like)
     }
 
     fn write_chart(&self, scratch: &Scratch, shift: bool) -> Result<()> {
@@ -81,8 +94,12 @@ impl Helm<'_> {
     }
 
     /// Without a server, Helm adds every API version that it knows to the real ones, including removed ones.
-    fn run_with_cluster(&self, mut run: Run<'_>, hidden: &[Object]) -> Result<Vec<u8>> {
-        let cannot_serve = |error: io::Error| render_failed(format!("cannot run Helm with lookups: {error}"));
+    fn run_with_cluster(&self, mut run: Run<'_>, variant: Variant<'_>) -> Result<Vec<u8>> {
+        let cannot_serve = |error: io::Error| {
+            unavailable(format!(
+                "cannot run Helm with lookups: {error}. Check the loopback interface, and the limit on open files"
+            ))
+        };
         let server = Server::bind().map_err(cannot_serve)?;
         run.scratch
             .write("kubeconfig", lookup::kubeconfig(&server.url()).to_string().as_bytes())
@@ -100,11 +117,13 @@ impl Helm<'_> {
         ];
         run.arguments.extend(flags.map(str::to_owned));
         let run = Run { writable: Some(&output), port: Some(server.port()), ..run };
-        let api = lookup::Api { cluster: self.cluster, hidden };
+        let api = lookup::Api { cluster: self.cluster, hidden: variant.hidden, secrets: variant.secrets };
         server.serve_during(|path| api.get(path), || self.runner.run(&run)).map_err(cannot_serve)??;
         let mut text = Vec::new();
-        concatenate(&output, &mut text, self.runner.limits.output_bytes).map_err(cannot_serve)?;
-        Ok(text)
+        match concatenate(&output, &mut text, self.runner.limits.output_bytes) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(render_failed(error)),
+            read => read.map(|()| text).map_err(cannot_serve),
+        }
     }
 
     fn is_helm_3(&self, scratch: &Scratch) -> Result<bool> {
@@ -117,23 +136,24 @@ impl Helm<'_> {
         Ok(*self.cache.is_helm_3.get_or_init(|| version.starts_with(b"v3.")))
     }
 
-    fn manifests_in(&self, output: &str) -> Result<Vec<Manifest>> {
-        let mut manifests = Vec::new();
-        for piece in format!("\n{output}").split(SOURCE_MARK).skip(1) {
+    fn manifests_in(&self, mut bytes: Vec<u8>, like: &[Manifest]) -> Result<Vec<Manifest>> {
+        files::take(self.budget, &join_path(self.inputs.location(), "Chart.yaml"), bytes.len())?;
+        bytes.insert(0, b'\n');
+        bytes.push(b'\n');
+        let (all, mut output) = (String::from_utf8_lossy(&bytes), Output::new(like, self.budget));
+        let mut marks = all.match_indices(SOURCE_MARK).map(|(at, _)| at).peekable();
+        while let Some(start) = marks.next() {
+            // The line break that starts the next mark also ends this piece.
+            let piece = &all[start + SOURCE_MARK.len()..marks.peek().map_or(all.len(), |next| next + 1)];
             let (source, text) = piece.split_once('\n').unwrap_or((piece, ""));
             let path = join_path(self.inputs.location(), source.split_once('/').map_or(source, |(_, inner)| inner));
-            let unusable = |error: ksync_manifest::ReadError| {
+            output.read(&path, text.as_bytes(), |_| path.clone()).map_err(|error| {
                 Failure::new(reason::INVALID_MANIFEST, format!("{path}: in Helm's output, {}", error.message))
-            };
-            for document in read_documents("", format!("{text}\n").as_bytes()).map_err(unusable)? {
-                let objects =
-                    manifests_of("", document).map_err(unusable)?.into_iter().map(|generated| generated.object);
-                manifests.extend(
-                    objects.map(|object| Manifest { object, origin: Origin { path: path.clone(), line: None } }),
-                );
-            }
-            check::count(manifests.len())?;
+            })?;
+            check::count(output.manifests.len())?;
         }
+        self.budget.give_back(bytes.len());
+        let mut manifests = output.manifests;
         manifests.sort_by(|one, other| one.origin.path.cmp(&other.origin.path));
         Ok(without_duplicates(manifests))
     }
@@ -178,13 +198,14 @@ impl Helm<'_> {
             let inside = path.strip_prefix(FOLDER)?.strip_prefix('/')?;
             let is_settings =
                 ["Chart.yaml", "values.yaml"].contains(&inside.rsplit('/').next()?) && !inside.contains("templates/");
-            is_settings.then(|| read_documents(&join_path(self.inputs.location(), inside), content).err())?
+            let path = join_path(self.inputs.location(), inside);
+            is_settings.then(|| self.budget.briefly(|| read_documents_within(&path, content, self.budget).err()))?
         })
     }
 
     fn chart_name(&self) -> Option<String> {
         let (_, content) = self.files.iter().find(|(path, _)| *path == format!("{FOLDER}/Chart.yaml"))?;
-        Some(read_documents("", content).ok()?.first()?.value["name"].as_str()?.to_owned())
+        Some(read_documents_within("", content, self.budget).ok()?.first()?.value["name"].as_str()?.to_owned())
     }
 }
 
@@ -206,7 +227,10 @@ fn concatenate(path: &Path, text: &mut Vec<u8>, max_bytes: u64) -> io::Result<()
     }
     text.extend(fs::read(path)?);
     if text.len() as u64 > max_bytes {
-        return Err(io::Error::other(format!("it wrote more than {} MiB", max_bytes >> 20)));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("helm wrote more than {} MiB. Split the Application", max_bytes >> 20),
+        ));
     }
     Ok(())
 }

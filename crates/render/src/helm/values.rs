@@ -1,34 +1,57 @@
 //! Merges values files, `valuesFrom` and inline values, as `helm --values` would.
 
+use std::collections::HashSet;
+
 use ksync_api::{Failure, reason};
-use ksync_manifest::{ReadError, escape_json, read_documents};
+use ksync_manifest::{Budget, ReadError, Redactor, escape_json, read_documents_within};
 use ksync_source::join_path;
 use serde_json::{Map, Value};
 
 use super::scan::{Features, with_shifted_clock};
 use crate::sops::{self, Keys};
-use crate::{Request, Result, render_failed};
+use crate::transform::SecretInput;
+use crate::{Request, Result, files, render_failed};
+
+/// Values are copied for each run, and Helm makes several copies of its own.
+const COPIES: usize = 3;
 
 pub(super) struct Values {
     pub(super) merged: Value,
     /// A list of those that came from a Secret or were encrypted.
     pub(super) secret: Value,
+    /// Those of them that are still in `merged`, with pointers into it.
+    pub(super) secret_inputs: Vec<SecretInput>,
     /// Where `valuesFiles` lead in the repository.
     pub(super) files: Vec<String>,
 }
 
 impl Values {
-    pub(super) fn merge(request: &Request) -> Result<Self> {
+    pub(super) fn merge(request: &Request, budget: &Budget) -> Result<Self> {
         let helm = request.render.helm.clone().unwrap_or_default();
-        let (mut merged, mut secret) = (Map::new(), Vec::new());
+        let (mut merged, mut secret, mut inputs) = (Map::new(), Vec::new(), Vec::new());
         let mut add = |name: &str, text: &[u8], is_secret: bool| {
-            let mut documents = read_documents(name, text).map_err(render_failed)?;
+            let mut documents = read_documents_within(name, text, budget).map_err(render_failed)?;
+            files::take(budget, name, documents.iter().map(|document| COPIES * document.value_bytes()).sum())?;
+            let mut encrypted = Vec::new().into_iter();
             if documents.iter().any(sops::is_encrypted) {
                 let keys = Keys::of(request.decryption.as_ref())?.ok_or_else(|| sops::needs_keys(name))?;
-                secret.extend(keys.decrypt(name, &mut documents)?);
+                files::take(budget, name, text.len() * Redactor::GROWTH)?;
+                let decrypted = keys.decrypt(name, &mut documents)?;
+                secret.extend(decrypted.values);
+                encrypted = decrypted.pointers.into_iter();
             }
             for document in documents {
                 secret.extend(is_secret.then(|| document.value.clone()));
+                let pointers = match is_secret {
+                    true => SecretInput::pointers_in(&document.value),
+                    false => encrypted.next().into_iter().flatten().collect(),
+                };
+                for pointer in pointers {
+                    files::take(budget, name, COPIES * 2 * (pointer.len() + name.len()))?;
+                    // A switch holds no secret, and another setting of it would add and remove whole objects.
+                    let value = document.value.pointer(&pointer).filter(|value| !value.is_boolean());
+                    inputs.extend(value.map(|value| (SecretInput::new(name, "", &pointer), value.clone())));
+                }
                 let Value::Object(values) = document.value else {
                     return Err(render_failed(ReadError::new(
                         name,
@@ -53,7 +76,12 @@ impl Values {
             add(&values.name, &values.text, values.is_secret)?;
         }
         merge_into(&mut merged, helm.values);
-        Ok(Self { merged: merged.into(), secret: secret.into(), files })
+        let (merged, mut seen) = (Value::from(merged), HashSet::new());
+        inputs.retain(|(input, value)| {
+            merged.pointer(&input.pointer) == Some(value) && seen.insert(input.pointer.clone())
+        });
+        let secret_inputs = inputs.into_iter().map(|(input, _)| input).collect();
+        Ok(Self { merged, secret: secret.into(), secret_inputs, files })
     }
 
     /// A chart may run values as templates, through `tpl`.

@@ -3,39 +3,32 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ksync_api::keys;
-use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, pointer_step};
+use ksync_manifest::{Manifest, Object, ObjectId};
 use serde_json::Value;
 
 use super::names;
-use super::run::{Clock, Helm};
+use super::run::{Helm, Variant};
 use super::scan::Features;
-use crate::job::Key;
-use crate::{Rendered, Result, render_failed};
+use crate::key::Key;
+use crate::transform::compare::{Pointers, differences, keep_outermost, places};
+use crate::{Rendered, Result, render_failed, unless_rejected};
 
 /// With this many runs, a random choice among 60 values looks constant only once in 13 million renders.
 const RUNS_FOR_FEW_OUTCOMES: usize = 4;
 
-type Pointers = BTreeSet<String>;
-
-/// An object's place in the output, which stays the same even if its name is random.
-type Place<'a> = (&'a str, GroupKind, usize);
-
-fn places(manifests: &[Manifest]) -> impl Iterator<Item = Place<'_>> {
-    let mut counts = HashMap::new();
-    manifests.iter().map(move |Manifest { object, origin }| {
-        let count = counts.entry((&origin.path, object.group_kind())).and_modify(|count| *count += 1).or_insert(0);
-        (origin.path.as_str(), object.group_kind(), *count)
-    })
-}
-
-pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
-    let mut manifests = helm.template(Clock::Real, &[])?;
+pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
+    let mut manifests = std::mem::take(&mut rendered.manifests);
     let namespace = &helm.inputs.request.namespace;
 
     // Many charts make a password only if `lookup` does not find their Secret. The same fields must count as
     // volatile before and after that exists, so they are always detected in a render that does not see it.
     let own = own_objects(helm, &manifests);
-    let without_own = if own.is_empty() { None } else { helm.template(Clock::Real, &own).ok() };
+    let without_own = match own.is_empty() {
+        true => None,
+        false => {
+            unless_rejected(helm.template(Variant { hidden: &own, ..Variant::default() }, &manifests), helm.budget)?
+        }
+    };
     let hidden = if without_own.is_some() { &own[..] } else { &[] };
     let first = without_own.unwrap_or_else(|| manifests.clone());
     let (varying, other) = varying_fields(helm, &first, hidden)?;
@@ -63,7 +56,7 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
             _ => by_place.get(&(path.to_owned(), kind, nth)).copied(),
         };
         if let Some(index) = index.filter(|_| pointers.remove("/metadata/name")) {
-            let names = other.iter().map(|run| run[at].object.name());
+            let names = other.iter().map(|run| run[at].as_str());
             random_names.push((
                 index,
                 names::stable(generated.object.name(), names, &format!("{} {at}", helm.inputs.public_key())),
@@ -87,7 +80,7 @@ pub(super) fn render(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
 }
 
 /// Those that `lookup` found and that the chart makes, or made before.
-fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
+pub(super) fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
     let request = helm.inputs.request;
     let (namespace, name) = &request.application;
     let mut found = helm.cluster.found();
@@ -105,12 +98,8 @@ fn is(live: &ObjectId, generated: &Manifest, default_namespace: &str) -> bool {
         && (live.namespace.is_empty() || live.namespace == namespace)
 }
 
-/// For each of `first`, the pointers of the fields that come out differently in further runs; and those runs.
-fn varying_fields(
-    helm: &Helm<'_>,
-    first: &[Manifest],
-    hidden: &[Object],
-) -> Result<(Vec<Pointers>, Vec<Vec<Manifest>>)> {
+/// For each of `first`, the pointers of the fields that come out differently in further runs; and each run's names.
+fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<(Vec<Pointers>, Vec<Vec<String>>)> {
     let features = helm.inputs.features;
     let runs = if features.has(Features::FEW_OUTCOMES) {
         RUNS_FOR_FEW_OUTCOMES
@@ -121,9 +110,12 @@ fn varying_fields(
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
         // A chart may refuse a date in the future, or make other objects then.
-        let other = match helm.template(Clock::Shifted, hidden).ok().filter(has_same_objects) {
+        let run = |shifts_clock| {
+            helm.budget.briefly(|| helm.template(Variant { shifts_clock, hidden, ..Variant::default() }, first))
+        };
+        let other = match unless_rejected(run(true), helm.budget)?.filter(has_same_objects) {
             Some(other) => other,
-            None => helm.template(Clock::Real, hidden)?,
+            None => run(false)?,
         };
         if !has_same_objects(&other) {
             return Err(render_failed(
@@ -133,35 +125,10 @@ fn varying_fields(
         for ((one, other), pointers) in first.iter().zip(&other).zip(&mut varying) {
             differences(one.object.value(), other.object.value(), "", pointers);
         }
-        others.push(other);
+        others.push(other.iter().map(|manifest| manifest.object.name().to_owned()).collect());
     }
-    for pointers in &mut varying {
-        let all = pointers.clone();
-        pointers.retain(|pointer| !pointer.match_indices('/').any(|(end, _)| all.contains(&pointer[..end])));
-    }
+    varying.iter_mut().for_each(keep_outermost);
     Ok((varying, others))
-}
-
-fn differences(one: &Value, other: &Value, pointer: &str, found: &mut Pointers) {
-    match (one, other) {
-        _ if one == other => {}
-        (Value::Object(one), Value::Object(other)) if one.keys().eq(other.keys()) => {
-            for ((key, one), other) in one.iter().zip(other.values()) {
-                differences(one, other, &format!("{pointer}/{}", pointer_step(key)), found);
-            }
-        }
-        (Value::Array(one), Value::Array(other)) if one.len() == other.len() && !is_reordered(one, other) => {
-            for (index, (one, other)) in one.iter().zip(other).enumerate() {
-                differences(one, other, &format!("{pointer}/{index}"), found);
-            }
-        }
-        _ => drop(found.insert(pointer.to_owned())),
-    }
-}
-
-/// It is random which items of a shuffled list move, so the whole list is volatile.
-fn is_reordered(one: &[Value], other: &[Value]) -> bool {
-    one.iter().all(|item| other.contains(item))
 }
 
 fn with_live_values(generated: &Manifest, live: &Object, pointers: &Pointers) -> Manifest {

@@ -2,22 +2,27 @@
 
 mod references;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ksync_api::Failure;
-use ksync_manifest::{Manifest, Object, Origin, Redactor, manifests_of, read_documents};
+use ksync_manifest::{Budget, Manifest, Object, Redactor, read_documents_within};
 use ksync_source::{Entry, Tree, join_path};
 use serde_json::{Value, json};
 
-use crate::job::{Budget, Key};
+use crate::files::{self, Reader};
+use crate::key::Key;
+use crate::output::Output;
 use crate::programs::{Program, Run, Runner, unwritable};
-use crate::sops::Keys;
+use crate::sops::{DecryptedFile, Keys};
+use crate::transform::SecretInputs;
 use crate::{Rendered, Result, invalid, render_failed};
 pub(crate) use references::{FILE_NAMES, file_in};
 use references::{Role, fields, is_named};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 const ORIGIN_OPTION: &str = "originAnnotations";
+const MAX_ORIGIN_BYTES: usize = 64 << 10;
 
 pub(crate) struct Inputs<'a> {
     tree: &'a Tree,
@@ -30,7 +35,65 @@ pub(crate) struct Inputs<'a> {
     literals: Redactor,
 }
 
-impl Inputs<'_> {
+pub(crate) struct Kustomize<'a> {
+    inputs: &'a Inputs<'a>,
+    runner: &'a Runner,
+    budget: &'a Budget,
+    /// The files that were not encrypted.
+    plain: BTreeMap<&'a str, Vec<u8>>,
+    decrypted: Vec<(&'a str, DecryptedFile)>,
+    /// A list of the contents of `decrypted`.
+    contents: Value,
+}
+
+impl Kustomize<'_> {
+    pub(crate) fn secret_inputs(&self) -> SecretInputs {
+        let files = self.decrypted.iter().enumerate();
+        let values =
+            files.flat_map(|(at, (_, file))| file.secrets.iter().map(move |input| input.under(&format!("/{at}"))));
+        SecretInputs { content: self.contents.clone(), values: values.collect() }
+    }
+
+    /// Runs with `contents` in the decrypted files. Objects that equal one of `like` share its memory.
+    pub(crate) fn run(&self, contents: &Value, like: &[Manifest]) -> Result<Vec<Manifest>> {
+        self.manifests_in(&self.output(contents)?, like)
+    }
+
+    fn files(&self, contents: &Value) -> BTreeMap<&str, Cow<'_, [u8]>> {
+        let decrypted =
+            self.decrypted.iter().enumerate().map(|(at, (path, file))| (*path, file.write(&contents[at]).into()));
+        decrypted.chain(self.plain.iter().map(|(path, content)| (*path, content.into()))).collect()
+    }
+
+    fn output(&self, contents: &Value) -> Result<Vec<u8>> {
+        let scratch = self.runner.scratch(!self.decrypted.is_empty())?;
+        self.files(contents).iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
+        self.inputs.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
+        // `references` has checked that every path stays in the repository, so patches may come from anywhere in it.
+        let arguments = ["build", "--load-restrictor=LoadRestrictionsNone", &format!("./{}", self.inputs.folder)];
+        let arguments = arguments.map(str::to_owned).into();
+        self.runner.run(&Run {
+            program: Program::Kustomize,
+            arguments,
+            input: &[],
+            scratch: &scratch,
+            writable: None,
+            port: None,
+        })
+    }
+
+    fn manifests_in(&self, text: &[u8], like: &[Manifest]) -> Result<Vec<Manifest>> {
+        let (root, mut output) = (&self.inputs.root.0.path, Output::new(like, self.budget));
+        let wants_origins = self.inputs.build_options().contains(&json!(ORIGIN_OPTION));
+        files::take(self.budget, root, text.len())?;
+        let read = output.read(root, text, |object| self.inputs.origin_of(object, wants_origins));
+        read.map_err(|error| render_failed(format!("{}: in Kustomize's output, {}", error.path, error.message)))?;
+        self.budget.give_back(text.len());
+        Ok(output.manifests)
+    }
+}
+
+impl<'a> Inputs<'a> {
     pub(crate) fn files(&self) -> impl Iterator<Item = &Entry> {
         self.files.values().map(|(file, _)| file)
     }
@@ -45,41 +108,48 @@ impl Inputs<'_> {
         }
     }
 
-    pub(crate) fn render(&self, runner: &Runner, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
-        let (mut budget, mut contents) = (Budget::default(), BTreeMap::new());
+    pub(crate) fn build(
+        &'a self,
+        runner: &'a Runner,
+        keys: Option<&Keys>,
+        budget: &'a Budget,
+        rendered: &mut Rendered,
+    ) -> Result<Kustomize<'a>> {
+        let (mut reader, mut plain) = (Reader::new(self.tree, budget), BTreeMap::new());
+        let (mut decrypted, mut contents) = (Vec::new(), Vec::new());
         for (path, (file, _)) in &self.files {
-            let content = budget.read(self.tree, file)?;
-            let decrypted = keys.map(|keys| keys.decrypt_file(path, &content, &mut rendered.secrets)).transpose()?;
-            contents.insert(path.as_str(), decrypted.flatten().unwrap_or(content));
+            let bytes = reader.read(file)?;
+            match keys.map(|keys| keys.decrypt_file(path, &bytes, budget, &mut rendered.secrets)).transpose()?.flatten()
+            {
+                Some((file, content)) => {
+                    decrypted.push((path.as_str(), file));
+                    contents.push(content);
+                }
+                None => drop(plain.insert(path.as_str(), bytes)),
+            }
         }
-        let (root, wants_origins) = self.root_with_origins();
-        contents.insert(&self.root.0.path, crate::helm::yaml_safe_json(&root).into_bytes());
+        // Kustomize needs many times ksync's memory for the same files, so it must not get what ksync would refuse.
+        let mut yaml = plain.iter().filter(|(path, _)| self.files[**path].1 == Role::Yaml);
+        budget
+            .briefly(|| yaml.try_for_each(|(path, bytes)| files::documents_if_valid(path, bytes, budget).map(drop)))?;
+        plain.insert(&self.root.0.path, crate::helm::yaml_safe_json(&self.root_with_origins()).into_bytes());
 
-        let scratch = runner.scratch(keys.is_some())?;
-        contents.iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
-        self.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
-        // `references` has checked that every path stays in the repository, so patches may come from anywhere in it.
-        let arguments = ["build", "--load-restrictor=LoadRestrictionsNone", &format!("./{}", self.folder)];
-        let arguments = arguments.map(str::to_owned).into();
-        let run =
-            Run { program: Program::Kustomize, arguments, input: &[], scratch: &scratch, writable: None, port: None };
-        let output = runner.run(&run).map_err(|failure| self.explain(failure, &contents, &mut rendered.secrets))?;
-
-        let unusable = |message: &str, at: &str| render_failed(format!("{at}: in Kustomize's output, {message}"));
-        let documents = read_documents("", &output).map_err(|error| unusable(&error.message, &self.root.0.path))?;
-        for mut document in documents {
-            let origin = Origin { path: self.origin_of(&mut document.value, wants_origins), line: None };
-            let manifests = manifests_of("", document).map_err(|error| unusable(&error.message, &origin.path))?;
-            rendered.manifests.extend(manifests.into_iter().map(|made| Manifest { origin: origin.clone(), ..made }));
-        }
-        Ok(())
+        let kustomize = Kustomize { inputs: self, runner, budget, plain, decrypted, contents: contents.into() };
+        let explain =
+            |failure| self.explain(failure, &kustomize.files(&kustomize.contents), budget, &mut rendered.secrets);
+        let output = kustomize.output(&kustomize.contents).map_err(explain)?;
+        rendered.manifests = kustomize.manifests_in(&output, &[])?;
+        Ok(kustomize)
     }
 
-    /// The root kustomization, with origin annotations turned on, and whether they were already on.
-    fn root_with_origins(&self) -> (Value, bool) {
-        let mut root = self.root.1.clone();
-        let options = fields(&root, "buildMetadata").filter_map(|(_, options)| options.as_array()).last();
-        let mut options = options.cloned().unwrap_or_default();
+    fn build_options(&self) -> Vec<Value> {
+        let options = fields(&self.root.1, "buildMetadata").filter_map(|(_, options)| options.as_array()).last();
+        options.cloned().unwrap_or_default()
+    }
+
+    /// The root kustomization, with origin annotations turned on.
+    fn root_with_origins(&self) -> Value {
+        let (mut root, mut options) = (self.root.1.clone(), self.build_options());
         let wants_origins = options.contains(&json!(ORIGIN_OPTION));
         // Without a list there are no objects, and an added field would keep Kustomize from saying that it is empty.
         if let Some(fields) =
@@ -89,12 +159,14 @@ impl Inputs<'_> {
             fields.retain(|name, _| !is_named(name, "buildMetadata"));
             fields.insert("buildMetadata".to_owned(), options.into());
         }
-        (root, wants_origins)
+        root
     }
 
     fn origin_of(&self, object: &mut Value, keep_annotation: bool) -> String {
         let text = object["metadata"]["annotations"][ORIGIN].as_str().unwrap_or_default();
-        let origin = read_documents("", text.as_bytes()).ok().and_then(|mut documents| documents.pop());
+        let origin = read_documents_within("", text.as_bytes(), &Budget::new(MAX_ORIGIN_BYTES))
+            .ok()
+            .and_then(|mut documents| documents.pop());
         if !keep_annotation && let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
             if annotations.is_some_and(|annotations| annotations.remove(ORIGIN).is_some() && annotations.is_empty()) {
@@ -109,7 +181,13 @@ impl Inputs<'_> {
     }
 
     /// Kustomize names no line for broken YAML, and prints whole objects, including Secrets.
-    fn explain(&self, failure: Failure, contents: &BTreeMap<&str, Vec<u8>>, secrets: &mut Redactor) -> Failure {
+    fn explain(
+        &self,
+        failure: Failure,
+        contents: &BTreeMap<&str, Cow<'_, [u8]>>,
+        budget: &Budget,
+        secrets: &mut Redactor,
+    ) -> Failure {
         if failure.reason != ksync_api::reason::RENDER_FAILED {
             return failure;
         }
@@ -123,7 +201,7 @@ impl Inputs<'_> {
                     secrets.add(&text);
                     text.lines().for_each(|line| secrets.add(line.split_once('=').map_or(line, |(_, value)| value)));
                 }
-                Role::Yaml => match read_documents(path, content) {
+                Role::Yaml => match budget.briefly(|| read_documents_within(path, content, budget)) {
                     Ok(documents) => {
                         documents.into_iter().for_each(|found| secrets.add_secret(&Object::new(found.value)))
                     }

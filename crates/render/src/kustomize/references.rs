@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_api::{Failure, reason};
-use ksync_manifest::{Document, Redactor, read_documents};
+use ksync_manifest::{Budget, Document, Redactor, read_documents_within};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
 use serde_json::Value;
 
@@ -121,9 +121,10 @@ fn is_remote(reference: &str) -> bool {
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn find(tree: &'a Tree, start: &Entry) -> Result<Self> {
+    pub(crate) fn find(tree: &'a Tree, start: &Entry, budget: &Budget) -> Result<Self> {
         let mut walk = Walk {
             tree,
+            budget,
             files: BTreeMap::new(),
             links: BTreeMap::new(),
             literals: Redactor::default(),
@@ -132,7 +133,7 @@ impl<'a> Inputs<'a> {
         };
         let root = walk.kustomization(&start.path, None)?;
         while let Some((folder, plugins_of)) = walk.pending.pop() {
-            walk.kustomization(&folder, plugins_of.as_deref())?;
+            budget.briefly(|| walk.kustomization(&folder, plugins_of.as_deref()))?;
         }
         let Walk { files, links, literals, .. } = walk;
         Ok(Self { tree, folder: start.path.clone(), root, files, links, literals })
@@ -141,6 +142,7 @@ impl<'a> Inputs<'a> {
 
 struct Walk<'a> {
     tree: &'a Tree,
+    budget: &'a Budget,
     files: BTreeMap<String, (Entry, Role)>,
     links: BTreeMap<String, String>,
     literals: Redactor,
@@ -199,7 +201,7 @@ impl Walk<'_> {
         let (reference, role) = match target {
             Target::FileOrInline if is_inline => return Ok(()),
             Target::Plugins if is_inline => {
-                let documents = read_documents(place, reference.as_bytes()).map_err(invalid)?;
+                let documents = read_documents_within(place, reference.as_bytes(), self.budget).map_err(invalid)?;
                 return documents.iter().try_for_each(|document| self.plugin(&document.value, place, folder));
             }
             Target::Data(role) => {
@@ -257,7 +259,7 @@ impl Walk<'_> {
     }
 
     fn documents(&self, file: &Entry) -> Result<Vec<Document>> {
-        read_documents(&file.path, &self.tree.read(file)?).map_err(invalid)
+        read_documents_within(&file.path, &self.tree.read(file)?, self.budget).map_err(invalid)
     }
 }
 

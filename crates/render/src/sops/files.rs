@@ -1,83 +1,127 @@
 //! Whole files, decrypted into the format that they had, for Kustomize to read.
 
-use ksync_manifest::{Document, Layout, Redactor, decode_text, read_documents};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use ksync_manifest::{Budget, Document, Layout, Redactor, decode_text};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::cipher::{Decryptor, MARK};
-use super::{Keys, is_encrypted, is_for_sops_operator};
-use crate::Result;
+use super::{Keys, is_encrypted, is_encrypted_value, is_for_sops_operator};
 use crate::helm::yaml_safe_json;
+use crate::transform::{IDENTITY, SecretInput};
+use crate::{Result, files};
 
 const DOTENV_PREFIX: &str = "sops_";
 
-/// The formats in which SOPS stores a file.
+/// The formats in which SOPS stores a file, and how the decrypted content is held.
 enum Format {
+    /// A list of `[key, value]`.
     Dotenv,
-    /// Any other content, as the one entry `data` of a JSON object.
-    Binary(Value),
-    Json(Vec<Document>),
-    Yaml(Vec<Document>),
+    /// Any other file, in base64. SOPS stores it as the one entry `data` of a JSON object.
+    Binary,
+    /// A list of documents.
+    Json,
+    Yaml(Vec<Layout>),
 }
 
-impl Format {
-    /// The format in which a file has its SOPS metadata, or `None` if ksync should not decrypt it.
-    ///
-    /// The file name cannot decide this: `sops --input-type` stores any format under any name.
-    fn of(path: &str, text: &str) -> Option<Self> {
-        if text.lines().any(|line| line.starts_with("sops_mac=")) {
-            return Some(Self::Dotenv);
-        }
-        let mut documents = read_documents(path, text.as_bytes()).ok()?;
-        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_sops_operator) {
-            return None;
-        }
-        if serde_json::from_str::<IgnoredAny>(text).is_err() {
-            return Some(Self::Yaml(documents));
-        }
-        let value = &mut documents.first_mut()?.value;
-        // A JSON file with only `data` is stored in the same way, so here the name decides, as it does in SOPS.
-        let is_binary = value["data"].is_string() && value.as_object()?.len() == 2 && !path.ends_with(".json");
-        Some(if is_binary { Self::Binary(value.take()) } else { Self::Json(documents) })
+/// How to write a decrypted file from its content, which may be altered first.
+pub(crate) struct DecryptedFile {
+    format: Format,
+    /// What was encrypted, with pointers into the content.
+    pub(crate) secrets: Vec<SecretInput>,
+}
+
+impl DecryptedFile {
+    pub(crate) fn write(&self, content: &Value) -> Vec<u8> {
+        let parts = content.as_array().into_iter().flatten();
+        let documents: Vec<_> = match &self.format {
+            Format::Binary => return BASE64.decode(content[0].as_str().unwrap_or_default()).unwrap_or_default(),
+            Format::Dotenv => {
+                let text =
+                    |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\n', "\\n"));
+                return parts
+                    .flat_map(|entry| format!("{}={}\n", text(&entry[0]), text(&entry[1])).into_bytes())
+                    .collect();
+            }
+            Format::Json => parts.map(|document| format!("{document:#}\n")).collect(),
+            Format::Yaml(layouts) => {
+                let write = |(document, layout)| format!("{}\n", as_yaml(document, layout, "").trim_start());
+                parts.zip(layouts).map(write).collect()
+            }
+        };
+        documents.join("---\n").into_bytes()
     }
 }
 
 impl Keys {
-    /// `None` for a file that is not encrypted.
-    pub(crate) fn decrypt_file(&self, path: &str, content: &[u8], secrets: &mut Redactor) -> Result<Option<Vec<u8>>> {
-        let Some(text) = decode_text(path, content).ok().filter(|text| text.contains(MARK)) else { return Ok(None) };
-        let decrypted = Format::of(path, &text).map(|format| match format {
-            Format::Dotenv => self.decrypt_dotenv(path, &text, secrets),
-            Format::Binary(file) => self.decrypt_binary(path, &file, secrets),
-            Format::Json(documents) => {
-                self.decrypt_documents(path, documents, secrets, |document| format!("{:#}\n", document.value))
-            }
-            Format::Yaml(documents) => self.decrypt_documents(path, documents, secrets, |document| {
-                format!("{}\n", as_yaml(&document.value, document.layout(), "").trim_start())
-            }),
-        });
-        decrypted.transpose()
+    /// The file and its content. `None` for a file that is not encrypted, or that ksync should not decrypt.
+    ///
+    /// The file name cannot decide the format: `sops --input-type` stores any format under any name.
+    pub(crate) fn decrypt_file(
+        &self,
+        path: &str,
+        bytes: &[u8],
+        budget: &Budget,
+        secrets: &mut Redactor,
+    ) -> Result<Option<(DecryptedFile, Value)>> {
+        let Some(text) = decode_text(path, bytes).ok().filter(|text| text.contains(MARK)) else { return Ok(None) };
+        files::take(budget, path, text.len() * Redactor::GROWTH)?;
+        if text.lines().any(|line| line.starts_with("sops_mac=")) {
+            return self.decrypt_dotenv(path, &text, secrets).map(Some);
+        }
+        let documents = files::documents_if_valid(path, text.as_bytes(), budget)?;
+        if !documents.iter().any(is_encrypted) || documents.iter().any(is_for_sops_operator) {
+            return Ok(None);
+        }
+        // The search for secret fields works on copies.
+        files::take(budget, path, documents.iter().map(|document| 2 * document.value_bytes()).sum())?;
+        let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok();
+        // A JSON file with only `data` is stored in the same way, so here the name decides, as it does in SOPS.
+        let is_binary = |value: &&Value| {
+            is_json
+                && value["data"].is_string()
+                && value.as_object().is_some_and(|all| all.len() == 2)
+                && !path.ends_with(".json")
+        };
+        match documents.first().map(|document| &document.value).filter(is_binary) {
+            Some(file) => self.decrypt_binary(path, file, secrets).map(Some),
+            None => self.decrypt_documents(path, documents, is_json, secrets).map(Some),
+        }
     }
 
     fn decrypt_documents(
         &self,
         path: &str,
         mut documents: Vec<Document>,
+        is_json: bool,
         secrets: &mut Redactor,
-        write: impl Fn(&Document) -> String,
-    ) -> Result<Vec<u8>> {
-        secrets.add_all(&self.decrypt(path, &mut documents)?.into());
-        Ok(documents.iter().map(write).collect::<Vec<_>>().join("---\n").into_bytes())
+    ) -> Result<(DecryptedFile, Value)> {
+        let (decrypted, mut inputs) = (self.decrypt(path, &mut documents)?, Vec::new());
+        secrets.add_all(&decrypted.values.into());
+        for (at, (pointers, Document { value, .. })) in decrypted.pointers.iter().zip(&documents).enumerate() {
+            // Kustomize finds objects by their identity.
+            let is_object = value["apiVersion"].is_string() && value["metadata"]["name"].is_string();
+            let pointers = pointers.iter().filter(|pointer| !(is_object && IDENTITY.contains(&pointer.as_str())));
+            inputs.extend(pointers.map(|pointer| SecretInput::new(path, &format!("/{at}"), pointer)));
+        }
+        let format = match is_json {
+            true => Format::Json,
+            false => Format::Yaml(documents.iter().map(|document| document.layout().clone()).collect()),
+        };
+        Ok((DecryptedFile { format, secrets: inputs }, documents.into_iter().map(|document| document.value).collect()))
     }
 
-    fn decrypt_binary(&self, path: &str, file: &Value, secrets: &mut Redactor) -> Result<Vec<u8>> {
+    fn decrypt_binary(&self, path: &str, file: &Value, secrets: &mut Redactor) -> Result<(DecryptedFile, Value)> {
         let mut decryptor = Decryptor::new(self, path, &file["sops"])?;
         let plain = decryptor.bytes(file["data"].as_str().unwrap_or_default(), "data:")?;
         secrets.add(&String::from_utf8_lossy(&plain));
-        decryptor.finish().map(|_| plain)
+        decryptor.finish()?;
+        let whole = SecretInput { is_base64: true, ..SecretInput::new(path, "/0", "") };
+        Ok((DecryptedFile { format: Format::Binary, secrets: vec![whole] }, json!([BASE64.encode(plain)])))
     }
 
-    fn decrypt_dotenv(&self, path: &str, text: &str, secrets: &mut Redactor) -> Result<Vec<u8>> {
+    fn decrypt_dotenv(&self, path: &str, text: &str, secrets: &mut Redactor) -> Result<(DecryptedFile, Value)> {
         let entries = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
         let entries = entries.map(|(key, value)| (key, Value::from(value.replace("\\n", "\n"))));
         let (flat, entries): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| key.starts_with(DOTENV_PREFIX));
@@ -92,14 +136,17 @@ impl Keys {
         }
         metadata["age"] = age.into_values().collect();
 
-        let (mut decryptor, mut plain) = (Decryptor::new(self, path, &metadata)?, String::new());
-        for (key, mut value) in entries {
+        let (mut decryptor, mut plain, mut inputs) = (Decryptor::new(self, path, &metadata)?, Vec::new(), Vec::new());
+        for (at, (key, mut value)) in entries.into_iter().enumerate() {
+            if is_encrypted_value(&value) {
+                let input = SecretInput::new(&format!("{key} in {path}"), &format!("/{at}/1"), "");
+                inputs.push(SecretInput { holder: Some(format!("/{at}")), ..input });
+            }
             decryptor.leaf(&mut value, &format!("{key}:"))?;
-            let value = value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\n', "\\n"));
-            plain.extend([key, "=", &value, "\n"]);
+            plain.push(json!([key, value]));
         }
         secrets.add_all(&decryptor.finish()?.into());
-        Ok(plain.into_bytes())
+        Ok((DecryptedFile { format: Format::Dotenv, secrets: inputs }, plain.into()))
     }
 }
 

@@ -6,12 +6,21 @@ mod files;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ksync_api::{Failure, reason};
-use ksync_manifest::{Document, Layout, Object};
+use ksync_manifest::{Document, Layout, Object, pointer_step};
 use ksync_source::SecretEntries;
 use serde_json::Value;
 
 use crate::Result;
+use crate::transform::compare::Pointers;
 use cipher::{Decryptor, MARK};
+pub(crate) use files::DecryptedFile;
+
+/// What was encrypted in one file.
+pub(crate) struct Decrypted {
+    pub(crate) values: Vec<Value>,
+    /// Where they are, for each document.
+    pub(crate) pointers: Vec<Pointers>,
+}
 
 pub(crate) struct Keys {
     secret: String,
@@ -37,44 +46,64 @@ impl Keys {
         Ok(Some(Self { secret: secret.name().to_owned(), identities }))
     }
 
-    /// Decrypts the documents of one file in place, and returns the values that were encrypted.
-    pub(crate) fn decrypt(&self, path: &str, documents: &mut Vec<Document>) -> Result<Vec<Value>> {
+    /// Decrypts the documents of one file in place.
+    pub(crate) fn decrypt(&self, path: &str, documents: &mut Vec<Document>) -> Result<Decrypted> {
         if !documents.iter().all(is_only_metadata) {
             documents.retain(|document| !is_only_metadata(document));
         }
         let take_metadata = |document: &mut Document| document.value.as_object_mut()?.remove("sops");
         let metadata: Vec<_> = documents.iter_mut().filter_map(take_metadata).collect();
         let mut decryptor = Decryptor::new(self, path, metadata.first().unwrap_or(&Value::Null))?;
+        let mut pointers = Vec::new();
         for document in documents {
-            let layout = document.layout().clone();
-            decrypt_value(&mut decryptor, &mut document.value, &layout, "")?;
+            let (layout, mut walk) =
+                (document.layout().clone(), Walk { decryptor: &mut decryptor, found: Pointers::new() });
+            walk.decrypt(&mut document.value, &layout, "", "")?;
+            pointers.push(walk.found);
         }
-        decryptor.finish()
+        Ok(Decrypted { values: decryptor.finish()?, pointers })
     }
 }
 
-/// Walks in the order of the file, on which the MAC depends. False if `value` was only a comment.
-fn decrypt_value(decryptor: &mut Decryptor<'_>, value: &mut Value, layout: &Layout, keys: &str) -> Result<bool> {
-    match value {
-        Value::Object(entries) => {
-            // A duplicate key must not be decrypted, or counted, twice.
-            let mut rest = std::mem::take(entries);
-            for (key, part) in layout.parts() {
-                let Some(mut entry) = rest.remove(key) else { continue };
-                decrypt_value(decryptor, &mut entry, part, &format!("{keys}{key}:"))?;
-                entries.insert(key.to_owned(), entry);
-            }
-        }
-        Value::Array(items) => {
-            for (mut item, (_, part)) in std::mem::take(items).into_iter().zip(layout.parts()) {
-                if decrypt_value(decryptor, &mut item, part, keys)? {
-                    items.push(item);
+struct Walk<'a, 'b> {
+    decryptor: &'a mut Decryptor<'b>,
+    found: Pointers,
+}
+
+impl Walk<'_, '_> {
+    /// Walks in the order of the file, on which the MAC depends. False if `value` was only a comment.
+    fn decrypt(&mut self, value: &mut Value, layout: &Layout, keys: &str, pointer: &str) -> Result<bool> {
+        match value {
+            Value::Object(entries) => {
+                // A duplicate key must not be decrypted, or counted, twice.
+                let mut rest = std::mem::take(entries);
+                for (key, part) in layout.parts() {
+                    let Some(mut entry) = rest.remove(key) else { continue };
+                    let pointer = format!("{pointer}/{}", pointer_step(key));
+                    self.decrypt(&mut entry, part, &format!("{keys}{key}:"), &pointer)?;
+                    entries.insert(key.to_owned(), entry);
                 }
             }
+            Value::Array(items) => {
+                for (mut item, (_, part)) in std::mem::take(items).into_iter().zip(layout.parts()) {
+                    if self.decrypt(&mut item, part, keys, &format!("{pointer}/{}", items.len()))? {
+                        items.push(item);
+                    }
+                }
+            }
+            _ => {
+                let was_encrypted = is_encrypted_value(value);
+                let is_value = self.decryptor.leaf(value, keys)?;
+                self.found.extend((was_encrypted && is_value).then(|| pointer.to_owned()));
+                return Ok(is_value);
+            }
         }
-        _ => return decryptor.leaf(value, keys),
+        Ok(true)
     }
-    Ok(true)
+}
+
+fn is_encrypted_value(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.starts_with(MARK))
 }
 
 pub(crate) fn is_encrypted(document: &Document) -> bool {

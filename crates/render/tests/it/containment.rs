@@ -3,7 +3,9 @@
 use std::io::Read;
 use std::time::Duration;
 
+use ksync_api::reason;
 use ksync_render::{Limits, Programs, Renderer};
+use ksync_testkit::programs::{Program, search_path};
 
 use crate::{CHART, Files, assert_fails, config_map, renderer};
 
@@ -64,7 +66,6 @@ fn a_link_that_leaves_the_repository_fails_only_the_applications_that_read_it() 
 #[cfg(target_os = "linux")]
 #[test]
 fn helm_reaches_no_other_file_and_no_server() {
-    use ksync_testkit::programs::Program;
     use ksync_testkit::servers::{Reply, WebServer};
 
     let (server, outside, files) =
@@ -85,4 +86,21 @@ fn a_missing_program_is_named_with_the_way_to_get_it() {
     assert_fails(renderer.render(&chart("").request(""), None), "helm is not on ksync's PATH. Install it: https://");
     let files = Files::new(&[("kustomization.yaml", "resources: []")]);
     assert_fails(renderer.render(&files.request(""), None), "kustomize is not on ksync's PATH. Install it: https://");
+}
+
+#[test]
+fn only_a_failure_that_the_application_has_caused_is_cached() {
+    let (machine, files) = (Files::new(&[("scratch", "a file in the way")]), chart("{{ fail \"its own fault\" }}"));
+    files.write("built/kustomization.yaml", "configMapGenerator: [{name: a}]");
+    let programs = Programs { search_path: Some(search_path(&[Program::Helm, Program::Kustomize]).unwrap()) };
+    let renderer = Renderer::new(&machine.path().join("scratch"), programs, Limits::default());
+    let render = |path| renderer.render(&files.request(path), None);
+    for path in ["", "built"] {
+        assert_eq!(render(path).unwrap_err().reason, reason::RENDERER_UNAVAILABLE);
+    }
+    std::fs::remove_file(machine.path().join("scratch")).unwrap();
+    render("built").unwrap();
+    assert_fails(render(""), "its own fault");
+    assert_fails(render(""), "its own fault");
+    assert_eq!(renderer.counts().fresh, 4);
 }

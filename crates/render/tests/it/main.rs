@@ -1,4 +1,4 @@
-//! Rendering with the real Helm, Kustomize and SOPS. What needs a cluster is tested through the controller.
+//! Rendering with the real Helm, Kustomize and SOPS. Most of what needs a cluster is tested through the controller.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod blame;
@@ -7,7 +7,9 @@ mod containment;
 mod damage;
 mod helm;
 mod kustomize;
+mod memory;
 mod plain;
+mod secret_fields;
 mod sops;
 
 use std::fs;

@@ -126,7 +126,8 @@ fn helm_gets_values_files_decrypted() {
     let mut request = vault.encrypt("v.yaml").request("app");
     request.render.helm = serde_json::from_value(json!({"valuesFiles": ["v.yaml"]})).unwrap();
     let rendered = render(&request).unwrap();
-    assert_eq!(rendered.secrets.redact(objects(&rendered)[0]["data"]["value"].as_str().unwrap()), "[redacted]-1");
+    assert_eq!(objects(&rendered)[0]["data"]["value"], "hunter22-1");
+    assert_eq!(rendered.secrets.redact("hunter22-1, hunter22-2"), "[redacted], [redacted]-2");
     assert_fails(render(&Request { decryption: None, ..request }), "v.yaml is still encrypted");
 }
 
