@@ -89,6 +89,21 @@ impl Budget {
         self.state.lock().has_turn
     }
 
+    /// Lets others go first if this budget has become small again. Call it before slow work.
+    pub fn end_turn_if_small(&self) {
+        if self.used() <= SMALL {
+            self.end_turn();
+        }
+    }
+
+    fn end_turn(&self) {
+        let had_turn = std::mem::take(&mut self.state.lock().has_turn);
+        if let Some(Turns(turns)) = self.turns.as_ref().filter(|_| had_turn) {
+            *turns.0.lock() = false;
+            turns.1.notify_one();
+        }
+    }
+
     /// Whether it has ever refused.
     pub fn was_exceeded(&self) -> bool {
         self.state.lock().was_exceeded
@@ -97,10 +112,7 @@ impl Budget {
 
 impl Drop for Budget {
     fn drop(&mut self) {
-        if let Some(Turns(turns)) = self.turns.as_ref().filter(|_| self.has_turn()) {
-            *turns.0.lock() = false;
-            turns.1.notify_one();
-        }
+        self.end_turn();
     }
 }
 
@@ -109,6 +121,20 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
+
+    #[test]
+    fn a_turn_can_end_early_only_once_the_memory_is_given_back() {
+        let turns = Turns::default();
+        let budget = Budget::taking_turns(&turns);
+        budget.briefly(|| {
+            budget.take(SMALL + 1).unwrap();
+            budget.end_turn_if_small();
+            assert!(budget.has_turn());
+        });
+        budget.end_turn_if_small();
+        assert!(!budget.has_turn());
+        Budget::taking_turns(&turns).take(SMALL + 1).unwrap();
+    }
 
     #[test]
     fn only_one_budget_is_large_at_a_time_and_small_ones_never_wait() {

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use ksync_manifest::{Manifest, Object, REDACTED, Redactor};
 use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
 use ksync_source::Tree;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -62,7 +62,17 @@ impl Args {
 
 /// Takes the objects over, because a copy would double the memory of a large render.
 fn without_secrets(rendered: Rendered) -> Vec<Object> {
-    let redact = |Manifest { mut object, .. }| {
+    let redact = |(index, Manifest { mut object, .. })| {
+        for pointer in rendered.secret_fields.get(&index).into_iter().flatten() {
+            if pointer.is_empty() {
+                let metadata = json!({"name": object.name()});
+                object = Object::new(
+                    json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata}),
+                );
+            } else if let Some(field) = object.value_mut().pointer_mut(pointer) {
+                *field = REDACTED.into();
+            }
+        }
         if object.is("", "Secret") {
             for field in ["data", "stringData"] {
                 match object.value_mut().get_mut(field) {
@@ -78,7 +88,7 @@ fn without_secrets(rendered: Rendered) -> Vec<Object> {
         redact_inside(object.value_mut(), &rendered.secrets);
         object
     };
-    rendered.manifests.into_iter().map(redact).collect()
+    rendered.manifests.into_iter().enumerate().map(redact).collect()
 }
 
 /// A manifest exported from a cluster has a second copy of its content here.

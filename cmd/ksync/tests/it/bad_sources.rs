@@ -96,6 +96,26 @@ fn a_bad_url_is_a_condition_on_the_repository_and_the_deployment_stays() {
 }
 
 #[test]
+fn files_that_expand_beyond_the_memory_limit_fail_only_their_own_applications() {
+    let f = Fixture::new("too-large");
+    let levels: String = (1..6).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(7))).collect();
+    for file in 0..150 {
+        let head = "apiVersion: v1\nkind: ConfigMap\n";
+        f.git.write(
+            &format!("large/{file}.yaml"),
+            format!("{head}metadata: {{name: f{file}}}\na0: &a0 {{a: b}}\n{levels}"),
+        );
+    }
+    f.wait_fetched(&f.git.commit("Add"));
+    let names = Vec::from_iter((0..8).map(|at| format!("large-{at}")));
+    names.iter().for_each(|name| f.app(name, json!({"source": {"path": "large"}})));
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("settings", "1"))]);
+    for name in &names {
+        assert_contains(&f.wait_reason(name, "Ready", reason::INVALID_MANIFEST), "the limit of 192 MiB of memory");
+    }
+}
+
+#[test]
 fn a_missing_helm_or_kustomize_says_how_to_get_it() {
     let f = Fixture::without_controller("no-programs");
     f.restart_controller_with_path("", "/nonexistent".as_ref());

@@ -45,3 +45,19 @@ fn a_fault_is_named_and_nothing_is_printed() {
     assert_eq!(render(&git, "", "app").exits(2).notes("app/b.yaml:3").notes("not tabs").stdout, "");
     render(&git, "", "gone").exits(2).notes("cannot read gone");
 }
+
+#[test]
+fn a_field_that_depends_on_a_decrypted_value_is_not_printed() {
+    let git = GitRepo::new();
+    git.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}").write("secret.yaml", "pin: ab");
+    git.write("chart/templates/a.yaml", config_map("a", "{{ upper .Values.pin }}"));
+    let run = |program, args: &str| {
+        let mut command = std::process::Command::new(ksync_testkit::programs::path_of(program));
+        Run::of(command.args(args.split(' ')).current_dir(git.path())).ok().stdout
+    };
+    run(Program::AgeKeygen, "-o key.txt");
+    let recipient = run(Program::AgeKeygen, "-y key.txt");
+    run(Program::Sops, &format!("--encrypt --in-place --age {} secret.yaml", recipient.trim()));
+    let list = render(&git, "", "chart -f secret.yaml --age-key-file key.txt -o json").ok().json();
+    assert_eq!(list["items"][0]["data"]["value"], "[redacted]");
+}

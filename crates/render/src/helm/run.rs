@@ -51,6 +51,7 @@ impl Helm<'_> {
         let Inputs { request, chart, release, values, features } = self.inputs;
         let asks_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
         let shift = variant.shifts_clock && features.has(Features::CLOCK);
+        self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(asks_cluster)?;
         self.write_chart(&scratch, shift)?;
         // Values go through a pipe, so that secret ones appear in no file and no process list.

@@ -66,6 +66,7 @@ impl Kustomize<'_> {
     }
 
     fn output(&self, contents: &Value) -> Result<Vec<u8>> {
+        self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(!self.decrypted.is_empty())?;
         self.files(contents).iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
         self.inputs.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
