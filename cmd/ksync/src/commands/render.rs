@@ -1,12 +1,13 @@
 //! `ksync render`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use ksync_manifest::{Manifest, Object, REDACTED, Redactor};
 use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
 use ksync_source::Tree;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -39,7 +40,7 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let object = &rendered.manifests[*index].object;
         output::say(format_args!("note: {object} differs on every render in {}", pointers.join(", ")));
     }
-    args.output.format.unwrap_or(Format::Yaml).print_objects(&without_secrets(&rendered))?;
+    args.output.format.unwrap_or(Format::Yaml).print_objects(&without_secrets(Arc::unwrap_or_clone(rendered)))?;
     Ok(Outcome::Fine)
 }
 
@@ -59,9 +60,19 @@ impl Args {
     }
 }
 
-fn without_secrets(rendered: &Rendered) -> Vec<Object> {
-    let redact = |Manifest { object, .. }: &Manifest| {
-        let mut object = object.clone();
+/// Takes the objects over, because a copy would double the memory of a large render.
+fn without_secrets(rendered: Rendered) -> Vec<Object> {
+    let redact = |(index, Manifest { mut object, .. })| {
+        for pointer in rendered.secret_fields.get(&index).into_iter().flatten() {
+            if pointer.is_empty() {
+                let metadata = json!({"name": object.name()});
+                object = Object::new(
+                    json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata}),
+                );
+            } else if let Some(field) = object.value_mut().pointer_mut(pointer) {
+                *field = REDACTED.into();
+            }
+        }
         if object.is("", "Secret") {
             for field in ["data", "stringData"] {
                 match object.value_mut().get_mut(field) {
@@ -77,7 +88,7 @@ fn without_secrets(rendered: &Rendered) -> Vec<Object> {
         redact_inside(object.value_mut(), &rendered.secrets);
         object
     };
-    rendered.manifests.iter().map(redact).collect()
+    rendered.manifests.into_iter().enumerate().map(redact).collect()
 }
 
 /// A manifest exported from a cluster has a second copy of its content here.
