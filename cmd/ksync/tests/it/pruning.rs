@@ -252,9 +252,16 @@ fn a_broken_neighbour_holds_back_only_the_deletions() {
     f.deploy("neighbour", json!({}), &[("neighbour/a.yaml", &config_map("neighbour", "1"))]);
     f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
     f.git.remove("web/b.yaml");
-    let files = [("neighbour/broken.yaml", "kind: ["), ("web/a.yaml", &config_map("a", "2")), ("web/c.yaml", &config_map("c", "1"))];
+    let files = [
+        ("neighbour/broken.yaml", "kind: ["),
+        ("web/a.yaml", &config_map("a", "2")),
+        ("web/c.yaml", &config_map("c", "1")),
+    ];
     f.wait_phase("web", &f.commit("Change", &files), Phase::Healthy);
-    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "ConfigMap/b left git, but may have moved");
+    assert_contains(
+        &f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL),
+        "ConfigMap/b left git, but may have moved",
+    );
     assert_eq!([f.value("a"), f.value("b"), f.value("c")], ["2", "1", "1"]);
 
     f.ksync("rollback web").ok();
@@ -268,8 +275,16 @@ fn an_object_is_not_deleted_while_the_application_that_it_may_move_to_cannot_fet
     let f = Fixture::new("move-unfetched");
     crate::sources_git::store_secret(&f, "login", keys::GIT_CREDENTIALS, json!({}));
     f.repository("second", json!({"git": {"auth": {"secretRef": {"name": "login"}}}}));
-    f.deploy("new", json!({"source": {"repositoryRef": {"name": "second"}}}), &[("new/a.yaml", &config_map("new", "1"))]);
-    f.deploy("old", pruning(), &[("old/a.yaml", &config_map("old", "1")), ("old/moving.yaml", &config_map("moving", "1"))]);
+    f.deploy(
+        "new",
+        json!({"source": {"repositoryRef": {"name": "second"}}}),
+        &[("new/a.yaml", &config_map("new", "1"))],
+    );
+    f.deploy(
+        "old",
+        pruning(),
+        &[("old/a.yaml", &config_map("old", "1")), ("old/moving.yaml", &config_map("moving", "1"))],
+    );
     let uid = || f.ns.get("configmap/moving").unwrap()["metadata"]["uid"].take();
     let before = uid();
     f.kubectl(&format!("label secret/login {}-", keys::GIT_CREDENTIALS)).ok();
@@ -300,7 +315,11 @@ fn an_application_that_may_not_write_an_object_cannot_keep_it_from_being_pruned(
 #[test]
 fn a_suspended_application_that_is_deleted_says_so_and_holds_no_other_prune() {
     let f = Fixture::new("suspended-deletion");
-    f.deploy("ending", json!({"deletionPolicy": "DeleteManagedResources"}), &[("ending/a.yaml", &config_map("ending", "1"))]);
+    f.deploy(
+        "ending",
+        json!({"deletionPolicy": "DeleteManagedResources"}),
+        &[("ending/a.yaml", &config_map("ending", "1"))],
+    );
     f.deploy("web", pruning(), &[("web/a.yaml", &config_map("a", "1")), ("web/b.yaml", &config_map("b", "1"))]);
     f.stop_controller();
     f.edit_app("ending", json!({"suspend": true}));

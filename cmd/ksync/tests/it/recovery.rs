@@ -141,7 +141,8 @@ fn lost_keys_cost_no_rollout_and_no_rotation() {
     let (before, mut writes) = (["web", "hotfixed"].map(newest), f.writes());
     f.ns.delete(KEYS);
     for (app, before) in ["web", "hotfixed"].into_iter().zip(before) {
-        let after = f.wait_revision(app, "has the new key", |now| now.spec.desired_state_hash != before.spec.desired_state_hash);
+        let after = f
+            .wait_revision(app, "has the new key", |now| now.spec.desired_state_hash != before.spec.desired_state_hash);
         assert_eq!(after.name, before.name);
     }
     restart(&f);

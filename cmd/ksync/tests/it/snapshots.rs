@@ -7,7 +7,8 @@ pub(crate) const CHART: (&str, &str) = ("web/Chart.yaml", "{apiVersion: v2, name
 /// One random password in the Secrets `first` and `second`, of which the second is in wave 1.
 pub(crate) fn twin_secrets() -> String {
     let second = annotated(&secret("second", "pPASSWORD"), json!({keys::SYNC_WAVE: "1"}));
-    format!("{{{{ $password := randAlphaNum 20 }}}}\n{}{second}", secret("first", "pPASSWORD")).replace("PASSWORD", "{{ $password }}")
+    format!("{{{{ $password := randAlphaNum 20 }}}}\n{}{second}", secret("first", "pPASSWORD"))
+        .replace("PASSWORD", "{{ $password }}")
 }
 
 fn values_from_secret() -> Value {
@@ -25,7 +26,9 @@ fn a_random_password_is_the_same_in_every_wave_and_repair_whatever_restart_comes
     let gate = deployment_with("gate", json!({}), json!({"envFrom": [{"configMapRef": {"name": "open"}}]}));
     let commit = f.commit("Add", &[CHART, ("web/templates/a.yaml", &(twin_secrets() + &gate))]);
     f.app("web", json!({"sync": {"automatic": true, "selfHeal": true}}));
-    f.wait_revision("web", "waits for its first wave", |revision| revision.status.progress.iter().any(|one| one.applied == 1));
+    f.wait_revision("web", "waits for its first wave", |revision| {
+        revision.status.progress.iter().any(|one| one.applied == 1)
+    });
     let password = f.secret_value("first");
 
     f.git.set_down(true);
@@ -54,7 +57,10 @@ fn reverting_a_commit_that_was_never_applied_rotates_nothing_and_its_snapshot_is
     f.git.remove("web/templates/b.yaml");
     f.wait_ready("web", &f.commit("Revert", &[]));
     assert_eq!(writes.managed(), [""; 0]);
-    assert_eq!(f.revisions("web").iter().map(|one| one.spec.snapshot.is_some()).collect::<Vec<_>>(), [true, false, true]);
+    assert_eq!(
+        f.revisions("web").iter().map(|one| one.spec.snapshot.is_some()).collect::<Vec<_>>(),
+        [true, false, true]
+    );
 }
 
 #[test]
@@ -89,7 +95,9 @@ fn a_rollback_keeps_a_rotated_value_and_asks_before_it_puts_an_old_one_back() {
     f.deploy("web", values_from_secret(), &[CHART, ("web/templates/a.yaml", &files("1"))]);
     f.wait_ready("web", &f.commit("Change", &[("web/templates/a.yaml", &files("2"))]));
     set_password(&f, "new-password");
-    f.wait_revision("web", "has the new password", |revision| revision.spec.sequence == 3 && revision.status.phase == Phase::Healthy);
+    f.wait_revision("web", "has the new password", |revision| {
+        revision.spec.sequence == 3 && revision.status.phase == Phase::Healthy
+    });
     let names: Vec<_> = f.revisions("web").into_iter().map(|revision| revision.name).collect();
 
     f.ksync(&format!("rollback web --revision {}", names[0])).ok();
@@ -97,7 +105,9 @@ fn a_rollback_keeps_a_rotated_value_and_asks_before_it_puts_an_old_one_back() {
 
     f.git.set_down(true);
     f.restart_with_empty_cache("");
-    f.ksync(&format!("rollback web --revision {}", names[1])).exits(1).says("older secret values back into Secret/login");
+    f.ksync(&format!("rollback web --revision {}", names[1]))
+        .exits(1)
+        .says("older secret values back into Secret/login");
     assert_eq!([f.value("settings"), f.secret_value("login")], ["1", "pnew-password"]);
     f.ksync("sync web --yes").ok();
     assert_eq!([f.value("settings"), f.secret_value("login")], ["2", "pold-password"]);
@@ -136,7 +146,9 @@ fn a_large_snapshot_is_in_chunks_which_go_with_their_revision() {
     assert_eq!((stored, &*snapshot.data), (snapshot.chunk_names(&revision.name).map(Value::from).collect(), ""));
     assert_eq!(snapshot.chunks, 2);
     let chunk = format!("revisionchunk/{}", snapshot.chunk_names(&revision.name).next().unwrap());
-    f.kubectl(&format!(r#"patch {chunk} --type=merge -p {{"spec":{{"data":""}}}}"#)).exits(1).notes("cannot be changed");
+    f.kubectl(&format!(r#"patch {chunk} --type=merge -p {{"spec":{{"data":""}}}}"#))
+        .exits(1)
+        .notes("cannot be changed");
 
     let value = f.value("noise");
     f.git.set_down(true);
@@ -148,7 +160,8 @@ fn a_large_snapshot_is_in_chunks_which_go_with_their_revision() {
 #[test]
 fn a_reshaped_password_is_in_no_plan_even_after_it_was_rotated_during_a_failed_rollout() {
     let f = Fixture::new("reshaped");
-    let url = config_map("url", "db://PASSWORD@host").replace("PASSWORD", r#"{{ .Values.password | replace " " "%20" | upper }}"#);
+    let url = config_map("url", "db://PASSWORD@host")
+        .replace("PASSWORD", r#"{{ .Values.password | replace " " "%20" | upper }}"#);
     set_password(&f, "first canary");
     f.deploy("web", values_from_secret(), &[CHART, ("web/templates/url.yaml", &url)]);
     assert_eq!(f.value("url"), "db://FIRST%20CANARY@host");
@@ -156,7 +169,9 @@ fn a_reshaped_password_is_in_no_plan_even_after_it_was_rotated_during_a_failed_r
     let failing = job("migrate", "exit 1", json!({"metadata": {"annotations": {keys::HOOK: "pre-sync"}}}));
     f.wait_phase("web", &f.commit("Fail", &[("web/templates/hook.yaml", &failing)]), Phase::Failed);
     set_password(&f, "second canary");
-    f.wait_revision("web", "has failed again", |revision| revision.spec.sequence == 3 && revision.status.phase == Phase::Failed);
+    f.wait_revision("web", "has failed again", |revision| {
+        revision.spec.sequence == 3 && revision.status.phase == Phase::Failed
+    });
     f.restart_with_empty_cache("");
     f.git.remove("web/templates/hook.yaml");
     f.wait_ready("web", &f.commit("Use no password", &[("web/templates/url.yaml", &config_map("url", "none"))]));

@@ -92,7 +92,8 @@ pub(super) fn approve(stage: &mut Stage, index: usize) -> Result<String> {
 
 /// Approves whatever waits, as a person would once the faults are over.
 pub(super) fn approve_all(stage: &mut Stage) -> Result<()> {
-    (0..CHARTS).try_for_each(|index| if stage.charts[index].is_automatic { Ok(()) } else { approve(stage, index).map(drop) })
+    (0..CHARTS)
+        .try_for_each(|index| if stage.charts[index].is_automatic { Ok(()) } else { approve(stage, index).map(drop) })
 }
 
 /// What must hold at every moment: nothing unapproved is deployed, no password is made twice, and no hook runs twice.
@@ -108,7 +109,10 @@ pub(super) fn check_promises(stage: &mut Stage) -> Result<()> {
                 ensure!(*first == content, "{name} has the password {content}, and that commit had {first} before");
             } else if name.ends_with("-hook") {
                 let uid = object["metadata"]["uid"].to_string();
-                ensure!(*chart.hooks.entry(value).or_insert_with(|| uid.clone()) == uid, "{name} ran twice for {content}");
+                ensure!(
+                    *chart.hooks.entry(value).or_insert_with(|| uid.clone()) == uid,
+                    "{name} ran twice for {content}"
+                );
             }
         }
     }
@@ -132,7 +136,9 @@ pub(super) fn differences(stage: &Stage) -> Result<Vec<String>> {
         let has = |part: &str| live.get(&format!("{name}-{part}")).map(content).transpose();
         let (settings, first, second) = (has("settings")?, has("first")?, has("second")?);
         if settings.as_ref() != Some(&wanted) || first.is_none() || first != second {
-            found.push(format!("{name} should have {wanted}, and has {settings:?} with the passwords {first:?} and {second:?}"));
+            found.push(format!(
+                "{name} should have {wanted}, and has {settings:?} with the passwords {first:?} and {second:?}"
+            ));
         }
     }
     Ok(found)
@@ -146,7 +152,8 @@ fn newest_revision(stage: &Stage, app: &str) -> Option<Value> {
 /// The value in the Revision's commit.
 fn value_of(stage: &Stage, revision: &Value) -> Result<String> {
     let source = &revision["spec"]["source"];
-    let (commit, path) = source["revision"].as_str().zip(source["path"].as_str()).context("a Revision has no commit")?;
+    let (commit, path) =
+        source["revision"].as_str().zip(source["path"].as_str()).context("a Revision has no commit")?;
     let file = stage.git.git(["show", &format!("{commit}:{path}/values.yaml")]);
     Ok(file.trim_start_matches("value: ").to_owned())
 }

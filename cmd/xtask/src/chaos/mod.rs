@@ -66,7 +66,8 @@ fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<(
         checks::writes_stop(player.stage).context("before the restore")?;
         restore::restore(player.stage, keeps_keys).context("in the restore")?;
         player.play(before_restore + 1..=steps)?;
-        let summary = format!("{}; a restore {} the keys", player.summary(), if keeps_keys { "with" } else { "without" });
+        let summary =
+            format!("{}; a restore {} the keys", player.summary(), if keeps_keys { "with" } else { "without" });
         checks::wait_until_converged(&mut stage)?;
         checks::writes_stop(&stage)?;
         checks::still_converged(&stage)?;

@@ -28,7 +28,8 @@ pub(super) fn restore(stage: &mut Stage, keeps_keys: bool) -> Result<()> {
     stage.controller.restart_with_empty_cache()?;
     checks::wait_until_converged(stage)?;
     checks::writes_stop(stage)?;
-    let managed = audit.read().into_iter().filter(|one| one.user == USER && one.is_write() && one.impersonated_user.is_some());
+    let managed =
+        audit.read().into_iter().filter(|one| one.user == USER && one.is_write() && one.impersonated_user.is_some());
     let managed: Vec<_> = managed.map(|write| format!("{} {}", write.verb, write.uri)).collect();
     ensure!(managed.is_empty(), "it has written to managed objects:\n  {}", managed.join("\n  "));
     Ok(())

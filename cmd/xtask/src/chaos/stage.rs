@@ -45,7 +45,8 @@ impl<'a> Stage<'a> {
         let controller = Controller::start(binary, &proxy.kubeconfig(), &flags, folder)?;
         let (folder, binary) = (folder.to_owned(), binary.to_owned());
         let (objects, charts, conflicts, bystanders) = Default::default();
-        let mut stage = Self { controller, proxy, cluster, namespace, git, folder, binary, objects, charts, conflicts, bystanders };
+        let mut stage =
+            Self { controller, proxy, cluster, namespace, git, folder, binary, objects, charts, conflicts, bystanders };
         stage.create_bystanders()?;
         for app in 0..APPS {
             stage.add(Kind::ConfigMap, anchor_name(app), app).is_anchor = true;
@@ -95,7 +96,11 @@ impl<'a> Stage<'a> {
     pub(super) fn live(&self) -> BTreeMap<String, Value> {
         let objects = Kind::ALL.into_iter().flat_map(|kind| self.namespace.list(kind.plural()));
         let named = objects.map(|object| (object["metadata"]["name"].as_str().unwrap_or_default().to_owned(), object));
-        named.filter(|(name, _)| !["kube-root-ca.crt", KEYS_SECRET].contains(&&**name) && !name.starts_with(charts::PREFIX)).collect()
+        named
+            .filter(|(name, _)| {
+                !["kube-root-ca.crt", KEYS_SECRET].contains(&&**name) && !name.starts_with(charts::PREFIX)
+            })
+            .collect()
     }
 
     /// Notes the UID of each live object that has none noted.

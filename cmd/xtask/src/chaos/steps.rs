@@ -69,7 +69,12 @@ impl<'s, 'a> Player<'s, 'a> {
 
     pub(super) fn summary(&self) -> String {
         let counts: Vec<_> = self.counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        format!("{} steps ({}); {} requests spoiled", self.counts.values().sum::<usize>(), counts.join(", "), self.spoiled)
+        format!(
+            "{} steps ({}); {} requests spoiled",
+            self.counts.values().sum::<usize>(),
+            counts.join(", "),
+            self.spoiled
+        )
     }
 
     fn step(&mut self, number: u32) -> Result<Step> {

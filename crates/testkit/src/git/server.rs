@@ -29,7 +29,12 @@ impl Server {
     pub(super) fn start(root: &Path) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { root: root.to_owned(), fetches: 0.into(), is_down: false.into(), stopping: false.into() });
+        let shared = Arc::new(Shared {
+            root: root.to_owned(),
+            fetches: 0.into(),
+            is_down: false.into(),
+            stopping: false.into(),
+        });
         let state = Arc::clone(&shared);
         let acceptor = std::thread::spawn(move || {
             for stream in listener.incoming().take_while(|_| !state.stopping.load(Ordering::SeqCst)).flatten() {

@@ -189,7 +189,8 @@ impl<'a> Fixture<'a> {
     pub(crate) fn secret_value(&self, secret: &str) -> String {
         use base64::prelude::{BASE64_STANDARD, Engine};
         let object = self.ns.get(&format!("secret/{secret}")).unwrap_or_default();
-        String::from_utf8(BASE64_STANDARD.decode(object["data"]["value"].as_str().unwrap_or_default()).unwrap()).unwrap()
+        String::from_utf8(BASE64_STANDARD.decode(object["data"]["value"].as_str().unwrap_or_default()).unwrap())
+            .unwrap()
     }
 
     /// Has a cluster-scoped object, given as `KIND/NAME`, deleted when the test ends.
