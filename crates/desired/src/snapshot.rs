@@ -167,10 +167,4 @@ mod tests {
         let snapshot = serde_json::from_str(include_str!("../testdata/snapshot-1.json")).unwrap();
         assert_same(&open(&keys(), &web(), &state("").hash, &snapshot, &[]).unwrap(), &state(""));
     }
-
-    #[test]
-    fn write_it() {
-        let snapshot = seal(&keys(), &web(), &state("")).unwrap().snapshot;
-        std::fs::write("testdata/snapshot-1.json", format!("{:#}\n", json!(snapshot))).unwrap();
-    }
 }

@@ -59,7 +59,7 @@ fn answer<'a>(scene: &Scene<'a>, revision: &Revision, fits: fn(&Blamed) -> bool)
 
 /// Lines are those of the newest commit, for as long as that renders the Revision's state.
 fn ask(scene: &Scene<'_>, revision: &Revision, about: Blamed) -> Interrupt {
-    let source = scene.source.wanted_as(revision).map_or(&revision.spec.source, |wanted| &wanted.source).clone();
+    let source = scene.source.desired_as(revision).map_or(&revision.spec.source, |wanted| &wanted.source).clone();
     let namespace = revision.spec.destination.namespace.clone().unwrap_or_default();
     need(Query::Origins(Box::new(Blame { revision: revision.name_any(), source, namespace, about })))
 }

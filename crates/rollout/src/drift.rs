@@ -83,7 +83,12 @@ fn store_plan(rollout: &Rollout<'_>, plan: Option<Plan>, changed: Option<&str>, 
     }
     let is_new = plan.as_ref().map(|plan| &plan.digest) != stored.map(|plan| &plan.digest);
     let events = changed.filter(|_| is_new && !is_repeated).map(|what| Event::warning(reason::DRIFTED, what));
-    let status = RevisionStatus { drift: plan, ..rollout.status() };
+    let mut status = RevisionStatus { drift: plan, ..rollout.status() };
+    // A restart has come between the repair and its record. The approval must not serve for the same drift again.
+    let approved = rollout.revision.spec.approval.as_ref().map(|approval| &approval.plan_digest);
+    if status.drift.is_none() && approved == stored.map(|plan| &plan.digest) {
+        status.repairs += 1;
+    }
     Err(history::store(rollout.scene.state, rollout.revision, status, Vec::from_iter(events)))
 }
 

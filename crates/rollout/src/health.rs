@@ -62,7 +62,7 @@ pub(crate) fn assess(rollouts: &Rollouts<'_>) -> Flow<Health> {
     let mut health = summarize(observation, &missing, unreadable.len(), &hint);
     // Without the manifests, a deleted object would go unnoticed.
     let is_unchecked = match rollouts.scene.history.active() {
-        Some(_) => rollouts.active.is_none(),
+        Some(active) => rollouts.active.is_none() || (health.counts.total == 0 && active.phase() == Phase::Failed),
         None => health.counts.total == 0,
     };
     if is_unchecked && health.state == HealthState::Healthy {

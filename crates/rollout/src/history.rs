@@ -20,7 +20,7 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     // A rollback holds git back only for as long as its Revision exists.
     let is_new =
         |hash: &str| scene.history.newest().is_none_or(|newest| newest.spec.hash_in_git() != hash || is_undone(newest));
-    let Some(wanted) = scene.source.wanted().filter(|wanted| is_new(&wanted.state.hash)) else { return Ok(()) };
+    let Some(wanted) = scene.source.desired().filter(|wanted| is_new(&wanted.state.hash)) else { return Ok(()) };
     let spec = RevisionSpec {
         source: wanted.source.clone(),
         destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },

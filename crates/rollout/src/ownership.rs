@@ -30,7 +30,7 @@ pub(crate) enum Wants<'a> {
 
 /// Tells the other Applications what this one wants, if that has changed.
 pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) -> Flow<()> {
-    let in_git = source.wanted().map(|wanted| &wanted.state.ids);
+    let in_git = source.desired().map(|wanted| &wanted.state.ids);
     let objects = match wants {
         Wants::Nothing => Some(Arc::default()),
         Wants::Also(more) => in_git.map(|ids| Arc::new(&**ids | &*more.ids)),

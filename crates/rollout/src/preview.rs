@@ -8,7 +8,7 @@ use crate::planning::{self, Candidate};
 use crate::predictions;
 use crate::protocol::{Flow, Interrupt, Query, need};
 use crate::scene::{self, Rollout, Scene};
-use crate::source::{Desire, Reading, Wanted};
+use crate::source::{Desire, Reading, InGit};
 use crate::state::State;
 
 pub struct Previewed {
@@ -34,7 +34,7 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     let application = scene::application(state)?.ok_or_else(|| need(Query::Application))?;
     let history = scene::history(state)?;
     let desired =
-        Desire::Rendered(Box::new(Wanted { source: application.spec.source.clone(), subject: "", state: wanted }));
+        Desire::Rendered(Box::new(InGit { source: application.spec.source.clone(), subject: "", state: wanted }));
     let source = &Reading { desired, ..Reading::default() };
     let scene = &Scene { state, application, account: "", history, source, ignore: ignore.clone() };
     let spec = RevisionSpec {

@@ -13,10 +13,12 @@ use kube::ResourceExt;
 
 use crate::protocol::{Flow, Interrupt, Query, need};
 use crate::source::Reading;
-use crate::state::{Planned, State};
+use crate::state::{Planned, Since, State};
 
 /// How long a look at the Application serves for writes that follow one another.
 const CONFIRMED_FOR: Duration = Duration::from_secs(1);
+/// For this long, the watch may say that it has not changed during slow planning, which saves a request under load.
+const WATCH_CONFIRMS_FOR: Duration = Duration::from_secs(5);
 
 pub(crate) struct Scene<'a> {
     pub(crate) state: &'a State,
@@ -54,7 +56,8 @@ pub(crate) fn application(state: &State) -> Flow<Option<&Application>> {
 /// Has a request show the Application. A watch may lag or be dead, and a write must heed an edit such as a suspension.
 pub(crate) fn confirm_application(state: &State) -> Flow<()> {
     match state.records.confirmed {
-        Some((at, has_written)) if !has_written || state.now.since(at) < CONFIRMED_FOR => Ok(()),
+        Some((at, since)) if since == Since::Nothing || state.now.since(at) < CONFIRMED_FOR => Ok(()),
+        Some((at, Since::Requests)) if state.now.since(at) < WATCH_CONFIRMS_FOR => Err(need(Query::WatchedRecords)),
         _ => Err(need(Query::Application)),
     }
 }
@@ -114,7 +117,7 @@ pub(crate) fn inventory(
 
 impl Scene<'_> {
     pub(crate) fn inventory(&self) -> Flow<Arc<Inventory>> {
-        let in_git = self.source.wanted().map(|wanted| wanted.state);
+        let in_git = self.source.desired().map(|wanted| wanted.state);
         let newest = self.history.newest().map(|newest| self.source.state_of(self.state, newest)).transpose()?;
         // The last one gives the API versions.
         let states: Vec<_> = in_git.into_iter().chain(newest.and_then(Result::ok)).collect();

@@ -44,10 +44,10 @@ pub(crate) fn has_known_hash(scene: &Scene<'_>, revision: &Revision) -> bool {
 /// Renders the Revision again, and has that sealed if it is still its state. Says whether a fetch is awaited.
 fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
     let RevisionSpec { source, desired_state_hash, restores, destination, .. } = &revision.spec;
-    let is_same_source = |wanted: &&crate::source::Wanted<'_>| {
+    let is_same_source = |wanted: &&crate::source::InGit<'_>| {
         wanted.source == *source && destination.namespace.as_deref() == Some(scene.application.destination_namespace())
     };
-    let rendered = match scene.source.wanted_as(revision).or(scene.source.wanted().filter(is_same_source)) {
+    let rendered = match scene.source.desired_as(revision).or(scene.source.desired().filter(is_same_source)) {
         Some(wanted) => wanted.state,
         None => match &render_again(scene.state, revision)?.state {
             Ok(rendered) => rendered,
@@ -66,7 +66,7 @@ fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
         }
         if restores.is_some() {
             // Which state was rolled back is no longer known. Holding the present one rolls nothing out.
-            let Some(wanted) = scene.source.wanted() else { return Ok(false) };
+            let Some(wanted) = scene.source.desired() else { return Ok(false) };
             spec["restores"] = json!({"heldStateHash": wanted.state.hash});
         }
     }

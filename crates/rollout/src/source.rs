@@ -24,10 +24,10 @@ pub(crate) enum Desire<'a> {
     Unread,
     Unresolved(&'a Failure),
     Unrendered(&'a Failure),
-    Rendered(Box<Wanted<'a>>),
+    Rendered(Box<InGit<'a>>),
 }
 
-pub(crate) struct Wanted<'a> {
+pub(crate) struct InGit<'a> {
     /// Pinned to a commit and to a chart's digest.
     pub(crate) source: Source,
     pub(crate) subject: &'a str,
@@ -60,7 +60,7 @@ impl<'a> Reading<'a> {
             Ok(rendered) => {
                 let mut source = inputs.source;
                 source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
-                Desire::Rendered(Box::new(Wanted { source, subject, state: rendered }))
+                Desire::Rendered(Box::new(InGit { source, subject, state: rendered }))
             }
             Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),
@@ -68,7 +68,7 @@ impl<'a> Reading<'a> {
         Ok(Self { upstream, version, desired })
     }
 
-    pub(crate) fn wanted(&self) -> Option<&Wanted<'a>> {
+    pub(crate) fn desired(&self) -> Option<&InGit<'a>> {
         match &self.desired {
             Desire::Rendered(wanted) => Some(wanted),
             _ => None,
@@ -76,8 +76,8 @@ impl<'a> Reading<'a> {
     }
 
     /// What git asks for, if that is the Revision's state.
-    pub(crate) fn wanted_as(&self, revision: &Revision) -> Option<&Wanted<'a>> {
-        self.wanted().filter(|wanted| wanted.state.hash == revision.spec.desired_state_hash)
+    pub(crate) fn desired_as(&self, revision: &Revision) -> Option<&InGit<'a>> {
+        self.desired().filter(|wanted| wanted.state.hash == revision.spec.desired_state_hash)
     }
 
     pub(crate) fn failure(&self) -> Option<&'a Failure> {
@@ -97,7 +97,7 @@ impl<'a> Reading<'a> {
         state: &'a State,
         revision: &Revision,
     ) -> Flow<Result<&'a DesiredState, &'a Failure>> {
-        match self.wanted_as(revision).filter(|wanted| !wanted.state.has_random_values()) {
+        match self.desired_as(revision).filter(|wanted| !wanted.state.has_random_values()) {
             Some(wanted) => Ok(Ok(wanted.state)),
             None => snapshot(state, revision),
         }

@@ -188,6 +188,15 @@ fn the_destination_namespace_is_created_only_on_request() {
     f.edit_app("web", json!({"sync": {"createNamespace": true}}));
     f.wait_ready("web", &commit);
     assert!(f.cluster.get(&namespace, "configmap/settings").is_some());
+
+    // The namespace goes while a plan waits that the server had accepted.
+    let commit = f.commit("Add more", &[("more/a.yaml", &config_map("more", "1"))]);
+    f.app("more", json!({"sync": {"createNamespace": true}, "destination": {"namespace": namespace}}));
+    f.wait_phase("more", &commit, Phase::AwaitingApproval);
+    f.kubectl(&format!("delete namespace {namespace}")).ok();
+    f.ksync("sync more --yes --no-wait").ok();
+    f.wait_revision("more", "plans the namespace", |revision| revision.plan().summary.create == 2);
+    f.ksync("sync more --yes").ok();
 }
 
 #[test]

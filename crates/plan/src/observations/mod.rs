@@ -83,6 +83,7 @@ struct Recent {
     read: BTreeSet<ObjectId>,
     /// By API version: what is not among the labelled objects.
     others: BTreeMap<ObjectId, BTreeMap<String, Read>>,
+    accepted_applies: BTreeSet<ObjectId>,
     /// By the hash of what was sent.
     rejected_applies: BTreeMap<ObjectId, BTreeMap<u64, Rejection>>,
     creations: BTreeMap<u64, Result<(), Rejection>>,
@@ -178,6 +179,12 @@ impl Observations {
         self.must_list = true;
     }
 
+    /// For after a write that has failed, and may have landed all the same. No earlier list shows that.
+    pub fn distrust_lists(&mut self) {
+        self.distrust_watches();
+        self.recent.lists.clear();
+    }
+
     /// For when the account or the settings may have changed.
     pub fn forget_all(&mut self) {
         let Recent { watched, sightings, .. } = std::mem::take(&mut self.recent);
@@ -226,6 +233,7 @@ impl Observations {
             self.see(&intent.reference(), Ok(None));
         }
         let id = intent.id();
+        self.recent.accepted_applies.insert(id.clone());
         let live = match self.live(&id, intent.api_version()) {
             Known::Absent => return self.dry_runs.insert(intent, Basis::Absent, dry_run),
             Known::Present((live, _)) => Some(live.clone()),
@@ -361,7 +369,16 @@ impl Observations {
     pub(crate) fn is_new_to_us(&self, id: &ObjectId) -> bool {
         !self.labelled.contains_key(id)
             && !self.dry_runs.has_result(id)
-            && !self.recent.rejected_applies.contains_key(id)
+            && !self.has_rejected_dry_run(id)
+    }
+
+    /// Whether the server has last accepted the object in an earlier reconcile. Its namespace may have gone since.
+    pub(crate) fn has_old_dry_run(&self, id: &ObjectId) -> bool {
+        self.dry_runs.has_result(id) && !self.recent.accepted_applies.contains(id)
+    }
+
+    pub(crate) fn has_rejected_dry_run(&self, id: &ObjectId) -> bool {
+        self.recent.rejected_applies.contains_key(id)
     }
 
     pub(crate) fn dry_run(

@@ -264,16 +264,21 @@ impl Planner<'_> {
         let name = self.create_namespace?;
         let object = Object::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         let inside = || steps.iter().filter(|step| step.object.namespace() == name);
+        let is_accepted = |step: &Step| step.blocked.is_none() && step.work == Work::Create;
         let shows_that_it_exists =
-            |step: &Step| step.live.is_some() || (step.blocked.is_none() && step.work == Work::Create);
+            |step: &Step| step.live.is_some() || (is_accepted(step) && !self.seen.has_old_dry_run(&step.object.id()));
         let id = object.id();
         if inside().next().is_none() || inside().any(shows_that_it_exists) || self.desired.ids().contains(&id) {
             return None;
         }
-        let examined = match lookup::live(self.seen, &id, &object) {
-            Ok(Some(_)) => return None,
-            Ok(None) => lookup::dry_run(self.seen, &id, &object, None).map(drop),
-            Err(stop) => Err(stop),
+        // A new dry run shows it too, and needs no right to read Namespaces.
+        let unconfirmed = inside().find(|step| is_accepted(step));
+        let unconfirmed = unconfirmed.filter(|step| !self.seen.has_rejected_dry_run(&step.object.id()));
+        let examined = match (unconfirmed, lookup::live(self.seen, &id, &object)) {
+            (Some(step), _) => Err(Stop::Ask(Request::DryRun(step.object.clone()))),
+            (None, Ok(Some(_))) => return None,
+            (None, Ok(None)) => lookup::dry_run(self.seen, &id, &object, None).map(drop),
+            (None, Err(stop)) => Err(stop),
         };
         let mut step = Step { object, stage: Some(0), work: Work::Create, ..Step::default() };
         examined.unwrap_or_else(|stop| requests.settle(&mut step, stop));

@@ -55,7 +55,7 @@ impl<'a> Summary<'a> {
         };
         match found {
             SyncState::Synced if self.rollback().is_some() => SyncState::OutOfSync,
-            SyncState::Synced if self.source.wanted().is_none() && !self.was_synced_before_fetch() => {
+            SyncState::Synced if self.source.desired().is_none() && !self.was_synced_before_fetch() => {
                 SyncState::Unknown
             }
             other => other,
@@ -220,7 +220,7 @@ impl<'a> Summary<'a> {
 
     /// The rollback that holds git back.
     pub(super) fn rollback(&self) -> Option<Statement> {
-        let newest = self.newest().filter(|newest| self.source.wanted_as(newest).is_none())?;
+        let newest = self.newest().filter(|newest| self.source.desired_as(newest).is_none())?;
         let restore = newest.spec.restores.as_ref()?;
         let by = restore.requested_by.as_deref().unwrap_or("the failure policy");
         let why = self.history()?.undone().and_then(|undone| undone.status.as_ref()?.failure.as_ref());
@@ -241,11 +241,11 @@ impl<'a> Summary<'a> {
     pub(super) fn deployed_version(&self) -> Option<String> {
         let newest = self.newest().filter(|newest| newest.is_synced())?;
         // While git cannot be read, the stored commit may be a later one that renders the same objects.
-        if self.source.wanted().is_none() && newest.spec.restores.is_none() && newest.is_good() {
+        if self.source.desired().is_none() && newest.spec.restores.is_none() && newest.is_good() {
             return None;
         }
         // A commit that changes nothing here is deployed as soon as it is seen.
-        let source = self.source.wanted_as(newest).map_or(&newest.spec.source, |wanted| &wanted.source);
+        let source = self.source.desired_as(newest).map_or(&newest.spec.source, |wanted| &wanted.source);
         source.version().map(str::to_owned)
     }
 }

@@ -54,17 +54,31 @@ pub struct State {
     pub(crate) derived: Mutex<Derived>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Since {
+    Nothing,
+    Requests,
+    /// Those of managed objects.
+    Writes,
+}
+
 /// How far the Application and its Revisions in memory are known to be current.
 #[derive(Default)]
 pub(crate) struct Records {
     pub(crate) has_asked_watches: bool,
     pub(crate) is_application_current: bool,
     pub(crate) is_gone: bool,
-    /// When a request last showed the Application, and whether managed objects were written since.
-    pub(crate) confirmed: Option<(Instant, bool)>,
+    /// When a request last showed the Application, and what has taken time since.
+    pub(crate) confirmed: Option<(Instant, Since)>,
     pub(crate) must_list_revisions: bool,
     pub(crate) unread_revisions: BTreeSet<String>,
     pub(super) sightings: Vec<Sighting>,
+}
+
+impl Records {
+    pub(super) fn age_confirmation(&mut self, by: Since) {
+        self.confirmed.iter_mut().for_each(|(_, since)| *since = by.max(*since));
+    }
 }
 
 /// They hold until the reconcile ends or the Application is edited.

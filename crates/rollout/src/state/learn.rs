@@ -6,6 +6,7 @@ use ksync_plan::{DesiredState, Owner as Name, Sighting};
 use kube::ResourceExt;
 
 use super::facts::{Answers, State};
+use super::facts::Since;
 use crate::protocol::{Answer, Outage, Topic, WatchedRecords, is_pending};
 
 impl State {
@@ -14,6 +15,7 @@ impl State {
             Ok(answer) => answer,
             Err(outage) => return self.fail(outage),
         };
+        self.records.age_confirmation(Since::Requests);
         let (cluster, answers) = (self.memory.cluster.clone(), &mut self.answers);
         match answer {
             Answer::WatchedRecords(watched) => self.compare_records(watched),
@@ -101,10 +103,13 @@ impl State {
     fn compare_records(&mut self, WatchedRecords { application, revisions }: WatchedRecords) {
         let (memory, records) = (&mut self.memory, &mut self.records);
         let trusts_watches = !memory.must_read_records;
-        records.has_asked_watches = true;
         let known = memory.application().and_then(|application| application.metadata.resource_version.as_ref());
         let watched = application.as_ref().and_then(|listing| listing.versions.values().next());
         records.is_application_current = trusts_watches && known.is_some() && known == watched;
+        // The second time, the question is only whether the Application has changed since it was confirmed.
+        if std::mem::replace(&mut records.has_asked_watches, true) {
+            return records.confirmed.iter_mut().for_each(|(_, since)| *since = Since::Nothing);
+        }
         if memory.application().is_some_and(|application| application.metadata.deletion_timestamp.is_some()) {
             memory.objects.distrust_watches();
         }
@@ -127,7 +132,7 @@ impl State {
         if is_being_deleted {
             self.memory.objects.distrust_watches();
         }
-        (self.records.is_application_current, self.records.confirmed) = (true, Some((self.now.instant, false)));
+        (self.records.is_application_current, self.records.confirmed) = (true, Some((self.now.instant, Since::Nothing)));
         self.clear_derived();
     }
 

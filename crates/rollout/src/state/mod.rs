@@ -6,7 +6,7 @@ mod memory;
 mod planned;
 mod record;
 
-pub(crate) use facts::Tried;
+pub(crate) use facts::{Since, Tried};
 pub use facts::{Settings, Sightings, StaleWatch, State};
 pub use memory::{Basis, Memory};
 pub(crate) use memory::{MOST_OPENED, with_readiness};

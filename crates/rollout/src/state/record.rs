@@ -4,7 +4,7 @@ use ksync_api::{Application, HookRun, HookState, Phase, Progress, Revision, Revi
 use ksync_plan::{DesiredState, Step, Work as StepWork, Written, abridged};
 use kube::ResourceExt;
 
-use super::facts::{Live, State, Tried};
+use super::facts::{Live, Since, State, Tried};
 use super::memory::Inquiry;
 use crate::protocol::{Action, Batch, Event, Execution, Note, Outage, Outcome, Purpose, Remark, Work};
 
@@ -18,6 +18,7 @@ impl State {
                 return self.fail(outage);
             }
         };
+        self.records.age_confirmation(Since::Requests);
         match (action, outcome) {
             (Action::Note(Note(remark)), _) => self.remember(remark),
             (Action::PublishClaim(claim), _) => (self.memory.claim, self.answers.live.claims) = (Some(claim), None),
@@ -120,7 +121,7 @@ impl State {
         let tried = summarize(purpose, &results);
         match &tried.purpose {
             Purpose::Stage { revision, work, .. } => self.record_stage(revision, *work, &done, is_complete),
-            Purpose::Repair { revision, approver } => self.record_repairs(revision, approver.as_deref(), &done),
+            Purpose::Repair { revision, approver } => self.record_repairs(revision, approver.as_deref(), &done, is_complete),
             Purpose::CleanUp(_) => {
                 let problem = tried.rejection.as_ref().map(|why| format!("cannot clean up the hook {}", why.message));
                 self.ending.warnings.extend(problem.map(|problem| self.answers.secrets.redact(&problem).into_owned()));
@@ -135,8 +136,7 @@ impl State {
         self.queue(events.into_iter().filter(|_| is_complete));
         self.answers.tried.push(tried);
         if let Some(outage) = outage {
-            // A write that has failed may have landed all the same.
-            self.memory.objects.distrust_watches();
+            self.memory.objects.distrust_lists();
             self.fail(outage);
         }
     }
@@ -152,7 +152,7 @@ impl State {
         }
         memory.objects.forget_rejections();
         memory.last_write = Some(self.now.instant);
-        self.records.confirmed.iter_mut().for_each(|(_, has_written)| *has_written = true);
+        self.records.age_confirmation(Since::Writes);
         self.answers.live = Live::default();
         self.clear_derived();
     }
@@ -186,18 +186,15 @@ impl State {
         self.memory.set_draft(revision, status, done.iter().any(may_be_repeated), self.now.time);
     }
 
-    fn record_repairs(&mut self, revision: &str, approver: Option<&str>, done: &[&Step]) {
+    fn record_repairs(&mut self, revision: &str, approver: Option<&str>, done: &[&Step], is_complete: bool) {
         let healed: Vec<_> = done.iter().filter(|step| step.work != StepWork::Delete).collect();
         if approver.is_none() {
             healed.iter().for_each(|step| self.memory.heal_backoff.note(step, self.now.instant));
         } else if !done.is_empty() {
-            let status = self.status_of(revision);
-            self.memory.set_draft(
-                revision,
-                RevisionStatus { repairs: status.repairs + 1, ..status },
-                true,
-                self.now.time,
-            );
+            let mut status = self.status_of(revision);
+            status.repairs += 1;
+            status.drift.take_if(|_| is_complete);
+            self.memory.set_draft(revision, status, true, self.now.time);
         }
         if !healed.is_empty() {
             let what = abridged(healed.iter().map(|step| step.describe_drift()).collect());

@@ -20,6 +20,8 @@ pub(crate) struct Referee {
     contents: BTreeSet<(usize, &'static str, i64)>,
     /// By Revision, the objects whose deletion a person has seen and approved.
     deletions: BTreeSet<(String, String)>,
+    /// By Revision, the objects that a person has allowed to be repaired once.
+    repairs: BTreeSet<(String, String)>,
     /// By Revision and name, the hooks that were started and have not failed.
     hooks: BTreeSet<(String, String)>,
     pub(crate) coverage: Coverage,
@@ -33,6 +35,8 @@ fn files<'a>(world: &'a World, application: usize, revision: &Revision) -> &'a [
 impl Referee {
     pub(crate) fn note_approval(&mut self, world: &World, application: usize, revision: &Revision, plan: &Plan) {
         self.allow(world, application, revision);
+        let drifted = plan.resources.iter().filter(|_| revision.is_good());
+        self.repairs.extend(drifted.map(|planned| (revision.name_any(), planned.resource.name.clone())));
         let deleted = plan.resources.iter().filter(|planned| planned.action == Action::Delete);
         self.deletions.extend(deleted.map(|planned| (revision.name_any(), planned.resource.name.clone())));
     }
@@ -97,6 +101,10 @@ impl Referee {
         let is_allowed = spec.sync.automatic || self.contents.contains(&(*application, file.name, value));
         assert!(is_allowed, "nobody has approved {object} with the value {value}");
         self.cover(if spec.sync.automatic { "automatic apply" } else { "approved apply" });
+        if revision.is_good() && !spec.sync.self_heal {
+            self.cover("approved repair");
+            assert!(self.repairs.remove(&(name.clone(), file.name.to_owned())), "nobody has approved repairing {object}");
+        }
         if file.is_hook() {
             self.cover("hook");
             assert!(self.allowed.contains(&name), "nobody has approved running {object} for {name}");

@@ -50,6 +50,36 @@ fn a_suspension_that_no_watch_has_reported_stops_a_rollout() {
 }
 
 #[test]
+fn a_suspension_during_slow_planning_stops_the_rollout() {
+    for (watches_lag, seconds) in [(false, 2), (true, 6)] {
+        let mut world = automatic(1);
+        world.watches_lag = watches_lag;
+        world.during_dry_run = Some(Box::new(move |world| {
+            world.edit_application(0, |spec| spec.suspend = true);
+            world.let_time_pass(Duration::from_secs(seconds));
+        }));
+        world.push(vec![(0, vec![file("a", Role::ConfigMap, 1), file("b", Role::ConfigMap, 0)], false)]);
+        world.settle();
+        assert_eq!((world.object("a").map(value_of), &*ready_reason(&world)), (Some(0), reason::SUSPENDED));
+    }
+}
+
+#[test]
+fn an_approved_repair_is_made_once_even_if_a_restart_follows_its_write() {
+    let mut world = automatic(1);
+    world.edit_application(0, |spec| spec.sync.self_heal = false);
+    world.edit_object("a", None);
+    world.settle();
+    world.approve(0).unwrap();
+    world.writes_until_crash = Some(1);
+    world.settle();
+    assert_eq!(world.object("a").map(value_of), Some(0));
+    world.edit_object("a", None);
+    world.settle();
+    assert_eq!((world.object("a").is_some(), world.status(0).sync.state), (false, SyncState::Drifted));
+}
+
+#[test]
 fn an_object_that_moves_to_another_application_is_not_deleted() {
     let mut world = automatic(2);
     let uid = world.object("b").unwrap().uid().to_owned();

@@ -117,6 +117,7 @@ impl World {
         let (mut state, mut rounds) = (State::new(memory, settings, self.clock()), 0..MOST_ROUNDS);
         let until = loop {
             assert!(rounds.next().is_some(), "the reconcile does not end");
+            state.now = self.clock();
             match decide(&state) {
                 Next::Need(queries) => {
                     queries.into_iter().for_each(|query| state.learn(Ok(self.answer(application, &name, query))))
@@ -248,6 +249,12 @@ impl World {
                 Reply::Get(resource, Ok(found))
             }
             Request::DryRun(intent) => {
+                if let Some(happen) = self.during_dry_run.take() {
+                    happen(self);
+                    if !self.watches_lag {
+                        self.deliver_events();
+                    }
+                }
                 let result = self.server.applied(&intent);
                 Reply::DryRun(intent, Ok(DryRun { is_new: result.uid().is_empty(), result, warnings: Vec::new() }))
             }
@@ -443,7 +450,8 @@ impl World {
         let begun = self.revisions(application).filter(|revision| revision.has_begun());
         let active =
             begun.max_by_key(|revision| revision.spec.sequence).unwrap_or_else(|| panic!("no Revision has begun"));
-        let revision = Revision::new(&active.name_any(), active.spec.clone());
+        let mut revision = Revision::new(&active.name_any(), active.spec.clone());
+        revision.status = Some(ksync_api::RevisionStatus { phase: active.phase(), ..Default::default() });
         let (spec, head) =
             (self.server.applications[application].spec.clone(), self.process.fetch.and_then(|(_, head)| head));
         self.writes.push(Write { application, spec, revision, head, change });

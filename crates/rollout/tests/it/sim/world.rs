@@ -65,6 +65,8 @@ pub(crate) struct World {
     pub(crate) writes_until_crash: Option<usize>,
     /// While set, no watch reports anything.
     pub(crate) watches_lag: bool,
+    /// What happens before the next dry run is answered.
+    pub(crate) during_dry_run: Option<Box<dyn FnOnce(&mut World)>>,
     /// What the controller has asked of the API server, if this is `Some`.
     pub(crate) requests: Option<Vec<&'static str>>,
     /// Every render has read these.
@@ -98,6 +100,7 @@ impl World {
             elapsed: Duration::ZERO,
             writes_until_crash: None,
             watches_lag: false,
+            during_dry_run: None,
             requests: None,
             secrets: Redactor::default(),
             write_count: 0,
