@@ -23,6 +23,7 @@ impl Outcome {
 struct Hinted {
     message: String,
     hint: String,
+    is_timeout: bool,
 }
 
 impl fmt::Display for Hinted {
@@ -35,7 +36,21 @@ impl std::error::Error for Hinted {}
 
 /// An error that also says what to do.
 pub(crate) fn hinted(message: impl fmt::Display, hint: impl fmt::Display) -> anyhow::Error {
-    Hinted { message: message.to_string(), hint: hint.to_string() }.into()
+    Hinted { message: message.to_string(), hint: hint.to_string(), is_timeout: false }.into()
+}
+
+/// The same, for a request that was given up at `--timeout`.
+pub(crate) fn timed_out(message: impl fmt::Display, hint: impl fmt::Display) -> anyhow::Error {
+    Hinted { message: message.to_string(), hint: hint.to_string(), is_timeout: true }.into()
+}
+
+/// For a wait whose timeout has the exit code 1, whether the cluster was slow or a request hung.
+pub(crate) fn problem_if_timed_out(error: anyhow::Error) -> anyhow::Result<Outcome> {
+    if !error.downcast_ref::<Hinted>().is_some_and(|hinted| hinted.is_timeout) {
+        return Err(error);
+    }
+    report(Err(error));
+    Ok(Outcome::Problem)
 }
 
 /// Prints the error, if there is one, and gives the exit code.

@@ -6,6 +6,8 @@ use anyhow::Result;
 use ksync_cluster::{Cluster, ConnectOptions};
 use ksync_view::words::shell_word;
 
+use crate::deadline::Deadline;
+
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Cluster options")]
 pub(crate) struct Globals {
@@ -21,6 +23,8 @@ pub(crate) struct Globals {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true, value_name = "NAME")]
     pub(crate) namespace: Option<String>,
+    #[arg(skip)]
+    pub(crate) deadline: Deadline,
 }
 
 impl Globals {

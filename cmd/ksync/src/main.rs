@@ -2,6 +2,7 @@
 
 mod application;
 mod commands;
+mod deadline;
 mod exit;
 mod globals;
 mod installation;
@@ -29,7 +30,12 @@ fn main() -> ExitCode {
         invocation::named(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = parsed.unwrap_or_else(|error| installation::with_advice_for_a_pod(error).exit());
     match tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREADS_END_AFTER).build() {
-        Ok(runtime) => exit::report(runtime.block_on(cli.run())),
+        Ok(runtime) => {
+            let result = runtime.block_on(cli.run());
+            // After a timeout, a blocking thread may still wait for a remote or a credential plugin.
+            runtime.shutdown_background();
+            exit::report(result)
+        }
         Err(error) => exit::report(Err(anyhow::Error::new(error).context("cannot start the runtime"))),
     }
     .into()

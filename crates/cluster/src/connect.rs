@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use tokio::task::spawn_blocking;
 
 use crate::error::with_sources;
 use crate::{Cluster, Error, Result};
@@ -33,7 +34,8 @@ impl Cluster {
         Ok(Self {
             server: config.cluster_url.to_string().trim_end_matches('/').into(),
             kubeconfig_impersonates: config.auth_info.impersonate.is_some(),
-            client: Client::try_from(config).map_err(unusable)?,
+            // A credential plugin runs here, and one that hangs must not keep a timeout from firing.
+            client: spawn_blocking(|| Client::try_from(config).map_err(unusable)).await.map_err(unusable)??,
             id: ksync_manifest::ClusterId::HOME,
             discovery: Default::default(),
             acting_as: None,

@@ -10,7 +10,7 @@ use ksync_view::status::activity;
 
 use super::poll::{self, Check, Poll};
 use super::{App, Hint, problem};
-use crate::exit::Outcome;
+use crate::exit::{Outcome, problem_if_timed_out};
 use crate::output::{self, Text, style, words};
 
 pub(crate) const NOT_STARTED: &str = "waiting for the controller to start";
@@ -38,9 +38,12 @@ pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: Requ
         last = Some((state, revision));
         Ok(check)
     };
-    let end = poll.until(check).await?;
+    let end = match poll.until(check).await {
+        Ok(end) => end,
+        Err(error) => return problem_if_timed_out(error),
+    };
     if let Some((state, revision)) = last {
-        output::print(&report(app, end, &state, &revision, poll.timeout))?;
+        output::print(&report(app, end, &state, &revision, poll.deadline.timeout))?;
     }
     Ok(Outcome::bad_if(end != Some(End::Healthy)))
 }

@@ -7,10 +7,13 @@ use ksync_client::State;
 use ksync_view::status::activity;
 
 use super::App;
+use crate::deadline::Deadline;
 use crate::exit::hinted;
 use crate::output::{self, Text, style};
 
 const INTERVAL: Duration = Duration::from_millis(250);
+/// A check that is cut off after this long was hanging, so the one before it does not describe the present.
+const STALE_AFTER: Duration = Duration::from_secs(2);
 /// A running controller has usually answered by then.
 const HINT_AFTER: Duration = Duration::from_secs(20);
 
@@ -28,24 +31,28 @@ pub(crate) enum Check<T> {
     Waiting(String),
 }
 
-/// One deadline for all the waits of a command.
+/// The waits of a command.
 pub(crate) struct Poll {
-    started: Instant,
-    pub(crate) timeout: Duration,
+    pub(crate) deadline: Deadline,
     /// The last line of progress, and whether it has been shown.
     line: (String, bool),
 }
 
 impl Poll {
-    pub(crate) fn new(timeout: Duration) -> Self {
-        Self { started: Instant::now(), timeout, line: Default::default() }
+    pub(crate) fn new(deadline: &Deadline) -> Self {
+        Self { deadline: deadline.clone(), line: Default::default() }
     }
 
     /// Checks until there is an answer, or returns `None` at the deadline. It keeps waiting during an API server
     /// outage.
     pub(crate) async fn until<T>(&mut self, mut check: impl AsyncFnMut() -> Result<Check<T>>) -> Result<Option<T>> {
+        let mut at_deadline = Err(self.deadline.unanswered());
         loop {
-            let (line, outage) = match check().await {
+            let asked = Instant::now();
+            let Some(checked) = self.deadline.allow(check()).await else {
+                return if asked.elapsed() < STALE_AFTER { at_deadline } else { Err(self.deadline.unanswered()) };
+            };
+            let (line, outage) = match checked {
                 Ok(Check::Done(answer)) => return Ok(Some(answer)),
                 Ok(Check::Waiting(line)) => (line, None),
                 // One that was there from the start is more likely a wrong kubeconfig.
@@ -53,10 +60,11 @@ impl Poll {
                 Err(error) => return Err(error),
             };
             self.show(line);
-            if self.started.elapsed() >= self.timeout {
-                return outage.map_or(Ok(None), Err);
+            at_deadline = outage.map_or(Ok(None), Err);
+            let pause = tokio::time::sleep(INTERVAL.min(self.deadline.left()));
+            if self.deadline.left().is_zero() || self.deadline.allow(pause).await.is_none() {
+                return at_deadline;
             }
-            tokio::time::sleep(INTERVAL).await;
         }
     }
 
@@ -72,7 +80,7 @@ impl Poll {
             never = advise => never,
         };
         answer.ok_or_else(|| {
-            let message = format!("gave up after {:?} of waiting for {what}: {}", self.timeout, self.line.0);
+            let message = format!("gave up after {:?} of waiting for {what}: {}", self.deadline.timeout, self.line.0);
             hinted(message, "check that `ksync controller` is running (see `ksync doctor`), or raise --timeout")
         })
     }
@@ -91,7 +99,7 @@ impl Poll {
         if line != self.line.0 {
             self.line = (line, false);
         } else if !std::mem::replace(&mut self.line.1, true) {
-            let clock = format!("{:>4}s  ", self.started.elapsed().as_secs());
+            let clock = format!("{:>4}s  ", self.deadline.elapsed().as_secs());
             output::note(Text::new().add(style::DIM, clock).plain(line).end());
         }
     }

@@ -29,9 +29,12 @@ mod uninstall;
 mod version;
 mod wait;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
-use crate::exit::Outcome;
+use crate::deadline::Deadline;
+use crate::exit::{Outcome, problem_if_timed_out};
 use crate::globals::Globals;
 
 /// A GitOps engine for Kubernetes that explains its own failures
@@ -82,8 +85,32 @@ enum Command {
 
 impl Cli {
     pub(crate) async fn run(self) -> Result<Outcome> {
-        let globals = &self.globals;
-        match self.command {
+        let Self { command, mut globals } = self;
+        globals.deadline = command.timeout().map(Deadline::after).unwrap_or_default();
+        let only_waits = matches!(command, Command::Wait(_));
+        let result = globals.deadline.enforce(command.run(&globals)).await;
+        if only_waits { result.or_else(problem_if_timed_out) } else { result }
+    }
+}
+
+impl Command {
+    fn timeout(&self) -> Option<Duration> {
+        match self {
+            Command::Create(args) => Some(args.timeout()),
+            Command::Plan(args) => args.timeout(),
+            Command::Sync(args) => Some(args.follow.timeout),
+            Command::Wait(args) => Some(args.timeout),
+            Command::Refresh(args) => Some(args.timeout),
+            Command::Rollback(args) => Some(args.follow.timeout),
+            Command::Retry(args) => Some(args.follow.timeout),
+            Command::Install(args) => Some(args.timeout),
+            Command::Uninstall(args) => Some(args.timeout),
+            _ => None,
+        }
+    }
+
+    async fn run(self, globals: &Globals) -> Result<Outcome> {
+        match self {
             Command::Create(args) => create::run(args, globals).await,
             Command::Apps(args) => apps::run(args, globals).await,
             Command::Repos(args) => repos::run(args, globals).await,

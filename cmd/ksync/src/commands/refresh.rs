@@ -20,14 +20,14 @@ pub(crate) struct Args {
     app: String,
     /// How long to wait for the controller
     #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let application = app.get().await?;
     app.require_active(&application)?;
-    let mut poll = Poll::new(args.timeout);
+    let mut poll = Poll::new(&globals.deadline);
     if let Some(repository) = &application.spec.source.repository_ref
         && let Some(failure) = fetch(&app, &mut poll, &repository.name).await?
     {

@@ -16,7 +16,7 @@ pub(crate) struct Args {
     /// The Application
     app: String,
     #[command(flatten)]
-    follow: FollowFlags,
+    pub(super) follow: FollowFlags,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
@@ -28,5 +28,5 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if args.follow.no_wait {
         return Ok(Outcome::Fine);
     }
-    follow(&app, &mut Poll::new(args.follow.timeout), name, retry.request()).await
+    follow(&app, &mut Poll::new(&globals.deadline), name, retry.request()).await
 }

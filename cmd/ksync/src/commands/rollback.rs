@@ -20,7 +20,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     revision: Option<String>,
     #[command(flatten)]
-    follow: FollowFlags,
+    pub(super) follow: FollowFlags,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
@@ -39,7 +39,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if args.follow.no_wait {
         return Ok(Outcome::Fine);
     }
-    let mut poll = Poll::new(args.follow.timeout);
+    let mut poll = Poll::new(&globals.deadline);
     let check = async || {
         Ok(match rollback.started(&app.state().await?).hint(&app)? {
             Some(revision) => Check::Done(name_of(revision).to_owned()),

@@ -12,6 +12,7 @@ use super::plan::titled;
 use crate::application::follow::{FollowFlags, follow};
 use crate::application::poll::Poll;
 use crate::application::{App, Hint, problem};
+use crate::deadline::Deadline;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Text, style};
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    follow: FollowFlags,
+    pub(super) follow: FollowFlags,
 }
 
 impl Args {
@@ -45,14 +46,16 @@ impl Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    let state = Poll::new(args.follow.timeout).planned(&app).await?;
+    let state = Poll::new(&globals.deadline).planned(&app).await?;
     let named = match &args.revision {
         Some(name) => Some(app.revision(name).await?),
         None => None,
     };
     let reviewed = Reviewed { revision: named.as_ref(), digest: args.digest.as_deref() };
     let (revision, request) = match approve::decide(&state, reviewed).hint(&app)? {
-        Decision::Approve(approval) if ask(&app, &args, &approval).await? => (approval.revision, approval.request()),
+        Decision::Approve(approval) if ask(&app, &args, &approval, &globals.deadline).await? => {
+            (approval.revision, approval.request())
+        }
         Decision::Approve(_) => return Ok(Outcome::Problem),
         Decision::Follow(revision) => {
             output::say("No plan waits for approval.");
@@ -73,8 +76,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if args.follow.no_wait {
         return Ok(Outcome::Fine);
     }
-    // The time spent reading the plan does not count.
-    follow(&app, &mut Poll::new(args.follow.timeout), name_of(revision), request).await
+    follow(&app, &mut Poll::new(&globals.deadline), name_of(revision), request).await
 }
 
 fn stop(explanation: &Text) -> Result<Outcome> {
@@ -94,7 +96,7 @@ fn blocked(app: &App, state: &State, revision: &Revision, plan: &Plan) -> Text {
 }
 
 /// Shows the plan, asks for approval and records it. False if the answer was no.
-async fn ask(app: &App, args: &Args, approval: &Approval<'_>) -> Result<bool> {
+async fn ask(app: &App, args: &Args, approval: &Approval<'_>, deadline: &Deadline) -> Result<bool> {
     let name = name_of(approval.revision);
     let consented = args.yes || args.revision.is_some() || args.digest.is_some();
     let can_ask = stdin().is_terminal() && stderr().is_terminal();
@@ -105,7 +107,7 @@ async fn ask(app: &App, args: &Args, approval: &Approval<'_>) -> Result<bool> {
     }
     // On stderr with the question, so that redirecting the result cannot hide what is being approved.
     output::note(titled(app, approval.revision, approval.plan, approval.is_repair).end());
-    if !consented && !confirm()? {
+    if !consented && !deadline.pause_for(confirm)? {
         output::say("Not approved.");
         return Ok(false);
     }

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     dry_run: bool,
     /// How long to wait for the deletions
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
@@ -43,7 +43,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             format!("run `{removal} -n {}`, and then this command again", other.namespace()),
         ));
     }
-    let mut removal = Removal { cluster: &cluster, args: &args, others: &others, poll: Poll::new(args.timeout) };
+    let mut removal = Removal { cluster: &cluster, args: &args, others: &others, poll: Poll::new(&globals.deadline) };
 
     let mut controller = installation::controller()?;
     removal.delete_all(controller.pop().as_slice()).await?;

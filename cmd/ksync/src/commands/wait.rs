@@ -23,7 +23,7 @@ pub(crate) struct Args {
     commit: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 fn commit_prefix(text: &str) -> Result<String, &'static str> {
@@ -61,7 +61,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         }
         Ok(Check::Waiting(line))
     };
-    let end = Poll::new(args.timeout).until(check).await?;
+    let end = Poll::new(&globals.deadline).until(check).await?;
     let (outcome, text) = end.unwrap_or((Outcome::Problem, gave_up));
     output::print(&text)?;
     Ok(outcome)

@@ -40,4 +40,5 @@ mod sources_helm;
 mod support;
 mod telemetry;
 mod tenancy;
+mod timeouts;
 mod watching;

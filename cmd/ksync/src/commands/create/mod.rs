@@ -4,6 +4,7 @@ mod objects;
 mod store;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use ksync_api::reason;
@@ -23,6 +24,13 @@ use objects::Objects;
 pub(crate) struct Args {
     #[command(subcommand)]
     what: What,
+}
+
+impl Args {
+    pub(super) fn timeout(&self) -> Duration {
+        let What::App(args) = &self.what;
+        args.follow.timeout
+    }
 }
 
 #[derive(clap::Subcommand, Debug)]
@@ -156,7 +164,7 @@ async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
 
 async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) -> Result<Outcome> {
     app.require_active(&app.get().await?)?;
-    let mut poll = Poll::new(args.follow.timeout);
+    let mut poll = Poll::new(&globals.deadline);
     // The statuses may still describe an earlier run, whose credentials or permissions this run has fixed.
     let unfetched = refresh::fetch(app, &mut poll, repository).await?;
     // These two are about the Repository's own revision, which the Application may not use.
@@ -174,7 +182,8 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
     let state = poll.planned(app).await?;
     let digest = safe_first_plan(&state, &app.history(&state.application).await?).map(|plan| plan.digest.clone());
     let outcome = sync::run(sync::Args::new(&app.name, digest, args.yes, args.follow), globals).await?;
-    match app.state().await?.stalled().map(|stalled| &*stalled.reason) {
+    let Some(state) = globals.deadline.allow(app.state()).await else { return Ok(outcome) };
+    match state?.stalled().map(|stalled| &*stalled.reason) {
         Some(reason::FORBIDDEN) if args.service_account.is_none() && !args.cluster_wide => next(format!(
             "run this again with --role cluster-admin for every kind in the namespace, and also --cluster-wide for \
              objects outside it; or grant only what {} lists",

@@ -9,7 +9,7 @@ use anyhow::Result;
 use ksync_manifest::Object;
 
 use crate::application::poll;
-use crate::exit::{Outcome, hinted};
+use crate::exit::{Outcome, hinted, problem_if_timed_out};
 use crate::globals::Globals;
 use crate::installation::settings::{self, Settings};
 use crate::installation::{self, Controllers};
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     dry_run: bool,
     /// How long to wait for the controller
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
+    pub(super) timeout: Duration,
     #[command(flatten)]
     output: FormatFlag,
 }
@@ -64,7 +64,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         output::say(format_args!("{} is ready for `ksync controller`.", cluster.server()));
         return Ok(Outcome::Fine);
     }
-    readiness::wait(&cluster, args.timeout).await
+    readiness::wait(&cluster, &globals.deadline).await.or_else(problem_if_timed_out)
 }
 
 fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {

@@ -10,6 +10,7 @@ use ksync_manifest::Object;
 
 use crate::application::poll::{Check, Poll};
 use crate::commands::diagnose;
+use crate::deadline::Deadline;
 use crate::exit::Outcome;
 use crate::installation::{self, DEPLOYMENT, NAMESPACE, settings};
 use crate::output::{self, Text, style};
@@ -18,16 +19,19 @@ const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
 /// How long a lasting cause must hold before the wait ends early.
 const GRACE: Duration = Duration::from_secs(10);
 
-pub(super) async fn wait(cluster: &Cluster, timeout: Duration) -> Result<Outcome> {
-    let (mut diagnosed, mut last_without_cause) = (Instant::now(), Instant::now());
-    let mut awaited = String::new();
+/// It reports what it has last seen, because no time is left for another request after a timeout.
+pub(super) async fn wait(cluster: &Cluster, deadline: &Deadline) -> Result<Outcome> {
+    let (mut diagnosed, mut last_without_cause) = (None::<Instant>, Instant::now());
+    let (mut awaited, mut seen) = (String::new(), Object::default());
+    let (mut causes, mut diagnosis) = (Vec::new(), Text::new());
     let check = async || {
-        let deployment = deployment(cluster).await?;
-        let Some(missing) = missing(cluster, &deployment).await? else { return Ok(Check::Done(true)) };
+        seen = deployment(cluster).await?;
+        let Some(missing) = missing(cluster, &seen).await? else { return Ok(Check::Done(true)) };
         awaited.clone_from(&missing);
-        if diagnosed.elapsed() >= DIAGNOSE_EVERY {
-            diagnosed = Instant::now();
-            if !diagnose::explain(cluster, deployment).await?.0.iter().any(is_lasting) {
+        if diagnosed.is_none_or(|at| at.elapsed() >= DIAGNOSE_EVERY) {
+            diagnosed = Some(Instant::now());
+            (causes, diagnosis) = diagnose::explain(cluster, seen.clone()).await?;
+            if !causes.iter().any(is_lasting) {
                 last_without_cause = Instant::now();
             } else if last_without_cause.elapsed() >= GRACE {
                 return Ok(Check::Done(false));
@@ -35,15 +39,13 @@ pub(super) async fn wait(cluster: &Cluster, timeout: Duration) -> Result<Outcome
         }
         Ok(Check::Waiting(format!("waiting for {missing}")))
     };
-    let is_ready = Poll::new(timeout).until(check).await? == Some(true);
-    let deployment = deployment(cluster).await?;
-    let image = settings::image_of(&deployment).to_owned();
-    if is_ready && deployment["spec"]["replicas"] == 0 {
+    let is_ready = Poll::new(deadline).until(check).await? == Some(true);
+    let image = settings::image_of(&seen).to_owned();
+    if is_ready && seen["spec"]["replicas"] == 0 {
         output::say("The controller is installed, but scaled to 0. Start it with --replicas 1.");
     } else if is_ready {
         output::say(format_args!("The controller is ready in the namespace {NAMESPACE}, with the image {image}."));
     } else {
-        let (causes, diagnosis) = diagnose::explain(cluster, deployment).await?;
         let mut text = Text::new();
         text.end().labelled("", style::BAD, "not ready: ", format_args!("gave up waiting for {awaited}"));
         if !causes.is_empty() {

@@ -18,6 +18,7 @@ use crate::local::{AgeKeys, RenderFlags};
 use crate::output::markdown::Comment;
 use crate::output::{self, Format, Text};
 
+const TIMEOUT_FOR_STORED_PLAN: Duration = Duration::from_secs(60);
 const FOLDER_ALONE: [&str; 5] = ["kind", "values", "release_name", "conflict_policy", "create_namespace"];
 
 /// Show what a sync would change, field by field
@@ -43,9 +44,9 @@ pub(crate) struct Args {
     /// Also exit with 1 if the plan changes anything or predicts a fault; with =faults, only if it predicts a fault
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "changes")]
     exit_code: Option<ExitOn>,
-    /// How long to wait for the controller to plan
-    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = poll::duration)]
-    timeout: Duration,
+    /// How long to wait for the plan [default: 1m; with --local or --commit, no limit]
+    #[arg(long, value_name = "DURATION", value_parser = poll::duration)]
+    timeout: Option<Duration>,
     /// Print the result for a program to read, or as a comment for a pull request
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Shape>,
@@ -59,6 +60,16 @@ pub(crate) struct Args {
     /// Plan to create the namespace if it is missing
     #[arg(long)]
     create_namespace: bool,
+}
+
+impl Args {
+    fn is_preview(&self) -> bool {
+        self.local.is_some() || self.commit.is_some()
+    }
+
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        self.timeout.or((!self.is_preview()).then_some(TIMEOUT_FOR_STORED_PLAN))
+    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +114,7 @@ struct Answer {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let is_preview = args.local.is_some() || args.commit.is_some();
+    let is_preview = args.is_preview();
     let answer = match &args.app {
         Some(app) if !is_preview => stored::answer(app, &args, globals).await?,
         _ => preview::answer(&args, globals).await?,

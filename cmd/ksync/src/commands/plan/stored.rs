@@ -21,7 +21,7 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
                 Ok(if settled { Check::Done(state) } else { Check::Waiting(activity(&state)) })
             };
-            pending(&app, &Poll::new(args.timeout).expect("a plan", check).await?).await
+            pending(&app, &Poll::new(&globals.deadline).expect("a plan", check).await?).await
         }
     }
 }
