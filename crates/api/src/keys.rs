@@ -11,6 +11,8 @@ pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
 pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
 /// Annotation on discovered Applications: the file that defines them.
 pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";
+/// Annotation on discovered Applications: the fields that git has set, without their values.
+pub const DISCOVERED_FIELDS: &str = "sync.kuvryn.io/discovered-fields";
 /// Annotation on hooks: the rollout that ran them.
 pub const ROLLOUT: &str = "sync.kuvryn.io/rollout";
 /// Finalizer on Applications whose objects are deleted with them.
@@ -28,6 +30,8 @@ pub const GIT_CREDENTIALS: &str = "sync.kuvryn.io/git-credentials";
 pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
 pub const NOTIFICATION_CREDENTIALS: &str = "sync.kuvryn.io/notification-credentials";
 pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
+/// Annotation on registry credentials: the hosts that their owner lets them go to.
+pub const HOSTS: &str = "sync.kuvryn.io/hosts";
 
 /// Annotation on the controller's Lease: how many of the leader's watches are stale. Absent when none is.
 pub const STALE_WATCHES: &str = "sync.kuvryn.io/stale-watches";

@@ -16,6 +16,7 @@ reasons! {
     HOST_NOT_ALLOWED = "HostNotAllowed",
     PUSHES_REFUSED = "PushesRefused",
     FETCH_FAILED = "FetchFailed",
+    FETCH_PENDING = "FetchPending",
     INVALID_CREDENTIALS = "InvalidCredentials",
     AUTHENTICATION_FAILED = "AuthenticationFailed",
     CACHE_DAMAGED = "CacheDamaged",

@@ -68,7 +68,7 @@ pub struct GitRemote {
     pub verify: Option<SecretSource>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationPolicy {
     /// Allows sync.automatic and sync.selfHeal.
@@ -83,6 +83,11 @@ pub struct ApplicationPolicy {
     /// Allows deletionPolicy: DeleteManagedResources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_delete_managed_resources: bool,
+    /// Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+    /// registry credentials to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), inner(length(max = 260), pattern(r"^[-A-Za-z0-9_.:\[\]]+$")))]
+    pub allow_credential_hosts: Vec<String>,
 }
 
 /// What the last fetch found.

@@ -51,6 +51,12 @@ impl Cluster {
         Ok(self.write(request.sending(JSON, object.value().to_string()), mode).await?.object)
     }
 
+    /// Replaces the object, unless it has changed since it was read.
+    pub async fn replace(&self, kind: &Kind, object: &Object) -> Result<Object> {
+        let request = Request::to(Method::PUT, kind, object.namespace(), &[object.name()])?;
+        Ok(self.write(request.sending(JSON, object.value().to_string()), Mode::Write).await?.object)
+    }
+
     /// A JSON merge patch. With `metadata.resourceVersion` in it, it fails if the object has changed.
     pub async fn merge_patch(&self, kind: &Kind, namespace: &str, name: &str, patch: &Value) -> Result<Object> {
         let request = Request::to(Method::PATCH, kind, namespace, &[name])?;

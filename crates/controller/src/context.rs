@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
 use crate::options::{Options, RunError};
+use crate::repository::Restores;
 use crate::runtime::counters::word;
 use crate::runtime::index::Index;
 use crate::runtime::queue::Queue;
@@ -35,6 +36,7 @@ pub(crate) struct Context {
     pub(crate) revision_index: Arc<Index>,
     /// The Applications that discovery has written since their last reconcile began.
     pub(crate) edited: Mutex<HashSet<Name>>,
+    pub(crate) restores: Mutex<Restores>,
     pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
@@ -97,6 +99,7 @@ impl Context {
             application_index: Arc::default(),
             revision_index: Arc::default(),
             edited: Mutex::default(),
+            restores: Mutex::default(),
             applications,
             repositories: Queue::default(),
             health_checks: Mutex::new(Arc::new(health_checks)),

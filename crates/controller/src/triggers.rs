@@ -61,6 +61,7 @@ async fn applications(context: &Context) {
             // One that came without its spec does not decode, and is read when it is needed.
             context.expect(&name_of(object), || serde_json::from_value(object.value().clone()).ok());
         }
+        crate::repository::notice_restore(context, &event);
         index.report(&event, |object| Some(name_of(object))).iter().for_each(|name| context.wake_if_known(name));
         event.objects().iter().for_each(|object| context.watches.notify(&Topic::Application(name_of(object))));
     };

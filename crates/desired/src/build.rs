@@ -102,7 +102,7 @@ impl Sources {
             match input {
                 Input::Commit { .. } => {}
                 Input::Local { tree, .. } => request.tree = Some(tree.clone()),
-                Input::Chart(chart) => request.chart = Some(self.chart(&home, chart, check_cache).await?),
+                Input::Chart(chart) => request.chart = Some(self.chart(application, chart, check_cache).await?),
             }
         }
         Ok(request)

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use ksync_api::{
-    API_VERSION, ApplicationPolicy, ApplicationSpec, ConflictPolicy, DeletionPolicy, GROUP, LocalRef, Repository,
+    API_VERSION, ApplicationPolicy, ApplicationSpec, ConflictPolicy, DeletionPolicy, Failure, GROUP, LocalRef,
+    Repository, reason,
 };
 use ksync_manifest::{Document, read_documents};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::{CredentialHosts, SourceError};
 
 pub const FILE_NAME: &str = ".ksync.yaml";
 
@@ -39,6 +42,18 @@ pub struct Definition {
     pub line: usize,
     /// What it asks for that git may not.
     pub violation: Option<String>,
+    /// That of the chart's `secretRef`.
+    secret_line: usize,
+}
+
+impl Definition {
+    async fn check_credentials(&mut self, hosts: &mut CredentialHosts<'_>) -> Result<(), SourceError> {
+        if let Some(chart) = self.spec.source.chart().filter(|_| self.violation.is_none()) {
+            let place = format!("{}:{}: spec.source.render.helm.chart.secretRef", self.path, self.secret_line);
+            self.violation = hosts.objection(chart).await?.map(|objection| format!("{place} {objection}"));
+        }
+        Ok(())
+    }
 }
 
 /// A setting that git may switch on only when the Repository allows it.
@@ -48,7 +63,7 @@ pub struct Switch {
     allowance: &'static str,
 }
 
-pub fn forbidden_switches(spec: &ApplicationSpec, policy: ApplicationPolicy) -> Vec<Switch> {
+pub fn forbidden_switches(spec: &ApplicationSpec, policy: &ApplicationPolicy) -> Vec<Switch> {
     let deletes = spec.deletion_policy == DeletionPolicy::DeleteManagedResources;
     let switches: [(bool, bool, &'static [&'static str], &'static str); 5] = [
         (spec.sync.automatic, policy.allow_automatic, &["sync", "automatic"], "allowAutomatic"),
@@ -87,7 +102,25 @@ pub fn check_paths(paths: &[String]) -> Result<(), String> {
     Ok(())
 }
 
-pub fn read(repository: &Repository, path: &str, bytes: &[u8]) -> Result<Vec<Definition>, String> {
+/// The file's Applications, each with its violation if it has one.
+pub async fn read(
+    repository: &Repository,
+    hosts: &mut CredentialHosts<'_>,
+    path: &str,
+    bytes: &[u8],
+) -> Result<Vec<Definition>, SourceError> {
+    let mut definitions = parse(repository, path, bytes).map_err(refused)?;
+    for definition in &mut definitions {
+        definition.check_credentials(hosts).await?;
+    }
+    Ok(definitions)
+}
+
+fn refused(problem: String) -> Failure {
+    Failure::new(reason::DISCOVERY_FAILED, problem)
+}
+
+fn parse(repository: &Repository, path: &str, bytes: &[u8]) -> Result<Vec<Definition>, String> {
     let documents = read_documents(path, bytes).map_err(|error| error.to_string())?;
     if documents.is_empty() {
         return Err(format!("{path}:1: the file is empty. Write `applications: []` to have no Applications"));
@@ -102,14 +135,17 @@ pub fn read(repository: &Repository, path: &str, bytes: &[u8]) -> Result<Vec<Def
 }
 
 /// The spec that the file gives the Application `name`, if it defines one.
-pub fn spec_in(
+pub async fn spec_in(
     repository: &Repository,
+    hosts: &mut CredentialHosts<'_>,
     path: &str,
     bytes: &[u8],
     name: &str,
-) -> Result<Option<ApplicationSpec>, String> {
-    let definition = read(repository, path, bytes)?.into_iter().find(|definition| definition.metadata.name == name);
-    definition.map(|definition| definition.violation.map_or(Ok(definition.spec), Err)).transpose()
+) -> Result<Option<ApplicationSpec>, SourceError> {
+    let mut definitions = parse(repository, path, bytes).map_err(refused)?.into_iter();
+    let Some(mut definition) = definitions.find(|definition| definition.metadata.name == name) else { return Ok(None) };
+    definition.check_credentials(hosts).await?;
+    definition.violation.map_or(Ok(Some(definition.spec)), |violation| Err(refused(violation).into()))
 }
 
 fn entry_pointers(path: &str, document: &Document) -> Result<Vec<String>, String> {
@@ -140,7 +176,8 @@ fn definition(repository: &Repository, path: &str, document: &Document, pointer:
     let Entry { metadata, mut spec, .. } = entry;
     spec.service_account_name.clone_from(&repository.spec.application_service_account_name);
     spec.source.repository_ref = Some(LocalRef { name: repository.name_any() });
-    Ok(Definition { metadata, spec, path: path.to_owned(), line: document.line_of(pointer), violation })
+    let secret_line = document.line_of(&format!("{pointer}/spec/source/render/helm/chart/secretRef"));
+    Ok(Definition { metadata, spec, path: path.to_owned(), line: document.line_of(pointer), violation, secret_line })
 }
 
 type Problem = (Vec<String>, String);
@@ -200,7 +237,7 @@ fn violation(repository: &Repository, entry: &Entry) -> Option<Problem> {
         return problem(&["spec", "source", "repositoryRef"], "must be the Repository that holds this file. Remove it");
     }
     let Switch { field, allowance } =
-        forbidden_switches(spec, repository.spec.application_policy).into_iter().next()?;
+        forbidden_switches(spec, &repository.spec.application_policy).into_iter().next()?;
     problem(
         &[&["spec"], field].concat(),
         &format!("is not allowed. Remove it, or set spec.applicationPolicy.{allowance} on the Repository"),
@@ -212,7 +249,7 @@ mod tests {
     use super::*;
 
     fn outcome(text: &str) -> Result<Vec<String>, String> {
-        let definitions = read(&Repository::new("platform", Default::default()), FILE_NAME, text.as_bytes())?;
+        let definitions = parse(&Repository::new("platform", Default::default()), FILE_NAME, text.as_bytes())?;
         definitions.into_iter().map(|each| each.violation.map_or(Ok(each.metadata.name), Err)).collect()
     }
 

@@ -2,6 +2,8 @@
 
 mod build;
 pub mod config_file;
+mod credential_hosts;
+mod downloads;
 mod error;
 mod job;
 mod off_runtime;
@@ -11,6 +13,8 @@ mod sources;
 mod tenant;
 
 pub use build::{Built, scopes};
+pub use credential_hosts::CredentialHosts;
+pub use downloads::Waiter;
 pub use error::SourceError;
 pub use job::{Input, Job};
 pub use origins::Origins;

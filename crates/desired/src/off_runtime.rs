@@ -29,9 +29,15 @@ pub(crate) async fn blocking<T: Send + 'static>(
 pub(crate) async fn lengthy<T: Send + 'static>(
     work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static,
 ) -> Result<T> {
+    Ok(on_own_thread(work).await?)
+}
+
+pub(crate) async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> ksync_source::Result<T> + Send + 'static,
+) -> ksync_source::Result<T> {
     let span = tracing::Span::current();
     let crashed = |_| Failure::new(reason::RENDER_FAILED, "ksync crashed while reading this source. Please report it");
-    Ok(tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)??)
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crashed)?
 }
 
 #[cfg(test)]

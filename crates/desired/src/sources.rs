@@ -1,20 +1,22 @@
 //! The mirrors of git repositories and the cache of charts. Reads the Secrets, and keeps blocking work off the runtime.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Chart, Repository, keys, reason};
+use ksync_api::{Application, Chart, Failure, Repository, keys, reason};
 use ksync_cluster::Cluster;
 use ksync_render::{Limits, Programs, Renderer};
-use ksync_source::{AllowedHosts, ChartArchive, Charts, Commit, GitAddress, Mirror, SecretEntries};
+use ksync_source::{AllowedHosts, ChartArchive, ChartHost, Charts, Commit, GitAddress, Mirror, SecretEntries};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
+use crate::downloads::{Download, Downloads, Route, Waiter};
 use crate::error::{Result, SourceError};
 use crate::off_runtime::{blocking, lengthy};
-use crate::{secrets, tenant};
+use crate::{credential_hosts, secrets, tenant};
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
 const TRIM_EVERY: Duration = Duration::from_secs(60);
@@ -22,16 +24,21 @@ const TRIM_EVERY: Duration = Duration::from_secs(60);
 /// A Repository's mirror, with the parts of its spec that it was made for.
 type KeptMirror = (Vec<String>, Arc<Mirror>);
 
+/// Clones share all caches.
+#[derive(Clone)]
 pub struct Sources {
     pub(crate) controller: Cluster,
     hosts: AllowedHosts,
     git_folder: PathBuf,
     chart_folder: PathBuf,
-    mirrors: Mutex<HashMap<(String, String), KeptMirror>>,
+    mirrors: Arc<Mutex<HashMap<(String, String), KeptMirror>>>,
     charts: Arc<Charts>,
     pub(crate) renderer: Arc<Renderer>,
     pub(crate) kinds: Arc<tenant::KnownKinds>,
-    trimmed: Mutex<Option<Instant>>,
+    trimmed: Arc<Mutex<Option<Instant>>>,
+    downloads: Downloads,
+    /// Without one, a call waits for what it has to fetch.
+    waiter: Option<Waiter>,
 }
 
 impl Sources {
@@ -51,10 +58,17 @@ impl Sources {
             renderer: Arc::new(Renderer::new(&scratch, Programs::default(), Limits::default())),
             git_folder,
             chart_folder,
-            mirrors: Mutex::default(),
+            mirrors: Arc::default(),
             kinds: Arc::default(),
-            trimmed: Mutex::default(),
+            trimmed: Arc::default(),
+            downloads: Downloads::default(),
+            waiter: None,
         })
+    }
+
+    /// The same sources, but what is not in the cache is fetched in the background and fails as `FetchPending`.
+    pub fn without_waiting(&self, waiter: Waiter) -> Self {
+        Self { waiter: Some(waiter), ..self.clone() }
     }
 
     pub fn renders(&self) -> ksync_render::RenderCounts {
@@ -119,9 +133,9 @@ impl Sources {
     pub async fn commit_to_render(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
         match (self.resolve(repository, revision).await, revision) {
             (Err(SourceError::Failed(failure)), Some(id)) if failure.reason == reason::REVISION_NOT_FOUND => {
-                let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
-                let id = id.to_owned();
-                lengthy(move || mirror.fetch_commit(&secret, &id)).await?;
+                let (input, id) = (format!("commit {id}"), id.to_owned());
+                self.download_into_mirror(repository, &input, move |mirror, secret| mirror.fetch_commit(secret, &id))
+                    .await?;
                 self.resolve(repository, revision).await
             }
             (outcome, _) => outcome,
@@ -135,13 +149,44 @@ impl Sources {
         read: impl Fn(&Mirror) -> ksync_source::Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let (mirror, read) = (self.mirror(repository)?, Arc::new(read));
-        let (first_mirror, first_read) = (mirror.clone(), read.clone());
-        match blocking(move || first_read(&first_mirror)).await {
+        let (rebuilds, attempt) = (mirror.rebuilds(), || {
+            let (mirror, read) = (mirror.clone(), read.clone());
+            blocking(move || read(&mirror))
+        });
+        match attempt().await {
             Err(SourceError::Failed(failure)) if failure.reason == reason::CACHE_DAMAGED => {
-                let secret = self.git_credentials(repository).await?;
-                lengthy(move || mirror.repair(&secret, &*read)).await
+                self.download_into_mirror(repository, "a new copy", move |mirror, secret| {
+                    mirror.repair(secret, rebuilds)
+                })
+                .await?;
+                attempt().await
             }
             outcome => outcome,
+        }
+    }
+
+    async fn download_into_mirror(
+        &self,
+        repository: &Repository,
+        input: &str,
+        work: impl FnOnce(&Mirror, &SecretEntries) -> ksync_source::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+        let (namespace, host) = (repository.namespace().unwrap_or_default(), mirror.address().host().to_owned());
+        self.download(Download {
+            key: format!("{} {input} {}", mirror.folder().display(), fingerprint(&secret)),
+            route: Route { namespace, host },
+            subject: format!("{input} of Repository/{}", repository.name_any()),
+            work: Box::new(move || work(&mirror, &secret)),
+        })
+        .await
+    }
+
+    /// All network work but a poll goes through here.
+    async fn download(&self, download: Download) -> Result<()> {
+        match &self.waiter {
+            Some(waiter) => Ok(self.downloads.ask(download, waiter)?),
+            None => lengthy(download.work).await,
         }
     }
 
@@ -154,8 +199,7 @@ impl Sources {
             return Ok(mirror.clone());
         }
         let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
-        let mirror =
-            Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url).map_err(ksync_api::Failure::from)?);
+        let mirror = Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url).map_err(Failure::from)?);
         let mirror = Arc::new(mirror.restricted_to(self.hosts.clone()));
         mirrors.insert(name, (owner, mirror.clone()));
         Ok(mirror)
@@ -173,17 +217,34 @@ impl Sources {
         secrets::opted_in(&self.controller, &namespace, name, keys::GIT_CREDENTIALS).await
     }
 
-    pub(crate) async fn chart(&self, namespace: &str, chart: &Chart, check: bool) -> Result<ChartArchive> {
-        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
-        if let Some(archive) = blocking(move || Ok(charts.cached(&wanted.0, &wanted.1, check))).await? {
+    pub(crate) async fn chart(&self, application: &Application, chart: &Chart, check: bool) -> Result<ChartArchive> {
+        let namespace = application.namespace().unwrap_or_default();
+        let cached = || {
+            let (charts, namespace, chart) = (self.charts.clone(), namespace.clone(), chart.clone());
+            blocking(move || Ok(charts.cached(&namespace, &chart, check)))
+        };
+        if let Some(archive) = cached().await? {
             return Ok(archive);
         }
+        credential_hosts::check_pull(&self.controller, application, chart).await?;
+        self.pull(&namespace, chart).await?;
+        let lost =
+            format!("{} {} has left the cache as soon as it was pulled. Check --cache-dir", chart.name, chart.version);
+        cached().await?.ok_or_else(|| Failure::new(reason::CACHE_DAMAGED, lost).into())
+    }
+
+    async fn pull(&self, namespace: &str, chart: &Chart) -> Result<()> {
         let name = chart.secret_ref.as_ref();
         let secret = secrets::opted_in(&self.controller, namespace, name, keys::REGISTRY_CREDENTIALS).await?;
-        let (charts, wanted) = (self.charts.clone(), (namespace.to_owned(), chart.clone()));
-        let archive = lengthy(move || charts.pull(&wanted.0, &wanted.1, &secret.unwrap_or_default())).await?;
-        self.trim();
-        Ok(archive)
+        let (secret, sources) = (secret.unwrap_or_default(), self.clone());
+        let (namespace, chart) = (namespace.to_owned(), chart.clone());
+        self.download(Download {
+            key: format!("{namespace} {chart:?} {}", fingerprint(&secret)),
+            route: Route { namespace: namespace.clone(), host: ChartHost::of(&chart)?.to_string() },
+            subject: format!("the chart {} {}", chart.name, chart.version),
+            work: Box::new(move || sources.charts.pull(&namespace, &chart, &secret).map(|_| sources.trim())),
+        })
+        .await
     }
 
     fn trim(&self) {
@@ -194,4 +255,11 @@ impl Sources {
             tokio::task::spawn_blocking(move || ksync_source::trim_cache(&folders, MAX_CACHE_BYTES));
         }
     }
+}
+
+/// Corrected credentials must not wait for the backoff of the wrong ones.
+fn fingerprint(secret: &SecretEntries) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    secret.hash(&mut hasher);
+    hasher.finish()
 }

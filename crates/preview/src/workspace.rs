@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ksync_api::{Application, Failure, History, Plan, Repository, Source, keys, reason};
 use ksync_cluster::{Cluster, Selector};
-use ksync_desired::{Input, Job, Sources, config_file, hash_key};
+use ksync_desired::{CredentialHosts, Input, Job, Sources, config_file, hash_key};
 use ksync_manifest::{ObjectId, Redactor};
 use ksync_plan::{DesiredState, Key};
 use ksync_render::ValuesText;
@@ -158,8 +158,8 @@ impl Preview {
             Err(Error::Source(failure)) if failure.reason == reason::PATH_NOT_FOUND => None,
             content => {
                 let repository = self.repository(stored, &stored.spec.source).await?;
-                config_file::spec_in(&repository, path, &content?, &name)
-                    .map_err(|problem| Failure::new(reason::DISCOVERY_FAILED, problem))?
+                let mut hosts = CredentialHosts::new(&self.cluster, &repository).knowing(stored);
+                config_file::spec_in(&repository, &mut hosts, path, &content?, &name).await?
             }
         };
         let Some(mut spec) = spec else {

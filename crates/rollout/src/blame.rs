@@ -111,7 +111,9 @@ fn difference<'a>(scene: &Scene<'a>, good: &Revision, revision: &Revision) -> Fl
             [earlier, later].iter().for_each(|state| state.desired.collect_secrets(&mut secrets));
             Some(Difference::between(&earlier.desired, &later.desired, &secrets))
         }
-        (Err(failure), _) if failure.reason == reason::FETCH_FAILED => return Ok(None),
+        (Err(failure), _) if matches!(&*failure.reason, reason::FETCH_FAILED | reason::FETCH_PENDING) => {
+            return Ok(None);
+        }
         _ => None,
     };
     Err(note(Remark::Difference(key, difference)))

@@ -35,7 +35,12 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
         (Wants::Also(more), _) => (in_git.map(|ids| Arc::new(&**ids | &*more.ids)), false),
         (Wants::OnlyThat, _) => (in_git.cloned(), false),
     };
-    let claim = Claim { cluster: state.cluster().clone(), upstream: source.upstream.cloned(), objects, is_opaque };
+    let mut upstream = source.upstream.cloned();
+    if let (Some(upstream), Desire::Unread) = (&mut upstream, &source.desired) {
+        // It has not seen the commit, so a sibling must wait for it before pruning.
+        (upstream.commit, upstream.as_of) = (None, None);
+    }
+    let claim = Claim { cluster: state.cluster().clone(), upstream, objects, is_opaque };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(claim))) }
 }
 

@@ -41,10 +41,10 @@ impl<'a> Reading<'a> {
             upstream = resolution.upstream.as_ref();
             match &resolution.commit {
                 Some(Ok(commit)) => (source.revision, subject) = (Some(commit.id.clone()), &commit.subject),
-                Some(Err(failure)) => {
+                Some(Err(failure)) if failure.reason != reason::FETCH_PENDING => {
                     return Ok(Self { upstream, version: None, desired: Desire::Unresolved(failure) });
                 }
-                None => return Ok(Self { upstream, ..Self::default() }),
+                _ => return Ok(Self { upstream, ..Self::default() }),
             }
         }
         let version = source.version().map(str::to_owned);
@@ -60,6 +60,7 @@ impl<'a> Reading<'a> {
                 source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
                 Desire::Rendered(Box::new(Wanted { source, subject, state: rendered }))
             }
+            Err(failure) if failure.reason == reason::FETCH_PENDING => Desire::Unread,
             Err(failure) => Desire::Unrendered(failure),
         };
         Ok(Self { upstream, version, desired })

@@ -5,29 +5,34 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, keys, reason};
 use ksync_manifest::Object;
 
 use crate::{AllowedHosts, Result};
 
 /// The decoded entries of a Secret. The default means that there is no Secret.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct SecretEntries {
     name: String,
     entries: BTreeMap<String, Vec<u8>>,
+    /// The annotation that lists hosts.
+    hosts: String,
 }
 
 impl SecretEntries {
     pub fn new(name: &str, entries: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
-        Self { name: name.to_owned(), entries: entries.into_iter().collect() }
+        Self { name: name.to_owned(), entries: entries.into_iter().collect(), hosts: String::new() }
     }
 
     pub fn of(secret: &Object) -> Self {
         let data = secret["data"].as_object().into_iter().flatten();
-        Self::new(
-            secret.name(),
-            data.filter_map(|(key, text)| Some((key.clone(), BASE64.decode(text.as_str()?).ok()?))),
-        )
+        let entries = data.filter_map(|(key, text)| Some((key.clone(), BASE64.decode(text.as_str()?).ok()?)));
+        let hosts = secret.annotation(keys::HOSTS).unwrap_or_default().to_owned();
+        Self { hosts, ..Self::new(secret.name(), entries) }
+    }
+
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.hosts.split(',').flat_map(str::split_whitespace)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {

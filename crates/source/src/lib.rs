@@ -12,7 +12,7 @@ mod post;
 mod tree;
 mod work_tree;
 
-pub use chart::{ChartArchive, Charts, is_exact_version};
+pub use chart::{ChartArchive, ChartHost, Charts, is_exact_version};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
 pub use git::{Age, BadAddress, Commit, GitAddress, History, LastChange, Lines, Mirror, without_comment};

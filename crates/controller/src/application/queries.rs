@@ -86,7 +86,7 @@ impl<'a> Answerer<'a> {
                 Answer::OtherApplication(other, found)
             }
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
-            Query::Commit => Answer::Commit(sources::resolve(context, name, &application()?.spec.source).await?),
+            Query::Commit => Answer::Commit(sources::resolve(context, name, application()?).await?),
             Query::Render(inputs) => {
                 let rendering = sources::render(context, name, application()?, &self.tenant()?, &inputs).await?;
                 Answer::Render(inputs, rendering)

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use ksync_api::{Application, Failure, Repository, Source, ValuesKind, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector};
-use ksync_desired::{Built, Input, Job, SourceError};
+use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
 use ksync_rollout::{Blame, Blamed, Commit, Inputs, Name, Rendering, Resolution, Topic, Upstream};
+use kube::ResourceExt;
 
 use crate::context::{Caches, Context};
 use crate::fetches::Fetch;
@@ -19,6 +20,16 @@ enum Found {
     /// With the Repository's address.
     NotFetchedYet(String),
     Missing(Failure),
+}
+
+/// A worker uses no other, or a silent remote could hold it.
+fn sources(context: &Context, name: &Name, application: &Application) -> Sources {
+    let handled = application.status.as_ref().and_then(|status| status.last_handled_request.as_ref());
+    let request =
+        application.annotations().get(keys::REQUESTED_AT).filter(|request| Some(*request) != handled).cloned();
+    let queue = context.applications.clone();
+    let wake = Arc::new(move |name: &Name| queue.wake(name));
+    context.sources.without_waiting(Waiter { application: name.clone(), request, wake })
 }
 
 fn repository_of(application: &Name, source: &Source) -> Option<Name> {
@@ -41,9 +52,10 @@ async fn find(context: &Context, application: &Name, repository: &Name) -> Resul
     Ok(Found::Missing(Failure::new(reason::REPOSITORY_NOT_FOUND, format!("Repository/{name} {problem}"))))
 }
 
-pub(super) async fn resolve(context: &Context, application: &Name, source: &Source) -> Result<Resolution, Error> {
-    let repository = repository_of(application, source).unwrap_or_default();
-    let fetch = match find(context, application, &repository).await? {
+pub(super) async fn resolve(context: &Context, name: &Name, application: &Application) -> Result<Resolution, Error> {
+    let (source, sources) = (&application.spec.source, sources(context, name, application));
+    let repository = repository_of(name, source).unwrap_or_default();
+    let fetch = match find(context, name, &repository).await? {
         Found::Fetched(fetch) => fetch,
         Found::NotFetchedYet(url) => {
             return Ok(Resolution { upstream: Some(Upstream::new(repository, &url)), commit: None });
@@ -54,7 +66,7 @@ pub(super) async fn resolve(context: &Context, application: &Name, source: &Sour
         Some(failure) => {
             Err(Failure::new(&failure.reason, format!("Repository/{}: {}", repository.name, failure.message)))
         }
-        None => SourceError::split(context.sources.resolve(&fetch.repository, source.revision.as_deref()).await)?,
+        None => SourceError::split(sources.resolve(&fetch.repository, source.revision.as_deref()).await)?,
     };
     let mut upstream = Upstream::new(repository, &fetch.repository.spec.git.url);
     let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
@@ -76,7 +88,7 @@ async fn files(
             let id = source.revision.clone().unwrap_or_default();
             Ok(Some(Input::Commit { repository: Box::new(fetch.repository.clone()), id }))
         }
-        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_FAILED, "its Repository has not been fetched yet")),
+        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_PENDING, "its Repository has not been fetched yet")),
         Found::Missing(failure) => Err(failure),
     })
 }
@@ -90,7 +102,8 @@ pub(super) async fn render(
 ) -> Result<Rendering, Error> {
     let Built { state, secrets, lookups } = match files(context, name, source).await? {
         Ok(files) => {
-            context.sources.build(&Job::new(tenant, application, source, namespace, files), &context.key()).await?
+            let job = Job::new(tenant, application, source, namespace, files);
+            sources(context, name, application).build(&job, &context.key()).await?
         }
         Err(failure) => Built::failed(failure),
     };
@@ -122,9 +135,10 @@ pub(super) async fn blame(
     let job = Job::new(tenant, application, source, namespace, files);
     let known = caches.origins.lock().extract_if(.., |(own, _)| own == revision).next();
     let mut known = known.map(|(_, origins)| origins).unwrap_or_default();
+    let sources = sources(context, name, application);
     let blamed = match about {
-        Blamed::Causes(causes) => context.sources.blame_causes(&job, &mut known, causes).await,
-        Blamed::Plan(plan) => context.sources.blame_plan(&job, &mut known, plan).await,
+        Blamed::Causes(causes) => sources.blame_causes(&job, &mut known, causes).await,
+        Blamed::Plan(plan) => sources.blame_plan(&job, &mut known, plan).await,
     };
     let mut origins = caches.origins.lock();
     origins.push((revision.clone(), known));

@@ -12,6 +12,7 @@ use ksync_desired::SourceError;
 use ksync_rollout::{Conditions, Event, Name, Topic, backoff};
 use kube::ResourceExt;
 
+pub(crate) use self::discovery::{Restores, notice_restore};
 use crate::context::Context;
 use crate::fetches::Fetch;
 use crate::receivers;
@@ -66,7 +67,8 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let is_requested =
         requested_at(&repository) != repository.status.as_ref().and_then(|status| status.last_handled_request.as_ref());
     let mut discovered = earlier.as_ref().and_then(|fetch| fetch.discovered.clone());
-    discovered.take_if(|(_, at)| is_requested || at.elapsed() >= context.options.drift_resync_interval);
+    let was_restored = context.restores.lock().take_mark(name);
+    discovered.take_if(|(_, at)| is_requested || was_restored || at.elapsed() >= context.options.drift_resync_interval);
     let mut failure = head.clone().err();
     if let Ok(commit) = &head {
         let files = context.sources.versions(&repository, commit, discovery::paths(&repository).into()).await.ok();

@@ -1,5 +1,6 @@
 //! Packaged charts from HTTPS and OCI repositories.
 
+mod host;
 mod index;
 mod oci;
 
@@ -8,6 +9,7 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use ksync_api::{Chart, Failure, reason};
@@ -17,6 +19,7 @@ use ureq::Body;
 use ureq::http::Response;
 use url::Url;
 
+pub use self::host::ChartHost;
 use crate::http::{self, Client};
 use crate::{AllowedHosts, Result, SecretEntries, disk};
 
@@ -32,6 +35,8 @@ pub struct ChartArchive {
     /// `sha256:` and the hash of the archive.
     pub digest: String,
     path: PathBuf,
+    /// Whether the last read of the file has failed.
+    is_damaged: Arc<AtomicBool>,
 }
 
 impl ChartArchive {
@@ -41,6 +46,7 @@ impl ChartArchive {
 
     pub fn read(&self) -> Result<Vec<u8>> {
         let content = fs::read(&self.path).ok().filter(|content| digest_of(content) == self.digest);
+        self.is_damaged.store(content.is_none(), Ordering::SeqCst);
         content.ok_or_else(|| {
             Failure::new(reason::CACHE_DAMAGED, format!("the cached copy of {} is gone or damaged", self.name))
         })
@@ -51,7 +57,15 @@ impl ChartArchive {
 pub struct Charts {
     folder: PathBuf,
     hosts: AllowedHosts,
-    known: Mutex<HashMap<String, Arc<Mutex<Option<ChartArchive>>>>>,
+    known: Mutex<HashMap<String, Arc<Slot>>>,
+}
+
+/// One version of a chart.
+#[derive(Default)]
+struct Slot {
+    pulling: Mutex<()>,
+    /// Never held across the network.
+    archive: Mutex<Option<ChartArchive>>,
 }
 
 impl Charts {
@@ -64,10 +78,11 @@ impl Charts {
     }
 
     /// The archive, if it has been pulled before. With `check`, its file is read to verify its digest.
+    /// It does not wait for a pull.
     pub fn cached(&self, namespace: &str, chart: &Chart, check: bool) -> Option<ChartArchive> {
         let key = key_of(namespace, chart);
         let slot = self.slot(&key);
-        let mut slot = slot.lock();
+        let mut slot = slot.archive.lock();
         if !slot.as_ref().is_some_and(|archive| archive.matches(chart)) {
             let files = fs::read_dir(self.folder.join(&key)).ok()?.flatten();
             let archives =
@@ -75,7 +90,8 @@ impl Charts {
             *slot = Some(archives.into_iter().find(|archive| archive.matches(chart) && archive.read().is_ok())?);
         }
         disk::mark_used(&self.folder.join(&key));
-        slot.clone().filter(|archive| !check || archive.read().is_ok())
+        slot.clone()
+            .filter(|archive| if check { archive.read().is_ok() } else { !archive.is_damaged.load(Ordering::SeqCst) })
     }
 
     /// The archive must have the digest that the repository lists. It must also have the digest in `chart` or, if there
@@ -83,8 +99,9 @@ impl Charts {
     pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
         let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
         let slot = self.slot(&key);
-        let mut slot = slot.lock();
-        if let Some(archive) = slot.as_ref().filter(|archive| archive.matches(chart) && archive.read().is_ok()) {
+        let _lock = slot.pulling.lock();
+        let earlier = slot.archive.lock().clone();
+        if let Some(archive) = earlier.as_ref().filter(|archive| archive.matches(chart) && archive.read().is_ok()) {
             disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
         }
@@ -96,7 +113,7 @@ impl Charts {
         let digest = digest_of(&content);
         for (expected, expected_by) in [
             (listed.as_ref(), "its repository lists"),
-            (chart.digest.as_ref().or(slot.as_ref().map(|earlier| &earlier.digest)), "it is pinned to"),
+            (chart.digest.as_ref().or(earlier.as_ref().map(|earlier| &earlier.digest)), "it is pinned to"),
         ] {
             if let Some(expected) = expected.filter(|expected| **expected != digest) {
                 let (name, version) = (&chart.name, &chart.version);
@@ -112,10 +129,11 @@ impl Charts {
         fs::create_dir_all(&folder)
             .and_then(|()| fs::write(&archive.path, content))
             .map_err(|error| disk::unwritable(&error))?;
-        Ok(slot.insert(archive).clone())
+        *slot.archive.lock() = Some(archive.clone());
+        Ok(archive)
     }
 
-    fn slot(&self, key: &str) -> Arc<Mutex<Option<ChartArchive>>> {
+    fn slot(&self, key: &str) -> Arc<Slot> {
         let mut known = self.known.lock();
         if known.len() > MAX_CACHED {
             known.clear();
@@ -132,7 +150,7 @@ fn key_of(namespace: &str, chart: &Chart) -> String {
 
 fn archive(chart: &Chart, folder: &Path, hash: &str) -> ChartArchive {
     let name = format!("{}-{}.tgz", chart.name, chart.version);
-    ChartArchive { name, digest: format!("sha256:{hash}"), path: folder.join(hash) }
+    ChartArchive { name, digest: format!("sha256:{hash}"), path: folder.join(hash), is_damaged: Arc::default() }
 }
 
 fn digest_of(content: &[u8]) -> String {
@@ -150,14 +168,26 @@ pub fn is_exact_version(version: &str) -> bool {
     matches!(numbers[..], [Ok(_), Ok(_), Ok(_)]) && is_made_of(version, ".-+")
 }
 
-/// Checks the spec, and gives the repository's address with a `/` at its end.
+fn invalid(problem: &str) -> Failure {
+    Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{problem}"))
+}
+
+/// Checks the spec, and gives the repository's address.
 fn repository_of(chart: &Chart) -> Result<Url> {
-    let invalid = |problem: &str| Failure::new(reason::INVALID_SPEC, format!("render.helm.chart.{problem}"));
     if !is_exact_version(&chart.version) {
         return Err(invalid(&format!("version {:?} is not one exact version. Write it like 1.2.3", chart.version)));
     }
     if !is_made_of(&chart.name, ".-_/") || chart.name.split('/').any(|part| matches!(part, "" | "." | "..")) {
         return Err(invalid(&format!("name {:?} is not a chart's name", chart.name)));
+    }
+    address_of(chart)
+}
+
+/// With a `/` at its end.
+fn address_of(chart: &Chart) -> Result<Url> {
+    // An oci address keeps a backslash, which would turn into a slash on the way and lead out of the registry's API.
+    if chart.repository.contains('\\') {
+        return Err(invalid("repository has a backslash in it. Write / instead"));
     }
     match Url::parse(&format!("{}/", chart.repository.trim().trim_end_matches('/'))) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {

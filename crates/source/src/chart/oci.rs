@@ -1,11 +1,13 @@
 //! A chart in an OCI registry.
 
-use http_auth::{ChallengeParser, ChallengeRef};
-use ksync_api::{Chart, Failure, reason};
+use http_auth::ChallengeParser;
+use ksync_api::{Chart, Failure, keys, reason};
 use serde_json::Value;
+use ureq::Body;
+use ureq::http::Response;
 use url::Url;
 
-use super::{MAX_ARCHIVE_BYTES, SECRET_FIELD, body_of};
+use super::{ChartHost, MAX_ARCHIVE_BYTES, SECRET_FIELD, body_of};
 use crate::credentials::basic;
 use crate::http::{self, Client};
 use crate::{Result, SecretEntries};
@@ -35,10 +37,13 @@ pub(super) fn pull(
 
     let (mut client, (answered_by, mut response)) = (client.clone(), client.get(&url, MANIFEST)?);
     if response.status() == 401 && answered_by.origin() == url.origin() {
-        let headers = response.headers().get_all("WWW-Authenticate").iter().filter_map(|value| value.to_str().ok());
-        let mut challenges = headers.flat_map(ChallengeParser::new).flatten();
-        let header = match challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) {
-            Some(challenge) => Some(token(&client, &url, &challenge, login)?),
+        let header = match token_service(&url, &response)? {
+            Some(service) => {
+                if has_login {
+                    check_token_service(&client, &url, &service, secret)?;
+                }
+                Some(token(&client, &service, login)?)
+            }
             None => login,
         };
         client = client.authorized(&url, header);
@@ -64,8 +69,13 @@ pub(super) fn pull(
     Ok((body_of(&client, &url, client.get(&url, "*/*")?.1, MAX_ARCHIVE_BYTES, &missing)?, Some(digest.to_owned())))
 }
 
-/// Exchanges the login for a token, at the service that the registry names.
-fn token(client: &Client, registry: &Url, challenge: &ChallengeRef<'_>, login: Option<String>) -> Result<String> {
+/// Where to ask for a token, if the answer wants one.
+fn token_service(registry: &Url, response: &Response<Body>) -> Result<Option<Url>> {
+    let headers = response.headers().get_all("WWW-Authenticate").iter().filter_map(|value| value.to_str().ok());
+    let mut challenges = headers.flat_map(ChallengeParser::new).flatten();
+    let Some(challenge) = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
+        return Ok(None);
+    };
     let parameter = |name: &str| {
         let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
         Some(value.to_unescaped())
@@ -74,29 +84,49 @@ fn token(client: &Client, registry: &Url, challenge: &ChallengeRef<'_>, login: O
     let mut url = realm.ok_or_else(|| http::failed(registry, "it names no https service to log in at"))?;
     url.query_pairs_mut()
         .extend_pairs(["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?))));
-    let client = client.clone().authorized(&url, login);
-    let missing = format!("{} knows no such chart", http::display_url(&url));
-    let answer = body_of(&client, &url, client.get(&url, "application/json")?.1, MAX_DOCUMENT_BYTES, &missing)?;
+    Ok(Some(url))
+}
+
+/// A registry that passes requests on may pass another's challenge back, so a chart's path could choose the service.
+/// No path has a say in what the registry's root names.
+fn check_token_service(client: &Client, registry: &Url, service: &Url, secret: &SecretEntries) -> Result<()> {
+    let host = &service[url::Position::BeforeHost..url::Position::AfterPort];
+    if service.origin() == registry.origin() || ChartHost::parse(host).is_some_and(|host| host.is_named_by(secret)) {
+        return Ok(());
+    }
+    let mut root = registry.clone();
+    root.set_path("/v2/");
+    let (answered_by, response) = client.get(&root, "*/*")?;
+    if response.status().is_server_error() || response.status() == 429 {
+        return Err(http::failed(&root, &format!("the server answered {}", response.status())));
+    }
+    let own = token_service(&root, &response)?.filter(|_| answered_by.origin() == root.origin());
+    if own.is_some_and(|own| own.origin() == service.origin()) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} asks for a login at {host}, which is not the registry's own token service. If the credentials may go \
+         there, list that host in the annotation {} of Secret {}",
+        http::display_url(registry),
+        keys::HOSTS,
+        secret.name()
+    );
+    Err(Failure::new(reason::AUTHENTICATION_FAILED, message))
+}
+
+/// Exchanges the login for a token.
+fn token(client: &Client, service: &Url, login: Option<String>) -> Result<String> {
+    let client = client.clone().authorized(service, login);
+    let missing = format!("{} knows no such chart", http::display_url(service));
+    let answer = body_of(&client, service, client.get(service, "application/json")?.1, MAX_DOCUMENT_BYTES, &missing)?;
     let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
     let token = answer["token"].as_str().or(answer["access_token"].as_str());
-    token.map(|token| format!("Bearer {token}")).ok_or_else(|| http::failed(&url, "it gave no token"))
+    token.map(|token| format!("Bearer {token}")).ok_or_else(|| http::failed(service, "it gave no token"))
 }
 
 /// The login for `host` in a Secret made by `kubectl create secret docker-registry`.
 fn docker_login(secret: &SecretEntries, host: &str) -> Option<String> {
-    let config: Value = serde_json::from_str(secret.text(&[".dockerconfigjson"])?).ok()?;
-    // The keys are URLs or bare hosts.
-    let registry = |server: &str| {
-        let server = server.strip_prefix("https://").unwrap_or(server);
-        let url = Url::parse(&format!("https://{server}")).ok()?;
-        Some(match &url[url::Position::BeforeHost..url::Position::AfterPort] {
-            "index.docker.io" | "registry-1.docker.io" => "docker.io".to_owned(),
-            other => other.to_owned(),
-        })
-    };
-    let wanted = registry(host)?;
-    let (_, entry) =
-        config["auths"].as_object()?.iter().find(|(server, _)| registry(server).as_ref() == Some(&wanted))?;
+    let entry = ChartHost::parse(host)?.docker_entry(secret)?;
     let encoded = entry["auth"].as_str().map(|encoded| format!("Basic {}", encoded.trim()));
     encoded.or_else(|| Some(basic(entry["username"].as_str()?, entry["password"].as_str()?)))
 }

@@ -91,7 +91,7 @@ impl GitAddress {
     }
 
     /// Without the brackets of an IPv6 address.
-    pub(super) fn host(&self) -> &str {
+    pub fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
     }
 }

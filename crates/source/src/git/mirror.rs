@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use git2::{ObjectType, Oid, Repository};
@@ -44,7 +45,9 @@ pub struct Mirror {
     hosts: AllowedHosts,
     limits: Limits,
     fetching: Mutex<()>,
+    /// Never held across the network.
     copy: Mutex<Option<Arc<Copy>>>,
+    rebuilds: AtomicU64,
 }
 
 struct Copy {
@@ -58,7 +61,22 @@ impl Mirror {
         transport::register();
         let folder = cache.join(disk::name_for(&[owner, &[address.url.as_str(), &address.path]].concat()));
         let hosts = AllowedHosts::default();
-        Self { folder, address, hosts, limits: LIMITS, fetching: Mutex::default(), copy: Mutex::default() }
+        let (fetching, copy, rebuilds) = Default::default();
+        Self { folder, address, hosts, limits: LIMITS, fetching, copy, rebuilds }
+    }
+
+    pub fn address(&self) -> &GitAddress {
+        &self.address
+    }
+
+    /// The same only for mirrors of one owner and address.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// How often the copy has been fetched from scratch.
+    pub fn rebuilds(&self) -> u64 {
+        self.rebuilds.load(Ordering::SeqCst)
     }
 
     pub fn restricted_to(self, hosts: AllowedHosts) -> Self {
@@ -93,17 +111,14 @@ impl Mirror {
         self.replace(&session).map(|()| true)
     }
 
-    /// Rebuilds the copy after a read has failed as `CacheDamaged`, unless another thread just did.
-    pub fn repair<T>(&self, secret: &SecretEntries, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        {
-            let _lock = self.fetching.lock();
-            match read(self) {
-                Err(failure) if failure.reason == reason::CACHE_DAMAGED => {}
-                outcome => return outcome,
-            }
-            self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?)?;
+    /// Rebuilds the copy after a read has failed as `CacheDamaged`, unless that has happened since.
+    /// `rebuilds` is the count from before that read.
+    pub fn repair(&self, secret: &SecretEntries, rebuilds: u64) -> Result<()> {
+        let _lock = self.fetching.lock();
+        if self.rebuilds() != rebuilds {
+            return Ok(());
         }
-        read(self)
+        self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?)
     }
 
     /// Tries to get a commit that is no longer reachable from a branch or tag.
@@ -236,6 +251,7 @@ impl Mirror {
         let _ = fs::remove_dir_all(&self.folder);
         fs::rename(&fresh, &self.folder).map_err(unwritable)?;
         *copy = Some(self.open()?);
+        self.rebuilds.fetch_add(1, Ordering::SeqCst);
         Ok(())
     }
 }

@@ -157,3 +157,33 @@ fn a_chart_that_moved_to_a_registry_names_the_new_repository() {
     let message = assert_fails(pull(&chart(server.url()), &trusting(&[])), reason::CHART_NOT_FOUND, "has moved");
     assert!(message.ends_with(" oci://registry.example/team"), "{message}");
 }
+
+#[test]
+fn a_login_follows_no_redirect_to_another_server() {
+    let shelf = Shelf::new();
+    let files = shelf.serve(None);
+    let target = files.url();
+    let front = WebServer::https(move |request| {
+        Reply::status(302).with_header("Location", &format!("{target}{}", request.target))
+    });
+    pull(&chart(format!("{}/stable", front.url())), &login()).unwrap();
+    assert_eq!(files.requests().len(), 2);
+}
+
+#[test]
+fn the_path_of_a_chart_cannot_choose_the_token_service() {
+    let [own, other] = [(); 2].map(|()| WebServer::https(|_| Reply::status(401)));
+    let realms = [own.url(), other.url()];
+    let registry = WebServer::https(move |request| {
+        let realm = &realms[usize::from(request.target.starts_with("/v2/passed-on/"))];
+        Reply::status(401).with_header("WWW-Authenticate", &format!(r#"Bearer realm="{realm}/token""#))
+    });
+    let chart = chart(format!("{}/passed-on", registry.url().replace("https", "oci")));
+    assert_fails(pull(&chart, &login()), reason::AUTHENTICATION_FAILED, "not the registry's own token service");
+    assert!(other.requests().is_empty());
+
+    let docker = format!(r#"{{"auths": {{"{}": {{}}}}}}"#, other.url());
+    let naming_it = trusting(&[("username", "ci"), ("password", "s3cret"), (".dockerconfigjson", &docker)]);
+    assert_fails(pull(&chart, &naming_it), reason::AUTHENTICATION_FAILED, "refused");
+    assert_eq!(other.requests().len(), 1);
+}

@@ -158,7 +158,11 @@ fn a_wiped_or_damaged_cache_heals() {
         damage(&only_entry(cache.path()));
         let mirror = Mirror::new(cache.path(), &["team"], GitAddress::parse(&git.url()).unwrap());
         mirror.fetch(&anonymous()).unwrap_or_else(|failure| panic!("damage {index}: {failure}"));
-        let healed = mirror.repair(&anonymous(), |mirror| Ok((mirror.resolve(None)?.id, read(mirror, &commit)?)));
+        let (rebuilds, look) = (mirror.rebuilds(), || Ok((mirror.resolve(None)?.id, read(&mirror, &commit)?)));
+        let healed = look().or_else(|failure: ksync_api::Failure| {
+            assert_eq!(failure.reason, reason::CACHE_DAMAGED, "damage {index}");
+            mirror.repair(&anonymous(), rebuilds).and_then(|()| look())
+        });
         assert_eq!(healed, Ok((commit.clone(), b"1".to_vec())), "damage {index}");
     }
 }

@@ -1,20 +1,27 @@
 //! Creates, updates and removes the Applications that a Repository's `.ksync.yaml` files define.
 
+mod fields;
+mod restores;
+
 use std::collections::BTreeMap;
 
 use ksync_api::{API_VERSION, Application, Failure, Repository, keys, reason};
 use ksync_cluster::{ApplyOptions, Error, Mode, Selector};
-use ksync_desired::SourceError;
 use ksync_desired::config_file::{self, Definition, FILE_NAME};
+use ksync_desired::{CredentialHosts, SourceError};
 use ksync_manifest::Object;
 use ksync_plan::{Comparison, abridged};
 use ksync_rollout::{Event, Name};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use self::fields::{Fields, overlay};
+pub(crate) use self::restores::{Restores, notice_restore};
 use crate::context::Context;
 
 const LONGEST_LABEL: usize = 63;
+/// How often a write is tried while others keep changing the Application.
+const ATTEMPTS: usize = 5;
 
 struct Discovery<'a> {
     context: &'a Context,
@@ -58,11 +65,12 @@ pub(super) fn paths(repository: &Repository) -> Vec<String> {
 impl Discovery<'_> {
     async fn read(&mut self, commit: &str) -> Result<BTreeMap<String, Definition>, Error> {
         let listed = &self.repository.spec.application_config_paths;
-
+        let mut hosts = CredentialHosts::new(&self.context.cluster, self.repository);
         let mut definitions: BTreeMap<String, Definition> = BTreeMap::new();
         for path in &paths(self.repository) {
             let read = match SourceError::split(self.context.sources.read_file(self.repository, commit, path).await)? {
-                Ok(bytes) => config_file::read(self.repository, path, &bytes),
+                Ok(bytes) => SourceError::split(config_file::read(self.repository, &mut hosts, path, &bytes).await)?
+                    .map_err(|failure| failure.message),
                 Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => {
                     self.lacks_default_file = true;
                     Ok(Vec::new())
@@ -91,8 +99,8 @@ impl Discovery<'_> {
         let existing = applications
             .list(&Selector::labels(format!("{}={}", keys::REPOSITORY, self.repository.name_any())))
             .await?;
-        for application in existing.iter().filter(|application| was_discovered(application)) {
-            self.enforce_policy(application).await?;
+        for application in &existing {
+            self.enforce_policy(application, definitions.get(&application.name_any())).await?;
         }
         for definition in definitions.values() {
             let problem = match &definition.violation {
@@ -105,9 +113,9 @@ impl Discovery<'_> {
             self.problems.extend(problem);
         }
         let is_dropped = |application: &&Application| {
-            was_discovered(application)
+            !definitions.contains_key(&application.name_any())
                 && application.metadata.deletion_timestamp.is_none()
-                && !definitions.contains_key(&application.name_any())
+                && Fields::recorded_on(&Object::new(json!(application))).is_some()
         };
         let dropped: Vec<_> = existing.iter().filter(is_dropped).collect();
         if self.lacks_default_file && !dropped.is_empty() {
@@ -127,16 +135,31 @@ impl Discovery<'_> {
     }
 
     /// An allowance that is withdrawn takes effect at once, although git still asks for the setting.
-    async fn enforce_policy(&mut self, application: &Application) -> Result<(), Error> {
+    async fn enforce_policy(
+        &mut self,
+        application: &Application,
+        definition: Option<&Definition>,
+    ) -> Result<(), Error> {
+        let forbidden = config_file::forbidden_switches(&application.spec, &self.repository.spec.application_policy);
+        if forbidden.is_empty() {
+            return Ok(());
+        }
+        let (name, live) = (application.name_any(), Object::new(json!(application)));
+        // A backup of the first release keeps no record, so what git asks for counts as set by git.
+        let definition = definition.filter(|_| live.annotation(keys::DISCOVERED_FROM).is_some());
+        let asked_for = || definition.map(|definition| Fields::of(&self.object(definition)));
+        let Some(mut fields) = Fields::recorded_on(&live).or_else(asked_for) else { return Ok(()) };
         let mut patch = Object::default();
-        for switch in config_file::forbidden_switches(&application.spec, self.repository.spec.application_policy) {
-            if was_set_from_git(application, switch.field) {
-                patch.set(&[&["spec"], switch.field].concat(), Value::Null);
+        for path in forbidden.iter().map(|switch| [&["spec"], switch.field].concat()) {
+            if fields.contains(&path) {
+                fields.remove(&path);
+                patch.set(&path, Value::Null);
             }
         }
         if !patch.value().is_null() {
-            let name = application.name_any();
+            self.record(&mut patch, &name, &fields);
             self.context.cluster.typed::<Application>(&self.namespace).merge_patch(&name, patch.value()).await?;
+            self.context.note_edit(&Name::new(&self.namespace, &name));
             let message = format!("switched off in Application/{name} what spec.applicationPolicy no longer allows");
             self.events.push(Event::normal(reason::DISCOVERED, message));
         }
@@ -144,28 +167,62 @@ impl Discovery<'_> {
     }
 
     async fn apply(&mut self, definition: &Definition) -> Result<(), Error> {
+        let (name, mut verb, mut attempts) = (&definition.metadata.name, None, 1..ATTEMPTS);
+        let outcome = loop {
+            match self.try_to_apply(definition, &mut verb).await {
+                Err(error) if error.is_conflict() && attempts.next().is_some() => {}
+                outcome => break outcome,
+            }
+        };
+        let message = verb.map(|verb| format!("{verb} Application/{name} from {}", definition.path));
+        self.events.extend(message.map(|message| Event::normal(reason::DISCOVERED, message)));
+        outcome
+    }
+
+    /// Each write fails if another has come between: that may be a restore, whose record must not be lost unread.
+    /// `verb` is set once more than the record has changed.
+    async fn try_to_apply(&self, definition: &Definition, verb: &mut Option<&str>) -> Result<(), Error> {
         let (cluster, name) = (&self.context.cluster, &definition.metadata.name);
         let kind = cluster.typed::<Application>(&self.namespace).kind().clone();
-        let object = self.object(definition);
-        let live = cluster.get(&kind, &self.namespace, name).await?;
-        if let Some(live) = &live {
-            if live.label(keys::REPOSITORY) != self.repository.metadata.name.as_deref() {
-                let problem = format!(
-                    "the Application {name} exists, and this Repository did not create it. Delete it, or rename this one"
-                );
-                return Err(Error::Malformed(problem));
-            }
-            let result = cluster.apply(&kind, &object, ApplyOptions { mode: Mode::DryRun, force: true }).await?;
-            if Comparison::between(live, &result.object).is_empty() {
-                return Ok(());
-            }
+        let wanted = self.object(definition);
+        let mut object = wanted.clone();
+        self.record(&mut object, name, &Fields::of(&wanted));
+        let mut note_write = |done| {
+            self.context.note_edit(&Name::new(&self.namespace, name));
+            *verb = verb.or(done);
+        };
+        let Some(mut live) = cluster.get(&kind, &self.namespace, name).await? else {
+            cluster.apply(&kind, &object, ApplyOptions { mode: Mode::Write, force: false }).await?;
+            note_write(Some("created"));
+            return Ok(());
+        };
+        if live.label(keys::REPOSITORY) != self.repository.metadata.name.as_deref() {
+            let problem = format!(
+                "the Application {name} exists, and this Repository did not create it. Delete it, or rename this one"
+            );
+            return Err(Error::Malformed(problem));
         }
-        cluster.apply(&kind, &object, ApplyOptions { mode: Mode::Write, force: true }).await?;
-        self.context.note_edit(&Name::new(&self.namespace, name));
-        let verb = if live.is_some() { "updated" } else { "created" };
-        self.events
-            .push(Event::normal(reason::DISCOVERED, format!("{verb} Application/{name} from {}", definition.path)));
+        // An apply would leave a field that another manager owns too. One write, so that no mix of both specs is seen.
+        if Fields::recorded_on(&live).is_some_and(|fields| fields.remove_dropped(&mut live, &object)) {
+            overlay(live.value_mut(), object.value());
+            live = cluster.replace(&kind, &live).await?;
+            note_write(Some("updated"));
+        }
+        object.set(&["metadata", "resourceVersion"], live.resource_version());
+        let result = cluster.apply(&kind, &object, ApplyOptions { mode: Mode::DryRun, force: true }).await?;
+        if !Comparison::between(&live, &result.object).is_empty() {
+            cluster.apply(&kind, &object, ApplyOptions { mode: Mode::Write, force: true }).await?;
+            let mut updated = live.clone();
+            overlay(updated.value_mut(), wanted.value());
+            note_write((updated != live).then_some("updated"));
+        }
         Ok(())
+    }
+
+    fn record(&self, object: &mut Object, name: &str, fields: &Fields) {
+        let record = fields.record(name);
+        self.context.restores.lock().expect(Name::new(&self.namespace, name), &record);
+        object.set(&["metadata", "annotations", keys::DISCOVERED_FIELDS], record);
     }
 
     fn object(&self, definition: &Definition) -> Object {
@@ -180,22 +237,4 @@ impl Discovery<'_> {
             json!({"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": definition.spec}),
         )
     }
-}
-
-/// The fields that discovery has applied.
-fn applied_fields(application: &Application) -> Option<&Value> {
-    let mut entries = application.managed_fields().iter();
-    let ours = entries.find(|entry| {
-        entry.manager.as_deref() == Some(keys::FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply")
-    });
-    Some(&ours?.fields_v1.as_ref()?.0)
-}
-
-fn was_discovered(application: &Application) -> bool {
-    application.annotations().contains_key(keys::DISCOVERED_FROM) && applied_fields(application).is_some()
-}
-
-fn was_set_from_git(application: &Application, field: &[&str]) -> bool {
-    let pointer: String = ["spec"].iter().chain(field).map(|part| format!("/f:{part}")).collect();
-    applied_fields(application).and_then(|fields| fields.pointer(&pointer)).is_some()
 }
