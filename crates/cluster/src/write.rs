@@ -51,10 +51,16 @@ impl Cluster {
         Ok(self.write(request.sending(JSON, object.value().to_string()), mode).await?.object)
     }
 
-    /// Replaces the object, unless it has changed since it was read.
+    /// Replaces the metadata and the spec, unless the object has changed since it was read. It needs only the right to
+    /// patch, and unlike a merge patch it can store a null.
     pub async fn replace(&self, kind: &Kind, object: &Object) -> Result<Object> {
-        let request = Request::to(Method::PUT, kind, object.namespace(), &[object.name()])?;
-        Ok(self.write(request.sending(JSON, object.value().to_string()), Mode::Write).await?.object)
+        let patch =
+            ["metadata", "spec"].map(|key| json!({"op": "add", "path": format!("/{key}"), "value": object[key]}));
+        let request = Request::to(Method::PATCH, kind, object.namespace(), &[object.name()])?;
+        Ok(self
+            .write(request.sending("application/json-patch+json", json!(patch).to_string()), Mode::Write)
+            .await?
+            .object)
     }
 
     /// A JSON merge patch. With `metadata.resourceVersion` in it, it fails if the object has changed.

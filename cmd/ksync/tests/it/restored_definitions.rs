@@ -82,7 +82,7 @@ fn git_and_the_policy_switch_off_and_remove_what_kubectl_has_restored() {
 fn a_backup_that_is_applied_over_a_new_application_does_not_overrule_git() {
     let f = fixture("restored-late");
     define(&f, &["web"], ON);
-    let backup = back_up(&f, "web");
+    let (backup, mut writes) = (back_up(&f, "web"), f.writes());
     for command in [RESTORES[0], RESTORES[2]] {
         define(&f, &[], "{}");
         f.wait_gone("application/web");
@@ -92,6 +92,12 @@ fn a_backup_that_is_applied_over_a_new_application_does_not_overrule_git() {
         define(&f, &["web"], "{}");
         wait_sync(&f, "web", Value::Null);
     }
+    let updates: Vec<_> = writes
+        .read()
+        .into_iter()
+        .filter(|write| write.verb == "update" && write.resource == "applications" && write.subresource.is_empty())
+        .collect();
+    assert!(updates.is_empty(), "the installed role may only patch Applications: {updates:?}");
 }
 
 #[test]
