@@ -2,6 +2,8 @@
 
 mod build;
 pub mod config_file;
+mod credential_hosts;
+mod downloads;
 mod error;
 mod job;
 mod keys;
@@ -13,6 +15,8 @@ mod sources;
 mod tenant;
 
 pub use build::{Built, scopes};
+pub use credential_hosts::CredentialHosts;
+pub use downloads::Waiter;
 pub use error::SourceError;
 pub use job::{Input, Job};
 pub use keys::{Keys, KeysError};

@@ -109,7 +109,7 @@ impl<'a> Answerer<'a> {
                 let is_allowed = ksync_sync::may_write(&other, &rights.object).await?;
                 Answer::MayWrite(rights, is_allowed)
             }
-            Query::Commit => Answer::Commit(sources::resolve(context, name, &application()?.spec.source).await?),
+            Query::Commit => Answer::Commit(sources::resolve(context, name, application()?).await?),
             Query::Render(inputs) => {
                 let rendering =
                     sources::render(context, name, application()?, &self.tenant()?, &inputs, &self.keys.hash).await?;

@@ -117,7 +117,7 @@ impl World {
         let (mut state, mut rounds) = (State::new(memory, settings, self.clock()), 0..MOST_ROUNDS);
         let until = loop {
             assert!(rounds.next().is_some(), "the reconcile does not end");
-            state.now = self.clock();
+            state.set_clock(self.clock());
             match decide(&state) {
                 Next::Need(queries) => {
                     queries.into_iter().for_each(|query| state.learn(Ok(self.answer(application, &name, query))))
