@@ -60,7 +60,13 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
         }
         Hold::Suspended => waiting_for(format!("`{}`", state.command("resume"))),
         // These hold only rollouts and repairs.
-        Hold::Attempts { .. } | Hold::Dependencies { .. } | Hold::DependencyCycle(_) | Hold::Blocked(_) | Hold::Approval(_) | Hold::RepairNotAllowed | Hold::HealBackoff => waiting_for("the next reconcile".to_owned()),
+        Hold::Attempts { .. }
+        | Hold::Dependencies { .. }
+        | Hold::DependencyCycle(_)
+        | Hold::Blocked(_)
+        | Hold::Approval(_)
+        | Hold::RepairNotAllowed
+        | Hold::HealBackoff => waiting_for("the next reconcile".to_owned()),
     };
     // The account and its rights go with their namespace, which must not be held up for good.
     let give_up = |problem: String, events| match state.answers.is_namespace_ending {

@@ -8,7 +8,7 @@ use crate::planning::{self, Candidate};
 use crate::predictions;
 use crate::protocol::{Flow, Interrupt, Query, need};
 use crate::scene::{self, Rollout, Scene};
-use crate::source::{Desire, Reading, InGit};
+use crate::source::{Desire, InGit, Reading};
 use crate::state::State;
 
 pub struct Previewed {

@@ -367,9 +367,7 @@ impl Observations {
 
     /// Whether nothing at all is known of the object. A dry run then comes first, because it can prove absence.
     pub(crate) fn is_new_to_us(&self, id: &ObjectId) -> bool {
-        !self.labelled.contains_key(id)
-            && !self.dry_runs.has_result(id)
-            && !self.has_rejected_dry_run(id)
+        !self.labelled.contains_key(id) && !self.dry_runs.has_result(id) && !self.has_rejected_dry_run(id)
     }
 
     /// Whether the server has last accepted the object in an earlier reconcile. Its namespace may have gone since.

@@ -5,8 +5,8 @@ use ksync_manifest::{GroupKind, ObjectId};
 use ksync_plan::{DesiredState, Owner as Name, Sighting};
 use kube::ResourceExt;
 
-use super::facts::{Answers, State};
 use super::facts::Since;
+use super::facts::{Answers, State};
 use crate::protocol::{Answer, Outage, Topic, WatchedRecords, is_pending};
 
 impl State {
@@ -132,7 +132,8 @@ impl State {
         if is_being_deleted {
             self.memory.objects.distrust_watches();
         }
-        (self.records.is_application_current, self.records.confirmed) = (true, Some((self.now.instant, Since::Nothing)));
+        (self.records.is_application_current, self.records.confirmed) =
+            (true, Some((self.now.instant, Since::Nothing)));
         self.clear_derived();
     }
 

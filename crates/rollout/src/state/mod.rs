@@ -6,8 +6,8 @@ mod memory;
 mod planned;
 mod record;
 
-pub(crate) use facts::{Since, Tried};
 pub use facts::{Settings, Sightings, StaleWatch, State};
+pub(crate) use facts::{Since, Tried};
 pub use memory::{Basis, Memory};
 pub(crate) use memory::{MOST_OPENED, with_readiness};
 pub(crate) use planned::Planned;

@@ -121,7 +121,9 @@ impl State {
         let tried = summarize(purpose, &results);
         match &tried.purpose {
             Purpose::Stage { revision, work, .. } => self.record_stage(revision, *work, &done, is_complete),
-            Purpose::Repair { revision, approver } => self.record_repairs(revision, approver.as_deref(), &done, is_complete),
+            Purpose::Repair { revision, approver } => {
+                self.record_repairs(revision, approver.as_deref(), &done, is_complete)
+            }
             Purpose::CleanUp(_) => {
                 let problem = tried.rejection.as_ref().map(|why| format!("cannot clean up the hook {}", why.message));
                 self.ending.warnings.extend(problem.map(|problem| self.answers.secrets.redact(&problem).into_owned()));

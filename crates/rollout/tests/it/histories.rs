@@ -190,7 +190,8 @@ fn nothing_unapproved_is_applied_nothing_wanted_is_deleted_no_hook_runs_twice_an
     for what in [
         "automatic apply",
         "approved apply",
-        "approved repair", "hook",
+        "approved repair",
+        "hook",
         "prune",
         "rollback by a person",
         "rollback by the policy",

@@ -103,7 +103,10 @@ impl Referee {
         self.cover(if spec.sync.automatic { "automatic apply" } else { "approved apply" });
         if revision.is_good() && !spec.sync.self_heal {
             self.cover("approved repair");
-            assert!(self.repairs.remove(&(name.clone(), file.name.to_owned())), "nobody has approved repairing {object}");
+            assert!(
+                self.repairs.remove(&(name.clone(), file.name.to_owned())),
+                "nobody has approved repairing {object}"
+            );
         }
         if file.is_hook() {
             self.cover("hook");

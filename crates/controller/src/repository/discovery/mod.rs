@@ -70,8 +70,10 @@ impl Discovery<'_> {
         let budget = ksync_manifest::Budget::new(config_file::MAX_PARSED_BYTES);
         for path in &paths(self.repository) {
             let read = match SourceError::split(self.context.sources.read_file(self.repository, commit, path).await)? {
-                Ok(bytes) => SourceError::split(config_file::read(self.repository, &mut hosts, path, &bytes, &budget).await)?
-                    .map_err(|failure| failure.message),
+                Ok(bytes) => {
+                    SourceError::split(config_file::read(self.repository, &mut hosts, path, &bytes, &budget).await)?
+                        .map_err(|failure| failure.message)
+                }
                 Err(failure) if failure.reason == reason::PATH_NOT_FOUND && listed.is_empty() => {
                     self.lacks_default_file = true;
                     Ok(Vec::new())
