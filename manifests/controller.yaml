@@ -40,6 +40,9 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, revisions]
     verbs: [get, create, patch, delete]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [revisionchunks]
+    verbs: [get, create, delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
@@ -51,10 +54,6 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [revisions/status]
     verbs: [patch]
-  # Some clusters ask this of whoever makes an Application the owner of a Revision.
-  - apiGroups: [sync.kuvryn.io]
-    resources: [applications/finalizers]
-    verbs: [update]
   - apiGroups: [sync.kuvryn.io]
     resources: [healthchecks, notificationsinks]
     verbs: [get]
@@ -72,6 +71,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, secrets]
     verbs: [get]
+  # Once, to give the hashes of release 0.1.0 a secret key.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [revisions.sync.kuvryn.io]
@@ -101,6 +101,11 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    verbs: [get, create, patch]
+  # Its keys.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [kuvryn-sync-keys]
     verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -58,6 +58,16 @@ spec:
                   allowAutomatic:
                     description: Allows sync.automatic and sync.selfHeal.
                     type: boolean
+                  allowCredentialHosts:
+                    description: |-
+                      Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                      registry credentials to.
+                    items:
+                      maxLength: 260
+                      pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowDeleteManagedResources:
                     description: "Allows deletionPolicy: DeleteManagedResources."
                     type: boolean
@@ -1120,6 +1130,12 @@ spec:
                 required:
                 - name
                 type: object
+              applicationUID:
+                description: |-
+                  The UID that the Application had when it last took this Revision over. Another UID shows that the Application
+                  was restored or created again. History is tied to the Application's name, not to this.
+                nullable: true
+                type: string
               approval:
                 description: Approves status.plan, or the repair in status.drift. Written by `ksync sync`.
                 nullable: true
@@ -1136,8 +1152,12 @@ spec:
                 - approvedBy
                 - planDigest
                 type: object
+              cluster:
+                description: The identity of the cluster that the objects are in. Absent for the cluster that holds the Revision.
+                nullable: true
+                type: string
               desiredStateHash:
-                description: A keyed hash of the rendered objects.
+                description: A keyed hash of the rendered objects. Like every keyed hash, it includes the ID of its key.
                 type: string
               destination:
                 description: The Application's destination at the time.
@@ -1149,6 +1169,59 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 type: object
+              earlier:
+                description: The phases that the earlier Revisions had when this one was created. A restore from a backup loses statuses.
+                items:
+                  properties:
+                    phase:
+                      description: Its phase.
+                      enum:
+                      - Pending
+                      - Planning
+                      - AwaitingApproval
+                      - Applying
+                      - Observing
+                      - Healthy
+                      - Failed
+                      - RollingBack
+                      - RolledBack
+                      - Cancelled
+                      type: string
+                    sequence:
+                      description: Its position in the history.
+                      format: int64
+                      type: integer
+                  required:
+                  - phase
+                  - sequence
+                  type: object
+                type: array
+              inputs:
+                description: Every input of the render, each fixed to a commit or a digest.
+                items:
+                  description: One input of a render, fixed to exact content.
+                  properties:
+                    name:
+                      description: The name of the Repository, or of the chart.
+                      type: string
+                    pin:
+                      description: The commit, or the digest.
+                      type: string
+                    type:
+                      description: "The kind of input: git or chart."
+                      type: string
+                    version:
+                      description: The version that was asked for, if the input has one.
+                      type: string
+                  required:
+                  - name
+                  - pin
+                  - type
+                  type: object
+                type: array
+              reinstall:
+                description: Set when the objects of the earlier Revisions were gone, so that this one installs the Application again.
+                type: boolean
               restores:
                 description: Set when this Revision is a rollback.
                 nullable: true
@@ -1183,7 +1256,7 @@ spec:
                 - requestedBy
                 type: object
               rollback:
-                description: Asks to go back to this Revision. Written by `ksync rollback`.
+                description: Asks to go back to this Revision. Written by `ksync rollback`. The controller removes it when it has acted.
                 nullable: true
                 properties:
                   from:
@@ -1200,6 +1273,67 @@ spec:
                 description: The position in the Application's history, counted from 1.
                 format: int64
                 type: integer
+              snapshot:
+                description: The rendered objects, compressed and encrypted. It is dropped once no rollback can need it.
+                nullable: true
+                properties:
+                  chunks:
+                    description: The number of RevisionChunks that hold the sealed bytes.
+                    format: int32
+                    type: integer
+                  data:
+                    description: The sealed bytes in base64. Absent if they are in RevisionChunks.
+                    type: string
+                  format:
+                    description: The format of the sealed bytes. Format 1 is MessagePack, compressed with gzip and sealed with AES-256-GCM.
+                    format: int32
+                    type: integer
+                  keyID:
+                    description: The ID of the key that sealed it.
+                    type: string
+                  nonce:
+                    description: The nonce, in hex. It also identifies this snapshot.
+                    type: string
+                  secretFields:
+                    description: The fields that depend on a secret input or are random. Plans and the console never show their values.
+                    items:
+                      properties:
+                        paths:
+                          description: JSON pointers, in which a list item is written as name=NAME, or as * for any. An empty one is the whole object.
+                          items:
+                            type: string
+                          type: array
+                        resource:
+                          description: The object. If this is absent, the paths apply to every object.
+                          nullable: true
+                          properties:
+                            apiVersion:
+                              description: The object's API group and version.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent for a cluster-scoped object.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
+                      required:
+                      - paths
+                      type: object
+                    type: array
+                required:
+                - format
+                - keyID
+                - nonce
+                type: object
+                x-kubernetes-map-type: atomic
               source:
                 description: The Application's source at the time, pinned to a commit.
                 properties:
@@ -1704,6 +1838,9 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        dormant:
+                          description: Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
+                          type: boolean
                         immutableFields:
                           description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
                           items:
@@ -1778,6 +1915,10 @@ spec:
                         description: Objects to delete.
                         format: int32
                         type: integer
+                      dormant:
+                        description: New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
+                        format: int32
+                        type: integer
                       truncated:
                         default: false
                         description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
@@ -1834,6 +1975,17 @@ spec:
                     - Suspended
                     type: string
                 type: object
+              healthySince:
+                description: |-
+                  Since when the objects have been Healthy, without being Degraded in between. It is kept up to date for as long
+                  as this Revision is the deployed one.
+                format: date-time
+                nullable: true
+                type: string
+              needsApproval:
+                description: Why the plan needs an approval whatever the sync policy is.
+                nullable: true
+                type: string
               phase:
                 default: Pending
                 description: The current phase of the rollout.
@@ -2152,6 +2304,9 @@ spec:
                         destructive:
                           description: Whether the object is deleted. On an Update, it is deleted and created again.
                           type: boolean
+                        dormant:
+                          description: Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
+                          type: boolean
                         immutableFields:
                           description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
                           items:
@@ -2224,6 +2379,10 @@ spec:
                         type: integer
                       delete:
                         description: Objects to delete.
+                        format: int32
+                        type: integer
+                      dormant:
+                        description: New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
                         format: int32
                         type: integer
                       truncated:
@@ -2359,6 +2518,43 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: revisionchunks.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    kind: RevisionChunk
+    plural: revisionchunks
+    singular: revisionchunk
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A part of a Revision's sealed snapshot, if that is too large for the Revision. The controller creates it.
+        properties:
+          spec:
+            description: The bytes. They cannot be changed.
+            properties:
+              data:
+                description: Sealed bytes, in base64.
+                maxLength: 262144
+                type: string
+            required:
+            - data
+            type: object
+            x-kubernetes-validations:
+            - message: cannot be changed
+              rule: self.data == oldSelf.data
+        required:
+        - spec
+        title: RevisionChunk
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2516,13 +2712,13 @@ spec:
       - revisions
       - revisions/status
   validations:
-  - expression: "!('approval' in variables.written) || object.spec.approval.approvedBy == request.userInfo.username"
+  - expression: "!('approval' in variables.written) || object.spec.approval.approvedBy == request.userInfo.username || variables.isRestored || variables.rekeysApproval"
     messageExpression: "'spec.approval.approvedBy must be your own user name, ' + request.userInfo.username"
     reason: Forbidden
-  - expression: "!('rollback' in variables.written) || object.spec.rollback.requestedBy == request.userInfo.username"
+  - expression: "!('rollback' in variables.written) || object.spec.rollback.requestedBy == request.userInfo.username || variables.isRestored"
     messageExpression: "'spec.rollback.requestedBy must be your own user name, ' + request.userInfo.username"
     reason: Forbidden
-  - expression: "!('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username"
+  - expression: "!('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username || variables.isRestored"
     messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
     reason: Forbidden
   - expression: oldObject == null || size(variables.frozen) == 0
@@ -2531,7 +2727,7 @@ spec:
   - expression: size(variables.retied) == 0 || authorizer.group('sync.kuvryn.io').resource('revisions') .namespace(request.namespace).name(request.name).check('delete').allowed()
     messageExpression: "'metadata.' + variables.retied[0] + ' can be changed only by whoever may delete the Revision'"
     reason: Forbidden
-  - expression: oldObject != null || authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status') .namespace(request.namespace).check('patch').allowed()
+  - expression: oldObject != null || variables.isController
     message: only the controller, which may patch revisions/status, creates Revisions; commit to git instead
     reason: Forbidden
   - expression: "!variables.recordsApproval || (has(object.spec.approval) && object.status.approval.approvedBy == object.spec.approval.approvedBy && object.status.approval.planDigest == object.spec.approval.planDigest) || (has(object.spec.restores) && has(object.spec.restores.requestedBy) && object.status.approval.approvedBy == object.spec.restores.requestedBy)"
@@ -2546,11 +2742,21 @@ spec:
     name: written
   - expression: variables.oldSpec.filter(field, !(field in variables.spec))
     name: removed
-  - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
+  - expression: authorizer.group('sync.kuvryn.io').resource('revisions').subresource('status') .namespace(request.namespace).check('patch').allowed()
+    name: isController
+  - expression: "['snapshot', 'desiredStateHash', 'applicationUID', 'inputs', 'earlier']"
+    name: maintained
+  - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
+    name: keepsRestore
+  - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']) && !((field in variables.maintained || (field == 'restores' && variables.keepsRestore)) && variables.isController))
     name: frozen
+  - expression: oldObject == null && 'applicationUID' in variables.spec
+    name: isRestored
+  - expression: "'approval' in variables.oldSpec && variables.spec.approval.approvedBy == variables.oldSpec.approval.approvedBy && size(variables.oldSpec.approval.planDigest) == 64 && !variables.oldSpec.approval.planDigest.endsWith('00000002') && variables.isController"
+    name: rekeysApproval
   - expression: "['labels', 'ownerReferences', 'finalizers'].filter(field, oldObject != null && dyn(object.metadata)[?field] != dyn(oldObject.metadata)[?field])"
     name: retied
-  - expression: has(object.status) && has(object.status.approval) && !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) && oldObject.status.approval == object.status.approval)
+  - expression: has(object.status) && has(object.status.approval) && !(oldObject != null && has(oldObject.status) && has(oldObject.status.approval) && (oldObject.status.approval == object.status.approval || (!('applicationUID' in variables.oldSpec) && oldObject.status.approval.approvedBy == object.status.approval.approvedBy)))
     name: recordsApproval
 ---
 apiVersion: admissionregistration.k8s.io/v1
