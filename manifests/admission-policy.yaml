@@ -34,9 +34,12 @@ spec:
       expression: >-
         'restores' in variables.spec && 'restores' in variables.oldSpec &&
         ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
+    # A message cannot use the authorizer, so it names a field from this list.
+    - name: edited
+      expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
     - name: frozen
       expression: >-
-        (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']) &&
+        variables.edited.filter(field,
         !((field in variables.maintained || (field == 'restores' && variables.keepsRestore)) && variables.isController))
     # A Revision from a backup brings the names that were checked when they were written. Its approval is for the
     # plan of another UID, so it approves nothing.
@@ -76,7 +79,7 @@ spec:
       messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
       reason: Forbidden
     - expression: oldObject == null || size(variables.frozen) == 0
-      messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
+      messageExpression: "'spec.' + variables.edited[0] + ' cannot be changed; only approval, rollback and retry can'"
       reason: Forbidden
     - expression: >-
         size(variables.retied) == 0 ||

@@ -45,6 +45,8 @@ pub fn decide<'a>(state: &'a State, reviewed: Reviewed<'_>) -> std::result::Resu
     let Some(revision) = &state.latest else { return Ok(Decision::CannotSync) };
     let status = revision.status.as_ref();
     let waiting = match (state.awaiting_approval(), status.and_then(|status| status.drift.as_ref())) {
+        // A rollback does not depend on git, which may be down.
+        (Some((_, plan)), _) if revision.spec.restores.is_some() => Some(Approval { revision, plan, is_repair: false }),
         // The plan is older than a commit that does not render, so it is approved only if it was named.
         _ if state.stalled().is_some() && reviewed.revision.is_none() && reviewed.digest.is_none() => None,
         (Some((_, plan)), _) => Some(Approval { revision, plan, is_repair: false }),

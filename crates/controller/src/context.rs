@@ -16,7 +16,7 @@ use crate::accounts::Accounts;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
 use crate::options::{Options, RunError};
-use crate::repository::Restores;
+use crate::restores::Restores;
 use crate::runtime::counters::word;
 use crate::runtime::index::Index;
 use crate::runtime::queue::Queue;
@@ -87,8 +87,8 @@ impl Context {
         }
         let health_checks = cluster.typed("").list(&Selector::default()).await?;
         // An upgrade that has left the definitions out fails here, and not at the first large Application.
-        cluster.typed::<RevisionChunk>(cluster.default_namespace()).get("probe").await?;
-        let keys = match Keys::load(&cluster).await {
+        cluster.typed::<RevisionChunk>(&options.namespace).get("probe").await?;
+        let keys = match Keys::load(&cluster, &options.namespace).await {
             Err(KeysError::Cluster(error)) => return Err(error.into()),
             loaded => Mutex::new(Arc::new(loaded.map_err(RunError::Keys)?)),
         };
@@ -124,7 +124,7 @@ impl Context {
 
     /// For when the Secret may have been restored, changed or deleted.
     pub(crate) async fn reload_keys(&self) -> Result<(), KeysError> {
-        let keys = Arc::new(Keys::load(&self.cluster).await?);
+        let keys = Arc::new(Keys::load(&self.cluster, &self.options.namespace).await?);
         *self.keys.lock() = keys;
         Ok(())
     }

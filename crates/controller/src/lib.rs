@@ -9,6 +9,7 @@ mod notifications;
 mod options;
 mod receivers;
 mod repository;
+mod restores;
 mod retention;
 mod run;
 mod runtime;

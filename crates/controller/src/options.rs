@@ -27,8 +27,10 @@ pub struct Options {
     pub webhook_address: Option<SocketAddr>,
     /// The hosts that git remotes, chart repositories and sinks may name.
     pub allowed_hosts: AllowedHosts,
-    /// The namespace of the Lease to hold while working. `None` works without one.
-    pub leader_election_namespace: Option<String>,
+    /// Where the Secret with the keys and the Lease are.
+    pub namespace: String,
+    /// Whether to work only while holding the Lease.
+    pub elects_leader: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

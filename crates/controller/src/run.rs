@@ -23,7 +23,7 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     let context = Arc::new(OnceLock::new());
     endpoints::start(&options, &supervisor, context.clone()).await?;
     receivers::start(&cluster, &options, &supervisor, context.clone())?;
-    let namespace = options.leader_election_namespace.as_deref();
+    let namespace = options.elects_leader.then_some(&*options.namespace);
     let lease =
         namespace.map(|namespace| Lease::new(cluster.clone(), namespace, options.shard.as_deref(), supervisor.clone()));
     let lead = async {
@@ -61,9 +61,7 @@ async fn work(
         match Context::new(cluster.clone(), options.clone(), supervisor.clone()).await {
             // A server that was never reached is more likely the wrong one than down.
             Err(RunError::Cluster(error))
-                if error.is_outage()
-                    && (error.api().is_some_and(|api| api.code != 401)
-                        || options.leader_election_namespace.is_some()) =>
+                if error.is_outage() && (error.api().is_some_and(|api| api.code != 401) || options.elects_leader) =>
             {
                 tracing::warn!("cannot start yet: {error}");
                 tokio::time::sleep(START_AGAIN).await;

@@ -68,7 +68,11 @@ async fn applications(context: &Context) {
             // One that came without its spec does not decode, and is read when it is needed.
             context.expect(&name_of(object), || serde_json::from_value(object.value().clone()).ok());
         }
-        crate::repository::notice_restore(context, &event);
+        let restored = context.restores.lock().observe(&event);
+        if let Some(repository) = restored.filter(|repository| context.fetches.knows(repository)) {
+            context.restores.lock().mark(repository.clone());
+            context.repositories.wake(&repository);
+        }
         index.report(&event, |object| Some(name_of(object))).iter().for_each(|name| context.wake_if_known(name));
         event.objects().iter().for_each(|object| context.watches.notify(&Topic::Application(name_of(object))));
     };
@@ -134,7 +138,7 @@ async fn keys(context: &Context) {
             }
         }
     };
-    let (namespace, selector) = (context.cluster.default_namespace().to_owned(), Selector::name(keys::KEYS_SECRET));
+    let (namespace, selector) = (context.options.namespace.clone(), Selector::name(keys::KEYS_SECRET));
     let what = Interest { kind: GroupKind::new("", "Secret"), namespace, selector };
     tokio::join!(watch(context, what, None, |_| changed.notify_one(), |_| ()), reload);
 }

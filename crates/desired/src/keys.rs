@@ -52,20 +52,19 @@ impl Keys {
     }
 
     /// Reads the keys from the controller's namespace, and makes those that are missing.
-    pub async fn load(cluster: &Cluster) -> Result<Self, KeysError> {
-        let namespace = cluster.default_namespace().to_owned();
+    pub async fn load(cluster: &Cluster, namespace: &str) -> Result<Self, KeysError> {
         let secret = loop {
-            match complete_secret(cluster, &namespace).await {
+            match complete_secret(cluster, namespace).await {
                 // Another controller was quicker.
                 Err(error) if error.is_conflict() => {}
                 Err(error) if error.is_outage() || error.api().is_none() => return Err(KeysError::Cluster(error)),
-                completed => break completed.map_err(|error| KeysError::Refused(namespace.clone(), error))?,
+                completed => break completed.map_err(|error| KeysError::Refused(namespace.to_owned(), error))?,
             }
         };
         let entries = SecretEntries::of(&secret);
         let entry = |name: &'static str| {
             let found = entries.iter().find(|(own, bytes)| *own == name && bytes.len() >= SHORTEST_KEY);
-            found.map(|(_, bytes)| bytes).ok_or_else(|| KeysError::TooShort(namespace.clone(), name))
+            found.map(|(_, bytes)| bytes).ok_or_else(|| KeysError::TooShort(namespace.to_owned(), name))
         };
         Ok(Self::new(entry(HASH_SEED)?, entry(HASH_KEY)?, entry(SEAL_KEY)?))
     }

@@ -87,6 +87,11 @@ fn report(app: &App, end: Option<End>, state: &State, revision: &Revision, timeo
     let has_failed = matches!(end, Some(End::Failed | End::RolledBack | End::Blocked));
     let failure = revision.status.as_ref().filter(|_| has_failed).and_then(|status| status.failure.clone());
     let mut text = problem(state, &headline, failure);
+    if let Some((_, plan)) = state.awaiting_approval().filter(|_| end == Some(End::NeedsApproval)) {
+        for warning in &plan.warnings {
+            text.labelled("  ", style::WARNING, "warning: ", warning);
+        }
+    }
     text.end().labelled("", style::HINT, "next: ", hint);
     text
 }

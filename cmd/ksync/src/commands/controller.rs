@@ -93,7 +93,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         metrics_address: args.metrics_bind_address.0,
         webhook_address: args.webhook_bind_address.0,
         allowed_hosts: args.allowed_hosts,
-        leader_election_namespace: (args.leader_elect == Some(true)).then(|| globals.namespace(&cluster).to_owned()),
+        namespace: globals.namespace(&cluster).to_owned(),
+        elects_leader: args.leader_elect == Some(true),
     };
     check_cache(&options.cache_dir)?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;

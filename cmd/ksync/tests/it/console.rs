@@ -186,12 +186,13 @@ fn no_page_has_a_secret_value_whether_or_not_the_caller_may_read_it() {
     let (groups, kinds) = (["", ksync_api::GROUP], ["configmaps", "applications", "revisions", "repositories"]);
     f.grant_user("bob", json!([{"apiGroups": groups, "resources": kinds, "verbs": ["get", "list"]}]));
 
-    for (user, expected) in [("admin", "db://[redacted]@host"), ("bob", "free text is masked")] {
+    for (user, expected) in [("admin", "[redacted]"), ("bob", "free text is masked")] {
         let (console, ns) = (Console::start(f.command_as(user, "console")), f.ns.name());
         let plan = format!("/plan?revision={}", f.revisions("web")[0].name);
         let tabs = [format!("?node=ConfigMap/{ns}/copy"), format!("?node=Secret/{ns}/own"), plan, "/history".into()];
         let shown = tabs.map(|tab| console.get(&format!("apps/{ns}/web{tab}"))).concat() + &console.get("repositories");
         assert_contains(&shown, expected);
+        assert!(!shown.contains("@host"), "a field that depends on a secret is hidden whole:\n{shown}");
         assert_contains(&shown, "://***@");
         assert_eq!(shown.contains("kind: Secret"), user == "admin");
         assert_eq!(shown.contains("<code>list</code> on Events"), user == "bob");

@@ -126,9 +126,10 @@ fn the_controller_runs_in_a_pod_as_its_service_account() {
     let f = Fixture::without_controller("in-cluster");
     f.account("manager");
     let read = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]});
+    let keys = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [keys::KEYS_SECRET], "verbs": ["create", "patch"]});
     f.grant_cluster_wide(
         "manager",
-        json!([read, {"apiGroups": [ksync_api::GROUP], "resources": ["*"], "verbs": ["*"]}]),
+        json!([read, keys, {"apiGroups": [ksync_api::GROUP], "resources": ["*"], "verbs": ["*"]}]),
     );
     // The Pod cannot reach the git server on the host's loopback, so it is given something that it can only refuse.
     f.ns.patch("repository/repo", &json!({"spec": {"git": {"url": "no address"}}}));

@@ -230,7 +230,9 @@ fn the_chart_takes_over(f: &Fixture) {
     // Everyone may ask who they are and what they may do.
     let foreign =
         written.filter(|resource| !resource.contains(ksync_api::GROUP) && !resource.starts_with("selfsubject"));
-    assert_eq!(foreign.collect::<BTreeSet<_>>(), ["events", "leases.coordination.k8s.io"].into());
+    assert_eq!(foreign.collect::<BTreeSet<_>>(), ["events", "leases.coordination.k8s.io", "secrets"].into());
+    let mut on_secrets = rights.lines().filter(|line| line.starts_with("secrets ") && !reads_only(line));
+    assert!(on_secrets.all(|line| line.contains("[kuvryn-sync-keys]")), "{rights}");
 
     for command in ["install", "uninstall", "uninstall --purge"] {
         admin(f.cluster, command).exits(2).notes("helm uninstall ops -n kuvryn-sync-system");

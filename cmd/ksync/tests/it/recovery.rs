@@ -121,12 +121,13 @@ fn without_any_history_what_matches_counts_as_deployed_and_what_differs_waits() 
     restart(&f);
     f.wait_ready("other", &commit);
     assert_contains(&f.wait_event("other", reason::RECOVERED), "Nothing was written");
-    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "lost its record");
+    f.wait_reason("web", "Ready", reason::CONFLICT);
     assert_untouched(&f, &mut writes);
 
     let password = f.secret_value("first");
     f.edit_app("web", json!({"sync": {"conflictPolicy": "adopt"}}));
-    f.wait_revision("web", "can be approved", |revision| revision.status.phase == Phase::AwaitingApproval);
+    assert_contains(&f.wait_reason("web", "Reconciling", reason::AWAITING_APPROVAL), "lost its record");
+    assert_untouched(&f, &mut writes);
     f.ksync("sync web --yes").ok();
     assert_eq!([f.value("settings"), f.secret_value("first")], ["3", &password]);
 }

@@ -178,5 +178,5 @@ fn a_reshaped_password_is_in_no_plan_even_after_it_was_rotated_during_a_failed_r
 
     let stored = json!([f.ns.list("revisions"), f.ns.list("applications"), f.ns.list("events")]).to_string();
     assert!(!stored.to_lowercase().contains("canary"), "{stored}");
-    f.ksync("plan web").says("data.value: (secret value changes)");
+    f.ksync(&format!("plan web --revision {}", f.revisions("web")[3].name)).says("data.value: (secret value changes)");
 }

@@ -12,7 +12,6 @@ use ksync_desired::SourceError;
 use ksync_rollout::{Conditions, Event, Name, Topic, backoff};
 use kube::ResourceExt;
 
-pub(crate) use self::discovery::{Restores, notice_restore};
 use crate::context::Context;
 use crate::fetches::Fetch;
 use crate::receivers;

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use fastrand::Rng;
-use ksync_api::{ApplicationSpec, ConflictPolicy, FailureAction};
+use ksync_api::{ApplicationSpec, ConflictPolicy, FailureAction, SyncState};
 
 use crate::referee::{Coverage, Referee};
 use crate::sim::{File, Role, World};
@@ -71,7 +71,8 @@ impl History {
     fn act(&mut self) {
         let (application, name) =
             (self.random.usize(self.world.applications()), NAMES[self.random.usize(..NAMES.len())]);
-        let waits = self.world.status(application).sync.state == ksync_api::SyncState::AwaitingApproval;
+        let waits =
+            matches!(self.world.status(application).sync.state, SyncState::AwaitingApproval | SyncState::Drifted);
         let (choice, world) = (if waits && self.random.bool() { 0 } else { self.random.u8(..20) }, &mut self.world);
         let step = match choice {
             0 | 1 => {

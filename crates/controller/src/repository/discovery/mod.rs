@@ -1,7 +1,6 @@
 //! Creates, updates and removes the Applications that a Repository's `.ksync.yaml` files define.
 
 mod fields;
-mod restores;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +15,6 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use self::fields::{Fields, overlay};
-pub(crate) use self::restores::{Restores, notice_restore};
 use crate::context::Context;
 
 const LONGEST_LABEL: usize = 63;

@@ -7,17 +7,6 @@ use ksync_api::keys;
 use ksync_cluster::WatchEvent;
 use ksync_rollout::Name;
 
-use crate::context::Context;
-
-/// For each event of the watch on Applications.
-pub(crate) fn notice_restore(context: &Context, event: &WatchEvent) {
-    let disturbed = context.restores.lock().observe(event);
-    if let Some(repository) = disturbed.filter(|repository| context.fetches.knows(repository)) {
-        context.restores.lock().repositories.insert(repository.clone());
-        context.repositories.wake(&repository);
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Restores {
     /// A hash of each Application's record of fields, as it was last written or seen.
@@ -27,12 +16,12 @@ pub(crate) struct Restores {
 
 impl Restores {
     /// For a record that discovery is about to write.
-    pub(super) fn expect(&mut self, application: Name, record: &str) {
+    pub(crate) fn expect(&mut self, application: Name, record: &str) {
         self.records.insert(application, hash(record));
     }
 
     /// Gives the Repository, if somebody else has written the record of one of its Applications.
-    fn observe(&mut self, event: &WatchEvent) -> Option<Name> {
+    pub(crate) fn observe(&mut self, event: &WatchEvent) -> Option<Name> {
         let mut disturbed = None;
         for object in event.objects() {
             let name = Name::new(object.namespace(), object.name());
@@ -48,6 +37,10 @@ impl Restores {
             }
         }
         disturbed
+    }
+
+    pub(crate) fn mark(&mut self, repository: Name) {
+        self.repositories.insert(repository);
     }
 
     /// Whether this poll must compare the Repository's Applications with their files.
