@@ -3,7 +3,7 @@
 
 use ksync_api::{Operation, Phase, Progress, Revision, RevisionSpec, RevisionStatus, keys, reason};
 use ksync_manifest::Object;
-use ksync_plan::{Changeset, DesiredState, why_kept};
+use ksync_plan::{Changeset, DesiredState, Owner, why_kept};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -79,11 +79,12 @@ fn has_lost_record(scene: &Scene<'_>, newest: &Revision) -> bool {
         || scene.history.revisions().iter().rev().take(2).any(is_lost)
 }
 
-/// The labels count here, since a restore of the objects themselves may have lost their managedFields.
+/// The labels are enough on an object that git has, since a restore of the objects may have lost their managedFields.
 fn remains(scene: &Scene<'_>, desired: &DesiredState) -> Flow<Remains> {
     let inventory = scene.inventory()?;
     let is_lasting = |object: &&Object| object.annotation(keys::ROLLOUT).is_none() && !object.is_being_deleted();
-    let live: Vec<_> = scene.state.memory.objects.labelled().filter(is_lasting).collect();
+    let is_ours = |object: &&Object| Owner::of(object).is_some() || desired.ids.contains(&object.id());
+    let live: Vec<_> = scene.state.memory.objects.labelled().filter(is_lasting).filter(is_ours).collect();
     let has_earlier_life = scene.history.revisions().iter().any(|revision| !scene.state.owns(revision));
     let is_missing = |wanted: &Object| why_kept(wanted).is_none();
     Ok(if has_earlier_life && !inventory.gaps().is_empty() {

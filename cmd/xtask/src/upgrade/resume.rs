@@ -213,7 +213,9 @@ fn change_values(stage: &Stage, before: &Snapshot) -> Result<()> {
 }
 
 fn roll_back(stage: &Stage, _: &Snapshot) -> Result<()> {
-    stage.ksync("rollback waiting --timeout 2m")?;
+    let asked = String::from_utf8(stage.try_ksync("rollback waiting --timeout 2m")?.stdout)?;
+    ensure!(asked.contains("older secret values back into Secret/waiting-token"), "it did not ask: {asked}");
+    stage.ksync("sync waiting --yes --timeout 2m")?;
     stage.wait("the rollback holds", || {
         let status = &stage.get("application/waiting")?["status"];
         ensure!(condition(status, "Ready")["reason"] == "RolledBack", "{status}");
