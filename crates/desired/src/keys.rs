@@ -33,7 +33,7 @@ pub enum KeysError {
         "cannot use the Secret {KEYS_SECRET} in the namespace {0}: {1}. The controller keeps its keys there, and needs get, \
          create and patch on it. Upgrade the controller's Role, or choose another namespace with -n"
     )]
-    Refused(String, Error),
+    Refused(String, Box<Error>),
     #[error(
         "the entry {1} of the Secret {KEYS_SECRET} in the namespace {0} is shorter than {SHORTEST_KEY} bytes. Restore the \
          Secret from a backup, or delete it to get new keys"
@@ -58,7 +58,9 @@ impl Keys {
                 // Another controller was quicker.
                 Err(error) if error.is_conflict() => {}
                 Err(error) if error.is_outage() || error.api().is_none() => return Err(KeysError::Cluster(error)),
-                completed => break completed.map_err(|error| KeysError::Refused(namespace.to_owned(), error))?,
+                completed => {
+                    break completed.map_err(|error| KeysError::Refused(namespace.to_owned(), Box::new(error)))?;
+                }
             }
         };
         let entries = SecretEntries::of(&secret);

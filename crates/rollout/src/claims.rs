@@ -47,12 +47,22 @@ pub struct Upstream {
     pub as_of: Option<Instant>,
     /// Whether that fetch has failed, so that `commit` may be out of date.
     pub has_failed: bool,
+    /// Whether the Repository accepts only signed commits.
+    pub verifies_commits: bool,
 }
 
 impl Upstream {
     pub fn new(repository: Name, url: &str) -> Self {
         let remote = url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-        Self { repository, remote, commit: None, paths: Vec::new(), as_of: None, has_failed: false }
+        Self {
+            repository,
+            remote,
+            commit: None,
+            paths: Vec::new(),
+            as_of: None,
+            has_failed: false,
+            verifies_commits: false,
+        }
     }
 
     fn is_at_commit_of(&self, other: &Self) -> bool {

@@ -57,6 +57,13 @@ pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, requested_by: Option
 /// The snapshot, unless values or objects that it has read from the cluster have changed since.
 fn state_to_restore<'a>(scene: &Scene<'a>, target: &Revision) -> Flow<Result<&'a DesiredState, Failure>> {
     let stored = scene.source.state_of(scene.state, target)?;
+    // The key that signed its commit may have been withdrawn since.
+    if scene.source.upstream.is_some_and(|upstream| upstream.verifies_commits)
+        && let Err(failure) = &render_again(scene.state, target)?.state
+        && failure.reason == reason::UNTRUSTED_COMMIT
+    {
+        return Ok(Err(failure.clone()));
+    }
     if let Ok(stored) = stored
         && !scene.has_outdated_inputs(stored)?
     {

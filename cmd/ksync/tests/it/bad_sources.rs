@@ -102,7 +102,7 @@ fn files_that_expand_beyond_the_memory_limit_fail_only_their_own_applications() 
     for file in 0..150 {
         let head = "apiVersion: v1\nkind: ConfigMap\n";
         f.git.write(
-            &format!("large/{file}.yaml"),
+            format!("large/{file}.yaml"),
             format!("{head}metadata: {{name: f{file}}}\na0: &a0 {{a: b}}\n{levels}"),
         );
     }

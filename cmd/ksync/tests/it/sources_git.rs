@@ -72,12 +72,17 @@ fn over_ssh_only_signed_commits_deploy() {
     }
     f.git.git(["config", "gpg.format", "ssh"]);
     f.git.git(["config", "commit.gpgSign", "true"]);
-    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("a", "signed"))]);
+    f.deploy("web", json!({}), &[("web/a.yaml", &config_map("a", "first"))]);
+    f.wait_ready("web", &f.commit("Change", &[("web/a.yaml", &config_map("a", "signed"))]));
 
     f.git.git(["config", "commit.gpgSign", "false"]);
     let unsigned = f.commit("Sneak in", &[("web/a.yaml", &config_map("a", "unsigned"))]);
     assert_contains(&f.wait_reason("web", Condition::READY, reason::UNTRUSTED_COMMIT), &unsigned);
-    assert_eq!((f.value("a"), f.revisions("web").len()), ("signed".to_owned(), 1));
+    assert_eq!((f.value("a"), f.revisions("web").len()), ("signed".to_owned(), 2));
+
+    store_secret(&f, "signers", keys::GIT_CREDENTIALS, json!({"me.pub": SshKey::new("ed25519", "").public()}));
+    f.ksync("rollback web").exits(2).notes("Push one that is signed");
+    assert_eq!(f.value("a"), "signed");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn run_seed(cluster: &Cluster, binary: &Path, seed: u64, steps: u32) -> Result<(
         checks::wait_until_converged(&mut stage).context("before the first step")?;
         stage.remember_uids();
         let mut player = Player::new(&mut stage, seed)?;
-        let (before_restore, keeps_keys) = (steps * 2 / 3, seed % 2 == 0);
+        let (before_restore, keeps_keys) = (steps * 2 / 3, seed.is_multiple_of(2));
         player.play(1..=before_restore)?;
         checks::wait_until_converged(player.stage).context("before the restore")?;
         checks::writes_stop(player.stage).context("before the restore")?;

@@ -113,7 +113,7 @@ impl<'a> Answerer<'a> {
             Query::Render(inputs) => {
                 let rendering =
                     sources::render(context, name, application()?, &self.tenant()?, &inputs, &self.keys.hash).await?;
-                Answer::Render(inputs, rendering)
+                Answer::Render(Box::new(inputs), rendering)
             }
             Query::Origins(mut blame) => {
                 sources::blame(context, name, application()?, &self.tenant()?, self.caches, &mut blame).await?;

@@ -73,6 +73,7 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
     upstream.paths = values_files.chain([&source.path]).cloned().collect();
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
+    upstream.verifies_commits = fetch.repository.spec.git.verify.is_some();
     upstream.has_failed = fetch.failures > 0;
     let commit = commit.map(|commit| Commit { id: commit.id, subject: commit.subject });
     Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })

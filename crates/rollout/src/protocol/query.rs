@@ -67,7 +67,7 @@ pub enum Answer {
     Snapshot(String, Result<DesiredState, Failure>),
     MayWrite(Rights, bool),
     Commit(Resolution),
-    Render(Inputs, Rendering),
+    Render(Box<Inputs>, Rendering),
     /// The question, with the origins filled in that were found.
     Origins(Box<Blame>),
     Cluster(Reply),

@@ -64,7 +64,7 @@ impl State {
                 if inputs.revision.is_none() {
                     self.memory.note_fetch(rendering.state.as_ref().is_err_and(is_pending), self.now.instant);
                 }
-                answers.renders.push((inputs, rendering));
+                answers.renders.push((*inputs, rendering));
             }
             Answer::Origins(blame) => answers.live.blames.push(*blame),
             Answer::Cluster(reply) => {

@@ -216,7 +216,7 @@ impl World {
                     _ if head.is_none_or(|head| head < commit) => Err(git_is_down()),
                     state => state.ok_or_else(|| Failure::new(reason::INVALID_MANIFEST, "a file is broken")),
                 };
-                Answer::Render(inputs, Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
+                Answer::Render(Box::new(inputs), Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
             }
             Query::Origins(blame) => Answer::Origins(blame),
             Query::Cluster(request) => Answer::Cluster(self.reply(name, request)),

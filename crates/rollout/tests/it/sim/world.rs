@@ -66,7 +66,7 @@ pub(crate) struct World {
     /// While set, no watch reports anything.
     pub(crate) watches_lag: bool,
     /// What happens before the next dry run is answered.
-    pub(crate) during_dry_run: Option<Box<dyn FnOnce(&mut World)>>,
+    pub(crate) during_dry_run: Option<Interference>,
     /// What the controller has asked of the API server, if this is `Some`.
     pub(crate) requests: Option<Vec<&'static str>>,
     /// Every render has read these.
@@ -145,3 +145,6 @@ impl World {
         self.server.objects.values().find(|object| object.name() == name)
     }
 }
+
+/// What someone does in the middle of a reconcile.
+type Interference = Box<dyn FnOnce(&mut World)>;
