@@ -33,7 +33,7 @@ spec:
     - name: keepsRestore
       expression: >-
         'restores' in variables.spec && 'restores' in variables.oldSpec &&
-        ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
+        ['revision', 'requestedBy', 'runHooks'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
     # A message cannot use the authorizer, so it names a field from this list.
     - name: edited
       expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))

@@ -17,7 +17,8 @@ tmpSizeLimit: 16Gi
 
 defaultServiceAccount: ""
 driftResyncInterval: 5m
-allowedHosts: []
+# Where Repositories, charts and sinks may point. Add your private hosts, as in [public, git.internal.example].
+allowedHosts: [public]
 extraArgs: []
 extraEnv: []
 extraVolumes: []

@@ -38,6 +38,10 @@ pub struct ApplicationStatus {
     /// The kinds and namespaces of this Application's objects. ksync adds a kind here before it first applies it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub managed_kinds: Vec<ManagedKind>,
+    /// The objects that git no longer has and that are still in the cluster, at most 50. Those that are not kept on
+    /// purpose come first, and make the Application OutOfSync.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leftovers: Vec<Leftover>,
     /// The root causes of what is wrong, most important first, at most 10. Empty when nothing is wrong.
     #[serde(default, skip_serializing_if = "is_default")]
     pub diagnosis: Vec<Cause>,
@@ -53,12 +57,36 @@ pub struct ApplicationStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready is always present. DependenciesReady, Reconciling, Stalled and Watching are present when they apply.
+    /// Ready is always present. DependenciesReady, Reconciling, SourceReady, Stalled and Watching are present when they
+    /// apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Leftover {
+    /// The object.
+    pub resource: ResourceRef,
+    /// Why ksync never deletes it. Absent when it stays only because spec.sync.prune is off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: Option<String>,
+}
+
+impl Leftover {
+    /// The most that a status holds.
+    pub const LIMIT: usize = 50;
+}
+
 impl ApplicationStatus {
+    /// The leftovers that pruning would delete.
+    pub fn prunable(&self) -> impl Iterator<Item = &Leftover> {
+        self.leftovers.iter().filter(|leftover| leftover.kept.is_none())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        Condition::find(&self.conditions, Condition::READY).is_some_and(Condition::is_true)
+    }
+
     /// The first cause, if `top_cause` names it. It does not while objects are only not ready yet.
     pub fn reported_cause(&self) -> Option<&Cause> {
         self.diagnosis.first().filter(|cause| self.top_cause == Some(cause.headline()))

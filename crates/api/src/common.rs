@@ -90,6 +90,7 @@ impl Condition {
     pub const READY: &str = "Ready";
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
     pub const RECONCILING: &str = "Reconciling";
+    pub const SOURCE_READY: &str = "SourceReady";
     pub const STALLED: &str = "Stalled";
     pub const WATCHING: &str = "Watching";
     pub const WEBHOOK_READY: &str = "WebhookReady";

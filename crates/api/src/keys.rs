@@ -19,6 +19,8 @@ pub const ROLLOUT: &str = "sync.kuvryn.io/rollout";
 pub const ROLLBACK_REFUSED: &str = "sync.kuvryn.io/rollback-refused";
 /// Annotation on a Revision: when the controller noticed that its Application is gone.
 pub const ORPHANED_AT: &str = "sync.kuvryn.io/orphaned-at";
+/// Annotation on a Revision: when someone asked for a plan that prunes its leftovers. Only an approval carries it out.
+pub const PRUNE_REQUESTED_AT: &str = "sync.kuvryn.io/prune-requested-at";
 /// Annotation on a RevisionChunk: the Revision that it belongs to.
 pub const REVISION: &str = "sync.kuvryn.io/revision";
 /// The Secret with the controller's keys, in the controller's namespace.

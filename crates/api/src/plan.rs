@@ -35,9 +35,34 @@ pub struct PlanSummary {
     /// New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dormant: i32,
+    /// Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leftover: i32,
     /// Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
     #[serde(default)]
     pub truncated: bool,
+}
+
+impl Plan {
+    /// Those about the whole plan, and then those about single objects.
+    pub fn all_warnings(&self) -> impl Iterator<Item = String> {
+        let of_objects = self
+            .resources
+            .iter()
+            .flat_map(|planned| planned.warnings.iter().map(|warning| format!("{}: {warning}", planned.resource)));
+        self.warnings.iter().cloned().chain(of_objects)
+    }
+
+    /// The first few of [`Self::all_warnings`], and how many more there are.
+    pub fn first_warnings(&self) -> Vec<String> {
+        const SHOWN: usize = 5;
+        let mut all = self.all_warnings();
+        let mut first: Vec<_> = all.by_ref().take(SHOWN).collect();
+        first.extend(
+            Some(all.count()).filter(|more| *more > 0).map(|more| format!("{more} more warnings are in the plan")),
+        );
+        first
+    }
 }
 
 impl PlanSummary {
@@ -48,8 +73,11 @@ impl PlanSummary {
 
 impl std::fmt::Display for PlanSummary {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { create, update, delete, unchanged, dormant, .. } = self;
+        let Self { create, update, delete, unchanged, dormant, leftover, .. } = self;
         write!(formatter, "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged")?;
+        if *leftover > 0 {
+            write!(formatter, ", of which {leftover} left over")?;
+        }
         match dormant {
             0 => Ok(()),
             1 => write!(formatter, ", 1 hook for later"),
@@ -68,6 +96,12 @@ pub struct PlannedResource {
     /// Whether the object is deleted. On an Update, it is deleted and created again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destructive: bool,
+    /// Whether git no longer has the object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_git: bool,
+    /// The objects of protected kinds that Kubernetes deletes together with this one, because it owns them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub also_deletes: Vec<ResourceRef>,
     /// The hook or wave that the object belongs to, when it has one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stage: String,
@@ -116,6 +150,9 @@ pub struct FieldChange {
     /// Whether the values are secret, and were replaced by a placeholder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub redacted: bool,
+    /// Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -22,6 +22,7 @@ reasons! {
     CACHE_DAMAGED = "CacheDamaged",
     REPOSITORY_NOT_FOUND = "RepositoryNotFound",
     REVISION_NOT_FOUND = "RevisionNotFound",
+    AMBIGUOUS_REVISION = "AmbiguousRevision",
     PATH_NOT_FOUND = "PathNotFound",
     PATH_REFUSED = "PathRefused",
     UNTRUSTED_COMMIT = "UntrustedCommit",
@@ -49,6 +50,7 @@ reasons! {
     SHARED_RESOURCE = "SharedResource",
     IMMUTABLE_FIELD = "ImmutableField",
     PLANNING = "Planning",
+    PLAN_WARNING = "PlanWarning",
 
     // Approvals and dependencies.
     AWAITING_APPROVAL = "AwaitingApproval",
@@ -68,6 +70,8 @@ reasons! {
     DIAGNOSED = "Diagnosed",
     HEALTH_TIMEOUT = "HealthTimeout",
     HOOK_FAILED = "HookFailed",
+    HOOK_RUNNING = "HookRunning",
+    JOB_RESULT_UNKNOWN = "JobResultUnknown",
     RETRYING = "Retrying",
     SUPERSEDED = "Superseded",
     ROLLING_BACK = "RollingBack",

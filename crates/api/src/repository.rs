@@ -88,6 +88,10 @@ pub struct ApplicationPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), inner(length(max = 260), pattern(r"^[-A-Za-z0-9_.:\[\]]+$")))]
     pub allow_credential_hosts: Vec<String>,
+    /// The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub allow_decryption_secrets: Vec<String>,
 }
 
 /// What the last fetch found.

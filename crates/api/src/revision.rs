@@ -88,6 +88,9 @@ pub struct Restore {
     /// The user who requested it. Absent when the failure policy started it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requested_by: Option<String>,
+    /// Whether the sync and upgrade hooks run too. Otherwise only rollback hooks do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_hooks: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +108,9 @@ pub struct ApprovalRequest {
 pub struct RollbackRequest {
     /// The Application's newest Revision. The request expires when there is a newer one.
     pub from: String,
+    /// Whether to run the sync and upgrade hooks too. Otherwise only rollback hooks run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_hooks: bool,
     /// The requester's own user name; the API server refuses any other.
     pub requested_by: String,
 }
@@ -130,6 +136,9 @@ pub struct RevisionStatus {
     /// What the rollout does. It no longer changes once the rollout has begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<Plan>,
+    /// Whether the Revision has had another plan before. Its name alone then does not say which plan is meant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan_has_changed: bool,
     /// The approval under which the rollout began. Absent when it needed none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Approval>,
@@ -239,7 +248,7 @@ pub struct Approval {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    /// Which of a chart's hooks run. Unchanged means that this state is already deployed, so no hook runs.
+    /// Which hooks run. Unchanged means that this state is already deployed, so no hook runs.
     pub operation: Operation,
     /// The number of stages. A stage is a wave or a group of hooks.
     pub stages: i32,
@@ -261,6 +270,7 @@ pub enum Operation {
     #[default]
     Upgrade,
     Rollback,
+    RollbackWithHooks,
     Unchanged,
 }
 

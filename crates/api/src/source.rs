@@ -39,6 +39,10 @@ impl Source {
         self.render.helm.as_mut()?.chart.as_mut()
     }
 
+    pub fn renewal(&self) -> Option<&str> {
+        self.render.helm.as_ref()?.renew_random_values.as_deref()
+    }
+
     /// For a source that is pinned.
     pub fn inputs(&self) -> Vec<PinnedInput> {
         let input = |kind: &str, name: &str, version: &str, pin: &Option<String>| PinnedInput {
@@ -92,6 +96,11 @@ pub struct Helm {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_object")]
     pub values: Map<String, Value>,
+    /// Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
+    /// Otherwise they keep the values that they have in the cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256))]
+    pub renew_random_values: Option<String>,
     /// A chart from a chart repository, instead of one in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: Option<Chart>,

@@ -85,6 +85,11 @@ pub fn safe_first_plan<'a>(state: &'a State, history: &History) -> Option<&'a Pl
 }
 
 impl Approval<'_> {
+    /// Whether the Revision's name says which plan is meant: it has had no other, and this is no repair.
+    pub fn is_named_by_revision(&self) -> bool {
+        !self.is_repair && self.revision.status.as_ref().is_some_and(|status| !status.plan_has_changed)
+    }
+
     /// What to follow afterwards.
     pub fn request(&self) -> Request {
         let digest = self.plan.digest.clone();

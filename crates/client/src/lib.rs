@@ -9,6 +9,7 @@ mod error;
 #[cfg(test)]
 mod fixtures;
 pub mod follow;
+pub mod prune;
 pub mod refresh;
 pub mod retry;
 pub mod rollback;

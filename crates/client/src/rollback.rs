@@ -57,8 +57,9 @@ impl Rollback<'_> {
 
 impl Client<'_> {
     /// Returns the user in whose name it asked.
-    pub async fn roll_back(&self, rollback: &Rollback<'_>) -> Result<String> {
-        let spec = |user: &str| json!({"rollback": {"from": name_of(rollback.from), "requestedBy": user}});
+    pub async fn roll_back(&self, rollback: &Rollback<'_>, run_hooks: bool) -> Result<String> {
+        let (from, run_hooks) = (name_of(rollback.from), run_hooks.then_some(true));
+        let spec = |user: &str| json!({"rollback": {"from": from, "requestedBy": user, "runHooks": run_hooks}});
         self.request(rollback.target, spec).await
     }
 

@@ -92,6 +92,7 @@ impl State {
         let decided = |revision: &Revision| !matches!(revision.phase(), Phase::Pending | Phase::Planning);
         self.application.spec.suspend
             || self.stalled().is_some()
+            || self.condition(Condition::RECONCILING).is_some_and(|activity| activity.reason == reason::HOOK_RUNNING)
             || (self.is_current() && self.latest.as_ref().is_some_and(decided))
     }
 

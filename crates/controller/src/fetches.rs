@@ -17,6 +17,8 @@ pub(crate) struct Fetch {
     /// deployed, so no branch is looked up in it.
     pub(crate) never_worked: Option<Failure>,
     pub(crate) failures: u32,
+    /// The last failure, once there have been too many in a row for a glitch.
+    pub(crate) outage: Option<Failure>,
     /// The versions of the files whose Applications were last made without trouble, and when.
     pub(crate) discovered: Option<(Vec<Option<String>>, Instant)>,
 }

@@ -55,15 +55,27 @@ impl Sources {
             Ok(rendered) => rendered,
             Err(failure) => return Ok(Built::failed(failure)),
         };
-        let Rendered { manifests, volatile, secret_fields, notes, input_key, chart_digest, secrets, lookups, read } =
-            &*rendered;
+        let Rendered {
+            manifests,
+            volatile,
+            samples,
+            builds_subfolders,
+            secret_fields,
+            notes,
+            input_key,
+            chart_digest,
+            secrets,
+            lookups,
+            read,
+        } = &*rendered;
         let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any());
         let target = Target {
             owner,
             namespace: job.namespace,
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };
-        let state = Desired::prepare(manifests, volatile, secret_fields, &target).map(|mut desired| {
+        let state = Desired::prepare(manifests, (volatile, samples), secret_fields, &target).map(|mut desired| {
+            desired.builds_subfolders = *builds_subfolders;
             desired.notes.extend(notes.iter().cloned());
             let inputs = Arc::new(RenderInputs {
                 secrets: secrets.clone(),

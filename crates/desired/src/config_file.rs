@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ksync_api::{
-    API_VERSION, ApplicationPolicy, ApplicationSpec, ConflictPolicy, DeletionPolicy, Failure, GROUP, LocalRef,
-    Repository, reason,
-};
+use ksync_api::{API_VERSION, ApplicationSpec, Failure, GROUP, LocalRef, Repository, reason};
 use ksync_manifest::{Budget, Document, read_documents_within};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::git_policy::{Switch, forbidden_switches, unlisted_field};
 use crate::{CredentialHosts, SourceError};
 
 pub const FILE_NAME: &str = ".ksync.yaml";
@@ -56,31 +54,6 @@ impl Definition {
         }
         Ok(())
     }
-}
-
-/// A setting that git may switch on only when the Repository allows it.
-pub struct Switch {
-    /// Below `spec`.
-    pub field: &'static [&'static str],
-    allowance: &'static str,
-}
-
-pub fn forbidden_switches(spec: &ApplicationSpec, policy: &ApplicationPolicy) -> Vec<Switch> {
-    let deletes = spec.deletion_policy == DeletionPolicy::DeleteManagedResources;
-    let switches: [(bool, bool, &'static [&'static str], &'static str); 5] = [
-        (spec.sync.automatic, policy.allow_automatic, &["sync", "automatic"], "allowAutomatic"),
-        (spec.sync.self_heal, policy.allow_automatic, &["sync", "selfHeal"], "allowAutomatic"),
-        (spec.sync.prune, policy.allow_prune, &["sync", "prune"], "allowPrune"),
-        (
-            spec.sync.conflict_policy == ConflictPolicy::Adopt,
-            policy.allow_adopt,
-            &["sync", "conflictPolicy"],
-            "allowAdopt",
-        ),
-        (deletes, policy.allow_delete_managed_resources, &["deletionPolicy"], "allowDeleteManagedResources"),
-    ];
-    let forbidden = switches.into_iter().filter(|(is_on, is_allowed, ..)| *is_on && !is_allowed);
-    forbidden.map(|(_, _, field, allowance)| Switch { field, allowance }).collect()
 }
 
 pub fn check_paths(paths: &[String]) -> Result<(), String> {
@@ -239,6 +212,9 @@ fn violation(repository: &Repository, entry: &Entry) -> Option<Problem> {
     if differs(spec.source.repository_ref.as_ref().map(|named| &*named.name), repository.metadata.name.as_deref()) {
         return problem(&["spec", "source", "repositoryRef"], "must be the Repository that holds this file. Remove it");
     }
+    if let Some(field) = unlisted_field(spec) {
+        return Some(([vec!["spec".to_owned()], field].concat(), "cannot be set from git. Remove it".to_owned()));
+    }
     let Switch { field, allowance } =
         forbidden_switches(spec, &repository.spec.application_policy).into_iter().next()?;
     problem(
@@ -281,6 +257,7 @@ mod tests {
             ("    sync: {prune: true}", "spec.applicationPolicy.allowPrune"),
             ("    sync: {conflictPolicy: adopt}", "spec.applicationPolicy.allowAdopt"),
             ("    deletionPolicy: DeleteManagedResources", "spec.applicationPolicy.allowDeleteManagedResources"),
+            ("    decryption: {provider: sops, secretRef: {name: theirs}}", "allowDecryptionSecrets"),
             ("  status: {}", ":5: status is an unknown field"),
             ("approval: me", ":5: unknown field approval"),
         ] {

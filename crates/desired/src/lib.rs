@@ -5,6 +5,7 @@ pub mod config_file;
 mod credential_hosts;
 mod downloads;
 mod error;
+pub mod git_policy;
 mod job;
 mod keys;
 mod off_runtime;

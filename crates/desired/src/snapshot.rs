@@ -111,7 +111,7 @@ mod tests {
         let [volatile, secret] =
             ["/data/pin", "/data/url"].map(|pointer| Pointers::from([(0, vec![pointer.to_owned()])]));
         let target = Target { owner: &web(), namespace: "shop", scopes: &BTreeMap::new() };
-        let desired = Desired::prepare(&manifests, &volatile, &secret, &target).unwrap();
+        let desired = Desired::prepare(&manifests, (&volatile, &Default::default()), &secret, &target).unwrap();
         let (mut secrets, read) =
             (Redactor::default(), [(desired.objects[0].object.id(), Some("1".to_owned()))].into());
         secrets.add("hunter22");

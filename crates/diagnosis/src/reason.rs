@@ -13,6 +13,7 @@ reasons! {
     // Verdicts.
     ROLLOUT_PENDING = "RolloutPending",
     ROLLOUT_IN_PROGRESS = "RolloutInProgress",
+    PODS_OUTDATED = "PodsOutdated",
     REPLICAS_UNAVAILABLE = "ReplicasUnavailable",
     POD_NOT_READY = "PodNotReady",
     JOB_RUNNING = "JobRunning",

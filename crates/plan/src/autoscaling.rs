@@ -26,6 +26,18 @@ pub fn scales(autoscaler: &Object, workload: &Object) -> bool {
         && target["kind"].as_str().unwrap_or("Deployment") == workload.kind()
 }
 
+/// Whether the autoscaler itself scales to and from zero. Any other is off while its workload is at zero.
+pub fn works_at_zero(autoscaler: &Object) -> bool {
+    let is_kedas = autoscaler.controller().is_some_and(|owner| owner["kind"] == "ScaledObject");
+    autoscaler.kind() == "ScaledObject" || is_kedas || autoscaler["spec"]["minReplicas"] == 0
+}
+
+/// Whether git changes `replicas` to zero, or from a zero that the workload is still at.
+pub fn crosses_zero(deployed: &Object, intent: &Object, live: &Object) -> bool {
+    let [was_zero, is_zero, is_off] = [deployed, intent, live].map(|object| object["spec"]["replicas"] == 0);
+    was_zero != is_zero && (is_zero || is_off)
+}
+
 /// The evidence that is left to an account that may not list autoscalers.
 pub fn was_autoscaled(live: &Object) -> bool {
     let by_autoscaler =

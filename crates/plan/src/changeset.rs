@@ -144,7 +144,7 @@ impl Step {
         let Some(planned) = plan.resources.iter().find(is_it) else {
             // Deletions are the last to be cut from a stored plan, and its digest covers them still.
             let is_cut = plan.summary.truncated && plan.resources.iter().all(crate::record::is_conspicuous);
-            return is_cut && self.work == Work::Delete;
+            return is_cut && self.work == Work::Delete && self.also_deletes.is_empty();
         };
         let listed = |conflict: &crate::diff::Conflict| {
             let path = crate::record::shown_path(self, &conflict.path, secrets);
@@ -152,6 +152,7 @@ impl Step {
         };
         self.comparison.conflicts.iter().all(listed)
             && (planned.destructive || !matches!(self.work, Work::Replace | Work::Delete))
+            && self.also_deletes.iter().all(|dependent| planned.also_deletes.contains(dependent))
             && (planned.action == Action::Update || !self.displaces())
     }
 }

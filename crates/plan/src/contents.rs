@@ -1,5 +1,6 @@
 //! A desired state as the bytes that a snapshot seals. Stored snapshots must stay readable, so only add optional fields.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ksync_manifest::{GroupKind, Object, ObjectId, Origin, Redactor};
@@ -20,6 +21,10 @@ struct Contents {
     notes: Vec<String>,
     secrets: Vec<String>,
     read: Vec<(Id, Option<String>)>,
+    #[serde(default)]
+    review: Option<String>,
+    #[serde(default)]
+    builds_subfolders: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +34,8 @@ struct Entry {
     line: Option<usize>,
     volatile: Vec<String>,
     secret_fields: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    samples: BTreeMap<String, String>,
 }
 
 fn stored(ObjectId { kind, namespace, name }: &ObjectId) -> Id {
@@ -42,18 +49,21 @@ fn id([group, kind, namespace, name]: &Id) -> ObjectId {
 impl DesiredState {
     /// MessagePack, because JSON would change some floats.
     pub fn write_to(&self, writer: &mut impl std::io::Write) -> Result<(), String> {
-        let entry = |DesiredObject { object, origin, volatile, secret_fields, .. }: &DesiredObject| Entry {
+        let entry = |DesiredObject { object, origin, volatile, samples, secret_fields, .. }: &DesiredObject| Entry {
             object: object.clone(),
             path: origin.path.clone(),
             line: origin.line,
             volatile: volatile.clone(),
             secret_fields: secret_fields.clone(),
+            samples: samples.clone(),
         };
         let secrets = self.inputs.secrets.values().filter(|value| value.len() <= LONGEST_SECRET);
         let contents = Contents {
             objects: self.desired.objects.iter().map(entry).collect(),
             skipped: self.desired.skipped.iter().map(stored).collect(),
             notes: self.desired.notes.clone(),
+            review: self.desired.review.clone(),
+            builds_subfolders: self.desired.builds_subfolders,
             secrets: secrets.map(str::to_owned).collect(),
             read: self.inputs.read.iter().map(|(id, fingerprint)| (stored(id), fingerprint.clone())).collect(),
         };
@@ -62,13 +72,16 @@ impl DesiredState {
 
     pub fn read_from(reader: impl std::io::Read, hash: &str) -> Result<Self, String> {
         let contents: Contents = rmp_serde::from_read(reader).map_err(|error| error.to_string())?;
-        let object = |Entry { object, path, line, volatile, secret_fields }| {
+        let object = |Entry { object, path, line, volatile, secret_fields, samples }| {
             DesiredObject::new(object, Origin { path, line }, volatile, secret_fields)
+                .map(|one| DesiredObject { samples, ..one })
         };
         let desired = Desired {
             objects: contents.objects.into_iter().map(object).collect::<Result<_, _>>()?,
             skipped: contents.skipped.iter().map(id).collect(),
             notes: contents.notes,
+            review: contents.review,
+            builds_subfolders: contents.builds_subfolders,
         };
         let mut secrets = Redactor::default();
         contents.secrets.iter().for_each(|value| secrets.add(value));

@@ -30,6 +30,9 @@ pub struct Target<'a> {
 /// JSON pointers, by the index of their manifest.
 pub type Pointers = BTreeMap<usize, Vec<String>>;
 
+/// What another render had in each field that differs on every render, by the index of the manifest and by pointer.
+pub type Samples = BTreeMap<usize, BTreeMap<String, String>>;
+
 #[derive(Clone, Debug)]
 pub struct DesiredObject {
     pub object: Object,
@@ -37,9 +40,11 @@ pub struct DesiredObject {
     pub hook: Option<Hook>,
     /// JSON pointers to the fields that differ on every render.
     pub volatile: Vec<String>,
-    /// The paths of those, and of the fields that depend on a secret input.
+    /// By pointer, what another render had in those fields. It shows which parts of a text are random.
+    pub samples: BTreeMap<String, String>,
+    /// The paths of those fields, and of the fields that depend on a secret input.
     pub secret_fields: Vec<String>,
-    wave: i32,
+    pub(crate) wave: i32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +53,10 @@ pub struct Desired {
     /// In git, and so not to be pruned, but never applied.
     pub skipped: BTreeSet<ObjectId>,
     pub notes: Vec<String>,
+    /// Why deploying these objects needs approval even under automatic sync.
+    pub review: Option<String>,
+    /// Whether Kustomize has built subfolders of a folder of plain files.
+    pub builds_subfolders: bool,
 }
 
 /// The objects of one render, with what identifies them.
@@ -109,7 +118,7 @@ impl DesiredState {
 impl Desired {
     pub fn prepare(
         manifests: &[Manifest],
-        volatile: &Pointers,
+        (volatile, samples): (&Pointers, &Samples),
         secret: &Pointers,
         target: &Target<'_>,
     ) -> Result<Self, Failure> {
@@ -136,7 +145,10 @@ impl Desired {
                 pointers.get(&index).into_iter().flatten().map(|pointer| folded_pointer(&object, pointer)).collect()
             });
             let secret_fields = secret_fields::paths_of(&object, volatile.iter().chain(&secret));
-            desired.objects.push(DesiredObject::new(object, origin.clone(), volatile, secret_fields).map_err(invalid)?);
+            let samples =
+                samples.get(&index).into_iter().flatten().map(|sample| folded_sample(&object, sample)).collect();
+            let one = DesiredObject::new(object, origin.clone(), volatile, secret_fields).map_err(invalid)?;
+            desired.objects.push(DesiredObject { samples, ..one });
         }
         desired.refuse_duplicates()?;
         Ok(desired)
@@ -151,6 +163,12 @@ impl Desired {
         }
     }
 
+    /// The object with this identity that is no hook.
+    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
+        let plain = self.objects.iter().filter(|desired| desired.hook.is_none()).map(|desired| &desired.object);
+        plain.filter(|object| object.name() == id.name).find(|object| object.id() == *id)
+    }
+
     pub fn ids(&self) -> BTreeSet<ObjectId> {
         self.objects.iter().map(|desired| desired.object.id()).collect()
     }
@@ -162,7 +180,14 @@ impl Desired {
             desired.stages(operation).into_iter().for_each(|stage| stages.entry(stage).or_default().push(desired));
         }
         for objects in stages.values_mut() {
-            objects.sort_by_cached_key(|desired| (order::kind_rank(&desired.object), desired.object.id()));
+            objects.sort_by_cached_key(|desired| {
+                let is_for_rollback = desired.hook.iter().any(|hook| !hook.phases(Operation::Rollback).is_empty());
+                (order::kind_rank(&desired.object), desired.object.id(), !is_for_rollback)
+            });
+            // A rollback that runs all hooks may meet an upgrade hook with the name of a rollback hook.
+            objects.dedup_by(|one, other| {
+                one.object.name() == other.object.name() && one.object.id() == other.object.id()
+            });
         }
         stages.into_iter().collect()
     }
@@ -190,7 +215,15 @@ impl DesiredObject {
         secret_fields: Vec<String>,
     ) -> Result<Self, String> {
         let hook = if let Role::Hook(hook) = hook::role(&object)? { Some(hook) } else { None };
-        Ok(Self { wave: order::wave(&object)?, object, origin, hook, volatile, secret_fields })
+        Ok(Self {
+            wave: order::wave(&object)?,
+            object,
+            origin,
+            hook,
+            volatile,
+            samples: BTreeMap::new(),
+            secret_fields,
+        })
     }
 
     fn stages(&self, operation: Operation) -> Vec<Stage> {
@@ -278,6 +311,12 @@ fn folded_pointer(object: &Object, pointer: &str) -> String {
     }
 }
 
+fn folded_sample(object: &Object, (pointer, text): (&String, &String)) -> (String, String) {
+    let folded = folded_pointer(object, pointer);
+    let text = if folded == *pointer { text.clone() } else { BASE64.encode(text) };
+    (folded, text)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -297,7 +336,7 @@ mod tests {
         let scopes = BTreeMap::from([(GroupKind::new("", "Namespace"), false)]);
         Desired::prepare(
             &manifests,
-            &Pointers::new(),
+            (&Pointers::new(), &Samples::new()),
             &Pointers::new(),
             &Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &scopes },
         )
@@ -325,6 +364,8 @@ mod tests {
         .unwrap();
         assert_eq!(order(&desired, Operation::Install), ["shop", "z-light", "a-both", "db", "settings+api", "smoke"]);
         assert_eq!(order(&desired, Operation::Upgrade), ["shop", "a-both", "b-upgrade", "db", "settings+api", "smoke"]);
+        assert_eq!(order(&desired, Operation::Rollback), ["shop", "db", "settings+api"]);
+        assert_eq!(order(&desired, Operation::RollbackWithHooks), order(&desired, Operation::Upgrade));
         assert_eq!(order(&desired, Operation::Unchanged), ["shop", "db", "settings+api"]);
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use crate::ownership::{FieldSet, entries, is_ours};
+use crate::ownership::{FieldSet, co_owners, entries, is_ours, manager_of};
 use crate::path::{FieldPath, Segment};
 
 /// The server's name for the owner of an object that has no `managedFields`.
@@ -32,6 +32,10 @@ pub struct Comparison {
     pub(crate) conflicts: Vec<Conflict>,
     /// Fields that were left out of the apply, for their managers to keep.
     pub(crate) yielded: Vec<Conflict>,
+    /// Fields that git drops, and that would stay because another manager owns them too.
+    pub(crate) shared: Vec<Conflict>,
+    /// Whether the apply takes a field that is no conflict, as `replicas` from an autoscaler.
+    pub(crate) overrides: bool,
     /// Whether the set of fields that ksync owns would change.
     pub(crate) ownership_moves: bool,
 }
@@ -45,7 +49,8 @@ impl Comparison {
         compare_owned(&scope, Some(live.value()), Some(result.value()), &FieldPath::default(), &mut changes);
         let conflicts = if entries(live).is_empty() { overwritten(&changes) } else { taken(live, result) };
         let ownership_moves = FieldSet::ours(&[live]) != FieldSet::ours(&[result]);
-        Self { changes, conflicts, yielded: Vec::new(), ownership_moves }
+        let shared = if ownership_moves { still_shared(live, result) } else { Vec::new() };
+        Self { changes, conflicts, shared, ownership_moves, ..Self::default() }
     }
 
     pub fn has_changes(&self) -> bool {
@@ -95,6 +100,10 @@ impl Comparison {
         Self { yielded: earlier.conflicts, ..self }
     }
 
+    pub(crate) fn override_replicas(&mut self) {
+        self.overrides = self.conflicts.extract_if(.., |one| one.path.to_string() == "spec.replicas").count() > 0;
+    }
+
     /// Removes the fields in conflict from what is to be applied.
     pub(crate) fn leave_out_conflicts(&self, intent: &mut Object) {
         self.conflicts.iter().for_each(|conflict| conflict.path.remove_from(intent.value_mut()));
@@ -119,6 +128,19 @@ fn taken(live: &Object, result: &Object) -> Vec<Conflict> {
         }
     }
     conflicts.into_iter().collect()
+}
+
+fn still_shared(live: &Object, result: &Object) -> Vec<Conflict> {
+    let (before, after) = (FieldSet::ours(&[live]), FieldSet::ours(&[result]));
+    let is_dropped = |path: &FieldPath| before.at(path).is_some() && after.at(path).is_none();
+    let stays = |path: &FieldPath| path.get(result.value()).is_some_and(|value| !value.is_object());
+    let of_entry = |entry: &Value| {
+        let (manager, paths) = (manager_of(entry).to_owned(), FieldSet::of_entry(entry).leaves().into_iter());
+        paths
+            .filter(|path| is_dropped(path) && stays(path))
+            .map(move |path| Conflict { path, manager: manager.clone() })
+    };
+    co_owners(live).flat_map(of_entry).collect()
 }
 
 fn overwritten(changes: &[Change]) -> Vec<Conflict> {
@@ -264,6 +286,17 @@ mod tests {
         let result = object(json!({"size": 1}), &[("helm", size.clone()), ("kuvryn-sync", size)]);
         let comparison = Comparison::between(&live, &result);
         assert!(comparison.changes.is_empty() && !comparison.has_conflicts() && comparison.ownership_moves);
+    }
+
+    #[test]
+    fn a_dropped_field_that_another_manager_keeps_is_found() {
+        let both = json!({"f:size": {}, "f:old": {}});
+        let spec = || json!({"size": 1, "old": 1});
+        let live = object(spec(), &[("terraform", both.clone()), ("kuvryn-sync", both.clone())]);
+        let result = object(spec(), &[("terraform", both), ("kuvryn-sync", json!({"f:size": {}}))]);
+        let [Conflict { path, manager }] = &Comparison::between(&live, &result).shared[..] else { panic!() };
+        assert_eq!((&*path.to_string(), &**manager), ("spec.old", "terraform"));
+        assert!(Comparison::between(&live, &live).shared.is_empty());
     }
 
     #[test]

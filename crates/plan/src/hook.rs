@@ -96,8 +96,13 @@ impl Hook {
     }
 
     pub(crate) fn phases(&self, operation: Operation) -> Vec<HookPhase> {
-        let runs =
-            |only: &Option<Operation>| operation != Operation::Unchanged && only.is_none_or(|only| only == operation);
+        let runs = |only: &Option<Operation>| match operation {
+            Operation::Unchanged => false,
+            // A migration of the old commit must not run against today's data unless someone asks for that.
+            Operation::Rollback => *only == Some(Operation::Rollback),
+            Operation::RollbackWithHooks => *only != Some(Operation::Install),
+            Operation::Install | Operation::Upgrade => only.is_none_or(|only| only == operation),
+        };
         let mut phases: Vec<_> = self.events.iter().filter(|(_, only)| runs(only)).map(|(phase, _)| *phase).collect();
         phases.sort();
         phases.dedup();

@@ -8,7 +8,7 @@ use ksync_manifest::Object;
 use crate::ownership::{entries, is_ours};
 
 /// Kinds whose deletion loses data, or takes other objects along.
-const PROTECTED: [(&str, &str); 5] = [
+pub const PROTECTED: [(&str, &str); 5] = [
     ("", "Namespace"),
     ("", "PersistentVolume"),
     ("", "PersistentVolumeClaim"),

@@ -24,10 +24,13 @@ const KIND_ORDER: [&[&str]; 9] = [
     &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicyBinding"],
 ];
 
+pub(crate) fn is_built_in(object: &Object) -> bool {
+    !object.group().contains('.') || object.group().ends_with(".k8s.io")
+}
+
 pub fn kind_rank(object: &Object) -> usize {
-    let built_in = !object.group().contains('.') || object.group().ends_with(".k8s.io");
     let rank = |kind: &str| KIND_ORDER.iter().position(|kinds| kinds.contains(&kind));
-    rank(object.kind()).filter(|_| built_in).or_else(|| rank("*")).unwrap_or_default()
+    rank(object.kind()).filter(|_| is_built_in(object)).or_else(|| rank("*")).unwrap_or_default()
 }
 
 pub(crate) fn wave(object: &Object) -> Result<i32, String> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::path::{FieldPath, Segment};
 
-/// The managers of tools that deploy whole manifests. Those that set single fields, such as `kubectl-edit`, are not here.
+/// The managers of tools that deploy whole manifests. Any other one is known by the fields that it shares with ksync.
 const DEPLOYERS: [&str; 9] = [
     "kubectl",
     "kubectl-client-side-apply",
@@ -39,6 +39,22 @@ impl FieldSet {
 
     pub(crate) fn everyones(object: &Object) -> Self {
         Self::union(entries(object).iter())
+    }
+
+    pub(crate) fn others(object: &Object) -> Self {
+        Self::union(entries(object).iter().filter(|entry| !is_ours(entry)))
+    }
+
+    /// Whether the set has the field, or a value that holds it and is owned as a whole.
+    pub(crate) fn covers(&self, path: &FieldPath) -> bool {
+        let mut set = self;
+        for (depth, segment) in path.0.iter().enumerate() {
+            match set.0.get(segment) {
+                Some(child) => set = child,
+                None => return depth > 0 && set.is_leaf(),
+            }
+        }
+        true
     }
 
     fn union<'a>(entries: impl Iterator<Item = &'a Value>) -> Self {
@@ -111,12 +127,37 @@ pub fn has_same_managers(one: &Object, other: &Object) -> bool {
     one.uid() == other.uid() && others(one).eq(others(other))
 }
 
-fn is_previous_deployer(entry: &Value) -> bool {
-    entry["subresource"].is_null() && DEPLOYERS.iter().any(|deployer| entry["manager"] == *deployer)
+/// The entries of other managers, but for those that write a status or scale the object.
+fn others(object: &Object) -> impl Iterator<Item = &Value> {
+    entries(object).iter().filter(|entry| entry["subresource"].is_null() && entry["manager"] != FIELD_MANAGER)
+}
+
+pub(crate) fn manager_of(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+/// The manager that has made an object which ksync has never applied.
+pub(crate) fn first_manager(object: &Object) -> Option<&str> {
+    others(object).next().map(manager_of)
+}
+
+/// The entries of the managers that own a field together with ksync, which stays when ksync drops it.
+pub(crate) fn co_owners(object: &Object) -> impl Iterator<Item = &Value> {
+    let ours = std::cell::LazyCell::new(|| FieldSet::ours(&[object]));
+    others(object).filter(move |entry| {
+        let is_shared = |path: &FieldPath| !path.names_an_item() && ours.at(path).is_some_and(FieldSet::is_leaf);
+        // An empty map or list is a leaf too, and others may fill it.
+        let is_value = |path: &FieldPath| path.get(object.value()).is_some_and(|value| !value.is_object());
+        FieldSet::of_entry(entry).leaves().iter().any(|path| is_shared(path) && is_value(path))
+    })
+}
+
+fn previous_deployers(object: &Object) -> impl Iterator<Item = &Value> {
+    others(object).filter(|entry| DEPLOYERS.contains(&manager_of(entry))).chain(co_owners(object))
 }
 
 pub fn has_previous_deployer(object: &Object) -> bool {
-    entries(object).iter().any(is_previous_deployer)
+    previous_deployers(object).next().is_some()
 }
 
 /// The object's `managedFields` without those of the tools that deployed it before, if it has any.
@@ -124,6 +165,7 @@ pub fn has_previous_deployer(object: &Object) -> bool {
 /// While such a tool shares a field, dropping the field from git would not remove it. Forgetting the tool,
 /// rather than inheriting its fields, leaves what git never mentioned in place, so no Pod restarts.
 pub fn without_previous_deployers(object: &Object) -> Option<Value> {
-    let others = entries(object).iter().filter(|entry| !is_previous_deployer(entry));
-    has_previous_deployer(object).then(|| others.cloned().collect())
+    let deployers: Vec<_> = previous_deployers(object).collect();
+    let others = entries(object).iter().filter(|entry| !deployers.contains(entry));
+    (!deployers.is_empty()).then(|| others.cloned().collect())
 }

@@ -100,6 +100,11 @@ impl FieldPath {
         matches!(self.0.first(), Some(Segment::Field(first)) if first == name)
     }
 
+    /// Whether it is a key field of a list item, which everyone owns who applies anything inside that item.
+    pub(crate) fn names_an_item(&self) -> bool {
+        matches!(&self.0[..], [.., Segment::Keyed(keys), Segment::Field(name)] if keys.contains_key(name))
+    }
+
     pub(crate) fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |place, segment| segment.get(place))
     }

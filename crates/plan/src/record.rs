@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::changeset::Changeset;
 use crate::diff::{Change, Conflict};
 use crate::digest::Key;
+use crate::live_values::{NOT_STORED, Provenance};
 use crate::path::{FieldPath, Segment};
 use crate::secret_fields::overlap;
 use crate::step::{Step, Work, abridged};
@@ -15,7 +16,7 @@ use crate::step::{Step, Work, abridged};
 const MOST_BYTES: usize = 256 * 1024;
 pub(crate) const MOST_FIELDS: usize = 100;
 const MOST_WARNINGS: usize = 20;
-const LONGEST_VALUE: usize = 4096;
+pub(crate) const LONGEST_VALUE: usize = 4096;
 const LONGEST_MESSAGE: usize = 1024;
 const RANDOM: &str = "(differs on every render)";
 
@@ -38,6 +39,7 @@ impl Changeset {
             delete: count(Action::Delete),
             unchanged: count(Action::Unchanged),
             dormant: number(steps.iter().filter(|step| step.is_dormant).count()),
+            leftover: number(steps.iter().filter(|step| step.is_unpruned).count()),
             truncated: steps.iter().any(|step| step.comparison.changes.len() > MOST_FIELDS),
         };
         let mut resources: Vec<_> = steps.iter().map(|step| self.planned(step, policy, secrets)).collect();
@@ -67,14 +69,23 @@ impl Changeset {
             false => change,
         };
         let comparison = &step.comparison;
-        let conflicts = comparison.conflicts.iter().map(conflict(policy));
+        let provenance = Provenance::of(step);
+        let show = |change: &Change| match hide_live_value(shown(step, change, secrets, LONGEST_VALUE)) {
+            shown if !shown.redacted && provenance.as_ref().is_some_and(|known| known.is_foreign(change)) => {
+                FieldChange { before: Some(NOT_STORED.to_owned()), foreign: true, ..shown }
+            }
+            shown => shown,
+        };
+        let conflicts = comparison.conflicts.iter().chain(&comparison.shared).map(conflict(policy));
         let conflicts = conflicts.chain(comparison.yielded.iter().map(conflict(ConflictPolicy::Yield)));
         let stage =
             step.stage.map(|stage| &self.stages[stage]).filter(|stage| step.hook.is_some() || !stage.is_default());
         let dormant = step.hook.as_ref().filter(|_| step.is_dormant);
         let is_renewed = comparison.changes.iter().any(|change| is_volatile(step, change));
         let random = (is_renewed && !step.is_dormant).then(|| {
-            format!("gets new values, because they differ on every render, at {}", abridged(step.volatile.clone()))
+            let changed = comparison.changes.iter().filter(|change| is_volatile(step, change));
+            let paths = changed.map(|change| shown_path(step, &change.path, secrets));
+            format!("gets a new value with random content at {}", abridged(paths.collect()))
         });
         PlannedResource {
             resource: step.object.reference(),
@@ -84,14 +95,10 @@ impl Changeset {
                 || stage.map(ToString::to_string).unwrap_or_default(),
                 |hook| format!("hook, runs only in {}", hook.occasions()),
             ),
+            left_git: step.is_left_over(),
+            also_deletes: step.also_deletes.iter().take(MOST_FIELDS).cloned().collect(),
             dormant: step.is_dormant,
-            changes: comparison
-                .changes
-                .iter()
-                .take(MOST_FIELDS)
-                .map(|change| shown(step, change, secrets, LONGEST_VALUE))
-                .map(hide_live_value)
-                .collect(),
+            changes: comparison.changes.iter().take(MOST_FIELDS).map(show).collect(),
             conflicts: conflicts.take(MOST_FIELDS).collect(),
             warnings: step
                 .warnings
@@ -139,7 +146,9 @@ fn doing(step: &Step) -> Option<Value> {
         .filter(|_| matches!(step.work, Work::Delete | Work::Replace) || step.displaces())
         .map(|live| live.uid());
     (action(step) != Action::Unchanged).then(|| {
-        json!([step.object.reference(), action(step), doomed, changes.collect::<Value>(), conflicts.collect::<Value>()])
+        let (changes, conflicts) = (changes.collect::<Value>(), conflicts.collect::<Value>());
+        let doing = [json!(step.object.reference()), json!(action(step)), json!(doomed), changes, conflicts];
+        doing.into_iter().chain(step.also_deletes.iter().map(|dependent| json!(dependent))).collect()
     })
 }
 
@@ -181,7 +190,13 @@ pub(crate) fn shown(step: &Step, change: &Change, secrets: &Redactor, longest: u
     let volatile = is_volatile(step, change);
     if is_secret_data || is_secret_field || holds_secret || volatile {
         let after = after.map(|_| if volatile { RANDOM } else { REDACTED }.to_owned());
-        return FieldChange { path, before: before.map(|_| REDACTED.to_owned()), after, redacted: true };
+        return FieldChange {
+            path,
+            before: before.map(|_| REDACTED.to_owned()),
+            after,
+            redacted: true,
+            foreign: false,
+        };
     }
     let start = match (&before, &after) {
         (Some(before), Some(after)) if before.len().max(after.len()) > longest => {
@@ -190,7 +205,7 @@ pub(crate) fn shown(step: &Step, change: &Change, secrets: &Redactor, longest: u
         _ => 0,
     };
     let window = |value: String| format!("{}{}", if start > 0 { "…" } else { "" }, cut(&value[start..], longest));
-    FieldChange { path, before: before.map(window), after: after.map(window), redacted: false }
+    FieldChange { path, before: before.map(window), after: after.map(window), redacted: false, foreign: false }
 }
 
 /// The keys inside a secret field may be secret too.

@@ -1,5 +1,7 @@
 //! What planning asks of the API server, and the answers. Each is one request, and none changes anything.
 
+use std::collections::BTreeSet;
+
 use ksync_api::ResourceRef;
 use ksync_manifest::Object;
 
@@ -15,6 +17,8 @@ pub enum Request {
     ValidateDelete(Object),
     /// The HorizontalPodAutoscalers of a namespace.
     Autoscalers(String),
+    /// The objects of protected kinds that have an owner, in one namespace. If that is empty, in the whole cluster.
+    Dependents(String),
 }
 
 /// A request with its answer.
@@ -25,6 +29,21 @@ pub enum Reply {
     ValidateCreate(Object, Result<(), Rejection>),
     ValidateDelete(Object, Result<(), Rejection>),
     Autoscalers(String, Result<Vec<Object>, Rejection>),
+    Dependents(String, Dependents),
+}
+
+#[derive(Default)]
+pub struct Dependents {
+    pub found: Vec<Dependent>,
+    /// The kinds that could not be listed.
+    pub unlisted: Vec<String>,
+}
+
+/// An object that the garbage collector deletes with its owner.
+pub struct Dependent {
+    pub resource: ResourceRef,
+    /// The UIDs of its owners, and of theirs.
+    pub owners: BTreeSet<String>,
 }
 
 pub struct DryRun {

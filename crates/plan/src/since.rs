@@ -81,8 +81,13 @@ mod tests {
         };
         let target = Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &BTreeMap::new() };
         let volatile = BTreeMap::from([(0, vec!["/data/random".to_owned()])]);
-        Desired::prepare(&objects.iter().map(manifest).collect::<Vec<_>>(), &volatile, &BTreeMap::new(), &target)
-            .unwrap()
+        Desired::prepare(
+            &objects.iter().map(manifest).collect::<Vec<_>>(),
+            (&volatile, &BTreeMap::new()),
+            &BTreeMap::new(),
+            &target,
+        )
+        .unwrap()
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! What is to be done about one object.
 
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, ResourceRef, reason};
 use ksync_manifest::{Object, Origin};
+use serde_json::Value;
 
 use crate::desired::DesiredObject;
 use crate::diff::{Change, Comparison};
@@ -51,8 +52,16 @@ pub struct Step {
     pub immutable_fields: Vec<String>,
     /// Why an object that git no longer has is not pruned.
     pub kept: Option<String>,
+    /// Whether it is an object that git no longer has, and that stays only because pruning is off.
+    pub is_unpruned: bool,
     /// Why it cannot be ruled out that another Application wants the object that this would delete.
     pub doubt: Option<String>,
+    /// What else would be lost with the object that this deletes, in words.
+    pub risk: Option<String>,
+    /// The objects of protected kinds that Kubernetes would delete with it.
+    pub also_deletes: Vec<ResourceRef>,
+    /// The TTL of a Job that is no hook. It is held back until the Job's result is on record.
+    pub ttl: Option<Value>,
 }
 
 impl Step {
@@ -64,13 +73,28 @@ impl Step {
     /// The step for a live object of ours that git no longer has.
     pub fn for_leftover(live: Object, prune: bool) -> Self {
         let mut step = Self { object: live.clone(), work: Work::Delete, ..Self::default() };
-        if !prune {
+        if let Some(why) = why_kept(&live) {
+            step.keep(why);
+        } else if !prune {
             step.spare("spec.sync.prune is off");
-        } else if let Some(why) = why_kept(&live) {
-            step.spare(&why);
-            step.kept = Some(why);
+            step.is_unpruned = true;
         }
         Self { live: Some(live), ..step }
+    }
+
+    /// Whether it is about a live object that git no longer has.
+    pub fn is_left_over(&self) -> bool {
+        self.stage.is_none() && self.live.is_some()
+    }
+
+    pub fn keep(&mut self, why: String) {
+        self.spare(&why);
+        self.kept = Some(why);
+    }
+
+    /// Whether it destroys something that only a person may decide about.
+    pub fn needs_approval(&self) -> bool {
+        matches!(self.work, Work::Delete | Work::Replace) && (self.doubt.is_some() || self.risk.is_some())
     }
 
     pub fn spare(&mut self, why: &str) {
@@ -80,7 +104,7 @@ impl Step {
 
     /// Spares a leftover that another Application wants.
     pub fn leave_to(&mut self, claimant: &Owner) {
-        self.blocked = None;
+        (self.blocked, self.risk, self.also_deletes, self.warnings) = Default::default();
         self.spare(&format!("it moves to Application {claimant}"));
     }
 
@@ -147,6 +171,7 @@ impl Step {
         let is_ours = self.live.as_ref().and_then(Owner::of).is_some() && self.foreign_owner().is_none();
         is_ours
             && self.comparison.has_conflicts()
+            && self.comparison.shared.is_empty()
             && self.blocked.as_ref().is_some_and(|failure| failure.reason == reason::CONFLICT)
     }
 
@@ -201,7 +226,7 @@ impl Step {
 
     /// Whether the object, once applied, is gone because it asked to be deleted when it had finished.
     pub fn has_expired(&self) -> bool {
-        self.is_absent && self.object.is("batch", "Job") && !self.object["spec"]["ttlSecondsAfterFinished"].is_null()
+        self.is_absent && self.ttl.is_some()
     }
 
     /// Whether fields differ although nobody else has changed or removed them.

@@ -8,7 +8,7 @@ use crate::marks::{Owner, why_kept};
 use crate::request::Rejection;
 use crate::step::{Step, Work};
 
-const JOB_TTL: [&str; 2] = ["spec", "ttlSecondsAfterFinished"];
+pub(crate) const JOB_TTL: [&str; 2] = ["spec", "ttlSecondsAfterFinished"];
 
 #[derive(Clone, Debug)]
 pub enum Write {
@@ -77,6 +77,11 @@ pub fn why_not_deleted(live: &Object) -> Option<String> {
     why_kept(live).or_else(|| Owner::of(live).is_none().then(|| "ksync did not apply it".to_owned()))
 }
 
+/// Whether it is a StatefulSet that has Kubernetes delete its PVCs with it.
+pub fn deletes_its_pvcs(live: &Object) -> bool {
+    live.is("apps", "StatefulSet") && live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
 impl Step {
     /// A hook gets `stamp`, so that one that is found again is known to have been started by this attempt.
     pub fn write(&self, policy: ConflictPolicy, stamp: &str) -> Write {
@@ -92,7 +97,7 @@ impl Step {
                     Some(ours) => Handover::AlsoBefore(ours),
                     None => Handover::AfterApply,
                 };
-                let force_over = live.clone().filter(|_| self.comparison.has_conflicts());
+                let force_over = live.clone().filter(|_| self.comparison.has_conflicts() || self.comparison.overrides);
                 Write::Apply { object: self.object.clone(), force_over, handover }
             }
         }
@@ -122,6 +127,13 @@ impl Step {
         let ttl = |job: &Object| job[JOB_TTL[0]][JOB_TTL[1]].clone();
         let seconds = ttl(&self.object);
         (!seconds.is_null() && ttl(live).is_null()).then(|| Write::SetTtl { job: live.clone(), seconds })
+    }
+
+    /// For a Job that is no hook and whose result is recorded: lets its TTL run.
+    pub fn release_ttl(&self) -> Option<Write> {
+        let (job, seconds) = (self.live.clone().filter(|live| !live.is_being_deleted())?, self.ttl.clone()?);
+        let is_held_back = self.object[JOB_TTL[0]][JOB_TTL[1]].is_null() && job[JOB_TTL[0]][JOB_TTL[1]] != seconds;
+        is_held_back.then_some(Write::SetTtl { job, seconds })
     }
 
     /// What a step whose write is not complete waits for.

@@ -72,6 +72,13 @@ impl Preview {
                 let found = self.cluster.typed(&name.namespace).get(&name.name).await;
                 Answer::OtherApplication(name, found.unwrap_or_else(|_| Some(Application::default())).map(Box::new))
             }
+            Query::OtherRevision(name) => {
+                let found = self.cluster.typed(&name.namespace).get(&name.name).await;
+                Answer::OtherRevision(name, found.unwrap_or_default().map(Box::new))
+            }
+            Query::Neighbors => {
+                Answer::Neighbors(crate::siblings::neighbors(&self.cluster, &name_of(subject.stored)).await?)
+            }
             // The caller has no keys, so it is rendered again.
             Query::Snapshot(revision) => {
                 let revision = subject.history.named(&revision.name_any()).ok_or_else(unexpected)?;

@@ -18,7 +18,7 @@ impl Error {
     /// What is wrong with the files, so that the controller would fail on them too. `None` if the trouble is
     /// the caller's: their rights, their network, their programs or a name that they gave.
     pub fn fault(&self) -> Option<&Failure> {
-        const CALLERS: [&str; 9] = [
+        const CALLERS: [&str; 10] = [
             reason::FORBIDDEN,
             reason::FETCH_FAILED,
             reason::INVALID_CREDENTIALS,
@@ -26,6 +26,7 @@ impl Error {
             reason::CACHE_DAMAGED,
             reason::REPOSITORY_NOT_FOUND,
             reason::REVISION_NOT_FOUND,
+            reason::AMBIGUOUS_REVISION,
             reason::RENDERER_MISSING,
             reason::RENDERER_UNAVAILABLE,
         ];

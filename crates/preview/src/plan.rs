@@ -47,6 +47,7 @@ impl Preview {
             with_answers(&self.cluster, &mut seen, |seen| keep_owners(&state.desired, seen)).await?;
         let plan = |seen: &Observations| {
             let planner = Planner {
+                deployed: None,
                 seen,
                 desired: &desired,
                 inventory: &Inventory::default(),

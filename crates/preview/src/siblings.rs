@@ -3,7 +3,7 @@
 use ksync_api::{Application, Repository, reason};
 use ksync_cluster::{Cluster, Selector};
 use ksync_plan::{DesiredState, abridged};
-use ksync_rollout::{Claim, Claims, Name, Silence, Upstream};
+use ksync_rollout::{Claim, Claims, Name, Neighbor, Silence, Upstream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -35,8 +35,8 @@ impl Preview {
             let source = &application.spec.source;
             let name = Name::new(&name_of(application).namespace, &source.repository_ref.as_ref()?.name);
             let git = &repositories.iter().find(|repository| name_of(*repository) == name)?.spec.git;
-            let claim =
-                Claim { cluster: cluster.clone(), upstream: Some(Upstream::new(name, &git.url)), ..Claim::default() };
+            let upstream = Some(Upstream::new(name, ksync_source::remote_identity(&git.url)));
+            let claim = Claim { cluster: cluster.clone(), upstream, ..Claim::default() };
             Some((claim, source.revision.clone().or_else(|| git.revision.clone())))
         };
         let (own_claim, own_branch) = empty_claim(application).unwrap_or_default();
@@ -79,6 +79,16 @@ impl Preview {
         self.secrets = secrets;
         Ok(rendered?.0)
     }
+}
+
+/// Every other Application counts by its last plan too, as it does for the controller if it has another remote.
+pub(crate) async fn neighbors(cluster: &Cluster, own: &Name) -> Result<Vec<Neighbor>> {
+    let all: Vec<Application> = match visible(cluster, &own.namespace).await {
+        Err(error) if error.is_outage() => return Err(error.into()),
+        listed => listed.unwrap_or_default(),
+    };
+    let others = all.into_iter().filter(|other| name_of(other) != *own);
+    Ok(others.map(|application| Neighbor { application, upstream: None }).collect())
 }
 
 /// The objects of every namespace, or of `home` alone if the caller may list no more.

@@ -13,7 +13,8 @@ use crate::{Rendered, Renderer, Result, helm, kustomize};
 pub(crate) enum Builder<'a> {
     /// Its output is its input, so there is nothing to find out.
     Plain,
-    Kustomize(kustomize::Kustomize<'a>),
+    /// With the objects of the plain files beside the folders that it builds.
+    Kustomize(kustomize::Kustomize<'a>, Vec<Manifest>),
     Helm(helm::Helm<'a>),
 }
 
@@ -27,8 +28,18 @@ pub(crate) fn build<'a>(
     let (Renderer { sandbox, charts, .. }, budget) = (renderer, &job.budget);
     let keys = || Keys::of(job.request.decryption.as_ref());
     match &job.inputs {
-        Inputs::Plain(inputs) => inputs.build(keys()?.as_ref(), budget, rendered).map(|()| Builder::Plain),
-        Inputs::Kustomize(inputs) => inputs.build(sandbox, keys()?.as_ref(), budget, rendered).map(Builder::Kustomize),
+        Inputs::Plain(inputs) => {
+            let keys = keys()?;
+            let subfolders =
+                inputs.subfolders.as_ref().map(|inputs| inputs.build(sandbox, keys.as_ref(), budget, rendered));
+            let (subfolders, built) = (subfolders.transpose()?, rendered.manifests.len());
+            rendered.builds_subfolders = subfolders.is_some();
+            inputs.build(keys.as_ref(), budget, rendered)?;
+            Ok(subfolders.map_or(Builder::Plain, |one| Builder::Kustomize(one, rendered.manifests[built..].to_vec())))
+        }
+        Inputs::Kustomize(inputs) => {
+            Ok(Builder::Kustomize(inputs.build(sandbox, keys()?.as_ref(), budget, rendered)?, Vec::new()))
+        }
         Inputs::Helm(inputs) => inputs.build(sandbox, charts, cluster, budget, rendered).map(Builder::Helm),
     }
 }
@@ -37,7 +48,7 @@ impl Builder<'_> {
     pub(crate) fn secret_inputs(&self, manifests: &[Manifest]) -> SecretInputs {
         match self {
             Self::Plain => SecretInputs::default(),
-            Self::Kustomize(kustomize) => kustomize.secret_inputs(),
+            Self::Kustomize(kustomize, _) => kustomize.secret_inputs(),
             Self::Helm(helm) => helm.secret_inputs(manifests),
         }
     }
@@ -46,7 +57,7 @@ impl Builder<'_> {
     pub(crate) fn build_altered(&self, altered: &Value, like: &[Manifest]) -> Result<Vec<Manifest>> {
         match self {
             Self::Plain => Ok(like.to_vec()),
-            Self::Kustomize(kustomize) => kustomize.run(altered, like),
+            Self::Kustomize(kustomize, plain) => Ok([kustomize.run(altered, like)?, plain.clone()].concat()),
             Self::Helm(helm) => helm.template_altered(altered, like),
         }
     }

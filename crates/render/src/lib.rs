@@ -69,6 +69,10 @@ pub struct Rendered {
     pub notes: Vec<String>,
     /// By index in `manifests`, the JSON pointers of the fields that differ on every render.
     pub volatile: BTreeMap<usize, Vec<String>>,
+    /// By index in `manifests` and by pointer, the text that another run gave each of those fields.
+    pub samples: BTreeMap<usize, BTreeMap<String, String>>,
+    /// Whether Kustomize has built subfolders of a folder of plain files.
+    pub builds_subfolders: bool,
     /// By index in `manifests`, the JSON pointers of the fields that depend on a secret input. `""` is the whole object.
     /// Where the keys of a map or the length of a list depend on one, it is the pointer of that map or list.
     /// An object's apiVersion, kind, namespace and name are public, and never listed.

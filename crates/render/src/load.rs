@@ -84,7 +84,7 @@ impl<'a> Job<'a> {
             RenderType::Helm => Inputs::Helm(helm::Inputs::of_folder(request, tree, &start, charts, budget)?),
             _ if has_helm_settings => return Err(helm_settings_unused()),
             RenderType::Kustomize => Inputs::Kustomize(kustomize::Inputs::find(tree, &start, budget)?),
-            RenderType::Yaml => Inputs::Plain(plain::Inputs::find(tree, &start)?),
+            RenderType::Yaml => Inputs::Plain(plain::Inputs::find(tree, &start, budget)?),
         })
     }
 

@@ -1,4 +1,4 @@
-//! A folder of YAML and JSON files.
+//! A folder of YAML and JSON files. Kustomize builds the subfolders that have a kustomization.
 
 use ksync_api::{Failure, reason};
 use ksync_manifest::{
@@ -13,7 +13,7 @@ use crate::key::Key;
 use crate::sops::{self, Keys};
 use crate::transform::compare::Pointers;
 use crate::transform::{IDENTITY, check};
-use crate::{Rendered, Result, invalid};
+use crate::{Rendered, Result, invalid, kustomize};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const MAX_SKIPPED_NAMED: usize = 10;
@@ -22,10 +22,16 @@ pub(crate) struct Inputs<'a> {
     tree: &'a Tree,
     /// Each with its path below the Application's folder.
     files: Vec<(String, Entry)>,
+    /// Those that have a kustomization. Their files are not among `files`.
+    pub(crate) subfolders: Option<kustomize::Inputs<'a>>,
 }
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+fn is_kustomization(path: &str) -> bool {
+    kustomize::FILE_NAMES.contains(&file_name(path))
 }
 
 fn has_extension(path: &str, extensions: &[&str]) -> bool {
@@ -45,27 +51,42 @@ fn is_unrelated_invalid_json(path: &str, content: &[u8]) -> bool {
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn find(tree: &'a Tree, start: &Entry) -> Result<Self> {
-        let files = match start.kind {
+    pub(crate) fn find(tree: &'a Tree, start: &Entry, budget: &Budget) -> Result<Self> {
+        let is_wanted =
+            |path: &str, kind| kind == EntryKind::Folder || has_extension(path, &EXTENSIONS) || is_kustomization(path);
+        let mut files = match start.kind {
             EntryKind::File => vec![(String::new(), start.clone())],
-            _ => files_under(tree, start, &|path, kind| kind == EntryKind::Folder || has_extension(path, &EXTENSIONS))?,
+            _ => files_under(tree, start, &is_wanted)?,
         };
+        let mut folders: Vec<_> = files
+            .iter()
+            .filter(|(path, _)| is_kustomization(path))
+            .map(|(path, _)| parent_path(path).to_owned())
+            .collect();
+        folders.retain(|folder| !folder.is_empty());
+        let all = folders.clone();
+        let is_inside =
+            |path: &str| all.iter().any(|folder| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')));
+        folders.retain(|folder| !is_inside(folder));
+        files.retain(|(path, _)| !is_inside(path) && (path.is_empty() || has_extension(path, &EXTENSIONS)));
         if let Some((_, chart)) = files.iter().find(|(path, _)| file_name(path) == "Chart.yaml") {
             let advice = "which is not plain YAML. Render it in an Application of its own, as type helm";
             let message = format!("./{} is a Helm chart, {advice}", parent_path(&chart.path));
             return Err(Failure::new(reason::INVALID_MANIFEST, message));
         }
-        Ok(Self { tree, files })
+        let subfolders = (!folders.is_empty()).then(|| kustomize::Inputs::of_subfolders(tree, start, &folders, budget));
+        Ok(Self { tree, files, subfolders: subfolders.transpose()? })
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Entry> {
-        self.files.iter().map(|(_, file)| file)
+        self.files.iter().map(|(_, file)| file).chain(self.subfolders.iter().flat_map(kustomize::Inputs::files))
     }
 
     pub(crate) fn add_to(&self, key: &mut Key) {
         for (relative, file) in &self.files {
             key.add(relative).add(&file.path).add(&file.id);
         }
+        self.subfolders.iter().for_each(|subfolders| subfolders.add_to(key));
     }
 
     pub(crate) fn build(&self, keys: Option<&Keys>, budget: &Budget, rendered: &mut Rendered) -> Result<()> {
@@ -104,8 +125,8 @@ impl<'a> Inputs<'a> {
             check::count(rendered.manifests.len())?;
         }
         let named = skipped.iter().take(MAX_SKIPPED_NAMED);
-        rendered.notes.extend(named.map(|path| match crate::kustomize::FILE_NAMES.contains(&file_name(path)) {
-            true => format!("skipped {path}, which takes effect only with that folder as the path, and type kustomize"),
+        rendered.notes.extend(named.map(|path| match is_kustomization(path) {
+            true => format!("skipped {path}, which takes effect only with type kustomize"),
             false => format!("skipped {path}, which is not a Kubernetes manifest"),
         }));
         if let Some(more @ 1..) = skipped.len().checked_sub(MAX_SKIPPED_NAMED) {

@@ -17,7 +17,7 @@ use crate::protocol::{Action, Event, Flow, Interrupt, Note, Purpose, Remark, Wor
 use crate::scene::{Rollout, Rollouts};
 use crate::stages::{self, Stage};
 use crate::state::Tried;
-use crate::{deletion, health, history, hooks, rollback};
+use crate::{deletion, health, history, hooks, jobs, rollback};
 
 /// For waits that no watch ends, such as for a webhook to come up.
 const POLL: Duration = Duration::from_secs(2);
@@ -100,7 +100,7 @@ fn go_on(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress, st
     }
     for stage in stages {
         let halt = match stage {
-            Stage::AwaitHealthy(stages) => await_healthy(rollouts, rollout, &stages)?,
+            Stage::AwaitHealthy(stages) => await_healthy(rollouts, rollout, progress, &stages)?,
             Stage::Write(work) => Some(write(rollout, work)?),
         };
         if let Some(halt) = halt {
@@ -122,10 +122,22 @@ fn await_hooks(rollouts: &Rollouts<'_>, progress: &Progress) -> Flow<Option<Halt
     Ok((!running.is_empty()).then(|| Halt::waiting_for(&format!("the hook {} to finish", abridged(running)))))
 }
 
-fn await_healthy(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, stages: &Range<usize>) -> Flow<Option<Halt>> {
+fn await_healthy(
+    rollouts: &Rollouts<'_>,
+    rollout: &Rollout<'_>,
+    progress: &Progress,
+    stages: &Range<usize>,
+) -> Flow<Option<Halt>> {
     let counts = |step: &&Step| step.stage.is_some_and(|own| stages.contains(&own)) && step.hook.is_none();
     let mut unready = Vec::new();
-    for step in rollout.steps().iter().filter(counts).filter(|step| !step.has_expired()) {
+    for step in rollout.steps().iter().filter(counts) {
+        if step.has_expired() {
+            if jobs::has_succeeded(rollout, progress, step)? {
+                continue;
+            }
+            let message = format!("{} was deleted before ksync saw how it ended", step.object);
+            return Ok(Some(Halt::Fail(Failure::new(reason::JOB_RESULT_UNKNOWN, message))));
+        }
         match health::observe(rollouts)?.health.get(&step.object.id()) {
             Some(verdict) if matches!(verdict.state, HealthState::Healthy | HealthState::Suspended) => {}
             Some(verdict) if verdict.terminal => {
@@ -153,8 +165,12 @@ fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Halt> {
             let gaps = scene.inventory()?.gaps().into_iter().filter(|_| scene.application.spec.sync.prune);
             let gaps = gaps.map(|gap| Event::warning(reason::PRUNE_INVENTORY_INCOMPLETE, gap));
             let due =
-                changeset.deletions().filter(|step| step.doubt.is_none() || approval::was_given_for(rollout, step));
-            (due.collect(), String::new(), deletion::skipped(&changeset.steps).chain(gaps).collect())
+                changeset.deletions().filter(|step| !step.needs_approval() || approval::was_given_for(rollout, step));
+            (
+                due.collect(),
+                String::new(),
+                deletion::skipped(&changeset.steps).filter(|_| scene.application.spec.sync.prune).chain(gaps).collect(),
+            )
         }
     };
     let writes = steps.iter().map(|step| step.write(scene.application.spec.sync.conflict_policy, &stamp)).collect();

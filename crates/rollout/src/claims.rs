@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use ksync_api::Failure;
 use ksync_manifest::{ClusterId, ObjectId};
 use ksync_plan::Owner as Name;
-
-const UNANSWERED: &str = "has not said yet what it wants";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
@@ -17,6 +16,8 @@ pub struct Claim {
     pub account: Option<Name>,
     /// `None` while the Application does not render.
     pub objects: Option<Arc<BTreeSet<ObjectId>>>,
+    /// What it wanted before that, if it may not have all of that yet.
+    pub last_rendered: Option<Arc<BTreeSet<ObjectId>>>,
     pub silence: Option<Silence>,
 }
 
@@ -28,6 +29,16 @@ pub enum Silence {
     Unrendered,
 }
 
+impl Silence {
+    pub(crate) fn describe(self) -> &'static str {
+        match self {
+            Self::Fetching => "has not said yet what it wants",
+            Self::FetchFailed => "cannot fetch its source",
+            Self::Unrendered => "does not render",
+        }
+    }
+}
+
 /// An Application that may want any object.
 pub(crate) struct Doubt<'a> {
     pub(crate) about: &'a Name,
@@ -36,33 +47,51 @@ pub(crate) struct Doubt<'a> {
     pub(crate) why: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl<'a> Doubt<'a> {
+    pub(crate) fn new(about: &'a Name, account: Option<&'a Name>, silence: Silence) -> Self {
+        Self { about, account, why: format!("Application {about} {}", silence.describe()) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Upstream {
     pub repository: Name,
-    remote: String,
+    /// The same for every spelling of one address.
+    pub(crate) remote: String,
+    /// The branch, tag or commit. `None` for the remote's HEAD.
+    pub follows: Option<String>,
     pub commit: Option<String>,
+    /// Some that the Application has been at before. They show that two addresses lead to one repository.
+    pub earlier_commits: Vec<String>,
     /// The folder and the files that the Application names. It may read more.
     pub paths: Vec<String>,
     /// When the fetch began that the Application has seen the result of.
     pub as_of: Option<Instant>,
     /// Whether that fetch has failed, so that `commit` may be out of date.
     pub has_failed: bool,
+    /// Why fetches have been failing for some time.
+    pub outage: Option<Failure>,
     /// Whether the Repository accepts only signed commits.
     pub verifies_commits: bool,
 }
 
 impl Upstream {
-    pub fn new(repository: Name, url: &str) -> Self {
-        let remote = url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-        Self {
-            repository,
-            remote,
-            commit: None,
-            paths: Vec::new(),
-            as_of: None,
-            has_failed: false,
-            verifies_commits: false,
+    pub fn new(repository: Name, remote: String) -> Self {
+        Self { repository, remote, ..Self::default() }
+    }
+
+    pub(crate) fn has_remote_of(&self, other: &Self) -> bool {
+        let knows = |commit: &String| self.commit.iter().chain(&self.earlier_commits).any(|own| own == commit);
+        self.remote == other.remote || other.commit.as_ref().is_some_and(knows)
+    }
+
+    /// In doubt, the remote's HEAD is taken to be the usual default branch.
+    pub(crate) fn follows_same_as(&self, other: &Self) -> bool {
+        fn branch(upstream: &Upstream) -> Option<&str> {
+            let name = upstream.follows.as_deref().map(|name| name.trim_start_matches("refs/heads/"));
+            name.filter(|name| !["", "HEAD", "main", "master"].contains(name))
         }
+        branch(self) == branch(other)
     }
 
     fn is_at_commit_of(&self, other: &Self) -> bool {
@@ -74,7 +103,11 @@ impl Claim {
     /// Whether objects can move between the two: they deploy from one git remote to one cluster.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
         let remotes = self.upstream.as_ref().zip(other.upstream.as_ref());
-        self.cluster == other.cluster && remotes.is_some_and(|(own, other)| own.remote == other.remote)
+        self.cluster == other.cluster && remotes.is_some_and(|(own, other)| own.has_remote_of(other))
+    }
+
+    pub(crate) fn wants(&self, id: &ObjectId) -> bool {
+        self.objects.as_ref().or(self.last_rendered.as_ref()).is_some_and(|objects| objects.contains(id))
     }
 }
 
@@ -131,9 +164,11 @@ impl Claims {
         Some(claim.objects.as_ref()?.contains(id) && claim.cluster == *cluster)
     }
 
-    /// The siblings of `asker` that want the object.
+    /// The Applications besides `asker` that want the object.
     pub(crate) fn claimants(&self, asker: &Name, id: &ObjectId) -> impl Iterator<Item = (&Name, &Claim)> {
-        self.siblings(asker).filter(|(_, claim)| claim.objects.as_ref().is_some_and(|objects| objects.contains(id)))
+        let cluster = self.of(asker).map(|own| &own.cluster);
+        self.published()
+            .filter(move |(name, claim)| *name != asker && Some(&claim.cluster) == cluster && claim.wants(id))
     }
 
     /// With `asked`, those count too that have not answered the inquiry of that time.
@@ -142,18 +177,18 @@ impl Claims {
         let why = |claim: &Claim| {
             let other = claim.upstream.as_ref().filter(|other| !own.is_some_and(|own| own.is_at_commit_of(other)));
             match claim.silence {
-                Some(Silence::Unrendered) => Some("does not render"),
-                Some(Silence::FetchFailed) => Some("cannot fetch its source"),
-                _ if other.is_some_and(|other| other.has_failed) => Some("cannot fetch its source"),
-                Some(Silence::Fetching) => Some(UNANSWERED),
-                None => other.filter(|other| asked.is_some() && other.as_of < asked).map(|_| UNANSWERED),
+                Some(Silence::Fetching) | None if other.is_some_and(|other| other.has_failed) => {
+                    Some(Silence::FetchFailed)
+                }
+                None => other.filter(|other| asked.is_some() && other.as_of < asked).map(|_| Silence::Fetching),
+                silence => silence,
             }
         };
         let silent = self.siblings(asker).filter_map(|(name, claim)| Some((name, claim.account.as_ref(), why(claim)?)));
         let unheard = self.applications.iter().filter(|(_, claim)| claim.is_none() && asked.is_some());
         let mut doubts: Vec<_> = silent
-            .chain(unheard.map(|(name, _)| (name, None, UNANSWERED)))
-            .map(|(about, account, why)| Doubt { about, account, why: format!("Application {about} {why}") })
+            .chain(unheard.map(|(name, _)| (name, None, Silence::Fetching)))
+            .map(|(about, account, silence)| Doubt::new(about, account, silence))
             .collect();
         // The commit may define a new Application.
         let own = self.applications.get_key_value(asker).zip(own);
@@ -197,7 +232,7 @@ impl Claims {
         (repositories, applications)
     }
 
-    fn of(&self, application: &Name) -> Option<&Claim> {
+    pub(crate) fn of(&self, application: &Name) -> Option<&Claim> {
         self.applications.get(application)?.as_deref()
     }
 
@@ -216,19 +251,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_claim_counts_only_for_the_same_remote_and_the_same_cluster() {
+    fn a_claim_counts_for_any_remote_and_only_in_its_cluster() {
         let (id, asker, other) = (ObjectId::default(), Name::new("a", "asker"), Name::new("b", "other"));
         let claim = |url: &str, cluster: ClusterId| Claim {
             cluster,
-            upstream: Some(Upstream::new(Name::default(), url)),
+            upstream: Some(Upstream::new(Name::default(), url.to_owned())),
             objects: Some(Arc::new([id.clone()].into())),
             ..Claim::default()
         };
         let mut claims = Claims::default();
         claims.publish(&asker, claim("https://host/shop", ClusterId::HOME));
         for (url, cluster, is_claimant, wants_it_at_home) in [
-            ("https://host/shop.git/", ClusterId::HOME, true, true),
-            ("https://host/other", ClusterId::HOME, false, true),
+            ("https://host/shop", ClusterId::HOME, true, true),
+            ("https://host/other", ClusterId::HOME, true, true),
             ("https://host/shop", ClusterId::remote("edge"), false, false),
         ] {
             claims.publish(&other, claim(url, cluster));

@@ -15,8 +15,8 @@ use crate::scene::{self, Rollouts, Scene};
 use crate::source::Reading;
 use crate::state::State;
 use crate::{
-    advance, blame, deletion, drift, health, history, hooks, migration, pending, planning, recovery, report, rollback,
-    snapshots,
+    advance, blame, deletion, drift, health, history, hooks, leftovers, migration, pending, planning, recovery, report,
+    rollback, snapshots,
 };
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
@@ -157,7 +157,8 @@ fn update_history(scene: &Scene<'_>) -> Flow<()> {
         history::open(scene)?;
     }
     rollback::take_requests(scene)?;
-    recovery::recover(scene)
+    recovery::recover(scene)?;
+    snapshots::update_pending(scene)
 }
 
 fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
@@ -194,11 +195,12 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     let (mut drift, mut recheck, is_newest) = (Default::default(), None, scene.history.pending().is_none());
     if let Some(active) = &rollouts.active {
         hooks::record_results(&rollouts, active)?;
-        hooks::clean_up(active)?;
+        hooks::clean_up(&rollouts, active)?;
         (drift, recheck) = drift::repair_drift(active, is_newest)?;
+        leftovers::close_request(active)?;
     }
     let mut findings = match (&rollouts.pending, &rollouts.active) {
-        (Some(pending), _) => pending::begin(pending)?,
+        (Some(pending), _) => pending::begin(pending, hooks::running(&rollouts)?.as_ref())?,
         (None, Some(active)) if is_newest => advance::advance(&rollouts, active)?,
         _ => Findings::at(lost.map_or(Position::NoRevision, Position::Lost)),
     };
@@ -212,7 +214,8 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     let siblings = rollouts.active.iter().chain(&rollouts.pending).flat_map(|rollout| &rollout.planned.siblings);
     findings.topics.extend(siblings.cloned().map(Topic::Application));
     let managed_kinds = rollouts.active.as_ref().map(|active| active.managed_kinds()).transpose()?;
-    Ok(Findings { health: Some(health), managed_kinds, drift, ..findings }.recheck_within(recheck))
+    let leftovers = rollouts.pending.as_ref().or(rollouts.active.as_ref().filter(|_| is_newest)).map(leftovers::list);
+    Ok(Findings { health: Some(health), managed_kinds, leftovers, drift, ..findings }.recheck_within(recheck))
 }
 
 fn wait_for_siblings(scene: &Scene<'_>) -> Flow<Findings> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ksync_api::{Application, ConflictPolicy, DeletionPolicy, keys, reason};
 use ksync_diagnosis::Subject;
-use ksync_plan::{Inventory, Step, Work, deletion_rank};
+use ksync_plan::{Inventory, Step, Work, deletion_rank, guard_deletions};
 use kube::ResourceExt;
 
 use crate::findings::{Findings, Hold, Position};
@@ -65,6 +65,7 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
         | Hold::DependencyCycle(_)
         | Hold::Blocked(_)
         | Hold::Approval(_)
+        | Hold::RunningHook(_)
         | Hold::RepairNotAllowed
         | Hold::HealBackoff => waiting_for("the next reconcile".to_owned()),
     };
@@ -107,6 +108,11 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
 fn steps(state: &State, inventory: &Inventory) -> Flow<Vec<Step>> {
     let mut steps: Vec<_> = inventory.objects().map(|live| Step::for_leftover(live.clone(), true)).collect();
     steps.sort_by_key(|step| deletion_rank(&step.object));
+    guard_deletions(&state.memory.objects, &mut steps)?;
+    // There is no plan that someone could approve.
+    for step in &mut steps {
+        step.risk.take().into_iter().for_each(|risk| step.keep(risk));
+    }
     if steps.iter().any(|step| step.work == Work::Delete) {
         match ownership::inquire(state, ownership::DELETION)? {
             Inquiry::Open => return Err(Interrupt::Pause(INQUIRY_POLL)),

@@ -15,6 +15,8 @@ use crate::scene::Rollout;
 
 /// How often to look again at what cannot be checked or repaired.
 const RECHECK: Duration = Duration::from_secs(15);
+/// No watch may report what a write waits for, such as the PVCs of a StatefulSet.
+const RECHECK_WAITING: Duration = Duration::from_secs(5);
 
 /// Gives the drift that remains, and when time alone may change it.
 pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drift, Option<Duration>)> {
@@ -43,8 +45,14 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
     if is_newest {
         (drift.changed, drift.prunable) = (changed, list(&prunable, |step| step.object.to_string()));
         drift.doubt = prunable.iter().find_map(|step| step.doubt.clone());
+        drift.risk = prunable.iter().find_map(|step| step.risk.clone());
         drift.obstacle = blocked.iter().find_map(|step| step.blocked.clone()).or(rejection);
         recheck = recheck.into_iter().chain(drift.obstacle.as_ref().map(|_| RECHECK)).min();
+        let tried = state.tried(|purpose| matches!(purpose, Purpose::Repair { .. }));
+        recheck = recheck
+            .into_iter()
+            .chain(tried.and_then(|tried| tried.waiting_for.as_ref()).map(|_| RECHECK_WAITING))
+            .min();
     }
     Ok((drift, recheck))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, ManagedKind, PlanSummary, ResourceCounts};
+use ksync_api::{Cause, Failure, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef};
 
 use crate::protocol::Topic;
 
@@ -57,15 +57,25 @@ pub(crate) enum Hold {
     /// Why it cannot be ruled out that another Application wants what would be deleted.
     Siblings(String),
     Approval(Awaited),
+    RunningHook(Box<RunningHook>),
     /// The repair is neither automatic nor approved.
     RepairNotAllowed,
     /// Something has undone the last repairs.
     HealBackoff,
 }
 
+/// A hook of an earlier Revision that has not ended.
+#[derive(Clone)]
+pub(crate) struct RunningHook {
+    pub(crate) hook: ResourceRef,
+    pub(crate) revision: String,
+    pub(crate) time_left: Duration,
+}
+
 /// A plan that awaits approval.
 pub(crate) struct Awaited {
     pub(crate) revision: String,
+    pub(crate) digest: String,
     pub(crate) summary: PlanSummary,
     /// Why it does even under automatic sync.
     pub(crate) why: Option<String>,
@@ -73,7 +83,7 @@ pub(crate) struct Awaited {
 
 impl Awaited {
     pub(crate) fn message(&self, approve_command: &str) -> String {
-        let Self { revision, summary, why } = self;
+        let Self { revision, summary, why, .. } = self;
         let why = why.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
         format!("{revision} awaits approval ({summary}){why}. Review and approve it with `{approve_command}`")
     }
@@ -101,6 +111,7 @@ pub(crate) struct Drift {
     pub(crate) prunable: Option<String>,
     /// Why that is not pruned without an approval.
     pub(crate) doubt: Option<String>,
+    pub(crate) risk: Option<String>,
     /// Why an object cannot be compared or repaired.
     pub(crate) obstacle: Option<Failure>,
 }
@@ -110,6 +121,7 @@ pub(crate) struct Findings {
     /// What is `None` here stays as it is stored.
     pub(crate) health: Option<Health>,
     pub(crate) managed_kinds: Option<Vec<ManagedKind>>,
+    pub(crate) leftovers: Option<Vec<Leftover>>,
     pub(crate) drift: Drift,
     /// How soon something may change that no watch reports.
     pub(crate) recheck: Option<Duration>,
@@ -118,7 +130,15 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn at(position: Position) -> Self {
-        Self { position, health: None, managed_kinds: None, drift: Drift::default(), recheck: None, topics: Vec::new() }
+        Self {
+            position,
+            health: None,
+            managed_kinds: None,
+            leftovers: None,
+            drift: Drift::default(),
+            recheck: None,
+            topics: Vec::new(),
+        }
     }
 
     #[must_use]

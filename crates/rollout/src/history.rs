@@ -4,11 +4,12 @@ use ksync_api::{
     Destination, EarlierRevision, Failure, History, LocalRef, Phase, Revision, RevisionSpec, RevisionStatus, keys,
     reason,
 };
-use ksync_plan::{DesiredState, cut};
+use ksync_plan::{DesiredState, Restarts, cut};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::protocol::{Action, Event, Flow, Interrupt, Query, need, write};
+use crate::random_values;
 use crate::scene::{Scene, confirm_application};
 use crate::state::{State, with_readiness};
 
@@ -27,11 +28,16 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
         subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
         ..RevisionSpec::default()
     };
-    // A state that is in the cluster already keeps its random values.
+    // A state that is in the cluster already restarts no Pods.
     let same = scene.history.in_cluster().find(|deployed| deployed.spec.desired_state_hash == wanted.state.hash);
-    let Some(same) = same else { return Err(add(scene, spec, wanted.state.clone())) };
-    let state = scene.source.state_of(scene.state, same)?.unwrap_or(wanted.state);
-    Err(add(scene, spec, scene.with_live_random_values(state)?.unwrap_or_else(|| state.clone())))
+    let (state, kept) = match same {
+        Some(same) => {
+            let state = scene.source.state_of(scene.state, same)?.unwrap_or(wanted.state);
+            (state, random_values::kept(scene, state, Restarts::Avoided)?)
+        }
+        None => (wanted.state, random_values::for_rollout(scene, &wanted.source, wanted.state)?),
+    };
+    Err(add(scene, spec, kept.unwrap_or_else(|| state.clone())))
 }
 
 pub(crate) fn is_undone(revision: &Revision) -> bool {

@@ -1,13 +1,15 @@
 //! Keeps the record of a rollout's hooks, so that each runs once.
 
-use ksync_api::{HealthState, HookRun, HookState, Phase, keys};
+use ksync_api::{HealthState, HookRun, HookState, Phase, Time, keys};
 use ksync_manifest::Object;
 use ksync_plan::{Step, Write};
 
+use crate::attempts::time_left;
+use crate::findings::RunningHook;
 use crate::gate::{self, Intent, Proposal};
-use crate::health;
 use crate::protocol::{Flow, Purpose, Remark, note};
 use crate::scene::{Rollout, Rollouts};
+use crate::{health, jobs};
 
 /// The value of the annotation that ties a hook's object to one run.
 pub(crate) fn stamp(rollout: &Rollout<'_>, attempt: i32, stage: usize) -> String {
@@ -43,8 +45,30 @@ pub(crate) fn record_results(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> 
     Err(note(Remark::HookResults { revision: rollout.name(), status }))
 }
 
-/// Deletes the hooks that ask for it, and lets the TTL of the others run.
-pub(crate) fn clean_up(rollout: &Rollout<'_>) -> Flow<()> {
+/// The hook that the next rollout must wait for: to stop a migration halfway may damage data.
+pub(crate) fn running(rollouts: &Rollouts<'_>) -> Flow<Option<RunningHook>> {
+    let Some((active, (status, _))) = rollouts.active.as_ref().and_then(|active| Some((active, active.progress()?)))
+    else {
+        return Ok(None);
+    };
+    let scene = rollouts.scene;
+    let Ok(time_left) = time_left(&scene.application.spec, status, Time::default(), scene.state.now.time) else {
+        return Ok(None);
+    };
+    for run in runs(active).iter().filter(|run| run.state == HookState::Running) {
+        let Some((_, Some(live))) = find(active, run).filter(|(step, _)| step.runs_to_an_end()) else { continue };
+        // One that cannot start must not hold up the commit that fixes it.
+        let is_broken =
+            health::observe(rollouts)?.health.get(&live.id()).is_some_and(|one| one.state == HealthState::Degraded);
+        if !is_broken || live["status"]["ready"].as_i64() > Some(0) || live["status"]["phase"] == "Running" {
+            return Ok(Some(RunningHook { hook: live.reference(), revision: active.name(), time_left }));
+        }
+    }
+    Ok(None)
+}
+
+/// Deletes the hooks that ask for it, and lets the TTL of the others run, and that of other Jobs.
+pub(crate) fn clean_up(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<()> {
     let (scene, stages) = (rollout.scene, &rollout.planned.changeset.stages);
     // A later hook of the same phase may need an earlier one, such as its service account.
     let unfinished = runs(rollout).iter().filter(|run| run.state != HookState::Succeeded);
@@ -52,7 +76,7 @@ pub(crate) fn clean_up(rollout: &Rollout<'_>) -> Flow<()> {
     let open_phases: Vec<_> = open.filter_map(|stage: usize| stages.get(stage)?.phase()).collect();
     let due = |run: &HookRun| {
         let (step, live) = find(rollout, run)?;
-        let (hook, phase, live) = (step.hook.as_ref()?, stages[step.stage?].phase(), live?);
+        let (hook, phase) = (step.hook.as_ref().filter(|_| live.is_some())?, stages[step.stage?].phase());
         let delete = match run.state {
             HookState::Running => return None,
             HookState::Failed => {
@@ -60,12 +84,14 @@ pub(crate) fn clean_up(rollout: &Rollout<'_>) -> Flow<()> {
             }
             HookState::Succeeded => hook.delete_on_success && phase.is_some_and(|own| !open_phases.contains(&own)),
         };
-        let write = step.clean_up_hook(delete)?;
-        let key = (live.uid().to_owned(), matches!(write, Write::Delete(_)));
-        let was_tried = |purpose: &Purpose| matches!(purpose, Purpose::CleanUp(done) if done.contains(&key));
-        scene.state.tried(was_tried).is_none().then_some((step, write))
+        Some((step, step.clean_up_hook(delete)?))
     };
-    let (steps, writes): (Vec<&Step>, Vec<Write>) = runs(rollout).iter().filter_map(due).unzip();
+    let is_untried = |(step, write): &(&Step, Write)| {
+        let key = (step.live.iter().map(Object::uid).collect(), matches!(write, Write::Delete(_)));
+        scene.state.tried(|purpose| matches!(purpose, Purpose::CleanUp(done) if done.contains(&key))).is_none()
+    };
+    let due = runs(rollout).iter().filter_map(due).chain(jobs::ttls_to_release(rollouts, rollout)?);
+    let (steps, writes): (Vec<&Step>, Vec<Write>) = due.filter(is_untried).unzip();
     if steps.is_empty() {
         return Ok(());
     }

@@ -21,14 +21,18 @@ mod heal_backoff;
 mod health;
 mod history;
 mod hooks;
+mod jobs;
+mod leftovers;
 mod migration;
 mod name_index;
+mod neighbors;
 mod ownership;
 mod pending;
 mod planning;
 mod predictions;
 mod preview;
 mod protocol;
+mod random_values;
 mod recovery;
 mod report;
 mod retention;
@@ -48,8 +52,8 @@ pub use ksync_plan::Owner as Name;
 pub use name_index::NameIndex;
 pub use preview::{Previewed, preview};
 pub use protocol::{
-    Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Next, Note, Observation,
-    Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
+    Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Neighbor, Next, Note,
+    Observation, Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
 };
 pub use retention::{Chore, due_chore};
 pub use source::keep_chart_digest;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use ksync_api::{Application, reason};
 use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
-use crate::claims::{Claim, Claims, Silence};
+use crate::claims::{Claim, Claims, Doubt, Silence, Upstream};
+use crate::neighbors;
 use crate::protocol::{Action, Flow, Interrupt, Query, Remark, Rights, need, note, write};
 use crate::source::{Desire, Reading};
 use crate::state::State;
@@ -45,10 +46,17 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
         Desire::Unresolved(_) => Some(Silence::FetchFailed),
         Desire::Unrendered(_) | Desire::Rendered(_) => Some(Silence::Unrendered),
     };
-    let upstream = source.upstream.cloned();
+    let history = &state.memory.history;
+    // Once a rollout has ended Healthy, it has all that it wants.
+    let unfinished = history.newest().filter(|newest| silence.is_some() && !newest.is_good());
+    let last_rendered = unfinished.and_then(neighbors::wanted_by);
+    let deployed = state.application().and_then(|own| own.status.as_ref()?.deployed_revision.as_ref());
+    let recent = history.revisions().iter().rev().take(2).flat_map(|revision| &revision.spec.source.revision);
+    let earlier_commits = recent.chain(deployed).cloned().collect();
+    let upstream = source.upstream.map(|upstream| Upstream { earlier_commits, ..upstream.clone() });
     let account = state.account().map(|account| Name::new(&state.name().namespace, account));
-    let claim = Claim { cluster: state.cluster().clone(), upstream, account, objects, silence };
-    if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(claim))) }
+    let claim = Claim { cluster: state.cluster().clone(), upstream, account, objects, last_rendered, silence };
+    if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(Box::new(claim)))) }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,9 +94,13 @@ pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut 
     let mut siblings = Vec::new();
     for step in &mut changeset.steps {
         if let Some(owner) = step.foreign_owner() {
-            let is_held = match claims(state)?.wants(&owner, state.cluster(), &step.object.id()) {
+            let id = step.object.id();
+            let is_held = match claims(state)?.wants(&owner, state.cluster(), &id) {
                 Some(wants) => wants,
-                None => other_application(state, &owner)?.is_some(),
+                None => match other_application(state, &owner)? {
+                    Some(other) => !neighbors::has_dropped(state, other, &id)?,
+                    None => false,
+                },
             };
             step.take_from(&owner, is_held);
             siblings.push(owner);
@@ -102,13 +114,22 @@ pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut 
 /// Spares the objects that move to another Application, and holds back the deletion of those that may.
 /// Another Application counts only if its service account may write the object. Gives those that have counted.
 pub(crate) fn guard_deletions(state: &State, inquiry: Inquiry, steps: &mut [Step]) -> Flow<Vec<Name>> {
+    if steps.iter().all(|step| step.work != Work::Delete) {
+        return Ok(Vec::new());
+    }
     let (claims, own) = (claims(state)?, state.name());
+    let neighbors = neighbors::claims(state, claims.of(own).and_then(|claim| claim.upstream.as_ref()))?;
     let asked = state.memory.inquiry.as_ref().map(|inquiry| inquiry.asked).filter(|_| inquiry != Inquiry::Answered);
-    let doubts = claims.doubts(own, asked);
+    let mut doubts = claims.doubts(own, asked);
+    doubts.extend(
+        neighbors.iter().filter_map(|(name, claim)| Some(Doubt::new(name, claim.account.as_ref(), claim.silence?))),
+    );
     let (mut counted, mut unknown) = (BTreeSet::new(), BTreeSet::new());
     for step in steps.iter_mut().filter(|step| step.work == Work::Delete) {
         let id = step.object.id();
-        let wanting = claims.claimants(own, &id).map(|(name, claim)| (name, claim.account.as_ref(), None));
+        let elsewhere = neighbors.iter().filter(|(_, claim)| claim.wants(&id)).map(|(name, claim)| (name, claim));
+        let wanting =
+            claims.claimants(own, &id).chain(elsewhere).map(|(name, claim)| (name, claim.account.as_ref(), None));
         let doubtful = doubts.iter().map(|doubt| (doubt.about, doubt.account, Some(&doubt.why)));
         for (name, account, doubt) in wanting.chain(doubtful) {
             let rights = account.map(|account| Rights { account: account.clone(), object: id.clone() });

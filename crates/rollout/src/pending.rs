@@ -7,7 +7,7 @@ use ksync_api::{Approval, Failure, Phase, Plan, Progress, RevisionStatus, reason
 use kube::ResourceExt;
 
 use crate::attempts::uses_an_attempt;
-use crate::findings::{Findings, Hold, Position};
+use crate::findings::{Findings, Hold, Position, RunningHook};
 use crate::gate::{self, Intent, Proposal, approval};
 use crate::protocol::{Event, Flow, Interrupt, Topic};
 use crate::scene::Rollout;
@@ -19,9 +19,9 @@ const RECHECK_BLOCKED: RangeInclusive<Duration> = Duration::from_secs(1)..=Durat
 const RECHECK_PREDICTED: Duration = Duration::from_secs(20);
 
 /// Begins the rollout, or else stores what holds it.
-pub(crate) fn begin(rollout: &Rollout<'_>) -> Flow<Findings> {
+pub(crate) fn begin(rollout: &Rollout<'_>, running_hook: Option<&RunningHook>) -> Flow<Findings> {
     let (state, steps) = (rollout.scene.state, Vec::from_iter(rollout.steps()));
-    let proposal = Proposal::new(state, rollout.scene.application, Intent::Begin(rollout), &steps);
+    let proposal = Proposal::new(state, rollout.scene.application, Intent::Begin(rollout), &steps).after(running_hook);
     let Some(hold) = gate::admit(&proposal)? else { return Err(store_as_begun(rollout, explained_plan(rollout)?)?) };
     let (mut recheck, mut topics) = (None, Vec::new());
     match &hold {
@@ -33,8 +33,9 @@ pub(crate) fn begin(rollout: &Rollout<'_>) -> Flow<Findings> {
             approval::wait_for(rollout, plan, awaited, events)?;
         }
         _ => {
-            let (phase, plan) = (Phase::Pending, Some(rollout.plan().clone()));
-            let status = RevisionStatus { phase, plan, failure: None, completed_at: None, ..rollout.status() };
+            let status = rollout.status_with(rollout.plan().clone());
+            let status = RevisionStatus { phase: Phase::Pending, failure: None, completed_at: None, ..status };
+            recheck = running_hook.map(|running| running.time_left);
             history::save(state, rollout.revision, status, Vec::new())?;
         }
     }
@@ -59,7 +60,8 @@ fn explained_plan(rollout: &Rollout<'_>) -> Flow<Plan> {
 
 /// Says when to check the plan again.
 fn block(rollout: &Rollout<'_>, plan: Plan, failure: &Failure) -> Flow<Duration> {
-    let (scene, mut status) = (rollout.scene, rollout.status());
+    let (scene, events) = (rollout.scene, predictions::events(rollout, &plan));
+    let mut status = rollout.status_with(plan);
     let now = scene.state.now.time;
     let is_limited = uses_an_attempt(failure) && scene.application.spec.strategy.failure_policy.max_attempts.is_some();
     let is_asked_for = rollout.revision.spec.retry.as_ref().is_some_and(|retry| retry.after_attempt == status.attempts);
@@ -67,9 +69,9 @@ fn block(rollout: &Rollout<'_>, plan: Plan, failure: &Failure) -> Flow<Duration>
         status.attempts += i32::from(is_limited || is_asked_for);
         status.completed_at = Some(now);
     }
-    let (events, blocked_for) = (predictions::events(rollout, &plan), now.since(status.completed_at.unwrap_or(now)));
+    let blocked_for = now.since(status.completed_at.unwrap_or(now));
     status.service_account_name = Some(scene.account.to_owned());
-    status = RevisionStatus { phase: Phase::Failed, plan: Some(plan), failure: Some(failure.clone()), ..status };
+    status = RevisionStatus { phase: Phase::Failed, failure: Some(failure.clone()), ..status };
     history::save(scene.state, rollout.revision, status, events)?;
     Ok((blocked_for / 4).clamp(*RECHECK_BLOCKED.start(), *RECHECK_BLOCKED.end()))
 }
@@ -95,6 +97,9 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
         }
         (None, by) => by.map(|approver| Event::normal(reason::APPROVED, format!("{approver} approved {name}"))),
     });
+    // Under automatic sync, nobody has read the plan.
+    let warnings = plan.first_warnings().into_iter().filter(|_| rollout.has_work() || plan.summary.leftover > 0);
+    events.extend(warnings.map(|warning| Event::warning(reason::PLAN_WARNING, format!("{name}: {warning}"))));
     let stages = rollout.planned.changeset.stages.len().try_into().unwrap_or(i32::MAX);
     let status = RevisionStatus {
         phase: Phase::Applying,

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ksync_api::{History, Operation, Revision};
+use ksync_api::{History, Operation, Progress, Revision};
 use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Step, Work};
 use kube::ResourceExt;
 
+use crate::leftovers;
 use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Rollout, Scene};
@@ -56,7 +57,7 @@ pub(crate) fn plan(
     let Candidate { revision, state, .. } = *candidate;
     let (inventory, progress) =
         (scene.inventory()?, revision.status.as_ref().and_then(|status| status.progress.as_ref()));
-    let planner = planner(scene, candidate, &inventory);
+    let planner = planner(scene, candidate, &inventory)?;
     let (mut changeset, operation) =
         if progress.is_some() { (planner.changeset()?, planner.operation) } else { planner.first_changeset()? };
     take_back_edits(scene, revision, &mut changeset)?;
@@ -64,6 +65,12 @@ pub(crate) fn plan(
     if progress.is_none() {
         let active = scene.history.active().map(|active| scene.source.state_of(scene.state, active)).transpose()?;
         changeset.add_dormant_hooks(active.and_then(Result::ok), state, operation);
+    }
+    // Release 0.1.0, which made no snapshots, deployed the files of such a subfolder as they are.
+    if state.desired.builds_subfolders && scene.history.active().is_some_and(|active| active.spec.snapshot.is_none()) {
+        let why =
+            "ksync now builds the kustomization of a subfolder, which changes the objects, so this plan needs approval";
+        changeset.review = changeset.review.take().or_else(|| progress.is_none().then(|| why.to_owned()));
     }
     if revision.spec.restores.is_some() {
         review_older_secrets(scene, candidate, &mut changeset)?;
@@ -82,20 +89,34 @@ pub(crate) fn plan(
     Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings, is_inquiring }))
 }
 
-fn planner<'a>(scene: &'a Scene<'a>, candidate: &Candidate<'a>, inventory: &'a Inventory) -> Planner<'a> {
+fn planner<'a>(scene: &'a Scene<'a>, candidate: &Candidate<'a>, inventory: &'a Inventory) -> Flow<Planner<'a>> {
     let (Candidate { revision, state, is_newest, applied }, sync) = (*candidate, &scene.application.spec.sync);
     let progress = revision.status.as_ref().and_then(|status| status.progress.as_ref());
-    Planner {
+    let deployed = scene.history.deployed().filter(|deployed| deployed.spec.sequence < revision.spec.sequence);
+    let deployed = deployed.map(|deployed| scene.source.state_of(scene.state, deployed)).transpose()?;
+    Ok(Planner {
+        deployed: deployed.and_then(Result::ok).map(|deployed| &*deployed.desired),
         seen: &scene.state.memory.objects,
         desired: &state.desired,
         inventory,
         policy: sync.conflict_policy,
         ignore: &scene.ignore,
-        prune: sync.prune && is_newest,
+        prune: is_newest && (sync.prune || leftovers::is_prune_requested(scene, revision)),
         create_namespace: revision.spec.destination.namespace.as_deref().filter(|_| sync.create_namespace),
         revision: revision.metadata.name.as_deref().unwrap_or_default(),
-        operation: progress.map_or_else(|| operation(scene.history, revision), |progress| progress.operation),
+        operation: progress.map_or_else(|| operation(scene.history, revision), |progress| begun_as(progress, state)),
         applied,
+    })
+}
+
+/// A rollback of release 0.1.0 has also run the sync hooks, which only the number of its stages shows.
+fn begun_as(progress: &Progress, state: &DesiredState) -> Operation {
+    let fits = |operation| progress.stages.try_into() == Ok(state.desired.stages(operation).len());
+    match progress.operation {
+        Operation::Rollback if !fits(Operation::Rollback) && fits(Operation::RollbackWithHooks) => {
+            Operation::RollbackWithHooks
+        }
+        operation => operation,
     }
 }
 
@@ -104,7 +125,7 @@ pub(crate) fn is_live(scene: &Scene<'_>, revision: &Revision, state: &DesiredSta
     let (inventory, candidate) =
         (scene.inventory()?, Candidate { revision, state, is_newest: true, applied: usize::MAX });
     let changeset =
-        Planner { operation: Operation::Unchanged, ..planner(scene, &candidate, &inventory) }.changeset()?;
+        Planner { operation: Operation::Unchanged, ..planner(scene, &candidate, &inventory)? }.changeset()?;
     let differs = |step: &Step| step.has_drifted() || step.work == Work::Delete || step.blocked.is_some();
     Ok(!changeset.steps.iter().any(differs))
 }
@@ -151,8 +172,8 @@ pub(crate) fn operation(history: &History, revision: &Revision) -> Operation {
         Operation::Unchanged
     } else if history.active().is_none() && !has_unknown_past {
         Operation::Install
-    } else if revision.spec.restores.is_some() {
-        Operation::Rollback
+    } else if let Some(restore) = &revision.spec.restores {
+        if restore.run_hooks { Operation::RollbackWithHooks } else { Operation::Rollback }
     } else if history.last_good().is_some() || has_unknown_past {
         Operation::Upgrade
     } else {

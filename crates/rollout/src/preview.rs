@@ -5,11 +5,11 @@ use ksync_plan::{DesiredState, Ignore};
 
 use crate::ownership::Inquiry;
 use crate::planning::{self, Candidate};
-use crate::predictions;
 use crate::protocol::{Flow, Interrupt, Query, need};
 use crate::scene::{self, Rollout, Scene};
 use crate::source::{Desire, InGit, Reading};
 use crate::state::State;
+use crate::{predictions, random_values};
 
 pub struct Previewed {
     pub plan: Plan,
@@ -45,8 +45,16 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     };
     let revision = &Revision::new("", spec);
     let is_deployed = planning::operation(history, revision) == Operation::Unchanged;
-    let candidate =
-        Candidate { revision, state: wanted, is_newest: true, applied: if is_deployed { usize::MAX } else { 0 } };
+    let kept = match is_deployed {
+        true => None,
+        false => random_values::for_rollout(scene, &application.spec.source, wanted)?,
+    };
+    let candidate = Candidate {
+        revision,
+        state: kept.as_ref().unwrap_or(wanted),
+        is_newest: true,
+        applied: if is_deployed { usize::MAX } else { 0 },
+    };
     let planned = planning::plan(scene, &candidate, || Ok(Inquiry::Answered))?.ok_or_else(|| need(Query::Claims))?;
     let rollout = Rollout { scene, revision, planned: planned.into() };
     let plan = match is_deployed {

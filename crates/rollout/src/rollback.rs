@@ -1,14 +1,14 @@
 //! Turns a request to go back into a Revision, or refuses it.
 
-use ksync_api::{Failure, Phase, Restore, Revision, RevisionSpec, keys, reason};
-use ksync_plan::DesiredState;
+use ksync_api::{Failure, Phase, Restore, Revision, RevisionSpec, RollbackRequest, keys, reason};
+use ksync_plan::{DesiredState, Restarts};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::history;
 use crate::protocol::{Action, Event, Flow, Interrupt, is_pending, write};
 use crate::scene::Scene;
 use crate::source::render_again;
+use crate::{history, random_values};
 
 /// A request is removed once it is met, refused or overtaken, so that it cannot take effect later.
 pub(crate) fn take_requests(scene: &Scene<'_>) -> Flow<()> {
@@ -22,7 +22,7 @@ pub(crate) fn take_requests(scene: &Scene<'_>) -> Flow<()> {
         } else if !target.is_good() {
             Some("its rollout did not end Healthy".to_owned())
         } else {
-            match restore(scene, target, Some(&request.requested_by))? {
+            match restore(scene, target, Some(request))? {
                 failure if is_pending(&failure) => continue,
                 failure => Some(failure.message),
             }
@@ -42,15 +42,16 @@ fn remove_request(scene: &Scene<'_>, target: &Revision, refusal: Option<String>)
 }
 
 /// Has a Revision added that restores `target`. Returns only if that is not possible.
-pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, requested_by: Option<&str>) -> Flow<Failure> {
+pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, request: Option<&RollbackRequest>) -> Flow<Failure> {
     let state = match state_to_restore(scene, target)? {
         Ok(state) => state,
         Err(failure) => return Ok(failure),
     };
     let held_state_hash = scene.history.newest().map(|newest| newest.spec.hash_in_git()).unwrap_or_default().to_owned();
-    let restores =
-        Some(Restore { revision: target.name_any(), held_state_hash, requested_by: requested_by.map(str::to_owned) });
-    let state = scene.with_live_random_values(state)?.unwrap_or_else(|| state.clone());
+    let (requested_by, run_hooks) =
+        (request.map(|one| one.requested_by.clone()), request.is_some_and(|one| one.run_hooks));
+    let restores = Some(Restore { revision: target.name_any(), held_state_hash, requested_by, run_hooks });
+    let state = random_values::kept(scene, state, Restarts::Allowed)?.unwrap_or_else(|| state.clone());
     Err(history::add(scene, RevisionSpec { restores, reinstall: false, ..target.spec.clone() }, state))
 }
 

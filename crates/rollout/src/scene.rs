@@ -8,7 +8,7 @@ use ksync_api::{
     Application, ConflictPolicy, Failure, History, ManagedKind, Plan, Progress, Revision, RevisionStatus, reason,
 };
 use ksync_manifest::{ObjectId, fingerprint};
-use ksync_plan::{DesiredState, Ignore, Inventory, Places, Step, Work, keep_random_values};
+use ksync_plan::{DesiredState, Ignore, Inventory, Places, Step, Work};
 use kube::ResourceExt;
 
 use crate::protocol::{Flow, Interrupt, Query, need};
@@ -125,16 +125,6 @@ impl Scene<'_> {
         inventory(self.state, self.application, &states, &wanted)
     }
 
-    /// `None` if `desired` has those values already.
-    pub(crate) fn with_live_random_values(&self, desired: &DesiredState) -> Flow<Option<DesiredState>> {
-        if !desired.has_random_values() {
-            return Ok(None);
-        }
-        // It brings what is remembered of the live objects up to date.
-        self.inventory()?;
-        Ok(keep_random_values(&desired.desired, &self.state.memory.objects)?.map(|kept| desired.with_objects(kept)))
-    }
-
     /// Whether something has changed that the render of `desired` has read from the cluster.
     pub(crate) fn has_outdated_inputs(&self, desired: &DesiredState) -> Flow<bool> {
         for (id, before) in &desired.inputs.read {
@@ -166,6 +156,14 @@ impl<'a> Rollout<'a> {
     /// A copy to change.
     pub(crate) fn status(&self) -> RevisionStatus {
         self.revision.status.clone().unwrap_or_default()
+    }
+
+    /// A copy to change, with this plan.
+    pub(crate) fn status_with(&self, plan: Plan) -> RevisionStatus {
+        let status = self.status();
+        let plan_has_changed =
+            status.plan_has_changed || status.plan.as_ref().is_some_and(|old| old.digest != plan.digest);
+        RevisionStatus { plan: Some(plan), plan_has_changed, ..status }
     }
 
     pub(crate) fn steps(&self) -> &[Step] {

@@ -3,14 +3,14 @@
 //! A Revision lacks one after an upgrade, and after a restore or a loss of the keys.
 
 use ksync_api::{Revision, RevisionSpec};
-use ksync_plan::DesiredState;
+use ksync_plan::{DesiredState, Restarts};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::planning;
 use crate::protocol::{Action, Flow, Interrupt, Remark, is_pending, note, write};
 use crate::scene::Scene;
 use crate::source::{render_again, snapshot};
+use crate::{planning, random_values};
 
 /// Says whether a fetch has yet to show what the newest Revision is, so that git cannot be compared with it.
 pub(crate) fn make_missing(scene: &Scene<'_>) -> Flow<bool> {
@@ -71,14 +71,25 @@ fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
         }
     }
     let has_been_applied = revision.has_begun() || revision.spec.restores.is_some();
-    let kept = if has_been_applied { scene.with_live_random_values(rendered)? } else { None };
+    let kept = if has_been_applied { random_values::kept(scene, rendered, Restarts::Avoided)? } else { None };
     Err(seal(revision, Some(kept.unwrap_or_else(|| rendered.clone())), json!({"spec": spec})))
 }
 
 /// Has the Revision's snapshot take over the random values that the cluster has.
 pub(crate) fn take_live_random_values(scene: &Scene<'_>, revision: &Revision, state: &DesiredState) -> Flow<()> {
-    match scene.with_live_random_values(state)? {
-        Some(kept) if snapshot(scene.state, revision)?.is_ok() => Err(seal(revision, Some(kept), json!({}))),
+    replace(scene, revision, random_values::kept(scene, state, Restarts::Avoided)?)
+}
+
+/// While a Revision waits, someone may rotate a password, or the account may get the right to read it.
+pub(crate) fn update_pending(scene: &Scene<'_>) -> Flow<()> {
+    let Some(pending) = scene.history.pending().filter(|_| !scene.state.answers.has_sealed) else { return Ok(()) };
+    let Ok(state) = scene.source.state_of(scene.state, pending)? else { return Ok(()) };
+    replace(scene, pending, random_values::for_rollout(scene, &pending.spec.source, state)?)
+}
+
+fn replace(scene: &Scene<'_>, revision: &Revision, state: Option<DesiredState>) -> Flow<()> {
+    match state {
+        Some(state) if snapshot(scene.state, revision)?.is_ok() => Err(seal(revision, Some(state), json!({}))),
         _ => Ok(()),
     }
 }

@@ -54,7 +54,7 @@ impl<'a> Reading<'a> {
         let namespace = application.destination_namespace().to_owned();
         let inputs = Inputs { source, namespace, revision: None };
         let Some((_, rendering)) = state.answers.renders.iter().find(|(known, _)| *known == inputs) else {
-            return Err(need(Query::Render(inputs)));
+            return Err(need(Query::Render(Box::new(inputs))));
         };
         let desired = match &rendering.state {
             Ok(rendered) => {
@@ -130,6 +130,6 @@ pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'
     known.map(|(_, rendering)| rendering).ok_or_else(|| {
         let (source, namespace) = (revision.spec.source.clone(), revision.spec.destination.namespace.clone());
         let (namespace, revision) = (namespace.unwrap_or_default(), revision.metadata.name.clone());
-        need(Query::Render(Inputs { source, namespace, revision }))
+        need(Query::Render(Box::new(Inputs { source, namespace, revision })))
     })
 }

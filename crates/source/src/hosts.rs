@@ -23,6 +23,8 @@ struct Pattern {
 #[derive(Debug)]
 enum Hosts {
     Any,
+    /// Any whose addresses are on the internet.
+    Public,
     Named(String),
     /// With its leading dot.
     EndingIn(String),
@@ -33,6 +35,7 @@ enum Hosts {
 pub(crate) enum Refused {
     Unlisted,
     LinkLocal,
+    Private,
     Malformed,
 }
 
@@ -45,6 +48,10 @@ impl std::fmt::Display for Refused {
                 "is or resolves to a link-local address, where clouds serve credentials. If that is intended, have the \
                  address added to the controller's --allowed-hosts"
             }
+            Self::Private => {
+                "is or resolves to a loopback or private address. If that is intended, have it added to the controller's \
+                 --allowed-hosts (allowedHosts in the chart), as in public,git.internal.example"
+            }
             Self::Malformed => "is neither a name nor an IP address",
         })
     }
@@ -56,7 +63,8 @@ impl FromStr for AllowedHosts {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
-        let forms = "Write NAME, *.NAME, an IP address or *, each with an optional :PORT, or a network like 10.0.0.0/8";
+        let forms =
+            "Write NAME, *.NAME, an IP address, public or *, each with an optional :PORT, or a network like 10.0.0.0/8";
         // Empty items are errors. Otherwise a typo such as "," would allow everything.
         let texts = list.split(',').map(str::trim).filter(|_| !list.trim().is_empty());
         let read = |text| Pattern::read(text).ok_or_else(|| format!("{text:?} is not a host pattern. {forms}"));
@@ -69,21 +77,32 @@ impl AllowedHosts {
     pub(crate) fn check(&self, host: &str, port: u16) -> Result<(), Refused> {
         let host = read_host(host).ok_or(Refused::Malformed)?;
         if let Some(address) = address_of(&host) {
-            self.check_resolved(&[SocketAddr::new(address, port)])?;
+            self.check_resolved(&host.to_string(), &[SocketAddr::new(address, port)])?;
         }
         let is_listed = self.0.is_empty() || self.0.iter().any(|pattern| pattern.matches(&host, port));
         if is_listed { Ok(()) } else { Err(Refused::Unlisted) }
     }
 
     /// Checks what a name resolved to. The connection must go to exactly these addresses, because the next answer may differ.
-    pub(crate) fn check_resolved(&self, addresses: &[SocketAddr]) -> Result<(), Refused> {
+    pub(crate) fn check_resolved(&self, name: &str, addresses: &[SocketAddr]) -> Result<(), Refused> {
+        self.check_link_local(addresses)?;
+        let (public, listed): (Vec<_>, Vec<_>) =
+            self.0.iter().partition(|pattern| matches!(pattern.hosts, Hosts::Public));
+        let name = read_host(name);
+        let is_allowed = |address: &SocketAddr| {
+            let (hosts, port) = ([Some(host_of(address.ip())), name.clone()], address.port());
+            let is_listed = hosts.iter().flatten().any(|host| listed.iter().any(|pattern| pattern.matches(host, port)));
+            is_listed || (is_public(address.ip()) && !name.as_ref().is_some_and(is_cluster_name))
+        };
+        if public.is_empty() || addresses.iter().all(is_allowed) { Ok(()) } else { Err(Refused::Private) }
+    }
+
+    /// All that the operator's own proxy is held to.
+    pub(crate) fn check_link_local(&self, addresses: &[SocketAddr]) -> Result<(), Refused> {
         // Only a pattern inside the link-local range allows these addresses. A wider one may include them by accident.
         let is_explicit = |pattern: &&Pattern| matches!(pattern.hosts, Hosts::Network(net) if is_link_local(net.network()) && is_link_local(net.broadcast()));
         let is_listed = |address: &SocketAddr| {
-            let host = match address.ip() {
-                IpAddr::V4(address) => Host::Ipv4(address),
-                IpAddr::V6(address) => Host::Ipv6(address),
-            };
+            let host = host_of(address.ip());
             self.0.iter().filter(is_explicit).any(|pattern| pattern.matches(&host, address.port()))
         };
         let is_refused = addresses.iter().any(|address| is_link_local(address.ip()) && !is_listed(address));
@@ -103,6 +122,7 @@ impl Pattern {
         let (is_wildcard, rest) = text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
         let hosts = match read_host(rest) {
             _ if text == "*" => Hosts::Any,
+            _ if text == "public" => Hosts::Public,
             Some(Host::Domain(name)) if is_wildcard => Hosts::EndingIn(format!(".{name}")),
             Some(Host::Domain(name)) => Hosts::Named(name),
             host => Hosts::Network(address_of(&host?).filter(|_| !is_wildcard)?.into()),
@@ -113,7 +133,7 @@ impl Pattern {
     fn matches(&self, host: &Host, port: u16) -> bool {
         self.port.is_none_or(|own| own == port)
             && match (&self.hosts, host) {
-                (Hosts::Any, _) => true,
+                (Hosts::Any | Hosts::Public, _) => true,
                 (Hosts::Named(own), Host::Domain(name)) => own == name,
                 (Hosts::EndingIn(end), Host::Domain(name)) => name.ends_with(end),
                 (Hosts::Network(network), _) => address_of(host).is_some_and(|address| network.contains(&address)),
@@ -145,19 +165,47 @@ fn address_of(host: &Host) -> Option<IpAddr> {
     }
 }
 
-fn is_link_local(address: IpAddr) -> bool {
-    let address = match address {
-        IpAddr::V4(address) => return address.is_link_local(),
-        IpAddr::V6(address) => address,
-    };
-    match address.segments() {
-        // An IPv4 address inside: compatible or mapped, translated, NAT64, and 6to4.
+fn host_of(address: IpAddr) -> Host {
+    match address {
+        IpAddr::V4(address) => Host::Ipv4(address),
+        IpAddr::V6(address) => Host::Ipv6(address),
+    }
+}
+
+/// The IPv4 address inside an IPv6 one: compatible or mapped, translated, NAT64, and 6to4.
+fn unwrapped(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(outer) = address else { return address };
+    match outer.segments() {
         [0, 0, 0, 0, 0, 0 | 0xffff, high, low]
         | [0, 0, 0, 0, 0xffff, 0, high, low]
         | [0x64, 0xff9b, _, _, _, _, high, low]
-        | [0x2002, high, low, ..] => Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).is_link_local(),
-        _ => address.is_unicast_link_local() || address == METADATA_V6,
+        | [0x2002, high, low, ..] => Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into(),
+        _ => address,
     }
+}
+
+fn is_link_local(address: IpAddr) -> bool {
+    match unwrapped(address) {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local() || address == METADATA_V6,
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match unwrapped(address) {
+        // This network, loopback, shared, benchmarking, multicast and reserved addresses. Clusters use several of them.
+        IpAddr::V4(address) => {
+            let is_special =
+                matches!(address.octets(), [0 | 127 | 224.., ..] | [100, 64..128, ..] | [198, 18 | 19, ..]);
+            !is_special && !address.is_private() && !address.is_link_local()
+        }
+        IpAddr::V6(address) => (0x2000..0x4000).contains(&address.segments()[0]),
+    }
+}
+
+/// Some clusters give their Services addresses from a public range.
+fn is_cluster_name(host: &Host) -> bool {
+    matches!(host, Host::Domain(name) if !name.contains('.') || name.ends_with(".svc") || name.contains(".svc.cluster."))
 }
 
 #[cfg(test)]
@@ -189,7 +237,10 @@ mod tests {
     #[test]
     fn a_name_is_refused_if_any_of_its_addresses_is_link_local_and_not_listed() {
         let check = |list, addresses: &[&str]| {
-            allowed(list).check_resolved(&addresses.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>())
+            allowed(list).check_resolved(
+                "git.example.com",
+                &addresses.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>(),
+            )
         };
         assert_eq!(check("git.example.com", &["192.0.2.1:443", "[2001:db8::1]:443"]), Ok(()));
         for address in ["169.254.7.9:443", "[fe80::1%2]:443", "[::ffff:169.254.7.9]:443"] {
@@ -198,6 +249,29 @@ mod tests {
         assert_eq!(check("*,169.254.7.0/24", &["169.254.7.9:443"]), Ok(()));
         assert_eq!(check("*,169.254.7.9:22", &["169.254.7.9:443"]), Err(Refused::LinkLocal));
         assert_eq!(check("*,169.254.7.9", &["169.254.7.10:443"]), Err(Refused::LinkLocal));
+    }
+
+    #[test]
+    fn public_refuses_every_private_address_that_is_not_listed() {
+        let private = "127.0.0.1 2130706433 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 100.64.0.1 [::1] [::] [fd12::1] [::ffff:10.0.0.1] \
+                       [64:ff9b::a00:1]";
+        for host in private.split_whitespace() {
+            assert_eq!(allowed("public").check(host, 80), Err(Refused::Private), "{host}");
+            assert_eq!(allowed("*").check(host, 80), Ok(()), "{host}");
+        }
+        let check = |list, name, address: &str| allowed(list).check_resolved(name, &[address.parse().unwrap()]);
+        for (list, name, address, is_allowed) in [
+            ("public", "git.example.com", "192.0.2.1:443", true),
+            ("public", "git.example.com", "[2001:db8::1]:443", true),
+            ("public", "git.example.com", "10.0.0.1:443", false),
+            ("public", "kubernetes.default.svc", "192.0.2.1:443", false),
+            ("public,*.example.com", "git.example.com", "10.0.0.1:443", true),
+            ("public,10.0.0.0/8", "git.example.com", "10.0.0.1:443", true),
+            ("public,git.example.com:22", "git.example.com", "10.0.0.1:443", false),
+            ("git.example.com", "git.example.com", "10.0.0.1:443", true),
+        ] {
+            assert_eq!(check(list, name, address).is_ok(), is_allowed, "{name} at {address} under {list}");
+        }
     }
 
     #[test]

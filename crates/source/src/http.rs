@@ -30,7 +30,11 @@ static SYSTEM_ROOTS: LazyLock<Arc<Vec<Certificate<'static>>>> = LazyLock::new(||
 
 /// Checks exactly the addresses that the client connects to, including those of a proxy.
 #[derive(Debug)]
-struct CheckingResolver(AllowedHosts);
+struct CheckingResolver {
+    hosts: AllowedHosts,
+    /// The proxy of the controller's environment, which no tenant has chosen.
+    own_proxy: Option<Uri>,
+}
 
 impl Resolver for CheckingResolver {
     fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Sent<ResolvedSocketAddrs> {
@@ -39,7 +43,11 @@ impl Resolver for CheckingResolver {
             ureq::Error::Io(_) => ureq::Error::HostNotFound,
             other => other,
         })?;
-        self.0.check_resolved(&addresses).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
+        let checked = match self.own_proxy.as_ref().is_some_and(|proxy| proxy.authority() == uri.authority()) {
+            true => self.hosts.check_link_local(&addresses),
+            false => self.hosts.check_resolved(uri.host().unwrap_or_default(), &addresses),
+        };
+        checked.map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
         Ok(addresses)
     }
 }
@@ -62,15 +70,19 @@ impl Client {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::Specific(roots(secret)?))
             .unversioned_rustls_crypto_provider(provider);
+        let tenants_proxy = secret.proxy(hosts)?;
+        let own_proxy = Proxy::try_from_env().filter(|_| tenants_proxy.is_none());
+        let resolver =
+            CheckingResolver { hosts: hosts.clone(), own_proxy: own_proxy.as_ref().map(|proxy| proxy.uri().clone()) };
         let config = Agent::config_builder()
             .tls_config(tls.build())
-            .proxy(secret.proxy(hosts)?.or_else(Proxy::try_from_env))
+            .proxy(tenants_proxy.or(own_proxy))
             .user_agent(USER_AGENT)
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(IDLE_TIMEOUT));
-        let agent = Agent::with_parts(config.build(), DefaultConnector::default(), CheckingResolver(hosts.clone()));
+        let agent = Agent::with_parts(config.build(), DefaultConnector::default(), resolver);
         Ok(Self { agent, hosts: hosts.clone(), deadline, authorization: None })
     }
 

@@ -15,7 +15,9 @@ mod work_tree;
 pub use chart::{ChartArchive, ChartHost, Charts, is_exact_version};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
-pub use git::{Age, BadAddress, Commit, GitAddress, History, LastChange, Lines, Mirror, without_comment};
+pub use git::{
+    Age, BadAddress, Commit, GitAddress, History, LastChange, Lines, Mirror, remote_identity, without_comment,
+};
 pub use hosts::AllowedHosts;
 pub use post::{Answer, post_json};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};

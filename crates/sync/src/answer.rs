@@ -1,10 +1,10 @@
 //! Makes the requests that planning asks for.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ksync_api::ResourceRef;
+use ksync_api::{Phase, Plan, ResourceRef, Revision};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Mode, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
-use ksync_plan::{DryRun, Observations, Owner, Reply, Request};
+use ksync_plan::{DryRun, Observations, Owner, Reply, Request, show_live_values};
 use serde_json::json;
 
 use crate::CONCURRENT_REQUESTS;
@@ -49,6 +49,10 @@ pub async fn answer(cluster: &Cluster, owner: &Owner, request: Request) -> Resul
             let found = autoscalers(cluster, &namespace).await;
             Reply::Autoscalers(namespace, split(cluster, found)?)
         }
+        Request::Dependents(namespace) => {
+            let found = crate::dependents::dependents(cluster, &namespace).await?;
+            Reply::Dependents(namespace, found)
+        }
     })
 }
 
@@ -81,6 +85,26 @@ pub async fn find_object(cluster: &Cluster, id: &ObjectId) -> Result<Option<Obje
         Err::<_, Error>(error) if error.is_outage() && error.api().is_none() => Err(error),
         outcome => Ok(outcome.unwrap_or_default()),
     }
+}
+
+/// Adds the live values that a plan does not store, where `cluster`'s identity may read them.
+pub async fn read_live_values(cluster: &Cluster, plan: &mut Plan) -> Result<(), Error> {
+    for planned in plan.resources.iter_mut().filter(|planned| planned.changes.iter().any(|change| change.foreign)) {
+        if let Ok(Some(live)) = split(cluster, get(cluster, &planned.resource).await)? {
+            show_live_values(planned, &live);
+        }
+    }
+    Ok(())
+}
+
+/// The same for the plans of a Revision that are yet to be applied. The others describe a cluster that has changed since.
+pub async fn read_pending_values(cluster: &Cluster, revision: &mut Revision) -> Result<(), Error> {
+    let is_pending = !revision.has_begun() || revision.phase() == Phase::AwaitingApproval;
+    let Some(status) = &mut revision.status else { return Ok(()) };
+    for plan in status.plan.iter_mut().filter(|_| is_pending).chain(&mut status.drift) {
+        read_live_values(cluster, plan).await?;
+    }
+    Ok(())
 }
 
 /// Whether `cluster`'s identity may change the object. If the server does not say, it is taken to.

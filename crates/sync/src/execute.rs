@@ -9,6 +9,7 @@ use ksync_rollout::{Batch, Execution};
 use serde_json::json;
 
 use crate::CONCURRENT_REQUESTS;
+use crate::dependents::release_pvcs;
 use crate::rejection::{Trouble, kind_of, outage, split};
 
 /// A workload's controller writes status straight after an apply, and wins some of the races.
@@ -53,6 +54,9 @@ async fn make(cluster: &Cluster, write: &Write) -> Result<Written, Trouble> {
 async fn delete(cluster: &Cluster, kind: &Kind, live: &Object) -> Result<Written, Trouble> {
     if let Some(why) = why_not_deleted(live) {
         return Ok(Written::Rejected(Rejection::new(reason::APPLY_REFUSED, format!("not deleted, because {why}"))));
+    }
+    if let Some(unfinished) = release_pvcs(cluster, kind, live).await? {
+        return Ok(unfinished);
     }
     match cluster.delete(kind, live, Mode::Write).await {
         // It has changed since it was planned. The next reconcile plans it again.

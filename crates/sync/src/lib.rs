@@ -1,12 +1,13 @@
 //! Queries and writes against one target cluster, for the controller and for previews alike.
 
 mod answer;
+mod dependents;
 mod execute;
 mod observe;
 mod predict;
 mod rejection;
 
-pub use answer::{answer, find_object, may_write, with_answers};
+pub use answer::{answer, find_object, may_write, read_live_values, read_pending_values, with_answers};
 pub use execute::execute;
 pub use ksync_manifest::Interest;
 pub use ksync_rollout::{Forecast, Observation};

@@ -42,7 +42,7 @@ spec:
             {{- with .Values.defaultServiceAccount }}
             - {{ printf "--default-service-account=%s" . | quote }}
             {{- end }}
-            {{- with .Values.allowedHosts }}
+            {{- with .Values.allowedHosts | default (list "public") }}
             - {{ printf "--allowed-hosts=%s" (join "," .) | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}

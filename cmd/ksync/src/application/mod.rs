@@ -5,8 +5,8 @@ pub(crate) mod poll;
 mod problem;
 
 use anyhow::Result;
-use ksync_api::{Application, History, Revision};
-use ksync_client::{Client, Error, Refusal, State};
+use ksync_api::{Application, History, Plan, Revision};
+use ksync_client::{Client, Error, Refusal, State, name_of};
 use ksync_cluster::{Cluster, Typed};
 
 use crate::exit::hinted;
@@ -33,6 +33,17 @@ impl App {
     pub(crate) fn command(&self, verb: &str, rest: &str) -> String {
         let space = if rest.is_empty() { "" } else { " " };
         format!("`{} {verb} {}{space}{rest}{}`", invocation::name(), self.name, self.flags)
+    }
+
+    /// The command that approves this plan and no other.
+    pub(crate) fn approve_command(&self, revision: &Revision, plan: &Plan) -> String {
+        self.command("sync", &format!("--revision {} --digest {}", name_of(revision), plan.digest))
+    }
+
+    /// With the live values that its pending plans do not store, as far as the caller may read them.
+    pub(crate) async fn with_live_values(&self, mut revision: Revision) -> Result<Revision> {
+        ksync_sync::read_pending_values(&self.cluster, &mut revision).await?;
+        Ok(revision)
     }
 
     pub(crate) fn applications(&self) -> Typed<Application> {

@@ -47,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     webhook_bind_address: Address,
     /// The hosts that git remotes, chart repositories and notification sinks may name, such as
-    /// github.com,*.example.com,10.0.0.0/8. Link-local addresses are refused unless they are listed themselves
+    /// github.com,*.example.com,10.0.0.0/8. The word public stands for every host on the internet. Link-local addresses are refused unless they are listed themselves
     #[arg(long, default_value = "*", value_name = "PATTERNS")]
     allowed_hosts: AllowedHosts,
     /// How to write the log

@@ -1,7 +1,7 @@
 //! `ksync get`
 
 use anyhow::Result;
-use ksync_api::Condition;
+use ksync_api::{Condition, Plan};
 use ksync_client::{State, name_of};
 use ksync_view::status::command_for;
 
@@ -49,6 +49,19 @@ fn describe(app: &App, state: &State) -> Text {
     if !state.status.diagnosis.is_empty() {
         text.end().append(&causes::trees(&state.status.diagnosis));
     }
+    let warnings = state
+        .latest
+        .iter()
+        .flat_map(|latest| &latest.status)
+        .flat_map(|status| &status.plan)
+        .flat_map(Plan::first_warnings);
+    for (index, warning) in warnings.enumerate() {
+        if index == 0 {
+            text.end().add(style::STRONG, "Warnings in the newest plan:").end();
+        }
+        text.labelled("  ", style::WARNING, "warning: ", warning);
+    }
+    text.append(&output::plan::leftovers(&state.status, &app.command("sync", "--prune")));
     if let Some(next) = next_step(app, state) {
         text.end().labelled("", style::HINT, "next: ", next);
     }

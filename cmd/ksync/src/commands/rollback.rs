@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// The Revision to restore [default: the last Healthy one that differs from the newest]
     #[arg(long, value_name = "NAME")]
     revision: Option<String>,
+    /// Also run that Revision's sync and upgrade hooks, such as its migrations [default: only rollback hooks]
+    #[arg(long)]
+    run_hooks: bool,
     #[command(flatten)]
     pub(super) follow: FollowFlags,
 }
@@ -28,7 +31,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let application = app.get().await?;
     let history = app.history(&application).await?;
     let rollback = rollback::decide(&application, &history, args.revision.as_deref()).hint(&app)?;
-    let (user, target) = (app.client().roll_back(&rollback).await.hint(&app)?, rollback.target);
+    let (user, target) = (app.client().roll_back(&rollback, args.run_hooks).await.hint(&app)?, rollback.target);
     output::say(format_args!("Asked as {user} to go back to {}, {}.", name_of(target), words::source(target)));
     if rollback.only_discards {
         let skipped = name_of(rollback.from);

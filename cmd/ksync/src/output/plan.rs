@@ -1,7 +1,9 @@
 //! Plans and drift as field-level diffs.
 
 use anstyle::Style;
-use ksync_api::{Action, ConflictPolicy, FieldChange, FieldConflict, Plan, PlannedResource};
+use ksync_api::{
+    Action, ApplicationStatus, ConflictPolicy, FieldChange, FieldConflict, Leftover, Plan, PlannedResource,
+};
 use ksync_view::diff::{ChangeTag, consequence, hunks, is_notable, shown};
 
 use super::{Text, causes, style};
@@ -28,6 +30,27 @@ pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
         count => _ = text.add(style::BAD, format_args!(" {count} faults predicted.")),
     }
     text.end();
+    text
+}
+
+/// The objects that git no longer has and that are still in the cluster.
+pub(crate) fn leftovers(status: &ApplicationStatus, prune_command: &str) -> Text {
+    let mut text = Text::new();
+    if !status.leftovers.is_empty() {
+        text.end().add(style::STRONG, "No longer in git:").end();
+    }
+    for Leftover { resource, kept } in &status.leftovers {
+        match kept {
+            Some(why) => {
+                text.plain(format_args!("  {resource}")).add(style::DIM, format_args!("  kept, because {why}"))
+            }
+            None => text.add(style::WARNING, format_args!("  {resource}")).plain("  left over, because pruning is off"),
+        };
+        text.end();
+    }
+    if status.prunable().next().is_some() {
+        text.labelled("", style::HINT, "hint: ", format_args!("{prune_command} deletes what is left over"));
+    }
     text
 }
 
@@ -227,7 +250,7 @@ mod tests {
     fn field(before: Option<&str>, after: Option<&str>) -> String {
         let (before, after) = (before.map(Into::into), after.map(Into::into));
         let mut text = Text::new();
-        change(&mut text, &FieldChange { path: "a.b".into(), before, after, redacted: false });
+        change(&mut text, &FieldChange { path: "a.b".into(), before, after, ..FieldChange::default() });
         text.to_plain()
     }
 

@@ -125,3 +125,31 @@ fn as_a_plugin_of_kubectl_it_names_itself_so() {
     kubectl("get other").exits(2).notes("`kubectl ksync apps -A`");
     f.ksync("sync web").exits(2).notes("`ksync resume web");
 }
+
+#[test]
+fn a_cluster_wide_account_lives_apart_from_the_workloads_and_narrower_flags_take_its_rights_away() {
+    let f = Fixture::new("create-wide");
+    let (home, narrow) = (format!("{}-ksync", f.ns), create(&f, "web --path web --yes"));
+    let wide = format!("{narrow} --role cluster-admin --cluster-wide");
+    let binding = |namespace: &str| format!("clusterrolebinding/ksync:{namespace}:web");
+    [format!("namespace/{home}"), binding(&home), binding(f.ns.name())].iter().for_each(|object| f.clean_up(object));
+    let hook = annotated(&config_map("hook", "1"), json!({"helm.sh/hook": "pre-install"}));
+    f.commit("Add", &[("web/a.yaml", &(config_map("a", "1") + &hook))]);
+    f.ksync(&narrow).ok();
+    let uids = || ["configmap/a", "configmap/hook"].map(|object| f.ns.get(object).unwrap()["metadata"]["uid"].take());
+    let before = uids();
+
+    // As release 0.1.0 has bound it.
+    let (name, account) = (format!("ksync:{}:web", f.ns), format!("{}:web-deployer", f.ns));
+    f.kubectl(&format!("create clusterrolebinding {name} --clusterrole cluster-admin --serviceaccount {account}")).ok();
+    f.kubectl(&format!("annotate clusterrolebinding {name} sync.kuvryn.io/created-by=ksync")).ok();
+    f.ksync("doctor").has_row(&["warning", "Accounts", &format!("{}/web", f.ns)]);
+
+    f.ksync(&wide).exits(2).notes("pass --update");
+    f.ksync(&format!("{wide} --update")).ok().says(&format!("ServiceAccount/web-deployer in {home} created"));
+    let gone = ["application/web", "serviceaccount/web-deployer", &binding(f.ns.name())];
+    assert_eq!(gone.map(|object| f.ns.get(object)), [None, None, None]);
+
+    f.ksync(&format!("{narrow} --update")).ok().has_row(&["ClusterRoleBinding", "deleted"]);
+    assert_eq!((f.ns.get(&binding(&home)), f.cluster.get(&home, "application/web"), uids()), (None, None, before));
+}

@@ -23,8 +23,9 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
     let mut audit = cluster.audit();
     let _evidence = Evidence(&cluster);
 
-    admin(&cluster, "install --replicas 2").ok().notes("The controller is ready");
+    admin(&cluster, "install").ok().notes("The controller is ready");
     let f = Fixture::create(&cluster, "shop");
+    a_private_host_must_be_listed(&f);
     start_broken_pods(&f);
     deploys_an_overlay_and_a_chart(&f);
     f.ksync("doctor web").ok().has_row(&["ok", "Controller Pods", "2 of 2"]).has_row(&["ok", "Versions"]);
@@ -72,6 +73,19 @@ fn leader(f: &Fixture) -> String {
 
 fn finalizers(f: &Fixture) -> Value {
     f.ns.get("application/web").unwrap()["metadata"]["finalizers"].take()
+}
+
+fn allowed_hosts(f: &Fixture) -> String {
+    format!("public,{}", f.git.url_for_pods(f.cluster).split('/').nth(2).unwrap())
+}
+
+fn a_private_host_must_be_listed(f: &Fixture) {
+    f.ns.patch("repository/repo", &json!({"spec": {"git": {"url": f.git.url_for_pods(f.cluster)}}}));
+    f.kubectl(&format!("label repository/repo {}-", keys::SHARD)).ok();
+    f.wait_repository("repo", "is refused", |status| {
+        status.conditions.iter().any(|ready| ready.message.contains("--allowed-hosts"))
+    });
+    admin(f.cluster, &format!("install --replicas 2 -- --allowed-hosts={}", allowed_hosts(f))).ok();
 }
 
 fn deploys_an_overlay_and_a_chart(f: &Fixture) {
@@ -214,7 +228,8 @@ fn the_chart_takes_over(f: &Fixture) {
                 .args(args),
         )
     };
-    helm(&["install", "ops", &format!("{MANIFESTS}/chart"), "--take-ownership", "--force-conflicts"]).ok();
+    let hosts = format!("--set=allowedHosts={{{}}}", allowed_hosts(f));
+    helm(&["install", "ops", &format!("{MANIFESTS}/chart"), &hosts, "--take-ownership", "--force-conflicts"]).ok();
     f.wait_ready("chart", &f.commit("Step 3", &[("chart/values.yaml", "step: 3")]));
     assert!(leader(f).starts_with("ops-kuvryn-sync-"));
     f.wait_object("application/web", "has its finalizer again", |web| web["metadata"]["finalizers"].is_array());

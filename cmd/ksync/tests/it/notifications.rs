@@ -190,3 +190,22 @@ fn allowed_hosts_bind_sinks_git_remotes_and_chart_repositories() {
     assert_contains(&f.wait_reason("parent", "Stalled", reason::RENDER_FAILED), "not in charts/");
     assert_eq!(unlisted.requests().len(), 0);
 }
+
+#[test]
+fn a_sink_hears_the_warnings_of_a_plan_and_that_git_is_down_and_back() {
+    let (f, server) = (Fixture::new("notify-outage"), WebServer::https(|_| Reply::ok("")));
+    let files = [("web/a.yaml", &*config_map("a", "1")), ("web/values.yaml", "replicas: 1")];
+    f.deploy("web", json!({"notifications": [sink(&f, "audit", "webhook", &server.url())]}), &files);
+    let skipped = "skipped web/values.yaml";
+    assert_contains(wait_events(&f, &server, "Healthy")["plan"]["warnings"][0].as_str().unwrap(), skipped);
+    assert_contains(&f.wait_event("web", reason::PLAN_WARNING), skipped);
+    f.ksync("get web").ok().says(skipped);
+
+    f.git.set_down(true);
+    assert_eq!(wait_events(&f, &server, "Healthy Failed")["reason"], reason::FETCH_FAILED);
+    assert!(f.status("web").is_ready());
+    f.restart_with_empty_cache("");
+    f.wait_reason("web", "Stalled", reason::FETCH_FAILED);
+    f.git.set_down(false);
+    wait_events(&f, &server, "Healthy Failed Healthy");
+}

@@ -1,6 +1,6 @@
 //! A plan, field by field, with the command that approves it.
 
-use ksync_api::{Action, ConflictPolicy, History, Phase, Plan, PlannedResource, Revision};
+use ksync_api::{Action, ConflictPolicy, History, Leftover, Phase, Plan, PlannedResource, Revision};
 use ksync_client::{Pending, name_of};
 use ksync_view::diff::{consequence, is_notable};
 use maud::{Markup, html};
@@ -48,6 +48,13 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
                     p { "It is deployed at " (deployed) ". Just pushed? This fetches now:" }
                     (command(&app.command("refresh", &[])))
                 }
+                @for Leftover { resource, kept } in &app.state.status.leftovers {
+                    p.evidence {
+                        (object(resource)) " is no longer in git. It stays because "
+                        (kept.as_deref().unwrap_or("pruning is off")) "."
+                    }
+                }
+                @if app.state.status.prunable().next().is_some() { (command(&app.command("sync", &["--prune"]))) }
                 (history)
             },
         ),

@@ -28,12 +28,16 @@ impl Source for DetailOf {
 
     async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
         let Some(application) = get(cluster, &self.0).await? else { return Ok(None) };
-        let history = match Client::new(cluster, &self.0.namespace, &self.0.name).history(&application).await {
+        let mut history = match Client::new(cluster, &self.0.namespace, &self.0.name).history(&application).await {
             Err(error) if error.is_outage() => return Err(error),
             history => history,
         };
         let latest = application.status.as_ref().and_then(|status| status.latest_revision_name.as_deref());
-        let latest = latest.and_then(|name| history.as_ref().ok()?.named(name)).cloned();
+        let mut latest = latest.and_then(|name| history.as_ref().ok()?.named(name)).cloned();
+        if let Some((latest, history)) = latest.as_mut().zip(history.as_mut().ok()) {
+            ksync_sync::read_pending_values(cluster, latest).await?;
+            history.insert(latest.clone());
+        }
         Ok(Some(Detail { state: State::new(application, latest), history }))
     }
 

@@ -27,7 +27,7 @@ pub(super) async fn perform(
     let revisions = || context.cluster.typed::<Revision>(&name.namespace);
     match action {
         Action::Note(_) => {}
-        Action::PublishClaim(claim) => context.claims.lock().publish(name, claim.clone()),
+        Action::PublishClaim(claim) => context.claims.lock().publish(name, (**claim).clone()),
         Action::Wake { repositories, applications } => {
             repositories.iter().for_each(|repository| context.repositories.wake(repository));
             applications.iter().for_each(|application| context.applications.wake(application));

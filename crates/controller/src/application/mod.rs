@@ -1,6 +1,7 @@
 //! The driver of an Application's reconcile. It does what [`decide`] says, and decides nothing itself.
 
 mod actions;
+mod neighbors;
 mod queries;
 mod snapshots;
 mod sources;

@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tracing::Instrument;
 
-use super::{snapshots, sources};
+use super::{neighbors, snapshots, sources};
 use crate::context::{Caches, Context};
 use crate::runtime::index::Index;
 
@@ -94,6 +94,11 @@ impl<'a> Answerer<'a> {
                 let found = self.application(&other).await?;
                 Answer::OtherApplication(other, found)
             }
+            Query::OtherRevision(other) => {
+                let found = context.cluster.typed(&other.namespace).get_if_readable(&other.name).await?;
+                Answer::OtherRevision(other, found.map(Box::new))
+            }
+            Query::Neighbors => Answer::Neighbors(neighbors::list(context).await?),
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
             Query::AccountExists => {
                 let account = Name::new(&name.namespace, self.account.as_deref().unwrap_or_default());
@@ -113,7 +118,7 @@ impl<'a> Answerer<'a> {
             Query::Render(inputs) => {
                 let rendering =
                     sources::render(context, name, application()?, &self.tenant()?, &inputs, &self.keys.hash).await?;
-                Answer::Render(Box::new(inputs), rendering)
+                Answer::Render(inputs, rendering)
             }
             Query::Origins(mut blame) => {
                 sources::blame(context, name, application()?, &self.tenant()?, self.caches, &mut blame).await?;

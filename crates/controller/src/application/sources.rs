@@ -10,6 +10,8 @@ use ksync_plan::Key;
 use ksync_rollout::{Blame, Blamed, Commit, Inputs, Name, Rendering, Resolution, Topic, Upstream};
 use kube::ResourceExt;
 
+use ksync_source::remote_identity;
+
 use crate::context::{Caches, Context};
 use crate::fetches::Fetch;
 
@@ -59,7 +61,7 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     let fetch = match find(context, name, &repository).await? {
         Found::Fetched(fetch) => fetch,
         Found::NotFetchedYet(url) => {
-            return Ok(Resolution { upstream: Some(Upstream::new(repository, &url)), commit: None });
+            return Ok(Resolution { upstream: Some(Upstream::new(repository, remote_identity(&url))), commit: None });
         }
         Found::Missing(failure) => return Ok(Resolution { upstream: None, commit: Some(Err(failure)) }),
     };
@@ -69,11 +71,19 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
         }
         None => SourceError::split(sources.resolve(&fetch.repository, source.revision.as_deref()).await)?,
     };
-    let mut upstream = Upstream::new(repository, &fetch.repository.spec.git.url);
+    let git = &fetch.repository.spec.git;
+    let outage = fetch.outage.as_ref().filter(|_| fetch.never_worked.is_none()).map(|failure| {
+        Failure::new(
+            &failure.reason,
+            format!("new commits are not deployed. Repository/{}: {}", repository.name, failure.message),
+        )
+    });
+    let mut upstream = Upstream::new(repository, remote_identity(&git.url));
+    (upstream.follows, upstream.outage) = (source.revision.clone().or_else(|| git.revision.clone()), outage);
     let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
     upstream.paths = values_files.chain([&source.path]).cloned().collect();
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
-    upstream.verifies_commits = fetch.repository.spec.git.verify.is_some();
+    upstream.verifies_commits = git.verify.is_some();
     upstream.has_failed = fetch.failures > 0;
     let commit = commit.map(|commit| Commit { id: commit.id, subject: commit.subject });
     Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })

@@ -29,7 +29,13 @@ pub(super) fn body(message: &Message) -> Value {
     let predictions = message.plan.as_ref().map_or(&[][..], |plan| &plan.predictions);
     let paragraphs = std::iter::once([headline, commit].into_iter().flatten().collect())
         .chain(describe("Cause", &message.causes))
-        .chain(describe("Predicted for this plan", predictions));
+        .chain(describe("Predicted for this plan", predictions))
+        .chain([message
+            .plan
+            .iter()
+            .flat_map(|plan| &plan.warnings)
+            .map(|warning| format!("Warning: {warning}"))
+            .collect()]);
     let paragraphs: Vec<_> = paragraphs.map(section).filter(|text| !text.is_empty()).collect();
     let command = message.approve_command.as_deref().map(inert);
 
@@ -115,6 +121,7 @@ mod tests {
             approve_command: Some("ksync sync web -n shop --revision web-1".into()),
             causes: Vec::new(),
             plan: Some(PlanOutline {
+                warnings: vec![text.into()],
                 digest: "d".into(),
                 summary: PlanSummary::default(),
                 predictions: vec![cause; 4],

@@ -19,6 +19,7 @@ use crate::runtime::queue::Trigger;
 use crate::runtime::{counters, events};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
+const FAILURES_OF_AN_OUTAGE: u32 = 3;
 /// A file that defines a thousand Applications must not cause a thousand Events.
 const MOST_DISCOVERY_EVENTS: usize = 20;
 
@@ -79,11 +80,13 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
 
     let has_worked = earlier.as_ref().is_some_and(|fetch| fetch.never_worked.is_none());
     let never_worked = fetched.clone().err().filter(|_| !has_worked);
-    let has_turned =
-        |fetch: &Arc<Fetch>| fetch.never_worked != never_worked || (fetch.failures > 0) != fetched.is_err();
+    let failures = if fetched.is_ok() { 0 } else { earlier.as_ref().map_or(0, |fetch| fetch.failures) + 1 };
+    let outage = fetched.clone().err().filter(|_| failures >= FAILURES_OF_AN_OUTAGE);
+    let has_turned = |fetch: &Arc<Fetch>| {
+        fetch.never_worked != never_worked || fetch.outage != outage || (fetch.failures > 0) != fetched.is_err()
+    };
     let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(has_turned);
-    let failures = if fetched.is_ok() { 0 } else { earlier.map_or(0, |fetch| fetch.failures) + 1 };
-    let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, discovered };
+    let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, outage, discovered };
     context.fetches.insert(name, fetch);
     context.claims.lock().note_fetch(name, Some(started));
     if has_changed {

@@ -12,6 +12,11 @@ pub(super) fn deployment(deployment: &Object) -> Verdict {
     if let Some(pending) = unseen(deployment) {
         pending
     } else if deployment["spec"]["paused"] == true {
+        if updated < wanted {
+            let advice =
+                format!("Run `kubectl rollout resume deployment/{} -n {}`", deployment.name(), deployment.namespace());
+            return outdated(updated, wanted, "it is paused", &advice);
+        }
         available(status["availableReplicas"].int(), wanted.min(status["replicas"].int()))
     } else if updated < wanted {
         overdue(deployment, updating(updated, wanted))
@@ -42,7 +47,16 @@ pub(super) fn stateful_set(set: &Object) -> Verdict {
     let (status, strategy) = (&set["status"], &set["spec"]["updateStrategy"]);
     let to_update = replicas(set).saturating_sub(strategy["rollingUpdate"]["partition"].int());
     let (ready, updated) = (status["availableReplicas"].int(), status["updatedReplicas"].int());
-    rolling(set, (ready, replicas(set)), (updated, to_update))
+    match rolling(set, (ready, replicas(set)), (updated, to_update)) {
+        // A partition that updates some Pods is a canary. One that updates none runs nothing of the new template.
+        verdict if verdict.is_healthy() && updated == 0 && replicas(set) > 0 => outdated(
+            0,
+            replicas(set),
+            "its partition holds them all back",
+            "Lower spec.updateStrategy.rollingUpdate.partition",
+        ),
+        verdict => verdict,
+    }
 }
 
 pub(super) fn daemon_set(set: &Object) -> Verdict {
@@ -51,10 +65,18 @@ pub(super) fn daemon_set(set: &Object) -> Verdict {
 }
 
 fn rolling(set: &Object, (ready, wanted): (i64, i64), (updated, to_update): (i64, i64)) -> Verdict {
-    let is_updating = set["spec"]["updateStrategy"]["type"] != "OnDelete" && updated < to_update;
-    unseen(set).unwrap_or_else(|| {
-        if is_updating && ready >= wanted { updating(updated, to_update) } else { available(ready, wanted) }
+    unseen(set).unwrap_or_else(|| match set["spec"]["updateStrategy"]["type"].text() {
+        _ if ready < wanted || updated >= to_update => available(ready, wanted),
+        "OnDelete" => {
+            outdated(updated, to_update, "its update strategy is OnDelete", "Delete the other Pods to update them")
+        }
+        _ => updating(updated, to_update),
     })
+}
+
+fn outdated(updated: i64, wanted: i64, why: &str, advice: &str) -> Verdict {
+    let message = format!("{updated} of {wanted} replicas run the current template, because {why}. {advice}");
+    Verdict::progressing(reason::PODS_OUTDATED, message)
 }
 
 pub(super) fn job(job: &Object) -> Verdict {

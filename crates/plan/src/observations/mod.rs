@@ -16,7 +16,7 @@ use self::dry_runs::{Basis, DryRuns};
 use self::stored::Stored;
 use crate::inventory::{Inventory, Places};
 use crate::marks::Owner;
-use crate::request::{DryRun, Rejection, Reply, Request};
+use crate::request::{Dependents, DryRun, Rejection, Reply, Request};
 use crate::write::Written;
 
 /// The server goes through a whole namespace for a list by label. One read by name costs as much as this many objects.
@@ -89,6 +89,7 @@ struct Recent {
     creations: BTreeMap<u64, Result<(), Rejection>>,
     rejected_deletions: BTreeMap<ObjectId, Rejection>,
     autoscalers: BTreeMap<String, Result<Vec<Object>, Rejection>>,
+    dependents: BTreeMap<String, Dependents>,
     /// Their writes did not go as planned, so they are read again in the next reconcile.
     doubtful: BTreeSet<ObjectId>,
     sightings: Vec<Sighting>,
@@ -141,6 +142,9 @@ impl Observations {
             }
             Reply::Autoscalers(namespace, found) => {
                 self.recent.autoscalers.insert(namespace, found);
+            }
+            Reply::Dependents(namespace, found) => {
+                self.recent.dependents.insert(namespace, found);
             }
         }
     }
@@ -401,6 +405,10 @@ impl Observations {
 
     pub(crate) fn autoscalers(&self, namespace: &str) -> Option<&Result<Vec<Object>, Rejection>> {
         self.recent.autoscalers.get(namespace)
+    }
+
+    pub(crate) fn dependents(&self, namespace: &str) -> Option<&Dependents> {
+        self.recent.dependents.get(namespace)
     }
 }
 

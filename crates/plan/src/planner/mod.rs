@@ -1,17 +1,18 @@
 //! Works out what applying each desired object would do. It makes no request, but names those whose answers it lacks.
 
+mod deletions;
 mod lookup;
-mod random_values;
+mod policy;
 mod replace;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_api::{ConflictPolicy, Operation, keys, reason};
 use ksync_manifest::{Object, ObjectId};
 use serde_json::json;
 
+pub use self::deletions::guard_deletions;
 use self::lookup::Stop;
-pub use self::random_values::keep_random_values;
 use crate::autoscaling;
 use crate::changeset::Changeset;
 use crate::desired::{Desired, DesiredObject};
@@ -22,9 +23,11 @@ use crate::inventory::Inventory;
 use crate::marks::{Owner, why_kept};
 use crate::observations::{Live, Observations, Verdict};
 use crate::order::deletion_rank;
-use crate::ownership::has_previous_deployer;
+use crate::ownership::FieldSet;
+use crate::path::{FieldPath, Segment};
 use crate::request::Request;
 use crate::step::{Step, Work};
+use crate::write::JOB_TTL;
 
 /// For a plan that is no Application's: each object keeps the owner that it has, and gets none otherwise.
 /// Also says whether any of them, hooks aside, exists.
@@ -43,6 +46,23 @@ pub fn keep_owners(desired: &Desired, seen: &Observations) -> Result<(Desired, b
     requests.or((desired, exists))
 }
 
+/// The live objects of those that have random values. One that cannot be read is left out, and blocks the plan.
+pub fn live_random_objects(desired: &Desired, seen: &Observations) -> Result<BTreeMap<ObjectId, Object>, Vec<Request>> {
+    let (mut requests, mut found) = (Requests::default(), BTreeMap::new());
+    for DesiredObject { object, .. } in desired.objects.iter().filter(|one| !one.volatile.is_empty()) {
+        match lookup::live(seen, &object.id(), object) {
+            Ok(live) => found.extend(live.map(|(live, _)| (object.id(), live.clone()))),
+            Err(stop) => requests.settle(&mut Step::default(), stop),
+        }
+    }
+    requests.or(found)
+}
+
+/// Removing a TTL that ksync has applied before would change a Job that git has not changed.
+fn has_applied_ttl(live: &Object) -> bool {
+    FieldSet::ours(&[live]).at(&FieldPath(JOB_TTL.map(|name| Segment::Field(name.to_owned())).into())).is_some()
+}
+
 /// What an earlier tool has left of the same hook is no stranger.
 fn displaces_a_stranger(step: &Step) -> bool {
     let is_stranger = |live: &Object| Owner::of(live).is_none() && !matches!(hook::role(live), Ok(Role::Hook(_)));
@@ -54,6 +74,8 @@ fn displaces_a_stranger(step: &Step) -> bool {
 pub struct Planner<'a> {
     pub seen: &'a Observations,
     pub desired: &'a Desired,
+    /// What was last applied in whole, if that is known and is another Revision's.
+    pub deployed: Option<&'a Desired>,
     pub inventory: &'a Inventory,
     pub policy: ConflictPolicy,
     pub ignore: &'a Ignore,
@@ -109,23 +131,31 @@ impl Planner<'_> {
             steps.splice(0..0, self.missing_namespace(&steps, &mut requests));
             steps.extend(self.leftovers(&steps, &mut requests));
         }
-        let steps = requests.or(steps)?;
+        let mut steps = requests.or(steps)?;
+        guard_deletions(self.seen, &mut steps)?;
         let gaps = self.inventory.gaps().into_iter().filter(|_| self.prune);
         let warnings = gaps.chain(self.desired.notes.iter().cloned()).collect();
         let review = steps.iter().find(|step| displaces_a_stranger(step)).map(|step| {
             format!("the hook {} replaces an object that ksync did not create and that is no hook, so this plan needs approval", step.object)
         });
+        let mut replacements = steps.iter().filter(|step| step.work == Work::Replace);
+        let risk = replacements.find_map(|step| {
+            Some(format!("{} is replaced, and {}, so this plan needs approval", step.object, step.risk.as_ref()?))
+        });
+        let review = review.or(risk).or_else(|| self.desired.review.clone());
         let mut changeset = Changeset { stages, steps, warnings, review, ..Changeset::default() };
         changeset.defer_checks(self.applied);
         Ok(changeset)
     }
 
-    /// For a rollout that has not begun. An install over what Helm itself has installed becomes an upgrade.
+    /// For a rollout that has not begun. An install over what Helm or another Application has installed becomes an upgrade.
     pub fn first_changeset(self) -> Result<(Changeset, Operation), Vec<Request>> {
         let changeset = self.changeset()?;
         let helm_installed =
             |step: &Step| step.live.as_ref().is_some_and(|live| live.annotation("meta.helm.sh/release-name").is_some());
-        if self.operation != Operation::Install || !changeset.steps.iter().any(helm_installed) {
+        let mut objects = changeset.steps.iter().filter(|step| step.stage.is_some() && step.hook.is_none()).peekable();
+        let moves_whole = objects.peek().is_some() && objects.all(|step| step.foreign_owner().is_some());
+        if self.operation != Operation::Install || !(moves_whole || changeset.steps.iter().any(helm_installed)) {
             return Ok((changeset, self.operation));
         }
         Ok((Self { operation: Operation::Upgrade, ..self }.changeset()?, Operation::Upgrade))
@@ -146,6 +176,10 @@ impl Planner<'_> {
     }
 
     fn examine(&self, step: &mut Step, id: &ObjectId, is_applied: bool) -> Result<(), Stop> {
+        // With its TTL, a Job could vanish before anyone has seen how it ended.
+        if step.object.is("batch", "Job") && !step.object[JOB_TTL[0]][JOB_TTL[1]].is_null() {
+            step.ttl = step.object.remove(&JOB_TTL);
+        }
         let Some(known @ (live, _)) = lookup::live_or_dry_run(self.seen, id, &step.object)? else {
             step.is_absent = true;
             if let Verdict::Result { result, warnings } = lookup::dry_run(self.seen, id, &step.object, None)? {
@@ -155,12 +189,19 @@ impl Planner<'_> {
         };
         (step.live, step.work) = (Some(live.clone()), Work::Update);
         let whole = step.object.clone();
-        let mut held = if is_applied { step.volatile.clone() } else { Vec::new() };
-        if autoscaling::would_rescale(&whole, live) && self.is_autoscaled(live)? {
-            held.push(autoscaling::REPLICAS.to_owned());
+        if let Some(ttl) = step.ttl.clone().filter(|_| has_applied_ttl(live)) {
+            step.object.set(&JOB_TTL, ttl);
         }
-        step.object = self.ignore.hold(&whole, live, &held);
-        match self.compare(step, id, known) {
+        let (mut held, mut rescales) = (if is_applied { step.volatile.clone() } else { Vec::new() }, false);
+        if autoscaling::would_rescale(&whole, live)
+            && let Some(works_at_zero) = self.autoscaler(live)?
+        {
+            let deployed = self.deployed.filter(|_| !is_applied && !works_at_zero).and_then(|state| state.get(id));
+            rescales = deployed.is_some_and(|deployed| autoscaling::crosses_zero(deployed, &whole, live));
+            held.extend((!rescales).then(|| autoscaling::REPLICAS.to_owned()));
+        }
+        step.object = self.ignore.hold(&step.object, live, &held);
+        match self.compare(step, id, known, rescales) {
             Err(Stop::Rejected(rejection)) if !rejection.immutable_fields.is_empty() => {
                 step.object = whole;
                 return replace::examine(self.seen, step, live, rejection.immutable_fields);
@@ -168,16 +209,22 @@ impl Planner<'_> {
             compared => compared?,
         }
         if !is_applied {
-            self.follow_policy(step, live);
+            policy::follow(self.policy, step, live);
         }
         Ok(())
     }
 
-    fn compare(&self, step: &mut Step, id: &ObjectId, known @ (live, _): Live<'_>) -> Result<(), Stop> {
+    fn compare(&self, step: &mut Step, id: &ObjectId, known @ (live, _): Live<'_>, rescales: bool) -> Result<(), Stop> {
         let try_out = |intent: &Object| {
             Ok(match lookup::dry_run(self.seen, id, intent, Some(known))? {
                 Verdict::Converged => (Comparison::default(), None, &[][..]),
-                Verdict::Result { result, warnings } => (Comparison::between(live, result), Some(result), warnings),
+                Verdict::Result { result, warnings } => {
+                    let mut comparison = Comparison::between(live, result);
+                    if rescales {
+                        comparison.override_replicas();
+                    }
+                    (comparison, Some(result), warnings)
+                }
             })
         };
         let (mut comparison, mut result, warnings) = try_out(&step.object)?;
@@ -192,21 +239,6 @@ impl Planner<'_> {
             step.warnings = warnings.to_vec();
         }
         Ok(())
-    }
-
-    fn follow_policy(&self, step: &mut Step, live: &Object) {
-        let shared = has_previous_deployer(live);
-        match self.policy {
-            ConflictPolicy::Adopt if shared && step.work == Work::Nothing => step.work = Work::Claim,
-            ConflictPolicy::Adopt => {}
-            ConflictPolicy::Fail if step.comparison.has_conflicts() => step.block_on_conflicts(),
-            _ if shared && step.work != Work::Nothing => step.warnings.push(
-                "the tool that deployed it before still shares its fields, so one dropped from git would stay; \
-                 spec.sync.conflictPolicy: adopt ends that"
-                    .to_owned(),
-            ),
-            _ => {}
-        }
     }
 
     fn examine_hook(&self, step: &mut Step, id: &ObjectId, is_applied: bool) -> Result<(), Stop> {
@@ -246,14 +278,18 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn is_autoscaled(&self, live: &Object) -> Result<bool, Stop> {
-        if self.desired.objects.iter().any(|desired| autoscaling::scales(&desired.object, live)) {
-            return Ok(true);
+    /// Whether an autoscaler has `live` as its target, and then whether that also works at zero.
+    fn autoscaler(&self, live: &Object) -> Result<Option<bool>, Stop> {
+        let among = |all: &mut dyn Iterator<Item = &Object>| {
+            all.filter(|one| autoscaling::scales(one, live)).map(autoscaling::works_at_zero).max()
+        };
+        if let Some(found) = among(&mut self.desired.objects.iter().map(|desired| &desired.object)) {
+            return Ok(Some(found));
         }
         match lookup::autoscalers(self.seen, live.namespace()) {
-            Ok(autoscalers) => Ok(autoscalers.iter().any(|autoscaler| autoscaling::scales(autoscaler, live))),
+            Ok(autoscalers) => Ok(among(&mut autoscalers.iter())),
             Err(Stop::Rejected(rejection)) if rejection.reason == reason::FORBIDDEN => {
-                Ok(autoscaling::was_autoscaled(live))
+                Ok(autoscaling::was_autoscaled(live).then_some(false))
             }
             Err(stop) => Err(stop),
         }

@@ -6,6 +6,7 @@ mod lookup;
 mod names;
 mod run;
 mod scan;
+mod schema;
 mod secrets;
 mod server;
 mod values;
@@ -104,6 +105,9 @@ impl<'a> Inputs<'a> {
 
     pub(crate) fn add_to(&self, key: &mut Key) {
         self.add_chart_to(key.add(self.values.merged.to_string()));
+        if let Some(renewal) = self.request.render.helm.as_ref().and_then(|helm| helm.renew_random_values.as_ref()) {
+            key.add(renewal);
+        }
     }
 
     /// Like the input key, but safe to show: it does not depend on secret values.
@@ -170,7 +174,11 @@ impl<'a> Inputs<'a> {
                 .notes
                 .push("without a cluster, lookup finds nothing and .Capabilities is Helm's default".to_owned());
         }
-        let manifests = helm.template(Variant::default(), &[]);
+        let manifests = helm.template(Variant::default(), &[]).map_err(|failure| {
+            crate::transform::without_secrets(failure, helm.secret_inputs(&[]), |altered| {
+                helm.template_altered(altered, &[])
+            })
+        });
         rendered.manifests = helm.report(manifests, rendered)?;
         Ok(helm)
     }
@@ -216,12 +224,16 @@ impl Helm<'_> {
     }
 }
 
-/// Helm reads a chart's own values itself. It would put ciphertext into objects, and expand any number of aliases.
+/// Helm reads a chart's own values itself. It would put ciphertext into objects, expand any number of aliases, and
+/// download what their schema refers to.
 fn check_defaults(name: &str, path: &str, content: &[u8], budget: &Budget) -> Result<()> {
     if archive::is_archive(path) {
         let check =
             |(path, content): &(String, Vec<u8>)| check_defaults(&format!("{name}/{path}"), path, content, budget);
         return archive::files(content)?.iter().try_for_each(check);
+    }
+    if files::in_own_chart(path) == "values.schema.json" {
+        return schema::check_references(name, content, budget);
     }
     if files::in_own_chart(path) == "values.yaml"
         && documents_if_valid(name, content, budget)?.iter().any(sops::is_encrypted)

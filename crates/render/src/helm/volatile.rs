@@ -31,7 +31,7 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     };
     let hidden = if without_own.is_some() { &own[..] } else { &[] };
     let first = without_own.unwrap_or_else(|| manifests.clone());
-    let (varying, other) = varying_fields(helm, &first, hidden)?;
+    let Variation { varying, mut samples, names: other } = varying_fields(helm, &first, hidden)?;
 
     let (mut volatile, mut random_names) = (BTreeMap::new(), Vec::new());
     let by_place: HashMap<_, _> =
@@ -63,6 +63,7 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
             ));
         }
         if let Some(index) = index.filter(|_| !pointers.is_empty()) {
+            rendered.samples.insert(index, std::mem::take(&mut samples[at]));
             volatile.insert(index, pointers.into_iter().collect());
         }
     }
@@ -98,8 +99,16 @@ fn is(live: &ObjectId, generated: &Manifest, default_namespace: &str) -> bool {
         && (live.namespace.is_empty() || live.namespace == namespace)
 }
 
-/// For each of `first`, the pointers of the fields that come out differently in further runs; and each run's names.
-fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<(Vec<Pointers>, Vec<Vec<String>>)> {
+struct Variation {
+    /// For each object, the pointers of the fields that come out differently in further runs.
+    varying: Vec<Pointers>,
+    /// For each object, another run's text in those fields.
+    samples: Vec<BTreeMap<String, String>>,
+    /// For each run, the names of its objects.
+    names: Vec<Vec<String>>,
+}
+
+fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<Variation> {
     let features = helm.inputs.features;
     let runs = if features.has(Features::FEW_OUTCOMES) {
         RUNS_FOR_FEW_OUTCOMES
@@ -107,6 +116,7 @@ fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Res
         features.has(Features::RANDOM).into()
     };
     let (mut varying, mut others) = (vec![BTreeSet::new(); first.len()], Vec::new());
+    let mut samples = vec![BTreeMap::new(); first.len()];
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
         // A chart may refuse a date in the future, or make other objects then.
@@ -122,13 +132,18 @@ fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Res
                 "the chart generates a different set of objects on each run. Remove the random choice from it",
             ));
         }
-        for ((one, other), pointers) in first.iter().zip(&other).zip(&mut varying) {
+        for (((one, other), pointers), samples) in first.iter().zip(&other).zip(&mut varying).zip(&mut samples) {
             differences(one.object.value(), other.object.value(), "", pointers);
+            for pointer in pointers.iter() {
+                let [own, sample] =
+                    [one, other].map(|manifest| manifest.object.value().pointer(pointer).and_then(Value::as_str));
+                samples.extend(sample.filter(|_| sample != own).map(|sample| (pointer.clone(), sample.to_owned())));
+            }
         }
         others.push(other.iter().map(|manifest| manifest.object.name().to_owned()).collect());
     }
     varying.iter_mut().for_each(keep_outermost);
-    Ok((varying, others))
+    Ok(Variation { varying, samples, names: others })
 }
 
 fn with_live_values(generated: &Manifest, live: &Object, pointers: &Pointers) -> Manifest {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Budget, Document, Redactor, read_documents_within};
 use ksync_source::{Entry, EntryKind, Tree, join_path};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Inputs;
 use crate::{Result, invalid, render_failed};
@@ -122,16 +122,31 @@ fn is_remote(reference: &str) -> bool {
 
 impl<'a> Inputs<'a> {
     pub(crate) fn find(tree: &'a Tree, start: &Entry, budget: &Budget) -> Result<Self> {
-        let mut walk = Walk {
-            tree,
-            budget,
-            files: BTreeMap::new(),
-            links: BTreeMap::new(),
-            literals: Redactor::default(),
-            seen: BTreeSet::new(),
-            pending: Vec::new(),
-        };
-        let root = walk.kustomization(&start.path, None)?;
+        Self::walk(tree, start, budget, |walk| walk.kustomization(&start.path, None))
+    }
+
+    /// As if `start` had a kustomization that lists these of its subfolders.
+    pub(crate) fn of_subfolders(tree: &'a Tree, start: &Entry, subfolders: &[String], budget: &Budget) -> Result<Self> {
+        Self::walk(tree, start, budget, |walk| {
+            let (resources, place): (Vec<_>, _) =
+                (subfolders.iter().map(|folder| format!("./{folder}")).collect(), &format!("./{}", start.path));
+            for resource in &resources {
+                walk.follow(resource, Target::Resources, Context { place, folder: &start.path, plugins_of: None })?;
+            }
+            let file = Entry { path: join_path(&start.path, FILE_NAMES[0]), kind: EntryKind::File, id: String::new() };
+            Ok((file, json!({"resources": resources})))
+        })
+    }
+
+    fn walk(
+        tree: &'a Tree,
+        start: &Entry,
+        budget: &Budget,
+        root: impl FnOnce(&mut Walk<'_>) -> Result<(Entry, Value)>,
+    ) -> Result<Self> {
+        let (files, links, literals, seen, pending) = Default::default();
+        let mut walk = Walk { tree, budget, files, links, literals, seen, pending };
+        let root = root(&mut walk)?;
         while let Some((folder, plugins_of)) = walk.pending.pop() {
             budget.briefly(|| walk.kustomization(&folder, plugins_of.as_deref()))?;
         }

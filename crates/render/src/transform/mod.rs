@@ -3,12 +3,14 @@
 mod alter;
 pub(crate) mod check;
 pub(crate) mod compare;
+mod secret_errors;
 mod secret_fields;
 
 use crate::build::Builder;
 use crate::load::Job;
 use crate::{Rendered, Result};
 pub(crate) use alter::{SecretInput, SecretInputs};
+pub(crate) use secret_errors::without_secrets;
 
 /// Every message about an object needs these, so they are never secret, even if SOPS has encrypted them.
 pub(crate) const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];

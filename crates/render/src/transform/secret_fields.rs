@@ -48,7 +48,7 @@ pub(super) fn find(builder: &Builder<'_>, built: usize, budget: &Budget, rendere
     let Search { mut fields, lines, notes, .. } = search;
     fields.extend((built..rendered.manifests.len()).map(|kept| (kept, [String::new()].into())));
     fields.values_mut().for_each(keep_outermost);
-    rendered.secret_fields = fields.into_iter().map(|(at, pointers)| (at, pointers.into_iter().collect())).collect();
+    rendered.secret_fields.extend(fields.into_iter().map(|(at, pointers)| (at, pointers.into_iter().collect())));
     rendered.notes.extend(notes);
     files::take(budget, "the secret fields", lines.iter().map(|line| line.len() * Redactor::GROWTH).sum())?;
     lines.iter().for_each(|line| rendered.secrets.add(line));

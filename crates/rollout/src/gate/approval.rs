@@ -17,11 +17,11 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
         Intent::Stage(rollout, _) => hold_stage(rollout, proposal.steps),
         Intent::Repair { rollout, approver: None } => {
             let sync = &proposal.application.spec.sync;
-            let may_prune = sync.automatic && rollout.planned.changeset.caution.is_none();
+            let may_prune = sync.automatic && sync.prune && rollout.planned.changeset.caution.is_none();
             // Its rollback has been deleted, and the next Revision takes its place.
             let may_heal = sync.self_heal && !history::is_undone(rollout.revision);
             let is_allowed =
-                |step: &&Step| if step.work == Work::Delete { may_prune && step.doubt.is_none() } else { may_heal };
+                |step: &&Step| !step.needs_approval() && if step.work == Work::Delete { may_prune } else { may_heal };
             Ok((!proposal.steps.iter().all(is_allowed)).then_some(Hold::RepairNotAllowed))
         }
         _ => Ok(None),
@@ -68,7 +68,7 @@ pub(crate) fn rest_of_plan(rollout: &Rollout<'_>) -> Plan {
 /// Has the Revision stored as awaiting approval of `plan`.
 pub(crate) fn wait_for(rollout: &Rollout<'_>, plan: Plan, awaited: &Awaited, mut events: Vec<Event>) -> Flow<()> {
     let (state, name) = (rollout.scene.state, rollout.name());
-    let command = state.approve_command(&name);
+    let command = state.approve_command(&name, &plan.digest);
     let failure = rollout.revision.spec.approval.as_ref().map(|stale| {
         let by = &stale.approved_by;
         let message = format!(
@@ -80,13 +80,9 @@ pub(crate) fn wait_for(rollout: &Rollout<'_>, plan: Plan, awaited: &Awaited, mut
         Some(stale) => Event::warning(&stale.reason, &stale.message),
         None => Event::normal(reason::AWAITING_APPROVAL, awaited.message(&command)),
     });
-    let (phase, plan) = (Phase::AwaitingApproval, Some(plan));
-    history::save(
-        state,
-        rollout.revision,
-        RevisionStatus { phase, plan, failure, completed_at: None, ..rollout.status() },
-        events,
-    )
+    let status =
+        RevisionStatus { phase: Phase::AwaitingApproval, failure, completed_at: None, ..rollout.status_with(plan) };
+    history::save(state, rollout.revision, status, events)
 }
 
 /// The cluster changes during a rollout. A deletion or takeover that the approver did not see needs a new approval.
@@ -116,5 +112,10 @@ fn hold_stage(rollout: &Rollout<'_>, steps: &[&Step]) -> Flow<Option<Hold>> {
 fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {
     let is_unexpected = rollout.scene.application.spec.sync.automatic || rollout.revision.spec.restores.is_some();
     let caution = || why_always_required(rollout).filter(|_| is_unexpected).cloned();
-    Hold::Approval(Awaited { revision: rollout.name(), summary: plan.summary, why: predicted.or_else(caution) })
+    Hold::Approval(Awaited {
+        revision: rollout.name(),
+        digest: plan.digest.clone(),
+        summary: plan.summary,
+        why: predicted.or_else(caution),
+    })
 }

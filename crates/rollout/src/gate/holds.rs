@@ -40,6 +40,10 @@ pub(super) fn siblings(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     Ok(doubt.filter(|_| matches!(proposal.intent, Intent::Finalize)).map(Hold::Siblings))
 }
 
+pub(super) fn running_hook(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
+    Ok(proposal.running_hook.cloned().map(Box::new).map(Hold::RunningHook))
+}
+
 pub(super) fn heal_backoff(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     let Intent::Repair { approver: None, .. } = proposal.intent else { return Ok(None) };
     let (backoff, now) = (&proposal.state.memory.heal_backoff, proposal.state.now.instant);

@@ -3,6 +3,7 @@
 use ksync_api::Application;
 use ksync_plan::Step;
 
+use crate::findings::RunningHook;
 use crate::protocol::Work;
 use crate::scene::Rollout;
 use crate::state::State;
@@ -28,6 +29,7 @@ pub(crate) struct Proposal<'a> {
     pub(super) application: &'a Application,
     pub(super) intent: Intent<'a>,
     pub(super) steps: &'a [&'a Step],
+    pub(super) running_hook: Option<&'a RunningHook>,
 }
 
 impl<'a> Proposal<'a> {
@@ -37,7 +39,11 @@ impl<'a> Proposal<'a> {
         intent: Intent<'a>,
         steps: &'a [&'a Step],
     ) -> Self {
-        Self { state, application, intent, steps }
+        Self { state, application, intent, steps, running_hook: None }
+    }
+
+    pub(crate) fn after(self, running_hook: Option<&'a RunningHook>) -> Self {
+        Self { running_hook, ..self }
     }
 
     pub(super) fn rollout(&self) -> Option<&'a Rollout<'a>> {

@@ -17,7 +17,7 @@ use crate::claims::Claim;
 pub enum Action {
     /// The driver has nothing to do but to record it.
     Note(Note),
-    PublishClaim(Claim),
+    PublishClaim(Box<Claim>),
     Wake {
         repositories: BTreeSet<Name>,
         applications: Vec<Name>,

@@ -36,4 +36,6 @@ pub struct PlanOutline {
     pub summary: PlanSummary,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub predictions: Vec<Cause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }

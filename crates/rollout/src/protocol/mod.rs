@@ -15,6 +15,7 @@ pub use next::Next;
 pub(crate) use next::{Flow, Interrupt, need, note, write};
 pub(crate) use query::is_pending;
 pub use query::{
-    Answer, Blame, Blamed, Commit, Forecast, Inputs, Observation, Query, Rendering, Resolution, Rights, WatchedRecords,
+    Answer, Blame, Blamed, Commit, Forecast, Inputs, Neighbor, Observation, Query, Rendering, Resolution, Rights,
+    WatchedRecords,
 };
 pub use topic::{Topic, Until};

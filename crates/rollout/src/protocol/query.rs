@@ -26,6 +26,10 @@ pub enum Query {
     Revisions,
     Revision(String),
     OtherApplication(Name),
+    /// Another Application's Revision, by its own namespace and name.
+    OtherRevision(Name),
+    /// The Applications that other controllers handle. It takes a second request if there are any.
+    Neighbors,
     /// Whether the Application's own namespace is being deleted.
     IsNamespaceEnding,
     /// The state that a Revision keeps. A large one costs a request for each chunk.
@@ -34,7 +38,7 @@ pub enum Query {
     // Git and the renderers.
     /// What the Application's source names in the last fetch of its Repository.
     Commit,
-    Render(Inputs),
+    Render(Box<Inputs>),
     Origins(Box<Blame>),
 
     // The target cluster, as the Application's service account.
@@ -61,6 +65,8 @@ pub enum Answer {
     Revisions(Vec<Revision>),
     Revision(String, Option<Box<Revision>>),
     OtherApplication(Name, Option<Box<Application>>),
+    OtherRevision(Name, Option<Box<Revision>>),
+    Neighbors(Vec<Neighbor>),
     IsNamespaceEnding(bool),
     AccountExists(bool),
     /// With the Revision's name.
@@ -84,6 +90,12 @@ pub enum Answer {
 pub struct WatchedRecords {
     pub application: Option<Listing>,
     pub revisions: Option<Listing>,
+}
+
+pub struct Neighbor {
+    pub application: Application,
+    /// Only its Repository, its remote and what it follows are known.
+    pub upstream: Option<Upstream>,
 }
 
 pub struct Resolution {

@@ -43,7 +43,7 @@ pub(super) fn take(
         return Vec::new();
     }
     // Subscribing a healthy fleet must not flood its channel.
-    if let Some(stored) = application.status.as_ref().filter(|stored| notified.is_empty() && is_ready(stored)) {
+    if let Some(stored) = application.status.as_ref().filter(|stored| notified.is_empty() && stored.is_ready()) {
         notified.push(Notified { event: Healthy, about: stored.latest_revision_name.clone().unwrap_or_default() });
     }
     let (facts, mut messages) = (facts(status, rollouts), Vec::new());
@@ -65,10 +65,6 @@ pub(super) fn take(
     }
     status.notified = notified;
     messages
-}
-
-fn is_ready(status: &ApplicationStatus) -> bool {
-    Condition::find(&status.conditions, Condition::READY).is_some_and(Condition::is_true)
 }
 
 /// A state ends only when its end is seen, not when it is out of sight or a Pod is between two crashes.
@@ -115,7 +111,8 @@ fn facts<'a>(status: &ApplicationStatus, rollouts: &Circumstances<'a>) -> Vec<Fa
         (None, Some((undone, failure))) if newest.is_some_and(|newest| !newest.is_good()) => {
             facts.push(fact(Failed, Some(undone), failure));
         }
-        (None, _) => {}
+        // What is deployed may be fine, but no commit reaches it.
+        (None, _) => facts.extend(said(Condition::SOURCE_READY).map(|outage| fact(Failed, None, outage))),
     }
     if ready.reason == reason::ROLLED_BACK && newest.is_some() {
         facts.push(fact(RolledBack, newest, ready.clone()));
@@ -126,7 +123,7 @@ fn facts<'a>(status: &ApplicationStatus, rollouts: &Circumstances<'a>) -> Vec<Fa
     } else if ready.reason == reason::AWAITING_APPROVAL && drift.is_some() {
         facts.push(Fact { plan: drift, ..fact(AwaitingApproval, active, ready.clone()) });
     }
-    if is_ready(status) {
+    if status.is_ready() && said(Condition::SOURCE_READY).is_none() {
         facts.push(fact(Healthy, newest, ready));
     }
     facts
@@ -139,7 +136,6 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, ab
     let (namespace, name) = (application.namespace().unwrap_or_default(), application.name_any());
     let revision = fact.revision.map(ResourceExt::name_any);
     let approve_command = revision.as_ref().filter(|_| fact.event == AwaitingApproval).map(|revision| {
-        // A message outlives its plan. Without the digest, it would approve a later one, such as undoing a hotfix.
         let digest = fact.plan.map(|plan| format!(" --digest {}", plan.digest)).unwrap_or_default();
         format!("ksync sync {name} -n {namespace} --revision {revision}{digest}")
     });
@@ -165,6 +161,7 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, ab
             digest: plan.digest.clone(),
             summary: plan.summary,
             predictions: plan.predictions.iter().map(redacted).collect(),
+            warnings: plan.first_warnings(),
         }),
     }
 }
@@ -192,8 +189,10 @@ mod tests {
                 let status = if holds { "True" } else { "False" };
                 json!({"type": kind, "status": status, "reason": why, "lastTransitionTime": Time::default()})
             };
-            let other = ["Stalled", "Reconciling"].contains(&why).then(|| condition(why, true));
-            let conditions: Vec<_> = [condition("Ready", why == "Healthy")].into_iter().chain(other).collect();
+            let other =
+                ["Stalled", "Reconciling", "SourceReady"].contains(&why).then(|| condition(why, why != "SourceReady"));
+            let conditions: Vec<_> =
+                [condition("Ready", ["Healthy", "SourceReady"].contains(&why))].into_iter().chain(other).collect();
             let status = json!({
                 "sync": {"state": sync}, "health": {"state": health}, "conditions": conditions, "latestRevisionName": name,
                 "notified": self.0.status.clone().unwrap_or_default().notified,
@@ -226,6 +225,8 @@ mod tests {
             ("b Healthy Synced Healthy Healthy", "Healthy"),
             ("b Healthy Drifted Healthy Drifted", "Drifted"),
             ("b Healthy Synced Healthy Healthy", "Healthy"),
+            ("c Healthy Synced Healthy Healthy", "Healthy"),
+            ("c Healthy Synced Healthy SourceReady", "Failed"),
             ("c Healthy Synced Healthy Healthy", "Healthy"),
             ("d Failed Synced Degraded Stalled", "Degraded Failed"),
             ("d Applying Applying Progressing Reconciling", ""),

@@ -53,6 +53,12 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
     let stalled = stalled.map(|problem| make(Condition::STALLED, true, &(&problem.failure).into()));
     let reconciling = summary.activity().filter(|_| stalled.is_none());
     let reconciling = reconciling.map(|activity| make(Condition::RECONCILING, true, &activity));
+    let outage = summary.source.upstream.and_then(|upstream| upstream.outage.as_ref());
+    let source = outage.map(|outage| make(Condition::SOURCE_READY, false, &outage.into()));
+    events.extend(
+        source.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
+    );
+    let sync = if sync == SyncState::Synced && summary.unpruned().is_some() { SyncState::OutOfSync } else { sync };
     let watching = stale_watch.map(|stale| make(Condition::WATCHING, false, &stale.into()));
 
     let top_reason = problem.map(|problem| problem.failure.reason).or_else(|| Some(summary.rollback()?.reason));
@@ -69,12 +75,13 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         service_account_name: state.account().map(str::to_owned),
         resources: health.counts,
         managed_kinds: summary.findings.managed_kinds.as_ref().unwrap_or(&stored.managed_kinds).clone(),
+        leftovers: summary.leftovers().to_vec(),
         top_cause: faults.first().map(Cause::headline).or(top_reason),
         diagnosis: health.causes,
         last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
         notified: stored.notified.clone(),
         observed_generation: application.metadata.generation,
-        conditions: [Some(ready), dependencies, reconciling, stalled, watching].into_iter().flatten().collect(),
+        conditions: [Some(ready), dependencies, reconciling, stalled, source, watching].into_iter().flatten().collect(),
     };
     (status, events)
 }
@@ -104,7 +111,14 @@ fn headline(summary: &Summary<'_>, sync: SyncState, health: &Health, problem: Op
     }
     if health.state == HealthState::Healthy && sync == SyncState::Synced {
         let name = summary.newest().map(ResourceExt::name_any).unwrap_or_default();
-        return (Statement::new(reason::HEALTHY, format!("{name} is Synced and Healthy")), Weight::Normal);
+        let message = match summary.unpruned() {
+            Some(names) => {
+                let command = summary.state.command("sync");
+                format!("{name} is Healthy. Git no longer has {names}, which `{command} --prune` deletes")
+            }
+            None => format!("{name} is Synced and Healthy"),
+        };
+        return (Statement::new(reason::HEALTHY, message), Weight::Normal);
     }
     (first_cause.unwrap_or_else(|| Statement::new(reason::PROGRESSING, "not Synced and Healthy yet")), Weight::Silent)
 }

@@ -1,11 +1,13 @@
 //! Sums the findings up. Each part of a status is worked out here, in one place.
 
 use ksync_api::{
-    Application, Cause, Failure, HealthState, History, Phase, ResourceCounts, Revision, SyncState, reason,
+    Application, Cause, Failure, HealthState, History, Leftover, Phase, ResourceCounts, Revision, SyncState, reason,
 };
 
+use ksync_plan::abridged;
+
 use super::statement::Statement;
-use crate::findings::{AfterFailure, Findings, Health, Hold, Position};
+use crate::findings::{AfterFailure, Findings, Health, Hold, Position, RunningHook};
 use crate::source::Reading;
 use crate::state::State;
 
@@ -34,6 +36,19 @@ impl<'a> Summary<'a> {
         self.history()?.newest()
     }
 
+    pub(super) fn leftovers(&self) -> &'a [Leftover] {
+        let stored = self.application.status.as_ref().map(|status| &status.leftovers);
+        self.findings.leftovers.as_ref().or(stored).map_or(&[], Vec::as_slice)
+    }
+
+    /// The leftovers that stay only because pruning is off.
+    pub(super) fn unpruned(&self) -> Option<String> {
+        let prunable = self.leftovers().iter().filter(|leftover| leftover.kept.is_none());
+        let names: Vec<_> = prunable.map(|leftover| leftover.resource.to_string()).collect();
+        (!names.is_empty()).then(|| abridged(names))
+    }
+
+    /// Leftovers aside, which keep nothing from being Ready.
     pub(super) fn sync(&self) -> SyncState {
         let drift = &self.findings.drift;
         let found = match &self.findings.position {
@@ -64,7 +79,11 @@ impl<'a> Summary<'a> {
 
     /// A fetch that is only slow, as the first one after a restart, says nothing new about git.
     fn was_synced_before_fetch(&self) -> bool {
-        let stored = self.application.status.as_ref().filter(|status| status.sync.state == SyncState::Synced);
+        let stored = self
+            .application
+            .status
+            .as_ref()
+            .filter(|status| status.sync.state == SyncState::Synced || status.is_ready());
         self.source.is_unread()
             && stored.is_some_and(|status| status.observed_generation == self.application.metadata.generation)
     }
@@ -164,8 +183,21 @@ impl<'a> Summary<'a> {
             }
             Position::Held(Hold::Approval(awaited)) => Some(Statement::new(
                 reason::AWAITING_APPROVAL,
-                awaited.message(&self.state.approve_command(&awaited.revision)),
+                awaited.message(&self.state.approve_command(&awaited.revision, &awaited.digest)),
             )),
+            Position::Held(Hold::RunningHook(running)) => {
+                let RunningHook { hook, revision, .. } = &**running;
+                let delete = format!(
+                    "kubectl delete {}/{} -n {} --cascade=foreground",
+                    hook.kind.to_lowercase(),
+                    hook.name,
+                    hook.namespace
+                );
+                let message = format!(
+                    "waiting for the hook {hook} of {revision} to end or to time out. To cancel it, run `{delete}`"
+                );
+                Some(Statement::new(reason::HOOK_RUNNING, message))
+            }
             Position::Held(Hold::Dependencies { .. }) => self.unmet_dependency(),
             Position::Starting => Some(Statement::new(
                 reason::PROGRESSING,
@@ -204,12 +236,15 @@ impl<'a> Summary<'a> {
             ),
             (_, _, Some(names)) => {
                 let advice = format!("Review and approve that with `{}`", command("sync"));
-                let message = match &drift.doubt {
-                    Some(doubt) => format!(
+                let message = match (&drift.doubt, &drift.risk) {
+                    (None, Some(risk)) => {
+                        format!("{names} left git, but only an approval deletes it, because {risk}. {advice}")
+                    }
+                    (Some(doubt), _) => format!(
                         "{names} left git, but may have moved, because {doubt}. Fix that, or approve the deletion with `{}`",
                         command("sync")
                     ),
-                    None => format!("{names} left git earlier and can be pruned now. {advice}"),
+                    (None, None) => format!("{names} left git earlier and can be pruned now. {advice}"),
                 };
                 (reason::AWAITING_APPROVAL, message)
             }

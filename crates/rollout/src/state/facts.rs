@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Application, Failure, Time};
+use ksync_api::{Application, Failure, Revision, Time};
 use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{DesiredState, Inventory, Key, Owner as Name, Sighting};
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use super::planned::Planned;
 use crate::claims::Claims;
 use crate::clock::Clock;
 use crate::protocol::{
-    Blame, Forecast, Inputs, Observation, Outage, Purpose, Rendering, Resolution, Rights, Topic, Until,
+    Blame, Forecast, Inputs, Neighbor, Observation, Outage, Purpose, Rendering, Resolution, Rights, Topic, Until,
 };
 
 /// What the controller brings to a reconcile.
@@ -93,6 +93,10 @@ pub(crate) struct Answers {
     /// Every text passes through this before it is stored.
     pub(crate) secrets: Redactor,
     pub(crate) other_applications: BTreeMap<Name, Option<Application>>,
+    pub(crate) other_revisions: BTreeMap<Name, Option<Revision>>,
+    pub(crate) neighbors: Option<Vec<Neighbor>>,
+    /// Whether a snapshot has been sealed in this reconcile.
+    pub(crate) has_sealed: bool,
     pub(crate) is_namespace_ending: Option<bool>,
     pub(crate) has_woken_siblings: bool,
     /// Whether an attempt has failed in this reconcile.
@@ -184,7 +188,7 @@ impl State {
     }
 
     /// Whether the Application has made this Revision, or has taken it over since it was restored or created again.
-    pub(crate) fn owns(&self, revision: &ksync_api::Revision) -> bool {
+    pub(crate) fn owns(&self, revision: &Revision) -> bool {
         self.application().is_some_and(|application| application.metadata.uid == revision.spec.application_uid)
     }
 
@@ -224,8 +228,9 @@ impl State {
         format!("ksync {verb} {} -n {}", self.name().name, self.name().namespace)
     }
 
-    pub(crate) fn approve_command(&self, revision: &str) -> String {
-        format!("{} --revision {revision}", self.command("sync"))
+    /// A message outlives its plan. Without the digest, it would approve a later one, such as undoing a hotfix.
+    pub(crate) fn approve_command(&self, revision: &str, digest: &str) -> String {
+        format!("{} --revision {revision} --digest {digest}", self.command("sync"))
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {

@@ -37,6 +37,10 @@ impl State {
                 answers.topics.insert(Topic::Application(name.clone()));
                 answers.other_applications.insert(name, application.map(|application| *application));
             }
+            Answer::OtherRevision(name, revision) => {
+                drop(answers.other_revisions.insert(name, revision.map(|one| *one)))
+            }
+            Answer::Neighbors(neighbors) => answers.neighbors = Some(neighbors),
             Answer::IsNamespaceEnding(is_ending) => answers.is_namespace_ending = Some(is_ending),
             Answer::Commit(resolution) => {
                 let reference = self.memory.application().and_then(|own| own.spec.source.repository_ref.as_ref());

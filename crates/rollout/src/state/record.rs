@@ -21,7 +21,7 @@ impl State {
         self.records.age_confirmation(Since::Requests);
         match (action, outcome) {
             (Action::Note(Note(remark)), _) => self.remember(remark),
-            (Action::PublishClaim(claim), _) => (self.memory.claim, self.answers.live.claims) = (Some(claim), None),
+            (Action::PublishClaim(claim), _) => (self.memory.claim, self.answers.live.claims) = (Some(*claim), None),
             (Action::Wake { .. }, _) => self.answers.has_woken_siblings = true,
             (Action::SetFinalizers { finalizers, events }, Outcome::Application(mut stored)) => {
                 // The answer to the patch that lets an object go still shows it as it was.
@@ -39,6 +39,7 @@ impl State {
             (Action::PatchRevision { events, .. }, Outcome::Revision(stored)) => {
                 self.see_revision(*stored);
                 self.queue(events);
+                self.clear_derived();
             }
             (Action::SaveRevision { revision, events }, Outcome::Revision(stored)) => {
                 self.record_status(Revision { status: revision.status, ..*stored });
@@ -90,6 +91,7 @@ impl State {
         if let Some(state) = state {
             self.memory.differences.retain(|(good, faulty), _| ![good, faulty].contains(&&name));
             self.see_snapshot(name, Ok(state));
+            self.answers.has_sealed = true;
             self.clear_derived();
         }
     }
@@ -125,7 +127,7 @@ impl State {
                 self.record_repairs(revision, approver.as_deref(), &done, is_complete)
             }
             Purpose::CleanUp(_) => {
-                let problem = tried.rejection.as_ref().map(|why| format!("cannot clean up the hook {}", why.message));
+                let problem = tried.rejection.as_ref().map(|why| format!("cannot clean up {}", why.message));
                 self.ending.warnings.extend(problem.map(|problem| self.answers.secrets.redact(&problem).into_owned()));
             }
             Purpose::Finalize => {}

@@ -96,6 +96,15 @@ impl GitAddress {
     }
 }
 
+/// The same for the usual spellings of one repository's address: over HTTPS or SSH, with or without `.git`.
+pub fn remote_identity(text: &str) -> String {
+    let Ok(address) = GitAddress::parse(text) else { return text.to_owned() };
+    // A host serves one repository over HTTPS and over SSH, but on two HTTP ports it runs two servers.
+    let port = address.url.port().filter(|_| address.url.scheme() != "ssh").map(|port| format!(":{port}"));
+    let path = address.path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    format!("{}{}/{path}", address.host().trim_end_matches('.'), port.unwrap_or_default()).to_lowercase()
+}
+
 fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
@@ -109,6 +118,18 @@ impl fmt::Display for GitAddress {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_spellings_of_one_remote_have_one_identity() {
+        for same in [
+            "https://me@Git.example:443/Team/shop.git/",
+            "git@git.example:team/shop.git",
+            "ssh://git@git.example:2222/team/shop",
+        ] {
+            assert_eq!(remote_identity(same), "git.example/team/shop");
+        }
+        assert_eq!(remote_identity("http://git.example:8080/team/shop"), "git.example:8080/team/shop");
+    }
 
     #[test]
     fn an_address_gives_its_user_host_and_path() {

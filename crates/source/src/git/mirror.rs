@@ -181,12 +181,24 @@ impl Mirror {
             None => vec![REMOTE_HEAD.to_owned()],
             // A branch that is named like a commit must not be used in its place.
             Some(id) if id.len() == FULL_ID && is_id(id) => Vec::new(),
+            // Nor must one that is named refs/tags/v1.
+            Some(name) if name.starts_with("refs/") => vec![name.to_owned()],
             Some(name) => ["refs/heads/", "refs/tags/", "refs/", ""].map(|prefix| format!("{prefix}{name}")).into(),
         };
-        if let Some(target) = names.iter().find_map(|name| copy.references.get(name)) {
+        let mut meanings = Vec::new();
+        for (name, target) in names.iter().filter_map(|name| Some((name, copy.references.get(name)?))) {
             let repository = copy.objects.repository.lock();
             let commit = repository.find_object(*target, None).map_err(damaged)?.peel(ObjectType::Commit);
-            return commit.map(|commit| commit.id()).map_err(|_| self.not_found(revision.unwrap_or("HEAD")));
+            meanings.push((name.clone(), commit.map_err(|_| self.not_found(revision.unwrap_or("HEAD")))?.id()));
+        }
+        if let Some((first, commit)) = meanings.first().cloned() {
+            let revision = revision.unwrap_or_default();
+            let by_id = is_id(revision).then(|| copy.objects.commit_by_prefix(revision)).transpose()?.flatten();
+            meanings.extend(by_id.map(|id| (id.to_string(), id)));
+            let Some((other, _)) = meanings.iter().find(|(_, other)| *other != commit) else { return Ok(commit) };
+            let message =
+                format!("{revision:?} names two different commits in {}. Write {first} or {other}", self.address);
+            return Err(Failure::new(reason::AMBIGUOUS_REVISION, message));
         }
         let Some(revision) = revision else {
             let advice = match copy.references.is_empty() {

@@ -13,7 +13,7 @@ mod socket;
 mod ssh;
 mod transport;
 
-pub use address::{BadAddress, GitAddress};
+pub use address::{BadAddress, GitAddress, remote_identity};
 pub use history::{Age, History, LastChange, Lines};
 pub use lines::without_comment;
 pub use mirror::{Commit, Mirror};

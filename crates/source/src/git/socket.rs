@@ -52,7 +52,7 @@ pub(super) fn connect(
 
 fn dial(host: &str, port: u16, hosts: &AllowedHosts, idle_timeout: Duration) -> io::Result<TcpStream> {
     let candidates: Vec<_> = (host, port).to_socket_addrs()?.collect();
-    hosts.check_resolved(&candidates).map_err(io::Error::other)?;
+    hosts.check_resolved(host, &candidates).map_err(io::Error::other)?;
     let mut connected = Err(io::ErrorKind::NotFound.into());
     for candidate in candidates {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT));

@@ -1,5 +1,6 @@
 //! `ksync create app`
 
+mod home;
 mod objects;
 mod store;
 
@@ -17,6 +18,8 @@ use crate::application::poll::Poll;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Format, Text, style};
+use home::Home;
+pub(super) use objects::CREATED_BY;
 use objects::Objects;
 
 /// Create an Application with everything it needs, and deploy it
@@ -75,7 +78,8 @@ struct AppArgs {
     /// The ClusterRole that the new service account gets in the destination namespace
     #[arg(long, default_value = "admin", value_name = "NAME")]
     role: String,
-    /// Grant that role in the whole cluster, for CRDs, ClusterRoles and other namespaces
+    /// Grant that role in the whole cluster, for CRDs, ClusterRoles and other namespaces. The Application and its
+    /// account then go to the namespace DESTINATION-ksync, unless -n names another than the destination
     #[arg(long)]
     cluster_wide: bool,
     /// Act as this existing service account, and grant nothing
@@ -138,15 +142,24 @@ pub(crate) async fn run(Args { what: What::App(args) }: Args, globals: &Globals)
     if args.dry_run {
         return print(&args, globals).await;
     }
-    let app = App::open(globals, &args.name).await?;
-    let objects = Objects::new(&args, &app.namespace)?;
+    let mut app = App::open(globals, &args.name).await?;
+    let (home, mut globals) = (Home::choose(&args, &app.namespace, globals.namespace.is_some()), globals.clone());
+    if home.is_dedicated {
+        let (name, Home { namespace, destination, .. }) = (&args.name, &home);
+        output::say(format_args!(
+            "{name} and its account go to {namespace}, so that no Pod in {destination} can use that account."
+        ));
+        globals.namespace = Some(namespace.clone());
+        app = App::open(&globals, name).await?;
+    }
+    let objects = Objects::new(&args, &home)?;
     let repository = objects.repository.name().to_owned();
-    store::store(&app, &args, objects).await?;
+    store::store(&app, &args, &home, objects).await?;
     if args.no_sync {
         next(format!("{} shows the plan and asks for approval", app.command("sync", "")));
         return Ok(Outcome::Fine);
     }
-    deploy(&app, &args, &repository, globals).await
+    deploy(&app, &args, &repository, &globals).await
 }
 
 async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
@@ -154,7 +167,8 @@ async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
         Ok(cluster) => globals.namespace(&cluster).to_owned(),
         Err(_) => globals.namespace.clone().unwrap_or_else(|| "default".to_owned()),
     };
-    let Objects { secret, access, repository, application } = Objects::new(args, &namespace)?;
+    let Objects { secret, access, repository, application } =
+        Objects::new(args, &Home::choose(args, &namespace, globals.namespace.is_some()))?;
     if let Some(secret) = secret {
         output::say(format_args!("{secret} is left out, because it holds the credentials."));
     }
@@ -167,8 +181,8 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
     let mut poll = Poll::new(&globals.deadline);
     // The statuses may still describe an earlier run, whose credentials or permissions this run has fixed.
     let unfetched = refresh::fetch(app, &mut poll, repository).await?;
-    // These two are about the Repository's own revision, which the Application may not use.
-    let harmless = [reason::DISCOVERY_FAILED, reason::REVISION_NOT_FOUND];
+    // These are about the Repository's own revision, which the Application may not use.
+    let harmless = [reason::DISCOVERY_FAILED, reason::REVISION_NOT_FOUND, reason::AMBIGUOUS_REVISION];
     if let Some(failure) = unfetched.filter(|failure| !harmless.contains(&&*failure.reason)) {
         let mut text = Text::new();
         text.add(style::BAD, format_args!("Repository {repository} cannot be fetched.")).end();

@@ -9,11 +9,12 @@ use ksync_source::{GitAddress, join_path};
 use serde_json::{Value, json};
 
 use super::AppArgs;
+use super::home::Home;
 use crate::exit::hinted;
 
 /// Annotation on what this command has made, which is all that it will change.
-pub(super) const CREATED_BY: &str = "sync.kuvryn.io/created-by";
-const RBAC: &str = "rbac.authorization.k8s.io";
+pub(crate) const CREATED_BY: &str = "sync.kuvryn.io/created-by";
+pub(super) const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) struct Objects {
     pub(super) secret: Option<Object>,
@@ -24,7 +25,8 @@ pub(super) struct Objects {
 }
 
 impl Objects {
-    pub(super) fn new(args: &AppArgs, namespace: &str) -> Result<Self> {
+    pub(super) fn new(args: &AppArgs, home: &Home) -> Result<Self> {
+        let namespace = &*home.namespace;
         let url = args.repo.trim();
         let address = GitAddress::parse(url)
             .map_err(|bad| anyhow!(bad.describe("--repo", "a file, and pass --credential token=FILE")))?;
@@ -42,9 +44,9 @@ impl Objects {
         let account = args.service_account.clone().unwrap_or_else(|| format!("{}-deployer", args.name));
         let access = match args.service_account {
             Some(_) => Vec::new(),
-            None => vec![marked("v1", "ServiceAccount", namespace, &account), binding(args, namespace, &account)],
+            None => vec![marked("v1", "ServiceAccount", namespace, &account), binding(args, home, &account)],
         };
-        Ok(Self { secret, access, repository, application: application(args, namespace, &name, &account)? })
+        Ok(Self { secret, access, repository, application: application(args, home, &name, &account)? })
     }
 }
 
@@ -79,21 +81,20 @@ fn secret(args: &AppArgs, namespace: &str, name: &str) -> Result<Option<Object>>
     Ok((!args.credential.is_empty()).then_some(secret))
 }
 
-/// The binding of either scope, without its content. No name of a namespace or an Application has a colon in it.
-pub(super) fn empty_binding(args: &AppArgs, namespace: &str, cluster_wide: bool) -> Object {
-    let destination = args.dest_namespace.as_deref().unwrap_or(namespace);
-    let (kind, scope) = if cluster_wide { ("ClusterRoleBinding", "") } else { ("RoleBinding", destination) };
-    marked(&format!("{RBAC}/v1"), kind, scope, &format!("ksync:{namespace}:{}", args.name))
+/// No name of a namespace or an Application has a colon in it.
+pub(super) fn binding_name(namespace: &str, application: &str) -> String {
+    format!("ksync:{namespace}:{application}")
 }
 
-fn binding(args: &AppArgs, namespace: &str, account: &str) -> Object {
-    let mut binding = empty_binding(args, namespace, args.cluster_wide);
+fn binding(args: &AppArgs, Home { namespace, destination, .. }: &Home, account: &str) -> Object {
+    let (kind, scope) = if args.cluster_wide { ("ClusterRoleBinding", "") } else { ("RoleBinding", &**destination) };
+    let mut binding = marked(&format!("{RBAC}/v1"), kind, scope, &binding_name(namespace, &args.name));
     binding.set(&["roleRef"], json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": args.role}));
     binding.set(&["subjects"], json!([{"kind": "ServiceAccount", "namespace": namespace, "name": account}]));
     binding
 }
 
-fn application(args: &AppArgs, namespace: &str, repository: &str, account: &str) -> Result<Object> {
+fn application(args: &AppArgs, home: &Home, repository: &str, account: &str) -> Result<Object> {
     let path = inside("--path", &args.path)?;
     let values: Vec<_> = args.values.iter().map(|file| inside("--values", file)).collect::<Result<_>>()?;
     let fields: [(&[&str], Value); 10] = [
@@ -102,13 +103,13 @@ fn application(args: &AppArgs, namespace: &str, repository: &str, account: &str)
         (&["source", "path"], json!((!path.is_empty()).then_some(path))),
         (&["source", "revision"], json!(args.revision)),
         (&["source", "render", "helm", "valuesFiles"], json!((!values.is_empty()).then_some(values))),
-        (&["destination", "namespace"], json!(args.dest_namespace.as_deref().unwrap_or(namespace))),
+        (&["destination", "namespace"], json!(home.destination)),
         (&["sync", "automatic"], json!(args.automatic)),
         (&["sync", "prune"], json!(args.prune)),
         (&["sync", "selfHeal"], json!(args.self_heal)),
         (&["sync", "conflictPolicy"], json!(args.adopt.then_some("adopt"))),
     ];
-    let mut application = own("Application", args, namespace, &args.name);
+    let mut application = own("Application", args, &home.namespace, &args.name);
     for (path, value) in fields.into_iter().filter(|(_, value)| !value.is_null() && *value != false) {
         application.set(&[&["spec"], path].concat(), value);
     }

@@ -6,7 +6,8 @@ use ksync_cluster::{ApplyOptions, Cluster, Error, Kind, Mode, Selector};
 use ksync_manifest::Object;
 
 use super::AppArgs;
-use super::objects::{CREATED_BY, Objects, empty_binding, marked};
+use super::home::Home;
+use super::objects::{CREATED_BY, Objects, marked};
 use crate::application::App;
 use crate::exit::hinted;
 use crate::output::{self, Text, style};
@@ -19,15 +20,26 @@ enum Change {
     None,
 }
 
-pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result<()> {
+pub(super) async fn store(app: &App, args: &AppArgs, home: &Home, objects: Objects) -> Result<()> {
     let (cluster, Objects { secret, access, repository, application }) = (&app.cluster, objects);
     let existing = app.applications().get(&app.name).await?;
+    let outdated = home.outdated(cluster, args, existing.as_ref()).await?;
     let manages_objects =
         existing.and_then(|existing| existing.status).is_some_and(|status| !status.managed_kinds.is_empty());
     require_what_is_named(app, args).await?;
 
     let mut steps = Vec::new();
-    for name in [Some(&app.namespace), args.dest_namespace.as_ref().filter(|name| **name != app.namespace)] {
+    if home.is_dedicated
+        && let Ok(Some(live)) = get(cluster, &marked("v1", "Namespace", "", &app.namespace)).await
+        && live.annotation(CREATED_BY).is_none()
+    {
+        let hint = "pass -n with a namespace in which only administrators may start Pods, and --dest-namespace";
+        return Err(hinted(
+            format!("{live} exists and this command did not make it, so others may use its accounts"),
+            hint,
+        ));
+    }
+    for name in [Some(&app.namespace), Some(&home.destination).filter(|name| **name != app.namespace)] {
         let Some(namespace) = name.map(|name| marked("v1", "Namespace", "", name)) else { continue };
         if is_missing(cluster, &namespace).await? {
             steps.push((namespace, Change::Create));
@@ -40,7 +52,9 @@ pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result
     let repository = change_of_repository(app, repository).await?;
     let change = change_of(cluster, &application).await?;
     let changes_role = steps.iter().any(|(_, change)| matches!(change, Change::Replace(_)));
-    if manages_objects && !args.update && (matches!(change, Change::Update) || repository.is_moved || changes_role) {
+    let differs =
+        matches!(change, Change::Update) || repository.is_moved || changes_role || !outdated.objects.is_empty();
+    if !args.update && ((manages_objects && differs) || outdated.is_deployed) {
         let hint = "pass --update to give it these flags and no others, or choose another name";
         return Err(hinted(format!("Application {} is deployed already, with other settings", app.name), hint));
     }
@@ -59,10 +73,29 @@ pub(super) async fn store(app: &App, args: &AppArgs, objects: Objects) -> Result
             _ => {}
         }
     }
+    for object in &outdated.objects {
+        let checked = cluster.delete(&kind_of(object), object, Mode::DryRun).await;
+        if let Some(error) = checked.err().filter(|error| !error.is_conflict()) {
+            return Err(hinted(
+                format!("cannot delete {}, which an earlier run has made: {error}", place(object)),
+                "ask an administrator",
+            ));
+        }
+    }
     for (object, change) in steps {
         write(cluster, &object, change).await?;
     }
-    warn_of_wider_binding(app, args).await;
+    for object in &outdated.objects {
+        delete(cluster, object).await?;
+    }
+    for binding in &outdated.in_use {
+        let message = format!(
+            "{} stays while objects of {} are there; run this again when they are gone",
+            place(binding),
+            app.name
+        );
+        output::note(Text::new().labelled("", style::WARNING, "warning: ", message));
+    }
     Ok(())
 }
 
@@ -170,17 +203,15 @@ async fn write(cluster: &Cluster, object: &Object, change: Change) -> Result<()>
     output::print(line.end())
 }
 
-/// Leaving `--cluster-wide` out takes nothing away, which someone who narrows the rights must know.
-async fn warn_of_wider_binding(app: &App, args: &AppArgs) {
-    if !args.cluster_wide
-        && let Ok(Some(binding)) = get(&app.cluster, &empty_binding(args, &app.namespace, true)).await
-    {
-        let message = format!(
-            "{binding} from an earlier run stays; `kubectl delete clusterrolebinding {}` removes it",
-            binding.name()
-        );
-        output::note(Text::new().labelled("", style::WARNING, "warning: ", message));
+async fn delete(cluster: &Cluster, object: &Object) -> Result<()> {
+    // Its status may have changed since it was read.
+    if let Some(live) = get(cluster, object).await?.filter(|live| live.uid() == object.uid()) {
+        cluster
+            .delete(&kind_of(object), &live, Mode::Write)
+            .await
+            .with_context(|| format!("cannot delete {}", place(object)))?;
     }
+    output::print(Text::from(format!("{} ", place(object))).add(style::WARNING, "deleted").end())
 }
 
 /// What the caller may not read is taken to exist.
@@ -191,7 +222,7 @@ async fn is_missing(cluster: &Cluster, object: &Object) -> Result<bool> {
     }
 }
 
-async fn get(cluster: &Cluster, object: &Object) -> Result<Option<Object>, Error> {
+pub(super) async fn get(cluster: &Cluster, object: &Object) -> Result<Option<Object>, Error> {
     cluster.get(&kind_of(object), object.namespace(), object.name()).await
 }
 
@@ -216,7 +247,7 @@ fn refusal(object: &Object, error: Error) -> anyhow::Error {
     }
 }
 
-fn kind_of(object: &Object) -> Kind {
+pub(super) fn kind_of(object: &Object) -> Kind {
     let (api_version, kind) = (object.api_version().to_owned(), object.kind().to_owned());
     let plural = if kind == "Repository" { "repositories".to_owned() } else { kind.to_lowercase() + "s" };
     Kind { api_version, kind, plural, namespaced: !object.namespace().is_empty() }

@@ -19,6 +19,9 @@ use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Text, blame, causes, style};
 
+/// A namespace is not known to be Healthy while one of these cannot be listed.
+const WORKLOADS: [&str; 6] = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
+
 /// Name the root causes of what is wrong with an Application, any object, or a namespace
 ///
 /// For an Application it prints what the controller has recorded. With KIND/NAME or --all, it reads the cluster with
@@ -96,14 +99,19 @@ fn recorded(application: Application) -> Findings {
 async fn looked_up(cluster: &Cluster, found: Found, title: String) -> Result<Findings> {
     let report = inspect(cluster, &ksync_view::subject(cluster, found.objects).await).await?;
     let count = |state| report.health.values().filter(|verdict| verdict.state == state).count();
-    let worst = [HealthState::Degraded, HealthState::Progressing].into_iter().find(|state| count(*state) > 0);
+    let worst = [HealthState::Degraded, HealthState::Progressing, HealthState::Unknown]
+        .into_iter()
+        .find(|state| count(*state) > 0);
+    let is_blind =
+        worst.is_none() && found.hidden.iter().any(|read| WORKLOADS.iter().any(|kind| read.is_list_of(kind)));
     let summary = match report.health.len() {
+        _ if is_blind => "nothing that you may read is unhealthy, but you may not read all workloads".to_owned(),
         0 => "it has no objects with a health status".to_owned(),
         1 => String::new(),
         all => format!("{} of {all} objects are healthy", count(HealthState::Healthy)),
     };
     let not_visible = found.hidden.into_iter().chain(report.hidden).collect();
-    let health = worst.unwrap_or(HealthState::Healthy);
+    let health = worst.unwrap_or(if is_blind { HealthState::Unknown } else { HealthState::Healthy });
     Ok(Findings { title, summary, health, causes: report.causes, not_visible, ..Findings::default() })
 }
 

@@ -1,5 +1,6 @@
 //! `ksync doctor`
 
+mod accounts;
 mod controller;
 mod finding;
 mod installation;
@@ -19,7 +20,8 @@ use finding::{Finding, Verdict};
 
 /// Check the installation, and an Application's permissions, and show how to fix what is wrong
 ///
-/// It checks the CRDs, the admission policy, the controller's Pods, leader, version and watches, and writes nothing.
+/// It checks the CRDs, the admission policy, the controller's Pods, leader, version and watches, and where accounts
+/// with cluster-wide rights live. It writes nothing.
 /// If you lack the permissions for a check, it is shown as unchecked and does not count as a failure.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
@@ -59,6 +61,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         homes: [&args.controller_namespace, &app.namespace],
     };
     findings.extend(search.findings().await);
+    findings.extend(accounts::findings(cluster).await);
     match state {
         Ok(Some(state)) => findings.extend(permissions::findings(&app, &state).await),
         Ok(None) => {}

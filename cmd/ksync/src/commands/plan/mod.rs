@@ -41,7 +41,7 @@ pub(crate) struct Args {
     /// Show the plan recorded on this Revision instead
     #[arg(long, value_name = "NAME", conflicts_with_all = ["local", "commit"])]
     revision: Option<String>,
-    /// Also exit with 1 if the plan changes anything or predicts a fault; with =faults, only if it predicts a fault
+    /// Also exit with 1 if the plan changes anything, has leftovers or predicts a fault; with =faults, only if it predicts a fault
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "changes")]
     exit_code: Option<ExitOn>,
     /// How long to wait for the plan [default: 1m; with --local or --commit, no limit]
@@ -65,6 +65,11 @@ pub(crate) struct Args {
 impl Args {
     fn is_preview(&self) -> bool {
         self.local.is_some() || self.commit.is_some()
+    }
+
+    /// More people read a pull request than may read the cluster, so it gets no live value that git did not supply.
+    fn is_for_comment(&self) -> bool {
+        matches!(self.output, Some(Shape::Markdown))
     }
 
     pub(super) fn timeout(&self) -> Option<Duration> {
@@ -131,7 +136,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
                     for what is pruned";
         return Err(hinted("the plan is incomplete, because you may not check every object", hint));
     }
-    let differs = answer.plan.as_ref().is_some_and(|plan| plan.summary.has_changes());
+    let differs = answer.plan.as_ref().is_some_and(|plan| plan.summary.has_changes() || plan.summary.leftover > 0);
     let predicts = answer.plan.as_ref().is_some_and(|plan| !plan.predictions.is_empty());
     let alarms = args.exit_code.is_some_and(|alarm| predicts || (alarm == ExitOn::Changes && differs));
     Ok(Outcome::bad_if(answer.failure.is_some() || alarms))

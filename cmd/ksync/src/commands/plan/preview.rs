@@ -26,7 +26,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
         Some(name) => Job::for_application(name, args, globals).await?,
         None => Job::for_folder(args, globals).await?,
     };
-    let mut preview = Preview::new(cluster, local)?;
+    let mut preview = Preview::new(cluster.clone(), local)?;
     let files = match &args.commit {
         Some(revision) => preview.commit(&application, revision).await,
         None => Ok(preview.working_tree()),
@@ -55,7 +55,10 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
     let (commit, namespace) = (commit.map(|commit| commit.id), application.destination_namespace().to_owned());
     let answer = Answer { application: args.app.clone(), commit, source, namespace, ..Answer::default() };
     match planned {
-        Ok(planned) => {
+        Ok(mut planned) => {
+            if !args.is_for_comment() {
+                ksync_sync::read_live_values(&cluster, &mut planned.plan).await?;
+            }
             describe(&mut text, &planned, args);
             let Planned { plan, namespace, failure, is_deployed, .. } = planned;
             let drift = is_deployed && plan.summary.has_changes();

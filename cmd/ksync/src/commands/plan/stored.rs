@@ -1,7 +1,7 @@
 //! The plan that the controller has made.
 
 use anyhow::Result;
-use ksync_api::{Phase, Plan, PlanSummary, Revision};
+use ksync_api::{ApplicationStatus, Leftover, Phase, Plan, PlanSummary, PlannedResource, Revision};
 use ksync_client::{Pending, State, name_of};
 use ksync_view::status::activity;
 
@@ -14,14 +14,21 @@ use crate::output::{self, Text, style, words};
 pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result<Answer> {
     let app = App::open(globals, name).await?;
     match &args.revision {
-        Some(name) => Ok(recorded(&app, &app.get().await.and(app.revision(name).await)?)),
+        Some(name) => {
+            let revision = app.get().await.and(app.revision(name).await)?;
+            Ok(recorded(&app, &if args.is_for_comment() { revision } else { app.with_live_values(revision).await? }))
+        }
         None => {
             let check = async || {
                 let state = app.state().await?;
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
                 Ok(if settled { Check::Done(state) } else { Check::Waiting(activity(&state)) })
             };
-            pending(&app, &Poll::new(&globals.deadline).expect("a plan", check).await?).await
+            let mut state = Poll::new(&globals.deadline).expect("a plan", check).await?;
+            if let Some(latest) = state.latest.take_if(|_| !args.is_for_comment()) {
+                state.latest = Some(app.with_live_values(latest).await?);
+            }
+            pending(&app, &state)
         }
     }
 }
@@ -56,8 +63,14 @@ fn recorded(app: &App, revision: &Revision) -> Answer {
             if let Some(stale) = &status.failure {
                 text.labelled("", style::WARNING, "warning: ", &stale.message);
             }
-            let approve = app.command("sync", &format!("--revision {name}"));
-            text.labelled("", style::HINT, "next: ", format_args!("approve it with {approve}"));
+            if let Some(plan) = &status.plan {
+                text.labelled(
+                    "",
+                    style::HINT,
+                    "next: ",
+                    format_args!("approve it with {}", app.approve_command(revision, plan)),
+                );
+            }
         }
         phase if status.plan.is_none() => _ = text.plain(format_args!("{name} is {phase} and has no plan.")).end(),
         Phase::Failed if !revision.has_begun() => _ = text.add(style::BAD, "This plan is blocked.").end(),
@@ -71,7 +84,7 @@ fn recorded(app: &App, revision: &Revision) -> Answer {
     Answer { plan: status.plan, failure, text, ..about(app, revision) }
 }
 
-async fn pending(app: &App, state: &State) -> Result<Answer> {
+fn pending(app: &App, state: &State) -> Result<Answer> {
     app.require_active(&state.application)?;
     let revision = match state.pending() {
         Pending::Rollout(revision) => return Ok(recorded(app, revision)),
@@ -81,7 +94,12 @@ async fn pending(app: &App, state: &State) -> Result<Answer> {
         }
         Pending::Repair(revision, drift) => {
             let mut text = titled(app, revision, drift, true);
-            text.labelled("", style::HINT, "next: ", format_args!("approve it with {}", app.command("sync", "")));
+            text.labelled(
+                "",
+                style::HINT,
+                "next: ",
+                format_args!("approve it with {}", app.approve_command(revision, drift)),
+            );
             return Ok(Answer { drift: true, plan: Some(drift.clone()), text, ..about(app, revision) });
         }
         Pending::Nothing(revision) => revision,
@@ -93,6 +111,24 @@ async fn pending(app: &App, state: &State) -> Result<Answer> {
         Some(hold) => text.labelled("  ", style::WARNING, "RolledBack: ", &hold.message),
         None => text.add(style::DIM, format_args!("Just pushed? {} fetches now.", app.command("refresh", ""))).end(),
     };
-    let summary = PlanSummary { unchanged: state.status.resources.total, ..PlanSummary::default() };
-    Ok(Answer { plan: Some(Plan { summary, ..Plan::default() }), text, ..about(app, revision) })
+    text.append(&output::plan::leftovers(&state.status, &app.command("sync", "--prune")));
+    Ok(Answer { plan: Some(plan_at_rest(&state.status)), text, ..about(app, revision) })
+}
+
+/// It changes nothing, and lists the leftovers.
+fn plan_at_rest(status: &ApplicationStatus) -> Plan {
+    let planned = |Leftover { resource, kept }: &Leftover| PlannedResource {
+        resource: resource.clone(),
+        left_git: true,
+        warnings: vec![format!(
+            "no longer in git, but not deleted: {}",
+            kept.as_deref().unwrap_or("spec.sync.prune is off")
+        )],
+        ..PlannedResource::default()
+    };
+    let number = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+    let (unchanged, leftover) =
+        (status.resources.total + number(status.leftovers.len()), number(status.prunable().count()));
+    let summary = PlanSummary { unchanged, leftover, ..PlanSummary::default() };
+    Plan { summary, resources: status.leftovers.iter().map(planned).collect(), ..Plan::default() }
 }

@@ -76,9 +76,11 @@ async fn plan(cluster: &ksync_cluster::Cluster, namespace: &str, objects: &[&Obj
         scopes(cluster, manifests.iter().map(|one| one.object.group_kind()).collect()).await.unwrap(),
     );
     let target = Target { owner: &owner, namespace, scopes: &scopes };
-    let desired = Desired::prepare(&manifests, &BTreeMap::new(), &BTreeMap::new(), &target).unwrap();
+    let desired =
+        Desired::prepare(&manifests, (&BTreeMap::new(), &BTreeMap::new()), &BTreeMap::new(), &target).unwrap();
     let plan = |seen: &Observations| {
         let planner = Planner {
+            deployed: None,
             seen,
             desired: &desired,
             inventory: &Inventory::default(),

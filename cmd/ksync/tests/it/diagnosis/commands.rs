@@ -87,3 +87,13 @@ fn a_target_that_does_not_exist_is_an_error_and_not_good_news() {
     let run = Run::of(elsewhere.env("KUBECONFIG", f.cluster.kubeconfig()));
     assert_eq!(run.notes("there is no namespace no-such-namespace").code, Some(2));
 }
+
+#[test]
+fn a_namespace_whose_pods_cannot_be_listed_is_not_called_healthy() {
+    let f = Fixture::without_controller("diagnose-blind");
+    f.ns.apply(&deployment_with("web", json!({"spec": {"replicas": 0}}), json!({})));
+    f.wait_object("deployment/web", "has been seen", |web| web["status"]["observedGeneration"] == 1);
+    f.grant_user("alice", json!([{"apiGroups": ["apps", "batch"], "resources": ["*"], "verbs": ["get", "list"]}]));
+    f.ksync_as("alice", "diagnose --all").exits(1).says("is Unknown").says("could not list Pods");
+    f.ksync("diagnose --all").ok().says("is Healthy");
+}

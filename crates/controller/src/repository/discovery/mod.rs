@@ -141,7 +141,8 @@ impl Discovery<'_> {
         application: &Application,
         definition: Option<&Definition>,
     ) -> Result<(), Error> {
-        let forbidden = config_file::forbidden_switches(&application.spec, &self.repository.spec.application_policy);
+        let forbidden =
+            ksync_desired::git_policy::forbidden_switches(&application.spec, &self.repository.spec.application_policy);
         if forbidden.is_empty() {
             return Ok(());
         }

@@ -184,6 +184,15 @@ impl World {
                 let found = self.server.applications.iter().find(|one| one.name_any() == other.name).cloned();
                 Answer::OtherApplication(other, found.map(Box::new))
             }
+            Query::OtherRevision(other) => {
+                self.count("get other Revision");
+                let found = self.server.revisions.get(&other.name).cloned();
+                Answer::OtherRevision(other, found.map(Box::new))
+            }
+            Query::Neighbors => {
+                self.count("list Applications");
+                Answer::Neighbors(Vec::new())
+            }
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(false),
             Query::AccountExists => Answer::AccountExists(true),
             Query::MayWrite(rights) => {
@@ -203,7 +212,7 @@ impl World {
                 )
             }
             Query::Commit => {
-                let mut upstream = Upstream::new(repository(), "https://git.example/shop");
+                let mut upstream = Upstream::new(repository(), "git.example/shop".to_owned());
                 (upstream.as_of, upstream.commit) =
                     (self.process.fetch.map(|(at, _)| at), head.map(|head| head.to_string()));
                 let commit =
@@ -216,7 +225,7 @@ impl World {
                     _ if head.is_none_or(|head| head < commit) => Err(git_is_down()),
                     state => state.ok_or_else(|| Failure::new(reason::INVALID_MANIFEST, "a file is broken")),
                 };
-                Answer::Render(Box::new(inputs), Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
+                Answer::Render(inputs, Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
             }
             Query::Origins(blame) => Answer::Origins(blame),
             Query::Cluster(request) => Answer::Cluster(self.reply(name, request)),
@@ -232,7 +241,7 @@ impl World {
 
     fn reply(&mut self, owner: &Name, request: Request) -> Reply {
         self.count(match request {
-            Request::List(_) | Request::Autoscalers(_) => "list",
+            Request::List(_) | Request::Autoscalers(_) | Request::Dependents(_) => "list",
             Request::Get(_) => "get",
             _ => "dry run",
         });
@@ -261,6 +270,11 @@ impl World {
             Request::ValidateCreate(object) => Reply::ValidateCreate(object, Ok(())),
             Request::ValidateDelete(live) => Reply::ValidateDelete(live, Ok(())),
             Request::Autoscalers(namespace) => Reply::Autoscalers(namespace, Ok(Vec::new())),
+            Request::Dependents(namespace) => {
+                // One list for PVCs, and one for Secrets.
+                self.count("list");
+                Reply::Dependents(namespace, Default::default())
+            }
         }
     }
 
@@ -323,7 +337,7 @@ impl World {
         let (request, outcome) = match action {
             Action::Note(_) | Action::Notify(_) => return Ok(Some(Outcome::Events(Vec::new()))),
             Action::PublishClaim(claim) => {
-                self.process.claims.publish(state.name(), claim.clone());
+                self.process.claims.publish(state.name(), (**claim).clone());
                 return Ok(Some(Outcome::Done));
             }
             Action::Wake { repositories, applications } => {

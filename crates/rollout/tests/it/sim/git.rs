@@ -59,7 +59,8 @@ impl Folder {
         let (manifests, none): (Vec<_>, _) = (files.iter().map(|file| file.manifest()).collect(), BTreeMap::new());
         let target = Target { owner, namespace: &owner.namespace, scopes: &BTreeMap::new() };
         let hash = state_hash(key, &manifests, &none, "", &owner.namespace);
-        let state = DesiredState::new(Desired::prepare(&manifests, &none, &none, &target).unwrap(), hash);
+        let state =
+            DesiredState::new(Desired::prepare(&manifests, (&none, &BTreeMap::new()), &none, &target).unwrap(), hash);
         Self { files, state: (!is_broken).then_some(state) }
     }
 

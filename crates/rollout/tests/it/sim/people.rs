@@ -46,7 +46,11 @@ impl World {
             return;
         };
         let mut target = target.clone();
-        target.spec.rollback = Some(RollbackRequest { from: newest.name_any(), requested_by: "alice".to_owned() });
+        target.spec.rollback = Some(RollbackRequest {
+            from: newest.name_any(),
+            run_hooks: newest.spec.sequence % 2 == 0,
+            requested_by: "alice".to_owned(),
+        });
         self.server.put_revision(target);
     }
 

@@ -1,0 +1,112 @@
+//! The namespace of the Application and its service account, and the rights that an earlier run has left.
+//!
+//! Anyone who may start a Pod in a namespace can use its service accounts. So an account with rights in the whole
+//! cluster does not live where the workloads do.
+
+use anyhow::Result;
+use ksync_api::{API_VERSION, Application, DeletionPolicy};
+use ksync_cluster::{Cluster, Selector};
+use ksync_manifest::Object;
+
+use super::AppArgs;
+use super::objects::{CREATED_BY, RBAC, binding_name, marked};
+use super::store::{get, kind_of};
+use crate::exit::hinted;
+
+const SUFFIX: &str = "-ksync";
+const LONGEST_NAMESPACE: usize = 63;
+
+pub(super) struct Home {
+    pub(super) namespace: String,
+    pub(super) destination: String,
+    /// Whether this command has chosen the namespace, and not its user.
+    pub(super) is_dedicated: bool,
+    /// Where a run with or without `--cluster-wide` would have put the Application instead.
+    other: Option<String>,
+}
+
+/// What an earlier run has made and the present flags no longer ask for, in the order of deleting.
+#[derive(Default)]
+pub(super) struct Outdated {
+    pub(super) objects: Vec<Object>,
+    /// Whether that includes an Application which has deployed something.
+    pub(super) is_deployed: bool,
+    /// The bindings in earlier destinations that still hold objects of the Application.
+    pub(super) in_use: Vec<Object>,
+}
+
+impl Home {
+    /// `namespace` is that of `-n` or of the context.
+    pub(super) fn choose(args: &AppArgs, namespace: &str, is_from_flag: bool) -> Self {
+        let destination = args.dest_namespace.as_deref().unwrap_or(namespace).to_owned();
+        let dedicated =
+            format!("{}{SUFFIX}", &destination[..destination.floor_char_boundary(LONGEST_NAMESPACE - SUFFIX.len())]);
+        let (namespace, is_chosen) = (namespace.to_owned(), is_from_flag && namespace != destination);
+        match args.cluster_wide {
+            _ if is_chosen => Self { namespace, destination, is_dedicated: false, other: None },
+            true => Self { namespace: dedicated, destination, is_dedicated: true, other: Some(namespace) },
+            false => Self { namespace, destination, is_dedicated: false, other: Some(dedicated) },
+        }
+    }
+
+    /// What the caller may not read is left out.
+    pub(super) async fn outdated(
+        &self,
+        cluster: &Cluster,
+        args: &AppArgs,
+        existing: Option<&Application>,
+    ) -> Result<Outdated> {
+        let mut outdated = Outdated::default();
+        let kinds = existing.iter().flat_map(|existing| &existing.status).flat_map(|status| &status.managed_kinds);
+        let in_use: Vec<_> = kinds.flat_map(|kind| &kind.namespaces).collect();
+        for binding in bindings(cluster, &self.namespace, args, existing).await {
+            let is_wanted = args.service_account.is_none()
+                && binding.namespace() == if args.cluster_wide { "" } else { &self.destination };
+            let is_needed = !args.cluster_wide
+                && binding.namespace() != self.destination
+                && in_use.iter().any(|used| *used == binding.namespace());
+            if !is_wanted {
+                if is_needed { &mut outdated.in_use } else { &mut outdated.objects }.push(binding);
+            }
+        }
+        let Some(other) = &self.other else { return Ok(outdated) };
+        let found = made_here(cluster, marked(API_VERSION, "Application", other, &args.name)).await;
+        let found = found
+            .and_then(|object| Some((serde_json::from_value::<Application>(object.value().clone()).ok()?, object)));
+        let Some((moved, object)) = found.filter(|(moved, _)| moved.destination_namespace() == self.destination) else {
+            return Ok(outdated);
+        };
+        if moved.spec.deletion_policy != DeletionPolicy::Orphan {
+            let message =
+                format!("{object} must move from {other} to {}, and would delete its objects", self.namespace);
+            return Err(hinted(message, "set its spec.deletionPolicy to Orphan first"));
+        }
+        outdated.is_deployed = moved.status.as_ref().is_some_and(|status| !status.managed_kinds.is_empty());
+        outdated.objects.push(object);
+        outdated.objects.extend(bindings(cluster, other, args, Some(&moved)).await);
+        outdated.objects.extend(
+            made_here(cluster, marked("v1", "ServiceAccount", other, &format!("{}-deployer", args.name))).await,
+        );
+        Ok(outdated)
+    }
+}
+
+/// Those that this command has made for the Application in the namespace `home`.
+async fn bindings(cluster: &Cluster, home: &str, args: &AppArgs, existing: Option<&Application>) -> Vec<Object> {
+    let (name, version) = (binding_name(home, &args.name), format!("{RBAC}/v1"));
+    let local = |namespace: &str| marked(&version, "RoleBinding", namespace, &name);
+    let listed = cluster.list(&kind_of(&local(home)), "", &Selector::name(&name)).await.unwrap_or_default();
+    let mut namespaces: Vec<_> =
+        listed.iter().map(Object::namespace).chain(existing.map(Application::destination_namespace)).collect();
+    namespaces.sort_unstable();
+    namespaces.dedup();
+    let mut found = Vec::from_iter(made_here(cluster, marked(&version, "ClusterRoleBinding", "", &name)).await);
+    for namespace in namespaces {
+        found.extend(made_here(cluster, local(namespace)).await);
+    }
+    found
+}
+
+async fn made_here(cluster: &Cluster, object: Object) -> Option<Object> {
+    get(cluster, &object).await.ok()?.filter(|live| live.annotation(CREATED_BY).is_some())
+}
