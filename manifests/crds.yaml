@@ -1492,6 +1492,11 @@ spec:
                 description: How many attempts have begun.
                 format: int32
                 type: integer
+              awaitsGit:
+                description: |-
+                  Whether it was recovered from a backup, and git has not been read since. Whatever else git then has needs an
+                  approval, because it may have been rolled back after the backup.
+                type: boolean
               completedAt:
                 description: When the last attempt ended.
                 format: date-time
@@ -2722,7 +2727,7 @@ spec:
     messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
     reason: Forbidden
   - expression: oldObject == null || size(variables.frozen) == 0
-    messageExpression: "'spec.' + variables.frozen[0] + ' cannot be changed; only approval, rollback and retry can'"
+    messageExpression: "'spec.' + variables.edited[0] + ' cannot be changed; only approval, rollback and retry can'"
     reason: Forbidden
   - expression: size(variables.retied) == 0 || authorizer.group('sync.kuvryn.io').resource('revisions') .namespace(request.namespace).name(request.name).check('delete').allowed()
     messageExpression: "'metadata.' + variables.retied[0] + ' can be changed only by whoever may delete the Revision'"
@@ -2748,7 +2753,9 @@ spec:
     name: maintained
   - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
     name: keepsRestore
-  - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']) && !((field in variables.maintained || (field == 'restores' && variables.keepsRestore)) && variables.isController))
+  - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
+    name: edited
+  - expression: variables.edited.filter(field, !((field in variables.maintained || (field == 'restores' && variables.keepsRestore)) && variables.isController))
     name: frozen
   - expression: oldObject == null && 'applicationUID' in variables.spec
     name: isRestored

@@ -136,6 +136,10 @@ pub struct RevisionStatus {
     /// Why the plan needs an approval whatever the sync policy is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_approval: Option<String>,
+    /// Whether it was recovered from a backup, and git has not been read since. Whatever else git then has needs an
+    /// approval, because it may have been rolled back after the backup.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_git: bool,
     /// How many attempts have begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: i32,
@@ -197,6 +201,13 @@ impl Revision {
     /// Whether the rollout ended Healthy and was not rolled back afterwards.
     pub fn is_good(&self) -> bool {
         self.phase() == Phase::Healthy
+    }
+
+    /// Whether it came from a backup that does not say how it ended. A rollback to it needs an approval.
+    pub fn has_lost_outcome(&self) -> bool {
+        self.phase() == Phase::Cancelled
+            && !self.has_begun()
+            && self.status.iter().any(|one| one.needs_approval.is_some())
     }
 
     /// Whether anything of this Revision may have reached the cluster.

@@ -34,7 +34,7 @@ pub fn decide<'a>(
         }
     };
     let revision = name_of(target).to_owned();
-    if !target.is_good() {
+    if !target.is_good() && !target.has_lost_outcome() {
         return Err(Refusal::NotHealthy { revision, phase: target.phase() });
     }
     if target.spec.desired_state_hash == from.spec.desired_state_hash {

@@ -133,7 +133,8 @@ impl State {
         let is_own =
             obstacle.as_ref().is_none_or(|obstacle| failure.is_some_and(|failure| failure.reason == obstacle.reason));
         match status.and_then(|status| status.drift.as_ref()) {
-            _ if !revision.is_good() && is_own => Pending::Rollout(revision),
+            // A rollback does not depend on git.
+            _ if !revision.is_good() && (is_own || revision.spec.restores.is_some()) => Pending::Rollout(revision),
             _ if obstacle.is_some() => Pending::Unplanned(obstacle),
             Some(drift) => Pending::Repair(revision, drift),
             None => Pending::Nothing(revision),

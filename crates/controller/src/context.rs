@@ -125,7 +125,11 @@ impl Context {
     /// For when the Secret may have been restored, changed or deleted.
     pub(crate) async fn reload_keys(&self) -> Result<(), KeysError> {
         let keys = Arc::new(Keys::load(&self.cluster, &self.options.namespace).await?);
-        *self.keys.lock() = keys;
+        let old = std::mem::replace(&mut *self.keys.lock(), keys.clone());
+        // Until its Revisions are sealed again, an Application could not be restored with the new keys.
+        if old.seal_id != keys.seal_id || !old.hash.has_made(&keys.hash.hash(&serde_json::Value::Null)) {
+            self.wake_all();
+        }
         Ok(())
     }
 

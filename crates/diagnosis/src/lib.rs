@@ -28,7 +28,7 @@ use ksync_api::{Cause, Failure, HealthCheck};
 use ksync_manifest::{Object, ObjectId};
 
 pub use graph::{Graph, Node, NodeState, Relation, graph};
-pub use health::Verdict;
+pub use health::{Verdict, has_failed_for_good};
 pub use hidden::HiddenRead;
 pub use impact::{Affected, Effect, Impact, impact};
 pub use labels::Labels;

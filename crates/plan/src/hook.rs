@@ -95,6 +95,10 @@ impl Hook {
         own.map(|(_, words)| words).collect::<Vec<_>>().join(" or ")
     }
 
+    pub fn runs_in_a_rollback(&self) -> bool {
+        !self.phases(Operation::Rollback).is_empty()
+    }
+
     pub(crate) fn phases(&self, operation: Operation) -> Vec<HookPhase> {
         let runs =
             |only: &Option<Operation>| operation != Operation::Unchanged && only.is_none_or(|only| only == operation);

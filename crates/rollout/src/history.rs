@@ -135,6 +135,9 @@ pub(crate) fn close_overtaken(scene: &Scene<'_>, fault: impl Fn() -> Option<Fail
         }
         let mut status = RevisionStatus { phase, ..revision.status.clone().unwrap_or_default() };
         status.drift.take_if(|_| has_old_drift);
+        if revision.status.is_none() && !scene.state.owns(revision) {
+            status.needs_approval = Some("a backup does not show how it ended".to_owned());
+        }
         if is_open(revision.phase()) {
             let superseded = || Failure::new(reason::SUPERSEDED, format!("superseded by {}", successor.name_any()));
             let failure = status.failure.or_else(|| fault().filter(|_| revision.has_begun()));
@@ -159,16 +162,21 @@ pub(crate) fn trim(scene: &Scene<'_>) -> Flow<()> {
     oldest.map_or(Ok(()), |oldest| Err(write(Action::DeleteRevision(Box::new(oldest.clone())))))
 }
 
-/// The phase that a later Revision has recorded for one that has lost its status in a restore.
+/// What a later Revision has recorded of this one.
+pub(crate) fn recorded_phase(history: &History, revision: &Revision) -> Option<Phase> {
+    let sequence = revision.spec.sequence;
+    let later = history.revisions().iter().rev().filter(|later| later.spec.sequence > sequence);
+    let records = later.flat_map(|later| &later.spec.earlier).filter(|earlier| earlier.sequence == sequence);
+    // One that was made while a restore was under way may have taken it for cancelled.
+    records.map(|earlier| earlier.phase).find(|phase| *phase != Phase::Cancelled)
+}
+
+/// The phase to give back to a Revision that has lost its status in a restore.
 fn restored_phase(history: &History, revision: &Revision) -> Option<Phase> {
     if revision.has_begun() || revision.is_good() || is_undone(revision) {
         return None;
     }
-    let sequence = revision.spec.sequence;
-    // One that was made while a restore was under way may have taken it for cancelled.
-    let later = history.revisions().iter().rev().filter(|later| later.spec.sequence > sequence);
-    let mut records = later.flat_map(|later| &later.spec.earlier).filter(|earlier| earlier.sequence == sequence);
-    let recorded = records.find(|earlier| earlier.phase != Phase::Cancelled)?.phase;
+    let (sequence, recorded) = (revision.spec.sequence, recorded_phase(history, revision)?);
     let is_rolled_back =
         history.revisions().iter().any(|next| next.spec.sequence == sequence + 1 && next.spec.restores.is_some());
     match recorded {

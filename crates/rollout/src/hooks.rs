@@ -14,6 +14,13 @@ pub(crate) fn stamp(rollout: &Rollout<'_>, attempt: i32, stage: usize) -> String
     format!("{}/{attempt}/{stage}", rollout.name())
 }
 
+/// The attempt and the stage in the object's [`stamp`], if that is of this Revision.
+pub(crate) fn run_in_stamp(live: &Object, revision: &str) -> Option<(i32, i32)> {
+    let (attempt, stage) =
+        live.annotation(keys::ROLLOUT)?.strip_prefix(revision)?.strip_prefix('/')?.split_once('/')?;
+    attempt.parse().ok().zip(stage.parse().ok())
+}
+
 pub(crate) fn has_run(rollout: &Rollout<'_>, step: &Step) -> bool {
     runs(rollout).iter().any(|run| is_run_of(run, step))
 }

@@ -65,8 +65,15 @@ pub(crate) fn plan(
         let active = scene.history.active().map(|active| scene.source.state_of(scene.state, active)).transpose()?;
         changeset.add_dormant_hooks(active.and_then(Result::ok), state, operation);
     }
-    if revision.spec.restores.is_some() {
+    if let Some(restore) = &revision.spec.restores {
         review_older_secrets(scene, candidate, &mut changeset)?;
+        if scene.history.named(&restore.revision).is_some_and(Revision::has_lost_outcome) {
+            let why = format!(
+                "a backup does not show whether {} was ever deployed, so this rollback needs approval",
+                restore.revision
+            );
+            changeset.review.get_or_insert(why);
+        }
     }
     let (mut siblings, mut is_inquiring) = (Vec::new(), false);
     if ownership::concerns_siblings(&changeset) {

@@ -1,20 +1,24 @@
 //! Finds out what is deployed when the history does not say: after a restore, after the keys or the Revisions were
 //! lost, and for an Application that was created again. Nothing here changes a managed object.
 
-use ksync_api::{Operation, Phase, Progress, Revision, RevisionSpec, RevisionStatus, keys, reason};
+use ksync_api::{
+    Failure, HealthState, HookRun, HookState, Operation, Phase, Progress, Revision, RevisionSpec, RevisionStatus, keys,
+    reason,
+};
 use ksync_manifest::Object;
-use ksync_plan::{Changeset, DesiredState, Owner, why_kept};
+use ksync_plan::{Changeset, DesiredState, Hook, Owner, why_kept};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::protocol::{Event, Flow, Interrupt};
-use crate::scene::Scene;
-use crate::{history, planning, snapshots};
+use crate::protocol::{Event, Flow};
+use crate::scene::{Rollouts, Scene};
+use crate::source::render_again;
+use crate::{health, history, hooks, planning, snapshots};
 
 /// How many Revisions before the newest are compared with the cluster.
 const MOST_CANDIDATES: usize = 3;
-const NEEDS_APPROVAL: &str = "ksync has lost its record of what it deployed, as in a restore from a backup, and the cluster \
-                              differs from this Revision, so it needs approval";
+const NEEDS_APPROVAL: &str = "ksync has lost its record of what it deployed, as in a restore from a backup, and cannot \
+                              tell whether this Revision is meant to be deployed, so it needs approval";
 
 /// What the cluster holds of the Application.
 #[derive(PartialEq)]
@@ -40,7 +44,7 @@ pub(crate) fn recover(scene: &Scene<'_>) -> Flow<()> {
         if remains != Remains::Nothing && !newest.has_begun() {
             snapshots::take_live_random_values(scene, newest, desired)?;
             if may_have_begun(scene, newest, desired)? && planning::is_live(scene, newest, desired)? {
-                return Err(take_as_deployed(scene, newest, desired));
+                return take_as_deployed(scene, newest, desired);
             }
         }
         if remains == Remains::Objects && is_unknown {
@@ -53,6 +57,11 @@ pub(crate) fn recover(scene: &Scene<'_>) -> Flow<()> {
             )?;
             find_earlier_deployed(scene)?;
         }
+    }
+    let has_seen_git = scene.source.desired().is_some_and(|in_git| in_git.state.hash == newest.spec.hash_in_git());
+    if let Some(recovered) = history.revisions().iter().find(|one| has_seen_git && awaits_git(one)) {
+        let status = RevisionStatus { awaits_git: false, ..recovered.status.clone().unwrap_or_default() };
+        return Err(history::store(state, recovered, status, Vec::new()));
     }
     if let Some(marked) = history.revisions().iter().find(|one| one.annotations().contains_key(keys::ORPHANED_AT)) {
         return Err(history::patch(
@@ -69,6 +78,10 @@ pub(crate) fn recover(scene: &Scene<'_>) -> Flow<()> {
     }
 }
 
+fn awaits_git(revision: &Revision) -> bool {
+    revision.status.as_ref().is_some_and(|status| status.awaits_git)
+}
+
 /// Whether the newest Revision, or the one before it, may have been deployed or rolled back without a trace.
 fn has_lost_record(scene: &Scene<'_>, newest: &Revision) -> bool {
     let is_lost = |revision: &Revision| {
@@ -77,6 +90,7 @@ fn has_lost_record(scene: &Scene<'_>, newest: &Revision) -> bool {
     };
     newest.status.as_ref().is_some_and(|status| status.needs_approval.is_some())
         || scene.history.revisions().iter().rev().take(2).any(is_lost)
+        || (newest.spec.restores.is_none() && scene.history.revisions().iter().any(awaits_git))
 }
 
 /// The labels are enough on an object that git has, since a restore of the objects may have lost their managedFields.
@@ -104,11 +118,25 @@ fn remains(scene: &Scene<'_>, desired: &DesiredState) -> Flow<Remains> {
 fn may_have_begun(scene: &Scene<'_>, newest: &Revision, desired: &DesiredState) -> Flow<bool> {
     let is_allowed =
         scene.application.spec.sync.automatic || newest.spec.approval.is_some() || newest.spec.restores.is_some();
-    let Some(before) = scene.history.revisions().iter().nth_back(1).filter(|_| !is_allowed) else { return Ok(true) };
-    let Ok(before) = scene.source.state_of(scene.state, before)? else { return Ok(true) };
+    if is_allowed {
+        return Ok(true);
+    }
+    let before =
+        scene.history.revisions().iter().nth_back(1).map(|before| state_if_known(scene, before)).transpose()?;
+    let Some(before) = before.flatten() else {
+        // Any other hook runs only in a plan that shows it.
+        return Ok(!desired.desired.objects.iter().flat_map(|one| &one.hook).any(Hook::runs_in_a_rollback));
+    };
     let mut changeset = Changeset::default();
     changeset.add_dormant_hooks(Some(before), desired, Operation::Unchanged);
     Ok(changeset.dormant_hooks.is_empty())
+}
+
+fn state_if_known<'a>(scene: &Scene<'a>, revision: &Revision) -> Flow<Option<&'a DesiredState>> {
+    Ok(match scene.source.state_of(scene.state, revision)? {
+        Err(_) if !scene.source.is_unread() => render_again(scene.state, revision)?.state.as_ref().ok(),
+        stored => stored.ok(),
+    })
 }
 
 fn find_earlier_deployed(scene: &Scene<'_>) -> Flow<()> {
@@ -117,37 +145,69 @@ fn find_earlier_deployed(scene: &Scene<'_>) -> Flow<()> {
     }
     let earlier = scene.history.revisions().iter().rev().skip(1);
     for revision in earlier.filter(|one| one.spec.snapshot.is_some() || one.is_good()).take(MOST_CANDIDATES) {
-        let desired = match scene.source.state_of(scene.state, revision)? {
-            Err(_) if !scene.source.is_unread() => {
-                crate::source::render_again(scene.state, revision)?.state.as_ref().ok()
-            }
-            stored => stored.ok(),
-        };
-        if let Some(desired) = desired.filter(|_| !revision.has_begun())
+        if let Some(desired) = state_if_known(scene, revision)?.filter(|_| !revision.has_begun())
             && planning::is_live(scene, revision, desired)?
         {
-            return Err(take_as_deployed(scene, revision, desired));
+            return take_as_deployed(scene, revision, desired);
         }
     }
     Ok(())
 }
 
-/// Puts the Revision on record as applied in full. Its health is judged as after any rollout.
-fn take_as_deployed(scene: &Scene<'_>, revision: &Revision, desired: &DesiredState) -> Interrupt {
-    let (now, operation) = (scene.state.now.time, Operation::Unchanged);
-    let stages = desired.desired.stages(operation).len().try_into().unwrap_or(i32::MAX);
+/// Has the Revision put on record as applied in full. The health of the newest is then judged as after any rollout.
+fn take_as_deployed(scene: &Scene<'_>, revision: &Revision, desired: &DesiredState) -> Flow<()> {
+    let (now, name) = (scene.state.now.time, revision.name_any());
     let is_newest = scene.history.newest().is_some_and(|newest| std::ptr::eq(newest, revision));
+    let (operation, hook) =
+        failed_hook(scene, &name, desired).map_or((Operation::Unchanged, None), |(own, run)| (own, Some(run)));
+    let failure = match (&hook, history::recorded_phase(scene.history, revision)) {
+        (Some(run), _) => Some(Failure::new(reason::HOOK_FAILED, format!("the hook {} failed", run.resource))),
+        (None, recorded) if is_newest || recorded == Some(Phase::Healthy) => None,
+        (None, recorded) => {
+            let verdicts = &health::observe(&Rollouts { scene, active: None, pending: None })?.health;
+            let has_failed =
+                recorded == Some(Phase::Failed) || verdicts.values().any(|one| one.state == HealthState::Degraded);
+            has_failed.then(|| Failure::new(reason::HEALTH_TIMEOUT, format!("{name} has not become Healthy")))
+        }
+    };
+    let stages = desired.desired.stages(operation).len().try_into().unwrap_or(i32::MAX);
+    let attempts = hook.as_ref().map_or(1, |run| run.attempt);
     let status = RevisionStatus {
-        phase: if is_newest { Phase::Observing } else { Phase::Healthy },
-        attempts: 1,
+        phase: match (&failure, is_newest) {
+            (Some(_), _) => Phase::Failed,
+            (None, true) => Phase::Observing,
+            (None, false) => Phase::Healthy,
+        },
+        attempts,
+        awaits_git: is_newest && scene.source.desired().is_none(),
         service_account_name: Some(scene.account.to_owned()),
         started_at: Some(now),
-        progress: Some(Progress { operation, stages, applied: stages, synced: true, since: now, hooks: Vec::new() }),
+        completed_at: failure.as_ref().map(|_| now),
+        failure,
+        progress: Some(Progress {
+            operation,
+            stages,
+            applied: stages,
+            synced: true,
+            since: now,
+            hooks: Vec::from_iter(hook),
+        }),
         ..RevisionStatus::default()
     };
-    let message = format!(
-        "the cluster holds the objects of {}, so it counts as deployed. Nothing was written",
-        revision.name_any()
-    );
-    history::store(scene.state, revision, status, vec![Event::normal(reason::RECOVERED, message)])
+    let message = format!("the cluster holds the objects of {name}, so it counts as deployed. Nothing was written");
+    Err(history::store(scene.state, revision, status, vec![Event::normal(reason::RECOVERED, message)]))
+}
+
+/// A hook of the Revision that is still there and has failed, with a kind of rollout that runs it in its stage.
+fn failed_hook(scene: &Scene<'_>, revision: &str, desired: &DesiredState) -> Option<(Operation, HookRun)> {
+    scene.state.memory.objects.labelled().filter(|live| ksync_diagnosis::has_failed_for_good(live)).find_map(|live| {
+        let (attempt, stage) = hooks::run_in_stamp(live, revision)?;
+        let runs_it = |operation: &Operation| {
+            let stages = desired.desired.stages(*operation);
+            let own = usize::try_from(stage).ok().and_then(|stage| stages.get(stage));
+            own.is_some_and(|(_, objects)| objects.iter().any(|one| one.object.id() == live.id()))
+        };
+        let operation = [Operation::Upgrade, Operation::Install, Operation::Rollback].into_iter().find(runs_it)?;
+        Some((operation, HookRun { resource: live.reference(), stage, attempt, state: HookState::Failed }))
+    })
 }

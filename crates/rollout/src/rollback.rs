@@ -19,7 +19,7 @@ pub(crate) fn take_requests(scene: &Scene<'_>) -> Flow<()> {
             None
         } else if !scene.state.owns(newest) {
             Some("the request is older than the Application, which was restored or created again since".to_owned())
-        } else if !target.is_good() {
+        } else if !target.is_good() && !target.has_lost_outcome() {
             Some("its rollout did not end Healthy".to_owned())
         } else {
             match restore(scene, target, Some(&request.requested_by))? {

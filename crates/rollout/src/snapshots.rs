@@ -67,7 +67,9 @@ fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
         if restores.is_some() {
             // Which state was rolled back is no longer known. Holding the present one rolls nothing out.
             let Some(wanted) = scene.source.desired() else { return Ok(false) };
-            spec["restores"] = json!({"heldStateHash": wanted.state.hash});
+            // A backup may be older than the commit that has ended the rollback.
+            let has_ended = !revision.has_begun() && planning::is_live(scene, revision, wanted.state)?;
+            spec["restores"] = json!({"heldStateHash": if has_ended { &rendered.hash } else { &wanted.state.hash }});
         }
     }
     let has_been_applied = revision.has_begun() || revision.spec.restores.is_some();
@@ -83,11 +85,13 @@ pub(crate) fn take_live_random_values(scene: &Scene<'_>, revision: &Revision, st
     }
 }
 
-/// Only a Healthy Revision can be rolled back to.
+/// Only a Revision that was Healthy, or may have been, can be rolled back to.
 pub(crate) fn drop_unneeded(scene: &Scene<'_>) -> Flow<()> {
     let history = scene.history;
     let in_use: Vec<_> = history.in_cluster().chain(history.newest()).chain(history.undone()).collect();
-    let is_needed = |revision: &Revision| revision.is_good() || in_use.iter().any(|used| std::ptr::eq(*used, revision));
+    let is_needed = |revision: &Revision| {
+        revision.is_good() || revision.has_lost_outcome() || in_use.iter().any(|used| std::ptr::eq(*used, revision))
+    };
     match history.revisions().iter().find(|revision| revision.spec.snapshot.is_some() && !is_needed(revision)) {
         // During a restore, the Revision that says which ones were Healthy may be yet to come.
         Some(unneeded) if history.active().is_some() || scene.state.owns(unneeded) => {

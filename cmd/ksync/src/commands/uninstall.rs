@@ -63,7 +63,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         (true, _) => "This was a dry run: nothing has changed.".to_owned(),
         (false, true) => format!(
             "ksync is removed, and what it deployed keeps running. If you keep nothing else there, run \
-             `kubectl delete namespace {NAMESPACE}`."
+             `kubectl delete namespace {NAMESPACE}`. That also deletes the keys that a backup's snapshots need."
         ),
         (false, false) => "What ksync deployed keeps running. Applications and their history stay, for the next \
                            `ksync install`; --purge deletes them too."

@@ -72,9 +72,13 @@ fn a_restore_keeps_the_hold_the_passwords_and_the_history() {
     lose_everything(&f);
 
     let mut writes = f.writes();
-    restore(&f, "create", &keys);
-    restore(&f, "create", &backup);
     restart(&f);
+    f.wait_object(KEYS, "has been made again", |made| made["data"].is_object());
+    let patch = r#"--type merge -p {"metadata":{"uid":null,"resourceVersion":null}} -o yaml"#;
+    std::fs::write(&keys, f.kubectl(&format!("patch --local -f {} {patch}", keys.path().display())).ok().stdout)
+        .unwrap();
+    restore(&f, "replace", &keys);
+    restore(&f, "create", &backup);
     f.wait_reason("web", "Ready", reason::ROLLED_BACK);
     assert_untouched(&f, &mut writes);
     assert_eq!(phases(), before);
@@ -130,6 +134,72 @@ fn without_any_history_what_matches_counts_as_deployed_and_what_differs_waits() 
     assert_untouched(&f, &mut writes);
     f.ksync("sync web --yes").ok();
     assert_eq!([f.value("settings"), f.secret_value("first")], ["3", &password]);
+}
+
+#[test]
+fn an_older_backup_redeploys_no_later_rollback_and_keeps_its_own_newest_revision() {
+    let f = fixture("restore-older");
+    for name in ["undone", "ahead"] {
+        f.deploy(name, json!({}), &[(&format!("{name}/a.yaml"), &config_map(name, "1"))]);
+    }
+    let (keys, backup, first) =
+        (back_up(&f, KEYS), back_up(&f, documented_kinds()), f.revisions("ahead").remove(0).name);
+    let commit = f.commit(
+        "Change",
+        &[("undone/a.yaml", &config_map("undone", "2")), ("ahead/a.yaml", &config_map("ahead", "2"))],
+    );
+    ["undone", "ahead"].into_iter().for_each(|name| drop(f.wait_ready(name, &commit)));
+    f.ksync("rollback undone").ok();
+    lose_everything(&f);
+
+    let mut writes = f.writes();
+    [keys, backup].iter().for_each(|file| restore(&f, "create", file));
+    f.git.set_down(true);
+    restart(&f);
+    f.wait_event("undone", reason::RECOVERED);
+    f.git.set_down(false);
+    f.wait_phase("undone", &commit, Phase::AwaitingApproval);
+    f.wait_ready("ahead", &commit);
+    assert_untouched(&f, &mut writes);
+
+    f.ksync(&format!("rollback ahead --revision {first}")).exits(1).says("whether");
+    f.ksync("sync ahead --yes").ok();
+    assert_eq!(f.value("ahead"), "1");
+}
+
+#[test]
+fn a_restore_makes_nothing_healthy_that_has_failed_or_was_never_approved() {
+    let f = fixture("restore-failed");
+    let smoke = job("smoke", "exit 1", json!({"metadata": {"annotations": {keys::HOOK: "post-sync"}}}));
+    let broken = job("broken", "exit 1", json!({}));
+    let dormant = annotated(&config_map("dormant", "1"), json!({"helm.sh/hook": "pre-rollback"}));
+    let additions = [("hooked", smoke), ("failed", broken), ("manual", dormant)];
+    for (name, _) in &additions {
+        f.deploy(name, json!({}), &[(&format!("{name}/a.yaml"), &config_map(name, "1"))]);
+    }
+    f.edit_app("manual", json!({"sync": {"automatic": false}}));
+    f.wait_app("manual", "has seen its spec", |_| true);
+    additions.iter().for_each(|(name, object)| _ = f.git.write(format!("{name}/b.yaml"), object));
+    let commit = f.commit("Add", &[]);
+    ["hooked", "failed"].into_iter().for_each(|name| drop(f.wait_phase(name, &commit, Phase::Failed)));
+    f.wait_phase("manual", &commit, Phase::AwaitingApproval);
+    let blocked = f.commit("Block", &[("failed/c.yaml", &config_map("Not_A_Name", "1"))]);
+    f.wait_phase("failed", &blocked, Phase::Failed);
+    let backup = back_up(&f, documented_kinds());
+    lose_everything(&f);
+
+    let mut writes = f.writes();
+    restore(&f, "create", &backup);
+    restart(&f);
+    f.wait_reason("hooked", "Stalled", reason::HOOK_FAILED);
+    f.wait_phase("manual", &commit, Phase::AwaitingApproval);
+    f.wait_phase("failed", &blocked, Phase::Failed);
+    assert_untouched(&f, &mut writes);
+    assert!(f.revisions("failed").iter().map(|one| one.status.phase).eq([
+        Phase::Healthy,
+        Phase::Failed,
+        Phase::Failed
+    ]));
 }
 
 #[test]

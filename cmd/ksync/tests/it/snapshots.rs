@@ -109,6 +109,7 @@ fn a_rollback_keeps_a_rotated_value_and_asks_before_it_puts_an_old_one_back() {
         .exits(1)
         .says("older secret values back into Secret/login");
     assert_eq!([f.value("settings"), f.secret_value("login")], ["1", "pnew-password"]);
+    f.ksync("plan web").ok().says("~ update Secret/login");
     f.ksync("sync web --yes").ok();
     assert_eq!([f.value("settings"), f.secret_value("login")], ["2", "pold-password"]);
 }

@@ -66,6 +66,11 @@ const JUDGES: &[(&str, &str, Judge)] = &[
     ("policy", "PodDisruptionBudget", |_| Verdict::healthy()),
 ];
 
+/// Whether it is a Job or a Pod that has failed.
+pub fn has_failed_for_good(object: &Object) -> bool {
+    judge(object).terminal
+}
+
 pub(crate) fn judge(object: &Object) -> Verdict {
     if object.is_being_deleted() {
         return Verdict::progressing(reason::TERMINATING, format!("{object} is being deleted"));
