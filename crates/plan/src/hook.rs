@@ -95,6 +95,10 @@ impl Hook {
         own.map(|(_, words)| words).collect::<Vec<_>>().join(" or ")
     }
 
+    pub fn runs_in_a_rollback(&self) -> bool {
+        !self.phases(Operation::Rollback).is_empty()
+    }
+
     pub(crate) fn phases(&self, operation: Operation) -> Vec<HookPhase> {
         let runs = |only: &Option<Operation>| match operation {
             Operation::Unchanged => false,

@@ -72,8 +72,15 @@ pub(crate) fn plan(
             "ksync now builds the kustomization of a subfolder, which changes the objects, so this plan needs approval";
         changeset.review = changeset.review.take().or_else(|| progress.is_none().then(|| why.to_owned()));
     }
-    if revision.spec.restores.is_some() {
+    if let Some(restore) = &revision.spec.restores {
         review_older_secrets(scene, candidate, &mut changeset)?;
+        if scene.history.named(&restore.revision).is_some_and(Revision::has_lost_outcome) {
+            let why = format!(
+                "a backup does not show whether {} was ever deployed, so this rollback needs approval",
+                restore.revision
+            );
+            changeset.review.get_or_insert(why);
+        }
     }
     let (mut siblings, mut is_inquiring) = (Vec::new(), false);
     if ownership::concerns_siblings(&changeset) {
