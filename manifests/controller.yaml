@@ -194,6 +194,7 @@ spec:
             - --metrics-bind-address=:8080
             - --webhook-bind-address=:9292
             - --drift-resync-interval=5m
+            - "--allowed-hosts=public"
           ports:
             - {name: health, containerPort: 8081}
             - {name: metrics, containerPort: 8080}

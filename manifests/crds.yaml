@@ -68,6 +68,13 @@ spec:
                       type: string
                     maxItems: 64
                     type: array
+                  allowDecryptionSecrets:
+                    description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowDeleteManagedResources:
                     description: "Allows deletionPolicy: DeleteManagedResources."
                     type: boolean
@@ -470,6 +477,13 @@ spec:
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
+                          renewRandomValues:
+                            description: |-
+                              Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
+                              Otherwise they keep the values that they have in the cluster.
+                            maxLength: 256
+                            nullable: true
+                            type: string
                           values:
                             description: Inline values. They override all others.
                             type: object
@@ -650,7 +664,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready is always present. DependenciesReady, Reconciling, Stalled and Watching are present when they apply.
+                description: |-
+                  Ready is always present. DependenciesReady, Reconciling, SourceReady, Stalled and Watching are present when they
+                  apply.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -860,6 +876,9 @@ spec:
                                       description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
                                       nullable: true
                                       type: string
+                                    foreign:
+                                      description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                      type: boolean
                                     path:
                                       description: The field, such as spec.template.spec.containers[name=api].image.
                                       type: string
@@ -940,6 +959,40 @@ spec:
                 description: The name of the newest Revision.
                 nullable: true
                 type: string
+              leftovers:
+                description: |-
+                  The objects that git no longer has and that are still in the cluster, at most 50. Those that are not kept on
+                  purpose come first, and make the Application OutOfSync.
+                items:
+                  properties:
+                    kept:
+                      description: Why ksync never deletes it. Absent when it stays only because spec.sync.prune is off.
+                      nullable: true
+                      type: string
+                    resource:
+                      description: The object.
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace; absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - resource
+                  type: object
+                type: array
               managedKinds:
                 description: The kinds and namespaces of this Application's objects. ksync adds a kind here before it first applies it.
                 items:
@@ -1236,6 +1289,9 @@ spec:
                   revision:
                     description: The Revision that is restored.
                     type: string
+                  runHooks:
+                    description: Whether the sync and upgrade hooks run too. Otherwise only rollback hooks do.
+                    type: boolean
                 required:
                 - heldStateHash
                 - revision
@@ -1265,6 +1321,9 @@ spec:
                   requestedBy:
                     description: The requester's own user name; the API server refuses any other.
                     type: string
+                  runHooks:
+                    description: Whether to run the sync and upgrade hooks too. Otherwise only rollback hooks run.
+                    type: boolean
                 required:
                 - from
                 - requestedBy
@@ -1389,6 +1448,13 @@ spec:
                             maxLength: 53
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          renewRandomValues:
+                            description: |-
+                              Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
+                              Otherwise they keep the values that they have in the cluster.
+                            maxLength: 256
+                            nullable: true
                             type: string
                           values:
                             description: Inline values. They override all others.
@@ -1712,6 +1778,9 @@ spec:
                                           description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
                                           nullable: true
                                           type: string
+                                        foreign:
+                                          description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                          type: boolean
                                         path:
                                           description: The field, such as spec.template.spec.containers[name=api].image.
                                           type: string
@@ -1781,6 +1850,29 @@ spec:
                           - Delete
                           - Unchanged
                           type: string
+                        alsoDeletes:
+                          description: The objects of protected kinds that Kubernetes deletes together with this one, because it owns them.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         blocked:
                           description: Why the object cannot be applied. One such object blocks the whole plan.
                           nullable: true
@@ -1807,6 +1899,9 @@ spec:
                                 description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
                                 nullable: true
                                 type: string
+                              foreign:
+                                description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                type: boolean
                               path:
                                 description: The field, such as spec.template.spec.containers[name=api].image.
                                 type: string
@@ -1851,6 +1946,9 @@ spec:
                           items:
                             type: string
                           type: array
+                        leftGit:
+                          description: Whether git no longer has the object.
+                          type: boolean
                         origin:
                           description: Where the field that the API server rejects is set in git.
                           nullable: true
@@ -1922,6 +2020,10 @@ spec:
                         type: integer
                       dormant:
                         description: New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
+                        format: int32
+                        type: integer
+                      leftover:
+                        description: Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
                         format: int32
                         type: integer
                       truncated:
@@ -2178,6 +2280,9 @@ spec:
                                           description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
                                           nullable: true
                                           type: string
+                                        foreign:
+                                          description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                          type: boolean
                                         path:
                                           description: The field, such as spec.template.spec.containers[name=api].image.
                                           type: string
@@ -2247,6 +2352,29 @@ spec:
                           - Delete
                           - Unchanged
                           type: string
+                        alsoDeletes:
+                          description: The objects of protected kinds that Kubernetes deletes together with this one, because it owns them.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         blocked:
                           description: Why the object cannot be applied. One such object blocks the whole plan.
                           nullable: true
@@ -2273,6 +2401,9 @@ spec:
                                 description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
                                 nullable: true
                                 type: string
+                              foreign:
+                                description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                type: boolean
                               path:
                                 description: The field, such as spec.template.spec.containers[name=api].image.
                                 type: string
@@ -2317,6 +2448,9 @@ spec:
                           items:
                             type: string
                           type: array
+                        leftGit:
+                          description: Whether git no longer has the object.
+                          type: boolean
                         origin:
                           description: Where the field that the API server rejects is set in git.
                           nullable: true
@@ -2390,6 +2524,10 @@ spec:
                         description: New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
                         format: int32
                         type: integer
+                      leftover:
+                        description: Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
+                        format: int32
+                        type: integer
                       truncated:
                         default: false
                         description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
@@ -2417,6 +2555,9 @@ spec:
                 - digest
                 - summary
                 type: object
+              planHasChanged:
+                description: Whether the Revision has had another plan before. Its name alone then does not say which plan is meant.
+                type: boolean
               previousRevision:
                 description: The Revision that was deployed before this one.
                 nullable: true
@@ -2476,11 +2617,12 @@ spec:
                       type: object
                     type: array
                   operation:
-                    description: Which of a chart's hooks run. Unchanged means that this state is already deployed, so no hook runs.
+                    description: Which hooks run. Unchanged means that this state is already deployed, so no hook runs.
                     enum:
                     - Install
                     - Upgrade
                     - Rollback
+                    - RollbackWithHooks
                     - Unchanged
                     type: string
                   since:
@@ -2751,7 +2893,7 @@ spec:
     name: isController
   - expression: "['snapshot', 'desiredStateHash', 'applicationUID', 'inputs', 'earlier']"
     name: maintained
-  - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
+  - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy', 'runHooks'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
     name: keepsRestore
   - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
     name: edited
