@@ -11,6 +11,10 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [revisions, revisions/status]
+  # A write of the status can change nothing else, so without an approval in it there is nothing to check.
+  matchConditions:
+    - name: may-name-a-person
+      expression: request.?subResource.orValue('') == '' || (has(object.status) && has(object.status.approval))
   variables:
     - name: spec
       expression: dyn(object.spec)

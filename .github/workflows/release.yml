@@ -55,8 +55,13 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo xtask dist
-      - if: matrix.os == 'ubuntu-22.04'
-        run: cargo xtask image --tag "$KSYNC_RELEASED_IMAGE" --output target/dist/image.tar
+      - if: matrix.os == 'ubuntu-22.04-arm'
+        uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+          cache: false
+      - if: runner.os == 'Linux'
+        run: cargo xtask image --tag "$KSYNC_RELEASED_IMAGE" --output "target/dist/image-$(uname -m).tar"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}
@@ -77,13 +82,16 @@ jobs:
         with:
           merge-multiple: true
       # First, so that no archive names an image that does not exist.
-      - name: Push the image
+      - name: Push the image for both architectures
         env:
           USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
           PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
         run: |
-          skopeo login --username "$USERNAME" --password-stdin "${IMAGE%%/*}" <<< "$PASSWORD"
-          skopeo copy --digestfile digest oci-archive:image.tar "docker://$IMAGE"
+          buildah login --username "$USERNAME" --password-stdin "${IMAGE%%/*}" <<< "$PASSWORD"
+          buildah manifest create ksync
+          buildah manifest add ksync oci-archive:image-x86_64.tar
+          buildah manifest add ksync oci-archive:image-aarch64.tar
+          buildah manifest push --all --digestfile digest ksync "docker://$IMAGE"
       - name: Publish the archives
         env:
           GH_TOKEN: ${{ github.token }}

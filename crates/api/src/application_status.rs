@@ -54,13 +54,36 @@ pub struct ApplicationStatus {
     /// The current states for which a notification was already sent, so that none is sent twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notified: Vec<Notified>,
+    /// For the controller's own use. It shows that the objects were as wanted, so that a restart need not compare them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub convergence: Option<Convergence>,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready is always present. DependenciesReady, Reconciling, SourceReady, Stalled and Watching are present when they
-    /// apply.
+    /// Ready is always present. DependenciesReady, Flapping, Reconciling, SourceReady, Stalled and Watching are present
+    /// when they apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Convergence {
+    /// A keyed hash of the desired state and of the settings.
+    pub basis: String,
+    /// One entry for each managed kind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kinds: Vec<KindDigests>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct KindDigests {
+    /// The kind, with its API group.
+    pub kind: String,
+    /// A keyed hash of the fields that ksync owns in the objects of the kind.
+    pub content: String,
+    /// A keyed hash of their resource versions. Absent when their health depends on other objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub versions: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

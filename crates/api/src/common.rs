@@ -89,6 +89,7 @@ pub struct Condition {
 impl Condition {
     pub const READY: &str = "Ready";
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
+    pub const FLAPPING: &str = "Flapping";
     pub const RECONCILING: &str = "Reconciling";
     pub const SOURCE_READY: &str = "SourceReady";
     pub const STALLED: &str = "Stalled";

@@ -40,6 +40,7 @@ impl Cluster {
             discovery: Default::default(),
             acting_as: None,
             fence: None,
+            recall: None,
             writes: Default::default(),
         })
     }

@@ -4,6 +4,7 @@ mod connect;
 mod discovery;
 mod error;
 mod fence;
+mod memo;
 mod metadata;
 mod read;
 mod request;
@@ -22,9 +23,10 @@ pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
 pub use fence::Fence;
 pub use ksync_manifest::Selector;
+pub use memo::{Changes, Memo};
 pub use rows::Row;
 pub use typed::Typed;
-pub use watch::{Watch, WatchEvent};
+pub use watch::{Detail, Watch, WatchEvent};
 pub use write::{Applied, ApplyOptions, Mode};
 
 /// A connection to a cluster. Clones, also those that act as someone else, share one pool and one discovery cache.
@@ -37,6 +39,7 @@ pub struct Cluster {
     acting_as: Option<Arc<str>>,
     kubeconfig_impersonates: bool,
     fence: Option<Fence>,
+    recall: Option<memo::Recall>,
     writes: Arc<Mutex<WriteCounts>>,
 }
 

@@ -20,16 +20,20 @@ pub(crate) fn selection(kind: &Kind, namespace: &str, selector: &Selector) -> Re
 impl Cluster {
     /// `None` only when the server says that this very object does not exist.
     pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>> {
-        match self.send(&Request::to(Method::GET, kind, namespace, &[name])?).await {
-            Ok(response) => Ok(Some(Object::new(response.json()?))),
-            Err(Error::Api(error)) if error.code == 404 && error.name == name => Ok(None),
-            Err(error) => Err(self.forgetting_if_gone(kind, error)),
-        }
+        let request = Request::to(Method::GET, kind, namespace, &[name])?;
+        let read = async {
+            match self.send(&request).await {
+                Ok(response) => Ok(vec![Object::new(response.json()?)]),
+                Err(Error::Api(error)) if error.code == 404 && error.name == name => Ok(Vec::new()),
+                Err(error) => Err(self.forgetting_if_gone(kind, error)),
+            }
+        };
+        Ok(self.recall_or((kind, namespace, Selector::name(name)), read).await?.pop())
     }
 
     /// An empty namespace lists all.
     pub async fn list(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
-        self.list_pages(kind, namespace, selector, JSON).await
+        self.recall_or((kind, namespace, selector.clone()), self.list_pages(kind, namespace, selector, JSON)).await
     }
 
     /// Like [`Self::list`], but the objects have only their metadata.

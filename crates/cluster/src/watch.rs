@@ -29,14 +29,23 @@ pub struct Watch {
     pub check_interval: Duration,
     /// The longest time between two lists, however busy the watch is.
     pub list_interval: Duration,
-    /// Has the events carry whole objects, and the first list those that this function picks.
-    pub whole: Option<fn(&Object) -> bool>,
+    pub detail: Detail,
+}
+
+/// How much a watch reports.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Like `Metadata`, but the first list comes without its objects, of which there may be very many.
+    Changes,
+    Metadata,
+    /// Whole objects, except for changes that a later list finds.
+    Whole,
 }
 
 impl Watch {
     /// One that carries only metadata.
     pub fn new(what: Interest, check_interval: Duration) -> Self {
-        Self { what, check_interval, list_interval: Duration::MAX, whole: None }
+        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata }
     }
 }
 
@@ -116,17 +125,28 @@ impl Seen {
     }
 
     /// Lists, and gives the events that lead there from what was reported, with the list's version.
-    async fn missed(&self, cluster: &Cluster, kind: Option<&Kind>, watch: &Watch) -> Result<(Vec<WatchEvent>, String)> {
-        let mut unlisted: HashMap<_, _> = self.0.iter().flatten().collect();
+    async fn missed(
+        &mut self,
+        cluster: &Cluster,
+        kind: Option<&Kind>,
+        watch: &Watch,
+    ) -> Result<(Vec<WatchEvent>, String)> {
         let (mut changed, mut version) = (Vec::new(), String::new());
         let Interest { namespace, selector, .. } = &watch.what;
-        if let (Some(kind), Some(is_wanted_whole), None) = (kind, watch.whole, &self.0) {
+        if let (Some(kind), Detail::Changes, None) = (kind, watch.detail, &self.0) {
+            let mut seen = HashMap::new();
+            let note = |listed: ObjectMetadata| {
+                let object = listed.into_object(kind);
+                seen.insert(key(&object), Last::of(&object));
+            };
+            version = cluster.for_each_metadata(kind, namespace, selector, note).await?;
+            self.0 = Some(seen);
+            return Ok((vec![WatchEvent::Listed(changed)], version));
+        }
+        let mut unlisted: HashMap<_, _> = self.0.iter().flatten().collect();
+        if let (Some(kind), Detail::Whole, None) = (kind, watch.detail, &self.0) {
             let keep = |mut object: Object| {
                 object.remove(&["metadata", "managedFields"]);
-                if !is_wanted_whole(&object) {
-                    object.remove(&["spec"]);
-                    object.remove(&["status"]);
-                }
                 changed.push(object);
             };
             version = cluster.for_each(kind, namespace, selector, JSON, keep).await?;
@@ -214,7 +234,7 @@ impl Cluster {
             .with("watch", "true")
             .with("resourceVersion", &version)
             .with("timeoutSeconds", &length.as_secs().max(1).to_string())
-            .accepting(if watch.whole.is_some() { JSON } else { METADATA });
+            .accepting(if watch.detail == Detail::Whole { JSON } else { METADATA });
         // The server should end the request. On a half-open connection, it cannot.
         let limit = length + Duration::from_secs(5);
         let deadline = tokio::time::Instant::now() + limit;

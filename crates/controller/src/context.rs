@@ -2,15 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ksync_api::{Application, ApplicationStatus, Condition, HealthCheck, HealthState, RevisionChunk, SyncState, keys};
-use ksync_cluster::{Cluster, Selector};
+use ksync_cluster::{Cluster, Memo, Selector};
 use ksync_desired::{Keys, KeysError, Origins, Sources};
 use ksync_manifest::ClusterId;
+use ksync_plan::public_hash;
 use ksync_rollout::{Basis, Claims, Memory, Name};
 use ksync_sync::PodTrials;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::accounts::Accounts;
 use crate::fetches::Fetches;
@@ -21,6 +24,7 @@ use crate::runtime::counters::word;
 use crate::runtime::index::Index;
 use crate::runtime::queue::Queue;
 use crate::runtime::supervisor::Supervisor;
+use crate::runtime::turns::Turns;
 use crate::runtime::watches::Watches;
 
 pub(crate) struct Context {
@@ -41,11 +45,23 @@ pub(crate) struct Context {
     pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
-    pub(crate) health_checks: Mutex<Arc<Vec<HealthCheck>>>,
+    pub(crate) turns: Turns,
+    pub(crate) health_checks: Mutex<HealthChecks>,
     /// Of the Applications that are not in a reconcile.
     pub(crate) memories: Mutex<HashMap<Name, (Memory, Caches)>>,
     pub(crate) summaries: Mutex<HashMap<Name, Summary>>,
     pub(crate) supervisor: Supervisor,
+}
+
+pub(crate) struct HealthChecks {
+    pub(crate) all: Vec<HealthCheck>,
+    pub(crate) digest: String,
+}
+
+impl HealthChecks {
+    pub(crate) fn new(all: Vec<HealthCheck>) -> Self {
+        Self { digest: public_hash(&all.iter().map(|check| json!(check.spec)).collect()), all }
+    }
 }
 
 /// Earlier answers to an Application's costly queries.
@@ -58,6 +74,9 @@ pub(crate) struct Caches {
     /// The data of the chunks that were last read, by the nonce of their snapshot.
     pub(crate) chunks: Mutex<Vec<(String, Arc<[String]>)>>,
     pub(crate) pod_trials: PodTrials,
+    pub(crate) reads: Arc<Memo>,
+    /// Whether its reconciles must take turns.
+    pub(crate) is_large: AtomicBool,
 }
 
 /// What the metrics need of one Application's status.
@@ -109,9 +128,10 @@ impl Context {
             revision_index: Arc::default(),
             edited: Mutex::default(),
             restores: Mutex::default(),
+            turns: Turns::new(applications.clone()),
             applications,
             repositories: Queue::default(),
-            health_checks: Mutex::new(Arc::new(health_checks)),
+            health_checks: Mutex::new(HealthChecks::new(health_checks)),
             memories: Mutex::default(),
             summaries: Mutex::default(),
             supervisor,

@@ -1,7 +1,6 @@
 //! The watches that always run: on ksync's own kinds, its keys, and service accounts.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Selector, WatchEvent};
@@ -10,8 +9,8 @@ use ksync_rollout::{Name, Topic, backoff};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::context::Context;
-use crate::runtime::supervisor::Check;
+use crate::context::{Context, HealthChecks};
+use crate::runtime::supervisor::{Check, Role};
 
 pub(crate) async fn run(context: &Context) {
     // An Application that came first would have to ask for its Repository.
@@ -34,20 +33,14 @@ fn own(kind: &str) -> Interest {
     Interest { kind: GroupKind::new(GROUP, kind), ..Interest::default() }
 }
 
-async fn watch(
-    context: &Context,
-    what: Interest,
-    whole: Option<fn(&Object) -> bool>,
-    report: impl FnMut(WatchEvent),
-    checked: impl Fn(Check),
-) {
+async fn watch(context: &Context, what: Interest, role: Role, report: impl FnMut(WatchEvent), checked: impl Fn(Check)) {
     let checked = |check: Check| {
         checked(check);
         if check.has_turned {
             context.wake_all();
         }
     };
-    context.supervisor.watch(&context.cluster, what, whole, report, checked).await;
+    context.supervisor.watch(&context.cluster, what, role, report, checked).await;
 }
 
 fn name_of(object: &Object) -> Name {
@@ -77,8 +70,7 @@ async fn applications(context: &Context) {
         event.objects().iter().for_each(|object| context.watches.notify(&Topic::Application(name_of(object))));
     };
     let checked = |check: Check| index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
-    // With their statuses, all Applications at once would take much memory.
-    watch(context, own("Application"), Some(|object| object["status"].is_null()), report, checked).await;
+    watch(context, own("Application"), Role::Whole, report, checked).await;
 }
 
 async fn repositories(context: &Context, has_tried: &Notify) {
@@ -106,7 +98,7 @@ async fn repositories(context: &Context, has_tried: &Notify) {
         }
         has_tried.notify_one();
     };
-    watch(context, own("Repository"), Some(|_| true), report, |_| has_tried.notify_one()).await;
+    watch(context, own("Repository"), Role::Whole, report, |_| has_tried.notify_one()).await;
 }
 
 async fn revisions(context: &Context) {
@@ -115,7 +107,7 @@ async fn revisions(context: &Context) {
     let report = |event| index.report(&event, owner).iter().for_each(|name| context.wake_if_known(name));
     let checked = |check: Check| index.checked(check.is_ok).iter().for_each(|name| context.wake_if_known(name));
     let what = Interest { selector: Selector::labels(keys::APPLICATION), ..own("Revision") };
-    watch(context, what, None, report, checked).await;
+    watch(context, what, Role::Metadata, report, checked).await;
 }
 
 async fn accounts(context: &Context) {
@@ -123,7 +115,7 @@ async fn accounts(context: &Context) {
         context.accounts.report(&event).into_iter().for_each(|name| context.watches.notify(&Topic::Account(name)))
     };
     let what = Interest { kind: GroupKind::new("", "ServiceAccount"), ..Interest::default() };
-    watch(context, what, None, report, |check| context.accounts.checked(check.is_ok)).await;
+    watch(context, what, Role::Metadata, report, |check| context.accounts.checked(check.is_ok)).await;
 }
 
 async fn keys(context: &Context) {
@@ -140,7 +132,7 @@ async fn keys(context: &Context) {
     };
     let (namespace, selector) = (context.options.namespace.clone(), Selector::name(keys::KEYS_SECRET));
     let what = Interest { kind: GroupKind::new("", "Secret"), namespace, selector };
-    tokio::join!(watch(context, what, None, |_| changed.notify_one(), |_| ()), reload);
+    tokio::join!(watch(context, what, Role::Metadata, |_| changed.notify_one(), |_| ()), reload);
 }
 
 async fn health_checks(context: &Context) {
@@ -149,9 +141,9 @@ async fn health_checks(context: &Context) {
         loop {
             changed.notified().await;
             match context.cluster.typed::<HealthCheck>("").list(&Selector::default()).await {
-                Ok(checks) if **context.health_checks.lock() == checks => {}
+                Ok(checks) if context.health_checks.lock().all == checks => {}
                 Ok(checks) => {
-                    *context.health_checks.lock() = Arc::new(checks);
+                    *context.health_checks.lock() = HealthChecks::new(checks);
                     context.wake_all();
                 }
                 Err(error) => {
@@ -162,5 +154,5 @@ async fn health_checks(context: &Context) {
             }
         }
     };
-    tokio::join!(watch(context, own("HealthCheck"), None, |_| changed.notify_one(), |_| ()), reload);
+    tokio::join!(watch(context, own("HealthCheck"), Role::Metadata, |_| changed.notify_one(), |_| ()), reload);
 }

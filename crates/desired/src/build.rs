@@ -25,11 +25,13 @@ pub struct Built {
     pub secrets: Redactor,
     /// What a chart has read from the target cluster. The name is empty for a list.
     pub lookups: Vec<ObjectId>,
+    /// Whether so many objects are better planned one Application at a time.
+    pub is_large: bool,
 }
 
 impl Built {
     pub fn failed(failure: Failure) -> Self {
-        Self { state: Err(failure), secrets: Redactor::default(), lookups: Vec::new() }
+        Self { state: Err(failure), secrets: Redactor::default(), lookups: Vec::new(), is_large: false }
     }
 }
 
@@ -67,6 +69,7 @@ impl Sources {
             secrets,
             lookups,
             read,
+            is_large,
         } = &*rendered;
         let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any());
         let target = Target {
@@ -84,7 +87,7 @@ impl Sources {
             let hash = state_hash(key, manifests, volatile, input_key, job.namespace);
             DesiredState { chart_digest: chart_digest.clone(), inputs, ..DesiredState::new(desired, hash) }
         });
-        Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone() })
+        Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone(), is_large: *is_large })
     }
 
     /// Also gives the fingerprints of the objects that `valuesFrom` names.
@@ -114,7 +117,7 @@ impl Sources {
             values_from,
             decryption: match &job.age_keys {
                 Some(keys) => Some(keys.clone()),
-                None => secrets::opted_in(&self.controller, &home, decryption, keys::DECRYPTION_KEY).await?,
+                None => secrets::opted_in(&self.key_reader, &home, decryption, keys::DECRYPTION_KEY).await?,
             },
             application: (home.clone(), application.name_any()),
             ..Request::default()

@@ -1,7 +1,5 @@
 //! The mirrors of git repositories and the cache of charts. Reads the Secrets, and keeps blocking work off the runtime.
 
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,29 +7,28 @@ use std::time::{Duration, Instant};
 use ksync_api::{Application, Chart, Failure, Repository, keys, reason};
 use ksync_cluster::Cluster;
 use ksync_render::{Limits, Programs, Renderer};
-use ksync_source::{AllowedHosts, ChartArchive, ChartHost, Charts, Commit, GitAddress, Mirror, SecretEntries};
+use ksync_source::{AllowedHosts, ChartArchive, ChartHost, Charts, Commit, Mirror, SecretEntries};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use crate::downloads::{Download, Downloads, Route, Waiter};
 use crate::error::{Result, SourceError};
+use crate::mirrors::{Fetched, Freshness, Mirrors};
 use crate::off_runtime::{blocking, lengthy};
 use crate::{credential_hosts, secrets, tenant};
 
 const MAX_CACHE_BYTES: u64 = 10 << 30;
 const TRIM_EVERY: Duration = Duration::from_secs(60);
 
-/// A Repository's mirror, with the parts of its spec that it was made for.
-type KeptMirror = (Vec<String>, Arc<Mirror>);
-
 /// Clones share all caches.
 #[derive(Clone)]
 pub struct Sources {
     pub(crate) controller: Cluster,
-    hosts: AllowedHosts,
+    /// The same, for reads of the decryption keys.
+    pub(crate) key_reader: Cluster,
     git_folder: PathBuf,
     chart_folder: PathBuf,
-    mirrors: Arc<Mutex<HashMap<(String, String), KeptMirror>>>,
+    mirrors: Arc<Mirrors>,
     charts: Arc<Charts>,
     pub(crate) renderer: Arc<Renderer>,
     pub(crate) kinds: Arc<tenant::KnownKinds>,
@@ -52,13 +49,13 @@ impl Sources {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
         Ok(Self {
+            key_reader: controller.clone(),
             controller,
             charts: Arc::new(Charts::new(&chart_folder).restricted_to(hosts.clone())),
-            hosts,
+            mirrors: Arc::new(Mirrors::new(git_folder.clone(), hosts)),
             renderer: Arc::new(Renderer::new(&scratch, Programs::default(), Limits::default())),
             git_folder,
             chart_folder,
-            mirrors: Arc::default(),
             kinds: Arc::default(),
             trimmed: Arc::default(),
             downloads: Downloads::default(),
@@ -71,19 +68,28 @@ impl Sources {
         Self { waiter: Some(waiter), ..self.clone() }
     }
 
+    /// The same sources, but the decryption keys are read through `controller`, which may remember them.
+    #[must_use]
+    pub fn reading_keys_from(self, controller: Cluster) -> Self {
+        Self { key_reader: controller, ..self }
+    }
+
     pub fn renders(&self) -> ksync_render::RenderCounts {
         self.renderer.counts()
     }
 
-    /// One poll. True if a branch or tag changed, or the cache was rebuilt.
+    /// One poll.
     #[tracing::instrument(name = "fetch", level = "debug", skip_all)]
-    pub async fn fetch(&self, repository: &Repository) -> Result<bool> {
-        let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
-        let changed = lengthy(move || mirror.fetch(&secret)).await?;
-        if changed {
+    pub async fn fetch(&self, repository: &Repository, freshness: Freshness) -> Result<Fetched> {
+        let secret = self.git_credentials(repository).await;
+        if matches!(secret, Err(SourceError::Failed(_))) {
+            self.mirrors.detach(repository).await?;
+        }
+        let fetched = self.mirrors.fetch(repository, secret?, freshness).await?;
+        if fetched.has_changed {
             self.trim();
         }
-        Ok(changed)
+        Ok(fetched)
     }
 
     /// Needs no network while the cache is whole. The default is the Repository's revision, then the remote's HEAD.
@@ -123,10 +129,8 @@ impl Sources {
     }
 
     /// The Repository was deleted.
-    pub fn forget(&self, namespace: &str, repository: &str) {
-        if let Some((_, mirror)) = self.mirrors.lock().remove(&(namespace.to_owned(), repository.to_owned())) {
-            tokio::task::spawn_blocking(move || mirror.delete());
-        }
+    pub fn forget(&self, repository: &ksync_plan::Owner) {
+        self.mirrors.forget(repository);
     }
 
     /// After a force-push, a new cache lacks the commits of earlier Revisions.
@@ -148,7 +152,7 @@ impl Sources {
         repository: &Repository,
         read: impl Fn(&Mirror) -> ksync_source::Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let (mirror, read) = (self.mirror(repository)?, Arc::new(read));
+        let (mirror, read) = (self.mirror(repository).await?, Arc::new(read));
         let (rebuilds, attempt) = (mirror.rebuilds(), || {
             let (mirror, read) = (mirror.clone(), read.clone());
             blocking(move || read(&mirror))
@@ -171,10 +175,11 @@ impl Sources {
         input: &str,
         work: impl FnOnce(&Mirror, &SecretEntries) -> ksync_source::Result<()> + Send + 'static,
     ) -> Result<()> {
-        let (mirror, secret) = (self.mirror(repository)?, self.git_credentials(repository).await?);
+        let (mirror, secret) = (self.mirror(repository).await?, self.git_credentials(repository).await?);
         let (namespace, host) = (repository.namespace().unwrap_or_default(), mirror.address().host().to_owned());
         self.download(Download {
-            key: format!("{} {input} {}", mirror.folder().display(), fingerprint(&secret)),
+            // Corrected credentials must not wait for the backoff of the wrong ones.
+            key: format!("{namespace} {} {input} {}", mirror.folder().display(), secret.digest()),
             route: Route { namespace, host },
             subject: format!("{input} of Repository/{}", repository.name_any()),
             work: Box::new(move || work(&mirror, &secret)),
@@ -190,19 +195,11 @@ impl Sources {
         }
     }
 
-    fn mirror(&self, repository: &Repository) -> Result<Arc<Mirror>> {
-        let (git, name) = (&repository.spec.git, (repository.namespace().unwrap_or_default(), repository.name_any()));
-        let secret = git.auth.as_ref().map(|auth| auth.secret_ref.name.clone()).unwrap_or_default();
-        let owner = vec![name.0.clone(), repository.uid().unwrap_or_default(), secret, git.url.clone()];
-        let mut mirrors = self.mirrors.lock();
-        if let Some((_, mirror)) = mirrors.get(&name).filter(|(made_for, _)| *made_for == owner) {
-            return Ok(mirror.clone());
+    async fn mirror(&self, repository: &Repository) -> Result<Arc<Mirror>> {
+        match self.mirrors.of(repository) {
+            Some(mirror) => Ok(mirror),
+            None => self.mirrors.open(repository, &self.git_credentials(repository).await?),
         }
-        let parts: Vec<&str> = owner.iter().map(String::as_str).collect();
-        let mirror = Mirror::new(&self.git_folder, &parts, GitAddress::parse(&git.url).map_err(Failure::from)?);
-        let mirror = Arc::new(mirror.restricted_to(self.hosts.clone()));
-        mirrors.insert(name, (owner, mirror.clone()));
-        Ok(mirror)
     }
 
     async fn git_credentials(&self, repository: &Repository) -> Result<SecretEntries> {
@@ -239,7 +236,7 @@ impl Sources {
         let (secret, sources) = (secret.unwrap_or_default(), self.clone());
         let (namespace, chart) = (namespace.to_owned(), chart.clone());
         self.download(Download {
-            key: format!("{namespace} {chart:?} {}", fingerprint(&secret)),
+            key: format!("{namespace} {chart:?} {}", secret.digest()),
             route: Route { namespace: namespace.clone(), host: ChartHost::of(&chart)?.to_string() },
             subject: format!("the chart {} {}", chart.name, chart.version),
             work: Box::new(move || sources.charts.pull(&namespace, &chart, &secret).map(|_| sources.trim())),
@@ -255,11 +252,4 @@ impl Sources {
             tokio::task::spawn_blocking(move || ksync_source::trim_cache(&folders, MAX_CACHE_BYTES));
         }
     }
-}
-
-/// Corrected credentials must not wait for the backoff of the wrong ones.
-fn fingerprint(secret: &SecretEntries) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    secret.hash(&mut hasher);
-    hasher.finish()
 }

@@ -71,6 +71,10 @@ impl Snapshot {
         Self { now, answers: BTreeMap::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.answers.is_empty()
+    }
+
     /// Records an answer. Of Secrets and ConfigMaps only the key names are kept.
     pub fn record(&mut self, query: Query, mut answer: Answer) {
         if let Answer::Found(objects) = &mut answer {

@@ -40,6 +40,11 @@ impl Selector {
         let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         Self { fields: format!("metadata.name={name}"), ..Self::default() }
     }
+
+    /// Whether [`Self::name`] has made it.
+    pub fn is_name(&self) -> bool {
+        self.fields.starts_with("metadata.name=")
+    }
 }
 
 /// Objects whose changes someone wants to hear of.

@@ -39,6 +39,12 @@ impl Places {
         self
     }
 
+    #[must_use]
+    pub fn only(&self, keeps: impl Fn(&GroupKind) -> bool) -> Self {
+        let kinds: BTreeSet<_> = self.kinds().into_iter().filter(|kind| keeps(kind)).collect();
+        Self(self.0.clone().into_iter().filter(|(place, _)| kinds.contains(&place.kind)).collect())
+    }
+
     pub fn includes(&self, other: &Self) -> bool {
         other.0.keys().all(|place| self.0.contains_key(place))
     }
@@ -102,7 +108,7 @@ impl Inventory {
         self.objects.iter()
     }
 
-    pub(crate) fn get(&self, id: &ObjectId) -> Option<&Object> {
+    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
         self.objects.get(id)
     }
 

@@ -37,7 +37,7 @@ pub use live_values::show_live_values;
 pub use marks::{Owner, PROTECTED, why_kept};
 pub use observations::{Listing, Observations, Sighting};
 pub use order::{Stage, deletion_rank, kind_rank};
-pub use ownership::{has_previous_deployer, has_same_managers, without_previous_deployers};
+pub use ownership::{has_previous_deployer, has_same_managers, owned_part, without_previous_deployers};
 pub use planner::{Planner, guard_deletions, keep_owners, live_random_objects};
 pub use random_values::{Restarts, keep_random_values};
 pub use record::cut;

@@ -127,6 +127,12 @@ pub fn has_same_managers(one: &Object, other: &Object) -> bool {
     one.uid() == other.uid() && others(one).eq(others(other))
 }
 
+/// Which fields ksync owns, and their values.
+pub fn owned_part(object: &Object) -> (Vec<&Value>, Value) {
+    let fields = entries(object).iter().filter(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"]);
+    (fields.collect(), FieldSet::ours(&[object]).extract(object.value()))
+}
+
 /// The entries of other managers, but for those that write a status or scale the object.
 fn others(object: &Object) -> impl Iterator<Item = &Value> {
     entries(object).iter().filter(|entry| entry["subresource"].is_null() && entry["manager"] != FIELD_MANAGER)

@@ -33,6 +33,8 @@ pub struct Step {
     pub outcome: Option<Object>,
     /// Whether the server said that there is no live object, as opposed to not saying.
     pub is_absent: bool,
+    /// Whether it has said so in an earlier reconcile, so that someone may have created the object since.
+    pub was_absent_earlier: bool,
     pub origin: Option<Origin>,
     /// An index into the changeset's stages; `None` for an object that git no longer has.
     pub stage: Option<usize>,

@@ -22,6 +22,8 @@ pub enum Write {
         force_over: Option<Object>,
         handover: Handover,
     },
+    /// An apply that fails if the object exists.
+    Create(Object),
     /// Deletes `old`, and creates `new` once that is gone. With `adopt`, `old` is first marked as ours.
     Replace {
         old: Object,
@@ -91,6 +93,7 @@ impl Step {
             (Some(live), Work::Delete) => Write::Delete(live.clone()),
             _ if self.hook.is_some() => self.start_hook(stamp),
             (Some(live), Work::Replace) => Write::Replace { old: live.clone(), new: self.object.clone(), adopt: false },
+            (None, _) if self.was_absent_earlier => Write::Create(self.object.clone()),
             (live, _) => {
                 let handover = match live.clone().filter(|live| Owner::of(live).is_some()) {
                     _ if policy != ConflictPolicy::Adopt => Handover::Never,
@@ -114,6 +117,7 @@ impl Step {
             Some(live) if why_kept(live).is_none() => {
                 Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none() }
             }
+            None if self.was_absent_earlier => Write::Create(hook),
             live => Write::Apply { object: hook, force_over: live.clone(), handover: Handover::Never },
         }
     }

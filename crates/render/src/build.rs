@@ -25,7 +25,7 @@ pub(crate) fn build<'a>(
     cluster: &'a Recorder<'a>,
     rendered: &mut Rendered,
 ) -> Result<Builder<'a>> {
-    let (Renderer { sandbox, charts, .. }, budget) = (renderer, &job.budget);
+    let (sandbox, budget) = (&renderer.sandbox, &job.budget);
     let keys = || Keys::of(job.request.decryption.as_ref());
     match &job.inputs {
         Inputs::Plain(inputs) => {
@@ -40,7 +40,7 @@ pub(crate) fn build<'a>(
         Inputs::Kustomize(inputs) => {
             Ok(Builder::Kustomize(inputs.build(sandbox, keys()?.as_ref(), budget, rendered)?, Vec::new()))
         }
-        Inputs::Helm(inputs) => inputs.build(sandbox, charts, cluster, budget, rendered).map(Builder::Helm),
+        Inputs::Helm(inputs) => inputs.build(sandbox, cluster, budget, rendered).map(Builder::Helm),
     }
 }
 

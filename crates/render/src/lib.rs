@@ -86,6 +86,8 @@ pub struct Rendered {
     pub read: BTreeMap<ObjectId, Option<String>>,
     /// The digest of the archive, for a chart from a chart repository.
     pub chart_digest: Option<String>,
+    /// Whether it has needed so much memory that it had to wait for its turn.
+    pub is_large: bool,
 }
 
 /// Runs a limited number of renders at a time, and caches the results in memory.
@@ -160,7 +162,7 @@ impl Renderer {
         let mut rendered = Rendered { input_key: job.input_key.clone(), ..Rendered::default() };
         let built = build::build(self, job, cluster, &mut rendered);
         match built.and_then(|builder| transform::transform(job, &builder, &mut rendered)) {
-            Ok(()) => Ok(rendered),
+            Ok(()) => Ok(Rendered { is_large: job.budget.has_turn(), ..rendered }),
             Err(failure) => {
                 transform::allow_identities(&mut rendered);
                 Err(Failure { message: shortened(&rendered.secrets.redact(&failure.message)), ..failure })

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use ksync_api::{Failure, reason};
@@ -12,6 +13,8 @@ use crate::{Result, render_failed};
 
 /// On a busy machine a program gets only part of a core.
 const WALL_TIME_PER_CPU_TIME: u32 = 4;
+/// With less input than this, a program spends most of its time on its own start.
+const SMALL_INPUT_BYTES: usize = 256 << 10;
 
 /// Where the renderers are.
 #[derive(Clone, Debug, Default)]
@@ -76,13 +79,21 @@ pub(crate) struct Runner {
     programs: Programs,
     pub(crate) limits: Limits,
     slots: Slots,
+    /// By [`Program`], what it has printed about itself.
+    descriptions: [OnceLock<String>; 2],
 }
 
 impl Runner {
     pub(crate) fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
         // More slots than cores, so that a few endless templates do not block all other renders.
         let slots = std::thread::available_parallelism().map_or(4, |cores| (2 * cores.get()).clamp(4, 16));
-        Self { scratch: scratch.to_owned(), programs, limits, slots: Slots::new(slots) }
+        Self {
+            scratch: scratch.to_owned(),
+            programs,
+            limits,
+            slots: Slots::new(slots),
+            descriptions: Default::default(),
+        }
     }
 
     /// Runs `work` as soon as few enough other renders are running.
@@ -94,6 +105,18 @@ impl Runner {
         Scratch::new(&self.scratch, holds_secrets).map_err(unwritable)
     }
 
+    /// Helm's version, or that of Kustomize's built-in schema. The program is asked only once.
+    pub(crate) fn describe(&self, program: Program, scratch: &Scratch) -> Result<&str> {
+        let known = &self.descriptions[program as usize];
+        if let Some(description) = known.get() {
+            return Ok(description);
+        }
+        let arguments = if program == Program::Helm { ["version", "--short"] } else { ["openapi", "info"] };
+        let arguments = arguments.map(str::to_owned).into();
+        let printed = self.run(&Run { program, arguments, input: &[], scratch, writable: None, port: None })?;
+        Ok(known.get_or_init(|| String::from_utf8_lossy(&printed).trim().to_owned()))
+    }
+
     /// The program's output. If the program reports an error, that is the failure's message.
     pub(crate) fn run(&self, run: &Run<'_>) -> Result<Vec<u8>> {
         let Run { program, ref arguments, input, scratch, writable, port } = *run;
@@ -103,9 +126,18 @@ impl Runner {
         let cpu_time = if program == Program::Helm { helm_cpu } else { kustomize_cpu };
         let wall_time = cpu_time * WALL_TIME_PER_CPU_TIME;
         let limits = ksync_sandbox::Limits { cpu_time, wall_time, memory_bytes, output_bytes };
-        let run = ksync_sandbox::Run { program: &path, arguments, input, scratch, writable, port, limits };
+        let environment = &go_settings(scratch.bytes() + input.len(), memory_bytes);
+        let run = ksync_sandbox::Run { program: &path, arguments, environment, input, scratch, writable, port, limits };
         ksync_sandbox::run(&run).map_err(|error| explain(program.name(), &run, error))
     }
+}
+
+/// A short run is a quarter cheaper on one thread, and if it collects no garbage. A long one would need more memory.
+fn go_settings(input_bytes: usize, memory_bytes: u64) -> Vec<(&'static str, String)> {
+    if input_bytes >= SMALL_INPUT_BYTES {
+        return Vec::new();
+    }
+    vec![("GOMAXPROCS", "1".to_owned()), ("GOGC", "400".to_owned()), ("GOMEMLIMIT", (memory_bytes / 2).to_string())]
 }
 
 fn explain(name: &str, run: &ksync_sandbox::Run<'_>, error: Error) -> Failure {

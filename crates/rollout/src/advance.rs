@@ -76,7 +76,7 @@ pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Fi
             Findings::at(Position::Waiting { message, is_pruning }).recheck_within(recheck)
         }
     };
-    Ok(findings.recheck_within(unfinished.map(|_| POLL)))
+    Ok(findings.recheck_within(unfinished.map(|_| rollout.scene.state.poll_interval(POLL))))
 }
 
 fn tried<'a>(rollout: &Rollout<'a>, work: Work) -> Option<&'a Tried> {
@@ -269,7 +269,7 @@ fn after_failure(rollout: &Rollout<'_>, status: &RevisionStatus) -> Flow<Finding
             None => failure.message.push_str(". There is no earlier Healthy Revision to roll back to"),
         }
     }
-    failed(failure, AfterFailure::GiveUp, RECHECK_FAILED)
+    failed(failure, AfterFailure::GiveUp, scene.state.poll_interval(RECHECK_FAILED))
 }
 
 /// Hooks that have succeeded, or still run, are not started again.

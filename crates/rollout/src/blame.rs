@@ -145,8 +145,10 @@ fn culprit<'a>(rollouts: &Rollouts<'a>, cause: &Cause, is_about_rejection: bool)
 fn last_edit(scene: &Scene<'_>, chain: &[ResourceRef], healthy_at: Time) -> Flow<Option<LiveEdit>> {
     let is_made = |link: &ResourceRef| matches!(&*link.kind, "Pod" | "ReplicaSet") && Some(link) != chain.first();
     for id in chain.iter().rev().filter(|link| !is_made(link)).map(ObjectId::from) {
-        let Some(live) = scene.state.answers.live.objects.get(&id) else { return Err(need(Query::Object(id))) };
-        if let Some(edit) = live.as_ref().and_then(newest_edit).filter(|edit| edit.time >= healthy_at) {
+        let inventory = scene.inventory()?;
+        let read = scene.state.answers.live.objects.get(&id).map(Option::as_ref);
+        let Some(live) = inventory.get(&id).map(Some).or(read) else { return Err(need(Query::Object(id))) };
+        if let Some(edit) = live.and_then(newest_edit).filter(|edit| edit.time >= healthy_at) {
             return Ok(Some(edit));
         }
     }

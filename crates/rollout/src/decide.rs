@@ -9,14 +9,15 @@ use kube::ResourceExt;
 
 use crate::clock::backoff;
 use crate::findings::{Findings, Position};
-use crate::ownership::{self, INQUIRY_POLL, Wants};
+use crate::flapping::Flaps;
+use crate::ownership::{self, Wants};
 use crate::protocol::{Action, Flow, Interrupt, Next, Outage, Topic, Until, write};
 use crate::scene::{self, Rollouts, Scene};
 use crate::source::Reading;
 use crate::state::State;
 use crate::{
-    advance, blame, deletion, drift, health, history, hooks, leftovers, migration, pending, planning, recovery, report,
-    rollback, snapshots,
+    advance, blame, convergence, deletion, drift, flapping, health, history, hooks, leftovers, migration, pending,
+    planning, recovery, report, rollback, snapshots,
 };
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
@@ -24,8 +25,6 @@ const FAILURES_BEFORE_UNKNOWN: u32 = 4;
 const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 /// An inquiry that ends sooner is not worth a status.
 const BRIEF_INQUIRY: Duration = Duration::from_secs(1);
-
-const OVERDUE_INQUIRY_POLL: Duration = Duration::from_secs(2);
 /// How long a fetch gets before the Revisions are looked after without it.
 const BRIEF_FETCH: Duration = Duration::from_secs(3);
 
@@ -171,6 +170,12 @@ fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
 /// Looks after the Revision that is in the cluster, and moves the newest one along. They are often the same.
 fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     history::close_overtaken(scene, || report::stored_fault(scene.application))?;
+    if let Some(findings) = convergence::confirm(scene)? {
+        history::trim(scene)?;
+        snapshots::drop_unneeded(scene)?;
+        return Ok(findings);
+    }
+    flapping::slow_down(scene)?;
     let mut rollouts = Rollouts { scene, active: None, pending: None };
     let mut lost = None;
     for (revision, rollout) in
@@ -204,27 +209,37 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
         (None, Some(active)) if is_newest => advance::advance(&rollouts, active)?,
         _ => Findings::at(lost.map_or(Position::NoRevision, Position::Lost)),
     };
-    let mut health = health::assess(&rollouts)?;
-    blame::add_to_causes(&rollouts, &mut health)?;
-    health::record(scene, health.state)?;
+    let health = health::assess(&rollouts)?;
+    let flaps = flapping::follow(scene, &health)?;
+    let mut health = Some(health).filter(|_| !flaps.is_some_and(Flaps::is_held));
+    if let Some(health) = &mut health {
+        blame::add_to_causes(&rollouts, health)?;
+        health::record(scene, health.state)?;
+    }
+    findings.is_flapping = flaps.is_some_and(Flaps::is_flapping);
+    recheck = recheck.into_iter().chain(findings.is_flapping.then_some(flapping::LOOK_EVERY)).min();
     history::trim(scene)?;
     snapshots::drop_unneeded(scene)?;
-    let is_inquiring = rollouts.active.iter().chain(&rollouts.pending).any(|rollout| rollout.planned.is_inquiring);
-    findings = findings.recheck_within(is_inquiring.then_some(OVERDUE_INQUIRY_POLL));
     let siblings = rollouts.active.iter().chain(&rollouts.pending).flat_map(|rollout| &rollout.planned.siblings);
     findings.topics.extend(siblings.cloned().map(Topic::Application));
     let managed_kinds = rollouts.active.as_ref().map(|active| active.managed_kinds()).transpose()?;
     let leftovers = rollouts.pending.as_ref().or(rollouts.active.as_ref().filter(|_| is_newest)).map(leftovers::list);
-    Ok(Findings { health: Some(health), managed_kinds, leftovers, drift, ..findings }.recheck_within(recheck))
+    let findings = Findings { health, managed_kinds, leftovers, drift, ..findings }.recheck_within(recheck);
+    let convergence = rollouts.active.as_ref().map(|active| convergence::prove(active, &findings)).transpose()?;
+    Ok(Findings { convergence: convergence.flatten(), ..findings })
 }
 
 fn wait_for_siblings(scene: &Scene<'_>) -> Flow<Findings> {
     let state = scene.state;
-    let is_brief = state.memory.inquiry.as_ref().is_none_or(|inquiry| state.now.since(inquiry.asked) < BRIEF_INQUIRY);
+    let waited = state.memory.inquiry.as_ref().map(|inquiry| state.now.since(inquiry.asked)).unwrap_or_default();
+    if waited < BRIEF_INQUIRY {
+        return Err(Interrupt::Pause(BRIEF_INQUIRY - waited));
+    }
+    let left = ownership::inquiry_time_left(state);
     let unplanned =
         scene.history.pending().filter(|pending| pending.status.iter().all(|one| one.phase == Phase::Planning));
-    let Some(revision) = unplanned.filter(|_| !is_brief) else { return Err(Interrupt::Pause(INQUIRY_POLL)) };
+    let Some(revision) = unplanned else { return Err(Interrupt::Pause(left)) };
     let status = RevisionStatus { phase: Phase::Planning, ..revision.status.clone().unwrap_or_default() };
     history::save(state, revision, status, Vec::new())?;
-    Ok(Findings::at(Position::Planning).recheck_within(INQUIRY_POLL))
+    Ok(Findings::at(Position::Planning).recheck_within(left))
 }

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use crate::findings::{Findings, Hold, Position};
 use crate::gate::{self, Intent, Proposal};
-use crate::ownership::{self, INQUIRY_POLL, Inquiry};
+use crate::ownership::{self, Inquiry};
 use crate::protocol::{Action, Event, Flow, Interrupt, Purpose, Query, need, write};
 use crate::state::State;
 use crate::{health, scene};
@@ -115,7 +115,7 @@ fn steps(state: &State, inventory: &Inventory) -> Flow<Vec<Step>> {
     }
     if steps.iter().any(|step| step.work == Work::Delete) {
         match ownership::inquire(state, ownership::DELETION)? {
-            Inquiry::Open => return Err(Interrupt::Pause(INQUIRY_POLL)),
+            Inquiry::Open => return Err(Interrupt::Pause(ownership::inquiry_time_left(state))),
             inquiry => drop(ownership::guard_deletions(state, inquiry, &mut steps)?),
         }
     }

@@ -47,7 +47,7 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
         drift.doubt = prunable.iter().find_map(|step| step.doubt.clone());
         drift.risk = prunable.iter().find_map(|step| step.risk.clone());
         drift.obstacle = blocked.iter().find_map(|step| step.blocked.clone()).or(rejection);
-        recheck = recheck.into_iter().chain(drift.obstacle.as_ref().map(|_| RECHECK)).min();
+        recheck = recheck.into_iter().chain(drift.obstacle.as_ref().map(|_| state.poll_interval(RECHECK))).min();
         let tried = state.tried(|purpose| matches!(purpose, Purpose::Repair { .. }));
         recheck = recheck
             .into_iter()

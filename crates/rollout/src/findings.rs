@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef};
+use ksync_api::{
+    Cause, Convergence, Failure, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef,
+};
 
 use crate::protocol::Topic;
 
@@ -123,6 +125,8 @@ pub(crate) struct Findings {
     pub(crate) managed_kinds: Option<Vec<ManagedKind>>,
     pub(crate) leftovers: Option<Vec<Leftover>>,
     pub(crate) drift: Drift,
+    pub(crate) is_flapping: bool,
+    pub(crate) convergence: Option<Convergence>,
     /// How soon something may change that no watch reports.
     pub(crate) recheck: Option<Duration>,
     pub(crate) topics: Vec<Topic>,
@@ -136,6 +140,8 @@ impl Findings {
             managed_kinds: None,
             leftovers: None,
             drift: Drift::default(),
+            is_flapping: false,
+            convergence: None,
             recheck: None,
             topics: Vec::new(),
         }

@@ -9,7 +9,7 @@ use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
 use crate::claims::{Claim, Claims, Doubt, Silence, Upstream};
 use crate::neighbors;
-use crate::protocol::{Action, Flow, Interrupt, Query, Remark, Rights, need, note, write};
+use crate::protocol::{Action, Flow, Interrupt, Note, Query, Remark, Rights, Topic, need, note, write};
 use crate::source::{Desire, Reading};
 use crate::state::State;
 
@@ -18,7 +18,6 @@ use crate::state::State;
 const INQUIRY_DEADLINE: Duration = Duration::from_secs(10);
 /// What the inquiry of an Application that is being deleted is about.
 pub(crate) const DELETION: &str = "deletion";
-pub(crate) const INQUIRY_POLL: Duration = Duration::from_millis(200);
 
 /// What an Application wants besides what git renders for it.
 pub(crate) enum Wants<'a> {
@@ -73,14 +72,27 @@ pub(crate) fn inquire(state: &State, about: &str) -> Flow<Inquiry> {
     if inquiry.is_answered {
         return Ok(Inquiry::Answered);
     }
-    let (repositories, applications) = claims(state)?.lagging(state.name(), inquiry.asked);
+    let (mut repositories, mut applications) = claims(state)?.lagging(state.name(), inquiry.asked);
     if repositories.is_empty() && applications.is_empty() {
         return Err(note(Remark::InquiryAnswered));
     }
-    if !state.answers.has_woken_siblings {
-        return Err(write(Action::Wake { repositories, applications }));
+    let (fetches, claims) =
+        (repositories.iter().cloned().map(Topic::Fetch), applications.iter().cloned().map(Topic::Claim));
+    // All must answer, so it is enough to wait for the Application that is woken last.
+    let awaited: Vec<_> = fetches.clone().chain(claims.clone().next_back()).collect();
+    let requested: Vec<_> = fetches.chain(claims).filter(|topic| !inquiry.requested.contains(topic)).collect();
+    if !requested.is_empty() || awaited.iter().any(|topic| !state.answers.topics.contains(topic)) {
+        repositories.retain(|name| !inquiry.requested.contains(&Topic::Fetch(name.clone())));
+        applications.retain(|name| !inquiry.requested.contains(&Topic::Claim(name.clone())));
+        let awaits = Action::Note(Note(Remark::InquiryAwaits(requested, awaited)));
+        return Err(Interrupt::Write(vec![Action::Wake { repositories, applications }, awaits]));
     }
-    Ok(if state.now.since(inquiry.asked) > INQUIRY_DEADLINE { Inquiry::Overdue } else { Inquiry::Open })
+    Ok(if inquiry_time_left(state).is_zero() { Inquiry::Overdue } else { Inquiry::Open })
+}
+
+pub(crate) fn inquiry_time_left(state: &State) -> Duration {
+    let waited = state.memory.inquiry.as_ref().map(|inquiry| state.now.since(inquiry.asked));
+    INQUIRY_DEADLINE.saturating_sub(waited.unwrap_or_default())
 }
 
 /// Whether other Applications may have a say in the changeset.

@@ -1,6 +1,5 @@
 //! The newest Revision, until its rollout begins.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use ksync_api::{Approval, Failure, Phase, Plan, Progress, RevisionStatus, reason};
@@ -13,8 +12,8 @@ use crate::protocol::{Event, Flow, Interrupt, Topic};
 use crate::scene::Rollout;
 use crate::{blame, history, predictions};
 
-/// Nothing is watched for a blocked plan, such as the rights that it lacks, so it is checked again this often.
-const RECHECK_BLOCKED: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30);
+/// No watch reports what blocks a plan, such as missing rights, so it is checked again: this soon, then ever later.
+const RECHECK_BLOCKED: Duration = Duration::from_secs(1);
 /// No watch reports a changed admission policy or new rights, which may clear a prediction.
 const RECHECK_PREDICTED: Duration = Duration::from_secs(20);
 
@@ -73,7 +72,7 @@ fn block(rollout: &Rollout<'_>, plan: Plan, failure: &Failure) -> Flow<Duration>
     status.service_account_name = Some(scene.account.to_owned());
     status = RevisionStatus { phase: Phase::Failed, failure: Some(failure.clone()), ..status };
     history::save(scene.state, rollout.revision, status, events)?;
-    Ok((blocked_for / 4).clamp(*RECHECK_BLOCKED.start(), *RECHECK_BLOCKED.end()))
+    Ok((blocked_for / 4).max(RECHECK_BLOCKED))
 }
 
 /// The rollout is on record, with its plan and its approval, before anything is applied.

@@ -6,11 +6,11 @@ use ksync_api::{History, Operation, Progress, Revision};
 use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Step, Work};
 use kube::ResourceExt;
 
-use crate::leftovers;
 use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Rollout, Scene};
 use crate::state::{MOST_OPENED, Planned};
+use crate::{convergence, leftovers};
 
 /// What is planned, and as what.
 #[derive(Clone, Copy)]
@@ -41,6 +41,10 @@ pub(crate) fn rollout<'a>(
     // A later commit may move what this one removes.
     let about = format!("{} {}", newest.unwrap_or_default(), scene.source.version.as_deref().unwrap_or_default());
     let inquire = || ownership::inquire(scene.state, &about);
+    // Until it has its answers, planning again would only repeat requests.
+    if scene.state.memory.inquiry.as_ref().is_some_and(|open| open.about == about) && inquire()? == Inquiry::Open {
+        return Ok(None);
+    }
     let Some(planned) = plan(scene, &candidate, inquire)?.map(Arc::new) else { return Ok(None) };
     let plans = &mut scene.state.derived.lock().plans;
     plans.retain(|((name, ..), _)| *name != key.0);
@@ -58,8 +62,13 @@ pub(crate) fn plan(
     let (inventory, progress) =
         (scene.inventory()?, revision.status.as_ref().and_then(|status| status.progress.as_ref()));
     let planner = planner(scene, candidate, &inventory)?;
-    let (mut changeset, operation) =
-        if progress.is_some() { (planner.changeset()?, planner.operation) } else { planner.first_changeset()? };
+    let (mut changeset, operation) = match progress {
+        Some(_) => {
+            let planned = planner.changeset();
+            (planned.map_err(|requests| convergence::answer(scene, revision, &inventory, requests))?, planner.operation)
+        }
+        None => planner.first_changeset()?,
+    };
     take_back_edits(scene, revision, &mut changeset)?;
     hide_earlier_secrets(scene, &mut changeset)?;
     if progress.is_none() {
@@ -82,18 +91,15 @@ pub(crate) fn plan(
             changeset.review.get_or_insert(why);
         }
     }
-    let (mut siblings, mut is_inquiring) = (Vec::new(), false);
+    let mut siblings = Vec::new();
     if ownership::concerns_siblings(&changeset) {
         match inquire()? {
             Inquiry::Open => return Ok(None),
-            inquiry => {
-                is_inquiring = inquiry == Inquiry::Overdue;
-                siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?;
-            }
+            inquiry => siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?,
         }
     }
     let (state, changeset, applied) = (state.clone(), Arc::new(changeset), candidate.applied);
-    Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings, is_inquiring }))
+    Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings }))
 }
 
 fn planner<'a>(scene: &'a Scene<'a>, candidate: &Candidate<'a>, inventory: &'a Inventory) -> Flow<Planner<'a>> {

@@ -105,14 +105,18 @@ pub(crate) fn inventory(
         return Ok(known.clone());
     }
     let desired = states.iter().flat_map(|state| &state.desired.objects).map(|desired| &desired.object);
-    let (places, seen) = (Places::of(stored_kinds(application)).with(desired), &state.memory.objects);
-    let unwatched: Vec<_> = places.kinds().into_iter().filter(|kind| !seen.has_listing(kind)).cloned().collect();
-    if !unwatched.is_empty() {
-        return Err(Interrupt::Need(unwatched.into_iter().map(Query::Watched).collect()));
-    }
-    let inventory = Arc::new(seen.inventory(&places, wanted)?);
+    let places = Places::of(stored_kinds(application)).with(desired);
+    listings(state, &places)?;
+    let inventory = Arc::new(state.memory.objects.inventory(&places, wanted)?);
     state.derived.lock().inventory = Some(inventory.clone());
     Ok(inventory)
+}
+
+/// Has the watches of these places say what they know.
+pub(crate) fn listings(state: &State, places: &Places) -> Flow<()> {
+    let unasked = places.kinds().into_iter().filter(|kind| !state.memory.objects.has_listing(kind));
+    let queries: Vec<_> = unasked.cloned().map(Query::Watched).collect();
+    if queries.is_empty() { Ok(()) } else { Err(Interrupt::Need(queries)) }
 }
 
 impl Scene<'_> {

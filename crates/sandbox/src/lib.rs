@@ -1,4 +1,4 @@
-//! Runs one external program with an empty environment, access to few files, and limits on time, memory and output.
+//! Runs one external program without ksync's environment, with access to few files, and limits on time, memory and output.
 //! Everything here blocks.
 
 mod confine;
@@ -34,6 +34,7 @@ pub struct Run<'a> {
     /// From [`find_program`].
     pub program: &'a Path,
     pub arguments: &'a [String],
+    pub environment: &'a [(&'a str, String)],
     pub input: &'a [u8],
     /// The working folder. The program can read only this and the system's libraries.
     pub scratch: &'a Scratch,
@@ -78,7 +79,7 @@ pub fn find_program(name: &str, search_path: Option<OsString>) -> Option<PathBuf
 /// Runs the program to its end, and returns its standard output.
 pub fn run(run: &Run<'_>) -> Result<Vec<u8>, Error> {
     let mut command = Command::new(run.program);
-    command.args(run.arguments).env_clear().current_dir(run.scratch.path());
+    command.args(run.arguments).env_clear().envs(run.environment.iter().cloned()).current_dir(run.scratch.path());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (output, was_over_time) = supervise::wait(confine::spawn(&mut command, run)?, run.input, &run.limits)?;
 

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io};
 
 use tempfile::TempDir;
@@ -11,6 +12,7 @@ const IN_MEMORY: &str = "/dev/shm";
 pub struct Scratch {
     /// With links resolved, as programs print it.
     path: PathBuf,
+    bytes: AtomicUsize,
     _folder: TempDir,
 }
 
@@ -20,7 +22,7 @@ impl Scratch {
         let make = |parent: &Path| {
             let private = fs::Permissions::from_mode(0o700);
             let folder = tempfile::Builder::new().prefix("ksync-sandbox-").permissions(private).tempdir_in(parent)?;
-            Ok(Self { path: folder.path().canonicalize()?, _folder: folder })
+            Ok(Self { path: folder.path().canonicalize()?, bytes: 0.into(), _folder: folder })
         };
         if holds_secrets && let Ok(scratch) = make(IN_MEMORY.as_ref()) {
             return Ok(scratch);
@@ -34,7 +36,13 @@ impl Scratch {
 
     /// Paths must be relative and stay inside the folder. Missing parent folders are created.
     pub fn write(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        self.bytes.fetch_add(content.len(), Ordering::Relaxed);
         self.create(path, |path| fs::write(path, content))
+    }
+
+    /// The size of all that was written with [`Self::write`].
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
     }
 
     pub fn link(&self, path: &str, target: &str) -> io::Result<()> {

@@ -23,6 +23,7 @@ fn shell(scratch: &Scratch, script: &str, limits: Limits) -> Result<String, Erro
     let (program, out) = (find_program("sh", None).unwrap(), scratch.folder("out").unwrap());
     let arguments = ["-c".to_owned(), script.to_owned()];
     let output = run(&Run {
+        environment: &[],
         program: &program,
         arguments: &arguments,
         input: b"input\n",

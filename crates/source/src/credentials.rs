@@ -39,6 +39,13 @@ impl SecretEntries {
         self.entries.iter().map(|(key, value)| (key.as_str(), value.as_slice()))
     }
 
+    /// The same for two Secrets that give the same access, whatever their names are.
+    pub fn digest(&self) -> String {
+        let entries = self.iter().map(|(key, value)| format!("{key}={}", BASE64.encode(value)));
+        let parts: Vec<_> = entries.chain([self.hosts.clone()]).collect();
+        crate::disk::name_for(&parts.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -18,7 +18,7 @@ pub fn trim_cache(folders: &[PathBuf], max_bytes: u64) {
     for (index, (_, path)) in items.iter().rev().enumerate() {
         total += size_of(path);
         if total > max_bytes && index > 0 {
-            tracing::warn!(path = %path.display(), "the cache is full; dropping what was used least recently");
+            tracing::warn!("the cache is full; dropping what was used least recently");
             let _ = fs::remove_dir_all(path).or_else(|_| fs::remove_file(path));
         }
     }
@@ -29,6 +29,18 @@ pub(crate) fn size_of(path: &Path) -> u64 {
         Ok(entries) => entries.flatten().map(|entry| size_of(&entry.path())).sum(),
         Err(_) => path.symlink_metadata().map_or(0, |file| file.len()),
     }
+}
+
+/// Git never changes a file in place, so a copy of a repository can share its files.
+pub(crate) fn link_tree(from: &Path, to: &Path) -> std::io::Result<()> {
+    if !from.is_dir() {
+        return fs::hard_link(from, to);
+    }
+    fs::create_dir_all(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        link_tree(&from.join(&name), &to.join(&name))
+    })
 }
 
 pub(crate) fn mark_used(path: &Path) {

@@ -41,6 +41,7 @@ async fn make(cluster: &Cluster, write: &Write) -> Result<Written, Trouble> {
         Write::Apply { object, force_over, handover } => {
             apply(cluster, &kind(object).await?, object, force_over.clone(), handover).await
         }
+        Write::Create(object) => create(cluster, &kind(object).await?, object).await,
         Write::Replace { old, new, adopt } => replace(cluster, &kind(new).await?, old, new, *adopt).await,
         Write::Delete(live) => delete(cluster, &kind(live).await?, live).await,
         Write::SetTtl { job, seconds } => {
@@ -64,6 +65,18 @@ async fn delete(cluster: &Cluster, kind: &Kind, live: &Object) -> Result<Written
         Err(error) => Err(error.into()),
         Ok(Some(remains)) if !live.items("/metadata/finalizers").is_empty() => Ok(Written::Finalizing(remains)),
         Ok(remains) => Ok(Written::Deleted(remains)),
+    }
+}
+
+async fn create(cluster: &Cluster, kind: &Kind, object: &Object) -> Result<Written, Trouble> {
+    // An apply ignores the version when it creates an object, and no existing object has this one.
+    let mut object = object.clone();
+    object.set(&["metadata", "resourceVersion"], "1");
+    match cluster.apply(kind, &object, ApplyOptions { mode: Mode::Write, force: false }).await {
+        Err(error) if error.is_conflict() => {
+            Ok(Written::Rejected(Rejection::new(reason::CONFLICT, "someone has created it since it was planned")))
+        }
+        created => Ok(Written::Stored(created?.object)),
     }
 }
 

@@ -8,6 +8,7 @@ mod blame;
 mod command_line;
 mod conflicts;
 mod console;
+mod costs;
 mod creating;
 mod credentials;
 mod crowds;

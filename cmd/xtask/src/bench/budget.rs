@@ -12,6 +12,8 @@ use crate::setup::USER;
 const AT_ONCE: SignedDuration = SignedDuration::from_secs(4);
 /// The Repository, its Secrets, the Applications that it defines, its status and its Event.
 const MOST_FOR_A_POLL: usize = 10;
+/// The workload's kinds whose status Kubernetes writes.
+const WITH_STATUS: [&str; 3] = ["deployments", "poddisruptionbudgets", "horizontalpodautoscalers"];
 
 pub(super) fn first_deployment(objects: usize) -> usize {
     2 * objects + 7
@@ -49,6 +51,18 @@ impl Spending {
         table.bound(&what, costs.into_iter().max().unwrap_or_default(), budget);
     }
 
+    pub(super) fn reads_beyond_status_changes(&self) -> usize {
+        self.applications.values().map(|own| cost(own)).sum()
+    }
+
+    /// A status may have changed at any time since the proof of convergence was stored, which costs one read.
+    pub(super) fn check_restart(&self, table: &mut Table, what: &str) {
+        let is_about_status = |one: &AuditEvent| one.verb == "get" && WITH_STATUS.contains(&&*one.resource);
+        let others = |own: &Vec<AuditEvent>| own.iter().filter(|one| one.user == USER && !is_about_status(one)).count();
+        let most = self.applications.values().map(others).max().unwrap_or_default();
+        table.bound(&format!("{what}: requests of one Application, beside reads of changed statuses"), most, 1);
+    }
+
     /// So that no Application's request can pass for the Repository's.
     pub(super) fn check_repository(&self, table: &mut Table, what: &str, polls: usize) {
         table.bound(&format!("{what}: the Repository's requests"), self.repository, MOST_FOR_A_POLL * polls);
@@ -56,7 +70,7 @@ impl Spending {
 }
 
 /// The names of an Application's objects, Revisions and Events all start with its own.
-fn application_of(request: &AuditEvent) -> Option<usize> {
+pub(super) fn application_of(request: &AuditEvent) -> Option<usize> {
     [&request.name, &request.uri].into_iter().find_map(|text| text.split_once("app-")?.1.get(..5)?.parse().ok())
 }
 
@@ -67,18 +81,18 @@ fn is_shared(request: &AuditEvent) -> bool {
 }
 
 fn is_workload_update(request: &AuditEvent) -> bool {
-    request.user != USER && request.resource == "deployments" && request.is_write()
+    request.user != USER && WITH_STATUS.contains(&&*request.resource) && request.is_write()
 }
 
 fn is_ready_at_once(requests: &[AuditEvent]) -> bool {
     let applied = requests.iter().find(|one| one.user == USER && one.resource == "deployments" && one.is_write());
-    let updated = requests.iter().rfind(|request| is_workload_update(request));
+    let updated = requests.iter().rfind(|request| is_workload_update(request) && request.resource == "deployments");
     applied.zip(updated).is_none_or(|(applied, updated)| updated.at.duration_since(applied.at) < AT_ONCE)
 }
 
 /// Each change in a workload's status may cost one read on top of the budget.
 fn cost(requests: &[AuditEvent]) -> usize {
     let count = |fits: fn(&AuditEvent) -> bool| requests.iter().filter(|request| fits(request)).count();
-    let reads = count(|one| one.user == USER && one.resource == "deployments" && one.verb == "get");
+    let reads = count(|one| one.user == USER && WITH_STATUS.contains(&&*one.resource) && one.verb == "get");
     count(|request| request.user == USER) - reads.min(count(is_workload_update))
 }

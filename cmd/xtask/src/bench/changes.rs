@@ -9,8 +9,10 @@ use serde_json::json;
 
 use super::budget::{self, Spending};
 use super::figures::{against, median};
-use super::stage::{MANAGED_WRITES, POLLS, RENDERS, Stage, is_managed_write, is_new_revision, of_controller};
-use super::workload::{app_name, config_map, write_object};
+use super::objects::settings;
+use super::site::{is_managed_write, of_controller};
+use super::stage::{MANAGED_WRITES, POLLS, RENDERS, Stage, is_new_revision};
+use super::workload::{app_name, write_object};
 use super::{Bench, baselines, cold_start, evidence, usage};
 
 const SAMPLES: usize = 9;
@@ -25,12 +27,12 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     if bench.args.counts { Ok(()) } else { evidence::run(bench, stage) }
 }
 
-/// With one of the four objects changed, in a namespace of its own.
+/// With one of the objects changed, in a namespace of its own.
 fn one_kubectl_apply(stage: &Stage, apps: &[usize]) -> Result<Duration> {
     let (namespace, mut times) = (stage.cluster.namespace("baseline"), Vec::new());
     for &app in apps {
         let folder = stage.workload.folder(app);
-        write_object(&stage.git, &folder, &config_map(&app_name(app), "kubectl"))?;
+        write_object(&stage.git, &folder, &settings(&app_name(app), "kubectl"))?;
         baselines::kubectl_apply(&namespace, &stage.git, &folder)?;
         stage.git.git(["checkout", "--", &folder]);
     }
@@ -40,7 +42,7 @@ fn one_kubectl_apply(stage: &Stage, apps: &[usize]) -> Result<Duration> {
         times.push(baselines::kubectl_apply(&namespace, &stage.git, &stage.workload.folder(app))?);
     }
     // Its removal would compete with what is measured next.
-    std::mem::forget(namespace);
+    namespace.keep();
     Ok(median(&times))
 }
 
@@ -65,7 +67,7 @@ fn one_file(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Durat
     let (name, mut costs) = ("One file changes", Vec::new());
     for &app in apps {
         let polls = stage.metric(POLLS)?;
-        write_object(&stage.git, &stage.workload.folder(app), &config_map(&app_name(app), "changed"))?;
+        write_object(&stage.git, &stage.workload.folder(app), &settings(&app_name(app), "changed"))?;
         stage.git.commit("Change one file");
         let (took, requests) = answer_to(stage, 1, |stage| stage.announce_push())?;
         times.push(took);
@@ -93,7 +95,7 @@ fn drift(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration
     let (mut times, mut writes) = (Vec::new(), 0);
     for &app in apps {
         let (took, requests) = answer_to(stage, 1, |stage| {
-            stage.namespace.patch(&format!("configmap/{}", app_name(app)), &json!({"data": {"value": "drifted"}}));
+            stage.patch(app, "configmap", &json!({"data": {"value": "drifted"}}));
             Ok(())
         })?;
         times.push(took);
@@ -105,35 +107,12 @@ fn drift(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration
     Ok(())
 }
 
-pub(super) fn shared_base(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
-    let apps = stage.workload.apps;
-    write_object(&stage.git, "base", &config_map("app", "changed"))?;
-    stage.git.commit("Change the base");
-    let (took, requests) = answer_to(stage, apps, |stage| stage.announce_push())?;
-    Spending::of(&requests).check(&mut bench.table, "The base changes", budget::commit(1), |_| true);
-    let requests = of_controller(requests);
-    eprintln!("The base changes, requests: {}", cold_start::by_kind(&requests));
-    if !bench.args.counts {
-        let version = |value: usize| (0..apps).map(|app| config_map(&app_name(app), &value.to_string())).collect();
-        let floor = baselines::renders(stage.workload, &stage.git)? + baselines::updates(stage.cluster, version)?;
-        bench.table.figure("The base changes", against(took, "the floor", floor), "at most 2×", took <= 2 * floor);
-    }
-    let writes = requests.iter().filter(|request| is_managed_write(request)).count();
-    bench.table.count("The base changes: managed writes", writes, apps);
-    bench.report_peak_memory("after that", stage);
-    Ok(())
-}
-
 /// Each commit changes one of ten Applications, so that their histories fill up and are trimmed.
 pub(super) fn many_commits(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let (commits, mut memory) = (stage.workload.apps / 2, Vec::new());
     for commit in 0..commits {
         let (app, before) = (commit % 10, stage.metric(MANAGED_WRITES)?);
-        write_object(
-            &stage.git,
-            &stage.workload.folder(app),
-            &config_map(&app_name(app), &format!("commit {commit}")),
-        )?;
+        write_object(&stage.git, &stage.workload.folder(app), &settings(&app_name(app), &format!("commit {commit}")))?;
         stage.git.commit("Change one file");
         stage.announce_push()?;
         stage.wait_for_metric(MANAGED_WRITES, before + 1, || ())?;
@@ -144,6 +123,11 @@ pub(super) fn many_commits(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let is_flat = fifths.first().zip(fifths.last()).is_some_and(|(first, last)| last * 10 <= first * 11);
     let measured = format!("{fifths:?} MiB, the median of each fifth");
     bench.table.figure(&format!("Memory over {commits} commits"), measured, "flat: within 10%", is_flat);
-    bench.report_peak_memory("after those", stage);
+    bench.table.figure(
+        "Peak memory after those",
+        format!("{} MiB", usage::peak_memory(stage.controller.id())),
+        "",
+        true,
+    );
     Ok(())
 }

@@ -10,15 +10,14 @@ use serde_json::json;
 
 use super::Bench;
 use super::figures::{median, time};
-use super::stage::{HEALTHY, Stage};
-use super::workload::{app_name, service_with_all_it_needs, write_object};
-use crate::setup;
+use super::objects::{PER_SERVICE, service};
+use super::stage::{APPLICATION, HEALTHY, Stage};
+use super::workload::{app_name, write_object};
 
 const SAMPLES: usize = 6;
 /// A longer wait breaks a person's train of thought.
 const QUICK: Duration = Duration::from_secs(1);
 const LARGE: &str = "large";
-const NODES_PER_SERVICE: usize = 4;
 
 struct Console {
     process: Child,
@@ -28,8 +27,8 @@ struct Console {
 
 pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let apps = stage.workload.apps;
-    let services = SAMPLES.max(apps / 2 / NODES_PER_SERVICE);
-    let nodes = services * NODES_PER_SERVICE;
+    let services = SAMPLES.max(apps / 2 / PER_SERVICE);
+    let nodes = services * PER_SERVICE;
     add_large_application(stage, services)?;
     let mut console = Console::start(bench, stage)?;
     let mut report = |what: &str, times: Vec<Duration>| {
@@ -55,13 +54,13 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     console.open("?q=app-0000");
     console.drawn(&has("[data-connection=live] tbody tr", &app_name(0)))?;
     let update = console.sample(|_, sample| {
-        stage.namespace.patch(&format!("application/{}", app_name(sample)), &json!({"spec": {"suspend": true}}));
+        stage.patch(sample, "application", &json!({"spec": {"suspend": true}}));
         format!("{}.some((row) => row.textContent.includes('Suspended'))", matching("tbody tr", &app_name(sample)))
     });
     report("from suspending one to its row", update?);
 
     let graph = console.sample(|console, _| {
-        console.open(&format!("apps/{}/{LARGE}", stage.namespace));
+        console.open(&format!("apps/{}/{LARGE}", stage.namespace_of(0)));
         format!("document.querySelectorAll('.node').length >= {nodes}")
     });
     report(&format!("a graph of {nodes} objects"), graph?);
@@ -81,7 +80,7 @@ fn service_name(number: usize) -> String {
 
 fn add_large_application(stage: &Stage, services: usize) -> Result<()> {
     for name in (0..services).map(service_name) {
-        for object in service_with_all_it_needs(&name) {
+        for object in service(&name, "v0", "standard") {
             write_object(&stage.git, &format!("{LARGE}/{name}"), &object)?;
         }
     }
@@ -89,7 +88,7 @@ fn add_large_application(stage: &Stage, services: usize) -> Result<()> {
     stage.announce_push()?;
     let source = json!({"repositoryRef": {"name": "repo"}, "path": LARGE});
     let spec = json!({"serviceAccountName": "default", "source": source, "sync": {"automatic": true}});
-    setup::create_own(stage.cluster, &stage.namespace, "Application", LARGE, &spec)?;
+    stage.create(stage.namespace_of(0), APPLICATION, LARGE, &spec)?;
     stage.wait_for_metric(HEALTHY, stage.workload.apps + 1, || ())?;
     stage.settle().map(drop)
 }

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::Bench;
 use super::figures::{median, time};
-use super::workload::deployment;
+use super::objects::deployment;
 
 pub(super) fn run(bench: &mut Bench) -> Result<()> {
     let (cluster, pods) = (Cluster::start()?, 2 * bench.apps());
     let namespace = cluster.namespace("pending");
-    let mut pending = deployment("default", pods.try_into()?);
+    let mut pending = deployment("default", pods.try_into()?, "v0", "standard");
     pending["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([]);
     pending["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": "absent"});
     namespace.apply(&pending.to_string());

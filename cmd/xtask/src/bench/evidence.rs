@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use super::figures::{median, percentile, time};
+use super::objects::deployment;
 use super::stage::Stage;
-use super::workload::{app_name, deployment, write_object};
+use super::workload::{app_name, write_object};
 
 const SAMPLES: usize = 20;
 
@@ -38,13 +39,13 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     for (sample, fault) in (0..SAMPLES).zip(FAULTS.iter().cycle()) {
         let app = sample * stage.workload.apps / SAMPLES;
         let (name, folder) = (app_name(app), stage.workload.folder(app));
-        let mut broken = deployment(&name, 1);
+        let mut broken = deployment(&name, 1, "v0", "standard");
         (fault.spoil)(&mut broken["spec"]["template"]["spec"]);
         write_object(&stage.git, &folder, &broken)?;
         stage.git.commit("Break one");
         stage.announce_push()?;
-        times.push(time_to_diagnose(stage, &name, fault)?);
-        write_object(&stage.git, &folder, &deployment(&name, 0))?;
+        times.push(time_to_diagnose(stage, app, fault)?);
+        write_object(&stage.git, &folder, &deployment(&name, 0, "v0", "standard"))?;
     }
     stage.git.commit("Fix the last");
     stage.announce_push()?;
@@ -56,9 +57,10 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
 }
 
 /// From the write of the Pod status that shows the fault until a reader finds the cause in the Application's.
-fn time_to_diagnose(stage: &mut Stage, name: &str, fault: &Fault) -> Result<Duration> {
-    let pods = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{name}", stage.namespace);
-    let application = format!("/apis/sync.kuvryn.io/v1alpha1/namespaces/{}/applications/{name}", stage.namespace);
+fn time_to_diagnose(stage: &mut Stage, app: usize, fault: &Fault) -> Result<Duration> {
+    let (namespace, name) = (stage.namespace_of(app), app_name(app));
+    let pods = format!("/api/v1/namespaces/{namespace}/pods?labelSelector=app%3D{name}");
+    let application = format!("/apis/sync.kuvryn.io/v1alpha1/namespaces/{namespace}/applications/{name}");
     let wait = |path: &str, pointer: &str, reason: &str| {
         let started = Instant::now();
         while stage.cluster.request("GET", path, None).body.pointer(pointer) != Some(&json!(reason)) {
@@ -71,7 +73,7 @@ fn time_to_diagnose(stage: &mut Stage, name: &str, fault: &Fault) -> Result<Dura
     let named = wait(&application, "/status/diagnosis/0/reason", fault.reason)?;
     let mut writes = stage.all_requests();
     writes.retain(|request| request.is_write() && request.resource == "pods" && request.subresource == "status");
-    writes.retain(|write| write.name.starts_with(name));
+    writes.retain(|write| write.name.starts_with(&name));
     // A write is logged a moment after it can be read.
     let write = writes.iter().rfind(|write| write.at <= shown).map_or(shown, |write| write.at);
     named.duration_since(write).try_into().context("the clock went back")

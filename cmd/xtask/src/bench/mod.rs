@@ -7,34 +7,49 @@ mod cold_start;
 mod console;
 mod diagnosis;
 mod evidence;
+mod faults;
 mod figures;
+mod flux;
 mod growth;
+mod objects;
+mod race;
 mod rest;
+mod site;
 mod stage;
 mod usage;
 mod workload;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use self::figures::Table;
-use self::workload::{Format, Workload};
+use self::workload::{Content, Format, Workload};
 use crate::cargo;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The number of Applications; the other sizes follow from it
+    /// The number of Applications with plain YAML. Those with Kustomize or Helm are a fifth of it, and at least 20
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(20..))]
     apps: u16,
-    /// How often to repeat each cold start and the floor
+    /// How often to repeat the cold start with plain YAML, and the bare client
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// The parts to run [default: all]
     #[arg(long, value_name = "PARTS", value_delimiter = ',')]
     only: Vec<Part>,
+    /// Compare with Flux. The folder holds source-controller, kustomize-controller, helm-controller and their CRDs
+    #[arg(long, value_name = "FOLDER", conflicts_with = "counts")]
+    flux: Option<PathBuf>,
+    /// The values of --concurrent to run Flux with. Its best result counts
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "4,16,64")]
+    flux_concurrent: Vec<u16>,
+    /// The numbers of requests that the bare client sends at a time. Its best result counts
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "4,16,64")]
+    bare_concurrent: Vec<u16>,
     /// The controller's --drift-resync-interval, in seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     resync: u64,
@@ -50,10 +65,24 @@ pub(crate) struct Args {
 enum Part {
     /// A cold start from plain YAML
     Yaml,
-    /// A cold start from Kustomize, then a change of the shared base
+    /// With Kustomize: a cold start, a change of the shared base, a change of one overlay, and a restart
     Kustomize,
-    /// A cold start from Helm
+    /// The same with Helm
     Helm,
+    /// Kustomize, with one service account for each Application
+    Accounts,
+    /// Kustomize, with each Application alone in its namespace
+    Alone,
+    /// Kustomize, with a full history
+    History,
+    /// Kustomize, with 20 ms of delay to the API server
+    Delay,
+    /// Kustomize, with ten times the Applications
+    Large,
+    /// Applications that fail or flap
+    Faults,
+    /// Planning 16 Applications with 4.5 MB of CRDs each
+    Crds,
     /// One file changes, drift, and evidence of a fault
     Changes,
     /// `ksync apps`, a restart, and objects that ksync does not manage
@@ -113,30 +142,41 @@ impl Bench<'_> {
     }
 
     fn measure(&mut self) -> Result<()> {
-        let workload = |format| Workload::services(format, self.args.apps.into());
-        let (yaml, kustomize, helm) = (workload(Format::Yaml), workload(Format::Kustomize), workload(Format::Helm));
-        let mut baselines = baselines::Known::default();
-        let on_yaml = [Part::Yaml, Part::Changes, Part::Restart, Part::Idle, Part::Commits];
+        let yaml = Workload::new(Format::Yaml, Content::Service, self.apps());
+        let on_yaml = [Part::Yaml, Part::Changes, Part::Restart, Part::Idle, Part::Commits, Part::Console];
         if on_yaml.into_iter().any(|part| self.wants(part)) {
-            let compared = self.wants(Part::Yaml).then_some(&mut baselines);
-            self.after_cold_start(&yaml, compared, |bench, stage| {
-                let parts: [(Part, Sequel); 4] = [
+            self.after_cold_start(&yaml, |bench, stage| {
+                let parts: [(Part, Sequel); 5] = [
                     (Part::Idle, rest::idle),
                     (Part::Changes, changes::run),
                     (Part::Commits, changes::many_commits),
                     (Part::Restart, rest::restart),
+                    (Part::Console, console::run),
                 ];
                 parts.into_iter().try_for_each(|(part, run)| if bench.wants(part) { run(bench, stage) } else { Ok(()) })
             })
             .context("with plain YAML")?;
         }
-        if self.wants(Part::Kustomize) {
-            self.after_cold_start(&kustomize, Some(&mut baselines), changes::shared_base).context("with Kustomize")?;
+        let sized = |apps| Workload::new(Format::Kustomize, Content::Service, apps);
+        let usual = sized((self.apps() / 5).max(20));
+        for (part, name, workload) in [
+            (Part::Kustomize, "Kustomize", usual),
+            (Part::Helm, "Helm", Workload { format: Format::Helm, ..usual }),
+            (Part::Accounts, "Own accounts", Workload { has_own_accounts: true, ..usual }),
+            (Part::Alone, "Own namespaces", Workload { namespaces: usual.apps, ..usual }),
+            (Part::History, "Full history", Workload { history: 20, ..usual }),
+            (Part::Delay, "20 ms of delay", Workload { delay: Duration::from_millis(20), ..usual }),
+            (Part::Large, "Ten times the size", sized(10 * usual.apps)),
+        ] {
+            if self.wants(part) {
+                race::run(self, name, &workload).context(name)?;
+            }
         }
-        if self.wants(Part::Helm) || self.wants(Part::Console) {
-            let compared = self.wants(Part::Helm).then_some(&mut baselines);
-            let sequel: Sequel = if self.wants(Part::Console) { console::run } else { |_, _| Ok(()) };
-            self.after_cold_start(&helm, compared, sequel).context("with Helm")?;
+        if self.wants(Part::Faults) {
+            faults::run(self)?;
+        }
+        if self.wants(Part::Crds) {
+            growth::large_definitions(self)?;
         }
         if self.wants(Part::Growth) {
             growth::run(self)?;

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::baselines::timed;
+use super::budget::Spending;
 use super::figures::{against, median, time};
-use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage, in_parallel};
-use super::workload::config_map;
+use super::objects::config_map;
+use super::site::{in_parallel, of_controller};
+use super::stage::{HEALTHY, RENDERS, RESYNCS, Stage};
 use super::{Bench, cold_start, usage};
 use crate::setup;
 
@@ -25,56 +27,49 @@ pub(super) fn idle(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let share = 100.0 * used.div_duration_f64(started.elapsed());
     let measured = format!("{share:.2}% of a core: {} in {}", time(used), time(started.elapsed()));
     bench.table.figure("Idle for two resyncs", measured, "under 1%", share < 1.0);
-    let requests = stage.requests();
+    let all = stage.all_requests();
+    let requests = of_controller(all.clone());
     eprintln!("Idle, requests: {}", cold_start::by_kind(&requests));
     bench.table.count("Idle: writes", requests.iter().filter(|request| request.is_write()).count(), 0);
     bench.table.count("Idle: dry runs", requests.iter().filter(|request| request.dry_run).count(), 0);
-    bench.table.count(
-        "Idle: requests as a service account",
-        requests.iter().filter(|one| one.impersonated_user.is_some()).count(),
-        0,
-    );
+    bench.table.count("Idle: requests for an Application", Spending::of(&all).reads_beyond_status_changes(), 0);
     bench.table.count("Idle: renders", stage.metric(RENDERS)? - renders, 0);
     Ok(())
 }
 
 pub(super) fn restart(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
-    let (took, memory, writes) = restarted(stage)?;
-    bench.table.figure(
-        "Restart with an empty cache",
-        format!("{}, {memory} MiB", time(took)),
-        "100 MiB",
-        memory <= cold_start::MOST_MEMORY,
-    );
-    bench.table.count("Restart: writes", writes, 0);
+    let memory = restart_once(bench, "YAML", stage)?;
     if bench.args.counts {
         return Ok(());
     }
     listing(bench, stage)?;
 
     let strangers = Vec::from_iter(0..STRANGERS_PER_APP * stage.workload.apps);
-    let collection = format!("/api/v1/namespaces/{}/configmaps", stage.namespace);
+    let collection = format!("/api/v1/namespaces/{}/configmaps", stage.namespace_of(0));
     in_parallel(&strangers, 16, |number| {
         setup::create(stage.cluster, &collection, &config_map(&format!("stranger-{number}"), "0")).map(drop)
     })?;
     let meanwhile = usage::peak_memory(stage.controller.id());
-    let (_, crowded, _) = restarted(stage)?;
+    let crowded = restart_once(bench, "Beside unmanaged objects", stage)?;
     let what = format!("Peak memory beside {} unmanaged objects", strangers.len());
     let measured = format!("{meanwhile} MiB once they are created, {crowded} MiB after another restart");
     bench.table.figure(&what, measured, "unmoved: within 10%", meanwhile.max(crowded) * 10 <= memory * 11);
     Ok(())
 }
 
-/// How long it takes until every Application has been compared, the peak memory, and the number of writes.
-fn restarted(stage: &mut Stage) -> Result<(Duration, u64, usize)> {
+/// Restarts with an empty cache, and gives the peak memory afterwards.
+pub(super) fn restart_once(bench: &mut Bench, name: &str, stage: &mut Stage) -> Result<u64> {
     stage.requests();
     stage.restart_with_an_empty_cache()?;
     stage.wait_for_metric(RENDERS, stage.workload.apps, || ())?;
     stage.wait_for_metric(HEALTHY, stage.workload.apps, || ())?;
-    let took = stage.settle()? - stage.started;
-    let requests = stage.requests();
-    eprintln!("Restart, requests: {}", cold_start::by_kind(&requests));
-    Ok((took, usage::peak_memory(stage.controller.id()), requests.iter().filter(|request| request.is_write()).count()))
+    let (took, name) = (stage.settle()? - stage.started, format!("{name}, restart"));
+    let (requests, memory) = (stage.requests(), usage::peak_memory(stage.controller.id()));
+    eprintln!("{name}, requests: {}", cold_start::by_kind(&requests));
+    bench.table.figure(&name, format!("{}, {} requests, {memory} MiB", time(took), requests.len()), "", true);
+    bench.table.count(&format!("{name}: writes"), requests.iter().filter(|request| request.is_write()).count(), 0);
+    Spending::of(&requests).check_restart(&mut bench.table, &name);
+    Ok(memory)
 }
 
 fn listing(bench: &mut Bench, stage: &Stage) -> Result<()> {

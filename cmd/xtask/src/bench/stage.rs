@@ -1,22 +1,26 @@
-//! A cluster of its own with the monorepo, its Applications and a controller.
+//! A site with its Applications and a controller.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use hmac::{Hmac, KeyInit, Mac};
-use ksync_testkit::{Audit, AuditEvent, Cluster, GitRepo, Namespace, wait_until};
+use ksync_testkit::{AuditEvent, Cluster, wait_until};
 use serde_json::json;
 use sha2::Sha256;
 use tempfile::TempDir;
 
-use super::Bench;
-use super::workload::{Workload, app_name};
+use super::race::Engine;
+use super::site::{Site, in_parallel};
+use super::workload::{Content, Workload, app_name};
+use super::{Bench, usage};
 use crate::controller::Controller;
-use crate::setup::{self, USER};
+use crate::setup;
 
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10 * 60);
+pub(super) const APPLICATION: (&str, &str) = (ksync_api::API_VERSION, "Application");
 const WEBHOOK_KEY: &str = "a key for the benchmark alone";
 pub(super) const HEALTHY: &str = r#"ksync_applications{sync="Synced",health="Healthy",stalled="false"}"#;
 pub(super) const MANAGED_WRITES: &str = r#"ksync_writes_total{target="managed"}"#;
@@ -29,61 +33,54 @@ pub(super) struct Stage<'a> {
     pub(super) controller: Controller,
     /// When the controller last started.
     pub(super) started: Instant,
-    pub(super) cluster: &'a Cluster,
-    pub(super) namespace: Namespace<'a>,
-    pub(super) workload: &'a Workload,
-    pub(super) git: GitRepo,
-    audit: Audit<'a>,
+    site: Site<'a>,
+    /// The most that the renderers have used together, in MiB.
+    renderers_memory: AtomicU64,
     folder: TempDir,
     /// The origins of the controller's metrics and of its push webhook.
     listeners: [String; 2],
     agent: ureq::Agent,
 }
 
-/// Does the work for each item, that many at a time.
-pub(super) fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    let next = AtomicUsize::new(0);
-    let worker = || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).try_for_each(&work);
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| anyhow!("a thread has panicked"))?)
-    })
+impl<'a> Deref for Stage<'a> {
+    type Target = Site<'a>;
+
+    fn deref(&self) -> &Site<'a> {
+        &self.site
+    }
 }
 
 impl<'a> Stage<'a> {
     /// Everything exists before the controller starts.
     pub(super) fn start(bench: &Bench, cluster: &'a Cluster, workload: &'a Workload) -> Result<Self> {
         setup::prepare(cluster, &bench.binary)?;
-        let (namespace, git) = (cluster.namespace("bench"), GitRepo::new());
-        setup::empower_default_account(cluster, &namespace)?;
-        workload.write(&git)?;
-        git.commit("Start");
-        // As a git host keeps it.
-        git.git(["repack", "-adq"]);
+        let site = Site::new(cluster, workload)?;
         let metadata = json!({"name": "webhook", "labels": {"sync.kuvryn.io/git-credentials": "true"}});
         let secret = json!({"metadata": metadata, "stringData": {"token": WEBHOOK_KEY}});
-        setup::create(cluster, &format!("/api/v1/namespaces/{namespace}/secrets"), &secret)?;
-        let repository = json!({"git": {"url": git.url()}, "webhook": {"secretRef": {"name": "webhook"}}});
-        setup::create_own(cluster, &namespace, "Repository", "repo", &repository)?;
+        let repository = json!({"git": {"url": site.git.url()}, "webhook": {"secretRef": {"name": "webhook"}}});
+        in_parallel(&site.namespaces, 8, |namespace| {
+            setup::create(cluster, &format!("/api/v1/namespaces/{namespace}/secrets"), &secret)?;
+            site.create(namespace, (ksync_api::API_VERSION, "Repository"), "repo", &repository)
+        })?;
         in_parallel(&Vec::from_iter(0..workload.apps), 8, |&app| {
             let source = json!({"repositoryRef": {"name": "repo"}, "path": workload.folder(app)});
-            let sync = json!({"automatic": true, "prune": true, "selfHeal": true});
-            let spec = json!({"serviceAccountName": "default", "source": source, "sync": sync});
-            setup::create_own(cluster, &namespace, "Application", &app_name(app), &spec)
+            let sync = json!({"automatic": workload.content != Content::Definitions, "prune": true, "selfHeal": true});
+            let spec = json!({"serviceAccountName": workload.account(app), "source": source, "sync": sync});
+            site.create(site.namespace_of(app), APPLICATION, &app_name(app), &spec)
         })?;
+        site.all_requests();
 
-        let (folder, audit) = (tempfile::Builder::new().prefix("ksync-bench-").tempdir()?, cluster.audit());
+        let folder = tempfile::Builder::new().prefix("ksync-bench-").tempdir()?;
         let flags = format!(
-            "--shard={namespace} --drift-resync-interval={}s --metrics-bind-address=127.0.0.1:0 \
-             --webhook-bind-address=127.0.0.1:0",
+            "--drift-resync-interval={}s --metrics-bind-address=127.0.0.1:0 --webhook-bind-address=127.0.0.1:0",
             bench.args.resync
         );
         let started = Instant::now();
-        let controller = Controller::start(&bench.binary, &cluster.kubeconfig_for(USER), &flags, folder.path())?;
+        let controller = Controller::start(&bench.binary, &site.kubeconfig(), &flags, folder.path())?;
         let agent =
             ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(60))).build().new_agent();
         let listeners = listeners(&controller, 0)?;
-        Ok(Self { controller, started, cluster, namespace, workload, git, audit, folder, listeners, agent })
+        Ok(Self { controller, started, site, renderers_memory: 0.into(), folder, listeners, agent })
     }
 
     pub(super) fn restart_with_an_empty_cache(&mut self) -> Result<()> {
@@ -142,12 +139,16 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Sends the push webhook, as soon as its rate limit allows.
+    /// Sends the push webhook to each Repository, as soon as its rate limit allows.
     pub(super) fn announce_push(&self) -> Result<()> {
+        in_parallel(&self.namespaces, 4, |namespace| self.announce_push_in(namespace))
+    }
+
+    fn announce_push_in(&self, namespace: &str) -> Result<()> {
         let body = "{}";
         let signature = Hmac::<Sha256>::new_from_slice(WEBHOOK_KEY.as_bytes())?.chain_update(body).finalize();
         let signature = format!("sha256={}", hex::encode(signature.into_bytes()));
-        let address = format!("{}/hooks/{}/repo", self.listeners[1], self.namespace);
+        let address = format!("{}/hooks/{namespace}/repo", self.listeners[1]);
         let started = Instant::now();
         loop {
             match self.agent.post(&address).header("X-Signature", &signature).send(body) {
@@ -157,14 +158,39 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// The requests of all users since the last call.
-    pub(super) fn all_requests(&mut self) -> Vec<AuditEvent> {
-        self.audit.read()
+    pub(super) fn renderers_memory(&self) -> u64 {
+        self.renderers_memory.load(Ordering::Relaxed)
     }
 
-    /// The controller's requests since the last call.
-    pub(super) fn requests(&mut self) -> Vec<AuditEvent> {
-        of_controller(self.all_requests())
+    pub(super) fn patch(&self, app: usize, kind: &str, patch: &serde_json::Value) {
+        self.cluster.patch(self.namespace_of(app), &format!("{kind}/{}", app_name(app)), patch);
+    }
+}
+
+impl Engine for Stage<'_> {
+    fn site(&self) -> &Site<'_> {
+        &self.site
+    }
+
+    fn announce_push(&self) -> Result<()> {
+        Stage::announce_push(self)
+    }
+
+    fn set_tier(&self, app: usize, tier: &str) {
+        self.patch(app, "application", &json!({"spec": {"source": {"render": {"helm": {"values": {"tier": tier}}}}}}));
+    }
+
+    fn wait_until_idle(&self) -> Result<()> {
+        self.settle()?;
+        self.wait_for_metric(HEALTHY, self.workload.apps, || ())
+    }
+
+    fn peak_memory(&self) -> u64 {
+        usage::peak_memory(self.controller.id()) + self.renderers_memory()
+    }
+
+    fn sample_memory(&self) {
+        self.renderers_memory.fetch_max(usage::peak_memory_of_children(self.controller.id()), Ordering::Relaxed);
     }
 }
 
@@ -178,14 +204,6 @@ fn listeners(controller: &Controller, from: usize) -> Result<[String; 2]> {
         };
         origin("/metrics").zip(origin("/hooks")).map(Into::into).ok_or_else(|| log[from..].to_owned())
     })
-}
-
-pub(super) fn of_controller(requests: Vec<AuditEvent>) -> Vec<AuditEvent> {
-    requests.into_iter().filter(|request| request.user == USER).collect()
-}
-
-pub(super) fn is_managed_write(request: &AuditEvent) -> bool {
-    request.user == USER && request.is_write() && request.impersonated_user.is_some()
 }
 
 pub(super) fn is_new_revision(request: &AuditEvent) -> bool {

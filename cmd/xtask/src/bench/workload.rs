@@ -1,8 +1,15 @@
-//! The monorepo, and the objects that it renders to.
+//! The monorepo, and how its Applications are spread over the cluster.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use ksync_testkit::GitRepo;
 use serde_json::{Value, json};
+
+use super::objects::{config_map, definition, deployment, service};
+
+const APPS_PER_NAMESPACE: usize = 10;
+const DEFINITIONS_PER_APP: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Format {
@@ -11,52 +18,30 @@ pub(super) enum Format {
     Helm,
 }
 
+/// What each Application holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Content {
+    Service,
+    ConfigMaps(usize),
+    /// They await approval, because the server would need minutes to serve them all.
+    Definitions,
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Workload {
     pub(super) format: Format,
+    pub(super) content: Content,
     pub(super) apps: usize,
-    /// Each Application is only that many ConfigMaps.
-    config_maps: Option<usize>,
+    pub(super) namespaces: usize,
+    pub(super) has_own_accounts: bool,
+    /// How many commits change all Applications before anything but the cold start is measured.
+    pub(super) history: usize,
+    /// Added to each round trip from the controller to the API server.
+    pub(super) delay: Duration,
 }
 
 pub(super) fn app_name(app: usize) -> String {
     format!("app-{app:05}")
-}
-
-pub(super) fn config_map(name: &str, value: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}})
-}
-
-pub(super) fn deployment(name: &str, replicas: u32) -> Value {
-    let labels = json!({"app": name});
-    let container = json!({
-        "name": "main",
-        "image": "busybox:1.36",
-        "command": ["sleep", "86400"],
-        "envFrom": [{"configMapRef": {"name": name}}],
-        "ports": [{"name": "http", "containerPort": 8080}],
-    });
-    let pod = json!({"serviceAccountName": name, "terminationGracePeriodSeconds": 0, "containers": [container]});
-    let template = json!({"metadata": {"labels": labels}, "spec": pod});
-    let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
-}
-
-pub(super) fn service_with_all_it_needs(name: &str) -> Vec<Value> {
-    let spec = json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": "http"}]});
-    vec![
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}),
-        config_map(name, "0"),
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}),
-        deployment(name, 0),
-    ]
-}
-
-/// Where the API server has the object.
-pub(super) fn address(namespace: &str, object: &Value) -> String {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_lowercase();
-    let root = if object["apiVersion"] == "v1" { "api" } else { "apis" };
-    let (version, kind, name) = (text(&object["apiVersion"]), text(&object["kind"]), text(&object["metadata"]["name"]));
-    format!("/{root}/{version}/namespaces/{namespace}/{kind}s/{name}")
 }
 
 /// Writes the object into the folder, in a file that is named after its kind.
@@ -67,24 +52,20 @@ pub(super) fn write_object(git: &GitRepo, folder: &str, object: &Value) -> Resul
 }
 
 impl Workload {
-    /// Each Application is a ServiceAccount, a ConfigMap, a Service and a Deployment with no replicas.
-    pub(super) fn services(format: Format, apps: usize) -> Self {
-        Self { format, apps, config_maps: None }
+    pub(super) fn new(format: Format, content: Content, apps: usize) -> Self {
+        let namespaces = apps.div_ceil(APPS_PER_NAMESPACE);
+        Self { format, content, apps, namespaces, has_own_accounts: false, history: 0, delay: Duration::ZERO }
     }
 
-    pub(super) fn config_maps(apps: usize, each: usize) -> Self {
-        Self { format: Format::Yaml, apps, config_maps: Some(each) }
-    }
-
-    fn objects_of(&self, app: usize) -> Vec<Value> {
-        match self.config_maps {
-            Some(count) => (0..count).map(|number| config_map(&format!("{}-{number}", app_name(app)), "0")).collect(),
-            None => service_with_all_it_needs(&app_name(app)),
+    pub(super) fn objects_of(&self, app: usize) -> Vec<Value> {
+        let name = app_name(app);
+        match self.content {
+            Content::Service => service(&name, "v0", "standard").into(),
+            Content::ConfigMaps(count) => (0..count).map(|at| config_map(&format!("{name}-{at}"), "0")).collect(),
+            Content::Definitions => {
+                (0..DEFINITIONS_PER_APP).map(|at| definition(&format!("{name}.example.com"), at)).collect()
+            }
         }
-    }
-
-    pub(super) fn objects(&self) -> Vec<Value> {
-        (0..self.apps).flat_map(|app| self.objects_of(app)).collect()
     }
 
     /// The Application's `spec.source.path`.
@@ -92,37 +73,62 @@ impl Workload {
         if self.format == Format::Helm { "chart".to_owned() } else { format!("apps/{}", app_name(app)) }
     }
 
+    pub(super) fn account(&self, app: usize) -> String {
+        if self.has_own_accounts { format!("deployer-{app}") } else { "default".to_owned() }
+    }
+
     pub(super) fn write(&self, git: &GitRepo) -> Result<()> {
-        let write_all = |folder: &str, objects: &[Value]| -> Result<Vec<String>> {
-            objects.iter().map(|object| write_object(git, folder, object)).collect()
+        for app in 0..self.apps {
+            let (folder, name) = (self.folder(app), app_name(app));
+            match (self.format, self.content) {
+                (Format::Yaml, Content::Service) => {
+                    self.objects_of(app).iter().try_for_each(|object| write_object(git, &folder, object).map(drop))?;
+                }
+                (Format::Yaml, _) => {
+                    let list = json!({"apiVersion": "v1", "kind": "List", "items": self.objects_of(app)});
+                    git.write(format!("{folder}/all.yaml"), serde_saphyr::to_string(&list)?);
+                }
+                (Format::Kustomize, _) => {
+                    let overlay = json!({
+                        "resources": ["../../base"],
+                        "nameSuffix": &name["app".len()..],
+                        "labels": [{"pairs": {"app": name}, "includeSelectors": true}],
+                        "patches": [{"path": "deployment.yaml"}],
+                    });
+                    git.write(format!("{folder}/kustomization.yaml"), serde_saphyr::to_string(&overlay)?);
+                    self.write_patch(git, app, "standard")?;
+                }
+                (Format::Helm, _) => {}
+            }
+        }
+        self.write_shared(git, 0)
+    }
+
+    /// The base or the chart. Each version changes every Application's Deployment.
+    pub(super) fn write_shared(&self, git: &GitRepo, version: usize) -> Result<()> {
+        let write_all = |folder: &str, name, tier| -> Result<Vec<String>> {
+            service(name, &format!("v{version}"), tier).iter().map(|object| write_object(git, folder, object)).collect()
         };
         match self.format {
-            Format::Yaml if self.config_maps.is_some() => {
-                for app in 0..self.apps {
-                    let documents: Result<Vec<_>, _> =
-                        self.objects_of(app).iter().map(serde_saphyr::to_string).collect();
-                    git.write(format!("{}/all.yaml", self.folder(app)), documents?.join("---\n"));
-                }
-            }
-            Format::Yaml => {
-                (0..self.apps).try_for_each(|app| write_all(&self.folder(app), &self.objects_of(app)).map(drop))?;
-            }
+            Format::Yaml => {}
             Format::Kustomize => {
-                let resources = write_all("base", &service_with_all_it_needs("app"))?;
+                let resources = write_all("base", "app", "none")?;
                 git.write("base/kustomization.yaml", json!({"resources": resources}).to_string());
-                for app in 0..self.apps {
-                    let name = app_name(app);
-                    let labels = json!([{"pairs": {"app": name}, "includeSelectors": true}]);
-                    let overlay =
-                        json!({"resources": ["../../base"], "nameSuffix": &name["app".len()..], "labels": labels});
-                    git.write(format!("{}/kustomization.yaml", self.folder(app)), serde_saphyr::to_string(&overlay)?);
-                }
             }
             Format::Helm => {
-                git.write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
-                write_all("chart/templates", &service_with_all_it_needs("{{ .Release.Name }}"))?;
+                git.write("chart/Chart.yaml", format!("{{apiVersion: v2, name: app, version: 1.0.{version}}}"));
+                git.write("chart/values.yaml", "tier: standard");
+                write_all("chart/templates", "{{ .Release.Name }}", "{{ .Values.tier }}")?;
             }
         }
         Ok(())
+    }
+
+    /// The strategic merge patch of one overlay.
+    pub(super) fn write_patch(&self, git: &GitRepo, app: usize, tier: &str) -> Result<()> {
+        let mut patch = deployment("app", 0, "", "");
+        let container = json!({"name": "main", "env": [{"name": "TIER", "value": tier}]});
+        patch["spec"] = json!({"template": {"spec": {"containers": [container]}}});
+        write_object(git, &self.folder(app), &patch).map(drop)
     }
 }

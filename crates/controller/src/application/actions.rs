@@ -6,7 +6,7 @@ use ksync_api::{Application, Revision, Snapshot};
 use ksync_cluster::Error;
 use ksync_desired::Keys;
 use ksync_manifest::Object;
-use ksync_rollout::{Action, Outcome, State};
+use ksync_rollout::{Action, Outcome, State, Topic};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tracing::Instrument;
@@ -27,7 +27,10 @@ pub(super) async fn perform(
     let revisions = || context.cluster.typed::<Revision>(&name.namespace);
     match action {
         Action::Note(_) => {}
-        Action::PublishClaim(claim) => context.claims.lock().publish(name, (**claim).clone()),
+        Action::PublishClaim(claim) => {
+            context.claims.lock().publish(name, (**claim).clone());
+            context.watches.notify(&Topic::Claim(name.clone()));
+        }
         Action::Wake { repositories, applications } => {
             repositories.iter().for_each(|repository| context.repositories.wake(repository));
             applications.iter().for_each(|application| context.applications.wake(application));

@@ -3,26 +3,30 @@
 mod actions;
 mod neighbors;
 mod queries;
+mod reads;
 mod snapshots;
 mod sources;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use ksync_api::Time;
 use ksync_desired::Keys;
 use ksync_manifest::ClusterId;
-use ksync_rollout::{Action, Clock, Memory, Name, Next, Query, Settings, State, Until, decide};
+use ksync_rollout::{Action, Clock, Memory, Name, Next, Query, Settings, State, Topic, Until, decide};
 use ksync_sync::{CONCURRENT_REQUESTS, outage};
 use kube::ResourceExt;
 use tracing::Instrument;
 
 use self::queries::{Answerer, Listings};
+use self::reads::Reads;
 use crate::context::{Caches, Context};
 use crate::runtime::counters;
 use crate::runtime::queue::Trigger;
+use crate::runtime::turns::LONGEST_TURN;
 
 /// How long a controller that stops goes on storing progress.
 const LAST_WRITES: Duration = Duration::from_secs(1);
@@ -36,16 +40,24 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     // One reconcile uses one set of keys.
     let keys = context.keys();
     let (mut state, listings) = (State::new(memory, settings(&context, &keys), now()), Listings::default());
-    let until = loop {
+    let (reads, mut turn) = (Reads::new(context.watches.clone(), name.clone(), state.cluster().clone()), None);
+    let mut until = loop {
+        if turn.is_none() && caches.is_large.load(Ordering::Relaxed) {
+            turn = context.turns.take(&name, Instant::now());
+            if turn.is_none() {
+                break Until { delay: LONGEST_TURN, topics: HashSet::new(), is_complete: false };
+            }
+        }
         state.set_clock(now());
         match decide(&state) {
-            Next::Need(queries) => answer(&context, &keys, &mut state, &mut caches, &listings, queries).await,
-            Next::Write(actions) => perform(&context, &keys, &mut state, actions).await,
+            Next::Need(queries) => answer(&context, &keys, &mut state, &mut caches, (&listings, &reads), queries).await,
+            Next::Write(actions) => perform(&context, &keys, &mut state, &caches, actions).await,
             Next::Wait(until) => break until,
         }
         // Many rounds need no I/O, and must not keep the thread from the other tasks.
         tokio::task::consume_budget().await;
     };
+    until.topics.extend(reads.topics());
     counters::count_reconcile("Application", trigger, !state.has_outage());
     state.warnings().iter().for_each(|warning| tracing::warn!(application = %name, "{warning}"));
     let (memory, sightings) = state.finish();
@@ -83,6 +95,7 @@ fn settings(context: &Context, keys: &Keys) -> Settings {
         default_service_account: context.options.default_service_account.clone(),
         resync_interval: context.options.drift_resync_interval,
         key: keys.hash.clone(),
+        health_checks: context.health_checks.lock().digest.clone(),
         seal_key_id: keys.seal_id.clone(),
         connected_since: context.supervisor.connected_since(),
         stale_watches: context.supervisor.stale(),
@@ -94,16 +107,16 @@ async fn answer(
     keys: &Arc<Keys>,
     state: &mut State,
     caches: &mut Caches,
-    listings: &Listings,
+    (listings, reads): (&Listings, &Arc<Reads>),
     queries: Vec<Query>,
 ) {
     let basis = state.memory().basis();
     if caches.basis != basis {
-        *caches = Caches { basis, ..Caches::default() };
+        *caches = Caches { basis, is_large: std::mem::take(&mut caches.is_large), ..Caches::default() };
     }
     let is_planning = queries.iter().any(|query| matches!(query, Query::Cluster(_)));
     let span = if is_planning { tracing::debug_span!("plan", requests = queries.len()) } else { tracing::Span::none() };
-    let answerer = Answerer::new(context, keys, state, caches, listings);
+    let answerer = Answerer::new(context, keys, state, caches, listings, reads);
     let mut answers = stream::iter(queries).map(|query| answerer.answer(query)).buffered(CONCURRENT_REQUESTS);
     while let Some(answer) = answers.next().instrument(span.clone()).await {
         let has_failed = answer.is_err();
@@ -115,8 +128,11 @@ async fn answer(
     }
 }
 
-async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, actions: Vec<Action>) {
+async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, caches: &Caches, actions: Vec<Action>) {
     for action in actions {
+        if matches!(action, Action::Execute(_)) {
+            caches.reads.clear();
+        }
         let outcome = actions::perform(context, keys, state, &action).await;
         let has_failed = outcome.is_err();
         state.set_clock(now());
@@ -135,6 +151,7 @@ fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, u
         context.applications.put_first_next_time(&name);
     }
     if until.is_complete {
+        caches.reads.drop_unused();
         context.watches.replace(&name, until.topics)
     } else {
         context.watches.add(&name, until.topics)
@@ -146,6 +163,7 @@ fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, u
 
 fn forget(context: &Context, name: &Name) {
     context.claims.lock().forget(name);
+    context.watches.notify(&Topic::Claim(name.clone()));
     context.summaries.lock().remove(name);
     context.watches.replace(name, HashSet::new());
 }

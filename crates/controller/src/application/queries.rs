@@ -1,18 +1,20 @@
 //! Answers the queries that a decision names.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use ksync_api::{Application, Revision, keys};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::Keys;
 use ksync_manifest::{ClusterId, GroupKind};
 use ksync_plan::Listing;
-use ksync_rollout::{Answer, Name, Query, Sightings, State, Topic, WatchedRecords};
+use ksync_rollout::{Answer, Name, Observation, Query, Sightings, State, Topic, WatchedRecords};
 use ksync_sync::Subject;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tracing::Instrument;
 
+use super::reads::Reads;
 use super::{neighbors, snapshots, sources};
 use crate::context::{Caches, Context};
 use crate::runtime::index::Index;
@@ -40,6 +42,7 @@ pub(super) struct Answerer<'a> {
     keys: &'a Arc<Keys>,
     caches: &'a Caches,
     listings: &'a Listings,
+    reads: &'a Arc<Reads>,
     name: Name,
     cluster: ClusterId,
     application: Option<Arc<Application>>,
@@ -63,10 +66,11 @@ impl<'a> Answerer<'a> {
         state: &State,
         caches: &'a Caches,
         listings: &'a Listings,
+        reads: &'a Arc<Reads>,
     ) -> Self {
         let (name, cluster) = (state.name().clone(), state.cluster().clone());
         let (application, account) = (state.application().cloned(), state.account().map(str::to_owned));
-        Self { context, keys, caches, listings, name, cluster, application, account }
+        Self { context, keys, caches, listings, reads, name, cluster, application, account }
     }
 
     pub(super) async fn answer(&self, query: Query) -> Result<Answer, Error> {
@@ -102,7 +106,7 @@ impl<'a> Answerer<'a> {
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
             Query::AccountExists => {
                 let account = Name::new(&name.namespace, self.account.as_deref().unwrap_or_default());
-                context.watches.add_ahead(name, Topic::Account(account.clone()));
+                context.watches.add_ahead(name, &Topic::Account(account.clone()));
                 Answer::AccountExists(context.accounts.exists(&context.cluster, &account).await?)
             }
             Query::Snapshot(revision) => Answer::Snapshot(
@@ -116,24 +120,26 @@ impl<'a> Answerer<'a> {
             }
             Query::Commit => Answer::Commit(sources::resolve(context, name, application()?).await?),
             Query::Render(inputs) => {
-                let rendering =
-                    sources::render(context, name, application()?, &self.tenant()?, &inputs, &self.keys.hash).await?;
+                let clusters = (&self.remembering(&context.cluster), &self.remembering(&self.tenant()?));
+                let (rendering, is_large) =
+                    sources::render(context, name, application()?, clusters, &inputs, &self.keys.hash).await?;
+                if is_large || (inputs.revision.is_none() && rendering.state.is_ok()) {
+                    self.caches.is_large.store(is_large, Ordering::Relaxed);
+                }
                 Answer::Render(inputs, rendering)
             }
             Query::Origins(mut blame) => {
-                sources::blame(context, name, application()?, &self.tenant()?, self.caches, &mut blame).await?;
+                let tenant = self.remembering(&self.tenant()?);
+                sources::blame(context, name, application()?, &tenant, self.caches, &mut blame).await?;
                 Answer::Origins(blame)
             }
             Query::Cluster(request) => Answer::Cluster(ksync_sync::answer(&self.tenant()?, name, request).await?),
             Query::Object(id) => {
-                let found = ksync_sync::find_object(&self.tenant()?, &id).await?;
+                let found = ksync_sync::find_object(&self.remembering(&self.tenant()?), &id).await?;
                 Answer::Object(id, found)
             }
-            Query::Health(subject) => {
-                let (tenant, checks) = (self.tenant()?, context.health_checks.lock().to_vec());
-                let observed = ksync_sync::observe(&tenant, Subject { checks, ..subject });
-                Answer::Health(observed.instrument(tracing::debug_span!("observe")).await?)
-            }
+            Query::Health(subject) => Answer::Health(self.observe(subject).await?),
+            Query::PartialHealth(subject) => Answer::PartialHealth(self.observe(subject).await?),
             Query::Forecast { revision, changeset, secrets } => {
                 let tenant = self.tenant()?;
                 let predicted = ksync_sync::predict(&tenant, &changeset, &self.caches.pod_trials, &secrets);
@@ -146,6 +152,15 @@ impl<'a> Answerer<'a> {
         tenant(self.context, &self.name, self.account.as_deref())
     }
 
+    fn remembering(&self, cluster: &Cluster) -> Cluster {
+        self.reads.through(&self.caches.reads, cluster)
+    }
+
+    async fn observe(&self, subject: Subject) -> Result<Observation, Error> {
+        let (tenant, checks) = (self.remembering(&self.tenant()?), self.context.health_checks.lock().all.clone());
+        ksync_sync::observe(&tenant, Subject { checks, ..subject }).instrument(tracing::debug_span!("observe")).await
+    }
+
     async fn watched_records(&self) -> WatchedRecords {
         let was_edited = self.context.edited.lock().remove(&self.name);
         let application = self.context.application_index.listing(&self.name).await.filter(|_| !was_edited);
@@ -153,7 +168,7 @@ impl<'a> Answerer<'a> {
     }
 
     async fn watched(&self, kind: &GroupKind) -> Option<Listing> {
-        let index = self.context.watches.add_ahead(&self.name, Topic::Managed(self.cluster.clone(), kind.clone()));
+        let index = self.context.watches.add_ahead(&self.name, &Topic::Managed(self.cluster.clone(), kind.clone()))?;
         self.listings.0.lock().push((kind.clone(), index.clone()));
         index.listing(&self.name).await
     }

@@ -1,6 +1,7 @@
 //! Stores and reads the snapshots of Revisions, with their chunks.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use ksync_api::{Failure, Revision, RevisionChunk, RevisionChunkSpec, Snapshot, keys, reason};
@@ -75,6 +76,7 @@ pub(super) async fn open(
     };
     let (keys, chunks) = (keys.clone(), chunks(cluster, caches, &revision, &snapshot).await?);
     let is_large = !chunks.is_empty();
+    caches.is_large.fetch_or(is_large, Ordering::Relaxed);
     let open = move || {
         ksync_desired::open(&keys, &application_of(&revision), &revision.spec.desired_state_hash, &snapshot, &chunks)
     };

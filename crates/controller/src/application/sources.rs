@@ -40,7 +40,7 @@ fn repository_of(application: &Name, source: &Source) -> Option<Name> {
 }
 
 async fn find(context: &Context, application: &Name, repository: &Name) -> Result<Found, Error> {
-    context.watches.add_ahead(application, Topic::Repository(repository.clone()));
+    context.watches.add_ahead(application, &Topic::Repository(repository.clone()));
     // In this order, because a Repository is awaited until after its fetch is there.
     let awaited = context.fetches.awaited_url(repository);
     if let Some(found) = context.fetches.get(repository).map(Found::Fetched).or(awaited.map(Found::NotFetchedYet)) {
@@ -106,18 +106,19 @@ async fn files(
     })
 }
 
+/// Also says whether the render is large.
 pub(super) async fn render(
     context: &Context,
     name: &Name,
     application: &Application,
-    tenant: &Cluster,
+    (controller, tenant): (&Cluster, &Cluster),
     Inputs { source, namespace, .. }: &Inputs,
     key: &Key,
-) -> Result<Rendering, Error> {
-    let Built { state, secrets, lookups } = match files(context, name, source).await? {
+) -> Result<(Rendering, bool), Error> {
+    let Built { state, secrets, lookups, is_large } = match files(context, name, source).await? {
         Ok(files) => {
             let job = Job::new(tenant, application, source, namespace, files);
-            sources(context, name, application).build(&job, key).await?
+            sources(context, name, application).reading_keys_from(controller.clone()).build(&job, key).await?
         }
         Err(failure) => Built::failed(failure),
     };
@@ -128,7 +129,7 @@ pub(super) async fn render(
         .map(|(kind, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), &name.namespace, own)));
     let looked_up = lookups.into_iter().map(|id| topic(tenant.id().clone(), id));
     let topics = at_home.chain(looked_up).chain(repository_of(name, source).map(Topic::Repository)).collect();
-    Ok(Rendering { state, secrets, topics })
+    Ok((Rendering { state, secrets, topics }, is_large))
 }
 
 /// An empty name stands for all objects of the kind.

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::pace::{Pace, Turn};
-use crate::runtime::supervisor::Supervisor;
+use crate::runtime::supervisor::{Role, Supervisor};
 
 const READ_EVERY: Duration = Duration::from_secs(60);
 /// A refusal may mean that the token has changed. Anyone can cause one, so it leads to a read only this often.
@@ -88,7 +88,7 @@ impl Tokens {
                 let _ = tokio::time::timeout(TICK, self.changed.notified()).await;
             }
         };
-        tokio::join!(supervisor.watch(cluster, what, None, |event| self.note(event), |_| ()), reading);
+        tokio::join!(supervisor.watch(cluster, what, Role::Metadata, |event| self.note(event), |_| ()), reading);
     }
 
     fn note(&self, event: WatchEvent) {

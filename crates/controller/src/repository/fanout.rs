@@ -19,9 +19,10 @@ pub(super) async fn wake_applications(context: &Context, name: &Name, repository
     let (first, others): (Vec<_>, Vec<_>) =
         context.watches.subscribers(&topic).into_iter().partition(|application| changed.contains(application));
     first.iter().for_each(|application| context.applications.wake(application));
-    let (queue, pause) = (context.applications.clone(), if first.is_empty() { Duration::ZERO } else { HEAD_START });
+    // Also if there are none here: another Repository of this remote may have some.
+    let queue = context.applications.clone();
     tokio::spawn(async move {
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(HEAD_START).await;
         others.iter().for_each(|application| queue.wake_with_low_priority(application));
     });
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ksync_api::{Condition, Failure, Repository, RepositoryState, RepositoryStatus, Time, keys, reason};
 use ksync_cluster::Error;
-use ksync_desired::SourceError;
+use ksync_desired::{Freshness, SourceError};
 use ksync_rollout::{Conditions, Event, Name, Topic, backoff};
 use kube::ResourceExt;
 
@@ -25,7 +25,7 @@ const MOST_DISCOVERY_EVENTS: usize = 20;
 
 #[tracing::instrument(name = "repository", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
-    let polled = poll(&context, &name).await;
+    let polled = poll(&context, &name, trigger).await;
     counters::count_reconcile("Repository", trigger, polled.is_ok());
     polled.unwrap_or_else(|error| {
         if error.is_conflict() {
@@ -36,19 +36,24 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     })
 }
 
-async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error> {
-    let started = Instant::now();
+async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option<Duration>, Error> {
+    let asked = Instant::now();
     let stored = context.cluster.typed::<Repository>(&name.namespace).get(&name.name).await?;
     let Some(repository) = stored.filter(|repository| context.handles(&repository.metadata)) else {
         context.fetches.remove(name);
         context.claims.lock().note_fetch(name, None);
-        context.sources.forget(&name.namespace, &name.name);
+        context.sources.forget(name);
+        context.watches.notify(&Topic::Fetch(name.clone()));
         context.watches.notify(&Topic::Repository(name.clone()));
         return Ok(None);
     };
     let is_same = |earlier: &Repository| earlier.uid() == repository.uid() && earlier.spec == repository.spec;
     let earlier = context.fetches.get(name).filter(|fetch| is_same(&fetch.repository));
-    let fetched = SourceError::split(context.sources.fetch(&repository).await)?;
+    let freshness = if trigger == Trigger::Event || earlier.is_none() { Freshness::Latest } else { Freshness::Routine };
+    let fetched = SourceError::split(context.sources.fetch(&repository, freshness).await)?;
+    fetched.iter().flat_map(|fetched| &fetched.uninformed).for_each(|other| context.repositories.wake_early(other));
+    let started = fetched.as_ref().map_or(asked, |fetched| fetched.started.min(asked));
+    let fetched = fetched.map(|fetched| fetched.has_changed);
     // If this poll ends early, the next fetch will bring nothing new.
     let notify_on_error = |_: &Error| {
         if fetched == Ok(true) {
@@ -89,6 +94,7 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, outage, discovered };
     context.fetches.insert(name, fetch);
     context.claims.lock().note_fetch(name, Some(started));
+    context.watches.notify(&Topic::Fetch(name.clone()));
     if has_changed {
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
@@ -99,7 +105,8 @@ async fn poll(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
     events::publish(&context.cluster, &repository, events).await;
     written?;
     let interval = repository.spec.poll_interval.map_or(DEFAULT_POLL_INTERVAL, Duration::from);
-    Ok(Some(if failures == 0 { interval } else { interval.min(backoff(failures)) }))
+    // Another Repository's fetch may have answered this poll, and the interval counts from that.
+    Ok(Some(if failures == 0 { interval.saturating_sub(asked - started) } else { interval.min(backoff(failures)) }))
 }
 
 fn requested_at(repository: &Repository) -> Option<&String> {

@@ -8,8 +8,6 @@ use ksync_rollout::Event;
 use kube::Resource;
 use serde_json::json;
 
-const LONGEST_MESSAGE: usize = 1000;
-
 /// Logs the Events too. One that cannot be stored is only logged.
 pub(crate) async fn publish<K: Resource<DynamicType = ()>>(cluster: &Cluster, about: &K, events: Vec<Event>) {
     let kind = Kind { api_version: "v1".into(), kind: "Event".into(), plural: "events".into(), namespaced: true };
@@ -17,7 +15,7 @@ pub(crate) async fn publish<K: Resource<DynamicType = ()>>(cluster: &Cluster, ab
     let (namespace, name) =
         (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default());
     for Event { is_warning, reason, message } in events {
-        let (now, message) = (Time::now(), cut(&message, LONGEST_MESSAGE));
+        let (now, message) = (Time::now(), cut(&message, Event::LONGEST_MESSAGE));
         tracing::info!(kind = &*K::kind(&()), namespace, name, reason, text = message);
         // Names sort as the Events happened, which keeps those of one second in order.
         let suffix = jiff::Timestamp::now().as_nanosecond();

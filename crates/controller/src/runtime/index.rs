@@ -47,9 +47,19 @@ impl Index {
 
     /// Waits for the watch's first attempt. `None` while the watch does not work.
     pub(crate) async fn listing(&self, owner: &Name) -> Option<Listing> {
-        let works = *self.works.subscribe().wait_for(Option::is_some).await.ok()?;
+        self.started().await;
         let listing = self.names.lock().listing(owner);
-        (works == Some(true)).then_some(listing)
+        self.works()?.then_some(listing)
+    }
+
+    /// Waits for the watch's first attempt.
+    pub(crate) async fn started(&self) {
+        let _ = self.works.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// `None` during the watch's first attempt.
+    pub(crate) fn works(&self) -> Option<bool> {
+        *self.works.borrow()
     }
 
     /// Ends what [`Self::listing`] began. Says whether the owner needs another reconcile.

@@ -6,4 +6,5 @@ pub(crate) mod index;
 pub(crate) mod lease;
 pub(crate) mod queue;
 pub(crate) mod supervisor;
+pub(crate) mod turns;
 pub(crate) mod watches;

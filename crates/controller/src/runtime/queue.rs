@@ -21,7 +21,7 @@ const LONG_DELAY: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_secs(5);
 
 /// Why a reconcile runs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Trigger {
     /// Something that it depends on has changed.
     Event,
@@ -49,8 +49,8 @@ struct State {
     lanes: [VecDeque<Name>; 2],
     waiting: HashMap<Name, (Lane, Trigger)>,
     turns: usize,
-    /// Whether each running object was woken meanwhile.
-    running: HashMap<Name, bool>,
+    /// For each running object, what has woken it meanwhile.
+    running: HashMap<Name, Option<Trigger>>,
     timers: HashMap<Name, AbortHandle>,
     /// These go to the front when they are next woken.
     urgent: HashSet<Name>,
@@ -74,6 +74,11 @@ impl Queue {
         self.enqueue(name, Lane::Bookkeeping, Trigger::Event);
     }
 
+    /// Acts as if the object's timer were due.
+    pub(crate) fn wake_early(&self, name: &Name) {
+        self.enqueue(name, Lane::Prompt, Trigger::Timer);
+    }
+
     /// Has the object's next reconcile come before all that wait.
     pub(crate) fn put_first_next_time(&self, name: &Name) {
         self.state.lock().urgent.insert(name.clone());
@@ -89,10 +94,15 @@ impl Queue {
 
     fn enqueue(&self, name: &Name, lane: Lane, trigger: Trigger) {
         let mut state = self.state.lock();
+        // An event asks for more than a timer does, so it must not get lost behind one.
+        let merged = |earlier: Option<Trigger>| earlier.filter(|one| *one == Trigger::Event).unwrap_or(trigger);
+        let (present, earlier) = state.waiting.get(name).copied().unzip();
         if let Some(woken) = state.running.get_mut(name) {
-            *woken = true;
-        } else if state.waiting.get(name).is_none_or(|(present, _)| *present != lane && lane == Lane::Prompt) {
-            state.waiting.insert(name.clone(), (lane, trigger));
+            *woken = Some(merged(*woken));
+        } else if let Some(present) = present.filter(|present| *present == lane || lane != Lane::Prompt) {
+            state.waiting.insert(name.clone(), (present, merged(earlier)));
+        } else {
+            state.waiting.insert(name.clone(), (lane, merged(earlier)));
             match state.urgent.contains(name) {
                 true => state.lanes[lane as usize].push_front(name.clone()),
                 false => state.lanes[lane as usize].push_back(name.clone()),
@@ -141,7 +151,7 @@ impl Queue {
         let (name, trigger) = lanes.into_iter().find_map(|lane| state.first_in(lane))?;
         state.turns += 1;
         state.urgent.remove(&name);
-        state.running.insert(name.clone(), false);
+        state.running.insert(name.clone(), None);
         if let Some(timer) = state.timers.remove(&name) {
             timer.abort();
         }
@@ -151,11 +161,11 @@ impl Queue {
     fn finish(&self, name: Name, again: Option<Duration>) {
         let mut state = self.state.lock();
         let woken = state.running.remove(&name).unwrap_or_default();
-        let Some(delay) = [again, woken.then_some(SETTLE)].into_iter().flatten().min() else { return };
+        let Some(delay) = [again, woken.map(|_| SETTLE)].into_iter().flatten().min() else { return };
         let trigger = match woken {
-            true => Trigger::Event,
-            false if delay < Duration::from_secs(1) => Trigger::Progress,
-            false => Trigger::Timer,
+            Some(trigger) => trigger,
+            None if delay < Duration::from_secs(1) => Trigger::Progress,
+            None => Trigger::Timer,
         };
         let (lane, delay) = match delay < LONG_DELAY {
             true => (Lane::Prompt, delay),

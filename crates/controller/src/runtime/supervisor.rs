@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{GROUP, Time};
-use ksync_cluster::{Cluster, Error, Watch, WatchEvent};
-use ksync_manifest::{ClusterId, Interest, Object};
+use ksync_cluster::{Cluster, Detail, Error, Watch, WatchEvent};
+use ksync_manifest::{ClusterId, Interest};
 use ksync_rollout::StaleWatch;
 use parking_lot::Mutex;
 
@@ -18,9 +18,23 @@ const FAILURES_BEFORE_STALE: u32 = 3;
 const STALE_WHEN_LATE_BY: Duration = Duration::from_secs(30);
 /// Every attempt ends by a deadline well below this, on top of the check interval. Only a bug can stop them.
 const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
+const LONGEST_ROUND: Duration = Duration::from_secs(5 * 60);
+
+/// What a watch is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// ksync's own kinds, where the controller needs the objects themselves.
+    Whole,
+    Metadata,
+    /// Objects that ksync does not manage. There can be several such watches for each failing Application, so they
+    /// are checked only once in each resync.
+    Hints,
+}
 
 struct State {
     cluster: ClusterId,
+    /// How much longer than the check interval its rounds are.
+    slack: Duration,
     last_attempt: Instant,
     last_confirmed: Instant,
     has_worked: bool,
@@ -71,17 +85,20 @@ impl Supervisor {
     }
 
     /// Watches until the future is dropped. After each attempt, `checked` is told how it went.
-    /// With `whole`, the watch carries whole objects: see [`Watch::whole`].
     pub(crate) async fn watch(
         &self,
         cluster: &Cluster,
         what: Interest,
-        whole: Option<fn(&Object) -> bool>,
+        role: Role,
         mut report: impl FnMut(WatchEvent),
         mut checked: impl FnMut(Check),
     ) {
-        let watch =
-            Watch { what: what.clone(), check_interval: self.check_interval, list_interval: self.list_interval, whole };
+        let (detail, check_interval) = match role {
+            Role::Whole => (Detail::Whole, self.check_interval),
+            Role::Metadata => (Detail::Metadata, self.check_interval),
+            Role::Hints => (Detail::Changes, self.list_interval.min(LONGEST_ROUND).max(self.check_interval)),
+        };
+        let watch = Watch { what: what.clone(), check_interval, list_interval: self.list_interval, detail };
         let label = kind_name(&what);
         let report = |event| {
             counters::count_watch_event(&label);
@@ -97,6 +114,7 @@ impl Supervisor {
                     what,
                     State {
                         cluster: cluster.id().clone(),
+                        slack: check_interval - self.check_interval,
                         last_attempt: Instant::now(),
                         last_confirmed: Instant::now(),
                         has_worked: false,
@@ -123,7 +141,7 @@ impl Supervisor {
             None => (state.has_worked, state.last_confirmed) = (true, state.last_attempt),
         }
         state.failures = if error.is_some() { state.failures + 1 } else { 0 };
-        let is_overdue = state.last_confirmed.elapsed() > self.check_interval + STALE_WHEN_LATE_BY;
+        let is_overdue = state.last_confirmed.elapsed() > self.check_interval + state.slack + STALE_WHEN_LATE_BY;
         match error.as_ref().filter(|_| was_stale || is_overdue || state.failures >= FAILURES_BEFORE_STALE) {
             Some(error) if !was_stale => {
                 let problem = state.problem.insert(format!("the watch of {} is stale: {error}", describe(what)));
@@ -185,7 +203,7 @@ impl Supervisor {
         let mut ages = BTreeMap::new();
         for (what, state) in self.shared.lock().watches.values() {
             let age: &mut Duration = ages.entry(kind_name(what)).or_default();
-            *age = (now - state.last_confirmed).max(*age);
+            *age = (now - state.last_confirmed).saturating_sub(state.slack).max(*age);
         }
         ages
     }
@@ -193,8 +211,10 @@ impl Supervisor {
     /// The watches that no longer even try, which only a restart fixes.
     pub(crate) fn stuck(&self, now: Instant) -> Vec<String> {
         let shared = self.shared.lock();
-        let stuck =
-            shared.watches.values().filter(|(_, state)| now - state.last_attempt > self.check_interval + STUCK_AFTER);
+        let stuck = shared
+            .watches
+            .values()
+            .filter(|(_, state)| now - state.last_attempt > self.check_interval + state.slack + STUCK_AFTER);
         stuck.map(|(what, _)| format!("the watch of {} is stuck", describe(what))).collect()
     }
 }
@@ -223,6 +243,7 @@ mod tests {
         };
         let state = State {
             cluster: ClusterId::HOME,
+            slack: Duration::ZERO,
             last_attempt: Instant::now(),
             last_confirmed: Instant::now(),
             has_worked: true,

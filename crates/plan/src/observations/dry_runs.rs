@@ -10,7 +10,7 @@ use ksync_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use super::stored::Stored;
-use crate::ownership::{FieldSet, entries, is_ours};
+use crate::ownership::{entries, owned_part};
 use crate::request::DryRun;
 
 /// For one object. The deployed Revision and the pending one need one each, or two under `conflictPolicy: yield`.
@@ -61,11 +61,8 @@ impl DryRuns {
         self.hasher.hash_one(intent.value())
     }
 
-    /// Covers which fields ksync owns, and their values.
     pub(super) fn hash_owned(&self, object: &Object) -> u64 {
-        let fields: Vec<_> =
-            entries(object).iter().filter(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"]).collect();
-        self.hasher.hash_one((fields, FieldSet::ours(&[object]).extract(object.value())))
+        self.hasher.hash_one(owned_part(object))
     }
 
     /// Covers all that a dry run depends on, and nothing that a change of status moves.

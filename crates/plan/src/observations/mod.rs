@@ -1,7 +1,8 @@
 //! What one Application has seen of its objects in one cluster.
 //!
 //! An object with the Application's labels is remembered for as long as a watch reports the same version of it.
-//! No watch reports other objects, absences or rejections, so those last for one reconcile.
+//! No watch reports other objects, absences or rejections, so those last for one reconcile. A rollout that
+//! waits keeps its absences, and then creates each of those objects in a way that fails if it exists.
 
 mod dry_runs;
 mod stored;
@@ -67,6 +68,8 @@ pub struct Observations {
     deletable: BTreeMap<ObjectId, String>,
     /// The places that the account has been allowed to list.
     listable: BTreeSet<ObjectId>,
+    /// What earlier reconciles have found absent, and the hashes of the hooks that the server has accepted in them.
+    carried: (BTreeSet<ObjectId>, BTreeSet<u64>),
     /// Whether the next inventory relies on no watch.
     must_list: bool,
     recent: Recent,
@@ -153,13 +156,22 @@ impl Observations {
     pub fn learn_write(&mut self, object: &Object, written: &Written) {
         let live = match written {
             Written::Skipped => return,
-            Written::Waiting | Written::Rejected(_) => return self.recent.doubtful.extend([object.id()]),
+            Written::Waiting | Written::Rejected(_) => {
+                self.carried.0.remove(&object.id());
+                return self.recent.doubtful.extend([object.id()]);
+            }
             Written::Stored(live) | Written::Finalizing(live) => Some(live.clone()),
             Written::Deleted(live) => live.clone(),
         };
         self.labelled.remove(&object.id());
         self.recent.others.remove(&object.id());
         self.see(&object.reference(), Ok(live));
+    }
+
+    /// Takes the place of a dry run that is known to change nothing.
+    pub fn learn_converged(&mut self, intent: &Object, live: &Object) {
+        let unchanged = DryRun { result: live.clone(), is_new: false, warnings: Vec::new() };
+        self.dry_runs.insert(intent, Basis::Live(live), unchanged);
     }
 
     /// For after a write, which may have brought what the rejected objects lacked.
@@ -174,6 +186,7 @@ impl Observations {
 
     pub fn forget_dry_runs(&mut self) {
         self.dry_runs.clear();
+        self.carried = Default::default();
         self.deletable.clear();
         self.forget_rejections();
     }
@@ -186,6 +199,7 @@ impl Observations {
     /// For after a write that has failed, and may have landed all the same. No earlier list shows that.
     pub fn distrust_lists(&mut self) {
         self.distrust_watches();
+        self.carried = Default::default();
         self.recent.lists.clear();
     }
 
@@ -197,8 +211,14 @@ impl Observations {
     }
 
     /// Drops what holds for one reconcile only, and the dry runs of objects that are not wanted.
-    pub fn end_reconcile(&mut self, is_wanted: impl Fn(&ObjectId) -> bool) -> Vec<Sighting> {
+    pub fn end_reconcile(&mut self, is_wanted: impl Fn(&ObjectId) -> bool, keeps_absences: bool) -> Vec<Sighting> {
         let recent = std::mem::take(&mut self.recent);
+        let (absent, accepted) = &mut self.carried;
+        let others = recent.others.iter().filter(|(_, reads)| reads.values().all(|read| matches!(read, Ok(None))));
+        absent.extend(others.filter(|(_, reads)| !reads.is_empty()).map(|(id, _)| id.clone()));
+        absent.retain(|id| keeps_absences && is_wanted(id) && !recent.doubtful.contains(id));
+        accepted.extend(recent.creations.iter().filter(|(_, verdict)| verdict.is_ok()).map(|(hash, _)| hash));
+        accepted.retain(|_| keeps_absences);
         self.must_list &= recent.lists.is_empty();
         if !recent.watched.is_empty() {
             self.labelled.retain(|id, _| recent.watched.contains_key(&id.kind));
@@ -259,6 +279,7 @@ impl Observations {
 
     fn see(&mut self, resource: &ResourceRef, read: Read) {
         let id = ObjectId::from(resource);
+        self.carried.0.remove(&id);
         if let Ok(live) = &read {
             let ours = live.as_ref().filter(|live| Owner::labelled_on(live).as_ref() == Some(&self.owner));
             let version = ours.map(|live| live.resource_version().to_owned());
@@ -295,6 +316,20 @@ impl Observations {
     /// Whether the watch of this kind has been asked in this reconcile.
     pub fn has_listing(&self, kind: &GroupKind) -> bool {
         self.recent.watched.contains_key(kind)
+    }
+
+    /// Whether a plan of this reconcile depends on autoscalers that no watch reports.
+    pub fn has_listed_autoscalers(&self) -> bool {
+        !self.recent.autoscalers.is_empty()
+    }
+
+    pub fn trusts_watches(&self) -> bool {
+        !self.must_list
+    }
+
+    /// The versions that the watch has reported, by namespace and name. `None` if it does not work.
+    pub fn versions(&self, kind: &GroupKind) -> Option<Vec<&String>> {
+        Some(self.recent.watched.get(kind)?.as_ref()?.versions.values().collect())
     }
 
     /// The Application's objects in `places`, or what must be read first.
@@ -365,8 +400,13 @@ impl Observations {
             Some(Ok(Some(object))) => Known::Present((object, self.dry_runs.hash_owned(object))),
             Some(Ok(None)) => Known::Absent,
             Some(Err(rejection)) => Known::Rejected(rejection),
+            None if self.was_absent(id) => Known::Absent,
             None => Known::Unknown,
         }
+    }
+
+    pub(crate) fn was_absent(&self, id: &ObjectId) -> bool {
+        self.carried.0.contains(id) && !self.stale.contains(id)
     }
 
     /// Whether nothing at all is known of the object. A dry run then comes first, because it can prove absence.
@@ -394,7 +434,9 @@ impl Observations {
     }
 
     pub(crate) fn creation(&self, object: &Object) -> Option<Result<(), &Rejection>> {
-        self.recent.creations.get(&self.dry_runs.hash(object)).map(|verdict| verdict.as_ref().copied())
+        let hash = self.dry_runs.hash(object);
+        let recent = self.recent.creations.get(&hash).map(|verdict| verdict.as_ref().copied());
+        recent.or(self.carried.1.contains(&hash).then_some(Ok(())))
     }
 
     pub(crate) fn deletion(&self, live: &Object) -> Option<Result<(), &Rejection>> {

@@ -169,6 +169,7 @@ impl Planner<'_> {
             None => self.examine(&mut step, &id, is_applied),
         };
         examined.unwrap_or_else(|stop| requests.settle(&mut step, stop));
+        step.was_absent_earlier = self.seen.was_absent(&id);
         if (step.work == Work::Create || step.displaces()) && requests.is_empty() {
             step.comparison = Comparison::of_new(&step.object);
         }

@@ -13,7 +13,6 @@ mod values;
 mod volatile;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::OnceLock;
 
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Budget, Redactor};
@@ -34,12 +33,11 @@ pub(crate) use values::yaml_safe_json;
 const MAX_CACHED_FILES: usize = 100_000;
 const MAX_RELEASE_NAME: usize = 53;
 
-/// Facts about charts and about Helm, shared by all Applications.
+/// Facts about charts, shared by all Applications.
 #[derive(Default)]
 pub(crate) struct ChartCache {
     /// By the id of a file.
     features: Mutex<HashMap<String, Features>>,
-    is_helm_3: OnceLock<bool>,
 }
 
 impl ChartCache {
@@ -160,12 +158,11 @@ impl<'a> Inputs<'a> {
     pub(crate) fn build(
         &'a self,
         runner: &'a Runner,
-        cache: &'a ChartCache,
         cluster: &'a Recorder<'a>,
         budget: &'a Budget,
         rendered: &mut Rendered,
     ) -> Result<Helm<'a>> {
-        let helm = Helm { inputs: self, runner, cache, cluster, budget, files: self.read_chart(budget)? };
+        let helm = Helm { inputs: self, runner, cluster, budget, files: self.read_chart(budget)? };
         if let Chart::Archive(archive) = &self.chart {
             rendered.chart_digest = Some(archive.digest.clone());
         }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::scan::{Features, with_shifted_clock};
 use super::server::Server;
-use super::{Chart, ChartCache, Inputs, archive, lookup, yaml_safe_json};
+use super::{Chart, Inputs, archive, lookup, yaml_safe_json};
 use crate::cluster::Recorder;
 use crate::output::Output;
 use crate::programs::{Program, Run, Runner, unavailable, unwritable};
@@ -38,7 +38,6 @@ pub(super) struct Variant<'a> {
 pub(crate) struct Helm<'a> {
     pub(super) inputs: &'a Inputs<'a>,
     pub(super) runner: &'a Runner,
-    pub(super) cache: &'a ChartCache,
     pub(super) cluster: &'a Recorder<'a>,
     pub(super) budget: &'a Budget,
     /// By their path in the scratch folder.
@@ -105,7 +104,8 @@ impl Helm<'_> {
         run.scratch
             .write("kubeconfig", lookup::kubeconfig(&server.url()).to_string().as_bytes())
             .map_err(unwritable)?;
-        run.arguments.extend(self.is_helm_3(run.scratch)?.then(|| "--validate".to_owned()));
+        let is_helm_3 = self.runner.describe(Program::Helm, run.scratch)?.starts_with("v3.");
+        run.arguments.extend(is_helm_3.then(|| "--validate".to_owned()));
         // With an output folder, Helm skips its checks that each object's kind exists and that Helm owns it.
         let output = run.scratch.folder(OUTPUT).map_err(unwritable)?;
         run.arguments.push(format!("--output-dir={OUTPUT}"));
@@ -125,16 +125,6 @@ impl Helm<'_> {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(render_failed(error)),
             read => read.map(|()| text).map_err(cannot_serve),
         }
-    }
-
-    fn is_helm_3(&self, scratch: &Scratch) -> Result<bool> {
-        if let Some(known) = self.cache.is_helm_3.get() {
-            return Ok(*known);
-        }
-        let arguments = vec!["version".to_owned(), "--short".to_owned()];
-        let run = Run { program: Program::Helm, arguments, input: &[], scratch, writable: None, port: None };
-        let version = self.runner.run(&run)?;
-        Ok(*self.cache.is_helm_3.get_or_init(|| version.starts_with(b"v3.")))
     }
 
     fn manifests_in(&self, mut bytes: Vec<u8>, like: &[Manifest]) -> Result<Vec<Manifest>> {

@@ -1,6 +1,7 @@
 //! Runs `kustomize build` on a copy of the files that it needs.
 
 mod references;
+mod schema;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use references::{Role, fields, is_named};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 const ORIGIN_OPTION: &str = "originAnnotations";
+const SCHEMA_FILE: &str = ".ksync-openapi.json";
 const MAX_ORIGIN_BYTES: usize = 64 << 10;
 
 pub(crate) struct Inputs<'a> {
@@ -33,6 +35,8 @@ pub(crate) struct Inputs<'a> {
     links: BTreeMap<String, String>,
     /// The `literals` of Secret generators.
     literals: Redactor,
+    /// Whether any kustomization sets `openapi`.
+    chooses_schema: bool,
 }
 
 pub(crate) struct Kustomize<'a> {
@@ -68,7 +72,20 @@ impl Kustomize<'_> {
     fn output(&self, contents: &Value) -> Result<Vec<u8>> {
         self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(!self.decrypted.is_empty())?;
-        self.files(contents).iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
+        let (mut files, schema_path) = (self.files(contents), join_path(&self.inputs.folder, SCHEMA_FILE));
+        let mut root = self.inputs.root_with_origins();
+        if !self.inputs.chooses_schema
+            && !files.contains_key(&*schema_path)
+            && !self.inputs.links.contains_key(&schema_path)
+            && !files.values().any(|content| schema::may_be_named_in(content))
+            && has_objects(&root)
+            && self.runner.describe(Program::Kustomize, &scratch).is_ok_and(|built_in| built_in == schema::REPLACES)
+        {
+            root["openapi"] = json!({"path": SCHEMA_FILE});
+            files.insert(&schema_path, schema::TEXT.as_bytes().into());
+        }
+        files.insert(&self.inputs.root.0.path, crate::helm::yaml_safe_json(&root).into_bytes().into());
+        files.iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
         self.inputs.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
         // `references` has checked that every path stays in the repository, so patches may come from anywhere in it.
         let arguments = ["build", "--load-restrictor=LoadRestrictionsNone", &format!("./{}", self.inputs.folder)];
@@ -133,7 +150,6 @@ impl<'a> Inputs<'a> {
         let mut yaml = plain.iter().filter(|(path, _)| self.files[**path].1 == Role::Yaml);
         budget
             .briefly(|| yaml.try_for_each(|(path, bytes)| files::documents_if_valid(path, bytes, budget).map(drop)))?;
-        plain.insert(&self.root.0.path, crate::helm::yaml_safe_json(&self.root_with_origins()).into_bytes());
 
         let kustomize = Kustomize { inputs: self, runner, budget, plain, decrypted, contents: contents.into() };
         let explain =
@@ -152,10 +168,7 @@ impl<'a> Inputs<'a> {
     fn root_with_origins(&self) -> Value {
         let (mut root, mut options) = (self.root.1.clone(), self.build_options());
         let wants_origins = options.contains(&json!(ORIGIN_OPTION));
-        // Without a list there are no objects, and an added field would keep Kustomize from saying that it is empty.
-        if let Some(fields) =
-            root.as_object_mut().filter(|fields| !wants_origins && fields.values().any(Value::is_array))
-        {
+        if let Some(fields) = root.as_object_mut().filter(|_| !wants_origins && has_objects(&self.root.1)) {
             options.push(json!(ORIGIN_OPTION));
             fields.retain(|name, _| !is_named(name, "buildMetadata"));
             fields.insert("buildMetadata".to_owned(), options.into());
@@ -214,4 +227,9 @@ impl<'a> Inputs<'a> {
         let stderr = secrets.redact(&lines.collect::<Vec<_>>().join("\n")).replace('\n', " ");
         render_failed(format!("{}: {}", self.root.0.path, stderr.trim_start_matches("Error: ")))
     }
+}
+
+/// Without a list there are none, and an added field would keep Kustomize from saying that the kustomization is empty.
+fn has_objects(kustomization: &Value) -> bool {
+    kustomization.as_object().is_some_and(|fields| fields.values().any(Value::is_array))
 }

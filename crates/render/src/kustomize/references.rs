@@ -144,14 +144,14 @@ impl<'a> Inputs<'a> {
         budget: &Budget,
         root: impl FnOnce(&mut Walk<'_>) -> Result<(Entry, Value)>,
     ) -> Result<Self> {
-        let (files, links, literals, seen, pending) = Default::default();
-        let mut walk = Walk { tree, budget, files, links, literals, seen, pending };
+        let (files, links, literals, chooses_schema, seen, pending) = Default::default();
+        let mut walk = Walk { tree, budget, files, links, literals, chooses_schema, seen, pending };
         let root = root(&mut walk)?;
         while let Some((folder, plugins_of)) = walk.pending.pop() {
             budget.briefly(|| walk.kustomization(&folder, plugins_of.as_deref()))?;
         }
-        let Walk { files, links, literals, .. } = walk;
-        Ok(Self { tree, folder: start.path.clone(), root, files, links, literals })
+        let Walk { files, links, literals, chooses_schema, .. } = walk;
+        Ok(Self { tree, folder: start.path.clone(), root, files, links, literals, chooses_schema })
     }
 }
 
@@ -161,6 +161,7 @@ struct Walk<'a> {
     files: BTreeMap<String, (Entry, Role)>,
     links: BTreeMap<String, String>,
     literals: Redactor,
+    chooses_schema: bool,
     seen: BTreeSet<(String, Option<String>)>,
     pending: Vec<(String, Option<String>)>,
 }
@@ -198,6 +199,7 @@ impl Walk<'_> {
                 return Err(render_failed(format!("{path}:{line}: {name} is not supported. {advice}")));
             }
         }
+        self.chooses_schema |= fields(&document.value, "openapi").next().is_some();
         for (_, literal) in texts_at(&document.value, "secretGenerator/*/literals/*") {
             self.literals.add(literal.split_once('=').map_or(literal, |(_, value)| value));
         }

@@ -3,14 +3,15 @@
 use std::collections::{BTreeSet, HashSet};
 
 use ksync_api::{Application, ApplicationStatus, Revision, RevisionStatus};
-use ksync_manifest::ObjectId;
+use ksync_manifest::{Object, ObjectId};
 use ksync_plan::{DesiredState, Difference, Owner as Name, Step, Write, Written};
 use serde_json::Value;
 
 use super::event::Event;
 use super::message::Message;
-use super::topic::Until;
+use super::topic::{Topic, Until};
 use crate::claims::Claim;
+use crate::flapping::Flaps;
 
 /// A write of the Application or of a Revision must fail if the object has changed since it was read.
 /// The `events` of an action are sent only if it succeeds.
@@ -134,7 +135,12 @@ pub(crate) enum Remark {
     /// Between the Healthy Revision and the one at fault. `None` if either has no snapshot.
     Difference((String, String), Option<Difference>),
     InquiryOpened(String),
+    /// Who has been woken for the inquiry, and whose answers are to wake the Application.
+    InquiryAwaits(Vec<Topic>, Vec<Topic>),
     InquiryAnswered,
+    /// Manifests that are known to change nothing, each with its live object.
+    Converged(Vec<(Object, Object)>),
+    Flaps(Option<Box<Flaps>>),
     /// An old Revision has no snapshot, and does not render as it did.
     Unsealable(String),
     ForgetDryRuns,

@@ -8,6 +8,8 @@ pub struct Event {
 }
 
 impl Event {
+    pub const LONGEST_MESSAGE: usize = 1000;
+
     pub fn normal(reason: &str, message: impl Into<String>) -> Self {
         Self { is_warning: false, reason: reason.to_owned(), message: message.into() }
     }

@@ -46,6 +46,8 @@ pub enum Query {
     /// At any API version. An object that cannot be read counts as absent.
     Object(ObjectId),
     Health(Subject),
+    /// The same, for only some of the Application's objects.
+    PartialHealth(Subject),
     /// As another Application's service account.
     MayWrite(Rights),
     Forecast {
@@ -79,6 +81,7 @@ pub enum Answer {
     Cluster(Reply),
     Object(ObjectId, Option<Object>),
     Health(Observation),
+    PartialHealth(Observation),
     Forecast {
         revision: String,
         forecast: Forecast,
@@ -165,6 +168,8 @@ pub struct Observation {
     pub is_truncated: bool,
     /// Whether any cause goes beyond a plain verdict.
     pub explained: bool,
+    /// Whether the result depends on more than the subject's own objects.
+    pub depends_on_more: bool,
     /// Unmanaged things whose change could change the result.
     pub interests: BTreeSet<Interest>,
     /// When time alone could change it.

@@ -11,6 +11,10 @@ use ksync_plan::Owner as Name;
 pub enum Topic {
     Application(Name),
     Repository(Name),
+    /// What an Application wants.
+    Claim(Name),
+    /// The end of a Repository's poll, whether or not it has brought anything.
+    Fetch(Name),
     /// Whether this service account exists.
     Account(Name),
     /// The Application's own objects of a kind.
@@ -19,10 +23,21 @@ pub enum Topic {
 }
 
 impl Topic {
+    /// The topic whose watch reports this one. No watch is opened for one name: one serves all names of its kind.
+    #[must_use]
+    pub fn widened(&self) -> Self {
+        match self {
+            Self::Objects(cluster, Interest { kind, selector, .. }) if selector.is_name() => {
+                Self::Objects(cluster.clone(), Interest { kind: kind.clone(), ..Interest::default() })
+            }
+            other => other.clone(),
+        }
+    }
+
     /// What to watch for it, unless the watches that always run report it.
     pub fn interest(&self) -> Option<(&ClusterId, Interest)> {
         match self {
-            Self::Application(_) | Self::Repository(_) | Self::Account(_) => None,
+            Self::Application(_) | Self::Repository(_) | Self::Claim(_) | Self::Fetch(_) | Self::Account(_) => None,
             Self::Managed(cluster, kind) => {
                 let selector = Selector::labels(keys::APPLICATION);
                 Some((cluster, Interest { kind: kind.clone(), namespace: String::new(), selector }))

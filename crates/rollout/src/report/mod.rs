@@ -75,8 +75,11 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
     let interests = health.into_iter().flat_map(|health| &health.interests);
     topics.extend(interests.map(|interest| Topic::Objects(cluster.clone(), interest.clone())));
     let render_again = answers.renders.iter().any(|(_, render)| render.state.is_err());
-    let delays =
-        [findings.recheck, health.and_then(|health| health.recheck_after), render_again.then_some(RENDER_AGAIN)];
+    let delays = [
+        findings.recheck,
+        health.and_then(|health| health.recheck_after),
+        render_again.then(|| state.poll_interval(RENDER_AGAIN)),
+    ];
     let delay = delays.into_iter().flatten().fold(state.settings.resync_interval, Ord::min);
     Until { delay, topics, is_complete: !state.has_outage() }
 }
@@ -85,7 +88,7 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
 fn stale_watch(state: &State, topics: &HashSet<Topic>) -> Option<Failure> {
     let matters = |StaleWatch { cluster, what, .. }: &&StaleWatch| {
         what.kind.group == GROUP
-            || topics.iter().filter_map(Topic::interest).any(|own| own.0 == cluster && own.1 == *what)
+            || topics.iter().any(|own| own.widened().interest().is_some_and(|own| own.0 == cluster && own.1 == *what))
     };
     let problem = &state.settings.stale_watches.iter().find(matters)?.problem;
     let message = format!("{problem}. Until it recovers, changes are looked for every {WITHOUT_WATCH:?}");

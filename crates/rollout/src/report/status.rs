@@ -8,7 +8,9 @@ use kube::ResourceExt;
 use super::statement::Statement;
 use super::summary::{Problem, Summary};
 use crate::conditions::Conditions;
+use crate::convergence::is_equivalent;
 use crate::findings::Health;
+use crate::flapping::{CALM, RELAPSES, WINDOW};
 use crate::protocol::Event;
 
 /// Whether a headline is worth an Event, and which.
@@ -59,10 +61,14 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         source.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
     );
     let sync = if sync == SyncState::Synced && summary.unpruned().is_some() { SyncState::OutOfSync } else { sync };
+    let flapping = summary.findings.is_flapping.then(|| make(Condition::FLAPPING, true, &flapping()));
+    events.extend(
+        flapping.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
+    );
     let watching = stale_watch.map(|stale| make(Condition::WATCHING, false, &stale.into()));
 
     let top_reason = problem.map(|problem| problem.failure.reason).or_else(|| Some(summary.rollback()?.reason));
-    let status = ApplicationStatus {
+    let mut status = ApplicationStatus {
         state: health.state,
         sync: SyncStatus { state: sync },
         health: HealthStatus { state: health.state },
@@ -80,10 +86,30 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         diagnosis: health.causes,
         last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
         notified: stored.notified.clone(),
+        convergence: stored.convergence.clone().filter(|_| ready.is_true()),
         observed_generation: application.metadata.generation,
-        conditions: [Some(ready), dependencies, reconciling, stalled, source, watching].into_iter().flatten().collect(),
+        conditions: [Some(ready), dependencies, flapping, reconciling, stalled, source, watching]
+            .into_iter()
+            .flatten()
+            .collect(),
     };
+    // A proof is no reason for a write, unless the stored one would no longer hold.
+    let proof = summary.findings.convergence.as_ref().filter(|_| status.is_ready());
+    let still_holds = stored.convergence.as_ref().zip(proof).is_some_and(|(old, new)| is_equivalent(old, new));
+    if status != *stored || !still_holds {
+        status.convergence = proof.cloned();
+    }
     (status, events)
+}
+
+fn flapping() -> Statement {
+    let message = format!(
+        "it has gone from Healthy to Degraded {RELAPSES} times within {} minutes. It stays Degraded until its workloads \
+         have not changed for {} seconds",
+        WINDOW.as_secs() / 60,
+        CALM.as_secs()
+    );
+    Statement::new(Condition::FLAPPING, message)
 }
 
 /// What the Ready condition says.

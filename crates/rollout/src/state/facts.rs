@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Application, Failure, Revision, Time};
+use ksync_api::{Application, Condition, Failure, Phase, Revision, Time};
 use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{DesiredState, Inventory, Key, Owner as Name, Sighting};
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ pub struct Settings {
     pub resync_interval: Duration,
     pub key: Key,
     pub seal_key_id: String,
+    /// Differs whenever the HealthChecks do.
+    pub health_checks: String,
     /// Since when the API server has been in reach. Time before that counts against no rollout.
     pub connected_since: Time,
     pub stale_watches: Vec<StaleWatch>,
@@ -98,7 +100,9 @@ pub(crate) struct Answers {
     /// Whether a snapshot has been sealed in this reconcile.
     pub(crate) has_sealed: bool,
     pub(crate) is_namespace_ending: Option<bool>,
-    pub(crate) has_woken_siblings: bool,
+    /// Of the objects that the stored proof of convergence does not cover.
+    pub(crate) partial_health: Option<Observation>,
+    pub(crate) has_noted_health: bool,
     /// Whether an attempt has failed in this reconcile.
     pub(crate) has_failed: bool,
     pub(crate) tried: Vec<Tried>,
@@ -208,7 +212,12 @@ impl State {
         let states: Vec<_> = renders.chain(answers.snapshots.values()).flatten().collect();
         let is_complete = ending.until.is_some_and(|until| until.is_complete);
         let is_wanted = |id: &ObjectId| !is_complete || states.iter().any(|state| state.ids.contains(id));
-        let sightings = Sightings { records: records.sightings, objects: memory.objects.end_reconcile(is_wanted) };
+        // A plan that a person may approve must show the cluster as it is.
+        let is_waiting =
+            |newest: &Revision| matches!(newest.phase(), Phase::Applying | Phase::Observing | Phase::Failed);
+        let objects = memory.objects.end_reconcile(is_wanted, memory.history.newest().is_some_and(is_waiting));
+        let sightings = Sightings { records: records.sightings, objects };
+        memory.has_compared |= is_complete && answers.live.health.is_some();
         if ending.outage.is_none() {
             memory.failures = 0;
         }
@@ -221,6 +230,13 @@ impl State {
                 .any(|used| used.metadata.name.as_ref() == Some(revision))
         });
         ((!records.is_gone).then_some(memory), sightings)
+    }
+
+    /// How soon to try again what no watch reports. The longer the Application has been stalled, the later that is.
+    pub(crate) fn poll_interval(&self, least: Duration) -> Duration {
+        let conditions = self.application().and_then(|application| application.status.as_ref());
+        let stalled = conditions.and_then(|status| Condition::find(&status.conditions, Condition::STALLED));
+        stalled.map_or(least, |stalled| least.max(self.now.time.since(stalled.last_transition_time) / 4))
     }
 
     /// `ksync VERB APP -n NAMESPACE`, for messages.

@@ -77,6 +77,11 @@ impl State {
             }
             Answer::Object(id, object) => drop(answers.live.objects.insert(id, object)),
             Answer::Health(observation) => answers.live.health = Some(observation),
+            Answer::PartialHealth(observation) => {
+                let interests = observation.interests.iter().cloned();
+                answers.topics.extend(interests.map(|interest| Topic::Objects(cluster.clone(), interest)));
+                answers.partial_health = Some(observation);
+            }
             Answer::Forecast { revision, forecast } => answers.live.forecast = Some((revision, forecast)),
         }
     }

@@ -11,8 +11,9 @@ use kube::ResourceExt;
 
 use crate::claims::Claim;
 use crate::conditions::{Conditions, LONGEST_MESSAGE};
+use crate::flapping::Flaps;
 use crate::heal_backoff::HealBackoff;
-use crate::protocol::Event;
+use crate::protocol::{Event, Topic};
 
 /// Of the Revisions that may have objects in the cluster, how many are opened to learn their secret values.
 pub(crate) const MOST_OPENED: usize = 4;
@@ -33,6 +34,9 @@ pub struct Memory {
     /// Set after a failed write of the Application or of a Revision, which may have landed all the same.
     pub(crate) must_read_records: bool,
     pub(crate) objects: Observations,
+    /// Whether the objects have been compared since the controller started. Until then, the stored proof may serve.
+    pub(crate) has_compared: bool,
+    pub(crate) flaps: Option<Flaps>,
     /// When a managed object was last written.
     pub(crate) last_write: Option<Instant>,
     /// Redacted, and not sent yet.
@@ -77,6 +81,8 @@ pub(crate) struct Inquiry {
     /// What it was asked for: a Revision, or the deletion.
     pub(crate) about: String,
     pub(crate) asked: Instant,
+    /// The answers that someone has been woken to give.
+    pub(crate) requested: HashSet<Topic>,
     pub(crate) is_answered: bool,
 }
 
@@ -126,6 +132,7 @@ impl Memory {
             self.objects.forget_all();
             self.unsettled.clear();
             self.differences.clear();
+            self.flaps = None;
         }
         has_changed
     }

@@ -15,8 +15,6 @@ pub(crate) struct Planned {
     pub(crate) plan: OnceLock<Plan>,
     /// The other Applications whose claims have shaped it.
     pub(crate) siblings: Vec<ksync_plan::Owner>,
-    /// Whether some have yet to say what they want.
-    pub(crate) is_inquiring: bool,
 }
 
 impl Planned {

@@ -22,7 +22,7 @@ impl State {
         match (action, outcome) {
             (Action::Note(Note(remark)), _) => self.remember(remark),
             (Action::PublishClaim(claim), _) => (self.memory.claim, self.answers.live.claims) = (Some(*claim), None),
-            (Action::Wake { .. }, _) => self.answers.has_woken_siblings = true,
+            (Action::Wake { .. }, _) => {}
             (Action::SetFinalizers { finalizers, events }, Outcome::Application(mut stored)) => {
                 // The answer to the patch that lets an object go still shows it as it was.
                 stored.metadata.finalizers = Some(finalizers);
@@ -65,9 +65,18 @@ impl State {
             Remark::Unsettled(objects) => memory.unsettled = objects,
             Remark::Difference(revisions, difference) => drop(memory.differences.insert(revisions, difference)),
             Remark::InquiryOpened(about) => {
-                memory.inquiry = Some(Inquiry { about, asked: self.now.instant, is_answered: false });
+                memory.inquiry =
+                    Some(Inquiry { about, asked: self.now.instant, requested: Default::default(), is_answered: false });
                 self.answers.live.claims = None;
             }
+            Remark::InquiryAwaits(requested, awaited) => {
+                memory.inquiry.iter_mut().for_each(|inquiry| inquiry.requested.extend(requested.iter().cloned()));
+                self.answers.topics.extend(awaited);
+            }
+            Remark::Converged(objects) => {
+                objects.iter().for_each(|(intent, live)| memory.objects.learn_converged(intent, live));
+            }
+            Remark::Flaps(flaps) => (memory.flaps, self.answers.has_noted_health) = (flaps.map(|flaps| *flaps), true),
             Remark::InquiryAnswered => memory.inquiry.iter_mut().for_each(|inquiry| inquiry.is_answered = true),
             Remark::Unsealable(revision) => drop(memory.unsealable.insert(revision)),
             Remark::ForgetDryRuns => {
@@ -81,7 +90,16 @@ impl State {
     fn queue(&mut self, events: impl IntoIterator<Item = Event>) {
         for event in events {
             let message = self.redact(&event.message);
-            self.memory.events.push(Event { message, ..event });
+            match self.memory.events.last_mut() {
+                // Stages that follow each other at once are reported together.
+                Some(last)
+                    if [&last.reason, &event.reason] == [reason::APPLIED; 2]
+                        && last.message.len() + message.len() < Event::LONGEST_MESSAGE - 2 =>
+                {
+                    last.message = format!("{}; {message}", last.message);
+                }
+                _ => self.memory.events.push(Event { message, ..event }),
+            }
         }
     }
 

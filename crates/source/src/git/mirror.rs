@@ -1,4 +1,4 @@
-//! One tenant's copy of one remote.
+//! A copy of one remote.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -90,6 +90,11 @@ impl Mirror {
 
     /// Whether a branch or tag changed, or the copy was rebuilt. A failure leaves the copy as it was.
     pub fn fetch(&self, secret: &SecretEntries) -> Result<bool> {
+        self.fetch_like(None, secret)
+    }
+
+    /// The same, but a first fetch downloads only what `seed` lacks.
+    pub fn fetch_like(&self, seed: Option<&Self>, secret: &SecretEntries) -> Result<bool> {
         let _lock = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
         if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
@@ -108,7 +113,15 @@ impl Mirror {
                 Err(_) => {}
             }
         }
-        self.replace(&session).map(|()| true)
+        self.replace(&session, seed).map(|()| true)
+    }
+
+    /// Becomes what `original` is now.
+    pub fn copy_from(&self, original: &Self) -> Result<()> {
+        let _lock = self.fetching.lock();
+        let fresh = self.fresh_folder()?;
+        original.link_into(&fresh).map_err(|error| disk::unwritable(&error))?;
+        self.take_over(&fresh)
     }
 
     /// Rebuilds the copy after a read has failed as `CacheDamaged`, unless that has happened since.
@@ -118,7 +131,7 @@ impl Mirror {
         if self.rebuilds() != rebuilds {
             return Ok(());
         }
-        self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?)
+        self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?, None)
     }
 
     /// Tries to get a commit that is no longer reachable from a branch or tag.
@@ -248,20 +261,37 @@ impl Mirror {
     }
 
     /// Fetches everything into a new folder, which then replaces the old one.
-    fn replace(&self, session: &Arc<Session>) -> Result<()> {
-        let unwritable = |error| disk::unwritable(&error);
-        let fresh = self.folder.with_extension("new");
-        let _ = fs::remove_dir_all(&fresh);
-        fs::create_dir_all(&fresh).map_err(unwritable)?;
+    fn replace(&self, session: &Arc<Session>, seed: Option<&Self>) -> Result<()> {
+        let mut fresh = self.fresh_folder()?;
+        if seed.is_some_and(|seed| seed.link_into(&fresh).is_err()) {
+            fresh = self.fresh_folder()?;
+        }
         let fetched = session.run(|| download::branches_and_tags(&download::create(&fresh)?, session));
         let failed = |error: git2::Error| http::failed(&self.address.url, error.message().trim());
         if let Err(failure) = fetched.and_then(|fetched| fetched.map_err(failed)) {
             let _ = fs::remove_dir_all(&fresh);
             return Err(failure);
         }
+        self.take_over(&fresh)
+    }
+
+    fn fresh_folder(&self) -> Result<PathBuf> {
+        let fresh = self.folder.with_extension("new");
+        let _ = fs::remove_dir_all(&fresh);
+        fs::create_dir_all(&fresh).map_err(|error| disk::unwritable(&error))?;
+        Ok(fresh)
+    }
+
+    /// The references come first, so that a fetch meanwhile leaves none without its objects.
+    fn link_into(&self, folder: &Path) -> std::io::Result<()> {
+        let link = |name: &str| disk::link_tree(&self.folder.join(name), &folder.join(name));
+        ["HEAD", "config", "refs", "objects"].into_iter().try_for_each(link)
+    }
+
+    fn take_over(&self, fresh: &Path) -> Result<()> {
         let mut copy = self.copy.lock();
         let _ = fs::remove_dir_all(&self.folder);
-        fs::rename(&fresh, &self.folder).map_err(unwritable)?;
+        fs::rename(fresh, &self.folder).map_err(|error| disk::unwritable(&error))?;
         *copy = Some(self.open()?);
         self.rebuilds.fetch_add(1, Ordering::SeqCst);
         Ok(())

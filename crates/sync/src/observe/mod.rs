@@ -37,6 +37,7 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
         rejections: report.refusals,
         is_truncated,
         explained: report.explained,
+        depends_on_more: !snapshot.is_empty() || report.recheck_after.is_some(),
         interests: interests(report.watched),
         recheck_after: report.recheck_after,
     })

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 mod audit;
+mod delay;
 mod discovery;
 mod faults;
 pub(crate) mod folder;
@@ -22,6 +23,7 @@ use serde_json::Value;
 use self::api::Api;
 pub use self::api::Response;
 pub use self::audit::{Audit, AuditEvent};
+pub use self::delay::DelayProxy;
 use self::discovery::Resource;
 pub use self::faults::{Fault, FaultProxy};
 use self::folder::{Folder, USERS};

@@ -31,6 +31,11 @@ impl<'a> Namespace<'a> {
         &self.name
     }
 
+    /// Leaves the namespace in the cluster, and gives its name.
+    pub fn keep(self) -> String {
+        std::mem::take(&mut std::mem::ManuallyDrop::new(self).name)
+    }
+
     /// [`Cluster::kubectl`] in this namespace.
     #[track_caller]
     pub fn kubectl(&self) -> Command {

@@ -43,10 +43,18 @@ pub(super) struct DebianPackage {
     pub(super) sha256: &'static str,
 }
 
+pub(super) struct GoPackage {
+    pub(super) path: &'static str,
+    pub(super) version: &'static str,
+    /// What the program prints as its version.
+    pub(super) version_variable: &'static str,
+}
+
 pub(super) enum Source {
     /// The program's package, then those of the shared libraries that it needs beyond glibc.
     Conda(&'static [CondaPackage]),
     Debian(DebianPackage),
+    Go(GoPackage),
 }
 
 pub(super) struct Entry {
@@ -83,6 +91,18 @@ impl Program {
     /// The name of the program's file.
     pub fn name(self) -> &'static str {
         self.entry().name
+    }
+
+    /// The image needs these two on every platform.
+    pub(super) fn go_package(self) -> Option<GoPackage> {
+        let (path, version, version_variable) = match self {
+            Self::Helm => ("helm.sh/helm/v4/cmd/helm", "v4.2.0", "helm.sh/helm/v4/internal/version.version"),
+            Self::Kustomize => {
+                ("sigs.k8s.io/kustomize/kustomize/v5", "v5.8.1", "sigs.k8s.io/kustomize/api/provenance.version")
+            }
+            _ => return None,
+        };
+        Some(GoPackage { path, version, version_variable })
     }
 
     pub(super) fn entry(self) -> Entry {
@@ -131,6 +151,7 @@ impl Source {
     pub(super) fn id(&self) -> String {
         match self {
             Self::Conda(packages) => packages.iter().map(CondaPackage::stem).collect::<Vec<_>>().join("+"),
+            Self::Go(package) => format!("{}-{}", package.path.replace('/', "_"), package.version),
             // A colon would split the folder in two on PATH.
             Self::Debian(package) => format!("{}-{}", package.name, package.version.replace(':', "_")),
         }

@@ -8,6 +8,7 @@ mod catalog;
 mod chromium;
 mod conda;
 mod debian;
+mod go;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -70,7 +71,7 @@ pub fn cargo() -> Command {
 }
 
 fn find_or_download(program: Program) -> Result<PathBuf> {
-    let source = program.entry().source;
+    let source = program.go_package().filter(|_| !HAS_PINNED_PACKAGES).map_or(program.entry().source, Source::Go);
     let cache = Cache::open()?;
     if let Some(folder) = cache.finished(&source.id()) {
         return program_in(&folder, program);
@@ -80,12 +81,13 @@ fn find_or_download(program: Program) -> Result<PathBuf> {
         return Ok(path);
     }
     ensure!(
-        HAS_PINNED_PACKAGES,
+        HAS_PINNED_PACKAGES || matches!(source, Source::Go(_)),
         "it is not on PATH, and downloads are pinned for x86-64 Linux only: install it with your package manager"
     );
     let folder = cache.fill(&source.id(), |job| {
         match &source {
             Source::Conda(packages) => conda::download(packages, job)?,
+            Source::Go(package) => go::build(package, job)?,
             Source::Debian(package) => debian::download(package, job)?,
         }
         check(program, &program_in(&job.destination, program)?)
@@ -134,6 +136,14 @@ fn check(program: Program, path: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_images_of_all_platforms_have_the_same_renderers() {
+        for program in [Program::Helm, Program::Kustomize] {
+            let version = program.go_package().unwrap().version.trim_start_matches('v');
+            assert!(program.entry().source.id().contains(&format!("-{version}-")), "{program:?}");
+        }
+    }
 
     #[test]
     fn a_program_of_another_version_will_not_do() {

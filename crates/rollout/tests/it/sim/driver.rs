@@ -33,8 +33,7 @@ impl World {
         for application in &self.server.applications {
             let name = Name::new(NAMESPACE, &application.name_any());
             self.process.claims.expect(&name);
-            let memory = Memory::new(name, ClusterId::HOME);
-            let memory = if application.status.is_none() { memory.knowing(application.clone()) } else { memory };
+            let memory = Memory::new(name, ClusterId::HOME).knowing(application.clone());
             self.process.tasks.push(Task { memory: Some(memory), ..Task::default() });
         }
         self.server.list_everything();
@@ -97,6 +96,7 @@ impl World {
         let head = if self.git.is_down { before.flatten() } else { self.git.commits.len().checked_sub(1) };
         self.process.fetch = Some((now, head));
         self.process.claims.note_fetch(&repository(), Some(now));
+        self.notify(&Topic::Fetch(repository()));
         if before != Some(head) {
             self.notify(&Topic::Repository(repository()));
         }
@@ -110,6 +110,7 @@ impl World {
             default_service_account: None,
             resync_interval: Duration::from_secs(300),
             key: self.key.clone(),
+            health_checks: String::new(),
             seal_key_id: String::new(),
             connected_since: Default::default(),
             stale_watches: Vec::new(),
@@ -235,6 +236,7 @@ impl World {
                 Answer::Object(id, found)
             }
             Query::Health(subject) => Answer::Health(self.observe(&subject)),
+            Query::PartialHealth(subject) => Answer::PartialHealth(self.observe(&subject)),
             Query::Forecast { revision, .. } => Answer::Forecast { revision, forecast: Default::default() },
         }
     }
@@ -285,7 +287,7 @@ impl World {
                 || object["status"]["observedGeneration"] == object["metadata"]["generation"];
             let state = match value_of(object) {
                 _ if !has_run => HealthState::Progressing,
-                0.. => HealthState::Healthy,
+                0.. if object["status"]["unready"] != 1 => HealthState::Healthy,
                 _ => HealthState::Degraded,
             };
             let (reason, message, is_job) =
@@ -338,6 +340,7 @@ impl World {
             Action::Note(_) | Action::Notify(_) => return Ok(Some(Outcome::Events(Vec::new()))),
             Action::PublishClaim(claim) => {
                 self.process.claims.publish(state.name(), (**claim).clone());
+                self.notify(&Topic::Claim(state.name().clone()));
                 return Ok(Some(Outcome::Done));
             }
             Action::Wake { repositories, applications } => {
@@ -426,6 +429,11 @@ impl World {
                     ksync_plan::Write::Apply { object, force_over, .. } => {
                         self.apply(application, object, force_over.is_some())?
                     }
+                    ksync_plan::Write::Create(object) if self.server.objects.contains_key(&object.id()) => {
+                        self.count("conflict");
+                        Written::Rejected(Rejection::new(reason::CONFLICT, "it exists"))
+                    }
+                    ksync_plan::Write::Create(object) => self.apply(application, object, false)?,
                     ksync_plan::Write::Delete(live) => self.delete(application, live)?,
                     ksync_plan::Write::Replace { old, new, .. } => match self.delete(application, old)? {
                         Written::Deleted(_) => self.apply(application, new, false)?,

@@ -12,6 +12,11 @@ pub(crate) enum Role {
     /// A ConfigMap in wave 1.
     LateConfigMap,
     Deployment,
+    /// These two are in the wave that their value gives.
+    ConfigMapInWave,
+    DeploymentInWave,
+    /// A ConfigMap that is a Helm hook, with its value as its weight.
+    HelmHook,
     PreSyncHook,
     /// It is deleted once it has succeeded.
     PostSyncHook,
@@ -27,11 +32,17 @@ pub(crate) struct File {
 
 impl File {
     pub(crate) fn is_hook(self) -> bool {
-        matches!(self.role, Role::PreSyncHook | Role::PostSyncHook)
+        matches!(self.role, Role::PreSyncHook | Role::PostSyncHook | Role::HelmHook)
     }
 
     fn manifest(self) -> Manifest {
+        let (wave, weight) = ("sync.kuvryn.io/sync-wave", self.value.to_string());
         let (api_version, kind, annotations) = match self.role {
+            Role::ConfigMapInWave => ("v1", "ConfigMap", json!({wave: weight})),
+            Role::DeploymentInWave => ("apps/v1", "Deployment", json!({wave: weight})),
+            Role::HelmHook => {
+                ("v1", "ConfigMap", json!({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": weight}))
+            }
             Role::ConfigMap => ("v1", "ConfigMap", json!({})),
             Role::LateConfigMap => ("v1", "ConfigMap", json!({"sync.kuvryn.io/sync-wave": "1"})),
             Role::Deployment => ("apps/v1", "Deployment", json!({})),

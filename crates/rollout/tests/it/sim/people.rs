@@ -78,6 +78,13 @@ impl World {
         }
     }
 
+    /// As the object's own controller would.
+    pub(crate) fn set_status(&mut self, name: &str, field: &str, value: i64) {
+        let mut object = self.object(name).unwrap().clone();
+        object.set(&["status", field], value);
+        self.server.put(object);
+    }
+
     /// Ends the Jobs that run, and has the Deployments' controller notice their specs. Says whether there were any.
     pub(crate) fn run_workloads(&mut self) -> bool {
         let workloads = self.server.objects.values().filter(|object| object.kind() != "ConfigMap");
