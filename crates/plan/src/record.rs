@@ -82,7 +82,7 @@ impl Changeset {
             step.stage.map(|stage| &self.stages[stage]).filter(|stage| step.hook.is_some() || !stage.is_default());
         let dormant = step.hook.as_ref().filter(|_| step.is_dormant);
         let is_renewed = comparison.changes.iter().any(|change| is_volatile(step, change));
-        let random = (is_renewed && !step.is_dormant).then(|| {
+        let random = (is_renewed && step.live.is_some() && step.hook.is_none()).then(|| {
             let changed = comparison.changes.iter().filter(|change| is_volatile(step, change));
             let paths = changed.map(|change| shown_path(step, &change.path, secrets));
             format!("gets a new value with random content at {}", abridged(paths.collect()))

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use ksync_api::{History, Operation, Progress, Revision};
-use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Step, Work};
+use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Request, Step, Work};
 use kube::ResourceExt;
 
 use crate::leftovers;
@@ -52,14 +52,25 @@ pub(crate) fn rollout<'a>(
 pub(crate) fn plan(
     scene: &Scene<'_>,
     candidate: &Candidate<'_>,
-    inquire: impl FnOnce() -> Flow<Inquiry>,
+    inquire: impl Fn() -> Flow<Inquiry>,
 ) -> Flow<Option<Planned>> {
     let Candidate { revision, state, .. } = *candidate;
     let (inventory, progress) =
         (scene.inventory()?, revision.status.as_ref().and_then(|status| status.progress.as_ref()));
     let planner = planner(scene, candidate, &inventory)?;
-    let (mut changeset, operation) =
-        if progress.is_some() { (planner.changeset()?, planner.operation) } else { planner.first_changeset()? };
+    let planned = match progress {
+        Some(_) => planner.changeset().map(|changeset| (changeset, planner.operation)),
+        None => planner.first_changeset(),
+    };
+    // What a deletion takes along is known for one reconcile only, so it is looked for once the inquiry has ended.
+    let is_about_deletions = |requests: &Vec<Request>| {
+        matches!(requests[..], [Request::Dependents(_), ..])
+            && inventory.objects().any(|live| !state.ids.contains(&live.id()))
+    };
+    if planned.as_ref().is_err_and(is_about_deletions) && inquire()? == Inquiry::Open {
+        return Ok(None);
+    }
+    let (mut changeset, operation) = planned?;
     take_back_edits(scene, revision, &mut changeset)?;
     hide_earlier_secrets(scene, &mut changeset)?;
     if progress.is_none() {

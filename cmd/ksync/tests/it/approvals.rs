@@ -4,11 +4,20 @@ use crate::support::*;
 
 /// The manual Application `web`, whose first Revision waits. alice may approve.
 fn waiting(name: &str) -> (Fixture<'static>, Rev) {
+    waiting_with(name, json!({}))
+}
+
+/// For [`change_the_plan`], whose object would otherwise block the plan.
+fn waiting_to_adopt(name: &str) -> (Fixture<'static>, Rev) {
+    waiting_with(name, json!({"sync": {"conflictPolicy": "adopt"}}))
+}
+
+fn waiting_with(name: &str, spec: Value) -> (Fixture<'static>, Rev) {
     let f = Fixture::new(name);
     f.make_approver("alice");
     let commit = f.commit("Add settings", &[("web/a.yaml", &config_map("settings", "1"))]);
     f.wait_fetched(&commit);
-    f.app("web", json!({}));
+    f.app("web", spec);
     let revision = f.wait_phase("web", &commit, Phase::AwaitingApproval);
     (f, revision)
 }
@@ -69,7 +78,7 @@ fn on_a_terminal_sync_shows_the_plan_and_asks() {
 
 #[test]
 fn a_plan_that_changes_while_it_is_read_is_not_applied() {
-    let (f, revision) = waiting("stale");
+    let (f, revision) = waiting_to_adopt("stale");
     let terminal = f.on_terminal("alice", "sync web");
     terminal.wait_for("[y/N]");
     change_the_plan(&f);
@@ -86,7 +95,7 @@ fn a_plan_that_changes_while_it_is_read_is_not_applied() {
 
 #[test]
 fn an_approval_given_while_the_controller_is_down_is_checked_against_a_fresh_plan() {
-    let (f, revision) = waiting("stale-restart");
+    let (f, revision) = waiting_to_adopt("stale-restart");
     f.stop_controller();
     f.ksync_as("alice", "sync web --yes --no-wait").ok().notes("Approved");
     change_the_plan(&f);

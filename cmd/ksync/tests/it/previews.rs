@@ -175,7 +175,7 @@ fn an_unchanged_chart_has_no_hooks_and_no_new_random_values() {
     assert_eq!(run(&f, "plan web --local . -o json").ok().never_says("from-the-cluster").json()["drift"], true);
 
     f.git.write("web/templates/b.yaml", config_map("b", "1"));
-    let local = run(&f, "plan web --local . -o json").ok().says("differ on every render").says("\"hook\"").json();
+    let local = run(&f, "plan web --local . -o json").ok().never_says("random content").says("\"hook\"").json();
     let second = assert_controller_agrees(&f, "web", &local);
     f.ksync("plan web").ok();
     run(&f, &format!("diff web HEAD~1 {second} --local .")).ok().says("1 added, 0 changed");

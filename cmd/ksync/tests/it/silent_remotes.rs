@@ -49,7 +49,7 @@ fn assert_others_go_on(f: &Fixture, gate: &Gate, source: &Value) {
     f.ns.patch("configmap/good", &json!({"data": {"value": "edited"}}));
     f.wait_value("good", "1");
     assert_eq!(gate.held.load(Ordering::SeqCst), 1, "one request serves all, and it has not been given up");
-    assert!((0..CROWD).all(|index| f.status(&format!("crowd-{index}")).conditions.is_empty()));
+    assert!((0..CROWD).all(|index| f.status(&format!("crowd-{index}")).latest_revision_name.is_none()));
 
     gate.set_closed(false);
     for index in 0..CROWD {

@@ -92,19 +92,23 @@ fn lookup_has_only_the_rights_of_the_service_account() {
 }
 
 #[test]
-fn random_fields_change_only_with_the_chart() {
+fn of_the_random_fields_only_a_pod_annotation_changes_with_the_chart() {
     let f = Fixture::new("random");
     let stamped = json!({"spec": {"template": {"metadata": {"annotations": {"at": "t{{ now | unixEpoch }}"}}}}});
     let all = secret("login", "p{{ randAlphaNum 20 }}")
         + &showing("ca", r#"{{ (genCA "a" 1).Cert | b64enc }}"#)
         + &deployment_with("web", stamped, json!({}));
     f.deploy("web", json!({"sync": {"selfHeal": true}}), &[CHART, ("web/templates/a.yaml", &all)]);
-    assert_contains(&json!(f.revisions("web")[0].plan()).to_string(), "differ on every render, at /data/value");
+    assert_contains(&json!(f.revisions("web")[0].plan()).to_string(), "(differs on every render)");
     assert_settled(&f);
 
     let before = f.value("ca");
     f.wait_ready("web", &f.commit("Change the chart", &[("web/templates/b.yaml", &config_map("b", "1"))]));
-    assert_ne!(f.value("ca"), before);
+    assert_eq!(f.value("ca"), before);
+    assert_contains(
+        &json!(f.revisions("web")[1].plan()).to_string(),
+        "random content at spec.template.metadata.annotations.at",
+    );
 }
 
 #[test]

@@ -205,8 +205,7 @@ impl<'a> Field<'a> {
         let own = &self.text[self.parts[new].clone()];
         let is_digest = [32, 40, 64, 128].contains(&own.len()) && own.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_hash = is_digest || ["$2a$", "$2b$", "$2y$"].iter().any(|bcrypt| self.text.contains(bcrypt));
-        let keeps_others = known.iter().any(|(own, present)| own != present);
-        (is_hash && keeps_others && !self.pointer.contains("/metadata/")).then(|| {
+        (is_hash && !known.is_empty() && !self.pointer.contains("/metadata/")).then(|| {
             let (object, pointer) = (self.object, self.pointer);
             format!("{object} gets a hash at {pointer}. If that is of another random value, it does not match the one that is kept, so it needs approval. {RENEW}")
         })

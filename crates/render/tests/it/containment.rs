@@ -73,7 +73,10 @@ fn helm_reaches_no_other_file_and_no_server() {
     for address in [format!("file://{}/schema.json", outside.path().display()), format!("{}/schema.json", server.url())]
     {
         files.write("values.schema.json", serde_json::json!({"$ref": address}).to_string());
-        assert_fails(files.render(""), "permission denied");
+        assert_fails(
+            files.render(""),
+            if address.starts_with("file") { "permission denied" } else { "nothing is downloaded" },
+        );
         assert!(server.requests().is_empty());
         // Outside the sandbox, the same chart works.
         files.run(Program::Helm, "template .");

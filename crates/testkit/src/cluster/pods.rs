@@ -28,7 +28,12 @@ impl Cluster {
 
     /// The address at which Pods now reach a server on the machine's loopback.
     pub(crate) fn expose(&self, server: SocketAddr) -> Result<String> {
-        forward(&self.folder.pod_socket(), server.to_string()).context("this cluster's Pods have their one server")?;
+        let record = self.folder.file("exposed");
+        if fs::read_to_string(&record).ok() != Some(server.to_string()) {
+            forward(&self.folder.pod_socket(), server.to_string())
+                .context("this cluster's Pods have their one server")?;
+            fs::write(record, server.to_string())?;
+        }
         Ok(format!("{NODE_ADDRESS}:{POD_PORT}"))
     }
 }
