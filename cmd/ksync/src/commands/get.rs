@@ -39,7 +39,7 @@ fn describe(app: &App, state: &State) -> Text {
     for condition in &state.status.conditions {
         let style = match (condition.kind.as_str(), condition.is_true()) {
             (Condition::STALLED, true) => style::BAD,
-            (Condition::RECONCILING, _) | (_, false) => style::WARNING,
+            (Condition::RECONCILING | Condition::FLAPPING, _) | (_, false) => style::WARNING,
             _ => style::GOOD,
         };
         text.add(style, format_args!("{}={}", condition.kind, condition.status)).plain("  ").plain(&condition.reason);
