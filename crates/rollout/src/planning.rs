@@ -74,7 +74,8 @@ pub(crate) fn plan(
     if planned.as_ref().is_err_and(is_about_deletions) && inquire()? == Inquiry::Open {
         return Ok(None);
     }
-    let (mut changeset, operation) = planned.map_err(|requests| convergence::answer(scene, revision, &inventory, requests))?;
+    let (mut changeset, operation) =
+        planned.map_err(|requests| convergence::answer(scene, revision, &inventory, requests))?;
     take_back_edits(scene, revision, &mut changeset)?;
     hide_earlier_secrets(scene, &mut changeset)?;
     if progress.is_none() {

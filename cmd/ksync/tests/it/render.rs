@@ -52,7 +52,7 @@ fn a_field_that_depends_on_a_decrypted_value_is_not_printed() {
     git.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}").write("secret.yaml", "pin: ab");
     git.write("chart/templates/a.yaml", config_map("a", "{{ upper .Values.pin }}"));
     let run = |program, args: &str| {
-        let mut command = std::process::Command::new(ksync_testkit::programs::path_of(program));
+        let mut command = std::process::Command::new(path_of(program));
         Run::of(command.args(args.split(' ')).current_dir(git.path())).ok().stdout
     };
     run(Program::AgeKeygen, "-o key.txt");

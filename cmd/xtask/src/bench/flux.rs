@@ -92,8 +92,8 @@ fn resource(workload: &Workload, namespace: &str, app: usize) -> ((&'static str,
     (KUSTOMIZATION, spec)
 }
 
-impl Engine for Flux<'_> {
-    fn site(&self) -> &Site<'_> {
+impl<'a> Engine<'a> for Flux<'a> {
+    fn site(&self) -> &Site<'a> {
         &self.site
     }
 

@@ -17,8 +17,8 @@ use super::{Bench, cold_start, rest};
 const SAMPLES: usize = 3;
 
 /// ksync or Flux, running on a site.
-pub(super) trait Engine {
-    fn site(&self) -> &Site<'_>;
+pub(super) trait Engine<'a> {
+    fn site(&self) -> &Site<'a>;
     /// Does what a git host's push webhook would cause.
     fn announce_push(&self) -> Result<()>;
     /// Sets the Helm value `tier` of one Application, in its resource.
@@ -108,7 +108,7 @@ fn report(bench: &mut Bench, name: &str, ours: &Laps, theirs: &[Laps]) {
     }
 }
 
-fn changes(engine: &impl Engine, start: Lap, is_brief: bool) -> Result<Laps> {
+fn changes<'a>(engine: &impl Engine<'a>, start: Lap, is_brief: bool) -> Result<Laps> {
     let Site { workload, git, .. } = engine.site();
     let mut shared = Lap::default();
     for version in 1..=workload.history + 1 {
@@ -136,7 +136,7 @@ fn changes(engine: &impl Engine, start: Lap, is_brief: bool) -> Result<Laps> {
 }
 
 /// Times from `act` until the engine has written that many Deployments. The requests are those until it is idle.
-fn until_written(engine: &impl Engine, count: usize, act: impl FnOnce() -> Result<()>) -> Result<Lap> {
+fn until_written<'a>(engine: &impl Engine<'a>, count: usize, act: impl FnOnce() -> Result<()>) -> Result<Lap> {
     let is_awaited = |request: &&AuditEvent| is_managed_write(request) && request.resource == "deployments";
     engine.site().all_requests();
     let (began, started, mut requests) = (Timestamp::now(), Instant::now(), Vec::new());

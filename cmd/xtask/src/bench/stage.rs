@@ -167,8 +167,8 @@ impl<'a> Stage<'a> {
     }
 }
 
-impl Engine for Stage<'_> {
-    fn site(&self) -> &Site<'_> {
+impl<'a> Engine<'a> for Stage<'a> {
+    fn site(&self) -> &Site<'a> {
         &self.site
     }
 

@@ -91,8 +91,8 @@ fn findings(app: &App<'_>) -> Markup {
                 (notice(&ready.reason, &ready.reason, html! { p.message { (prose(&ready.message)) } }))
             }
         }
-        @if let Some(stale) = Condition::find(&status.conditions, Condition::WATCHING).filter(|it| !it.is_true()) {
-            (notice("Drifted", &stale.reason, html! { p.message { (prose(&stale.message)) } }))
+        @for note in [Condition::WATCHING, Condition::FLAPPING].iter().flat_map(|kind| Condition::find(&status.conditions, kind)) {
+            (notice("Drifted", &note.reason, html! { p.message { (prose(&note.message)) } }))
         }
         @match state.next_step() {
             Some(NextStep::Approve | NextStep::ReadBlockedPlan | NextStep::ReadDrift) => {
