@@ -665,8 +665,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Ready is always present. DependenciesReady, Reconciling, SourceReady, Stalled and Watching are present when they
-                  apply.
+                  Ready is always present. DependenciesReady, Flapping, Reconciling, SourceReady, Stalled and Watching are present
+                  when they apply.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -703,6 +703,35 @@ spec:
                   - type
                   type: object
                 type: array
+              convergence:
+                description: For the controller's own use. It shows that the objects were as wanted, so that a restart need not compare them.
+                nullable: true
+                properties:
+                  basis:
+                    description: A keyed hash of the desired state and of the settings.
+                    type: string
+                  kinds:
+                    description: One entry for each managed kind.
+                    items:
+                      properties:
+                        content:
+                          description: A keyed hash of the fields that ksync owns in the objects of the kind.
+                          type: string
+                        kind:
+                          description: The kind, with its API group.
+                          type: string
+                        versions:
+                          description: A keyed hash of their resource versions. Absent when their health depends on other objects.
+                          nullable: true
+                          type: string
+                      required:
+                      - content
+                      - kind
+                      type: object
+                    type: array
+                required:
+                - basis
+                type: object
               deployedRevision:
                 description: The commit whose objects were last applied in full.
                 nullable: true
@@ -2846,6 +2875,9 @@ metadata:
   name: revisions.sync.kuvryn.io
 spec:
   failurePolicy: Fail
+  matchConditions:
+  - expression: request.?subResource.orValue('') == '' || (has(object.status) && has(object.status.approval))
+    name: may-name-a-person
   matchConstraints:
     resourceRules:
     - apiGroups:
