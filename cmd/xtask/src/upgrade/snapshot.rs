@@ -96,10 +96,15 @@ impl Snapshot {
     }
 }
 
-/// A newer schema may add fields with defaults.
+/// A newer schema may add fields. The only thing that it may drop is a live value that git did not supply.
 fn is_kept(before: &Value, now: &Value) -> bool {
     match before {
-        Value::Object(fields) => fields.iter().all(|(key, value)| is_kept(value, &now[key])),
+        Value::Object(fields) => {
+            fields.iter().all(|(key, value)| is_kept(value, &now[key]) || (key == "before" && now["foreign"] == true))
+        }
+        Value::Array(items) => now.as_array().is_some_and(|now| {
+            items.len() == now.len() && items.iter().zip(now).all(|(before, now)| is_kept(before, now))
+        }),
         _ => before == now,
     }
 }
