@@ -95,6 +95,12 @@ impl DesiredState {
         Self { ids: Arc::new(desired.ids()), desired: Arc::new(desired), ..self.clone() }
     }
 
+    /// For a new Revision with the state of an old one.
+    #[must_use]
+    pub fn without_review(&self) -> Self {
+        self.with_objects(Desired { review: None, ..Desired::clone(&self.desired) })
+    }
+
     pub fn has_random_values(&self) -> bool {
         self.desired.objects.iter().any(|desired| !desired.volatile.is_empty())
     }

@@ -158,7 +158,7 @@ pub(crate) fn co_owners(object: &Object) -> impl Iterator<Item = &Value> {
     })
 }
 
-fn previous_deployers(object: &Object) -> impl Iterator<Item = &Value> {
+pub(crate) fn previous_deployers(object: &Object) -> impl Iterator<Item = &Value> {
     others(object).filter(|entry| DEPLOYERS.contains(&manager_of(entry))).chain(co_owners(object))
 }
 

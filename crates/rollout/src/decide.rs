@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use crate::clock::backoff;
 use crate::findings::{Findings, Position};
-use crate::flapping::Flaps;
+use crate::flaps::Flaps;
 use crate::ownership::{self, Wants};
 use crate::protocol::{Action, Flow, Interrupt, Next, Outage, Topic, Until, write};
 use crate::scene::{self, Rollouts, Scene};
@@ -211,7 +211,7 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     };
     let health = health::assess(&rollouts)?;
     let flaps = flapping::follow(scene, &health)?;
-    let mut health = Some(health).filter(|_| !flaps.is_some_and(Flaps::is_held));
+    let mut health = Some(health).filter(|_| !flaps.is_some_and(|flaps| flaps.is_held));
     if let Some(health) = &mut health {
         blame::add_to_causes(&rollouts, health)?;
         health::record(scene, health.state)?;

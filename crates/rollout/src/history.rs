@@ -32,12 +32,13 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     let same = scene.history.in_cluster().find(|deployed| deployed.spec.desired_state_hash == wanted.state.hash);
     let (state, kept) = match same {
         Some(same) => {
-            let state = scene.source.state_of(scene.state, same)?.unwrap_or(wanted.state);
-            (state, random_values::kept(scene, state, Restarts::Avoided)?)
+            let state = scene.source.state_of(scene.state, same)?.unwrap_or(wanted.state).without_review();
+            let kept = random_values::kept(scene, &state, Restarts::Avoided)?;
+            (state, kept)
         }
-        None => (wanted.state, random_values::for_rollout(scene, &wanted.source, wanted.state)?),
+        None => (wanted.state.clone(), random_values::for_rollout(scene, &wanted.source, wanted.state)?),
     };
-    Err(add(scene, spec, kept.unwrap_or_else(|| state.clone())))
+    Err(add(scene, spec, kept.unwrap_or(state)))
 }
 
 pub(crate) fn is_undone(revision: &Revision) -> bool {

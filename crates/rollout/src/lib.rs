@@ -18,6 +18,7 @@ mod deletion;
 mod drift;
 mod findings;
 mod flapping;
+mod flaps;
 mod gate;
 mod heal_backoff;
 mod health;

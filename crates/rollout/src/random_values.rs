@@ -15,16 +15,17 @@ pub(crate) fn kept(scene: &Scene<'_>, desired: &DesiredState, restarts: Restarts
     scene.inventory()?;
     let mut present = live_random_objects(&desired.desired, &scene.state.memory.objects)?;
     // The last rollout's snapshot has the values of deleted objects, and a whole set where it was applied only in part.
-    if let Some(last) = scene.history.revisions().iter().rfind(|revision| revision.has_begun())
-        && let Ok(state) = scene.source.state_of(scene.state, last)?
-    {
+    let last = scene.history.revisions().iter().rfind(|revision| revision.has_begun());
+    let earlier = last.map(|last| scene.source.state_of(scene.state, last)).transpose()?.and_then(Result::ok);
+    if let Some((last, state)) = last.zip(earlier) {
         for one in state.desired.objects.iter().filter(|one| !one.volatile.is_empty()) {
             if !last.is_synced() || !present.contains_key(&one.object.id()) {
                 present.insert(one.object.id(), one.object.clone());
             }
         }
     }
-    Ok(keep_random_values(&desired.desired, &present, restarts).map(|kept| desired.with_objects(kept)))
+    let earlier = earlier.map(|earlier| &*earlier.desired);
+    Ok(keep_random_values(&desired.desired, earlier, &present, restarts).map(|kept| desired.with_objects(kept)))
 }
 
 /// What a rollout of `desired` deploys. `None` if that is `desired` itself.

@@ -51,7 +51,8 @@ pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, request: Option<&Rol
     let (requested_by, run_hooks) =
         (request.map(|one| one.requested_by.clone()), request.is_some_and(|one| one.run_hooks));
     let restores = Some(Restore { revision: target.name_any(), held_state_hash, requested_by, run_hooks });
-    let state = random_values::kept(scene, state, Restarts::Allowed)?.unwrap_or_else(|| state.clone());
+    let state = state.without_review();
+    let state = random_values::kept(scene, &state, Restarts::Allowed)?.unwrap_or(state);
     Err(history::add(scene, RevisionSpec { restores, reinstall: false, ..target.spec.clone() }, state))
 }
 

@@ -149,10 +149,13 @@ async fn ask(app: &App, args: &Args, approval: &Approval<'_>, deadline: &Deadlin
     if !consented && !can_ask {
         let (plan, hint) = (app.command("plan", ""), "it shows the command that approves it");
         let (what, hint) = match args.revision {
-            _ if args.prune && approval.is_repair => (
-                format!("pruning {} needs approval", app.name),
-                format!("{plan} lists the leftovers, and --yes approves deleting them"),
-            ),
+            // No other command shows this plan.
+            _ if args.prune && approval.is_repair => {
+                output::note(titled(app, approval.revision, approval.plan, true).end());
+                let approve = app.command("sync", &format!("--prune --digest {}", approval.plan.digest));
+                let what = if args.digest.is_some() { "has another digest" } else { "needs approval" };
+                (format!("the plan that prunes {} {what}", app.name), format!("read it above, then run {approve}"))
+            }
             Some(_) if approval.is_repair => (
                 format!("{name} is deployed, and the repair of its drift is another plan"),
                 format!("read it with {plan}; {hint}"),

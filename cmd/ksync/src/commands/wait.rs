@@ -13,7 +13,7 @@ use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Text, style, words};
 
-/// Wait until an Application is Synced and Healthy; for pipelines
+/// Wait until an Application is deployed and Healthy; for pipelines
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// The Application
@@ -41,8 +41,15 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let state = app.state().await?;
         let line = match readiness(&state, &wanted) {
             Readiness::Ready => {
-                let mut text = Text::styled(style::GOOD, format_args!("{} is Synced and Healthy", app.name));
+                let has_leftovers = state.status.prunable().next().is_some();
+                let what = if has_leftovers { "deployed and Healthy" } else { "Synced and Healthy" };
+                let mut text = Text::styled(style::GOOD, format_args!("{} is {what}", app.name));
                 text.plain(format_args!(" at {}.", words::commit(state.status.deployed_revision.as_deref()))).end();
+                if has_leftovers {
+                    let note =
+                        format!("it is OutOfSync, because of the leftovers that {} lists", app.command("get", ""));
+                    text.labelled("", style::WARNING, "warning: ", note);
+                }
                 return Ok(Check::Done((Outcome::Fine, text)));
             }
             Readiness::Stopped(why) => {

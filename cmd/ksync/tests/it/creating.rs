@@ -146,6 +146,9 @@ fn a_cluster_wide_account_lives_apart_from_the_workloads_and_narrower_flags_take
     f.ksync("doctor").has_row(&["warning", "Accounts", &format!("{}/web", f.ns)]);
 
     f.ksync(&wide).exits(2).notes("pass --update");
+    f.edit_app("web", json!({"suspend": true, "source": {"render": {"helm": {"values": {"size": "prod"}}}}}));
+    f.ksync(&format!("{wide} --update")).exits(2).notes("spec.source.render.helm.values.size").notes("spec.suspend");
+    f.edit_app("web", json!({"suspend": null, "source": {"render": null}}));
     f.ksync(&format!("{wide} --update")).ok().says(&format!("ServiceAccount/web-deployer in {home} created"));
     let gone = ["application/web", "serviceaccount/web-deployer", &binding(f.ns.name())];
     assert_eq!(gone.map(|object| f.ns.get(object)), [None, None, None]);

@@ -13,12 +13,14 @@ fn a_leftover_is_out_of_sync_blocks_nobody_and_is_pruned_on_request() {
     assert_contains(&f.wait_event("web", reason::PLAN_WARNING), "no longer in git");
     f.ksync("get web").ok().has_row(&["ConfigMap/old", "left over"]).has_row(&["Secret/kept", "kept, because"]);
     f.ksync("plan web --exit-code").exits(1).says("ConfigMap/old");
-    f.ksync(&format!("wait web --commit {commit}")).ok();
+    f.ksync(&format!("wait web --commit {commit}")).ok().never_says("Synced").says("OutOfSync");
     f.ksync("sync web --yes").ok();
 
-    f.ksync("sync web --prune").exits(2).notes("--yes");
+    let refused = f.ksync("sync web --prune").exits(2).notes("- DELETE ConfigMap/old").stderr;
+    let digest = &refused.split_once("--prune --digest ").unwrap().1[..64];
+    f.ksync("sync web --prune --digest abc").exits(2).notes("another digest");
     assert_eq!((f.wait_ready("web", &commit).prunable().count(), &*f.value("old")), (1, "1"));
-    f.ksync("sync web --prune --yes").ok().notes("- DELETE ConfigMap/old");
+    f.ksync(&format!("sync web --prune --digest {digest}")).ok().notes("- DELETE ConfigMap/old");
     let status = f.wait_app("web", "is Synced", |status| status.sync.state == SyncState::Synced);
     assert_eq!((status.leftovers.len(), &*f.value("old"), &*f.secret_value("kept")), (1, "", "1"));
     f.ksync("plan web --exit-code").ok().says("Secret/kept");

@@ -115,6 +115,9 @@ pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
             "DeadlineExceeded" => {
                 ("spec.activeDeadlineSeconds", "Find out why it is slow, or raise activeDeadlineSeconds.")
             }
+            _ if job["spec"]["template"]["spec"]["restartPolicy"] == "Never" => {
+                ("", "Its Pods are gone. Raise ttlSecondsAfterFinished, so that they stay with their logs.")
+            }
             _ => ("", "Its Pods are gone. With `restartPolicy: Never` they stay, and so do their logs."),
         };
         let fault = Fault::new(reason::JOB_FAILED, format!("{job} failed ({})", failure["reason"].text()));

@@ -184,9 +184,13 @@ impl Observations {
         recent.rejected_deletions.clear();
     }
 
+    pub fn forget_absences(&mut self) {
+        self.carried = Default::default();
+    }
+
     pub fn forget_dry_runs(&mut self) {
         self.dry_runs.clear();
-        self.carried = Default::default();
+        self.forget_absences();
         self.deletable.clear();
         self.forget_rejections();
     }
@@ -199,7 +203,7 @@ impl Observations {
     /// For after a write that has failed, and may have landed all the same. No earlier list shows that.
     pub fn distrust_lists(&mut self) {
         self.distrust_watches();
-        self.carried = Default::default();
+        self.forget_absences();
         self.recent.lists.clear();
     }
 

@@ -4,7 +4,7 @@ use ksync_manifest::Object;
 
 use crate::observations::Observations;
 use crate::order::is_built_in;
-use crate::ownership::{co_owners, manager_of};
+use crate::ownership::{manager_of, previous_deployers};
 use crate::request::{Dependent, Dependents, Request};
 use crate::step::{Step, Work, abridged};
 use crate::write::deletes_its_pvcs;
@@ -41,7 +41,7 @@ fn weigh(step: &mut Step, live: &Object, Dependents { found, unlisted }: &Depend
     } else if !is_built_in(live) && !unlisted.is_empty() {
         Some(format!("it may own an object of a kind that the account may not list ({})", unlisted.join(", ")))
     } else {
-        let co_owner = co_owners(live).next().filter(|_| step.work == Work::Delete);
+        let co_owner = previous_deployers(live).next().filter(|_| step.work == Work::Delete);
         co_owner.map(|entry| format!("{} manages it too", manager_of(entry)))
     };
     step.warnings.extend(step.risk.iter().map(|risk| format!("only an approval deletes it, because {risk}")));

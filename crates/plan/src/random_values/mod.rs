@@ -14,11 +14,9 @@ use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::Value;
 
-use self::parts::{Span, counterparts, is_pem, random_parts};
+use self::parts::{SHORTEST_SHARED, Span, counterparts, is_pem, random_parts};
 use crate::desired::{Desired, DesiredObject};
 
-/// A shorter random text may occur inside another by chance.
-const SHORTEST_SHARED: usize = 8;
 const RENEW: &str = "To renew all of them, change render.helm.renewRandomValues";
 
 /// What happens to a random annotation or label of a Pod template.
@@ -44,13 +42,14 @@ struct Field<'a> {
 }
 
 /// `desired` with the values that its random fields have in `present`, and a `review` if that is not possible for all.
-/// `None` if that changes nothing.
+/// `None` if that changes nothing. A review stays, since its evidence may be gone the next time. `earlier` is what was last rolled out.
 pub fn keep_random_values(
     desired: &Desired,
+    earlier: Option<&Desired>,
     present: &BTreeMap<ObjectId, Object>,
     restarts: Restarts,
 ) -> Option<Desired> {
-    let (mut kept, mut fields) = (Desired { review: None, ..desired.clone() }, Vec::new());
+    let (mut kept, mut fields) = (desired.clone(), Vec::new());
     for (index, one) in in_order(desired) {
         for pointer in &one.volatile {
             let restarts_pods = restarts == Restarts::Allowed && restarts_pods(one, pointer);
@@ -77,8 +76,9 @@ pub fn keep_random_values(
         known.retain(|(own, _)| !is_pem(own));
         fields.retain(|field| !field.texts().any(is_pem));
     }
+    let dropped = earlier.and_then(|earlier| dropped_field(earlier, desired));
     for field in &fields {
-        kept.review = kept.review.or_else(|| field.problem(&known));
+        kept.review = kept.review.or_else(|| field.problem(&known, dropped.as_deref()));
         set(&mut kept.objects[field.index].object, field.pointer, field.kept(&known).into());
     }
     let has_changed = kept.objects.iter().zip(&desired.objects).any(|(new, old)| new.object != old.object);
@@ -112,6 +112,33 @@ fn lost_value(object: &Object, pointer: &str) -> Option<String> {
     (!pointer.contains("/metadata/")).then(|| {
         format!("the random value of {object} at {pointer} cannot be kept, because what surrounds it has changed. A new value needs approval")
     })
+}
+
+/// A random field of `earlier` that `desired` no longer has.
+fn dropped_field(earlier: &Desired, desired: &Desired) -> Option<String> {
+    earlier.objects.iter().filter(|one| one.hook.is_none()).find_map(|DesiredObject { object, volatile, .. }| {
+        let stays = |pointer| desired.get(&object.id()).and_then(|new| counterpart(object, pointer, new)).is_some();
+        let pointer = volatile.iter().find(|pointer| !pointer.contains("/metadata/") && !stays(pointer))?;
+        Some(format!("{object} at {pointer}"))
+    })
+}
+
+fn replace_all(text: &str, known: &[(String, String)]) -> Option<String> {
+    let held = || known.iter().filter(|(own, _)| text.contains(own));
+    held().next().map(|_| held().fold(text.to_owned(), |text, (own, present)| text.replace(own, present)))
+}
+
+/// Whether a text looks like a hash, or like a piece or another case of a value that is kept.
+fn may_be_derived(text: &str, known: &[(String, String)]) -> bool {
+    let is_digest = [32, 40, 64, 128].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let lower = text.to_lowercase();
+    let shares_a_piece = |(own, _): &(String, String)| {
+        let own = own.to_lowercase();
+        let mut pieces = own.as_bytes().windows(SHORTEST_SHARED).flat_map(str::from_utf8);
+        !is_pem(text)
+            && pieces.any(|piece| piece.bytes().all(|byte| byte.is_ascii_alphanumeric()) && lower.contains(piece))
+    };
+    is_digest || known.iter().any(shares_a_piece)
 }
 
 /// Each rendered value with its present one. A value that is used in several fields stays one value: the first's.
@@ -180,11 +207,9 @@ impl<'a> Field<'a> {
     fn value_of(&self, index: usize, known: &[(String, String)]) -> Option<String> {
         let own = &self.text[self.parts[index].clone()];
         let same = known.iter().find(|(other, _)| other == own).map(|(_, present)| present.clone());
-        let inside = || {
-            let held = || known.iter().filter(|(other, _)| own.contains(other));
-            held().next().map(|_| held().fold(own.to_owned(), |text, (other, present)| text.replace(other, present)))
-        };
-        same.or_else(|| self.present.as_ref()?[index].clone()).or_else(inside)
+        // As in the base64 of `user:password`, whose user must follow git.
+        let encoded = decoded(own).and_then(|plain| replace_all(&plain, known)).map(|plain| BASE64.encode(plain));
+        encoded.or(same).or_else(|| self.present.as_ref()?[index].clone()).or_else(|| replace_all(own, known))
     }
 
     fn kept(&self, known: &[(String, String)]) -> String {
@@ -195,19 +220,30 @@ impl<'a> Field<'a> {
         if self.is_encoded { BASE64.encode(text) } else { text }
     }
 
-    fn problem(&self, known: &[(String, String)]) -> Option<String> {
+    fn problem(&self, known: &[(String, String)], dropped: Option<&str>) -> Option<String> {
         let new = (0..self.parts.len())
             .find(|index| self.value_of(*index, known).is_none())
             .filter(|_| !self.restarts_pods)?;
         if self.present.is_some() {
             return lost_value(self.object, self.pointer);
         }
-        let own = &self.text[self.parts[new].clone()];
-        let is_digest = [32, 40, 64, 128].contains(&own.len()) && own.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let is_hash = is_digest || ["$2a$", "$2b$", "$2y$"].iter().any(|bcrypt| self.text.contains(bcrypt));
-        (is_hash && !known.is_empty() && !self.pointer.contains("/metadata/")).then(|| {
-            let (object, pointer) = (self.object, self.pointer);
-            format!("{object} gets a hash at {pointer}. If that is of another random value, it does not match the one that is kept, so it needs approval. {RENEW}")
+        let (object, pointer, own) = (self.object, self.pointer, &self.text[self.parts[new].clone()]);
+        if pointer.contains("/metadata/") {
+            return None;
+        }
+        let is_bcrypt = ["$2a$", "$2b$", "$2y$"].iter().any(|start| self.text.contains(start));
+        let is_derived = [Some(own.to_owned()), decoded(own)].iter().flatten().any(|text| may_be_derived(text, known));
+        if (is_bcrypt || is_derived) && !known.is_empty() {
+            return Some(format!(
+                "{object} gets a value at {pointer} that may be made from another random value. It would not match the \
+                 one that is kept, so it needs approval. {RENEW}"
+            ));
+        }
+        dropped.map(|dropped| {
+            format!(
+                "the random value of {dropped} goes, and {object} gets a new one at {pointer}. If that is a rename, it \
+                 rotates the value, so it needs approval"
+            )
         })
     }
 }

@@ -2,6 +2,11 @@
 
 use std::ops::Range;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+/// A shorter random text may occur inside another by chance.
+pub(super) const SHORTEST_SHARED: usize = 8;
 const PEM_START: &str = "-----BEGIN ";
 const PEM_END: &str = "-----END ";
 const DASHES: &str = "-----";
@@ -57,6 +62,8 @@ pub(super) fn random_parts(text: &str, sample: Option<&str>) -> Vec<Span> {
             _ => parts.push(part),
         }
     }
+    parts = parts.into_iter().map(|part| base64_around(text, &part).unwrap_or(part)).collect();
+    parts.dedup_by(|later, earlier| later.start < earlier.end);
     // A sign at the end of two random texts may be the same by chance, or be the padding of base64.
     let is_all = |part: &Span| {
         let has_words = |rest: &str| rest.contains(char::is_alphanumeric);
@@ -67,6 +74,16 @@ pub(super) fn random_parts(text: &str, sample: Option<&str>) -> Vec<Span> {
         [only] if is_all(only) => whole(),
         _ => parts,
     }
+}
+
+/// The whole of the base64 that holds the part, if it encodes a text. Its start and its padding need not be random.
+fn base64_around(text: &str, part: &Span) -> Option<Span> {
+    let is_digit = |character: char| character.is_ascii_alphanumeric() || "+/".contains(character);
+    let start = text[..part.start].trim_end_matches(is_digit).len();
+    let end = text.len() - text[part.end..].trim_start_matches(is_digit).trim_start_matches('=').len();
+    let plain = String::from_utf8(BASE64.decode(&text[start..end]).ok()?).ok()?;
+    (plain.len() > SHORTEST_SHARED && plain.bytes().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()))
+        .then_some(start..end)
 }
 
 fn differences<'a>((text, own): (&'a str, &[Span]), (sample, other): (&'a str, &[Span])) -> Vec<Span> {

@@ -20,8 +20,8 @@ fn keep(pointer: &str, all: impl Iterator<Item = (Object, String, Option<Object>
         one.samples.insert(pointer.to_owned(), sample);
         desired.objects.push(one);
     }
-    let kept = keep_random_values(&desired, &present, restarts).unwrap_or(desired);
-    assert!(keep_random_values(&kept, &present, restarts).is_none(), "a second time changes {kept:?}");
+    let kept = keep_random_values(&desired, None, &present, restarts).unwrap_or(desired);
+    assert!(keep_random_values(&kept, None, &present, restarts).is_none(), "a second time changes {kept:?}");
     kept
 }
 
@@ -82,6 +82,32 @@ fn a_new_password_needs_no_approval_and_a_new_hash_beside_a_kept_password_does()
     assert!(!kept(&[password, ("other", ["Another000", "Another111", ""])]).1);
     let (texts, needs_approval) = kept(&[password, ("hash", ["me:$2a$10$abcdefghij", "me:$2a$10$klmnopqrst", ""])]);
     assert_eq!((&*texts[0], needs_approval), ("LiveValue0", true));
+}
+
+#[test]
+fn a_password_inside_base64_is_kept_and_the_rest_follows_git() {
+    let auth = |user: &str, password: &str| format!(r#"{{"auth":"{}"}}"#, BASE64.encode(format!("{user}:{password}")));
+    // The base64 of the last has a plus sign before the random part.
+    for (user, old_user) in [("me", ""), ("new", "old"), ("ab>cd?", "")] {
+        let live = if old_user.is_empty() { String::new() } else { auth(old_user, "LiveValue0") };
+        let [own, sample] = ["Rendered00", "Sample0000"].map(|password| auth(user, password));
+        let cases = [("password", ["Rendered00", "Sample0000", "LiveValue0"]), ("auth", [&own, &sample, &live])];
+        assert_eq!(kept(&cases), (vec!["LiveValue0".to_owned(), auth(user, "LiveValue0")], false));
+    }
+}
+
+#[test]
+fn a_renamed_password_needs_approval_and_so_does_another_spelling_of_a_kept_one() {
+    let with = |name: &str| {
+        let pointers = vec!["/data/key".to_owned()];
+        let one = DesiredObject::new(object(name, "Rendered00"), Origin::default(), pointers, Vec::new()).unwrap();
+        Desired { objects: vec![one], ..Desired::default() }
+    };
+    let review = |earlier| keep_random_values(&with("new"), Some(&with(earlier)), &BTreeMap::new(), Restarts::Allowed);
+    assert!(review("old").unwrap().review.unwrap().contains("ConfigMap/old at /data/key goes"));
+    assert!(review("new").is_none());
+    let password = ("password", ["Rendered00", "Sample0000", "LiveValue0"]);
+    assert!(kept(&[password, ("upper", ["RENDERED0", "SAMPLE000", ""])]).1);
 }
 
 #[test]

@@ -130,7 +130,16 @@ impl<'a> Inputs<'a> {
         Self::walk(tree, start, budget, |walk| {
             let (resources, place): (Vec<_>, _) =
                 (subfolders.iter().map(|folder| format!("./{folder}")).collect(), &format!("./{}", start.path));
-            for resource in &resources {
+            for (resource, folder) in resources.iter().zip(subfolders) {
+                let (file, content) = budget.briefly(|| walk.kustomization(&join_path(&start.path, folder), None))?;
+                if content["kind"] == "Component" {
+                    let advice =
+                        format!("Add a kustomization.yaml to {place} that lists it under components, or move it");
+                    return Err(render_failed(format!(
+                        "{} is a Component, which cannot be built alone. {advice}",
+                        file.path
+                    )));
+                }
                 walk.follow(resource, Target::Resources, Context { place, folder: &start.path, plugins_of: None })?;
             }
             let file = Entry { path: join_path(&start.path, FILE_NAMES[0]), kind: EntryKind::File, id: String::new() };

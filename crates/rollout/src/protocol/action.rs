@@ -11,7 +11,7 @@ use super::event::Event;
 use super::message::Message;
 use super::topic::{Topic, Until};
 use crate::claims::Claim;
-use crate::flapping::Flaps;
+use crate::flaps::Flaps;
 
 /// A write of the Application or of a Revision must fail if the object has changed since it was read.
 /// The `events` of an action are sent only if it succeeds.

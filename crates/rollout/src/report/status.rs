@@ -10,7 +10,7 @@ use super::summary::{Problem, Summary};
 use crate::conditions::Conditions;
 use crate::convergence::is_equivalent;
 use crate::findings::Health;
-use crate::flapping::{CALM, RELAPSES, WINDOW};
+use crate::flaps::{CALM, RELAPSES, WINDOW};
 use crate::protocol::Event;
 
 /// Whether a headline is worth an Event, and which.

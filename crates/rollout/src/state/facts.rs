@@ -148,7 +148,11 @@ pub(crate) struct Derived {
 }
 
 impl State {
-    pub fn new(memory: Memory, settings: Settings, now: Clock) -> Self {
+    pub fn new(mut memory: Memory, settings: Settings, now: Clock) -> Self {
+        // Each resync must find such objects, and may come a little early.
+        if memory.absences_since.take_if(|since| now.since(*since) > settings.resync_interval / 2).is_some() {
+            memory.objects.forget_absences();
+        }
         let (records, answers, ending, derived) = Default::default();
         Self { settings, now, memory, records, answers, ending, derived }
     }
@@ -207,7 +211,7 @@ impl State {
 
     /// Ends the reconcile. Gives what to keep unless the Application is gone, and the versions that were seen.
     pub fn finish(self) -> (Option<Memory>, Sightings) {
-        let Self { mut memory, records, answers, ending, .. } = self;
+        let Self { mut memory, records, answers, ending, now, .. } = self;
         let renders = answers.renders.iter().map(|(_, render)| &render.state);
         let states: Vec<_> = renders.chain(answers.snapshots.values()).flatten().collect();
         let is_complete = ending.until.is_some_and(|until| until.is_complete);
@@ -215,7 +219,9 @@ impl State {
         // A plan that a person may approve must show the cluster as it is.
         let is_waiting =
             |newest: &Revision| matches!(newest.phase(), Phase::Applying | Phase::Observing | Phase::Failed);
-        let objects = memory.objects.end_reconcile(is_wanted, memory.history.newest().is_some_and(is_waiting));
+        let keeps_absences = memory.history.newest().is_some_and(is_waiting);
+        memory.absences_since = keeps_absences.then(|| memory.absences_since.unwrap_or(now.instant));
+        let objects = memory.objects.end_reconcile(is_wanted, keeps_absences);
         let sightings = Sightings { records: records.sightings, objects };
         memory.has_compared |= is_complete && answers.live.health.is_some();
         if ending.outage.is_none() {

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 
 use crate::claims::Claim;
 use crate::conditions::{Conditions, LONGEST_MESSAGE};
-use crate::flapping::Flaps;
+use crate::flaps::Flaps;
 use crate::heal_backoff::HealBackoff;
 use crate::protocol::{Event, Topic};
 
@@ -37,6 +37,8 @@ pub struct Memory {
     /// Whether the objects have been compared since the controller started. Until then, the stored proof may serve.
     pub(crate) has_compared: bool,
     pub(crate) flaps: Option<Flaps>,
+    /// Since when `objects` has kept absences.
+    pub(crate) absences_since: Option<Instant>,
     /// When a managed object was last written.
     pub(crate) last_write: Option<Instant>,
     /// Redacted, and not sent yet.

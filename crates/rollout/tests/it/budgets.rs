@@ -125,7 +125,7 @@ fn with_a_workload() -> Vec<File> {
 #[test]
 fn a_restart_costs_1_and_changes_no_later_budget_for_writes_and_dry_runs() {
     let mut world = deployed(with_a_workload());
-    assert_eq!(cost_of(&mut world, World::restart), ["list Revisions"]);
+    assert_eq!(cost_of(&mut world, World::restart), ["get Revision"]);
     assert_eq!(cost_of(&mut world, |world| world.let_time_pass(Duration::from_secs(400))), [""; 0]);
     assert_eq!(cost_of_commit(&mut world, with_a_workload()), ["write Application"]);
     let mut files = with_a_workload();
@@ -140,7 +140,7 @@ fn a_restart_costs_1_and_changes_no_later_budget_for_writes_and_dry_runs() {
 fn after_a_restart_a_changed_status_costs_one_read_and_an_edit_is_still_repaired() {
     let mut world = deployed(with_a_workload());
     world.set_status("api", "heartbeat", 1);
-    assert_eq!(cost_of(&mut world, World::restart), ["list Revisions", "get"]);
+    assert_eq!(cost_of(&mut world, World::restart), ["get Revision", "get"]);
     world.edit_object("a", Some(7));
     cost_of(&mut world, World::restart);
     assert_eq!(world.object("a").unwrap()["value"], 0);

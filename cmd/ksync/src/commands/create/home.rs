@@ -4,12 +4,14 @@
 //! cluster does not live where the workloads do.
 
 use anyhow::Result;
-use ksync_api::{API_VERSION, Application, DeletionPolicy};
+use ksync_api::{API_VERSION, Application, Condition, DeletionPolicy, reason};
 use ksync_cluster::{Cluster, Selector};
 use ksync_manifest::Object;
+use ksync_plan::abridged;
+use serde_json::{Value, json};
 
 use super::AppArgs;
-use super::objects::{CREATED_BY, RBAC, binding_name, marked};
+use super::objects::{CREATED_BY, FLAG_FIELDS, RBAC, binding_name, marked};
 use super::store::{get, kind_of};
 use crate::exit::hinted;
 
@@ -81,6 +83,12 @@ impl Home {
                 format!("{object} must move from {other} to {}, and would delete its objects", self.namespace);
             return Err(hinted(message, "set its spec.deletionPolicy to Orphan first"));
         }
+        if let Some(why) = what_a_move_would_lose(&moved) {
+            let message = format!("{object} must move from {other} to {}, and would lose {why}", self.namespace);
+            let hint = "add --dry-run to print the new manifests. Add what they lack, apply them, and then delete the \
+                        old Application and its bindings";
+            return Err(hinted(message, hint));
+        }
         outdated.is_deployed = moved.status.as_ref().is_some_and(|status| !status.managed_kinds.is_empty());
         outdated.objects.push(object);
         outdated.objects.extend(bindings(cluster, other, args, Some(&moved)).await);
@@ -89,6 +97,23 @@ impl Home {
         );
         Ok(outdated)
     }
+}
+
+/// The new Application has only what the flags say, and no history.
+fn what_a_move_would_lose(application: &Application) -> Option<String> {
+    fn paths(value: &Value, path: &str) -> Vec<String> {
+        match value.as_object() {
+            _ if FLAG_FIELDS.iter().any(|field| path.strip_prefix("spec.") == Some(field)) => Vec::new(),
+            Some(fields) => fields.iter().flat_map(|(name, field)| paths(field, &format!("{path}.{name}"))).collect(),
+            None => vec![path.to_owned()],
+        }
+    }
+    let settings = paths(&json!(application.spec), "spec");
+    let ready = application.status.as_ref().and_then(|status| Condition::find(&status.conditions, Condition::READY));
+    if ready.is_some_and(|ready| [reason::ROLLED_BACK, reason::ROLLING_BACK].contains(&&*ready.reason)) {
+        return Some("the rollback that holds git back".to_owned());
+    }
+    (!settings.is_empty()).then(|| abridged(settings))
 }
 
 /// Those that this command has made for the Application in the namespace `home`.

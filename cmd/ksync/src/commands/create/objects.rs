@@ -94,24 +94,38 @@ fn binding(args: &AppArgs, Home { namespace, destination, .. }: &Home, account: 
     binding
 }
 
+/// The fields of an Application's spec that the flags set.
+pub(super) const FLAG_FIELDS: [&str; 10] = [
+    "serviceAccountName",
+    "source.repositoryRef.name",
+    "source.path",
+    "source.revision",
+    "source.render.helm.valuesFiles",
+    "destination.namespace",
+    "sync.automatic",
+    "sync.prune",
+    "sync.selfHeal",
+    "sync.conflictPolicy",
+];
+
 fn application(args: &AppArgs, home: &Home, repository: &str, account: &str) -> Result<Object> {
     let path = inside("--path", &args.path)?;
     let values: Vec<_> = args.values.iter().map(|file| inside("--values", file)).collect::<Result<_>>()?;
-    let fields: [(&[&str], Value); 10] = [
-        (&["serviceAccountName"], json!(account)),
-        (&["source", "repositoryRef", "name"], json!(repository)),
-        (&["source", "path"], json!((!path.is_empty()).then_some(path))),
-        (&["source", "revision"], json!(args.revision)),
-        (&["source", "render", "helm", "valuesFiles"], json!((!values.is_empty()).then_some(values))),
-        (&["destination", "namespace"], json!(home.destination)),
-        (&["sync", "automatic"], json!(args.automatic)),
-        (&["sync", "prune"], json!(args.prune)),
-        (&["sync", "selfHeal"], json!(args.self_heal)),
-        (&["sync", "conflictPolicy"], json!(args.adopt.then_some("adopt"))),
+    let settings: [Value; FLAG_FIELDS.len()] = [
+        json!(account),
+        json!(repository),
+        json!((!path.is_empty()).then_some(path)),
+        json!(args.revision),
+        json!((!values.is_empty()).then_some(values)),
+        json!(home.destination),
+        json!(args.automatic),
+        json!(args.prune),
+        json!(args.self_heal),
+        json!(args.adopt.then_some("adopt")),
     ];
     let mut application = own("Application", args, &home.namespace, &args.name);
-    for (path, value) in fields.into_iter().filter(|(_, value)| !value.is_null() && *value != false) {
-        application.set(&[&["spec"], path].concat(), value);
+    for (path, value) in FLAG_FIELDS.iter().zip(settings).filter(|(_, value)| !value.is_null() && *value != false) {
+        application.set(&["spec"].into_iter().chain(path.split('.')).collect::<Vec<_>>(), value);
     }
     Ok(application)
 }

@@ -36,7 +36,12 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
 /// A plan, with a title that names its Revision.
 pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
     let mut text = Text::new();
-    text.plain(if is_repair { "Repair of drift from Revision " } else { "Revision " });
+    let only_prunes = plan.summary.create + plan.summary.update == 0 && plan.summary.delete > 0;
+    text.plain(match is_repair {
+        true if only_prunes => "Pruning after Revision ",
+        true => "Repair of drift from Revision ",
+        false => "Revision ",
+    });
     text.add(style::STRONG, name_of(revision)).plain(", ").plain(words::source(revision)).end();
     text.add(style::DIM, format_args!("Digest {}", plan.digest)).end().end();
     text.append(&output::plan::diff(plan, revision.spec.destination.namespace.as_ref().unwrap_or(&app.namespace)));
