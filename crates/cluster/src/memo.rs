@@ -1,6 +1,6 @@
 //! Answers a read from an earlier one, for as long as a watch has reported no change to what it has read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -28,9 +28,10 @@ struct Entry {
 pub struct Memo(Mutex<HashMap<Key, Entry>>);
 
 impl Memo {
-    /// For after a write, which no watch may have reported yet.
-    pub fn clear(&self) {
-        self.0.lock().clear();
+    /// For writes to objects of these names, which the watches report only later.
+    pub fn forget<'a>(&self, names: impl Iterator<Item = &'a str>) {
+        let written: HashSet<_> = names.map(Selector::name).collect();
+        self.0.lock().retain(|(_, _, what), _| what.selector.is_name() && !written.contains(&what.selector));
     }
 
     /// Drops the answers that were not asked for since the last call.

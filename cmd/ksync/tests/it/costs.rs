@@ -1,7 +1,9 @@
 //! What the controller asks of the API server and of git, beyond the budgets that the benchmark checks.
 
 use ksync_testkit::AuditEvent;
+use ksync_testkit::servers::WebServer;
 
+use crate::sources_git::store_secret;
 use crate::support::*;
 
 /// All but watches and their lists, which Applications share, and the polls of the Repository.
@@ -100,32 +102,33 @@ fn a_restart_reads_only_what_has_changed_and_still_repairs_it() {
 #[test]
 fn repositories_share_a_fetch_only_with_the_same_credentials() {
     let f = Fixture::new("shared-fetch");
-    let login = |name: &str| {
-        let metadata = json!({"name": name, "labels": {"sync.kuvryn.io/git-credentials": "true"}});
-        f.ns.apply(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": "same"}})
-                .to_string(),
-        );
+    let backend = f.git.url();
+    let server = WebServer::https(move |request| request.forward_to(&backend));
+    let private = |name: &str, interval: &str| {
+        store_secret(&f, name, keys::GIT_CREDENTIALS, json!({"ca.crt": WebServer::authority(), "token": "same"}));
+        let git = json!({"url": format!("{}/repo.git", server.url()), "auth": {"secretRef": {"name": name}}});
+        f.repository(name, json!({"pollInterval": interval, "git": git}));
     };
     let is_at = |name: &str, commit: &str| {
         f.wait_repository(name, "is at the commit", |status| status.observed_revision.as_deref() == Some(commit));
     };
     let first = f.commit("First", &[("web/a.yaml", &config_map("web", "1"))]);
-    login("login");
     f.repository("slow", json!({"pollInterval": "1h"}));
-    f.repository("private", json!({"pollInterval": "1h", "git": {"auth": {"secretRef": {"name": "login"}}}}));
+    private("private", "1h");
+    store_secret(&f, "other", keys::GIT_CREDENTIALS, json!({"ca.crt": WebServer::authority(), "token": "other"}));
+    let git = json!({"url": format!("{}/repo.git", server.url()), "auth": {"secretRef": {"name": "other"}}});
+    f.repository("other", json!({"git": git}));
     ["slow", "private"].into_iter().for_each(|name| is_at(name, &first));
     let second = f.commit("Second", &[("web/a.yaml", &config_map("web", "2"))]);
-    is_at("slow", &second);
+    ["slow", "other"].into_iter().for_each(|name| is_at(name, &second));
     f.wait_polls(2);
     is_at("private", &first);
 
     // One that has lost its credentials keeps what it had, and gets no more from the other's fetches.
-    login("twin");
-    f.repository("twin", json!({"git": {"auth": {"secretRef": {"name": "twin"}}}}));
+    private("twin", "1s");
     f.app("web", json!({"source": {"repositoryRef": {"name": "private"}}, "sync": {"automatic": true}}));
     f.wait_ready("web", &second);
-    f.ns.delete("secret/login");
+    f.ns.delete("secret/private");
     f.ns.patch("repository/private", &json!({"metadata": {"annotations": {"sync.kuvryn.io/requested-at": "now"}}}));
     f.wait_repository("private", "has failed", |status| status.conditions.iter().all(|ready| !ready.is_true()));
     is_at("twin", &f.commit("Third", &[("web/a.yaml", &config_map("web", "3"))]));

@@ -69,7 +69,10 @@ fn example(definitions: &Value, schema: &Value, item: u32, depth: usize) -> Opti
     if schema["type"] == "array" {
         let keys = schema["x-kubernetes-list-map-keys"].as_array().cloned();
         let keys = keys.or_else(|| schema.get("x-kubernetes-patch-merge-key").map(|key| vec![key.clone()]));
-        let Some(keys) = keys.filter(|_| depth > 0) else { return Some(json!([format!("k{item}")])) };
+        let Some(keys) = keys.filter(|_| depth > 0) else {
+            let text = format!("k{item}");
+            return Some(if schema["items"]["$ref"].is_null() { json!([text]) } else { json!([{"name": text}]) });
+        };
         let keyed = |number: u32, mut fields: Value| {
             keys.iter().for_each(|key| fields[key.as_str().unwrap()] = format!("k{number}").into());
             fields

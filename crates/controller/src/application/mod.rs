@@ -130,8 +130,8 @@ async fn answer(
 
 async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, caches: &Caches, actions: Vec<Action>) {
     for action in actions {
-        if matches!(action, Action::Execute(_)) {
-            caches.reads.clear();
+        if let Action::Execute(batch) = &action {
+            caches.reads.forget(batch.names());
         }
         let outcome = actions::perform(context, keys, state, &action).await;
         let has_failed = outcome.is_err();

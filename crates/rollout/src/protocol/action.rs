@@ -90,6 +90,12 @@ pub struct Batch {
     pub(crate) events: Vec<Event>,
 }
 
+impl Batch {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().map(|step| step.object.name())
+    }
+}
+
 #[derive(Default)]
 pub struct Execution {
     /// In the order of the writes, as far as they were tried. `None` for one that the outage has hit.

@@ -29,7 +29,7 @@ pub use self::faults::{Fault, FaultProxy};
 use self::folder::{Folder, USERS};
 pub use self::namespace::Namespace;
 pub use self::webhook::Webhook;
-use crate::process::stdout_given;
+use crate::process::{announce, stdout_given};
 use crate::programs::{Program, path_of};
 use crate::{eventually, must};
 
@@ -51,7 +51,12 @@ impl Cluster {
     /// Starts a cluster, which ends and leaves nothing behind when this value is dropped or this process ends.
     #[cfg(target_os = "linux")]
     pub fn start() -> Result<Self> {
-        let node = crate::node::Node::start().context("cannot start the local cluster")?;
+        // Now and then a kubelet crashes as it starts, which would fail every test that shares the cluster.
+        let again = |first: anyhow::Error| {
+            announce(&format!("      Starting the local cluster again, after: {first:#}"));
+            crate::node::Node::start()
+        };
+        let node = crate::node::Node::start().or_else(again).context("cannot start the local cluster")?;
         let cluster = Self::attach(node.folder())?;
         Ok(Self { _node: Some(node), ..cluster })
     }

@@ -140,7 +140,8 @@ impl Init {
         };
         // The folder is about to be removed, so the error carries the evidence.
         let log = String::from_utf8_lossy(&Folder::read(&self.log(culprit))?).into_owned();
-        let lines: Vec<_> = log.lines().collect();
+        // A Go program prints its stacks after the line that says why it ends.
+        let lines: Vec<_> = log.lines().take_while(|line| !line.starts_with("goroutine ")).collect();
         Err(anyhow!("{problem}. Its log ends with:\n{}", lines[lines.len().saturating_sub(15)..].join("\n")))
     }
 
