@@ -86,12 +86,12 @@ pub(crate) struct Runner {
 impl Runner {
     pub(crate) fn new(scratch: &Path, programs: Programs, limits: Limits) -> Self {
         // More slots than cores, so that a few endless templates do not block all other renders.
-        let slots = std::thread::available_parallelism().map_or(4, |cores| (2 * cores.get()).clamp(4, 16));
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
         Self {
             scratch: scratch.to_owned(),
             programs,
             limits,
-            slots: Slots::new(slots),
+            slots: Slots::new(cores, (2 * cores).clamp(4, 16)),
             descriptions: Default::default(),
         }
     }

@@ -104,7 +104,7 @@ fn only_an_executable_file_in_an_absolute_folder_is_found() {
 
 #[test]
 fn no_more_jobs_run_than_there_are_slots() {
-    let (slots, running) = (Slots::new(2), AtomicUsize::new(0));
+    let (slots, running) = (Slots::new(2, 2), AtomicUsize::new(0));
     let job = || {
         assert!(running.fetch_add(1, Ordering::SeqCst) < 2);
         std::thread::sleep(Duration::from_millis(10));
