@@ -81,6 +81,17 @@ spec:
                   allowPrune:
                     description: Allows sync.prune.
                     type: boolean
+                  allowPruneProtected:
+                    description: The kinds that sync.pruneProtected may list.
+                    items:
+                      enum:
+                      - Secret
+                      - PersistentVolumeClaim
+                      - PersistentVolume
+                      - Namespace
+                      - CustomResourceDefinition
+                      type: string
+                    type: array
                 type: object
               applicationServiceAccountName:
                 description: The service account of every Application that those files define.
@@ -623,8 +634,17 @@ spec:
                           description: "The objects' kind. Default: any."
                           nullable: true
                           type: string
+                        managers:
+                          description: Field managers. Every field that one of them owns is ignored. A rule needs managers, paths or both.
+                          items:
+                            type: string
+                          type: array
                         name:
                           description: "The object's name. Default: any."
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: "The objects' namespace. Default: any."
                           nullable: true
                           type: string
                         paths:
@@ -633,12 +653,23 @@ spec:
                             or JSON pointers, such as /spec/replicas. A * matches any key or list item.
                           items:
                             type: string
-                          minItems: 1
                           type: array
-                      required:
-                      - paths
                       type: object
                     type: array
+                  namespaceMetadata:
+                    description: With createNamespace, the labels and annotations of that namespace. Removing one here leaves it on the namespace.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The annotations to set.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: The labels to set.
+                        type: object
+                    type: object
                   preflight:
                     description: |-
                       What to do when ksync predicts that a plan will break something. With warn, it records the predictions. With
@@ -651,6 +682,22 @@ spec:
                     type: string
                   prune:
                     description: Deletes managed objects that are no longer in git.
+                    type: boolean
+                  pruneProtected:
+                    description: The protected kinds that are pruned like any other. By default, ksync never deletes an object of these kinds.
+                    items:
+                      enum:
+                      - Secret
+                      - PersistentVolumeClaim
+                      - PersistentVolume
+                      - Namespace
+                      - CustomResourceDefinition
+                      type: string
+                    type: array
+                  restartOnConfigChange:
+                    description: |-
+                      Restarts the Pods of a Deployment, StatefulSet or DaemonSet when a ConfigMap or Secret changes that they read only
+                      at start. This includes those that ksync does not manage.
                     type: boolean
                   selfHeal:
                     description: Restores what was deployed when someone edits or deletes it.
@@ -995,7 +1042,7 @@ spec:
                 items:
                   properties:
                     kept:
-                      description: Why ksync never deletes it. Absent when it stays only because spec.sync.prune is off.
+                      description: Why ksync never deletes it.
                       nullable: true
                       type: string
                     resource:
@@ -1018,6 +1065,10 @@ spec:
                       - kind
                       - name
                       type: object
+                    waitsFor:
+                      description: What must happen before ksync deletes it. Without this and kept, it stays only because spec.sync.prune is off.
+                      nullable: true
+                      type: string
                   required:
                   - resource
                   type: object
@@ -1278,6 +1329,11 @@ spec:
                   - sequence
                   type: object
                 type: array
+              hasUnapprovedAnnotations:
+                description: |-
+                  Set while nobody has approved that ksync acts on the annotations that 0.1.0 ignored in this Application: failure
+                  hooks, delete hooks, and Argo CD's and Flux's options for replacing objects.
+                type: boolean
               inputs:
                 description: Every input of the render, each fixed to a commit or a digest.
                 items:
@@ -1304,10 +1360,38 @@ spec:
               reinstall:
                 description: Set when the objects of the earlier Revisions were gone, so that this one installs the Application again.
                 type: boolean
+              release:
+                description: What a chart sees as .Release. Absent in the Revisions of ksync 0.1.0, which rendered each chart as a first install.
+                nullable: true
+                properties:
+                  isUpgrade:
+                    description: The value of .Release.IsUpgrade.
+                    type: boolean
+                  revision:
+                    description: The value of .Release.Revision.
+                    format: int64
+                    type: integer
+                required:
+                - revision
+                type: object
               restores:
                 description: Set when this Revision is a rollback.
                 nullable: true
                 properties:
+                  heldRelease:
+                    description: The release for which that state was rendered.
+                    nullable: true
+                    properties:
+                      isUpgrade:
+                        description: The value of .Release.IsUpgrade.
+                        type: boolean
+                      revision:
+                        description: The value of .Release.Revision.
+                        format: int64
+                        type: integer
+                    required:
+                    - revision
+                    type: object
                   heldStateHash:
                     description: The hash of the desired state that is rolled back. The rollback stays in effect while git renders to this hash.
                     type: string
@@ -1564,6 +1648,9 @@ spec:
             description: The plan and how its rollout went.
             nullable: true
             properties:
+              annotationsApproved:
+                description: Whether the approval has covered the annotations that spec.hasUnapprovedAnnotations is about.
+                type: boolean
               approval:
                 description: The approval under which the rollout began. Absent when it needed none.
                 nullable: true
@@ -1941,6 +2028,9 @@ spec:
                             - path
                             type: object
                           type: array
+                        checkedAtApply:
+                          description: Whether the API server can check the object only after other steps of this plan.
+                          type: boolean
                         conflicts:
                           description: The fields that another manager has set to another value.
                           items:
@@ -1978,6 +2068,11 @@ spec:
                         leftGit:
                           description: Whether git no longer has the object.
                           type: boolean
+                        notes:
+                          description: How and when the step is carried out, where that is not as usual.
+                          items:
+                            type: string
+                          type: array
                         origin:
                           description: Where the field that the API server rejects is set in git.
                           nullable: true
@@ -2003,6 +2098,14 @@ spec:
                           required:
                           - path
                           type: object
+                        renamedFrom:
+                          description: "For a generated ConfigMap or Secret that is created: the name that it had. The changes then compare the two."
+                          nullable: true
+                          type: string
+                        renamedTo:
+                          description: "For one that is deleted: the name that it gets."
+                          nullable: true
+                          type: string
                         resource:
                           description: The object.
                           properties:
@@ -2026,6 +2129,29 @@ spec:
                         stage:
                           description: The hook or wave that the object belongs to, when it has one.
                           type: string
+                        usedBy:
+                          description: The workloads and Pods that use an object which git no longer has. It is deleted only when none does.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         warnings:
                           description: Warnings about the object.
                           items:
@@ -2055,6 +2181,10 @@ spec:
                         description: Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
                         format: int32
                         type: integer
+                      renamed:
+                        description: Generated ConfigMaps and Secrets that get a new name. Each also counts once in create and once in delete.
+                        format: int32
+                        type: integer
                       truncated:
                         default: false
                         description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
@@ -2082,6 +2212,46 @@ spec:
                 - digest
                 - summary
                 type: object
+              endedHooks:
+                description: The failure hooks and delete hooks that have ended.
+                items:
+                  properties:
+                    resource:
+                      description: The hook.
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace; absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    run:
+                      description: "Which run it was: the value of its annotation sync.kuvryn.io/rollout."
+                      type: string
+                    state:
+                      description: How it has ended.
+                      enum:
+                      - Running
+                      - Succeeded
+                      - Failed
+                      type: string
+                  required:
+                  - resource
+                  - run
+                  - state
+                  type: object
+                type: array
               failure:
                 description: Why the last attempt failed, or what blocks the plan.
                 nullable: true
@@ -2122,6 +2292,74 @@ spec:
                 description: Why the plan needs an approval whatever the sync policy is.
                 nullable: true
                 type: string
+              outdatedConfig:
+                description: |-
+                  The ConfigMaps and Secrets that have changed since running Pods read them. Until a Pod has run with each, this
+                  Revision is not the default target of a rollback.
+                items:
+                  properties:
+                    changedAt:
+                      description: When they changed. Absent until the change is applied.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    config:
+                      description: The ConfigMap or Secret.
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace; absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    hasRun:
+                      description: Whether a Pod has become Ready with the new values.
+                      type: boolean
+                    oldHash:
+                      description: A keyed hash of those values.
+                      type: string
+                    pods:
+                      description: How many of its Pods still have the old values.
+                      format: int32
+                      type: integer
+                    workload:
+                      description: The workload whose Pods read it only at start.
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace; absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - config
+                  - oldHash
+                  - pods
+                  - workload
+                  type: object
+                type: array
               phase:
                 default: Pending
                 description: The current phase of the rollout.
@@ -2443,6 +2681,9 @@ spec:
                             - path
                             type: object
                           type: array
+                        checkedAtApply:
+                          description: Whether the API server can check the object only after other steps of this plan.
+                          type: boolean
                         conflicts:
                           description: The fields that another manager has set to another value.
                           items:
@@ -2480,6 +2721,11 @@ spec:
                         leftGit:
                           description: Whether git no longer has the object.
                           type: boolean
+                        notes:
+                          description: How and when the step is carried out, where that is not as usual.
+                          items:
+                            type: string
+                          type: array
                         origin:
                           description: Where the field that the API server rejects is set in git.
                           nullable: true
@@ -2505,6 +2751,14 @@ spec:
                           required:
                           - path
                           type: object
+                        renamedFrom:
+                          description: "For a generated ConfigMap or Secret that is created: the name that it had. The changes then compare the two."
+                          nullable: true
+                          type: string
+                        renamedTo:
+                          description: "For one that is deleted: the name that it gets."
+                          nullable: true
+                          type: string
                         resource:
                           description: The object.
                           properties:
@@ -2528,6 +2782,29 @@ spec:
                         stage:
                           description: The hook or wave that the object belongs to, when it has one.
                           type: string
+                        usedBy:
+                          description: The workloads and Pods that use an object which git no longer has. It is deleted only when none does.
+                          items:
+                            description: Names any Kubernetes object.
+                            properties:
+                              apiVersion:
+                                description: The object's API group and version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace; absent for a cluster-scoped object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         warnings:
                           description: Warnings about the object.
                           items:
@@ -2555,6 +2832,10 @@ spec:
                         type: integer
                       leftover:
                         description: Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
+                        format: int32
+                        type: integer
+                      renamed:
+                        description: Generated ConfigMaps and Secrets that get a new name. Each also counts once in create and once in delete.
                         format: int32
                         type: integer
                       truncated:
@@ -2663,7 +2944,7 @@ spec:
                     format: int32
                     type: integer
                   synced:
-                    description: Whether every wave has been applied and pruning is done. Post-sync hooks may remain.
+                    description: Whether every wave has been applied. Pruning and post-sync hooks may remain.
                     type: boolean
                 required:
                 - applied

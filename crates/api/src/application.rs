@@ -1,5 +1,7 @@
 //! The Application kind's spec.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
@@ -90,6 +92,13 @@ pub struct SyncPolicy {
     /// Deletes managed objects that are no longer in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune: bool,
+    /// The protected kinds that are pruned like any other. By default, ksync never deletes an object of these kinds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune_protected: Vec<ProtectedKind>,
+    /// Restarts the Pods of a Deployment, StatefulSet or DaemonSet when a ConfigMap or Secret changes that they read only
+    /// at start. This includes those that ksync does not manage.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_on_config_change: bool,
     /// Restores what was deployed when someone edits or deletes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub self_heal: bool,
@@ -103,11 +112,33 @@ pub struct SyncPolicy {
     /// Creates the destination namespace if it does not exist. It is never deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create_namespace: bool,
+    /// With createNamespace, the labels and annotations of that namespace. Removing one here leaves it on the namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace_metadata: NamespaceMetadata,
     /// What to do when ksync predicts that a plan will break something. With warn, it records the predictions. With
     /// block, it also holds an automatic sync until they are gone or a person approves. With skip, it predicts nothing.
     /// Default: warn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preflight: Preflight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ProtectedKind {
+    Secret,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    Namespace,
+    CustomResourceDefinition,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceMetadata {
+    /// The labels to set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// The annotations to set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -139,9 +170,15 @@ pub struct IgnoreFields {
     /// The object's name. Default: any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
+    /// The objects' namespace. Default: any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    /// Field managers. Every field that one of them owns is ignored. A rule needs managers, paths or both.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub managers: Vec<String>,
     /// Paths as plans print them, such as spec.template.spec.containers[name=api].image,
     /// or JSON pointers, such as /spec/replicas. A * matches any key or list item.
-    #[schemars(length(min = 1))]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub paths: Vec<String>,
 }
 

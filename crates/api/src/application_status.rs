@@ -87,23 +87,38 @@ pub struct KindDigests {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Leftover {
     /// The object.
     pub resource: ResourceRef,
-    /// Why ksync never deletes it. Absent when it stays only because spec.sync.prune is off.
+    /// Why ksync never deletes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: Option<String>,
+    /// What must happen before ksync deletes it. Without this and kept, it stays only because spec.sync.prune is off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits_for: Option<String>,
 }
 
 impl Leftover {
     /// The most that a status holds.
     pub const LIMIT: usize = 50;
+
+    /// Whether it stays only because pruning is off.
+    pub fn is_unpruned(&self) -> bool {
+        self.kept.is_none() && self.waits_for.is_none()
+    }
+
+    /// What follows "it stays because".
+    pub fn why(&self) -> String {
+        let waiting = self.waits_for.as_ref().map(|what| format!("its deletion waits for {what}"));
+        self.kept.clone().or(waiting).unwrap_or_else(|| "spec.sync.prune is off".to_owned())
+    }
 }
 
 impl ApplicationStatus {
     /// The leftovers that pruning would delete.
     pub fn prunable(&self) -> impl Iterator<Item = &Leftover> {
-        self.leftovers.iter().filter(|leftover| leftover.kept.is_none())
+        self.leftovers.iter().filter(|leftover| leftover.is_unpruned())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use crate::{Application, Failure, Revision, reason};
+use crate::{Application, Failure, Phase, Release, Revision, reason};
 
 /// Each Revision is one rollout, and a rollback is a new one.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,6 +92,34 @@ impl History {
         earlier
             .filter(|other| other.is_good())
             .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
+    }
+
+    /// The default target of a rollback from `revision`: the last proven one before it that had another state.
+    pub fn rollback_target(&self, revision: &Revision) -> Option<&Revision> {
+        let earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
+        earlier
+            .filter(|other| other.is_proven())
+            .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
+    }
+
+    /// What a chart sees as `.Release` in the next rollout.
+    pub fn next_release(&self) -> Release {
+        // A restore from a backup loses the status that says how far each one has come.
+        let is_unknown = |one: &Revision| one.status.as_ref().is_none_or(|status| status.needs_approval.is_some());
+        let counts = |one: &&Revision| one.has_begun() || one.is_good() || is_unknown(one);
+        let number = |one: &Revision| {
+            let own = one.spec.release.map_or(one.spec.sequence, |release| release.revision);
+            own.max(one.spec.release_in_git().map_or(0, |held| held.revision))
+        };
+        let was_installed = |one: &Revision| match one.phase() {
+            Phase::Healthy | Phase::RolledBack => true,
+            _ if one.spec.reinstall => false,
+            _ => is_unknown(one) || one.spec.release.is_some_and(|release| release.is_upgrade),
+        };
+        Release {
+            revision: self.revisions.iter().filter(counts).map(number).max().unwrap_or_default().saturating_add(1),
+            is_upgrade: self.since_install().iter().filter(counts).any(was_installed),
+        }
     }
 
     /// The Revision that the newest one has rolled back, if the newest one is a rollback.

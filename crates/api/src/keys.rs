@@ -15,6 +15,10 @@ pub const DISCOVERED_FROM: &str = "sync.kuvryn.io/discovered-from";
 pub const DISCOVERED_FIELDS: &str = "sync.kuvryn.io/discovered-fields";
 /// Annotation on hooks: the rollout that ran them.
 pub const ROLLOUT: &str = "sync.kuvryn.io/rollout";
+/// Annotation on a workload under `restartOnConfigChange`: a keyed hash of what its Pods read at start.
+pub const CONFIG_HASH: &str = "sync.kuvryn.io/config-hash";
+/// Annotation on its Pod template: the hash for which ksync has last restarted the Pods.
+pub const RESTARTED_FOR: &str = "sync.kuvryn.io/restarted-for";
 /// Annotation on a Revision: why the last request to roll back to it was refused.
 pub const ROLLBACK_REFUSED: &str = "sync.kuvryn.io/rollback-refused";
 /// Annotation on a Revision: when the controller noticed that its Application is gone.

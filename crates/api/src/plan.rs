@@ -38,6 +38,9 @@ pub struct PlanSummary {
     /// Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub leftover: i32,
+    /// Generated ConfigMaps and Secrets that get a new name. Each also counts once in create and once in delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed: i32,
     /// Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
     #[serde(default)]
     pub truncated: bool,
@@ -73,7 +76,8 @@ impl PlanSummary {
 
 impl std::fmt::Display for PlanSummary {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { create, update, delete, unchanged, dormant, leftover, .. } = self;
+        let Self { unchanged, dormant, leftover, renamed, .. } = self;
+        let (create, update, delete) = (self.create - renamed, self.update + renamed, self.delete - renamed);
         write!(formatter, "{create} to create, {update} to update, {delete} to delete, {unchanged} unchanged")?;
         if *leftover > 0 {
             write!(formatter, ", of which {leftover} left over")?;
@@ -102,6 +106,18 @@ pub struct PlannedResource {
     /// The objects of protected kinds that Kubernetes deletes together with this one, because it owns them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub also_deletes: Vec<ResourceRef>,
+    /// The workloads and Pods that use an object which git no longer has. It is deleted only when none does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub used_by: Vec<ResourceRef>,
+    /// For a generated ConfigMap or Secret that is created: the name that it had. The changes then compare the two.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_from: Option<String>,
+    /// For one that is deleted: the name that it gets.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_to: Option<String>,
+    /// Whether the API server can check the object only after other steps of this plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checked_at_apply: bool,
     /// The hook or wave that the object belongs to, when it has one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stage: String,
@@ -114,6 +130,9 @@ pub struct PlannedResource {
     /// The fields that another manager has set to another value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conflicts: Vec<FieldConflict>,
+    /// How and when the step is carried out, where that is not as usual.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
     /// Warnings about the object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,

@@ -46,6 +46,7 @@ reasons! {
     NAMESPACE_NOT_FOUND = "NamespaceNotFound",
     APPLY_REFUSED = "ApplyRefused",
     WEBHOOK_UNAVAILABLE = "WebhookUnavailable",
+    SERVER_ERROR = "ServerError",
     CONFLICT = "Conflict",
     SHARED_RESOURCE = "SharedResource",
     IMMUTABLE_FIELD = "ImmutableField",
@@ -70,6 +71,7 @@ reasons! {
     DIAGNOSED = "Diagnosed",
     HEALTH_TIMEOUT = "HealthTimeout",
     HOOK_FAILED = "HookFailed",
+    HOOK_STARTED = "HookStarted",
     HOOK_RUNNING = "HookRunning",
     JOB_RESULT_UNKNOWN = "JobResultUnknown",
     RETRYING = "Retrying",
@@ -84,6 +86,7 @@ reasons! {
     // After a rollout.
     DRIFTED = "Drifted",
     DRIFT_REPAIRED = "DriftRepaired",
+    RESTARTED = "Restarted",
     FIELD_FIGHT = "FieldFight",
     REWRITE_LOOP = "RewriteLoop",
     WATCH_STALE = "WatchStale",

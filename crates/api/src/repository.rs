@@ -77,6 +77,9 @@ pub struct ApplicationPolicy {
     /// Allows sync.prune.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_prune: bool,
+    /// The kinds that sync.pruneProtected may list.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_prune_protected: Vec<crate::ProtectedKind>,
     /// Allows sync.conflictPolicy: adopt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_adopt: bool,

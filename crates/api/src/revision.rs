@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Destination, Failure, HealthStatus, LocalRef, PinnedInput, Plan, ResourceRef, Snapshot, Source, Time,
-    is_default,
+    Condition, Destination, EndedHook, Failure, HealthStatus, LocalRef, OutdatedConfig, PinnedInput, Plan, Progress,
+    Snapshot, Source, Time, is_default,
 };
 
 /// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
@@ -39,6 +39,13 @@ pub struct RevisionSpec {
     /// Every input of the render, each fixed to a commit or a digest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inputs: Vec<PinnedInput>,
+    /// What a chart sees as .Release. Absent in the Revisions of ksync 0.1.0, which rendered each chart as a first install.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: Option<Release>,
+    /// Set while nobody has approved that ksync acts on the annotations that 0.1.0 ignored in this Application: failure
+    /// hooks, delete hooks, and Argo CD's and Flux's options for replacing objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_unapproved_annotations: bool,
     /// The identity of the cluster that the objects are in. Absent for the cluster that holds the Revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Option<String>,
@@ -70,6 +77,25 @@ pub struct RevisionSpec {
     pub retry: Option<RetryRequest>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    /// The value of .Release.Revision.
+    pub revision: i64,
+    /// The value of .Release.IsUpgrade.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_upgrade: bool,
+}
+
+impl Release {
+    pub const FIRST: Self = Self { revision: 1, is_upgrade: false };
+
+    /// The one that follows a release which Helm itself has made.
+    pub fn after_helms(revision: i64) -> Self {
+        Self { revision: revision.saturating_add(1), is_upgrade: true }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EarlierRevision {
     /// Its position in the history.
@@ -85,6 +111,9 @@ pub struct Restore {
     pub revision: String,
     /// The hash of the desired state that is rolled back. The rollback stays in effect while git renders to this hash.
     pub held_state_hash: String,
+    /// The release for which that state was rendered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_release: Option<Release>,
     /// The user who requested it. Absent when the failure policy started it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requested_by: Option<String>,
@@ -145,6 +174,9 @@ pub struct RevisionStatus {
     /// Why the plan needs an approval whatever the sync policy is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_approval: Option<String>,
+    /// Whether the approval has covered the annotations that spec.hasUnapprovedAnnotations is about.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations_approved: bool,
     /// Whether it was recovered from a backup, and git has not been read since. Whatever else git then has needs an
     /// approval, because it may have been rolled back after the backup.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -164,6 +196,13 @@ pub struct RevisionStatus {
     /// How far the rollout has come. Absent until it begins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: Option<Progress>,
+    /// The failure hooks and delete hooks that have ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_hooks: Vec<EndedHook>,
+    /// The ConfigMaps and Secrets that have changed since running Pods read them. Until a Pod has run with each, this
+    /// Revision is not the default target of a rollback.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outdated_config: Vec<OutdatedConfig>,
     /// The Application's health when the last attempt ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<HealthStatus>,
@@ -193,6 +232,11 @@ impl RevisionSpec {
     pub fn hash_in_git(&self) -> &str {
         self.restores.as_ref().map_or(&self.desired_state_hash, |restore| &restore.held_state_hash)
     }
+
+    /// The release for which git was rendered then.
+    pub fn release_in_git(&self) -> Option<Release> {
+        self.restores.as_ref().map_or(self.release, |restore| restore.held_release)
+    }
 }
 
 impl Revision {
@@ -212,6 +256,17 @@ impl Revision {
         self.phase() == Phase::Healthy
     }
 
+    /// Whether it is good, and its Pods have run with its configuration.
+    pub fn is_proven(&self) -> bool {
+        self.is_good() && self.status.iter().flat_map(|status| &status.outdated_config).all(|config| config.has_run)
+    }
+
+    /// Whether ksync may act on the annotations that 0.1.0 ignored.
+    pub fn may_use_new_annotations(&self) -> bool {
+        let is_approved = self.status.as_ref().is_some_and(|status| status.annotations_approved);
+        is_approved || (self.spec.release.is_some() && !self.spec.has_unapproved_annotations)
+    }
+
     /// Whether it came from a backup that does not say how it ended. A rollback to it needs an approval.
     pub fn has_lost_outcome(&self) -> bool {
         self.phase() == Phase::Cancelled
@@ -224,7 +279,7 @@ impl Revision {
         self.status.as_ref().is_some_and(|status| status.progress.is_some())
     }
 
-    /// Whether every wave has been applied and pruning is done.
+    /// Whether every wave has been applied.
     pub fn is_synced(&self) -> bool {
         self.status.as_ref().and_then(|status| status.progress.as_ref()).is_some_and(|progress| progress.synced)
     }
@@ -254,52 +309,4 @@ pub struct Approval {
     pub approved_at: Time,
     /// The plan that it covers.
     pub plan_digest: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Progress {
-    /// Which hooks run. Unchanged means that this state is already deployed, so no hook runs.
-    pub operation: Operation,
-    /// The number of stages. A stage is a wave or a group of hooks.
-    pub stages: i32,
-    /// The number of stages that have been applied.
-    pub applied: i32,
-    /// Whether every wave has been applied and pruning is done. Post-sync hooks may remain.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub synced: bool,
-    /// When the current wait began.
-    pub since: Time,
-    /// The hooks that this rollout has started.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub hooks: Vec<HookRun>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Operation {
-    Install,
-    #[default]
-    Upgrade,
-    Rollback,
-    RollbackWithHooks,
-    Unchanged,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HookRun {
-    /// The hook.
-    pub resource: ResourceRef,
-    /// Its stage, counted from 0.
-    pub stage: i32,
-    /// The attempt that started it.
-    pub attempt: i32,
-    /// The hook's result so far.
-    pub state: HookState,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum HookState {
-    Running,
-    Succeeded,
-    Failed,
 }

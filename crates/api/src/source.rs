@@ -39,6 +39,10 @@ impl Source {
         self.render.helm.as_mut()?.chart.as_mut()
     }
 
+    pub fn release_name<'a>(&'a self, application: &'a str) -> &'a str {
+        self.render.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(application)
+    }
+
     pub fn renewal(&self) -> Option<&str> {
         self.render.helm.as_ref()?.renew_random_values.as_deref()
     }

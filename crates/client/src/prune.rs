@@ -1,6 +1,6 @@
 //! Pruning once, although `spec.sync.prune` is off.
 
-use ksync_api::{Revision, keys};
+use ksync_api::{Revision, SyncState, keys, reason};
 use serde_json::{Value, json};
 
 use crate::approve::Approval;
@@ -18,7 +18,14 @@ pub enum Answer<'a> {
 
 /// The Revision to ask, if it has leftovers that may be pruned.
 pub fn target(state: &State) -> Option<&Revision> {
-    state.latest.as_ref().filter(|latest| latest.is_good() && state.status.prunable().next().is_some())
+    // While another request is answered or withdrawn, the status has them as deletions that wait for approval.
+    let is_being_asked = state.status.sync.state == SyncState::OutOfSync
+        && !state.application.spec.sync.prune
+        && state.activity().is_some_and(|ready| ready.reason == reason::AWAITING_APPROVAL);
+    state
+        .latest
+        .as_ref()
+        .filter(|latest| latest.is_good() && (is_being_asked || state.status.prunable().next().is_some()))
 }
 
 /// For a state that was read after the request.

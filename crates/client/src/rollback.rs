@@ -16,7 +16,7 @@ pub struct Rollback<'a> {
     pub only_discards: bool,
 }
 
-/// Without `named`, the target is the last Healthy Revision that differs from the newest.
+/// Without `named`, the target is the last proven Revision that differs from the newest.
 pub fn decide<'a>(
     application: &Application,
     history: &'a History,
@@ -29,9 +29,9 @@ pub fn decide<'a>(
         Some(name) => history
             .named(name)
             .ok_or_else(|| Refusal::RevisionNotFound { application: application.clone(), revision: name.to_owned() })?,
-        None => {
-            history.good_before(from).ok_or_else(|| Refusal::NoRollbackTarget { application: application.clone() })?
-        }
+        None => history
+            .rollback_target(from)
+            .ok_or_else(|| Refusal::NoRollbackTarget { application: application.clone() })?,
     };
     let revision = name_of(target).to_owned();
     if !target.is_good() && !target.has_lost_outcome() {

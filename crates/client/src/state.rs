@@ -83,6 +83,23 @@ impl State {
         self.condition(Condition::DEPENDENCIES_READY).filter(|condition| !condition.is_true())
     }
 
+    /// Why some of the deployed objects could not be compared with the cluster, so that drift may go unseen.
+    pub fn why_not_compared(&self) -> Option<&Condition> {
+        const OBSTACLES: [&str; 9] = [
+            reason::API_UNAVAILABLE,
+            reason::APPLY_REFUSED,
+            reason::FORBIDDEN,
+            reason::IMMUTABLE_FIELD,
+            reason::SERVER_ERROR,
+            reason::SERVICE_ACCOUNT_NOT_FOUND,
+            reason::SERVICE_ACCOUNT_REQUIRED,
+            reason::UNKNOWN_KIND,
+            reason::WEBHOOK_UNAVAILABLE,
+        ];
+        let ready = self.condition(Condition::READY).filter(|_| self.status.sync.state == SyncState::Unknown);
+        ready.filter(|ready| OBSTACLES.contains(&&*ready.reason))
+    }
+
     pub fn is_diagnosed(&self) -> bool {
         self.status.health.state == HealthState::Degraded && !self.status.diagnosis.is_empty()
     }
@@ -125,7 +142,8 @@ impl State {
     }
 
     pub fn pending(&self) -> Pending<'_> {
-        let obstacle = self.stalled().or(self.unmet_dependency().filter(|_| !self.is_planned()));
+        let obstacle =
+            self.stalled().or(self.why_not_compared()).or(self.unmet_dependency().filter(|_| !self.is_planned()));
         let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
         let Some(revision) = &self.latest else { return Pending::Unplanned(obstacle) };
         let status = revision.status.as_ref();

@@ -90,6 +90,13 @@ impl Error {
         self.has_code(422)
     }
 
+    /// Whether the server has failed at a request for one object, and its storage is not the cause.
+    pub fn is_failure_for_object(&self) -> bool {
+        const STORAGE: [&str; 7] =
+            ["etcd", "rpc error", "context deadline", "context canceled", "connection refused", "storage is", "EOF"];
+        self.api().is_some_and(|error| error.code == 500 && !STORAGE.iter().any(|words| error.message.contains(words)))
+    }
+
     /// Whether the API server is down or busy, so that the error says nothing about the request.
     pub fn is_outage(&self) -> bool {
         // These come with a 500 too, but are verdicts on the object.

@@ -69,13 +69,31 @@ impl Cluster {
         Ok(self.write(request.sending("application/merge-patch+json", patch.to_string()), Mode::Write).await?.object)
     }
 
+    /// What a JSON merge patch would make of the object that it names.
+    pub async fn dry_run_patch(&self, kind: &Kind, patch: &Object) -> Result<Object> {
+        let request = Request::to(Method::PATCH, kind, patch.namespace(), &[patch.name()])?;
+        let request = request
+            .with("fieldValidation", "Strict")
+            .sending("application/merge-patch+json", patch.value().to_string());
+        Ok(self.write(request, Mode::DryRun).await?.object)
+    }
+
     /// Deletes `object` as it was read: a conflict if it has changed or been replaced since. Gone already is fine.
     /// Gives the object if it stays for now, because of a finalizer or a grace period.
     pub async fn delete(&self, kind: &Kind, object: &Object, mode: Mode) -> Result<Option<Object>> {
+        // A Job's default would leave its Pods behind, and its successor must not run beside them.
+        self.delete_with(kind, object, if object.is("batch", "Job") { "Foreground" } else { "Background" }, mode).await
+    }
+
+    /// The same, but what the object owns stays.
+    pub async fn delete_alone(&self, kind: &Kind, object: &Object) -> Result<Option<Object>> {
+        self.delete_with(kind, object, "Orphan", Mode::Write).await
+    }
+
+    async fn delete_with(&self, kind: &Kind, object: &Object, propagation: &str, mode: Mode) -> Result<Option<Object>> {
         let mut options = json!({
             "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
-            // A Job's default would leave its Pods behind, and its successor must not run beside them.
-            "propagationPolicy": if object.is("batch", "Job") { "Foreground" } else { "Background" },
+            "propagationPolicy": propagation,
         });
         if mode == Mode::DryRun {
             // The server ignores the query's options once there is a body.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ksync_api::{Failure, keys, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_manifest::{GroupKind, ObjectId, Redactor};
-use ksync_plan::{Desired, DesiredState, Key, Owner, RenderInputs, Target, state_hash};
+use ksync_plan::{Coverage, Desired, DesiredState, Key, Owner, RenderInputs, Target, state_hash};
 use ksync_render::{Rendered, Request};
 use ksync_source::Tree;
 use kube::ResourceExt;
@@ -61,6 +61,8 @@ impl Sources {
             manifests,
             volatile,
             samples,
+            is_chart,
+            reads_release,
             builds_subfolders,
             secret_fields,
             notes,
@@ -75,6 +77,8 @@ impl Sources {
         let target = Target {
             owner,
             namespace: job.namespace,
+            is_chart: *is_chart,
+            has_event_hooks: job.release.is_some(),
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };
         let state = Desired::prepare(manifests, (volatile, samples), secret_fields, &target).map(|mut desired| {
@@ -83,8 +87,12 @@ impl Sources {
             let inputs = Arc::new(RenderInputs {
                 secrets: secrets.clone(),
                 read: read.clone().into_iter().chain(values).collect(),
+                reads_release: *reads_release,
             });
-            let hash = state_hash(key, manifests, volatile, input_key, job.namespace);
+            // The objects of an install do not show a change to what only an upgrade renders.
+            let inputs_count = *reads_release && job.release.is_some_and(|release| !release.is_upgrade);
+            let coverage = Coverage { event_hooks: target.has_event_hooks, inputs: inputs_count };
+            let hash = state_hash(key, manifests, volatile, input_key, (job.namespace, coverage));
             DesiredState { chart_digest: chart_digest.clone(), inputs, ..DesiredState::new(desired, hash) }
         });
         Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone(), is_large: *is_large })
@@ -115,6 +123,7 @@ impl Sources {
             render: source.render.clone(),
             namespace: job.namespace.to_owned(),
             values_from,
+            release: job.release,
             decryption: match &job.age_keys {
                 Some(keys) => Some(keys.clone()),
                 None => secrets::opted_in(&self.key_reader, &home, decryption, keys::DECRYPTION_KEY).await?,

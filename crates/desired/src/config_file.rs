@@ -255,6 +255,7 @@ mod tests {
             ("    dependsOn: [{name: 1}]", ":5: spec.dependsOn.0.name is not valid"),
             ("    serviceAccountName: root", ":5: spec.serviceAccountName cannot be chosen"),
             ("    sync: {prune: true}", "spec.applicationPolicy.allowPrune"),
+            ("    sync: {pruneProtected: [Secret]}", "spec.applicationPolicy.allowPruneProtected"),
             ("    sync: {conflictPolicy: adopt}", "spec.applicationPolicy.allowAdopt"),
             ("    deletionPolicy: DeleteManagedResources", "spec.applicationPolicy.allowDeleteManagedResources"),
             ("    decryption: {provider: sops, secretRef: {name: theirs}}", "allowDecryptionSecrets"),

@@ -33,9 +33,14 @@ const FREE: &[&str] = &[
     "sync.createNamespace",
     "sync.ignoreFields.group",
     "sync.ignoreFields.kind",
+    "sync.ignoreFields.managers",
     "sync.ignoreFields.name",
+    "sync.ignoreFields.namespace",
     "sync.ignoreFields.paths",
+    "sync.namespaceMetadata.annotations",
+    "sync.namespaceMetadata.labels",
     "sync.preflight",
+    "sync.restartOnConfigChange",
 ];
 
 /// The Repository or a Secret's owner decides which values these may have.
@@ -49,6 +54,7 @@ const RESTRICTED: &[&str] = &[
     "sync.automatic",
     "sync.conflictPolicy",
     "sync.prune",
+    "sync.pruneProtected",
     "sync.selfHeal",
 ];
 
@@ -64,10 +70,12 @@ pub fn forbidden_switches(spec: &ApplicationSpec, policy: &ApplicationPolicy) ->
     let may_decrypt = keys.is_some_and(|keys| policy.allow_decryption_secrets.contains(keys));
     let (adopts, deletes) =
         (sync.conflict_policy == ConflictPolicy::Adopt, spec.deletion_policy == DeletionPolicy::DeleteManagedResources);
-    let switches: [(bool, bool, &'static [&'static str], &'static str); 6] = [
+    let may_prune_kinds = sync.prune_protected.iter().all(|kind| policy.allow_prune_protected.contains(kind));
+    let switches: [(bool, bool, &'static [&'static str], &'static str); 7] = [
         (sync.automatic, policy.allow_automatic, &["sync", "automatic"], "allowAutomatic"),
         (sync.self_heal, policy.allow_automatic, &["sync", "selfHeal"], "allowAutomatic"),
         (sync.prune, policy.allow_prune, &["sync", "prune"], "allowPrune"),
+        (true, may_prune_kinds, &["sync", "pruneProtected"], "allowPruneProtected"),
         (adopts, policy.allow_adopt, &["sync", "conflictPolicy"], "allowAdopt"),
         (deletes, policy.allow_delete_managed_resources, &["deletionPolicy"], "allowDeleteManagedResources"),
         (keys.is_some(), may_decrypt, &["decryption"], "allowDecryptionSecrets"),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ksync_api::{Application, Chart, Repository, Source};
+use ksync_api::{Application, Chart, Release, Repository, Source};
 use ksync_cluster::Cluster;
 use ksync_render::ValuesText;
 use ksync_source::{SecretEntries, Tree};
@@ -27,6 +27,8 @@ pub struct Job<'a> {
     /// The namespace of objects that name none.
     pub namespace: &'a str,
     pub inputs: Vec<Input>,
+    /// As in [`ksync_api::RevisionSpec::release`].
+    pub release: Option<Release>,
     /// Helm values that win over those of `valuesFrom`.
     pub values: Vec<ValuesText>,
     /// Used in place of the Application's decryption Secret.
@@ -40,10 +42,10 @@ impl<'a> Job<'a> {
         application: &'a Application,
         source: &'a Source,
         namespace: &'a str,
-        files: Option<Input>,
+        (files, release): (Option<Input>, Option<Release>),
     ) -> Self {
         let inputs = files.into_iter().chain(source.chart().cloned().map(Input::Chart)).collect();
-        Self { target, application, source, namespace, inputs, values: Vec::new(), age_keys: None }
+        Self { target, application, source, namespace, inputs, release, values: Vec::new(), age_keys: None }
     }
 
     pub(crate) fn commit(&self) -> Option<(&Repository, &str)> {

@@ -110,13 +110,14 @@ mod tests {
         let manifests = [Manifest { object, origin: Origin { path: "a.yaml".to_owned(), line: Some(3) } }];
         let [volatile, secret] =
             ["/data/pin", "/data/url"].map(|pointer| Pointers::from([(0, vec![pointer.to_owned()])]));
-        let target = Target { owner: &web(), namespace: "shop", scopes: &BTreeMap::new() };
+        let (owner, scopes) = (web(), BTreeMap::new());
+        let target = Target::new(&owner, "shop", &scopes);
         let desired = Desired::prepare(&manifests, (&volatile, &Default::default()), &secret, &target).unwrap();
         let (mut secrets, read) =
             (Redactor::default(), [(desired.objects[0].object.id(), Some("1".to_owned()))].into());
         secrets.add("hunter22");
         DesiredState {
-            inputs: Arc::new(RenderInputs { secrets, read }),
+            inputs: Arc::new(RenderInputs { secrets, read, ..RenderInputs::default() }),
             ..DesiredState::new(desired, keys().hash.hash(&json!(1)))
         }
     }

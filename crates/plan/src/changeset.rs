@@ -1,6 +1,6 @@
 //! All the steps of a sync, and the rules that look at them together.
 
-use ksync_api::{Action, Failure, Plan, SecretFieldsOf, reason};
+use ksync_api::{Action, Failure, Plan, SecretFieldsOf};
 
 use crate::desired::Desired;
 use crate::marks::Owner;
@@ -28,8 +28,10 @@ pub struct Changeset {
 }
 
 impl Changeset {
+    /// In the order of writing, with the deletions that the stage needs.
     pub fn in_stage(&self, stage: usize) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(move |step| step.stage == Some(stage))
+        let first = self.steps.iter().filter(move |step| step.first_in == Some(stage));
+        first.chain(self.steps.iter().filter(move |step| step.stage == Some(stage) && step.first_in.is_none()))
     }
 
     pub fn deletions(&self) -> impl Iterator<Item = &Step> {
@@ -79,61 +81,6 @@ impl Changeset {
         };
         self.caution = Some(format!("this plan deletes {what}, so it needs approval even under automatic sync"));
     }
-
-    /// Lets the steps from stage `first` on go ahead whose dry run failed only because an earlier step is not applied yet.
-    pub fn defer_checks(&mut self, first: usize) {
-        let mut coming: Vec<usize> = Vec::new();
-        for index in 0..self.steps.len() {
-            let step = &self.steps[index];
-            if step.stage.is_none_or(|stage| stage < first) {
-                continue;
-            }
-            let waits = step.blocked.as_ref().is_some_and(|failure| self.may_be_resolved(step, failure, &coming));
-            let step = &mut self.steps[index];
-            if waits {
-                step.blocked = None;
-                step.warnings
-                    .push("checked at apply time, because it needs something that this sync brings".to_owned());
-            }
-            if step.blocked.is_none() && !matches!(step.work, Work::Nothing | Work::Claim) {
-                coming.push(index);
-            }
-        }
-    }
-
-    fn may_be_resolved(&self, step: &Step, failure: &Failure, coming: &[usize]) -> bool {
-        let own = &step.object;
-        let complaint = &step.problem;
-        let is_named =
-            |name: &str| complaint.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).any(|word| word == name);
-        coming.iter().map(|index| &self.steps[*index]).any(|earlier| {
-            let object = &earlier.object;
-            let defines_it = object.kind() == "CustomResourceDefinition"
-                && object["spec"]["group"] == own.group()
-                && object["spec"]["names"]["kind"] == own.kind();
-            let makes_its_namespace =
-                object.is("", "Namespace") && earlier.work == Work::Create && object.name() == own.namespace();
-            let runs_before = earlier.stage < step.stage
-                && earlier.stage.is_some_and(|stage| self.stages[stage] != Stage::Foundation);
-            match failure.reason.as_str() {
-                // An operator in an earlier wave may install the kind, or a hook create the namespace.
-                reason::UNKNOWN_KIND => defines_it || runs_before,
-                reason::NAMESPACE_NOT_FOUND => makes_its_namespace || (runs_before && earlier.hook.is_some()),
-                reason::WEBHOOK_UNAVAILABLE => runs_before || matches!(object.kind(), "Service" | "Deployment"),
-                // The account's rights there may come with the namespace; a binding needs its role to exist.
-                reason::FORBIDDEN => makes_its_namespace && self.binds_rights_in(own.namespace()),
-                reason::APPLY_REFUSED => {
-                    let is_admission = complaint.contains("not found") || complaint.contains("admission webhook");
-                    defines_it || (is_admission && is_named(object.name()))
-                }
-                _ => false,
-            }
-        })
-    }
-
-    fn binds_rights_in(&self, namespace: &str) -> bool {
-        self.steps.iter().any(|step| step.object.kind() == "RoleBinding" && step.object.namespace() == namespace)
-    }
 }
 
 impl Step {
@@ -141,11 +88,17 @@ impl Step {
     pub fn is_covered_by(&self, plan: &Plan, secrets: &ksync_manifest::Redactor) -> bool {
         let id = self.object.id();
         let is_it = |planned: &&ksync_api::PlannedResource| !planned.dormant && id == (&planned.resource).into();
-        let Some(planned) = plan.resources.iter().find(is_it) else {
+        // A hook may have the name of another step.
+        let mut namesakes = plan.resources.iter().filter(is_it).peekable();
+        if namesakes.peek().is_none() {
             // Deletions are the last to be cut from a stored plan, and its digest covers them still.
             let is_cut = plan.summary.truncated && plan.resources.iter().all(crate::record::is_conspicuous);
             return is_cut && self.work == Work::Delete && self.also_deletes.is_empty();
-        };
+        }
+        namesakes.any(|planned| self.is_shown_by(planned, secrets))
+    }
+
+    fn is_shown_by(&self, planned: &ksync_api::PlannedResource, secrets: &ksync_manifest::Redactor) -> bool {
         let listed = |conflict: &crate::diff::Conflict| {
             let path = crate::record::shown_path(self, &conflict.path, secrets);
             planned.conflicts.iter().any(|seen| seen.manager == conflict.manager && seen.path == path)
@@ -163,7 +116,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::hook::HookPhase;
 
     fn object(kind: &str, name: &str) -> Object {
         let managed = json!([{"manager": "kuvryn-sync", "operation": "Apply"}]);
@@ -176,7 +128,7 @@ mod tests {
     fn needs_approval(staying: usize, deleted: usize) -> bool {
         let live = object("ConfigMap", "any");
         let stays = Step { object: live.clone(), live: Some(live.clone()), stage: Some(0), ..Step::default() };
-        let steps = [vec![stays; staying], vec![Step::for_leftover(live, true); deleted]].concat();
+        let steps = [vec![stays; staying], vec![Step::for_leftover(live, Some(&[])); deleted]].concat();
         let mut changeset = Changeset { steps, ..Changeset::default() };
         changeset.guard_against_mass_deletion();
         changeset.caution.is_some()
@@ -186,25 +138,5 @@ mod tests {
     fn deleting_everything_or_most_of_a_large_application_needs_approval() {
         assert!(needs_approval(0, 1) && needs_approval(4, 6));
         assert!(!needs_approval(0, 0) && !needs_approval(5, 5) && !needs_approval(1, 8));
-    }
-
-    fn is_deferred(earlier: Object, reason: &str, complaint: &str) -> bool {
-        let create = |object| Step { object, stage: Some(0), work: Work::Create, ..Step::default() };
-        let mut refused = create(object("Pod", "api"));
-        refused.block(reason, complaint);
-        let stages = vec![Stage::Wave { phase: HookPhase::Sync, wave: 0, alone: None }];
-        let mut changeset = Changeset { stages, steps: vec![create(earlier), refused], ..Changeset::default() };
-        changeset.defer_checks(0);
-        changeset.blocker().is_none()
-    }
-
-    #[test]
-    fn a_refusal_waits_only_for_what_the_sync_brings() {
-        let missing = r#"serviceaccount "runner" not found"#;
-        assert!(is_deferred(object("ServiceAccount", "runner"), reason::APPLY_REFUSED, missing));
-        assert!(!is_deferred(object("ServiceAccount", "other"), reason::APPLY_REFUSED, missing));
-        assert!(!is_deferred(object("Service", "api"), reason::APPLY_REFUSED, r#"Pod "api" is invalid"#));
-        assert!(is_deferred(object("Namespace", "shop"), reason::NAMESPACE_NOT_FOUND, ""));
-        assert!(!is_deferred(object("Namespace", "other"), reason::NAMESPACE_NOT_FOUND, ""));
     }
 }

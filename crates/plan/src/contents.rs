@@ -86,6 +86,9 @@ impl DesiredState {
         let mut secrets = Redactor::default();
         contents.secrets.iter().for_each(|value| secrets.add(value));
         let read = contents.read.into_iter().map(|(stored, fingerprint)| (id(&stored), fingerprint)).collect();
-        Ok(Self { inputs: Arc::new(RenderInputs { secrets, read }), ..Self::new(desired, hash.to_owned()) })
+        Ok(Self {
+            inputs: Arc::new(RenderInputs { secrets, read, reads_release: false }),
+            ..Self::new(desired, hash.to_owned())
+        })
     }
 }

@@ -3,21 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use ksync_api::{Failure, Operation, reason};
 use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, Origin, Redactor};
-use serde_json::Value;
 
 use crate::hook::{self, Hook, HookPhase, Role};
 use crate::marks::Owner;
+use crate::normalize::{
+    defined_scope, fill_null_strings, fold_string_data, folded_pointer, folded_sample, place, tidy,
+};
 use crate::order::{self, Stage};
-use crate::secret_fields;
-
-/// What `kubectl get -o yaml` leaves in a manifest, and the server would refuse or misread.
-const SERVER_METADATA: [&str; 7] =
-    ["resourceVersion", "uid", "creationTimestamp", "deletionTimestamp", "generation", "managedFields", "selfLink"];
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::{repeats, secret_fields};
 
 /// Whose objects they are, and where they go.
 pub struct Target<'a> {
@@ -25,6 +20,15 @@ pub struct Target<'a> {
     pub namespace: &'a str,
     /// Whether each kind that the cluster knows is namespaced.
     pub scopes: &'a BTreeMap<GroupKind, bool>,
+    pub is_chart: bool,
+    /// Whether the failure hooks and delete hooks are a part of the state. They are not in a Revision of ksync 0.1.0.
+    pub has_event_hooks: bool,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(owner: &'a Owner, namespace: &'a str, scopes: &'a BTreeMap<GroupKind, bool>) -> Self {
+        Self { owner, namespace, scopes, is_chart: false, has_event_hooks: true }
+    }
 }
 
 /// JSON pointers, by the index of their manifest.
@@ -77,6 +81,8 @@ pub struct RenderInputs {
     pub secrets: Redactor,
     /// The fingerprint of each object that it has read from the cluster, or `None` if that was absent.
     pub read: BTreeMap<ObjectId, Option<String>>,
+    /// Whether another [`ksync_api::Release`] may give other objects. A snapshot does not keep this.
+    pub reads_release: bool,
 }
 
 impl DesiredState {
@@ -130,32 +136,44 @@ impl Desired {
     ) -> Result<Self, Failure> {
         let mut scopes = target.scopes.clone();
         scopes.extend(manifests.iter().filter_map(|manifest| defined_scope(&manifest.object)));
-        let mut desired = Self::default();
+        let (mut desired, mut generated) = (Self::default(), Vec::new());
         for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
             let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
             let role = hook::role(object).map_err(invalid)?;
             let mut object = object.clone();
             let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
             place(&mut object, namespaced.then_some(target.namespace), role != Role::Plain).map_err(invalid)?;
-            if let Role::Unsupported(annotation) = &role {
-                desired.notes.push(format!("{object} is never applied: ksync does not run {annotation}"));
-            }
-            if matches!(role, Role::Skipped | Role::Unsupported(_)) {
+            if role == Role::Skipped
+                || matches!(&role, Role::Hook(hook) if hook.runs_only_on_events() && !target.has_event_hooks)
+            {
                 desired.skipped.insert(object.id());
                 continue;
             }
             tidy(&mut object);
             fold_string_data(&mut object).map_err(invalid)?;
+            if target.is_chart {
+                fill_null_strings(&mut object);
+            }
+            let shortened = repeats::remove(&mut object);
+            let warnings = shortened.iter().flat_map(|list| &list.warnings);
+            desired.notes.extend(warnings.map(|warning| format!("{object} ({origin}): {warning}")));
             target.owner.mark(&mut object);
             let [volatile, secret]: [Vec<_>; 2] = [volatile, secret].map(|pointers| {
-                pointers.get(&index).into_iter().flatten().map(|pointer| folded_pointer(&object, pointer)).collect()
+                pointers
+                    .get(&index)
+                    .into_iter()
+                    .flatten()
+                    .map(|pointer| repeats::moved(folded_pointer(&object, pointer), &shortened))
+                    .collect()
             });
             let secret_fields = secret_fields::paths_of(&object, volatile.iter().chain(&secret));
-            let samples =
-                samples.get(&index).into_iter().flatten().map(|sample| folded_sample(&object, sample)).collect();
+            let samples = samples.get(&index).into_iter().flatten().map(|sample| folded_sample(&object, sample));
+            let samples = samples.map(|(pointer, text)| (repeats::moved(pointer, &shortened), text)).collect();
+            generated.extend(manifests[index].object.name().is_empty().then_some(desired.objects.len()));
             let one = DesiredObject::new(object, origin.clone(), volatile, secret_fields).map_err(invalid)?;
             desired.objects.push(DesiredObject { samples, ..one });
         }
+        desired.number_generated_names(&generated);
         desired.refuse_duplicates()?;
         Ok(desired)
     }
@@ -179,6 +197,20 @@ impl Desired {
         self.objects.iter().map(|desired| desired.object.id()).collect()
     }
 
+    /// The identities that both a hook and an object that is no hook have.
+    pub fn shared_names(&self) -> BTreeSet<ObjectId> {
+        let hooks = self.objects.iter().filter(|desired| desired.hook.is_some()).map(|desired| desired.object.id());
+        hooks.filter(|id| self.get(id).is_some()).collect()
+    }
+
+    /// The hooks that run on this event, in order.
+    pub fn hooks_at(&self, phase: HookPhase) -> Vec<&DesiredObject> {
+        let mut hooks: Vec<_> =
+            self.objects.iter().filter(|one| one.hook.iter().any(|hook| hook.runs_at(phase))).collect();
+        hooks.sort_by_cached_key(|one| (one.stage(phase), order::kind_rank(&one.object), one.object.id()));
+        hooks
+    }
+
     /// The stages of a rollout, in order, each with its objects in order.
     pub fn stages(&self, operation: Operation) -> Vec<(Stage, Vec<&DesiredObject>)> {
         let mut stages: BTreeMap<Stage, Vec<&DesiredObject>> = BTreeMap::new();
@@ -196,6 +228,26 @@ impl Desired {
             });
         }
         stages.into_iter().collect()
+    }
+
+    /// Hooks with the same `generateName` get the names `check`, `check-2` and so on.
+    fn number_generated_names(&mut self, generated: &[usize]) {
+        for &index in generated {
+            let stem = self.objects[index].object.name().to_owned();
+            for number in 2.. {
+                let (own, id) = (&self.objects[index], self.objects[index].object.id());
+                let is_in_the_way = |(at, other): (usize, &DesiredObject)| {
+                    (at < index || !generated.contains(&at))
+                        && other.object.name() == id.name
+                        && other.object.id() == id
+                        && (other.hook.is_none() || other.clashes_with(own))
+                };
+                if !self.objects.iter().enumerate().any(is_in_the_way) {
+                    break;
+                }
+                self.objects[index].object.set(&["metadata", "name"], format!("{stem}-{number}"));
+            }
+        }
     }
 
     fn refuse_duplicates(&self) -> Result<(), Failure> {
@@ -233,99 +285,38 @@ impl DesiredObject {
     }
 
     fn stages(&self, operation: Operation) -> Vec<Stage> {
-        let rank = order::kind_rank(&self.object);
-        let stage = |phase, alone| Stage::Wave { phase, wave: self.wave, alone };
         match &self.hook {
-            None if rank == 0 => vec![Stage::Foundation],
-            None => vec![stage(HookPhase::Sync, None)],
-            Some(hook) => {
-                let alone = hook.is_helms.then(|| (self.object.name().to_owned(), rank));
-                hook.phases(operation).into_iter().map(|phase| stage(phase, alone.clone())).collect()
-            }
+            None if order::kind_rank(&self.object) == 0 => vec![Stage::Foundation],
+            None => vec![self.stage(HookPhase::Sync)],
+            Some(hook) => hook.phases(operation).into_iter().map(|phase| self.stage(phase)).collect(),
         }
+    }
+
+    fn stage(&self, phase: HookPhase) -> Stage {
+        let is_alone = self.hook.as_ref().is_some_and(|hook| hook.is_helms);
+        let alone = is_alone.then(|| (self.object.name().to_owned(), order::kind_rank(&self.object)));
+        Stage::Wave { phase, wave: self.wave, alone }
     }
 
     /// Charts give one name to hooks of different events, which never exist together.
     fn clashes_with(&self, other: &Self) -> bool {
-        let (Some(own), Some(others)) = (&self.hook, &other.hook) else { return true };
+        let (own, others) = match (&self.hook, &other.hook) {
+            (Some(own), Some(others)) => (own, others),
+            (Some(hook), None) | (None, Some(hook)) => return hook.runs_at(HookPhase::Sync),
+            (None, None) => return true,
+        };
         let operations = [Operation::Install, Operation::Upgrade, Operation::Rollback];
+        let events = [HookPhase::SyncFail, HookPhase::PreDelete, HookPhase::PostDelete];
         operations
             .into_iter()
             .any(|operation| own.phases(operation).iter().any(|phase| others.phases(operation).contains(phase)))
+            || events.into_iter().any(|event| own.runs_at(event) && others.runs_at(event))
     }
-}
-
-fn defined_scope(object: &Object) -> Option<(GroupKind, bool)> {
-    let spec = object.is("apiextensions.k8s.io", "CustomResourceDefinition").then(|| &object["spec"])?;
-    Some((GroupKind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?), spec["scope"] != "Cluster"))
-}
-
-/// Gives the object its name and namespace. `namespace` is `None` for a cluster-scoped kind.
-fn place(object: &mut Object, namespace: Option<&str>, is_hook: bool) -> Result<(), String> {
-    match namespace {
-        Some(namespace) if object.namespace().is_empty() => object.set(&["metadata", "namespace"], namespace),
-        Some(_) => {}
-        None => drop(object.remove(&["metadata", "namespace"])),
-    }
-    if object.name().is_empty() {
-        let prefix = object.remove(&["metadata", "generateName"]).filter(|_| is_hook);
-        let prefix =
-            prefix.as_ref().and_then(Value::as_str).ok_or("set metadata.name; only a hook may use generateName")?;
-        object.set(&["metadata", "name"], prefix.trim_end_matches(['-', '.']));
-    }
-    Ok(())
-}
-
-fn tidy(object: &mut Object) {
-    for field in SERVER_METADATA {
-        object.remove(&["metadata", field]);
-    }
-    object.remove(&["metadata", "annotations", LAST_APPLIED]);
-    // Applying an empty value would claim a field that others fill.
-    let is_empty =
-        |value: &Value| value.is_null() || *value == serde_json::json!({}) || *value == serde_json::json!([]);
-    if is_empty(&object["metadata"]["annotations"]) {
-        object.remove(&["metadata", "annotations"]);
-    }
-    if object.is("rbac.authorization.k8s.io", "ClusterRole") && !object["aggregationRule"].is_null() {
-        object.remove(&["rules"]);
-    }
-}
-
-/// The server forgets which keys came from `stringData`, so one that git drops from there would stay for good.
-fn fold_string_data(object: &mut Object) -> Result<(), String> {
-    if !object.is("", "Secret") {
-        return Ok(());
-    }
-    let entries = match object.remove(&["stringData"]) {
-        None | Some(Value::Null) => return Ok(()),
-        Some(Value::Object(entries)) => entries,
-        Some(_) => return Err("stringData must map keys to strings".to_owned()),
-    };
-    for (key, value) in entries {
-        let text = if value.is_null() { Some("") } else { value.as_str() };
-        let text = text.ok_or_else(|| format!("stringData.{key} is not a string; put its value in quotes"))?;
-        object.set(&["data", &key], BASE64.encode(text));
-    }
-    Ok(())
-}
-
-fn folded_pointer(object: &Object, pointer: &str) -> String {
-    match pointer.strip_prefix("/stringData").filter(|_| object.is("", "Secret")) {
-        Some(rest) => format!("/data{rest}"),
-        None => pointer.to_owned(),
-    }
-}
-
-fn folded_sample(object: &Object, (pointer, text): (&String, &String)) -> (String, String) {
-    let folded = folded_pointer(object, pointer);
-    let text = if folded == *pointer { text.clone() } else { BASE64.encode(text) };
-    (folded, text)
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -344,7 +335,7 @@ mod tests {
             &manifests,
             (&Pointers::new(), &Samples::new()),
             &Pointers::new(),
-            &Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &scopes },
+            &Target::new(&Owner::new("a", "b"), "shop", &scopes),
         )
     }
 
@@ -381,6 +372,16 @@ mod tests {
         explicit["metadata"]["namespace"] = json!("shop");
         let failure = prepare(vec![object("ConfigMap", "settings", json!({})), explicit]).unwrap_err();
         assert!(failure.message.contains("in app.yaml:1 and in app.yaml:2"), "{failure}");
+    }
+
+    #[test]
+    fn hooks_may_repeat_a_generated_name_and_a_weight_orders_only_hooks() {
+        let metadata = json!({"generateName": "check-", "annotations": {"argocd.argoproj.io/hook": "PostSync"}});
+        let hook = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
+        let plain =
+            ["check-2", "z"].map(|name| object("Pod", name, json!({"helm.sh/hook-weight": name.len().to_string()})));
+        let desired = prepare([vec![hook; 2], plain.into()].concat()).unwrap();
+        assert_eq!(order(&desired, Operation::Install), ["check-2+z", "check+check-3"]);
     }
 
     #[test]

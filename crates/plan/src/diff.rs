@@ -1,12 +1,13 @@
 //! What an apply would change: the live object against the server's dry run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_manifest::Object;
 use serde_json::Value;
 
 use crate::ownership::{FieldSet, co_owners, entries, is_ours, manager_of};
 use crate::path::{FieldPath, Segment};
+use crate::reclaim::Reclaim;
 
 /// The server's name for the owner of an object that has no `managedFields`.
 const UNRECORDED_MANAGER: &str = "before-first-apply";
@@ -53,6 +54,26 @@ impl Comparison {
         Self { changes, conflicts, shared, ownership_moves, ..Self::default() }
     }
 
+    /// The same for the dry run of a patch that stands in for the apply. The fields within `free` are no conflicts.
+    pub(crate) fn with_reclaim(live: &Object, result: &Object, reclaim: &Reclaim, free: &[FieldPath]) -> Self {
+        let reclaimed = reclaim.managed_fields(live);
+        let both = reclaimed.as_array().into_iter().flatten().chain(entries(result));
+        let scope = FieldSet::union(both.filter(|entry| entry["manager"] == ksync_api::keys::FIELD_MANAGER));
+        let (mut changes, mut conflicts) = (Vec::new(), BTreeSet::new());
+        compare_owned(&scope, Some(live.value()), Some(result.value()), &FieldPath::default(), &mut changes);
+        for entry in entries(live).iter().filter(|entry| !is_ours(entry) && entry["subresource"] != "status") {
+            let leaves = FieldSet::of_entry(entry).leaves().into_iter();
+            for path in leaves.filter(|path| !free.iter().any(|block| path.is_within(block))) {
+                let removed = reclaim.paths.iter().find(|block| path.is_within(block)).cloned();
+                let is_changed = scope.at(&path).is_some_and(FieldSet::is_leaf)
+                    && path.get(live.value()) != path.get(result.value());
+                let taken = removed.or(is_changed.then_some(path));
+                conflicts.extend(taken.map(|path| Conflict { path, manager: manager_of(entry).to_owned() }));
+            }
+        }
+        Self { changes, conflicts: conflicts.into_iter().collect(), ownership_moves: true, ..Self::default() }
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
     }
@@ -74,15 +95,27 @@ impl Comparison {
         if ours.is_leaf() {
             return Self::default();
         }
-        let before = Self::of_new(&Object::new(ours.extract(live.value()))).changes;
-        let after = Self::of_new(object).changes;
-        let value_at = |changes: &[Change], path: &FieldPath| {
-            changes.iter().find(|change| change.path == *path).and_then(|change| change.after.clone())
+        let mut comparison = Self::of_manifests(&Object::new(ours.extract(live.value())), object);
+        // A list that is owned as a whole holds the server's defaults too.
+        let is_default = |change: &Change| {
+            let path = change.path.to_string();
+            [".apiVersion", ".kind", ".volumeMode", ".status.phase"].iter().any(|end| path.ends_with(end))
+                && path.contains("volumeClaimTemplates")
         };
-        let paths: BTreeSet<_> = before.iter().chain(&after).map(|change| change.path.clone()).collect();
+        comparison.changes.retain(|change| change.after.is_some() || !is_default(change));
+        comparison
+    }
+
+    /// Field by field, without regard to names.
+    pub(crate) fn of_manifests(old: &Object, new: &Object) -> Self {
+        let (before, after) = (Self::of_new(old).changes, Self::of_new(new).changes);
+        let [before, after] = [before, after].map(|changes| {
+            changes.into_iter().filter_map(|change| Some((change.path, change.after?))).collect::<BTreeMap<_, _>>()
+        });
+        let paths: BTreeSet<_> = before.keys().chain(after.keys()).cloned().collect();
         let changes = paths
             .into_iter()
-            .map(|path| Change { before: value_at(&before, &path), after: value_at(&after, &path), path })
+            .map(|path| Change { before: before.get(&path).cloned(), after: after.get(&path).cloned(), path })
             .filter(|change| change.before != change.after);
         Self { changes: changes.collect(), ..Self::default() }
     }
@@ -100,8 +133,8 @@ impl Comparison {
         Self { yielded: earlier.conflicts, ..self }
     }
 
-    pub(crate) fn override_replicas(&mut self) {
-        self.overrides = self.conflicts.extract_if(.., |one| one.path.to_string() == "spec.replicas").count() > 0;
+    pub(crate) fn override_conflicts(&mut self, is_meant: impl Fn(&FieldPath) -> bool) {
+        self.overrides = self.conflicts.extract_if(.., |one| is_meant(&one.path)).count() > 0;
     }
 
     /// Removes the fields in conflict from what is to be applied.

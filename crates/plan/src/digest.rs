@@ -89,6 +89,15 @@ fn feed(mac: &mut Hmac<Sha256>, value: &Value) {
     }
 }
 
+/// What the hash of a state covers besides the objects of its rollouts.
+#[derive(Clone, Copy, Default)]
+pub struct Coverage {
+    /// The hashes that ksync 0.1.0 has stored leave the failure hooks and delete hooks out.
+    pub event_hooks: bool,
+    /// Whether `input_key` counts even if no field is random.
+    pub inputs: bool,
+}
+
 /// Stands for what a render asks of the cluster. Moving an object to another file does not change it.
 ///
 /// Fields that differ on every render are left out, and `input_key` stands in for them.
@@ -97,13 +106,15 @@ pub fn state_hash(
     manifests: &[Manifest],
     volatile: &BTreeMap<usize, Vec<String>>,
     input_key: &str,
-    namespace: &str,
+    (namespace, coverage): (&str, Coverage),
 ) -> String {
     let mut hashes = Vec::new();
-    let mut inputs = "";
+    let mut inputs = if coverage.inputs { input_key } else { "" };
     for (index, Manifest { object, .. }) in manifests.iter().enumerate() {
-        if matches!(hook::role(object), Ok(Role::Skipped | Role::Unsupported(_))) {
-            continue;
+        match hook::role(object) {
+            Ok(Role::Skipped) => continue,
+            Ok(Role::Hook(hook)) if hook.runs_only_on_events() && !coverage.event_hooks => continue,
+            _ => {}
         }
         let Some(pointers) = volatile.get(&index) else {
             hashes.push(hash_with(&key.seeded, object.value()));
@@ -135,7 +146,7 @@ mod tests {
         let manifest = |object: &Value| Manifest { object: Object::new(object.clone()), origin: Origin::default() };
         let manifests: Vec<_> = objects.iter().map(manifest).collect();
         let volatile = volatile.iter().map(|pointer| (0, vec![(*pointer).to_owned()])).collect();
-        state_hash(&key(), &manifests, &volatile, input_key, "shop")
+        state_hash(&key(), &manifests, &volatile, input_key, ("shop", Coverage::default()))
     }
 
     /// Stored Revisions hold this hash: changing it would roll every Application out again.

@@ -3,7 +3,7 @@
 use ksync_api::{Operation, keys};
 use ksync_manifest::Object;
 
-use crate::marks::words;
+use crate::options::{self, words};
 
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
@@ -15,21 +15,30 @@ pub enum HookPhase {
     PreSync,
     Sync,
     PostSync,
+    SyncFail,
+    PreDelete,
+    PostDelete,
+}
+
+impl HookPhase {
+    /// Whether it runs on an event, and is no stage of a rollout.
+    fn is_event(self) -> bool {
+        self > Self::PostSync
+    }
 }
 
 enum Meaning {
     Runs(HookPhase, Option<Operation>),
     /// Never applied, as its author intends.
     Skipped,
-    Unsupported,
     /// Helm 2's way to mark a CRD.
     Plain,
 }
 
 /// In order of precedence: the first annotation that an object has decides.
 const VOCABULARIES: [(&str, &[(&str, Meaning)]); 3] = {
-    use HookPhase::{PostSync, PreSync, Sync};
-    use Meaning::{Plain, Runs, Skipped, Unsupported};
+    use HookPhase::{PostDelete, PostSync, PreDelete, PreSync, Sync, SyncFail};
+    use Meaning::{Plain, Runs, Skipped};
     use Operation::{Install, Rollback, Upgrade};
     [
         (keys::HOOK, &[("pre-sync", Runs(PreSync, None)), ("post-sync", Runs(PostSync, None)), ("skip", Skipped)]),
@@ -40,9 +49,9 @@ const VOCABULARIES: [(&str, &[(&str, Meaning)]); 3] = {
                 ("Sync", Runs(Sync, None)),
                 ("PostSync", Runs(PostSync, None)),
                 ("Skip", Skipped),
-                ("SyncFail", Unsupported),
-                ("PreDelete", Unsupported),
-                ("PostDelete", Unsupported),
+                ("SyncFail", Runs(SyncFail, None)),
+                ("PreDelete", Runs(PreDelete, None)),
+                ("PostDelete", Runs(PostDelete, None)),
             ],
         ),
         (
@@ -57,8 +66,8 @@ const VOCABULARIES: [(&str, &[(&str, Meaning)]); 3] = {
                 ("test", Skipped),
                 ("test-success", Skipped),
                 ("test-failure", Skipped),
-                ("pre-delete", Unsupported),
-                ("post-delete", Unsupported),
+                ("pre-delete", Runs(PreDelete, None)),
+                ("post-delete", Runs(PostDelete, None)),
                 ("crd-install", Plain),
             ],
         ),
@@ -79,20 +88,33 @@ pub(crate) enum Role {
     Plain,
     Hook(Hook),
     Skipped,
-    /// The annotation and its value.
-    Unsupported(String),
 }
 
 impl Hook {
-    /// The rollouts that run it, in words.
+    /// When it runs, in words.
     pub(crate) fn occasions(&self) -> String {
         let all = [
-            (Operation::Install, "an install"),
-            (Operation::Upgrade, "an upgrade"),
-            (Operation::Rollback, "a rollback"),
+            (!self.phases(Operation::Install).is_empty(), "in an install"),
+            (!self.phases(Operation::Upgrade).is_empty(), "in an upgrade"),
+            (self.runs_in_a_rollback(), "in a rollback"),
+            (self.runs_at(HookPhase::SyncFail), "after a failed rollout"),
+            (self.runs_at(HookPhase::PreDelete), "before the Application's objects are deleted"),
+            (self.runs_at(HookPhase::PostDelete), "after the Application's objects are deleted"),
         ];
-        let own = all.into_iter().filter(|(operation, _)| !self.phases(*operation).is_empty());
-        own.map(|(_, words)| words).collect::<Vec<_>>().join(" or ")
+        all.into_iter().filter(|(runs, _)| *runs).map(|(_, words)| words).collect::<Vec<_>>().join(" or ")
+    }
+
+    pub fn runs_at(&self, phase: HookPhase) -> bool {
+        self.events.iter().any(|(own, _)| *own == phase)
+    }
+
+    /// Whether it runs after a failure or for a deletion.
+    pub fn runs_on_events(&self) -> bool {
+        self.events.iter().any(|(phase, _)| phase.is_event())
+    }
+
+    pub(crate) fn runs_only_on_events(&self) -> bool {
+        self.events.iter().all(|(phase, _)| phase.is_event())
     }
 
     pub fn runs_in_a_rollback(&self) -> bool {
@@ -107,7 +129,8 @@ impl Hook {
             Operation::RollbackWithHooks => *only != Some(Operation::Install),
             Operation::Install | Operation::Upgrade => only.is_none_or(|only| only == operation),
         };
-        let mut phases: Vec<_> = self.events.iter().filter(|(_, only)| runs(only)).map(|(phase, _)| *phase).collect();
+        let events = self.events.iter().filter(|(phase, only)| !phase.is_event() && runs(only));
+        let mut phases: Vec<_> = events.map(|(phase, _)| *phase).collect();
         phases.sort();
         phases.dedup();
         phases
@@ -117,13 +140,15 @@ impl Hook {
 /// An unknown word is an error: applying a mistyped hook as a plain object, or skipping it, would both surprise.
 pub(crate) fn role(object: &Object) -> Result<Role, String> {
     let annotated = |(key, known): &'static (&str, &[(&str, Meaning)])| Some((*key, *known, object.annotation(key)?));
-    let Some((key, known, value)) = VOCABULARIES.iter().find_map(annotated) else { return Ok(Role::Plain) };
+    let Some((key, known, value)) = VOCABULARIES.iter().find_map(annotated) else {
+        let in_each_sync = Role::Hook(Hook { events: vec![(HookPhase::Sync, None)], ..Hook::default() });
+        return Ok(if options::runs_in_each_sync(object) { in_each_sync } else { Role::Plain });
+    };
     let (mut events, mut otherwise) = (Vec::new(), Role::Plain);
     for word in words(value) {
         match known.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, meaning)| meaning) {
             Some(Meaning::Runs(phase, operation)) => events.push((*phase, *operation)),
             Some(Meaning::Skipped) => otherwise = Role::Skipped,
-            Some(Meaning::Unsupported) => otherwise = Role::Unsupported(format!("{key}: {word}")),
             Some(Meaning::Plain) => {}
             None => {
                 let choices: Vec<_> = known.iter().map(|(name, _)| *name).collect();

@@ -6,9 +6,10 @@ use ksync_api::{Failure, IgnoreFields, reason};
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use crate::ownership::FieldSet;
-use crate::path::Segment;
+use crate::ownership::{FieldSet, entries, manager_of};
+use crate::path::{FieldPath, Segment};
 use crate::pattern::{self, Matcher};
+use crate::placeholders;
 
 /// An Application's `ignoreFields`, parsed.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,10 @@ pub struct Ignore(Vec<(IgnoreFields, Vec<Vec<Matcher>>)>);
 impl Ignore {
     pub fn parse(rules: &[IgnoreFields]) -> Result<Self, Failure> {
         let parse_rule = |(index, rule): (usize, &IgnoreFields)| {
+            if rule.paths.is_empty() && rule.managers.is_empty() {
+                let message = format!("spec.sync.ignoreFields[{index}] names no field. Set paths or managers");
+                return Err(Failure::new(reason::INVALID_SPEC, message));
+            }
             let parse_path = |path: &String| {
                 pattern::parse(path).map_err(|problem| {
                     let message = format!("spec.sync.ignoreFields[{index}].paths: {path:?} is not a path: {problem}");
@@ -30,11 +35,7 @@ impl Ignore {
 
     /// `object` changed so that applying it leaves the ignored fields, and those at `pointers`, as they are in `live`.
     pub fn hold(&self, object: &Object, live: &Object, pointers: &[String]) -> Object {
-        let fits = |wanted: &Option<String>, actual: &str| wanted.as_deref().is_none_or(|wanted| wanted == actual);
-        let rules = self.0.iter().filter(|(rule, _)| {
-            fits(&rule.group, object.group()) && fits(&rule.kind, object.kind()) && fits(&rule.name, object.name())
-        });
-        let mut patterns: Vec<_> = rules.flat_map(|(_, patterns)| patterns).cloned().collect();
+        let mut patterns = self.patterns(live);
         patterns.extend(pointers.iter().map(|pointer| pattern::from_pointer(pointer)));
         let mut intent = object.clone();
         if patterns.is_empty() {
@@ -45,6 +46,54 @@ impl Ignore {
         patterns.iter().for_each(|pattern| hold_matches(pattern, intent.value_mut(), root));
         restore_identity(&mut intent, object);
         intent
+    }
+
+    /// A ConfigMap or Secret with the entries that it has once `wanted` is applied.
+    pub fn data_after(&self, wanted: &Object, live: Option<&Object>) -> Object {
+        let Some(live) = live else { return wanted.clone() };
+        let (mut after, ours) = (self.hold(wanted, live, &placeholders::filled(wanted, live)), FieldSet::ours(&[live]));
+        for field in ["data", "binaryData"] {
+            for (key, value) in live[field].as_object().into_iter().flatten() {
+                let path = FieldPath([field, key].map(|name| Segment::Field(name.to_owned())).into());
+                if after[field][key].is_null() && ours.at(&path).is_none() {
+                    after.set(&[field, key], value.clone());
+                }
+            }
+        }
+        after
+    }
+
+    /// Whether the field is ignored, lies in an ignored one, or holds one.
+    pub(crate) fn touches(&self, live: &Object, path: &FieldPath) -> bool {
+        self.patterns(live).iter().any(|pattern| {
+            let mut place = live.value();
+            pattern.iter().zip(&path.0).all(|(matcher, segment)| {
+                let (position, child) = (segment.position(place), segment.get(place).unwrap_or(&Value::Null));
+                place = child;
+                match segment {
+                    Segment::Field(name) => matcher.matches_entry(name),
+                    _ => position.is_some_and(|position| matcher.matches_item(position, child)),
+                }
+            })
+        })
+    }
+
+    fn patterns(&self, live: &Object) -> Vec<Vec<Matcher>> {
+        let fits = |wanted: &Option<String>, actual: &str| wanted.as_deref().is_none_or(|wanted| wanted == actual);
+        let mut all = Vec::new();
+        for (rule, patterns) in &self.0 {
+            let IgnoreFields { group, kind, name, namespace, managers, .. } = rule;
+            if fits(group, live.group())
+                && fits(kind, live.kind())
+                && fits(name, live.name())
+                && fits(namespace, live.namespace())
+            {
+                let named = entries(live).iter().filter(|entry| managers.iter().any(|name| name == manager_of(entry)));
+                let owned = FieldSet::union(named).leaves().into_iter().filter(|path| !path.names_an_item());
+                all.extend(patterns.iter().cloned().chain(owned.filter_map(|path| pattern::of_path(&path))));
+            }
+        }
+        all
     }
 }
 

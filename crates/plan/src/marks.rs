@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use ksync_api::keys;
+use ksync_api::{ProtectedKind, keys};
 use ksync_manifest::Object;
+use serde_json::json;
 
+use crate::options::{self, Marker};
 use crate::ownership::{entries, is_ours};
 
 /// Kinds whose deletion loses data, or takes other objects along.
@@ -16,8 +18,7 @@ pub const PROTECTED: [(&str, &str); 5] = [
     ("apiextensions.k8s.io", "CustomResourceDefinition"),
 ];
 
-/// Each is a label or an annotation, and a word in its comma-separated value.
-const KEEP_MARKERS: [(&str, &str); 8] = [
+const KEEP_MARKERS: [Marker; 9] = [
     (keys::PRUNE, "disabled"),
     ("helm.sh/resource-policy", "keep"),
     ("argocd.argoproj.io/sync-options", "Prune=false"),
@@ -25,7 +26,8 @@ const KEEP_MARKERS: [(&str, &str); 8] = [
     ("argocd.argoproj.io/sync-options", "Prune=confirm"),
     ("argocd.argoproj.io/sync-options", "Delete=confirm"),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    options::NO_RECONCILE,
+    options::IGNORE,
 ];
 
 /// An Application, as the labels of its objects name it.
@@ -78,20 +80,19 @@ pub(crate) fn is_own_label(key: &str) -> bool {
     key == keys::APPLICATION || key == keys::APPLICATION_NAMESPACE
 }
 
-pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|word| !word.is_empty())
-}
-
 /// Why `object` must not be deleted, if it must not. Every path that deletes asks here.
 pub fn why_kept(object: &Object) -> Option<String> {
-    let carries = |(key, marker): &&(&str, &str)| {
-        let values = [object.annotation(key), object.label(key)];
-        values.into_iter().flatten().flat_map(words).any(|word| word.eq_ignore_ascii_case(marker))
-    };
-    if let Some((key, marker)) = KEEP_MARKERS.iter().find(carries) {
-        return Some(format!("it is marked {key}: {marker}"));
+    why_not_pruned(object, &[])
+}
+
+/// The same for pruning, for which an Application may give up the protection of some kinds.
+pub(crate) fn why_not_pruned(object: &Object, unprotected: &[ProtectedKind]) -> Option<String> {
+    if let Some(why) = options::marked(object, &KEEP_MARKERS) {
+        return Some(why);
     }
-    if PROTECTED.iter().any(|(group, kind)| object.is(group, kind)) {
+    if PROTECTED.iter().any(|(group, kind)| object.is(group, kind))
+        && !unprotected.iter().any(|kind| json!(kind) == object.kind())
+    {
         return Some(format!("ksync never deletes a {}", object.kind()));
     }
     let controller = object.controller()?;
@@ -101,8 +102,6 @@ pub fn why_kept(object: &Object) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -5,6 +5,7 @@ use std::fmt;
 
 use ksync_api::keys;
 use ksync_manifest::Object;
+use serde_json::Value;
 
 use crate::hook::HookPhase;
 
@@ -28,13 +29,31 @@ pub(crate) fn is_built_in(object: &Object) -> bool {
     !object.group().contains('.') || object.group().ends_with(".k8s.io")
 }
 
+/// Whether a label selector is certain to match.
+pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
+    let holds = |expression: &Value| {
+        let value = &labels[expression["key"].as_str().unwrap_or_default()];
+        let is_listed = expression["values"].as_array().is_some_and(|values| values.contains(value));
+        match expression["operator"].as_str() {
+            Some("In") => is_listed,
+            Some("NotIn") => !is_listed,
+            operator => value.is_null() == (operator == Some("DoesNotExist")),
+        }
+    };
+    selector.is_object()
+        && selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+        && selector["matchExpressions"].as_array().into_iter().flatten().all(holds)
+}
+
 pub fn kind_rank(object: &Object) -> usize {
     let rank = |kind: &str| KIND_ORDER.iter().position(|kinds| kinds.contains(&kind));
     rank(object.kind()).filter(|_| is_built_in(object)).or_else(|| rank("*")).unwrap_or_default()
 }
 
 pub(crate) fn wave(object: &Object) -> Result<i32, String> {
-    let Some((key, value)) = WAVE_ANNOTATIONS.iter().find_map(|key| Some((key, object.annotation(key)?))) else {
+    // Helm reads a weight only on a hook.
+    let known = WAVE_ANNOTATIONS.iter().take(if object.annotation("helm.sh/hook").is_some() { 3 } else { 2 });
+    let Some((key, value)) = known.into_iter().find_map(|key| Some((key, object.annotation(key)?))) else {
         return Ok(0);
     };
     value.trim().parse().map_err(|_| format!("the annotation {key} is {value:?}; use a whole number, such as \"-1\""))
@@ -66,6 +85,10 @@ impl Stage {
         }
     }
 
+    pub fn is_helms(&self) -> bool {
+        matches!(self, Self::Wave { alone: Some(_), .. })
+    }
+
     /// Whether objects with no annotation land here.
     pub(crate) fn is_default(&self) -> bool {
         matches!(self, Self::Foundation | Self::Wave { phase: HookPhase::Sync, wave: 0, .. })
@@ -79,6 +102,9 @@ impl fmt::Display for Stage {
             HookPhase::Sync => return write!(formatter, "wave {wave}"),
             HookPhase::PreSync => "pre-sync hook",
             HookPhase::PostSync => "post-sync hook",
+            HookPhase::SyncFail => "failure hook",
+            HookPhase::PreDelete => "pre-delete hook",
+            HookPhase::PostDelete => "post-delete hook",
         };
         if *wave == 0 { formatter.write_str(hook) } else { write!(formatter, "{hook}, wave {wave}") }
     }

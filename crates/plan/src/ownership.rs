@@ -6,7 +6,7 @@ use ksync_api::keys::FIELD_MANAGER;
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use crate::path::{FieldPath, Segment};
+use crate::path::{FieldPath, Keys, Segment};
 
 /// The managers of tools that deploy whole manifests. Any other one is known by the fields that it shares with ksync.
 const DEPLOYERS: [&str; 9] = [
@@ -57,7 +57,7 @@ impl FieldSet {
         true
     }
 
-    fn union<'a>(entries: impl Iterator<Item = &'a Value>) -> Self {
+    pub(crate) fn union<'a>(entries: impl Iterator<Item = &'a Value>) -> Self {
         let mut set = Self::default();
         entries.for_each(|entry| set.add(&entry["fieldsV1"]));
         set
@@ -108,6 +108,28 @@ impl FieldSet {
             _ => value.clone(),
         }
     }
+}
+
+impl Keys for FieldSet {
+    fn child(&self, segment: &Segment) -> Option<&Self> {
+        self.0.get(segment)
+    }
+
+    fn any_child(&self) -> Option<&Segment> {
+        self.0.keys().next()
+    }
+}
+
+/// Whether the manager is one of the tools with which people edit objects.
+pub(crate) fn is_a_persons(entry: &Value) -> bool {
+    const EDITORS: [&str; 6] = ["kubectl", "k9s", "node-fetch", "dashboard", "Mozilla", "rancher"];
+    let manager = manager_of(entry);
+    manager == "oc" || EDITORS.iter().any(|editor| manager.starts_with(editor))
+}
+
+/// The fields of the managers that are neither people nor tools that deploy.
+pub(crate) fn controllers_fields(object: &Object) -> FieldSet {
+    FieldSet::union(others(object).filter(|entry| !is_a_persons(entry) && !DEPLOYERS.contains(&manager_of(entry))))
 }
 
 pub(crate) fn entries(object: &Object) -> &[Value] {

@@ -5,6 +5,12 @@ use std::fmt;
 
 use serde_json::Value;
 
+/// Knows how the items of a list are told apart.
+pub(crate) trait Keys {
+    fn child(&self, segment: &Segment) -> Option<&Self>;
+    fn any_child(&self) -> Option<&Segment>;
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Segment {
     Field(String),
@@ -29,6 +35,27 @@ impl Segment {
             "i" => rest.parse().ok().map(Self::Index),
             _ => None,
         }
+    }
+
+    pub(crate) fn to_fields_v1(&self) -> String {
+        match self {
+            Self::Field(name) => format!("f:{name}"),
+            Self::Keyed(keys) => {
+                let pairs: Vec<_> =
+                    keys.iter().map(|(name, json)| format!("{}:{json}", Value::from(&**name))).collect();
+                format!("k:{{{}}}", pairs.join(","))
+            }
+            Self::Member(json) => format!("v:{json}"),
+            Self::Index(index) => format!("i:{index}"),
+        }
+    }
+
+    /// The segment for another item of the same list.
+    pub(crate) fn for_item(&self, item: &Value) -> Self {
+        let Self::Keyed(keys) = self else { return Self::Member(item.to_string()) };
+        let value =
+            |name: &str| item.get(name).map(Value::to_string).or((name == "protocol").then(|| "\"TCP\"".to_owned()));
+        Self::Keyed(keys.keys().filter_map(|name| Some((name.clone(), value(name)?))).collect())
     }
 
     /// Where the item stands in `list`. A manifest may leave out a key that has a default, such as a port's protocol.
@@ -98,6 +125,46 @@ impl FieldPath {
 
     pub(crate) fn starts_with_field(&self, name: &str) -> bool {
         matches!(self.0.first(), Some(Segment::Field(first)) if first == name)
+    }
+
+    pub(crate) fn ends_with_field(&self, name: &str) -> bool {
+        matches!(self.0.last(), Some(Segment::Field(last)) if last == name)
+    }
+
+    pub(crate) fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0)
+    }
+
+    /// Whether it is a part or a sibling of a field as the server names it, such as `spec.ports[1].name`.
+    pub(crate) fn is_beside(&self, field: &str) -> bool {
+        let named: Vec<_> = field.split('.').filter_map(|part| part.split('[').next()).collect();
+        let parent = self.parent();
+        let own =
+            parent.0.iter().filter_map(|segment| if let Segment::Field(name) = segment { Some(&**name) } else { None });
+        let own: Vec<_> = own.collect();
+        own == named || own == named[..named.len().saturating_sub(1)]
+    }
+
+    /// The path of a JSON pointer into `root`, with list items named as `keys` names them.
+    pub(crate) fn at_pointer(pointer: &str, root: &Value, keys: &impl Keys) -> Self {
+        let (mut path, mut place, mut keys) = (Self::default(), root, Some(keys));
+        for step in pointer.split('/').skip(1) {
+            let name = step.replace("~1", "/").replace("~0", "~");
+            let (segment, child) = match name.parse().ok().filter(|_| place.is_array()) {
+                Some(index) => {
+                    let keyed = keys.and_then(Keys::any_child).map(|like| like.for_item(&place[index]));
+                    (keyed.unwrap_or(Segment::Index(index)), &place[index])
+                }
+                None => (Segment::Field(name.clone()), &place[&name]),
+            };
+            (place, keys) = (child, keys.and_then(|keys| keys.child(&segment)));
+            path.0.push(segment);
+        }
+        path
     }
 
     /// Whether it is a key field of a list item, which everyone owns who applies anything inside that item.

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::path::{FieldPath, Segment};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Matcher {
     Any,
@@ -36,6 +38,19 @@ impl Matcher {
 
 pub(crate) fn from_pointer(pointer: &str) -> Vec<Matcher> {
     pointer.split('/').skip(1).map(|part| Matcher::from_name(&part.replace("~1", "/").replace("~0", "~"))).collect()
+}
+
+/// `None` for a member of a set, which an apply leaves in any case.
+pub(crate) fn of_path(path: &FieldPath) -> Option<Vec<Matcher>> {
+    let text = |json: &String| serde_json::from_str(json).unwrap_or_else(|_| json.clone());
+    let matcher = |segment: &Segment| match segment {
+        Segment::Field(name) => Some(Matcher::Name(name.clone())),
+        Segment::Keyed(keys) => {
+            Some(Matcher::Item(keys.iter().map(|(name, json)| (name.clone(), text(json))).collect()))
+        }
+        Segment::Member(_) | Segment::Index(_) => None,
+    };
+    path.0.iter().map(matcher).collect()
 }
 
 /// Reads `a.b[name=c]["d.e"][0].*`, or a JSON pointer.
@@ -90,7 +105,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::path::{FieldPath, Segment};
 
     fn name(name: &str) -> Matcher {
         Matcher::Name(name.to_owned())

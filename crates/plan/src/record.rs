@@ -40,9 +40,13 @@ impl Changeset {
             unchanged: count(Action::Unchanged),
             dormant: number(steps.iter().filter(|step| step.is_dormant).count()),
             leftover: number(steps.iter().filter(|step| step.is_unpruned).count()),
+            renamed: number(steps.iter().filter(|step| step.work == Work::Delete && is_paired(step, &steps)).count()),
             truncated: steps.iter().any(|step| step.comparison.changes.len() > MOST_FIELDS),
         };
         let mut resources: Vec<_> = steps.iter().map(|step| self.planned(step, policy, secrets)).collect();
+        for (planned, step) in resources.iter_mut().zip(&steps).filter(|(_, step)| is_paired(step, &steps)) {
+            (planned.renamed_from, planned.renamed_to) = (step.renamed_from.clone(), step.renamed_to.clone());
+        }
         summary.truncated |= shrink(&mut resources);
         let caution = self.caution.iter().filter(|_| summary.delete > 0);
         let warnings = self
@@ -76,7 +80,11 @@ impl Changeset {
             }
             shown => shown,
         };
-        let conflicts = comparison.conflicts.iter().chain(&comparison.shared).map(conflict(policy));
+        let conflicts = comparison.conflicts.iter().chain(&comparison.shared).map(conflict(if step.takes_fields {
+            ConflictPolicy::Adopt
+        } else {
+            policy
+        }));
         let conflicts = conflicts.chain(comparison.yielded.iter().map(conflict(ConflictPolicy::Yield)));
         let stage =
             step.stage.map(|stage| &self.stages[stage]).filter(|stage| step.hook.is_some() || !stage.is_default());
@@ -93,11 +101,13 @@ impl Changeset {
             destructive: matches!(step.work, Work::Delete | Work::Replace),
             stage: dormant.map_or_else(
                 || stage.map(ToString::to_string).unwrap_or_default(),
-                |hook| format!("hook, runs only in {}", hook.occasions()),
+                |hook| format!("hook, runs only {}", hook.occasions()),
             ),
             left_git: step.is_left_over(),
             also_deletes: step.also_deletes.iter().take(MOST_FIELDS).cloned().collect(),
             dormant: step.is_dormant,
+            checked_at_apply: step.is_checked_at_apply,
+            notes: step.notes.iter().take(MOST_WARNINGS).map(|text| message(text, secrets)).collect(),
             changes: comparison.changes.iter().take(MOST_FIELDS).map(show).collect(),
             conflicts: conflicts.take(MOST_FIELDS).collect(),
             warnings: step
@@ -117,8 +127,22 @@ impl Changeset {
                 .take(MOST_FIELDS)
                 .map(|path| message(path, secrets))
                 .collect(),
-            origin: None,
+            ..PlannedResource::default()
         }
+    }
+}
+
+/// Whether both halves of a renaming are among `steps`, and still to be done.
+fn is_paired(step: &Step, steps: &[&Step]) -> bool {
+    let has = |name: &String, work| {
+        steps
+            .iter()
+            .any(|other| other.work == work && other.object.name() == name && other.object.kind() == step.object.kind())
+    };
+    match (&step.renamed_from, &step.renamed_to) {
+        (Some(old), _) => has(old, Work::Delete),
+        (_, Some(new)) => step.work == Work::Delete && has(new, Work::Create),
+        _ => false,
     }
 }
 
@@ -343,7 +367,7 @@ mod tests {
     #[test]
     fn a_huge_plan_fits_and_keeps_its_deletions_and_counts() {
         let mut steps: Vec<_> = (0..5000).map(|index| update("ConfigMap", &format!("map-{index}"), "a", "b")).collect();
-        steps.push(Step::for_leftover(update("Service", "gone", "", "").object, true));
+        steps.push(Step::for_leftover(update("Service", "gone", "", "").object, Some(&[])));
         let plan = record(&steps);
         assert!(serde_json::to_vec(&plan.resources).unwrap().len() <= MOST_BYTES + 1);
         assert!(plan.summary.truncated && plan.summary.update == 5000);

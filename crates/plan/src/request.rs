@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ksync_api::ResourceRef;
-use ksync_manifest::Object;
+use ksync_manifest::{Object, ObjectId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
@@ -15,6 +15,10 @@ pub enum Request {
     /// A dry run of a create. That the name is taken is no rejection.
     ValidateCreate(Object),
     ValidateDelete(Object),
+    /// A dry run of a JSON merge patch, which names its object.
+    TryPatch(Object),
+    /// What is in a Namespace, or of a CRD's kind, without what has an owner or is in every namespace.
+    Contents(Object),
     /// The HorizontalPodAutoscalers of a namespace.
     Autoscalers(String),
     /// The objects of protected kinds that have an owner, in one namespace. If that is empty, in the whole cluster.
@@ -28,6 +32,8 @@ pub enum Reply {
     DryRun(Object, Result<DryRun, Rejection>),
     ValidateCreate(Object, Result<(), Rejection>),
     ValidateDelete(Object, Result<(), Rejection>),
+    TryPatch(Object, Result<Object, Rejection>),
+    Contents(ObjectId, Dependents),
     Autoscalers(String, Result<Vec<Object>, Rejection>),
     Dependents(String, Dependents),
 }
@@ -61,10 +67,30 @@ pub struct Rejection {
     pub problem: String,
     /// The fields that the server says cannot be changed.
     pub immutable_fields: Vec<String>,
+    pub flaw: Flaw,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// The object is invalid, at these fields.
+    Invalid(Vec<String>),
+    /// A webhook or a policy has refused it, or cannot be reached.
+    Admission,
+    /// The server may have failed to convert it to the API version of one of its managers.
+    Conversion,
+    Other,
 }
 
 impl Rejection {
     pub fn new(reason: &'static str, problem: impl Into<String>) -> Self {
-        Self { reason, problem: problem.into(), immutable_fields: Vec::new() }
+        Self { reason, problem: problem.into(), immutable_fields: Vec::new(), flaw: Flaw::Other }
+    }
+
+    pub(crate) fn fields(&self) -> &[String] {
+        if let Flaw::Invalid(fields) = &self.flaw { fields } else { &[] }
+    }
+
+    pub(crate) fn may_be_due_to_live_fields(&self) -> bool {
+        matches!(self.flaw, Flaw::Invalid(_)) && self.immutable_fields.is_empty()
     }
 }

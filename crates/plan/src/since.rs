@@ -79,7 +79,8 @@ mod tests {
             object: Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "data": data})),
             origin: Origin::default(),
         };
-        let target = Target { owner: &Owner::new("a", "b"), namespace: "shop", scopes: &BTreeMap::new() };
+        let (owner, scopes) = (Owner::new("a", "b"), BTreeMap::new());
+        let target = Target::new(&owner, "shop", &scopes);
         let volatile = BTreeMap::from([(0, vec!["/data/random".to_owned()])]);
         Desired::prepare(
             &objects.iter().map(manifest).collect::<Vec<_>>(),

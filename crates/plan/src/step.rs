@@ -1,13 +1,15 @@
 //! What is to be done about one object.
 
-use ksync_api::{Failure, ResourceRef, reason};
+use ksync_api::{Failure, ProtectedKind, ResourceRef, reason};
 use ksync_manifest::{Object, Origin};
 use serde_json::Value;
 
 use crate::desired::DesiredObject;
 use crate::diff::{Change, Comparison};
 use crate::hook::Hook;
-use crate::marks::{Owner, why_kept};
+use crate::marks::{Owner, why_not_pruned};
+use crate::options;
+use crate::reclaim::Reclaim;
 
 const NAMED_FIELDS: usize = 3;
 
@@ -64,6 +66,24 @@ pub struct Step {
     pub also_deletes: Vec<ResourceRef>,
     /// The TTL of a Job that is no hook. It is held back until the Job's result is on record.
     pub ttl: Option<Value>,
+    /// How and when it is carried out, where that is not as usual.
+    pub notes: Vec<String>,
+    /// The stage that it precedes, because it stands in the way of an object there.
+    pub first_in: Option<usize>,
+    pub is_checked_at_apply: bool,
+    /// What must change in the live object's `managedFields` before the apply.
+    pub reclaim: Option<Reclaim>,
+    /// Whether it takes the fields in conflict, whatever the policy is.
+    pub takes_fields: bool,
+    /// Whether a replacement leaves the Pods for the new object to adopt.
+    pub keeps_pods: bool,
+    /// Whether a hook and an object that is no hook both have this identity.
+    pub shares_name: bool,
+    /// Whether it changes no more than the annotations of `restartOnConfigChange`.
+    pub only_restamps: bool,
+    /// The other name of a generated ConfigMap or Secret.
+    pub renamed_from: Option<String>,
+    pub renamed_to: Option<String>,
 }
 
 impl Step {
@@ -72,12 +92,12 @@ impl Step {
         Self { object, origin: Some(origin), hook, volatile, secret_fields, ..Self::default() }
     }
 
-    /// The step for a live object of ours that git no longer has.
-    pub fn for_leftover(live: Object, prune: bool) -> Self {
+    /// The step for a live object of ours that git no longer has. `prune` is as in [`crate::Planner::prune`].
+    pub fn for_leftover(live: Object, prune: Option<&[ProtectedKind]>) -> Self {
         let mut step = Self { object: live.clone(), work: Work::Delete, ..Self::default() };
-        if let Some(why) = why_kept(&live) {
+        if let Some(why) = why_not_pruned(&live, prune.unwrap_or_default()) {
             step.keep(why);
-        } else if !prune {
+        } else if prune.is_none() {
             step.spare("spec.sync.prune is off");
             step.is_unpruned = true;
         }
@@ -106,7 +126,7 @@ impl Step {
 
     /// Spares a leftover that another Application wants.
     pub fn leave_to(&mut self, claimant: &Owner) {
-        (self.blocked, self.risk, self.also_deletes, self.warnings) = Default::default();
+        (self.blocked, self.risk, self.also_deletes, self.warnings, self.notes) = Default::default();
         self.spare(&format!("it moves to Application {claimant}"));
     }
 
@@ -138,6 +158,21 @@ impl Step {
         self.comparison = comparison;
     }
 
+    pub(crate) fn check_at_apply_time(&mut self) {
+        (self.blocked, self.is_checked_at_apply) = (None, true);
+        self.warnings.push("checked at apply time, because that needs another step of this sync".to_owned());
+    }
+
+    /// Whether it replaces the object, or takes fields, only because of an annotation of Argo CD or Flux.
+    pub fn follows_foreign_option(&self) -> bool {
+        let replaces =
+            self.work == Work::Replace && self.hook.is_none() && !options::has(&self.object, options::REPLACE);
+        let reruns = self.work != Work::Nothing && self.live.is_some() && options::runs_in_each_sync(&self.object);
+        replaces
+            || reruns
+            || (options::has(&self.object, options::OVERWRITE) && self.takes_fields && self.comparison.has_conflicts())
+    }
+
     pub fn block(&mut self, reason: &str, problem: &str) {
         self.blocked = Some(self.failure(reason, problem));
         problem.clone_into(&mut self.problem);
@@ -156,12 +191,25 @@ impl Step {
         }
         let fields =
             self.comparison.conflicts.iter().map(|conflict| format!("{} (by {})", conflict.path, conflict.manager));
-        let problem = format!(
-            "another manager has set {}. Set spec.sync.conflictPolicy to adopt to take the fields or to yield to leave \
-             them, or list them in spec.sync.ignoreFields",
-            abridged(fields.collect())
-        );
+        let advice = match &self.reclaim {
+            Some(reclaim)
+                if self.comparison.conflicts.iter().any(|conflict| reclaim.paths.contains(&conflict.path)) =>
+            {
+                ", which cannot stay beside what git has. Remove that, or set spec.sync.conflictPolicy: adopt"
+            }
+            _ => {
+                ". Set spec.sync.conflictPolicy to adopt to take the fields or to yield to leave them, or list them in \
+                 spec.sync.ignoreFields"
+            }
+        };
+        let problem = format!("another manager has set {}{advice}", abridged(fields.collect()));
         self.block(reason::CONFLICT, &problem);
+    }
+
+    /// Whether a workload gets new Pods.
+    pub fn restarts_pods(&self) -> bool {
+        let is_in_template = |change: &Change| change.path.to_string().starts_with("spec.template");
+        (self.work == Work::Replace && !self.keeps_pods) || self.comparison.changes.iter().any(is_in_template)
     }
 
     pub fn runs_to_an_end(&self) -> bool {
@@ -223,7 +271,10 @@ impl Step {
 
     /// Whether the cluster no longer holds what this step applied earlier.
     pub fn has_drifted(&self) -> bool {
-        self.hook.is_none() && !self.has_expired() && matches!(self.work, Work::Create | Work::Update | Work::Replace)
+        self.hook.is_none()
+            && !self.has_expired()
+            && !self.only_restamps
+            && matches!(self.work, Work::Create | Work::Update | Work::Replace)
     }
 
     /// Whether the object, once applied, is gone because it asked to be deleted when it had finished.

@@ -1,10 +1,12 @@
 //! The writes that carry a step out, and what can come of them.
 
-use ksync_api::{ConflictPolicy, keys};
+use ksync_api::{ConflictPolicy, ProtectedKind, SyncPolicy, keys};
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use crate::marks::{Owner, why_kept};
+use crate::marks::{Owner, why_kept, why_not_pruned};
+use crate::options;
+use crate::reclaim::Reclaim;
 use crate::request::Rejection;
 use crate::step::{Step, Work};
 
@@ -21,21 +23,16 @@ pub enum Write {
         /// The live object whose conflicts the plan has seen. The apply takes no others.
         force_over: Option<Object>,
         handover: Handover,
+        reclaim: Option<Reclaim>,
     },
     /// An apply that fails if the object exists.
     Create(Object),
     /// Deletes `old`, and creates `new` once that is gone. With `adopt`, `old` is first marked as ours.
-    Replace {
-        old: Object,
-        new: Object,
-        adopt: bool,
-    },
-    Delete(Object),
+    Replace { old: Object, new: Object, adopt: bool, keeps_pods: bool },
+    /// With the protected kinds that may be deleted.
+    Delete(Object, Vec<ProtectedKind>),
     /// Gives a finished hook the TTL that was held back.
-    SetTtl {
-        job: Object,
-        seconds: Value,
-    },
+    SetTtl { job: Object, seconds: Value },
 }
 
 /// When to remove the tools that deployed an object before from its `managedFields`.
@@ -75,8 +72,8 @@ impl Written {
 }
 
 /// Why a live object must not be deleted, whatever the plan says.
-pub fn why_not_deleted(live: &Object) -> Option<String> {
-    why_kept(live).or_else(|| Owner::of(live).is_none().then(|| "ksync did not apply it".to_owned()))
+pub fn why_not_deleted(live: &Object, unprotected: &[ProtectedKind]) -> Option<String> {
+    why_not_pruned(live, unprotected).or_else(|| Owner::of(live).is_none().then(|| "ksync did not apply it".to_owned()))
 }
 
 /// Whether it is a StatefulSet that has Kubernetes delete its PVCs with it.
@@ -86,22 +83,33 @@ pub fn deletes_its_pvcs(live: &Object) -> bool {
 
 impl Step {
     /// A hook gets `stamp`, so that one that is found again is known to have been started by this attempt.
-    pub fn write(&self, policy: ConflictPolicy, stamp: &str) -> Write {
+    pub fn write(&self, sync: &SyncPolicy, stamp: &str) -> Write {
         match (&self.live, self.work) {
             (_, Work::Nothing) => Write::Nothing,
             (Some(live), _) if live.is_being_deleted() => Write::Wait,
-            (Some(live), Work::Delete) => Write::Delete(live.clone()),
+            (Some(live), Work::Delete) => Write::Delete(live.clone(), sync.prune_protected.clone()),
             _ if self.hook.is_some() => self.start_hook(stamp),
-            (Some(live), Work::Replace) => Write::Replace { old: live.clone(), new: self.object.clone(), adopt: false },
+            (Some(live), Work::Replace) => Write::Replace {
+                old: live.clone(),
+                new: self.object.clone(),
+                adopt: false,
+                keeps_pods: self.keeps_pods,
+            },
             (None, _) if self.was_absent_earlier => Write::Create(self.object.clone()),
             (live, _) => {
                 let handover = match live.clone().filter(|live| Owner::of(live).is_some()) {
-                    _ if policy != ConflictPolicy::Adopt => Handover::Never,
+                    _ if sync.conflict_policy != ConflictPolicy::Adopt
+                        || self.object.label(keys::APPLICATION).is_none() =>
+                    {
+                        Handover::Never
+                    }
+                    _ if options::has(&self.object, options::KEEP_MANAGERS) => Handover::Never,
                     Some(ours) => Handover::AlsoBefore(ours),
                     None => Handover::AfterApply,
                 };
-                let force_over = live.clone().filter(|_| self.comparison.has_conflicts() || self.comparison.overrides);
-                Write::Apply { object: self.object.clone(), force_over, handover }
+                let forces = self.comparison.has_conflicts() || self.comparison.overrides || self.reclaim.is_some();
+                let (force_over, reclaim) = (live.clone().filter(|_| forces), self.reclaim.clone());
+                Write::Apply { object: self.object.clone(), force_over, handover, reclaim }
             }
         }
     }
@@ -114,19 +122,20 @@ impl Step {
         match &self.live {
             Some(live) if live.annotation(keys::ROLLOUT) == Some(stamp) => Write::Nothing,
             // One that is not ours was left by the tool that ran the hook before. The plan has checked the policy.
-            Some(live) if why_kept(live).is_none() => {
-                Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none() }
+            Some(live) if why_kept(live).is_none() && (!self.shares_name || self.runs_to_an_end()) => {
+                Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none(), keeps_pods: false }
             }
             None if self.was_absent_earlier => Write::Create(hook),
-            live => Write::Apply { object: hook, force_over: live.clone(), handover: Handover::Never },
+            live => Write::Apply { object: hook, force_over: live.clone(), handover: Handover::Never, reclaim: None },
         }
     }
 
     /// For a hook whose result is recorded: deletes it, or else lets its TTL run.
     pub fn clean_up_hook(&self, delete: bool) -> Option<Write> {
         let live = self.live.as_ref().filter(|live| !live.is_being_deleted())?;
-        if delete && why_kept(live).is_none() {
-            return Some(Write::Delete(live.clone()));
+        // The object that has the hook's name would then be missing.
+        if delete && why_kept(live).is_none() && (!self.shares_name || self.runs_to_an_end()) {
+            return Some(Write::Delete(live.clone(), Vec::new()));
         }
         let ttl = |job: &Object| job[JOB_TTL[0]][JOB_TTL[1]].clone();
         let seconds = ttl(&self.object);

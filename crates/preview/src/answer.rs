@@ -96,6 +96,14 @@ impl Preview {
                 let forecast = ksync_sync::predict(&self.cluster, &changeset, &PodTrials::default(), &secrets).await?;
                 Answer::Forecast { revision, forecast }
             }
+            Query::Object(id) => {
+                let found = ksync_sync::find_object(&self.cluster, &id).await?;
+                Answer::Object(id, found)
+            }
+            Query::Usage(namespace) => {
+                let usage = ksync_sync::usage(&self.cluster, &namespace).await?;
+                Answer::Usage(namespace, usage)
+            }
             _ => return Err(unexpected()),
         })
     }
@@ -110,7 +118,7 @@ impl Preview {
         let spec = &revision.spec;
         let files = self.pinned(application, &spec.source).await?;
         let namespace = spec.destination.namespace.as_deref().unwrap_or_default();
-        let (state, lookups) = self.render(application, &files, &spec.source, namespace).await?;
+        let (state, lookups) = self.render(application, &files, &spec.source, (namespace, spec.release)).await?;
         // The controller watches what a render reads, and would have answered a change with a Revision or a stall.
         let conditions = application.status.as_ref().map_or(&[][..], |status| &status.conditions);
         let is_current = history.newest() == Some(revision)

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Application, Failure, Operation, Plan, Preflight, Source};
+use ksync_api::{Application, Failure, History, Operation, Plan, Preflight, Release, Source};
 use ksync_desired::Origins;
-use ksync_plan::{Ignore, Inventory, Observations, Planner, keep_owners};
+use ksync_plan::{DesiredState, Ignore, NewNamespace, Observations, Planner, keep_owners};
 use ksync_rollout::{Name, Previewed, keep_chart_digest};
 use ksync_sync::{PodTrials, predict, with_answers};
 
@@ -41,23 +41,20 @@ impl Preview {
 
     async fn plan_folder(&mut self, application: &Application, files: &Files) -> Result<Planned> {
         let (namespace, sync) = (application.destination_namespace(), &application.spec.sync);
-        let (state, _) = self.render(application, files, &application.spec.source, namespace).await?;
+        let release = Some(self.next_release(application, &History::default()).await?);
+        let (state, _) = self.render(application, files, &application.spec.source, (namespace, release)).await?;
         let (mut seen, ignore) = (Observations::default(), Ignore::parse(&sync.ignore_fields)?);
         let (desired, exists) =
             with_answers(&self.cluster, &mut seen, |seen| keep_owners(&state.desired, seen)).await?;
         let plan = |seen: &Observations| {
             let planner = Planner {
-                deployed: None,
-                seen,
-                desired: &desired,
-                inventory: &Inventory::default(),
                 policy: sync.conflict_policy,
                 ignore: &ignore,
-                prune: false,
-                create_namespace: sync.create_namespace.then_some(namespace),
-                revision: "",
+                create_namespace: sync
+                    .create_namespace
+                    .then_some(NewNamespace { name: namespace, metadata: &sync.namespace_metadata }),
                 operation: if exists { Operation::Upgrade } else { Operation::Install },
-                applied: 0,
+                ..Planner::new(seen, &desired)
             };
             planner.first_changeset()
         };
@@ -71,7 +68,7 @@ impl Preview {
             predict(&self.cluster, &changeset, &PodTrials::default(), &self.secrets).await?.add_to(&mut plan);
         }
         Ok(Planned {
-            plan: self.blamed(application, files, plan).await?,
+            plan: self.blamed(application, files, release, plan).await?,
             namespace: namespace.to_owned(),
             failure: changeset.blocker().map(|failure| self.redacted(failure)),
             is_deployed: false,
@@ -88,13 +85,19 @@ impl Preview {
         }
         keep_chart_digest(&mut application.spec.source, &history);
         let namespace = application.destination_namespace();
-        let (mut wanted, _) = self.render(&application, files, &application.spec.source, namespace).await?;
+        let (source, release) = (&application.spec.source, Some(self.next_release(&application, &history).await?));
+        let mut unchanged = None;
         // Without the controller's key, only another render shows that the files ask for what is deployed.
         if let Some(active) = history.active()
-            && self.state_of(stored, &history, active).await.is_ok_and(|deployed| deployed.hash == wanted.hash)
+            && let Ok((same, _)) = self.render(&application, files, source, (namespace, active.spec.release)).await
+            && self.state_of(stored, &history, active).await.is_ok_and(|deployed| deployed.hash == same.hash)
         {
-            wanted.hash.clone_from(&active.spec.desired_state_hash);
+            unchanged = Some(DesiredState { hash: active.spec.desired_state_hash.clone(), ..same });
         }
+        let wanted = match unchanged {
+            Some(deployed) => deployed,
+            None => self.render(&application, files, source, (namespace, release)).await?.0,
+        };
         let (subject, mut doubts) =
             (Subject { stored, application: &application, history: &history, files, wanted: &wanted }, Vec::new());
         let Previewed { mut plan, failure, is_deployed, unrendered } =
@@ -105,18 +108,26 @@ impl Preview {
         }));
         notes.extend(application.spec.suspend.then(|| "the Application is suspended, so nothing is synced".to_owned()));
         plan.warnings.extend(notes.iter().chain(&doubts).map(|note| self.redact(note)));
-        let plan = self.blamed(&application, files, plan).await?;
+        let plan = self.blamed(&application, files, release, plan).await?;
         Ok(Planned { plan, namespace: namespace.to_owned(), failure, is_deployed, managers: BTreeSet::new() })
     }
 
     /// Adds where the files say what the plan predicts, and what the server rejects.
-    async fn blamed(&self, application: &Application, files: &Files, plan: Plan) -> Result<Plan> {
+    async fn blamed(
+        &self,
+        application: &Application,
+        files: &Files,
+        release: Option<Release>,
+        plan: Plan,
+    ) -> Result<Plan> {
         let source = Source {
             revision: files.commit.as_ref().map(|commit| commit.id.clone()),
             ..application.spec.source.clone()
         };
-        let (job, mut plan) =
-            (self.job(application, files, &source, application.destination_namespace()), with_public_digest(plan));
+        let (job, mut plan) = (
+            self.job(application, files, &source, (application.destination_namespace(), release)),
+            with_public_digest(plan),
+        );
         self.sources.blame_plan(&job, &mut Origins::default(), &mut plan).await?;
         Ok(plan)
     }

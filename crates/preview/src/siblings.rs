@@ -75,7 +75,14 @@ impl Preview {
         let sibling = self.as_defined_in(&files, sibling, &mut Vec::new()).await?;
         // Its secrets are none of this plan's, and blanking a word would show that it is one.
         let secrets = self.secrets.clone();
-        let rendered = self.render(&sibling, &files, &sibling.spec.source, sibling.destination_namespace()).await;
+        let rendered = self
+            .render(
+                &sibling,
+                &files,
+                &sibling.spec.source,
+                (sibling.destination_namespace(), Some(ksync_api::Release::FIRST)),
+            )
+            .await;
         self.secrets = secrets;
         Ok(rendered?.0)
     }

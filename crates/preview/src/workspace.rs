@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
-use ksync_api::{Application, Failure, History, Plan, Repository, Source, keys, reason};
+use ksync_api::{Application, Failure, History, Plan, Release, Repository, Source, keys, reason};
 use ksync_cluster::{Cluster, Selector};
 use ksync_desired::{CredentialHosts, Input, Job, Sources, config_file};
 use ksync_manifest::{ObjectId, Redactor};
@@ -95,9 +95,9 @@ impl Preview {
         application: &Application,
         files: &Files,
         source: &Source,
-        namespace: &str,
+        (namespace, release): (&str, Option<Release>),
     ) -> Result<(DesiredState, Vec<ObjectId>)> {
-        let built = self.sources.build(&self.job(application, files, source, namespace), &self.key).await?;
+        let built = self.sources.build(&self.job(application, files, source, (namespace, release)), &self.key).await?;
         self.secrets.merge(&built.secrets);
         let state = built.state.map_err(|failure| self.redacted(failure))?;
         state.desired.collect_secrets(&mut self.secrets);
@@ -109,7 +109,7 @@ impl Preview {
         application: &'a Application,
         files: &Files,
         source: &'a Source,
-        namespace: &'a str,
+        (namespace, release): (&'a str, Option<Release>),
     ) -> Job<'a> {
         let input = match (&files.place, &files.commit) {
             (Place::Here(tree), _) => Some(Input::Local { tree: tree.clone(), checkout: self.local.root.clone() }),
@@ -121,7 +121,17 @@ impl Preview {
         // The controller would have no keys for an Application that names none.
         let may_decrypt = application.spec.decryption.is_some() || !is_stored(application);
         let (values, age_keys) = (self.local.values.clone(), self.local.age_keys.clone().filter(|_| may_decrypt));
-        Job { values, age_keys, ..Job::new(&self.cluster, application, source, namespace, input) }
+        Job { values, age_keys, ..Job::new(&self.cluster, application, source, namespace, (input, release)) }
+    }
+
+    /// What a chart would see as `.Release` in the Application's next rollout.
+    pub(crate) async fn next_release(&self, application: &Application, history: &History) -> Result<Release> {
+        let (next, own) = (history.next_release(), application.name_any());
+        if next.is_upgrade || history.active().is_some() {
+            return Ok(next);
+        }
+        let (namespace, name) = (application.destination_namespace(), application.spec.source.release_name(&own));
+        Ok(ksync_sync::helm_release(&self.cluster, namespace, name).await?.map_or(next, Release::after_helms))
     }
 
     pub(crate) async fn history(&self, application: &Application) -> Result<History> {

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use ksync_api::{Failure, Render, reason};
+use ksync_api::{Failure, Release, Render, reason};
 use ksync_manifest::{Budget, Manifest, ObjectId, ReadError, Redactor, Turns};
 use ksync_source::{ChartArchive, SecretEntries, Tree};
 use parking_lot::Mutex;
@@ -49,6 +49,8 @@ pub struct Request {
     pub values_from: Vec<ValuesText>,
     /// The Secret with the age keys.
     pub decryption: Option<SecretEntries>,
+    /// What a chart sees as `.Release`. By default, a first install.
+    pub release: Option<Release>,
 }
 
 #[derive(Clone)]
@@ -71,6 +73,9 @@ pub struct Rendered {
     pub volatile: BTreeMap<usize, Vec<String>>,
     /// By index in `manifests` and by pointer, the text that another run gave each of those fields.
     pub samples: BTreeMap<usize, BTreeMap<String, String>>,
+    pub is_chart: bool,
+    /// Whether the objects may depend on [`Request::release`].
+    pub reads_release: bool,
     /// Whether Kustomize has built subfolders of a folder of plain files.
     pub builds_subfolders: bool,
     /// By index in `manifests`, the JSON pointers of the fields that depend on a secret input. `""` is the whole object.

@@ -13,6 +13,7 @@ pub(crate) fn request_key(request: &Request) -> Option<String> {
     let mut key = Key::default();
     key.add(request.tree.as_ref().map_or(Some(""), Tree::id)?).add(&request.path).add(&request.namespace);
     key.add(serde_json::to_vec(&request.render).ok()?).add(request.chart.as_ref().map_or("", |chart| &chart.digest));
+    key.add(serde_json::to_vec(&request.release).ok()?);
     for values in &request.values_from {
         key.add(&values.text);
     }

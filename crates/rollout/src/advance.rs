@@ -3,26 +3,25 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ksync_api::{
-    Failure, FailureAction, HealthState, HealthStatus, HookState, Operation, Phase, Progress, Revision, RevisionStatus,
-    reason,
-};
+use ksync_api::{Cause, Failure, HealthState, HealthStatus, HookState, Phase, Progress, RevisionStatus, reason};
+use ksync_diagnosis::starts_pods;
+use ksync_manifest::ObjectId;
 use ksync_plan::{Step, Work as StepWork, abridged};
-use kube::ResourceExt;
 
-use crate::attempts::{Retry, is_temporary, may_resume, retry, time_left};
-use crate::findings::{AfterFailure, Findings, Hold, Position};
+use crate::attempts::{is_temporary, may_resume, time_left};
+use crate::failure::after_failure;
+use crate::findings::{Findings, Hold, Position};
 use crate::gate::{self, Intent, Proposal, approval};
-use crate::protocol::{Action, Event, Flow, Interrupt, Note, Purpose, Remark, Work, is_pending};
+use crate::protocol::{Event, Flow, Interrupt, Purpose, Remark, Work, note};
 use crate::scene::{Rollout, Rollouts};
 use crate::stages::{self, Stage};
 use crate::state::Tried;
-use crate::{deletion, health, history, hooks, jobs, rollback};
+use crate::{deletion, health, history, hooks, jobs, pruning};
 
 /// For waits that no watch ends, such as for a webhook to come up.
 const POLL: Duration = Duration::from_secs(2);
-/// What blocks a failed rollout may be something that nothing watches.
-const RECHECK_FAILED: Duration = Duration::from_secs(30);
+/// How long the API server gets to notice a changed quota, policy, webhook or role.
+const ADMISSION_LAG: Duration = Duration::from_secs(30);
 
 /// Why a rollout does not go on.
 enum Halt {
@@ -44,8 +43,12 @@ impl Halt {
         Self::Wait { message, on_timeout: reason }
     }
 
-    fn for_rejection(failure: Failure) -> Self {
-        if is_temporary(&failure) { Self::waiting_out(failure) } else { Self::Fail(failure) }
+    fn for_rejection(rollout: &Rollout<'_>, failure: Failure) -> Self {
+        let may_lag = rollout.progress().is_some_and(|(status, progress)| {
+            status.plan.iter().flat_map(|plan| &plan.resources).any(|planned| planned.checked_at_apply)
+                && rollout.scene.state.now.time.since(progress.since) < ADMISSION_LAG
+        });
+        if may_lag || is_temporary(&failure) { Self::waiting_out(failure) } else { Self::Fail(failure) }
     }
 }
 
@@ -56,15 +59,17 @@ pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Fi
         return Ok(Findings::at(Position::Ended));
     };
     let stages = stages::remaining(&rollout.planned.changeset, progress);
-    let unfinished = stages.iter().find_map(|stage| match stage {
-        Stage::Write(work) => Some((*work, tried(rollout, *work)?)),
+    // What the Pods need may be written out of turn.
+    let early = [Work::FreeQuota, Work::Apply(rollout.planned.applied)].map(Stage::Write);
+    let unfinished = stages.iter().chain(&early).find_map(|stage| match stage {
+        Stage::Write(work) => Some((*work, tried(rollout, *work).filter(|tried| !tried.is_complete)?)),
         Stage::AwaitHealthy(_) => None,
     });
     let is_pruning = unfinished.is_some_and(|(work, _)| work == Work::Prune);
     let final_failure = status.failure.clone().filter(|failure| status.phase == Phase::Failed && !may_resume(failure));
     let halt = match (final_failure, unfinished) {
         (Some(failure), _) => Halt::Fail(failure),
-        (None, Some((_, tried))) => halt_after(tried),
+        (None, Some((_, tried))) => halt_after(rollout, tried),
         (None, None) => go_on(rollouts, rollout, progress, stages)?,
     };
     let findings = match halt {
@@ -84,24 +89,27 @@ fn tried<'a>(rollout: &Rollout<'a>, work: Work) -> Option<&'a Tried> {
     rollout.scene.state.tried(|other| *other == purpose)
 }
 
-fn halt_after(tried: &Tried) -> Halt {
+fn halt_after(rollout: &Rollout<'_>, tried: &Tried) -> Halt {
     match tried.rejection.clone() {
         // Someone was quicker; the next plan shows who.
         Some(failure) if failure.reason == reason::CONFLICT => Halt::waiting_out(failure),
-        Some(failure) => Halt::for_rejection(failure),
+        Some(failure) => Halt::for_rejection(rollout, failure),
         None => Halt::waiting_for(tried.waiting_for.as_deref().unwrap_or_default()),
     }
 }
 
 /// Takes the next stage, or ends the rollout as Healthy if none is left. Returns only if neither is possible.
 fn go_on(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress, stages: Vec<Stage>) -> Flow<Halt> {
-    if let Some(halt) = await_hooks(rollouts, progress)? {
+    if let Some(halt) = await_hooks(rollouts, rollout, progress)? {
         return Ok(halt);
     }
     for stage in stages {
         let halt = match stage {
-            Stage::AwaitHealthy(stages) => await_healthy(rollouts, rollout, progress, &stages)?,
-            Stage::Write(work) => Some(write(rollout, work)?),
+            Stage::AwaitHealthy(stages) => match await_healthy(rollouts, rollout, progress, &stages)? {
+                Some(wait @ Halt::Wait { .. }) => unblock(rollouts, rollout)?.or(Some(wait)),
+                halt => halt,
+            },
+            Stage::Write(work) => write(rollout, work)?,
         };
         if let Some(halt) = halt {
             return Ok(halt);
@@ -110,7 +118,29 @@ fn go_on(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress, st
     Err(end(rollout, None))
 }
 
-fn await_hooks(rollouts: &Rollouts<'_>, progress: &Progress) -> Flow<Option<Halt>> {
+/// Takes a later step now if the Pods cannot start without it.
+fn unblock(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Option<Halt>> {
+    let (causes, applied) = (&health::observe(rollouts)?.causes, rollout.planned.applied);
+    // `helm upgrade` does not wait for the Pods before it makes a hook's object.
+    let is_helms_hook = |step: &Step| step.hook.as_ref().is_some_and(|hook| hook.is_helms);
+    if rollout.revision.is_synced() && upcoming_root(rollout, causes).is_some_and(is_helms_hook) {
+        return write(rollout, Work::Apply(applied));
+    }
+    let is_quota = |cause: &Cause| cause.resource.kind == "ResourceQuota";
+    // The prediction has taken the deletions into account, so if it says the same, they would not help.
+    let mut predictions =
+        rollout.revision.status.iter().flat_map(|status| &status.plan).flat_map(|plan| &plan.predictions);
+    if causes.iter().any(is_quota) && !predictions.any(is_quota) { write(rollout, Work::FreeQuota) } else { Ok(None) }
+}
+
+/// The step that has yet to make the object whose absence is a cause.
+fn upcoming_root<'r>(rollout: &'r Rollout<'_>, causes: &[Cause]) -> Option<&'r Step> {
+    let roots: Vec<ObjectId> = causes.iter().map(|cause| (&cause.resource).into()).collect();
+    let is_upcoming = |step: &&Step| step.work == StepWork::Create && !rollout.planned.is_applied(step);
+    rollout.steps().iter().filter(is_upcoming).find(|step| roots.contains(&step.object.id()))
+}
+
+fn await_hooks(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress) -> Flow<Option<Halt>> {
     if let Some(failed) = progress.hooks.iter().find(|run| run.state == HookState::Failed) {
         let verdict = health::observe(rollouts)?.health.get(&(&failed.resource).into());
         let why = verdict.map_or("it was deleted before it succeeded", |verdict| &verdict.message);
@@ -119,7 +149,16 @@ fn await_hooks(rollouts: &Rollouts<'_>, progress: &Progress) -> Flow<Option<Halt
     }
     let running = progress.hooks.iter().filter(|run| run.state == HookState::Running && run.stage < progress.applied);
     let running: Vec<_> = running.map(|run| run.resource.to_string()).collect();
-    Ok((!running.is_empty()).then(|| Halt::waiting_for(&format!("the hook {} to finish", abridged(running)))))
+    if running.is_empty() {
+        return Ok(None);
+    }
+    let lacking = upcoming_root(rollout, &health::observe(rollouts)?.causes).map(|step| {
+        format!(
+            ". It needs {}, which is applied only after it. Make that an earlier hook, or run this one later",
+            step.object
+        )
+    });
+    Ok(Some(Halt::waiting_for(&format!("the hook {} to finish{}", abridged(running), lacking.unwrap_or_default()))))
 }
 
 fn await_healthy(
@@ -150,45 +189,63 @@ fn await_healthy(
     Ok((!unready.is_empty()).then(|| Halt::waiting_for(&format!("{} to be Healthy", abridged(unready)))))
 }
 
-fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Halt> {
+/// `None` if it is about deletions, and none is due.
+fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Option<Halt>> {
     let (scene, changeset) = (rollout.scene, &rollout.planned.changeset);
+    if rollout.planned.defers_guards && changeset.deletions().next().is_some() {
+        return Err(note(Remark::DeletionIsDue));
+    }
+    let may_go = |step: &&Step| {
+        let is_going = step.object.is_being_deleted() && step.object.items("/metadata/finalizers").is_empty();
+        step.work != StepWork::Delete
+            || (!is_going && (!step.needs_approval() || approval::was_given_for(rollout, step)))
+    };
     let (steps, stamp, events): (Vec<_>, _, _) = match work {
         Work::Apply(stage) => {
             let is_due = |step: &&Step| {
                 (step.work != StepWork::Nothing || step.blocked.is_some()) && !hooks::has_run(rollout, step)
             };
-            let steps: Vec<_> = changeset.in_stage(stage).filter(is_due).collect();
+            let steps: Vec<_> = changeset.in_stage(stage).filter(is_due).filter(may_go).collect();
+            let steps = pruning::without_used(scene.state, rollout.steps(), steps)?;
             let events = Vec::from_iter(applied(rollout, stage, &steps));
             (steps, hooks::stamp(rollout, rollout.attempt(), stage), events)
         }
-        Work::Prune => {
+        Work::Synced => {
             let gaps = scene.inventory()?.gaps().into_iter().filter(|_| scene.application.spec.sync.prune);
             let gaps = gaps.map(|gap| Event::warning(reason::PRUNE_INVENTORY_INCOMPLETE, gap));
+            let skipped = deletion::skipped(&changeset.steps).filter(|_| scene.application.spec.sync.prune);
+            (Vec::new(), String::new(), skipped.chain(gaps).collect())
+        }
+        Work::FreeQuota | Work::Prune if tried(rollout, work).is_some() => return Ok(None),
+        Work::FreeQuota | Work::Prune => {
             let due =
-                changeset.deletions().filter(|step| !step.needs_approval() || approval::was_given_for(rollout, step));
-            (
-                due.collect(),
-                String::new(),
-                deletion::skipped(&changeset.steps).filter(|_| scene.application.spec.sync.prune).chain(gaps).collect(),
-            )
+                changeset.deletions().filter(may_go).filter(|step| work == Work::Prune || starts_pods(&step.object));
+            let due = pruning::without_used(scene.state, rollout.steps(), due.collect())?;
+            if due.is_empty() {
+                return Ok(None);
+            }
+            (due, String::new(), Vec::new())
         }
     };
-    let writes = steps.iter().map(|step| step.write(scene.application.spec.sync.conflict_policy, &stamp)).collect();
+    let writes = steps.iter().map(|step| step.write(&scene.application.spec.sync, &stamp)).collect();
     let proposal = Proposal::new(scene.state, scene.application, Intent::Stage(rollout, work), &steps);
-    Ok(match gate::execute(&proposal, writes, events)? {
-        Hold::Blocked(failure) => Halt::for_rejection(failure),
+    Ok(Some(match gate::execute(&proposal, writes, events)? {
+        Hold::Blocked(failure) => Halt::for_rejection(rollout, failure),
         hold => {
             if let Hold::Approval(awaited) = &hold {
                 approval::wait_for(rollout, approval::rest_of_plan(rollout), awaited, Vec::new())?;
             }
             Halt::Held(hold)
         }
-    })
+    }))
 }
 
 fn applied(rollout: &Rollout<'_>, stage: usize, steps: &[&Step]) -> Option<Event> {
-    let names: Vec<_> =
-        steps.iter().filter(|step| step.work != StepWork::Claim).map(|step| step.object.to_string()).collect();
+    let names: Vec<_> = steps
+        .iter()
+        .filter(|step| !matches!(step.work, StepWork::Claim | StepWork::Delete))
+        .map(|step| step.object.to_string())
+        .collect();
     let stages = &rollout.planned.changeset.stages;
     let place = if stages.len() > 1 { format!(" ({})", stages[stage]) } else { String::new() };
     (!names.is_empty())
@@ -236,56 +293,4 @@ fn time_to_wait(
             Err(end(rollout, Some(&Failure::new(on_timeout, format!("timed out after {limit:#}, {message}{cause}")))))
         }
     }
-}
-
-fn after_failure(rollout: &Rollout<'_>, status: &RevisionStatus) -> Flow<Findings> {
-    let (scene, revision) = (rollout.scene, rollout.revision);
-    let mut failure = status.failure.clone().unwrap_or_default();
-    let failed = |failure, next, recheck| Ok(Findings::at(Position::Failed(failure, next)).recheck_within(recheck));
-    match retry(&scene.application.spec, &revision.spec, status, scene.account, scene.state.now.time) {
-        Retry::Now => return Err(start_over(rollout)),
-        Retry::After(delay) => return failed(failure, AfterFailure::Retry, delay),
-        Retry::Never => {}
-    }
-    if scene.application.spec.strategy.failure_policy.action == FailureAction::Rollback
-        && revision.spec.restores.is_none()
-        // Such a Revision has changed nothing, so there is nothing to undo.
-        && status.progress.as_ref().is_some_and(|progress| progress.operation != Operation::Unchanged)
-    {
-        let differs = |good: &&Revision| good.spec.desired_state_hash != revision.spec.desired_state_hash;
-        match scene.history.last_good().filter(differs) {
-            // The failure is reported first: a quick rollback would leave no trace of it in the status.
-            Some(_) if scene.state.answers.has_failed => {
-                return failed(failure, AfterFailure::RollBack, Duration::ZERO);
-            }
-            Some(target) => match rollback::restore(scene, target, None)? {
-                pending if is_pending(&pending) => return failed(failure, AfterFailure::RollBack, RECHECK_FAILED),
-                why => failure.message.push_str(&format!(
-                    ". It cannot be rolled back to {}: {}",
-                    target.name_any(),
-                    why.message
-                )),
-            },
-            None => failure.message.push_str(". There is no earlier Healthy Revision to roll back to"),
-        }
-    }
-    failed(failure, AfterFailure::GiveUp, scene.state.poll_interval(RECHECK_FAILED))
-}
-
-/// Hooks that have succeeded, or still run, are not started again.
-fn start_over(rollout: &Rollout<'_>) -> Interrupt {
-    let (scene, mut status) = (rollout.scene, rollout.status());
-    let now = scene.state.now.time;
-    let progress = status.progress.get_or_insert_default();
-    (progress.applied, progress.since) = (0, now);
-    progress.hooks.retain(|run| run.state != HookState::Failed);
-    status.attempts += 1;
-    status.service_account_name = Some(scene.account.to_owned());
-    (status.phase, status.started_at, status.completed_at) = (Phase::Applying, Some(now), None);
-    let event = Event::normal(reason::RETRYING, format!("attempt {} at {}", status.attempts, rollout.name()));
-    let mut next = history::store(scene.state, rollout.revision, status, vec![event]);
-    if let Interrupt::Write(actions) = &mut next {
-        actions.push(Action::Note(Note(Remark::ForgetDryRuns)));
-    }
-    next
 }

@@ -8,9 +8,14 @@ use crate::clock::backoff;
 
 const DEFAULT_HEALTH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
+pub(crate) fn health_timeout(spec: &ApplicationSpec) -> Duration {
+    spec.health.timeout.map_or(DEFAULT_HEALTH_TIMEOUT, Duration::from)
+}
+
 /// Whether a rejection may end by itself, and so is waited out.
 pub(crate) fn is_temporary(failure: &Failure) -> bool {
-    [reason::UNKNOWN_KIND, reason::NAMESPACE_NOT_FOUND, reason::WEBHOOK_UNAVAILABLE].contains(&&*failure.reason)
+    [reason::UNKNOWN_KIND, reason::NAMESPACE_NOT_FOUND, reason::WEBHOOK_UNAVAILABLE, reason::SERVER_ERROR]
+        .contains(&&*failure.reason)
 }
 
 /// Whether the server has rejected a plan, as opposed to the plan having to wait for something.
@@ -33,10 +38,7 @@ pub(crate) fn time_left(
     watching_since: Time,
     now: Time,
 ) -> Result<Duration, Duration> {
-    let stage = (
-        spec.health.timeout.map_or(DEFAULT_HEALTH_TIMEOUT, Duration::from),
-        status.progress.as_ref().map(|progress| progress.since),
-    );
+    let stage = (health_timeout(spec), status.progress.as_ref().map(|progress| progress.since));
     let attempt = spec.strategy.failure_policy.timeout.map(|timeout| (timeout.into(), status.started_at));
     let left = |(limit, start): (Duration, Option<Time>)| {
         // Times are stored in whole seconds, so one more makes sure that the limit has really passed.

@@ -61,7 +61,13 @@ fn answer<'a>(scene: &Scene<'a>, revision: &Revision, fits: fn(&Blamed) -> bool)
 fn ask(scene: &Scene<'_>, revision: &Revision, about: Blamed) -> Interrupt {
     let source = scene.source.desired_as(revision).map_or(&revision.spec.source, |wanted| &wanted.source).clone();
     let namespace = revision.spec.destination.namespace.clone().unwrap_or_default();
-    need(Query::Origins(Box::new(Blame { revision: revision.name_any(), source, namespace, about })))
+    need(Query::Origins(Box::new(Blame {
+        revision: revision.name_any(),
+        source,
+        namespace,
+        release: revision.spec.release,
+        about,
+    })))
 }
 
 /// A Pod without a probe is Ready before its first crash, so a rollout that breaks it may still end Healthy.

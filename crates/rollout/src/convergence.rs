@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ksync_api::{Convergence, HealthState, KindDigests, Revision, keys};
 use ksync_diagnosis::{Subject, can_be_unhealthy};
 use ksync_manifest::{GroupKind, Object};
-use ksync_plan::{DesiredState, Inventory, Places, Request, owned_part, why_not_deleted};
+use ksync_plan::{DesiredState, Inventory, Owner, Places, Request, owned_part, why_not_deleted};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -80,7 +80,8 @@ pub(crate) fn prove(active: &Rollout<'_>, findings: &Findings) -> Flow<Option<Co
         && !active.has_work()
         && !scene.state.answers.tried.iter().any(|tried| tried.rejection.is_some() || tried.waiting_for.is_some())
         && !scene.state.memory.objects.has_listed_autoscalers()
-        && inventory.gaps().is_empty();
+        && inventory.gaps().is_empty()
+        && !depends_on_more(active);
     let Some(observation) = scene.state.answers.live.health.as_ref().filter(|_| is_at_rest) else { return Ok(None) };
     let places = Places::of(findings.managed_kinds.as_deref().unwrap_or_default());
     let digests = |kind: &GroupKind| {
@@ -98,6 +99,18 @@ pub(crate) fn prove(active: &Rollout<'_>, findings: &Findings) -> Flow<Option<Co
         basis: basis(scene, active.revision),
         kinds: places.kinds().into_iter().map(digests).collect(),
     }))
+}
+
+/// Whether the comparison depends on objects that the proof does not cover.
+fn depends_on_more(active: &Rollout<'_>) -> bool {
+    let sync = &active.scene.application.spec.sync;
+    sync.restart_on_config_change
+        || sync.namespace_metadata != Default::default()
+        || active
+            .steps()
+            .iter()
+            .any(|step| step.shares_name || (step.live.is_some() && step.live.as_ref().and_then(Owner::of).is_none()))
+        || active.revision.status.iter().any(|status| !status.outdated_config.is_empty())
 }
 
 /// Whether the two differ in no more than the versions of objects, which is not worth a write.
@@ -136,7 +149,7 @@ fn content(scene: &Scene<'_>, inventory: &Inventory, kind: &GroupKind) -> String
     let objects = inventory.objects().filter(|live| live.group_kind() == *kind && !is_hook(live));
     let each = |live: &Object| {
         let identity = (live.api_version(), live.namespace(), live.name());
-        digest(scene, &json!([identity, live.is_being_deleted(), why_not_deleted(live), owned_part(live)]))
+        digest(scene, &json!([identity, live.is_being_deleted(), why_not_deleted(live, &[]), owned_part(live)]))
     };
     digest(scene, &objects.map(each).collect())
 }

@@ -16,8 +16,8 @@ use crate::scene::{self, Rollouts, Scene};
 use crate::source::Reading;
 use crate::state::State;
 use crate::{
-    advance, blame, convergence, deletion, drift, flapping, health, history, hooks, leftovers, migration, pending,
-    planning, recovery, report, rollback, snapshots,
+    advance, blame, config_changes, convergence, deletion, drift, flapping, health, history, hooks, leftovers,
+    migration, pending, planning, recovery, report, rollback, snapshots,
 };
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
@@ -119,7 +119,7 @@ fn reconcile(state: &State) -> Flow<Infallible> {
     ownership::publish(state, &source, &wants)?;
     let findings = match scene {
         Ok(scene) => follow_revisions(&scene)?,
-        Err(_) if is_ending => deletion::finalize(state, application)?,
+        Err(_) if is_ending => deletion::finalize(state, application, &source)?,
         Err(Some(position)) => Findings::at(position),
         Err(None) => return Err(Interrupt::Pause(brief_fetch_left(state).unwrap_or(state.settings.resync_interval))),
     };
@@ -201,7 +201,9 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     if let Some(active) = &rollouts.active {
         hooks::record_results(&rollouts, active)?;
         hooks::clean_up(&rollouts, active)?;
+        let restart_again = config_changes::restart(active)?;
         (drift, recheck) = drift::repair_drift(active, is_newest)?;
+        recheck = recheck.into_iter().chain(restart_again).min();
         leftovers::close_request(active)?;
     }
     let mut findings = match (&rollouts.pending, &rollouts.active) {
@@ -210,6 +212,7 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
         _ => Findings::at(lost.map_or(Position::NoRevision, Position::Lost)),
     };
     let health = health::assess(&rollouts)?;
+    rollouts.active.iter().try_for_each(config_changes::count_pods)?;
     let flaps = flapping::follow(scene, &health)?;
     let mut health = Some(health).filter(|_| !flaps.is_some_and(|flaps| flaps.is_held));
     if let Some(health) = &mut health {
@@ -223,7 +226,12 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     let siblings = rollouts.active.iter().chain(&rollouts.pending).flat_map(|rollout| &rollout.planned.siblings);
     findings.topics.extend(siblings.cloned().map(Topic::Application));
     let managed_kinds = rollouts.active.as_ref().map(|active| active.managed_kinds()).transpose()?;
-    let leftovers = rollouts.pending.as_ref().or(rollouts.active.as_ref().filter(|_| is_newest)).map(leftovers::list);
+    let leftovers = rollouts
+        .pending
+        .as_ref()
+        .or(rollouts.active.as_ref().filter(|_| is_newest))
+        .map(leftovers::list)
+        .transpose()?;
     let findings = Findings { health, managed_kinds, leftovers, drift, ..findings }.recheck_within(recheck);
     let convergence = rollouts.active.as_ref().map(|active| convergence::prove(active, &findings)).transpose()?;
     Ok(Findings { convergence: convergence.flatten(), ..findings })

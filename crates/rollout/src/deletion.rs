@@ -3,17 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ksync_api::{Application, ConflictPolicy, DeletionPolicy, keys, reason};
+use ksync_api::{Application, DeletionPolicy, keys, reason};
 use ksync_diagnosis::Subject;
-use ksync_plan::{Inventory, Step, Work, deletion_rank, guard_deletions};
+use ksync_manifest::Object;
+use ksync_plan::{HookPhase, Inventory, Step, Work, deletion_rank, guard_deletions};
 use kube::ResourceExt;
 
+use crate::event_hooks::{self, EventHooks, Unfinished};
 use crate::findings::{Findings, Hold, Position};
 use crate::gate::{self, Intent, Proposal};
 use crate::ownership::{self, Inquiry};
 use crate::protocol::{Action, Event, Flow, Interrupt, Purpose, Query, need, write};
+use crate::source::Reading;
 use crate::state::State;
-use crate::{health, scene};
+use crate::{health, pruning, scene};
 
 const RECHECK: Duration = Duration::from_secs(5);
 /// A prune that skips a thousand objects must not write a thousand Events.
@@ -49,7 +52,7 @@ fn set_finalizer(application: &Application, is_wanted: bool, events: Vec<Event>)
 }
 
 /// Deletes the objects, and then lets the Application go. Returns only while that has to wait.
-pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Findings> {
+pub(crate) fn finalize(state: &State, application: &Application, source: &Reading<'_>) -> Flow<Findings> {
     if !has_finalizer(application) {
         return Err(Interrupt::Pause(state.settings.resync_interval));
     }
@@ -82,31 +85,53 @@ pub(crate) fn finalize(state: &State, application: &Application) -> Flow<Finding
         return Ok(held_by(hold));
     }
     let inventory = scene::inventory(state, application, &[], &BTreeSet::new())?;
-    let steps = steps(state, &inventory)?;
+    let explained = |findings: Findings, objects: Vec<Object>| match &state.answers.live.health {
+        Some(observation) => Ok(Findings { health: Some(health::summarize(observation, &[], 0, "")), ..findings }),
+        None => Err(health::ask(state, Subject { objects, ..Subject::default() })),
+    };
+    let active = state.memory.history.active();
+    let desired = active.map(|active| source.state_of(state, active)).transpose()?.and_then(Result::ok);
+    let hooks =
+        active.zip(desired).map(|(revision, own)| EventHooks { state, application, revision, desired: &own.desired });
+    let run_hooks = |phase| match hooks.as_ref().map(|hooks| hooks.run(phase)).transpose()?.flatten() {
+        None => Ok(None),
+        Some(Unfinished::Running { what, live }) => {
+            explained(waiting_for(format!("{what} to finish")), Vec::from_iter(live)).map(Some)
+        }
+        Some(Unfinished::Stuck { problem, live }) => {
+            explained(give_up(problem, Vec::new())?, Vec::from_iter(live)).map(Some)
+        }
+    };
+    if let Some(findings) = run_hooks(HookPhase::PreDelete)? {
+        return Ok(findings);
+    }
+    let steps = steps(state, &inventory, active.map(|active| event_hooks::stamp(active, HookPhase::PostDelete)))?;
     let doomed: Vec<_> = steps.iter().filter(|step| step.work == Work::Delete).collect();
     let tried = state.tried(|purpose| *purpose == Purpose::Finalize);
     if tried.is_none() && !doomed.is_empty() {
-        let writes = doomed.iter().map(|step| step.write(ConflictPolicy::Fail, "")).collect();
+        let writes = doomed.iter().map(|step| step.write(&application.spec.sync, "")).collect();
         return gate::execute(&Proposal::new(state, application, Intent::Finalize, &doomed), writes, Vec::new())
             .map(held_by);
     }
     if let Some(what) = tried.and_then(|tried| tried.waiting_for.clone()) {
-        let Some(observation) = &state.answers.live.health else {
-            let objects = inventory.objects().filter(|live| live.is_being_deleted()).cloned().collect();
-            return Err(health::ask(state, Subject { objects, ..Subject::default() }));
-        };
-        return Ok(Findings { health: Some(health::summarize(observation, &[], 0, "")), ..waiting_for(what) });
+        return explained(
+            waiting_for(what),
+            inventory.objects().filter(|live| live.is_being_deleted()).cloned().collect(),
+        );
     }
     let rejection = tried.and_then(|tried| tried.rejection.as_ref()).map(|failure| failure.message.clone());
     if let Some(problem) = rejection.or_else(|| inventory.gaps().into_iter().next()) {
         return give_up(problem, skipped(&steps).collect());
     }
-    Err(set_finalizer(application, false, skipped(&steps).collect()))
+    run_hooks(HookPhase::PostDelete)?.ok_or_else(|| set_finalizer(application, false, skipped(&steps).collect()))
 }
 
-/// In the order of deleting. Objects that another Application wants are spared.
-fn steps(state: &State, inventory: &Inventory) -> Flow<Vec<Step>> {
-    let mut steps: Vec<_> = inventory.objects().map(|live| Step::for_leftover(live.clone(), true)).collect();
+/// In the order of deleting. What another Application wants, or another workload needs, is spared.
+fn steps(state: &State, inventory: &Inventory, post_delete_stamp: Option<String>) -> Flow<Vec<Step>> {
+    let is_last_hook =
+        |live: &&Object| post_delete_stamp.is_some() && live.annotation(keys::ROLLOUT) == post_delete_stamp.as_deref();
+    let objects = inventory.objects().filter(|live| !is_last_hook(live));
+    let mut steps: Vec<_> = objects.map(|live| Step::for_leftover(live.clone(), Some(&[]))).collect();
     steps.sort_by_key(|step| deletion_rank(&step.object));
     guard_deletions(&state.memory.objects, &mut steps)?;
     // There is no plan that someone could approve.
@@ -118,6 +143,12 @@ fn steps(state: &State, inventory: &Inventory) -> Flow<Vec<Step>> {
             Inquiry::Open => return Err(Interrupt::Pause(ownership::inquiry_time_left(state))),
             inquiry => drop(ownership::guard_deletions(state, inquiry, &mut steps)?),
         }
+    }
+    let doomed = steps.iter().enumerate().filter(|(_, step)| step.work == Work::Delete);
+    let users: Vec<_> =
+        doomed.map(|(index, step)| Ok((index, pruning::users(state, &steps, step)?))).collect::<Flow<_>>()?;
+    for (index, users) in users.into_iter().filter(|(_, users)| !users.is_empty()) {
+        steps[index].keep(format!("{} still uses it", pruning::describe_users(&users)));
     }
     Ok(steps)
 }

@@ -9,9 +9,9 @@ use kube::ResourceExt;
 
 use crate::findings::Drift;
 use crate::gate::{self, Intent, Proposal};
-use crate::history;
 use crate::protocol::{Event, Flow, Interrupt, Purpose, Remark, note};
 use crate::scene::Rollout;
+use crate::{history, pruning};
 
 /// How often to look again at what cannot be checked or repaired.
 const RECHECK: Duration = Duration::from_secs(15);
@@ -28,6 +28,9 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
         rollout.steps().iter().filter(concerns).partition(|step| step.blocked.is_some());
     let (rewrite_loop, mut differing) = set_rewrite_loops_aside(rollout, checked)?;
     differing.retain(|step| step.has_drifted() || (step.work == Work::Delete && !step.object.is_being_deleted()));
+    let count = differing.len();
+    let differing = pruning::without_used(state, rollout.steps(), differing)?;
+    let until_free = (differing.len() < count).then(|| pruning::recheck(rollout));
     let repairs = rollout.revision.status.as_ref().map_or(0, |status| status.repairs);
     let plan = (!differing.is_empty())
         .then(|| rollout.record(differing.iter().copied(), ConflictPolicy::Adopt, &format!("repair {repairs}")));
@@ -54,7 +57,7 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
             .chain(tried.and_then(|tried| tried.waiting_for.as_ref()).map(|_| RECHECK_WAITING))
             .min();
     }
-    Ok((drift, recheck))
+    Ok((drift, recheck.into_iter().chain(until_free).min()))
 }
 
 /// Makes the repairs that the gate allows. Gives the server's rejection of one, if they were tried in vain.
@@ -77,7 +80,7 @@ fn repair(rollout: &Rollout<'_>, differing: &[&Step], plan: &Plan) -> Flow<Optio
         Some(tried) if tried.has_written => Err(Interrupt::Pause(Duration::ZERO)),
         Some(tried) => Ok(tried.rejection.clone()),
         None => {
-            let writes = allowed.iter().map(|step| step.write(application.spec.sync.conflict_policy, "")).collect();
+            let writes = allowed.iter().map(|step| step.write(&application.spec.sync, "")).collect();
             gate::execute(&Proposal::new(state, application, intent, &allowed), writes, Vec::new()).map(|_| None)
         }
     }

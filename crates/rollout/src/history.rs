@@ -25,6 +25,7 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     let spec = RevisionSpec {
         source: wanted.source.clone(),
         destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
+        release: wanted.release,
         subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
         ..RevisionSpec::default()
     };
@@ -64,6 +65,7 @@ pub(crate) fn add(scene: &Scene<'_>, spec: RevisionSpec, state: DesiredState) ->
         cluster: scene.state.cluster().identity().map(str::to_owned),
         desired_state_hash: state.hash.clone(),
         earlier: earlier(scene.history, sequence),
+        has_unapproved_annotations: newest.is_some_and(|newest| !newest.may_use_new_annotations()),
         snapshot: None,
         approval: None,
         rollback: None,
@@ -163,7 +165,8 @@ pub(crate) fn trim(scene: &Scene<'_>) -> Flow<()> {
     if history.revisions().len() <= limit {
         return Ok(());
     }
-    let kept = [history.newest(), history.active(), history.deployed(), history.last_good()];
+    let target = history.revisions().iter().rfind(|revision| revision.is_proven());
+    let kept = [history.newest(), history.active(), history.deployed(), history.last_good(), target];
     let is_kept = |revision: &Revision| kept.iter().flatten().any(|kept| kept.metadata.name == revision.metadata.name);
     let oldest = history.revisions().iter().find(|revision| !is_kept(revision));
     oldest.map_or(Ok(()), |oldest| Err(write(Action::DeleteRevision(Box::new(oldest.clone())))))

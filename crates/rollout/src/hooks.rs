@@ -2,14 +2,13 @@
 
 use ksync_api::{HealthState, HookRun, HookState, Phase, Time, keys};
 use ksync_manifest::Object;
-use ksync_plan::{Step, Write};
+use ksync_plan::Step;
 
 use crate::attempts::time_left;
 use crate::findings::RunningHook;
-use crate::gate::{self, Intent, Proposal};
-use crate::protocol::{Flow, Purpose, Remark, note};
+use crate::protocol::{Flow, Remark, note};
 use crate::scene::{Rollout, Rollouts};
-use crate::{health, jobs};
+use crate::{gate, health, jobs};
 
 /// The value of the annotation that ties a hook's object to one run.
 pub(crate) fn stamp(rollout: &Rollout<'_>, attempt: i32, stage: usize) -> String {
@@ -93,16 +92,8 @@ pub(crate) fn clean_up(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<(
         };
         Some((step, step.clean_up_hook(delete)?))
     };
-    let is_untried = |(step, write): &(&Step, Write)| {
-        let key = (step.live.iter().map(Object::uid).collect(), matches!(write, Write::Delete(_)));
-        scene.state.tried(|purpose| matches!(purpose, Purpose::CleanUp(done) if done.contains(&key))).is_none()
-    };
     let due = runs(rollout).iter().filter_map(due).chain(jobs::ttls_to_release(rollouts, rollout)?);
-    let (steps, writes): (Vec<&Step>, Vec<Write>) = due.filter(is_untried).unzip();
-    if steps.is_empty() {
-        return Ok(());
-    }
-    gate::execute(&Proposal::new(scene.state, scene.application, Intent::CleanUp, &steps), writes, Vec::new()).map(drop)
+    gate::clean_up(scene.state, scene.application, due.collect())
 }
 
 fn runs<'a>(rollout: &Rollout<'a>) -> &'a [HookRun] {

@@ -96,8 +96,8 @@ pub(crate) fn inquiry_time_left(state: &State) -> Duration {
 }
 
 /// Whether other Applications may have a say in the changeset.
-pub(crate) fn concerns_siblings(changeset: &Changeset) -> bool {
-    changeset.steps.iter().any(|step| step.work == Work::Delete || step.foreign_owner().is_some())
+pub(crate) fn concerns_siblings(changeset: &Changeset, defers_guards: bool) -> bool {
+    changeset.steps.iter().any(|step| (step.work == Work::Delete && !defers_guards) || step.foreign_owner().is_some())
 }
 
 /// Blocks the steps that would take another Application's object, and spares the objects that move.

@@ -10,7 +10,7 @@ use crate::findings::{Findings, Hold, Position, RunningHook};
 use crate::gate::{self, Intent, Proposal, approval};
 use crate::protocol::{Event, Flow, Interrupt, Topic};
 use crate::scene::Rollout;
-use crate::{blame, history, predictions};
+use crate::{blame, history, predictions, pruning};
 
 /// No watch reports what blocks a plan, such as missing rights, so it is checked again: this soon, then ever later.
 const RECHECK_BLOCKED: Duration = Duration::from_secs(1);
@@ -54,7 +54,9 @@ fn explained_plan(rollout: &Rollout<'_>) -> Flow<Plan> {
     if !rollout.has_work() {
         return Ok(rollout.plan().clone());
     }
-    blame::add_to_plan(rollout, predictions::plan_with_predictions(rollout)?)
+    let mut plan = predictions::plan_with_predictions(rollout)?;
+    pruning::explain(rollout, &mut plan)?;
+    blame::add_to_plan(rollout, plan)
 }
 
 /// Says when to check the plan again.
@@ -103,6 +105,8 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
     let status = RevisionStatus {
         phase: Phase::Applying,
         plan: Some(plan),
+        annotations_approved: rollout.planned.uses_new_annotations && approval.is_some() && restores.is_none(),
+        outdated_config: rollout.planned.outdated_config.clone(),
         approval,
         attempts: rollout.attempt() + 1,
         service_account_name: Some(scene.account.to_owned()),

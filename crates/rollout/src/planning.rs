@@ -1,16 +1,18 @@
 //! Compares a Revision with the cluster, and with what other Applications want.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use ksync_api::{History, Operation, Progress, Revision};
-use ksync_plan::{Changeset, DesiredState, Inventory, Planner, Request, Step, Work};
+use ksync_manifest::ObjectId;
+use ksync_plan::{Changeset, ConfigStamp, DesiredState, Inventory, NewNamespace, Owner, Planner, Request, Step, Work};
 use kube::ResourceExt;
 
 use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Rollout, Scene};
 use crate::state::{MOST_OPENED, Planned};
-use crate::{convergence, leftovers};
+use crate::{config_reads, convergence, leftovers};
 
 /// What is planned, and as what.
 #[derive(Clone, Copy)]
@@ -61,7 +63,12 @@ pub(crate) fn plan(
     let Candidate { revision, state, .. } = *candidate;
     let (inventory, progress) =
         (scene.inventory()?, revision.status.as_ref().and_then(|status| status.progress.as_ref()));
-    let planner = planner(scene, candidate, &inventory)?;
+    let (stamps, account) = (
+        config_reads::stamps(scene, &state.desired, &inventory)?,
+        Owner::new(&scene.state.name().namespace, scene.account),
+    );
+    let planner = Planner { account: Some(&account), ..planner(scene, candidate, &inventory, &stamps)? };
+    let defers_guards = planner.defers_guards;
     let planned = match progress {
         Some(_) => planner.changeset().map(|changeset| (changeset, planner.operation)),
         None => planner.first_changeset(),
@@ -98,31 +105,59 @@ pub(crate) fn plan(
             changeset.review.get_or_insert(why);
         }
     }
+    let uses_new_annotations = review_new_annotations(candidate, &mut changeset);
+    let outdated_config =
+        if progress.is_none() { config_reads::outdated(scene, &changeset, scene.history.active()) } else { Vec::new() };
+    config_reads::warn(&mut changeset, &outdated_config);
     let mut siblings = Vec::new();
-    if ownership::concerns_siblings(&changeset) {
+    if ownership::concerns_siblings(&changeset, defers_guards) {
         match inquire()? {
             Inquiry::Open => return Ok(None),
             inquiry => siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?,
         }
     }
     let (state, changeset, applied) = (state.clone(), Arc::new(changeset), candidate.applied);
-    Ok(Some(Planned { state, changeset, operation, applied, plan: OnceLock::new(), siblings }))
+    Ok(Some(Planned {
+        state,
+        changeset,
+        operation,
+        applied,
+        plan: OnceLock::new(),
+        outdated_config,
+        uses_new_annotations,
+        defers_guards,
+        siblings,
+    }))
 }
 
-fn planner<'a>(scene: &'a Scene<'a>, candidate: &Candidate<'a>, inventory: &'a Inventory) -> Flow<Planner<'a>> {
+fn planner<'a>(
+    scene: &'a Scene<'a>,
+    candidate: &Candidate<'a>,
+    inventory: &'a Inventory,
+    config_stamps: &'a BTreeMap<ObjectId, ConfigStamp>,
+) -> Flow<Planner<'a>> {
     let (Candidate { revision, state, is_newest, applied }, sync) = (*candidate, &scene.application.spec.sync);
     let progress = revision.status.as_ref().and_then(|status| status.progress.as_ref());
     let deployed = scene.history.deployed().filter(|deployed| deployed.spec.sequence < revision.spec.sequence);
     let deployed = deployed.map(|deployed| scene.source.state_of(scene.state, deployed)).transpose()?;
+    let has_jobs = state.desired.objects.iter().any(|one| one.hook.is_none() && one.object.is("batch", "Job"));
+    let last_good = scene.history.last_good().filter(|_| has_jobs && scene.history.active().is_some());
+    let last_good = last_good.map(|good| scene.source.state_of(scene.state, good)).transpose()?;
+    let new_namespace = revision.spec.destination.namespace.as_deref().filter(|_| sync.create_namespace);
+    let prunes = is_newest && (sync.prune || leftovers::is_prune_requested(scene, revision));
     Ok(Planner {
+        last_good: last_good.and_then(Result::ok).map(|good| &*good.desired),
+        config_stamps,
+        account: None,
         deployed: deployed.and_then(Result::ok).map(|deployed| &*deployed.desired),
         seen: &scene.state.memory.objects,
         desired: &state.desired,
         inventory,
         policy: sync.conflict_policy,
         ignore: &scene.ignore,
-        prune: is_newest && (sync.prune || leftovers::is_prune_requested(scene, revision)),
-        create_namespace: revision.spec.destination.namespace.as_deref().filter(|_| sync.create_namespace),
+        prune: prunes.then_some(&sync.prune_protected),
+        defers_guards: revision.is_synced() && !revision.is_good() && !scene.state.answers.is_deletion_due,
+        create_namespace: new_namespace.map(|name| NewNamespace { name, metadata: &sync.namespace_metadata }),
         revision: revision.metadata.name.as_deref().unwrap_or_default(),
         operation: progress.map_or_else(|| operation(scene.history, revision), |progress| begun_as(progress, state)),
         applied,
@@ -144,10 +179,39 @@ fn begun_as(progress: &Progress, state: &DesiredState) -> Operation {
 pub(crate) fn is_live(scene: &Scene<'_>, revision: &Revision, state: &DesiredState) -> Flow<bool> {
     let (inventory, candidate) =
         (scene.inventory()?, Candidate { revision, state, is_newest: true, applied: usize::MAX });
+    let stamps = BTreeMap::new();
     let changeset =
-        Planner { operation: Operation::Unchanged, ..planner(scene, &candidate, &inventory)? }.changeset()?;
+        Planner { operation: Operation::Unchanged, ..planner(scene, &candidate, &inventory, &stamps)? }.changeset()?;
     let differs = |step: &Step| step.has_drifted() || step.work == Work::Delete || step.blocked.is_some();
     Ok(!changeset.steps.iter().any(differs))
+}
+
+/// An Application that ksync 0.1.0 has deployed may have annotations that did nothing then. Says whether they would now.
+fn review_new_annotations(
+    Candidate { revision, state, applied, .. }: &Candidate<'_>,
+    changeset: &mut Changeset,
+) -> bool {
+    const WHY: &str = "ksync ignored its annotation before it was upgraded";
+    if revision.may_use_new_annotations() {
+        return false;
+    }
+    let hooks = state.desired.objects.iter().filter(|one| one.hook.as_ref().is_some_and(|hook| hook.runs_on_events()));
+    let mut first = hooks
+        .map(|hook| format!("the hook {} can run from now on", hook.object))
+        .next()
+        .filter(|_| !revision.has_begun());
+    for step in changeset.steps.iter_mut().filter(|step| step.follows_foreign_option()) {
+        if step.stage.is_some_and(|stage| stage < *applied) {
+            step.risk.get_or_insert_with(|| WHY.to_owned());
+        } else {
+            first.get_or_insert_with(|| format!("{} is replaced", step.object));
+        }
+    }
+    let Some(first) = first else { return false };
+    let review =
+        format!("{first}, and {WHY}, so this plan needs approval. Later plans then act on such annotations too");
+    changeset.review = Some(changeset.review.take().map_or(review.clone(), |other| format!("{other}. Also, {review}")));
+    true
 }
 
 /// The live objects may hold the secret values of any Revision that has reached them.

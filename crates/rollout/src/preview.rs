@@ -9,7 +9,7 @@ use crate::protocol::{Flow, Interrupt, Query, need};
 use crate::scene::{self, Rollout, Scene};
 use crate::source::{Desire, InGit, Reading};
 use crate::state::State;
-use crate::{predictions, random_values};
+use crate::{predictions, pruning, random_values};
 
 pub struct Previewed {
     pub plan: Plan,
@@ -33,14 +33,20 @@ pub fn preview(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Result<
 fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed> {
     let application = scene::application(state)?.ok_or_else(|| need(Query::Application))?;
     let history = scene::history(state)?;
-    let desired =
-        Desire::Rendered(Box::new(InGit { source: application.spec.source.clone(), subject: "", state: wanted }));
+    let desired = Desire::Rendered(Box::new(InGit {
+        source: application.spec.source.clone(),
+        subject: "",
+        release: None,
+        state: wanted,
+    }));
     let source = &Reading { desired, ..Reading::default() };
     let scene = &Scene { state, application, account: "", history, source, ignore: ignore.clone() };
     let spec = RevisionSpec {
         sequence: i64::MAX,
         destination: Destination { namespace: Some(application.destination_namespace().to_owned()) },
         desired_state_hash: wanted.hash.clone(),
+        release: Some(history.next_release()),
+        has_unapproved_annotations: history.newest().is_some_and(|newest| !newest.may_use_new_annotations()),
         ..RevisionSpec::default()
     };
     let revision = &Revision::new("", spec);
@@ -57,10 +63,11 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     };
     let planned = planning::plan(scene, &candidate, || Ok(Inquiry::Answered))?.ok_or_else(|| need(Query::Claims))?;
     let rollout = Rollout { scene, revision, planned: planned.into() };
-    let plan = match is_deployed {
+    let mut plan = match is_deployed {
         true => rollout.record(rollout.steps(), ConflictPolicy::Adopt, ""),
         false => predictions::plan_with_predictions(&rollout)?,
     };
+    pruning::explain(&rollout, &mut plan)?;
     let mut unrendered = None;
     if let Some(active) = history.active() {
         unrendered = active.metadata.name.clone().zip(source.state_of(state, active)?.err().cloned());

@@ -48,9 +48,11 @@ pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, request: Option<&Rol
         Err(failure) => return Ok(failure),
     };
     let held_state_hash = scene.history.newest().map(|newest| newest.spec.hash_in_git()).unwrap_or_default().to_owned();
+    let held_release = scene.history.newest().and_then(|newest| newest.spec.release_in_git());
     let (requested_by, run_hooks) =
         (request.map(|one| one.requested_by.clone()), request.is_some_and(|one| one.run_hooks));
-    let restores = Some(Restore { revision: target.name_any(), held_state_hash, requested_by, run_hooks });
+    let restores =
+        Some(Restore { revision: target.name_any(), held_state_hash, held_release, requested_by, run_hooks });
     let state = state.without_review();
     let state = random_values::kept(scene, &state, Restarts::Allowed)?.unwrap_or(state);
     Err(history::add(scene, RevisionSpec { restores, reinstall: false, ..target.spec.clone() }, state))

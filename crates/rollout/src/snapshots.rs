@@ -45,7 +45,9 @@ pub(crate) fn has_known_hash(scene: &Scene<'_>, revision: &Revision) -> bool {
 fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
     let RevisionSpec { source, desired_state_hash, restores, destination, .. } = &revision.spec;
     let is_same_source = |wanted: &&crate::source::InGit<'_>| {
-        wanted.source == *source && destination.namespace.as_deref() == Some(scene.application.destination_namespace())
+        wanted.source == *source
+            && wanted.release == revision.spec.release
+            && destination.namespace.as_deref() == Some(scene.application.destination_namespace())
     };
     let rendered = match scene.source.desired_as(revision).or(scene.source.desired().filter(is_same_source)) {
         Some(wanted) => wanted.state,

@@ -1,7 +1,7 @@
 //! What git asks for now, and what each Revision deploys.
 
-use ksync_api::{Application, Failure, History, Revision, Source};
-use ksync_plan::DesiredState;
+use ksync_api::{Application, Failure, History, Release, Revision, Source, reason};
+use ksync_plan::{DesiredState, Owner as Name};
 use kube::ResourceExt;
 
 use crate::claims::Upstream;
@@ -31,6 +31,7 @@ pub(crate) struct InGit<'a> {
     /// Pinned to a commit and to a chart's digest.
     pub(crate) source: Source,
     pub(crate) subject: &'a str,
+    pub(crate) release: Option<Release>,
     pub(crate) state: &'a DesiredState,
 }
 
@@ -52,15 +53,13 @@ impl<'a> Reading<'a> {
         let version = source.version().map(str::to_owned);
         keep_chart_digest(&mut source, &state.memory.history);
         let namespace = application.destination_namespace().to_owned();
-        let inputs = Inputs { source, namespace, revision: None };
-        let Some((_, rendering)) = state.answers.renders.iter().find(|(known, _)| *known == inputs) else {
-            return Err(need(Query::Render(Box::new(inputs))));
-        };
+        let inputs = Inputs { source, namespace, release: None, revision: None };
+        let (release, rendering) = render(state, &inputs)?;
         let desired = match &rendering.state {
             Ok(rendered) => {
                 let mut source = inputs.source;
                 source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
-                Desire::Rendered(Box::new(InGit { source, subject, state: rendered }))
+                Desire::Rendered(Box::new(InGit { source, subject, release, state: rendered }))
             }
             Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),
@@ -104,6 +103,44 @@ impl<'a> Reading<'a> {
     }
 }
 
+/// Renders for the release of a Revision that git may still ask for, so that a new number is no change by itself.
+/// If git asks for something else, it renders for the next release.
+fn render<'a>(state: &'a State, inputs: &Inputs) -> Flow<(Option<Release>, &'a Rendering)> {
+    let (history, next) = (&state.memory.history, state.memory.history.next_release());
+    let render_for = |release| {
+        let inputs = Inputs { release, ..inputs.clone() };
+        let known = state.answers.renders.iter().find(|(known, _)| *known == inputs);
+        known.map(|(_, rendering)| (release, rendering)).ok_or_else(|| need(Query::Render(Box::new(inputs))))
+    };
+    let is_copy_of_upgrade =
+        |one: &&Revision| one.spec.reinstall && !one.has_begun() && one.spec.release.is_some_and(|own| own.is_upgrade);
+    let newest = history.newest().filter(|newest| !is_copy_of_upgrade(newest));
+    let active = history.active().filter(|_| history.pending().is_some_and(|pending| pending.spec.restores.is_none()));
+    let known = newest.map(|newest| (newest.spec.release_in_git(), newest.spec.hash_in_git())).into_iter();
+    for (release, hash) in known.chain(active.map(|active| (active.spec.release, &*active.spec.desired_state_hash))) {
+        let (_, rendering) = render_for(release)?;
+        match &rendering.state {
+            Ok(own) if own.hash == hash || !state.settings.key.has_made(hash) => return Ok((release, rendering)),
+            Ok(own) if !own.inputs.reads_release && release.is_some() => return Ok((Some(next), rendering)),
+            Err(failure) if failure.reason != reason::RENDER_FAILED => return Ok((release, rendering)),
+            _ => {}
+        }
+    }
+    let rendered @ (_, rendering) = render_for(Some(next))?;
+    let may_differ = rendering
+        .state
+        .as_ref()
+        .map_or_else(|failure| failure.reason == reason::RENDER_FAILED, |own| own.inputs.reads_release);
+    if !may_differ || next.is_upgrade || history.active().is_some() {
+        return Ok(rendered);
+    }
+    let name = Name::new(&inputs.namespace, inputs.source.release_name(&state.name().name));
+    match state.answers.helm_release.ok_or_else(|| need(Query::HelmRelease(name)))? {
+        Some(number) => render_for(Some(Release::after_helms(number))),
+        None => Ok(rendered),
+    }
+}
+
 pub(crate) fn snapshot<'a>(state: &'a State, revision: &Revision) -> Flow<Result<&'a DesiredState, &'a Failure>> {
     let name = revision.name_any();
     match state.answers.snapshots.get(&name) {
@@ -129,7 +166,8 @@ pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'
     let known = state.answers.renders.iter().find(|(known, _)| known.revision == revision.metadata.name);
     known.map(|(_, rendering)| rendering).ok_or_else(|| {
         let (source, namespace) = (revision.spec.source.clone(), revision.spec.destination.namespace.clone());
-        let (namespace, revision) = (namespace.unwrap_or_default(), revision.metadata.name.clone());
-        need(Query::Render(Box::new(Inputs { source, namespace, revision })))
+        let (namespace, release, revision) =
+            (namespace.unwrap_or_default(), revision.spec.release, revision.metadata.name.clone());
+        need(Query::Render(Box::new(Inputs { source, namespace, release, revision })))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ksync_api::Progress;
+use ksync_api::{Operation, Progress};
 use ksync_plan::{Changeset, HookPhase};
 
 use crate::protocol::Work;
@@ -14,32 +14,37 @@ pub(crate) enum Stage {
     AwaitHealthy(Range<usize>),
 }
 
-/// Each wave is Healthy before the next. Pruning follows the last wave at once, since what it frees may be what that
-/// wave needs. Post-sync hooks and the end wait until everything is Healthy.
-fn all(changeset: &Changeset) -> Vec<Stage> {
+/// Each wave is Healthy before the next. Pruning, post-sync hooks and the end wait until everything is Healthy.
+fn all(changeset: &Changeset, operation: Operation) -> Vec<Stage> {
     let count = changeset.stages.len();
     let waves = changeset.stages.iter().position(|stage| stage.phase() == Some(HookPhase::PostSync)).unwrap_or(count);
     let mut stages = Vec::new();
     for wave in 0..waves {
         stages.extend([Stage::AwaitHealthy(wave.saturating_sub(1)..wave), Stage::Write(Work::Apply(wave))]);
     }
-    stages.push(Stage::Write(Work::Prune));
-    for hook in waves..count {
+    stages.push(Stage::Write(Work::Synced));
+    // `helm install` does not wait either, and the Pods of many charts need what such a hook makes.
+    let is_early = |hook: &usize| operation == Operation::Install && changeset.stages[*hook].is_helms();
+    let late = (waves..count).rfind(is_early).map_or(waves, |last| last + 1);
+    stages.extend((waves..late).map(|hook| Stage::Write(Work::Apply(hook))));
+    stages.extend([Stage::AwaitHealthy(0..late), Stage::Write(Work::Prune)]);
+    for hook in late..count {
         stages.extend([Stage::AwaitHealthy(0..hook), Stage::Write(Work::Apply(hook))]);
     }
     stages.push(Stage::AwaitHealthy(0..count));
     stages
 }
 
-/// The first write that is not done, the waits just before it, and all that follows.
+/// All that follows the last write that is on record. Pruning has no record, since the live objects show what is left.
 pub(crate) fn remaining(changeset: &Changeset, progress: &Progress) -> Vec<Stage> {
-    let is_done = |work: &Work| match work {
-        Work::Apply(stage) => i32::try_from(*stage).is_ok_and(|stage| stage < progress.applied),
-        Work::Prune => progress.synced,
+    let is_done = |stage: &Stage| match stage {
+        Stage::Write(Work::Apply(stage)) => Some(i32::try_from(*stage).is_ok_and(|stage| stage < progress.applied)),
+        Stage::Write(Work::Synced) => Some(progress.synced),
+        _ => None,
     };
-    let mut stages = all(changeset);
-    let next = stages.iter().position(|stage| matches!(stage, Stage::Write(work) if !is_done(work)));
-    let last_done = stages[..next.unwrap_or(stages.len())].iter().rposition(|stage| matches!(stage, Stage::Write(_)));
+    let mut stages = all(changeset, progress.operation);
+    let next = stages.iter().position(|stage| is_done(stage) == Some(false));
+    let last_done = stages[..next.unwrap_or(stages.len())].iter().rposition(|stage| is_done(stage).is_some());
     stages.split_off(last_done.map_or(0, |last| last + 1))
 }
 
@@ -73,16 +78,16 @@ mod tests {
     }
 
     #[test]
-    fn a_rollout_goes_wave_by_wave_then_prunes_then_runs_its_hooks() {
+    fn a_rollout_goes_wave_by_wave_then_prunes_once_healthy_then_runs_its_hooks() {
         assert_eq!(next(0, false), [AwaitHealthy(0..0), Write(Work::Apply(0))]);
         assert_eq!(next(1, false), [AwaitHealthy(0..1), Write(Work::Apply(1))]);
-        assert_eq!(next(2, false), [Write(Work::Prune), AwaitHealthy(0..2)]);
-        assert_eq!(next(2, true), [AwaitHealthy(0..2), Write(Work::Apply(2))]);
+        assert_eq!(next(2, false), [Write(Work::Synced), AwaitHealthy(0..2)]);
+        assert_eq!(next(2, true), [AwaitHealthy(0..2), Write(Work::Prune)]);
         assert_eq!(next(3, true), [AwaitHealthy(0..3)]);
     }
 
     #[test]
-    fn a_retry_applies_the_waves_again_although_pruning_is_done() {
+    fn a_retry_applies_the_waves_again_although_all_were_applied() {
         assert_eq!(next(0, true), [AwaitHealthy(0..0), Write(Work::Apply(0))]);
     }
 }

@@ -45,6 +45,13 @@ pub async fn answer(cluster: &Cluster, owner: &Owner, request: Request) -> Resul
             let verdict = split(cluster, tried.await)?;
             Reply::ValidateDelete(live, verdict)
         }
+        Request::TryPatch(patch) => {
+            let tried =
+                async { Ok(cluster.dry_run_patch(&kind_of(cluster, &patch.reference()).await?, &patch).await?) };
+            let result = split(cluster, tried.await)?;
+            Reply::TryPatch(patch, result)
+        }
+        Request::Contents(holder) => Reply::Contents(holder.id(), crate::dependents::contents(cluster, &holder).await?),
         Request::Autoscalers(namespace) => {
             let found = autoscalers(cluster, &namespace).await;
             Reply::Autoscalers(namespace, split(cluster, found)?)

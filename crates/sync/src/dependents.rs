@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::rejection::Trouble;
 
+const MADE_BY_KUBERNETES: [&str; 3] = ["Event", "Endpoints", "PodMetrics"];
 const OWNERS: &str = "/metadata/ownerReferences";
 
 /// In one namespace, or in the whole cluster if that is empty.
@@ -30,6 +31,39 @@ pub(crate) async fn dependents(cluster: &Cluster, namespace: &str) -> Result<Dep
         }
     }
     Ok(dependents)
+}
+
+/// What goes with a Namespace or a CRD.
+pub(crate) async fn contents(cluster: &Cluster, holder: &Object) -> Result<Dependents, Error> {
+    let (is_namespace, spec, mut seen) = (holder.kind() == "Namespace", &holder["spec"], BTreeSet::new());
+    let mut kinds = cluster.all_kinds().await?;
+    kinds.retain(|kind| {
+        let own = kind.group_kind();
+        let is_held = if is_namespace {
+            kind.namespaced
+        } else {
+            spec["group"] == own.group && spec["names"]["kind"] == own.kind
+        };
+        is_held && !MADE_BY_KUBERNETES.contains(&&*kind.kind) && seen.insert(own)
+    });
+    let is_given = |one: &Object| {
+        [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")].contains(&(one.kind(), one.name()))
+    };
+    let mut contents = Dependents::default();
+    for kind in kinds {
+        match cluster.list_metadata(&kind, if is_namespace { holder.name() } else { "" }, &Selector::default()).await {
+            Err(error) if error.is_outage() && error.api().is_none() => return Err(error),
+            // Some kinds can only be created.
+            Err(error) if error.is_not_found() || error.api().is_some_and(|api| api.code == 405) => {}
+            Err(_) => contents.unlisted.push(kind.kind),
+            Ok(objects) => {
+                let own =
+                    objects.iter().filter(|one| !is_namespace || (one.items(OWNERS).is_empty() && !is_given(one)));
+                contents.found.extend(own.map(|one| Dependent { resource: one.reference(), owners: BTreeSet::new() }));
+            }
+        }
+    }
+    Ok(contents)
 }
 
 /// `known` has the owner references of each owner that has been read, by its UID.

@@ -1,10 +1,12 @@
 //! Makes the writes of a batch, in order.
 
 use futures::{StreamExt, stream};
-use ksync_api::reason;
+use ksync_api::{ProtectedKind, reason};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Kind, Mode};
 use ksync_manifest::Object;
-use ksync_plan::{Handover, Rejection, Write, Written, has_same_managers, why_not_deleted, without_previous_deployers};
+use ksync_plan::{
+    Handover, Reclaim, Rejection, Write, Written, has_same_managers, why_not_deleted, without_previous_deployers,
+};
 use ksync_rollout::{Batch, Execution};
 use serde_json::json;
 
@@ -38,12 +40,23 @@ async fn make(cluster: &Cluster, write: &Write) -> Result<Written, Trouble> {
     match write {
         Write::Nothing => Ok(Written::Skipped),
         Write::Wait => Ok(Written::Waiting),
-        Write::Apply { object, force_over, handover } => {
+        Write::Apply { object, force_over: Some(planned), handover, reclaim: Some(reclaim) } => {
+            let kind = kind(object).await?;
+            let Some(live) = take_over(cluster, &kind, planned, reclaim).await? else {
+                return Ok(changed_since_planned());
+            };
+            let handover =
+                if let Handover::AlsoBefore(_) = handover { &Handover::AlsoBefore(live.clone()) } else { handover };
+            apply(cluster, &kind, object, Some(live), handover).await
+        }
+        Write::Apply { object, force_over, handover, .. } => {
             apply(cluster, &kind(object).await?, object, force_over.clone(), handover).await
         }
         Write::Create(object) => create(cluster, &kind(object).await?, object).await,
-        Write::Replace { old, new, adopt } => replace(cluster, &kind(new).await?, old, new, *adopt).await,
-        Write::Delete(live) => delete(cluster, &kind(live).await?, live).await,
+        Write::Replace { old, new, adopt, keeps_pods } => {
+            replace(cluster, &kind(new).await?, old, new, (*adopt, *keeps_pods)).await
+        }
+        Write::Delete(live, unprotected) => delete(cluster, &kind(live).await?, live, unprotected, false).await,
         Write::SetTtl { job, seconds } => {
             let patch = json!({"spec": {"ttlSecondsAfterFinished": seconds}});
             Ok(Written::Stored(cluster.merge_patch(&kind(job).await?, job.namespace(), job.name(), &patch).await?))
@@ -52,14 +65,24 @@ async fn make(cluster: &Cluster, write: &Write) -> Result<Written, Trouble> {
 }
 
 /// The one place that deletes a managed object.
-async fn delete(cluster: &Cluster, kind: &Kind, live: &Object) -> Result<Written, Trouble> {
-    if let Some(why) = why_not_deleted(live) {
+async fn delete(
+    cluster: &Cluster,
+    kind: &Kind,
+    live: &Object,
+    unprotected: &[ProtectedKind],
+    keeps_pods: bool,
+) -> Result<Written, Trouble> {
+    if let Some(why) = why_not_deleted(live, unprotected) {
         return Ok(Written::Rejected(Rejection::new(reason::APPLY_REFUSED, format!("not deleted, because {why}"))));
     }
     if let Some(unfinished) = release_pvcs(cluster, kind, live).await? {
         return Ok(unfinished);
     }
-    match cluster.delete(kind, live, Mode::Write).await {
+    match if keeps_pods {
+        cluster.delete_alone(kind, live).await
+    } else {
+        cluster.delete(kind, live, Mode::Write).await
+    } {
         // It has changed since it was planned. The next reconcile plans it again.
         Err(error) if error.is_conflict() => Ok(Written::Waiting),
         Err(error) => Err(error.into()),
@@ -80,7 +103,13 @@ async fn create(cluster: &Cluster, kind: &Kind, object: &Object) -> Result<Writt
     }
 }
 
-async fn replace(cluster: &Cluster, kind: &Kind, old: &Object, new: &Object, adopt: bool) -> Result<Written, Trouble> {
+async fn replace(
+    cluster: &Cluster,
+    kind: &Kind,
+    old: &Object,
+    new: &Object,
+    (adopt, keeps_pods): (bool, bool),
+) -> Result<Written, Trouble> {
     let mut old = old.clone();
     if adopt {
         // The UID makes sure that it is the object that the plan has shown.
@@ -88,7 +117,7 @@ async fn replace(cluster: &Cluster, kind: &Kind, old: &Object, new: &Object, ado
         let marks = Object::new(json!({"apiVersion": old.api_version(), "kind": old.kind(), "metadata": metadata}));
         old = cluster.apply(kind, &marks, ApplyOptions { mode: Mode::Write, force: true }).await?.object;
     }
-    match delete(cluster, kind, &old).await? {
+    match delete(cluster, kind, &old, &[], keeps_pods).await? {
         Written::Deleted(None) => {}
         rejected @ Written::Rejected(_) => return Ok(rejected),
         _ if cluster.get(kind, old.namespace(), old.name()).await?.is_some() => return Ok(Written::Waiting),
@@ -118,18 +147,39 @@ async fn apply(
         None => cluster.apply(kind, object, ApplyOptions { mode: Mode::Write, force: false }).await?.object,
         Some(planned) => match force(cluster, kind, object, &planned).await? {
             Some(applied) => applied,
-            None => {
-                return Ok(Written::Rejected(Rejection::new(
-                    reason::CONFLICT,
-                    "someone has changed it since it was planned",
-                )));
-            }
+            None => return Ok(changed_since_planned()),
         },
     };
     if matches!(handover, Handover::Never) {
         return Ok(Written::Stored(applied));
     }
     Ok(remove_previous_deployers(cluster, kind, applied).await?.map_or(Written::Deleted(None), Written::Stored))
+}
+
+fn changed_since_planned() -> Written {
+    Written::Rejected(Rejection::new(reason::CONFLICT, "someone has changed it since it was planned"))
+}
+
+/// Gives the object as it is afterwards, unless its managers are no longer those of `planned`.
+async fn take_over(
+    cluster: &Cluster,
+    kind: &Kind,
+    planned: &Object,
+    reclaim: &Reclaim,
+) -> Result<Option<Object>, Error> {
+    let mut live = planned.clone();
+    for _ in 0..MOST_TRIES {
+        let metadata =
+            json!({"resourceVersion": live.resource_version(), "managedFields": reclaim.managed_fields(&live)});
+        match cluster.merge_patch(kind, live.namespace(), live.name(), &json!({"metadata": metadata})).await {
+            Err(error) if error.is_conflict() => {}
+            patched => return patched.map(Some),
+        }
+        let newer = cluster.get(kind, live.namespace(), live.name()).await?;
+        let Some(newer) = newer.filter(|newer| has_same_managers(planned, newer)) else { break };
+        live = newer;
+    }
+    Ok(None)
 }
 
 /// Force takes every conflict, so it is tied to a version that has only those of `planned`. `None` if there is none.

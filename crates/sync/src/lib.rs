@@ -6,6 +6,7 @@ mod execute;
 mod observe;
 mod predict;
 mod rejection;
+mod workloads;
 
 pub use answer::{answer, find_object, may_write, read_live_values, read_pending_values, with_answers};
 pub use execute::execute;
@@ -14,6 +15,7 @@ pub use ksync_rollout::{Forecast, Observation};
 pub use observe::{Found, Refusal, Subject, impact, inspect, inspect_with_graph, objects_in, objects_of, observe};
 pub use predict::{PodTrials, predict};
 pub use rejection::outage;
+pub use workloads::{helm_release, pods_of, usage};
 
 /// For one Application.
 pub const CONCURRENT_REQUESTS: usize = 8;

@@ -1,8 +1,8 @@
 //! Sorts the API server's errors into verdicts on an object, and outages.
 
 use ksync_api::{ResourceRef, reason};
-use ksync_cluster::{Cluster, Error, Kind};
-use ksync_plan::Rejection;
+use ksync_cluster::{ApiError, Cluster, Error, Kind};
+use ksync_plan::{Flaw, Rejection};
 use ksync_rollout::Outage;
 
 /// How the server's own validation says that a field cannot be changed.
@@ -36,7 +36,7 @@ pub fn outage(error: &Error) -> Outage {
 pub(crate) fn split<T>(cluster: &Cluster, result: Result<T, Trouble>) -> Result<Result<T, Rejection>, Error> {
     match result {
         Ok(value) => Ok(Ok(value)),
-        Err(Trouble::Failed(error)) if error.is_outage() => Err(error),
+        Err(Trouble::Failed(error)) if error.is_outage() && !error.is_failure_for_object() => Err(error),
         Err(Trouble::Failed(error)) => Ok(Err(rejection(&error, cluster.acts_as_service_account()))),
         Err(Trouble::UnknownKind(kind, version)) => {
             let problem =
@@ -63,13 +63,25 @@ fn rejection(error: &Error, is_service_account: bool) -> Rejection {
             (reason::WEBHOOK_UNAVAILABLE, error.to_string())
         }
         Some(_) if error.is_conflict() => (reason::CONFLICT, error.to_string()),
+        Some(_) if error.is_outage() => (reason::SERVER_ERROR, format!("the API server has failed: {error}")),
         _ => (reason::APPLY_REFUSED, error.to_string()),
     };
     let causes = error.api().filter(|_| error.is_invalid()).into_iter().flat_map(|api| &api.fields);
     let immutable = causes.filter(|cause| IMMUTABLE.iter().any(|words| cause.message.contains(words)));
     let mut immutable_fields: Vec<_> = immutable.map(|cause| cause.field.clone()).collect();
     immutable_fields.dedup();
-    Rejection { reason, problem: stabilized(&problem), immutable_fields }
+    Rejection { reason, problem: stabilized(&problem), immutable_fields, flaw: error.api().map_or(Flaw::Other, flaw) }
+}
+
+fn flaw(refusal: &ApiError) -> Flaw {
+    let says = |words: &[&str]| words.iter().any(|words| refusal.message.contains(words));
+    match refusal.code {
+        _ if says(&["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]) => Flaw::Admission,
+        422 => Flaw::Invalid(refusal.fields.iter().map(|cause| cause.field.clone()).collect()),
+        // That one is about the manifest itself.
+        500 if !says(&["typed patch"]) => Flaw::Conversion,
+        _ => Flaw::Other,
+    }
 }
 
 /// The kind of a resource, at the resource's own version.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ksync_api::{Action, ConflictPolicy, PlannedResource};
+use ksync_api::{Action, ConflictPolicy, Plan, PlannedResource};
 pub use similar::ChangeTag;
 use similar::TextDiff;
 
@@ -36,7 +36,33 @@ pub fn hunks(before: &str, after: &str) -> Vec<Vec<Line>> {
 
 pub fn is_notable(planned: &PlannedResource) -> bool {
     let remarked = planned.blocked.is_some() || !planned.conflicts.is_empty() || !planned.warnings.is_empty();
-    planned.action != Action::Unchanged || remarked
+    (planned.action != Action::Unchanged && planned.renamed_to.is_none()) || remarked
+}
+
+/// Whether something is lost, which is not so for the old name of a generated object.
+pub fn destroys(planned: &PlannedResource) -> bool {
+    planned.destructive && planned.renamed_to.is_none()
+}
+
+/// How and when the step is carried out.
+pub fn notes(planned: &PlannedResource, plan: &Plan) -> Vec<String> {
+    let is_old_name = |other: &&PlannedResource| {
+        other.resource.kind == planned.resource.kind && Some(&other.resource.name) == planned.renamed_from.as_ref()
+    };
+    let deleted = plan.resources.iter().filter(|_| planned.renamed_from.is_some()).find(is_old_name);
+    let users: Vec<_> = deleted.unwrap_or(planned).used_by.iter().map(ToString::to_string).collect();
+    let (users, mut notes) = (users.join(", "), planned.notes.clone());
+    notes.extend(match (deleted, users.is_empty()) {
+        (Some(old), true) => {
+            Some(format!("it replaces {}, which is deleted once the rollout is Healthy", old.resource.name))
+        }
+        (Some(old), false) => {
+            Some(format!("it replaces {}, which stays for as long as {users} uses it", old.resource.name))
+        }
+        (None, false) => Some(format!("it stays for as long as {users} uses it")),
+        (None, true) => None,
+    });
+    notes
 }
 
 /// Quotes a value that is empty, or that begins or ends with white space.

@@ -61,6 +61,20 @@ fn describe(app: &App, state: &State) -> Text {
         }
         text.labelled("  ", style::WARNING, "warning: ", warning);
     }
+    let outdated = state.latest.iter().flat_map(|latest| &latest.status).flat_map(|status| &status.outdated_config);
+    for (index, one) in outdated.filter(|one| one.pods > 0).enumerate() {
+        if index == 0 {
+            text.end().add(style::STRONG, "Not in effect yet:").end();
+        }
+        let verb = if one.pods == 1 { "has" } else { "have" };
+        text.labelled(
+            "  ",
+            style::WARNING,
+            &format!("{}: ", one.config),
+            format_args!("{} still {verb} the old values", one.describe_pods()),
+        );
+        text.labelled("    ", style::HINT, "hint: ", one.restart_command());
+    }
     text.append(&output::plan::leftovers(&state.status, &app.command("sync", "--prune")));
     if let Some(next) = next_step(app, state) {
         text.end().labelled("", style::HINT, "next: ", next);

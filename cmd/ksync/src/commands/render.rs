@@ -56,6 +56,7 @@ impl Args {
             chart: None,
             values_from: self.flags.values()?,
             decryption: self.keys.read()?,
+            release: None,
         })
     }
 }

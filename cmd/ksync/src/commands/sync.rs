@@ -16,6 +16,7 @@ use crate::application::{App, Hint, problem};
 use crate::deadline::Deadline;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
+use crate::output::plan::Detail;
 use crate::output::{self, Text, style};
 
 /// Approve the pending plan, and follow its rollout
@@ -39,12 +40,14 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "no_wait")]
     prune: bool,
     #[command(flatten)]
+    detail: Detail,
+    #[command(flatten)]
     pub(super) follow: FollowFlags,
 }
 
 impl Args {
     pub(super) fn new(app: &str, digest: Option<String>, yes: bool, follow: FollowFlags) -> Self {
-        Self { app: app.to_owned(), revision: None, digest, yes, prune: false, follow }
+        Self { app: app.to_owned(), revision: None, digest, yes, prune: false, detail: Detail::default(), follow }
     }
 }
 
@@ -110,7 +113,7 @@ async fn approve_and_follow(app: &App, args: &Args, state: &State, globals: &Glo
                 problem(state, "The plan does not have that digest any more, so nothing was approved.", None);
             return stop(text.labelled("", style::HINT, "next: ", format!("read it with {}", app.command("plan", ""))));
         }
-        Decision::Blocked(revision, plan) => return stop(&blocked(app, state, revision, plan)),
+        Decision::Blocked(revision, plan) => return stop(&blocked(app, state, revision, plan, args.detail)),
         Decision::CannotSync => return stop(&problem(state, &format!("{} cannot be synced.", app.name), None)),
         Decision::Held(hold) => {
             let mut text = problem(state, &format!("{} is held at a rollback.", app.name), None);
@@ -128,8 +131,8 @@ fn stop(explanation: &Text) -> Result<Outcome> {
     Ok(Outcome::Problem)
 }
 
-fn blocked(app: &App, state: &State, revision: &Revision, plan: &Plan) -> Text {
-    let mut text = titled(app, revision, plan, false);
+fn blocked(app: &App, state: &State, revision: &Revision, plan: &Plan, detail: Detail) -> Text {
+    let mut text = titled(app, revision, plan, false, detail);
     let headline = "This plan is blocked, so nothing was applied.";
     if plan.resources.iter().any(|planned| planned.blocked.is_some()) && state.status.diagnosis.is_empty() {
         text.add(style::BAD, headline).end();
@@ -151,7 +154,7 @@ async fn ask(app: &App, args: &Args, approval: &Approval<'_>, deadline: &Deadlin
         let (what, hint) = match args.revision {
             // No other command shows this plan.
             _ if args.prune && approval.is_repair => {
-                output::note(titled(app, approval.revision, approval.plan, true).end());
+                output::note(titled(app, approval.revision, approval.plan, true, args.detail).end());
                 let approve = app.command("sync", &format!("--prune --digest {}", approval.plan.digest));
                 let what = if args.digest.is_some() { "has another digest" } else { "needs approval" };
                 (format!("the plan that prunes {} {what}", app.name), format!("read it above, then run {approve}"))
@@ -177,7 +180,7 @@ async fn ask(app: &App, args: &Args, approval: &Approval<'_>, deadline: &Deadlin
     // On stderr with the question, so that redirecting the result cannot hide what is being approved.
     let mut plan = approval.plan.clone();
     ksync_sync::read_live_values(&app.cluster, &mut plan).await?;
-    output::note(titled(app, approval.revision, &plan, approval.is_repair).end());
+    output::note(titled(app, approval.revision, &plan, approval.is_repair, args.detail).end());
     if !consented && !deadline.pause_for(confirm)? {
         output::say("Not approved.");
         return Ok(false);

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use ksync_api::{Failure, Plan, PlannedResource};
-use ksync_view::diff::is_notable;
+use ksync_view::diff::{destroys, is_notable};
 
 use super::{Text, causes, plan, style};
 
@@ -26,6 +26,7 @@ pub(crate) struct Comment<'a> {
     pub(crate) source: &'a str,
     pub(crate) namespace: &'a str,
     pub(crate) is_drift: bool,
+    pub(crate) detail: plan::Detail,
     pub(crate) plan: Option<&'a Plan>,
     pub(crate) failure: Option<&'a Failure>,
 }
@@ -46,9 +47,8 @@ impl Comment<'_> {
         if self.is_drift {
             page.push_str("\nGit asks for what is deployed already: the differences are drift in the cluster.\n");
         }
-        let refusal = |planned: &&PlannedResource| {
-            plan::resource(&PlannedResource { changes: Vec::new(), ..(*planned).clone() }, self.namespace).to_plain()
-        };
+        let refusal =
+            |planned: &&PlannedResource| self.describe(&PlannedResource { changes: Vec::new(), ..(*planned).clone() });
         let failures = blocked.iter().map(refusal).chain(self.failure.filter(|_| blocked.is_empty()).map(|failure| {
             Text::new().labelled("", style::PLAIN, &format!("{}: ", failure.reason), &failure.message).to_plain()
         }));
@@ -78,7 +78,7 @@ impl Comment<'_> {
 
     fn verdict(&self) -> String {
         let Some(plan) = self.plan else { return "failed".to_owned() };
-        let destroys = plan.resources.iter().filter(|planned| planned.destructive).count();
+        let destroys = plan.resources.iter().filter(|planned| destroys(planned)).count();
         match (plan.predictions.len(), destroys) {
             _ if self.failure.is_some() => "blocked".to_owned(),
             (1, _) => "1 fault predicted".to_owned(),
@@ -99,7 +99,11 @@ impl Comment<'_> {
                 _ => format!("{line}\n"),
             }
         };
-        plan::resource(planned, self.namespace).to_plain().lines().map(hoisted).collect()
+        self.describe(planned).lines().map(hoisted).collect()
+    }
+
+    fn describe(&self, planned: &PlannedResource) -> String {
+        plan::resource(planned, self.plan.unwrap_or(&Plan::default()), self.namespace, self.detail).to_plain()
     }
 }
 
@@ -160,8 +164,16 @@ mod tests {
     }
 
     fn markdown(source: &str, plan: &Plan) -> String {
-        Comment { application: Some("web"), source, namespace: "", is_drift: false, plan: Some(plan), failure: None }
-            .to_markdown()
+        Comment {
+            application: Some("web"),
+            source,
+            namespace: "",
+            is_drift: false,
+            detail: plan::Detail::default(),
+            plan: Some(plan),
+            failure: None,
+        }
+        .to_markdown()
     }
 
     /// The lines outside fenced blocks, by CommonMark's rule for closing one.

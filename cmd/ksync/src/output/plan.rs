@@ -4,23 +4,33 @@ use anstyle::Style;
 use ksync_api::{
     Action, ApplicationStatus, ConflictPolicy, FieldChange, FieldConflict, Leftover, Plan, PlannedResource,
 };
-use ksync_view::diff::{ChangeTag, consequence, hunks, is_notable, shown};
+use ksync_view::diff::{ChangeTag, consequence, destroys, hunks, is_notable, notes, shown};
 
 use super::{Text, causes, style};
 
 /// Longer values get a line each, so that they can be compared.
 const INLINE_WIDTH: usize = 60;
+/// The changes of a CRD that are shown unless all are asked for.
+const DEFINITION_LINES: usize = 5;
+
+/// Whether to show every field of a CustomResourceDefinition.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub(crate) struct Detail {
+    /// Show every field of each CustomResourceDefinition
+    #[arg(long)]
+    full: bool,
+}
 
 /// What the plan would do. Objects outside `namespace` are shown with theirs.
-pub(crate) fn diff(plan: &Plan, namespace: &str) -> Text {
+pub(crate) fn diff(plan: &Plan, namespace: &str, detail: Detail) -> Text {
     let mut text = Text::new();
     for planned in plan.resources.iter().filter(|planned| is_notable(planned)) {
-        text.append(&resource(planned, namespace));
+        text.append(&resource(planned, plan, namespace, detail));
     }
     predictions(&mut text, plan);
     plan_warnings(&mut text, plan);
     text.add(style::STRONG, "Plan: ").plain(plan.summary).plain(".");
-    let destroyed = plan.resources.iter().filter(|planned| planned.destructive).count();
+    let destroyed = plan.resources.iter().filter(|planned| destroys(planned)).count();
     if destroyed > 0 && !plan.summary.truncated {
         text.add(style::BAD, format_args!(" Destroys {destroyed}."));
     }
@@ -39,8 +49,9 @@ pub(crate) fn leftovers(status: &ApplicationStatus, prune_command: &str) -> Text
     if !status.leftovers.is_empty() {
         text.end().add(style::STRONG, "No longer in git:").end();
     }
-    for Leftover { resource, kept } in &status.leftovers {
+    for leftover @ Leftover { resource, kept, waits_for } in &status.leftovers {
         match kept {
+            None if waits_for.is_some() => text.plain(format_args!("  {resource}  {}", leftover.why())),
             Some(why) => {
                 text.plain(format_args!("  {resource}")).add(style::DIM, format_args!("  kept, because {why}"))
             }
@@ -55,9 +66,10 @@ pub(crate) fn leftovers(status: &ApplicationStatus, prune_command: &str) -> Text
 }
 
 /// What the plan would do to one object.
-pub(super) fn resource(planned: &PlannedResource, namespace: &str) -> Text {
+pub(super) fn resource(planned: &PlannedResource, plan: &Plan, namespace: &str, detail: Detail) -> Text {
     let (style, verb) = match planned.action {
         _ if planned.blocked.is_some() => (style::BAD, "! BLOCKED"),
+        Action::Create if planned.renamed_from.is_some() => (style::WARNING, "~ update"),
         Action::Create => (style::GOOD, "+ create"),
         Action::Update if planned.destructive => (style::BAD, "± REPLACE"),
         Action::Update => (style::WARNING, "~ update"),
@@ -66,8 +78,21 @@ pub(super) fn resource(planned: &PlannedResource, namespace: &str) -> Text {
     };
     let mut text = Text::new();
     heading(&mut text, style, verb, planned, namespace);
-    planned.changes.iter().for_each(|field| change(&mut text, field));
+    let is_folded = !detail.full && planned.resource.kind == "CustomResourceDefinition";
+    let (fields, schema): (Vec<_>, Vec<_>) = planned.changes.iter().partition(|field| {
+        !is_folded
+            || (planned.action != Action::Create
+                && (planned.changes.len() <= DEFINITION_LINES || !field.path.contains(".schema")))
+    });
+    fields.into_iter().for_each(|field| change(&mut text, field));
+    if !schema.is_empty() {
+        let what = if planned.action == Action::Create { "its fields" } else { "the changes to its schema" };
+        text.add(style::DIM, format_args!("    (--full shows {what})")).end();
+    }
     planned.conflicts.iter().for_each(|field| conflict(&mut text, field));
+    for note in notes(planned, plan) {
+        text.labelled("    ", style::DIM, "note: ", note);
+    }
     remarks(&mut text, planned);
     text
 }
@@ -274,6 +299,15 @@ mod tests {
     }
 
     #[test]
+    fn a_new_definition_takes_two_lines_unless_all_are_asked_for() {
+        let mut definition = planned(Action::Create, "widgets");
+        definition.resource.kind = "CustomResourceDefinition".into();
+        definition.changes = vec![FieldChange { after: Some("x".into()), ..FieldChange::default() }; 100];
+        let lines = |full| resource(&definition, &Plan::default(), "", Detail { full }).to_plain().lines().count();
+        assert_eq!((lines(false), lines(true)), (2, 101));
+    }
+
+    #[test]
     fn what_destroys_or_blocks_stands_out_without_colour() {
         let resources = vec![
             planned(Action::Unchanged, "quiet"),
@@ -290,6 +324,6 @@ mod tests {
 
 Plan: 1 to create, 1 to update, 1 to delete, 1 unchanged. Destroys 2.
 ";
-        assert_eq!(diff(&Plan { resources, summary, ..Plan::default() }, "").to_plain(), expected);
+        assert_eq!(diff(&Plan { resources, summary, ..Plan::default() }, "", Detail::default()).to_plain(), expected);
     }
 }

@@ -62,7 +62,7 @@ fn hooks_run_once_per_rollout_around_the_waves() {
     };
     let files = [("web/hooks.yaml", &*(pre + &post + &stays + &never)), ("web/a.yaml", &config_map("settings", "1"))];
     let commit = f.deploy("web", json!({"sync": {"selfHeal": true, "prune": true}}), &files);
-    assert_contains(&f.wait_phase("web", &commit, Phase::Healthy).plan().warnings[0], "Job/on-fail is never applied");
+    assert_eq!(f.wait_phase("web", &commit, Phase::Healthy).plan().summary.dormant, 1);
     f.wait_gone("job/smoke");
     f.wait_gone("job/migrate");
     f.restart_controller("");

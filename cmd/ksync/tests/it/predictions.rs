@@ -64,7 +64,7 @@ fn block_holds_an_automatic_sync_without_a_write_until_the_fault_clears_or_a_per
     let mut audit = f.writes();
     f.app("shop", blocking());
     f.wait("the missing Secret is watched", || {
-        let is_it = |uri: &str| uri.contains("/secrets?") && uri.contains("metadata.name%3Ddb");
+        let is_it = |uri: &str| uri.starts_with("/api/v1/secrets?");
         let requests = audit.requests();
         requests.iter().find(|request| request.verb == "watch" && is_it(&request.uri)).map(drop).ok_or_else(String::new)
     });

@@ -24,7 +24,6 @@ fn keepers() -> (String, Vec<String>) {
         json!({"argocd.argoproj.io/sync-options": "Prune=confirm"}),
         json!({"argocd.argoproj.io/sync-options": "Delete=confirm"}),
         json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}),
-        json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}),
     ];
     let (mut manifests, mut names) = (secret("token", "secret-value"), vec!["secret/token".to_owned()]);
     for (index, marker) in markers.into_iter().enumerate() {
@@ -88,7 +87,7 @@ fn protected_marked_and_foreign_objects_survive_a_prune() {
     f.kubectl(&format!("get {}", cluster_wide.join(" "))).ok().never_says("Terminating");
     f.wait("each skip has its Event", || {
         let skipped = f.events("web", reason::PRUNE_SKIPPED);
-        if skipped.len() == 14 { Ok(()) } else { Err(skipped.join("\n")) }
+        if skipped.len() == 13 { Ok(()) } else { Err(skipped.join("\n")) }
     });
 }
 

@@ -99,7 +99,7 @@ fn a_patch_merges_every_list_of_every_kind_as_kustomize_alone_does() {
             let [group, version, kind] = ["group", "version", "kind"].map(|part| kind[part].as_str().unwrap());
             let mut object = example(definitions, schema, item, 12).filter(|object| object["metadata"].is_object())?;
             object["apiVersion"] = format!("{group}/{version}").trim_start_matches('/').into();
-            (object["kind"], object["metadata"]["name"]) = (kind.into(), "one".into());
+            (object["kind"], object["metadata"]["name"]) = (kind.into(), version.into());
             Some(format!("---\n{object}\n"))
         });
         objects.collect()

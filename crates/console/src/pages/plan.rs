@@ -1,8 +1,8 @@
 //! A plan, field by field, with the command that approves it.
 
-use ksync_api::{Action, ConflictPolicy, History, Leftover, Phase, Plan, PlannedResource, Revision};
+use ksync_api::{Action, ConflictPolicy, History, Phase, Plan, PlannedResource, Revision};
 use ksync_client::{Pending, name_of};
-use ksync_view::diff::{consequence, is_notable};
+use ksync_view::diff::{consequence, destroys, is_notable, notes};
 use maud::{Markup, html};
 
 use super::application::App;
@@ -48,10 +48,10 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
                     p { "It is deployed at " (deployed) ". Just pushed? This fetches now:" }
                     (command(&app.command("refresh", &[])))
                 }
-                @for Leftover { resource, kept } in &app.state.status.leftovers {
+                @for leftover in &app.state.status.leftovers {
                     p.evidence {
-                        (object(resource)) " is no longer in git. It stays because "
-                        (kept.as_deref().unwrap_or("pruning is off")) "."
+                        (object(&leftover.resource)) " is no longer in git. It stays because "
+                        (leftover.why()) "."
                     }
                 }
                 @if app.state.status.prunable().next().is_some() { (command(&app.command("sync", &["--prune"]))) }
@@ -122,7 +122,7 @@ fn summary(plan: &Plan) -> Markup {
     let count = |holds: fn(&PlannedResource) -> bool| plan.resources.iter().filter(|planned| holds(planned)).count();
     let alarms = [
         (count(|planned| planned.blocked.is_some()), "blocked object"),
-        (count(|planned| planned.destructive), "destroyed object"),
+        (count(destroys), "destroyed object"),
         (plan.resources.iter().map(|planned| planned.conflicts.len()).sum(), "conflict"),
         (plan.predictions.len(), "predicted fault"),
     ];
@@ -160,13 +160,14 @@ fn contents(app: &App<'_>, plan: &Plan) -> Markup {
             }
         }
         @if !notable.is_empty() { h2.label { "Changes, the riskiest first" } }
-        @for planned in notable { (resource(planned, app.state.application.destination_namespace())) }
+        @for planned in notable { (resource(planned, plan, app.state.application.destination_namespace())) }
     }
 }
 
-fn resource(planned: &PlannedResource, home: &str) -> Markup {
+fn resource(planned: &PlannedResource, plan: &Plan, home: &str) -> Markup {
     let (tone, verb) = match planned.action {
         _ if planned.blocked.is_some() => ("bad", "! Blocked"),
+        Action::Create if planned.renamed_from.is_some() => ("busy", "~ Update"),
         Action::Create => ("good", "+ Create"),
         Action::Update if planned.destructive => ("bad", "± Replace"),
         Action::Update => ("busy", "~ Update"),
@@ -200,10 +201,11 @@ fn resource(planned: &PlannedResource, home: &str) -> Markup {
                     }
                 }
             }
+            @for note in notes(planned, plan) { p.remark { span.message { "Note: " (prose(&note)) } } }
             @for warning in &planned.warnings {
                 p.remark.warn { (icon(Icon::Warning)) span.message { (prose(warning)) } }
             }
-            @if planned.action == Action::Create && planned.changes.len() > FOLD_ABOVE {
+            @if planned.action == Action::Create && planned.renamed_from.is_none() && planned.changes.len() > FOLD_ABOVE {
                 details { summary { (counted(planned.changes.len(), "field")) } (changes) }
             } @else { (changes) }
         }

@@ -138,6 +138,16 @@ impl<'a> Answerer<'a> {
                 let found = ksync_sync::find_object(&self.remembering(&self.tenant()?), &id).await?;
                 Answer::Object(id, found)
             }
+            Query::Usage(namespace) => {
+                let usage = ksync_sync::usage(&self.tenant()?, &namespace).await?;
+                Answer::Usage(namespace, usage)
+            }
+            Query::Pods(workload) => {
+                Answer::Pods(workload.id(), ksync_sync::pods_of(&self.tenant()?, &workload).await?)
+            }
+            Query::HelmRelease(Name { namespace, name }) => {
+                Answer::HelmRelease(ksync_sync::helm_release(&self.tenant()?, &namespace, &name).await?)
+            }
             Query::Health(subject) => Answer::Health(self.observe(subject).await?),
             Query::PartialHealth(subject) => Answer::PartialHealth(self.observe(subject).await?),
             Query::Forecast { revision, changeset, secrets } => {

@@ -112,12 +112,12 @@ pub(super) async fn render(
     name: &Name,
     application: &Application,
     (controller, tenant): (&Cluster, &Cluster),
-    Inputs { source, namespace, .. }: &Inputs,
+    Inputs { source, namespace, release, .. }: &Inputs,
     key: &Key,
 ) -> Result<(Rendering, bool), Error> {
     let Built { state, secrets, lookups, is_large } = match files(context, name, source).await? {
         Ok(files) => {
-            let job = Job::new(tenant, application, source, namespace, files);
+            let job = Job::new(tenant, application, source, namespace, (files, *release));
             sources(context, name, application).reading_keys_from(controller.clone()).build(&job, key).await?
         }
         Err(failure) => Built::failed(failure),
@@ -144,10 +144,10 @@ pub(super) async fn blame(
     application: &Application,
     tenant: &Cluster,
     caches: &Caches,
-    Blame { revision, source, namespace, about }: &mut Blame,
+    Blame { revision, source, namespace, release, about }: &mut Blame,
 ) -> Result<(), Error> {
     let Ok(files) = files(context, name, source).await? else { return Ok(()) };
-    let job = Job::new(tenant, application, source, namespace, files);
+    let job = Job::new(tenant, application, source, namespace, (files, *release));
     let known = caches.origins.lock().extract_if(.., |(own, _)| own == revision).next();
     let mut known = known.map(|(_, origins)| origins).unwrap_or_default();
     let sources = sources(context, name, application);

@@ -275,7 +275,7 @@ impl<'a> Walk<'a> {
 }
 
 /// Whether the object may still start a container. One that does not run Pods always counts.
-fn is_running(object: &Object) -> bool {
+pub(crate) fn is_running(object: &Object) -> bool {
     let is_over = |condition| crate::json::holds(object, condition);
     match object.kind() {
         "Pod" => !matches!(object["status"]["phase"].text(), "Succeeded" | "Failed"),

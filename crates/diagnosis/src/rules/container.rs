@@ -110,6 +110,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         | "RegistryUnavailable"
         | "SignatureValidationFailed" => image::examine(case, container),
         "CreateContainerConfigError" => configuration(case, container, said),
+        "CreateContainerError" | "RunContainerError" if was_cancelled(said) => {}
         "CreateContainerError" | "RunContainerError" => case.find(cannot_start(container, said)),
         "PostStartHookError" => case.find(hook_failed(container)),
         _ => {
@@ -230,6 +231,7 @@ pub(super) fn failure(container: &Container<'_>) -> Option<Fault> {
     let end = container.last_end();
     match (end["reason"].text(), end["exitCode"].int()) {
         (reason::OOM_KILLED, _) => Some(out_of_memory(container)),
+        ("StartError", _) if was_cancelled(end["message"].text()) => None,
         ("StartError" | "ContainerCannotRun", _) => Some(cannot_start(container, end["message"].text())),
         (_, 0) => None,
         // A sidecar is stopped when the rest has ended.
@@ -253,6 +255,11 @@ fn out_of_memory(container: &Container<'_>) -> Fault {
             .field(container.field("resources"))
             .hint("Request the memory that it needs, so that it gets a node with room for it."),
     }
+}
+
+/// The kubelet cancels a start when the Pod is deleted, which is no fault of the container.
+fn was_cancelled(said: &str) -> bool {
+    said.contains("context canceled")
 }
 
 fn cannot_start(container: &Container<'_>, said: &str) -> Fault {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar::Scalar;
@@ -80,6 +80,16 @@ impl Node {
 
     fn finish(self, value: Value, parts: Parts) -> Self {
         Self { value, layout: Layout { line: self.layout.line, parts: parts.into() }, ..self }
+    }
+}
+
+/// For the key `<<`.
+fn is_merge(style: &ScalarStyle, tag: Option<&Tag>) -> bool {
+    match tag {
+        None => matches!(style, ScalarStyle::Plain { .. }),
+        Some(tag) => {
+            tag.to_string() == "!" || tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() == Some("merge")
+        }
     }
 }
 
@@ -259,7 +269,7 @@ impl<'a> Builder<'a> {
         loop {
             let key = match self.next()? {
                 Event::MappingEnd { .. } => return Ok(node.finish(entries.into(), parts)),
-                Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } if value == "<<" => None,
+                Event::Scalar { value, style, tag, .. } if value == "<<" && is_merge(&style, tag.as_deref()) => None,
                 event => Some(self.key(event, depth)?),
             };
             let key_line = self.lines_before + self.line;

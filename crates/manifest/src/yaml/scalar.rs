@@ -23,7 +23,8 @@ impl Scalar {
             | (Some("bool"), found @ Self::Bool(_))
             | (Some("int"), found @ Self::Integer(_))
             | (Some("float"), found @ (Self::Float(_) | Self::Integer(_))) => Ok(found),
-            (Some(name @ ("null" | "bool" | "int" | "float")), _) => {
+            (Some("timestamp"), _) if starts_with_date(text) => Ok(Self::Text(text.to_owned())),
+            (Some(name @ ("null" | "bool" | "int" | "float" | "timestamp")), _) => {
                 Err(format!("the value is not the !!{name} that its tag says. Remove the tag"))
             }
             (Some("binary"), _) => match BASE64.decode(text.replace(['\n', '\r'], "")) {
@@ -71,6 +72,10 @@ impl Scalar {
             Self::Text(text) => text,
         })
     }
+}
+
+fn starts_with_date(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', ..])
 }
 
 fn number(text: &str) -> Option<Scalar> {

@@ -93,6 +93,9 @@ struct Recent {
     rejected_deletions: BTreeMap<ObjectId, Rejection>,
     autoscalers: BTreeMap<String, Result<Vec<Object>, Rejection>>,
     dependents: BTreeMap<String, Dependents>,
+    contents: BTreeMap<ObjectId, Dependents>,
+    /// By the hash of the patch.
+    trials: BTreeMap<u64, Result<Object, Rejection>>,
     /// Their writes did not go as planned, so they are read again in the next reconcile.
     doubtful: BTreeSet<ObjectId>,
     sightings: Vec<Sighting>,
@@ -143,6 +146,8 @@ impl Observations {
             Reply::ValidateDelete(live, Err(rejection)) => {
                 self.recent.rejected_deletions.insert(live.id(), rejection);
             }
+            Reply::TryPatch(patch, result) => drop(self.recent.trials.insert(self.dry_runs.hash(&patch), result)),
+            Reply::Contents(id, found) => drop(self.recent.contents.insert(id, found)),
             Reply::Autoscalers(namespace, found) => {
                 self.recent.autoscalers.insert(namespace, found);
             }
@@ -181,6 +186,7 @@ impl Observations {
         recent.lists.retain(|_, listed| listed.is_ok());
         recent.creations.retain(|_, verdict| verdict.is_ok());
         recent.rejected_applies.clear();
+        recent.trials.clear();
         recent.rejected_deletions.clear();
     }
 
@@ -447,6 +453,14 @@ impl Observations {
         let id = live.id();
         let is_allowed = self.deletable.get(&id).is_some_and(|version| version == live.resource_version());
         self.recent.rejected_deletions.get(&id).map(Err).or(is_allowed.then_some(Ok(())))
+    }
+
+    pub(crate) fn trial(&self, patch: &Object) -> Option<Result<&Object, &Rejection>> {
+        self.recent.trials.get(&self.dry_runs.hash(patch)).map(Result::as_ref)
+    }
+
+    pub(crate) fn contents(&self, id: &ObjectId) -> Option<&Dependents> {
+        self.recent.contents.get(id)
     }
 
     pub(crate) fn autoscalers(&self, namespace: &str) -> Option<&Result<Vec<Object>, Rejection>> {

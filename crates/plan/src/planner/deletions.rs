@@ -1,6 +1,8 @@
 //! What a deletion or a replacement would cost besides the object itself.
 
-use ksync_manifest::Object;
+use std::collections::BTreeSet;
+
+use ksync_manifest::{Object, ObjectId};
 
 use crate::observations::Observations;
 use crate::order::is_built_in;
@@ -12,8 +14,17 @@ use crate::write::deletes_its_pvcs;
 /// Notes the risk of each step that would delete an object of a protected kind, or one that another tool manages too.
 pub fn guard_deletions(seen: &Observations, steps: &mut [Step]) -> Result<(), Vec<Request>> {
     let (none, mut requests) = (Dependents::default(), Vec::new());
+    let doomed: BTreeSet<_> =
+        steps.iter().filter(|step| step.work == Work::Delete).map(|step| step.object.id()).collect();
     for step in steps.iter_mut().filter(|step| matches!(step.work, Work::Delete | Work::Replace)) {
         let Some(live) = step.live.clone().filter(|live| !live.is_being_deleted()) else { continue };
+        if live.is("", "Namespace") || live.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            match seen.contents(&live.id()) {
+                Some(contents) => weigh_contents(step, contents, &doomed),
+                None => requests.push(Request::Contents(live)),
+            }
+            continue;
+        }
         // Only a search of the whole cluster finds what such an object owns, and they own no data.
         let is_searched = !(live.namespace().is_empty() && is_built_in(&live));
         match if is_searched { seen.dependents(live.namespace()) } else { Some(&none) } {
@@ -25,6 +36,23 @@ pub fn guard_deletions(seen: &Observations, steps: &mut [Step]) -> Result<(), Ve
         }
     }
     if requests.is_empty() { Ok(()) } else { Err(requests) }
+}
+
+fn weigh_contents(step: &mut Step, Dependents { found, unlisted }: &Dependents, doomed: &BTreeSet<ObjectId>) {
+    step.also_deletes =
+        found.iter().map(|one| one.resource.clone()).filter(|one| !doomed.contains(&one.into())).collect();
+    step.risk = match (&step.also_deletes[..], &unlisted[..]) {
+        ([], []) => None,
+        ([], _) => Some(format!(
+            "it may hold an object of a kind that the account may not list ({})",
+            abridged(unlisted.clone())
+        )),
+        (lost, _) => Some(format!(
+            "Kubernetes would delete {} with it",
+            abridged(lost.iter().map(ToString::to_string).collect())
+        )),
+    };
+    step.warnings.extend(step.risk.iter().map(|risk| format!("only an approval deletes it, because {risk}")));
 }
 
 fn weigh(step: &mut Step, live: &Object, Dependents { found, unlisted }: &Dependents) {
@@ -58,7 +86,7 @@ mod tests {
     fn risk(api_version: &str, kind: &str, owned: &[&str], unlisted: &[&str]) -> Option<String> {
         let metadata = json!({"name": "db", "namespace": "shop", "uid": "1"});
         let live = Object::new(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
-        let (mut seen, mut steps) = (Observations::default(), [Step::for_leftover(live, true)]);
+        let (mut seen, mut steps) = (Observations::default(), [Step::for_leftover(live, Some(&[]))]);
         assert_eq!(guard_deletions(&seen, &mut steps), Err(vec![Request::Dependents("shop".to_owned())]));
         let dependent = |kind: &&str| Dependent {
             resource: ResourceRef { kind: (*kind).to_owned(), name: "data".to_owned(), ..ResourceRef::default() },

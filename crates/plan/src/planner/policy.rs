@@ -3,6 +3,7 @@
 use ksync_api::{ConflictPolicy, reason};
 use ksync_manifest::Object;
 
+use crate::options;
 use crate::ownership::{entries, first_manager, has_previous_deployer, is_ours};
 use crate::step::{Step, Work, abridged};
 
@@ -10,8 +11,12 @@ const ADOPT: &str = "Stop that tool from managing it, and set spec.sync.conflict
 
 pub(super) fn follow(policy: ConflictPolicy, step: &mut Step, live: &Object) {
     match policy {
+        ConflictPolicy::Adopt if options::has(&step.object, options::KEEP_MANAGERS) => {}
         ConflictPolicy::Adopt if step.work == Work::Nothing && has_previous_deployer(live) => step.work = Work::Claim,
-        ConflictPolicy::Fail if step.comparison.has_conflicts() => step.block_on_conflicts(),
+        // Under `yield`, only those are left that make the object invalid.
+        ConflictPolicy::Fail | ConflictPolicy::Yield if step.comparison.has_conflicts() && !step.takes_fields => {
+            step.block_on_conflicts();
+        }
         ConflictPolicy::Fail if is_another_tools(live) => {
             let manager = first_manager(live).unwrap_or("another tool");
             step.block(reason::CONFLICT, &format!("it exists already, and {manager} has made it. {ADOPT}"));

@@ -41,13 +41,29 @@ pub(super) fn files(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
 
 /// The archive with [`with_shifted_clock`] applied to its files.
 pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
-    let mut packer = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::none()));
     // `features` has checked the limits for the whole.
-    for (path, content) in UnpackBudget::default().unpack(archive, 0)? {
-        let content = match is_archive(&path) {
-            true => shifted(&content)?,
-            false => with_shifted_clock(&content).map_or(content, String::into_bytes),
-        };
+    let mut files = UnpackBudget::default().unpack(archive, 0)?;
+    for (path, content) in &mut files {
+        if is_archive(path) {
+            *content = shifted(content)?;
+        } else if let Some(text) = with_shifted_clock(content) {
+            *content = text.into_bytes();
+        }
+    }
+    pack(files)
+}
+
+/// The archive with one more file, at this path in its chart.
+pub(super) fn with_file(archive: &[u8], path: &str, content: &str) -> io::Result<Vec<u8>> {
+    let mut files = UnpackBudget::default().unpack(archive, 0)?;
+    let folder = files.iter().find_map(|(path, _)| path.strip_suffix("/Chart.yaml")?.split('/').next());
+    files.push((format!("{}/{path}", folder.unwrap_or_default()), content.into()));
+    pack(files)
+}
+
+fn pack(files: Vec<(String, Vec<u8>)>) -> io::Result<Vec<u8>> {
+    let mut packer = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    for (path, content) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o644);

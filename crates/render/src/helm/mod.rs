@@ -14,7 +14,7 @@ mod volatile;
 
 use std::collections::{BTreeSet, HashMap};
 
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, Release, reason};
 use ksync_manifest::{Budget, Redactor};
 use ksync_source::{ChartArchive, Entry, Tree};
 use parking_lot::Mutex;
@@ -129,6 +129,7 @@ impl<'a> Inputs<'a> {
 
     pub(crate) fn add_context_to(&self, key: &mut Key) {
         key.add(self.location()).add(self.values.secret.to_string()).add(self.values.files.join("\0"));
+        key.add(format!("{:?}", self.numbered_release()));
         if let Chart::Folder { files, .. } = &self.chart {
             files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id));
         }
@@ -147,6 +148,11 @@ impl<'a> Inputs<'a> {
         found
     }
 
+    /// `None` if it makes no difference to `helm template` as it is.
+    fn numbered_release(&self) -> Option<Release> {
+        self.request.release.filter(|release| self.features.has(Features::RELEASE) && *release != Release::FIRST)
+    }
+
     /// The prefix of each object's origin.
     fn location(&self) -> &str {
         match &self.chart {
@@ -163,6 +169,7 @@ impl<'a> Inputs<'a> {
         rendered: &mut Rendered,
     ) -> Result<Helm<'a>> {
         let helm = Helm { inputs: self, runner, cluster, budget, files: self.read_chart(budget)? };
+        (rendered.is_chart, rendered.reads_release) = (true, self.features.has(Features::RELEASE));
         if let Chart::Archive(archive) = &self.chart {
             rendered.chart_digest = Some(archive.digest.clone());
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, Release, reason};
 use ksync_manifest::{Budget, Manifest, Object, Redactor, read_documents_within};
 use ksync_sandbox::Scratch;
 use ksync_source::join_path;
@@ -28,6 +28,7 @@ const SOURCE_MARK: &str = "\n---\n# Source: ";
 #[derive(Clone, Copy, Default)]
 pub(super) struct Variant<'a> {
     pub(super) shifts_clock: bool,
+    pub(super) is_first_install: bool,
     /// Objects that `lookup` does not find.
     pub(super) hidden: &'a [Object],
     pub(super) values: Option<&'a Value>,
@@ -52,7 +53,8 @@ impl Helm<'_> {
         let shift = variant.shifts_clock && features.has(Features::CLOCK);
         self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(asks_cluster)?;
-        self.write_chart(&scratch, shift)?;
+        let numbered = self.inputs.numbered_release().filter(|_| !variant.is_first_install);
+        self.write_chart(&scratch, shift, numbered)?;
         // Values go through a pipe, so that secret ones appear in no file and no process list.
         let values = if shift {
             yaml_safe_json(&values.with_shifted_clock())
@@ -63,6 +65,7 @@ impl Helm<'_> {
         let mut arguments = vec!["template".to_owned(), format!("--name-template={release}")];
         arguments.push(format!("./{}", if matches!(chart, Chart::Archive(_)) { ARCHIVE } else { FOLDER }));
         arguments.extend([format!("--namespace={}", request.namespace), "--include-crds".into(), "--values=-".into()]);
+        arguments.extend(numbered.filter(|release| release.is_upgrade).map(|_| "--is-upgrade".to_owned()));
         let version = self.cluster.is_connected().then(|| self.cluster.version()).transpose()?;
         let mut run = Run {
             program: Program::Helm,
@@ -81,16 +84,26 @@ impl Helm<'_> {
         self.manifests_in(output, like)
     }
 
-    fn write_chart(&self, scratch: &Scratch, shift: bool) -> Result<()> {
+    fn write_chart(&self, scratch: &Scratch, shift: bool, release: Option<Release>) -> Result<()> {
+        let numbering = release.map(numbering_template);
         for (path, content) in &self.files {
-            let shifted = match shift {
+            let mut changed = match shift {
                 true if archive::is_archive(path) => Some(archive::shifted(content).map_err(render_failed)?),
                 true => with_shifted_clock(content).map(String::into_bytes),
                 false => None,
             };
-            scratch.write(path, shifted.as_ref().unwrap_or(content)).map_err(unwritable)?;
+            if let Some((name, text)) = numbering.as_ref().filter(|_| path == ARCHIVE) {
+                let archive = changed.as_ref().unwrap_or(content);
+                changed = Some(archive::with_file(archive, name, text).map_err(render_failed)?);
+            }
+            scratch.write(path, changed.as_ref().unwrap_or(content)).map_err(unwritable)?;
         }
-        Ok(())
+        match (numbering, &self.inputs.chart) {
+            (Some((name, text)), Chart::Folder { .. }) => {
+                scratch.write(&format!("{FOLDER}/{name}"), text.as_bytes()).map_err(unwritable)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Without a server, Helm adds every API version that it knows to the real ones, including removed ones.
@@ -198,6 +211,12 @@ impl Helm<'_> {
         let (_, content) = self.files.iter().find(|(path, _)| *path == format!("{FOLDER}/Chart.yaml"))?;
         Some(read_documents_within("", content, self.budget).ok()?.first()?.value["name"].as_str()?.to_owned())
     }
+}
+
+/// `helm template` has no flag for the number. All templates share one `.Release`, and the deepest path runs first.
+fn numbering_template(release: Release) -> (String, String) {
+    let path = format!("templates/{}release.yaml", "z/".repeat(32));
+    (path, format!(r#"{{{{- $_ := set .Release "Revision" {} -}}}}"#, release.revision))
 }
 
 /// Two subcharts may bring the same definition, which Helm accepts.

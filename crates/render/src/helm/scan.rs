@@ -37,6 +37,8 @@ impl Features {
     /// Its output is random, but two runs are often equal by chance.
     pub(super) const FEW_OUTCOMES: Self = Self(8);
     pub(super) const CLOCK: Self = Self(16);
+    /// It uses the number of the release, or whether that is an upgrade.
+    pub(super) const RELEASE: Self = Self(32);
 
     pub(super) fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
@@ -59,6 +61,7 @@ impl Features {
             for (holds, found) in [
                 (uses(&["Files"]), Self::FILES),
                 (beyond_versions || uses(&["lookup", "APIVersions"]), Self::CLUSTER),
+                (uses(&["Revision", "IsUpgrade", "IsInstall"]), Self::RELEASE),
                 (uses(&RANDOM_FUNCTIONS), Self::RANDOM),
                 // `keys` and `values` come in Go's random order of maps.
                 (calls(&["randInt", "randNumeric", "shuffle", "keys", "values"]), Self::RANDOM | Self::FEW_OUTCOMES),

@@ -23,15 +23,9 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     // Many charts make a password only if `lookup` does not find their Secret. The same fields must count as
     // volatile before and after that exists, so they are always detected in a render that does not see it.
     let own = own_objects(helm, &manifests);
-    let without_own = match own.is_empty() {
-        true => None,
-        false => {
-            unless_rejected(helm.template(Variant { hidden: &own, ..Variant::default() }, &manifests), helm.budget)?
-        }
-    };
-    let hidden = if without_own.is_some() { &own[..] } else { &[] };
-    let first = without_own.unwrap_or_else(|| manifests.clone());
-    let Variation { varying, mut samples, names: other } = varying_fields(helm, &first, hidden)?;
+    let (first, variant) =
+        without_own(helm, &own, &manifests)?.unwrap_or_else(|| (manifests.clone(), Variant::default()));
+    let Variation { varying, mut samples, names: other } = varying_fields(helm, &first, variant)?;
 
     let (mut volatile, mut random_names) = (BTreeMap::new(), Vec::new());
     let by_place: HashMap<_, _> =
@@ -80,6 +74,22 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     Ok(())
 }
 
+/// A render in which `lookup` does not find `own`, if the chart allows one. Many refuse that in an upgrade.
+fn without_own<'a>(
+    helm: &Helm<'_>,
+    own: &'a [Object],
+    like: &[Manifest],
+) -> Result<Option<(Vec<Manifest>, Variant<'a>)>> {
+    let is_upgrade = helm.inputs.numbered_release().is_some_and(|release| release.is_upgrade);
+    for is_first_install in [false, true].into_iter().filter(|first| !own.is_empty() && (is_upgrade || !first)) {
+        let variant = Variant { hidden: own, is_first_install, ..Variant::default() };
+        if let Some(manifests) = unless_rejected(helm.template(variant, like), helm.budget)? {
+            return Ok(Some((manifests, variant)));
+        }
+    }
+    Ok(None)
+}
+
 /// Those that `lookup` found and that the chart makes, or made before.
 pub(super) fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
     let request = helm.inputs.request;
@@ -108,7 +118,7 @@ struct Variation {
     names: Vec<Vec<String>>,
 }
 
-fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Result<Variation> {
+fn varying_fields(helm: &Helm<'_>, first: &[Manifest], variant: Variant<'_>) -> Result<Variation> {
     let features = helm.inputs.features;
     let runs = if features.has(Features::FEW_OUTCOMES) {
         RUNS_FOR_FEW_OUTCOMES
@@ -120,9 +130,7 @@ fn varying_fields(helm: &Helm<'_>, first: &[Manifest], hidden: &[Object]) -> Res
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
         // A chart may refuse a date in the future, or make other objects then.
-        let run = |shifts_clock| {
-            helm.budget.briefly(|| helm.template(Variant { shifts_clock, hidden, ..Variant::default() }, first))
-        };
+        let run = |shifts_clock| helm.budget.briefly(|| helm.template(Variant { shifts_clock, ..variant }, first));
         let other = match unless_rejected(run(true), helm.budget)?.filter(has_same_objects) {
             Some(other) => other,
             None => run(false)?,

@@ -7,6 +7,7 @@ use ksync_manifest::{Manifest, ObjectId};
 
 use crate::{Result, sops};
 
+const HOOKS: [&str; 3] = [ksync_api::keys::HOOK, "argocd.argoproj.io/hook", "helm.sh/hook"];
 const MAX_OBJECTS: usize = 20_000;
 
 pub(crate) fn count(objects: usize) -> Result<()> {
@@ -23,8 +24,8 @@ pub(crate) fn manifests(manifests: &[Manifest], namespace: &str) -> Result<()> {
         if sops::is_still_encrypted(object) {
             return Err(sops::needs_keys(&format!("{origin}: {object}")));
         }
-        // A chart may create an object as a hook, and then again as a normal object.
-        if object.name().is_empty() || object.annotation("helm.sh/hook").is_some() {
+        // A hook may have the name of a normal object, or of a hook for another event.
+        if object.name().is_empty() || HOOKS.iter().any(|key| object.annotation(key).is_some()) {
             continue;
         }
         let namespace = if object.namespace().is_empty() { namespace } else { object.namespace() };

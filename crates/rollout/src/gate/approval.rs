@@ -20,8 +20,13 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
             let may_prune = sync.automatic && sync.prune && rollout.planned.changeset.caution.is_none();
             // Its rollback has been deleted, and the next Revision takes its place.
             let may_heal = sync.self_heal && !history::is_undone(rollout.revision);
-            let is_allowed =
-                |step: &&Step| !step.needs_approval() && if step.work == Work::Delete { may_prune } else { may_heal };
+            // A deletion in the rollout's own plan has only been waiting until nothing used the object.
+            let is_allowed = |step: &&Step| match step.work {
+                Work::Delete if sync.prune && was_given_for(rollout, step) => true,
+                _ if step.needs_approval() => false,
+                Work::Delete => may_prune || (sync.prune && !is_required(rollout) && was_planned(rollout, step)),
+                _ => may_heal,
+            };
             Ok((!proposal.steps.iter().all(is_allowed)).then_some(Hold::RepairNotAllowed))
         }
         _ => Ok(None),
@@ -44,8 +49,16 @@ fn why_always_required<'r>(rollout: &'r Rollout<'_>) -> Option<&'r String> {
 
 /// Whether a person has read and approved a plan with this step. Asking for a rollback is no such approval.
 pub(crate) fn was_given_for(rollout: &Rollout<'_>, step: &Step) -> bool {
+    let (spec, Some(status)) = (&rollout.revision.spec, &rollout.revision.status) else { return false };
+    // A later repair takes the place of the request.
+    let is_on_record =
+        |plan: &Plan| spec.restores.is_none() && status.approval.iter().any(|one| one.plan_digest == plan.digest);
+    status.plan.iter().any(|plan| given(rollout, plan).is_some() || is_on_record(plan)) && was_planned(rollout, step)
+}
+
+fn was_planned(rollout: &Rollout<'_>, step: &Step) -> bool {
     let plan = rollout.revision.status.as_ref().and_then(|status| status.plan.as_ref());
-    plan.is_some_and(|plan| given(rollout, plan).is_some() && step.is_covered_by(plan, rollout.scene.state.secrets()))
+    plan.is_some_and(|plan| step.is_covered_by(plan, rollout.scene.state.secrets()))
 }
 
 pub(crate) fn is_required_to_begin(rollout: &Rollout<'_>) -> Flow<bool> {

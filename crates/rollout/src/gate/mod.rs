@@ -5,12 +5,15 @@ mod dependencies;
 mod holds;
 mod proposal;
 
-use ksync_plan::{Places, Write, deletion_rank};
+use ksync_api::Application;
+use ksync_manifest::Object;
+use ksync_plan::{Places, Step, Write, deletion_rank};
 
 pub(crate) use self::proposal::{Intent, Proposal};
 use crate::findings::Hold;
 use crate::protocol::{Action, Batch, Event, Flow, Purpose, write};
 use crate::scene::{confirm_application, stored_kinds};
+use crate::state::State;
 use crate::{history, report};
 
 type Check = fn(&Proposal<'_>) -> Flow<Option<Hold>>;
@@ -61,17 +64,35 @@ pub(crate) fn execute(proposal: &Proposal<'_>, writes: Vec<Write>, events: Vec<E
             Purpose::Repair { revision: rollout.name(), approver: approver.map(str::to_owned) }
         }
         Intent::Begin(_) | Intent::Finalize => Purpose::Finalize,
+        Intent::EventHook => Purpose::EventHook(steps.first().map(|step| step.object.clone()).unwrap_or_default().id()),
+        Intent::Restart => Purpose::Restart,
         Intent::CleanUp => {
-            let uids =
-                steps.iter().map(|step| step.live.as_ref().map(|live| live.uid().to_owned()).unwrap_or_default());
-            Purpose::CleanUp(uids.zip(writes.iter().map(|write| matches!(write, Write::Delete(_)))).collect())
+            Purpose::CleanUp(steps.iter().zip(&writes).map(|(step, write)| clean_up_key(step, write)).collect())
         }
     };
     // A hook that cannot be cleaned up must not keep the others.
     let is_unordered = matches!(proposal.intent, Intent::CleanUp);
-    let groups = steps.chunk_by(|one, next| is_unordered || deletion_rank(&one.object) == deletion_rank(&next.object));
+    let place = |step: &Step| (step.first_in, deletion_rank(&step.object));
+    let groups = steps.chunk_by(|one, next| is_unordered || place(one) == place(next));
     let mut writes = writes.into_iter();
     let groups = groups.map(|group| writes.by_ref().take(group.len()).collect()).collect();
     let steps = steps.iter().map(|step| (*step).clone()).collect();
     Err(write(Action::Execute(Box::new(Batch { groups, steps, purpose, events }))))
+}
+
+/// Has those writes made for finished hooks and Jobs that have not been tried in this reconcile.
+pub(crate) fn clean_up(state: &State, application: &Application, mut due: Vec<(&Step, Write)>) -> Flow<()> {
+    due.retain(|(step, write)| {
+        let key = clean_up_key(step, write);
+        state.tried(|purpose| matches!(purpose, Purpose::CleanUp(done) if done.contains(&key))).is_none()
+    });
+    let (steps, writes): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+    if steps.is_empty() {
+        return Ok(());
+    }
+    execute(&Proposal::new(state, application, Intent::CleanUp, &steps), writes, Vec::new()).map(drop)
+}
+
+fn clean_up_key(step: &Step, write: &Write) -> (String, bool) {
+    (step.live.iter().map(Object::uid).collect(), matches!(write, Write::Delete(..)))
 }

@@ -20,6 +20,10 @@ pub(crate) enum Intent<'a> {
     },
     /// To clean up after hooks whose results are stored.
     CleanUp,
+    /// To start a failure hook or a delete hook.
+    EventHook,
+    /// To restart Pods under `restartOnConfigChange`.
+    Restart,
     /// To delete the objects of an Application that is being deleted.
     Finalize,
 }
@@ -49,7 +53,7 @@ impl<'a> Proposal<'a> {
     pub(super) fn rollout(&self) -> Option<&'a Rollout<'a>> {
         match self.intent {
             Intent::Begin(rollout) | Intent::Stage(rollout, _) | Intent::Repair { rollout, .. } => Some(rollout),
-            Intent::CleanUp | Intent::Finalize => None,
+            Intent::CleanUp | Intent::EventHook | Intent::Restart | Intent::Finalize => None,
         }
     }
 }

@@ -116,6 +116,8 @@ pub(crate) enum Purpose {
     },
     /// The UID of each hook, and whether it is deleted.
     CleanUp(Vec<(String, bool)>),
+    EventHook(ObjectId),
+    Restart,
     /// The Application is being deleted.
     Finalize,
 }
@@ -125,6 +127,10 @@ pub(crate) enum Purpose {
 pub(crate) enum Work {
     /// The objects of one wave, or one group of hooks.
     Apply(usize),
+    /// Nothing. It records that all waves are applied.
+    Synced,
+    /// The deletions of workloads whose share of a quota the new Pods need.
+    FreeQuota,
     Prune,
 }
 
@@ -150,5 +156,6 @@ pub(crate) enum Remark {
     /// An old Revision has no snapshot, and does not render as it did.
     Unsealable(String),
     ForgetDryRuns,
+    DeletionIsDue,
     Concluded(Until),
 }

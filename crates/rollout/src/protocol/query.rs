@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{Application, Cause, Failure, Plan, Revision, Source};
-use ksync_diagnosis::{Subject, Verdict};
+use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, Source};
+use ksync_diagnosis::{Subject, Usage, Verdict};
 use ksync_manifest::{GroupKind, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{Changeset, DesiredState, Listing, Owner as Name, Reply, Request};
 
@@ -45,6 +45,12 @@ pub enum Query {
     Cluster(Request),
     /// At any API version. An object that cannot be read counts as absent.
     Object(ObjectId),
+    /// What the Pods and workloads of a namespace need. It takes a list for each of their kinds.
+    Usage(String),
+    /// Those of a workload.
+    Pods(Object),
+    /// The last release of this name and namespace that Helm itself has made.
+    HelmRelease(Name),
     Health(Subject),
     /// The same, for only some of the Application's objects.
     PartialHealth(Subject),
@@ -80,6 +86,10 @@ pub enum Answer {
     Origins(Box<Blame>),
     Cluster(Reply),
     Object(ObjectId, Option<Object>),
+    Usage(String, Usage),
+    /// `None` if they cannot be listed.
+    Pods(ObjectId, Option<Vec<Object>>),
+    HelmRelease(Option<i64>),
     Health(Observation),
     PartialHealth(Observation),
     Forecast {
@@ -124,6 +134,7 @@ pub struct Inputs {
     /// Pinned to a commit.
     pub source: Source,
     pub namespace: String,
+    pub release: Option<Release>,
     /// The Revision that has these inputs, unless they are what git asks for now.
     pub revision: Option<String>,
 }
@@ -147,6 +158,7 @@ pub struct Blame {
     pub revision: String,
     pub source: Source,
     pub namespace: String,
+    pub release: Option<Release>,
     pub about: Blamed,
 }
 

@@ -60,7 +60,11 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
     events.extend(
         source.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
     );
-    let sync = if sync == SyncState::Synced && summary.unpruned().is_some() { SyncState::OutOfSync } else { sync };
+    let sync = if sync == SyncState::Synced && summary.leftovers().iter().any(|one| one.kept.is_none()) {
+        SyncState::OutOfSync
+    } else {
+        sync
+    };
     let flapping = summary.findings.is_flapping.then(|| make(Condition::FLAPPING, true, &flapping()));
     events.extend(
         flapping.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
@@ -142,7 +146,10 @@ fn headline(summary: &Summary<'_>, sync: SyncState, health: &Health, problem: Op
                 let command = summary.state.command("sync");
                 format!("{name} is Healthy. Git no longer has {names}, which `{command} --prune` deletes")
             }
-            None => format!("{name} is Synced and Healthy"),
+            None => match summary.leftovers().iter().find(|one| one.waits_for.is_some()) {
+                Some(one) => format!("{name} is Healthy. Git no longer has {}, and {}", one.resource, one.why()),
+                None => format!("{name} is Synced and Healthy"),
+            },
         };
         return (Statement::new(reason::HEALTHY, message), Weight::Normal);
     }

@@ -43,7 +43,7 @@ impl<'a> Summary<'a> {
 
     /// The leftovers that stay only because pruning is off.
     pub(super) fn unpruned(&self) -> Option<String> {
-        let prunable = self.leftovers().iter().filter(|leftover| leftover.kept.is_none());
+        let prunable = self.leftovers().iter().filter(|leftover| leftover.is_unpruned());
         let names: Vec<_> = prunable.map(|leftover| leftover.resource.to_string()).collect();
         (!names.is_empty()).then(|| abridged(names))
     }
@@ -92,10 +92,10 @@ impl<'a> Summary<'a> {
         let Some(newest) = self.newest() else { return SyncState::Unknown };
         match newest.phase() {
             Phase::AwaitingApproval => SyncState::AwaitingApproval,
+            phase if is_pruning && phase != Phase::Failed => SyncState::Pruning,
             _ if newest.is_synced() && newest.status.iter().any(|status| status.drift.is_some()) => SyncState::Drifted,
-            _ if newest.is_synced() => SyncState::Synced,
+            _ if newest.is_synced() && self.leftovers().iter().all(|one| one.waits_for.is_none()) => SyncState::Synced,
             Phase::Failed => SyncState::OutOfSync,
-            _ if is_pruning => SyncState::Pruning,
             _ => SyncState::Applying,
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Application, Condition, Failure, Phase, Revision, Time};
+use ksync_diagnosis::Usage;
 use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{DesiredState, Inventory, Key, Owner as Name, Sighting};
 use parking_lot::Mutex;
@@ -96,6 +97,9 @@ pub(crate) struct Answers {
     pub(crate) secrets: Redactor,
     pub(crate) other_applications: BTreeMap<Name, Option<Application>>,
     pub(crate) other_revisions: BTreeMap<Name, Option<Revision>>,
+    /// By namespace. A write clears it.
+    pub(crate) usage: BTreeMap<String, Usage>,
+    pub(crate) helm_release: Option<Option<i64>>,
     pub(crate) neighbors: Option<Vec<Neighbor>>,
     /// Whether a snapshot has been sealed in this reconcile.
     pub(crate) has_sealed: bool,
@@ -103,6 +107,7 @@ pub(crate) struct Answers {
     /// Of the objects that the stored proof of convergence does not cover.
     pub(crate) partial_health: Option<Observation>,
     pub(crate) has_noted_health: bool,
+    pub(crate) is_deletion_due: bool,
     /// Whether an attempt has failed in this reconcile.
     pub(crate) has_failed: bool,
     pub(crate) tried: Vec<Tried>,
@@ -118,12 +123,15 @@ pub(crate) struct Live {
     pub(crate) forecast: Option<(String, Forecast)>,
     pub(crate) blames: Vec<Blame>,
     pub(crate) objects: BTreeMap<ObjectId, Option<Object>>,
+    /// By workload.
+    pub(crate) pods: BTreeMap<ObjectId, Option<Vec<Object>>>,
 }
 
 /// What came of a batch. No batch is tried twice in one reconcile.
 pub(crate) struct Tried {
     pub(crate) purpose: Purpose,
     pub(crate) has_written: bool,
+    pub(crate) is_complete: bool,
     pub(crate) rejection: Option<Failure>,
     /// What must go away before the rest can be written.
     pub(crate) waiting_for: Option<String>,

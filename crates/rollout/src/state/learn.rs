@@ -76,6 +76,9 @@ impl State {
                 self.clear_derived();
             }
             Answer::Object(id, object) => drop(answers.live.objects.insert(id, object)),
+            Answer::Usage(namespace, usage) => drop(answers.usage.insert(namespace, usage)),
+            Answer::Pods(workload, pods) => drop(answers.live.pods.insert(workload, pods)),
+            Answer::HelmRelease(number) => answers.helm_release = Some(number),
             Answer::Health(observation) => answers.live.health = Some(observation),
             Answer::PartialHealth(observation) => {
                 let interests = observation.interests.iter().cloned();

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ksync_api::{Operation, Plan};
+use ksync_api::{Operation, OutdatedConfig, Plan};
 use ksync_plan::{Changeset, DesiredState, Step};
 
 pub(crate) struct Planned {
@@ -13,6 +13,12 @@ pub(crate) struct Planned {
     pub(crate) applied: usize,
     /// The stored form of the whole changeset, once that was needed.
     pub(crate) plan: OnceLock<Plan>,
+    /// Until the rollout begins: the configuration that running Pods will not have after it.
+    pub(crate) outdated_config: Vec<OutdatedConfig>,
+    /// Whether it acts on annotations that nobody has approved yet.
+    pub(crate) uses_new_annotations: bool,
+    /// Whether its deletions are unchecked. That spares a rollout which waits for health the same lists at each look.
+    pub(crate) defers_guards: bool,
     /// The other Applications whose claims have shaped it.
     pub(crate) siblings: Vec<ksync_plan::Owner>,
 }

@@ -83,6 +83,10 @@ impl State {
                 memory.objects.forget_dry_runs();
                 self.clear_derived();
             }
+            Remark::DeletionIsDue => {
+                self.answers.is_deletion_due = true;
+                self.clear_derived();
+            }
             Remark::Concluded(until) => self.ending.until = Some(until),
         }
     }
@@ -138,7 +142,7 @@ impl State {
         if !steps.is_empty() {
             self.observe_writes(&results);
         }
-        let tried = summarize(purpose, &results);
+        let tried = summarize(purpose, &results, is_complete);
         match &tried.purpose {
             Purpose::Stage { revision, work, .. } => self.record_stage(revision, *work, &done, is_complete),
             Purpose::Repair { revision, approver } => {
@@ -148,7 +152,7 @@ impl State {
                 let problem = tried.rejection.as_ref().map(|why| format!("cannot clean up {}", why.message));
                 self.ending.warnings.extend(problem.map(|problem| self.answers.secrets.redact(&problem).into_owned()));
             }
-            Purpose::Finalize => {}
+            Purpose::EventHook(_) | Purpose::Restart | Purpose::Finalize => {}
         }
         let deleted: Vec<_> = done.iter().filter(|step| step.work == StepWork::Delete).collect();
         if !deleted.is_empty() {
@@ -174,6 +178,7 @@ impl State {
         }
         memory.objects.forget_rejections();
         memory.last_write = Some(self.now.instant);
+        self.answers.usage.clear();
         self.records.age_confirmation(Since::Writes);
         self.answers.live = Live::default();
         self.clear_derived();
@@ -197,7 +202,8 @@ impl State {
                     progress.applied += 1;
                     self.answers.live = Live::default();
                 }
-                Work::Prune => progress.synced = true,
+                Work::Synced => progress.synced = true,
+                Work::FreeQuota | Work::Prune => {}
             }
             progress.since = self.now.time;
             status.phase = if progress.synced { Phase::Observing } else { Phase::Applying };
@@ -226,14 +232,14 @@ impl State {
     }
 }
 
-fn summarize(purpose: Purpose, results: &[(&Step, &Written)]) -> Tried {
+fn summarize(purpose: Purpose, results: &[(&Step, &Written)], is_complete: bool) -> Tried {
     let rejection = results.iter().find_map(|(step, written)| match written {
         Written::Rejected(rejection) => Some(step.failure(rejection.reason, &rejection.problem)),
         _ => None,
     });
     let waiting = results.iter().find(|(_, written)| matches!(written, Written::Finalizing(_) | Written::Waiting));
     let has_written = results.iter().any(|(_, written)| written.is_done());
-    Tried { purpose, has_written, rejection, waiting_for: waiting.map(|(step, _)| step.describe_wait()) }
+    Tried { purpose, has_written, is_complete, rejection, waiting_for: waiting.map(|(step, _)| step.describe_wait()) }
 }
 
 fn hook_run(step: &Step, attempt: i32) -> Option<HookRun> {

@@ -75,10 +75,11 @@ fn a_change_in_a_workloads_status_costs_one_read() {
 
 /// It waits for the other Applications, so the Application is read once more, and the first prune needs a list.
 /// Three more lists look for Applications of other shards, and for PVCs and Secrets that would go with the objects.
+/// Seven look for the Pods and workloads that need them.
 #[test]
-fn a_commit_that_removes_k_objects_costs_2k_plus_10_and_a_list_the_first_time() {
+fn a_commit_that_removes_k_objects_costs_2k_plus_17_and_a_list_the_first_time() {
     let mut world = deployed(config_maps(8));
-    for (left, budget) in [(7, 2 + 10 + 1), (5, 4 + 10)] {
+    for (left, budget) in [(7, 2 + 17 + 1), (5, 4 + 17)] {
         let requests = cost_of_commit(&mut world, config_maps(left));
         assert!(requests.len() <= budget && world.object(NAMES[left]).is_none(), "{requests:?}");
     }

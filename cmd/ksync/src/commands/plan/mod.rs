@@ -16,6 +16,7 @@ use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::local::{AgeKeys, RenderFlags};
 use crate::output::markdown::Comment;
+use crate::output::plan::Detail;
 use crate::output::{self, Format, Text};
 
 const TIMEOUT_FOR_STORED_PLAN: Duration = Duration::from_secs(60);
@@ -50,6 +51,8 @@ pub(crate) struct Args {
     /// Print the result for a program to read, or as a comment for a pull request
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Shape>,
+    #[command(flatten)]
+    detail: Detail,
     #[command(flatten)]
     keys: AgeKeys,
     #[command(flatten, next_help_heading = "Settings for --local without APP")]
@@ -128,7 +131,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         None => output::print(&answer.text)?,
         Some(Shape::Json) => Format::Json.print(&answer)?,
         Some(Shape::Yaml) => Format::Yaml.print(&answer)?,
-        Some(Shape::Markdown) => output::print_verbatim(&answer.comment().to_markdown())?,
+        Some(Shape::Markdown) => output::print_verbatim(&answer.comment(args.detail).to_markdown())?,
     }
     let mut blocks = answer.plan.iter().flat_map(|plan| &plan.resources).filter_map(|planned| planned.blocked.as_ref());
     if is_preview && blocks.any(|failure| failure.reason == reason::FORBIDDEN) {
@@ -143,12 +146,13 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 }
 
 impl Answer {
-    fn comment(&self) -> Comment<'_> {
+    fn comment(&self, detail: Detail) -> Comment<'_> {
         Comment {
             application: self.application.as_deref(),
             source: &self.source,
             namespace: &self.namespace,
             is_drift: self.drift,
+            detail,
             plan: self.plan.as_ref(),
             failure: self.failure.as_ref(),
         }

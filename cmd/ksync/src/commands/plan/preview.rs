@@ -74,7 +74,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
 }
 
 fn describe(text: &mut Text, planned: &Planned, args: &Args) {
-    text.append(&output::plan::diff(&planned.plan, &planned.namespace));
+    text.append(&output::plan::diff(&planned.plan, &planned.namespace, args.detail));
     if planned.failure.is_some() {
         text.add(style::BAD, "This plan is blocked.").end();
     } else if planned.is_deployed && planned.plan.summary.has_changes() {

@@ -9,6 +9,7 @@ use super::{Answer, Args};
 use crate::application::poll::{Check, Poll};
 use crate::application::{App, problem};
 use crate::globals::Globals;
+use crate::output::plan::Detail;
 use crate::output::{self, Text, style, words};
 
 pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result<Answer> {
@@ -16,7 +17,11 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
     match &args.revision {
         Some(name) => {
             let revision = app.get().await.and(app.revision(name).await)?;
-            Ok(recorded(&app, &if args.is_for_comment() { revision } else { app.with_live_values(revision).await? }))
+            Ok(recorded(
+                &app,
+                &if args.is_for_comment() { revision } else { app.with_live_values(revision).await? },
+                args.detail,
+            ))
         }
         None => {
             let check = async || {
@@ -28,13 +33,13 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
             if let Some(latest) = state.latest.take_if(|_| !args.is_for_comment()) {
                 state.latest = Some(app.with_live_values(latest).await?);
             }
-            pending(&app, &state)
+            pending(&app, &state, args.detail)
         }
     }
 }
 
 /// A plan, with a title that names its Revision.
-pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool) -> Text {
+pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool, detail: Detail) -> Text {
     let mut text = Text::new();
     let only_prunes = plan.summary.create + plan.summary.update == 0 && plan.summary.delete > 0;
     text.plain(match is_repair {
@@ -44,7 +49,11 @@ pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: boo
     });
     text.add(style::STRONG, name_of(revision)).plain(", ").plain(words::source(revision)).end();
     text.add(style::DIM, format_args!("Digest {}", plan.digest)).end().end();
-    text.append(&output::plan::diff(plan, revision.spec.destination.namespace.as_ref().unwrap_or(&app.namespace)));
+    text.append(&output::plan::diff(
+        plan,
+        revision.spec.destination.namespace.as_ref().unwrap_or(&app.namespace),
+        detail,
+    ));
     text
 }
 
@@ -60,9 +69,9 @@ fn about(app: &App, revision: &Revision) -> Answer {
     }
 }
 
-fn recorded(app: &App, revision: &Revision) -> Answer {
+fn recorded(app: &App, revision: &Revision, detail: Detail) -> Answer {
     let (name, status) = (name_of(revision), revision.status.clone().unwrap_or_default());
-    let mut text = status.plan.as_ref().map(|plan| titled(app, revision, plan, false)).unwrap_or_default();
+    let mut text = status.plan.as_ref().map(|plan| titled(app, revision, plan, false, detail)).unwrap_or_default();
     match status.phase {
         Phase::AwaitingApproval => {
             if let Some(stale) = &status.failure {
@@ -89,16 +98,16 @@ fn recorded(app: &App, revision: &Revision) -> Answer {
     Answer { plan: status.plan, failure, text, ..about(app, revision) }
 }
 
-fn pending(app: &App, state: &State) -> Result<Answer> {
+fn pending(app: &App, state: &State, detail: Detail) -> Result<Answer> {
     app.require_active(&state.application)?;
     let revision = match state.pending() {
-        Pending::Rollout(revision) => return Ok(recorded(app, revision)),
+        Pending::Rollout(revision) => return Ok(recorded(app, revision, detail)),
         Pending::Unplanned(obstacle) => {
             let text = problem(state, &format!("{} has no plan.", app.name), obstacle.clone());
             return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
         }
         Pending::Repair(revision, drift) => {
-            let mut text = titled(app, revision, drift, true);
+            let mut text = titled(app, revision, drift, true, detail);
             text.labelled(
                 "",
                 style::HINT,
@@ -122,13 +131,10 @@ fn pending(app: &App, state: &State) -> Result<Answer> {
 
 /// It changes nothing, and lists the leftovers.
 fn plan_at_rest(status: &ApplicationStatus) -> Plan {
-    let planned = |Leftover { resource, kept }: &Leftover| PlannedResource {
-        resource: resource.clone(),
+    let planned = |leftover: &Leftover| PlannedResource {
+        resource: leftover.resource.clone(),
         left_git: true,
-        warnings: vec![format!(
-            "no longer in git, but not deleted: {}",
-            kept.as_deref().unwrap_or("spec.sync.prune is off")
-        )],
+        warnings: vec![format!("no longer in git, but not deleted: {}", leftover.why())],
         ..PlannedResource::default()
     };
     let number = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ksync_api::{Cause, ConflictPolicy, Operation};
+use ksync_api::{Cause, ConflictPolicy};
 use ksync_desired::scopes;
 use ksync_manifest::{Manifest, Object, Origin, Redactor, read_documents};
-use ksync_plan::{Changeset, Desired, Ignore, Inventory, Observations, Owner, Planner, Target};
+use ksync_plan::{Changeset, Desired, Observations, Owner, Planner, Target};
 use ksync_sync::{Forecast, PodTrials, predict, with_answers};
 
 use super::scenario::Scenario;
@@ -75,25 +75,11 @@ async fn plan(cluster: &ksync_cluster::Cluster, namespace: &str, objects: &[&Obj
         Owner::new(namespace, "scenario"),
         scopes(cluster, manifests.iter().map(|one| one.object.group_kind()).collect()).await.unwrap(),
     );
-    let target = Target { owner: &owner, namespace, scopes: &scopes };
+    let target = Target::new(&owner, namespace, &scopes);
     let desired =
         Desired::prepare(&manifests, (&BTreeMap::new(), &BTreeMap::new()), &BTreeMap::new(), &target).unwrap();
-    let plan = |seen: &Observations| {
-        let planner = Planner {
-            deployed: None,
-            seen,
-            desired: &desired,
-            inventory: &Inventory::default(),
-            policy: ConflictPolicy::Adopt,
-            ignore: &Ignore::default(),
-            prune: false,
-            create_namespace: None,
-            revision: "scenario",
-            operation: Operation::Install,
-            applied: 0,
-        };
-        planner.changeset()
-    };
+    let plan =
+        |seen: &Observations| Planner { policy: ConflictPolicy::Adopt, ..Planner::new(seen, &desired) }.changeset();
     let changeset = with_answers(cluster, &mut Observations::new(owner.clone()), plan).await.unwrap();
     let forecast = predict(cluster, &changeset, &PodTrials::default(), &Redactor::default()).await.unwrap();
     (changeset, forecast)

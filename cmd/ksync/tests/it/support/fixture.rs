@@ -179,6 +179,19 @@ impl<'a> Fixture<'a> {
         commit
     }
 
+    /// Commits `manifests` as the file `APP/app.yaml`, and waits until that is Ready.
+    #[track_caller]
+    pub(crate) fn update(&self, app: &str, manifests: &str) -> String {
+        let commit = self.commit("Change", &[(&format!("{app}/app.yaml"), manifests)]);
+        self.wait_ready(app, &commit);
+        commit
+    }
+
+    #[track_caller]
+    pub(crate) fn uid(&self, object: &str) -> Value {
+        self.ns.get(object).expect("the object exists")["metadata"]["uid"].take()
+    }
+
     /// The entry `value` of a ConfigMap, as [`super::config_map`] writes it; empty if there is none.
     pub(crate) fn value(&self, config_map: &str) -> String {
         let object = self.ns.get(&format!("configmap/{config_map}")).unwrap_or_default();

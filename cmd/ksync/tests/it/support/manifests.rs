@@ -48,6 +48,23 @@ pub(crate) fn job(name: &str, script: &str, object: Value) -> String {
     ))
 }
 
+pub(crate) fn service(name: &str, spec: Value) -> String {
+    document(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}))
+}
+
+/// A webhook that cannot be reached, for the ConfigMaps of one namespace that have the label `checked`.
+pub(crate) fn dead_webhook(namespace: &str, client: Value) -> String {
+    let webhook = json!({
+        "name": "check.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 1,
+        "clientConfig": merged(json!({"service": {"name": "hook", "namespace": namespace}}), client),
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "objectSelector": {"matchExpressions": [{"key": "checked", "operator": "Exists"}]},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
+    });
+    let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    document(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": namespace}, "webhooks": [webhook]}))
+}
+
 /// The definition of the kind Widget, which takes any fields, `status` too. Give each test a group of its own.
 pub(crate) fn widget_definition(group: &str) -> String {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});

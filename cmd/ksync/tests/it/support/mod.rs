@@ -26,7 +26,8 @@ pub(crate) use fixture::{Fixture, Writes, automatic, cluster};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
 pub(crate) use ksync_testkit::eventually;
 pub(crate) use manifests::{
-    annotated, config_map, deployment, deployment_with, job, patched, secret, widget, widget_definition,
+    annotated, config_map, dead_webhook, deployment, deployment_with, job, patched, secret, service, widget,
+    widget_definition,
 };
 pub(crate) use run::{Run, assert_contains, ksync, ksync_command};
 pub(crate) use serde_json::{Value, json};

@@ -50,6 +50,10 @@ impl Fixture<'_> {
         grant(self.cluster, &name, &self.user_of(account), "", &rules);
     }
 
+    pub(crate) fn make_cluster_admin(&self, account: &str) {
+        self.grant_cluster_wide(account, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    }
+
     /// Gives `alice` or `bob` `rules` in the namespace.
     pub(crate) fn grant_user(&self, user: &str, rules: Value) {
         grant(self.cluster, &self.unique_name(), user, self.ns.name(), &rules);

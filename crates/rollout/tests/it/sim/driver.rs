@@ -235,6 +235,11 @@ impl World {
                 let found = self.server.objects.get(&id).cloned();
                 Answer::Object(id, found)
             }
+            Query::Usage(namespace) => {
+                ksync_diagnosis::Usage::kinds().for_each(|_| self.count("list"));
+                Answer::Usage(namespace, Default::default())
+            }
+            Query::Pods(_) | Query::HelmRelease(_) => panic!("the model has neither Pods nor charts"),
             Query::Health(subject) => Answer::Health(self.observe(&subject)),
             Query::PartialHealth(subject) => Answer::PartialHealth(self.observe(&subject)),
             Query::Forecast { revision, .. } => Answer::Forecast { revision, forecast: Default::default() },
@@ -271,6 +276,7 @@ impl World {
             }
             Request::ValidateCreate(object) => Reply::ValidateCreate(object, Ok(())),
             Request::ValidateDelete(live) => Reply::ValidateDelete(live, Ok(())),
+            Request::TryPatch(_) | Request::Contents(_) => panic!("no object of the model is invalid or holds others"),
             Request::Autoscalers(namespace) => Reply::Autoscalers(namespace, Ok(Vec::new())),
             Request::Dependents(namespace) => {
                 // One list for PVCs, and one for Secrets.
@@ -434,7 +440,7 @@ impl World {
                         Written::Rejected(Rejection::new(reason::CONFLICT, "it exists"))
                     }
                     ksync_plan::Write::Create(object) => self.apply(application, object, false)?,
-                    ksync_plan::Write::Delete(live) => self.delete(application, live)?,
+                    ksync_plan::Write::Delete(live, _) => self.delete(application, live)?,
                     ksync_plan::Write::Replace { old, new, .. } => match self.delete(application, old)? {
                         Written::Deleted(_) => self.apply(application, new, false)?,
                         other => other,
@@ -458,7 +464,7 @@ impl World {
     }
 
     fn delete(&mut self, application: usize, live: &Object) -> Result<Written, Crash> {
-        assert_eq!(why_not_deleted(live), None);
+        assert_eq!(why_not_deleted(live, &[]), None);
         match self.server.objects.get(&live.id()) {
             None => return Ok(Written::Deleted(None)),
             Some(stored) if stored.resource_version() != live.resource_version() => return Ok(Written::Waiting),

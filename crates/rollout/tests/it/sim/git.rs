@@ -68,8 +68,9 @@ pub(crate) struct Folder {
 impl Folder {
     pub(super) fn new(owner: &Owner, files: Vec<File>, is_broken: bool, key: &Key) -> Self {
         let (manifests, none): (Vec<_>, _) = (files.iter().map(|file| file.manifest()).collect(), BTreeMap::new());
-        let target = Target { owner, namespace: &owner.namespace, scopes: &BTreeMap::new() };
-        let hash = state_hash(key, &manifests, &none, "", &owner.namespace);
+        let scopes = BTreeMap::new();
+        let target = Target::new(owner, &owner.namespace, &scopes);
+        let hash = state_hash(key, &manifests, &none, "", (&owner.namespace, Default::default()));
         let state =
             DesiredState::new(Desired::prepare(&manifests, (&none, &BTreeMap::new()), &none, &target).unwrap(), hash);
         Self { files, state: (!is_broken).then_some(state) }

@@ -1,0 +1,108 @@
+//! A plan goes through if the same commit changes or removes what blocks it.
+
+use crate::support::*;
+
+fn pruning() -> Value {
+    json!({"sync": {"prune": true}})
+}
+
+fn port(name: &str, more: Value) -> String {
+    patched(&service(name, json!({"ports": [{"port": 80}]})), json!({"spec": more}))
+}
+
+fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> String {
+    (body["apiVersion"], body["kind"], body["metadata"]) = (api_version.into(), kind.into(), json!({"name": name}));
+    patched(&body.to_string(), json!({}))
+}
+
+fn quota(hard: Value) -> String {
+    object("v1", "ResourceQuota", "limits", json!({"spec": {"hard": hard}}))
+}
+
+#[test]
+fn a_quota_is_raised_or_freed_first_and_a_typo_still_applies_nothing() {
+    let f = Fixture::new("quota");
+    f.make_cluster_admin("deployer");
+    let services = |count: usize| quota(json!({"services": count.to_string()})) + &port("one", json!({}));
+    f.deploy("web", pruning(), &[("web/app.yaml", &services(1))]);
+    f.wait_object("resourcequota/limits", "is full", |quota| quota["status"]["used"]["services"] == "1");
+    let mut writes = f.writes();
+    f.commit("Typo", &[("web/app.yaml", &(services(2) + &port("two", json!({"type": "clusterip"}))))]);
+    f.wait_reason("web", "Stalled", reason::APPLY_REFUSED);
+    assert!(writes.managed().is_empty());
+    f.update("web", &(services(2) + &port("two", json!({}))));
+    assert!(f.revisions("web").pop().unwrap().plan().resources.iter().any(|planned| planned.checked_at_apply));
+    f.update("web", &(services(2) + &port("three", json!({}))));
+    assert!(f.ns.get("service/two").is_none());
+}
+
+#[test]
+fn a_dead_webhook_and_a_policy_that_the_commit_removes_or_changes_go_first() {
+    let f = Fixture::new("admission-first");
+    f.make_cluster_admin("deployer");
+    let (name, version) = (f.ns.name(), "admissionregistration.k8s.io/v1");
+    for kind in ["validatingwebhookconfiguration", "validatingadmissionpolicy", "validatingadmissionpolicybinding"] {
+        f.clean_up(&format!("{kind}/{name}"));
+    }
+    let policy = |most: u8| {
+        let rule =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]});
+        let scope = json!({"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
+        let spec = json!({"matchConstraints": scope, "validations": [{"expression": format!("int(object.data.value) <= {most}")}]});
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        object(version, "ValidatingAdmissionPolicy", name, json!({"spec": spec}))
+            + &object(version, "ValidatingAdmissionPolicyBinding", name, json!({"spec": binding}))
+    };
+    let maps = |value| {
+        patched(&config_map("a", value), json!({"metadata": {"labels": {"checked": "yes"}}})) + &config_map("b", value)
+    };
+    let wait_refused = |map: &str| {
+        let change = format!(r#"patch configmap {map} --dry-run=server -p {{"data":{{"value":"2"}}}}"#);
+        f.wait("it is in force", || f.kubectl(&change).code.filter(|code| *code != 0).ok_or_else(String::new));
+    };
+    f.commit("Add", &[("web/app.yaml", &(maps("1") + &policy(1) + &dead_webhook(name, json!({}))))]);
+    f.app("web", json!({"sync": {"automatic": true, "prune": true}}));
+    f.wait_revision("web", "is Healthy", |revision| revision.status.phase == Phase::Healthy);
+    ["a", "b"].into_iter().for_each(wait_refused);
+    f.update("web", &(maps("2") + &policy(2)));
+    assert_eq!([f.value("a"), f.value("b")], ["2", "2"]);
+}
+
+#[test]
+fn an_old_service_gives_up_its_port_first_or_is_named_if_pruning_is_off() {
+    let f = Fixture::new("node-port");
+    f.deploy(
+        "web",
+        json!({}),
+        &[("web/app.yaml", &(port("old", json!({"type": "NodePort"})) + &config_map("a", "1")))],
+    );
+    let number = f.ns.get("service/old").unwrap()["spec"]["ports"][0]["nodePort"].take();
+    let new = port("new", json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": number}]}));
+    let commit = f.commit("Rename", &[("web/app.yaml", &(new + &config_map("a", "1")))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::APPLY_REFUSED), "Service/old has left git");
+    f.edit_app("web", json!({"sync": {"prune": true, "automatic": false}}));
+    f.wait_phase("web", &commit, Phase::AwaitingApproval);
+    f.ksync("sync web --yes").ok().notes("deleted first, because it stands in the way of Service/new");
+    assert!(f.ns.get("service/old").is_none());
+}
+
+#[test]
+fn an_old_workload_gives_up_the_quota_that_its_successor_needs() {
+    let f = Fixture::new("pod-quota");
+    f.make_cluster_admin("deployer");
+    let with = |name| quota(json!({"pods": "1"})) + &deployment(name);
+    f.deploy("web", pruning(), &[("web/app.yaml", &with("old"))]);
+    f.update("web", &with("new"));
+}
+
+#[test]
+fn a_binding_waits_for_its_role_whatever_that_is_called() {
+    let f = Fixture::new("role-name");
+    let (version, rules) =
+        ("rbac.authorization.k8s.io/v1", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]));
+    let binding = json!({"roleRef": {"kind": "Role", "name": "app:reader"}, "subjects": [{"kind": "ServiceAccount", "name": "default"}]});
+    let both = object(version, "Role", "app:reader", json!({"rules": rules}))
+        + &object(version, "RoleBinding", "app:reader", binding);
+    f.deploy("web", json!({}), &[("web/app.yaml", &both)]);
+    f.kubectl("get rolebinding app:reader").ok();
+}

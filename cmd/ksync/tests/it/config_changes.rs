@@ -1,0 +1,58 @@
+//! A change of what Pods read only at start takes effect, or ksync says that it has not.
+
+use crate::support::*;
+
+fn files(value: &str, sources: &Value) -> String {
+    config_map("settings", value) + &deployment_with("web", json!({}), json!({"envFrom": sources}))
+}
+
+#[test]
+fn pods_with_old_values_are_counted_and_the_revision_is_no_default_target_until_one_has_the_new() {
+    let (f, sources) = (Fixture::new("old-config"), json!([{"configMapRef": {"name": "settings"}}]));
+    f.deploy("web", json!({}), &[("web/app.yaml", &files("1", &sources))]);
+    f.update("web", &files("2", &sources));
+    f.ksync("get web")
+        .ok()
+        .says("1 Pod of Deployment/web will keep")
+        .says("1 Pod of Deployment/web still has the old values");
+    f.update("web", &(files("2", &sources) + &config_map("other", "1")));
+    f.ksync("rollback web").ok();
+    assert_eq!(f.value("settings"), "1");
+    f.ksync("get web").ok().never_says("old values");
+
+    f.update("web", &files("3", &sources));
+    let changed_at = f.revisions("web").pop().unwrap().status.outdated_config[0].changed_at.unwrap();
+    f.wait("the next second has begun", || (ksync_api::Time::now() > changed_at).then_some(()).ok_or_else(String::new));
+    f.kubectl("rollout restart deployment/web").ok();
+    f.wait_revision("web", "has run", |revision| revision.status.outdated_config.is_empty());
+}
+
+#[test]
+fn with_the_setting_each_change_restarts_the_pods_and_nothing_else_does() {
+    let f = Fixture::new("restart-config");
+    let sources = json!([{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "outside"}}]);
+    f.ns.apply(&secret("outside", "hunter-1"));
+    let commit = f.deploy("web", json!({}), &[("web/app.yaml", &files("1", &sources))]);
+    let rollouts = || f.ns.list("replicasets").len();
+    f.edit_app("web", json!({"sync": {"restartOnConfigChange": true}}));
+    f.wait_object("deployment/web", "has a hash", |live| {
+        live["metadata"]["annotations"][keys::CONFIG_HASH].is_string()
+    });
+    f.wait_ready("web", &commit);
+    assert_eq!(rollouts(), 1);
+    let commit = f.update("web", &files("2", &sources));
+    assert_eq!(rollouts(), 2);
+    f.ksync("get web").ok().never_says("old values");
+    f.ns.apply(&secret("outside", "hunter-2"));
+    f.wait_event("web", reason::RESTARTED);
+    f.wait("it is rolled", || (rollouts() == 3).then_some(()).ok_or_else(String::new));
+    f.wait_ready("web", &commit);
+
+    let mut writes = f.writes();
+    f.ns.delete("secret/outside");
+    f.restart_with_empty_cache("");
+    f.wait_polls(2);
+    f.edit_app("web", json!({"sync": {"restartOnConfigChange": false}}));
+    f.wait_app("web", "has seen that", |_| true);
+    assert!(writes.managed().is_empty() && f.events("web", reason::DRIFTED).is_empty());
+}

@@ -1,0 +1,99 @@
+//! A chart sees the release that Helm would give it, and its hooks run when Helm's would.
+
+use ksync_testkit::programs::{Program, path_of};
+
+use crate::support::*;
+
+const CHART: &str = "apiVersion: v2\nname: demo\nversion: 1.0.0\n";
+const RELEASE: &str = "{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}";
+
+fn chart(f: &Fixture, templates: &str) -> String {
+    f.commit("Change", &[("web/Chart.yaml", CHART), ("web/templates/all.yaml", templates)])
+}
+
+fn numbered(value: &str) -> String {
+    config_map("release", "TEXT").replace("TEXT", &format!("'{RELEASE}'")) + &config_map("a", value)
+}
+
+fn hook(manifest: &str, events: &str) -> String {
+    annotated(manifest, json!({"helm.sh/hook": events}))
+}
+
+#[test]
+fn the_release_counts_up_with_each_change_and_is_no_change_itself() {
+    let f = Fixture::new("release");
+    let subchart = config_map("inner", "TEXT").replace("TEXT", "'{{ .Release.Revision }}'");
+    f.commit(
+        "Add",
+        &[
+            ("web/charts/sub/Chart.yaml", &CHART.replace("demo", "sub")),
+            ("web/charts/sub/templates/a/b/c.yaml", &subchart),
+        ],
+    );
+    let first = chart(&f, &numbered("1"));
+    f.app("web", json!({"sync": {"automatic": true, "selfHeal": true}}));
+    f.wait_ready("web", &first);
+    assert_eq!(f.value("release"), "1 true false");
+    // An install does not show this change.
+    let upgrade_only = format!("{{{{ if .Release.IsUpgrade }}}}\n{}{{{{ end }}}}\n", config_map("later", "1"));
+    f.wait_ready("web", &chart(&f, &(numbered("1") + &upgrade_only)));
+    assert_eq!([f.value("release"), f.value("inner"), f.value("later")], ["2 false true", "2", "1"]);
+
+    let mut writes = f.writes();
+    f.restart_with_empty_cache("");
+    f.wait_ready("web", &f.commit("Unrelated", &[("README.md", "")]));
+    f.ksync("plan web --commit main").ok().says("0 to create, 0 to update");
+    assert!(writes.managed().is_empty() && f.revisions("web").len() == 2);
+    f.ksync("rollback web").ok();
+    assert_eq!(f.value("release"), "1 true false");
+    f.wait_ready("web", &chart(&f, &numbered("2")));
+    assert_eq!(f.value("release"), "3 false true");
+}
+
+#[test]
+fn an_adopted_release_goes_on_from_helms_number() {
+    let f = Fixture::new("release-adopted");
+    let commit = chart(&f, &numbered("1"));
+    for _ in 0..2 {
+        let mut helm = std::process::Command::new(path_of(Program::Helm));
+        helm.args(["upgrade", "--install", "web", "-n", f.ns.name()]).arg(f.git.path().join("web"));
+        Run::of(helm.env("KUBECONFIG", f.cluster.kubeconfig())).ok();
+    }
+    f.app("web", json!({"sync": {"automatic": true, "conflictPolicy": "adopt"}}));
+    f.wait_ready("web", &commit);
+    assert_eq!(f.value("release"), "3 false true");
+}
+
+#[test]
+fn pods_may_need_what_a_post_hook_makes_and_a_hook_may_overwrite_a_plain_object() {
+    let f = Fixture::new("post-hooks");
+    let templates = |needed: &str, event| {
+        deployment_with("web", json!({}), json!({"envFrom": [{"configMapRef": {"name": needed}}]}))
+            + &hook(&config_map(needed, "1"), event)
+            + &config_map("policy", "relaxed")
+            + &hook(&config_map("policy", "strict"), "post-install,post-upgrade")
+    };
+    let commit = chart(&f, &templates("installed", "post-install"));
+    f.app("web", json!({"sync": {"automatic": true, "selfHeal": true}}));
+    f.wait_ready("web", &commit);
+    assert_eq!(f.value("policy"), "strict");
+    f.wait_ready("web", &chart(&f, &templates("upgraded", "post-upgrade")));
+    assert!(f.value("policy") == "strict" && f.events("web", reason::DRIFTED).is_empty());
+}
+
+#[test]
+fn a_hook_that_cannot_finish_says_why() {
+    let f = Fixture::new("endless-hook");
+    let pod = json!({"containers": [{"name": "main", "image": "busybox:1.36", "envFrom": [{"configMapRef": {"name": "a"}}]}]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "check"}, "spec": pod}).to_string();
+    chart(&f, &(hook(&pod, "pre-install") + &config_map("a", "1")));
+    f.app("web", automatic());
+    assert_contains(&f.wait_reason("web", "Stalled", reason::APPLY_REFUSED), "Set its restartPolicy");
+    chart(
+        &f,
+        &(hook(&patched(&pod, json!({"spec": {"restartPolicy": "Never"}})), "pre-install") + &config_map("a", "1")),
+    );
+    f.wait_app("web", "says what the hook lacks", |status| {
+        status.conditions.iter().any(|one| one.message.contains("It needs ConfigMap/a, which is applied only after it"))
+    });
+}

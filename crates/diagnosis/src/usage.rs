@@ -1,0 +1,184 @@
+//! What Pods need in order to start, and what they read only then.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use ksync_api::ResourceRef;
+use ksync_manifest::{GroupKind, Object, ObjectId};
+use serde_json::Value;
+
+use crate::edges::table::{CONFIG_MAP, POD, POD_SPECS, REPLICATION_CONTROLLER, SECRET};
+use crate::edges::{Link, Need, containers, is_kind, kinds_that_name, links, pod_spec_path, pod_template};
+use crate::impact::is_running;
+use crate::json::{Json, holds};
+use crate::labels::Labels;
+
+/// The Pods and workloads of a namespace.
+#[derive(Default)]
+pub struct Usage {
+    /// For each object that is needed, the workloads that need it. A Pod stands for itself only if it has no workload.
+    needs: BTreeMap<ObjectId, BTreeSet<ResourceRef>>,
+    /// The running Pods of each workload.
+    pods: BTreeMap<ResourceRef, usize>,
+    /// The kinds that could not be listed.
+    pub unlisted: Vec<String>,
+}
+
+impl Usage {
+    /// The kinds to list. The Pods of a ReplicationController stand for it.
+    pub fn kinds() -> impl Iterator<Item = GroupKind> {
+        let kinds = POD_SPECS.iter().filter(|(kind, _)| *kind != REPLICATION_CONTROLLER);
+        kinds.map(|((group, kind), _)| GroupKind::new(group, kind))
+    }
+
+    /// Whether a Pod can need an object of this kind.
+    pub fn concerns(kind: &GroupKind) -> bool {
+        kinds_that_name(kind).contains(&POD) || kind.is("", "Namespace")
+    }
+
+    pub fn of(objects: &[Object], unlisted: Vec<String>) -> Self {
+        let by_uid: BTreeMap<_, _> = objects.iter().map(|object| (object.uid(), object)).collect();
+        let mut usage = Self { unlisted, ..Self::default() };
+        for object in objects.iter().filter(|object| is_running(object)) {
+            let Some(top) = top_of(object, &by_uid, &usage.unlisted) else { continue };
+            // A Pod that is shutting down starts no container again, but may still call the API server.
+            let is_needed = |link: &Link<'_>| {
+                link.need != Need::Always
+                    && !link.is_optional()
+                    && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
+            };
+            let namespace = ObjectId::new(GroupKind::new("", "Namespace"), "", object.namespace());
+            for needed in links(object).iter().filter(|link| is_needed(link)).map(Link::id).chain([namespace]) {
+                usage.needs.entry(needed).or_default().insert(top.reference());
+            }
+            *usage.pods.entry(top.reference()).or_default() +=
+                usize::from(is_kind(object, POD) && !object.is_being_deleted());
+        }
+        usage
+    }
+
+    pub fn users(&self, id: &ObjectId) -> impl Iterator<Item = &ResourceRef> {
+        self.needs.get(id).into_iter().flatten()
+    }
+
+    pub fn pods_of(&self, workload: &Object) -> usize {
+        self.pods.get(&workload.reference()).copied().unwrap_or_default()
+    }
+}
+
+/// `None` if that is gone or going, so that Kubernetes is about to delete the object too.
+fn top_of<'a>(object: &'a Object, by_uid: &BTreeMap<&str, &'a Object>, unlisted: &[String]) -> Option<&'a Object> {
+    let mut top = object;
+    for _ in POD_SPECS {
+        let Some(owner) = top.controller() else { break };
+        let kind = GroupKind::from_api_version(owner["apiVersion"].text(), owner["kind"].text());
+        if !Usage::kinds().any(|listed| listed == kind) || unlisted.contains(&kind.kind) {
+            break;
+        }
+        top = by_uid.get(owner["uid"].text())?;
+    }
+    (!top.is_being_deleted() || is_kind(top, POD)).then_some(top)
+}
+
+pub fn starts_pods(object: &Object) -> bool {
+    pod_spec_path(&object.group_kind()).is_some()
+}
+
+/// A ConfigMap or Secret whose changes do not reach a running container.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReadAtStart {
+    pub config: ObjectId,
+    /// `None` for all of them.
+    pub key: Option<String>,
+    pub is_optional: bool,
+}
+
+/// Variables, and files that are mounted with `subPath`. Only for the workloads that can be restarted.
+pub fn read_at_start(workload: &Object) -> BTreeSet<ReadAtStart> {
+    if workload.group() != "apps" || workload.kind() == "ReplicaSet" {
+        return BTreeSet::new();
+    }
+    let spec = &pod_template(workload)["spec"];
+    let mounts: Vec<_> = containers(spec).flat_map(|(_, container)| container["volumeMounts"].list()).collect();
+    let mut found = BTreeSet::new();
+    for link in links(workload) {
+        let config = link.id();
+        if ![CONFIG_MAP, SECRET].iter().any(|(group, kind)| config.kind.is(group, kind)) {
+            continue;
+        }
+        let items = link.holder["items"].list();
+        let mounted_key = |mount: &&Value| match mount["subPath"].text() {
+            "" => (!mount["subPathExpr"].is_null()).then_some(None),
+            path if items.is_empty() => Some(Some(path.to_owned())),
+            path => Some(items.iter().find(|item| item["path"] == path).map(|item| item["key"].text().to_owned())),
+        };
+        let keys = match link.need {
+            Need::Environment => vec![link.holder["key"].as_str().map(str::to_owned)],
+            Need::Mount => {
+                mounts.iter().filter(|mount| mount["name"] == link.volume()).filter_map(mounted_key).collect()
+            }
+            _ => Vec::new(),
+        };
+        found.extend(keys.into_iter().map(|key| ReadAtStart {
+            config: config.clone(),
+            key,
+            is_optional: link.is_optional(),
+        }));
+    }
+    found
+}
+
+/// The label selector of a workload's Pods, as a request takes it.
+pub fn pod_selector(workload: &Object) -> String {
+    Labels::from_selector(&workload["spec"]["selector"]).to_string()
+}
+
+/// How many of the Pods have a container that started by `time`, and whether one that started later is Ready.
+pub fn started_by(pods: &[Object], time: Timestamp) -> (usize, bool) {
+    let is_old = |pod: &&Object| {
+        let starts =
+            pod.items("/status/containerStatuses").iter().map(|one| one["state"]["running"]["startedAt"].text());
+        starts.filter_map(|start| start.parse::<Timestamp>().ok()).any(|start| start <= time)
+    };
+    let (old, new): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.is_being_deleted()).partition(is_old);
+    (old.len(), new.into_iter().any(|pod| holds(pod, "Ready")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(api_version: &str, kind: &str, name: &str, owner: Option<&str>, pod: &Value) -> Object {
+        let owner = owner.map(|kind| json!({"apiVersion": "apps/v1", "kind": kind, "uid": kind, "controller": true}));
+        let metadata =
+            json!({"name": name, "namespace": "shop", "uid": kind, "ownerReferences": Vec::from_iter(owner)});
+        let spec = if kind == "Pod" { pod.clone() } else { json!({"template": {"spec": pod}}) };
+        Object::new(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+
+    #[test]
+    fn an_old_pod_counts_for_its_workload_until_that_is_gone() {
+        let reading = |name| json!({"containers": [{"name": "main", "envFrom": [{"configMapRef": {"name": name}}]}]});
+        let all = [
+            object("apps/v1", "Deployment", "web", None, &reading("new")),
+            object("apps/v1", "ReplicaSet", "web-1", Some("Deployment"), &reading("old")),
+            object("v1", "Pod", "web-1-a", Some("ReplicaSet"), &reading("old")),
+        ];
+        let old = ObjectId::new(GroupKind::new("", "ConfigMap"), "shop", "old");
+        let users = |objects| Usage::of(objects, Vec::new()).users(&old).map(ToString::to_string).collect::<Vec<_>>();
+        assert_eq!(users(&all), ["Deployment/web"]);
+        assert!(users(&all[..1]).is_empty() && users(&all[1..]).is_empty());
+        assert_eq!(Usage::of(&all, Vec::new()).pods_of(&all[0]), 1);
+    }
+
+    #[test]
+    fn a_mounted_file_is_read_at_start_only_with_a_sub_path() {
+        let volumes = ["live", "fixed"].map(|name| json!({"name": name, "configMap": {"name": name}}));
+        let mounts = json!([{"name": "live"}, {"name": "fixed", "subPath": "app.ini"}]);
+        let pod = json!({"volumes": volumes, "containers": [{"name": "main", "volumeMounts": mounts}]});
+        let read = Vec::from_iter(read_at_start(&object("apps/v1", "Deployment", "web", None, &pod)));
+        assert_eq!((read.len(), &*read[0].config.name, read[0].key.as_deref()), (1, "fixed", Some("app.ini")));
+    }
+}

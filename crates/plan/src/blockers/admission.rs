@@ -1,0 +1,85 @@
+//! Which object is behind a refusal of the API server.
+
+use ksync_api::reason;
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use super::holders;
+use crate::changeset::Changeset;
+use crate::marks::Owner;
+use crate::order::is_built_in;
+use crate::step::{Step, Work};
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+
+/// Whether the complaint has `name` as a whole word.
+pub(super) fn names(complaint: &str, name: &str) -> bool {
+    let is_in_name = |character: char| character.is_alphanumeric() || character == '-';
+    let goes_on = |rest: &str| rest.trim_start_matches([':', '.']).starts_with(is_in_name);
+    let is_whole = |(at, _): (usize, &str)| {
+        !complaint[..at].trim_end_matches([':', '.']).ends_with(is_in_name) && !goes_on(&complaint[at + name.len()..])
+    };
+    !name.is_empty() && complaint.match_indices(name).any(is_whole)
+}
+
+/// Whether `other` changes or deletes the object that has caused the refusal of `step`.
+pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
+    let (Some(failure), Some(live)) = (&step.blocked, &other.live) else { return false };
+    let (own, complaint, is_deleted) = (&step.object, &*step.problem, other.work == Work::Delete);
+    let says = |words: &str| complaint.contains(words);
+    let is_nearby = live.namespace() == own.namespace();
+    if other.hook.is_some() || ![reason::APPLY_REFUSED, reason::WEBHOOK_UNAVAILABLE].contains(&&*failure.reason) {
+        return false;
+    }
+    let is_by_policy = says("denied the request") || says("ValidatingAdmissionPolicy");
+    let is_quoted = |webhook: &Value| says(&format!("webhook {}", webhook["name"]));
+    match live.kind() {
+        _ if live.group() == ADMISSION && live.items("/webhooks").iter().any(is_quoted) => true,
+        _ if live.group() == ADMISSION => says(&format!("'{}'", live.name())),
+        "ResourceQuota" => is_nearby && says("quota") && names(complaint, live.name()),
+        "LimitRange" => is_nearby && (says(" usage per ") || says(" ratio per ")),
+        "Namespace" => live.name() == own.namespace() && !is_deleted && (is_by_policy || says("PodSecurity")),
+        kind if kind == own.kind() && live.group() == own.group() => {
+            let is_taken = is_by_policy || says("already");
+            let lets_go = is_deleted || !holders::share_an_address(&other.object, own);
+            let is_named = live.name() != own.name() && names(complaint, live.name());
+            (is_taken && holders::share_an_address(live, own) && lets_go)
+                || (is_taken && is_named)
+                || (is_nearby && says("exceeded quota") && is_deleted)
+        }
+        // A policy engine names the rule that it has followed.
+        _ if !is_built_in(live) => is_by_policy && live.name() != own.name() && names(complaint, live.name()),
+        _ => is_by_policy && is_parameter(changeset, live, complaint),
+    }
+}
+
+fn is_parameter(changeset: &Changeset, object: &Object, complaint: &str) -> bool {
+    changeset.steps.iter().map(|step| &step.object).any(|binding| {
+        binding.group() == ADMISSION
+            && binding["spec"]["paramRef"]["name"] == object.name()
+            && complaint.contains(&format!("'{}'", binding.name()))
+    })
+}
+
+/// Whether the plan first gives the account a right to the API group that it was refused.
+pub(super) fn grants(changeset: &Changeset, account: &Owner, step: &Step) -> bool {
+    let position = changeset.steps.iter().position(|other| std::ptr::eq(other, step));
+    let earlier = || changeset.steps[..position.unwrap_or_default()].iter().filter(|other| other.blocked.is_none());
+    let is_written = |step: &Step| !matches!(step.work, Work::Nothing | Work::Claim);
+    earlier().any(|binding| {
+        let is_account = |subject: &Value| {
+            let namespace = subject["namespace"].as_str().unwrap_or(binding.object.namespace());
+            subject["kind"] == "ServiceAccount" && subject["name"] == *account.name && namespace == account.namespace
+        };
+        let reference = &binding.object["roleRef"];
+        let role =
+            earlier().find(|role| reference["kind"] == role.object.kind() && reference["name"] == role.object.name());
+        let covers = |rule: &Value| {
+            rule["apiGroups"].as_array().into_iter().flatten().any(|group| group == "*" || group == step.object.group())
+        };
+        binding.object.items("/subjects").iter().any(is_account)
+            && ["", step.object.namespace()].contains(&binding.object.namespace())
+            && (is_written(binding) || role.is_some_and(is_written))
+            && role.is_none_or(|role| role.object.items("/rules").iter().any(covers))
+    })
+}

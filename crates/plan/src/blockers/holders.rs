@@ -1,0 +1,111 @@
+//! What an old object holds that a new one needs, although the API server accepts both.
+
+use std::collections::BTreeSet;
+
+use ksync_manifest::Object;
+use serde_json::Value;
+
+use crate::changeset::Changeset;
+use crate::step::{Step, Work};
+
+/// They can only keep Pods from starting, so that nothing is lost if they go early.
+const RESTRICTIONS: [&str; 5] = [
+    "ResourceQuota",
+    "LimitRange",
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "ValidatingAdmissionPolicyBinding",
+];
+
+/// Whether the object of `step` may never become Healthy while `old` exists.
+pub(super) fn holds_up(changeset: &Changeset, old: &Object, step: &Step) -> bool {
+    let new = &step.object;
+    if step.work == Work::Delete {
+        return false;
+    }
+    let is_nearby = old.namespace().is_empty() || old.namespace() == new.namespace();
+    let (Some(pod), old_pod) = (pod_of(new), pod_of(old)) else { return share_an_address(old, new) };
+    let Some(old_pod) = old_pod else {
+        return is_nearby && (RESTRICTIONS.contains(&old.kind()) || denies_all_traffic(old));
+    };
+    let is_exclusive = |claim: &&&str| {
+        let is_it = |one: &&Object| one.kind() == "PersistentVolumeClaim" && one.name() == **claim;
+        let known = changeset.steps.iter().map(|step| &step.object).find(is_it);
+        known.is_none_or(|claim| claim.items("/spec/accessModes").iter().all(|mode| !mode.to_string().contains("Many")))
+    };
+    !host_ports(old_pod).is_disjoint(&host_ports(pod))
+        || (is_nearby && claims(old_pod).intersection(&claims(pod)).any(|claim| is_exclusive(&claim)))
+        || (is_nearby && (avoids(pod, old_pod) || avoids(old_pod, pod)))
+}
+
+/// Whether both have a port, an IP address, a host name or a target that only one object can have.
+pub(super) fn share_an_address(one: &Object, other: &Object) -> bool {
+    one.group_kind() == other.group_kind() && !addresses(one).is_disjoint(&addresses(other))
+}
+
+fn addresses(object: &Object) -> BTreeSet<String> {
+    let spec = &object["spec"];
+    let is_set = |value: &&Value| !value.is_null() && *value != "" && *value != "None" && *value != 0;
+    match object.kind() {
+        "Service" => {
+            let ports = object.items("/spec/ports").iter().map(|port| &port["nodePort"]);
+            let own = ["clusterIP", "loadBalancerIP", "healthCheckNodePort"].map(|name| &spec[name]);
+            ports.chain(own).filter(is_set).map(Value::to_string).collect()
+        }
+        "Ingress" => {
+            let routes = |rule: &Value| {
+                let paths = items(&rule["http"]["paths"]).iter();
+                paths
+                    .map(|path| format!("{} {} {}", spec["ingressClassName"], rule["host"], path["path"]))
+                    .collect::<Vec<_>>()
+            };
+            object.items("/spec/rules").iter().flat_map(routes).collect()
+        }
+        "HorizontalPodAutoscaler" | "ScaledObject" => {
+            [format!("{} {} {}", object.namespace(), spec["scaleTargetRef"]["kind"], spec["scaleTargetRef"]["name"])]
+                .into()
+        }
+        "Route" => [&spec["host"]].into_iter().filter(is_set).map(|host| format!("{host} {}", spec["path"])).collect(),
+        _ => BTreeSet::new(),
+    }
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The `metadata` and `spec` of the Pods that the object starts at once.
+fn pod_of(object: &Object) -> Option<&Value> {
+    [object.value(), &object["spec"]["template"]].into_iter().find(|pod| pod["spec"]["containers"].is_array())
+}
+
+fn host_ports(pod: &Value) -> BTreeSet<String> {
+    let field = if pod["spec"]["hostNetwork"] == true { "containerPort" } else { "hostPort" };
+    let ports = items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
+    let describe = |port: &Value| {
+        Some(format!(
+            "{}/{}",
+            port[field].as_i64().filter(|number| *number > 0)?,
+            port["protocol"].as_str().unwrap_or("TCP")
+        ))
+    };
+    ports.filter_map(describe).collect()
+}
+
+fn claims(pod: &Value) -> BTreeSet<&str> {
+    items(&pod["spec"]["volumes"])
+        .iter()
+        .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+        .collect()
+}
+
+fn avoids(pod: &Value, other: &Value) -> bool {
+    let terms = items(&pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]);
+    terms.iter().any(|term| crate::order::selects(&term["labelSelector"], &other["metadata"]["labels"]))
+}
+
+fn denies_all_traffic(policy: &Object) -> bool {
+    policy.kind() == "NetworkPolicy"
+        && policy.items("/spec/ingress").is_empty()
+        && policy.items("/spec/egress").is_empty()
+}

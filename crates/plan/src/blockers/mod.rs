@@ -1,0 +1,193 @@
+//! Lets a plan go through that is blocked only by something that the same plan changes or removes.
+
+mod admission;
+mod holders;
+mod schema;
+
+use ksync_api::reason;
+
+use crate::changeset::Changeset;
+use crate::marks::Owner;
+use crate::options;
+use crate::order::Stage;
+use crate::step::{Step, Work};
+
+impl Changeset {
+    /// For the steps from stage `first` on. `account` is the service account that applies them.
+    pub(crate) fn order_around_blockers(&mut self, first: usize, account: Option<&Owner>) {
+        let is_ahead = |step: &Step| step.stage.is_none_or(|stage| stage >= first);
+        let writes = |step: &Step| is_ahead(step) && !matches!(step.work, Work::Nothing | Work::Claim);
+        let writing: Vec<_> = (0..self.steps.len()).filter(|index| writes(&self.steps[*index])).collect();
+        let deleted: Vec<_> = writing.iter().copied().filter(|index| self.steps[*index].work == Work::Delete).collect();
+        for &index in &writing {
+            let others =
+                || writing.iter().copied().filter(|other| *other != index && self.steps[*other].blocked.is_none());
+            let step = &self.steps[index];
+            let obstacles: Vec<_> = match &step.blocked {
+                Some(_) => others().filter(|other| admission::lifts(self, &self.steps[*other], step)).collect(),
+                None => Vec::new(),
+            };
+            let is_deferred = step.blocked.is_some()
+                && (!obstacles.is_empty()
+                    || self.is_checked_later(step, account)
+                    || others()
+                        .take_while(|other| *other < index)
+                        .any(|earlier| self.brings(&self.steps[earlier], step)));
+            let holders = deleted.iter().copied().filter(|old| holders::holds_up(self, &self.steps[*old].object, step));
+            let obstacles: Vec<_> = obstacles.into_iter().chain(holders).collect();
+            if is_deferred {
+                self.steps[index].check_at_apply_time();
+            } else if step.blocked.is_some() {
+                self.name_kept_obstacle(index);
+                continue;
+            }
+            obstacles.into_iter().for_each(|obstacle| self.put_before(obstacle, index));
+        }
+    }
+
+    fn put_before(&mut self, obstacle: usize, dependent: usize) {
+        let (name, Some(stage)) = (self.steps[dependent].object.to_string(), self.steps[dependent].stage) else {
+            return;
+        };
+        let step = &mut self.steps[obstacle];
+        if obstacle > dependent && step.first_in.is_none() {
+            (step.first_in, step.stage) = (Some(stage), step.stage.map(|_| stage));
+            let done = if step.work == Work::Delete { "deleted" } else { "applied" };
+            step.notes.push(format!("{done} first, because it stands in the way of {name}"));
+        }
+    }
+
+    fn name_kept_obstacle(&mut self, index: usize) {
+        let step = &self.steps[index];
+        let would_lift = |kept: &&Step| {
+            kept.is_left_over()
+                && kept.work == Work::Nothing
+                && admission::lifts(self, &Step { work: Work::Delete, ..(*kept).clone() }, step)
+        };
+        let Some((kept, failure)) = self.steps.iter().find(would_lift).zip(step.blocked.clone()) else { return };
+        let why = kept.kept.as_deref().unwrap_or("spec.sync.prune is off");
+        let problem = format!("{}. {} has left git, but stays because {why}. Delete it", step.problem, kept.object);
+        self.steps[index].block(&failure.reason, &problem);
+    }
+
+    fn is_checked_later(&self, step: &Step, account: Option<&Owner>) -> bool {
+        match step.blocked.as_ref().map(|failure| &*failure.reason) {
+            Some(reason::UNKNOWN_KIND) => options::has(&step.object, options::SKIP_DRY_RUN),
+            Some(reason::FORBIDDEN) => account.is_some_and(|account| admission::grants(self, account, step)),
+            _ => false,
+        }
+    }
+
+    /// Whether `earlier` brings what the blocked step lacks.
+    fn brings(&self, earlier: &Step, step: &Step) -> bool {
+        let (Some(failure), object, own) = (&step.blocked, &earlier.object, &step.object) else { return false };
+        let defines_it = object.kind() == "CustomResourceDefinition"
+            && object["spec"]["group"] == own.group()
+            && object["spec"]["names"]["kind"] == own.kind();
+        let makes_its_namespace =
+            object.is("", "Namespace") && earlier.work == Work::Create && object.name() == own.namespace();
+        let runs_before =
+            earlier.stage < step.stage && earlier.stage.is_some_and(|stage| self.stages[stage] != Stage::Foundation);
+        let is_its_role = own["roleRef"]["kind"] == object.kind() && own["roleRef"]["name"] == object.name();
+        match failure.reason.as_str() {
+            _ if earlier.stage.is_none() || step.stage.is_none() => false,
+            // An operator in an earlier wave may install the kind, or a hook create the namespace.
+            reason::UNKNOWN_KIND => defines_it || runs_before,
+            reason::NAMESPACE_NOT_FOUND => makes_its_namespace || (runs_before && earlier.hook.is_some()),
+            reason::WEBHOOK_UNAVAILABLE => runs_before || matches!(object.kind(), "Service" | "Deployment"),
+            // The account's rights there may come with the namespace.
+            reason::FORBIDDEN => is_its_role || (makes_its_namespace && self.binds_rights_in(own.namespace())),
+            reason::APPLY_REFUSED | reason::SERVER_ERROR => {
+                let is_missing =
+                    ["not found", "does not exist", "was found"].iter().any(|words| step.problem.contains(words));
+                defines_it || (is_missing && admission::names(&step.problem, object.name()))
+            }
+            _ => false,
+        }
+    }
+
+    fn binds_rights_in(&self, namespace: &str) -> bool {
+        self.steps.iter().any(|step| step.object.kind() == "RoleBinding" && step.object.namespace() == namespace)
+    }
+
+    /// The server cannot check an object against a CRD that is not applied yet, and a typo must apply nothing.
+    pub(crate) fn check_against_new_schemas(&mut self) {
+        let is_definition = |step: &&Step| step.stage.is_some() && step.object.kind() == "CustomResourceDefinition";
+        let definitions: Vec<_> = self.steps.iter().filter(is_definition).map(|step| step.object.clone()).collect();
+        for step in self.steps.iter_mut().filter(|step| step.is_checked_at_apply && step.stage.is_some()) {
+            if let Some(problem) = definitions.iter().find_map(|definition| schema::violation(definition, &step.object))
+            {
+                (step.is_checked_at_apply, step.warnings) = (false, Vec::new());
+                step.block(reason::APPLY_REFUSED, &problem);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ksync_manifest::Object;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::hook::HookPhase;
+
+    fn object(kind: &str, name: &str, spec: Value) -> Object {
+        let metadata = json!({"name": name, "namespace": "shop"});
+        Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+
+    fn created(object: Object) -> Step {
+        Step { object, stage: Some(0), work: Work::Create, ..Step::default() }
+    }
+
+    fn deleted(object: Object) -> Step {
+        Step::for_leftover(object, Some(&[]))
+    }
+
+    fn ordered(steps: Vec<Step>) -> Changeset {
+        let stages = vec![Stage::Wave { phase: HookPhase::Sync, wave: 0, alone: None }];
+        let mut changeset = Changeset { stages, steps, ..Changeset::default() };
+        changeset.order_around_blockers(0, None);
+        changeset
+    }
+
+    /// The names in the order of writing, or `None` if the plan stays blocked.
+    fn order(other: Step, reason: &str, complaint: &str) -> Option<String> {
+        let mut refused = created(object("Service", "api", json!({"ports": [{"nodePort": 30001}]})));
+        refused.block(reason, complaint);
+        let changeset = ordered(if other.stage.is_some() { vec![other, refused] } else { vec![refused, other] });
+        let names: Vec<_> = changeset.in_stage(0).map(|step| step.object.name()).collect();
+        changeset.blocker().is_none().then(|| names.join(" "))
+    }
+
+    #[test]
+    fn a_refusal_waits_only_for_what_the_sync_brings() {
+        let goes =
+            |kind, name, reason, complaint| order(created(object(kind, name, json!({}))), reason, complaint).is_some();
+        let missing = r#"serviceaccount "app:runner" not found"#;
+        assert!(goes("ServiceAccount", "app:runner", reason::APPLY_REFUSED, missing));
+        assert!(!goes("ServiceAccount", "app", reason::APPLY_REFUSED, missing));
+        assert!(!goes("Deployment", "api", reason::APPLY_REFUSED, r#"Service "api" is invalid: spec: bad"#));
+        assert!(!goes("Deployment", "api", reason::APPLY_REFUSED, r#"admission webhook "a" denied the request: api"#));
+        assert!(goes("Namespace", "shop", reason::NAMESPACE_NOT_FOUND, ""));
+        assert!(!goes("Namespace", "other", reason::NAMESPACE_NOT_FOUND, ""));
+    }
+
+    #[test]
+    fn what_holds_the_port_goes_first_and_does_not_excuse_a_typo() {
+        let holder = |port| deleted(object("Service", "old", json!({"ports": [{"nodePort": port}]})));
+        let taken = r#"Service "api" is invalid: spec.ports[0].nodePort: provided port is already allocated"#;
+        assert_eq!(order(holder(30001), reason::APPLY_REFUSED, taken).unwrap(), "old api");
+        assert_eq!(order(holder(30002), reason::APPLY_REFUSED, taken), None);
+        assert_eq!(order(holder(30001), reason::APPLY_REFUSED, r#"Service "api" is invalid: spec.type: bad"#), None);
+    }
+
+    #[test]
+    fn an_old_workload_goes_first_only_if_it_holds_what_the_new_pods_need() {
+        let pod = |name, port| object("Pod", name, json!({"containers": [{"ports": [{"hostPort": port}]}]}));
+        let is_first =
+            |port| ordered(vec![created(pod("new", 80)), deleted(pod("old", port))]).steps[1].first_in.is_some();
+        assert!(is_first(80) && !is_first(81));
+    }
+}

@@ -1,0 +1,98 @@
+//! When an object that git no longer has may go: once nothing that can start a container needs it.
+
+use std::time::Duration;
+
+use ksync_api::{Plan, ResourceRef};
+use ksync_diagnosis::{Usage, starts_pods};
+use ksync_manifest::{Object, ObjectId};
+use ksync_plan::{Step, Work, abridged};
+
+use crate::protocol::{Flow, Query, need};
+use crate::scene::Rollout;
+use crate::state::State;
+
+const MOST_USERS: usize = 10;
+/// No watch reports when an object is free, so that is checked again: this soon, then ever later.
+const RECHECK: Duration = Duration::from_secs(2);
+
+/// What still needs the object that `step` would delete. What `steps` delete for certain does not count.
+pub(crate) fn users(state: &State, steps: &[Step], step: &Step) -> Flow<Vec<ResourceRef>> {
+    let object = &step.object;
+    let mut users = Vec::from_iter(bound_claim(object));
+    if Usage::concerns(&object.group_kind()) && !object.is_being_deleted() {
+        users.extend(usage(state, object)?.users(&object.id()).cloned());
+    }
+    let is_going = |user: &ResourceRef| {
+        let id = ObjectId::from(user);
+        steps.iter().any(|other| other.work == Work::Delete && !other.needs_approval() && other.object.id() == id)
+    };
+    users.retain(|user| !is_going(user));
+    Ok(users)
+}
+
+/// Those of `due` that delete nothing which is in use.
+pub(crate) fn without_used<'s>(state: &State, steps: &[Step], due: Vec<&'s Step>) -> Flow<Vec<&'s Step>> {
+    let mut free = Vec::new();
+    for step in due {
+        if step.work != Work::Delete || users(state, steps, step)?.is_empty() {
+            free.push(step);
+        }
+    }
+    Ok(free)
+}
+
+pub(crate) fn describe_users(users: &[ResourceRef]) -> String {
+    abridged(users.iter().map(ToString::to_string).collect())
+}
+
+pub(crate) fn recheck(rollout: &Rollout<'_>) -> Duration {
+    let (now, ended) =
+        (rollout.scene.state.now.time, rollout.revision.status.as_ref().and_then(|status| status.completed_at));
+    RECHECK.max(now.since(ended.unwrap_or(now)) / 4)
+}
+
+/// Adds what uses each object that the plan deletes, and the Pods that go with it. The digest stays as it is.
+pub(crate) fn explain(rollout: &Rollout<'_>, plan: &mut Plan) -> Flow<()> {
+    let (state, steps) = (rollout.scene.state, rollout.steps());
+    let is_doomed = |step: &&Step| {
+        step.work == Work::Delete || (step.work == Work::Replace && step.hook.is_none() && !step.keeps_pods)
+    };
+    for step in steps.iter().filter(is_doomed) {
+        let (id, live) = (step.object.id(), step.live.as_ref().unwrap_or(&step.object));
+        let is_needed = step.work == Work::Delete && Usage::concerns(&id.kind);
+        let usage = (is_needed || starts_pods(live)).then(|| usage(state, live)).transpose()?;
+        let Some(planned) =
+            plan.resources.iter_mut().find(|planned| planned.destructive && id == (&planned.resource).into())
+        else {
+            continue;
+        };
+        if step.work == Work::Delete {
+            planned.used_by = users(state, steps, step)?;
+            planned.used_by.truncate(MOST_USERS);
+        }
+        match usage.map_or(0, |usage| usage.pods_of(live)) {
+            _ if live.kind() == "Pod" => {}
+            0 => {}
+            1 => planned.notes.push("its Pod is deleted with it".to_owned()),
+            pods => planned.notes.push(format!("its {pods} Pods are deleted with it")),
+        }
+        if usage.is_some_and(|usage| is_needed && usage.unlisted.iter().any(|kind| kind == "Pod")) {
+            planned
+                .warnings
+                .push("ksync cannot check whether a Pod uses it, because the account may not list Pods".to_owned());
+        }
+    }
+    Ok(())
+}
+
+fn usage<'a>(state: &'a State, object: &Object) -> Flow<&'a Usage> {
+    let namespace = if object.is("", "Namespace") { object.name() } else { object.namespace() };
+    state.answers.usage.get(namespace).ok_or_else(|| need(Query::Usage(namespace.to_owned())))
+}
+
+fn bound_claim(volume: &Object) -> Option<ResourceRef> {
+    let claim = Some(&volume["spec"]["claimRef"])
+        .filter(|_| volume.is("", "PersistentVolume") && volume["status"]["phase"] == "Bound")?;
+    let [namespace, name] = ["namespace", "name"].map(|key| claim[key].as_str().unwrap_or_default().to_owned());
+    Some(ResourceRef { api_version: "v1".to_owned(), kind: "PersistentVolumeClaim".to_owned(), namespace, name })
+}
