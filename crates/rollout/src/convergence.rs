@@ -31,7 +31,8 @@ pub(crate) fn confirm(scene: &Scene<'_>) -> Flow<Option<Findings>> {
     });
     // A Service or an Ingress is judged together with the workloads behind it.
     let kinds = changed.kinds();
-    let needs_workloads = kinds.iter().any(|kind| can_be_unhealthy(kind) && kind.group != "apps");
+    let is_judged_alone = |kind: &GroupKind| ["apps", "autoscaling"].contains(&&*kind.group);
+    let needs_workloads = kinds.iter().any(|kind| can_be_unhealthy(kind) && !is_judged_alone(kind));
     let changed = places.only(|kind| kinds.contains(kind) || (needs_workloads && can_be_unhealthy(kind)));
     let Ok(DesiredState { ids: wanted, .. }) = scene.source.state_of(state, newest)? else { return Ok(None) };
     let inventory = seen.inventory(&changed, wanted)?;

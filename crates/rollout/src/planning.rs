@@ -36,7 +36,8 @@ pub(crate) fn rollout<'a>(
     let applied = progress.map(|progress| progress.applied.try_into().unwrap_or_default());
     let key = (revision.name_any(), applied, is_newest);
     let known = scene.state.derived.lock().plans.iter().find(|(known, _)| *known == key).map(|(_, plan)| plan.clone());
-    if let Some(planned) = known {
+    // Once the rollout has ended, its deletions are due.
+    if let Some(planned) = known.filter(|known| !(known.defers_guards && revision.is_good())) {
         return Ok(Some(Rollout { scene, revision, planned }));
     }
     let candidate = Candidate { revision, state, is_newest, applied: applied.unwrap_or_default() };

@@ -58,15 +58,17 @@ fn a_prediction_is_shown_in_the_plan_and_at_the_prompt_and_holds_nothing_by_defa
 
 #[test]
 fn block_holds_an_automatic_sync_without_a_write_until_the_fault_clears_or_a_person_approves() {
-    let f = Fixture::with_flags("predict-block", "--drift-resync-interval 2s");
+    let f = Fixture::with_flags("predict-block", "--drift-resync-interval 2s --metrics-bind-address 127.0.0.1:0");
     let commit = f.commit("Add", &[("shop/a.yaml", &needing("db"))]);
     f.wait_fetched(&commit);
-    let mut audit = f.writes();
+    // The first report is the list of the watch on the controller's own keys.
+    let series = r#"ksync_watch_events_total{kind="Secret"} "#;
+    f.wait_served("/metrics", &format!("{series}1\n"));
     f.app("shop", blocking());
     f.wait("the missing Secret is watched", || {
-        let is_it = |uri: &str| uri.starts_with("/api/v1/secrets?");
-        let requests = audit.requests();
-        requests.iter().find(|request| request.verb == "watch" && is_it(&request.uri)).map(drop).ok_or_else(String::new)
+        let metrics = f.served("/metrics");
+        let reports = metrics.lines().find_map(|line| line.strip_prefix(series)?.parse::<usize>().ok());
+        if reports > Some(1) { Ok(()) } else { Err(metrics) }
     });
     let message = f.wait_reason("shop", Condition::READY, reason::AWAITING_APPROVAL);
     assert_contains(&message, "preflight is block, and ksync predicts MissingSecret (Deployment/api → Secret/db)");

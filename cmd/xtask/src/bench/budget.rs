@@ -56,11 +56,13 @@ impl Spending {
     }
 
     /// A status may have changed at any time since the proof of convergence was stored, which costs one read.
-    pub(super) fn check_restart(&self, table: &mut Table, what: &str) {
+    /// So does the object that was repaired since in each of the `drifted` Applications.
+    pub(super) fn check_restart(&self, table: &mut Table, what: &str, drifted: &[usize]) {
         let is_about_status = |one: &AuditEvent| one.verb == "get" && WITH_STATUS.contains(&&*one.resource);
         let others = |own: &Vec<AuditEvent>| own.iter().filter(|one| one.user == USER && !is_about_status(one)).count();
-        let most = self.applications.values().map(others).max().unwrap_or_default();
-        table.bound(&format!("{what}: requests of one Application, beside reads of changed statuses"), most, 1);
+        let costs = self.applications.iter().map(|(app, own)| others(own).saturating_sub(drifted.contains(app).into()));
+        let most = costs.max().unwrap_or_default();
+        table.bound(&format!("{what}: requests of one Application, beside reads of what has changed"), most, 1);
     }
 
     /// So that no Application's request can pass for the Repository's.

@@ -99,6 +99,7 @@ fn drift(bench: &mut Bench, stage: &mut Stage, apps: &[usize], kubectl: Duration
             Ok(())
         })?;
         times.push(took);
+        stage.drifted.push(app);
         writes += requests.iter().filter(|request| is_managed_write(request)).count();
     }
     let took = median(&times);

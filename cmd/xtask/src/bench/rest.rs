@@ -68,7 +68,7 @@ pub(super) fn restart_once(bench: &mut Bench, name: &str, stage: &mut Stage) -> 
     eprintln!("{name}, requests: {}", cold_start::by_kind(&requests));
     bench.table.figure(&name, format!("{}, {} requests, {memory} MiB", time(took), requests.len()), "", true);
     bench.table.count(&format!("{name}: writes"), requests.iter().filter(|request| request.is_write()).count(), 0);
-    Spending::of(&requests).check_restart(&mut bench.table, &name);
+    Spending::of(&requests).check_restart(&mut bench.table, &name, &stage.drifted);
     Ok(memory)
 }
 

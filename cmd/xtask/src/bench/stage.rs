@@ -33,6 +33,8 @@ pub(super) struct Stage<'a> {
     pub(super) controller: Controller,
     /// When the controller last started.
     pub(super) started: Instant,
+    /// The Applications in which an object has been edited by hand.
+    pub(super) drifted: Vec<usize>,
     site: Site<'a>,
     /// The most that the renderers have used together, in MiB.
     renderers_memory: AtomicU64,
@@ -80,7 +82,16 @@ impl<'a> Stage<'a> {
         let agent =
             ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(60))).build().new_agent();
         let listeners = listeners(&controller, 0)?;
-        Ok(Self { controller, started, site, renderers_memory: 0.into(), folder, listeners, agent })
+        Ok(Self {
+            controller,
+            started,
+            drifted: Vec::new(),
+            site,
+            renderers_memory: 0.into(),
+            folder,
+            listeners,
+            agent,
+        })
     }
 
     pub(super) fn restart_with_an_empty_cache(&mut self) -> Result<()> {

@@ -88,12 +88,12 @@ const STEPS: &[(&str, Step, &[&str])] = &[
     (
         "new values run the chart's upgrade hook once, and not its install hook",
         change_values,
-        &[
-            "delete jobs/healthy-hook",
-            "apply jobs/healthy-hook",
-            "apply configmaps/healthy-settings",
-            "apply secrets/healthy-password",
-        ],
+        &["delete jobs/healthy-hook", "apply jobs/healthy-hook", "apply configmaps/healthy-settings"],
+    ),
+    (
+        "the password is renewed on request",
+        renew_password,
+        &["delete jobs/healthy-hook", "apply jobs/healthy-hook", "apply secrets/healthy-password"],
     ),
     (
         "a rollback restores a Revision of the released build",
@@ -206,10 +206,21 @@ fn heal(stage: &Stage, before: &Snapshot) -> Result<()> {
 fn change_values(stage: &Stage, before: &Snapshot) -> Result<()> {
     manifests::write_chart_value(&stage.git, "three");
     stage.wait_ready("healthy", &stage.git.commit("Change the chart's values"))?;
-    // This shows that the password is random, so that keeping it until now meant something.
     let password = &before.get("secrets/healthy-password")?["data"];
-    ensure!(stage.get("secret/healthy-password")?["data"] != *password, "new values have not replaced the password");
+    ensure!(stage.get("secret/healthy-password")?["data"] == *password, "new values have replaced the password");
     Ok(())
+}
+
+/// This shows that the password is random, so that keeping it until now meant something.
+fn renew_password(stage: &Stage, before: &Snapshot) -> Result<()> {
+    let helm = json!({"renewRandomValues": "once"});
+    stage.namespace.patch("application/healthy", &json!({"spec": {"source": {"render": {"helm": helm}}}}));
+    let password = &before.get("secrets/healthy-password")?["data"];
+    stage.wait("the password is new", || {
+        ensure!(stage.get("secret/healthy-password")?["data"] != *password, "it is the old one");
+        Ok(())
+    })?;
+    stage.wait_ready("healthy", &head(stage))
 }
 
 fn roll_back(stage: &Stage, _: &Snapshot) -> Result<()> {
