@@ -60,9 +60,9 @@ mod tests {
     #[test]
     fn jobs_that_hang_keep_no_other_from_a_free_slot() {
         let (slots, all_run) = (Slots::new(1, 3), Barrier::new(3));
+        let count = || slots.running.lock().len();
+        let job = || slots.run(|| (count(), all_run.wait()).0);
         let most = std::thread::scope(|scope| {
-            let count = || slots.running.lock().len();
-            let job = || slots.run(|| (count(), all_run.wait()).0);
             [(); 3].map(|()| scope.spawn(job)).map(|job| job.join().unwrap()).into_iter().max()
         });
         assert_eq!((most, slots.running.lock().len()), (Some(3), 0));
