@@ -1,4 +1,84 @@
-# Makes the names recorded on a Revision trustworthy. `ksync install` applies it with the custom resources.
+# Makes the names that ksync records trustworthy. `ksync install` applies these policies with the custom resources.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: syncwindows.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [sync.kuvryn.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [syncwindows]
+  variables:
+    - name: spec
+      expression: dyn(object.spec)
+    - name: oldSpec
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject.spec)"
+    - name: changed
+      expression: >-
+        (variables.spec.map(field, field) + variables.oldSpec.map(field, field))
+        .filter(field, variables.spec[?field] != variables.oldSpec[?field])
+  validations:
+    # A window in one person's name says what that person has written. Another can only end it.
+    - expression: >-
+        variables.spec.?owner.orValue(request.userInfo.username) == request.userInfo.username ||
+        variables.changed.all(field, field in ['until', 'liftedBy']) &&
+        (size(variables.changed) == 0 || 'liftedBy' in variables.changed && has(object.spec.liftedBy))
+      messageExpression: "'spec.owner must be your own user name, ' + request.userInfo.username + ', or absent'"
+      reason: Forbidden
+    - expression: >-
+        !('liftedBy' in variables.changed) || variables.spec.?liftedBy.orValue(request.userInfo.username) == request.userInfo.username
+      messageExpression: "'spec.liftedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: syncwindows.sync.kuvryn.io
+spec:
+  policyName: syncwindows.sync.kuvryn.io
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: applications.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [sync.kuvryn.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [applications]
+  # One with another UID is from a backup, and counts for nothing.
+  matchConditions:
+    - name: names-a-person
+      expression: >-
+        object.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by'].orValue('').startsWith(oldObject.metadata.uid + '/') &&
+        object.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by'] != oldObject.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by']
+  variables:
+    - name: claim
+      expression: object.metadata.annotations['sync.kuvryn.io/suspend-changed-by']
+    - name: generation
+      expression: int(variables.claim.split(' ')[0].split('/')[1])
+  validations:
+    - expression: >-
+        variables.generation < object.metadata.generation ||
+        variables.claim == oldObject.metadata.uid + '/' + string(object.metadata.generation) + ' ' + request.userInfo.username
+      message: the annotation sync.kuvryn.io/suspend-changed-by must name this very change and your own user name
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: applications.sync.kuvryn.io
+spec:
+  policyName: applications.sync.kuvryn.io
+  validationActions: [Deny]
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -37,7 +117,7 @@ spec:
     - name: keepsRestore
       expression: >-
         'restores' in variables.spec && 'restores' in variables.oldSpec &&
-        ['revision', 'requestedBy', 'runHooks'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
+        ['revision', 'requestedBy', 'runHooks', 'planDigest', 'force'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])
     # A message cannot use the authorizer, so it names a field from this list.
     - name: edited
       expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
@@ -49,6 +129,9 @@ spec:
     # plan of another UID, so it approves nothing.
     - name: isRestored
       expression: oldObject == null && 'applicationUID' in variables.spec
+    # An expression can ask the authorizer only twice, so the schema allows two, and each has its own validation.
+    - name: overrides
+      expression: "'approval' in variables.written && !variables.isRestored ? variables.spec.approval.?overrides.orValue([]) : []"
     # A digest of release 0.1.0 does not end in the mark of today's format. The controller replaces it once.
     - name: rekeysApproval
       expression: >-
@@ -81,6 +164,16 @@ spec:
         !('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username ||
         variables.isRestored
       messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+    - expression: >-
+        size(variables.overrides) < 1 || authorizer.group('sync.kuvryn.io').resource('syncwindows')
+        .namespace(variables.overrides[0].namespace).check('override').allowed()
+      messageExpression: "'overriding this freeze needs the verb override on syncwindows in the namespace ' + variables.overrides[0].namespace"
+      reason: Forbidden
+    - expression: >-
+        size(variables.overrides) < 2 || authorizer.group('sync.kuvryn.io').resource('syncwindows')
+        .namespace(variables.overrides[1].namespace).check('override').allowed()
+      messageExpression: "'overriding this freeze needs the verb override on syncwindows in the namespace ' + variables.overrides[1].namespace"
       reason: Forbidden
     - expression: oldObject == null || size(variables.frozen) == 0
       messageExpression: "'spec.' + variables.edited[0] + ' cannot be changed; only approval, rollback and retry can'"

@@ -23,3 +23,10 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: '{{ $value }} Applications are stalled or not Healthy. Run `ksync apps -A`.'
+  - alert: KsyncApplicationDegraded
+    # It has the Application's namespace and name, by which Alertmanager can route it to a team.
+    expr: max by (namespace, name) (ksync_application_state{health="Degraded"} or ksync_application_state{stalled="true", health!="Suspended"})
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Run `ksync diagnose {{ $labels.name }} -n {{ $labels.namespace }}`.

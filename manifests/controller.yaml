@@ -43,6 +43,10 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [revisionchunks]
     verbs: [get, create, delete]
+  # It deletes the freezes that have ended.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [syncwindows]
+    verbs: [delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
@@ -108,6 +112,21 @@ rules:
     resourceNames: [kuvryn-sync-keys]
     verbs: [get, create, patch]
 ---
+# The CLI and the console read the heartbeat, to tell whether a status is stale.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kuvryn-sync-controller-manager-heartbeat
+  namespace: kuvryn-sync-system
+  labels:
+    app.kubernetes.io/name: kuvryn-sync
+    app.kubernetes.io/instance: "kuvryn-sync"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -120,6 +139,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kuvryn-sync-controller-manager}
 subjects:
   - {kind: ServiceAccount, name: kuvryn-sync-controller-manager, namespace: kuvryn-sync-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kuvryn-sync-controller-manager-heartbeat
+  namespace: kuvryn-sync-system
+  labels:
+    app.kubernetes.io/name: kuvryn-sync
+    app.kubernetes.io/instance: "kuvryn-sync"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kuvryn-sync-controller-manager-heartbeat}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: v1
 kind: Service

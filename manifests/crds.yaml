@@ -202,7 +202,7 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
-                      description: When `status` last changed.
+                      description: When the status or the reason last changed.
                       format: date-time
                       type: string
                     message:
@@ -300,6 +300,10 @@ spec:
     - jsonPath: .status.topCause
       name: Cause
       type: string
+    - jsonPath: .status.heartbeat
+      name: Heartbeat
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -371,6 +375,15 @@ spec:
               health:
                 description: How long to wait for health.
                 properties:
+                  soak:
+                    description: |-
+                      How long a rollout must stay Healthy before it counts as good. A failure in that time fails the attempt. Default: 1m
+                      if the failure policy would roll a workload back, and otherwise 0s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 0s, 90s or 5m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')
                   timeout:
                     description: "How long each wave or hook may take to become Healthy before the attempt fails. Default: 5m."
                     maxLength: 32
@@ -602,7 +615,7 @@ spec:
                     type: string
                 type: object
               suspend:
-                description: Stops all syncing, self-healing and pruning until it is set to false again.
+                description: Stops all syncing, self-healing and pruning until it is set to false again. Plans, drift and diagnosis go on.
                 type: boolean
               sync:
                 description: What ksync may do without approval.
@@ -712,13 +725,13 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Ready is always present. DependenciesReady, Flapping, Reconciling, SourceReady, Stalled and Watching are present
-                  when they apply.
+                  Ready is always present. DependenciesReady, Flapping, Frozen, Reconciling, SourceReady, Stalled and Watching are
+                  present when they apply.
                 items:
                   description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
-                      description: When `status` last changed.
+                      description: When the status or the reason last changed.
                       format: date-time
                       type: string
                     message:
@@ -1011,6 +1024,39 @@ spec:
                   - resource
                   type: object
                 type: array
+              frozenBy:
+                description: The SyncWindows that stop syncing, self-healing and pruning now.
+                items:
+                  properties:
+                    kind:
+                      description: With deny, the window is open. With allow, it is closed.
+                      enum:
+                      - deny
+                      - allow
+                      type: string
+                    name:
+                      description: The SyncWindow's name.
+                      type: string
+                    namespace:
+                      description: The SyncWindow's namespace.
+                      type: string
+                    owner:
+                      description: Who has made the window.
+                      type: string
+                    reason:
+                      description: Why the window exists, or why ksync cannot read it.
+                      type: string
+                    until:
+                      description: When it stops freezing the Application. Absent if that is not in sight.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - namespace
+                  type: object
+                type: array
               health:
                 default:
                   state: Unknown
@@ -1027,6 +1073,10 @@ spec:
                     - Suspended
                     type: string
                 type: object
+              heartbeat:
+                description: The Lease that the controller renews while it runs, as NAMESPACE/NAME. If that is old, so is this status.
+                nullable: true
+                type: string
               lastHandledRequest:
                 description: The last value of the annotation sync.kuvryn.io/requested-at for which a full comparison was done.
                 nullable: true
@@ -1276,6 +1326,29 @@ spec:
                   approvedBy:
                     description: The approver's own user name; the API server refuses any other.
                     type: string
+                  force:
+                    description: Takes the fields in conflict that the plan lists, this once.
+                    type: boolean
+                  overrides:
+                    description: The SyncWindows that do not hold this plan. This needs the verb override on syncwindows in each namespace.
+                    items:
+                      properties:
+                        namespace:
+                          description: The namespace of the SyncWindows.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        windows:
+                          description: Their names.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - namespace
+                      - windows
+                      type: object
+                    maxItems: 2
+                    type: array
                   planDigest:
                     description: The digest of the plan that was reviewed. No other plan is applied.
                     maxLength: 128
@@ -1285,8 +1358,16 @@ spec:
                 - approvedBy
                 - planDigest
                 type: object
+              author:
+                description: The name of the commit's author, as git has it. Nobody has checked it.
+                type: string
               cluster:
                 description: The identity of the cluster that the objects are in. Absent for the cluster that holds the Revision.
+                nullable: true
+                type: string
+              committedAt:
+                description: When the commit was made.
+                format: date-time
                 nullable: true
                 type: string
               desiredStateHash:
@@ -1306,6 +1387,9 @@ spec:
                 description: The phases that the earlier Revisions had when this one was created. A restore from a backup loses statuses.
                 items:
                   properties:
+                    failed_after_rollout:
+                      description: Whether its workloads failed after the rollout.
+                      type: boolean
                     phase:
                       description: Its phase.
                       enum:
@@ -1378,6 +1462,9 @@ spec:
                 description: Set when this Revision is a rollback.
                 nullable: true
                 properties:
+                  force:
+                    description: Whether the rollback takes the fields in conflict that this plan lists.
+                    type: boolean
                   heldRelease:
                     description: The release for which that state was rendered.
                     nullable: true
@@ -1394,6 +1481,10 @@ spec:
                     type: object
                   heldStateHash:
                     description: The hash of the desired state that is rolled back. The rollback stays in effect while git renders to this hash.
+                    type: string
+                  planDigest:
+                    description: The digest of the rollback plan that the user has read. Any other plan needs an approval.
+                    nullable: true
                     type: string
                   requestedBy:
                     description: The user who requested it. Absent when the failure policy started it.
@@ -1428,8 +1519,16 @@ spec:
                 description: Asks to go back to this Revision. Written by `ksync rollback`. The controller removes it when it has acted.
                 nullable: true
                 properties:
+                  force:
+                    description: Takes the fields in conflict that the plan with that digest lists, this once.
+                    type: boolean
                   from:
                     description: The Application's newest Revision. The request expires when there is a newer one.
+                    type: string
+                  planDigest:
+                    description: The digest of status.rollbackPlan, if the user has read that. Any other plan then needs an approval.
+                    maxLength: 128
+                    nullable: true
                     type: string
                   requestedBy:
                     description: The requester's own user name; the API server refuses any other.
@@ -1662,6 +1761,9 @@ spec:
                   approvedBy:
                     description: The authenticated user who approved, or who asked for the rollback.
                     type: string
+                  force:
+                    description: Whether it has taken fields from other managers.
+                    type: boolean
                   planDigest:
                     description: The plan that it covers.
                     type: string
@@ -1674,6 +1776,47 @@ spec:
                 description: How many attempts have begun.
                 format: int32
                 type: integer
+              audit:
+                description: What has happened besides the rollout while this Revision was deployed, oldest first, at most 50 entries.
+                items:
+                  properties:
+                    action:
+                      description: What has happened.
+                      enum:
+                      - Sync
+                      - ForcedSync
+                      - Rollback
+                      - ForcedRollback
+                      - FailureAfterRollout
+                      - DriftRepair
+                      - Prune
+                      - Suspend
+                      - Resume
+                      - Freeze
+                      - Unfreeze
+                      - FreezeOverride
+                      type: string
+                    detail:
+                      description: What it was about, in words.
+                      type: string
+                    digest:
+                      description: The digest of the plan that the user has approved.
+                      type: string
+                    time:
+                      description: When the controller acted on it.
+                      format: date-time
+                      type: string
+                    user:
+                      description: The authenticated user. Absent when ksync has acted by itself, or when no name was recorded.
+                      type: string
+                    window:
+                      description: The SyncWindow, as NAMESPACE/NAME.
+                      type: string
+                  required:
+                  - action
+                  - time
+                  type: object
+                type: array
               awaitsGit:
                 description: |-
                   Whether it was recovered from a backup, and git has not been read since. Whatever else git then has needs an
@@ -1690,7 +1833,7 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastTransitionTime:
-                      description: When `status` last changed.
+                      description: When the status or the reason last changed.
                       format: date-time
                       type: string
                     message:
@@ -2060,6 +2203,9 @@ spec:
                         dormant:
                           description: Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
                           type: boolean
+                        forcible:
+                          description: Whether only fields in conflict block it, so that an approval with force lets it through.
+                          type: boolean
                         immutableFields:
                           description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
                           items:
@@ -2252,6 +2398,30 @@ spec:
                   - state
                   type: object
                 type: array
+              excused:
+                description: "Whether the objects are Degraded for a reason that is not held against this Revision: a node, a dependency or drift."
+                type: boolean
+              failedAfterRollout:
+                description: |-
+                  Set when its own workloads have failed after the rollout ended Healthy. It is then not the default target of a
+                  rollback. The mark is removed once the Revision has been Healthy for 30 minutes.
+                nullable: true
+                properties:
+                  message:
+                    description: The evidence.
+                    type: string
+                  reason:
+                    description: The reason of the cause, such as CrashLoopBackOff.
+                    type: string
+                  time:
+                    description: When it was first seen.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - reason
+                - time
+                type: object
               failure:
                 description: Why the last attempt failed, or what blocks the plan.
                 nullable: true
@@ -2713,6 +2883,9 @@ spec:
                         dormant:
                           description: Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
                           type: boolean
+                        forcible:
+                          description: Whether only fields in conflict block it, so that an approval with force lets it through.
+                          type: boolean
                         immutableFields:
                           description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
                           items:
@@ -2880,6 +3053,9 @@ spec:
                     description: The number of stages that have been applied.
                     format: int32
                     type: integer
+                  forced:
+                    description: Whether this attempt may take the fields in conflict that the plan lists.
+                    type: boolean
                   hooks:
                     description: The hooks that this rollout has started.
                     items:
@@ -2939,6 +3115,11 @@ spec:
                     description: When the current wait began.
                     format: date-time
                     type: string
+                  soakingSince:
+                    description: When all objects were Healthy, and the soak began.
+                    format: date-time
+                    nullable: true
+                    type: string
                   stages:
                     description: The number of stages. A stage is a wave or a group of hooks.
                     format: int32
@@ -2956,6 +3137,523 @@ spec:
                 description: How many approved repairs of drift were made. It is part of drift's digest, so an approval is valid only once.
                 format: int32
                 type: integer
+              rollbackPlan:
+                description: What a rollback to this Revision would do. It is present for a short time after someone has asked for it.
+                nullable: true
+                properties:
+                  failure:
+                    description: Why there is no plan, or what blocks it.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What happened and what to do.
+                        type: string
+                      reason:
+                        description: A machine-readable reason in CamelCase.
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  plan:
+                    description: The plan. Absent if there can be none.
+                    nullable: true
+                    properties:
+                      digest:
+                        description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
+                        type: string
+                      predictions:
+                        description: The faults that are predicted after this plan is applied, most important first, at most 10.
+                        items:
+                          description: One root cause, and how it affects a managed object.
+                          properties:
+                            chain:
+                              description: The objects that lead from the unhealthy managed object to the root cause, including both.
+                              items:
+                                description: Names any Kubernetes object.
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace; absent for a cluster-scoped object.
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                            container:
+                              description: The container that has the fault, when the root cause is in a Pod.
+                              nullable: true
+                              type: string
+                            exitCode:
+                              description: The container's exit code, when the fault is that it exited.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            field:
+                              description: The manifest field that leads to the root cause.
+                              type: string
+                            hint:
+                              description: What to do.
+                              type: string
+                            message:
+                              description: The evidence.
+                              type: string
+                            origin:
+                              description: Where that field is set in git.
+                              nullable: true
+                              properties:
+                                author:
+                                  description: The name of the commit's author.
+                                  type: string
+                                commit:
+                                  description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
+                                  nullable: true
+                                  type: string
+                                line:
+                                  description: The line, counted from 1. Absent when it is not certain.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                path:
+                                  description: The file, from the repository's root.
+                                  type: string
+                                subject:
+                                  description: The first line of the commit's message.
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            reason:
+                              description: A machine-readable reason in CamelCase, such as MissingSecret.
+                              type: string
+                            resource:
+                              description: The object that has the root cause.
+                              properties:
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace; absent for a cluster-scoped object.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            sinceHealthy:
+                              description: What has changed since the last Healthy Revision. Absent when there is none.
+                              nullable: true
+                              properties:
+                                changed:
+                                  description: Whether the desired state differs from that Revision's.
+                                  type: boolean
+                                lastEdit:
+                                  description: The last edit made in the cluster, according to managedFields. Set only if no object in the chain differs.
+                                  nullable: true
+                                  properties:
+                                    manager:
+                                      description: The field manager, such as kubectl-edit.
+                                      type: string
+                                    resource:
+                                      description: The edited object of the chain that is nearest to the root cause.
+                                      properties:
+                                        apiVersion:
+                                          description: The object's API group and version.
+                                          type: string
+                                        kind:
+                                          description: The object's kind.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          type: string
+                                        namespace:
+                                          description: The object's namespace; absent for a cluster-scoped object.
+                                          type: string
+                                      required:
+                                      - apiVersion
+                                      - kind
+                                      - name
+                                      type: object
+                                    time:
+                                      description: When it was edited.
+                                      format: date-time
+                                      type: string
+                                  required:
+                                  - manager
+                                  - resource
+                                  - time
+                                  type: object
+                                moreObjects:
+                                  description: How many more objects differ.
+                                  format: int32
+                                  type: integer
+                                objects:
+                                  description: Up to 5 objects that differ, starting with those in the chain. Absent if that Revision no longer renders.
+                                  items:
+                                    properties:
+                                      action:
+                                        description: Whether it was added (Create), changed (Update) or removed (Delete).
+                                        enum:
+                                        - Create
+                                        - Update
+                                        - Delete
+                                        - Unchanged
+                                        type: string
+                                      changes:
+                                        description: The fields that differ. Here, before is the value of the Healthy Revision.
+                                        items:
+                                          properties:
+                                            after:
+                                              description: The new value. Absent when the field is removed.
+                                              nullable: true
+                                              type: string
+                                            before:
+                                              description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
+                                              nullable: true
+                                              type: string
+                                            foreign:
+                                              description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                              type: boolean
+                                            path:
+                                              description: The field, such as spec.template.spec.containers[name=api].image.
+                                              type: string
+                                            redacted:
+                                              description: Whether the values are secret, and were replaced by a placeholder.
+                                              type: boolean
+                                          required:
+                                          - path
+                                          type: object
+                                        type: array
+                                      moreChanges:
+                                        description: How many more fields differ.
+                                        format: int32
+                                        type: integer
+                                      resource:
+                                        description: The object.
+                                        properties:
+                                          apiVersion:
+                                            description: The object's API group and version.
+                                            type: string
+                                          kind:
+                                            description: The object's kind.
+                                            type: string
+                                          name:
+                                            description: The object's name.
+                                            type: string
+                                          namespace:
+                                            description: The object's namespace; absent for a cluster-scoped object.
+                                            type: string
+                                        required:
+                                        - apiVersion
+                                        - kind
+                                        - name
+                                        type: object
+                                    required:
+                                    - action
+                                    - resource
+                                    type: object
+                                  type: array
+                                revision:
+                                  description: The last Healthy Revision.
+                                  type: string
+                              required:
+                              - changed
+                              - revision
+                              type: object
+                            summary:
+                              description: The chain in one line.
+                              type: string
+                          required:
+                          - chain
+                          - message
+                          - reason
+                          - resource
+                          type: object
+                        type: array
+                      resources:
+                        default: []
+                        description: The objects, in the order in which they are handled.
+                        items:
+                          properties:
+                            action:
+                              description: What happens to it.
+                              enum:
+                              - Create
+                              - Update
+                              - Delete
+                              - Unchanged
+                              type: string
+                            alsoDeletes:
+                              description: The objects of protected kinds that Kubernetes deletes together with this one, because it owns them.
+                              items:
+                                description: Names any Kubernetes object.
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace; absent for a cluster-scoped object.
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                            blocked:
+                              description: Why the object cannot be applied. One such object blocks the whole plan.
+                              nullable: true
+                              properties:
+                                message:
+                                  description: What happened and what to do.
+                                  type: string
+                                reason:
+                                  description: A machine-readable reason in CamelCase.
+                                  type: string
+                              required:
+                              - message
+                              - reason
+                              type: object
+                            changes:
+                              description: The fields that change.
+                              items:
+                                properties:
+                                  after:
+                                    description: The new value. Absent when the field is removed.
+                                    nullable: true
+                                    type: string
+                                  before:
+                                    description: "The live value: a string as it is, anything else as JSON. Absent when the field is added."
+                                    nullable: true
+                                    type: string
+                                  foreign:
+                                    description: Whether the live value is not from git. It is then not stored, and before holds a placeholder.
+                                    type: boolean
+                                  path:
+                                    description: The field, such as spec.template.spec.containers[name=api].image.
+                                    type: string
+                                  redacted:
+                                    description: Whether the values are secret, and were replaced by a placeholder.
+                                    type: boolean
+                                required:
+                                - path
+                                type: object
+                              type: array
+                            checkedAtApply:
+                              description: Whether the API server can check the object only after other steps of this plan.
+                              type: boolean
+                            conflicts:
+                              description: The fields that another manager has set to another value.
+                              items:
+                                properties:
+                                  manager:
+                                    description: The field manager that owns it.
+                                    type: string
+                                  path:
+                                    description: The field.
+                                    type: string
+                                  policy:
+                                    description: What is done about it.
+                                    enum:
+                                    - fail
+                                    - adopt
+                                    - yield
+                                    type: string
+                                required:
+                                - manager
+                                - path
+                                - policy
+                                type: object
+                              type: array
+                            destructive:
+                              description: Whether the object is deleted. On an Update, it is deleted and created again.
+                              type: boolean
+                            dormant:
+                              description: Whether it is a hook that does not run in this rollout. The action then says how it differs from the deployed one.
+                              type: boolean
+                            forcible:
+                              description: Whether only fields in conflict block it, so that an approval with force lets it through.
+                              type: boolean
+                            immutableFields:
+                              description: The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
+                              items:
+                                type: string
+                              type: array
+                            leftGit:
+                              description: Whether git no longer has the object.
+                              type: boolean
+                            notes:
+                              description: How and when the step is carried out, where that is not as usual.
+                              items:
+                                type: string
+                              type: array
+                            origin:
+                              description: Where the field that the API server rejects is set in git.
+                              nullable: true
+                              properties:
+                                author:
+                                  description: The name of the commit's author.
+                                  type: string
+                                commit:
+                                  description: The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
+                                  nullable: true
+                                  type: string
+                                line:
+                                  description: The line, counted from 1. Absent when it is not certain.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                path:
+                                  description: The file, from the repository's root.
+                                  type: string
+                                subject:
+                                  description: The first line of the commit's message.
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            renamedFrom:
+                              description: "For a generated ConfigMap or Secret that is created: the name that it had. The changes then compare the two."
+                              nullable: true
+                              type: string
+                            renamedTo:
+                              description: "For one that is deleted: the name that it gets."
+                              nullable: true
+                              type: string
+                            resource:
+                              description: The object.
+                              properties:
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace; absent for a cluster-scoped object.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                            stage:
+                              description: The hook or wave that the object belongs to, when it has one.
+                              type: string
+                            usedBy:
+                              description: The workloads and Pods that use an object which git no longer has. It is deleted only when none does.
+                              items:
+                                description: Names any Kubernetes object.
+                                properties:
+                                  apiVersion:
+                                    description: The object's API group and version.
+                                    type: string
+                                  kind:
+                                    description: The object's kind.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace; absent for a cluster-scoped object.
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                            warnings:
+                              description: Warnings about the object.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - action
+                          - resource
+                          type: object
+                        type: array
+                      summary:
+                        description: The objects, counted by action.
+                        properties:
+                          create:
+                            description: Objects to create.
+                            format: int32
+                            type: integer
+                          delete:
+                            description: Objects to delete.
+                            format: int32
+                            type: integer
+                          dormant:
+                            description: New or changed hooks that do not run in this rollout, but may in a later one. The other counts leave them out.
+                            format: int32
+                            type: integer
+                          leftover:
+                            description: Objects that git no longer has, and that stay because spec.sync.prune is off. They also count as unchanged.
+                            format: int32
+                            type: integer
+                          renamed:
+                            description: Generated ConfigMaps and Secrets that get a new name. Each also counts once in create and once in delete.
+                            format: int32
+                            type: integer
+                          truncated:
+                            default: false
+                            description: Whether objects or changes were left out to keep the plan small enough to store. The counts are complete.
+                            type: boolean
+                          unchanged:
+                            description: Objects that stay as they are.
+                            format: int32
+                            type: integer
+                          update:
+                            description: Objects to update or replace.
+                            format: int32
+                            type: integer
+                        required:
+                        - create
+                        - delete
+                        - unchanged
+                        - update
+                        type: object
+                      warnings:
+                        description: Warnings about the plan as a whole.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - digest
+                    - summary
+                    type: object
+                  request:
+                    description: The value of the annotation sync.kuvryn.io/rollback-plan-requested that this answers.
+                    type: string
+                required:
+                - request
+                type: object
               serviceAccountName:
                 description: The service account of the last attempt.
                 nullable: true
@@ -3150,6 +3848,284 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: syncwindows.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    categories:
+    - ksync
+    kind: SyncWindow
+    plural: syncwindows
+    singular: syncwindow
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .spec.owner
+      name: Owner
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Denies or allows syncing, self-healing and pruning at certain times.
+        properties:
+          spec:
+            description: When the window is open, and for which Applications.
+            properties:
+              applications:
+                description: Narrows the selection to the Applications with these names.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 256
+                type: array
+              duration:
+                description: How long it stays open each time. This is elapsed time, whatever daylight saving does to the clock.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              from:
+                description: The window is closed before this time.
+                format: date-time
+                nullable: true
+                type: string
+              kind:
+                description: |-
+                  With deny, nothing is synced while the window is open. With allow, nothing is synced unless it is open, or
+                  another allow window of this namespace is.
+                enum:
+                - deny
+                - allow
+                type: string
+              liftedBy:
+                description: The own user name of whoever has ended it early; the API server refuses any other. Written by `ksync unfreeze`.
+                type: string
+              namespaceSelector:
+                description: |-
+                  Selects the namespaces of the Applications by their labels; {} selects all. It counts only in the controller's
+                  namespace. Default: the window's own namespace.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                        operator:
+                          description: How it is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    type: object
+                type: object
+              owner:
+                description: The own user name of whoever has made the window; the API server refuses any other. Written by `ksync freeze`.
+                type: string
+              reason:
+                description: Why the window exists. The status of each frozen Application shows it.
+                maxLength: 256
+                type: string
+              schedule:
+                description: "When the window opens, as the five fields of cron: minute, hour, day of the month, month and day of the week."
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must have five fields, as in '0 18 * * FRI'
+                  rule: self.matches('^ *[^ ]+( +[^ ]+){4} *$')
+                - message: the minute (0-59) is not valid
+                  rule: "!self.matches('^ *[^ ]+( +[^ ]+){4} *$') || self.matches('(?i)^ *([^ ]+ +){0}([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*( |$)')"
+                - message: the hour (0-23) is not valid
+                  rule: "!self.matches('^ *[^ ]+( +[^ ]+){4} *$') || self.matches('(?i)^ *([^ ]+ +){1}([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*( |$)')"
+                - message: the day of the month (1-31) is not valid
+                  rule: "!self.matches('^ *[^ ]+( +[^ ]+){4} *$') || self.matches('(?i)^ *([^ ]+ +){2}([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*( |$)')"
+                - message: the month (1-12 or JAN-DEC) is not valid
+                  rule: "!self.matches('^ *[^ ]+( +[^ ]+){4} *$') || self.matches('(?i)^ *([^ ]+ +){3}([*]|(0?[1-9]|1[0-2]|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(-(0?[1-9]|1[0-2]|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|1[0-2]|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(-(0?[1-9]|1[0-2]|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))?)(/[1-9][0-9]?)?)*( |$)')"
+                - message: the day of the week (0-7 or SUN-SAT) is not valid
+                  rule: "!self.matches('^ *[^ ]+( +[^ ]+){4} *$') || self.matches('(?i)^ *([^ ]+ +){4}([*]|([0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)(-([0-7]|SUN|MON|TUE|WED|THU|FRI|SAT))?)(/[1-9][0-9]?)?(,([*]|([0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)(-([0-7]|SUN|MON|TUE|WED|THU|FRI|SAT))?)(/[1-9][0-9]?)?)*( |$)')"
+              selector:
+                description: "Selects Applications by their labels. Default: all."
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                        operator:
+                          description: How it is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    type: object
+                type: object
+              timeZone:
+                description: "The time zone of the schedule, such as Europe/Berlin. Default: UTC."
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time zone such as Europe/Berlin
+                  rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+              until:
+                description: The window is closed from this time on.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - kind
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .schedule
+              message: set schedule and duration, or until
+              rule: has(self.schedule) || has(self.until)
+            - fieldPath: .duration
+              message: set schedule and duration together
+              rule: has(self.schedule) == has(self.duration)
+            - fieldPath: .until
+              message: must not be before from
+              rule: "!has(self.from) || !has(self.until) || self.from <= self.until"
+        required:
+        - spec
+        title: SyncWindow
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: syncwindows.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sync.kuvryn.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - syncwindows
+  validations:
+  - expression: variables.spec.?owner.orValue(request.userInfo.username) == request.userInfo.username || variables.changed.all(field, field in ['until', 'liftedBy']) && (size(variables.changed) == 0 || 'liftedBy' in variables.changed && has(object.spec.liftedBy))
+    messageExpression: "'spec.owner must be your own user name, ' + request.userInfo.username + ', or absent'"
+    reason: Forbidden
+  - expression: "!('liftedBy' in variables.changed) || variables.spec.?liftedBy.orValue(request.userInfo.username) == request.userInfo.username"
+    messageExpression: "'spec.liftedBy must be your own user name, ' + request.userInfo.username"
+    reason: Forbidden
+  variables:
+  - expression: dyn(object.spec)
+    name: spec
+  - expression: "oldObject == null ? dyn({}) : dyn(oldObject.spec)"
+    name: oldSpec
+  - expression: (variables.spec.map(field, field) + variables.oldSpec.map(field, field)) .filter(field, variables.spec[?field] != variables.oldSpec[?field])
+    name: changed
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: syncwindows.sync.kuvryn.io
+spec:
+  policyName: syncwindows.sync.kuvryn.io
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: applications.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: object.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by'].orValue('').startsWith(oldObject.metadata.uid + '/') && object.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by'] != oldObject.metadata.?annotations[?'sync.kuvryn.io/suspend-changed-by']
+    name: names-a-person
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sync.kuvryn.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - applications
+  validations:
+  - expression: variables.generation < object.metadata.generation || variables.claim == oldObject.metadata.uid + '/' + string(object.metadata.generation) + ' ' + request.userInfo.username
+    message: the annotation sync.kuvryn.io/suspend-changed-by must name this very change and your own user name
+    reason: Forbidden
+  variables:
+  - expression: object.metadata.annotations['sync.kuvryn.io/suspend-changed-by']
+    name: claim
+  - expression: int(variables.claim.split(' ')[0].split('/')[1])
+    name: generation
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: applications.sync.kuvryn.io
+spec:
+  policyName: applications.sync.kuvryn.io
+  validationActions:
+  - Deny
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -3181,6 +4157,12 @@ spec:
   - expression: "!('retry' in variables.written) || object.spec.retry.requestedBy == request.userInfo.username || variables.isRestored"
     messageExpression: "'spec.retry.requestedBy must be your own user name, ' + request.userInfo.username"
     reason: Forbidden
+  - expression: size(variables.overrides) < 1 || authorizer.group('sync.kuvryn.io').resource('syncwindows') .namespace(variables.overrides[0].namespace).check('override').allowed()
+    messageExpression: "'overriding this freeze needs the verb override on syncwindows in the namespace ' + variables.overrides[0].namespace"
+    reason: Forbidden
+  - expression: size(variables.overrides) < 2 || authorizer.group('sync.kuvryn.io').resource('syncwindows') .namespace(variables.overrides[1].namespace).check('override').allowed()
+    messageExpression: "'overriding this freeze needs the verb override on syncwindows in the namespace ' + variables.overrides[1].namespace"
+    reason: Forbidden
   - expression: oldObject == null || size(variables.frozen) == 0
     messageExpression: "'spec.' + variables.edited[0] + ' cannot be changed; only approval, rollback and retry can'"
     reason: Forbidden
@@ -3206,7 +4188,7 @@ spec:
     name: isController
   - expression: "['snapshot', 'desiredStateHash', 'applicationUID', 'inputs', 'earlier']"
     name: maintained
-  - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy', 'runHooks'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
+  - expression: "'restores' in variables.spec && 'restores' in variables.oldSpec && ['revision', 'requestedBy', 'runHooks', 'planDigest', 'force'].all(field, variables.spec.restores[?field] == variables.oldSpec.restores[?field])"
     name: keepsRestore
   - expression: (variables.written + variables.removed).filter(field, !(field in ['approval', 'rollback', 'retry']))
     name: edited
@@ -3214,6 +4196,8 @@ spec:
     name: frozen
   - expression: oldObject == null && 'applicationUID' in variables.spec
     name: isRestored
+  - expression: "'approval' in variables.written && !variables.isRestored ? variables.spec.approval.?overrides.orValue([]) : []"
+    name: overrides
   - expression: "'approval' in variables.oldSpec && variables.spec.approval.approvedBy == variables.oldSpec.approval.approvedBy && size(variables.oldSpec.approval.planDigest) == 64 && !variables.oldSpec.approval.planDigest.endsWith('00000002') && variables.isController"
     name: rekeysApproval
   - expression: "['labels', 'ownerReferences', 'finalizers'].filter(field, oldObject != null && dyn(object.metadata)[?field] != dyn(oldObject.metadata)[?field])"

@@ -41,3 +41,15 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations: {summary: "3 Applications are stalled or not Healthy. Run `ksync apps -A`."}
+- interval: 1m
+  input_series:
+  - {series: 'ksync_application_state{namespace="shop", name="web", health="Degraded", stalled="false"}', values: 1+0x20}
+  - {series: 'ksync_application_state{namespace="shop", name="db", health="Healthy", stalled="false"}', values: 1+0x20}
+  - {series: 'ksync_application_state{namespace="shop", name="old", health="Suspended", stalled="true"}', values: 1+0x20}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: KsyncApplicationDegraded, exp_alerts: []}
+  - eval_time: 18m
+    alertname: KsyncApplicationDegraded
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: shop, name: web}
+      exp_annotations: {summary: "Run `ksync diagnose web -n shop`."}

@@ -26,6 +26,7 @@ extraVolumeMounts: []
 
 metrics:
   enabled: true
+  perApplication: true
   serviceMonitor:
     enabled: false
     labels: {}

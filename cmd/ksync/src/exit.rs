@@ -6,11 +6,13 @@ use crate::invocation;
 use crate::output::{self, Text, style};
 
 /// The result of a command that ran to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
     Fine,
     /// Unhealthy, failed, or different.
     Problem,
+    /// It could not run for one of several Applications, and has said why.
+    Incomplete,
 }
 
 impl Outcome {
@@ -44,9 +46,13 @@ pub(crate) fn timed_out(message: impl fmt::Display, hint: impl fmt::Display) -> 
     Hinted { message: message.to_string(), hint: hint.to_string(), is_timeout: true }.into()
 }
 
+pub(crate) fn is_timeout(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Hinted>().is_some_and(|hinted| hinted.is_timeout)
+}
+
 /// For a wait whose timeout has the exit code 1, whether the cluster was slow or a request hung.
 pub(crate) fn problem_if_timed_out(error: anyhow::Error) -> anyhow::Result<Outcome> {
-    if !error.downcast_ref::<Hinted>().is_some_and(|hinted| hinted.is_timeout) {
+    if !is_timeout(&error) {
         return Err(error);
     }
     report(Err(error));
@@ -58,6 +64,7 @@ pub(crate) fn report(result: anyhow::Result<Outcome>) -> u8 {
     match result {
         Ok(Outcome::Fine) => 0,
         Ok(Outcome::Problem) => 1,
+        Ok(Outcome::Incomplete) => 2,
         Err(error) => {
             let mut text = Text::new();
             text.labelled("", style::BAD, "error: ", invocation::with_own_name(&format!("{error:#}")));

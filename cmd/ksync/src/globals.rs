@@ -20,6 +20,9 @@ pub(crate) struct Globals {
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
     impersonate: Option<String>,
+    /// A group of that user; may be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP", requires = "impersonate")]
+    impersonate_groups: Vec<String>,
     /// The namespace [default: the context's]
     #[arg(short, long, global = true, value_name = "NAME")]
     pub(crate) namespace: Option<String>,
@@ -29,8 +32,8 @@ pub(crate) struct Globals {
 
 impl Globals {
     pub(crate) async fn connect(&self) -> Result<Cluster> {
-        let Self { kubeconfig, context, impersonate, .. } = self.clone();
-        Ok(Cluster::connect(&ConnectOptions { kubeconfig, context, impersonate }).await?)
+        let Self { kubeconfig, context, impersonate, impersonate_groups, .. } = self.clone();
+        Ok(Cluster::connect(&ConnectOptions { kubeconfig, context, impersonate, impersonate_groups }).await?)
     }
 
     /// The flags that chose the cluster and the namespace, for a command that the user may paste into a shell.

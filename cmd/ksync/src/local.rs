@@ -41,6 +41,10 @@ impl RenderFlags {
         Render { kind, helm: Some(Helm { release_name: self.release_name.clone(), ..Helm::default() }) }
     }
 
+    pub(crate) fn values_files(&self) -> &[PathBuf] {
+        &self.values
+    }
+
     pub(crate) fn values(&self) -> Result<Vec<ValuesText>> {
         let values =
             |path: &PathBuf| Ok(ValuesText { name: path.display().to_string(), text: read(path)?, is_secret: false });
@@ -73,7 +77,7 @@ impl AgeKeys {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 

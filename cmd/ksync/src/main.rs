@@ -9,6 +9,7 @@ mod installation;
 mod invocation;
 mod local;
 mod output;
+mod question;
 mod telemetry;
 
 use std::cell::Cell;

@@ -17,7 +17,11 @@ pub(crate) fn run(check: bool) -> Result<()> {
     put("manifests/controller.yaml", &controller()?, check)?;
     let ksync = cargo::build_ksync()?;
     let printed = |args: &str| output_of(Command::new(&ksync).args(args.split(' ')));
-    put("manifests/crds.yaml", &printed("install --crds-only --dry-run")?, check)?;
+    // The chart installs the roles by a switch of their own, from roles.yaml.
+    let printed_with_roles = printed("install --crds-only --dry-run")?;
+    let documents =
+        printed_with_roles.split("---\n").filter(|one| !one.lines().any(|line| line == "kind: ClusterRole"));
+    put("manifests/crds.yaml", &documents.collect::<Vec<_>>().join("---\n"), check)?;
     let list: Value = serde_json::from_str(&printed("install --crds-only --dry-run -o json")?)?;
     let definitions = list["items"].as_array().context("ksync printed no List")?;
     put("docs/reference/api.md", &api_reference::page(definitions), check)?;

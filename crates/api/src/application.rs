@@ -19,6 +19,7 @@ use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Sour
 #[kube(printcolumn(name = "Health", type_ = "string", json_path = ".status.health.state"))]
 #[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.deployedRevision"))]
 #[kube(printcolumn(name = "Cause", type_ = "string", json_path = ".status.topCause"))]
+#[kube(printcolumn(name = "Heartbeat", type_ = "string", json_path = ".status.heartbeat", priority = 1))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {
@@ -58,7 +59,7 @@ pub struct ApplicationSpec {
     /// What happens to the managed objects when the Application is deleted. Default: Orphan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
-    /// Stops all syncing, self-healing and pruning until it is set to false again.
+    /// Stops all syncing, self-healing and pruning until it is set to false again. Plans, drift and diagnosis go on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
 }
@@ -229,6 +230,11 @@ pub struct HealthPolicy {
     /// How long each wave or hook may take to become Healthy before the attempt fails. Default: 5m.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
+    /// How long a rollout must stay Healthy before it counts as good. A failure in that time fails the attempt. Default: 1m
+    /// if the failure policy would roll a workload back, and otherwise 0s.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "crate::time::duration_or_zero")]
+    pub soak: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, GitOrigin, Notified, ResourceRef, SinceHealthy, is_default};
+use crate::{Condition, Freeze, GitOrigin, Notified, ResourceRef, SinceHealthy, is_default, reason};
 
 /// What is deployed, its health, and the causes of any problem.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,14 +54,20 @@ pub struct ApplicationStatus {
     /// The current states for which a notification was already sent, so that none is sent twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notified: Vec<Notified>,
+    /// The SyncWindows that stop syncing, self-healing and pruning now.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub frozen_by: Vec<Freeze>,
+    /// The Lease that the controller renews while it runs, as NAMESPACE/NAME. If that is old, so is this status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heartbeat: Option<String>,
     /// For the controller's own use. It shows that the objects were as wanted, so that a restart need not compare them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub convergence: Option<Convergence>,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready is always present. DependenciesReady, Flapping, Reconciling, SourceReady, Stalled and Watching are present
-    /// when they apply.
+    /// Ready is always present. DependenciesReady, Flapping, Frozen, Reconciling, SourceReady, Stalled and Watching are
+    /// present when they apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
@@ -123,6 +129,13 @@ impl ApplicationStatus {
 
     pub fn is_ready(&self) -> bool {
         Condition::find(&self.conditions, Condition::READY).is_some_and(Condition::is_true)
+    }
+
+    /// Whether a suspension or a freeze holds a rollout.
+    pub fn is_paused(&self) -> bool {
+        let activity = Condition::find(&self.conditions, Condition::RECONCILING);
+        self.health.state == HealthState::Suspended
+            || activity.is_some_and(|activity| activity.reason == reason::FROZEN)
     }
 
     /// The first cause, if `top_cause` names it. It does not while objects are only not ready yet.

@@ -79,7 +79,7 @@ pub struct Condition {
     /// A human-readable explanation.
     #[serde(default)]
     pub message: String,
-    /// When `status` last changed.
+    /// When the status or the reason last changed.
     pub last_transition_time: Time,
     /// The generation of the object that this describes.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -90,6 +90,7 @@ impl Condition {
     pub const READY: &str = "Ready";
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
     pub const FLAPPING: &str = "Flapping";
+    pub const FROZEN: &str = "Frozen";
     pub const RECONCILING: &str = "Reconciling";
     pub const SOURCE_READY: &str = "SourceReady";
     pub const STALLED: &str = "Stalled";
@@ -131,5 +132,7 @@ display_as_debug!(
     crate::Action,
     crate::RepositoryState,
     crate::HookState,
-    crate::NotificationEvent
+    crate::NotificationEvent,
+    crate::AuditAction,
+    crate::ControllerState
 );

@@ -94,12 +94,40 @@ impl History {
             .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
     }
 
-    /// The default target of a rollback from `revision`: the last proven one before it that had another state.
+    /// The default target of a rollback from `revision`: the last proven one before it that had another state, unless
+    /// that state has failed in a later Revision or is the one that git is held back from.
     pub fn rollback_target(&self, revision: &Revision) -> Option<&Revision> {
-        let earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
-        earlier
-            .filter(|other| other.is_proven())
-            .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
+        let mut excluded = vec![&*revision.spec.desired_state_hash, revision.spec.hash_in_git()];
+        let mut earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
+        earlier.find(|other| {
+            let state = &*other.spec.desired_state_hash;
+            excluded.extend(other.failed_after_rollout().map(|_| state));
+            other.is_proven() && !excluded.contains(&state)
+        })
+    }
+
+    /// The Revision whose state `rollback` holds git back from.
+    pub fn held_by(&self, rollback: &Revision) -> Option<&Revision> {
+        let held = rollback.spec.holds_git_back().then(|| rollback.spec.hash_in_git())?;
+        let mut earlier = self.revisions.iter().filter(|other| other.spec.sequence < rollback.spec.sequence);
+        earlier.rfind(|other| other.spec.desired_state_hash == held)
+    }
+
+    /// The same for the last rollback, while that is deployed or on its way.
+    pub fn held(&self) -> Option<&Revision> {
+        self.newest().into_iter().chain(self.active()).find_map(|rollback| self.held_by(rollback))
+    }
+
+    /// Whether a rollback to `target` ends the hold of an earlier rollback.
+    pub fn is_held(&self, target: &Revision) -> bool {
+        self.newest().is_some_and(|newest| {
+            newest.spec.holds_git_back() && newest.spec.hash_in_git() == target.spec.desired_state_hash
+        })
+    }
+
+    /// Whether someone may ask to go back to `target`.
+    pub fn can_restore(&self, target: &Revision) -> bool {
+        target.is_good() || target.has_lost_outcome() || self.is_held(target)
     }
 
     /// What a chart sees as `.Release` in the next rollout.

@@ -25,6 +25,15 @@ pub const ROLLBACK_REFUSED: &str = "sync.kuvryn.io/rollback-refused";
 pub const ORPHANED_AT: &str = "sync.kuvryn.io/orphaned-at";
 /// Annotation on a Revision: when someone asked for a plan that prunes its leftovers. Only an approval carries it out.
 pub const PRUNE_REQUESTED_AT: &str = "sync.kuvryn.io/prune-requested-at";
+/// Annotation on a Revision: asks for `status.rollbackPlan`. It holds the time, and then ` hooks` if those are to run.
+pub const ROLLBACK_PLAN_REQUESTED: &str = "sync.kuvryn.io/rollback-plan-requested";
+/// Annotation on a Revision, for those who may edit nothing else: the controller passes it on as [`REQUESTED_AT`]. The
+/// value is `Repository` or `Application`.
+pub const REFRESH_REQUESTED: &str = "sync.kuvryn.io/refresh-requested";
+/// Annotation on an Application: who has last changed `spec.suspend`, as `UID/GENERATION USER`.
+pub const SUSPEND_CHANGED_BY: &str = "sync.kuvryn.io/suspend-changed-by";
+/// Annotation on the heartbeat: `Starting`, `Running` or `Stopped`.
+pub const CONTROLLER_STATE: &str = "sync.kuvryn.io/controller-state";
 /// Annotation on a RevisionChunk: the Revision that it belongs to.
 pub const REVISION: &str = "sync.kuvryn.io/revision";
 /// The Secret with the controller's keys, in the controller's namespace.

@@ -5,9 +5,11 @@
 
 mod application;
 mod application_status;
+mod audit;
 mod blame;
 mod common;
 mod health_check;
+mod heartbeat;
 mod history;
 pub mod keys;
 mod notification;
@@ -18,13 +20,16 @@ mod repository;
 mod revision;
 mod snapshot;
 mod source;
+mod sync_window;
 mod time;
 
 pub use application::*;
 pub use application_status::*;
+pub use audit::*;
 pub use blame::*;
 pub use common::*;
 pub use health_check::*;
+pub use heartbeat::*;
 pub use history::*;
 pub use notification::*;
 pub use plan::*;
@@ -33,6 +38,7 @@ pub use repository::*;
 pub use revision::*;
 pub use snapshot::*;
 pub use source::*;
+pub use sync_window::*;
 pub use time::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -50,6 +56,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         RevisionChunk::crd(),
         HealthCheck::crd(),
         NotificationSink::crd(),
+        SyncWindow::crd(),
     ]
 }
 

@@ -139,6 +139,9 @@ pub struct PlannedResource {
     /// Why the object cannot be applied. One such object blocks the whole plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<Failure>,
+    /// Whether only fields in conflict block it, so that an approval with force lets it through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forcible: bool,
     /// The fields that cannot be changed in place, when the object is blocked with the reason ImmutableField.
     #[serde(default, skip_serializing_if = "is_default")]
     pub immutable_fields: Vec<String>,

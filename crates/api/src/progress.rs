@@ -19,6 +19,12 @@ pub struct Progress {
     pub synced: bool,
     /// When the current wait began.
     pub since: Time,
+    /// When all objects were Healthy, and the soak began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub soaking_since: Option<Time>,
+    /// Whether this attempt may take the fields in conflict that the plan lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forced: bool,
     /// The hooks that this rollout has started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Vec<HookRun>,

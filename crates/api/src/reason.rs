@@ -82,8 +82,12 @@ reasons! {
     SNAPSHOT_UNAVAILABLE = "SnapshotUnavailable",
     RECOVERED = "Recovered",
     SUSPENDED = "Suspended",
+    FROZEN = "Frozen",
+
+    SOAK_FAILED = "SoakFailed",
 
     // After a rollout.
+    FAILED_AFTER_ROLLOUT = "FailedAfterRollout",
     DRIFTED = "Drifted",
     DRIFT_REPAIRED = "DriftRepaired",
     RESTARTED = "Restarted",

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Destination, EndedHook, Failure, HealthStatus, LocalRef, OutdatedConfig, PinnedInput, Plan, Progress,
-    Snapshot, Source, Time, is_default,
+    AuditEntry, Condition, Destination, EndedHook, Failure, FreezeOverride, HealthStatus, LocalRef, OutdatedConfig,
+    PinnedInput, Plan, Progress, Snapshot, Source, Time, is_default,
 };
 
 /// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
@@ -52,6 +52,12 @@ pub struct RevisionSpec {
     /// The first line of the commit's message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subject: String,
+    /// The name of the commit's author, as git has it. Nobody has checked it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub author: String,
+    /// When the commit was made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub committed_at: Option<Time>,
     /// A keyed hash of the rendered objects. Like every keyed hash, it includes the ID of its key.
     pub desired_state_hash: String,
     /// The rendered objects, compressed and encrypted. It is dropped once no rollback can need it.
@@ -102,6 +108,9 @@ pub struct EarlierRevision {
     pub sequence: i64,
     /// Its phase.
     pub phase: Phase,
+    /// Whether its workloads failed after the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_after_rollout: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +129,12 @@ pub struct Restore {
     /// Whether the sync and upgrade hooks run too. Otherwise only rollback hooks do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_hooks: bool,
+    /// The digest of the rollback plan that the user has read. Any other plan needs an approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan_digest: Option<String>,
+    /// Whether the rollback takes the fields in conflict that this plan lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +145,13 @@ pub struct ApprovalRequest {
     pub plan_digest: String,
     /// The approver's own user name; the API server refuses any other.
     pub approved_by: String,
+    /// Takes the fields in conflict that the plan lists, this once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: bool,
+    /// The SyncWindows that do not hold this plan. This needs the verb override on syncwindows in each namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 2))]
+    pub overrides: Vec<FreezeOverride>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +162,13 @@ pub struct RollbackRequest {
     /// Whether to run the sync and upgrade hooks too. Otherwise only rollback hooks run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_hooks: bool,
+    /// The digest of status.rollbackPlan, if the user has read that. Any other plan then needs an approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 128))]
+    pub plan_digest: Option<String>,
+    /// Takes the fields in conflict that the plan with that digest lists, this once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: bool,
     /// The requester's own user name; the API server refuses any other.
     pub requested_by: String,
 }
@@ -210,6 +239,13 @@ pub struct RevisionStatus {
     /// as this Revision is the deployed one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub healthy_since: Option<Time>,
+    /// Set when its own workloads have failed after the rollout ended Healthy. It is then not the default target of a
+    /// rollback. The mark is removed once the Revision has been Healthy for 30 minutes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_after_rollout: Option<LateFailure>,
+    /// Whether the objects are Degraded for a reason that is not held against this Revision: a node, a dependency or drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excused: bool,
     /// The Revision that was deployed before this one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub previous_revision: Option<String>,
@@ -222,12 +258,45 @@ pub struct RevisionStatus {
     /// How many approved repairs of drift were made. It is part of drift's digest, so an approval is valid only once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repairs: i32,
+    /// What a rollback to this Revision would do. It is present for a short time after someone has asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollback_plan: Option<RollbackPlan>,
+    /// What has happened besides the rollout while this Revision was deployed, oldest first, at most 50 entries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub audit: Vec<AuditEntry>,
     /// Ready, which is True once the rollout has ended Healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LateFailure {
+    /// When it was first seen.
+    pub time: Time,
+    /// The reason of the cause, such as CrashLoopBackOff.
+    pub reason: String,
+    /// The evidence.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RollbackPlan {
+    /// The value of the annotation sync.kuvryn.io/rollback-plan-requested that this answers.
+    pub request: String,
+    /// The plan. Absent if there can be none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<Plan>,
+    /// Why there is no plan, or what blocks it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+}
+
 impl RevisionSpec {
+    /// Whether it is a rollback that holds git back. A rollback to what git asks for ends a hold.
+    pub fn holds_git_back(&self) -> bool {
+        self.hash_in_git() != self.desired_state_hash
+    }
+
     /// The hash of what git rendered when the Revision was made. While git still renders that, no other is needed.
     pub fn hash_in_git(&self) -> &str {
         self.restores.as_ref().map_or(&self.desired_state_hash, |restore| &restore.held_state_hash)
@@ -256,9 +325,15 @@ impl Revision {
         self.phase() == Phase::Healthy
     }
 
-    /// Whether it is good, and its Pods have run with its configuration.
+    pub fn failed_after_rollout(&self) -> Option<&LateFailure> {
+        self.status.as_ref()?.failed_after_rollout.as_ref()
+    }
+
+    /// Whether it is good, has not failed since, and its Pods have run with its configuration.
     pub fn is_proven(&self) -> bool {
-        self.is_good() && self.status.iter().flat_map(|status| &status.outdated_config).all(|config| config.has_run)
+        self.is_good()
+            && self.failed_after_rollout().is_none()
+            && self.status.iter().flat_map(|status| &status.outdated_config).all(|config| config.has_run)
     }
 
     /// Whether ksync may act on the annotations that 0.1.0 ignored.
@@ -309,4 +384,7 @@ pub struct Approval {
     pub approved_at: Time,
     /// The plan that it covers.
     pub plan_digest: String,
+    /// Whether it has taken fields from other managers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: bool,
 }

@@ -61,13 +61,21 @@ impl JsonSchema for Duration {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "string",
-            "maxLength": 32,
-            "x-kubernetes-validations": [{
-                "rule": "self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')",
-                "message": "must be a duration of at least one second, such as 90s, 5m or 1h30m",
-            }],
-        })
+        duration_schema("1s", "a duration of at least one second, such as 90s, 5m or 1h30m")
     }
+}
+
+/// For a field in which `0s` switches something off.
+pub(crate) fn duration_or_zero(_: &mut SchemaGenerator) -> Schema {
+    duration_schema("0s", "a duration such as 0s, 90s or 5m")
+}
+
+fn duration_schema(shortest: &str, expected: &str) -> Schema {
+    let form = "self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')";
+    let rule = format!("{form} && duration(self) >= duration('{shortest}')");
+    json_schema!({
+        "type": "string",
+        "maxLength": 32,
+        "x-kubernetes-validations": [{"rule": rule, "message": format!("must be {expected}")}],
+    })
 }

@@ -1,16 +1,21 @@
 //! Which plan a sync approves.
 
-use ksync_api::{Condition, History, Plan, Revision};
+use ksync_api::{Condition, FreezeOverride, History, Plan, Revision};
 use serde_json::json;
 
 use crate::follow::Request;
-use crate::{Client, Refusal, Result, State, name_of, require_active};
+use crate::freeze::overrides;
+use crate::state::application_name;
+use crate::{Client, Error, Refusal, Result, State, name_of, require_active};
 
 /// What the person has read. Nothing else is approved.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reviewed<'a> {
     pub revision: Option<&'a Revision>,
     pub digest: Option<&'a str>,
+    /// Whether to take the fields in conflict.
+    pub force: bool,
+    pub overrides_freeze: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -22,7 +27,7 @@ pub enum Decision<'a> {
     DigestChanged,
     /// The plan cannot be applied.
     Blocked(&'a Revision, &'a Plan),
-    /// There is no Revision, or the Application is stalled.
+    /// There is no Revision, the Application is stalled, or nobody knows what git has.
     CannotSync,
     /// A rollback holds the Application behind git.
     Held(&'a Condition),
@@ -34,6 +39,9 @@ pub struct Approval<'a> {
     pub plan: &'a Plan,
     /// Whether the plan repairs drift.
     pub is_repair: bool,
+    /// Whether it takes the fields in conflict that the plan lists.
+    pub force: bool,
+    pub overrides: Vec<FreezeOverride>,
 }
 
 /// A new plan comes before the repair of drift.
@@ -44,14 +52,7 @@ pub fn decide<'a>(state: &'a State, reviewed: Reviewed<'_>) -> std::result::Resu
     }
     let Some(revision) = &state.latest else { return Ok(Decision::CannotSync) };
     let status = revision.status.as_ref();
-    let waiting = match (state.awaiting_approval(), status.and_then(|status| status.drift.as_ref())) {
-        // A rollback does not depend on git, which may be down.
-        (Some((_, plan)), _) if revision.spec.restores.is_some() => Some(Approval { revision, plan, is_repair: false }),
-        // The plan is older than a commit that does not render, so it is approved only if it was named.
-        _ if state.stalled().is_some() && reviewed.revision.is_none() && reviewed.digest.is_none() => None,
-        (Some((_, plan)), _) => Some(Approval { revision, plan, is_repair: false }),
-        (None, drift) => drift.map(|plan| Approval { revision, plan, is_repair: true }),
-    };
+    let waiting = waiting(state, revision, reviewed)?;
     let current = waiting.as_ref().map(|approval| approval.plan).or(status.and_then(|status| status.plan.as_ref()));
     Ok(if reviewed.digest.is_some_and(|digest| current.is_none_or(|plan| plan.digest != digest)) {
         Decision::DigestChanged
@@ -59,11 +60,31 @@ pub fn decide<'a>(state: &'a State, reviewed: Reviewed<'_>) -> std::result::Resu
         Decision::Approve(approval)
     } else if let Some((revision, plan)) = state.blocked() {
         Decision::Blocked(revision, plan)
-    } else if state.stalled().is_some() {
+    } else if state.stalled().is_some() || state.unread_git().is_some() {
         Decision::CannotSync
     } else {
         state.held().map_or(Decision::Follow(revision), Decision::Held)
     })
+}
+
+fn waiting<'a>(
+    state: &'a State,
+    revision: &'a Revision,
+    reviewed: Reviewed<'_>,
+) -> std::result::Result<Option<Approval<'a>>, Refusal> {
+    let forcible = state.conflicted().filter(|_| reviewed.force);
+    let drift = revision.status.as_ref().and_then(|status| status.drift.as_ref());
+    let (plan, is_repair) = match (forcible.or(state.awaiting_approval()).or(state.frozen_rollout()), drift) {
+        // A rollback does not depend on git, which may be down.
+        (Some((_, plan)), _) if revision.spec.restores.is_some() || forcible.is_some() => (plan, false),
+        // The plan is older than a commit that does not render, so it is approved only if it was named.
+        _ if state.stalled().is_some() && reviewed.revision.is_none() && reviewed.digest.is_none() => return Ok(None),
+        (Some((_, plan)), _) => (plan, false),
+        (None, Some(drift)) => (drift, true),
+        (None, None) => return Ok(None),
+    };
+    let approval = Approval { revision, plan, is_repair, force: forcible.is_some(), overrides: Vec::new() };
+    approval.past_freezes(state, reviewed.overrides_freeze).map(Some)
 }
 
 fn require_newest(state: &State, named: &Revision) -> std::result::Result<(), Refusal> {
@@ -85,6 +106,18 @@ pub fn safe_first_plan<'a>(state: &'a State, history: &History) -> Option<&'a Pl
 }
 
 impl Approval<'_> {
+    /// Refuses a plan that a freeze would hold, unless the person overrides that. No freeze holds a rollback.
+    pub fn past_freezes(self, state: &State, is_overridden: bool) -> std::result::Result<Self, Refusal> {
+        let frozen_by = &state.status.frozen_by;
+        match frozen_by.first().filter(|_| self.is_repair || !self.revision.spec.holds_git_back()) {
+            None => Ok(self),
+            Some(_) if is_overridden => Ok(Self { overrides: overrides(frozen_by), ..self }),
+            Some(freeze) => {
+                Err(Refusal::Frozen { application: application_name(&state.application), freeze: freeze.to_string() })
+            }
+        }
+    }
+
     /// Whether the Revision's name says which plan is meant: it has had no other, and this is no repair.
     pub fn is_named_by_revision(&self) -> bool {
         !self.is_repair && self.revision.status.as_ref().is_some_and(|status| !status.plan_has_changed)
@@ -94,15 +127,25 @@ impl Approval<'_> {
     pub fn request(&self) -> Request {
         let digest = self.plan.digest.clone();
         let repairs = self.revision.status.as_ref().map_or(0, |status| status.repairs);
-        if self.is_repair { Request::Repair { digest, repairs } } else { Request::Approval { digest } }
+        match (self.is_repair, self.force) {
+            (true, _) => Request::Repair { digest, repairs },
+            (false, true) => Request::Force { digest },
+            (false, false) => Request::Approval { digest },
+        }
     }
 }
 
 impl Client<'_> {
     /// Returns the user in whose name it approved.
     pub async fn approve(&self, approval: &Approval<'_>) -> Result<String> {
-        let spec = |user: &str| json!({"approval": {"planDigest": approval.plan.digest, "approvedBy": user}});
-        self.request(approval.revision, spec).await
+        // Null removes what an earlier approval has said.
+        let (force, overrides) =
+            (approval.force.then_some(true), Some(&approval.overrides).filter(|all| !all.is_empty()));
+        let spec = |user: &str| json!({"approval": {"planDigest": approval.plan.digest, "approvedBy": user, "force": force, "overrides": overrides}});
+        match self.request(approval.revision, spec).await {
+            Err(Error::RequestForbidden(error)) if overrides.is_some() => Err(Error::OverrideForbidden(error)),
+            result => result,
+        }
     }
 }
 
@@ -119,11 +162,11 @@ mod tests {
     }
 
     fn digest(digest: &str) -> Reviewed<'_> {
-        Reviewed { digest: Some(digest), revision: None }
+        Reviewed { digest: Some(digest), ..Reviewed::default() }
     }
 
     fn named(revision: &Revision) -> Reviewed<'_> {
-        Reviewed { digest: None, revision: Some(revision) }
+        Reviewed { revision: Some(revision), ..Reviewed::default() }
     }
 
     #[test]
@@ -174,5 +217,40 @@ mod tests {
         assert!(!is_safe(&[creates()], stalled("RenderFailed")));
         assert!(!is_safe(&[revision(1, "a", applied("Failed")), creates()], json!({})));
         assert!(!is_safe(&[revision(1, "a", json!({"phase": "AwaitingApproval", "plan": plan("d", 1)}))], json!({})));
+    }
+
+    #[test]
+    fn force_approves_a_plan_that_only_conflicts_block() {
+        let decided = |forcible: bool, force| {
+            let mut blocked = plan("d", 1);
+            let (resource, failure) = (
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a"}),
+                json!({"reason": "Conflict", "message": ""}),
+            );
+            blocked["resources"] =
+                json!([{"resource": resource, "action": "Update", "blocked": failure, "forcible": forcible}]);
+            let state = state(
+                stalled("Conflict"),
+                &revision(1, "a", json!({"phase": "Failed", "plan": blocked, "failure": failure})),
+            );
+            matches!(
+                decide(&state, Reviewed { force, ..Reviewed::default() }),
+                Ok(Decision::Approve(Approval { force: true, .. }))
+            )
+        };
+        assert_eq!([decided(true, true), decided(true, false), decided(false, true)], [true, false, false]);
+    }
+
+    #[test]
+    fn a_freeze_refuses_an_approval_unless_that_overrides_it() {
+        let frozen = json!({"frozenBy": [{"namespace": "shop", "name": "sale", "kind": "deny"}]});
+        let state = state(frozen, &revision(1, "a", awaiting("d")));
+        assert!(matches!(decide(&state, Reviewed::default()), Err(Refusal::Frozen { .. })));
+        let Ok(Decision::Approve(approval)) =
+            decide(&state, Reviewed { overrides_freeze: true, ..Reviewed::default() })
+        else {
+            panic!()
+        };
+        assert_eq!(approval.overrides, [FreezeOverride { namespace: "shop".into(), windows: vec!["sale".into()] }]);
     }
 }

@@ -70,6 +70,15 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// Null removes the annotation.
+    pub(crate) async fn annotate(&self, revision: &Revision, key: &str, value: Value) -> Result<()> {
+        let patched =
+            self.revisions().merge_patch(name_of(revision), &json!({"metadata": {"annotations": {key: value}}})).await;
+        patched
+            .map(drop)
+            .map_err(|error| if error.is_forbidden() { Error::RequestForbidden(error) } else { error.into() })
+    }
+
     pub(crate) fn revisions(&self) -> Typed<Revision> {
         self.cluster.typed(self.namespace)
     }

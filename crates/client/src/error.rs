@@ -13,6 +13,9 @@ pub enum Error {
     ApplicationNotFound { name: String, namespace: String, similar: Option<String> },
     #[error(transparent)]
     RepositoryNotFound(ksync_cluster::Error),
+    /// The admission policy has refused an approval that overrides a freeze.
+    #[error(transparent)]
+    OverrideForbidden(ksync_cluster::Error),
     #[error("the Repository was deleted")]
     RepositoryDeleted,
     /// The caller may not patch Revisions, which approvals, rollbacks and retries need.
@@ -27,6 +30,8 @@ pub enum Error {
 pub enum Refusal {
     #[error("Application {application} is suspended")]
     Suspended { application: String },
+    #[error("Application {application} is frozen {freeze}")]
+    Frozen { application: String, freeze: String },
     #[error("Application {application} has no Revision {revision}")]
     RevisionNotFound { application: String, revision: String },
     #[error("{revision} has no plan yet")]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ksync_api::{HealthState, Phase, Revision, SyncState};
+use ksync_api::{HealthState, Phase, Revision, SyncState, reason};
 
 use crate::{Client, Result, State, name_of};
 
@@ -15,6 +15,10 @@ pub enum Request {
     /// Nothing: the rollout needs no approval, or already has one.
     Watch,
     Approval {
+        digest: String,
+    },
+    /// An approval of a plan that conflicts block.
+    Force {
         digest: String,
     },
     Repair {
@@ -50,6 +54,8 @@ pub enum Outcome {
     NeedsApproval,
     Superseded,
     Suspended,
+    /// A freeze holds the plan until it ends.
+    Frozen,
     /// A root cause is known and has lasted. The rollout may still be running.
     Degraded,
 }
@@ -85,6 +91,7 @@ impl Follower {
         revision.status.as_ref().is_some_and(|status| match &self.request {
             Request::Watch => false,
             Request::Approval { .. } => status.phase == Phase::AwaitingApproval,
+            Request::Force { digest } => status.approval.as_ref().is_none_or(|used| used.plan_digest != *digest),
             Request::Repair { repairs, .. } => status.drift.is_some() && status.repairs == *repairs,
             Request::Retry { after_attempt } => status.phase == Phase::Failed && status.attempts <= *after_attempt,
         })
@@ -97,7 +104,23 @@ impl Follower {
         if state.application.spec.suspend {
             return Some(Outcome::Suspended);
         }
+        let overrides = revision.spec.approval.as_ref().map_or(&[][..], |approval| &approval.overrides);
+        let is_held = state.frozen_rollout().is_some()
+            || (matches!(self.request, Request::Repair { .. }) && self.is_unanswered(revision));
+        if is_held && !is_superseded && state.status.frozen_by.iter().any(|freeze| !freeze.is_overridden_by(overrides))
+        {
+            return Some(Outcome::Frozen);
+        }
         match &self.request {
+            Request::Force { digest } if !is_superseded && self.is_unanswered(revision) => {
+                return status.plan.is_some_and(|plan| plan.digest != *digest).then_some(Outcome::PlanChanged);
+            }
+            // The Application's status is from before the rollout.
+            Request::Force { .. }
+                if revision.is_good() && state.stalled().is_some_and(|stalled| stalled.reason == reason::CONFLICT) =>
+            {
+                return None;
+            }
             Request::Retry { .. } if self.is_unanswered(revision) => {
                 return is_superseded.then_some(Outcome::Superseded);
             }
@@ -142,7 +165,8 @@ fn failure_of(revision: &Revision) -> Outcome {
 /// The Application's status is written after the Revision's, and the caller's next command will read it.
 fn has_caught_up(state: &State) -> bool {
     let is_idle = matches!(state.status.sync.state, SyncState::Synced | SyncState::OutOfSync | SyncState::Drifted);
-    (is_idle || state.stalled().is_some())
+    (is_idle || state.stalled().is_some() || state.unread_git().is_some())
+        && state.frozen_rollout().is_none()
         && matches!(state.status.health.state, HealthState::Healthy | HealthState::Suspended)
 }
 
@@ -210,7 +234,8 @@ mod tests {
     #[test]
     fn only_a_stall_that_is_new_since_the_request_ends_the_wait() {
         let mut approved = revision(1, "a", awaiting("d"));
-        approved.spec.approval = Some(ApprovalRequest { plan_digest: "d".into(), approved_by: "me".into() });
+        approved.spec.approval =
+            Some(ApprovalRequest { plan_digest: "d".into(), approved_by: "me".into(), ..ApprovalRequest::default() });
         let mut follower = Follower::new(Request::Approval { digest: "d".into() });
         let seen = ["RenderFailed", "RenderFailed", "Forbidden"]
             .map(|reason| follower.observe(&state(stalled(reason), &approved), &approved, Instant::now()));

@@ -4,7 +4,7 @@ use ksync_api::{Revision, SyncState, keys, reason};
 use serde_json::{Value, json};
 
 use crate::approve::Approval;
-use crate::{Client, Error, Result, State, name_of};
+use crate::{Client, Result, State};
 
 /// What has come of a request for a plan that prunes.
 pub enum Answer<'a> {
@@ -34,7 +34,7 @@ pub fn answer(state: &State) -> Answer<'_> {
         |latest: &&Revision| latest.metadata.annotations.iter().any(|all| all.contains_key(keys::PRUNE_REQUESTED_AT));
     let Some(revision) = state.latest.as_ref().filter(is_asked) else { return Answer::NothingToDelete };
     match revision.status.as_ref().and_then(|status| status.drift.as_ref()).filter(|plan| plan.summary.delete > 0) {
-        Some(plan) => Answer::Plan(Approval { revision, plan, is_repair: true }),
+        Some(plan) => Answer::Plan(Approval { revision, plan, is_repair: true, force: false, overrides: Vec::new() }),
         // The controller is up to date once it no longer lists them as unpruned.
         None if state.stalled().is_some() && state.status.prunable().next().is_none() => Answer::Stalled,
         None => Answer::Unanswered,
@@ -43,18 +43,10 @@ pub fn answer(state: &State) -> Answer<'_> {
 
 impl Client<'_> {
     pub async fn ask_for_prune_plan(&self, revision: &Revision) -> Result<()> {
-        self.set_prune_request(revision, json!(jiff::Timestamp::now().to_string())).await
+        self.annotate(revision, keys::PRUNE_REQUESTED_AT, json!(jiff::Timestamp::now().to_string())).await
     }
 
     pub async fn withdraw_prune_request(&self, revision: &Revision) -> Result<()> {
-        self.set_prune_request(revision, Value::Null).await
-    }
-
-    async fn set_prune_request(&self, revision: &Revision, value: Value) -> Result<()> {
-        let patch = json!({"metadata": {"annotations": {keys::PRUNE_REQUESTED_AT: value}}});
-        let patched = self.revisions().merge_patch(name_of(revision), &patch).await;
-        patched
-            .map(drop)
-            .map_err(|error| if error.is_forbidden() { Error::RequestForbidden(error) } else { error.into() })
+        self.annotate(revision, keys::PRUNE_REQUESTED_AT, Value::Null).await
     }
 }

@@ -35,27 +35,52 @@ impl Client<'_> {
         match self.repositories().merge_patch(repository, &request()).await {
             Ok(_) => Ok(()),
             Err(error) if error.is_not_found() => Err(Error::RepositoryNotFound(error)),
+            Err(error) if error.is_forbidden() => self.ask_as_approver("Repository", error).await,
             Err(error) => Err(error.into()),
         }
     }
 
     pub async fn check_fetch(&self, repository: &str) -> Result<Fetch> {
+        if self.state().await?.is_passing_a_request_on() {
+            return Ok(Fetch::Pending);
+        }
         Ok(Fetch::of(&self.repositories().get(repository).await?.ok_or(Error::RepositoryDeleted)?))
     }
 
     pub async fn request_comparison(&self) -> Result<()> {
-        self.applications().merge_patch(self.name, &request()).await?;
-        Ok(())
+        match self.applications().merge_patch(self.name, &request()).await {
+            Err(error) if error.is_forbidden() => self.ask_as_approver("Application", error).await,
+            patched => Ok(patched.map(drop)?),
+        }
+    }
+
+    /// An approver may edit only Revisions, so the controller passes the request on.
+    async fn ask_as_approver(&self, kind: &str, refusal: ksync_cluster::Error) -> Result<()> {
+        let Some(latest) = self.state().await?.latest else { return Err(refusal.into()) };
+        self.annotate(&latest, keys::REFRESH_REQUESTED, json!(kind)).await
     }
 
     /// The state after the requested comparison, or `None` until that is done.
     pub async fn check_comparison(&self) -> Result<Option<State>> {
+        if self.state().await?.is_passing_a_request_on() {
+            return Ok(None);
+        }
+        // Read again, since the Revision is read after the Application.
         let state = self.state().await?;
         Ok(is_handled(&state.application.metadata.annotations, &state.status.last_handled_request).then_some(state))
     }
 
     fn repositories(&self) -> Typed<Repository> {
         self.cluster.typed(self.namespace)
+    }
+}
+
+impl State {
+    fn is_passing_a_request_on(&self) -> bool {
+        self.latest
+            .iter()
+            .flat_map(|latest| &latest.metadata.annotations)
+            .any(|all| all.contains_key(keys::REFRESH_REQUESTED))
     }
 }
 

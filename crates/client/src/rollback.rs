@@ -1,10 +1,10 @@
 //! Going back to an earlier Healthy Revision.
 
-use ksync_api::{Application, History, Revision, keys};
+use ksync_api::{Application, History, Plan, Restore, Revision, RollbackPlan, keys};
 use serde_json::json;
 
 use crate::state::application_name;
-use crate::{Client, Refusal, Result, State, name_of, require_active};
+use crate::{Client, Refusal, Result, State, name_of};
 
 #[derive(Debug, PartialEq)]
 pub struct Rollback<'a> {
@@ -16,13 +16,28 @@ pub struct Rollback<'a> {
     pub only_discards: bool,
 }
 
+/// How to go back.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options<'a> {
+    pub run_hooks: bool,
+    /// The digest of the plan that the person has read.
+    pub digest: Option<&'a str>,
+    /// Whether to take the fields in conflict that this plan lists.
+    pub force: bool,
+}
+
+/// The rollback that conflicts block, if asking again means that one. A new request would go further back.
+pub fn blocked<'a>(state: &'a State, named: Option<&str>) -> Option<(&'a Revision, &'a Plan)> {
+    let is_meant = |restore: &Restore| named.is_none_or(|name| name == restore.revision);
+    state.conflicted().filter(|(revision, _)| revision.spec.restores.as_ref().is_some_and(is_meant))
+}
+
 /// Without `named`, the target is the last proven Revision that differs from the newest.
 pub fn decide<'a>(
     application: &Application,
     history: &'a History,
     named: Option<&str>,
 ) -> std::result::Result<Rollback<'a>, Refusal> {
-    require_active(application)?;
     let application = application_name(application);
     let Some(from) = history.newest() else { return Err(Refusal::NoRollbackTarget { application }) };
     let target = match named {
@@ -34,7 +49,7 @@ pub fn decide<'a>(
             .ok_or_else(|| Refusal::NoRollbackTarget { application: application.clone() })?,
     };
     let revision = name_of(target).to_owned();
-    if !target.is_good() && !target.has_lost_outcome() {
+    if !history.can_restore(target) {
         return Err(Refusal::NotHealthy { revision, phase: target.phase() });
     }
     if target.spec.desired_state_hash == from.spec.desired_state_hash {
@@ -57,10 +72,35 @@ impl Rollback<'_> {
 
 impl Client<'_> {
     /// Returns the user in whose name it asked.
-    pub async fn roll_back(&self, rollback: &Rollback<'_>, run_hooks: bool) -> Result<String> {
-        let (from, run_hooks) = (name_of(rollback.from), run_hooks.then_some(true));
-        let spec = |user: &str| json!({"rollback": {"from": from, "requestedBy": user, "runHooks": run_hooks}});
+    pub async fn roll_back(
+        &self,
+        rollback: &Rollback<'_>,
+        Options { run_hooks, digest, force }: Options<'_>,
+    ) -> Result<String> {
+        let (from, run_hooks, force) = (name_of(rollback.from), run_hooks.then_some(true), force.then_some(true));
+        let spec = |user: &str| json!({"rollback": {"from": from, "requestedBy": user, "runHooks": run_hooks, "planDigest": digest, "force": force}});
         self.request(rollback.target, spec).await
+    }
+
+    /// What a rollback to `target` would do, or `None` until the controller has said. `asked_at` is the same each time.
+    pub async fn rollback_plan(
+        &self,
+        target: &Revision,
+        run_hooks: bool,
+        asked_at: jiff::Timestamp,
+    ) -> Result<Option<RollbackPlan>> {
+        const KEY: &str = keys::ROLLBACK_PLAN_REQUESTED;
+        let (request, target) =
+            (format!("{asked_at}{}", if run_hooks { " hooks" } else { "" }), self.revision(name_of(target)).await?);
+        let answer = target.status.as_ref().and_then(|status| status.rollback_plan.clone());
+        let asked = target.metadata.annotations.as_ref().and_then(|all| all.get(KEY));
+        // Someone else's request is left alone until it has its answer.
+        let is_open = asked.is_some() && asked != answer.as_ref().map(|answer| &answer.request);
+        let own = answer.filter(|answer| answer.request == request);
+        if !is_open {
+            self.annotate(&target, KEY, json!(own.is_none().then_some(request))).await?;
+        }
+        Ok(own)
     }
 
     /// The name of the Revision that carries out the rollback, or `None` until the controller has acted.
@@ -79,7 +119,7 @@ impl Client<'_> {
 
 #[cfg(test)]
 mod tests {
-    use ksync_api::{Phase, Restore};
+    use ksync_api::Phase;
 
     use super::*;
     use crate::fixtures::*;

@@ -43,6 +43,12 @@ pub fn require_active(application: &Application) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Whether the plan is blocked, and an approval with force would let it through.
+pub fn is_forcible(plan: &Plan) -> bool {
+    let mut blocked = plan.resources.iter().filter(|planned| planned.blocked.is_some()).peekable();
+    blocked.peek().is_some() && blocked.all(|planned| planned.forcible)
+}
+
 pub(crate) fn application_name(application: &Application) -> String {
     application.metadata.name.clone().unwrap_or_default()
 }
@@ -96,7 +102,9 @@ impl State {
             reason::UNKNOWN_KIND,
             reason::WEBHOOK_UNAVAILABLE,
         ];
-        let ready = self.condition(Condition::READY).filter(|_| self.status.sync.state == SyncState::Unknown);
+        // A suspension takes the place of any other reason in Ready.
+        let ready = self.stalled().filter(|_| self.application.spec.suspend).or(self.condition(Condition::READY));
+        let ready = ready.filter(|_| self.status.sync.state == SyncState::Unknown);
         ready.filter(|ready| OBSTACLES.contains(&&*ready.reason))
     }
 
@@ -106,10 +114,12 @@ impl State {
 
     /// Whether the controller has finished planning, with or without a plan.
     pub fn is_planned(&self) -> bool {
-        let decided = |revision: &Revision| !matches!(revision.phase(), Phase::Pending | Phase::Planning);
-        self.application.spec.suspend
-            || self.stalled().is_some()
-            || self.condition(Condition::RECONCILING).is_some_and(|activity| activity.reason == reason::HOOK_RUNNING)
+        let is_paused = self.application.spec.suspend && self.status.sync.state != SyncState::Planning;
+        let decided = |revision: &Revision| is_paused || !matches!(revision.phase(), Phase::Pending | Phase::Planning);
+        self.stalled().is_some()
+            || self
+                .condition(Condition::RECONCILING)
+                .is_some_and(|activity| [reason::HOOK_RUNNING, reason::FROZEN].contains(&&*activity.reason))
             || (self.is_current() && self.latest.as_ref().is_some_and(decided))
     }
 
@@ -125,6 +135,33 @@ impl State {
         Some((revision, revision.status.as_ref()?.plan.as_ref()?)).filter(|_| !revision.has_begun())
     }
 
+    /// The newest Revision and its plan, if nothing but fields in conflict blocks that.
+    pub fn conflicted(&self) -> Option<(&Revision, &Plan)> {
+        let revision = self.latest.as_ref().filter(|revision| !revision.is_good())?;
+        let status = revision.status.as_ref()?;
+        let is_conflict = status.failure.as_ref().is_some_and(|failure| failure.reason == reason::CONFLICT);
+        Some((revision, status.plan.as_ref().filter(|plan| is_conflict && is_forcible(plan))?))
+    }
+
+    /// The newest Revision and its plan, if nothing but a freeze holds that.
+    pub fn frozen_rollout(&self) -> Option<(&Revision, &Plan)> {
+        self.condition(Condition::RECONCILING).filter(|activity| activity.reason == reason::FROZEN)?;
+        let revision = self.latest.as_ref()?;
+        Some((revision, revision.status.as_ref()?.plan.as_ref()?))
+    }
+
+    /// Since when git has not been read, and why.
+    pub fn git_outage(&self) -> Option<&Condition> {
+        self.condition(Condition::SOURCE_READY).filter(|condition| !condition.is_true())
+    }
+
+    /// The same, if it is all that keeps the Application from being known as Synced.
+    pub fn unread_git(&self) -> Option<&Condition> {
+        let is_at_rest =
+            self.status.sync.state == SyncState::Unknown && self.latest.as_ref().is_some_and(Revision::is_good);
+        self.git_outage().filter(|_| is_at_rest && self.stalled().is_none())
+    }
+
     /// The condition that best says what is going on.
     pub fn activity(&self) -> Option<&Condition> {
         self.unmet_dependency().or(self.condition(Condition::RECONCILING)).or(self.condition(Condition::READY))
@@ -134,16 +171,21 @@ impl State {
     pub fn failure(&self) -> Option<Failure> {
         let status = &self.status;
         let unready = Condition::find(&status.conditions, Condition::READY).filter(|ready| !ready.is_true());
-        let is_unexplained = status.diagnosis.is_empty() && status.health.state != HealthState::Healthy;
-        let obstacle = self.stalled().or(self.unmet_dependency()).or(unready.filter(|_| is_unexplained));
+        let is_unexplained = status.diagnosis.is_empty()
+            && !matches!(status.health.state, HealthState::Healthy | HealthState::Suspended);
+        let obstacle =
+            self.stalled().or(self.unmet_dependency()).or(self.unread_git()).or(unready.filter(|_| is_unexplained));
         obstacle
             .filter(|condition| status.diagnosis.iter().all(|cause| cause.reason != condition.reason))
             .map(|condition| Failure::new(&condition.reason, &condition.message))
     }
 
     pub fn pending(&self) -> Pending<'_> {
-        let obstacle =
-            self.stalled().or(self.why_not_compared()).or(self.unmet_dependency().filter(|_| !self.is_planned()));
+        let obstacle = self
+            .stalled()
+            .or(self.why_not_compared())
+            .or(self.unread_git())
+            .or(self.unmet_dependency().filter(|_| !self.is_planned()));
         let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
         let Some(revision) = &self.latest else { return Pending::Unplanned(obstacle) };
         let status = revision.status.as_ref();

@@ -1,6 +1,6 @@
 //! Whether an Application is Ready at a commit, or still can be.
 
-use ksync_api::Condition;
+use ksync_api::{Condition, HealthState};
 
 use crate::State;
 
@@ -17,7 +17,10 @@ pub enum Readiness<'a> {
 /// `commit` is the start of a commit's hash. An empty one matches any.
 pub fn readiness<'a>(state: &'a State, commit: &str) -> Readiness<'a> {
     let matches = |other: &Option<String>| other.as_deref().unwrap_or_default().starts_with(commit);
-    if state.is_ready() && matches(&state.status.deployed_revision) {
+    // Whatever git has now, the commit that was named is deployed.
+    let is_named_and_healthy =
+        !commit.is_empty() && state.unread_git().is_some() && state.status.health.state == HealthState::Healthy;
+    if (state.is_ready() || is_named_and_healthy) && matches(&state.status.deployed_revision) {
         Readiness::Ready
     } else if matches(&state.status.desired_revision) {
         state.stalled().or(state.held()).map_or(Readiness::InProgress, Readiness::Stopped)

@@ -19,6 +19,7 @@ pub struct ConnectOptions {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub impersonate: Option<String>,
+    pub impersonate_groups: Vec<String>,
 }
 
 impl Cluster {
@@ -30,6 +31,7 @@ impl Cluster {
         config.default_retry = false;
         if options.impersonate.is_some() {
             config.auth_info.impersonate.clone_from(&options.impersonate);
+            config.auth_info.impersonate_groups = Some(options.impersonate_groups.clone());
         }
         Ok(Self {
             server: config.cluster_url.to_string().trim_end_matches('/').into(),

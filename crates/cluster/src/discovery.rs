@@ -27,6 +27,11 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub fn lease() -> Self {
+        let [api_version, kind, plural] = ["coordination.k8s.io/v1", "Lease", "leases"].map(str::to_owned);
+        Self { api_version, kind, plural, namespaced: true }
+    }
+
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::from_api_version(&self.api_version, &self.kind)
     }

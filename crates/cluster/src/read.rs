@@ -31,6 +31,12 @@ impl Cluster {
         Ok(self.recall_or((kind, namespace, Selector::name(name)), read).await?.pop())
     }
 
+    /// The object, and the time by the server's clock. A missing object is an error.
+    pub async fn get_dated(&self, kind: &Kind, namespace: &str, name: &str) -> Result<(Object, jiff::Timestamp)> {
+        let response = self.send(&Request::to(Method::GET, kind, namespace, &[name])?).await?;
+        Ok((Object::new(response.json()?), response.date.unwrap_or_else(jiff::Timestamp::now)))
+    }
+
     /// An empty namespace lists all.
     pub async fn list(&self, kind: &Kind, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
         self.recall_or((kind, namespace, selector.clone()), self.list_pages(kind, namespace, selector, JSON)).await

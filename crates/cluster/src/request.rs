@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
+use jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -32,6 +33,8 @@ pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) body: Bytes,
     pub(crate) warnings: Vec<String>,
+    /// By the server's clock.
+    pub(crate) date: Option<jiff::Timestamp>,
 }
 
 impl Request {
@@ -94,7 +97,11 @@ impl Cluster {
             let (head, body) = self.open(request).await?.into_parts();
             let warnings =
                 head.headers.get_all(WARNING).iter().filter_map(|header| warning_text(header.to_str().ok()?));
-            Ok(Response { status: head.status, warnings: warnings.collect(), body: self.read_all(body).await? })
+            let date = head
+                .headers
+                .get(http::header::DATE)
+                .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+            Ok(Response { status: head.status, date, warnings: warnings.collect(), body: self.read_all(body).await? })
         };
         tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(|_| Err(self.timed_out(DEADLINE)))
     }

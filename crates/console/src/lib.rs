@@ -25,6 +25,7 @@ use tokio::net::TcpListener;
 use self::feed::Feeds;
 use self::gate::Gate;
 use self::sources::{DetailOf, GraphOf, InspectionOf, ListOf};
+use crate::sources::HeartbeatOf;
 
 pub struct Options {
     /// On loopback; 0 for any that is free.
@@ -45,6 +46,7 @@ struct Console {
     repositories: Feeds<ListOf<Repository>>,
     details: Feeds<DetailOf>,
     graphs: Feeds<GraphOf>,
+    heartbeats: Feeds<HeartbeatOf>,
     inspections: Feeds<InspectionOf>,
 }
 
@@ -62,6 +64,7 @@ impl Server {
             repositories: Feeds::new(&cluster),
             details: Feeds::new(&cluster),
             graphs: Feeds::new(&cluster),
+            heartbeats: Feeds::new(&cluster),
             inspections: Feeds::new(&cluster),
             cluster,
             options,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ksync_api::{Application, ApplicationStatus, Condition, HealthCheck, HealthState, RevisionChunk, SyncState, keys};
+use ksync_api::{Application, HealthCheck, RevisionChunk, keys};
 use ksync_cluster::{Cluster, Memo, Selector};
 use ksync_desired::{Keys, KeysError, Origins, Sources};
 use ksync_manifest::ClusterId;
@@ -16,16 +16,18 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::accounts::Accounts;
+use crate::delivery::Summary;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
 use crate::options::{Options, RunError};
 use crate::restores::Restores;
-use crate::runtime::counters::word;
 use crate::runtime::index::Index;
+use crate::runtime::lease::lease_name;
 use crate::runtime::queue::Queue;
 use crate::runtime::supervisor::Supervisor;
 use crate::runtime::turns::Turns;
 use crate::runtime::watches::Watches;
+use crate::windows::Windows;
 
 pub(crate) struct Context {
     /// The controller's own identity: for ksync's kinds and Events, never for an Application's objects.
@@ -33,6 +35,9 @@ pub(crate) struct Context {
     pub(crate) options: Options,
     keys: Mutex<Arc<Keys>>,
     pub(crate) accounts: Accounts,
+    pub(crate) windows: Windows,
+    /// False if the controller may not renew its heartbeat.
+    pub(crate) has_heartbeat: AtomicBool,
     pub(crate) sources: Sources,
     pub(crate) fetches: Fetches,
     pub(crate) claims: Mutex<Claims>,
@@ -79,26 +84,6 @@ pub(crate) struct Caches {
     pub(crate) is_large: AtomicBool,
 }
 
-/// What the metrics need of one Application's status.
-pub(crate) struct Summary {
-    pub(crate) sync: SyncState,
-    pub(crate) health: HealthState,
-    pub(crate) is_stalled: bool,
-    pub(crate) cause: Option<String>,
-}
-
-impl From<&ApplicationStatus> for Summary {
-    fn from(status: &ApplicationStatus) -> Self {
-        let reason = status.reported_cause().map(|cause| &cause.reason).or(status.top_cause.as_ref());
-        Self {
-            sync: status.sync.state,
-            health: status.health.state,
-            is_stalled: Condition::find(&status.conditions, Condition::STALLED).is_some(),
-            cause: reason.map(|reason| word(reason)),
-        }
-    }
-}
-
 impl Context {
     pub(crate) async fn new(cluster: Cluster, options: Options, supervisor: Supervisor) -> Result<Self, RunError> {
         if cluster.impersonates() {
@@ -107,6 +92,8 @@ impl Context {
         let health_checks = cluster.typed("").list(&Selector::default()).await?;
         // An upgrade that has left the definitions out fails here, and not at the first large Application.
         cluster.typed::<RevisionChunk>(&options.namespace).get("probe").await?;
+        let windows = Windows::default();
+        windows.of(&cluster, [""; 2]).await?;
         let keys = match Keys::load(&cluster, &options.namespace).await {
             Err(KeysError::Cluster(error)) => return Err(error.into()),
             loaded => Mutex::new(Arc::new(loaded.map_err(RunError::Keys)?)),
@@ -121,6 +108,8 @@ impl Context {
             options,
             keys,
             accounts: Accounts::default(),
+            windows,
+            has_heartbeat: AtomicBool::new(true),
             sources,
             fetches: Fetches::default(),
             claims: Mutex::default(),
@@ -136,6 +125,18 @@ impl Context {
             summaries: Mutex::default(),
             supervisor,
         })
+    }
+
+    /// The namespace and the name of its Lease.
+    pub(crate) fn heartbeat(&self) -> (&str, String) {
+        (&self.options.namespace, format!("{}.heartbeat", lease_name(self.options.shard.as_deref())))
+    }
+
+    /// Whether each Application has had a whole reconcile.
+    pub(crate) fn has_seen_all(&self) -> bool {
+        let (has_listed, claims) = (self.application_index.works().is_some(), self.claims.lock().clone());
+        let summaries = self.summaries.lock();
+        has_listed && claims.applications().all(|name| summaries.get(name).is_some_and(|summary| summary.is_reported))
     }
 
     pub(crate) fn keys(&self) -> Arc<Keys> {

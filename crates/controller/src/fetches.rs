@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{Failure, Repository};
+use ksync_api::{Failure, Repository, Time};
 use ksync_rollout::Name;
 use parking_lot::Mutex;
 
@@ -16,6 +16,8 @@ pub(crate) struct Fetch {
     /// Why no fetch of this spec has worked since the controller started. The cache may then be older than what is
     /// deployed, so no branch is looked up in it.
     pub(crate) never_worked: Option<Failure>,
+    /// When the last fetch has worked, if one has.
+    pub(crate) worked_at: Time,
     pub(crate) failures: u32,
     /// The last failure, once there have been too many in a row for a glitch.
     pub(crate) outage: Option<Failure>,

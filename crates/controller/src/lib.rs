@@ -3,8 +3,10 @@
 mod accounts;
 mod application;
 mod context;
+mod delivery;
 mod endpoints;
 mod fetches;
+mod heartbeat;
 mod notifications;
 mod options;
 mod receivers;
@@ -15,6 +17,7 @@ mod run;
 mod runtime;
 mod signing;
 mod triggers;
+mod windows;
 
 pub use options::{Options, RunError};
 pub use run::run;

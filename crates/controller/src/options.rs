@@ -23,6 +23,8 @@ pub struct Options {
     pub health_probe_address: Option<SocketAddr>,
     /// Where to serve `/metrics`.
     pub metrics_address: Option<SocketAddr>,
+    /// Whether `/metrics` has series for single Applications.
+    pub has_application_metrics: bool,
     /// Where to take push webhooks.
     pub webhook_address: Option<SocketAddr>,
     /// The hosts that git remotes, chart repositories and sinks may name.

@@ -1,11 +1,11 @@
-//! Removes the history of deleted Applications after a while, and chunks whose Revision is gone.
+//! Removes the history of deleted Applications after a while, chunks whose Revision is gone, and spent freezes.
 
 use std::time::Duration;
 
-use ksync_api::{Application, Revision, RevisionChunk, Time, keys};
+use ksync_api::{Application, Revision, RevisionChunk, SyncWindow, Time, keys};
 use ksync_cluster::{Error, Kind, Mode, Selector};
 use ksync_manifest::Object;
-use ksync_rollout::{Chore, Name, due_chore};
+use ksync_rollout::{Chore, Name, due_chore, is_spent};
 use serde_json::json;
 
 use crate::context::Context;
@@ -28,6 +28,11 @@ async fn sweep(context: &Context) -> Result<(), Error> {
         .shard
         .as_ref()
         .map_or_else(|| format!("!{}", keys::SHARD), |shard| format!("{}={shard}", keys::SHARD));
+    for window in cluster.typed::<SyncWindow>("").list(&Selector::default()).await? {
+        if is_spent(&window.spec, Time::now()) {
+            cluster.typed(window.metadata.namespace.as_deref().unwrap_or_default()).delete(&window).await?;
+        }
+    }
     for owner in context.revision_index.owners() {
         if context.application_index.has(&owner, &owner.name) {
             continue;

@@ -3,13 +3,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ksync_api::ControllerState;
 use ksync_cluster::Cluster;
 
 use crate::context::Context;
 use crate::options::{Options, RunError};
 use crate::runtime::lease::Lease;
 use crate::runtime::supervisor::Supervisor;
-use crate::{application, endpoints, receivers, repository, retention, triggers};
+use crate::{application, endpoints, heartbeat, receivers, repository, retention, triggers};
 
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
@@ -40,6 +41,9 @@ pub async fn run(cluster: Cluster, options: Options, stop: impl Future<Output = 
     };
     if let Some(context) = context.get() {
         application::store_progress(context).await;
+        if let Err(error) = heartbeat::beat(context, ControllerState::Stopped).await {
+            tracing::debug!("cannot mark the heartbeat as stopped: {error}");
+        }
     }
     if let Some(lease) = lease.filter(|lease| lease.fence.is_open()) {
         lease.release().await;
@@ -73,6 +77,7 @@ async fn work(
     tracing::info!(server = context.cluster.server(), shard = context.options.shard, "the controller has started");
     tokio::join!(
         triggers::run(&context),
+        heartbeat::run(&context),
         retention::run(&context),
         context.repositories.work(REPOSITORY_WORKERS, |name, trigger| repository::reconcile(
             context.clone(),

@@ -24,6 +24,7 @@ pub(crate) async fn run(context: &Context) {
         repositories(context, &has_tried),
         revisions(context),
         health_checks(context),
+        windows(context),
         accounts(context),
         keys(context)
     );
@@ -116,6 +117,18 @@ async fn accounts(context: &Context) {
     };
     let what = Interest { kind: GroupKind::new("", "ServiceAccount"), ..Interest::default() };
     watch(context, what, Role::Metadata, report, |check| context.accounts.checked(check.is_ok)).await;
+}
+
+async fn windows(context: &Context) {
+    let report = |event: WatchEvent| {
+        context.windows.report();
+        let (claims, home) = (context.claims.lock().clone(), &context.options.namespace);
+        let is_in_reach = |name: &&Name| {
+            event.objects().iter().any(|window| [home, &name.namespace].iter().any(|one| *one == window.namespace()))
+        };
+        claims.applications().filter(is_in_reach).for_each(|name| context.applications.wake(name));
+    };
+    watch(context, own("SyncWindow"), Role::Metadata, report, |check| context.windows.checked(check.is_ok)).await;
 }
 
 async fn keys(context: &Context) {

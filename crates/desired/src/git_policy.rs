@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 const FREE: &[&str] = &[
     "dependsOn.name",
     "destination.namespace",
+    "health.soak",
     "health.timeout",
     "history.limit",
     "notifications.events",

@@ -17,12 +17,15 @@ use crate::secrets::core_kind;
 const HASH_KEY: &str = "hashKey";
 const HASH_SEED: &str = "hashSeed";
 const SEAL_KEY: &str = "sealKey";
+const METRICS_TOKEN: &str = "metricsToken";
 const SHORTEST_KEY: usize = 16;
 
 pub struct Keys {
     pub hash: Key,
     pub(crate) seal: Aes256Gcm,
     pub seal_id: String,
+    /// What a scraper must send to see the names of Applications.
+    pub metrics_token: Vec<u8>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +51,7 @@ impl Keys {
             hash: Key::new(seed, hash_key),
             seal: Aes256Gcm::new(&derived("seal")),
             seal_id: hex::encode(&derived("id")[..4]),
+            metrics_token: Vec::new(),
         }
     }
 
@@ -68,7 +72,8 @@ impl Keys {
             let found = entries.iter().find(|(own, bytes)| *own == name && bytes.len() >= SHORTEST_KEY);
             found.map(|(_, bytes)| bytes).ok_or_else(|| KeysError::TooShort(namespace.to_owned(), name))
         };
-        Ok(Self::new(entry(HASH_SEED)?, entry(HASH_KEY)?, entry(SEAL_KEY)?))
+        let metrics_token = entry(METRICS_TOKEN)?.trim_ascii().to_vec();
+        Ok(Self { metrics_token, ..Self::new(entry(HASH_SEED)?, entry(HASH_KEY)?, entry(SEAL_KEY)?) })
     }
 }
 
@@ -86,6 +91,9 @@ async fn complete_secret(cluster: &Cluster, namespace: &str) -> Result<Object, E
     for name in [HASH_SEED, HASH_KEY, SEAL_KEY].into_iter().filter(|name| secret["data"][name].is_null()) {
         let released = if name == HASH_SEED { released_seed(cluster).await? } else { None };
         missing.insert(name.to_owned(), BASE64.encode(released.unwrap_or(random::<32>()?.to_vec())).into());
+    }
+    if secret["data"][METRICS_TOKEN].is_null() {
+        missing.insert(METRICS_TOKEN.to_owned(), BASE64.encode(hex::encode(random::<32>()?)).into());
     }
     if missing.is_empty() {
         return Ok(secret);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ksync_api::{Cause, GitOrigin, Plan, Source, keys};
-use ksync_render::{Question, Request};
+use ksync_render::{Edits, LiveValue, Question, Request};
 use ksync_source::{History, Tree};
 use kube::ResourceExt;
 
@@ -55,6 +55,20 @@ impl Sources {
     /// The same for a plan's predictions, and for the objects that the server rejects.
     pub async fn blame_plan(&self, job: &Job<'_>, known: &mut Origins, plan: &mut Plan) -> Outage {
         self.blame(job, known, Question::of_plan(plan)).await
+    }
+
+    /// The edits after which the job's files render the live values.
+    pub async fn edits(&self, job: &Job<'_>, values: Vec<LiveValue>) -> Result<Edits> {
+        let (request, _) = self.request(job, false).await?;
+        let (renderer, cluster) = (self.renderer.clone(), tenant::Reader::new(job.target.clone(), self.kinds.clone()));
+        let (tree, cluster) = (request.tree.clone(), Arc::new(cluster));
+        let answer = move |tree| renderer.edits(&Request { tree, ..request.clone() }, Some(&*cluster), &values);
+        match job.commit().map(|(repository, id)| (repository, id.to_owned())) {
+            None => blocking(move || answer(tree)).await,
+            Some((repository, commit)) => {
+                self.read(repository, move |mirror| answer(Some(mirror.tree(&commit)?))).await
+            }
+        }
     }
 
     /// If the files cannot be read, the earlier answers stand.

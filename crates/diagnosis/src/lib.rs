@@ -36,7 +36,7 @@ pub use labels::Labels;
 pub use proposal::Proposal;
 pub use rules::can_be_unhealthy;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
-pub use usage::{ReadAtStart, Usage, pod_selector, read_at_start, started_by, starts_pods};
+pub use usage::{ReadAtStart, Usage, ended_since, pod_selector, read_at_start, started_by, starts_pods};
 
 /// What to judge.
 #[derive(Clone, Debug, Default)]

@@ -144,6 +144,18 @@ pub fn started_by(pods: &[Object], time: Timestamp) -> (usize, bool) {
     (old.len(), new.into_iter().any(|pod| holds(pod, "Ready")))
 }
 
+/// How a container of the Pods has ended since `time`, if one has, although it should keep running.
+pub fn ended_since(pods: &[Object], time: Timestamp) -> Option<String> {
+    pods.iter().filter(|pod| !pod.is_being_deleted() && pod["status"]["reason"].is_null()).find_map(|pod| {
+        pod.items("/status/containerStatuses").iter().find_map(|container| {
+            let ends = ["state", "lastState"].map(|field| &container[field]["terminated"]);
+            let end =
+                ends.into_iter().find(|end| end["finishedAt"].text().parse().is_ok_and(|at: Timestamp| at > time))?;
+            Some(format!("container {} of {pod} has ended with exit code {}", container["name"], end["exitCode"]))
+        })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

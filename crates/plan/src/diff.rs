@@ -21,7 +21,7 @@ pub(crate) struct Change {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Conflict {
+pub struct Conflict {
     pub(crate) path: FieldPath,
     pub(crate) manager: String,
 }
@@ -133,8 +133,8 @@ impl Comparison {
         Self { yielded: earlier.conflicts, ..self }
     }
 
-    pub(crate) fn override_conflicts(&mut self, is_meant: impl Fn(&FieldPath) -> bool) {
-        self.overrides = self.conflicts.extract_if(.., |one| is_meant(&one.path)).count() > 0;
+    pub(crate) fn override_conflicts(&mut self, is_meant: impl Fn(&Conflict) -> bool) {
+        self.overrides = self.conflicts.extract_if(.., |one| is_meant(one)).count() > 0;
     }
 
     /// Removes the fields in conflict from what is to be applied.

@@ -2,11 +2,13 @@
 
 pub mod autoscaling;
 mod blockers;
+mod brought_back;
 mod changeset;
 mod contents;
 mod desired;
 mod diff;
 mod digest;
+mod hand_edits;
 mod hook;
 mod ignore;
 mod inventory;
@@ -39,6 +41,7 @@ pub use changeset::Changeset;
 pub use desired::{Desired, DesiredObject, DesiredState, Pointers, RenderInputs, Samples, Target};
 pub use diff::Comparison;
 pub use digest::{Coverage, Key, keyed, public_hash, state_hash};
+pub use hand_edits::hand_edits;
 pub use hook::{Hook, HookPhase};
 pub use ignore::Ignore;
 pub use inventory::{Inventory, Places};
@@ -50,7 +53,7 @@ pub use ownership::{has_previous_deployer, has_same_managers, owned_part, withou
 pub use planner::{NewNamespace, Planner, event_hook, guard_deletions, keep_owners, live_random_objects};
 pub use random_values::{Restarts, keep_random_values};
 pub use reclaim::Reclaim;
-pub use record::cut;
+pub use record::{cut, digest};
 pub use request::{Dependent, Dependents, DryRun, Flaw, Rejection, Reply, Request};
 pub use restarts::ConfigStamp;
 pub use secret_fields::{paths_for, visit_secret_field};

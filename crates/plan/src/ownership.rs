@@ -127,6 +127,11 @@ pub(crate) fn is_a_persons(entry: &Value) -> bool {
     manager == "oc" || EDITORS.iter().any(|editor| manager.starts_with(editor))
 }
 
+/// Whether a person has changed single fields, as with `kubectl set` or `kubectl edit`.
+pub(crate) fn is_an_editors(entry: &Value) -> bool {
+    is_a_persons(entry) && entry["subresource"].is_null() && !DEPLOYERS.contains(&manager_of(entry))
+}
+
 /// The fields of the managers that are neither people nor tools that deploy.
 pub(crate) fn controllers_fields(object: &Object) -> FieldSet {
     FieldSet::union(others(object).filter(|entry| !is_a_persons(entry) && !DEPLOYERS.contains(&manager_of(entry))))
@@ -169,10 +174,10 @@ pub(crate) fn first_manager(object: &Object) -> Option<&str> {
     others(object).next().map(manager_of)
 }
 
-/// The entries of the managers that own a field together with ksync, which stays when ksync drops it.
+/// The entries of the tools that own a field together with ksync, which stays when ksync drops it.
 pub(crate) fn co_owners(object: &Object) -> impl Iterator<Item = &Value> {
     let ours = std::cell::LazyCell::new(|| FieldSet::ours(&[object]));
-    others(object).filter(move |entry| {
+    others(object).filter(|entry| !is_an_editors(entry)).filter(move |entry| {
         let is_shared = |path: &FieldPath| !path.names_an_item() && ours.at(path).is_some_and(FieldSet::is_leaf);
         // An empty map or list is a leaf too, and others may fill it.
         let is_value = |path: &FieldPath| path.get(object.value()).is_some_and(|value| !value.is_object());

@@ -30,7 +30,7 @@ impl Changeset {
         (key, salt): (&Key, &str),
     ) -> Plan {
         let steps: Vec<_> = steps.into_iter().collect();
-        let doings: Vec<_> = steps.iter().filter_map(|step| doing(step)).collect();
+
         let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
         let count = |wanted| number(steps.iter().filter(|step| action(step) == wanted && !step.is_dormant).count());
         let mut summary = PlanSummary {
@@ -57,7 +57,7 @@ impl Changeset {
             .take(MOST_WARNINGS)
             .map(|text| message(text, secrets))
             .collect();
-        Plan { digest: key.hash(&json!([salt, doings])), summary, resources, predictions: Vec::new(), warnings }
+        Plan { digest: digest(steps, (key, salt)), summary, resources, predictions: Vec::new(), warnings }
     }
 
     fn planned(&self, step: &Step, policy: ConflictPolicy, secrets: &Redactor) -> PlannedResource {
@@ -107,6 +107,7 @@ impl Changeset {
             also_deletes: step.also_deletes.iter().take(MOST_FIELDS).cloned().collect(),
             dormant: step.is_dormant,
             checked_at_apply: step.is_checked_at_apply,
+            forcible: step.is_blocked_by_edits(),
             notes: step.notes.iter().take(MOST_WARNINGS).map(|text| message(text, secrets)).collect(),
             changes: comparison.changes.iter().take(MOST_FIELDS).map(show).collect(),
             conflicts: conflicts.take(MOST_FIELDS).collect(),
@@ -130,6 +131,11 @@ impl Changeset {
             ..PlannedResource::default()
         }
     }
+}
+
+/// What an approval of these steps refers to.
+pub fn digest<'a>(steps: impl IntoIterator<Item = &'a Step>, (key, salt): (&Key, &str)) -> String {
+    key.hash(&json!([salt, steps.into_iter().filter_map(doing).collect::<Vec<_>>()]))
 }
 
 /// Whether both halves of a renaming are among `steps`, and still to be done.

@@ -5,7 +5,7 @@ use ksync_manifest::{Object, Origin};
 use serde_json::Value;
 
 use crate::desired::DesiredObject;
-use crate::diff::{Change, Comparison};
+use crate::diff::{Change, Comparison, Conflict};
 use crate::hook::Hook;
 use crate::marks::{Owner, why_not_pruned};
 use crate::options;
@@ -84,6 +84,8 @@ pub struct Step {
     /// The other name of a generated ConfigMap or Secret.
     pub renamed_from: Option<String>,
     pub renamed_to: Option<String>,
+    /// What people have added to the live object. An apply leaves it.
+    pub additions: Vec<Conflict>,
 }
 
 impl Step {
@@ -195,11 +197,11 @@ impl Step {
             Some(reclaim)
                 if self.comparison.conflicts.iter().any(|conflict| reclaim.paths.contains(&conflict.path)) =>
             {
-                ", which cannot stay beside what git has. Remove that, or set spec.sync.conflictPolicy: adopt"
+                ", which cannot stay beside what git has. Remove that, sync with --force, or set spec.sync.conflictPolicy: adopt"
             }
             _ => {
-                ". Set spec.sync.conflictPolicy to adopt to take the fields or to yield to leave them, or list them in \
-                 spec.sync.ignoreFields"
+                ". Sync with --force to take the fields once. To settle this for good, set spec.sync.conflictPolicy to adopt or \
+                 yield, or list them in spec.sync.ignoreFields"
             }
         };
         let problem = format!("another manager has set {}{advice}", abridged(fields.collect()));
@@ -223,6 +225,11 @@ impl Step {
             && self.comparison.has_conflicts()
             && self.comparison.shared.is_empty()
             && self.blocked.as_ref().is_some_and(|failure| failure.reason == reason::CONFLICT)
+    }
+
+    /// Lifts that block, because a person has approved taking the fields.
+    pub fn force(&mut self) {
+        (self.blocked, self.takes_fields) = (None, true);
     }
 
     /// Lifts that block if `applied`, an earlier state of the object, has set every field in conflict.

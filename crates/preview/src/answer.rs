@@ -34,6 +34,8 @@ impl Preview {
         let settings = Settings {
             health_checks: String::new(),
             default_service_account: None,
+            namespace: String::new(),
+            heartbeat: None,
             resync_interval: std::time::Duration::MAX,
             key: self.key.clone(),
             seal_key_id: String::new(),

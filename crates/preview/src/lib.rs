@@ -2,9 +2,11 @@
 //! Nothing here writes to the cluster, and nothing needs a running controller.
 
 mod answer;
+mod chart;
 mod compare;
 mod error;
 mod files;
+mod hotfix;
 mod plan;
 mod siblings;
 mod workspace;
@@ -12,5 +14,6 @@ mod workspace;
 pub use compare::{Compared, Side};
 pub use error::Error;
 pub use files::Files;
+pub use hotfix::Hotfix;
 pub use plan::Planned;
 pub use workspace::{Local, Preview};

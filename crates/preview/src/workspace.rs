@@ -47,6 +47,10 @@ impl Preview {
         Ok(Self { cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
     }
 
+    pub(crate) fn has_checkout(&self) -> bool {
+        self.local.root.is_some()
+    }
+
     pub fn working_tree(&self) -> Files {
         let tree = self.local.root.as_deref().map(Tree::of_folder);
         Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here) }

@@ -27,7 +27,7 @@ use ksync_manifest::{Budget, Manifest, ObjectId, ReadError, Redactor, Turns};
 use ksync_source::{ChartArchive, SecretEntries, Tree};
 use parking_lot::Mutex;
 
-pub use blame::{Blame, Question};
+pub use blame::{Blame, Edits, LiveValue, Question};
 pub use cluster::{ApiKind, ClusterReader};
 pub use programs::{Limits, Programs};
 

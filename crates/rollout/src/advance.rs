@@ -3,20 +3,20 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, HealthStatus, HookState, Phase, Progress, RevisionStatus, reason};
+use ksync_api::{Cause, Failure, HealthState, HealthStatus, HookState, Phase, Progress, RevisionStatus, Time, reason};
 use ksync_diagnosis::starts_pods;
 use ksync_manifest::ObjectId;
 use ksync_plan::{Step, Work as StepWork, abridged};
 
 use crate::attempts::{is_temporary, may_resume, time_left};
 use crate::failure::after_failure;
-use crate::findings::{Findings, Hold, Position};
+use crate::findings::{AfterFailure, Findings, Hold, Position};
 use crate::gate::{self, Intent, Proposal, approval};
 use crate::protocol::{Event, Flow, Interrupt, Purpose, Remark, Work, note};
 use crate::scene::{Rollout, Rollouts};
 use crate::stages::{self, Stage};
 use crate::state::Tried;
-use crate::{deletion, health, history, hooks, jobs, pruning};
+use crate::{deletion, health, history, hooks, jobs, pruning, soak};
 
 /// For waits that no watch ends, such as for a webhook to come up.
 const POLL: Duration = Duration::from_secs(2);
@@ -30,6 +30,8 @@ enum Halt {
         message: String,
         on_timeout: String,
     },
+    /// Until this time.
+    Soak(Time),
     Fail(Failure),
     Held(Hold),
 }
@@ -58,12 +60,19 @@ pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Fi
     let Some((status, progress)) = rollout.progress().filter(|_| !has_ended) else {
         return Ok(Findings::at(Position::Ended));
     };
-    let stages = stages::remaining(&rollout.planned.changeset, progress);
+    if rollout.scene.application.spec.suspend {
+        let failure = status.failure.clone().filter(|_| status.phase == Phase::Failed);
+        return Ok(Findings::at(
+            failure.map_or(Position::Held(Hold::Suspended), |why| Position::Failed(why, AfterFailure::GiveUp)),
+        ));
+    }
+    approval::record_force(rollout)?;
+    let stages = stages::remaining(&rollout.planned.changeset, progress, !soak::duration(rollout).is_zero());
     // What the Pods need may be written out of turn.
     let early = [Work::FreeQuota, Work::Apply(rollout.planned.applied)].map(Stage::Write);
     let unfinished = stages.iter().chain(&early).find_map(|stage| match stage {
         Stage::Write(work) => Some((*work, tried(rollout, *work).filter(|tried| !tried.is_complete)?)),
-        Stage::AwaitHealthy(_) => None,
+        Stage::AwaitHealthy(_) | Stage::Soak => None,
     });
     let is_pruning = unfinished.is_some_and(|(work, _)| work == Work::Prune);
     let final_failure = status.failure.clone().filter(|failure| status.phase == Phase::Failed && !may_resume(failure));
@@ -76,6 +85,11 @@ pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Fi
         Halt::Held(hold) => Findings::at(Position::Held(hold)),
         _ if status.phase == Phase::Failed => after_failure(rollout, status)?,
         Halt::Fail(failure) => return Err(end(rollout, Some(&failure))),
+        Halt::Soak(end) => {
+            let message = format!("Healthy so far. It counts as good if it stays so until {}", end.0);
+            Findings::at(Position::Waiting { message, is_pruning: false })
+                .recheck_within(end.since(rollout.scene.state.now.time))
+        }
         Halt::Wait { message, on_timeout } => {
             let recheck = time_to_wait(rollouts, rollout, status, &message, &on_timeout)?;
             Findings::at(Position::Waiting { message, is_pruning }).recheck_within(recheck)
@@ -103,6 +117,9 @@ fn go_on(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress, st
     if let Some(halt) = await_hooks(rollouts, rollout, progress)? {
         return Ok(halt);
     }
+    if let Some(failure) = soak::failure(rollouts, rollout)? {
+        return Ok(Halt::Fail(failure));
+    }
     for stage in stages {
         let halt = match stage {
             Stage::AwaitHealthy(stages) => match await_healthy(rollouts, rollout, progress, &stages)? {
@@ -110,6 +127,7 @@ fn go_on(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>, progress: &Progress, st
                 halt => halt,
             },
             Stage::Write(work) => write(rollout, work)?,
+            Stage::Soak => soak::await_end(rollout)?.map(Halt::Soak),
         };
         if let Some(halt) = halt {
             return Ok(halt);
@@ -230,7 +248,18 @@ fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Option<Halt>> {
     let writes = steps.iter().map(|step| step.write(&scene.application.spec.sync, &stamp)).collect();
     let proposal = Proposal::new(scene.state, scene.application, Intent::Stage(rollout, work), &steps);
     Ok(Some(match gate::execute(&proposal, writes, events)? {
-        Hold::Blocked(failure) => Halt::for_rejection(rollout, failure),
+        Hold::Blocked(failure) => {
+            // An approval with force needs a plan that lists the fields.
+            if steps.iter().any(|step| step.is_blocked_by_edits()) {
+                history::save(
+                    scene.state,
+                    rollout.revision,
+                    rollout.status_with(approval::rest_of_plan(rollout)),
+                    Vec::new(),
+                )?;
+            }
+            Halt::for_rejection(rollout, failure)
+        }
         hold => {
             if let Hold::Approval(awaited) = &hold {
                 approval::wait_for(rollout, approval::rest_of_plan(rollout), awaited, Vec::new())?;
@@ -257,7 +286,8 @@ fn end(rollout: &Rollout<'_>, failure: Option<&Failure>) -> Interrupt {
     let (phase, health) =
         if failure.is_some() { (Phase::Failed, HealthState::Degraded) } else { (Phase::Healthy, HealthState::Healthy) };
     let (failure, health) = (failure.map(|failure| state.redacted(failure)), Some(HealthStatus { state: health }));
-    let healthy_since = failure.is_none().then_some(state.now.time);
+    let soaking_since = rollout.progress().and_then(|(_, progress)| progress.soaking_since);
+    let healthy_since = failure.is_none().then_some(soaking_since.unwrap_or(state.now.time));
     let status = RevisionStatus {
         phase,
         failure,
@@ -282,7 +312,7 @@ fn time_to_wait(
         return Ok(None);
     }
     let state = rollout.scene.state;
-    let watching_since = state.memory.last_outage.unwrap_or_default().max(state.settings.connected_since);
+    let watching_since = state.unhindered_since().max(soak::end(rollout).unwrap_or_default());
     match time_left(&rollout.scene.application.spec, status, watching_since, state.now.time) {
         Ok(left) => Ok(Some(if on_timeout == reason::HEALTH_TIMEOUT { left } else { left.min(POLL) })),
         Err(limit) => {

@@ -14,7 +14,8 @@ pub struct Conditions<'a> {
 impl Conditions<'_> {
     pub fn make(&self, kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
         let status = if holds { ConditionStatus::True } else { ConditionStatus::False };
-        let unchanged = Condition::find(self.stored, kind).filter(|stored| stored.status == status);
+        let unchanged =
+            Condition::find(self.stored, kind).filter(|stored| stored.status == status && stored.reason == reason);
         Condition {
             kind: kind.to_owned(),
             status,

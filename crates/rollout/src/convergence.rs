@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ksync_api::{Convergence, HealthState, KindDigests, Revision, keys};
 use ksync_diagnosis::{Subject, can_be_unhealthy};
 use ksync_manifest::{GroupKind, Object};
-use ksync_plan::{DesiredState, Inventory, Owner, Places, Request, owned_part, why_not_deleted};
+use ksync_plan::{DesiredState, Inventory, Owner, Places, Request, hand_edits, owned_part, why_not_deleted};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -111,6 +111,7 @@ fn depends_on_more(active: &Rollout<'_>) -> bool {
             .steps()
             .iter()
             .any(|step| step.shares_name || (step.live.is_some() && step.live.as_ref().and_then(Owner::of).is_none()))
+        || active.revision.failed_after_rollout().is_some()
         || active.revision.status.iter().any(|status| !status.outdated_config.is_empty())
 }
 
@@ -150,7 +151,8 @@ fn content(scene: &Scene<'_>, inventory: &Inventory, kind: &GroupKind) -> String
     let objects = inventory.objects().filter(|live| live.group_kind() == *kind && !is_hook(live));
     let each = |live: &Object| {
         let identity = (live.api_version(), live.namespace(), live.name());
-        digest(scene, &json!([identity, live.is_being_deleted(), why_not_deleted(live, &[]), owned_part(live)]))
+        let edits: Vec<_> = hand_edits(live).map(|entry| &entry["fieldsV1"]).collect();
+        digest(scene, &json!([identity, live.is_being_deleted(), why_not_deleted(live, &[]), owned_part(live), edits]))
     };
     digest(scene, &objects.map(each).collect())
 }

@@ -15,9 +15,11 @@ use crate::protocol::{Action, Flow, Interrupt, Next, Outage, Topic, Until, write
 use crate::scene::{self, Rollouts, Scene};
 use crate::source::Reading;
 use crate::state::State;
+use crate::windows::Verdict;
 use crate::{
-    advance, blame, config_changes, convergence, deletion, drift, flapping, health, history, hooks, leftovers,
-    migration, pending, planning, recovery, report, rollback, snapshots,
+    advance, audit, blame, config_changes, convergence, deletion, drift, flapping, freeze, health, history, hooks,
+    late_failure, leftovers, migration, pending, planning, recovery, refresh, report, rollback, rollback_plan,
+    snapshots,
 };
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
@@ -98,6 +100,7 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         scene::history(state)?;
         history::store_barrier(state)?;
         migration::migrate(state, application)?;
+        refresh::pass_on(application, &state.memory.history)?;
     }
     let account = scene::account(state)?;
     let source = match account.as_ref().ok().filter(|_| !is_ending || deletion::has_finalizer(application)) {
@@ -117,12 +120,18 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         Err(_) => Wants::OnlyThat,
     };
     ownership::publish(state, &source, &wants)?;
+    let Verdict { frozen_by, changes_at } = freeze::verdict(state, application)?;
     let findings = match scene {
-        Ok(scene) => follow_revisions(&scene)?,
+        Ok(scene) => {
+            audit::record(&scene, &frozen_by)?;
+            follow_revisions(&scene)?
+        }
         Err(_) if is_ending => deletion::finalize(state, application, &source)?,
         Err(Some(position)) => Findings::at(position),
         Err(None) => return Err(Interrupt::Pause(brief_fetch_left(state).unwrap_or(state.settings.resync_interval))),
     };
+    let next_change = changes_at.map(|time| time.since(state.now.time));
+    let findings = Findings { frozen_by: Some(frozen_by), ..findings }.recheck_within(next_change);
     history::store_draft(state)?;
     Err(report::conclude(state, application, &source, &findings))
 }
@@ -142,9 +151,7 @@ fn scene<'a>(
     if source.is_unread() && brief_fetch_left(state).is_some() {
         return Err(None);
     }
-    if application.spec.suspend {
-        return Err(Some(Position::Suspended));
-    }
+
     let ignore = Ignore::parse(&application.spec.sync.ignore_fields).map_err(Position::Blind)?;
     Ok(Scene { state, application, account, history: &state.memory.history, source, ignore })
 }
@@ -170,6 +177,7 @@ fn restored<'a>(scene: &Scene<'a>) -> Flow<Wants<'a>> {
 /// Looks after the Revision that is in the cluster, and moves the newest one along. They are often the same.
 fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     history::close_overtaken(scene, || report::stored_fault(scene.application))?;
+    rollback_plan::answer_requests(scene)?;
     if let Some(findings) = convergence::confirm(scene)? {
         history::trim(scene)?;
         snapshots::drop_unneeded(scene)?;
@@ -217,7 +225,7 @@ fn follow_revisions(scene: &Scene<'_>) -> Flow<Findings> {
     let mut health = Some(health).filter(|_| !flaps.is_some_and(|flaps| flaps.is_held));
     if let Some(health) = &mut health {
         blame::add_to_causes(&rollouts, health)?;
-        health::record(scene, health.state)?;
+        rollouts.active.iter().try_for_each(|active| late_failure::record(active, health))?;
     }
     findings.is_flapping = flaps.is_some_and(Flaps::is_flapping);
     recheck = recheck.into_iter().chain(findings.is_flapping.then_some(flapping::LOOK_EVERY)).min();

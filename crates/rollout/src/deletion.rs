@@ -62,6 +62,7 @@ pub(crate) fn finalize(state: &State, application: &Application, source: &Readin
             waiting_for(format!("this to be fixed, since the objects may have moved there: {doubt}"))
         }
         Hold::Suspended => waiting_for(format!("`{}`", state.command("resume"))),
+        Hold::Frozen(freeze) => waiting_for(format!("the end of the freeze {freeze}")),
         // These hold only rollouts and repairs.
         Hold::Attempts { .. }
         | Hold::Dependencies { .. }

@@ -27,14 +27,16 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
     let (blocked, checked): (Vec<&Step>, Vec<_>) =
         rollout.steps().iter().filter(concerns).partition(|step| step.blocked.is_some());
     let (rewrite_loop, mut differing) = set_rewrite_loops_aside(rollout, checked)?;
-    differing.retain(|step| step.has_drifted() || (step.work == Work::Delete && !step.object.is_being_deleted()));
+    differing.retain(|step| differs_from_git(step) || !step.additions.is_empty());
     let count = differing.len();
-    let differing = pruning::without_used(state, rollout.steps(), differing)?;
+    let found = pruning::without_used(state, rollout.steps(), differing)?;
+    let wider: Vec<_> = found.iter().map(|step| step.removing_additions()).collect();
+    let differing: Vec<_> = found.iter().zip(&wider).map(|(step, wider)| wider.as_ref().unwrap_or(step)).collect();
     let until_free = (differing.len() < count).then(|| pruning::recheck(rollout));
     let repairs = rollout.revision.status.as_ref().map_or(0, |status| status.repairs);
     let plan = (!differing.is_empty())
         .then(|| rollout.record(differing.iter().copied(), ConflictPolicy::Adopt, &format!("repair {repairs}")));
-    let rejection = plan.as_ref().map(|plan| repair(rollout, &differing, plan)).transpose()?.flatten();
+    let rejection = plan.as_ref().map(|plan| repair(rollout, (&differing, &found), plan)).transpose()?.flatten();
 
     let (prunable, drifted): (Vec<&Step>, Vec<_>) = differing.iter().partition(|step| step.work == Work::Delete);
     let list = |steps: &[&Step], name: fn(&Step) -> String| {
@@ -60,13 +62,18 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
     Ok((drift, recheck.into_iter().chain(until_free).min()))
 }
 
+fn differs_from_git(step: &Step) -> bool {
+    step.has_drifted() || (step.work == Work::Delete && !step.object.is_being_deleted())
+}
+
 /// Makes the repairs that the gate allows. Gives the server's rejection of one, if they were tried in vain.
-fn repair(rollout: &Rollout<'_>, differing: &[&Step], plan: &Plan) -> Flow<Option<Failure>> {
+/// Only an approval removes what people have added, which the steps of `planned` do and those of `found` do not.
+fn repair(rollout: &Rollout<'_>, (planned, found): (&[&Step], &[&Step]), plan: &Plan) -> Flow<Option<Failure>> {
     let (state, application) = (rollout.scene.state, rollout.scene.application);
     let approval = rollout.revision.spec.approval.as_ref().filter(|approval| approval.plan_digest == plan.digest);
     let intent = Intent::Repair { rollout, approver: approval.map(|approval| &*approval.approved_by) };
     let mut allowed = Vec::new();
-    for step in differing {
+    for step in if approval.is_some() { planned } else { found }.iter().filter(|step| differs_from_git(step)) {
         if gate::hold(&Proposal::new(state, application, intent, std::slice::from_ref(step)))?.is_none() {
             allowed.push(*step);
         }

@@ -75,7 +75,7 @@ fn start_over(rollout: &Rollout<'_>) -> Interrupt {
     let (scene, mut status) = (rollout.scene, rollout.status());
     let now = scene.state.now.time;
     let progress = status.progress.get_or_insert_default();
-    (progress.applied, progress.since) = (0, now);
+    (progress.applied, progress.since, progress.soaking_since, progress.forced) = (0, now, None, false);
     progress.hooks.retain(|run| run.state != HookState::Failed);
     status.attempts += 1;
     status.service_account_name = Some(scene.account.to_owned());

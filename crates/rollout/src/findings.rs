@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ksync_api::{
-    Cause, Convergence, Failure, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef,
+    Cause, Convergence, Failure, Freeze, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef,
 };
 
 use crate::protocol::Topic;
@@ -12,7 +12,6 @@ use crate::protocol::Topic;
 pub(crate) enum Position {
     /// The cluster cannot be looked at.
     Blind(Failure),
-    Suspended,
     /// With what the deletion waits for.
     Deleting(String),
     NoRevision,
@@ -43,6 +42,7 @@ pub(crate) enum AfterFailure {
 /// Why the gate lets no write through.
 pub(crate) enum Hold {
     Suspended,
+    Frozen(Box<Freeze>),
     /// The server has rejected the plan, and `maxAttempts` limits how often it is asked. `None` if never again.
     Attempts {
         failure: Failure,
@@ -124,6 +124,7 @@ pub(crate) struct Findings {
     pub(crate) health: Option<Health>,
     pub(crate) managed_kinds: Option<Vec<ManagedKind>>,
     pub(crate) leftovers: Option<Vec<Leftover>>,
+    pub(crate) frozen_by: Option<Vec<Freeze>>,
     pub(crate) drift: Drift,
     pub(crate) is_flapping: bool,
     pub(crate) convergence: Option<Convergence>,
@@ -139,6 +140,7 @@ impl Findings {
             health: None,
             managed_kinds: None,
             leftovers: None,
+            frozen_by: None,
             drift: Drift::default(),
             is_flapping: false,
             convergence: None,

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, HealthState, HookState, Phase, ResourceCounts, RevisionStatus, keys, reason};
+use ksync_api::{Cause, HealthState, HookState, Phase, ResourceCounts, keys, reason};
 use ksync_diagnosis::{Refusal, Subject};
 use ksync_manifest::Object;
 use ksync_plan::{Owner, Step, Work};
 
 use crate::findings::Health;
-use crate::history;
 use crate::protocol::{Flow, Interrupt, Observation, Query, need};
-use crate::scene::{Rollout, Rollouts, Scene};
+use crate::scene::{Rollout, Rollouts};
 use crate::state::State;
 
 /// How long a workload's controller gets to notice a write before ksync looks for reasons and reports them.
@@ -69,18 +68,6 @@ pub(crate) fn assess(rollouts: &Rollouts<'_>) -> Flow<Health> {
         health.state = HealthState::Unknown;
     }
     Ok(health)
-}
-
-/// Keeps `healthySince` of the deployed Revision up to date.
-pub(crate) fn record(scene: &Scene<'_>, health: HealthState) -> Flow<()> {
-    let good = scene.history.active().filter(|active| active.is_good());
-    let Some((revision, status)) = good.and_then(|good| Some((good, good.status.as_ref()?))) else { return Ok(()) };
-    let healthy_since = match (health, status.healthy_since) {
-        (HealthState::Healthy, None) => Some(scene.state.now.time),
-        (HealthState::Degraded, Some(_)) => None,
-        _ => return Ok(()),
-    };
-    history::save(scene.state, revision, RevisionStatus { healthy_since, ..status.clone() }, Vec::new())
 }
 
 /// Whether it is a workload whose status is still about an earlier spec.

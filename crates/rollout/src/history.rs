@@ -1,8 +1,8 @@
 //! Adds Revisions, stores their statuses, closes those that are overtaken and drops the oldest.
 
 use ksync_api::{
-    Destination, EarlierRevision, Failure, History, LocalRef, Phase, Revision, RevisionSpec, RevisionStatus, keys,
-    reason,
+    Destination, EarlierRevision, Failure, History, LateFailure, LocalRef, Phase, Revision, RevisionSpec,
+    RevisionStatus, keys, reason,
 };
 use ksync_plan::{DesiredState, Restarts, cut};
 use kube::ResourceExt;
@@ -22,11 +22,15 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     let is_new =
         |hash: &str| scene.history.newest().is_none_or(|newest| newest.spec.hash_in_git() != hash || is_undone(newest));
     let Some(wanted) = scene.source.desired().filter(|wanted| is_new(&wanted.state.hash)) else { return Ok(()) };
+    let text =
+        |text: Option<&String>| text.map(|text| cut(&scene.state.redact(text), LONGEST_SUBJECT)).unwrap_or_default();
     let spec = RevisionSpec {
         source: wanted.source.clone(),
         destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
         release: wanted.release,
-        subject: cut(&scene.state.redact(wanted.subject), LONGEST_SUBJECT),
+        subject: text(wanted.commit.map(|commit| &commit.subject)),
+        author: text(wanted.commit.map(|commit| &commit.author)),
+        committed_at: wanted.commit.map(|commit| commit.time),
         ..RevisionSpec::default()
     };
     // A state that is in the cluster already restarts no Pods.
@@ -86,6 +90,7 @@ pub(crate) fn earlier(history: &History, sequence: i64) -> Vec<EarlierRevision> 
     let outcome = |one: &Revision| EarlierRevision {
         sequence: one.spec.sequence,
         phase: restored_phase(history, one).unwrap_or(one.phase()),
+        failed_after_rollout: one.failed_after_rollout().is_some() || has_recorded_failure(history, one),
     };
     history.revisions().iter().map(outcome).filter(|one| one.sequence < sequence && !is_open(one.phase)).collect()
 }
@@ -129,12 +134,13 @@ pub(crate) fn close_overtaken(scene: &Scene<'_>, fault: impl Fn() -> Option<Fail
     for pair in scene.history.revisions().windows(2) {
         let [revision, successor] = pair else { continue };
         if let Some(phase) = restored_phase(scene.history, revision) {
-            return Err(store(
-                scene.state,
-                revision,
-                RevisionStatus { phase, ..RevisionStatus::default() },
-                Vec::new(),
-            ));
+            let failed_after_rollout = has_recorded_failure(scene.history, revision).then(|| LateFailure {
+                time: scene.state.now.time,
+                reason: reason::FAILED_AFTER_ROLLOUT.to_owned(),
+                message: "a backup does not show why".to_owned(),
+            });
+            let status = RevisionStatus { phase, failed_after_rollout, ..RevisionStatus::default() };
+            return Err(store(scene.state, revision, status, Vec::new()));
         }
         let phase = phase_when_overtaken(revision, successor);
         let has_old_drift = Some(&revision.metadata.name) != active
@@ -166,7 +172,7 @@ pub(crate) fn trim(scene: &Scene<'_>) -> Flow<()> {
         return Ok(());
     }
     let target = history.revisions().iter().rfind(|revision| revision.is_proven());
-    let kept = [history.newest(), history.active(), history.deployed(), history.last_good(), target];
+    let kept = [history.newest(), history.active(), history.deployed(), history.last_good(), history.held(), target];
     let is_kept = |revision: &Revision| kept.iter().flatten().any(|kept| kept.metadata.name == revision.metadata.name);
     let oldest = history.revisions().iter().find(|revision| !is_kept(revision));
     oldest.map_or(Ok(()), |oldest| Err(write(Action::DeleteRevision(Box::new(oldest.clone())))))
@@ -179,6 +185,12 @@ pub(crate) fn recorded_phase(history: &History, revision: &Revision) -> Option<P
     let records = later.flat_map(|later| &later.spec.earlier).filter(|earlier| earlier.sequence == sequence);
     // One that was made while a restore was under way may have taken it for cancelled.
     records.map(|earlier| earlier.phase).find(|phase| *phase != Phase::Cancelled)
+}
+
+/// Whether the newest Revision says that this one, which has lost its status, has failed after its rollout.
+fn has_recorded_failure(history: &History, revision: &Revision) -> bool {
+    let mut records = history.newest().into_iter().flat_map(|newest| &newest.spec.earlier);
+    !revision.has_begun() && records.any(|one| one.sequence == revision.spec.sequence && one.failed_after_rollout)
 }
 
 /// The phase to give back to a Revision that has lost its status in a restore.

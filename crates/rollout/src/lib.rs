@@ -8,6 +8,7 @@
 
 mod advance;
 mod attempts;
+mod audit;
 mod blame;
 mod claims;
 mod clock;
@@ -23,12 +24,16 @@ mod failure;
 mod findings;
 mod flapping;
 mod flaps;
+mod force;
+mod freeze;
 mod gate;
 mod heal_backoff;
 mod health;
 mod history;
 mod hooks;
 mod jobs;
+mod journal;
+mod late_failure;
 mod leftovers;
 mod migration;
 mod name_index;
@@ -42,19 +47,26 @@ mod protocol;
 mod pruning;
 mod random_values;
 mod recovery;
+mod refresh;
 mod report;
 mod retention;
+mod reviews;
 mod rollback;
+mod rollback_plan;
 mod scene;
+mod schedule;
 mod snapshots;
+mod soak;
 mod source;
 mod stages;
 mod state;
+mod windows;
 
 pub use claims::{Claim, Claims, Silence, Upstream};
 pub use clock::{Clock, backoff};
 pub use conditions::Conditions;
 pub use decide::decide;
+pub use journal::Happening;
 /// The namespace and name of an Application or a Repository.
 pub use ksync_plan::Owner as Name;
 pub use name_index::NameIndex;
@@ -63,6 +75,6 @@ pub use protocol::{
     Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Neighbor, Next, Note,
     Observation, Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
 };
-pub use retention::{Chore, due_chore};
+pub use retention::{Chore, due_chore, is_spent};
 pub use source::keep_chart_digest;
 pub use state::{Basis, Memory, Settings, Sightings, StaleWatch, State};

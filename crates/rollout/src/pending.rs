@@ -32,7 +32,9 @@ pub(crate) fn begin(rollout: &Rollout<'_>, running_hook: Option<&RunningHook>) -
             approval::wait_for(rollout, plan, awaited, events)?;
         }
         _ => {
-            let status = rollout.status_with(rollout.plan().clone());
+            let is_for_people = matches!(hold, Hold::Suspended | Hold::Frozen(_));
+            let status =
+                rollout.status_with(if is_for_people { explained_plan(rollout)? } else { rollout.plan().clone() });
             let status = RevisionStatus { phase: Phase::Pending, failure: None, completed_at: None, ..status };
             recheck = running_hook.map(|running| running.time_left);
             history::save(state, rollout.revision, status, Vec::new())?;
@@ -81,13 +83,12 @@ fn block(rollout: &Rollout<'_>, plan: Plan, failure: &Failure) -> Flow<Duration>
 fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
     let (scene, name, restores) = (rollout.scene, rollout.name(), rollout.revision.spec.restores.as_ref());
     let now = scene.state.now.time;
-    let approval = match approval::is_required_to_begin(rollout)? {
-        true => approval::given(rollout, &plan),
-        false => restores.and_then(|restore| restore.requested_by.clone()).map(|approved_by| Approval {
-            approved_by,
-            approved_at: now,
-            plan_digest: plan.digest.clone(),
-        }),
+    let forced = rollout.planned.is_forced;
+    let requested =
+        |approved_by| Approval { approved_by, approved_at: now, plan_digest: plan.digest.clone(), force: forced };
+    let approval = match approval::given(rollout, &plan).filter(|_| rollout.has_work()) {
+        None => restores.and_then(|restore| restore.requested_by.clone()).map(requested),
+        given => given,
     };
     let mut events = predictions::events(rollout, &plan);
     events.extend(match (restores, approval.as_ref().map(|approval| &*approval.approved_by)) {
@@ -96,7 +97,12 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
                 format!("{name} restores {}, as {} asked", restore.revision, by.unwrap_or("the failure policy"));
             Some(Event::normal(reason::ROLLING_BACK, message))
         }
-        (None, by) => by.map(|approver| Event::normal(reason::APPROVED, format!("{approver} approved {name}"))),
+        (None, by) => by.map(|approver| {
+            Event::normal(
+                reason::APPROVED,
+                format!("{approver} approved {name}{}", if forced { ", with force" } else { "" }),
+            )
+        }),
     });
     // Under automatic sync, nobody has read the plan.
     let warnings = plan.first_warnings().into_iter().filter(|_| rollout.has_work() || plan.summary.leftover > 0);
@@ -113,7 +119,13 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
         started_at: Some(now),
         completed_at: None,
         failure: None,
-        progress: Some(Progress { operation: rollout.planned.operation, stages, since: now, ..Progress::default() }),
+        progress: Some(Progress {
+            operation: rollout.planned.operation,
+            stages,
+            since: now,
+            forced,
+            ..Progress::default()
+        }),
         previous_revision: scene.history.deployed().map(ResourceExt::name_any),
         ..rollout.status()
     };

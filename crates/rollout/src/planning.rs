@@ -10,19 +10,9 @@ use kube::ResourceExt;
 
 use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
-use crate::scene::{Rollout, Scene};
+use crate::scene::{Candidate, Rollout, Scene};
 use crate::state::{MOST_OPENED, Planned};
-use crate::{config_reads, convergence, leftovers};
-
-/// What is planned, and as what.
-#[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
-    pub(crate) revision: &'a Revision,
-    pub(crate) state: &'a DesiredState,
-    /// Only the newest Revision prunes.
-    pub(crate) is_newest: bool,
-    pub(crate) applied: usize,
-}
+use crate::{config_reads, convergence, force, leftovers, reviews};
 
 /// `None` while other Applications have yet to say what they want.
 pub(crate) fn rollout<'a>(
@@ -90,23 +80,8 @@ pub(crate) fn plan(
         let active = scene.history.active().map(|active| scene.source.state_of(scene.state, active)).transpose()?;
         changeset.add_dormant_hooks(active.and_then(Result::ok), state, operation);
     }
-    // Release 0.1.0, which made no snapshots, deployed the files of such a subfolder as they are.
-    if state.desired.builds_subfolders && scene.history.active().is_some_and(|active| active.spec.snapshot.is_none()) {
-        let why =
-            "ksync now builds the kustomization of a subfolder, which changes the objects, so this plan needs approval";
-        changeset.review = changeset.review.take().or_else(|| progress.is_none().then(|| why.to_owned()));
-    }
-    if let Some(restore) = &revision.spec.restores {
-        review_older_secrets(scene, candidate, &mut changeset)?;
-        if scene.history.named(&restore.revision).is_some_and(Revision::has_lost_outcome) {
-            let why = format!(
-                "a backup does not show whether {} was ever deployed, so this rollback needs approval",
-                restore.revision
-            );
-            changeset.review.get_or_insert(why);
-        }
-    }
-    let uses_new_annotations = review_new_annotations(candidate, &mut changeset);
+    reviews::ask_for(scene, candidate, &mut changeset)?;
+    let uses_new_annotations = reviews::new_annotations(candidate, &mut changeset);
     let outdated_config =
         if progress.is_none() { config_reads::outdated(scene, &changeset, scene.history.active()) } else { Vec::new() };
     config_reads::warn(&mut changeset, &outdated_config);
@@ -117,6 +92,7 @@ pub(crate) fn plan(
             inquiry => siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?,
         }
     }
+    let is_forced = force::apply(scene, revision, candidate.applied, &mut changeset);
     let (state, changeset, applied) = (state.clone(), Arc::new(changeset), candidate.applied);
     Ok(Some(Planned {
         state,
@@ -127,6 +103,7 @@ pub(crate) fn plan(
         outdated_config,
         uses_new_annotations,
         defers_guards,
+        is_forced,
         siblings,
     }))
 }
@@ -187,34 +164,6 @@ pub(crate) fn is_live(scene: &Scene<'_>, revision: &Revision, state: &DesiredSta
     Ok(!changeset.steps.iter().any(differs))
 }
 
-/// An Application that ksync 0.1.0 has deployed may have annotations that did nothing then. Says whether they would now.
-fn review_new_annotations(
-    Candidate { revision, state, applied, .. }: &Candidate<'_>,
-    changeset: &mut Changeset,
-) -> bool {
-    const WHY: &str = "ksync ignored its annotation before it was upgraded";
-    if revision.may_use_new_annotations() {
-        return false;
-    }
-    let hooks = state.desired.objects.iter().filter(|one| one.hook.as_ref().is_some_and(|hook| hook.runs_on_events()));
-    let mut first = hooks
-        .map(|hook| format!("the hook {} can run from now on", hook.object))
-        .next()
-        .filter(|_| !revision.has_begun());
-    for step in changeset.steps.iter_mut().filter(|step| step.follows_foreign_option()) {
-        if step.stage.is_some_and(|stage| stage < *applied) {
-            step.risk.get_or_insert_with(|| WHY.to_owned());
-        } else {
-            first.get_or_insert_with(|| format!("{} is replaced", step.object));
-        }
-    }
-    let Some(first) = first else { return false };
-    let review =
-        format!("{first}, and {WHY}, so this plan needs approval. Later plans then act on such annotations too");
-    changeset.review = Some(changeset.review.take().map_or(review.clone(), |other| format!("{other}. Also, {review}")));
-    true
-}
-
 /// The live objects may hold the secret values of any Revision that has reached them.
 fn hide_earlier_secrets(scene: &Scene<'_>, changeset: &mut Changeset) -> Flow<()> {
     let history = scene.history;
@@ -231,21 +180,6 @@ fn hide_earlier_secrets(scene: &Scene<'_>, changeset: &mut Changeset) -> Flow<()
     earlier
         .filter_map(|earlier| earlier.spec.snapshot.as_ref())
         .for_each(|snapshot| changeset.hide(&snapshot.secret_fields));
-    Ok(())
-}
-
-/// A password that was rotated may no longer work, or may have been rotated because it had leaked.
-fn review_older_secrets(scene: &Scene<'_>, candidate: &Candidate<'_>, changeset: &mut Changeset) -> Flow<()> {
-    let upcoming = || changeset.steps.iter().filter(|step| step.stage.is_some_and(|stage| stage >= candidate.applied));
-    let mut older = upcoming().find(|step| step.changes_secret_data());
-    if let Some(step) = upcoming().find(|step| older.is_none() && step.changes_secret_field())
-        && scene.has_outdated_inputs(candidate.state)?
-    {
-        older = Some(step);
-    }
-    let review = older
-        .map(|step| format!("this rollback puts older secret values back into {}, so it needs approval", step.object));
-    changeset.review = changeset.review.take().or(review);
     Ok(())
 }
 

@@ -4,9 +4,9 @@ use ksync_api::{ConflictPolicy, Destination, Failure, Operation, Plan, Revision,
 use ksync_plan::{DesiredState, Ignore};
 
 use crate::ownership::Inquiry;
-use crate::planning::{self, Candidate};
+use crate::planning;
 use crate::protocol::{Flow, Interrupt, Query, need};
-use crate::scene::{self, Rollout, Scene};
+use crate::scene::{self, Candidate, Rollout, Scene};
 use crate::source::{Desire, InGit, Reading};
 use crate::state::State;
 use crate::{predictions, pruning, random_values};
@@ -35,7 +35,7 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     let history = scene::history(state)?;
     let desired = Desire::Rendered(Box::new(InGit {
         source: application.spec.source.clone(),
-        subject: "",
+        commit: None,
         release: None,
         state: wanted,
     }));
@@ -64,7 +64,11 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     let planned = planning::plan(scene, &candidate, || Ok(Inquiry::Answered))?.ok_or_else(|| need(Query::Claims))?;
     let rollout = Rollout { scene, revision, planned: planned.into() };
     let mut plan = match is_deployed {
-        true => rollout.record(rollout.steps(), ConflictPolicy::Adopt, ""),
+        true => {
+            let steps: Vec<_> =
+                rollout.steps().iter().map(|step| step.removing_additions().unwrap_or_else(|| step.clone())).collect();
+            rollout.record(&steps, ConflictPolicy::Adopt, "")
+        }
         false => predictions::plan_with_predictions(&rollout)?,
     };
     pruning::explain(&rollout, &mut plan)?;

@@ -191,6 +191,7 @@ fn take_as_deployed(scene: &Scene<'_>, revision: &Revision, desired: &DesiredSta
             synced: true,
             since: now,
             hooks: Vec::from_iter(hook),
+            ..Progress::default()
         }),
         ..RevisionStatus::default()
     };

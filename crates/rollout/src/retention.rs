@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use ksync_api::{Time, keys};
+use ksync_api::{SyncWindowSpec, Time, keys};
 use ksync_manifest::Object;
 
 /// A chunk is created, and may be restored, before its Revision.
 const CHUNK_GRACE: Duration = Duration::from_secs(3600);
+
+const SPENT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, PartialEq)]
 pub enum Chore {
@@ -27,6 +29,13 @@ pub fn due_chore(object: &Object, has_owner: bool, retention: Duration, now: Tim
         (false, None) => Some(Chore::Mark(now)),
         (false, Some(age)) => (age >= retention).then_some(Chore::Delete),
     }
+}
+
+/// Whether `ksync freeze` has made the window, and it has ended so long ago that every controller has seen how.
+pub fn is_spent(window: &SyncWindowSpec, now: Time) -> bool {
+    window.is_one_off_freeze()
+        && !window.owner.is_empty()
+        && window.until.is_some_and(|until| now.since(until) > SPENT_AFTER)
 }
 
 #[cfg(test)]

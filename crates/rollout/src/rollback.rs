@@ -19,7 +19,7 @@ pub(crate) fn take_requests(scene: &Scene<'_>) -> Flow<()> {
             None
         } else if !scene.state.owns(newest) {
             Some("the request is older than the Application, which was restored or created again since".to_owned())
-        } else if !target.is_good() && !target.has_lost_outcome() {
+        } else if !scene.history.can_restore(target) {
             Some("its rollout did not end Healthy".to_owned())
         } else {
             match restore(scene, target, Some(request))? {
@@ -43,19 +43,36 @@ fn remove_request(scene: &Scene<'_>, target: &Revision, refusal: Option<String>)
 
 /// Has a Revision added that restores `target`. Returns only if that is not possible.
 pub(crate) fn restore(scene: &Scene<'_>, target: &Revision, request: Option<&RollbackRequest>) -> Flow<Failure> {
+    match prepare(scene, target, request)? {
+        Ok((spec, state)) => Err(history::add(scene, spec, state)),
+        Err(failure) => Ok(failure),
+    }
+}
+
+/// The Revision that would restore `target`, and its state.
+pub(crate) fn prepare(
+    scene: &Scene<'_>,
+    target: &Revision,
+    request: Option<&RollbackRequest>,
+) -> Flow<Result<(RevisionSpec, DesiredState), Failure>> {
     let state = match state_to_restore(scene, target)? {
-        Ok(state) => state,
-        Err(failure) => return Ok(failure),
+        Ok(state) => state.without_review(),
+        Err(failure) => return Ok(Err(failure)),
     };
-    let held_state_hash = scene.history.newest().map(|newest| newest.spec.hash_in_git()).unwrap_or_default().to_owned();
-    let held_release = scene.history.newest().and_then(|newest| newest.spec.release_in_git());
-    let (requested_by, run_hooks) =
-        (request.map(|one| one.requested_by.clone()), request.is_some_and(|one| one.run_hooks));
-    let restores =
-        Some(Restore { revision: target.name_any(), held_state_hash, held_release, requested_by, run_hooks });
-    let state = state.without_review();
+    let newest = scene.history.newest().map(|newest| &newest.spec);
+    // The migrations of a held Revision may never have run.
+    let is_unfinished = scene.history.is_held(target) && !target.is_synced();
+    let restores = Some(Restore {
+        revision: target.name_any(),
+        held_state_hash: newest.map(RevisionSpec::hash_in_git).unwrap_or_default().to_owned(),
+        held_release: newest.and_then(RevisionSpec::release_in_git),
+        requested_by: request.map(|one| one.requested_by.clone()),
+        run_hooks: is_unfinished || request.is_some_and(|one| one.run_hooks),
+        plan_digest: request.and_then(|one| one.plan_digest.clone()),
+        force: request.is_some_and(|one| one.force),
+    });
     let state = random_values::kept(scene, &state, Restarts::Allowed)?.unwrap_or(state);
-    Err(history::add(scene, RevisionSpec { restores, reinstall: false, ..target.spec.clone() }, state))
+    Ok(Ok((RevisionSpec { restores, reinstall: false, ..target.spec.clone() }, state)))
 }
 
 /// The snapshot, unless values or objects that it has read from the cluster have changed since.

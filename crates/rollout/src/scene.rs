@@ -29,6 +29,16 @@ pub(crate) struct Scene<'a> {
     pub(crate) ignore: Ignore,
 }
 
+/// What is planned, and as what.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate<'a> {
+    pub(crate) revision: &'a Revision,
+    pub(crate) state: &'a DesiredState,
+    /// Only the newest Revision prunes.
+    pub(crate) is_newest: bool,
+    pub(crate) applied: usize,
+}
+
 /// One Revision, compared with the cluster.
 pub(crate) struct Rollout<'a> {
     pub(crate) scene: &'a Scene<'a>,
@@ -88,6 +98,11 @@ pub(crate) fn history(state: &State) -> Flow<&History> {
         return Ok(&memory.history);
     }
     Err(Interrupt::Need(unread.into_iter().cloned().map(Query::Revision).collect()))
+}
+
+/// Ties a digest to one Revision, and to one `purpose`.
+pub(crate) fn salt(revision: &Revision, purpose: &str) -> String {
+    format!("{}/{purpose}", revision.uid().unwrap_or_default())
 }
 
 pub(crate) fn stored_kinds(application: &Application) -> &[ManagedKind] {
@@ -203,7 +218,7 @@ impl<'a> Rollout<'a> {
         policy: ConflictPolicy,
         purpose: &str,
     ) -> Plan {
-        let (state, salt) = (self.scene.state, format!("{}/{purpose}", self.revision.uid().unwrap_or_default()));
+        let (state, salt) = (self.scene.state, salt(self.revision, purpose));
         self.planned.changeset.record(steps, policy, state.secrets(), (&state.settings.key, &salt))
     }
 }

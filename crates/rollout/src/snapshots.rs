@@ -101,7 +101,8 @@ fn replace(scene: &Scene<'_>, revision: &Revision, state: Option<DesiredState>) 
 /// Only a Revision that was Healthy, or may have been, can be rolled back to.
 pub(crate) fn drop_unneeded(scene: &Scene<'_>) -> Flow<()> {
     let history = scene.history;
-    let in_use: Vec<_> = history.in_cluster().chain(history.newest()).chain(history.undone()).collect();
+    let in_use: Vec<_> =
+        history.in_cluster().chain(history.newest()).chain(history.undone()).chain(history.held()).collect();
     let is_needed = |revision: &Revision| {
         revision.is_good() || revision.has_lost_outcome() || in_use.iter().any(|used| std::ptr::eq(*used, revision))
     };

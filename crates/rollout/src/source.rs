@@ -5,7 +5,7 @@ use ksync_plan::{DesiredState, Owner as Name};
 use kube::ResourceExt;
 
 use crate::claims::Upstream;
-use crate::protocol::{Flow, Inputs, Query, Rendering, is_pending, need};
+use crate::protocol::{Commit, Flow, Inputs, Query, Rendering, is_pending, need};
 use crate::state::State;
 
 /// How far the Application's source could be read.
@@ -30,7 +30,7 @@ pub(crate) enum Desire<'a> {
 pub(crate) struct InGit<'a> {
     /// Pinned to a commit and to a chart's digest.
     pub(crate) source: Source,
-    pub(crate) subject: &'a str,
+    pub(crate) commit: Option<&'a Commit>,
     pub(crate) release: Option<Release>,
     pub(crate) state: &'a DesiredState,
 }
@@ -38,12 +38,12 @@ pub(crate) struct InGit<'a> {
 impl<'a> Reading<'a> {
     pub(crate) fn of(state: &'a State, application: &Application) -> Flow<Self> {
         let mut source = Source { revision: None, ..application.spec.source.clone() };
-        let (mut upstream, mut subject) = (None, "");
+        let (mut upstream, mut commit) = (None, None);
         if source.repository_ref.is_some() {
             let resolution = state.answers.commit.as_ref().ok_or_else(|| need(Query::Commit))?;
             upstream = resolution.upstream.as_ref();
             match &resolution.commit {
-                Some(Ok(commit)) => (source.revision, subject) = (Some(commit.id.clone()), &commit.subject),
+                Some(Ok(head)) => (source.revision, commit) = (Some(head.id.clone()), Some(head)),
                 Some(Err(failure)) if !is_pending(failure) => {
                     return Ok(Self { upstream, version: None, desired: Desire::Unresolved(failure) });
                 }
@@ -59,7 +59,7 @@ impl<'a> Reading<'a> {
             Ok(rendered) => {
                 let mut source = inputs.source;
                 source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
-                Desire::Rendered(Box::new(InGit { source, subject, release, state: rendered }))
+                Desire::Rendered(Box::new(InGit { source, commit, release, state: rendered }))
             }
             Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),

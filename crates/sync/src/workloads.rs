@@ -23,16 +23,6 @@ pub async fn pods_of(cluster: &Cluster, workload: &Object) -> Result<Option<Vec<
     list(cluster, GroupKind::new("", "Pod"), workload.namespace(), &Selector::labels(pod_selector(workload))).await
 }
 
-/// The number of the last release of this name that Helm itself has made.
-pub async fn helm_release(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<i64>, Error> {
-    let Some(kind) = cluster.kind("v1", "Secret").await? else { return Ok(None) };
-    let selector = Selector::labels(format!("owner=helm,name={name},status!=uninstalled"));
-    match cluster.list_metadata(&kind, namespace, &selector).await {
-        Err(error) if error.is_outage() => Err(error),
-        listed => Ok(listed.iter().flatten().filter_map(|record| record.label("version")?.parse().ok()).max()),
-    }
-}
-
 async fn list(
     cluster: &Cluster,
     kind: GroupKind,

@@ -1,11 +1,20 @@
 //! An Application's state in words.
 
-use ksync_api::Revision;
-use ksync_client::{NextStep, State};
+use ksync_api::{Phase, Revision, reason};
+use ksync_client::{NextStep, State, name_of};
 
 /// What is going on, in one line.
 pub fn activity(state: &State) -> String {
     let Some(condition) = state.activity() else { return "waiting for the controller".to_owned() };
+    // The Application's status is written after the Revision's, and may still ask for the approval that was given.
+    let is_asking = [reason::AWAITING_APPROVAL, reason::CONFLICT].contains(&&*condition.reason);
+    if let Some(latest) = state.latest.as_ref().filter(|latest| {
+        is_asking
+            && latest.status.iter().any(|status| status.approval.is_some() && status.failure.is_none())
+            && latest.phase() != Phase::AwaitingApproval
+    }) {
+        return format!("{}: rolling out {}", reason::PROGRESSING, name_of(latest));
+    }
     let mut line = format!("{}: {}", condition.reason, condition.message.lines().next().unwrap_or_default());
     let counts = state.status.resources;
     if counts.total > 0 && state.latest.as_ref().is_some_and(Revision::has_begun) {

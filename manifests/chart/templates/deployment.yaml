@@ -34,6 +34,9 @@ spec:
             - --health-probe-bind-address=:8081
             {{- if .Values.metrics.enabled }}
             - --metrics-bind-address=:8080
+            {{- if not .Values.metrics.perApplication }}
+            - --application-metrics=false
+            {{- end }}
             {{- end }}
             {{- if .Values.webhook.enabled }}
             - --webhook-bind-address=:9292

@@ -18,6 +18,10 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [revisionchunks]
     verbs: [get, create, delete]
+  # It deletes the freezes that have ended.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [syncwindows]
+    verbs: [delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories]
@@ -83,3 +87,27 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+---
+# The CLI and the console read the heartbeat, to tell whether a status is stale.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-heartbeat
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kuvryn-sync.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-heartbeat
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "kuvryn-sync.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-heartbeat}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

@@ -31,4 +31,10 @@ spec:
       {{- include "kuvryn-sync.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- if .Values.metrics.perApplication }}
+      # The label namespace is the Application's, and not the controller's.
+      honorLabels: true
+      authorization:
+        credentials: {name: kuvryn-sync-keys, key: metricsToken}
+      {{- end }}
 {{- end }}

@@ -8,10 +8,9 @@ use ksync_client::follow::{Follower, Outcome as End, Progress, Request};
 use ksync_client::{State, name_of};
 use ksync_view::status::activity;
 
-use super::poll::{self, Check, Poll};
-use super::{App, Hint, problem};
-use crate::exit::{Outcome, problem_if_timed_out};
-use crate::output::{self, Text, style, words};
+use super::poll::{self, Check};
+use super::{App, Ending, Hint, problem};
+use crate::output::{Text, style, words};
 
 pub(crate) const NOT_STARTED: &str = "waiting for the controller to start";
 
@@ -25,39 +24,70 @@ pub(crate) struct FollowFlags {
     pub(crate) timeout: Duration,
 }
 
-/// Follows the Revision and prints how it ended.
-pub(crate) async fn follow(app: &App, poll: &mut Poll, name: &str, request: Request) -> Result<Outcome> {
+/// Follows the Revision until it has ended.
+pub(crate) async fn follow(app: &App, name: &str, request: Request) -> Result<Ending> {
     let (mut follower, mut last) = (Follower::new(request), None);
     let check = async || {
         let (state, revision) = app.client().state_with(name).await.hint(app)?;
-        let check = match follower.observe(&state, &revision, Instant::now()) {
-            Progress::Ended(end) => Check::Done(end),
-            Progress::Requested => Check::Waiting(NOT_STARTED.to_owned()),
-            Progress::Running => Check::Waiting(activity(&state)),
-        };
-        last = Some((state, revision));
-        Ok(check)
+        let progress = follower.observe(&state, &revision, Instant::now());
+        let liveness = app.liveness(&state).await?;
+        let stale = liveness.caveat().filter(|_| liveness.is_stopped());
+        let line = stale
+            .unwrap_or_else(|| if progress == Progress::Requested { NOT_STARTED.to_owned() } else { activity(&state) });
+        last = Some((state, revision, line.clone()));
+        Ok(if let Progress::Ended(end) = progress { Check::Done(end) } else { Check::Waiting(line) })
     };
-    let end = match poll.until(check).await {
+    let end = match app.poll().until(check).await {
         Ok(end) => end,
-        Err(error) => return problem_if_timed_out(error),
+        Err(error) => return Ending::if_timed_out(app, error),
     };
-    if let Some((state, revision)) = last {
-        output::print(&report(app, end, &state, &revision, poll.deadline.timeout))?;
+    let (state, revision, line) = last.ok_or_else(|| app.deadline.unanswered())?;
+    let text = report(app, end, &state, &revision, &line);
+    Ok(if end == Some(End::Healthy) { Ending::fine } else { Ending::problem }(app, &state, word(end), &text))
+}
+
+fn word(end: Option<End>) -> &'static str {
+    match end {
+        Some(End::Healthy) => "Healthy",
+        Some(End::Failed) => "Failed",
+        Some(End::RolledBack) => "RolledBack",
+        Some(End::Blocked) => "Blocked",
+        Some(End::Stalled) => "Stalled",
+        Some(End::PlanChanged) => "PlanChanged",
+        Some(End::NeedsApproval) => "NeedsApproval",
+        Some(End::Superseded) => "Superseded",
+        Some(End::Suspended) => "Suspended",
+        Some(End::Frozen) => "Frozen",
+        Some(End::Degraded) => "Degraded",
+        None => "TimedOut",
     }
-    Ok(Outcome::bad_if(end != Some(End::Healthy)))
 }
 
 /// `end` is `None` after a timeout.
-fn report(app: &App, end: Option<End>, state: &State, revision: &Revision, timeout: Duration) -> Text {
+fn report(app: &App, end: Option<End>, state: &State, revision: &Revision, last_line: &str) -> Text {
     let (application, name) = (&app.name, name_of(revision));
     let command = |verb| app.command(verb, "");
     let read_again = format!("read it with {}, then approve it with {}", command("plan"), command("sync"));
     let fix = format!("fix the cause in the cluster or in git; {} waits until it is Healthy", command("wait"));
     let (headline, hint) = match end {
         Some(End::Healthy) => return success(application, state, revision),
-        Some(End::Stalled) => return problem(state, &format!("{application} cannot be synced."), None),
         Some(End::RolledBack) => (format!("{name} failed, and ksync rolls it back."), "commit a fix".to_owned()),
+        Some(End::Blocked | End::Failed | End::Stalled) if state.conflicted().is_some() => (
+            format!("{name} is blocked by fields that someone else has set."),
+            format!(
+                "{} shows them, and {} takes them",
+                command("plan"),
+                app.command(if revision.spec.restores.is_some() { "rollback" } else { "sync" }, "--force")
+            ),
+        ),
+        Some(End::Stalled) => return problem(state, &format!("{application} cannot be synced."), None),
+        Some(End::Frozen) => (
+            format!(
+                "{application} is frozen {}.",
+                state.status.frozen_by.first().map(ToString::to_string).unwrap_or_default()
+            ),
+            "the plan is applied when the freeze ends".to_owned(),
+        ),
         Some(End::Failed) => {
             (format!("{name} failed."), format!("commit a fix, or run {} or {}", command("retry"), command("rollback")))
         }
@@ -80,7 +110,7 @@ fn report(app: &App, end: Option<End>, state: &State, revision: &Revision, timeo
             (format!("{application} is Degraded. The rollout of {name} continues in the cluster."), fix)
         }
         None => (
-            format!("{name} is not Healthy after {timeout:?}. {}", activity(state)),
+            format!("{name} is not Healthy after {:?}. {last_line}", app.deadline.timeout),
             format!("the rollout continues in the cluster; {} waits until it ends", command("wait")),
         ),
     };
@@ -101,7 +131,7 @@ fn success(application: &str, state: &State, revision: &Revision) -> Text {
     text.add(style::GOOD, format_args!("{application} is Healthy"))
         .plain(format_args!(" at {}.", words::source(revision)));
     text.end();
-    for caveat in [state.held(), state.stalled()].into_iter().flatten() {
+    for caveat in [state.held(), state.stalled(), state.git_outage()].into_iter().flatten() {
         text.labelled("  ", style::WARNING, &format!("{}: ", caveat.reason), &caveat.message);
     }
     text

@@ -1,32 +1,62 @@
 //! The Application that a command is about: its client, and a hint for each of the client's errors.
 
+mod ending;
 pub(crate) mod follow;
+pub(crate) mod freshness;
 pub(crate) mod poll;
 mod problem;
 
 use anyhow::Result;
 use ksync_api::{Application, History, Plan, Revision};
-use ksync_client::{Client, Error, Refusal, State, name_of};
+use ksync_client::{Client, Error, Refusal, State, is_forcible, name_of};
 use ksync_cluster::{Cluster, Typed};
 
+use self::poll::Poll;
+use crate::deadline::Deadline;
 use crate::exit::hinted;
 use crate::globals::Globals;
 use crate::invocation;
-pub(crate) use problem::problem;
+mod selection;
 
+pub(crate) use ending::Ending;
+
+pub(crate) use problem::problem;
+pub(crate) use selection::Selection;
+
+#[derive(Clone)]
 pub(crate) struct App {
     pub(crate) cluster: Cluster,
     pub(crate) namespace: String,
     pub(crate) name: String,
     /// The flags that a suggested command needs to reach the same place.
     flags: String,
+    pub(crate) deadline: Deadline,
+    /// How many Applications the command is about.
+    crowd: usize,
 }
 
 impl App {
     pub(crate) async fn open(globals: &Globals, name: &str) -> Result<Self> {
         let cluster = globals.connect().await?;
         let namespace = globals.namespace(&cluster).to_owned();
-        Ok(Self { cluster, namespace, name: name.to_owned(), flags: globals.as_flags() })
+        Ok(Self {
+            cluster,
+            namespace,
+            name: name.to_owned(),
+            flags: globals.as_flags(),
+            deadline: globals.deadline.clone(),
+            crowd: 1,
+        })
+    }
+
+    /// Another Application of the same namespace.
+    pub(crate) fn named(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    /// With several Applications, each line of progress names its own, and each is checked less often.
+    pub(crate) fn poll(&self) -> Poll {
+        if self.crowd > 1 { Poll::among(&self.deadline, &self.name, self.crowd) } else { Poll::new(&self.deadline) }
     }
 
     /// A command to suggest, such as `ksync plan web -n shop`, in backticks.
@@ -37,7 +67,8 @@ impl App {
 
     /// The command that approves this plan and no other.
     pub(crate) fn approve_command(&self, revision: &Revision, plan: &Plan) -> String {
-        self.command("sync", &format!("--revision {} --digest {}", name_of(revision), plan.digest))
+        let force = if is_forcible(plan) { " --force" } else { "" };
+        self.command("sync", &format!("--revision {} --digest {}{force}", name_of(revision), plan.digest))
     }
 
     /// With the live values that its pending plans do not store, as far as the caller may read them.
@@ -87,9 +118,10 @@ impl App {
                 "create it, or correct the Application's spec.source.repositoryRef".to_owned()
             }
             Error::RequestForbidden(_) => {
-                "the right to approve, roll back and retry is `patch` on revisions.sync.kuvryn.io".to_owned()
+                "the right to approve, roll back, retry and refresh is `patch` on revisions.sync.kuvryn.io".to_owned()
             }
-            Error::Refused(refusal) => self.advice(refusal),
+            Error::OverrideForbidden(_) => "besides the right to approve, this needs the role kuvryn-sync-freeze-overrider in the SyncWindow's namespace".to_owned(),
+Error::Refused(refusal) => self.advice(refusal),
         };
         hinted(error, hint)
     }
@@ -98,7 +130,8 @@ impl App {
         let command = |verb| self.command(verb, "");
         match refusal {
             Refusal::Suspended { .. } => format!("run {} first", command("resume")),
-            Refusal::RevisionNotFound { .. } => format!("{} lists their names", command("history")),
+            Refusal::Frozen { .. } => "sync it when the freeze has ended, or pass --override-freeze, which needs a right of its own and is recorded".to_owned(),
+Refusal::RevisionNotFound { .. } => format!("{} lists their names", command("history")),
             Refusal::NotPlanned { .. } => format!("{} waits for it", command("plan")),
             Refusal::Superseded { revision, can_be_restored: true, .. } => {
                 let rollback = self.command("rollback", &format!("--revision {revision}"));

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ksync_client::State;
-use ksync_view::status::activity;
 
 use super::App;
 use crate::deadline::Deadline;
@@ -12,14 +11,16 @@ use crate::exit::hinted;
 use crate::output::{self, Text, style};
 
 const INTERVAL: Duration = Duration::from_millis(250);
+const CHECKS_PER_INTERVAL: usize = 8;
 /// A check that is cut off after this long was hanging, so the one before it does not describe the present.
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// A running controller has usually answered by then.
 const HINT_AFTER: Duration = Duration::from_secs(20);
 
-/// Reads `--timeout`.
+/// Reads `--timeout` and the like.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    let signed = text.parse::<jiff::SignedDuration>().ok();
+    let days = jiff::SpanRelativeTo::days_are_24_hours();
+    let signed = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days)).ok();
     let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
     duration.ok_or_else(|| "expected a duration such as 90s, 5m or 1h30m".to_owned())
 }
@@ -36,11 +37,20 @@ pub(crate) struct Poll {
     pub(crate) deadline: Deadline,
     /// The last line of progress, and whether it has been shown.
     line: (String, bool),
+    /// What comes before each such line.
+    prefix: String,
+    interval: Duration,
 }
 
 impl Poll {
     pub(crate) fn new(deadline: &Deadline) -> Self {
-        Self { deadline: deadline.clone(), line: Default::default() }
+        Self { deadline: deadline.clone(), line: Default::default(), prefix: String::new(), interval: INTERVAL }
+    }
+
+    /// For the Application `name`, which is one of `crowd` that are checked at the same time.
+    pub(super) fn among(deadline: &Deadline, name: &str, crowd: usize) -> Self {
+        let turns = u32::try_from(crowd.div_ceil(CHECKS_PER_INTERVAL)).unwrap_or(u32::MAX);
+        Self { prefix: format!("{name}: "), interval: INTERVAL * turns, ..Self::new(deadline) }
     }
 
     /// Checks until there is an answer, or returns `None` at the deadline. It keeps waiting during an API server
@@ -61,7 +71,7 @@ impl Poll {
             };
             self.show(line);
             at_deadline = outage.map_or(Ok(None), Err);
-            let pause = tokio::time::sleep(INTERVAL.min(self.deadline.left()));
+            let pause = tokio::time::sleep(self.interval.min(self.deadline.left()));
             if self.deadline.left().is_zero() || self.deadline.allow(pause).await.is_none() {
                 return at_deadline;
             }
@@ -89,7 +99,9 @@ impl Poll {
     pub(crate) async fn planned(&mut self, app: &App) -> Result<State> {
         let check = async || {
             let state = app.state().await?;
-            Ok(if state.is_planned() { Check::Done(state) } else { Check::Waiting(activity(&state)) })
+            // Nothing is approved while it is suspended, so there is nothing to wait for.
+            let is_settled = state.is_planned() || state.application.spec.suspend;
+            Ok(if is_settled { Check::Done(state) } else { Check::Waiting(app.activity(&state).await?) })
         };
         self.expect("a plan", check).await
     }
@@ -100,7 +112,7 @@ impl Poll {
             self.line = (line, false);
         } else if !std::mem::replace(&mut self.line.1, true) {
             let clock = format!("{:>4}s  ", self.deadline.elapsed().as_secs());
-            output::note(Text::new().add(style::DIM, clock).plain(line).end());
+            output::note(Text::new().add(style::DIM, clock).plain(&self.prefix).plain(line).end());
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::output::{Text, causes, style};
 pub(crate) fn problem(state: &State, headline: &str, failure: Option<Failure>) -> Text {
     let mut text = Text::new();
     text.add(style::BAD, headline).end();
-    let stalled = state.stalled().map(|condition| Failure::new(&condition.reason, &condition.message));
+    let stalled =
+        state.stalled().or(state.unread_git()).map(|condition| Failure::new(&condition.reason, &condition.message));
     if let Some(failure) = failure.or(stalled) {
         text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message);
     }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use ksync_api::Application;
 use ksync_cluster::{Row, Selector};
 
+use crate::application::freshness::warn_of_stale;
 use crate::exit::Outcome;
 use crate::globals::{Globals, Scope};
 use crate::output::{self, FormatFlag, Table, Text, style, words};
@@ -25,11 +26,18 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let namespace = args.scope.namespace(globals, &cluster);
     let selector = Selector::labels(args.selector.unwrap_or_default());
     let api = cluster.typed::<Application>(namespace);
-    match args.output.format {
-        Some(format) => format.print(&output::stored_list(&api.list(&selector).await?))?,
+    match args.output.format() {
+        Some(format) => {
+            let applications = api.list(&selector).await?;
+            format.print(&output::stored_list(&applications))?;
+            warn_of_stale(&cluster, applications.into_iter().filter_map(|one| one.status?.heartbeat)).await?;
+        }
         None => match api.rows(&selector).await? {
             rows if rows.is_empty() => output::say_none("Applications", namespace),
-            rows => output::print(&table(&rows, args.scope.all_namespaces))?,
+            rows => {
+                output::print(&table(&rows, args.scope.all_namespaces))?;
+                warn_of_stale(&cluster, rows.iter().filter_map(|row| row.cell("Heartbeat"))).await?;
+            }
         },
     }
     Ok(Outcome::Fine)

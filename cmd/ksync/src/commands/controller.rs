@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// Where to serve /metrics, such as :8080; 0 for nowhere
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     metrics_bind_address: Address,
+    /// Whether /metrics has series for each Application. Unless it is on loopback, they need the metrics token
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_name = "BOOL")]
+    application_metrics: Option<bool>,
     /// Where to take push webhooks, such as :9292; 0 for nowhere
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     webhook_bind_address: Address,
@@ -91,6 +94,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         watch_check_interval: args.watch_check_interval,
         health_probe_address: args.health_probe_bind_address.0,
         metrics_address: args.metrics_bind_address.0,
+        has_application_metrics: args.application_metrics == Some(true),
         webhook_address: args.webhook_bind_address.0,
         allowed_hosts: args.allowed_hosts,
         namespace: globals.namespace(&cluster).to_owned(),

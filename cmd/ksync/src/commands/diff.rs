@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         }
         _ => unfetched(error),
     })?;
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&json!({"application": app.name, "from": from, "to": to, "diff": plan}))?,
         None => {
             let mut text = title("From ", &from);

@@ -6,6 +6,7 @@ use ksync_client::{State, name_of};
 use ksync_view::status::command_for;
 
 use crate::application::App;
+use crate::application::freshness::warn_of_stale;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Text, causes, style, words};
@@ -21,10 +22,19 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    match args.output.format {
-        Some(format) => format.print(&output::stored(&app.get().await?))?,
-        None => output::print(&describe(&app, &app.state().await?))?,
-    }
+    let status = match args.output.format() {
+        Some(format) => {
+            let application = app.get().await?;
+            format.print(&output::stored(&application))?;
+            application.status.unwrap_or_default()
+        }
+        None => {
+            let state = app.state().await?;
+            output::print(&describe(&app, &state))?;
+            state.status
+        }
+    };
+    warn_of_stale(&app.cluster, status.heartbeat).await?;
     Ok(Outcome::Fine)
 }
 
@@ -39,7 +49,7 @@ fn describe(app: &App, state: &State) -> Text {
     for condition in &state.status.conditions {
         let style = match (condition.kind.as_str(), condition.is_true()) {
             (Condition::STALLED, true) => style::BAD,
-            (Condition::RECONCILING | Condition::FLAPPING, _) | (_, false) => style::WARNING,
+            (Condition::RECONCILING | Condition::FLAPPING | Condition::FROZEN, _) | (_, false) => style::WARNING,
             _ => style::GOOD,
         };
         text.add(style, format_args!("{}={}", condition.kind, condition.status)).plain("  ").plain(&condition.reason);

@@ -22,18 +22,20 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
     let history = app.history(&app.get().await?).await?;
     let revisions = history.revisions();
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&output::stored_list(revisions))?,
         None if revisions.is_empty() => {
             output::say(format_args!("{} has no Revision yet; {} says why.", app.name, app.command("get", "")));
         }
-        None => {
-            let mut table = Table::new(["REVISION", "COMMIT", "OUTCOME", "APPROVED BY", "WHEN", "SUBJECT"]);
-            revisions.iter().for_each(|revision| table.row(row(revision)));
-            output::print(&table.text())?;
-        }
+        None => output::print(&table(revisions))?,
     }
     Ok(Outcome::Fine)
+}
+
+pub(super) fn table(revisions: &[Revision]) -> Text {
+    let mut table = Table::new(["REVISION", "COMMIT", "OUTCOME", "APPROVED BY", "WHEN", "SUBJECT"]);
+    revisions.iter().for_each(|revision| table.row(row(revision)));
+    table.text()
 }
 
 fn row(revision: &Revision) -> [Text; 6] {
@@ -41,6 +43,9 @@ fn row(revision: &Revision) -> [Text; 6] {
     let mut outcome = Text::styled(style::phase(status.phase), status.phase);
     if let Some(failure) = &status.failure {
         outcome.plain(format_args!(" ({})", failure.reason));
+    }
+    if let Some(late) = &status.failed_after_rollout {
+        outcome.add(style::BAD, format_args!(", then failed ({})", late.reason));
     }
     let approver = match &status.approval {
         Some(approval) => Text::from(&approval.approved_by),

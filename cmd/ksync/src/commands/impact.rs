@@ -78,7 +78,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let mut impact = ksync_sync::impact(&cluster, &target).await?;
     impact.hidden.extend(unread);
     let target = target.reference();
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&answer(&target, &impact))?,
         None => output::print(&tree(&target, &impact))?,
     }

@@ -1,14 +1,17 @@
 //! One file per subcommand, each with its `Args` and a `run`.
 
 mod apps;
+mod audit;
 mod completions;
 mod console;
 mod controller;
 mod create;
+mod delete;
 mod diagnose;
 mod diff;
 mod doctor;
 mod drift;
+mod freeze;
 mod get;
 mod graph;
 mod history;
@@ -19,9 +22,11 @@ mod plan;
 mod reference;
 mod refresh;
 mod render;
+mod repo;
 mod repos;
 mod resume;
 mod retry;
+mod revision;
 mod rollback;
 mod suspend;
 mod sync;
@@ -54,8 +59,13 @@ pub(crate) struct Cli {
 #[derive(clap::Subcommand, Debug)]
 enum Command {
     Create(create::Args),
+    Delete(delete::Args),
+    #[command(alias = "applications")]
     Apps(apps::Args),
+    #[command(alias = "repositories")]
     Repos(repos::Args),
+    Repo(repo::Args),
+    #[command(alias = "status")]
     Get(get::Args),
     Render(render::Args),
     Diagnose(diagnose::Args),
@@ -63,14 +73,19 @@ enum Command {
     Impact(impact::Args),
     Console(console::Args),
     Plan(plan::Args),
+    #[command(alias = "approve")]
     Sync(sync::Args),
     History(history::Args),
+    Revision(revision::Args),
+    Audit(audit::Args),
     Diff(diff::Args),
     Drift(drift::Args),
     Wait(wait::Args),
     Refresh(refresh::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
+    Freeze(freeze::Args),
+    Unfreeze(freeze::unfreeze::Args),
     Rollback(rollback::Args),
     Retry(retry::Args),
     Install(install::Args),
@@ -97,6 +112,9 @@ impl Command {
     fn timeout(&self) -> Option<Duration> {
         match self {
             Command::Create(args) => Some(args.timeout()),
+            Command::Delete(args) => Some(args.timeout()),
+            Command::Freeze(args) => Some(args.reach.timeout),
+            Command::Unfreeze(args) => Some(args.reach.timeout),
             Command::Plan(args) => args.timeout(),
             Command::Sync(args) => Some(args.follow.timeout),
             Command::Wait(args) => Some(args.timeout),
@@ -112,7 +130,9 @@ impl Command {
     async fn run(self, globals: &Globals) -> Result<Outcome> {
         match self {
             Command::Create(args) => create::run(args, globals).await,
+            Command::Delete(args) => delete::run(args, globals).await,
             Command::Apps(args) => apps::run(args, globals).await,
+            Command::Repo(args) => repo::run(args, globals).await,
             Command::Repos(args) => repos::run(args, globals).await,
             Command::Get(args) => get::run(args, globals).await,
             Command::Render(args) => render::run(args, globals),
@@ -123,12 +143,16 @@ impl Command {
             Command::Plan(args) => plan::run(args, globals).await,
             Command::Sync(args) => sync::run(args, globals).await,
             Command::History(args) => history::run(args, globals).await,
+            Command::Revision(args) => revision::run(args, globals).await,
+            Command::Audit(args) => audit::run(args, globals).await,
             Command::Diff(args) => diff::run(args, globals).await,
             Command::Drift(args) => drift::run(args, globals).await,
             Command::Wait(args) => wait::run(args, globals).await,
             Command::Refresh(args) => refresh::run(args, globals).await,
             Command::Suspend(args) => suspend::run(args, globals).await,
             Command::Resume(args) => resume::run(args, globals).await,
+            Command::Freeze(args) => freeze::run(args, globals).await,
+            Command::Unfreeze(args) => freeze::unfreeze::run(args, globals).await,
             Command::Rollback(args) => rollback::run(args, globals).await,
             Command::Retry(args) => retry::run(args, globals).await,
             Command::Install(args) => install::run(args, globals).await,

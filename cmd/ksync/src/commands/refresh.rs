@@ -8,45 +8,49 @@ use ksync_client::State;
 use ksync_client::refresh::Fetch;
 
 use crate::application::poll::{self, Check, Poll};
-use crate::application::{App, Hint, problem};
+use crate::application::{App, Ending, Hint, Selection, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, Text, style, words};
+use crate::output::{Text, style, words};
 
-/// Fetch an Application's Repository and compare it with the cluster now
+/// Fetch git and compare it with the cluster now
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The Application
-    app: String,
+    #[command(flatten)]
+    selection: Selection,
     /// How long to wait for the controller
     #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = poll::duration)]
     pub(super) timeout: Duration,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let app = App::open(globals, &args.app).await?;
-    let application = app.get().await?;
-    app.require_active(&application)?;
-    let mut poll = Poll::new(&globals.deadline);
+    args.selection.run(globals, None, refresh).await
+}
+
+async fn refresh(app: &App) -> Result<Ending> {
+    let (application, mut poll) = (app.get().await?, app.poll());
     if let Some(repository) = &application.spec.source.repository_ref
-        && let Some(failure) = fetch(&app, &mut poll, &repository.name).await?
+        && let Some(failure) = fetch(app, &mut poll, &repository.name).await?
     {
         let mut text = Text::new();
         text.add(style::BAD, format_args!("Repository {} failed.", repository.name)).end();
-        output::print(text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message))?;
-        return Ok(Outcome::Problem);
+        text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message);
+        return Ok(Ending::new(app, Outcome::Problem, "Stalled", &text));
     }
-    let state = compare(&app, &mut poll).await?;
+    let state = compare(app, &mut poll).await?;
     if state.stalled().is_some() {
-        output::print(&problem(&state, &format!("{} cannot be synced.", app.name), None))?;
-        return Ok(Outcome::Problem);
+        return Ok(Ending::problem(
+            app,
+            &state,
+            "Stalled",
+            &problem(&state, &format!("{} cannot be synced.", app.name), None),
+        ));
     }
     let (sync, health) = (state.status.sync.state, state.status.health.state);
     let mut text = Text::from(format!("{} is ", app.name));
     text.add(style::sync(sync), sync).plain(" and ").add(style::health(health), health);
     text.plain(format_args!("; git is at {}.", words::commit(state.status.desired_revision.as_deref())));
-    output::print(text.end())?;
-    Ok(Outcome::Fine)
+    Ok(Ending::fine(app, &state, "Refreshed", text.end()))
 }
 
 /// Asks for a comparison with the cluster, and returns the state after it.

@@ -40,7 +40,7 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let object = &rendered.manifests[*index].object;
         output::say(format_args!("note: {object} differs on every render in {}", pointers.join(", ")));
     }
-    args.output.format.unwrap_or(Format::Yaml).print_objects(&without_secrets(Arc::unwrap_or_clone(rendered)))?;
+    args.output.format().unwrap_or(Format::Yaml).print_objects(&without_secrets(Arc::unwrap_or_clone(rendered)))?;
     Ok(Outcome::Fine)
 }
 

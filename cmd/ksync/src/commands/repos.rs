@@ -25,7 +25,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let namespace = args.scope.namespace(globals, &cluster);
     let selector = Selector::labels(args.selector.unwrap_or_default());
     let repositories = cluster.typed::<Repository>(namespace).list(&selector).await?;
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&output::stored_list(&repositories))?,
         None if repositories.is_empty() => output::say_none("Repositories", namespace),
         None => output::print(&table(repositories, args.scope.all_namespaces))?,
@@ -33,7 +33,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text {
+pub(super) fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text {
     let skipped = usize::from(!with_namespace);
     let headings = ["NAMESPACE", "NAME", "STATE", "URL", "REVISION", "COMMIT", "AGE", "PROBLEM"];
     let mut table = Table::new(headings.into_iter().skip(skipped));

@@ -2,21 +2,23 @@
 
 use anyhow::Result;
 
-use crate::application::{App, Hint};
+use crate::application::{App, Ending, Hint, Selection};
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, Text};
+use crate::output::Text;
 
-/// Let a suspended Application sync again
+/// Let suspended Applications sync again
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The Application
-    app: String,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let app = App::open(globals, &args.app).await?;
-    let result = if app.client().set_suspended(false).await.hint(&app)? { "is resumed" } else { "was not suspended" };
-    output::print(Text::new().plain(format_args!("{} {result}.", app.name)).end())?;
-    Ok(Outcome::Fine)
+    args.selection.run(globals, None, resume).await
+}
+
+async fn resume(app: &App) -> Result<Ending> {
+    let result = if app.client().set_suspended(false).await.hint(app)? { "is resumed" } else { "was not suspended" };
+    Ok(Ending::new(app, Outcome::Fine, "Resumed", Text::from(format!("{} {result}.", app.name)).end()))
 }

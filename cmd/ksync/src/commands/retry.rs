@@ -4,7 +4,6 @@ use anyhow::Result;
 use ksync_client::{name_of, retry};
 
 use crate::application::follow::{FollowFlags, follow};
-use crate::application::poll::Poll;
 use crate::application::{App, Hint};
 use crate::exit::Outcome;
 use crate::globals::Globals;
@@ -28,5 +27,5 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if args.follow.no_wait {
         return Ok(Outcome::Fine);
     }
-    follow(&app, &mut Poll::new(&globals.deadline), name, retry.request()).await
+    follow(&app, name, retry.request()).await?.print()
 }

@@ -2,24 +2,27 @@
 
 use anyhow::Result;
 
-use crate::application::{App, Hint};
+use crate::application::{App, Ending, Hint, Selection};
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, Text};
+use crate::output::Text;
 
-/// Stop syncing, self-healing and pruning an Application
+/// Stop syncing, self-healing and pruning Applications
+///
+/// Plans, drift and diagnosis go on.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The Application
-    app: String,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let app = App::open(globals, &args.app).await?;
-    let has_changed = app.client().set_suspended(true).await.hint(&app)?;
-    let result = if has_changed { "is suspended" } else { "was suspended already" };
-    output::print(
-        Text::new().plain(format_args!("{} {result}; {} undoes it.", app.name, app.command("resume", ""))).end(),
-    )?;
-    Ok(Outcome::Fine)
+    args.selection.run(globals, None, suspend).await
+}
+
+async fn suspend(app: &App) -> Result<Ending> {
+    let result =
+        if app.client().set_suspended(true).await.hint(app)? { "is suspended" } else { "was suspended already" };
+    let mut text = Text::from(format!("{} {result}; {} undoes it.", app.name, app.command("resume", "")));
+    Ok(Ending::new(app, Outcome::Fine, "Suspended", text.end()))
 }

@@ -16,7 +16,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&json!({"version": VERSION, "apiVersion": ksync_api::API_VERSION}))?,
         None => output::print(Text::from(format!("ksync {VERSION} ({})", ksync_api::API_VERSION)).end())?,
     }

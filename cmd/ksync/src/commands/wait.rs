@@ -4,26 +4,29 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ksync_api::Failure;
+use ksync_client::State;
 use ksync_client::wait::{Readiness, readiness};
 use ksync_view::status::activity;
 
-use crate::application::poll::{self, Check, Poll};
-use crate::application::{App, problem};
+use crate::application::poll::{self, Check};
+use crate::application::{App, Ending, Selection, freshness, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::output::{self, Text, style, words};
+use crate::output::{FormatFlag, Text, style, words};
 
-/// Wait until an Application is deployed and Healthy; for pipelines
+/// Wait until Applications are deployed and Healthy; for pipelines
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The Application
-    app: String,
+    #[command(flatten)]
+    selection: Selection,
     /// Wait until this commit is deployed; a short hash is enough
     #[arg(long, value_name = "HASH", value_parser = commit_prefix)]
     commit: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = poll::duration)]
     pub(super) timeout: Duration,
+    #[command(flatten)]
+    output: FormatFlag,
 }
 
 fn commit_prefix(text: &str) -> Result<String, &'static str> {
@@ -34,42 +37,64 @@ fn commit_prefix(text: &str) -> Result<String, &'static str> {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
-    let app = App::open(globals, &args.app).await?;
-    let wanted = args.commit.unwrap_or_default();
-    let mut gave_up = Text::new();
+    let wanted = args.commit.as_deref().unwrap_or_default();
+    args.selection.run(globals, args.output.format(), async |app| wait(app, wanted).await).await
+}
+
+async fn wait(app: &App, wanted: &str) -> Result<Ending> {
+    let mut gave_up = None;
     let check = async || {
         let state = app.state().await?;
-        let line = match readiness(&state, &wanted) {
-            Readiness::Ready => {
-                let has_leftovers = state.status.prunable().next().is_some();
-                let what = if has_leftovers { "deployed and Healthy" } else { "Synced and Healthy" };
-                let mut text = Text::styled(style::GOOD, format_args!("{} is {what}", app.name));
-                text.plain(format_args!(" at {}.", words::commit(state.status.deployed_revision.as_deref()))).end();
-                if has_leftovers {
-                    let note =
-                        format!("it is OutOfSync, because of the leftovers that {} lists", app.command("get", ""));
-                    text.labelled("", style::WARNING, "warning: ", note);
-                }
-                return Ok(Check::Done((Outcome::Fine, text)));
+        let liveness = app.liveness(&state).await?;
+        let stale = liveness.caveat().filter(|_| liveness.is_stopped() || liveness.is_in_doubt());
+        let line = match (&stale, readiness(&state, wanted)) {
+            (Some(caveat), _) => caveat.clone(),
+            (None, Readiness::Ready) => {
+                freshness::warn(&liveness);
+                return Ok(Check::Done(Ending::fine(app, &state, "Healthy", &success(app, &state))));
             }
-            Readiness::Stopped(why) => {
+            (None, Readiness::Stopped(why)) => {
                 let headline = format!("{} will not become Ready by itself.", app.name);
                 let text = problem(&state, &headline, Some(Failure::new(&why.reason, &why.message)));
-                return Ok(Check::Done((Outcome::Problem, text)));
+                let result = if state.stalled().is_some() { "Stalled" } else { "RolledBack" };
+                return Ok(Check::Done(Ending::problem(app, &state, result, &text)));
             }
-            Readiness::OtherCommit(seen) => {
+            (None, Readiness::OtherCommit(seen)) => {
                 format!("ksync sees the commit {}, not {wanted}", words::commit(Some(seen)))
             }
-            Readiness::InProgress => activity(&state),
+            (None, Readiness::InProgress) => activity(&state),
         };
-        gave_up = problem(&state, &format!("Gave up on {} after {:?}: {line}", app.name, args.timeout), None);
-        if !state.is_current() {
-            gave_up.labelled("", style::HINT, "hint: ", "is `ksync controller` running?");
+        let mut text =
+            problem(&state, &format!("Gave up on {} after {:?}: {line}", app.name, app.deadline.timeout), None);
+        if !state.is_current() || stale.is_some() {
+            text.labelled("", style::HINT, "hint: ", "is `ksync controller` running?");
         }
+        gave_up = Some(if stale.is_some() {
+            Ending::new(app, Outcome::Problem, "Stale", &text)
+        } else {
+            Ending::problem(app, &state, "TimedOut", &text)
+        });
         Ok(Check::Waiting(line))
     };
-    let end = Poll::new(&globals.deadline).until(check).await?;
-    let (outcome, text) = end.unwrap_or((Outcome::Problem, gave_up));
-    output::print(&text)?;
-    Ok(outcome)
+    match app.poll().until(check).await {
+        Ok(ending) => ending.or(gave_up).ok_or_else(|| app.deadline.unanswered()),
+        Err(error) => Ending::if_timed_out(app, error),
+    }
+}
+
+fn success(app: &App, state: &State) -> Text {
+    let leftovers = state
+        .status
+        .prunable()
+        .next()
+        .map(|_| format!("it is OutOfSync, because of the leftovers that {} lists", app.command("get", "")));
+    let caveats: Vec<_> =
+        leftovers.into_iter().chain(state.git_outage().map(|outage| outage.message.clone())).collect();
+    let what = if caveats.is_empty() { "Synced and Healthy" } else { "deployed and Healthy" };
+    let mut text = Text::styled(style::GOOD, format_args!("{} is {what}", app.name));
+    text.plain(format_args!(" at {}.", words::commit(state.status.deployed_revision.as_deref()))).end();
+    for caveat in caveats {
+        text.labelled("", style::WARNING, "warning: ", caveat);
+    }
+    text
 }

@@ -11,7 +11,26 @@ use serde_json::{Value, json};
 pub(crate) struct FormatFlag {
     /// Print the result for a program to read
     #[arg(short = 'o', long = "output", value_name = "FORMAT")]
-    pub(crate) format: Option<Format>,
+    choice: Option<Choice>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Choice {
+    Json,
+    Yaml,
+    #[value(alias = "table")]
+    Text,
+}
+
+impl FormatFlag {
+    /// `None` for the text that people read.
+    pub(crate) fn format(self) -> Option<Format> {
+        match self.choice? {
+            Choice::Json => Some(Format::Json),
+            Choice::Yaml => Some(Format::Yaml),
+            Choice::Text => None,
+        }
+    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ pub(crate) mod causes;
 mod data;
 pub(crate) mod markdown;
 pub(crate) mod plan;
+pub(crate) mod spreadsheet;
 pub(crate) mod style;
 mod table;
 mod text;

@@ -43,6 +43,14 @@ pub(crate) fn diff(plan: &Plan, namespace: &str, detail: Detail) -> Text {
     text
 }
 
+/// Rewords a plan that conflicts block as what an approval with force does.
+pub(crate) fn show_as_forced(plan: &mut Plan) {
+    for planned in plan.resources.iter_mut().filter(|planned| planned.forcible) {
+        (planned.blocked, planned.origin) = (None, None);
+        planned.conflicts.iter_mut().for_each(|conflict| conflict.policy = ConflictPolicy::Adopt);
+    }
+}
+
 /// The objects that git no longer has and that are still in the cluster.
 pub(crate) fn leftovers(status: &ApplicationStatus, prune_command: &str) -> Text {
     let mut text = Text::new();

@@ -30,7 +30,7 @@ fn the_lease_passes_on_and_a_deposed_leader_stops() {
     f.wait_object(&lease, "is back", |_| true);
     assert!(!second.log().contains("has started"));
 
-    let holder = || f.ns.list("leases")[0]["spec"]["holderIdentity"].clone();
+    let holder = || f.ns.get(&lease).unwrap()["spec"]["holderIdentity"].clone();
     let leader = holder();
     first.signal("TERM");
     assert_eq!(eventually("the leader has ended", || first.exit_code().ok_or_else(String::new)), 0);
@@ -111,5 +111,5 @@ fn shards_have_their_own_leases_and_objects() {
     assert_eq!((other.status("web"), other.git.fetches()), (Default::default(), 0));
     other.restart_controller(&flags);
     other.wait_ready("web", &commit);
-    assert_eq!(f.ns.list("leases").len(), 2);
+    assert_eq!(f.ns.list("leases").iter().filter(|lease| lease["spec"]["holderIdentity"].is_string()).count(), 2);
 }

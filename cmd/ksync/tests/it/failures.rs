@@ -76,7 +76,10 @@ fn the_failure_policy_rolls_back_and_holds_until_the_desired_state_changes() {
         &[("web/a.yaml", &(web(true) + &config_map("settings", "good")))],
     );
     // The rollback has the same limit, and a busy machine may take a while to stop the Pod.
-    f.edit_app("web", json!({"strategy": {"failurePolicy": {"action": "rollback", "timeout": "4s"}}}));
+    f.edit_app(
+        "web",
+        json!({"health": {"soak": "0s"}, "strategy": {"failurePolicy": {"action": "rollback", "timeout": "4s"}}}),
+    );
     f.commit("Break", &[("web/a.yaml", &(web(false) + &config_map("settings", "bad") + &config_map("extra", "1")))]);
     assert_contains(&f.wait_reason("web", "Ready", reason::ROLLED_BACK), "by the failure policy after HealthTimeout");
     assert_eq!((f.value("settings"), f.ns.get("configmap/extra")), ("good".to_owned(), None));

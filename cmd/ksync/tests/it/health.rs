@@ -43,7 +43,7 @@ fn a_rollout_is_progressing_until_every_kind_of_workload_is_ready() {
             .to_string(),
     );
     // An edit has the claim looked at now, and not at the volume controller's next round.
-    f.kubectl("annotate pvc/data look=again").ok();
+    f.kubectl("annotate pvc/data look=again --field-manager a-controller").ok();
     assert_eq!(f.wait_ready("web", &commit).resources.healthy, 6);
 }
 

@@ -122,7 +122,24 @@ fn deploys_an_overlay_and_a_chart(f: &Fixture) {
         &format!("get --raw /api/v1/namespaces/{SYSTEM}/services/{}-metrics:metrics/proxy/metrics", &MANAGER[11..]),
     )
     .ok()
-    .says("# EOF");
+    .says("# EOF")
+    .never_says(f.ns.name());
+    the_token_shows_the_names_of_applications(f);
+}
+
+fn the_token_shows_the_names_of_applications(f: &Fixture) {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let secret = f.cluster.get(SYSTEM, &format!("secret/{}", keys::KEYS_SECRET)).unwrap();
+    let token =
+        String::from_utf8(BASE64_STANDARD.decode(secret["data"]["metricsToken"].as_str().unwrap()).unwrap()).unwrap();
+    let address = f.cluster.get(SYSTEM, &format!("pod/{}", leader(f))).unwrap()["status"]["podIP"].take();
+    let url = format!("http://{}:8080/metrics", address.as_str().unwrap());
+    for (name, token, is_named) in [("right", &*token, true), ("wrong", "guess", false)] {
+        f.ns.apply(&job(name, &format!("wget -qO- --header 'Authorization: Bearer {token}' {url}"), json!({})));
+        f.wait_object(&format!("job/{name}"), "has scraped", |job| job["status"]["succeeded"] == 1);
+        let metrics = f.kubectl(&format!("logs job/{name}")).ok().says("# EOF").stdout;
+        assert_eq!(metrics.contains(&format!("ksync_application_state{{namespace=\"{}\"", f.ns)), is_named);
+    }
 }
 
 fn the_replica_that_stands_by_takes_a_push(f: &Fixture) {

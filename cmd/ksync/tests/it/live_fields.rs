@@ -120,7 +120,7 @@ fn managed_fields_of_an_old_api_version_are_repaired_and_a_null_means_absent() {
     let versions = [version("v1", json!({"size": size})), version("v2", new)];
     let definition = patched(&widget_definition(&group), json!({"spec": {"versions": versions}}));
     f.deploy("web", json!({}), &[("web/app.yaml", &(definition.clone() + &widget(&format!("{group}/v1"), "one")))]);
-    f.kubectl(&format!("label widgets.v1.{group} one a=b")).ok();
+    f.kubectl(&format!("label widgets.v1.{group} one a=b --field-manager a-controller")).ok();
     let moved = widget(&format!("{group}/v2"), "one").replace("size: 1", "size: 2\n  options: null");
     f.update("web", &(definition + &moved));
     let live = f.kubectl(&format!("get widgets.v2.{group} one -o json --show-managed-fields")).ok().json();

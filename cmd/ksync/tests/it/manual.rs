@@ -49,9 +49,9 @@ fn the_quick_start_deploys_changes_and_rolls_back() {
             let command = command.replace(" -n shop", "").replace("https://git.example.com/platform.git", &f.git.url());
             match command.split(' ').next().unwrap() {
                 "create" | "doctor" => f.ksync(&format!("{command} --shard {}", f.ns)),
-                "sync" => {
+                "sync" | "rollback" => {
                     let terminal = f.on_terminal("admin", &command);
-                    terminal.wait_for("Apply this plan?");
+                    terminal.wait_for("? [y/N]");
                     terminal.answer("y")
                 }
                 _ => f.ksync(&command),

@@ -203,7 +203,7 @@ fn a_sink_hears_the_warnings_of_a_plan_and_that_git_is_down_and_back() {
 
     f.git.set_down(true);
     assert_eq!(wait_events(&f, &server, "Healthy Failed")["reason"], reason::FETCH_FAILED);
-    assert!(f.status("web").is_ready());
+    f.wait_reason("web", "SourceReady", reason::FETCH_FAILED);
     f.restart_with_empty_cache("");
     f.wait_reason("web", "Stalled", reason::FETCH_FAILED);
     f.git.set_down(false);

@@ -81,9 +81,12 @@ fn a_suspended_application_takes_no_commit_and_no_request_until_it_is_resumed() 
     f.wait_reason("web", "Ready", reason::SUSPENDED);
     let commit = settings(&f, "2");
     f.wait_fetched(&commit);
-    for verb in ["plan", "sync", "drift", "refresh", "rollback", "retry"] {
+    for verb in ["sync", "rollback", "retry"] {
         f.ksync(&format!("{verb} web")).exits(2).notes(&format!("`ksync resume web -n {}`", f.ns));
     }
+    f.ksync("refresh web").ok().says("OutOfSync and Suspended");
+    f.ksync("plan web").ok().says("1 → 2").says("it is suspended");
+    f.ksync("drift web").ok().says("No drift");
     f.wait_polls(2);
     assert_eq!(f.value("settings"), "1");
     f.ksync("resume web").ok().says("web is resumed");
@@ -134,7 +137,9 @@ fn rollback_goes_to_the_last_good_revision_or_to_the_one_named() {
     ]);
     f.ksync(&format!("wait web --commit {third}")).exits(1).says("RolledBack");
     f.ksync("sync web --yes").exits(1).says("held at a rollback");
-    f.ksync(&format!("rollback web --revision {}", names[2])).exits(2).notes("only a Healthy Revision");
+    f.ksync(&format!("rollback web --revision {}", names[2])).ok();
+    f.ksync(&format!("wait web --commit {third}")).ok();
+    assert_eq!(f.value("settings"), "3");
 
     f.ksync(&format!("rollback web --revision {}", names[0])).ok();
     assert_eq!(f.value("settings"), "1");

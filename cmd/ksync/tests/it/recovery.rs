@@ -105,7 +105,12 @@ fn a_restore_without_the_keys_beside_a_running_controller_writes_nothing_either(
     f.ns.delete("secret/second");
     f.wait_object("secret/second", "is back", |_| true);
     assert_eq!(f.secret_value("second"), password);
-    f.wait_ready("web", &f.commit("Go on", &[("web/templates/a.yaml", &chart("4"))]));
+
+    // What the rollback undid was sealed with the lost keys, so only a person can tell that it stays undone.
+    let commit = f.commit("Go on", &[("web/templates/a.yaml", &chart("4"))]);
+    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "cannot tell whether");
+    f.ksync("sync web --yes").ok();
+    f.wait_ready("web", &commit);
 }
 
 #[test]

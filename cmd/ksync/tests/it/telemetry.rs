@@ -7,8 +7,11 @@ use ksync_testkit::programs::{Program, path_of};
 use crate::support::*;
 
 #[test]
-fn metrics_count_work_states_and_watches_and_name_no_application() {
-    let f = Fixture::with_flags("metrics", "--metrics-bind-address 127.0.0.1:0 --log-format json");
+fn metrics_count_work_states_and_watches_and_can_name_no_application() {
+    let f = Fixture::with_flags(
+        "metrics",
+        "--metrics-bind-address 127.0.0.1:0 --log-format json --application-metrics=false",
+    );
     f.deploy("storefront", json!({}), &[("storefront/a.yaml", &config_map("settings", "1"))]);
     f.app("storefront-lost", automatic());
     for line in [

@@ -5,8 +5,8 @@ use ksync_cluster::Result;
 use ksync_view::words::{self, shell_word};
 use maud::{Markup, html};
 
-use super::parts::{badge, commit, sync_badges};
-use super::{Page, history, overview, plan, problems};
+use super::parts::{badge, commit, notice, prose, sync_badges};
+use super::{Page, history, overview, plan, problems, staleness};
 use crate::Console;
 use crate::feed::Reader;
 use crate::route::{AppName, Tab};
@@ -42,7 +42,8 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, name: &AppName,
         (Tab::Plan(revision), Ok(history)) => plan::tab(&app, history, revision),
         (Tab::History, Ok(history)) => history::tab(&app, history),
     };
-    Ok(Page::new(&name.name, html! { (heading(&app)) (tabs(&app, tab)) (content) }))
+    let stale = staleness::notices(console, reader, staleness::heartbeats([&app.state.application])).await?;
+    Ok(Page::new(&name.name, html! { (stale) (heading(&app)) (holds(app.state)) (tabs(&app, tab)) (content) }))
 }
 
 fn heading(app: &App<'_>) -> Markup {
@@ -64,6 +65,18 @@ fn heading(app: &App<'_>) -> Markup {
                 div { dt { "Desired" } dd { (commit(status.desired_revision.as_deref())) } }
             }
             @if status.resources.total > 0 { div { dt { "Managed objects" } dd { (words::counts(status.resources)) } } }
+        }
+    }
+}
+
+/// What keeps new commits from being deployed, on every tab.
+fn holds(state: &State) -> Markup {
+    html! {
+        @for freeze in &state.status.frozen_by {
+            (notice("Suspended", "Frozen", html! { p.message { "It is frozen " (freeze) "." } }))
+        }
+        @if let Some(outage) = state.git_outage() {
+            (notice("Drifted", "Git cannot be read", html! { p.message { (prose(&outage.message)) } }))
         }
     }
 }

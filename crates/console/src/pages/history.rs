@@ -45,6 +45,9 @@ fn entry(app: &App<'_>, revision: &Revision, is_in_cluster: bool) -> Markup {
                         b.bad[status.phase == Phase::Failed] { (failure.reason) ": " } (prose(&failure.message))
                     }
                 }
+                @if let Some(late) = &status.failed_after_rollout {
+                    p.message { b.bad { "Failed after its rollout, with " (late.reason) ": " } (prose(&late.message)) }
+                }
                 dl.facts {
                     @let plan = app.name.href(&Tab::Plan(name_of(revision).to_owned()));
                     div { dt { "Revision" } dd { a href=(plan) { (name_of(revision)) } } }

@@ -13,6 +13,7 @@ mod plan;
 mod problems;
 mod repositories;
 mod rows;
+mod staleness;
 
 use std::marker::PhantomData;
 
@@ -23,6 +24,7 @@ use maud::{DOCTYPE, Markup, html};
 use self::parts::{Icon, icon};
 use crate::Console;
 use crate::feed::Reader;
+use crate::filter::Filter;
 use crate::route::Route;
 
 pub(crate) struct Page {
@@ -42,10 +44,7 @@ impl Page {
 pub(crate) async fn render(console: &Console, reader: &mut Reader, route: &Route) -> Page {
     let namespace = console.options.namespace.clone();
     let page = match route {
-        Route::Applications(filter) => {
-            let listed = reader.read(&console.applications, (namespace, PhantomData)).await;
-            listed.map(|listed| applications::page(&console.options, listed.values().map(|app| &**app), filter))
-        }
+        Route::Applications(filter) => applications_page(console, reader, filter).await,
         Route::Repositories => {
             let listed = reader.read(&console.repositories, (namespace, PhantomData)).await;
             listed.map(|listed| repositories::page(&console.options, listed.values().map(|repo| &**repo).collect()))
@@ -54,6 +53,14 @@ pub(crate) async fn render(console: &Console, reader: &mut Reader, route: &Route
         Route::Unknown => Ok(problems::not_found("There is no such page", "Check the address.")),
     };
     page.unwrap_or_else(|error| problems::page(&console.options, &error))
+}
+
+async fn applications_page(console: &Console, reader: &mut Reader, filter: &Filter) -> ksync_cluster::Result<Page> {
+    let listed = reader.read(&console.applications, (console.options.namespace.clone(), PhantomData)).await?;
+    let heartbeats = staleness::heartbeats(listed.values().map(|app| &**app));
+    let stale = staleness::notices(console, reader, heartbeats).await?;
+    let page = applications::page(&console.options, listed.values().map(|app| &**app), filter);
+    Ok(Page { main: html! { (stale) (page.main) }, ..page })
 }
 
 pub(crate) fn document(console: &Console, route: &Route, page: &Page) -> String {

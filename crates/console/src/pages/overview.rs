@@ -71,7 +71,9 @@ fn drawing(app: &App<'_>, graph: &ObjectGraph, selected: Option<&Node>) -> Marku
 fn findings(app: &App<'_>) -> Markup {
     let (state, status) = (app.state, &app.state.status);
     let ready = Condition::find(&status.conditions, Condition::READY);
-    let failure = state.failure().filter(|_| state.stalled().is_some() || status.top_cause.is_some());
+    let failure = state
+        .failure()
+        .filter(|_| state.unread_git().is_none() && (state.stalled().is_some() || status.top_cause.is_some()));
     let is_waiting = state.awaiting_approval().is_some();
     let plan = app.name.href(&Tab::Plan(String::new()));
     html! {
@@ -82,7 +84,7 @@ fn findings(app: &App<'_>) -> Markup {
         }
         @if let Some(failure) = &failure {
             (notice("Failed", &failure.reason, html! { p.message { (prose(&failure.message)) } }))
-        } @else if let Some(ready) = ready.filter(|_| status.diagnosis.is_empty() && !is_waiting) {
+        } @else if let Some(ready) = ready.filter(|_| status.diagnosis.is_empty() && !is_waiting && state.unread_git().is_none()) {
             @if ready.is_true() {
                 (notice("Healthy", "Nothing is wrong", html! {
                     p { "The cluster matches git, and all objects are healthy. Select an object for details." }

@@ -23,13 +23,6 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
         };
     }
     match app.state.pending() {
-        _ if app.state.application.spec.suspend => empty(
-            Icon::Pause,
-            "Nothing is planned while it is suspended",
-            html! {
-                (command(&app.command("resume", &[]))) (history)
-            },
-        ),
         Pending::Rollout(revision) => recorded(app, revision),
         Pending::Repair(revision, plan) => html! {
             (title(revision, "Repair of drift from"))

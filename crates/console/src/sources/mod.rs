@@ -1,6 +1,7 @@
 //! What the pages read, and what can change it.
 
 mod application;
+mod heartbeat;
 mod inspection;
 mod list;
 
@@ -9,6 +10,7 @@ use ksync_manifest::GroupKind;
 use ksync_sync::Interest;
 
 pub(crate) use self::application::{DetailOf, GraphOf};
+pub(crate) use self::heartbeat::HeartbeatOf;
 pub(crate) use self::inspection::{Inspection, InspectionOf};
 pub(crate) use self::list::ListOf;
 

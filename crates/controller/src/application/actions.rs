@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ksync_api::{Application, Revision, Snapshot};
+use ksync_api::{Application, Repository, Revision, Snapshot};
 use ksync_cluster::Error;
 use ksync_desired::Keys;
 use ksync_manifest::Object;
@@ -34,6 +34,14 @@ pub(super) async fn perform(
         Action::Wake { repositories, applications } => {
             repositories.iter().for_each(|repository| context.repositories.wake(repository));
             applications.iter().for_each(|application| context.applications.wake(application));
+        }
+        Action::RequestRefresh { repository } => {
+            let patch = json!({"metadata": {"annotations": {ksync_api::keys::REQUESTED_AT: jiff::Timestamp::now()}}});
+            let Some(repository) = repository else {
+                return Ok(Outcome::Application(applications().merge_patch(&name.name, &patch).await?.into()));
+            };
+            let patched = context.cluster.typed::<Repository>(&name.namespace).merge_patch(repository, &patch).await;
+            patched.map(drop).or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })?;
         }
         Action::SetFinalizers { finalizers, .. } => {
             let patch =

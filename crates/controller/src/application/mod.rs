@@ -60,12 +60,16 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     until.topics.extend(reads.topics());
     counters::count_reconcile("Application", trigger, !state.has_outage());
     state.warnings().iter().for_each(|warning| tracing::warn!(application = %name, "{warning}"));
+    let has_ended = until.is_complete || state.has_outage();
     let (memory, sightings) = state.finish();
     if listings.settle(&context, &name, &sightings) {
         context.applications.wake(&name);
     }
     match memory {
-        Some(memory) => Some(remember(&context, name, memory, caches, until)),
+        Some(memory) => {
+            context.summaries.lock().entry(name.clone()).or_default().is_reported |= has_ended;
+            Some(remember(&context, name, memory, caches, until))
+        }
         None => {
             forget(&context, &name);
             None
@@ -91,7 +95,10 @@ fn now() -> Clock {
 }
 
 fn settings(context: &Context, keys: &Keys) -> Settings {
+    let (namespace, lease) = context.heartbeat();
     Settings {
+        namespace: namespace.to_owned(),
+        heartbeat: context.has_heartbeat.load(Ordering::Relaxed).then(|| format!("{namespace}/{lease}")),
         default_service_account: context.options.default_service_account.clone(),
         resync_interval: context.options.drift_resync_interval,
         key: keys.hash.clone(),
@@ -137,6 +144,9 @@ async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, caches:
         let has_failed = outcome.is_err();
         state.set_clock(now());
         state.record(action, outcome.map_err(|error| outage(&error)));
+        for happening in state.take_happenings() {
+            context.summaries.lock().entry(state.name().clone()).or_default().note(happening);
+        }
         if has_failed {
             break;
         }
@@ -145,7 +155,7 @@ async fn perform(context: &Context, keys: &Arc<Keys>, state: &mut State, caches:
 
 fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, until: Until) -> Duration {
     if let Some(status) = memory.application().and_then(|application| application.status.as_ref()) {
-        context.summaries.lock().insert(name.clone(), status.into());
+        context.summaries.lock().entry(name.clone()).or_default().update(status);
     }
     if memory.unstored_revision().is_some() {
         context.applications.put_first_next_time(&name);

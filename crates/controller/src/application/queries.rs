@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ksync_api::{Application, Revision, keys};
-use ksync_cluster::{Cluster, Error, Selector};
+use ksync_cluster::{Cluster, Error, Kind, Selector};
 use ksync_desired::Keys;
+use ksync_desired::secrets::core_kind;
 use ksync_manifest::{ClusterId, GroupKind};
 use ksync_plan::Listing;
 use ksync_rollout::{Answer, Name, Observation, Query, Sightings, State, Topic, WatchedRecords};
@@ -104,6 +105,18 @@ impl<'a> Answerer<'a> {
             }
             Query::Neighbors => Answer::Neighbors(neighbors::list(context).await?),
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
+            Query::Windows => Answer::Windows(
+                context.windows.of(&context.cluster, [&name.namespace, &context.options.namespace]).await?,
+            ),
+            Query::NamespaceLabels => {
+                let namespace = self
+                    .remembering(&context.cluster)
+                    .get(&Kind { namespaced: false, ..core_kind("Namespace") }, "", &name.namespace)
+                    .await?;
+                let labels = namespace
+                    .and_then(|namespace| serde_json::from_value(namespace["metadata"]["labels"].clone()).ok());
+                Answer::NamespaceLabels(labels.unwrap_or_default())
+            }
             Query::AccountExists => {
                 let account = Name::new(&name.namespace, self.account.as_deref().unwrap_or_default());
                 context.watches.add_ahead(name, &Topic::Account(account.clone()));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ksync_api::{Application, Failure, Repository, Source, ValuesKind, keys, reason};
+use ksync_api::{Application, Failure, Repository, Source, Time, ValuesKind, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
@@ -75,7 +75,10 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     let outage = fetch.outage.as_ref().filter(|_| fetch.never_worked.is_none()).map(|failure| {
         Failure::new(
             &failure.reason,
-            format!("new commits are not deployed. Repository/{}: {}", repository.name, failure.message),
+            format!(
+                "git has not been read since {}, so new commits are not deployed. Repository/{}: {}",
+                fetch.worked_at.0, repository.name, failure.message
+            ),
         )
     });
     let mut upstream = Upstream::new(repository, remote_identity(&git.url));
@@ -85,7 +88,12 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
     upstream.verifies_commits = git.verify.is_some();
     upstream.has_failed = fetch.failures > 0;
-    let commit = commit.map(|commit| Commit { id: commit.id, subject: commit.subject });
+    let commit = commit.map(|commit| Commit {
+        id: commit.id,
+        subject: commit.subject,
+        author: commit.author,
+        time: Time(jiff::Timestamp::from_second(commit.time).unwrap_or_default()),
+    });
     Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })
 }
 

@@ -1,14 +1,17 @@
-//! Prometheus metrics. No label holds an object's name, so their number does not grow with the Applications.
+//! Prometheus metrics.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
+use ksync_rollout::Name;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::context::{Context, Summary};
+use crate::context::Context;
+use crate::delivery::Summary;
 use crate::runtime::counters::{self, Labels, word};
 use crate::runtime::supervisor::Supervisor;
 
@@ -16,7 +19,7 @@ use crate::runtime::supervisor::Supervisor;
 const MOST_REASONS: usize = 50;
 
 /// In the OpenMetrics text format. A controller that stands by has no context.
-pub(super) fn scrape(supervisor: &Supervisor, context: Option<&Context>) -> String {
+pub(super) fn scrape(supervisor: &Supervisor, context: Option<&Context>, names_applications: bool) -> String {
     let mut registry = Registry::with_prefix("ksync");
     counters::register(&mut registry);
     let unconfirmed = supervisor.unconfirmed_for(Instant::now()).into_iter();
@@ -25,6 +28,7 @@ pub(super) fn scrape(supervisor: &Supervisor, context: Option<&Context>) -> Stri
     if let Some(context) = context {
         add_work(&mut registry, context);
         add_applications(&mut registry, context);
+        add_delivery(&mut registry, context, names_applications);
     }
     let mut text = String::new();
     // Writing to a string cannot fail.
@@ -72,6 +76,42 @@ fn add_applications(registry: &mut Registry, context: &Context) {
         (vec![("reason", if rank < MOST_REASONS { reason } else { "Other" }.to_owned())], count)
     });
     registry.register("application_causes", "Applications by the reason of their top cause", gauges(causes));
+}
+
+/// Without names, the series of all Applications add up to one.
+fn add_delivery(registry: &mut Registry, context: &Context, names_applications: bool) {
+    type Count = fn(&Summary) -> f64;
+    const TOTALS: [(&str, &str, Count); 6] = [
+        ("deployments", "Rollouts that change something, rollbacks aside", |one| one.deployments as f64),
+        ("deployment_failures", "Those that failed, then or later, or were rolled back", |one| one.failures as f64),
+        ("deliveries", "Those that ended Healthy", |one| one.lead_time.count as f64),
+        ("delivery_seconds", "Their time from the commit until Healthy", |one| one.lead_time.time.as_secs_f64()),
+        ("recoveries", "Returns from Degraded to Healthy", |one| one.recovery.count as f64),
+        ("recovery_seconds", "Their time from Degraded until Healthy", |one| one.recovery.time.as_secs_f64()),
+    ];
+    let summaries = context.summaries.lock();
+    let labels = |name: &Name| -> Labels {
+        let both = [("namespace", name.namespace.clone()), ("name", name.name.clone())];
+        both.into_iter().filter(|_| names_applications).collect()
+    };
+    for (metric, help, count) in TOTALS {
+        let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        summaries.iter().for_each(|(name, summary)| _ = family.get_or_create(&labels(name)).inc_by(count(summary)));
+        registry.register(metric, help, family);
+    }
+    if names_applications {
+        let states = summaries.iter().map(|(name, Summary { sync, health, is_stalled, is_frozen, cause, .. })| {
+            let state = [
+                ("sync", sync.to_string()),
+                ("health", health.to_string()),
+                ("stalled", is_stalled.to_string()),
+                ("frozen", is_frozen.to_string()),
+                ("reason", cause.clone().unwrap_or_default()),
+            ];
+            (labels(name).into_iter().chain(state).collect(), 1)
+        });
+        registry.register("application_state", "The state of each Application", gauges(states));
+    }
 }
 
 /// Values with the same labels add up.

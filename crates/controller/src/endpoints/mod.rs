@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::Router;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
+use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use crate::context::Context;
@@ -30,10 +31,22 @@ pub(crate) async fn start(
         .route("/healthz", get(async move || verdict(&for_liveness.stuck(Instant::now()))))
         .route("/readyz", get(async move || verdict(&for_readiness.blind_spots())));
     serve(options.health_probe_address, "--health-probe-bind-address", "/healthz and /readyz", probes).await?;
-    let scrape =
-        async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics::scrape(&for_metrics, context.get().map(Arc::as_ref)));
+    let (names_any, is_private) =
+        (options.has_application_metrics, options.metrics_address.is_some_and(|address| address.ip().is_loopback()));
+    let scrape = async move |headers: HeaderMap| {
+        let context = context.get().map(Arc::as_ref);
+        let names_applications =
+            names_any && (is_private || context.is_some_and(|context| has_token(&headers, context)));
+        ([(CONTENT_TYPE, OPEN_METRICS)], metrics::scrape(&for_metrics, context, names_applications))
+    };
     serve(options.metrics_address, "--metrics-bind-address", "/metrics", Router::new().route("/metrics", get(scrape)))
         .await
+}
+
+/// Any Pod can reach the port, and must not learn the names and states of other teams' Applications.
+fn has_token(headers: &HeaderMap, context: &Context) -> bool {
+    let token = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    token.is_some_and(|token| token.ct_eq(&context.keys().metrics_token).into())
 }
 
 async fn serve(address: Option<SocketAddr>, flag: &'static str, paths: &str, routes: Router) -> Result<(), RunError> {

@@ -91,7 +91,9 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
         fetch.never_worked != never_worked || fetch.outage != outage || (fetch.failures > 0) != fetched.is_err()
     };
     let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(has_turned);
-    let fetch = Fetch { repository: repository.clone(), started, never_worked, failures, outage, discovered };
+    let worked_at = earlier.as_ref().filter(|_| fetched.is_err()).map_or_else(Time::now, |fetch| fetch.worked_at);
+    let fetch =
+        Fetch { repository: repository.clone(), started, worked_at, never_worked, failures, outage, discovered };
     context.fetches.insert(name, fetch);
     context.claims.lock().note_fetch(name, Some(started));
     context.watches.notify(&Topic::Fetch(name.clone()));

@@ -45,10 +45,10 @@ pub(crate) struct Lease {
 impl Lease {
     pub(crate) fn new(cluster: Cluster, namespace: &str, shard: Option<&str>, supervisor: Supervisor) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "ksync".to_owned());
-        let (api_version, kind, plural) = ("coordination.k8s.io/v1".into(), "Lease".into(), "leases".into());
+
         Self {
             cluster,
-            kind: Kind { api_version, kind, plural, namespaced: true },
+            kind: Kind::lease(),
             namespace: namespace.to_owned(),
             name: lease_name(shard),
             identity: format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id())),

@@ -4,6 +4,7 @@ use ksync_manifest::Object;
 
 use super::lookup::{self, Stop};
 use crate::diff::Comparison;
+use crate::hand_edits::dropped_hotfixes;
 use crate::ignore::Ignore;
 use crate::merge::Merge;
 use crate::observations::{Live, Observations, Verdict};
@@ -55,6 +56,7 @@ impl Subject<'_> {
         };
         let merge = Merge::of(live, intent, (self.earlier)().as_ref());
         let mut free: Vec<_> = merge.removed_blocks.iter().cloned().chain(alias).collect();
+        free.extend(verdict.iter().flat_map(|(result, _)| dropped_hotfixes(live, result)));
         free.retain(|path| self.may_remove(path));
         let mut paths = [free.clone(), self.edited_keys(&merge)].concat();
         let (mut updates_versions, mut rejection) = (false, None);

@@ -7,14 +7,15 @@ use super::lookup::{self, Stop};
 use super::obstacles::{Earlier, Outcome, Subject};
 use super::settings::Planner;
 use super::{policy, replace};
-use crate::diff::Comparison;
+use crate::diff::{Comparison, Conflict};
+use crate::marks::Owner;
 use crate::observations::{Live, Verdict};
 use crate::ownership::FieldSet;
 use crate::path::{FieldPath, Segment};
 use crate::request::{Flaw, Rejection};
 use crate::step::{Step, Work};
 use crate::write::JOB_TTL;
-use crate::{autoscaling, options, placeholders, restarts};
+use crate::{autoscaling, hand_edits, options, placeholders, restarts};
 
 /// Removing a TTL that ksync has applied before would change a Job that git has not changed.
 fn has_applied_ttl(live: &Object) -> bool {
@@ -106,9 +107,10 @@ impl Planner<'_> {
         let subject = Subject { seen, live: known, manifest: &manifest, earlier, ignore, is_applied, overwrites };
         let compare = |intent: &Object| {
             let mut outcome = subject.compare(intent)?;
-            outcome.comparison.override_conflicts(|path| {
+            outcome.comparison.override_conflicts(|conflict @ Conflict { path, .. }| {
                 (rescales && path.to_string() == "spec.replicas")
                     || (has_platform_selectors && path.ends_with_field("namespaceSelector"))
+                    || hand_edits::is_adopted_hotfix(live, conflict)
             });
             Ok(outcome)
         };
@@ -131,6 +133,9 @@ impl Planner<'_> {
         let is_repaired = reclaim.as_ref().is_some_and(|reclaim| reclaim.updates_versions);
         step.notes.extend(is_repaired.then(|| "its managedFields are moved to this API version first".to_owned()));
         step.reclaim = reclaim;
+        if self.policy != ConflictPolicy::Yield && step.foreign_owner().is_none() && Owner::of(live).is_some() {
+            step.set_additions(hand_edits::additions(live, &manifest, ignore), is_applied);
+        }
         Ok(())
     }
 

@@ -89,7 +89,7 @@ impl Suspect {
 }
 
 /// Follows `field` as far as it leads, and says whether that is all the way. The server does not escape dots in keys.
-fn resolve(root: &Value, field: &str) -> (String, bool) {
+pub(super) fn resolve(root: &Value, field: &str) -> (String, bool) {
     let (mut pointer, mut value, mut rest) = (String::new(), root, field);
     while !rest.is_empty() {
         let step = match rest.strip_prefix('[').and_then(|inner| inner.split_once(']')) {

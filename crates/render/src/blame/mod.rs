@@ -4,7 +4,9 @@
 
 mod clues;
 mod definition;
+mod edits;
 mod field;
+mod line_edits;
 mod probe;
 mod written;
 
@@ -20,6 +22,8 @@ use self::field::{Flaw, Place, Suspect, leaves};
 use crate::key::Key;
 use crate::load::Job;
 use crate::{ClusterReader, Rendered, Renderer, Request};
+
+pub use self::edits::{Edits, LiveValue};
 
 /// Larger files are generated, and hold nothing that a person has set.
 const MAX_FILE_BYTES: usize = 1 << 20;

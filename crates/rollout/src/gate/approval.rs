@@ -5,7 +5,7 @@ use ksync_plan::{Step, Work};
 
 use super::proposal::{Intent, Proposal};
 use crate::findings::{Awaited, Hold};
-use crate::protocol::{Event, Flow};
+use crate::protocol::{Event, Flow, Interrupt};
 use crate::scene::Rollout;
 use crate::{history, predictions};
 
@@ -69,7 +69,12 @@ pub(crate) fn is_required_to_begin(rollout: &Rollout<'_>) -> Flow<bool> {
 pub(crate) fn given(rollout: &Rollout<'_>, plan: &Plan) -> Option<Approval> {
     let request = rollout.revision.spec.approval.as_ref().filter(|request| request.plan_digest == plan.digest)?;
     let (approved_by, plan_digest) = (request.approved_by.clone(), plan.digest.clone());
-    Some(Approval { approved_by, approved_at: rollout.scene.state.now.time, plan_digest })
+    Some(Approval {
+        approved_by,
+        approved_at: rollout.scene.state.now.time,
+        plan_digest,
+        force: rollout.planned.is_forced,
+    })
 }
 
 /// The plan of what a rollout that has begun has yet to do.
@@ -115,11 +120,26 @@ fn hold_stage(rollout: &Rollout<'_>, steps: &[&Step]) -> Flow<Option<Hold>> {
         return Ok(None);
     }
     let Some(approval) = given(rollout, &plan) else { return Ok(Some(awaiting(rollout, &plan, None))) };
+    Err(go_on_with(rollout, plan, approval))
+}
+
+/// Puts an approval with force on record that was given in the middle of the rollout.
+pub(crate) fn record_force(rollout: &Rollout<'_>) -> Flow<()> {
+    let used = rollout.revision.status.as_ref().and_then(|status| status.approval.as_ref());
+    let Some(plan) = rollout.planned.is_forced.then(|| rest_of_plan(rollout)) else { return Ok(()) };
+    match given(rollout, &plan).filter(|_| used.is_none_or(|used| used.plan_digest != plan.digest)) {
+        Some(approval) => Err(go_on_with(rollout, plan, approval)),
+        None => Ok(()),
+    }
+}
+
+fn go_on_with(rollout: &Rollout<'_>, plan: Plan, approval: Approval) -> Interrupt {
     let (now, mut status) = (rollout.scene.state.now.time, rollout.status());
-    status.progress.get_or_insert_default().since = now;
+    let progress = status.progress.get_or_insert_default();
+    (progress.since, progress.forced) = (now, progress.forced || approval.force);
     (status.plan, status.approval, status.failure) = (Some(plan), Some(approval), None);
     (status.phase, status.started_at, status.completed_at) = (Phase::Applying, Some(now), None);
-    Err(history::store(rollout.scene.state, rollout.revision, status, Vec::new()))
+    history::store(rollout.scene.state, rollout.revision, status, Vec::new())
 }
 
 fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {

@@ -6,6 +6,7 @@ use ksync_plan::Work;
 use super::proposal::{Intent, Proposal};
 use crate::attempts::{Retry, retry, uses_an_attempt};
 use crate::findings::Hold;
+use crate::freeze;
 use crate::protocol::Flow;
 
 pub(super) fn suspension(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
@@ -38,6 +39,30 @@ pub(super) fn blocked(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
 pub(super) fn siblings(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     let doubt = proposal.steps.iter().find_map(|step| step.doubt.clone());
     Ok(doubt.filter(|_| matches!(proposal.intent, Intent::Finalize)).map(Hold::Siblings))
+}
+
+/// A rollback is the way out of a fault, so no freeze holds it.
+pub(super) fn freeze(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
+    let changes_values = || proposal.steps.iter().any(|step| !matches!(step.work, Work::Nothing | Work::Claim));
+    let (rollout, plan) = match proposal.intent {
+        Intent::CleanUp | Intent::EventHook => return Ok(None),
+        Intent::Begin(rollout) | Intent::Stage(rollout, _) if rollout.revision.spec.holds_git_back() => {
+            return Ok(None);
+        }
+        Intent::Begin(rollout) if rollout.has_work() => (Some(rollout), Some(rollout.plan())),
+        Intent::Stage(rollout, _) if changes_values() => {
+            (Some(rollout), rollout.progress().and_then(|(status, _)| status.plan.as_ref()))
+        }
+        Intent::Begin(_) | Intent::Stage(..) => return Ok(None),
+        Intent::Repair { rollout, approver } => (approver.map(|_| rollout), None),
+        Intent::Restart | Intent::Finalize => (None, None),
+    };
+    let is_repair = matches!(proposal.intent, Intent::Repair { .. });
+    let request = rollout.and_then(|rollout| rollout.revision.spec.approval.as_ref());
+    let request = request.filter(|request| is_repair || plan.is_some_and(|plan| plan.digest == request.plan_digest));
+    let overrides = request.map_or(&[][..], |request| &request.overrides);
+    let mut frozen_by = freeze::verdict(proposal.state, proposal.application)?.frozen_by.into_iter();
+    Ok(frozen_by.find(|freeze| !freeze.is_overridden_by(overrides)).map(|freeze| Hold::Frozen(Box::new(freeze))))
 }
 
 pub(super) fn running_hook(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {

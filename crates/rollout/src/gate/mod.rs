@@ -19,13 +19,14 @@ use crate::{history, report};
 type Check = fn(&Proposal<'_>) -> Flow<Option<Hold>>;
 
 /// The first hold counts. Dependencies come before what blocks a plan, since one may bring the CRD that it lacks.
-const CHECKS: [Check; 8] = [
+const CHECKS: [Check; 9] = [
     holds::suspension,
     holds::attempts,
     dependencies::hold,
     holds::blocked,
     holds::siblings,
     approval::hold,
+    holds::freeze,
     holds::running_hook,
     holds::heal_backoff,
 ];

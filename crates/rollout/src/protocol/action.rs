@@ -24,6 +24,10 @@ pub enum Action {
         applications: Vec<Name>,
     },
 
+    /// Sets the annotation that asks for a refresh on this Repository, or else on the Application.
+    RequestRefresh {
+        repository: Option<String>,
+    },
     SetFinalizers {
         finalizers: Vec<String>,
         events: Vec<Event>,

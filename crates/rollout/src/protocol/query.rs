@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, Source};
+use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, Source, SyncWindow, Time};
 use ksync_diagnosis::{Subject, Usage, Verdict};
 use ksync_manifest::{GroupKind, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{Changeset, DesiredState, Listing, Owner as Name, Reply, Request};
@@ -20,6 +20,8 @@ pub enum Query {
     Claims,
     /// Whether the Application's service account exists.
     AccountExists,
+    /// The SyncWindows of the Application's namespace and of the controller's.
+    Windows,
 
     // One request each, as the controller.
     Application,
@@ -32,6 +34,8 @@ pub enum Query {
     Neighbors,
     /// Whether the Application's own namespace is being deleted.
     IsNamespaceEnding,
+    /// Those of the Application's own namespace.
+    NamespaceLabels,
     /// The state that a Revision keeps. A large one costs a request for each chunk.
     Snapshot(Box<Revision>),
 
@@ -77,6 +81,8 @@ pub enum Answer {
     Neighbors(Vec<Neighbor>),
     IsNamespaceEnding(bool),
     AccountExists(bool),
+    Windows(Vec<SyncWindow>),
+    NamespaceLabels(BTreeMap<String, String>),
     /// With the Revision's name.
     Snapshot(String, Result<DesiredState, Failure>),
     MayWrite(Rights, bool),
@@ -123,9 +129,12 @@ pub(crate) fn is_pending(failure: &Failure) -> bool {
     failure.reason == ksync_api::reason::FETCH_PENDING
 }
 
+#[derive(Default)]
 pub struct Commit {
     pub id: String,
     pub subject: String,
+    pub author: String,
+    pub time: Time,
 }
 
 /// What to render.

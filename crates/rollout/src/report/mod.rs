@@ -38,7 +38,7 @@ pub(crate) fn conclude(
         until.delay = until.delay.min(WITHOUT_WATCH);
     }
     let (mut status, events) = status::status(&summary, stale_watch.as_ref());
-    let messages = messages(&summary, &mut status);
+    let messages = if application.spec.suspend { Vec::new() } else { messages(&summary, &mut status) };
     let mut actions = Vec::new();
     if application.status.as_ref() != Some(&status) {
         actions.push(Action::SaveStatus { status: Box::new(status), events });
@@ -67,7 +67,7 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
     let (answers, cluster) = (&state.answers, state.cluster());
     let mut topics: HashSet<_> = answers.topics.iter().chain(&findings.topics).cloned().collect();
     let kinds = findings.managed_kinds.as_ref().or(application.status.as_ref().map(|status| &status.managed_kinds));
-    let kinds = kinds.filter(|_| !application.spec.suspend).into_iter().flatten();
+    let kinds = kinds.into_iter().flatten();
     topics.extend(
         kinds.map(|kind| Topic::Managed(cluster.clone(), GroupKind::from_api_version(&kind.api_version, &kind.kind))),
     );

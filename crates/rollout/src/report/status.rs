@@ -53,7 +53,7 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
     });
     let stalled = problem.as_ref().filter(|problem| problem.is_stalled);
     let stalled = stalled.map(|problem| make(Condition::STALLED, true, &(&problem.failure).into()));
-    let reconciling = summary.activity().filter(|_| stalled.is_none());
+    let reconciling = summary.activity().filter(|_| stalled.is_none() && !application.spec.suspend);
     let reconciling = reconciling.map(|activity| make(Condition::RECONCILING, true, &activity));
     let outage = summary.source.upstream.and_then(|upstream| upstream.outage.as_ref());
     let source = outage.map(|outage| make(Condition::SOURCE_READY, false, &outage.into()));
@@ -69,9 +69,16 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
     events.extend(
         flapping.iter().filter(|new| builder.has_changed(new)).map(|new| Event::warning(&new.reason, &new.message)),
     );
+    let frozen_by = summary.findings.frozen_by.as_ref().unwrap_or(&stored.frozen_by).clone();
+    let frozen = frozen_by
+        .first()
+        .map(|freeze| make(Condition::FROZEN, true, &Statement::new(reason::FROZEN, format!("frozen {freeze}"))));
     let watching = stale_watch.map(|stale| make(Condition::WATCHING, false, &stale.into()));
 
-    let top_reason = problem.map(|problem| problem.failure.reason).or_else(|| Some(summary.rollback()?.reason));
+    let top_reason = problem
+        .map(|problem| problem.failure.reason)
+        .or_else(|| Some(summary.rollback()?.reason))
+        .or_else(|| Some(summary.git_outage()?.reason.clone()));
     let mut status = ApplicationStatus {
         state: health.state,
         sync: SyncStatus { state: sync },
@@ -90,9 +97,11 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         diagnosis: health.causes,
         last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
         notified: stored.notified.clone(),
+        frozen_by,
+        heartbeat: state.settings.heartbeat.clone(),
         convergence: stored.convergence.clone().filter(|_| ready.is_true()),
         observed_generation: application.metadata.generation,
-        conditions: [Some(ready), dependencies, flapping, reconciling, stalled, source, watching]
+        conditions: [Some(ready), dependencies, flapping, frozen, reconciling, stalled, source, watching]
             .into_iter()
             .flatten()
             .collect(),
@@ -118,6 +127,9 @@ fn flapping() -> Statement {
 
 /// What the Ready condition says.
 fn headline(summary: &Summary<'_>, sync: SyncState, health: &Health, problem: Option<&Problem>) -> (Statement, Weight) {
+    if let Some(suspension) = summary.suspension() {
+        return (suspension, Weight::Normal);
+    }
     if let Some(problem) = problem {
         return ((&problem.failure).into(), Weight::Warning);
     }
@@ -136,8 +148,7 @@ fn headline(summary: &Summary<'_>, sync: SyncState, health: &Health, problem: Op
         return (Statement::new(&earlier.reason, message), Weight::Silent);
     }
     if let Some(notice) = summary.notice() {
-        let weight = if notice.reason == reason::SUSPENDED { Weight::Normal } else { Weight::Silent };
-        return (notice, weight);
+        return (notice, Weight::Silent);
     }
     if health.state == HealthState::Healthy && sync == SyncState::Synced {
         let name = summary.newest().map(ResourceExt::name_any).unwrap_or_default();

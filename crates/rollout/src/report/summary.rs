@@ -27,8 +27,7 @@ pub(super) struct Problem {
 impl<'a> Summary<'a> {
     /// `None` if the reconcile has not looked at the Revisions.
     pub(super) fn history(&self) -> Option<&'a History> {
-        let is_unread =
-            matches!(self.findings.position, Position::Blind(_) | Position::Suspended | Position::Deleting(_));
+        let is_unread = matches!(self.findings.position, Position::Blind(_) | Position::Deleting(_));
         (!is_unread).then_some(&self.state.memory.history)
     }
 
@@ -52,10 +51,13 @@ impl<'a> Summary<'a> {
     pub(super) fn sync(&self) -> SyncState {
         let drift = &self.findings.drift;
         let found = match &self.findings.position {
-            Position::Blind(_) | Position::Suspended | Position::NoRevision | Position::Lost(_) => SyncState::Unknown,
+            Position::Blind(_) | Position::NoRevision | Position::Lost(_) => SyncState::Unknown,
             Position::Deleting(_) => SyncState::Pruning,
             Position::Planning => SyncState::Planning,
             Position::Held(Hold::Approval(_)) => SyncState::AwaitingApproval,
+            Position::Held(_) if self.newest().is_some_and(Revision::is_synced) && self.application.spec.suspend => {
+                self.sync_of_rollout(false)
+            }
             Position::Held(_) => SyncState::OutOfSync,
             Position::Starting => SyncState::Applying,
             Position::Waiting { is_pruning, .. } => self.sync_of_rollout(*is_pruning),
@@ -70,11 +72,21 @@ impl<'a> Summary<'a> {
         };
         match found {
             SyncState::Synced if self.rollback().is_some() => SyncState::OutOfSync,
+            SyncState::Synced if self.git_outage().is_some() => SyncState::Unknown,
             SyncState::Synced if self.source.desired().is_none() && !self.was_synced_before_fetch() => {
                 SyncState::Unknown
             }
             other => other,
         }
+    }
+
+    /// Why nobody knows what git has now. A source that names a commit cannot change.
+    pub(super) fn git_outage(&self) -> Option<&'a Failure> {
+        self.source
+            .upstream
+            .filter(|upstream| upstream.follows.is_none() || upstream.follows != upstream.commit)?
+            .outage
+            .as_ref()
     }
 
     /// A fetch that is only slow, as the first one after a restart, says nothing new about git.
@@ -102,7 +114,7 @@ impl<'a> Summary<'a> {
 
     pub(super) fn health(&self) -> Health {
         let stored = self.application.status.as_ref().map(|status| Health {
-            state: status.state,
+            state: if status.state == HealthState::Suspended { HealthState::Unknown } else { status.state },
             counts: status.resources,
             causes: status.diagnosis.clone(),
             is_explained: status.reported_cause().is_some(),
@@ -121,7 +133,10 @@ impl<'a> Summary<'a> {
             _ if self.state.account().is_none() || self.state.answers.account_exists == Some(false) => {
                 health = unseen(HealthState::Unknown)
             }
-            _ if self.application.spec.suspend => health = unseen(HealthState::Suspended),
+            (_, state) if self.application.spec.suspend => {
+                health.is_explained |= state == HealthState::Degraded;
+                health.state = HealthState::Suspended;
+            }
             (Position::Starting, _) | (Position::Waiting { .. }, HealthState::Healthy | HealthState::Unknown) => {
                 health.state = HealthState::Progressing;
             }
@@ -147,7 +162,7 @@ impl<'a> Summary<'a> {
         let own = match &self.findings.position {
             Position::Blind(failure) if failure.reason == reason::API_UNAVAILABLE => return Some(passing(failure)),
             Position::Blind(failure) => return Some(stalled(failure)),
-            Position::Suspended => return None,
+
             Position::Deleting(what) => {
                 let advice = "To leave the remaining objects in place, set spec.deletionPolicy: Orphan";
                 return Some(stalled(&Failure::new(
@@ -199,6 +214,9 @@ impl<'a> Summary<'a> {
                 Some(Statement::new(reason::HOOK_RUNNING, message))
             }
             Position::Held(Hold::Dependencies { .. }) => self.unmet_dependency(),
+            Position::Held(Hold::Frozen(freeze)) => {
+                Some(Statement::new(reason::FROZEN, format!("the rollout waits, because it is frozen {freeze}")))
+            }
             Position::Starting => Some(Statement::new(
                 reason::PROGRESSING,
                 format!("rolling out {}", self.newest()?.metadata.name.as_ref()?),
@@ -223,18 +241,21 @@ impl<'a> Summary<'a> {
         }
     }
 
+    pub(super) fn suspension(&self) -> Option<Statement> {
+        let message = || format!("nothing is synced, healed or pruned until `{}`", self.state.command("resume"));
+        (self.application.spec.suspend && self.history().is_some())
+            .then(|| Statement::new(reason::SUSPENDED, message()))
+    }
+
     /// Why else the Application is not Ready.
     pub(super) fn notice(&self) -> Option<Statement> {
         let (drift, command) = (&self.findings.drift, |verb| self.state.command(verb));
-        let (reason, message) = match (&self.findings.position, &drift.changed, &drift.prunable) {
-            (Position::Suspended, ..) => {
-                (reason::SUSPENDED, format!("nothing is synced, healed or pruned until `{}`", command("resume")))
-            }
-            (_, Some(changed), _) => (
+        let (reason, message) = match (&drift.changed, &drift.prunable) {
+            (Some(changed), _) => (
                 reason::DRIFTED,
                 format!("{changed}. See `{}`, and restore it with `{}`", command("drift"), command("sync")),
             ),
-            (_, _, Some(names)) => {
+            (_, Some(names)) => {
                 let advice = format!("Review and approve that with `{}`", command("sync"));
                 let message = match (&drift.doubt, &drift.risk) {
                     (None, Some(risk)) => {
@@ -248,14 +269,15 @@ impl<'a> Summary<'a> {
                 };
                 (reason::AWAITING_APPROVAL, message)
             }
-            _ => return None,
+            _ => return self.git_outage().map(Statement::from),
         };
         Some(Statement::new(reason, message))
     }
 
     /// The rollback that holds git back.
     pub(super) fn rollback(&self) -> Option<Statement> {
-        let newest = self.newest().filter(|newest| self.source.desired_as(newest).is_none())?;
+        let newest =
+            self.newest().filter(|newest| newest.spec.holds_git_back() && self.source.desired_as(newest).is_none())?;
         let restore = newest.spec.restores.as_ref()?;
         let by = restore.requested_by.as_deref().unwrap_or("the failure policy");
         let why = self.history()?.undone().and_then(|undone| undone.status.as_ref()?.failure.as_ref());
@@ -263,7 +285,9 @@ impl<'a> Summary<'a> {
         let why = why.map(|failure| format!(" after {failure}")).unwrap_or_default();
         let (reason, done) =
             if newest.is_good() { (reason::ROLLED_BACK, "rolled") } else { (reason::ROLLING_BACK, "rolling") };
-        let end = "This holds until a commit changes the desired state";
+        let held = self.history()?.held_by(newest).and_then(|held| held.metadata.name.as_ref());
+        let lift = held.map(|held| format!(", or until `{} --revision {held}`", self.state.command("rollback")));
+        let end = format!("This holds until a commit changes the desired state{}", lift.unwrap_or_default());
         Some(Statement::new(reason, format!("{done} back to {} by {by}{why}. {end}", restore.revision)))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Application, Condition, Failure, Phase, Revision, Time};
+use ksync_api::{Application, ApplicationStatus, Condition, Failure, Phase, Revision, SyncWindow, Time};
 use ksync_diagnosis::Usage;
 use ksync_manifest::{ClusterId, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{DesiredState, Inventory, Key, Owner as Name, Sighting};
@@ -14,6 +14,7 @@ use super::memory::Memory;
 use super::planned::Planned;
 use crate::claims::Claims;
 use crate::clock::Clock;
+use crate::journal::Happening;
 use crate::protocol::{
     Blame, Forecast, Inputs, Neighbor, Observation, Outage, Purpose, Rendering, Resolution, Rights, Topic, Until,
 };
@@ -23,6 +24,10 @@ use crate::protocol::{
 pub struct Settings {
     /// The service account of Applications that name none.
     pub default_service_account: Option<String>,
+    /// The controller's own namespace.
+    pub namespace: String,
+    /// The Lease that shows that the controller runs, as `NAMESPACE/NAME`.
+    pub heartbeat: Option<String>,
     pub resync_interval: Duration,
     pub key: Key,
     pub seal_key_id: String,
@@ -104,6 +109,7 @@ pub(crate) struct Answers {
     /// Whether a snapshot has been sealed in this reconcile.
     pub(crate) has_sealed: bool,
     pub(crate) is_namespace_ending: Option<bool>,
+    pub(crate) namespace_labels: Option<BTreeMap<String, String>>,
     /// Of the objects that the stored proof of convergence does not cover.
     pub(crate) partial_health: Option<Observation>,
     pub(crate) has_noted_health: bool,
@@ -119,6 +125,7 @@ pub(crate) struct Answers {
 #[derive(Default)]
 pub(crate) struct Live {
     pub(crate) claims: Option<Claims>,
+    pub(crate) windows: Option<Vec<SyncWindow>>,
     pub(crate) health: Option<Observation>,
     pub(crate) forecast: Option<(String, Forecast)>,
     pub(crate) blames: Vec<Blame>,
@@ -144,6 +151,7 @@ pub(crate) struct Ending {
     pub(crate) is_cut_off: bool,
     pub(crate) until: Option<Until>,
     pub(super) warnings: Vec<String>,
+    pub(super) happenings: Vec<Happening>,
 }
 
 /// A Revision's name, the number of its stages that are applied if it has begun, and whether it is the newest.
@@ -215,6 +223,22 @@ impl State {
     /// For the log. They are redacted.
     pub fn warnings(&self) -> &[String] {
         &self.ending.warnings
+    }
+
+    /// What has been stored since the last call, for the log and the metrics.
+    pub fn take_happenings(&mut self) -> Vec<Happening> {
+        std::mem::take(&mut self.ending.happenings)
+    }
+
+    /// Since when a rollout's timeouts have been running. An outage, a suspension or a freeze is not its time.
+    pub(crate) fn unhindered_since(&self) -> Time {
+        let is_resuming =
+            self.application().and_then(|own| own.status.as_ref()).is_some_and(ApplicationStatus::is_paused);
+        if is_resuming {
+            self.now.time
+        } else {
+            self.memory.last_hindrance.unwrap_or_default().max(self.settings.connected_since)
+        }
     }
 
     /// Ends the reconcile. Gives what to keep unless the Application is gone, and the versions that were seen.

@@ -40,6 +40,8 @@ impl State {
             Answer::OtherRevision(name, revision) => {
                 drop(answers.other_revisions.insert(name, revision.map(|one| *one)))
             }
+            Answer::Windows(windows) => answers.live.windows = Some(windows),
+            Answer::NamespaceLabels(labels) => answers.namespace_labels = Some(labels),
             Answer::Neighbors(neighbors) => answers.neighbors = Some(neighbors),
             Answer::IsNamespaceEnding(is_ending) => answers.is_namespace_ending = Some(is_ending),
             Answer::Commit(resolution) => {
@@ -106,7 +108,7 @@ impl State {
         }
         self.memory.failures += 1;
         if !outage.is_conflict {
-            self.memory.last_outage = Some(self.now.time);
+            self.memory.last_hindrance = Some(self.now.time);
             self.ending.warnings.push(self.redact(&outage.message));
         }
         (self.ending.outage, self.ending.until) = (Some(outage), None);

@@ -57,7 +57,8 @@ pub struct Memory {
     pub(crate) unsealable: BTreeSet<String>,
     /// The reconciles in a row that an outage has ended.
     pub(crate) failures: u32,
-    pub(crate) last_outage: Option<Time>,
+    /// The last time of an outage, a suspension or a freeze.
+    pub(crate) last_hindrance: Option<Time>,
 }
 
 /// What must stay the same for earlier answers about an Application to hold.

@@ -19,6 +19,8 @@ pub(crate) struct Planned {
     pub(crate) uses_new_annotations: bool,
     /// Whether its deletions are unchecked. That spares a rollout which waits for health the same lists at each look.
     pub(crate) defers_guards: bool,
+    /// Whether a request with force has lifted its conflicts, and is yet to be put on record.
+    pub(crate) is_forced: bool,
     /// The other Applications whose claims have shaped it.
     pub(crate) siblings: Vec<ksync_plan::Owner>,
 }

@@ -1,11 +1,15 @@
 //! Puts the outcomes of actions into the state.
 
-use ksync_api::{Application, HookRun, HookState, Phase, Progress, Revision, RevisionStatus, reason};
-use ksync_plan::{DesiredState, Step, Work as StepWork, Written, abridged};
+use ksync_api::{
+    Application, ApplicationStatus, AuditAction, AuditEntry, HookRun, HookState, Phase, Progress, Revision,
+    RevisionStatus, reason,
+};
+use ksync_plan::{DesiredState, Step, Work as StepWork, Written, abridged, cut};
 use kube::ResourceExt;
 
 use super::facts::{Live, Since, State, Tried};
 use super::memory::Inquiry;
+use crate::journal;
 use crate::protocol::{Action, Batch, Event, Execution, Note, Outage, Outcome, Purpose, Remark, Work};
 
 impl State {
@@ -22,7 +26,8 @@ impl State {
         match (action, outcome) {
             (Action::Note(Note(remark)), _) => self.remember(remark),
             (Action::PublishClaim(claim), _) => (self.memory.claim, self.answers.live.claims) = (Some(*claim), None),
-            (Action::Wake { .. }, _) => {}
+            (Action::RequestRefresh { .. }, Outcome::Application(stored)) => self.see_application(*stored),
+            (Action::Wake { .. } | Action::RequestRefresh { .. }, _) => {}
             (Action::SetFinalizers { finalizers, events }, Outcome::Application(mut stored)) => {
                 // The answer to the patch that lets an object go still shows it as it was.
                 stored.metadata.finalizers = Some(finalizers);
@@ -31,6 +36,9 @@ impl State {
             }
             // A status is kept as it was sent. If an old CRD drops a field, it would else be written again and again.
             (Action::SaveStatus { status, events }, Outcome::Application(stored)) => {
+                if self.memory.application().iter().flat_map(|old| &old.status).any(ApplicationStatus::is_paused) {
+                    self.memory.last_hindrance = Some(self.now.time);
+                }
                 self.see_application(Application { status: Some(*status), ..*stored });
                 self.queue(events);
             }
@@ -121,6 +129,11 @@ impl State {
     fn record_status(&mut self, revision: Revision) {
         let name = revision.name_any();
         let before = self.memory.history.named(&name);
+        let stored = match self.memory.draft.as_ref().filter(|draft| draft.revision == name) {
+            Some(draft) => draft.base.as_ref(),
+            None => before.and_then(|before| before.status.as_ref()),
+        };
+        self.ending.happenings.extend(journal::since(stored, &revision));
         let reach = |revision: &Revision| {
             let progress = revision.status.as_ref()?.progress.as_ref()?;
             Some((progress.applied, progress.hooks.len()))
@@ -215,17 +228,37 @@ impl State {
     }
 
     fn record_repairs(&mut self, revision: &str, approver: Option<&str>, done: &[&Step], is_complete: bool) {
-        let healed: Vec<_> = done.iter().filter(|step| step.work != StepWork::Delete).collect();
+        if done.is_empty() {
+            return;
+        }
+        let (pruned, healed): (Vec<&Step>, Vec<_>) = done.iter().partition(|step| step.work == StepWork::Delete);
+        let mut status = self.status_of(revision);
+        let digest =
+            status.drift.as_ref().filter(|_| approver.is_some()).map(|plan| plan.digest.clone()).unwrap_or_default();
         if approver.is_none() {
             healed.iter().for_each(|step| self.memory.heal_backoff.note(step, self.now.instant));
-        } else if !done.is_empty() {
-            let mut status = self.status_of(revision);
+        } else {
             status.repairs += 1;
             status.drift.take_if(|_| is_complete);
-            self.memory.set_draft(revision, status, true, self.now.time);
         }
+        let what = abridged(healed.iter().map(|step| step.describe_drift()).collect());
+        let deleted = abridged(pruned.iter().map(|step| step.object.to_string()).collect());
+        for (action, detail) in [(AuditAction::DriftRepair, &what), (AuditAction::Prune, &deleted)] {
+            if !detail.is_empty() {
+                let (user, detail) =
+                    (approver.unwrap_or_default().to_owned(), cut(&self.redact(detail), AuditEntry::LONGEST_DETAIL));
+                status.add_to_audit(AuditEntry {
+                    time: self.now.time,
+                    action,
+                    user,
+                    digest: digest.clone(),
+                    detail,
+                    ..AuditEntry::default()
+                });
+            }
+        }
+        self.memory.set_draft(revision, status, true, self.now.time);
         if !healed.is_empty() {
-            let what = abridged(healed.iter().map(|step| step.describe_drift()).collect());
             let by = approver.map(|approver| format!(", as {approver} approved")).unwrap_or_default();
             self.queue([Event::normal(reason::DRIFT_REPAIRED, format!("{what}; restored{by}"))]);
         }

@@ -110,6 +110,10 @@ impl History {
                 world.let_time_pass(LONG);
                 "wait"
             }
+            12 if self.random.bool() => {
+                world.freeze();
+                "freeze"
+            }
             _ => return self.commit(application),
         };
         self.steps.push(format!("app-{application}, {name}: {step}"));

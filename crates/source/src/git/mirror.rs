@@ -28,13 +28,15 @@ pub struct Commit {
     pub id: String,
     pub subject: String,
     pub author: String,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
 }
 
 impl Commit {
     pub(super) fn of(commit: &git2::Commit<'_>) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).chars().take(200).collect();
         let (subject, author) = (text(commit.summary_bytes().unwrap_or_default()), text(commit.author().name_bytes()));
-        Self { id: commit.id().to_string(), subject, author }
+        Self { id: commit.id().to_string(), subject, author, time: commit.time().seconds() }
     }
 }
 

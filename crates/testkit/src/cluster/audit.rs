@@ -78,11 +78,13 @@ impl<'a> Audit<'a> {
         Ok(audit)
     }
 
-    /// The requests of all users since the last call, or since the position was taken. Needs the API server.
+    /// The requests of all users since the last call or the start, heartbeats aside. Needs the API server.
     #[track_caller]
     pub fn read(&mut self) -> Vec<AuditEvent> {
         let lines = must(self.lines_until_now());
-        must(lines.iter().filter_map(|line| AuditEvent::parse(line).transpose()).collect())
+        let events: Vec<_> = must(lines.iter().filter_map(|line| AuditEvent::parse(line).transpose()).collect());
+        // A controller renews its heartbeat whatever else it does.
+        events.into_iter().filter(|event| !(event.resource == "leases" && event.name.ends_with(".heartbeat"))).collect()
     }
 
     /// An event is logged a moment after its answer is sent, so this makes a marked request and reads up to that.

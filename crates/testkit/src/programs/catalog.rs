@@ -24,6 +24,7 @@ pub enum Program {
     AgeKeygen,
     /// An OCI registry.
     Registry,
+    Prometheus,
     Promtool,
     Shellcheck,
     Actionlint,
@@ -133,6 +134,7 @@ impl Program {
             Self::Sops => entry("sops", SOPS, &["--version", "--disable-version-check"], &["sops 3.13."]),
             Self::AgeKeygen => entry("age-keygen", AGE, FLAG, &["1.", "(devel)"]),
             Self::Registry => entry("docker-registry", REGISTRY, FLAG, &["2.8."]),
+            Self::Prometheus => entry("prometheus", PROMETHEUS, FLAG, &["version 2.", "version 3."]),
             Self::Promtool => entry("promtool", PROMETHEUS, FLAG, &["version 2.", "version 3."]),
             Self::Shellcheck => entry("shellcheck", SHELLCHECK, FLAG, &["version: 0.11."]),
             Self::Actionlint => entry("actionlint", ACTIONLINT, FLAG, &["1.7."]),

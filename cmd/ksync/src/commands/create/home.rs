@@ -5,14 +5,14 @@
 
 use anyhow::Result;
 use ksync_api::{API_VERSION, Application, Condition, DeletionPolicy, reason};
-use ksync_cluster::{Cluster, Selector};
+use ksync_cluster::Cluster;
 use ksync_manifest::Object;
 use ksync_plan::abridged;
 use serde_json::{Value, json};
 
 use super::AppArgs;
-use super::objects::{CREATED_BY, FLAG_FIELDS, RBAC, binding_name, marked};
-use super::store::{get, kind_of};
+use super::access::{account, bindings, made_here};
+use super::objects::{FLAG_FIELDS, marked};
 use crate::exit::hinted;
 
 const SUFFIX: &str = "-ksync";
@@ -61,7 +61,7 @@ impl Home {
         let mut outdated = Outdated::default();
         let kinds = existing.iter().flat_map(|existing| &existing.status).flat_map(|status| &status.managed_kinds);
         let in_use: Vec<_> = kinds.flat_map(|kind| &kind.namespaces).collect();
-        for binding in bindings(cluster, &self.namespace, args, existing).await {
+        for binding in bindings(cluster, &self.namespace, &args.name, existing).await {
             let is_wanted = args.service_account.is_none()
                 && binding.namespace() == if args.cluster_wide { "" } else { &self.destination };
             let is_needed = !args.cluster_wide
@@ -91,10 +91,8 @@ impl Home {
         }
         outdated.is_deployed = moved.status.as_ref().is_some_and(|status| !status.managed_kinds.is_empty());
         outdated.objects.push(object);
-        outdated.objects.extend(bindings(cluster, other, args, Some(&moved)).await);
-        outdated.objects.extend(
-            made_here(cluster, marked("v1", "ServiceAccount", other, &format!("{}-deployer", args.name))).await,
-        );
+        outdated.objects.extend(bindings(cluster, other, &args.name, Some(&moved)).await);
+        outdated.objects.extend(account(cluster, other, &args.name).await);
         Ok(outdated)
     }
 }
@@ -114,24 +112,4 @@ fn what_a_move_would_lose(application: &Application) -> Option<String> {
         return Some("the rollback that holds git back".to_owned());
     }
     (!settings.is_empty()).then(|| abridged(settings))
-}
-
-/// Those that this command has made for the Application in the namespace `home`.
-async fn bindings(cluster: &Cluster, home: &str, args: &AppArgs, existing: Option<&Application>) -> Vec<Object> {
-    let (name, version) = (binding_name(home, &args.name), format!("{RBAC}/v1"));
-    let local = |namespace: &str| marked(&version, "RoleBinding", namespace, &name);
-    let listed = cluster.list(&kind_of(&local(home)), "", &Selector::name(&name)).await.unwrap_or_default();
-    let mut namespaces: Vec<_> =
-        listed.iter().map(Object::namespace).chain(existing.map(Application::destination_namespace)).collect();
-    namespaces.sort_unstable();
-    namespaces.dedup();
-    let mut found = Vec::from_iter(made_here(cluster, marked(&version, "ClusterRoleBinding", "", &name)).await);
-    for namespace in namespaces {
-        found.extend(made_here(cluster, local(namespace)).await);
-    }
-    found
-}
-
-async fn made_here(cluster: &Cluster, object: Object) -> Option<Object> {
-    get(cluster, &object).await.ok()?.filter(|live| live.annotation(CREATED_BY).is_some())
 }

@@ -1,7 +1,9 @@
 //! `ksync create app`
 
+pub(super) mod access;
 mod home;
 mod objects;
+mod releases;
 mod store;
 
 use std::path::PathBuf;
@@ -14,13 +16,13 @@ use ksync_client::approve::safe_first_plan;
 use super::{refresh, sync};
 use crate::application::App;
 use crate::application::follow::FollowFlags;
-use crate::application::poll::Poll;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, Format, Text, style};
 use home::Home;
 pub(super) use objects::CREATED_BY;
 use objects::Objects;
+pub(super) use store::{delete, place};
 
 /// Create an Application with everything it needs, and deploy it
 #[derive(clap::Args, Debug)]
@@ -63,6 +65,9 @@ struct AppArgs {
     /// A Helm values file, from the repository's root; may be repeated
     #[arg(long, value_name = "FILE")]
     values: Vec<String>,
+    /// The Helm release's name; with --adopt, that of the release to take over [default: the Application's]
+    #[arg(long, value_name = "NAME", value_parser = subdomain)]
+    release_name: Option<String>,
     /// Where to deploy [default: the Application's namespace, which -n sets]
     #[arg(long, value_name = "NAME", value_parser = label)]
     dest_namespace: Option<String>,
@@ -154,12 +159,13 @@ pub(crate) async fn run(Args { what: What::App(args) }: Args, globals: &Globals)
     }
     let objects = Objects::new(&args, &home)?;
     let repository = objects.repository.name().to_owned();
+    let may_be_a_copy = args.adopt && releases::check(&app, &objects).await?;
     store::store(&app, &args, &home, objects).await?;
     if args.no_sync {
         next(format!("{} shows the plan and asks for approval", app.command("sync", "")));
         return Ok(Outcome::Fine);
     }
-    deploy(&app, &args, &repository, &globals).await
+    deploy(&app, &args, &repository, may_be_a_copy).await
 }
 
 async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
@@ -176,9 +182,10 @@ async fn print(args: &AppArgs, globals: &Globals) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) -> Result<Outcome> {
+/// The first plan is not approved unread if it may deploy a second copy of a Helm release.
+async fn deploy(app: &App, args: &AppArgs, repository: &str, may_be_a_copy: bool) -> Result<Outcome> {
     app.require_active(&app.get().await?)?;
-    let mut poll = Poll::new(&globals.deadline);
+    let mut poll = app.poll();
     // The statuses may still describe an earlier run, whose credentials or permissions this run has fixed.
     let unfetched = refresh::fetch(app, &mut poll, repository).await?;
     // These are about the Repository's own revision, which the Application may not use.
@@ -195,8 +202,10 @@ async fn deploy(app: &App, args: &AppArgs, repository: &str, globals: &Globals) 
     refresh::compare(app, &mut poll).await?;
     let state = poll.planned(app).await?;
     let digest = safe_first_plan(&state, &app.history(&state.application).await?).map(|plan| plan.digest.clone());
-    let outcome = sync::run(sync::Args::new(&app.name, digest, args.yes, args.follow), globals).await?;
-    let Some(state) = globals.deadline.allow(app.state()).await else { return Ok(outcome) };
+    let consent =
+        sync::Consent { digest: digest.filter(|_| !may_be_a_copy), yes: args.yes, ..sync::Consent::default() };
+    let outcome = sync::approve_and_follow(app, &consent, args.follow, state).await?.print()?;
+    let Some(state) = app.deadline.allow(app.state()).await else { return Ok(outcome) };
     match state?.stalled().map(|stalled| &*stalled.reason) {
         Some(reason::FORBIDDEN) if args.service_account.is_none() && !args.cluster_wide => next(format!(
             "run this again with --role cluster-admin for every kind in the namespace, and also --cluster-wide for \

@@ -41,7 +41,7 @@ impl Objects {
         if let Some(secret) = args.secret.as_deref().or(secret.as_ref().map(Object::name)) {
             repository.set(&["spec", "git", "auth", "secretRef", "name"], secret);
         }
-        let account = args.service_account.clone().unwrap_or_else(|| format!("{}-deployer", args.name));
+        let account = args.service_account.clone().unwrap_or_else(|| account_name(&args.name));
         let access = match args.service_account {
             Some(_) => Vec::new(),
             None => vec![marked("v1", "ServiceAccount", namespace, &account), binding(args, home, &account)],
@@ -81,6 +81,10 @@ fn secret(args: &AppArgs, namespace: &str, name: &str) -> Result<Option<Object>>
     Ok((!args.credential.is_empty()).then_some(secret))
 }
 
+pub(super) fn account_name(application: &str) -> String {
+    format!("{application}-deployer")
+}
+
 /// No name of a namespace or an Application has a colon in it.
 pub(super) fn binding_name(namespace: &str, application: &str) -> String {
     format!("ksync:{namespace}:{application}")
@@ -95,12 +99,13 @@ fn binding(args: &AppArgs, Home { namespace, destination, .. }: &Home, account: 
 }
 
 /// The fields of an Application's spec that the flags set.
-pub(super) const FLAG_FIELDS: [&str; 10] = [
+pub(super) const FLAG_FIELDS: [&str; 11] = [
     "serviceAccountName",
     "source.repositoryRef.name",
     "source.path",
     "source.revision",
     "source.render.helm.valuesFiles",
+    "source.render.helm.releaseName",
     "destination.namespace",
     "sync.automatic",
     "sync.prune",
@@ -117,6 +122,7 @@ fn application(args: &AppArgs, home: &Home, repository: &str, account: &str) -> 
         json!((!path.is_empty()).then_some(path)),
         json!(args.revision),
         json!((!values.is_empty()).then_some(values)),
+        json!(args.release_name),
         json!(home.destination),
         json!(args.automatic),
         json!(args.prune),

@@ -203,7 +203,7 @@ async fn write(cluster: &Cluster, object: &Object, change: Change) -> Result<()>
     output::print(line.end())
 }
 
-async fn delete(cluster: &Cluster, object: &Object) -> Result<()> {
+pub(crate) async fn delete(cluster: &Cluster, object: &Object) -> Result<()> {
     // Its status may have changed since it was read.
     if let Some(live) = get(cluster, object).await?.filter(|live| live.uid() == object.uid()) {
         cluster
@@ -253,6 +253,6 @@ pub(super) fn kind_of(object: &Object) -> Kind {
     Kind { api_version, kind, plural, namespaced: !object.namespace().is_empty() }
 }
 
-fn place(object: &Object) -> String {
+pub(crate) fn place(object: &Object) -> String {
     if object.namespace().is_empty() { object.to_string() } else { format!("{object} in {}", object.namespace()) }
 }

@@ -6,8 +6,9 @@ pub(super) mod target;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ksync_api::{Application, Cause, Failure, HealthState};
+use ksync_api::{Cause, Failure, HealthState};
 use ksync_client::State;
+use ksync_client::heartbeat::Liveness;
 use ksync_cluster::Cluster;
 use ksync_diagnosis::HiddenRead;
 use ksync_sync::{Found, inspect};
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 use self::logs::Log;
 use self::target::{Resolved, Target};
+use crate::application::freshness;
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag, Text, blame, causes, style};
@@ -48,6 +50,9 @@ struct Findings {
     #[serde(skip)]
     is_cluster_wide: bool,
     health: HealthState,
+    /// Since when the controller has not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale: Option<String>,
     causes: Vec<Cause>,
     /// What stops an Application, if it is not a live object: for example, a template that does not render.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,7 +63,10 @@ struct Findings {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let (cluster, mut findings) = match args.target.resolve(globals).await? {
-        Resolved::Application(app, application) => (app.cluster, recorded(*application)),
+        Resolved::Application(app, _) => {
+            let (state, liveness) = app.settled_state().await?;
+            (app.cluster, recorded(&state, &liveness))
+        }
         Resolved::Objects(cluster, found, title) => {
             let findings = looked_up(&cluster, found, title).await?;
             (cluster, Findings { is_cluster_wide: args.target.is_cluster_wide(), ..findings })
@@ -68,7 +76,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     for cause in &findings.causes {
         logs.push(logs::of(&cluster, cause).await);
     }
-    match args.output.format {
+    match args.output.format() {
         Some(format) => {
             findings.logs = logs.into_iter().flatten().collect();
             format.print(&findings)?;
@@ -79,17 +87,17 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     Ok(Outcome::bad_if(!is_healthy || !findings.causes.is_empty() || findings.failure.is_some()))
 }
 
-fn recorded(application: Application) -> Findings {
-    let title = format!("Application {}", application.metadata.name.as_deref().unwrap_or_default());
-    let state = State::new(application, None);
+fn recorded(state: &State, liveness: &Liveness) -> Findings {
+    let unseen = (!state.is_current()).then(|| "the controller has not seen this spec yet; is it running?".to_owned());
+    let stale = liveness.caveat().filter(|_| liveness.is_stopped());
+    if stale.is_none() && unseen.is_none() {
+        freshness::warn(liveness);
+    }
     Findings {
-        title,
-        summary: if state.is_current() {
-            String::new()
-        } else {
-            "the controller has not seen this spec yet; is it running?".to_owned()
-        },
-        health: state.status.health.state,
+        title: format!("Application {}", state.application.metadata.name.as_deref().unwrap_or_default()),
+        summary: stale.clone().or(unseen).unwrap_or_default(),
+        health: if stale.is_some() { HealthState::Unknown } else { state.status.health.state },
+        stale,
         failure: state.failure(),
         causes: state.status.diagnosis.clone(),
         ..Findings::default()
@@ -129,7 +137,11 @@ pub(super) async fn explain(cluster: &Cluster, object: ksync_manifest::Object) -
 
 fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
     let mut text = Text::styled(style::STRONG, &findings.title);
-    text.plain(" is ").add(style::health(findings.health), findings.health);
+    if findings.health == HealthState::Healthy && (findings.failure.is_some() || !findings.causes.is_empty()) {
+        text.add(style::BAD, " has a problem").plain(", although what runs now is healthy");
+    } else {
+        text.plain(" is ").add(style::health(findings.health), findings.health);
+    }
     if !findings.summary.is_empty() {
         text.plain(": ").plain(&findings.summary);
     }

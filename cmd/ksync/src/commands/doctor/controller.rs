@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ksync_api::{API_VERSION, Condition, keys};
+use ksync_client::heartbeat::Liveness;
 use ksync_cluster::{Cluster, Error, Kind, Selector};
 use ksync_controller::{LEADER_BLIND_SPOTS, LEADER_VERSION, lease_name};
 use ksync_manifest::Object;
@@ -17,6 +18,7 @@ const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
 /// differ.
 const SHORT_DEADLINE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(250);
+const START_OR_FIX: &str = "start the controller, or read the log of its Pods with `kubectl logs`";
 const START: &str = "run `ksync install`, or `ksync controller --leader-elect` outside the cluster";
 
 pub(super) struct Search<'a> {
@@ -41,10 +43,32 @@ impl Search<'_> {
         let mut findings: Vec<_> = deployments.objects.iter().map(pods).collect();
         findings.extend(deployments.refusal.iter().map(|refusal| Finding::unchecked("Controller Pods", refusal)));
         let handled = [applications.objects.as_slice(), &repositories.objects].concat();
-        findings.push(leader(&leases, &leaders, &handled, is_installed));
+        let unelected = if leaders.is_empty() { self.heartbeat(&applications.objects).await } else { None };
+        findings.push(unelected.unwrap_or_else(|| leader(&leases, &leaders, &handled, is_installed)));
         findings.push(version(leaders.first()));
         findings.push(watches(leaders.first(), &applications.objects));
         findings
+    }
+
+    /// For a controller without leader election, or a caller who may not list Leases. `None` if it shows nothing.
+    async fn heartbeat(&self, applications: &[Object]) -> Option<Finding> {
+        let lease = applications.iter().find_map(|application| application["status"]["heartbeat"].as_str())?;
+        loop {
+            match Liveness::read(self.cluster, Some(lease)).await.ok()? {
+                Liveness::Late(_) => tokio::time::sleep(PAUSE).await,
+                Liveness::Running | Liveness::Starting => {
+                    return Some(Finding::ok("Leader", format!("a controller renews the heartbeat {lease}")));
+                }
+                stopped @ Liveness::Stopped(_) => {
+                    return Some(Finding::failed(
+                        "Leader",
+                        format!("nobody renews the heartbeat {lease}: {}", stopped.caveat()?),
+                        START_OR_FIX,
+                    ));
+                }
+                Liveness::Unknown(_) => return None,
+            }
+        }
     }
 
     async fn deployments(&self) -> Found {

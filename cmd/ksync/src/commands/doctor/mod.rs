@@ -67,7 +67,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         Ok(None) => {}
         Err(unchecked) => findings.push(unchecked),
     }
-    match args.output.format {
+    match args.output.format() {
         Some(format) => format.print(&json!({"checks": findings}))?,
         None => output::print(&finding::report(&findings))?,
     }

@@ -28,6 +28,7 @@ pub(crate) struct Args {
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 enum Shape {
+    #[value(aliases = ["text", "table"])]
     Tree,
     Json,
     Yaml,

@@ -25,7 +25,7 @@ use crate::output::{self, Format, FormatFlag, Text, style};
 pub(crate) struct Args {
     #[command(flatten)]
     settings: Settings,
-    /// Install only the CRDs and the admission policy, for a controller that you run yourself
+    /// Install only the CRDs, the admission policies and the user roles, for a controller that you run yourself
     #[arg(long, conflicts_with = "settings")]
     crds_only: bool,
     /// Print the manifests of a first install instead; needs no cluster
@@ -44,7 +44,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         check_flags(&args.settings.flags)?;
     }
     if args.dry_run {
-        args.output.format.unwrap_or(Format::Yaml).print_objects(&objects(&args, None)?)?;
+        args.output.format().unwrap_or(Format::Yaml).print_objects(&objects(&args, None)?)?;
         return Ok(Outcome::Fine);
     }
     let cluster = globals.connect().await?;
@@ -52,12 +52,12 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let objects = objects(&args, found.as_ref())?;
     for object in &objects {
         apply::object(&cluster, object).await?;
-        if args.output.format.is_none() {
+        if args.output.format().is_none() {
             output::print(Text::new().plain(object).add(style::GOOD, " installed").end())?;
         }
     }
     apply::until_policy_is_enforced(&cluster).await?;
-    if let Some(format) = args.output.format {
+    if let Some(format) = args.output.format() {
         format.print_objects(&objects)?;
     }
     if args.crds_only {
@@ -69,7 +69,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 
 fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {
     if args.crds_only {
-        return installation::definitions();
+        return Ok([installation::definitions()?, installation::roles()?].concat());
     }
     let mut controller = installation::controller()?;
     if let Some(deployment) = controller.last_mut() {

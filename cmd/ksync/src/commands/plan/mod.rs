@@ -1,6 +1,7 @@
 //! `ksync plan`
 
 mod preview;
+mod saved;
 mod stored;
 
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use ksync_api::{ConflictPolicy, Failure, Phase, Plan, reason};
 use serde::Serialize;
-pub(super) use stored::titled;
+pub(super) use stored::{recorded_text, titled};
 
 use crate::application::poll;
 use crate::exit::{Outcome, hinted};
@@ -20,18 +21,19 @@ use crate::output::plan::Detail;
 use crate::output::{self, Format, Text};
 
 const TIMEOUT_FOR_STORED_PLAN: Duration = Duration::from_secs(60);
-const FOLDER_ALONE: [&str; 5] = ["kind", "values", "release_name", "conflict_policy", "create_namespace"];
+const FOLDER_ALONE: [&str; 4] = ["kind", "release_name", "conflict_policy", "create_namespace"];
 
 /// Show what a sync would change, field by field
 ///
 /// With APP alone, it shows what the controller has planned. With --local or --commit, it makes the plan on this
 /// machine with your credentials, and writes nothing. Without APP, ksync does not have to be installed in the cluster.
+/// Without --local, -f FILE shows the plan of a Revision that was saved with `kubectl get -o yaml`, and needs no cluster.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync plan web\n  ksync plan web --local .\n  \
                         ksync plan web --commit my-branch -o markdown\n  ksync plan --local apps/web -n shop")]
 pub(crate) struct Args {
     /// The Application
-    #[arg(required_unless_present = "local", conflicts_with_all = FOLDER_ALONE)]
+    #[arg(required_unless_present_any = ["local", "values"], conflicts_with_all = FOLDER_ALONE)]
     app: Option<String>,
     /// Plan the files in this folder. With APP: the root of its checkout, or its folder there
     #[arg(long, value_name = "PATH")]
@@ -88,6 +90,8 @@ enum ExitOn {
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 enum Shape {
+    #[value(alias = "table")]
+    Text,
     Json,
     Yaml,
     Markdown,
@@ -124,11 +128,15 @@ struct Answer {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let is_preview = args.is_preview();
     let answer = match &args.app {
+        _ if !is_preview && !args.flags.values_files().is_empty() => saved::answer(&args)?,
+        Some(_) if !args.flags.values_files().is_empty() => {
+            return Err(hinted("--values cannot be used with APP, which has its own values", "leave one of them out"));
+        }
         Some(app) if !is_preview => stored::answer(app, &args, globals).await?,
         _ => preview::answer(&args, globals).await?,
     };
     match args.output {
-        None => output::print(&answer.text)?,
+        None | Some(Shape::Text) => output::print(&answer.text)?,
         Some(Shape::Json) => Format::Json.print(&answer)?,
         Some(Shape::Yaml) => Format::Yaml.print(&answer)?,
         Some(Shape::Markdown) => output::print_verbatim(&answer.comment(args.detail).to_markdown())?,

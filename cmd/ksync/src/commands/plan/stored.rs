@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use ksync_api::{ApplicationStatus, Leftover, Phase, Plan, PlanSummary, PlannedResource, Revision};
-use ksync_client::{Pending, State, name_of};
-use ksync_view::status::activity;
+use ksync_client::{Pending, State, is_forcible, name_of};
 
 use super::{Answer, Args};
-use crate::application::poll::{Check, Poll};
+use crate::application::freshness::warn_of_stale;
+use crate::application::poll::Check;
 use crate::application::{App, problem};
 use crate::globals::Globals;
 use crate::output::plan::Detail;
@@ -18,7 +18,7 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
         Some(name) => {
             let revision = app.get().await.and(app.revision(name).await)?;
             Ok(recorded(
-                &app,
+                Some(&app),
                 &if args.is_for_comment() { revision } else { app.with_live_values(revision).await? },
                 args.detail,
             ))
@@ -27,19 +27,27 @@ pub(super) async fn answer(name: &str, args: &Args, globals: &Globals) -> Result
             let check = async || {
                 let state = app.state().await?;
                 let settled = state.is_planned() || state.unmet_dependency().is_some();
-                Ok(if settled { Check::Done(state) } else { Check::Waiting(activity(&state)) })
+                Ok(if settled { Check::Done(state) } else { Check::Waiting(app.activity(&state).await?) })
             };
-            let mut state = Poll::new(&globals.deadline).expect("a plan", check).await?;
+            let mut state = app.poll().expect("a plan", check).await?;
+            if matches!(state.pending(), Pending::Nothing(_)) {
+                app.fresh_state().await?;
+                state = app.poll().expect("a plan", check).await?;
+            } else {
+                warn_of_stale(&app.cluster, state.status.heartbeat.clone()).await?;
+            }
             if let Some(latest) = state.latest.take_if(|_| !args.is_for_comment()) {
                 state.latest = Some(app.with_live_values(latest).await?);
             }
-            pending(&app, &state, args.detail)
+            let mut answer = pending(&app, &state, args.detail);
+            answer.text.append(&holds(&app, &state));
+            Ok(answer)
         }
     }
 }
 
 /// A plan, with a title that names its Revision.
-pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: bool, detail: Detail) -> Text {
+pub(crate) fn titled(revision: &Revision, plan: &Plan, is_repair: bool, detail: Detail) -> Text {
     let mut text = Text::new();
     let only_prunes = plan.summary.create + plan.summary.update == 0 && plan.summary.delete > 0;
     text.plain(match is_repair {
@@ -51,15 +59,15 @@ pub(crate) fn titled(app: &App, revision: &Revision, plan: &Plan, is_repair: boo
     text.add(style::DIM, format_args!("Digest {}", plan.digest)).end().end();
     text.append(&output::plan::diff(
         plan,
-        revision.spec.destination.namespace.as_ref().unwrap_or(&app.namespace),
+        revision.spec.destination.namespace.as_deref().or(revision.metadata.namespace.as_deref()).unwrap_or_default(),
         detail,
     ));
     text
 }
 
-fn about(app: &App, revision: &Revision) -> Answer {
+fn about(revision: &Revision) -> Answer {
     Answer {
-        application: Some(app.name.clone()),
+        application: Some(revision.spec.application_ref.name.clone()),
         revision: revision.metadata.name.clone(),
         commit: revision.spec.source.revision.clone(),
         phase: Some(revision.phase()),
@@ -69,15 +77,20 @@ fn about(app: &App, revision: &Revision) -> Answer {
     }
 }
 
-fn recorded(app: &App, revision: &Revision, detail: Detail) -> Answer {
+pub(crate) fn recorded_text(app: &App, revision: &Revision, detail: Detail) -> Text {
+    recorded(Some(app), revision, detail).text
+}
+
+/// Without `app`, it suggests no command.
+pub(super) fn recorded(app: Option<&App>, revision: &Revision, detail: Detail) -> Answer {
     let (name, status) = (name_of(revision), revision.status.clone().unwrap_or_default());
-    let mut text = status.plan.as_ref().map(|plan| titled(app, revision, plan, false, detail)).unwrap_or_default();
+    let mut text = status.plan.as_ref().map(|plan| titled(revision, plan, false, detail)).unwrap_or_default();
     match status.phase {
         Phase::AwaitingApproval => {
             if let Some(stale) = &status.failure {
                 text.labelled("", style::WARNING, "warning: ", &stale.message);
             }
-            if let Some(plan) = &status.plan {
+            if let Some((app, plan)) = app.zip(status.plan.as_ref()) {
                 text.labelled(
                     "",
                     style::HINT,
@@ -95,26 +108,49 @@ fn recorded(app: &App, revision: &Revision, detail: Detail) -> Answer {
     if let Some(failure) = failure.as_ref().filter(|_| !shown_in_plan) {
         text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
     }
-    Answer { plan: status.plan, failure, text, ..about(app, revision) }
+    if let Some((app, plan)) = app.zip(status.plan.as_ref().filter(|plan| is_forcible(plan))) {
+        text.labelled(
+            "",
+            style::HINT,
+            "next: ",
+            format_args!("{} takes these fields", app.approve_command(revision, plan)),
+        );
+    }
+    Answer { plan: status.plan, failure, text, ..about(revision) }
 }
 
-fn pending(app: &App, state: &State, detail: Detail) -> Result<Answer> {
-    app.require_active(&state.application)?;
+/// What keeps any plan from being applied.
+fn holds(app: &App, state: &State) -> Text {
+    let suspension = state
+        .application
+        .spec
+        .suspend
+        .then(|| format!("it is suspended, so nothing is applied until {}", app.command("resume", "")));
+    let freezes = state.status.frozen_by.iter().map(|freeze| format!("it is frozen {freeze}"));
+    let outage = state.git_outage().filter(|_| state.unread_git().is_none()).map(|outage| outage.message.clone());
+    let mut text = Text::new();
+    for hold in suspension.into_iter().chain(freezes).chain(outage) {
+        text.labelled("", style::WARNING, "warning: ", hold);
+    }
+    text
+}
+
+fn pending(app: &App, state: &State, detail: Detail) -> Answer {
     let revision = match state.pending() {
-        Pending::Rollout(revision) => return Ok(recorded(app, revision, detail)),
+        Pending::Rollout(revision) => return recorded(Some(app), revision, detail),
         Pending::Unplanned(obstacle) => {
             let text = problem(state, &format!("{} has no plan.", app.name), obstacle.clone());
-            return Ok(Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() });
+            return Answer { application: Some(app.name.clone()), failure: obstacle, text, ..Answer::default() };
         }
         Pending::Repair(revision, drift) => {
-            let mut text = titled(app, revision, drift, true, detail);
+            let mut text = titled(revision, drift, true, detail);
             text.labelled(
                 "",
                 style::HINT,
                 "next: ",
                 format_args!("approve it with {}", app.approve_command(revision, drift)),
             );
-            return Ok(Answer { drift: true, plan: Some(drift.clone()), text, ..about(app, revision) });
+            return Answer { drift: true, plan: Some(drift.clone()), text, ..about(revision) };
         }
         Pending::Nothing(revision) => revision,
     };
@@ -126,7 +162,7 @@ fn pending(app: &App, state: &State, detail: Detail) -> Result<Answer> {
         None => text.add(style::DIM, format_args!("Just pushed? {} fetches now.", app.command("refresh", ""))).end(),
     };
     text.append(&output::plan::leftovers(&state.status, &app.command("sync", "--prune")));
-    Ok(Answer { plan: Some(plan_at_rest(&state.status)), text, ..about(app, revision) })
+    Answer { plan: Some(plan_at_rest(&state.status)), text, ..about(revision) }
 }
 
 /// It changes nothing, and lists the leftovers.

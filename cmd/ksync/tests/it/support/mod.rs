@@ -31,4 +31,4 @@ pub(crate) use manifests::{
 };
 pub(crate) use run::{Run, assert_contains, ksync, ksync_command};
 pub(crate) use serde_json::{Value, json};
-pub(crate) use waits::{QUICK_RESYNCS, Rev};
+pub(crate) use waits::{QUICK_RESYNCS, Rev, http_get};

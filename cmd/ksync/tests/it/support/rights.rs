@@ -65,6 +65,17 @@ impl Fixture<'_> {
         self.grant_user(user, json!([read, {"apiGroups": [GROUP], "resources": ["revisions"], "verbs": ["patch"]}]));
     }
 
+    /// Gives a user one of the roles that ksync installs, in any namespace, and waits for one of its rights.
+    pub(crate) fn bind_role(&self, user: &str, role: &str, namespace: &str, (resource, verb): (&str, &str)) {
+        bind(self.cluster, &self.unique_name(), user, namespace, ("ClusterRole", &format!("kuvryn-sync-{role}")));
+        wait_until_allowed(
+            self.cluster,
+            user,
+            namespace,
+            &json!({"apiGroups": [GROUP], "resources": [resource], "verbs": [verb]}),
+        );
+    }
+
     /// The user name of a service account.
     pub(crate) fn user_of(&self, account: &str) -> String {
         format!("system:serviceaccount:{}:{account}", self.ns)

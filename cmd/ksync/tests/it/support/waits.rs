@@ -170,17 +170,16 @@ impl Fixture<'_> {
 
     /// The whole answer of the controller's endpoint at `path`, whose address is in its log.
     pub(crate) fn served(&self, path: &str) -> String {
-        use std::io::{Read, Write};
+        http_get(&self.address_of(path), path, "")
+    }
+
+    /// Where the controller serves `path`.
+    pub(crate) fn address_of(&self, path: &str) -> String {
         let line = self.wait(&format!("the controller serves {path}"), || {
             let log = self.controller.borrow().log_of_last_run();
             log.lines().rfind(|line| line.contains("serving") && line.contains(path)).map(str::to_owned).ok_or(log)
         });
-        let address = line.rsplit("http://").next().unwrap().split('"').next().unwrap();
-        let mut stream = std::net::TcpStream::connect(address).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        answer
+        line.rsplit("http://").next().unwrap().split('"').next().unwrap().to_owned()
     }
 
     /// Waits until Applications have had this many more reconciles on a timer. The controller needs [`QUICK_RESYNCS`].
@@ -214,6 +213,16 @@ impl Fixture<'_> {
     fn application(&self, name: &str) -> Option<Application> {
         self.ns.get(&format!("application/{name}")).map(|object| serde_json::from_value(object).unwrap())
     }
+}
+
+/// The whole answer. Each of `headers` ends in CRLF.
+pub(crate) fn http_get(address: &str, path: &str, headers: &str) -> String {
+    use std::io::{Read, Write};
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\n{headers}\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
 }
 
 fn checked<T: Serialize>(value: T, holds: impl Fn(&T) -> bool) -> Result<T, String> {

@@ -2,17 +2,12 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, Revision, Snapshot, reason};
-use ksync_diagnosis::{Depth, Subject, Verdict, diagnose};
-use ksync_manifest::{ClusterId, Object, ObjectId};
-use ksync_plan::{DesiredState, DryRun, Listing, Owner, Rejection, Reply, Request, Written, why_not_deleted};
-use ksync_rollout::{
-    Action, Answer, Batch, Commit, Execution, Memory, Name, Next, Observation, Outage, Outcome, Query, Rendering,
-    Resolution, Settings, State, Topic, Upstream, WatchedRecords, decide,
-};
+use ksync_api::{Revision, Snapshot, reason};
+use ksync_manifest::{ClusterId, Object};
+use ksync_plan::{DesiredState, Rejection, Written, why_not_deleted};
+use ksync_rollout::{Action, Batch, Execution, Memory, Name, Next, Outage, Outcome, Settings, State, Topic, decide};
 use kube::ResourceExt;
 
-use super::server::value_of;
 use super::world::{Change, NAMESPACE, Process, Task, World, Write};
 
 /// More rounds than this in one reconcile, or reconciles in one run, are a loop.
@@ -22,7 +17,7 @@ const SOON: Duration = Duration::from_millis(250);
 
 struct Crash;
 
-fn repository() -> Name {
+pub(super) fn repository() -> Name {
     Name::new(NAMESPACE, "repo")
 }
 
@@ -70,7 +65,7 @@ impl World {
         }
     }
 
-    fn deliver_events(&mut self) {
+    pub(super) fn deliver_events(&mut self) {
         for event in std::mem::take(&mut self.server.undelivered) {
             let topic = (event.kind == "Application").then(|| Topic::Application(event.owner.clone()));
             let index = self.process.indexes.entry(event.kind).or_default();
@@ -108,6 +103,8 @@ impl World {
         let memory = task.memory.take().unwrap();
         let settings = Settings {
             default_service_account: None,
+            namespace: "system".to_owned(),
+            heartbeat: None,
             resync_interval: Duration::from_secs(300),
             key: self.key.clone(),
             health_checks: String::new(),
@@ -141,7 +138,7 @@ impl World {
         Ok(())
     }
 
-    fn count(&mut self, request: &'static str) {
+    pub(super) fn count(&mut self, request: &'static str) {
         self.requests.iter_mut().for_each(|requests| requests.push(request));
     }
 
@@ -151,175 +148,6 @@ impl World {
         self.write_count += 1;
         self.writes_until_crash = self.writes_until_crash.map(|left| left - 1);
         self.writes_until_crash.take_if(|left| *left == 0).map_or(Ok(()), |_| Err(Crash))
-    }
-
-    fn listing(&mut self, kind: &str, name: &Name) -> Option<Listing> {
-        Some(self.process.indexes.entry(kind.to_owned()).or_default().listing(name))
-    }
-
-    fn answer(&mut self, application: usize, name: &Name, query: Query) -> Answer {
-        let head = self.process.fetch.and_then(|(_, head)| head);
-        let git_is_down = || Failure::new(reason::FETCH_FAILED, "git is down");
-        match query {
-            Query::WatchedRecords => {
-                let (application, revisions) = (self.listing("Application", name), self.listing("Revision", name));
-                Answer::WatchedRecords(WatchedRecords { application, revisions })
-            }
-            Query::Watched(kind) => Answer::Watched(kind.clone(), self.listing(&kind.kind, name)),
-            Query::Claims => Answer::Claims(self.process.claims.clone()),
-            Query::Application => {
-                self.count("get Application");
-                Answer::Application(Some(Box::new(self.server.applications[application].clone())))
-            }
-            Query::Revisions => {
-                self.count("list Revisions");
-                Answer::Revisions(self.revisions(application).cloned().collect())
-            }
-            Query::Revision(name) => {
-                self.count("get Revision");
-                let found = self.server.revisions.get(&name).cloned();
-                Answer::Revision(name, found.map(Box::new))
-            }
-            Query::OtherApplication(other) => {
-                self.count("get other Application");
-                let found = self.server.applications.iter().find(|one| one.name_any() == other.name).cloned();
-                Answer::OtherApplication(other, found.map(Box::new))
-            }
-            Query::OtherRevision(other) => {
-                self.count("get other Revision");
-                let found = self.server.revisions.get(&other.name).cloned();
-                Answer::OtherRevision(other, found.map(Box::new))
-            }
-            Query::Neighbors => {
-                self.count("list Applications");
-                Answer::Neighbors(Vec::new())
-            }
-            Query::IsNamespaceEnding => Answer::IsNamespaceEnding(false),
-            Query::AccountExists => Answer::AccountExists(true),
-            Query::MayWrite(rights) => {
-                self.count("access review");
-                Answer::MayWrite(rights, true)
-            }
-            Query::Snapshot(revision) => {
-                let sealed = revision
-                    .spec
-                    .snapshot
-                    .as_ref()
-                    .map(|snapshot| &self.sealed[snapshot.nonce.parse::<usize>().unwrap()]);
-                let state = sealed.filter(|state| self.key.has_made(&state.hash)).cloned();
-                Answer::Snapshot(
-                    revision.name_any(),
-                    state.ok_or_else(|| Failure::new(reason::SNAPSHOT_UNAVAILABLE, "it is lost")),
-                )
-            }
-            Query::Commit => {
-                let mut upstream = Upstream::new(repository(), "git.example/shop".to_owned());
-                (upstream.as_of, upstream.commit) =
-                    (self.process.fetch.map(|(at, _)| at), head.map(|head| head.to_string()));
-                let commit =
-                    upstream.commit.clone().map(|id| Commit { id, subject: String::new() }).ok_or_else(git_is_down);
-                Answer::Commit(Resolution { upstream: Some(upstream), commit: Some(commit) })
-            }
-            Query::Render(inputs) => {
-                let commit: usize = inputs.source.revision.as_ref().unwrap().parse().unwrap();
-                let state = match self.git.commits[commit][application].state.clone() {
-                    _ if head.is_none_or(|head| head < commit) => Err(git_is_down()),
-                    state => state.ok_or_else(|| Failure::new(reason::INVALID_MANIFEST, "a file is broken")),
-                };
-                Answer::Render(inputs, Rendering { state, secrets: self.secrets.clone(), topics: Vec::new() })
-            }
-            Query::Origins(blame) => Answer::Origins(blame),
-            Query::Cluster(request) => Answer::Cluster(self.reply(name, request)),
-            Query::Object(id) => {
-                self.count("get");
-                let found = self.server.objects.get(&id).cloned();
-                Answer::Object(id, found)
-            }
-            Query::Usage(namespace) => {
-                ksync_diagnosis::Usage::kinds().for_each(|_| self.count("list"));
-                Answer::Usage(namespace, Default::default())
-            }
-            Query::Pods(_) | Query::HelmRelease(_) => panic!("the model has neither Pods nor charts"),
-            Query::Health(subject) => Answer::Health(self.observe(&subject)),
-            Query::PartialHealth(subject) => Answer::PartialHealth(self.observe(&subject)),
-            Query::Forecast { revision, .. } => Answer::Forecast { revision, forecast: Default::default() },
-        }
-    }
-
-    fn reply(&mut self, owner: &Name, request: Request) -> Reply {
-        self.count(match request {
-            Request::List(_) | Request::Autoscalers(_) | Request::Dependents(_) => "list",
-            Request::Get(_) => "get",
-            _ => "dry run",
-        });
-        let objects = &self.server.objects;
-        match request {
-            Request::List(place) => {
-                let is_selected =
-                    |one: &&Object| one.kind() == place.kind && Owner::labelled_on(one).as_ref() == Some(owner);
-                let found = objects.values().filter(is_selected).cloned().collect();
-                Reply::List(place, Ok(found))
-            }
-            Request::Get(resource) => {
-                let found = objects.get(&ObjectId::from(&resource)).cloned();
-                Reply::Get(resource, Ok(found))
-            }
-            Request::DryRun(intent) => {
-                if let Some(happen) = self.during_dry_run.take() {
-                    happen(self);
-                    if !self.watches_lag {
-                        self.deliver_events();
-                    }
-                }
-                let result = self.server.applied(&intent);
-                Reply::DryRun(intent, Ok(DryRun { is_new: result.uid().is_empty(), result, warnings: Vec::new() }))
-            }
-            Request::ValidateCreate(object) => Reply::ValidateCreate(object, Ok(())),
-            Request::ValidateDelete(live) => Reply::ValidateDelete(live, Ok(())),
-            Request::TryPatch(_) | Request::Contents(_) => panic!("no object of the model is invalid or holds others"),
-            Request::Autoscalers(namespace) => Reply::Autoscalers(namespace, Ok(Vec::new())),
-            Request::Dependents(namespace) => {
-                // One list for PVCs, and one for Secrets.
-                self.count("list");
-                Reply::Dependents(namespace, Default::default())
-            }
-        }
-    }
-
-    fn observe(&mut self, subject: &Subject) -> Observation {
-        let mut observation = Observation::default();
-        for object in &subject.objects {
-            let has_run = object.kind() == "ConfigMap"
-                || object["status"]["observedGeneration"] == object["metadata"]["generation"];
-            let state = match value_of(object) {
-                _ if !has_run => HealthState::Progressing,
-                0.. if object["status"]["unready"] != 1 => HealthState::Healthy,
-                _ => HealthState::Degraded,
-            };
-            let (reason, message, is_job) =
-                ("Broken".to_owned(), "its value is negative".to_owned(), object.kind() == "Job");
-            if state == HealthState::Degraded {
-                let (resource, chain) = (object.reference(), vec![object.reference()]);
-                observation.causes.push(Cause {
-                    reason: reason.clone(),
-                    message: message.clone(),
-                    resource,
-                    chain,
-                    ..Cause::default()
-                });
-            }
-            let (terminal, finished) =
-                (is_job && state == HealthState::Degraded, is_job && state == HealthState::Healthy);
-            observation.health.insert(object.id(), Verdict { state, reason, message, terminal, finished });
-            // What the real diagnosis would read to explain an object that is not Healthy.
-            if self.requests.is_some() && state != HealthState::Healthy {
-                let alone = Subject { objects: vec![object.clone()], ..Subject::default() };
-                let wanted =
-                    diagnose(&alone, &ksync_diagnosis::Snapshot::new(self.clock().time.0), Depth::Watching).wanted;
-                wanted.iter().for_each(|_| self.count("diagnose"));
-            }
-        }
-        observation
     }
 
     fn perform_all(&mut self, application: usize, state: &mut State, actions: Vec<Action>) -> Result<(), Crash> {
@@ -354,6 +182,7 @@ impl World {
                 applications.iter().for_each(|name| self.wake(name));
                 return Ok(Some(Outcome::Done));
             }
+            Action::RequestRefresh { .. } => panic!("nobody in the model asks for a refresh"),
             Action::Execute(batch) => return Ok(Some(Outcome::Executed(self.execute(application, batch)?))),
             Action::PublishEvents(events) => {
                 for event in events {
@@ -480,6 +309,13 @@ impl World {
             begun.max_by_key(|revision| revision.spec.sequence).unwrap_or_else(|| panic!("no Revision has begun"));
         let mut revision = Revision::new(&active.name_any(), active.spec.clone());
         revision.status = Some(ksync_api::RevisionStatus { phase: active.phase(), ..Default::default() });
+        let now = self.clock().time;
+        let is_frozen = self.windows.iter().any(|window| window.spec.until > Some(now));
+        let is_clean_up = matches!(&change, Change::Deleted(object) if object.kind() == "Job");
+        assert!(
+            !is_frozen || revision.spec.holds_git_back() || is_clean_up || matches!(change, Change::Began),
+            "it has written in a freeze"
+        );
         let (spec, head) =
             (self.server.applications[application].spec.clone(), self.process.fetch.and_then(|(_, head)| head));
         self.writes.push(Write { application, spec, revision, head, change });

@@ -1,5 +1,6 @@
 //! A model of everything around `decide`: git, the API server, the watches and a driver.
 
+mod answers;
 mod driver;
 mod git;
 mod people;

@@ -1,6 +1,9 @@
 //! What people and other controllers do to git and to the cluster.
 
-use ksync_api::{ApplicationSpec, ApprovalRequest, Phase, Plan, RetryRequest, Revision, RollbackRequest};
+use ksync_api::{
+    ApplicationSpec, ApprovalRequest, Phase, Plan, RetryRequest, Revision, RollbackRequest, SyncWindow, SyncWindowSpec,
+    Time,
+};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -34,8 +37,11 @@ impl World {
         let mut revision = self.revisions(application).max_by_key(|revision| revision.spec.sequence)?.clone();
         let status = revision.status.as_ref()?;
         let plan = if status.phase == Phase::AwaitingApproval { status.plan.clone() } else { status.drift.clone() }?;
-        revision.spec.approval =
-            Some(ApprovalRequest { plan_digest: plan.digest.clone(), approved_by: "alice".to_owned() });
+        revision.spec.approval = Some(ApprovalRequest {
+            plan_digest: plan.digest.clone(),
+            approved_by: "alice".to_owned(),
+            ..Default::default()
+        });
         Some((self.server.put_revision(revision), plan))
     }
 
@@ -50,8 +56,18 @@ impl World {
             from: newest.name_any(),
             run_hooks: newest.spec.sequence % 2 == 0,
             requested_by: "alice".to_owned(),
+            ..Default::default()
         });
         self.server.put_revision(target);
+    }
+
+    /// Freezes every Application for five minutes.
+    pub(crate) fn freeze(&mut self) {
+        let until = Time(self.clock().time.0 + std::time::Duration::from_secs(300));
+        let mut window = SyncWindow::new("freeze", SyncWindowSpec { until: Some(until), ..Default::default() });
+        window.metadata.namespace = self.server.applications[0].namespace();
+        self.windows = vec![window];
+        self.process.tasks.iter_mut().for_each(|task| task.is_woken = true);
     }
 
     pub(crate) fn retry(&mut self, application: usize) {

@@ -55,6 +55,7 @@ pub(super) struct Task {
 pub(crate) struct World {
     pub(crate) git: Git,
     pub(crate) server: Server,
+    pub(super) windows: Vec<ksync_api::SyncWindow>,
     pub(super) process: Process,
     pub(super) key: Key,
     /// What each snapshot holds, with the hash that it was sealed for. Its nonce is its index.
@@ -92,6 +93,7 @@ impl World {
         }
         Self {
             git: Git::default(),
+            windows: Vec::new(),
             server,
             process: Process::default(),
             key: Key::new(b"", b"0"),

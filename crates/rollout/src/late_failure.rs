@@ -1,0 +1,102 @@
+//! Follows the health of a Revision after its rollout, and marks it if its own workloads fail.
+
+use std::time::Duration;
+
+use ksync_api::{AuditAction, AuditEntry, Cause, HealthState, LateFailure, reason};
+use ksync_diagnosis::reason as cause;
+use ksync_plan::{Owner as Name, cut};
+
+use crate::findings::Health;
+use crate::history;
+use crate::ownership::other_application;
+use crate::protocol::{Event, Flow};
+use crate::scene::Rollout;
+
+/// One bad moment must not send a later rollback back past a release that has worked for weeks.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
+/// How much later than its effect a cause outside the Revision may be seen, and how long a repaired edit may linger.
+const LAG: Duration = Duration::from_secs(60);
+const CONTAINER_FAULTS: [&str; 8] = [
+    cause::CRASH_LOOP_BACK_OFF,
+    cause::OOM_KILLED,
+    cause::CONTAINER_FAILED,
+    cause::RUN_CONTAINER_ERROR,
+    cause::READINESS_PROBE_FAILED,
+    cause::LIVENESS_PROBE_FAILED,
+    cause::STARTUP_PROBE_FAILED,
+    cause::POST_START_HOOK_FAILED,
+];
+
+/// Whether a failure may be the fault of a node, of a dependency or of an edit by hand, and not of the Revision.
+pub(crate) fn is_excused(rollout: &Rollout<'_>, causes: &[Cause]) -> Flow<bool> {
+    let (scene, state) = (rollout.scene, rollout.scene.state);
+    let is_nodes =
+        |one: &Cause| one.resource.kind == "Node" || [cause::NODE_NOT_READY, cause::EVICTED].contains(&&*one.reason);
+    let mut applied = rollout.steps().iter().filter(|step| rollout.planned.is_applied(step));
+    let mut entries = rollout.revision.status.iter().flat_map(|status| &status.audit);
+    if causes.iter().any(is_nodes)
+        || applied.any(|step| step.has_drifted() || !step.additions.is_empty())
+        || entries.any(|entry| entry.action == AuditAction::DriftRepair && state.now.time.since(entry.time) < LAG)
+    {
+        return Ok(true);
+    }
+    for dependency in &scene.application.spec.depends_on {
+        let status = other_application(state, &Name::new(&state.name().namespace, &dependency.name))?
+            .and_then(|one| one.status.as_ref());
+        if status.is_none_or(|status| status.resources.healthy < status.resources.total) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Keeps `healthySince` and `failedAfterRollout` of the deployed Revision up to date.
+pub(crate) fn record(active: &Rollout<'_>, health: &Health) -> Flow<()> {
+    let Some(stored) = active.revision.status.as_ref().filter(|_| active.revision.is_good()) else { return Ok(()) };
+    let (state, now) = (active.scene.state, active.scene.state.now.time);
+    let (mut since, mut mark, mut excused) =
+        (stored.healthy_since, stored.failed_after_rollout.clone(), stored.excused);
+    match health.state {
+        HealthState::Healthy => {
+            excused = false;
+            let healthy_for = now.since(*since.get_or_insert(now));
+            mark.take_if(|_| healthy_for >= FORGIVEN_AFTER);
+        }
+        HealthState::Degraded => {
+            since = None;
+            // Pods go on crashing for minutes after their dependency is back, so an excuse lasts until all is well.
+            if !excused && mark.as_ref().is_none_or(|mark| now.since(mark.time) < LAG) {
+                excused = is_excused(active, &health.causes)?;
+                let fault = health.causes.iter().find(|one| CONTAINER_FAULTS.contains(&&*one.reason));
+                mark = mark.or_else(|| fault.map(|fault| failure(active, fault))).filter(|_| !excused);
+            }
+        }
+        _ => {}
+    }
+    if (since, &mark, excused) == (stored.healthy_since, &stored.failed_after_rollout, stored.excused) {
+        return Ok(());
+    }
+    let (mut status, mut events) = (stored.clone(), Vec::new());
+    if let Some(new) = mark.as_ref().filter(|_| stored.failed_after_rollout.is_none()) {
+        let detail = format!("{}: {}", new.reason, new.message);
+        let text = format!(
+            "{} has failed after its rollout, so it is no default target of a rollback. {detail}",
+            active.name()
+        );
+        events.push(Event::warning(reason::FAILED_AFTER_ROLLOUT, text));
+        status.add_to_audit(AuditEntry {
+            time: now,
+            action: AuditAction::FailureAfterRollout,
+            detail,
+            ..AuditEntry::default()
+        });
+    }
+    (status.healthy_since, status.failed_after_rollout, status.excused) = (since, mark, excused);
+    Err(history::store(state, active.revision, status, events))
+}
+
+fn failure(active: &Rollout<'_>, fault: &Cause) -> LateFailure {
+    let state = active.scene.state;
+    let message = cut(&state.redact(&format!("{}: {}", fault.summary, fault.message)), AuditEntry::LONGEST_DETAIL);
+    LateFailure { time: state.now.time, reason: fault.reason.clone(), message }
+}
