@@ -1,6 +1,6 @@
 # The readiness command fails. In the twin it does so only during a slow start that the probe allows for.
 # expect: ReadinessProbeFailed Pod/web-*
-# says: a command
+# says: `cat /tmp/ready`
 # beforehand: no, it depends on what a program does when it runs
 ---
 apiVersion: apps/v1

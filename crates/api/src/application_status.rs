@@ -225,10 +225,13 @@ pub struct Cause {
     /// What to do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hint: String,
-    /// The manifest field that leads to the root cause.
+    /// The field that is wrong.
     #[serde(default, skip_serializing_if = "is_default")]
     pub field: String,
-    /// The container that has the fault, when the root cause is in a Pod.
+    /// The object that has that field, unless it is the first of the chain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub field_in: Option<ResourceRef>,
+    /// The container that fails, when the chain passes through a Pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: Option<String>,
     /// The container's exit code, when the fault is that it exited.
@@ -245,6 +248,17 @@ pub struct Cause {
 impl Cause {
     /// The most causes that a status holds.
     pub const LIMIT: usize = 10;
+
+    /// The field, with its object if that is not the first of the chain.
+    pub fn describe_field(&self) -> String {
+        self.field_in.as_ref().map_or_else(|| self.field.clone(), |holder| format!("{} of {holder}", self.field))
+    }
+
+    /// Whether the chain leads from a Pod on through a Service that it calls, to a fault behind that.
+    pub fn is_behind_a_call(&self) -> bool {
+        let after_pod = self.chain.iter().skip_while(|link| link.kind != "Pod");
+        after_pod.skip_while(|link| link.kind != "Service").count() > 1
+    }
 
     /// The cause as `top_cause` names it.
     pub fn headline(&self) -> String {

@@ -232,6 +232,9 @@ pub struct RevisionStatus {
     /// Revision is not the default target of a rollback.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outdated_config: Vec<OutdatedConfig>,
+    /// When a Pod first became Ready with such changed values. That may be long after the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config_tried_at: Option<Time>,
     /// The Application's health when the last attempt ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<HealthStatus>,

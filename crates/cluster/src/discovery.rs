@@ -114,6 +114,29 @@ impl Cluster {
         Ok(self.served().await?.into_iter().map(|(kind, _)| kind).collect())
     }
 
+    /// The kinds of a group and of the groups below it, each with whether it has a status subresource.
+    pub async fn kinds_under(&self, group: &str) -> Result<Vec<(Kind, bool)>> {
+        let groups = self.document(&["apis"], PRESENT_FOR).await?;
+        let below = list(&groups["groups"])
+            .iter()
+            .filter_map(|one| one["name"].as_str())
+            .filter(|name| name.ends_with(&format!(".{group}")));
+        let mut kinds: Vec<(Kind, bool)> = Vec::new();
+        for name in [group].into_iter().chain(below) {
+            for version in versions(&*self.document(&["apis", name], PRESENT_FOR).await?) {
+                let document = self.document(&version_segments(version), PRESENT_FOR).await?;
+                let entries = list(&document["resources"]);
+                for kind in entries.iter().filter_map(|entry| Kind::from_entry(version, entry)) {
+                    let has_status = entries.iter().any(|entry| entry["name"] == format!("{}/status", kind.plural));
+                    if kinds.iter().all(|(known, _)| known.group_kind() != kind.group_kind()) {
+                        kinds.push((kind, has_status));
+                    }
+                }
+            }
+        }
+        Ok(kinds)
+    }
+
     /// The server's version, such as `v1.34.3`.
     pub async fn version(&self) -> Result<String> {
         Ok(self.document(&["version"], PRESENT_FOR).await?["gitVersion"].as_str().unwrap_or_default().to_owned())

@@ -12,8 +12,9 @@ use crate::edges::pod_template;
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
+use crate::logs::Log;
 use crate::prediction::Prediction;
-use crate::words::clip;
+use crate::words::{clip, plural};
 use crate::{Answer, Depth, Filter, HiddenRead, Proposal, Query, Report, Snapshot, Subject, Verdict};
 
 const WARNING_LIMIT: usize = 700;
@@ -61,6 +62,10 @@ pub(crate) struct Case<'a> {
     managed: BTreeMap<ObjectId, &'a Object>,
     nodes: BTreeMap<ObjectId, NodeIndex>,
     queue: VecDeque<(NodeIndex, &'a Object)>,
+    /// How many ready Pods have had their logs read.
+    pub(crate) searched_pods: usize,
+    /// The kinds that a read for more detail was refused.
+    pub(crate) unread: BTreeSet<String>,
     /// The suspect that new faults and edges are attached to.
     current: NodeIndex,
 }
@@ -87,6 +92,8 @@ impl<'a> Case<'a> {
             managed: subject.objects.iter().map(|object| (object.id(), object)).collect(),
             nodes: BTreeMap::new(),
             queue: VecDeque::new(),
+            unread: BTreeSet::new(),
+            searched_pods: 0,
             current: nobody,
         }
     }
@@ -117,7 +124,14 @@ impl<'a> Case<'a> {
             }
             (Some(Answer::Found(objects)), _) => Some(objects.iter().collect()),
             (Some(Answer::NotServed), _) => Some(Vec::new()),
-            (Some(Answer::Hidden(_)), _) => None,
+            (Some(Answer::Hidden(_)), filter) => {
+                self.unread.insert(if matches!(filter, Filter::Log { .. }) {
+                    "some logs".to_owned()
+                } else {
+                    plural(&query.kind.kind)
+                });
+                None
+            }
             (None, _) => {
                 self.report.wanted.insert(query.clone());
                 None
@@ -146,6 +160,25 @@ impl<'a> Case<'a> {
             Some(found) => found.first().map_or(Presence::Absent, |object| Presence::Present(object)),
             None => Presence::Unknown,
         }
+    }
+
+    /// Like [`Self::get`], for a read that only adds detail.
+    pub(crate) fn peek(&mut self, id: &ObjectId) -> Presence<'a> {
+        let found = self.managed.get(id).map(|own| vec![*own]).or_else(|| self.read_optional(&Query::named(id)));
+        found.map_or(Presence::Unknown, |found| {
+            found.first().map_or(Presence::Absent, |object| Presence::Present(object))
+        })
+    }
+
+    /// `None` if it cannot be read.
+    pub(crate) fn log(&mut self, pod: &Object, container: &str, previous: bool) -> Option<Log<'a>> {
+        let filter = Filter::Log { pod: pod.name().to_owned(), container: container.to_owned(), previous };
+        Some(Log(self.read_optional(&Query::new(("", "Pod"), pod.namespace(), filter))?.first()?["text"].text()))
+    }
+
+    /// What discovery says of the kinds of a group.
+    pub(crate) fn kinds_of(&mut self, group: &str) -> Option<Vec<&'a Object>> {
+        self.read_optional(&Query::new((group, ""), "", Filter::Kinds))
     }
 
     /// Treats a refusal as an empty answer. `None` until there is an answer, so that a rule does not try its next guess
@@ -241,9 +274,20 @@ impl<'a> Case<'a> {
 
     /// Like [`Self::blame`], for a fault in how the object is used, which does not affect its other users.
     pub(crate) fn blame_use(&mut self, resource: ResourceRef, field: &str, fault: Fault) {
+        self.through_use(resource, field, |case| case.find(fault));
+    }
+
+    /// Like [`Self::through`], for what does not affect the object's other users.
+    pub(crate) fn through_use(&mut self, resource: ResourceRef, field: &str, next: impl FnOnce(&mut Self)) {
         self.watch(Query::named(&ObjectId::from(&resource)));
-        let node = self.trail.add_node(Suspect { faults: vec![fault], ..Suspect::new(resource) });
+        let node = self.trail.add_node(Suspect::new(resource));
         self.trail.add_edge(self.current, node, field.to_owned());
+        self.at(node, next);
+    }
+
+    /// Those of the current suspect.
+    pub(crate) fn faults(&mut self) -> &mut Vec<Fault> {
+        &mut self.trail[self.current].faults
     }
 
     /// Whether a fault is attached to something that the current suspect leads to directly.

@@ -12,13 +12,15 @@ use crate::case::{Case, Suspect};
 use crate::edges::pod_spec_path;
 use crate::fault::Fault;
 use crate::words::{between, clip, in_namespace};
-use crate::{Report, Verdict};
+use crate::{Report, Verdict, warning};
 
-const MESSAGE_LIMIT: usize = 450;
+pub(crate) const MESSAGE_LIMIT: usize = 450;
 const QUOTE_LIMIT: usize = 350;
+/// A short message leaves its quote more room, which one of Pod Security needs.
+const EVIDENCE_LIMIT: usize = 880;
 const HIDDEN_LIMIT: usize = 200;
-const HINT_LIMIT: usize = 512;
-const FIELD_LIMIT: usize = 512;
+pub(crate) const HINT_LIMIT: usize = 512;
+pub(crate) const FIELD_LIMIT: usize = 512;
 const NAME_LIMIT: usize = 253;
 const NOT_VISIBLE: &str = "; not visible: ";
 
@@ -58,6 +60,7 @@ enum Rank {
 }
 
 pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
+    let not_checked = warning::not_checked(&case);
     let Case { trail, mut report, subject, .. } = case;
     let mut best: BTreeMap<(&str, &str, &str), (FaultPath<'_>, BTreeSet<NodeIndex>)> = BTreeMap::new();
     let mut ranked: Vec<(Rank, usize, Cause)> = Vec::new();
@@ -94,6 +97,8 @@ pub(crate) fn conclude(case: Case<'_>, starts: Vec<Start<'_>>) -> Report {
     });
     report.refusals = ranked.iter().filter(|(rank, ..)| *rank == Rank::Refusal).count();
     report.causes = ranked.into_iter().map(|(_, _, cause)| cause).collect();
+    warning::tidy(&mut report);
+    report.not_checked = not_checked;
     report.hidden = trail.node_weights().flat_map(|suspect| suspect.hidden.iter().cloned()).collect();
     report
 }
@@ -138,6 +143,7 @@ fn revise(own: &Verdict, suspect: &Suspect, fault_paths: &[FaultPath<'_>]) -> Ve
         state: if degraded { HealthState::Degraded } else { HealthState::Progressing },
         reason: fault.reason.clone(),
         message: clip(&fault.message, MESSAGE_LIMIT),
+        is_assumed: false,
         ..own.clone()
     }
 }
@@ -167,7 +173,7 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
 }
 
 /// A reference to something that does not exist can hold any text at all.
-fn bounded(resource: &ResourceRef) -> ResourceRef {
+pub(crate) fn bounded(resource: &ResourceRef) -> ResourceRef {
     let [api_version, kind, namespace, name] =
         [&resource.api_version, &resource.kind, &resource.namespace, &resource.name].map(|part| clip(part, NAME_LIMIT));
     ResourceRef { api_version, kind, namespace, name }
@@ -204,14 +210,23 @@ impl FaultPath<'_> {
     fn preference(&self, trail: &Trail) -> impl Ord + use<> {
         let first = &trail[self.start.node].resource;
         let is_workload = first.kind != "Pod" && pod_spec_path(&ObjectId::from(first).kind).is_some();
-        (self.rank(), !is_workload, Reverse(self.path.len()), first.clone(), self.root())
+        let mut after_pod = self.path.iter().map(|node| &*trail[*node].resource.kind).skip_while(|kind| *kind != "Pod");
+        (
+            self.rank(),
+            !is_workload,
+            after_pod.any(|kind| kind == "Service"),
+            Reverse(self.path.len()),
+            first.clone(),
+            self.root(),
+        )
     }
 
     fn cause(&self, trail: &Trail, previous: &[Cause]) -> Cause {
         let chain: Vec<ResourceRef> = self.path.iter().map(|node| bounded(&trail[*node].resource)).collect();
         let hidden = hidden(trail, self.path.iter().copied().chain(below(trail, self.root())));
         let mut own = clip(&self.fault.message, MESSAGE_LIMIT);
-        let mut quote = clip(&self.fault.quote, QUOTE_LIMIT);
+        let mut quote = clip(&self.fault.quote, QUOTE_LIMIT.max(EVIDENCE_LIMIT - own.chars().count()));
+        let (field, holder) = self.field(trail);
         if let (StartKind::Refused(failure), [first, _, ..]) = (&self.start.kind, chain.as_slice()) {
             own = format!("{own}. That is why {first} cannot be applied");
             quote = clip(&failure.message, QUOTE_LIMIT);
@@ -222,7 +237,8 @@ impl FaultPath<'_> {
             message: if quote.is_empty() { format!("{own}{hidden}") } else { format!("{own}: {quote}{hidden}") },
             summary: Cause::summarize(&chain),
             hint: clip(&self.fault.hint, HINT_LIMIT),
-            field: clip(&self.field(trail), FIELD_LIMIT),
+            field: clip(&field, FIELD_LIMIT),
+            field_in: holder.map(|node| bounded(&trail[node].resource)),
             container: self.fault.container.as_deref().map(|name| clip(name, NAME_LIMIT)),
             exit_code: self.fault.exit_code,
             origin: None,
@@ -243,25 +259,36 @@ impl FaultPath<'_> {
         cause
     }
 
-    /// The field of the chain's first object. One of a Pod is given as its template has it.
-    fn field(&self, trail: &Trail) -> String {
+    /// The last field on the way to the root, since those before it are right, and its object unless that is the first.
+    /// One of a Pod is given as its template has it.
+    fn field(&self, trail: &Trail) -> (String, Option<NodeIndex>) {
         let edge = |pair: &[NodeIndex]| Some((pair[0], trail[trail.find_edge(pair[0], pair[1])?].as_str()));
-        let mut fields = self.path.windows(2).filter_map(edge).chain([(self.root(), &*self.fault.field)]);
-        let Some((holder, field)) = fields.find(|(_, field)| !field.is_empty()) else { return String::new() };
-        if holder == self.start.node {
-            return field.to_owned();
-        }
+        let steps: Vec<_> = self.path.windows(2).filter_map(edge).chain([(self.root(), &*self.fault.field)]).collect();
+        let mut fields = steps.iter().enumerate().filter(|(_, (_, field))| !field.is_empty());
+        let Some((first, (pod, first_field))) = fields.clone().next() else { return Default::default() };
         // A StatefulSet's controller adds these volumes; its manifest has them as volume claim templates.
-        if let Some(volume) = between(field, "spec.volumes[name=", "]")
+        if let Some(volume) = between(first_field, "spec.volumes[name=", "]")
             && trail[self.start.node].resource.kind == "StatefulSet"
-            && let pvc = format!("{volume}-{}", trail[holder].resource.name)
+            && let pvc = format!("{volume}-{}", trail[*pod].resource.name)
             && self.path.iter().any(|node| trail[*node].resource.name == pvc)
         {
-            return format!("spec.volumeClaimTemplates[name={volume}]");
+            return (format!("spec.volumeClaimTemplates[name={volume}]"), None);
         }
+        let Some((last, &(holder, field))) = fields.rfind(|(index, _)| index + 2 >= steps.len()) else {
+            return Default::default();
+        };
         let path = |node: NodeIndex| pod_spec_path(&ObjectId::from(&trail[node].resource).kind);
-        let moved = || Some(format!("{}{}", path(self.start.node)?, field.strip_prefix(path(holder)?)?));
-        moved().unwrap_or_default()
+        match path(holder).filter(|_| last == first) {
+            _ if holder == self.start.node => (field.to_owned(), None),
+            Some(own) => (
+                path(self.start.node)
+                    .zip(field.strip_prefix(own))
+                    .map(|(spec, rest)| format!("{spec}{rest}"))
+                    .unwrap_or_default(),
+                None,
+            ),
+            None => (field.to_owned(), Some(holder)),
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use crate::case::{Case, Presence};
-use crate::edges::table::{CHILDREN, JOB, POD, PVC, WORKLOADS};
+use crate::edges::calls::calls;
+use crate::edges::table::{CHILDREN, JOB, POD, PVC, REPLICA_SET, SERVICE, WORKLOADS};
 use crate::edges::{ephemeral_pvcs, is_custom, is_kind, links};
 use crate::json::is_owned_by;
 use crate::{Depth, Filter, HiddenRead, Labels, Query, Snapshot, Subject, Verdict};
@@ -36,6 +37,10 @@ pub enum Relation {
     RefersTo {
         field: String,
         optional: bool,
+    },
+    /// From a workload to a Service whose address it has.
+    Calls {
+        field: String,
     },
     /// From a Secret to what makes it.
     MadeBy,
@@ -125,6 +130,17 @@ impl<'a> Builder<'a> {
         let mut own = links(object);
         own.retain(|link| !named.contains(&link.id()) && !link.is_given_to_all());
         named.extend(own.iter().map(|link| link.id()));
+        for call in calls(object, &mut |id| self.case.peek(id).object()) {
+            let Some(callee) = call.callee(object.namespace()).filter(|callee| named.insert(callee.service.clone()))
+            else {
+                continue;
+            };
+            let services = self.case.read_optional(&Query::all(SERVICE, &callee.service.namespace)).unwrap_or_default();
+            if let Some(service) = services.into_iter().find(|service| service.name() == callee.service.name) {
+                let target = self.node(service.reference(), Presence::Present(service), &BTreeSet::new());
+                self.join(node, target, Relation::Calls { field: call.field });
+            }
+        }
         for child in self.children(object) {
             let child = self.node(child.reference(), Presence::Present(child), &named);
             self.join(node, child, Relation::Owns);
@@ -148,7 +164,7 @@ impl<'a> Builder<'a> {
         let mut kinds: Vec<_> =
             CHILDREN.iter().filter(|(kind, _)| is_kind(owner, *kind)).map(|(_, child)| *child).collect();
         if is_custom(owner) && !owner.namespace().is_empty() {
-            kinds.extend(WORKLOADS.iter().chain(&[JOB, PVC, POD]));
+            kinds.extend(WORKLOADS.iter().chain(&[REPLICA_SET, JOB, PVC, POD]));
         }
         let selector =
             if is_custom(owner) { Labels::default() } else { Labels::from_selector(&owner["spec"]["selector"]) };

@@ -3,8 +3,10 @@
 //! [`diagnose`] does no I/O. It says which reads it lacked in [`Report::wanted`]; the caller adds their answers to the
 //! [`Snapshot`] and asks again until none is left. So a rule reads what it needs, and a healthy object costs nothing.
 
+mod addresses;
 mod case;
 mod causes;
+mod dump;
 mod edges;
 mod fault;
 mod graph;
@@ -13,6 +15,8 @@ mod hidden;
 mod impact;
 mod json;
 mod labels;
+mod logs;
+mod network;
 mod prediction;
 mod proposal;
 mod quantity;
@@ -20,6 +24,7 @@ pub mod reason;
 mod rules;
 mod snapshot;
 mod usage;
+mod warning;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +33,7 @@ use std::time::Duration;
 use ksync_api::{Cause, Failure, HealthCheck};
 use ksync_manifest::{Object, ObjectId};
 
+pub use dump::Dump;
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::{Verdict, has_failed_for_good};
 pub use hidden::HiddenRead;
@@ -36,7 +42,7 @@ pub use labels::Labels;
 pub use proposal::Proposal;
 pub use rules::can_be_unhealthy;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
-pub use usage::{ReadAtStart, Usage, ended_since, pod_selector, read_at_start, started_by, starts_pods};
+pub use usage::{ReadAtStart, Usage, config_of, ended_since, pod_selector, read_at_start, started_by, starts_pods};
 
 /// What to judge.
 #[derive(Clone, Debug, Default)]
@@ -60,12 +66,14 @@ pub struct Refusal {
 }
 
 /// How deeply to check an object that looks healthy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     /// For a caller that keeps watching, and so sees a fault when it shows.
     Watching,
     /// For a single check, which may happen at a moment when a Pod is Ready between two crashes.
     Thorough,
+    /// Also looks for warnings, and reads the logs of ready Pods. The result may quote a log, and must not be stored.
+    Searching,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,6 +82,10 @@ pub struct Report {
     pub health: BTreeMap<ObjectId, Verdict>,
     /// Most important first, and not cut to any number.
     pub causes: Vec<Cause>,
+    /// What is likely to be wrong, but may be intended. It changes no verdict.
+    pub warnings: Vec<Cause>,
+    /// What a search has not looked at.
+    pub not_checked: Vec<String>,
     /// How many of the causes, from the first on, explain why the server refuses an object.
     pub refusals: usize,
     /// Whether any cause goes beyond a plain verdict.
@@ -91,6 +103,9 @@ pub struct Report {
 pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report {
     let mut case = case::Case::new(subject, snapshot, depth);
     let starts = rules::investigate(&mut case);
+    if depth == Depth::Searching {
+        rules::warnings::search(&mut case);
+    }
     causes::conclude(case, starts)
 }
 
@@ -99,6 +114,7 @@ pub fn diagnose(subject: &Subject, snapshot: &Snapshot, depth: Depth) -> Report 
 pub fn predict(proposal: &Proposal, snapshot: &Snapshot) -> (Report, BTreeSet<(ObjectId, String)>) {
     let mut case = case::Case::new(&proposal.subject, snapshot, Depth::Watching);
     let starts = rules::predict::investigate(&mut case, proposal);
+    rules::warnings::search(&mut case);
     let warnings = case.prediction.take().map(|prediction| prediction.warnings).unwrap_or_default();
     (causes::conclude(case, starts), warnings)
 }

@@ -37,6 +37,10 @@ reasons! {
     LIVENESS_PROBE_FAILED = "LivenessProbeFailed",
     STARTUP_PROBE_FAILED = "StartupProbeFailed",
     POST_START_HOOK_FAILED = "PostStartHookFailed",
+    INIT_CONTAINER_STUCK = "InitContainerStuck",
+    SIDECAR_KEEPS_RUNNING = "SidecarKeepsRunning",
+    PORT_CONFLICT = "PortConflict",
+    ACCESS_DENIED = "AccessDenied",
 
     // Pods and workloads.
     UNSCHEDULABLE = "Unschedulable",
@@ -46,6 +50,7 @@ reasons! {
     FAILED_CREATE_POD_SANDBOX = "FailedCreatePodSandBox",
     CLAIM_PENDING = "ClaimPending",
     CLAIM_LOST = "ClaimLost",
+    VOLUME_NODE_CONFLICT = "VolumeNodeConflict",
     POD_FAILED = "PodFailed",
     EVICTED = "Evicted",
     JOB_FAILED = "JobFailed",
@@ -60,6 +65,9 @@ reasons! {
     NO_READY_ENDPOINTS = "NoReadyEndpoints",
     PORT_NOT_FOUND = "PortNotFound",
     ROUTE_NOT_ACCEPTED = "RouteNotAccepted",
+    NAME_NOT_RESOLVABLE = "NameNotResolvable",
+    BLOCKED_BY_NETWORK_POLICY = "BlockedByNetworkPolicy",
+    SERVICE_NOT_HEADLESS = "ServiceNotHeadless",
 
     // Controllers and deletion.
     CONTROLLER_NOT_RECONCILING = "ControllerNotReconciling",
@@ -67,6 +75,14 @@ reasons! {
     API_SERVICE_UNAVAILABLE = "APIServiceUnavailable",
     STUCK_FINALIZER = "StuckFinalizer",
 
+    // Only warnings.
+    DUPLICATE_VARIABLE = "DuplicateVariable",
+    SELECTS_OTHER_WORKLOAD = "SelectsOtherWorkload",
+    LOAD_BALANCER_PENDING = "LoadBalancerPending",
+    POLICY_MATCHES_NOTHING = "PolicyMatchesNothing",
+    DISRUPTIONS_BLOCKED = "DisruptionsBlocked",
+    RUNS_PILE_UP = "RunsPileUp",
+    REPEATED_ERROR = "RepeatedError",
     // The Event that reports a prediction.
     PREDICTED = "Predicted",
 }

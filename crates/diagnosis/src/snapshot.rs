@@ -27,6 +27,14 @@ pub enum Filter {
     Names,
     /// Some whole objects of the kind, to compare with.
     Sample,
+    /// The last lines of a container's log, as the `text` of one object.
+    Log {
+        pod: String,
+        container: String,
+        previous: bool,
+    },
+    /// The kinds of the query's API group, each as an object with the `spec` fields `namespaced` and `hasStatus`.
+    Kinds,
 }
 
 impl Query {
@@ -75,7 +83,7 @@ impl Snapshot {
         self.answers.is_empty()
     }
 
-    /// Records an answer. Of Secrets and ConfigMaps only the key names are kept.
+    /// Records an answer. Of Secrets only the key names are kept.
     pub fn record(&mut self, query: Query, mut answer: Answer) {
         if let Answer::Found(objects) = &mut answer {
             objects.iter_mut().for_each(drop_values);
@@ -91,7 +99,7 @@ impl Snapshot {
 }
 
 fn drop_values(object: &mut Object) {
-    if !object.is("", "Secret") && !object.is("", "ConfigMap") {
+    if !object.is("", "Secret") {
         return;
     }
     // `kubectl apply` keeps a copy of the values in an annotation.

@@ -156,6 +156,14 @@ pub fn ended_since(pods: &[Object], time: Timestamp) -> Option<String> {
     })
 }
 
+/// The ConfigMaps and Secrets that the object's Pods read.
+pub fn config_of(workload: &Object) -> Vec<ResourceRef> {
+    let read = links(workload)
+        .into_iter()
+        .filter(|link| matches!(link.need, Need::Environment | Need::Mount) && !link.is_given_to_all());
+    read.map(|link| link.target).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -20,17 +20,28 @@ impl Difference {
     /// `secrets` must hold those of both states.
     pub fn between(earlier: &Desired, later: &Desired, secrets: &Redactor) -> Self {
         let changed = |step: &Step| {
-            let changes = if step.work == Work::Update { &step.comparison.changes[..] } else { &[] };
+            let changes = if step.work == Work::Update || step.renamed_from.is_some() {
+                &step.comparison.changes[..]
+            } else {
+                &[]
+            };
             let shown = changes.iter().take(MOST_FIELDS).map(|change| shown(step, change, secrets, LONGEST_TEXT));
             ChangedObject {
                 resource: step.object.reference(),
-                action: action(step),
+                action: if step.renamed_from.is_some() { Action::Update } else { action(step) },
                 changes: shown.map(|change| FieldChange { path: cut(&change.path, LONGEST_TEXT), ..change }).collect(),
                 more_changes: number(changes.len().saturating_sub(MOST_FIELDS)),
             }
         };
-        let steps = Changeset::between(earlier, later).steps;
-        Self(steps.iter().filter(|step| action(step) != Action::Unchanged).map(changed).collect())
+        let mut steps = Changeset::between(earlier, later).steps;
+        crate::renames::pair(&mut steps, earlier);
+        Self(
+            steps
+                .iter()
+                .filter(|step| action(step) != Action::Unchanged && step.renamed_to.is_none())
+                .map(changed)
+                .collect(),
+        )
     }
 
     /// What fits into a status, beginning with the cause's own objects and its field.

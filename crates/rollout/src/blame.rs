@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ksync_api::{Cause, HealthState, LiveEdit, Phase, Plan, ResourceRef, Revision, SinceHealthy, Time, keys};
+use ksync_api::{
+    Cause, GitOrigin, HealthState, LiveEdit, Phase, Plan, ResourceRef, Revision, SinceHealthy, Time, keys,
+};
 use ksync_manifest::{Object, ObjectId};
 use ksync_plan::{Difference, Step, Work, cut};
 use kube::ResourceExt;
@@ -11,6 +13,7 @@ use crate::findings::Health;
 use crate::health;
 use crate::protocol::{Blame, Blamed, Flow, Interrupt, Query, Remark, need, note};
 use crate::scene::{Rollout, Rollouts, Scene};
+use crate::suspects::Suspects;
 
 const LONGEST_MANAGER: usize = 128;
 /// For how long after a rollout a fault in its Pods is attributed to it.
@@ -24,10 +27,17 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         return Ok(());
     }
     let rejections = health::observe(rollouts)?.rejections;
-    let causes = health.causes.clone();
     let culprits: Vec<_> =
-        causes.iter().enumerate().map(|(index, cause)| culprit(rollouts, cause, index < rejections)).collect();
+        health.causes.iter().enumerate().map(|(index, cause)| culprit(rollouts, cause, index < rejections)).collect();
+    let mut is_innocent = Vec::new();
     for (cause, culprit) in health.causes.iter_mut().zip(&culprits) {
+        let suspects = Suspects::of(scene, cause)?;
+        cause.since_healthy =
+            culprit.map(|revision| since_healthy(scene, revision, &suspects.cause)).transpose()?.flatten();
+        is_innocent.push(!suspects.point_at_change(cause));
+    }
+    let causes = health.causes.clone();
+    for ((cause, culprit), is_innocent) in health.causes.iter_mut().zip(&culprits).zip(is_innocent) {
         let Some(revision) = culprit else { continue };
         let Some(Blamed::Causes(blamed)) = answer(scene, revision, |about| matches!(about, Blamed::Causes(_))) else {
             // Those of one Revision are asked together, to share one time limit.
@@ -36,7 +46,9 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         };
         let is_same = |other: &&Cause| Cause { origin: None, ..(*other).clone() } == *cause;
         cause.origin = blamed.iter().find(is_same).and_then(|blamed| blamed.origin.clone());
-        cause.since_healthy = since_healthy(scene, revision, cause)?;
+        if let Some(origin) = cause.origin.as_mut().filter(|_| is_innocent) {
+            *origin = GitOrigin { path: std::mem::take(&mut origin.path), line: origin.line, ..GitOrigin::default() };
+        }
     }
     Ok(())
 }
@@ -75,15 +87,26 @@ fn ask(scene: &Scene<'_>, revision: &Revision, about: Blamed) -> Interrupt {
 fn since_healthy(scene: &Scene<'_>, revision: &Revision, cause: &Cause) -> Flow<Option<SinceHealthy>> {
     let Some(good) = scene.history.last_good() else { return Ok(None) };
     let recent = since(scene, good, revision, cause)?;
-    let is_unexplained = !recent.changed && recent.last_edit.is_none() && cause.resource.kind == "Pod";
-    let Some(earlier) = scene.history.good_before(good).filter(|_| is_unexplained) else { return Ok(Some(recent)) };
+    let is_unexplained = !touches_chain(&recent, cause) && recent.last_edit.is_none() && cause.container.is_some();
+    let Some(mut earlier) = scene.history.good_before(good).filter(|_| is_unexplained) else { return Ok(Some(recent)) };
+    // Such a Revision was Healthy only because its Pods kept the values of the one before.
+    let is_untried = |one: &Revision| {
+        one.status
+            .iter()
+            .flat_map(|status| &status.outdated_config)
+            .any(|config| Some(&config.workload) == cause.chain.first() && !config.has_run)
+    };
+    while let Some(before) = scene.history.good_before(earlier).filter(|_| is_untried(earlier)) {
+        earlier = before;
+    }
+    let on_trial_since = good.status.as_ref().and_then(|status| status.config_tried_at).unwrap_or(healthy_at(good));
     // What was found while the Revision was young stays for as long as the fault does.
     let mut stored = scene.application.status.iter().flat_map(|status| &status.diagnosis);
     let was_found = stored.any(|old| {
         old.chain.first() == cause.chain.first()
             && old.since_healthy.as_ref().is_some_and(|since| since.revision == earlier.name_any())
     });
-    if !was_found && scene.state.now.time.since(healthy_at(good)) > PROBATION {
+    if !was_found && !is_untried(good) && scene.state.now.time.since(on_trial_since) > PROBATION {
         return Ok(Some(recent));
     }
     let longer = since(scene, earlier, revision, cause)?;

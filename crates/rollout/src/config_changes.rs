@@ -37,6 +37,7 @@ pub(crate) fn count_pods(rollout: &Rollout<'_>) -> Flow<()> {
     let stored = rollout.revision.status.as_ref().filter(|status| !status.outdated_config.is_empty());
     let Some(stored) = stored.filter(|_| rollout.revision.is_synced()) else { return Ok(()) };
     let (state, inventory, mut outdated_config) = (rollout.scene.state, rollout.scene.inventory()?, Vec::new());
+    let mut config_tried_at = stored.config_tried_at;
     for mut one in stored.outdated_config.iter().cloned() {
         let Some(workload) = inventory.get(&(&one.workload).into()) else { continue };
         let applied_at = || inventory.get(&(&one.config).into()).and_then(last_applied).unwrap_or(state.now.time);
@@ -45,11 +46,19 @@ pub(crate) fn count_pods(rollout: &Rollout<'_>) -> Flow<()> {
         let pods = state.answers.live.pods.get(&workload.id()).ok_or_else(|| need(Query::Pods(workload.clone())))?;
         if let Some(pods) = pods {
             let (old, has_run) = started_by(pods, changed_at.0);
+            if has_run && !one.has_run {
+                config_tried_at = Some(state.now.time);
+            }
             (one.pods, one.has_run) = (old.try_into().unwrap_or(i32::MAX), one.has_run || has_run);
         }
         outdated_config.extend((one.pods > 0 || !one.has_run).then_some(one));
     }
-    history::save(state, rollout.revision, RevisionStatus { outdated_config, ..stored.clone() }, Vec::new())
+    history::save(
+        state,
+        rollout.revision,
+        RevisionStatus { outdated_config, config_tried_at, ..stored.clone() },
+        Vec::new(),
+    )
 }
 
 fn last_applied(live: &Object) -> Option<Time> {

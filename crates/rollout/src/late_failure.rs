@@ -34,7 +34,7 @@ pub(crate) fn is_excused(rollout: &Rollout<'_>, causes: &[Cause]) -> Flow<bool> 
         |one: &Cause| one.resource.kind == "Node" || [cause::NODE_NOT_READY, cause::EVICTED].contains(&&*one.reason);
     let mut applied = rollout.steps().iter().filter(|step| rollout.planned.is_applied(step));
     let mut entries = rollout.revision.status.iter().flat_map(|status| &status.audit);
-    if causes.iter().any(is_nodes)
+    if causes.iter().any(|one| is_nodes(one) || one.is_behind_a_call())
         || applied.any(|step| step.has_drifted() || !step.additions.is_empty())
         || entries.any(|entry| entry.action == AuditAction::DriftRepair && state.now.time.since(entry.time) < LAG)
     {
@@ -67,7 +67,9 @@ pub(crate) fn record(active: &Rollout<'_>, health: &Health) -> Flow<()> {
             // Pods go on crashing for minutes after their dependency is back, so an excuse lasts until all is well.
             if !excused && mark.as_ref().is_none_or(|mark| now.since(mark.time) < LAG) {
                 excused = is_excused(active, &health.causes)?;
-                let fault = health.causes.iter().find(|one| CONTAINER_FAULTS.contains(&&*one.reason));
+                let fault = health.causes.iter().find(|one| {
+                    CONTAINER_FAULTS.contains(&&*one.reason) || (one.container.is_some() && one.resource.kind != "Pod")
+                });
                 mark = mark.or_else(|| fault.map(|fault| failure(active, fault))).filter(|_| !excused);
             }
         }

@@ -60,6 +60,7 @@ mod soak;
 mod source;
 mod stages;
 mod state;
+mod suspects;
 mod windows;
 
 pub use claims::{Claim, Claims, Silence, Upstream};

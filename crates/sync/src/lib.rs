@@ -14,7 +14,9 @@ pub use execute::execute;
 pub use helm_releases::{HelmRelease, helm_release, helm_releases};
 pub use ksync_manifest::Interest;
 pub use ksync_rollout::{Forecast, Observation};
-pub use observe::{Found, Refusal, Subject, impact, inspect, inspect_with_graph, objects_in, objects_of, observe};
+pub use observe::{
+    Found, Refusal, Subject, impact, inspect, inspect_with_graph, keep_topmost, objects_in, objects_of, observe,
+};
 pub use predict::{PodTrials, predict};
 pub use rejection::outage;
 pub use workloads::{pods_of, usage};

@@ -132,6 +132,7 @@ fn redacted(cause: Cause, secrets: &Redactor) -> Cause {
         message: text(&cause.message),
         hint: text(&cause.hint),
         field: text(&cause.field),
+        field_in: cause.field_in.as_ref().map(resource),
         summary: Cause::summarize(&chain),
         chain,
         ..cause

@@ -68,6 +68,7 @@ impl ObjectGraph {
             let (relation, field, optional) = match relation {
                 Relation::Owns => (Edge::OWNS, "", false),
                 Relation::Selects => (Edge::SELECTS, "", false),
+                Relation::Calls { field } => (Edge::CALLS, &**field, false),
                 Relation::MadeBy => (Edge::MADE_BY, "", false),
                 Relation::RefersTo { field, optional } => (Edge::REFERS_TO, &**field, *optional),
             };
@@ -152,6 +153,7 @@ impl Node {
 impl Edge {
     pub const OWNS: &str = "owns";
     pub const SELECTS: &str = "selects";
+    pub const CALLS: &str = "calls";
     pub const MADE_BY: &str = "madeBy";
     pub const REFERS_TO: &str = "refersTo";
     /// A step that only a cause's chain takes.

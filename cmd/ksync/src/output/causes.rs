@@ -56,11 +56,9 @@ pub(crate) fn tree(text: &mut Text, cause: &Cause, names_namespace: bool) -> Str
         text.end();
     }
     indent.push_str("  ");
-    let details = [
-        (style::PLAIN, "", &cause.message),
-        (style::DIM, "field: ", &cause.field),
-        (style::HINT, "hint:  ", &cause.hint),
-    ];
+    let field = cause.describe_field();
+    let details =
+        [(style::PLAIN, "", &cause.message), (style::DIM, "field: ", &field), (style::HINT, "hint:  ", &cause.hint)];
     for (style, label, body) in details.into_iter().filter(|(.., body)| !body.is_empty()) {
         text.labelled(&indent, style, label, wrapped(body, WIDTH.saturating_sub(indent.len() + label.len())));
     }

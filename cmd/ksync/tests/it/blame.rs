@@ -170,3 +170,28 @@ fn a_rollout_that_ends_healthy_before_its_first_crash_is_still_compared_with_the
     assert_eq!(cause.origin.unwrap().commit, Some(bad));
     f.ksync("diagnose web").says(&format!("Changed since {good} was Healthy:\n~ changed Deployment/web"));
 }
+
+#[test]
+fn a_crash_after_a_change_of_configuration_is_blamed_on_the_key() {
+    let f = Fixture::new("blame-config");
+    let container = json!({
+        "command": ["sh", "-c", "test $value = good && exec sleep 86400; exit 3"],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+    });
+    let settings =
+        |value| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: settings}}\ndata:\n  value: {value}\n");
+    f.deploy(
+        "web",
+        json!({}),
+        &[("web/app.yaml", &deployment_with("web", json!({}), container)), ("web/settings.yaml", &settings("good"))],
+    );
+    let bad = f.commit("Change the value", &[("web/settings.yaml", &settings("bad"))]);
+    f.wait_ready("web", &bad);
+    f.wait_ready("web", &f.commit("Add something else", &[("web/other.yaml", &config_map("other", "1"))]));
+    f.kubectl("delete pods --all").ok();
+
+    let cause = wait_cause(&f, "CrashLoopBackOff");
+    assert_eq!(cause.describe_field(), "data.value of ConfigMap/settings");
+    assert_origin(&cause.origin, "web/settings.yaml:5", &bad);
+    f.ksync("diagnose web").says("good → bad").never_says("Git did not change");
+}

@@ -73,6 +73,26 @@ fn another_kind_is_judged_by_its_conditions_also_after_the_rollout() {
 }
 
 #[test]
+fn a_hook_of_an_unknown_kind_is_done_only_when_its_status_says_so() {
+    let f = Fixture::new("custom-hook");
+    let group = format!("{}.example.com", f.ns);
+    f.clean_up(&format!("crd/widgets.{group}"));
+    f.cluster.apply(&widget_definition(&group));
+    f.kubectl(&format!("wait --for=condition=Established crd/widgets.{group}")).ok();
+    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let hook = annotated(&widget(&format!("{group}/v1"), "migrate"), json!({keys::HOOK: "pre-sync"}));
+    let commit = f.commit("Add web", &[("web/a.yaml", &(hook + &config_map("settings", "1")))]);
+    f.app("web", automatic());
+    f.wait_app("web", "waits for the hook", |status| {
+        status.diagnosis.iter().any(|cause| cause.message.contains("says that it is done"))
+    });
+    assert!(f.ns.get("configmap/settings").is_none());
+    let path = format!("/apis/{group}/v1/namespaces/{}/widgets/migrate/status", f.ns);
+    f.cluster.request("PATCH", &path, Some(&json!({"status": {"phase": "Succeeded"}}))).success().unwrap();
+    f.wait_ready("web", &commit);
+}
+
+#[test]
 fn a_workload_that_breaks_later_is_degraded_yet_synced_and_kubectl_says_why() {
     let f = Fixture::new("later");
     f.ns.apply(&secret("db", "hunter2"));

@@ -28,7 +28,7 @@ pub(super) fn card(cause: &Cause, app: Option<&AppName>, is_fault: bool) -> Mark
             (hint(&cause.hint))
             dl.details {
                 @if let Some(place) = &cause.origin { (origin(place)) }
-                @if !cause.field.is_empty() { dt { "Field" } dd { (path(&cause.field)) } }
+                @if !cause.field.is_empty() { dt { "Field" } dd { (path(&cause.describe_field())) } }
             }
             @if let Some(since) = &cause.since_healthy { (since_healthy(since)) }
         }

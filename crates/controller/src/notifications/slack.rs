@@ -54,7 +54,7 @@ fn describe(label: &str, causes: &[Cause]) -> Vec<Vec<String>> {
         let named = |name, text: &str| (!text.is_empty()).then(|| format!("{name}: {text}"));
         let head = [format!("{label}: {} ({})", cause.reason, cause.summary), cause.message.clone()];
         let origin = cause.origin.as_ref().map(place).unwrap_or_default();
-        let rest = [named("Field", &cause.field), named("In git", &origin), named("Hint", &cause.hint)];
+        let rest = [named("Field", &cause.describe_field()), named("In git", &origin), named("Hint", &cause.hint)];
         head.into_iter().chain(rest.into_iter().flatten()).collect()
     };
     let more = causes.len().saturating_sub(MOST_CAUSES_IN_SLACK);

@@ -1,5 +1,6 @@
 //! The references that an object's fields make.
 
+pub(crate) mod calls;
 pub(crate) mod table;
 
 use std::collections::BTreeSet;
@@ -131,7 +132,7 @@ pub(crate) fn reference((group, kind): (&str, &str), namespace: &str, name: &str
     ResourceRef {
         api_version: if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") },
         kind: kind.to_owned(),
-        namespace: if table::is_cluster_scoped(kind) { String::new() } else { namespace.to_owned() },
+        namespace: if table::is_cluster_scoped(group, kind) { String::new() } else { namespace.to_owned() },
         name: name.to_owned(),
     }
 }
@@ -160,7 +161,8 @@ fn target(from: &Object, usual: (&str, &str), holder: &Value, name: &str, is_ref
     let kind = said("kind").filter(|kind| !kind.is_empty()).unwrap_or(usual.1);
     // An empty group is the core one, except beside a kind that the core does not have.
     let group = said("group").or(said("apiGroup")).filter(|group| !group.is_empty() || !kind.ends_with(usual.1));
-    let group = group.unwrap_or(usual.0);
+    // Linkerd and others write `core` for the group that has no name.
+    let group = group.map_or(usual.0, |group| if group == "core" { "" } else { group });
     let mut target = reference((group, kind), said("namespace").unwrap_or(from.namespace()), name);
     if let Some(version) = said("apiVersion").filter(|version| !version.is_empty()) {
         version.clone_into(&mut target.api_version);

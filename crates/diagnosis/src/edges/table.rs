@@ -11,6 +11,7 @@ pub(crate) const REPLICA_SET: Kind = ("apps", "ReplicaSet");
 pub(crate) const REPLICATION_CONTROLLER: Kind = ("", "ReplicationController");
 pub(crate) const JOB: Kind = ("batch", "Job");
 pub(crate) const INGRESS: Kind = ("networking.k8s.io", "Ingress");
+pub(crate) const NETWORK_POLICY: Kind = ("networking.k8s.io", "NetworkPolicy");
 pub(crate) const STORAGE_CLASS: Kind = ("storage.k8s.io", "StorageClass");
 pub(crate) const API_SERVICE: Kind = ("apiregistration.k8s.io", "APIService");
 pub(crate) const AUTOSCALER: Kind = ("autoscaling", "HorizontalPodAutoscaler");
@@ -143,9 +144,20 @@ pub(crate) const PRODUCERS: &[(Kind, &[&str])] = &[
     (("bitnami.com", "SealedSecret"), &["spec.template.metadata.name", "metadata.name"]),
 ];
 
-pub(super) fn is_cluster_scoped(kind: &str) -> bool {
-    let by_name = ["Node", "Namespace", "PersistentVolume", "APIService", "CustomResourceDefinition"];
-    by_name.contains(&kind) || kind.ends_with("Class") || kind.contains("Cluster") && kind != "Cluster"
+/// Among the kinds that ksync knows. Any other is read at the scope that discovery gives it.
+pub(super) fn is_cluster_scoped(group: &str, kind: &str) -> bool {
+    const BY_NAME: [&str; 9] = [
+        "Node",
+        "Namespace",
+        "PersistentVolume",
+        "APIService",
+        "CustomResourceDefinition",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "ClusterIssuer",
+        "ClusterSecretStore",
+    ];
+    BY_NAME.contains(&kind) || group.ends_with(".k8s.io") && kind.ends_with("Class")
 }
 
 /// The version by which to name an object that does not exist.

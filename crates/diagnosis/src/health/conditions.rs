@@ -1,4 +1,4 @@
-//! The kstatus conventions, for kinds without a judge of their own.
+//! The kstatus conventions, for built-in kinds without a judge of their own.
 
 use ksync_manifest::Object;
 use serde_json::Value;
@@ -13,29 +13,55 @@ const READY_BY_GROUP: &[(&str, &[&str])] =
 
 pub(super) fn judge(object: &Object) -> Verdict {
     if is_behind(object) {
-        return Verdict::progressing(reason::ROLLOUT_PENDING, "its controller has not seen the latest change yet");
+        return unseen();
     }
     let Some(unmet) = unmet_condition(object) else { return Verdict::healthy() };
-    let mut message = format!("{}={}", unmet["type"].text(), unmet["status"].text());
-    if let Some(reason) = unmet["reason"].as_str() {
-        message = format!("{message} ({reason})");
-    }
-    if let Some(text) = unmet["message"].as_str().filter(|text| !text.is_empty()) {
-        message = format!("{message}: {text}");
-    }
     if holds(object, "Stalled") {
-        Verdict::degraded(reason::NOT_READY, message)
+        Verdict::degraded(reason::NOT_READY, describe(unmet))
     } else {
-        Verdict::progressing(reason::NOT_READY, message)
+        Verdict::progressing(reason::NOT_READY, describe(unmet))
     }
+}
+
+pub(super) fn unseen() -> Verdict {
+    Verdict::progressing(reason::ROLLOUT_PENDING, "its controller has not seen the latest change yet")
+}
+
+/// `Ready=False (Reason): message`.
+pub(super) fn describe(condition: &Value) -> String {
+    let status =
+        condition["status"].as_bool().map_or(condition["status"].text(), |is| if is { "True" } else { "False" });
+    let mut summary = format!("{}={status}", condition["type"].text());
+    if let Some(reason) = condition["reason"].as_str() {
+        summary = format!("{summary} ({reason})");
+    }
+    with_message(summary, condition["message"].text())
+}
+
+pub(super) fn with_message(summary: String, message: &str) -> String {
+    if message.is_empty() { summary } else { format!("{summary}: {message}") }
 }
 
 /// Whether the status describes an older spec.
 pub(crate) fn is_behind(object: &Object) -> bool {
-    let seen = [&object["status"]["observedGeneration"], &condition(object, "Ready")["observedGeneration"]];
+    let seen = [&object["status"], condition(object, "Ready")].into_iter().find_map(observed_generation);
+    is_older(seen, object)
+}
+
+/// Whether the condition describes an older spec.
+pub(super) fn is_stale(condition: &Value, object: &Object) -> bool {
+    is_older(observed_generation(condition), object)
+}
+
+fn is_older(seen: Option<i64>, object: &Object) -> bool {
     // Zero is what a controller writes that does not keep the field.
-    let seen = seen.into_iter().find_map(Value::as_i64).filter(|seen| *seen != 0);
-    seen.is_some_and(|seen| seen < object["metadata"]["generation"].int())
+    seen.is_some_and(|seen| seen != 0 && seen < object["metadata"]["generation"].int())
+}
+
+/// Argo Rollouts writes it as a string.
+pub(super) fn observed_generation(holder: &Value) -> Option<i64> {
+    let seen = &holder["observedGeneration"];
+    seen.as_i64().or_else(|| seen.as_str()?.parse().ok())
 }
 
 /// The condition that best says why the object is not ready.

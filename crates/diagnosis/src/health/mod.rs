@@ -2,7 +2,12 @@
 
 mod checks;
 mod conditions;
+mod conventions;
 mod cost;
+mod operators;
+mod predicate;
+mod signs;
+mod vocabulary;
 mod workloads;
 
 use ksync_api::HealthState;
@@ -19,15 +24,17 @@ pub struct Verdict {
     pub state: HealthState,
     pub reason: String,
     pub message: String,
-    /// It cannot recover by itself: a failed Job or Pod.
+    /// It cannot recover by itself: a failed Job, Pod or other kind that runs to an end.
     pub terminal: bool,
-    /// A Job or Pod that ran to success.
+    /// A Job, Pod or other kind that runs to an end, and ran to success.
     pub finished: bool,
+    /// A custom resource that is Healthy only because nothing in its status was recognised.
+    pub is_assumed: bool,
 }
 
 impl Verdict {
     fn new(state: HealthState, reason: &str, message: impl Into<String>) -> Self {
-        Self { state, reason: reason.to_owned(), message: message.into(), terminal: false, finished: false }
+        Self { state, reason: reason.to_owned(), message: message.into(), ..Self::default() }
     }
 
     pub(crate) fn healthy() -> Self {
@@ -49,7 +56,7 @@ impl Verdict {
 
 type Judge = fn(&Object) -> Verdict;
 
-/// Any other kind is judged by the conventions for conditions.
+/// Any other kind is judged by its operator's rules, or else by convention.
 const JUDGES: &[(&str, &str, Judge)] = &[
     ("apps", "Deployment", workloads::deployment),
     ("apps", "ReplicaSet", workloads::replica_set),
@@ -66,7 +73,7 @@ const JUDGES: &[(&str, &str, Judge)] = &[
     ("policy", "PodDisruptionBudget", |_| Verdict::healthy()),
 ];
 
-/// Whether it is a Job or a Pod that has failed.
+/// Whether it runs to an end, as a Job or a Pod does, and has failed.
 pub fn has_failed_for_good(object: &Object) -> bool {
     judge(object).terminal
 }
@@ -76,7 +83,7 @@ pub(crate) fn judge(object: &Object) -> Verdict {
         return Verdict::progressing(reason::TERMINATING, format!("{object} is being deleted"));
     }
     let own = JUDGES.iter().find(|(group, kind, _)| object.is(group, kind));
-    own.map_or(conditions::judge as Judge, |(_, _, judge)| *judge)(object)
+    own.map_or(operators::judge as Judge, |(_, _, judge)| *judge)(object)
 }
 
 /// Whether a pending PVC only waits for its first consumer is for its rule to say, which can read the class.

@@ -10,8 +10,10 @@ use ksync_api::{GROUP, ResourceRef, keys};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 
 use self::uses::{is_cluster_wide, judge, referrers};
+use crate::edges::calls::{Call, calls};
 use crate::edges::table::{
     APPLICATION, CONFIG_MAP, DEFINITION, INGRESS, JOB, Kind, NODE, POD, POD_SPECS, PVC, REPOSITORY, SECRET, SERVICE,
+    WORKLOADS,
 };
 use crate::edges::{is_custom, is_kind, links, own_links, pod_template, reference};
 use crate::json::{Json, is_owned_by};
@@ -106,6 +108,7 @@ impl<'a> Walk<'a> {
         }
         self.users(object, at, effect);
         self.services(object, at);
+        self.callers(object, at);
         if let Some(application) = self.application_of(object) {
             match effect {
                 Effect::Deleted if application["spec"]["sync"]["selfHeal"] == true => {
@@ -196,6 +199,34 @@ impl<'a> Walk<'a> {
                     self.hit(service, at, Effect::Optional, "spec.selector", &format!("still has Pods of {other}"))
                 }
                 None => self.hit(service, at, Effect::Breaks, "spec.selector", "has no other Pods to send traffic to"),
+            }
+        }
+    }
+
+    /// The workloads that have the address of a Service.
+    fn callers(&mut self, service: &'a Object, at: Option<usize>) {
+        for kind in WORKLOADS.iter().filter(|_| is_kind(service, SERVICE)) {
+            for workload in self.list_around(*kind, service.namespace(), true) {
+                let mut config =
+                    |id: &ObjectId| self.list(CONFIG_MAP, &id.namespace).into_iter().find(|map| map.name() == id.name);
+                let reaches_it = |call: &Call<'_>| {
+                    call.callee(workload.namespace()).is_some_and(|callee| callee.service == service.id())
+                };
+                // Reading the ConfigMaps of every namespace would cost too much.
+                let found = if workload.namespace() == service.namespace() {
+                    calls(workload, &mut config)
+                } else {
+                    calls(workload, &mut |_| None)
+                };
+                if let Some(call) = found.into_iter().find(reaches_it) {
+                    self.hit(
+                        workload,
+                        at,
+                        Effect::Breaks,
+                        &call.field,
+                        &format!("container {:?} calls {}", call.container, call.written()),
+                    );
+                }
             }
         }
     }

@@ -131,7 +131,7 @@ impl Proposal {
         live.extend(self.subject.objects.iter().filter(|object| {
             let is_named = match &query.filter {
                 Filter::Name(name) => name == object.name(),
-                Filter::Fields(_) => false,
+                Filter::Fields(_) | Filter::Log { .. } | Filter::Kinds => false,
                 _ => true,
             };
             object.is(&query.kind.group, &query.kind.kind)

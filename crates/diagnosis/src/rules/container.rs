@@ -3,7 +3,7 @@
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use super::{image, probe, references};
+use super::{endless, evidence, image, probe, references};
 use crate::case::Case;
 use crate::edges::{Need, containers};
 use crate::fault::Fault;
@@ -83,8 +83,12 @@ impl<'a> Container<'a> {
             && lasted.is_some_and(|lasted| lasted < STABLE_RUN && !case.elapsed(since, 2 * lasted + margin))
     }
 
+    pub(super) fn is_init(&self) -> bool {
+        self.place.starts_with("init")
+    }
+
     /// Whether ending with code 0 is what it is meant to do.
-    fn runs_to_completion(&self) -> bool {
+    pub(super) fn runs_to_completion(&self) -> bool {
         self.spec["restartPolicy"] != "Always"
             && (self.place.starts_with("init") || self.pod["spec"]["restartPolicy"] != "Always")
     }
@@ -94,7 +98,7 @@ impl<'a> Container<'a> {
         self.runs_to_completion() && self.pod.controller().is_some_and(|owner| owner["kind"] == "Job")
     }
 
-    fn logs(&self) -> String {
+    pub(super) fn logs(&self) -> String {
         format!("`kubectl logs {} -n {} -c {}`", self.pod.name(), self.pod.namespace(), self.name())
     }
 }
@@ -116,7 +120,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         _ => {
             if !keeps_restarting(case, container) {
                 probe::readiness(case, container);
+                probe::startup(case, container);
+                endless::examine(case, container);
             }
+            evidence::explain(case, container);
         }
     }
 }
@@ -264,23 +271,34 @@ fn was_cancelled(said: &str) -> bool {
 
 fn cannot_start(container: &Container<'_>, said: &str) -> Fault {
     let fault = |what: String| container.fault(reason::RUN_CONTAINER_ERROR, what);
-    let Some(program) = between(said, "exec: \"", "\"") else {
+    // runc and crun word it differently.
+    let named = between(said, "exec: \"", "\"").or(between(said, "executable file `", "`")).or(between(
+        said,
+        "exec container process `",
+        "`",
+    ));
+    let own = container.spec["command"][0].as_str().filter(|_| said.contains("open executable"));
+    let Some(program) = named.or(own).filter(|_| !mentions(said, &["exec format error"])) else {
         let why = said.rsplit_once("container process: ").map_or(said, |(_, why)| why);
         return fault("cannot be started".to_owned())
             .quote(why)
             .hint("Check its command, working directory, user and mounts.");
     };
     let image = container.spec["image"].text();
-    let (problem, hint) = if mentions(said, &["permission denied", "is a directory"]) {
-        (
-            "is not executable",
-            "Name a program, or make the file executable; a mounted script needs `defaultMode: 0755`.",
-        )
-    } else if program.contains(' ') {
-        ("does not exist", "The first item of `command` is the program alone. Make each argument an item of its own.")
-    } else {
-        ("does not exist", "Correct the command, or use an image that has the program.")
-    };
+    let (problem, hint) =
+        if mentions(said, &["permission denied", "is a directory", "operation not permitted", "not executable"]) {
+            (
+                "is not executable",
+                "Name a program, or make the file executable; a mounted script needs `defaultMode: 0755`.",
+            )
+        } else if program.contains(' ') {
+            (
+                "does not exist",
+                "The first item of `command` is the program alone. Make each argument an item of its own.",
+            )
+        } else {
+            ("does not exist", "Correct the command, or use an image that has the program.")
+        };
     fault(format!("cannot be started: {program:?} {problem} in image {image}"))
         .field(container.field("command"))
         .hint(hint)

@@ -35,7 +35,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
     let has_status = own.contains(&Sign::Status);
     let is_network = matches!(object.kind(), "Ingress" | "Service") && !crate::edges::is_custom(object);
     let is_fresh = is_network
-        && (case.depth == Depth::Thorough
+        && (case.depth >= Depth::Thorough
             || case.earlier(object).next().is_some()
             || !case.elapsed(last_changed(object), RECENT_CHANGE));
     if has_status && !is_fresh {

@@ -56,6 +56,7 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
         return;
     }
     blame(case, workload, text);
+    super::pod::later_obstacles(case, workload);
 }
 
 /// Finds the fault in the server's refusal of one of the workload's Pods.

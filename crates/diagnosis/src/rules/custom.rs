@@ -5,13 +5,13 @@ use ksync_manifest::{Object, ObjectId};
 use super::references::{self, Checked, PRODUCER_GRACE};
 use super::{controller, pod};
 use crate::case::Case;
-use crate::edges::table::{JOB, POD, PVC, WORKLOADS};
+use crate::edges::table::{JOB, POD, PVC, REPLICA_SET, WORKLOADS};
 use crate::edges::{is_custom, links, owners};
 use crate::fault::Fault;
 use crate::health::unmet_condition;
 use crate::json::{Json, condition, created, holds, is_owned_by};
 use crate::words::{in_namespace, mentions};
-use crate::{Depth, Query, reason};
+use crate::{Depth, Query, Verdict, reason};
 
 /// How long a new object may report an error because what it needs was made at the same moment.
 const STARTUP_GRACE: i64 = 10;
@@ -31,8 +31,11 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, object: &'a Object) {
             }
         }
     }
-    if !is_healthy || case.depth == Depth::Thorough {
-        children(case, object);
+    if !is_healthy || case.depth >= Depth::Thorough {
+        children(case, object, is_healthy);
+    }
+    if case.verdict(object).is_assumed && object.annotation(ksync_api::keys::ROLLOUT).is_some() {
+        await_hook(case, object);
     }
     if !is_healthy && !is_failing(object) {
         for owner in owners(object) {
@@ -86,13 +89,17 @@ fn failed_issuance(object: &Object) -> Option<&str> {
     (issuing["status"] == "False" && !holds(object, "Ready")).then(|| issuing["message"].text())
 }
 
-fn children<'a>(case: &mut Case<'a>, owner: &'a Object) {
-    if owner.namespace().is_empty() {
+fn children<'a>(case: &mut Case<'a>, owner: &'a Object, is_healthy: bool) {
+    let is_namespaced = !owner.namespace().is_empty();
+    if !is_namespaced && is_healthy {
         return;
     }
-    for kind in WORKLOADS.iter().chain(&[JOB, PVC, POD]) {
+    for kind in
+        WORKLOADS.iter().chain(&[REPLICA_SET, JOB, PVC, POD]).filter(|kind| is_namespaced || WORKLOADS.contains(kind))
+    {
         let query = Query::all(*kind, owner.namespace());
-        let mut owned = case.read(&query).unwrap_or_default();
+        // Few accounts may list in all namespaces.
+        let mut owned = if is_namespaced { case.read(&query) } else { case.read_optional(&query) }.unwrap_or_default();
         owned.retain(|child| is_owned_by(child, owner));
         if *kind == POD || !owned.is_empty() {
             case.watch(query);
@@ -102,5 +109,45 @@ fn children<'a>(case: &mut Case<'a>, owner: &'a Object) {
         } else {
             owned.into_iter().for_each(|child| case.follow(child, ""));
         }
+    }
+    if !is_healthy {
+        custom_children(case, owner);
+    }
+}
+
+/// Nothing lists what an object owns, so this looks among the kinds of its own operator.
+fn custom_children<'a>(case: &mut Case<'a>, owner: &'a Object) {
+    const MOST_KINDS: usize = 25;
+    let kinds = case.kinds_of(owner.group()).unwrap_or_default();
+    let can_be_owned = |kind: &&Object| owner.namespace().is_empty() || kind["spec"]["namespaced"] == true;
+    for kind in kinds.into_iter().filter(can_be_owned).take(MOST_KINDS) {
+        let query = Query::all((kind["spec"]["group"].text(), kind.name()), owner.namespace());
+        let mut owned = case.read_optional(&query).unwrap_or_default();
+        owned.retain(|child| is_owned_by(child, owner));
+        if !owned.is_empty() {
+            case.watch(query);
+        }
+        // Runs that have ended stay as history, and only the newest says something about the present.
+        owned.sort_by_key(|child| std::cmp::Reverse(created(child)));
+        let current: Vec<_> =
+            owned.into_iter().enumerate().filter(|(age, child)| *age == 0 || !case.verdict(child).terminal).collect();
+        for (_, child) in current {
+            if !case.verdict(child).is_healthy() {
+                lead_to(case, child, "");
+            }
+        }
+    }
+}
+
+/// A hook's object may be deleted as soon as it counts as done, so that must not rest on the lack of a status.
+fn await_hook(case: &mut Case<'_>, hook: &Object) {
+    const FIRST_STATUS: i64 = 15;
+    let kinds = case.kinds_of(hook.group()).unwrap_or_default();
+    let has_status = kinds.iter().any(|kind| kind.name() == hook.kind() && kind["spec"]["hasStatus"] == true);
+    if has_status || !controller::has_no_status(hook) || !case.elapsed(created(hook), FIRST_STATUS) {
+        let message = format!(
+            "nothing in the status of the hook {hook} says that it is done. If that stays so, write a HealthCheck for its kind"
+        );
+        case.wait(Verdict::progressing(reason::NOT_READY, message));
     }
 }

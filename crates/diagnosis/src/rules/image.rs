@@ -22,17 +22,35 @@ enum Problem {
 
 /// The first that fits counts: a refusal may go on to say that the repository might not exist.
 const PROBLEMS: &[(Problem, &[&str])] = &[
-    (Problem::Platform, &["no match for platform", "no matching manifest"]),
+    (Problem::Platform, &["no match for platform", "no matching manifest", "no image found in"]),
     (Problem::Throttled, &["toomanyrequests", "too many requests", "qps exceeded"]),
     (
         Problem::Unauthorized,
-        &["unauthorized", "access denied", "denied:", "403 forbidden", "authorization failed", "no basic auth"],
+        &[
+            "unauthorized",
+            "access denied",
+            "denied:",
+            "resource is denied",
+            "authentication required",
+            "invalid username/password",
+            "403 forbidden",
+            "authorization failed",
+            "no basic auth",
+        ],
     ),
     (Problem::NotFound, &["not found", "manifest unknown", "name unknown"]),
     (Problem::Untrusted, &["x509:", "http response to https client"]),
     (
         Problem::Unreachable,
-        &["dial tcp", "no such host", "timeout", "connection re", "unreachable", "deadline exceeded"],
+        &[
+            "dial tcp",
+            "no such host",
+            "timeout",
+            "connection re",
+            "unreachable",
+            "deadline exceeded",
+            "pinging container registry",
+        ],
     ),
 ];
 

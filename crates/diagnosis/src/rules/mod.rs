@@ -1,11 +1,15 @@
 //! The rules, by kind. Each looks at one object, and finds faults in it or continues to other suspects.
 
+mod access;
 mod autoscaler;
+mod calls;
 mod container;
 mod controller;
 mod creation;
 mod custom;
 mod deletion;
+mod endless;
+mod evidence;
 mod image;
 mod pod;
 pub(crate) mod predict;
@@ -16,6 +20,7 @@ mod refusal;
 mod routing;
 mod scheduling;
 mod service;
+pub(crate) mod warnings;
 mod workload;
 
 use ksync_manifest::{GroupKind, Object};

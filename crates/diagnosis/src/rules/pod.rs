@@ -6,7 +6,7 @@ use ksync_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use super::container::{self, Container};
-use super::{references, scheduling};
+use super::{evidence, references, scheduling};
 use crate::case::{Case, Presence};
 use crate::edges::table::NODE;
 use crate::edges::{Link, Need, containers, reference};
@@ -66,12 +66,43 @@ fn symptoms(pod: &Object) -> Vec<&str> {
 }
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
-    if !is_unhealthy(case, pod) || lost_its_node(case, pod) {
+    if !is_unhealthy(case, pod) {
+        return super::warnings::logs::examine(case, pod);
+    }
+    if lost_its_node(case, pod) {
         return;
     }
     if has_failed(pod) {
-        return failures(pod).into_iter().for_each(|fault| case.find(fault));
+        return report_failures(case, pod, |fault| fault);
     }
+    obstacles(case, pod);
+    // Each would otherwise show only once the one before it is fixed, and cost a deploy.
+    if case.faults().iter().any(|fault| !fault.transient) || case.has_leads_to_faults() {
+        later_obstacles(case, pod);
+    }
+}
+
+/// Those of [`failures`], each with what is behind it.
+pub(super) fn report_failures<'a>(case: &mut Case<'a>, pod: &'a Object, reworded: impl Fn(Fault) -> Fault) {
+    failures(pod).into_iter().for_each(|fault| case.find(reworded(fault)));
+    Container::all(pod).for_each(|each| evidence::explain(case, &each));
+}
+
+/// What the containers that have never started will lack. `of` is a Pod, or a workload that cannot create its Pods.
+pub(super) fn later_obstacles<'a>(case: &mut Case<'a>, of: &'a Object) {
+    let started: Vec<_> = Container::all(of)
+        .filter(|each| each.restarts() > 0 || each.waiting_for().is_empty())
+        .map(|each| each.name())
+        .collect();
+    let spec = &crate::edges::pod_template(of)["spec"];
+    references::any_broken(case, of, |link| match link.need {
+        Need::Environment => !started.contains(&link.container),
+        Need::Mount => started.is_empty() && !link.is_given_to_all() && is_mounted(spec, link),
+        _ => false,
+    });
+}
+
+fn obstacles<'a>(case: &mut Case<'a>, pod: &'a Object) {
     if pod["spec"]["nodeName"].is_null() {
         return scheduling::examine(case, pod);
     }

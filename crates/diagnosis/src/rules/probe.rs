@@ -7,11 +7,14 @@ use super::container::Container;
 use crate::case::{Case, last_seen};
 use crate::fault::Fault;
 use crate::json::{Json, condition};
-use crate::reason;
-use crate::words::{between, listing, mentions};
+use crate::logs::Log;
+use crate::words::{between, clip, listing, mentions};
+use crate::{Depth, reason};
 
 /// How long a program may take to become ready, unless its probe allows more.
 const READINESS_GRACE: i64 = 30;
+/// A higher threshold only hides a probe that keeps failing.
+const LONGEST_GRACE: i64 = 90;
 /// Until then it may still be a slow start, and the workload is only Progressing.
 const SLOW_START: i64 = 180;
 
@@ -47,7 +50,7 @@ pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let was_ready =
         unready_since.zip(since).is_some_and(|(unready, started)| unready.as_second() > started.as_second() + 1);
     let allowed = probe["initialDelaySeconds"].int()
-        + READINESS_GRACE.max(probe["periodSeconds"].int() * probe["failureThreshold"].int());
+        + (probe["periodSeconds"].int() * probe["failureThreshold"].int()).clamp(READINESS_GRACE, LONGEST_GRACE);
     // A startup probe has had its own time, and nothing tells when it ended.
     let startup = &container.spec["startupProbe"];
     let allowed = allowed + startup["initialDelaySeconds"].int() + startup["periodSeconds"].int();
@@ -58,15 +61,30 @@ pub(super) fn readiness<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     let advice = "If the program only needs longer to start, raise initialDelaySeconds.";
     let fault =
         describe(container, &events, reason::READINESS_PROBE_FAILED, "readiness", "runs but is not ready", advice);
+    let fault = corrected_by_log(case, container, probe, fault);
     let transient = !was_ready && !case.elapsed(since, allowed.max(SLOW_START));
     case.find(fault.transient_if(transient));
+}
+
+/// A startup probe with a high threshold can fail for hours before it restarts anything.
+pub(super) fn startup<'a>(case: &mut Case<'a>, container: &Container<'a>) {
+    let probe = &container.spec["startupProbe"];
+    if probe.is_object()
+        && container.status["started"] == false
+        && case.elapsed(container.running_since(), probe["initialDelaySeconds"].int() + LONGEST_GRACE)
+    {
+        let events = case.events(container.pod).unwrap_or_default();
+        let fault =
+            describe(container, &events, reason::STARTUP_PROBE_FAILED, "startup", "does not count as started", "");
+        case.find(fault.transient_if(true));
+    }
 }
 
 pub(super) fn is_about(event: &Object, container: &Container<'_>) -> bool {
     between(event["involvedObject"]["fieldPath"].text(), "{", "}") == Some(container.name())
 }
 
-fn describe(
+pub(super) fn describe(
     container: &Container<'_>,
     events: &[&Object],
     reason: &str,
@@ -82,7 +100,10 @@ fn describe(
         Some("httpGet") => format!("GET {} on port {port}", probe["httpGet"]["path"].text()),
         Some("grpc") => format!("gRPC on port {port}"),
         Some(_) => format!("TCP port {port}"),
-        None => "a command".to_owned(),
+        None => format!(
+            "`{}`",
+            clip(&probe["exec"]["command"].list().iter().map(Json::text).collect::<Vec<_>>().join(" "), 120)
+        ),
     };
     let failures = events.iter().filter(|event| event["reason"] == "Unhealthy" && is_about(event, container));
     let said: Vec<&str> =
@@ -147,5 +168,18 @@ fn outcome(said: &[&str], probe: &Value, is_network: bool) -> String {
         "the image does not have that command".to_owned()
     } else {
         String::new()
+    }
+}
+
+/// The usual hints are wrong if the program says that it listens on another port. That is only shown, and never stored.
+fn corrected_by_log<'a>(case: &mut Case<'a>, container: &Container<'a>, probe: &Value, fault: Fault) -> Fault {
+    let port = ["httpGet", "tcpSocket", "grpc"].iter().find_map(|handler| probe[handler]["port"].as_i64());
+    let log =
+        port.filter(|_| case.depth == Depth::Searching).and_then(|_| case.log(container.pod, container.name(), false));
+    match log.map(Log::listening_ports).as_deref() {
+        Some(ports @ [first, ..]) if !ports.iter().any(|own| Some(*own) == port) => {
+            fault.hint(format!("Its log says that it listens on port {first}. Point the probe there."))
+        }
+        _ => fault,
     }
 }

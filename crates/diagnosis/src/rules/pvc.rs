@@ -4,10 +4,12 @@ use ksync_manifest::Object;
 
 use super::references::{self, Checked};
 use crate::case::{Case, Presence};
+use crate::edges::table::STORAGE_CLASS;
 use crate::edges::{Link, Need, links};
 use crate::fault::Fault;
 use crate::json::{Json, created};
-use crate::{Proposal, Query, Verdict, reason};
+use crate::words::listing;
+use crate::{Filter, Proposal, Query, Verdict, reason};
 
 /// How long binding to a volume that exists may take. If Kubernetes has seen the PVC first, it looks again in 15 s.
 const BINDING_GRACE: i64 = 20;
@@ -75,7 +77,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pvc: &'a Object) {
         );
     } else if pvc["spec"]["storageClassName"].text().is_empty() || provisioner == NO_PROVISIONER {
         if case.elapsed(created(pvc), BINDING_GRACE) {
-            case.find(no_volume(pvc));
+            no_volume(case, pvc);
         }
     } else if !provisioner.is_empty() && case.elapsed(created(pvc), PROVISIONING_GRACE) {
         let fault = pending(&format!("the provisioner {provisioner:?} has not created a volume for it"));
@@ -87,11 +89,20 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pvc: &'a Object) {
     }
 }
 
-fn no_volume(pvc: &Object) -> Fault {
+fn no_volume(case: &mut Case<'_>, pvc: &Object) {
     let why = "no free PersistentVolume fits it, and no StorageClass provisions one";
-    Fault::new(reason::CLAIM_PENDING, format!("{pvc} is not bound: {why}")).field("spec.storageClassName").hint(
-        "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.",
-    )
+    let classes = case.read_optional(&Query::new(STORAGE_CLASS, "", Filter::Names)).filter(|all| !all.is_empty());
+    let classes = classes
+        .map(|all| format!(" The cluster has {}.", listing(all.iter().map(|class| class.name()))))
+        .unwrap_or_default();
+    let hint = format!(
+        "Set storageClassName to a class that provisions volumes, mark one as the default, or create a volume that fits.{classes}"
+    );
+    case.find(
+        Fault::new(reason::CLAIM_PENDING, format!("{pvc} is not bound: {why}"))
+            .field("spec.storageClassName")
+            .hint(hint),
+    );
 }
 
 pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, pvc: &'a Object) {
@@ -120,7 +131,7 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, pvc: &'a 
         && spec["volumeName"].is_null()
         && has_volume(case, pvc, spec["storageClassName"].text()) == Some(false)
     {
-        case.find(no_volume(pvc));
+        no_volume(case, pvc);
     }
 }
 

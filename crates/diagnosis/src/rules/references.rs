@@ -5,7 +5,7 @@ use ksync_manifest::Object;
 use super::predict::{providers, unmanaged};
 use crate::case::{Case, Presence};
 use crate::edges::table::PRODUCERS;
-use crate::edges::{Link, Need, is_kind, links};
+use crate::edges::{Link, Need, is_custom_group, is_kind, links};
 use crate::fault::Fault;
 use crate::json::{Json, at, created};
 use crate::words::{in_namespace, listing, nearest};
@@ -112,7 +112,14 @@ fn missing_key(case: &mut Case<'_>, link: &Link<'_>, target: &Object, key: &str)
 
 fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     let (kind, name, namespace) = (&link.target.kind, &link.target.name, &link.target.namespace);
-    let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace:?}") };
+    let group = link.id().kind.group;
+    let served = is_custom_group(&group).then(|| case.kinds_of(&group)).flatten().unwrap_or_default();
+    let place =
+        if namespace.is_empty() || served.iter().any(|one| one.name() == kind && one["spec"]["namespaced"] == false) {
+            String::new()
+        } else {
+            format!(" in namespace {namespace:?}")
+        };
     let user = if link.need == Need::Always { format!("but {from} refers to it") } else { purpose(link) };
     let fault = |state: &str| Fault::new(&reason::missing(kind), format!("{kind} {name:?} {state}, {user}"));
     if let Some(taken) = case.proposal().and_then(|proposal| pruned_source(proposal, link)) {
@@ -132,7 +139,8 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
                 super::custom::lead_to(case, producer, "");
                 !case.elapsed(created(producer), PRODUCER_GRACE)
             }
-            None => is_created_implicitly(from, link) && !case.elapsed(created(from), PRODUCER_GRACE),
+            None if is_created_implicitly(from, link) => !case.elapsed(created(from), PRODUCER_GRACE),
+            None => operator_grace(case, link).is_some_and(|(since, grace)| !case.elapsed(since, grace)),
         };
         if !on_its_way {
             let hint = advice(case, link, producer);
@@ -141,6 +149,24 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
         }
     });
     case.wait(Verdict::progressing(reason::NOT_READY, format!("waiting for {} to be created", link.target)));
+}
+
+/// Since when, and for how long, an operator of the same subject may be about to make the Secret or ConfigMap.
+fn operator_grace(case: &Case<'_>, link: &Link<'_>) -> Option<(Option<jiff::Timestamp>, i64)> {
+    const NAMED_GRACE: i64 = 120;
+    let is_config = matches!(&*link.target.kind, "Secret" | "ConfigMap") && case.prediction.is_none();
+    let near = case
+        .subject
+        .objects
+        .iter()
+        .filter(|other| is_config && other.namespace() == link.target.namespace && providers::is_operated(other));
+    let graces = near.map(|other| {
+        (
+            created(other),
+            if providers::is_named_after(other, &link.target.name, false) { NAMED_GRACE } else { PRODUCER_GRACE },
+        )
+    });
+    graces.max_by_key(|(since, grace)| (*grace, *since))
 }
 
 /// What Kubernetes puts in every namespace, and what cert-manager makes for an annotation.
@@ -206,7 +232,7 @@ fn advice(case: &mut Case<'_>, link: &Link<'_>, producer: Option<&Object>) -> St
     }
     let others = case.read_optional(&Query { filter: Filter::Names, ..Query::named(&id) }).unwrap_or_default();
     let names = || others.iter().map(|other| other.name());
-    if let Some(near) = nearest(&id.name, names()) {
+    if let Some(near) = nearest(&id.name, names()).filter(|_| !kind.ends_with("Class") || others.len() == 1) {
         return format!("Did you mean {near:?}? Correct the name, or create the {kind}.");
     }
     match link.need {

@@ -9,16 +9,20 @@ use super::pod::{GATE_GRACE, blame_node};
 use super::references::{self, Checked};
 use crate::case::{Case, last_seen};
 use crate::edges::table::{NODE, POD};
-use crate::edges::{Need, containers, ephemeral_pvcs, links};
+use crate::edges::{Need, containers, ephemeral_pvcs, links, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created};
 use crate::words::{between, listing, mentions};
-use crate::{Filter, Labels, Query, reason};
+use crate::{Filter, Labels, Query, quantity, reason};
 
 /// How long a new node may take once a cluster autoscaler has asked for it.
 const SCALE_UP: i64 = 600;
 /// How long a scheduler may take to look at a Pod, or to look again once its PVCs are bound.
 const SCHEDULER_GRACE: i64 = 30;
+/// How long a cluster autoscaler may take to notice a Pod.
+const AUTOSCALER_GRACE: i64 = 20;
+/// A serverless scheduler starts a machine before it says anything.
+const SERVERLESS_GRACE: i64 = 180;
 const SELECTOR: &str = "node affinity/selector";
 const TAINT: &str = "untolerated taint";
 
@@ -48,6 +52,9 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     if blame_node(case, terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].text()) {
         return;
     }
+    if mentions(said, &["volume node affinity", "persistentvolume's node affinity"]) && volume_is_elsewhere(case, pod) {
+        return;
+    }
     let mut objections = objections(said);
     // The scheduler gives only each node's first objection, so a node that the Pod does not select may raise a taint.
     if objections.iter().any(|objection| objection.contains(SELECTOR))
@@ -61,7 +68,12 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     let Some(first) = obstacles.first() else { return };
     let texts: Vec<&str> = obstacles.iter().map(|obstacle| &*obstacle.text).collect();
     let message = format!("no node can take the Pod: {}", texts.join("; "));
-    case.find(Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint));
+    let is_refused =
+        case.events(pod).is_some_and(|events| events.iter().any(|event| event["reason"] == "NotTriggerScaleUp"));
+    let may_get_a_node = !is_refused && !case.elapsed(created(pod), AUTOSCALER_GRACE);
+    case.find(
+        Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint).transient_if(may_get_a_node),
+    );
 }
 
 /// Continues to the PVCs that are missing or unbound, and tells whether there are any.
@@ -103,8 +115,40 @@ fn gated(case: &mut Case<'_>, pod: &Object) {
     }
 }
 
+/// Finds the volume that only other nodes can use, and tells whether there is one.
+fn volume_is_elsewhere<'a>(case: &mut Case<'a>, pod: &'a Object) -> bool {
+    links(pod).into_iter().filter(|link| link.need == Need::Scheduling).any(|link| {
+        let Some(pvc) = case.get(&link.id()).object() else { return false };
+        let volume = reference(("", "PersistentVolume"), "", pvc["spec"]["volumeName"].text());
+        let Some(volume) = (!volume.name.is_empty()).then(|| case.get(&(&volume).into()).object()).flatten() else {
+            return false;
+        };
+        let terms = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].list();
+        let terms: Vec<_> = terms.iter().map(Labels::from_selector).collect();
+        let fits = |node: &&Object| {
+            terms.iter().any(|term| term.matches(&node["metadata"]["labels"]))
+                && untolerated(&pod["spec"], node).next().is_none()
+        };
+        if terms.is_empty() || selected_nodes(case, pod).unwrap_or_default().iter().any(fits) {
+            return false;
+        }
+        let wanted = terms.iter().map(Labels::to_string).collect::<Vec<_>>().join(" or ");
+        let fault = Fault::new(
+            reason::VOLUME_NODE_CONFLICT,
+            format!("{volume} can be used only on nodes with {wanted}, and the Pod can run on no such node"),
+        );
+        let hint =
+            "Let the Pod run on such a node, or add one. Otherwise move the data to a volume that its nodes can use.";
+        case.through(pvc.reference(), &link.field, |case| {
+            case.blame_use(volume.reference(), "", fault.field("spec.nodeAffinity").hint(hint))
+        });
+        true
+    })
+}
+
 fn unseen(case: &mut Case<'_>, pod: &Object) {
-    if case.elapsed(created(pod), SCHEDULER_GRACE) {
+    let is_serverless = mentions(pod["spec"]["schedulerName"].text(), &["fargate", "virtual", "serverless"]);
+    if case.elapsed(created(pod), if is_serverless { SERVERLESS_GRACE } else { SCHEDULER_GRACE }) {
         let message = format!("the scheduler {} has not looked at the Pod", pod["spec"]["schedulerName"]);
         let hint = "Check that a scheduler of that name runs, or remove schedulerName.";
         case.find(Fault::new(reason::UNSCHEDULABLE, message).field("spec.schedulerName").hint(hint));
@@ -170,7 +214,24 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             "it requests {resource}: {}, more than any node has free (Insufficient {resource})",
             amounts.join(" + ")
         );
-        new(0, text, &field, "Lower the request, or add a node with room for it.")
+        let nodes = selected_nodes(case, pod).unwrap_or_default();
+        let largest = nodes
+            .into_iter()
+            .map(|node| &node["status"]["allocatable"][resource])
+            .max_by_key(|amount| quantity::of(amount));
+        let offer = largest.map(|amount| {
+            if amount.is_null() {
+                format!(" No node has any {resource}.")
+            } else {
+                format!(" The largest node has {} in all.", amount.scalar())
+            }
+        });
+        new(
+            0,
+            text,
+            &field,
+            &format!("Lower the request, or add a node with room for it.{}", offer.unwrap_or_default()),
+        )
     } else if objection.contains(SELECTOR) && spec["nodeSelector"].is_object() {
         let wanted = Labels::from_map(&spec["nodeSelector"]);
         new(2, format!("nodes do not match its nodeSelector {wanted}"), "spec.nodeSelector", &node_labels(case, pod))
@@ -179,7 +240,7 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
         let terms: Vec<String> = terms.list().iter().map(|term| Labels::from_selector(term).to_string()).collect();
         let text = format!("nodes do not match its node affinity {}", terms.join(" or "));
-        new(2, text, "spec.affinity.nodeAffinity", "Correct the affinity, or label a node to match it.")
+        new(2, text, "spec.affinity.nodeAffinity", &affinity_labels(case, pod))
     } else if objection.contains(TAINT) {
         let named = between(objection, "{", "}").map(|taint| taint.replace(": ", "=").trim_end_matches('=').to_owned());
         let text = match named.or_else(|| untolerated_taints(case, pod)) {
@@ -220,6 +281,22 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
     } else {
         new(4, objection.to_owned(), "", "Compare the nodes with the error above: `kubectl describe nodes`.")
     }
+}
+
+/// What the nodes have for the labels that the affinity tests.
+fn affinity_labels(case: &mut Case<'_>, pod: &Object) -> String {
+    let nodes = case.read_optional(&Query::new(NODE, "", Filter::Names)).unwrap_or_default();
+    let terms =
+        pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+            .list();
+    let keys: BTreeSet<_> =
+        terms.iter().flat_map(|term| term["matchExpressions"].list()).map(|test| test["key"].text()).collect();
+    let offer = |key: &str| match nodes.iter().filter_map(|node| node.label(key)).collect::<BTreeSet<_>>() {
+        none if none.is_empty() => format!("No node has the label {key}. "),
+        values => format!("The nodes have {key} set to {}. ", listing(values)),
+    };
+    keys.into_iter().filter(|_| !nodes.is_empty()).take(2).map(offer).collect::<String>()
+        + "Correct the affinity, or label a node to match it."
 }
 
 fn node_labels(case: &mut Case<'_>, pod: &Object) -> String {

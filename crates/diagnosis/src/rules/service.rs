@@ -46,6 +46,40 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, service: 
     examine(case, service);
 }
 
+/// The workloads and bare Pods that the Service selects, or else Pods of any other making.
+pub(super) fn backends<'a>(case: &mut Case<'a>, service: &Object) -> Vec<&'a Object> {
+    let mut found: Vec<_> =
+        workloads_in(case, service.namespace()).into_iter().filter(|other| selects(service, other)).collect();
+    let selector = Labels::from_map(&service["spec"]["selector"]);
+    if found.is_empty() && !selector.is_empty() {
+        found.extend(
+            case.read_optional(&Query::new(POD, service.namespace(), Filter::Labels(selector)))
+                .unwrap_or_default()
+                .first(),
+        );
+    }
+    found
+}
+
+/// Those that can be read, and those of the subject.
+pub(super) fn workloads_in<'a>(case: &mut Case<'a>, namespace: &str) -> Vec<&'a Object> {
+    let mut all: Vec<_> = case.workloads.iter().copied().filter(|own| own.namespace() == namespace).collect();
+    for kind in WORKLOADS {
+        let listed = case.read_optional(&Query::all(*kind, namespace)).unwrap_or_default();
+        all.extend(listed.into_iter().filter(|other| !case.is_managed(&other.id())));
+    }
+    all
+}
+
+/// For a Service that a Pod fails to reach.
+pub(super) fn called<'a>(case: &mut Case<'a>, service: &'a Object) {
+    endpoints(case, service, true);
+    if case.faults().is_empty() {
+        let backends = backends(case, service);
+        super::warnings::services::undeclared_port(service, &backends).into_iter().for_each(|fault| case.find(fault));
+    }
+}
+
 /// Checks a reference to a Service and to one of its ports, and gives the Service if both hold.
 pub(super) fn backend<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) -> Option<&'a Object> {
     let Checked::Valid(service) = references::check(case, from, link) else { return None };
@@ -194,7 +228,7 @@ fn nearest_miss<'a>(service: &'a Object, candidates: &[&'a Object]) -> Option<(&
     misses.min_by_key(|(distance, _)| *distance).map(|(_, miss)| miss)
 }
 
-fn selects(service: &Object, other: &Object) -> bool {
+pub(super) fn selects(service: &Object, other: &Object) -> bool {
     let (selector, labels) = (&service["spec"]["selector"], &pod_template(other)["metadata"]["labels"]);
     // A StatefulSet gives each Pod these, by which a Service may pick one.
     let is_given = |key: &str, value: &Value| match key {

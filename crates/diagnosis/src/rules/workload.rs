@@ -3,7 +3,7 @@
 use ksync_manifest::Object;
 use serde_json::Value;
 
-use super::{creation, pod};
+use super::{creation, pod, warnings};
 use crate::case::Case;
 use crate::edges::table::{JOB, POD, REPLICA_SET, REPLICATION_CONTROLLER};
 use crate::edges::{containers, is_kind, pod_template};
@@ -63,6 +63,7 @@ fn replicas_of<'a>(case: &mut Case<'a>, set: &'a Object, pods: &[&'a Object]) {
     let recovered = own().any(|pod| holds(pod, "Ready") && created(pod) >= last_failure);
     let recurs = failed.count() > 1 && !recovered && !case.elapsed(last_failure, OBSERVATION_PERIOD);
     pod::follow_unhealthy(case, own().filter(|pod| recurs || !pod::has_failed(pod)));
+    warnings::logs::search(case, own());
 }
 
 pub(super) fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Object) {
@@ -80,6 +81,7 @@ pub(super) fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     };
     let (outdated, current): (Vec<_>, Vec<_>) = pods.into_iter().partition(is_outdated);
     let is_rolling = current.iter().any(|pod| !holds(pod, "Ready") || pod.is_being_deleted());
+    warnings::logs::search(case, current.iter().copied());
     pod::follow_unhealthy(case, current);
     let blocker = outdated.into_iter().find(|pod| pod::is_unhealthy(case, pod));
     if let Some(pod) = blocker.filter(|_| !is_rolling && case.elapsed(last_changed(set), STUCK_AFTER)) {
@@ -102,6 +104,7 @@ pub(super) fn daemon_set<'a>(case: &mut Case<'a>, set: &'a Object) {
     let keeps_old_pods = set["spec"]["updateStrategy"]["type"] == "OnDelete";
     let counts =
         |pod: &&Object| keeps_old_pods || pod.is_being_deleted() || pod.label("pod-template-generation") == generation;
+    warnings::logs::search(case, pods.iter().copied());
     pod::follow_unhealthy(case, pods.into_iter().filter(counts));
 }
 
@@ -138,13 +141,13 @@ pub(super) fn job<'a>(case: &mut Case<'a>, job: &'a Object) {
     let last = failed.iter().max_by_key(|pod| (created(pod), pod.name()));
     if let Some(pod) = last.filter(|_| holds(job, "Failed") || failed.len() > 1) {
         case.through(pod.reference(), "", |case| {
-            for mut fault in pod::failures(pod) {
+            pod::report_failures(case, pod, |mut fault| {
                 if holds(job, "Failed") && fault.reason == reason::CONTAINER_FAILED {
                     reason::JOB_FAILED.clone_into(&mut fault.reason);
                     fault.message = format!("{job} gave up: {}", fault.message);
                 }
-                case.find(fault.transient_if(!holds(job, "Failed")));
-            }
+                fault.transient_if(!holds(job, "Failed"))
+            });
         });
     }
 }
@@ -168,7 +171,7 @@ pub(super) fn cron_job<'a>(case: &mut Case<'a>, cron: &'a Object) {
     }
 }
 
-fn selected(kind: (&str, &str), workload: &Object) -> Query {
+pub(super) fn selected(kind: (&str, &str), workload: &Object) -> Query {
     let read = if is_kind(workload, REPLICATION_CONTROLLER) { Labels::from_map } else { Labels::from_selector };
     Query::new(kind, workload.namespace(), Filter::Labels(read(&workload["spec"]["selector"])))
 }
@@ -192,7 +195,7 @@ fn needs_examining(case: &mut Case<'_>, workload: &Object) -> bool {
     }
     let has_liveness = |(_, container): (String, &Value)| container["livenessProbe"].is_object();
     let writes = workload["metadata"]["managedFields"].list().iter().map(|entry| entry["time"].time());
-    case.depth == Depth::Thorough
+    case.depth >= Depth::Thorough
         || case.earlier(workload).any(|cause| cause.resource.kind == "Pod")
         || containers(&pod_template(workload)["spec"]).any(has_liveness)
             && writes.max().flatten().is_some_and(|written| !case.elapsed(Some(written), OBSERVATION_PERIOD))

@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod details;
+mod operators;
 mod predictions;
 mod properties;
 mod rules;
 mod services;
+mod warnings;
 mod world;

@@ -106,7 +106,7 @@ fn a_pod_that_waits_for_a_leaving_pod_or_an_ordered_node_is_not_unschedulable_ye
     for excuse in [leaving, order] {
         let world = [replica_set(), pending("new", 1), excuse];
         assert!(!judge(&subject(&[deployment(1, 0)]), &world, 10).0.explained);
-        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &world, 700).0), ["Unschedulable"]);
+        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &world, 700).0), ["Unschedulable", "MissingSecret"]);
     }
 }
 
@@ -134,9 +134,9 @@ fn a_refusal_that_the_cluster_has_since_outgrown_is_no_cause() {
     let message =
         "pods \"web-1-x\" is forbidden: exceeded quota: team, requested: pods=1, used: pods=2, limited: pods=2";
     set["status"] = json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message}]});
-    for (limit, reason) in [("2", "FailedCreate"), ("5", "ReplicasUnavailable")] {
+    for (limit, wanted) in [("2", &["FailedCreate", "MissingSecret"][..]), ("5", &["ReplicasUnavailable"])] {
         let quota = object("v1", "ResourceQuota", "team", None, json!({"hard": {"pods": limit}}), json!({}));
-        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &[set.clone(), quota], 60).0), [reason]);
+        assert_eq!(reasons(&judge(&subject(&[deployment(1, 0)]), &[set.clone(), quota], 60).0), wanted);
     }
 }
 

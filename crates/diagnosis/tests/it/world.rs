@@ -20,6 +20,11 @@ pub(crate) fn judge(subject: &Subject, world: &[Value], now: i64) -> (Report, us
     (report, reads)
 }
 
+/// The same as `ksync diagnose` gives it, with warnings.
+pub(crate) fn search(subject: &Subject, world: &[Value], now: i64) -> Report {
+    settle(world, now, |snapshot| (diagnose(subject, snapshot, Depth::Searching), ())).0
+}
+
 /// The report on a plan, its warnings, and the number of reads that it took.
 pub(crate) fn predict(proposal: &Proposal, world: &[Value]) -> (Report, Vec<String>, usize) {
     let (report, warnings, reads) = settle(world, 0, |snapshot| ksync_diagnosis::predict(proposal, snapshot));

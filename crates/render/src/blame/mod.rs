@@ -68,11 +68,11 @@ pub struct Question {
 }
 
 impl Question {
-    /// The cause's field, in the first object of its chain.
+    /// The cause's field, in the object that has it.
     pub fn of_cause(cause: &Cause) -> Self {
         let is_refusal = cause.reason == reason::APPLY_REFUSED && cause.chain.len() <= 1;
         let refused = is_refusal.then(|| Suspect::refused(&cause.message)).filter(|found| *found != Suspect::default());
-        let object = cause.chain.first().unwrap_or(&cause.resource).clone();
+        let object = cause.field_in.as_ref().or(cause.chain.first()).unwrap_or(&cause.resource).clone();
         Self { object, suspect: refused.unwrap_or_else(|| Suspect::field(&cause.field)), was_valid_before: false }
     }
 

@@ -9,12 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub use impact::impact;
 use jiff::Timestamp;
 use ksync_api::Cause;
-use ksync_cluster::{Cluster, Error, Selector};
+use ksync_cluster::{Cluster, Error, Kind, Selector};
 use ksync_diagnosis::{Answer, Depth, Filter, Graph, Query, Report, Snapshot, diagnose, graph};
 pub use ksync_diagnosis::{Refusal, Subject};
-use ksync_manifest::{GroupKind, Interest};
+use ksync_manifest::{GroupKind, Interest, Object};
 use ksync_rollout::Observation;
-pub use scope::{Found, objects_in, objects_of};
+pub use scope::{Found, keep_topmost, objects_in, objects_of};
+use serde_json::json;
 
 /// The most reads for one observation. What lies beyond is reported as not visible.
 const MOST_READS: usize = 1000;
@@ -23,6 +24,8 @@ const PARALLEL_READS: usize = 8;
 const WIDEN_FROM: usize = 8;
 const NAMES: u32 = 500;
 const SAMPLE: u32 = 50;
+const LOG_LINES: u32 = 40;
+const LOG_DEADLINE: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// Judges the subject for a caller that keeps watching. It fails only when the API server does not answer.
 pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation, Error> {
@@ -43,10 +46,10 @@ pub async fn observe(cluster: &Cluster, subject: Subject) -> Result<Observation,
     })
 }
 
-/// One thorough look, for a caller that does not keep watching. The causes are not cut to any number.
+/// One thorough look, with warnings, for a caller that does not keep watching. The causes are not cut to any number.
 pub async fn inspect(cluster: &Cluster, subject: &Subject) -> Result<Report, Error> {
     let mut snapshot = Snapshot::new(Timestamp::now());
-    collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(subject, snapshot, Depth::Thorough))).await
+    collect(cluster, &mut snapshot, |snapshot| with_wants(diagnose(subject, snapshot, Depth::Searching))).await
 }
 
 /// Like [`inspect`], with the graph of all that the subject owns, selects and refers to.
@@ -121,7 +124,31 @@ fn why_hidden(kind: &GroupKind, error: Error) -> Result<String, Error> {
     }
 }
 
+/// A log comes from a node, which may be down while the cluster is fine.
+async fn log(cluster: &Cluster, namespace: &str, (pod, container): (&str, &str), previous: bool) -> Answer {
+    match tokio::time::timeout(LOG_DEADLINE, cluster.logs(namespace, pod, container, previous, LOG_LINES)).await {
+        Ok(Ok(text)) if !text.starts_with("unable to retrieve container logs") => {
+            Answer::Found(vec![Object::new(json!({"text": text}))])
+        }
+        _ => Answer::Hidden("the log cannot be read".to_owned()),
+    }
+}
+
 async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {
+    match &query.filter {
+        Filter::Log { pod, container, previous } => {
+            return Ok(log(cluster, &query.namespace, (pod, container), *previous).await);
+        }
+        Filter::Kinds => {
+            let entry = |(kind, has_status): (Kind, bool)| {
+                let spec =
+                    json!({"group": kind.group_kind().group, "namespaced": kind.namespaced, "hasStatus": has_status});
+                Object::new(json!({"metadata": {"name": kind.kind}, "spec": spec}))
+            };
+            return Ok(Answer::Found(cluster.kinds_under(&query.kind.group).await?.into_iter().map(entry).collect()));
+        }
+        _ => {}
+    }
     let Some(kind) = cluster.preferred_kind(&query.kind).await? else { return Ok(Answer::NotServed) };
     let namespace = &query.namespace;
     Ok(Answer::Found(match &query.filter {
@@ -137,6 +164,6 @@ fn selector(filter: &Filter) -> Selector {
         Filter::Name(name) => Selector::name(name),
         Filter::Labels(labels) => Selector::labels(labels.to_string()),
         Filter::Fields(fields) => Selector { fields: fields.clone(), ..Selector::default() },
-        Filter::Names | Filter::Sample => Selector::default(),
+        Filter::Names | Filter::Sample | Filter::Log { .. } | Filter::Kinds => Selector::default(),
     }
 }

@@ -27,12 +27,17 @@ pub async fn objects_in(cluster: &Cluster, namespace: &str) -> Result<Found, Err
     });
     let lists = kinds.into_iter().map(|kind| (kind, namespace.to_owned())).collect();
     let mut found = list_all(cluster, lists, &Selector::default()).await?;
-    let listed: BTreeSet<String> = found.objects.iter().map(|object| object.uid().to_owned()).collect();
-    found.objects.retain(|object| {
+    keep_topmost(&mut found.objects);
+    Ok(found)
+}
+
+/// Drops the objects that their owner stands for.
+pub fn keep_topmost(objects: &mut Vec<Object>) {
+    let listed: BTreeSet<String> = objects.iter().map(|object| object.uid().to_owned()).collect();
+    objects.retain(|object| {
         let owner = object.controller().and_then(|owner| owner["uid"].as_str());
         !(matches!(object.kind(), "Pod" | "ReplicaSet" | "Job") && owner.is_some_and(|owner| listed.contains(owner)))
     });
-    Ok(found)
 }
 
 /// The objects that carry the Application's labels, of the kinds that its status names.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ksync_api::{Cause, ResourceRef};
 use ksync_cluster::{Cluster, Result};
-use ksync_diagnosis::reason;
+use ksync_diagnosis::{Dump, reason};
 use serde::Serialize;
 
 const LINES: u32 = 10;
@@ -15,6 +15,7 @@ const CRASHES: &[&str] = &[
     reason::OOM_KILLED,
     reason::LIVENESS_PROBE_FAILED,
     reason::STARTUP_PROBE_FAILED,
+    reason::INIT_CONTAINER_STUCK,
 ];
 
 #[derive(Serialize)]
@@ -36,17 +37,43 @@ impl fmt::Display for Log {
     }
 }
 
+/// The Pod and the container whose log says more about the cause.
+fn failing(cause: &Cause) -> Option<(&ResourceRef, &str)> {
+    let is_behind_pod = cause.resource.kind != "Pod" || cause.reason == reason::PORT_CONFLICT;
+    let pod = cause
+        .chain
+        .iter()
+        .rfind(|link| link.kind == "Pod")
+        .filter(|_| is_behind_pod || CRASHES.contains(&&*cause.reason))?;
+    Some((pod, cause.container.as_deref()?))
+}
+
 pub(super) async fn of(cluster: &Cluster, cause: &Cause) -> Option<Log> {
-    if cause.resource.kind != "Pod" || !CRASHES.contains(&&*cause.reason) {
-        return None;
-    }
-    let container = cause.container.as_deref()?;
-    let (lines, error) = match read(cluster, &cause.resource, container).await {
+    let (pod, container) = failing(cause)?;
+    let (lines, error) = match read(cluster, pod, container).await {
         Ok(text) => (text.lines().map(str::to_owned).collect(), None),
         Err(error) if error.is_forbidden() => (Vec::new(), Some("could not get pods/log: forbidden".to_owned())),
+        Err(error) if error.is_not_found() => {
+            (Vec::new(), Some(format!("the log is gone, because {pod} has been deleted")))
+        }
         Err(error) => (Vec::new(), Some(error.to_string())),
     };
-    Some(Log { pod: cause.resource.clone(), container: container.to_owned(), lines, error })
+    Some(Log { pod: pod.clone(), container: container.to_owned(), lines, error })
+}
+
+pub(super) fn in_dump(dump: &Dump, cause: &Cause) -> Option<Log> {
+    let (pod, container) = failing(cause)?;
+    let mut lines: Vec<_> =
+        dump.log(&pod.namespace, &pod.name, container)?.lines().rev().take(LINES as usize).map(str::to_owned).collect();
+    lines.reverse();
+    Some(Log { pod: pod.clone(), container: container.to_owned(), lines, error: None })
+}
+
+impl Log {
+    /// A hint must not send the reader to a log that is empty.
+    pub(super) fn is_blank(&self) -> bool {
+        self.error.is_none() && self.lines.is_empty()
+    }
 }
 
 async fn read(cluster: &Cluster, pod: &ResourceRef, container: &str) -> Result<String> {

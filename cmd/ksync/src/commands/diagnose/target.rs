@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use ksync_cluster::{Cluster, Error, Selector};
+use ksync_diagnosis::{Dump, can_be_unhealthy};
 use ksync_manifest::Object;
-use ksync_sync::{Found, objects_in};
+use ksync_sync::{Found, keep_topmost, objects_in};
 
 use crate::application::App;
 use crate::exit::hinted;
@@ -29,6 +30,44 @@ pub(crate) enum Resolved {
 }
 
 impl Target {
+    /// Those objects of a dump that are meant, and what to call them. Without a namespace, that is all of them.
+    pub(super) fn in_dump(&self, dump: &Dump, namespace: Option<&str>) -> Result<(Vec<Object>, String)> {
+        let here = dump.objects().filter(|object| namespace.is_none_or(|wanted| object.namespace() == wanted));
+        let Some(target) = &self.target else {
+            let mut objects: Vec<_> = here
+                .filter(|object| {
+                    !object.namespace().is_empty()
+                        && object.group() != ksync_api::GROUP
+                        && can_be_unhealthy(&object.group_kind())
+                })
+                .cloned()
+                .collect();
+            keep_topmost(&mut objects);
+            if objects.is_empty() {
+                return Err(hinted(
+                    "the dump has no workload or Service there",
+                    "dump more kinds, as with `kubectl get all,events -o yaml`, or leave -n out",
+                ));
+            }
+            return Ok((
+                objects,
+                namespace.map_or("The dump".to_owned(), |namespace| format!("Namespace {namespace}")),
+            ));
+        };
+        let is_it = |object: &&Object| {
+            target.eq_ignore_ascii_case(&object.to_string())
+                || target.eq_ignore_ascii_case(&format!("{}s/{}", object.kind(), object.name()))
+        };
+        match here.filter(is_it).cloned().collect::<Vec<_>>() {
+            one if one.len() == 1 => Ok((one.clone(), one[0].to_string())),
+            none if none.is_empty() => Err(hinted(
+                format!("the dump has no {target}"),
+                "write the kind in full, as in deployment/api, or leave the name out",
+            )),
+            _ => Err(hinted(format!("the dump has {target} in several namespaces"), "choose one with -n")),
+        }
+    }
+
     pub(super) fn is_cluster_wide(&self) -> bool {
         self.scope.all_namespaces
     }

@@ -69,6 +69,7 @@ impl Tree<'_> {
             Some((state, count)) if count > Node::FOLD_ABOVE => {
                 folded.insert(state).then(|| (edge.to, format!("and {} more like it", count - 1)))
             }
+            _ if edge.relation == Edge::CALLS => Some((edge.to, "called".to_owned())),
             _ => Some((edge.to, if edge.optional { "optional" } else { "" }.to_owned())),
         });
         rows.collect()

@@ -97,3 +97,38 @@ fn a_namespace_whose_pods_cannot_be_listed_is_not_called_healthy() {
     f.ksync_as("alice", "diagnose --all").exits(1).says("is Unknown").says("could not list Pods");
     f.ksync("diagnose --all").ok().says("is Healthy");
 }
+
+#[test]
+fn a_dump_gives_the_same_cause_and_what_it_lacks_is_not_missing() {
+    let f = Fixture::without_controller("diagnose-dump");
+    f.ns.apply(
+        &(needs_secret("web") + &secret("other", "1") + &job("migrate", "echo no such table; exit 7", json!({}))),
+    );
+    wait_cause(&f, "admin", "deployment/web", "MissingSecret");
+    wait_cause(&f, "admin", "job/migrate", "JobFailed");
+    let folder = tempfile::tempdir().unwrap();
+    let diagnose = |command: &str| {
+        let file = folder.path().join("dump.txt");
+        std::fs::write(&file, f.kubectl(command).ok().stdout).unwrap();
+        f.ksync(&format!("diagnose -f {} --kubeconfig /absent", file.display()))
+    };
+    diagnose("get all,secrets,events -o yaml").exits(1).has_row(&["Secret/db", "MissingSecret"]);
+    diagnose("get all -o json").exits(1).says("not in the dump").never_says("MissingSecret");
+    diagnose(&format!("cluster-info dump --namespaces {}", f.ns)).exits(1).has_row(&["log:", "no such table"]);
+    diagnose("get pods").exits(2).notes("holds no Kubernetes objects");
+}
+
+#[test]
+fn a_warning_changes_neither_health_nor_the_exit_code() {
+    let f = Fixture::new("diagnose-warning");
+    let web = deployment_with("web", json!({}), json!({"env": [{"name": "DB_HOST", "value": "db"}]}));
+    f.deploy("web", json!({}), &[("web/a.yaml", &web)]);
+    for target in ["web", "--all"] {
+        let run = f.ksync(&format!("diagnose {target}")).ok().says("is Healthy, with 1 warning");
+        run.has_row(&["Service/db", "MissingService"]).says("not checked: real traffic");
+    }
+    assert_eq!(f.status("web").diagnosis, []);
+    f.ns.apply(&SERVICE.replace("name: web", "name: db").replace("selector: {app: web}, ", ""));
+    f.ksync("diagnose web").ok().never_says("warning");
+    f.ksync("impact service/db").says("Deployment/web").says("calls db");
+}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ksync_api::{Cause, Failure};
 use ksync_cluster::{ApplyOptions, Kind, Mode};
 use ksync_manifest::Object;
-use ksync_sync::{Observation, Refusal, Subject, observe};
+use ksync_sync::{Observation, Refusal, Subject, inspect, observe};
 use ksync_testkit::Cluster;
 use tokio::runtime::Runtime;
 
@@ -51,6 +51,11 @@ impl Stage<'_> {
         let scenario = scenario.in_namespace(namespace.name());
         let mut parts = Vec::new();
         let outcome = self.set_up(&scenario, namespace.name(), &mut parts).and_then(|()| {
+            if scenario.is_repaired || scenario.headers("searched").next().is_some() {
+                // The controller's verdict must be that of a twin.
+                self.judge(&Scenario { is_repaired: true, ..scenario.clone() }, &parts)?;
+                return self.search(&scenario, &parts);
+            }
             let cause = self.judge(&scenario, &parts)?;
             if let Some(cause) = cause.as_ref().filter(|_| scenario.headers("steady").next().is_some()) {
                 self.see_it_stay(cause, &parts)?;
@@ -135,6 +140,10 @@ impl Stage<'_> {
     }
 
     fn look(&self, parts: &[Part], previous: Vec<Cause>) -> Observation {
+        self.runtime.block_on(observe(self.client, self.subject(parts, previous))).unwrap()
+    }
+
+    fn subject(&self, parts: &[Part], previous: Vec<Cause>) -> Subject {
         let managed = parts.iter().filter(|part| part.has_role(None) || part.has_role(Some("deleted")));
         let refusal = |part: &Part| {
             let failure = Failure::new(reason::APPLY_REFUSED, self.apply(part, Mode::DryRun).err()?);
@@ -142,8 +151,23 @@ impl Stage<'_> {
         };
         let refused = parts.iter().filter(|part| part.has_role(Some("desired"))).filter_map(refusal).collect();
         let objects = managed.filter_map(|part| self.live(part)).collect();
-        let subject = Subject { objects, refused, previous, ..Subject::default() };
-        self.runtime.block_on(observe(self.client, subject)).unwrap()
+        Subject { objects, refused, previous, ..Subject::default() }
+    }
+
+    /// What only `ksync diagnose` finds, once all is Healthy. A twin gives nothing.
+    fn search(&self, scenario: &Scenario, parts: &[Part]) -> Result<Option<Cause>, String> {
+        until("the search finds what the scenario expects", || {
+            let report = self.runtime.block_on(inspect(self.client, &self.subject(parts, Vec::new()))).unwrap();
+            let is_warning = scenario.headers("searched").eq(["warning"]);
+            let seen = format!("{:#}", json!({"causes": report.causes, "warnings": report.warnings}));
+            Ok(match (&report.causes[..], &report.warnings[..]) {
+                ([], []) if scenario.is_repaired => Ok(None),
+                _ if scenario.is_repaired => Err(seen),
+                ([], [one]) if is_warning && scenario.is_answered_by(one) => Ok(Some(one.clone())),
+                ([one], []) if !is_warning && scenario.is_answered_by(one) => Ok(Some(one.clone())),
+                _ => Err(seen),
+            })
+        })
     }
 
     /// The cause must not change by a byte while its Pod goes through further states.

@@ -28,13 +28,15 @@ pub(in crate::rules) fn will_provide(proposal: &Proposal, from: &Object, link: &
 
 /// The custom resources that the plan writes, and from which an operator may make anything.
 pub(in crate::rules) fn operated(proposal: &Proposal) -> impl Iterator<Item = &Object> {
-    proposal.changed().filter(|object| {
-        let is_passive = PASSIVE_GROUPS.iter().any(|group| object.group().ends_with(group))
-            && object.group() != "trust.cert-manager.io"
-            || PASSIVE_KINDS.contains(&object.kind())
-            || PRODUCERS.iter().any(|(kind, _)| is_kind(object, *kind));
-        is_custom(object) && !is_passive
-    })
+    proposal.changed().filter(|object| is_operated(object))
+}
+
+pub(in crate::rules) fn is_operated(object: &Object) -> bool {
+    let is_passive = PASSIVE_GROUPS.iter().any(|group| object.group().ends_with(group))
+        && object.group() != "trust.cert-manager.io"
+        || PASSIVE_KINDS.contains(&object.kind())
+        || PRODUCERS.iter().any(|(kind, _)| is_kind(object, *kind));
+    is_custom(object) && !is_passive
 }
 
 /// By an issuer annotation or a volume claim template.
@@ -54,7 +56,7 @@ fn asks_for(other: &Object, link: &Link<'_>) -> bool {
 }
 
 /// Operators name what they make after their resource, or as its spec says.
-fn is_named_after(resource: &Object, name: &str, exactly: bool) -> bool {
+pub(in crate::rules) fn is_named_after(resource: &Object, name: &str, exactly: bool) -> bool {
     fn says(value: &Value, name: &str) -> bool {
         *value == name || value.list().iter().chain(value.entries().map(|(_, item)| item)).any(|item| says(item, name))
     }

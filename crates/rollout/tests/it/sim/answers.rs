@@ -175,7 +175,9 @@ impl World {
             }
             let (terminal, finished) =
                 (is_job && state == HealthState::Degraded, is_job && state == HealthState::Healthy);
-            observation.health.insert(object.id(), Verdict { state, reason, message, terminal, finished });
+            observation
+                .health
+                .insert(object.id(), Verdict { state, reason, message, terminal, finished, is_assumed: false });
             // What the real diagnosis would read to explain an object that is not Healthy.
             if self.requests.is_some() && state != HealthState::Healthy {
                 let alone = Subject { objects: vec![object.clone()], ..Subject::default() };

@@ -1,0 +1,224 @@
+//! Well-known lines in a container's log. They are only clues: a rule confirms each against the cluster.
+
+use std::collections::BTreeMap;
+
+use crate::addresses::{self, Address};
+use crate::words::{between, mentions};
+
+const UNRESOLVED: [&str; 15] = [
+    "no such host",
+    "not resolve",
+    "can't resolve",
+    "name or service not known",
+    "bad address",
+    "nxdomain",
+    "can't find",
+    "unknownhost",
+    "unknown host",
+    "enotfound",
+    "eai_again",
+    "name resolution",
+    "host not found",
+    "not translate host",
+    "server misbehaving",
+];
+const UNREACHED: [&str; 13] = [
+    "connection refused",
+    "econnrefused",
+    "connect to",
+    "connecting to",
+    "timed out",
+    "timeout",
+    "deadline exceeded",
+    "no route to host",
+    "unreachable",
+    "unavailable",
+    "not reach",
+    "no response",
+    "connection error",
+];
+const ERRORS: [&str; 10] =
+    ["error", "fatal", "exception", "panic", "failed", "denied", "refused", "forbidden", "timed out", "unable to"];
+const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
+/// A line counts as repeating if it is there this often, and also among the last few.
+const REPEATS: usize = 3;
+const RECENT_LINES: usize = 10;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Log<'a>(pub(crate) &'a str);
+
+/// A request that RBAC has refused.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Denial<'a> {
+    pub(crate) user: &'a str,
+    pub(crate) verb: &'a str,
+    pub(crate) resource: &'a str,
+    pub(crate) group: &'a str,
+    /// Empty for the whole cluster.
+    pub(crate) namespace: &'a str,
+}
+
+impl<'a> Log<'a> {
+    pub(crate) fn is_empty(self) -> bool {
+        self.0.trim().is_empty()
+    }
+
+    pub(crate) fn network_errors(self) -> impl Iterator<Item = &'a str> {
+        self.0.lines().filter(|line| mentions(line, &UNRESOLVED) || mentions(line, &UNREACHED))
+    }
+
+    /// How many of those lines have one of these hosts or IP addresses.
+    pub(crate) fn errors_about(self, names: &[&str]) -> usize {
+        let is_it = |word: &str| {
+            names.iter().any(|name| {
+                !name.is_empty() && word.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            })
+        };
+        self.network_errors()
+            .filter(|line| {
+                line.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter)).any(is_it)
+            })
+            .count()
+    }
+
+    pub(crate) fn fails_to_resolve(self) -> bool {
+        mentions(self.0, &UNRESOLVED)
+    }
+
+    /// Those that it could not reach, which the program may have built in.
+    pub(crate) fn unreached(self) -> Vec<Address> {
+        let mut found = Vec::new();
+        for line in self.network_errors() {
+            let starts =
+                ["lookup ", "ENOTFOUND ", "resolve host: ", "bad address '", "UnknownHostException: ", "upstream \""];
+            let named = starts.iter().filter_map(|start| line.split_once(start)?.1.split([' ', ':', '\'', '"']).next());
+            found.extend(named.filter(|host| addresses::is_host(host)).map(|host| Address {
+                host: host.to_owned(),
+                port: None,
+                is_certain: true,
+            }));
+            // `main.go:42` has the form of an address too.
+            found.extend(
+                addresses::in_text(line)
+                    .into_iter()
+                    .filter(|address| address.is_certain || !address.host.contains('.')),
+            );
+        }
+        found.sort_by(|one, other| (&one.host, other.port).cmp(&(&other.host, one.port)));
+        found.dedup_by(|later, kept| {
+            kept.is_certain |= later.host == kept.host && later.is_certain;
+            later.host == kept.host
+        });
+        found
+    }
+
+    /// The API server's words, whose quotes a JSON log escapes.
+    pub(crate) fn denials(self) -> Vec<Denial<'a>> {
+        let denial = |line: &'a str| {
+            let quoted = |after: &str| Some(between(line.split_once(after)?.1, "\"", "\"")?.trim_end_matches('\\'));
+            let verb = between(line, "\" cannot ", " ").filter(|verb| VERBS.contains(verb))?;
+            let (resource, group) = (quoted(" resource ")?, quoted(" in API group ")?);
+            let namespace = if line.contains(" at the cluster scope") { "" } else { quoted(" in the namespace ")? };
+            let is_name = |name: &str| {
+                name.len() <= 100
+                    && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/'))
+            };
+            [resource, group, namespace].into_iter().all(is_name).then_some(Denial {
+                user: quoted("User ")?,
+                verb,
+                resource,
+                group,
+                namespace,
+            })
+        };
+        let mut all: Vec<_> = self.0.lines().filter_map(denial).collect();
+        all.sort_by_key(|one| (one.namespace, one.resource, one.verb));
+        all.dedup();
+        all
+    }
+
+    pub(crate) fn has_address_in_use(self) -> bool {
+        mentions(self.0, &["address already in use", "address in use", "eaddrinuse"])
+    }
+
+    /// The ports that the program says it listens on.
+    pub(crate) fn listening_ports(self) -> Vec<i64> {
+        let lines = self.0.lines().filter_map(|line| {
+            ["istening", "erving on", "unning on"].iter().find_map(|word| Some(line.split_once(word)?.1))
+        });
+        let after_marks = lines.flat_map(|rest| rest.split(':').skip(1).chain(rest.split("port ").skip(1)));
+        after_marks
+            .filter_map(|text| text.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok())
+            .filter(|port| (80..=65535).contains(port))
+            .collect()
+    }
+
+    /// The last of the error lines that differ only in their numbers, for the kind that there is most of.
+    pub(crate) fn repeated_error(self) -> Option<&'a str> {
+        let is_benign = |line: &str| {
+            mentions(
+                line,
+                &[
+                    "error=nil",
+                    "error=<nil>",
+                    "\"error\":null",
+                    "errors=0",
+                    "failed=0",
+                    " 0 error",
+                    " 0 failed",
+                    "level=info",
+                    "level=debug",
+                    "\"level\":\"info\"",
+                ],
+            )
+        };
+        let mut kinds = BTreeMap::<String, (usize, usize, &str)>::new();
+        for (age, line) in
+            self.0.lines().rev().enumerate().filter(|(_, line)| mentions(line, &ERRORS) && !is_benign(line))
+        {
+            let shape = line.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())).collect();
+            kinds.entry(shape).or_insert((0, age, line)).0 += 1;
+        }
+        kinds
+            .into_values()
+            .filter(|(count, age, _)| *count >= REPEATS && *age < RECENT_LINES)
+            .max()
+            .map(|(.., line)| line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_is_read_from_plain_and_from_json_lines() {
+        let plain = r#"pods is forbidden: User "system:serviceaccount:shop:web" cannot list resource "pods" in API group "" in the namespace "shop""#;
+        let wanted = [Denial {
+            user: "system:serviceaccount:shop:web",
+            verb: "list",
+            resource: "pods",
+            group: "",
+            namespace: "shop",
+        }];
+        assert_eq!(Log(plain).denials(), wanted);
+        assert_eq!(Log(&serde_json::json!({"msg": plain}).to_string()).denials(), wanted);
+        assert_eq!(Log(&plain.replace("\"pods\"", "\"Pa55 word\"")).denials(), []);
+    }
+
+    #[test]
+    fn a_host_counts_only_as_a_whole_word_in_an_error() {
+        let log = Log(
+            "using db\ndial tcp: lookup db-replica on 10.96.0.10:53: no such host\nconnect to cache.shop.svc failed",
+        );
+        assert_eq!(["db", "db-replica", "cache"].map(|host| log.errors_about(&[host])), [0, 1, 1]);
+        assert_eq!(log.unreached().iter().map(|one| &*one.host).collect::<Vec<_>>(), ["cache.shop.svc", "db-replica"]);
+    }
+
+    #[test]
+    fn an_error_repeats_only_if_it_is_still_recent() {
+        let errors = "12:00:01 ERROR cannot write\n12:00:02 ERROR cannot write\n12:00:03 ERROR cannot write\n";
+        assert_eq!(Log(errors).repeated_error(), Some("12:00:03 ERROR cannot write"));
+        assert_eq!(Log(&(errors.to_owned() + &"served a request\n".repeat(10))).repeated_error(), None);
+    }
+}

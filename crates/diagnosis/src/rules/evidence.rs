@@ -1,0 +1,165 @@
+//! Why a program fails: clues from its log, each confirmed against the cluster. No text of a log gets into a fault.
+
+use ksync_manifest::{Object, ObjectId};
+
+use super::calls::{self, Outcome};
+use super::container::Container;
+use super::{access, service};
+use crate::case::Case;
+use crate::edges::calls::Call;
+use crate::edges::containers;
+use crate::edges::table::SERVICE;
+use crate::fault::Fault;
+use crate::json::Json;
+use crate::logs::Log;
+use crate::words::mentions;
+use crate::{Depth, Query, reason};
+
+const PROGRAM_FAULTS: [&str; 7] = [
+    reason::CRASH_LOOP_BACK_OFF,
+    reason::CONTAINER_FAILED,
+    reason::JOB_FAILED,
+    reason::READINESS_PROBE_FAILED,
+    reason::LIVENESS_PROBE_FAILED,
+    reason::STARTUP_PROBE_FAILED,
+    reason::INIT_CONTAINER_STUCK,
+];
+/// A program works without these, however much it complains.
+const OPTIONAL_CALLEES: [&str; 9] =
+    ["jaeger", "zipkin", "otel", "collector", "statsd", "trac", "metric", "telemetry", "tempo"];
+const MOST_ADDRESSES_FROM_A_LOG: usize = 5;
+
+/// How sure it is that the container has a problem at all.
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    /// It is ready, so only a log that complains again and again counts.
+    Unseen,
+    Failing,
+    /// An init container that does not end waits for what its command names, whether or not it says so.
+    Waiting,
+}
+
+/// If the container has a fault that its program has caused, looks for what is behind that.
+pub(super) fn explain<'a>(case: &mut Case<'a>, container: &Container<'a>) {
+    let is_its_own = |fault: &Fault| {
+        fault.container.as_deref() == Some(container.name()) && PROGRAM_FAULTS.contains(&&*fault.reason)
+    };
+    let Some(own) = case.faults().iter().find(|fault| is_its_own(fault)).cloned() else { return };
+    let has_ended = own.reason != reason::READINESS_PROBE_FAILED && own.reason != reason::INIT_CONTAINER_STUCK;
+    let previous = has_ended && container.running_since().is_some() && container.restarts() > 0;
+    let log = case.log(container.pod, container.name(), previous).unwrap_or_default();
+    let trouble = if own.reason == reason::INIT_CONTAINER_STUCK { Trouble::Waiting } else { Trouble::Failing };
+    if confirm(case, container, log, trouble) {
+        case.faults().iter_mut().filter(|fault| is_its_own(fault)).for_each(|fault| fault.symptom = true);
+    }
+}
+
+/// The same for a ready container. Tells whether it has found a fault.
+pub(super) fn search<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>) -> bool {
+    confirm(case, container, log, Trouble::Unseen)
+}
+
+fn confirm<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>, trouble: Trouble) -> bool {
+    let is_denied = log.denials().iter().any(|denial| access::confirm(case, container, denial));
+    // An instance that has only just started has not said anything yet, and the cause must not flap.
+    let is_remembered = log.is_empty() && access::recall(case, container);
+    let has_conflict = trouble == Trouble::Failing
+        && log.has_address_in_use()
+        && port_conflict(container).map(|fault| case.find(fault)).is_some();
+    is_denied | is_remembered | has_conflict | failed_calls(case, container, log, trouble)
+}
+
+fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>, trouble: Trouble) -> bool {
+    let pod = container.pod;
+    let earlier: Vec<_> = case
+        .earlier(pod)
+        .flat_map(|cause| cause.chain.iter().skip_while(|link| link.kind != "Pod").skip(1))
+        .map(ObjectId::from)
+        .collect();
+    if trouble != Trouble::Waiting && earlier.is_empty() && log.network_errors().next().is_none() {
+        return false;
+    }
+    let mut own = calls::of(case, pod);
+    own.retain(|call| call.container == container.name());
+    let mut built_in = log.unreached();
+    built_in.retain(|address| own.iter().all(|call| call.address.host != address.host));
+    let names_nobody = built_in.is_empty() && own.iter().all(|call| log.errors_about(&[&call.address.host]) == 0);
+    for mut address in built_in.into_iter().take(MOST_ADDRESSES_FROM_A_LOG) {
+        // What is stored may name only a Service that exists, or one that is nearly so called.
+        address.is_certain &= case.depth == Depth::Searching;
+        own.push(Call {
+            address,
+            container: container.name(),
+            field: String::new(),
+            config: None,
+            is_set_twice: false,
+        });
+    }
+    let mut is_explained = false;
+    for call in own.iter().filter(|call| trouble != Trouble::Unseen || !mentions(&call.address.host, &OPTIONAL_CALLEES))
+    {
+        let (Some(outcome), Some(callee)) = (calls::follow(case, pod, call), call.callee(pod.namespace())) else {
+            continue;
+        };
+        let address = case
+            .read_optional(&Query::all(SERVICE, &callee.service.namespace))
+            .unwrap_or_default()
+            .into_iter()
+            .find(|one| one.name() == callee.service.name);
+        let errors =
+            log.errors_about(&[&call.address.host, address.map_or("", |service| service["spec"]["clusterIP"].text())]);
+        let root = match &outcome {
+            Outcome::Fails(obstacle) => obstacle.root.as_ref().map(ObjectId::from),
+            Outcome::Reaches(service) => Some(service.id()),
+        };
+        let is_confirmed = match trouble {
+            Trouble::Unseen => errors > 1,
+            Trouble::Failing => {
+                errors > 0
+                    || root.is_some_and(|root| earlier.contains(&root))
+                    || names_nobody && address.is_none() && log.fails_to_resolve()
+            }
+            Trouble::Waiting => {
+                errors > 0 || call.field.ends_with(".command") || call.field.ends_with(".args") || own.len() == 1
+            }
+        };
+        if !is_confirmed {
+            continue;
+        }
+        case.watch(Query::all(SERVICE, &callee.service.namespace));
+        match outcome {
+            Outcome::Fails(obstacle) => obstacle.blame(case, call),
+            Outcome::Reaches(service) => lead_to(case, call, service),
+        }
+        is_explained = true;
+    }
+    is_explained
+}
+
+/// The callee's own fault is the root, whichever Application it belongs to. If it has none, nothing is added.
+fn lead_to<'a>(case: &mut Case<'a>, call: &Call<'a>, service: &'a Object) {
+    case.through_use(service.reference(), &call.field, |case| service::called(case, service));
+}
+
+/// The containers of a Pod share one network.
+fn port_conflict(container: &Container<'_>) -> Option<Fault> {
+    let (spec, ports) = (&container.pod["spec"], container.spec["ports"].list());
+    let mut others = containers(spec).filter(|(place, other)| {
+        other["name"] != container.name() && (!place.starts_with("init") || other["restartPolicy"] == "Always")
+    });
+    let shared = others.find_map(|(_, other)| {
+        let port = ports
+            .iter()
+            .find(|own| other["ports"].list().iter().any(|theirs| theirs["containerPort"] == own["containerPort"]));
+        let is_twin = ["image", "command", "args", "env"].iter().all(|field| other[field] == container.spec[field]);
+        let what =
+            port.map(|port| format!("port {}", port["containerPort"])).or(is_twin.then(|| "its port".to_owned()))?;
+        Some(format!("cannot listen on {what}, which container {} of the same Pod uses", other["name"]))
+    });
+    let on_host = || {
+        (spec["hostNetwork"] == true)
+            .then(|| "cannot listen, because it uses the node's network, where its port is taken".to_owned())
+    };
+    let fault = container.fault(reason::PORT_CONFLICT, shared.or_else(on_host)?);
+    Some(fault.field(container.field("ports")).hint("Give one of the two programs another port."))
+}

@@ -1,0 +1,45 @@
+//! Warnings that need time or a client-side apply, and so have no scenario.
+
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+fn warnings(object: &Value, now: i64) -> Vec<String> {
+    let report = search(&subject(std::slice::from_ref(object)), &[], now);
+    assert_eq!(reasons(&report), [""; 0]);
+    report.warnings.into_iter().map(|warning| warning.reason).collect()
+}
+
+#[test]
+fn a_variable_that_is_set_twice_is_a_warning_unless_it_builds_on_itself() {
+    for (later, wanted) in [("slow", &["DuplicateVariable"][..]), ("$(MODE),slow", &[]), ("fast", &[])] {
+        let mut web = deployment(1, 1);
+        let env = json!([{"name": "MODE", "value": "fast"}, {"name": "MODE", "value": later}]);
+        web["spec"]["template"]["spec"]["containers"][0] = json!({"name": "app", "env": env});
+        assert_eq!(warnings(&web, 1), wanted, "{later}");
+    }
+}
+
+#[test]
+fn a_load_balancer_has_a_minute_to_get_its_address() {
+    let mut front = object("v1", "Service", "front", None, json!({"type": "LoadBalancer"}), json!({}));
+    assert_eq!([warnings(&front, 59), warnings(&front, 61)], [&[][..], &["LoadBalancerPending"]]);
+    front["status"] = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}});
+    assert_eq!(warnings(&front, 61), [""; 0]);
+}
+
+#[test]
+fn runs_pile_up_from_the_third() {
+    let template = json!({"spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}});
+    let cron = |runs| {
+        object(
+            "batch/v1",
+            "CronJob",
+            "report",
+            None,
+            json!({"jobTemplate": template}),
+            json!({"active": vec![json!({}); runs]}),
+        )
+    };
+    assert_eq!([warnings(&cron(2), 1), warnings(&cron(3), 1)], [&[][..], &["RunsPileUp"]]);
+}
