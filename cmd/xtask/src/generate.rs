@@ -20,7 +20,7 @@ pub(crate) fn run(check: bool) -> Result<()> {
     // The chart installs the roles by a switch of their own, from roles.yaml.
     let printed_with_roles = printed("install --crds-only --dry-run")?;
     let documents =
-        printed_with_roles.split("---\n").filter(|one| !one.lines().any(|line| line == "kind: ClusterRole"));
+        printed_with_roles.split("---\n").filter(|one| !one.lines().any(|line| line.starts_with("kind: ClusterRole")));
     put("manifests/crds.yaml", &documents.collect::<Vec<_>>().join("---\n"), check)?;
     let list: Value = serde_json::from_str(&printed("install --crds-only --dry-run -o json")?)?;
     let definitions = list["items"].as_array().context("ksync printed no List")?;

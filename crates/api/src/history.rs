@@ -110,7 +110,10 @@ impl History {
     pub fn held_by(&self, rollback: &Revision) -> Option<&Revision> {
         let held = rollback.spec.holds_git_back().then(|| rollback.spec.hash_in_git())?;
         let mut earlier = self.revisions.iter().filter(|other| other.spec.sequence < rollback.spec.sequence);
-        earlier.rfind(|other| other.spec.desired_state_hash == held)
+        // A request to end the hold may have been cancelled before it began.
+        earlier.rfind(|other| {
+            other.spec.desired_state_hash == held && (other.has_begun() || other.spec.restores.is_none())
+        })
     }
 
     /// The same for the last rollback, while that is deployed or on its way.

@@ -284,6 +284,24 @@ impl Step {
             && matches!(self.work, Work::Create | Work::Update | Work::Replace)
     }
 
+    /// Whether someone has changed what the object does, and not only its labels. An addition counts only from `since` on,
+    /// because it outlasts rollouts.
+    pub fn is_tampered_with(&self, since: ksync_api::Time) -> bool {
+        let has_effect = |path: &crate::path::FieldPath| !path.starts_with_field("metadata");
+        let is_recent = |manager: &str| {
+            let mut entries =
+                self.live.iter().flat_map(crate::ownership::entries).filter(|entry| entry["manager"] == manager);
+            entries.any(|entry| {
+                entry["time"]
+                    .as_str()
+                    .and_then(|time| time.parse().ok())
+                    .is_some_and(|time| ksync_api::Time(time) >= since)
+            })
+        };
+        self.has_drifted() && (self.is_absent || self.comparison.changes.iter().any(|change| has_effect(&change.path)))
+            || self.additions.iter().any(|addition| has_effect(&addition.path) && is_recent(&addition.manager))
+    }
+
     /// Whether the object, once applied, is gone because it asked to be deleted when it had finished.
     pub fn has_expired(&self) -> bool {
         self.is_absent && self.ttl.is_some()

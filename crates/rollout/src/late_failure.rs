@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use ksync_api::{AuditAction, AuditEntry, Cause, HealthState, LateFailure, reason};
-use ksync_diagnosis::reason as cause;
+use ksync_api::{AuditAction, AuditEntry, Cause, HealthState, LateFailure, Time, reason};
+use ksync_diagnosis::{ended_since, reason as cause};
 use ksync_plan::{Owner as Name, cut};
 
 use crate::findings::Health;
 use crate::history;
 use crate::ownership::other_application;
-use crate::protocol::{Event, Flow};
+use crate::protocol::{Event, Flow, Query, need};
 use crate::scene::Rollout;
 
 /// One bad moment must not send a later rollback back past a release that has worked for weeks.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
 /// How much later than its effect a cause outside the Revision may be seen, and how long a repaired edit may linger.
 const LAG: Duration = Duration::from_secs(60);
+/// For this long after a rollout, a single crash is enough for the mark.
+const PROBATION: Duration = Duration::from_secs(10 * 60);
 const CONTAINER_FAULTS: [&str; 8] = [
     cause::CRASH_LOOP_BACK_OFF,
     cause::OOM_KILLED,
@@ -32,10 +34,11 @@ pub(crate) fn is_excused(rollout: &Rollout<'_>, causes: &[Cause]) -> Flow<bool> 
     let (scene, state) = (rollout.scene, rollout.scene.state);
     let is_nodes =
         |one: &Cause| one.resource.kind == "Node" || [cause::NODE_NOT_READY, cause::EVICTED].contains(&&*one.reason);
+    let began = rollout.revision.status.as_ref().and_then(|status| status.started_at).unwrap_or(state.now.time);
     let mut applied = rollout.steps().iter().filter(|step| rollout.planned.is_applied(step));
     let mut entries = rollout.revision.status.iter().flat_map(|status| &status.audit);
     if causes.iter().any(|one| is_nodes(one) || one.is_behind_a_call())
-        || applied.any(|step| step.has_drifted() || !step.additions.is_empty())
+        || applied.any(|step| step.is_tampered_with(began))
         || entries.any(|entry| entry.action == AuditAction::DriftRepair && state.now.time.since(entry.time) < LAG)
     {
         return Ok(true);
@@ -73,7 +76,15 @@ pub(crate) fn record(active: &Rollout<'_>, health: &Health) -> Flow<()> {
                 mark = mark.or_else(|| fault.map(|fault| failure(active, fault))).filter(|_| !excused);
             }
         }
-        _ => {}
+        _ => {
+            let ended = stored.completed_at.filter(|ended| mark.is_none() && !excused && now.since(*ended) < PROBATION);
+            if let Some(message) = ended.map(|ended| ended_container(active, ended)).transpose()?.flatten() {
+                excused = is_excused(active, &health.causes)?;
+                mark =
+                    (!excused).then(|| LateFailure { time: now, reason: cause::CONTAINER_FAILED.to_owned(), message });
+                since = None;
+            }
+        }
     }
     if (since, &mark, excused) == (stored.healthy_since, &stored.failed_after_rollout, stored.excused) {
         return Ok(());
@@ -95,6 +106,19 @@ pub(crate) fn record(active: &Rollout<'_>, health: &Health) -> Flow<()> {
     }
     (status.healthy_since, status.failed_after_rollout, status.excused) = (since, mark, excused);
     Err(history::store(state, active.revision, status, events))
+}
+
+/// A container that crashes is started again at once, so its workload may never look unhealthy.
+pub(crate) fn ended_container(rollout: &Rollout<'_>, since: Time) -> Flow<Option<String>> {
+    let workloads = rollout.steps().iter().filter(|step| step.stage.is_some()).filter_map(|step| step.live.as_ref());
+    for workload in workloads.filter(|live| live.group() == "apps" && live["spec"]["selector"].is_object()) {
+        let pods = rollout.scene.state.answers.live.pods.get(&workload.id());
+        let pods = pods.ok_or_else(|| need(Query::Pods(workload.clone())))?;
+        if let Some(ended) = pods.as_deref().and_then(|pods| ended_since(pods, since.0)) {
+            return Ok(Some(format!("The {ended}")));
+        }
+    }
+    Ok(None)
 }
 
 fn failure(active: &Rollout<'_>, fault: &Cause) -> LateFailure {

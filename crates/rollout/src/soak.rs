@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ksync_api::{Failure, FailureAction, HealthState, Operation, Phase, Time, reason};
-use ksync_diagnosis::{can_be_unhealthy, ended_since};
+use ksync_diagnosis::can_be_unhealthy;
 
-use crate::protocol::{Flow, Interrupt, Query, need};
+use crate::protocol::{Flow, Interrupt};
 use crate::scene::{Rollout, Rollouts};
 use crate::{health, history, late_failure};
 
@@ -47,7 +47,7 @@ pub(crate) fn failure(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Op
     let health = health::assess(rollouts)?;
     let what = match health.causes.first().filter(|_| health.state == HealthState::Degraded) {
         Some(cause) => Some(format!("{} ({}): {}", cause.reason, cause.summary, cause.message)),
-        None => ended_container(rollout, start)?,
+        None => late_failure::ended_container(rollout, start)?,
     };
     let Some(what) = what else { return Ok(None) };
     if late_failure::is_excused(rollout, &health.causes)? {
@@ -55,19 +55,6 @@ pub(crate) fn failure(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Op
     }
     let message = format!("it has not stayed Healthy for {}. {what}", ksync_api::Duration::from(duration(rollout)));
     Ok(Some(Failure::new(reason::SOAK_FAILED, message)))
-}
-
-/// A container that crashes is started again at once, so its workload may never look unhealthy.
-fn ended_container(rollout: &Rollout<'_>, since: Time) -> Flow<Option<String>> {
-    let workloads = rollout.steps().iter().filter(|step| step.stage.is_some()).filter_map(|step| step.live.as_ref());
-    for workload in workloads.filter(|live| live.group() == "apps" && live["spec"]["selector"].is_object()) {
-        let pods = rollout.scene.state.answers.live.pods.get(&workload.id());
-        let pods = pods.ok_or_else(|| need(Query::Pods(workload.clone())))?;
-        if let Some(ended) = pods.as_deref().and_then(|pods| ended_since(pods, since.0)) {
-            return Ok(Some(format!("The {ended}")));
-        }
-    }
-    Ok(None)
 }
 
 fn set_start(rollout: &Rollout<'_>, start: Option<Time>) -> Interrupt {

@@ -56,8 +56,15 @@ impl Ending {
     }
 
     /// Reports the error on stderr.
-    pub(super) fn failed(app: &App, error: anyhow::Error) -> Self {
-        Self::reporting(app, Outcome::Incomplete, "Error", error)
+    pub(super) async fn failed(app: &App, error: anyhow::Error) -> Self {
+        let state = if crate::exit::is_timeout(&error) { None } else { app.state().await.ok() };
+        let Some(state) = state else { return Self::reporting(app, Outcome::Incomplete, "Error", error) };
+        let result = match app.liveness(&state).await {
+            _ if state.application.spec.suspend => "Suspended",
+            Ok(liveness) if liveness.is_stopped() => "Stale",
+            _ => "Error",
+        };
+        Self::reporting(app, Outcome::Incomplete, result, error).at(&state)
     }
 
     /// For a wait whose timeout has the exit code 1, whether the cluster was slow or a request hung.

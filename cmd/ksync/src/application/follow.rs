@@ -12,7 +12,7 @@ use super::poll::{self, Check};
 use super::{App, Ending, Hint, problem};
 use crate::output::{Text, style, words};
 
-pub(crate) const NOT_STARTED: &str = "waiting for the controller to start";
+pub(crate) const NOT_STARTED: &str = "waiting for the rollout to begin";
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct FollowFlags {

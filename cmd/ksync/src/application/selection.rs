@@ -38,7 +38,10 @@ impl Selection {
     ) -> Result<Outcome> {
         let apps = self.open(globals).await?;
         let each = apps.iter().map(async |app| {
-            let ending = command(app).await.unwrap_or_else(|error| Ending::failed(app, error));
+            let ending = match command(app).await {
+                Ok(ending) => ending,
+                Err(error) => Ending::failed(app, error).await,
+            };
             if format.is_none() {
                 ending.print()?;
             }

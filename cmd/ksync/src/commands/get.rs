@@ -102,10 +102,11 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
     }
     let latest = state.latest.as_ref().map(|revision| {
         let mut text = Text::from(name_of(revision));
-        text.plain("  ")
-            .add(style::phase(revision.phase()), revision.phase())
-            .plain("  ")
-            .plain(words::source(revision));
+        text.plain("  ").add(style::phase(revision.phase()), revision.phase());
+        if let Some(late) = revision.failed_after_rollout() {
+            text.add(style::BAD, format_args!(", then failed ({})", late.reason));
+        }
+        text.plain("  ").plain(words::source(revision));
         text
     });
     vec![

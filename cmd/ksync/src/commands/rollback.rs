@@ -156,10 +156,10 @@ fn describe(
 }
 
 fn show(app: &App, args: &Args, target: &str, planned: &RollbackPlan, text: &Text) -> Result<()> {
+    let failure = planned.failure.as_ref().filter(|_| !(args.force && planned.plan.as_ref().is_some_and(is_forcible)));
     match args.output {
-        Some(format) => format.print(
-            &json!({"application": app.name, "revision": target, "plan": planned.plan, "failure": planned.failure}),
-        ),
+        Some(format) => format
+            .print(&json!({"application": app.name, "revision": target, "plan": planned.plan, "failure": failure})),
         None => output::print(text),
     }
 }

@@ -91,7 +91,7 @@ impl Removal<'_> {
         self.delete_all(&first).await?;
         self.release_applications().await?;
         self.delete_all(&rest).await?;
-        self.delete_all(&installation::roles()?).await
+        self.delete_all(&[installation::roles()?, installation::heartbeat_reader()?].concat()).await
     }
 
     async fn until_controllers_have_ended(&mut self) -> Result<()> {

@@ -33,6 +33,11 @@ pub(crate) fn roles() -> Result<Vec<Object>> {
     documents(include_str!("../../../../manifests/roles.yaml"))
 }
 
+/// Takes the place of the controller's own grant.
+pub(crate) fn heartbeat_reader() -> Result<Vec<Object>> {
+    documents(include_str!("../../../../manifests/heartbeat-reader.yaml"))
+}
+
 pub(crate) fn namespace() -> Result<Vec<Object>> {
     documents(include_str!("../../../../manifests/namespace.yaml"))
 }

@@ -101,4 +101,8 @@ fn drift_as_a_patch_brings_the_hotfix_into_git() {
     f.wait_ready("web", &f.git.commit("Keep the hotfix"));
     assert_eq!(env(&f), "debug 1 3");
     f.ksync("drift web").ok();
+
+    f.kubectl("set env deployment/web LEVEL-").ok();
+    wait_drift(&f, "LEVEL");
+    f.ksync("drift web -o patch").exits(1).notes("its list item has been removed").never_says("@@");
 }

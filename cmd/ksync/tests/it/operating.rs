@@ -85,6 +85,7 @@ fn a_suspended_application_takes_no_commit_and_no_request_until_it_is_resumed() 
         f.ksync(&format!("{verb} web")).exits(2).notes(&format!("`ksync resume web -n {}`", f.ns));
     }
     f.ksync("refresh web").ok().says("OutOfSync and Suspended");
+    assert_eq!(f.ksync("sync web --yes -o json").exits(2).json()["result"], "Suspended");
     f.ksync("plan web").ok().says("1 → 2").says("it is suspended");
     f.ksync("drift web").ok().says("No drift");
     f.wait_polls(2);

@@ -34,11 +34,28 @@ fn a_release_that_crashes_later_is_marked_and_is_no_default_target() {
 }
 
 #[test]
+fn one_crash_soon_after_the_rollout_is_enough_for_the_mark() {
+    let f = Fixture::new("one-crash");
+    f.deploy("web", json!({}), &[("web/app.yaml", &release("1").replace("exit 1", "rm /state/crash; exit 1"))]);
+    // The kubelet's times are whole seconds.
+    let ended = f.revisions("web")[0].status.completed_at.unwrap();
+    f.wait("a second has passed", || {
+        (ksync_api::Time::now().since(ended).as_secs() > 0).then_some(()).ok_or_else(String::new)
+    });
+    crash(&f, "1");
+    f.wait_revision("web", "is marked", |revision| revision.status.failed_after_rollout.is_some());
+    f.ksync("get web").says("Healthy, then failed");
+}
+
+#[test]
 fn a_crash_within_the_default_soak_triggers_the_failure_policy() {
     let f = Fixture::new("soak");
     let policy = json!({"sync": {"prune": true}, "strategy": {"failurePolicy": {"action": "rollback"}}});
     f.deploy("web", policy, &[("web/app.yaml", &(release("1") + &config_map("old", "1")))]);
     let old = f.uid("configmap/old");
+    // Neither is a reason for the crash.
+    f.kubectl("label configmap/version team=shop").ok();
+    f.kubectl("annotate deployment/web owner=alice").ok();
     f.commit("Change", &[("web/app.yaml", &release("2"))]);
     f.wait_revision("web", "soaks", |revision| revision.status.progress.iter().any(|own| own.soaking_since.is_some()));
     crash(&f, "2");

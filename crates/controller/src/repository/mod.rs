@@ -86,7 +86,9 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     let has_worked = earlier.as_ref().is_some_and(|fetch| fetch.never_worked.is_none());
     let never_worked = fetched.clone().err().filter(|_| !has_worked);
     let failures = if fetched.is_ok() { 0 } else { earlier.as_ref().map_or(0, |fetch| fetch.failures) + 1 };
-    let outage = fetched.clone().err().filter(|_| failures >= FAILURES_OF_AN_OUTAGE);
+    // Whoever asks for a fetch expects that git has changed.
+    let is_known = is_requested || earlier.as_ref().is_some_and(|fetch| fetch.outage.is_some());
+    let outage = fetched.clone().err().filter(|_| is_known || failures >= FAILURES_OF_AN_OUTAGE);
     let has_turned = |fetch: &Arc<Fetch>| {
         fetch.never_worked != never_worked || fetch.outage != outage || (fetch.failures > 0) != fetched.is_err()
     };

@@ -65,6 +65,10 @@ impl Blame<'_> {
         if old == new {
             return Ok(None);
         }
+        let mut items = value.field.match_indices("].").map(|(end, _)| &value.field[..=end]);
+        if items.any(|item| at(&value.live, item).is_none()) {
+            return Err("its list item has been removed");
+        }
         let (anchor, missing) = match old {
             Some(_) => (value.field.clone(), None),
             None => {

@@ -69,7 +69,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 
 fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {
     if args.crds_only {
-        return Ok([installation::definitions()?, installation::roles()?].concat());
+        return Ok([installation::definitions()?, installation::roles()?, installation::heartbeat_reader()?].concat());
     }
     let mut controller = installation::controller()?;
     if let Some(deployment) = controller.last_mut() {
