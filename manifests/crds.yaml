@@ -829,7 +829,7 @@ spec:
                         type: object
                       type: array
                     container:
-                      description: The container that has the fault, when the root cause is in a Pod.
+                      description: The container that fails, when the chain passes through a Pod.
                       nullable: true
                       type: string
                     exitCode:
@@ -838,8 +838,29 @@ spec:
                       nullable: true
                       type: integer
                     field:
-                      description: The manifest field that leads to the root cause.
+                      description: The field that is wrong.
                       type: string
+                    fieldIn:
+                      description: The object that has that field, unless it is the first of the chain.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace; absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                     hint:
                       description: What to do.
                       type: string
@@ -1865,6 +1886,11 @@ spec:
                   - type
                   type: object
                 type: array
+              configTriedAt:
+                description: When a Pod first became Ready with such changed values. That may be long after the rollout.
+                format: date-time
+                nullable: true
+                type: string
               drift:
                 description: The plan that would bring the cluster back to this Revision. Absent when nothing differs.
                 nullable: true
@@ -1901,7 +1927,7 @@ spec:
                             type: object
                           type: array
                         container:
-                          description: The container that has the fault, when the root cause is in a Pod.
+                          description: The container that fails, when the chain passes through a Pod.
                           nullable: true
                           type: string
                         exitCode:
@@ -1910,8 +1936,29 @@ spec:
                           nullable: true
                           type: integer
                         field:
-                          description: The manifest field that leads to the root cause.
+                          description: The field that is wrong.
                           type: string
+                        fieldIn:
+                          description: The object that has that field, unless it is the first of the chain.
+                          nullable: true
+                          properties:
+                            apiVersion:
+                              description: The object's API group and version.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent for a cluster-scoped object.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
                         hint:
                           description: What to do.
                           type: string
@@ -2581,7 +2628,7 @@ spec:
                             type: object
                           type: array
                         container:
-                          description: The container that has the fault, when the root cause is in a Pod.
+                          description: The container that fails, when the chain passes through a Pod.
                           nullable: true
                           type: string
                         exitCode:
@@ -2590,8 +2637,29 @@ spec:
                           nullable: true
                           type: integer
                         field:
-                          description: The manifest field that leads to the root cause.
+                          description: The field that is wrong.
                           type: string
+                        fieldIn:
+                          description: The object that has that field, unless it is the first of the chain.
+                          nullable: true
+                          properties:
+                            apiVersion:
+                              description: The object's API group and version.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace; absent for a cluster-scoped object.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
                         hint:
                           description: What to do.
                           type: string
@@ -3191,7 +3259,7 @@ spec:
                                 type: object
                               type: array
                             container:
-                              description: The container that has the fault, when the root cause is in a Pod.
+                              description: The container that fails, when the chain passes through a Pod.
                               nullable: true
                               type: string
                             exitCode:
@@ -3200,8 +3268,29 @@ spec:
                               nullable: true
                               type: integer
                             field:
-                              description: The manifest field that leads to the root cause.
+                              description: The field that is wrong.
                               type: string
+                            fieldIn:
+                              description: The object that has that field, unless it is the first of the chain.
+                              nullable: true
+                              properties:
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace; absent for a cluster-scoped object.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
                             hint:
                               description: What to do.
                               type: string

@@ -3,7 +3,7 @@
 # says: Certificate/shop refers to it
 # chain: Ingress Secret Certificate Issuer
 # simulated: cert-manager does not run
-# beforehand: predicted at spec.tls[0].secretName
+# beforehand: predicted at spec.issuerRef.name
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate

@@ -1,6 +1,8 @@
 # An Ingress names the Pods' port instead of the Service's.
 # expect: PortNotFound Service/web
 # says: 8080 is the Pods' port
+# intended: NoReadyEndpoints
+# intended: LoadBalancerPending
 # beforehand: predicted at spec.defaultBackend.service.port
 ---
 apiVersion: apps/v1

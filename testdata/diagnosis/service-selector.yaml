@@ -2,6 +2,7 @@
 # expect: NoReadyEndpoints Service/web
 # says: has tier=frontend, not tier=front
 # field: spec.selector.tier
+# intended: NoReadyEndpoints
 # beforehand: predicted at spec.selector.tier
 ---
 apiVersion: apps/v1

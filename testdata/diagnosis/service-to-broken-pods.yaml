@@ -2,7 +2,7 @@
 # expect: MissingSecret Secret/db
 # says: does not exist
 # chain: Service Pod Secret
-# beforehand: predicted at spec.selector
+# beforehand: predicted at spec.containers[name=app].envFrom[0].secretRef.name
 #+ ---
 #+ apiVersion: v1
 #+ kind: Secret

@@ -1,7 +1,7 @@
 # A Pod's claim names a StorageClass that does not exist. The twin's volume binds by the class's name alone.
 # expect: MissingStorageClass StorageClass/fast
 # says: PersistentVolumeClaim/data refers to it
-# field: spec.template.spec.volumes[name=data].persistentVolumeClaim.claimName
+# field: spec.storageClassName
 # chain: Deployment ReplicaSet Pod PersistentVolumeClaim StorageClass
 # beforehand: predicted at spec.storageClassName
 #+ ---

@@ -18,6 +18,8 @@ use crate::labels::Labels;
 pub struct Usage {
     /// For each object that is needed, the workloads that need it. A Pod stands for itself only if it has no workload.
     needs: BTreeMap<ObjectId, BTreeSet<ResourceRef>>,
+    /// The StatefulSets, each with how the names of its PVCs begin.
+    claim_prefixes: Vec<(ResourceRef, String)>,
     /// The running Pods of each workload.
     pods: BTreeMap<ResourceRef, usize>,
     /// The kinds that could not be listed.
@@ -51,6 +53,9 @@ impl Usage {
             for needed in links(object).iter().filter(|link| is_needed(link)).map(Link::id).chain([namespace]) {
                 usage.needs.entry(needed).or_default().insert(top.reference());
             }
+            let prefix =
+                |claim: &Value| (top.reference(), format!("{}-{}-", claim["metadata"]["name"].text(), object.name()));
+            usage.claim_prefixes.extend(object["spec"]["volumeClaimTemplates"].list().iter().map(prefix));
             *usage.pods.entry(top.reference()).or_default() +=
                 usize::from(is_kind(object, POD) && !object.is_being_deleted());
         }
@@ -58,7 +63,15 @@ impl Usage {
     }
 
     pub fn users(&self, id: &ObjectId) -> impl Iterator<Item = &ResourceRef> {
-        self.needs.get(id).into_iter().flatten()
+        let direct = self.needs.get(id);
+        let is_its_claim = |(set, prefix): &&(ResourceRef, String)| {
+            id.kind.is("", "PersistentVolumeClaim")
+                && id.namespace == set.namespace
+                && direct.is_none_or(|users| !users.contains(set))
+                && id.name.strip_prefix(prefix).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+        };
+        let sets: Vec<_> = self.claim_prefixes.iter().filter(is_its_claim).map(|(set, _)| set).collect();
+        direct.into_iter().flatten().chain(sets)
     }
 
     pub fn pods_of(&self, workload: &Object) -> usize {
@@ -176,6 +189,16 @@ mod tests {
             json!({"name": name, "namespace": "shop", "uid": kind, "ownerReferences": Vec::from_iter(owner)});
         let spec = if kind == "Pod" { pod.clone() } else { json!({"template": {"spec": pod}}) };
         Object::new(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+
+    #[test]
+    fn a_stateful_set_without_pods_needs_its_claims() {
+        let mut set = object("apps/v1", "StatefulSet", "db", None, &json!({}));
+        set.set(&["spec", "volumeClaimTemplates"], json!([{"metadata": {"name": "data"}}]));
+        let usage = Usage::of(&[set], Vec::new());
+        let users =
+            |name| usage.users(&ObjectId::new(GroupKind::new("", "PersistentVolumeClaim"), "shop", name)).count();
+        assert_eq!(["data-db-0", "data-db-old"].map(users), [1, 0]);
     }
 
     #[test]

@@ -48,7 +48,7 @@ pub struct DesiredObject {
     pub samples: BTreeMap<String, String>,
     /// The paths of those fields, and of the fields that depend on a secret input.
     pub secret_fields: Vec<String>,
-    pub(crate) wave: i32,
+    pub wave: i32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -137,6 +137,7 @@ impl Desired {
         let mut scopes = target.scopes.clone();
         scopes.extend(manifests.iter().filter_map(|manifest| defined_scope(&manifest.object)));
         let (mut desired, mut generated) = (Self::default(), Vec::new());
+        let services: Vec<_> = manifests.iter().map(|one| &one.object).filter(|one| one.is("", "Service")).collect();
         for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
             let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
             let role = hook::role(object).map_err(invalid)?;
@@ -154,7 +155,7 @@ impl Desired {
             if target.is_chart {
                 fill_null_strings(&mut object);
             }
-            let shortened = repeats::remove(&mut object);
+            let shortened = repeats::remove(&mut object, &services).map_err(invalid)?;
             let warnings = shortened.iter().flat_map(|list| &list.warnings);
             desired.notes.extend(warnings.map(|warning| format!("{object} ({origin}): {warning}")));
             target.owner.mark(&mut object);

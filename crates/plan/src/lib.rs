@@ -28,6 +28,7 @@ mod random_values;
 mod reclaim;
 mod record;
 mod renames;
+mod repeat_references;
 mod repeats;
 mod request;
 mod restarts;

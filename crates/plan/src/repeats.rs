@@ -4,6 +4,7 @@ use ksync_manifest::Object;
 use serde_json::Value;
 
 use crate::order::is_built_in;
+use crate::repeat_references;
 
 /// Each list with the fields that identify an item. None means the whole item.
 type List = (&'static str, &'static [&'static str]);
@@ -20,18 +21,22 @@ pub(crate) struct Shortened {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Keeps one item for each key, with the last value.
-pub(crate) fn remove(object: &mut Object) -> Vec<Shortened> {
+/// Keeps one item for each key, with the last value. `services` may name the object's ports.
+pub(crate) fn remove(object: &mut Object, services: &[&Object]) -> Result<Vec<Shortened>, String> {
     let mut lists = vec![("/metadata".to_owned(), ("finalizers", &[][..]))];
     lists.extend(object.is("", "ServiceAccount").then(|| (String::new(), ("secrets", &["name"][..]))));
-    for spec in POD_SPECS.into_iter().filter(|_| is_built_in(object)) {
+    let is_known = is_built_in(object);
+    for spec in POD_SPECS.into_iter().filter(|_| is_known) {
         for containers in ["initContainers", "containers"].map(|name| format!("{spec}/{name}")) {
-            let places = (0..object.items(&containers).len()).map(|index| format!("{containers}/{index}"));
-            lists.extend(places.flat_map(|place| IN_CONTAINER.map(|list| (place.clone(), list))));
+            for place in (0..object.items(&containers).len()).map(|index| format!("{containers}/{index}")) {
+                repeat_references::keep_variables(object, &place);
+                repeat_references::keep_port_names(object, (spec, &place), services)?;
+                lists.extend(IN_CONTAINER.map(|list| (place.clone(), list)));
+            }
         }
         lists.extend(IN_POD.map(|list| (spec.to_owned(), list)));
     }
-    lists.into_iter().filter_map(|(parent, list)| shorten(object, &parent, list)).collect()
+    Ok(lists.into_iter().filter_map(|(parent, list)| shorten(object, &parent, list)).collect())
 }
 
 fn shorten(object: &mut Object, parent: &str, (name, keys): List) -> Option<Shortened> {
@@ -99,10 +104,10 @@ mod tests {
         let env = variables(&[("A", "1"), ("B", "$(A)"), ("A", "2"), ("C", "x"), ("D", "y"), ("C", "$(D)")]);
         let spec = json!({"containers": [{"name": "main", "env": env}]});
         let mut pod = Object::new(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}));
-        let lists = remove(&mut pod);
+        let lists = remove(&mut pod, &[]).unwrap();
         assert_eq!(
             pod["spec"]["containers"][0]["env"],
-            variables(&[("A", "2"), ("B", "$(A)"), ("D", "y"), ("C", "$(D)")])
+            variables(&[("A", "2"), ("B", "1"), ("D", "y"), ("C", "$(D)")])
         );
         assert_eq!(
             lists[0].warnings[0],
@@ -112,12 +117,38 @@ mod tests {
     }
 
     #[test]
+    fn a_variable_may_build_on_its_earlier_value() {
+        let env = variables(&[("A", "$(B)-1"), ("A", "$(A) -2 $$(A)"), ("A", "$(A) -3")]);
+        let mut pod = Object::new(json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"env": env}]}}));
+        remove(&mut pod, &[]).unwrap();
+        assert_eq!(pod["spec"]["containers"][0]["env"], variables(&[("A", "$(B)-1 -2 $$(A) -3")]));
+    }
+
+    #[test]
+    fn a_repeated_port_keeps_the_name_that_a_service_uses() {
+        let after = |targets: &[&str]| {
+            let ports = ["http", "metrics"].map(|name| json!({"name": name, "containerPort": 80}));
+            let container = json!({"ports": ports, "readinessProbe": {"httpGet": {"port": "metrics"}}});
+            let mut pod = Object::new(
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}}),
+            );
+            let ports: Vec<_> = targets.iter().map(|name| json!({"targetPort": name})).collect();
+            let service = Object::new(json!({"spec": {"selector": {"app": "web"}, "ports": ports}}));
+            remove(&mut pod, &[&service]).map(|_| pod["spec"]["containers"][0].clone())
+        };
+        let wanted =
+            json!({"ports": [{"name": "http", "containerPort": 80}], "readinessProbe": {"httpGet": {"port": 80}}});
+        assert_eq!(after(&["http"]), Ok(wanted));
+        assert!(after(&["http", "metrics"]).unwrap_err().contains("by its number"));
+    }
+
+    #[test]
     fn ports_differ_by_protocol_and_host_aliases_add_up() {
         let ports = json!([{"containerPort": 53}, {"containerPort": 53, "protocol": "UDP"}, {"containerPort": 53, "protocol": "TCP"}]);
         let aliases = json!([{"ip": "a", "hostnames": ["x"]}, {"ip": "a", "hostnames": ["y"]}]);
         let spec = json!({"containers": [{"ports": ports}], "hostAliases": aliases});
         let mut pod = Object::new(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}));
-        remove(&mut pod);
+        remove(&mut pod, &[]).unwrap();
         assert_eq!(pod.items("/spec/containers/0/ports").len(), 2);
         assert_eq!(pod["spec"]["hostAliases"], json!([{"ip": "a", "hostnames": ["x", "y"]}]));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ksync_api::{OutdatedConfig, Revision, keys};
 use ksync_diagnosis::{ReadAtStart, read_at_start};
 use ksync_manifest::{Object, ObjectId};
-use ksync_plan::{Changeset, ConfigStamp, Desired, Inventory, Step, Work};
+use ksync_plan::{Changeset, ConfigStamp, Desired, DesiredObject, Inventory, Step, Work};
 use serde_json::{Map, Value, json};
 
 use crate::protocol::{Flow, Interrupt, Query};
@@ -18,6 +18,10 @@ fn values(config: &Object, read: &ReadAtStart) -> Map<String, Value> {
     entries.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
+fn is_restarted_by_changes(workload: &Object) -> bool {
+    workload["spec"]["updateStrategy"]["type"] != "OnDelete"
+}
+
 /// Under `restartOnConfigChange`, for each workload whose configuration is all there.
 pub(crate) fn stamps(
     scene: &Scene<'_>,
@@ -28,8 +32,8 @@ pub(crate) fn stamps(
     if !scene.application.spec.sync.restart_on_config_change {
         return Ok(stamps);
     }
-    let workloads =
-        desired.objects.iter().filter(|one| one.hook.is_none()).map(|one| (&one.object, read_at_start(&one.object)));
+    let restarts = |one: &&DesiredObject| one.hook.is_none() && is_restarted_by_changes(&one.object);
+    let workloads = desired.objects.iter().filter(restarts).map(|one| (one, read_at_start(&one.object)));
     let workloads: Vec<_> = workloads.filter(|(_, reads)| !reads.is_empty()).collect();
     let live =
         |id: &ObjectId| inventory.get(id).map(Some).or_else(|| state.answers.live.objects.get(id).map(Option::as_ref));
@@ -40,7 +44,7 @@ pub(crate) fn stamps(
     if !unread.is_empty() {
         return Err(Interrupt::Need(unread.into_iter().cloned().map(Query::Object).collect()));
     }
-    for (workload, reads) in workloads {
+    for (DesiredObject { object: workload, wave, .. }, reads) in workloads {
         let now = |read: &ReadAtStart| live(&read.config).flatten();
         // To restart Pods that cannot start again would cause an outage.
         if reads.iter().any(|read| !read.is_optional && now(read).is_none() && desired.get(&read.config).is_none()) {
@@ -52,7 +56,11 @@ pub(crate) fn stamps(
                 .key
                 .hash(&reads.iter().map(|read| json!(values(&config(read).unwrap_or_default(), read))).collect())
         };
-        let next = hash(&|read| match desired.get(&read.config) {
+        // Pods that restart before a later wave has been applied would read the old values again.
+        let comes_later = |id: &ObjectId| {
+            desired.objects.iter().any(|one| one.wave > *wave && one.hook.is_none() && one.object.id() == *id)
+        };
+        let next = hash(&|read| match desired.get(&read.config).filter(|_| !comes_later(&read.config)) {
             Some(wanted) => Some(scene.ignore.data_after(wanted, now(read))),
             None => now(read).cloned(),
         });
@@ -71,8 +79,9 @@ pub(crate) fn stamps(
 pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<&Revision>) -> Vec<OutdatedConfig> {
     let earlier = active.and_then(|active| active.status.as_ref()).map_or(&[][..], |status| &status.outdated_config);
     let is_config = |step: &&Step| ["ConfigMap", "Secret"].contains(&step.object.kind()) && step.stage.is_some();
-    let changed =
-        changeset.steps.iter().filter(is_config).filter(|step| matches!(step.work, Work::Update | Work::Replace));
+    let changed = changeset.steps.iter().filter(is_config).filter(|step| {
+        matches!(step.work, Work::Update | Work::Replace) || (step.hook.is_some() && step.work == Work::Create)
+    });
     let changed: BTreeMap<_, _> = changed.map(|step| (step.object.id(), step)).collect();
     if changed.is_empty() && earlier.is_empty() {
         return Vec::new();
@@ -91,7 +100,10 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
             };
             let Some(before) = config.live.as_ref().map(hash) else { continue };
             let after = hash(config.outcome.as_ref().unwrap_or(&config.object));
-            if before == after {
+            let restarts_afterwards = scene.application.spec.sync.restart_on_config_change
+                && config.stage > step.stage
+                && is_restarted_by_changes(live);
+            if before == after || restarts_afterwards {
                 continue;
             }
             let old = own.extract_if(.., |old| *id == (&old.config).into()).next().filter(|old| !old.has_run);

@@ -20,7 +20,18 @@ pub(crate) fn users(state: &State, steps: &[Step], step: &Step) -> Flow<Vec<Reso
     let object = &step.object;
     let mut users = Vec::from_iter(bound_claim(object));
     if Usage::concerns(&object.group_kind()) && !object.is_being_deleted() {
-        users.extend(usage(state, object)?.users(&object.id()).cloned());
+        let pulls_with_it = |account: &&Object| {
+            object.is("", "Secret")
+                && account.is("", "ServiceAccount")
+                && account.namespace() == object.namespace()
+                && account.items("/imagePullSecrets").iter().any(|secret| secret["name"] == object.name())
+        };
+        let usage = usage(state, object)?;
+        for needed in steps.iter().map(|step| &step.object).filter(pulls_with_it).chain([object]) {
+            users.extend(usage.users(&needed.id()).cloned());
+        }
+        users.sort();
+        users.dedup();
     }
     let is_going = |user: &ResourceRef| {
         let id = ObjectId::from(user);

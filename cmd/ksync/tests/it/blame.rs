@@ -156,15 +156,12 @@ fn a_rollout_that_ends_healthy_before_its_first_crash_is_still_compared_with_the
     let f = Fixture::new("blame-crash");
     f.deploy("web", json!({}), &[("web/all.yaml", &deployment("web"))]);
     let good = f.status("web").latest_revision_name.unwrap();
-    // It crashes only once the ConfigMap is there, so that the rollout is sure to end first.
-    let container = json!({
-        "command": ["sh", "-c", "test -z $value && exec sleep 86400; exit 3"],
-        "envFrom": [{"configMapRef": {"name": "crash", "optional": true}}],
-    });
+    // It crashes only once the file is there, so that the rollout is sure to end first.
+    let container = json!({"command": ["sh", "-c", "until [ -e /dev/shm/crash ]; do sleep 0.2; done; exit 3"]});
     let bad = f.commit("Change the command", &[("web/all.yaml", &deployment_with("web", json!({}), container))]);
     f.wait_phase("web", &bad, Phase::Healthy);
-    f.ns.apply(&config_map("crash", "now"));
-    f.kubectl("delete pods --all").ok();
+    f.wait("the old Pod is gone", || (f.ns.list("pods").len() == 1).then_some(()).ok_or_else(String::new));
+    f.kubectl("exec deployment/web -- touch /dev/shm/crash");
 
     let cause = wait_cause(&f, "CrashLoopBackOff");
     assert_eq!(cause.origin.unwrap().commit, Some(bad));

@@ -87,6 +87,30 @@ fn an_old_service_gives_up_its_port_first_or_is_named_if_pruning_is_off() {
 }
 
 #[test]
+fn no_service_is_deleted_for_one_that_cannot_be_created() {
+    let f = Fixture::new("service-safe");
+    f.make_cluster_admin("deployer");
+    f.ns.apply(&port("foreign", json!({})));
+    f.deploy("web", pruning(), &[("web/app.yaml", &port("old", json!({"type": "NodePort"})))]);
+    let number = f.ns.get("service/old").unwrap()["spec"]["ports"][0]["nodePort"].take();
+    let holding = |name, more| {
+        patched(&port(name, more), json!({"spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": number}]}}))
+    };
+    let replacing = |ip| annotated(&holding("old", json!({"clusterIP": ip})), json!({keys::REPLACE: "enabled"}));
+    let (mut writes, taken) = (f.writes(), f.ns.get("service/foreign").unwrap()["spec"]["clusterIP"].take());
+    for (manifest, complaint) in [
+        (holding("new", json!({"sessionAffinity": "Nope"})), "Nope"),
+        (replacing(taken.clone()), "outside this Application"),
+    ] {
+        let failed = f.wait_phase("web", &f.commit("Change", &[("web/app.yaml", &manifest)]), Phase::Failed);
+        assert_contains(&failed.status.failure.unwrap().message, complaint);
+    }
+    assert!(writes.managed().is_empty());
+    f.ns.delete("service/foreign");
+    f.wait_object("service/old", "has the address", |old| old["spec"]["clusterIP"] == taken);
+}
+
+#[test]
 fn an_old_workload_gives_up_the_quota_that_its_successor_needs() {
     let f = Fixture::new("pod-quota");
     f.make_cluster_admin("deployer");

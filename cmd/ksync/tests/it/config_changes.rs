@@ -56,3 +56,18 @@ fn with_the_setting_each_change_restarts_the_pods_and_nothing_else_does() {
     f.wait_app("web", "has seen that", |_| true);
     assert!(writes.managed().is_empty() && f.events("web", reason::DRIFTED).is_empty());
 }
+
+#[test]
+fn pods_restart_only_after_a_later_wave_has_changed_their_configuration() {
+    let f = Fixture::new("restart-wave");
+    let web = deployment_with("web", json!({}), json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    let spec = json!({"sync": {"restartOnConfigChange": true}});
+    f.deploy("web", spec, &[("web/app.yaml", &(config_map("settings", "1") + &web))]);
+    let late = annotated(&config_map("settings", "2"), json!({"sync.kuvryn.io/sync-wave": "1"}));
+    f.update("web", &(late + &web));
+    f.wait("a Pod has the new value", || {
+        let seen = f.kubectl("exec deployment/web -- cat /proc/1/environ").stdout;
+        if seen.contains("value=2") { Ok(()) } else { Err(seen) }
+    });
+    assert_eq!(f.ns.list("replicasets").len(), 2);
+}

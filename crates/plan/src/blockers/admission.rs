@@ -36,7 +36,12 @@ pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
     match live.kind() {
         _ if live.group() == ADMISSION && live.items("/webhooks").iter().any(is_quoted) => true,
         _ if live.group() == ADMISSION => says(&format!("'{}'", live.name())),
-        "ResourceQuota" => is_nearby && says("quota") && names(complaint, live.name()),
+        "ResourceQuota" => {
+            is_nearby
+                && says("quota")
+                && names(complaint, live.name())
+                && (is_deleted || loosens(live, &other.object, complaint))
+        }
         "LimitRange" => is_nearby && (says(" usage per ") || says(" ratio per ")),
         "Namespace" => live.name() == own.namespace() && !is_deleted && (is_by_policy || says("PodSecurity")),
         kind if kind == own.kind() && live.group() == own.group() => {
@@ -51,6 +56,22 @@ pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
         _ if !is_built_in(live) => is_by_policy && live.name() != own.name() && names(complaint, live.name()),
         _ => is_by_policy && is_parameter(changeset, live, complaint),
     }
+}
+
+/// Whether the new quota differs in its scope, or in each limit that the complaint names.
+fn loosens(old: &Object, new: &Object, complaint: &str) -> bool {
+    let limited =
+        complaint.split_once("limited: ").map_or("", |(_, limits)| limits.split(' ').next().unwrap_or_default());
+    let mut resources = limited.split(',').filter_map(|limit| Some(limit.split_once('=')?.0));
+    let text = |amount: &Value| amount.to_string().replace('"', "");
+    resources.all(|resource| text(&old["spec"]["hard"][resource]) != text(&new["spec"]["hard"][resource]))
+        || ["scopes", "scopeSelector"].iter().any(|field| old["spec"][field] != new["spec"][field])
+}
+
+/// Whether a quota that counts objects has refused the step, so that one deletion makes room.
+pub(super) fn is_short_of_one(step: &Step) -> bool {
+    let requested = step.problem.split_once("requested: ").and_then(|(_, rest)| rest.split_once(", used"));
+    requested.is_some_and(|(amounts, _)| !amounts.contains(',') && amounts.ends_with("=1") && !amounts.contains('.'))
 }
 
 fn is_parameter(changeset: &Changeset, object: &Object, complaint: &str) -> bool {

@@ -24,9 +24,12 @@ pub(super) fn holds_up(changeset: &Changeset, old: &Object, step: &Step) -> bool
         return false;
     }
     let is_nearby = old.namespace().is_empty() || old.namespace() == new.namespace();
-    let (Some(pod), old_pod) = (pod_of(new), pod_of(old)) else { return share_an_address(old, new) };
+    let (Some(pod), old_pod) = (pod_of(new), pod_of(old)) else {
+        // Two Ingresses can share a host. If a webhook forbids that, the dry run says so.
+        return new.kind() != "Ingress" && share_an_address(old, new);
+    };
     let Some(old_pod) = old_pod else {
-        return is_nearby && (RESTRICTIONS.contains(&old.kind()) || denies_all_traffic(old));
+        return is_nearby && (RESTRICTIONS.contains(&old.kind()) || denies_all_traffic(old, pod));
     };
     let is_exclusive = |claim: &&&str| {
         let is_it = |one: &&Object| one.kind() == "PersistentVolumeClaim" && one.name() == **claim;
@@ -101,11 +104,13 @@ fn claims(pod: &Value) -> BTreeSet<&str> {
 
 fn avoids(pod: &Value, other: &Value) -> bool {
     let terms = items(&pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]);
-    terms.iter().any(|term| crate::order::selects(&term["labelSelector"], &other["metadata"]["labels"]))
+    let mut by_node = terms.iter().filter(|term| term["topologyKey"] == "kubernetes.io/hostname");
+    by_node.any(|term| crate::order::selects(&term["labelSelector"], &other["metadata"]["labels"]))
 }
 
-fn denies_all_traffic(policy: &Object) -> bool {
+fn denies_all_traffic(policy: &Object, pod: &Value) -> bool {
     policy.kind() == "NetworkPolicy"
+        && crate::order::selects(&policy["spec"]["podSelector"], &pod["metadata"]["labels"])
         && policy.items("/spec/ingress").is_empty()
         && policy.items("/spec/egress").is_empty()
 }

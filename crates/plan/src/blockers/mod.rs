@@ -23,10 +23,16 @@ impl Changeset {
             let others =
                 || writing.iter().copied().filter(|other| *other != index && self.steps[*other].blocked.is_none());
             let step = &self.steps[index];
-            let obstacles: Vec<_> = match &step.blocked {
+            let mut obstacles: Vec<_> = match &step.blocked {
                 Some(_) => others().filter(|other| admission::lifts(self, &self.steps[*other], step)).collect(),
                 None => Vec::new(),
             };
+            if admission::is_short_of_one(step) {
+                let is_peer = |other: &usize| self.steps[*other].object.kind() == step.object.kind();
+                let chosen =
+                    obstacles.iter().copied().filter(is_peer).min_by_key(|other| self.steps[*other].first_in.is_some());
+                obstacles.retain(|other| !is_peer(other) || Some(*other) == chosen);
+            }
             let is_deferred = step.blocked.is_some()
                 && (!obstacles.is_empty()
                     || self.is_checked_later(step, account)
@@ -181,6 +187,33 @@ mod tests {
         assert_eq!(order(holder(30001), reason::APPLY_REFUSED, taken).unwrap(), "old api");
         assert_eq!(order(holder(30002), reason::APPLY_REFUSED, taken), None);
         assert_eq!(order(holder(30001), reason::APPLY_REFUSED, r#"Service "api" is invalid: spec.type: bad"#), None);
+    }
+
+    #[test]
+    fn nothing_goes_first_that_is_in_nobodys_way() {
+        let goes_first = |new, old| ordered(vec![created(new), deleted(old)]).steps[1].first_in.is_some();
+        let ingress =
+            |name| object("Ingress", name, json!({"rules": [{"host": "shop", "http": {"paths": [{"path": "/"}]}}]}));
+        assert!(!goes_first(ingress("new"), ingress("old")));
+        let policy = |selector| object("NetworkPolicy", "deny", json!({"podSelector": selector}));
+        let pod = || object("Pod", "web", json!({"containers": []}));
+        assert!(
+            goes_first(pod(), policy(json!({}))) && !goes_first(pod(), policy(json!({"matchLabels": {"app": "db"}})))
+        );
+    }
+
+    #[test]
+    fn a_full_quota_gives_way_only_as_far_as_needed() {
+        let full = "exceeded quota: limits, requested: services=1, used: services=2, limited: services=2";
+        let quota = |hard| object("ResourceQuota", "limits", json!({"hard": hard}));
+        let changed =
+            |hard| Step { live: Some(quota(json!({"services": "2"}))), work: Work::Update, ..created(quota(hard)) };
+        assert!(order(changed(json!({"services": 3})), reason::APPLY_REFUSED, full).is_some());
+        assert!(order(changed(json!({"services": 2, "secrets": 9})), reason::APPLY_REFUSED, full).is_none());
+        let mut steps = vec![created(object("Service", "new", json!({})))];
+        steps[0].block(reason::APPLY_REFUSED, full);
+        steps.extend(["a", "b"].map(|name| deleted(object("Service", name, json!({})))));
+        assert_eq!(ordered(steps).in_stage(0).count(), 2);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Works out what applying each desired object would do. It makes no request, but names those whose answers it lacks.
 
+mod addresses;
 mod deletions;
 mod hooks;
 mod lookup;
@@ -97,6 +98,7 @@ impl Planner<'_> {
         if !self.defers_guards || steps.iter().any(|step| step.work == Work::Replace) {
             guard_deletions(self.seen, &mut steps)?;
         }
+        addresses::check(self.seen, &mut steps)?;
         self.deployed.into_iter().for_each(|deployed| renames::pair(&mut steps, deployed));
         warnings.splice(0..0, self.inventory.gaps().into_iter().filter(|_| self.prune.is_some()));
         let review = steps.iter().find(|step| hooks::displaces_a_stranger(step)).map(|step| {

@@ -3,7 +3,7 @@
 use ksync_api::{keys, reason};
 use ksync_manifest::Object;
 
-use super::lookup::{Stop, validate_creation, validate_deletion};
+use super::lookup::{Stop, validate_deletion};
 use crate::diff::Comparison;
 use crate::marks::{Owner, why_kept};
 use crate::observations::Observations;
@@ -50,7 +50,7 @@ pub(super) fn examine(seen: &Observations, step: &mut Step, live: &Object, field
         step.immutable_fields = differing.unwrap_or(fields);
         return Err(Stop::rejected(reason::IMMUTABLE_FIELD, format!("{what}. {obstacle}")));
     }
-    validate_creation(seen, &step.object)?;
+    super::addresses::validate_after(seen, &step.object, &[live])?;
     validate_deletion(seen, live)?;
     step.work = Work::Replace;
     step.warnings.push(format!("deleted and created again, because {what}"));

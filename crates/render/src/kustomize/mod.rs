@@ -37,6 +37,8 @@ pub(crate) struct Inputs<'a> {
     literals: Redactor,
     /// Whether any kustomization sets `openapi`.
     chooses_schema: bool,
+    /// Whether a generator reads the root kustomization, which must then stay as it is written.
+    reads_itself: bool,
 }
 
 pub(crate) struct Kustomize<'a> {
@@ -84,7 +86,9 @@ impl Kustomize<'_> {
             root["openapi"] = json!({"path": SCHEMA_FILE});
             files.insert(&schema_path, schema::TEXT.as_bytes().into());
         }
-        files.insert(&self.inputs.root.0.path, crate::helm::yaml_safe_json(&root).into_bytes().into());
+        if !self.inputs.reads_itself {
+            files.insert(&self.inputs.root.0.path, crate::helm::yaml_safe_json(&root).into_bytes().into());
+        }
         files.iter().try_for_each(|(path, content)| scratch.write(path, content)).map_err(unwritable)?;
         self.inputs.links.iter().try_for_each(|(link, target)| scratch.link(link, target)).map_err(unwritable)?;
         // `references` has checked that every path stays in the repository, so patches may come from anywhere in it.

@@ -153,14 +153,15 @@ impl<'a> Inputs<'a> {
         budget: &Budget,
         root: impl FnOnce(&mut Walk<'_>) -> Result<(Entry, Value)>,
     ) -> Result<Self> {
-        let (files, links, literals, chooses_schema, seen, pending) = Default::default();
-        let mut walk = Walk { tree, budget, files, links, literals, chooses_schema, seen, pending };
+        let (files, links, literals, chooses_schema, data, seen, pending) = Default::default();
+        let mut walk = Walk { tree, budget, files, links, literals, chooses_schema, data, seen, pending };
         let root = root(&mut walk)?;
         while let Some((folder, plugins_of)) = walk.pending.pop() {
             budget.briefly(|| walk.kustomization(&folder, plugins_of.as_deref()))?;
         }
-        let Walk { files, links, literals, chooses_schema, .. } = walk;
-        Ok(Self { tree, folder: start.path.clone(), root, files, links, literals, chooses_schema })
+        let Walk { files, links, literals, chooses_schema, data, .. } = walk;
+        let reads_itself = data.contains(&root.0.path);
+        Ok(Self { tree, folder: start.path.clone(), root, files, links, literals, chooses_schema, reads_itself })
     }
 }
 
@@ -171,6 +172,8 @@ struct Walk<'a> {
     links: BTreeMap<String, String>,
     literals: Redactor,
     chooses_schema: bool,
+    /// The files that generators read.
+    data: Vec<String>,
     seen: BTreeSet<(String, Option<String>)>,
     pending: Vec<(String, Option<String>)>,
 }
@@ -248,6 +251,7 @@ impl Walk<'_> {
             let message = format!("{place}: there is no {path}. Check the path, and that the file is committed");
             return Err(Failure::new(reason::PATH_NOT_FOUND, message));
         };
+        self.data.extend(matches!(target, Target::Data(_)).then(|| entry.path.clone()));
         let plugins_of = match target {
             Target::Plugins => Some(folder),
             Target::Resources => plugins_of,

@@ -49,6 +49,13 @@ fn every_kind_of_reference_gives_what_kustomize_build_gives() {
 }
 
 #[test]
+fn a_generator_reads_its_own_kustomization_as_it_is_written() {
+    let own = "resources: [a.yaml]\nconfigMapGenerator: [{name: own, files: [kustomization.yaml]}]\n";
+    let files = Files::new(&[("app/kustomization.yaml", own), ("app/a.yaml", &config_map("a", "1"))]);
+    files.assert_same_as(&files.render("app").unwrap(), Program::Kustomize, "build app");
+}
+
+#[test]
 fn a_remote_reference_is_refused_at_any_depth() {
     for reference in [
         "https://example.invalid/all.yaml",

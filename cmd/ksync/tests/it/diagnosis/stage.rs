@@ -157,7 +157,8 @@ impl Stage<'_> {
     /// What only `ksync diagnose` finds, once all is Healthy. A twin gives nothing.
     fn search(&self, scenario: &Scenario, parts: &[Part]) -> Result<Option<Cause>, String> {
         until("the search finds what the scenario expects", || {
-            let report = self.runtime.block_on(inspect(self.client, &self.subject(parts, Vec::new()))).unwrap();
+            let mut report = self.runtime.block_on(inspect(self.client, &self.subject(parts, Vec::new()))).unwrap();
+            report.warnings.retain(|warning| scenario.headers("intended").all(|reason| reason != warning.reason));
             let is_warning = scenario.headers("searched").eq(["warning"]);
             let seen = format!("{:#}", json!({"causes": report.causes, "warnings": report.warnings}));
             Ok(match (&report.causes[..], &report.warnings[..]) {
