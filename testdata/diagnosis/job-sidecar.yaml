@@ -14,7 +14,7 @@ spec:
       containers:
         - {name: work, image: "busybox:1.36", command: ["true"]}
 #+       initContainers:
-        - name: proxy
+        - name: istio-proxy
           image: busybox:1.36
           command: [sleep, "3600"]
 #+           restartPolicy: Always

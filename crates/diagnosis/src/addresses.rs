@@ -50,7 +50,7 @@ pub(crate) fn in_setting(name: &str, value: &str) -> Vec<Address> {
 
 /// In a container's command and arguments, which may hold a shell script.
 pub(crate) fn in_command(script: &str) -> Vec<Address> {
-    let mut found = Vec::new();
+    let (mut found, script) = (Vec::new(), without_logins(script));
     for statement in
         script.split(['\n', ';', '|', '&', '(', ')', '`']).filter(|line| !line.trim_start().starts_with('#'))
     {
@@ -99,6 +99,8 @@ fn called_by_client(words: &[&str]) -> Option<Address> {
 /// In a configuration file. A bare name in a URL may be one that the file defines itself, as nginx's upstreams are.
 pub(crate) fn in_file(text: &str) -> Vec<Address> {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';', '/', '*']));
+    // A variable of nginx holds only a part of an address.
+    let lines = lines.filter(|line| !line.starts_with("set $"));
     let found = lines.flat_map(|line| {
         let (name, value) = line.split_once(['=', ' ']).unwrap_or(("", line));
         let name = name.trim_matches(['"', ':', '-', ' ']);
@@ -106,14 +108,11 @@ pub(crate) fn in_file(text: &str) -> Vec<Address> {
             if name.contains("://") { "" } else { name },
             value.trim().trim_matches(['"', '\'', ',', ';', '=', ' ']),
         );
-        settings.into_iter().map(|address| {
-            let is_defined_here = text.contains(&format!("upstream {}", address.host));
-            Address {
-                is_certain: address.is_certain
-                    && !is_defined_here
-                    && (address.port.is_some() || address.host.contains(".svc")),
-                ..address
-            }
+        let is_defined_here =
+            |host: &str| [" ", "{", "\n"].iter().any(|end| text.contains(&format!("upstream {host}{end}")));
+        settings.into_iter().filter(move |address| !is_defined_here(&address.host)).map(|address| Address {
+            is_certain: address.is_certain && (address.port.is_some() || address.host.contains(".svc")),
+            ..address
         })
     });
     found.collect()
@@ -121,7 +120,20 @@ pub(crate) fn in_file(text: &str) -> Vec<Address> {
 
 /// URLs, `HOST:PORT`, and names that end as those of Services do.
 pub(crate) fn in_text(text: &str) -> Vec<Address> {
-    text.split(|letter: char| letter.is_whitespace() || "\"',;=[]<>|".contains(letter)).filter_map(parse).collect()
+    without_logins(text)
+        .split(|letter: char| letter.is_whitespace() || "\"',;=[]<>|".contains(letter))
+        .filter_map(parse)
+        .collect()
+}
+
+/// A password may hold any separator, so it goes before the text is split.
+fn without_logins(text: &str) -> String {
+    let without =
+        |word: &str| match word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+            Some((scheme, host)) => format!("{scheme}://{host}"),
+            None => word.to_owned(),
+        };
+    text.split_inclusive(char::is_whitespace).map(without).collect()
 }
 
 fn parse(word: &str) -> Option<Address> {
@@ -173,6 +185,7 @@ mod tests {
     fn settings_give_addresses_and_never_a_password() {
         for (name, value, wanted) in [
             ("DATABASE_URL", "postgres://app:pa55@word@db:5432/shop?ssl=1", "db:5432"),
+            ("URL", "postgres://admin:4821/x;y:9999@pg:5432/x", "pg:5432"),
             ("DSN", "app:secret@tcp(mysql:3306)/shop", "mysql:3306"),
             ("X", "jdbc:mysql://db.shop.svc.cluster.local./x", "db.shop.svc.cluster.local"),
             ("BROKERS", "kafka-0.kafka:9092,kafka-1.kafka:9092", "kafka-0.kafka:9092 kafka-1.kafka:9092"),
@@ -204,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_file_may_define_a_name_itself() {
-        let file = "# url: http://old:80\nupstream pool { server api:8080; }\nproxy_pass http://pool;\ndb.url = postgres://db:5432/x";
-        assert_eq!(shown(in_file(file)), "api:8080? pool:80? db:5432");
+        let file = "# url: http://old:80\nupstream pool { server api:8080; }\nproxy_pass http://pool;\nset $x http://api;\ndb.url = postgres://db:5432/x";
+        assert_eq!(shown(in_file(file)), "api:8080? db:5432");
     }
 }

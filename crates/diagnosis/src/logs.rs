@@ -28,7 +28,7 @@ const UNREACHED: [&str; 13] = [
     "connect to",
     "connecting to",
     "timed out",
-    "timeout",
+    "i/o timeout",
     "deadline exceeded",
     "no route to host",
     "unreachable",
@@ -89,8 +89,15 @@ impl<'a> Log<'a> {
     pub(crate) fn unreached(self) -> Vec<Address> {
         let mut found = Vec::new();
         for line in self.network_errors() {
-            let starts =
-                ["lookup ", "ENOTFOUND ", "resolve host: ", "bad address '", "UnknownHostException: ", "upstream \""];
+            let starts = [
+                "tcp: lookup ",
+                "udp: lookup ",
+                "ENOTFOUND ",
+                "resolve host: ",
+                "bad address '",
+                "UnknownHostException: ",
+                "upstream \"",
+            ];
             let named = starts.iter().filter_map(|start| line.split_once(start)?.1.split([' ', ':', '\'', '"']).next());
             found.extend(named.filter(|host| addresses::is_host(host)).map(|host| Address {
                 host: host.to_owned(),
@@ -156,25 +163,33 @@ impl<'a> Log<'a> {
     /// The last of the error lines that differ only in their numbers, for the kind that there is most of.
     pub(crate) fn repeated_error(self) -> Option<&'a str> {
         let is_benign = |line: &str| {
-            mentions(
-                line,
-                &[
-                    "error=nil",
-                    "error=<nil>",
-                    "\"error\":null",
-                    "errors=0",
-                    "failed=0",
-                    " 0 error",
-                    " 0 failed",
-                    "level=info",
-                    "level=debug",
-                    "\"level\":\"info\"",
-                ],
-            )
+            line.starts_with("INFO")
+                || mentions(
+                    line,
+                    &[
+                        "error=nil",
+                        "error=<nil>",
+                        "\"error\":null",
+                        "errors=0",
+                        "failed=0",
+                        "failed=false",
+                        " info ",
+                        "[info]",
+                        " 0 error",
+                        " 0 failed",
+                        "level=info",
+                        "level=debug",
+                        "\"level\":\"info\"",
+                    ],
+                )
         };
         let mut kinds = BTreeMap::<String, (usize, usize, &str)>::new();
-        for (age, line) in
-            self.0.lines().rev().enumerate().filter(|(_, line)| mentions(line, &ERRORS) && !is_benign(line))
+        for (age, line) in self
+            .0
+            .lines()
+            .rev()
+            .enumerate()
+            .filter(|(_, line)| (mentions(line, &ERRORS) || mentions(line, &UNRESOLVED)) && !is_benign(line))
         {
             let shape = line.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())).collect();
             kinds.entry(shape).or_insert((0, age, line)).0 += 1;
@@ -219,6 +234,7 @@ mod tests {
     fn an_error_repeats_only_if_it_is_still_recent() {
         let errors = "12:00:01 ERROR cannot write\n12:00:02 ERROR cannot write\n12:00:03 ERROR cannot write\n";
         assert_eq!(Log(errors).repeated_error(), Some("12:00:03 ERROR cannot write"));
+        assert_eq!(Log(&errors.replace("ERROR", "INFO no error,")).repeated_error(), None);
         assert_eq!(Log(&(errors.to_owned() + &"served a request\n".repeat(10))).repeated_error(), None);
     }
 }

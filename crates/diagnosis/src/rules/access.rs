@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::json::Json;
 use crate::logs::Denial;
 use crate::words::nearest;
-use crate::{Query, reason};
+use crate::{Depth, Query, reason};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const ROLE_BINDING: Kind = (RBAC, "RoleBinding");
@@ -63,6 +63,12 @@ pub(super) fn confirm<'a>(case: &mut Case<'a>, container: &Container<'a>, denial
     else {
         return false;
     };
+    // What is stored may have only names that the cluster has too.
+    if case.depth < Depth::Searching
+        && !(is_served(case, denial) && (namespace.is_empty() || *namespace == home || !local.is_empty()))
+    {
+        return false;
+    }
     queries.into_iter().for_each(|query| case.watch(query));
     let groups = [
         "system:authenticated".to_owned(),
@@ -136,6 +142,22 @@ pub(super) fn confirm<'a>(case: &mut Case<'a>, container: &Container<'a>, denial
         );
     }
     true
+}
+
+fn is_served(case: &mut Case<'_>, Denial { resource, group, .. }: &Denial<'_>) -> bool {
+    const CORE: &str = "configmaps endpoints events limitranges namespaces nodes persistentvolumeclaims persistentvolumes pods \
+                        replicationcontrollers resourcequotas secrets serviceaccounts services";
+    const PARTS: &str =
+        "attach binding eviction exec finalizers log metrics portforward proxy scale stats status token";
+    let (resource, part) = resource.split_once('/').unwrap_or((resource, "status"));
+    let is_among = |word: &str, words: &str| words.split_whitespace().any(|own| own == word);
+    let is_it = |kind: &&Object| kind["spec"]["group"] == *group && kind["spec"]["plural"] == resource;
+    is_among(part, PARTS)
+        && if group.is_empty() {
+            is_among(resource, CORE)
+        } else {
+            case.kinds_of(group).unwrap_or_default().iter().any(is_it)
+        }
 }
 
 /// A binding that has the right, and that was probably meant for the Pod's account.

@@ -11,9 +11,9 @@ const INIT_GRACE: i64 = 30;
 /// How long a sidecar may take to notice that the work is done.
 const SIDECAR_GRACE: i64 = 20;
 const ENDLESS_COMMANDS: [&str; 4] = ["sleep infinity", "sleep inf", "tail -f", "while true"];
-const WAYS_OUT: [&str; 4] = ["break", "exit", "timeout", "kill"];
+const WAYS_OUT: [&str; 7] = ["break", "exit", "timeout", "kill", "--pid", " & ", " &\n"];
 const SIDECARS: [&str; 10] =
-    ["sidecar", "proxy", "envoy", "linkerd", "istio", "fluent", "filebeat", "agent", "exporter", "shipper"];
+    ["sidecar", "sql-proxy", "envoy", "linkerd", "istio", "fluent", "filebeat", "vault-agent", "promtail", "shipper"];
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     if container.running_since().is_none() || !container.runs_to_completion() {

@@ -12,7 +12,7 @@ use crate::edges::table::SERVICE;
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::logs::Log;
-use crate::words::mentions;
+use crate::words::{between, mentions};
 use crate::{Depth, Query, reason};
 
 const PROGRAM_FAULTS: [&str; 7] = [
@@ -26,13 +26,13 @@ const PROGRAM_FAULTS: [&str; 7] = [
 ];
 /// A program works without these, however much it complains.
 const OPTIONAL_CALLEES: [&str; 9] =
-    ["jaeger", "zipkin", "otel", "collector", "statsd", "trac", "metric", "telemetry", "tempo"];
+    ["jaeger", "zipkin", "otel", "collector", "statsd", "tracing", "metric", "telemetry", "tempo"];
 const MOST_ADDRESSES_FROM_A_LOG: usize = 5;
 
 /// How sure it is that the container has a problem at all.
 #[derive(Clone, Copy, PartialEq)]
 enum Trouble {
-    /// It is ready, so only a log that complains again and again counts.
+    /// It is ready, so only a line that it keeps repeating counts.
     Unseen,
     Failing,
     /// An init container that does not end waits for what its command names, whether or not it says so.
@@ -54,7 +54,7 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     }
 }
 
-/// The same for a ready container. Tells whether it has found a fault.
+/// The same for the line that a ready container keeps repeating. Tells whether it has found a fault.
 pub(super) fn search<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>) -> bool {
     confirm(case, container, log, Trouble::Unseen)
 }
@@ -96,8 +96,7 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
         });
     }
     let mut is_explained = false;
-    for call in own.iter().filter(|call| trouble != Trouble::Unseen || !mentions(&call.address.host, &OPTIONAL_CALLEES))
-    {
+    for call in own.iter().filter(|call| !mentions(&call.address.host, &OPTIONAL_CALLEES)) {
         let (Some(outcome), Some(callee)) = (calls::follow(case, pod, call), call.callee(pod.namespace())) else {
             continue;
         };
@@ -113,15 +112,13 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
             Outcome::Reaches(service) => Some(service.id()),
         };
         let is_confirmed = match trouble {
-            Trouble::Unseen => errors > 1,
+            Trouble::Unseen => errors > 0,
             Trouble::Failing => {
                 errors > 0
                     || root.is_some_and(|root| earlier.contains(&root))
                     || names_nobody && address.is_none() && log.fails_to_resolve()
             }
-            Trouble::Waiting => {
-                errors > 0 || call.field.ends_with(".command") || call.field.ends_with(".args") || own.len() == 1
-            }
+            Trouble::Waiting => errors > 0 || is_in_command(container, call),
         };
         if !is_confirmed {
             continue;
@@ -134,6 +131,15 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
         is_explained = true;
     }
     is_explained
+}
+
+/// Whether the container's command has the address, or the variable that holds it.
+fn is_in_command(container: &Container<'_>, call: &Call<'_>) -> bool {
+    let variable = between(&call.field, "env[name=", "]").or_else(|| call.config.as_ref()?.1.strip_prefix("data."));
+    let mut words = ["command", "args"].iter().flat_map(|list| container.spec[list].list());
+    call.field.ends_with(".command")
+        || call.field.ends_with(".args")
+        || variable.is_some_and(|name| words.any(|word| word.text().contains(name)))
 }
 
 /// The callee's own fault is the root, whichever Application it belongs to. If it has none, nothing is added.

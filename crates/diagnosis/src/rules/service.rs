@@ -214,7 +214,10 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &'a Object, selector: &Labe
 }
 
 /// The workload that one label keeps out of the selection, with that label and the value that it should have.
-fn nearest_miss<'a>(service: &'a Object, candidates: &[&'a Object]) -> Option<(&'a Object, &'a str, &'a str)> {
+pub(super) fn nearest_miss<'a>(
+    service: &'a Object,
+    candidates: &[&'a Object],
+) -> Option<(&'a Object, &'a str, &'a str)> {
     let selector = &service["spec"]["selector"];
     let misses = candidates.iter().filter_map(|candidate| {
         let labels = &pod_template(candidate)["metadata"]["labels"];

@@ -1,4 +1,4 @@
-//! Warnings that need time or a client-side apply, and so have no scenario.
+//! Warnings and faults that need time or a client-side apply, and so have no scenario.
 
 use serde_json::{Value, json};
 
@@ -42,4 +42,20 @@ fn runs_pile_up_from_the_third() {
         )
     };
     assert_eq!([warnings(&cron(2), 1), warnings(&cron(3), 1)], [&[][..], &["RunsPileUp"]]);
+}
+
+#[test]
+fn a_slow_init_container_is_degraded_only_if_its_command_cannot_end() {
+    let state = |script: &str| {
+        let mut slow = pod("a", json!({"state": {"waiting": {"reason": "PodInitializing"}}}));
+        let env = json!([{"name": "API_URL", "value": "http://api"}]);
+        slow["spec"]["containers"][0]["envFrom"] = json!([]);
+        slow["spec"]["initContainers"] = json!([{"name": "wait", "command": ["sh", "-c", script], "env": env}]);
+        slow["status"]["initContainerStatuses"] =
+            json!([{"name": "wait", "state": {"running": {"startedAt": time(0)}}}]);
+        let report = judge(&subject(&[deployment(1, 0)]), &[replica_set(), slow], 60).0;
+        report.health.into_values().next().unwrap().state.to_string()
+    };
+    assert_eq!(["migrate", "tail -f log & migrate"].map(state), ["Progressing"; 2]);
+    assert_eq!(["tail -f log", "until wget $API_URL; do sleep 1; done"].map(state), ["Degraded"; 2]);
 }

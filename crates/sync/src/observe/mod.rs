@@ -141,8 +141,7 @@ async fn read(cluster: &Cluster, query: &Query) -> Result<Answer, Error> {
         }
         Filter::Kinds => {
             let entry = |(kind, has_status): (Kind, bool)| {
-                let spec =
-                    json!({"group": kind.group_kind().group, "namespaced": kind.namespaced, "hasStatus": has_status});
+                let spec = json!({"group": kind.group_kind().group, "plural": kind.plural, "namespaced": kind.namespaced, "hasStatus": has_status});
                 Object::new(json!({"metadata": {"name": kind.kind}, "spec": spec}))
             };
             return Ok(Answer::Found(cluster.kinds_under(&query.kind.group).await?.into_iter().map(entry).collect()));

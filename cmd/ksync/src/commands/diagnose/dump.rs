@@ -80,10 +80,22 @@ fn add(dump: &mut Dump, name: &str, source: impl Read, room: &mut u64) -> Result
             dump.add(document.with_context(|| format!("{name} is not valid JSON"))?);
         }
     } else {
-        read_documents(name, objects.as_bytes())
+        read_documents(name, separated(&objects).as_bytes())
             .map_err(|error| anyhow!("{error}"))?
             .into_iter()
             .for_each(|document| dump.add(document.value));
     }
     Ok(())
+}
+
+/// kubectl writes no `---` before its output, so appending with `>>` joins two documents.
+fn separated(yaml: &str) -> String {
+    let mut has_begun = false;
+    let with_separator = |line| {
+        let begins = str::starts_with(line, "apiVersion:");
+        let separator = if begins && has_begun { "---\n" } else { "" };
+        has_begun = begins || (has_begun && !line.starts_with("---"));
+        [separator, line]
+    };
+    yaml.split_inclusive('\n').flat_map(with_separator).collect()
 }

@@ -50,7 +50,7 @@ fn failing(cause: &Cause) -> Option<(&ResourceRef, &str)> {
 
 pub(super) async fn of(cluster: &Cluster, cause: &Cause) -> Option<Log> {
     let (pod, container) = failing(cause)?;
-    let (lines, error) = match read(cluster, pod, container).await {
+    let (lines, error) = match read(cluster, pod, container, cause.resource.kind == "Pod").await {
         Ok(text) => (text.lines().map(str::to_owned).collect(), None),
         Err(error) if error.is_forbidden() => (Vec::new(), Some("could not get pods/log: forbidden".to_owned())),
         Err(error) if error.is_not_found() => {
@@ -76,14 +76,18 @@ impl Log {
     }
 }
 
-async fn read(cluster: &Cluster, pod: &ResourceRef, container: &str) -> Result<String> {
+async fn read(cluster: &Cluster, pod: &ResourceRef, container: &str, has_ended: bool) -> Result<String> {
     let live = match cluster.kind("v1", "Pod").await? {
         Some(kind) => cluster.get(&kind, &pod.namespace, &pod.name).await?.unwrap_or_default(),
         None => Default::default(),
     };
     let mut statuses =
         live.items("/status/containerStatuses").iter().chain(live.items("/status/initContainerStatuses"));
-    let runs_again = statuses.any(|status| status["name"] == container && status["state"]["running"].is_object());
+    let is_ready = live.items("/status/conditions").iter().any(|one| one["type"] == "Ready" && one["status"] == "True");
+    let runs_again = (has_ended || !is_ready)
+        && statuses.any(|status| {
+            status["name"] == container && status["state"]["running"].is_object() && status["restartCount"] != 0
+        });
     let text = cluster.logs(&pod.namespace, &pod.name, container, runs_again, LINES).await?;
     // The kubelet returns this text as the log when it has already removed that container.
     if text.starts_with("unable to retrieve container logs") {

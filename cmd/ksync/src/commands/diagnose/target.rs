@@ -10,6 +10,19 @@ use crate::application::App;
 use crate::exit::hinted;
 use crate::globals::{Globals, Scope};
 
+/// A dump has no discovery.
+const SHORT_NAMES: [(&str, &str); 9] = [
+    ("cj", "cronjob"),
+    ("deploy", "deployment"),
+    ("ds", "daemonset"),
+    ("ing", "ingress"),
+    ("po", "pod"),
+    ("pvc", "persistentvolumeclaim"),
+    ("rs", "replicaset"),
+    ("sts", "statefulset"),
+    ("svc", "service"),
+];
+
 #[derive(clap::Args, Debug)]
 pub(crate) struct Target {
     /// An Application, or any object as KIND/NAME, such as deployment/api
@@ -54,6 +67,9 @@ impl Target {
                 namespace.map_or("The dump".to_owned(), |namespace| format!("Namespace {namespace}")),
             ));
         };
+        let (word, name) = target.split_once('/').unwrap_or_default();
+        let in_full = SHORT_NAMES.iter().find(|(short, _)| *short == word).map(|(_, kind)| format!("{kind}/{name}"));
+        let target = in_full.as_ref().unwrap_or(target);
         let is_it = |object: &&Object| {
             target.eq_ignore_ascii_case(&object.to_string())
                 || target.eq_ignore_ascii_case(&format!("{}s/{}", object.kind(), object.name()))

@@ -115,6 +115,14 @@ fn a_dump_gives_the_same_cause_and_what_it_lacks_is_not_missing() {
     diagnose("get all,secrets,events -o yaml").exits(1).has_row(&["Secret/db", "MissingSecret"]);
     diagnose("get all -o json").exits(1).says("not in the dump").never_says("MissingSecret");
     diagnose(&format!("cluster-info dump --namespaces {}", f.ns)).exits(1).has_row(&["log:", "no such table"]);
+    f.ns.apply(&SERVICE.replace("app: web", "app: webb"));
+    let appended = folder.path().join("appended.yaml");
+    std::fs::write(
+        &appended,
+        ["services", "deployments,pods"].map(|kinds| f.kubectl(&format!("get {kinds} -o yaml")).ok().stdout).concat(),
+    )
+    .unwrap();
+    f.ksync(&format!("diagnose -f {} svc/web", appended.display())).ok().says("Deployment/web comes closest");
     diagnose("get pods").exits(2).notes("holds no Kubernetes objects");
 }
 

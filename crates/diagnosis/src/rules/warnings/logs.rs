@@ -4,6 +4,7 @@ use ksync_manifest::Object;
 
 use crate::case::{Case, last_seen};
 use crate::json::{Json, holds};
+use crate::logs::Log;
 use crate::rules::container::Container;
 use crate::rules::{evidence, probe};
 use crate::warning::Warning;
@@ -36,11 +37,11 @@ pub(in crate::rules) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
         .unwrap_or_default();
     for container in Container::all(pod).filter(|each| each.running_since().is_some()).take(MOST_CONTAINERS) {
         failing_probe(case, &container, &failures);
-        let Some(log) = case.log(pod, container.name(), false) else { continue };
+        let Some(line) = case.log(pod, container.name(), false).and_then(Log::repeated_error) else { continue };
         let leads = case.trail.node_weights().map(|suspect| suspect.faults.len()).sum::<usize>();
-        let is_explained = evidence::search(case, &container, log)
+        let is_explained = evidence::search(case, &container, Log(line))
             && case.trail.node_weights().map(|suspect| suspect.faults.len()).sum::<usize>() > leads;
-        if let Some(line) = log.repeated_error().filter(|_| !is_explained) {
+        if !is_explained {
             let fault = container.fault(reason::REPEATED_ERROR, "keeps logging an error").quote(line).field("");
             Warning::along(&[pod], fault.hint(format!("Read the rest with {}.", container.logs()))).report(case, &[]);
         }

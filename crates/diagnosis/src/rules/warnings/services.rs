@@ -5,18 +5,18 @@ use serde_json::Value;
 
 use super::around;
 use crate::case::Case;
-use crate::edges::table::NETWORK_POLICY;
+use crate::edges::table::{NETWORK_POLICY, POD, WORKLOADS};
 use crate::edges::{containers, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, created};
 use crate::network::{Direction, opens};
 use crate::proposal::pod_count;
-use crate::reason;
 use crate::rules::calls::{port_of, target_of};
 use crate::rules::probe::port_name;
-use crate::rules::service::{backends, selects};
+use crate::rules::service::{backends, nearest_miss, selects, workloads_in};
 use crate::warning::Warning;
 use crate::words::listing;
+use crate::{Filter, Labels, Query, reason};
 
 /// How long a cloud may take to give an address.
 const ADDRESS_GRACE: i64 = 60;
@@ -29,6 +29,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
         backends(case, service)
     };
     let idle = (!is_plan).then(|| nobody_behind(case, service, &behind)).flatten();
+    let idle = idle.or_else(|| (!is_plan && behind.is_empty()).then(|| selects_no_pod(case, service)).flatten());
     let running: Vec<_> = behind.into_iter().filter(|backend| pod_count(backend) > 0).collect();
     for fault in [idle, undeclared_port(service, &running), foreign_workload(service, &running)].into_iter().flatten() {
         Warning::along(&[service], fault).report(case, &running);
@@ -42,6 +43,22 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, service: &'a Object) {
             .field("spec.type");
         Warning::along(&[service], fault.hint(hint)).report(case, &[]);
     }
+}
+
+/// It is a cause only if every kind of workload can be read, and few dumps have them all.
+fn selects_no_pod(case: &mut Case<'_>, service: &Object) -> Option<Fault> {
+    let (spec, namespace) = (&service["spec"], service.namespace());
+    let selector = Some(Labels::from_map(&spec["selector"]))
+        .filter(|own| !own.is_empty() && spec["clusterIP"] != "None" && spec["type"] != "ExternalName")?;
+    let is_blind = WORKLOADS.iter().any(|kind| case.read_optional(&Query::all(*kind, namespace)).is_none());
+    let pods = case.read_optional(&Query::new(POD, namespace, Filter::Labels(selector.clone())))?;
+    let hint = match nearest_miss(service, &workloads_in(case, namespace)) {
+        Some((workload, key, _)) => format!("{workload} comes closest. Compare its label {key}."),
+        None => "Correct the selector, or deploy the workload that it is meant for.".to_owned(),
+    };
+    let message = format!("{service} has no endpoints: its selector {selector} matches no Pod");
+    (is_blind && pods.is_empty())
+        .then(|| Fault::new(reason::NO_READY_ENDPOINTS, message).field("spec.selector").hint(hint))
 }
 
 pub(super) fn nobody_behind(case: &mut Case<'_>, service: &Object, behind: &[&Object]) -> Option<Fault> {
