@@ -1,6 +1,7 @@
 # The Pod requests more CPU than any node has.
 # expect: Unschedulable Pod/web-*
 # says: requests cpu: 500
+# says: The largest node has
 # field: spec.template.spec.containers[name=app].resources.requests.cpu
 # beforehand: warned with request more cpu
 ---

@@ -192,3 +192,28 @@ fn a_crash_after_a_change_of_configuration_is_blamed_on_the_key() {
     assert_origin(&cause.origin, "web/settings.yaml:5", &bad);
     f.ksync("diagnose web").says("good → bad").never_says("Git did not change");
 }
+
+#[test]
+fn a_crash_is_blamed_on_the_key_of_a_generated_config_map_too() {
+    let f = Fixture::new("blame-generated");
+    let container = json!({
+        "command": ["sh", "-c", "test $value = good && exec sleep 86400; exit 3"],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "readinessProbe": {"exec": {"command": ["true"]}, "periodSeconds": 1},
+    });
+    let generator = |value| {
+        format!("resources: [app.yaml]\nconfigMapGenerator:\n- name: settings\n  literals:\n  - value={value}\n")
+    };
+    f.deploy(
+        "web",
+        json!({}),
+        &[
+            ("web/app.yaml", &deployment_with("web", json!({}), container)),
+            ("web/kustomization.yaml", &generator("good")),
+        ],
+    );
+    let bad = f.commit("Change the value", &[("web/kustomization.yaml", &generator("bad"))]);
+    let cause = wait_cause(&f, "CrashLoopBackOff");
+    assert_contains(&cause.describe_field(), "data.value of ConfigMap/settings-");
+    assert_origin(&cause.origin, "web/kustomization.yaml:5", &bad);
+}

@@ -124,6 +124,17 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     let fault = |state: &str| Fault::new(&reason::missing(kind), format!("{kind} {name:?} {state}, {user}"));
     if let Some(taken) = case.proposal().and_then(|proposal| pruned_source(proposal, link)) {
         let hint = format!("Keep {taken} in git, or change {from} so that it does not need it.");
+        // Pruning waits for as long as a Pod needs the object.
+        if taken.id() == link.id() && link.need != Need::Always {
+            let message = format!(
+                "{kind} {name:?} is pruned once it is free, but {from} still needs it. It stays for now, and a new installation would lack it"
+            );
+            return case.blame(
+                link.target.clone(),
+                &link.field,
+                Fault::new(&reason::missing(kind), message).hint(hint),
+            );
+        }
         let state = if taken.id() == link.id() {
             "is pruned".to_owned()
         } else {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod details;
+mod hosted;
 mod operators;
 mod predictions;
 mod properties;

@@ -140,3 +140,14 @@ fn a_warning_changes_neither_health_nor_the_exit_code() {
     f.ksync("diagnose web").ok().never_says("warning");
     f.ksync("impact service/db").says("Deployment/web").says("calls db");
 }
+
+#[test]
+fn the_log_of_a_deleted_hook_is_said_to_be_gone() {
+    let f = Fixture::new("diagnose-hook");
+    let marks = json!({"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/hook-delete-policy": "HookFailed"});
+    let commit = f.commit("Add web", &[("web/a.yaml", &annotated(&job("migrate", "exit 7", json!({})), marks))]);
+    f.app("web", automatic());
+    f.wait_phase("web", &commit, Phase::Failed);
+    f.wait("its Pod is gone", || f.ns.list("pods").is_empty().then_some(()).ok_or_else(String::new));
+    f.ksync("diagnose web").exits(1).says("HookFailed").has_row(&["log:", "gone"]);
+}

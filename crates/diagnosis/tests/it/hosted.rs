@@ -1,0 +1,51 @@
+//! What other runtimes, autoscalers and operators do, which the test cluster lacks.
+
+use ksync_api::HealthState;
+use serde_json::json;
+
+use crate::world::*;
+
+#[test]
+fn the_words_of_crun_and_cri_o_are_understood() {
+    for (reason, said, wanted) in [
+        (
+            "CreateContainerError",
+            "container create failed: executable file `serve` not found in $PATH: No such file or directory",
+            "does not exist",
+        ),
+        (
+            "ErrImagePull",
+            "choosing an image from manifest list docker://app:1: no image found in manifest list for architecture arm64",
+            "platform",
+        ),
+    ] {
+        let mut failing = pod("a", json!({"state": {"waiting": {"reason": reason, "message": said}}}));
+        failing["spec"]["containers"][0] = json!({"name": "app", "image": "app:1", "command": ["serve"]});
+        let causes = judge(&subject(&[deployment(1, 0)]), &[replica_set(), failing], 60).0.causes;
+        assert!(causes[0].message.replace(said, "").contains(wanted), "{causes:?}");
+    }
+}
+
+#[test]
+fn an_autoscaler_has_twenty_seconds_to_react() {
+    let state = |now| {
+        judge(&subject(&[deployment(1, 0)]), &[replica_set(), pending("a", 1)], now)
+            .0
+            .health
+            .into_values()
+            .next()
+            .unwrap()
+            .state
+    };
+    assert_eq!([19, 21].map(state), [HealthState::Progressing, HealthState::Degraded]);
+}
+
+#[test]
+fn an_operator_of_the_same_application_has_time_to_make_its_secret() {
+    let database = object("example.com/v1", "Database", "db", None, json!({}), json!({"phase": "Ready"}));
+    let lacks_it = |now| {
+        let report = judge(&subject(&[deployment(1, 0), database.clone()]), &[replica_set(), unconfigured("a")], now).0;
+        report.health.values().any(|verdict| verdict.state == HealthState::Degraded)
+    };
+    assert_eq!([100, 130].map(lacks_it), [false, true]);
+}
