@@ -114,7 +114,11 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         | "RegistryUnavailable"
         | "SignatureValidationFailed" => image::examine(case, container),
         "CreateContainerConfigError" => configuration(case, container, said),
-        "CreateContainerError" | "RunContainerError" if was_cancelled(said) => {}
+        "CreateContainerError" | "RunContainerError" if was_cancelled(said) => {
+            forgotten_crash(case, container)
+                .into_iter()
+                .for_each(|fault| case.find(fault.transient_if(container.is_retried_by_its_job())));
+        }
         "CreateContainerError" | "RunContainerError" => case.find(cannot_start(container, said)),
         "PostStartHookError" => case.find(hook_failed(container)),
         _ => {
@@ -153,7 +157,8 @@ fn configuration<'a>(case: &mut Case<'a>, container: &Container<'a>, said: &str)
 /// Finds the fault of a container that is restarted again and again, and tells whether there is one.
 fn keeps_restarting<'a>(case: &mut Case<'a>, container: &Container<'a>) -> bool {
     let (end, is_running) = (container.last_end(), container.running_since().is_some());
-    if let Some(fault) = end.is_null().then(|| forgotten_crash(case, container)).flatten() {
+    let is_forgotten = end.is_null() || end["reason"] == "StartError" && was_cancelled(end["message"].text());
+    if let Some(fault) = is_forgotten.then(|| forgotten_crash(case, container)).flatten() {
         case.find(fault.transient_if(container.is_retried_by_its_job()));
         return true;
     }
@@ -206,8 +211,8 @@ fn crash_loop<'a>(case: &mut Case<'a>, container: &Container<'a>) -> Fault {
     keeps_exiting(container, container.last_end()["exitCode"].int())
 }
 
-/// The kubelet removes an init container's last instance, and may show the next one without it. The earlier cause
-/// then remains until that one has run for a while.
+/// The kubelet removes an init container's last instance, and may show the next one without it. A busy one may also
+/// call off a start. The earlier cause then remains until an instance has run for a while.
 fn forgotten_crash(case: &mut Case<'_>, container: &Container<'_>) -> Option<Fault> {
     let code = case
         .earlier(container.pod)

@@ -49,3 +49,15 @@ fn an_operator_of_the_same_application_has_time_to_make_its_secret() {
     };
     assert_eq!([100, 130].map(lacks_it), [false, true]);
 }
+
+#[test]
+fn a_crash_loop_keeps_its_pod_when_a_busy_kubelet_calls_off_a_start() {
+    let mut subject = subject(&[deployment(2, 0)]);
+    subject.previous = judge(&subject, &[replica_set(), crashing("b")], 3).0.causes;
+    let said = "failed to start containerd task: context canceled";
+    let ended = json!({"terminated": {"reason": "StartError", "exitCode": 128, "message": said}});
+    for state in [json!({"waiting": {"reason": "RunContainerError", "message": said}}), ended] {
+        let interrupted = pod("b", json!({"restartCount": 4, "state": state}));
+        assert_eq!(judge(&subject, &[replica_set(), crashing("a"), interrupted], 20).0.causes, subject.previous);
+    }
+}

@@ -204,7 +204,7 @@ fn describe(findings: &Findings, logs: &[Option<Log>]) -> Text {
         text.labelled("  ", style::BAD, &format!("{}: ", failure.reason), &failure.message);
     }
     if findings.failure.as_ref().is_some_and(|failure| failure.reason == ksync_api::reason::HOOK_FAILED)
-        && findings.causes.is_empty()
+        && findings.causes.iter().all(|cause| cause.reason == ksync_diagnosis::reason::TERMINATING)
     {
         text.labelled(
             "  ",
