@@ -203,6 +203,14 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
         true => has_hidden_reads || event["reason"] != reason::FAILED_MOUNT,
         false => is_overdue,
     });
+    // A kubelet that has seen the Pod before its PVC's binding tries again only minutes later.
+    let is_about_binding = |event: &&Object| event["message"].text().contains("PVC is not bound");
+    let mut claims = crate::edges::links(pod).into_iter().filter(|link| link.target.kind == "PersistentVolumeClaim");
+    if events.iter().any(is_about_binding)
+        && claims.all(|link| case.peek(&link.id()).object().is_some_and(|pvc| pvc["status"]["phase"] == "Bound"))
+    {
+        events.retain(|event| !is_about_binding(event));
+    }
     let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
     let (fault, event) = if let Some(event) = latest(&[reason::FAILED_CREATE_POD_SANDBOX]) {
         let fault = Fault::new(reason::FAILED_CREATE_POD_SANDBOX, "the node cannot set up the Pod's sandbox");

@@ -61,3 +61,20 @@ fn a_crash_loop_keeps_its_pod_when_a_busy_kubelet_calls_off_a_start() {
         assert_eq!(judge(&subject, &[replica_set(), crashing("a"), interrupted], 20).0.causes, subject.previous);
     }
 }
+
+#[test]
+fn a_complaint_about_a_pvc_that_is_bound_by_now_is_no_cause() {
+    let is_explained = |phase: &str| {
+        let mut waiting = pod("a", json!({"state": {"waiting": {"reason": "ContainerCreating"}}}));
+        waiting["spec"]["containers"][0] = json!({"name": "app"});
+        waiting["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        waiting["status"]["conditions"] =
+            json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": time(0)}]);
+        let mut event = object("v1", "Event", "mount", None, json!({}), json!({}));
+        (event["reason"], event["message"]) =
+            (json!("FailedMount"), json!("error processing PVC shop/data: PVC is not bound"));
+        let claim = object("v1", "PersistentVolumeClaim", "data", None, json!({}), json!({"phase": phase}));
+        judge(&subject(&[deployment(1, 0)]), &[replica_set(), waiting, event, claim], 60).0.explained
+    };
+    assert_eq!(["Pending", "Bound"].map(is_explained), [true, false]);
+}
