@@ -137,8 +137,10 @@ impl Desired {
         let mut scopes = target.scopes.clone();
         scopes.extend(manifests.iter().filter_map(|manifest| defined_scope(&manifest.object)));
         let (mut desired, mut generated) = (Self::default(), Vec::new());
-        let services: Vec<_> = manifests.iter().map(|one| &one.object).filter(|one| one.is("", "Service")).collect();
+        let numbered = repeats::services(manifests.iter().map(|one| &one.object));
+        let services: Vec<_> = numbered.values().map(|(service, _)| service).collect();
         for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
+            let (object, notes) = numbered.get(&index).map_or((object, &[][..]), |(service, notes)| (service, notes));
             let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
             let role = hook::role(object).map_err(invalid)?;
             let mut object = object.clone();
@@ -156,7 +158,7 @@ impl Desired {
                 fill_null_strings(&mut object);
             }
             let shortened = repeats::remove(&mut object, &services).map_err(invalid)?;
-            let warnings = shortened.iter().flat_map(|list| &list.warnings);
+            let warnings = shortened.iter().flat_map(|list| &list.warnings).chain(notes);
             desired.notes.extend(warnings.map(|warning| format!("{object} ({origin}): {warning}")));
             target.owner.mark(&mut object);
             let [volatile, secret]: [Vec<_>; 2] = [volatile, secret].map(|pointers| {

@@ -74,6 +74,21 @@ impl Comparison {
         Self { changes, conflicts: conflicts.into_iter().collect(), ownership_moves: true, ..Self::default() }
     }
 
+    /// For a patch after which the server has no `managedFields` to show.
+    pub(crate) fn of_patch(live: &Object, intent: &Object, result: &Object) -> Self {
+        let is_changed = |path: &FieldPath| path.get(live.value()) != path.get(result.value());
+        let taken = |entry: &Value| {
+            let (manager, paths) = (manager_of(entry).to_owned(), FieldSet::of_entry(entry).leaves().into_iter());
+            paths.filter(is_changed).map(move |path| Conflict { path, manager: manager.clone() })
+        };
+        let conflicts = entries(live).iter().filter(|entry| !is_ours(entry)).flat_map(taken).collect();
+        let applied = Object::new(FieldSet::ours(&[live]).extract(live.value()));
+        let mut changes = Self::of_manifests(&applied, intent).changes;
+        changes.iter_mut().for_each(|change| change.before = change.path.get(live.value()).cloned());
+        changes.retain(|change| is_changed(&change.path));
+        Self { changes, conflicts, ownership_moves: true, ..Self::default() }
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
     }

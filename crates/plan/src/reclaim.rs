@@ -1,7 +1,7 @@
 //! A change of `managedFields` alone, after which an apply can succeed.
 //!
 //! An apply removes the fields that only ksync owns and that the manifest lacks. So to remove any other, ksync first
-//! makes it its own. No value changes until the apply, so a restart in between does no harm.
+//! makes it its own. Apart from `new_values`, no value changes until the apply, so a restart in between does no harm.
 
 use ksync_api::keys::FIELD_MANAGER;
 use ksync_manifest::Object;
@@ -16,6 +16,8 @@ pub struct Reclaim {
     pub(crate) paths: Vec<FieldPath>,
     /// Whether to give every entry the object's API version, because the server cannot convert between them.
     pub(crate) updates_versions: bool,
+    /// A merge patch that must come first, because the live values have types that the CRD no longer allows.
+    pub new_values: Option<Value>,
 }
 
 impl Reclaim {
@@ -91,7 +93,7 @@ mod tests {
         let live = Object::new(json!({"apiVersion": "v2", "metadata": {"managedFields": before}}));
         let path =
             FieldPath(vec![Segment::Field("ports".into()), Segment::Keyed([("port".into(), "1".into())].into())]);
-        let after = Reclaim { paths: vec![path], updates_versions: true }.managed_fields(&live);
+        let after = Reclaim { paths: vec![path], updates_versions: true, new_values: None }.managed_fields(&live);
         let ours = entry(FIELD_MANAGER, "v2", json!({"f:ports": {r#"k:{"port":1}"#: {}}}));
         assert_eq!(after, json!([ours, entry("edit", "v2", json!({"f:a": {}}))]));
     }

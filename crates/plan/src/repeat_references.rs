@@ -39,40 +39,63 @@ pub(crate) fn keep_variables(object: &mut Object, container: &str) {
     changes.into_iter().for_each(|(index, value)| set(object, &format!("{container}/env/{index}/value"), value));
 }
 
+/// The names of a repeated port.
+fn names_of<'a>(port: &Value, ports: &'a [Value]) -> BTreeSet<&'a str> {
+    let key = |port: &Value| (port["containerPort"].as_i64(), port["protocol"].as_str().unwrap_or("TCP").to_owned());
+    let same: Vec<_> = ports.iter().filter(|other| key(other) == key(port)).collect();
+    same.iter().filter(|_| same.len() > 1).filter_map(|other| other["name"].as_str()).collect()
+}
+
+fn is_selected(service: &Object, object: &Object, spec: &str) -> bool {
+    let labels = object.value().pointer(&format!("{}metadata/labels", spec.trim_end_matches("spec")));
+    let selector = &service["spec"]["selector"];
+    selector.is_object() && selects(&json!({"matchLabels": selector}), labels.unwrap_or(&Value::Null))
+}
+
+fn is_target(name: &str, (object, spec): (&Object, &str), services: &[&Object]) -> bool {
+    let selecting = services.iter().filter(|service| is_selected(service, object, spec));
+    selecting.flat_map(|service| service.items("/spec/ports")).any(|port| port["targetPort"] == name)
+}
+
+/// The lists of ports of all containers, each with its object and the pointer to its Pod spec.
+pub(crate) type PortLists<'a> = [((&'a Object, &'static str), &'a [Value])];
+
+/// A port can keep only the first of the names that Services use, so a Service gets its number for any other.
+/// Gives a warning for each.
+pub(crate) fn number_targets(service: &mut Object, lists: &PortLists<'_>, services: &[&Object]) -> Vec<String> {
+    let selected: Vec<_> = lists.iter().filter(|((object, spec), _)| is_selected(service, object, spec)).collect();
+    let number_for = |name: &str| {
+        let all = selected.iter().flat_map(|(pod, ports)| ports.iter().map(move |port| (*pod, port, *ports)));
+        let named: Vec<_> = all.filter(|(_, port, _)| port["name"] == name).collect();
+        let (_, lost, _) = named.iter().find(|(pod, port, ports)| {
+            names_of(port, ports).into_iter().any(|other| other < name && is_target(other, *pod, services))
+        })?;
+        let number = &lost["containerPort"];
+        named.iter().all(|(_, port, _)| port["containerPort"] == *number).then(|| number.clone())
+    };
+    let mut warnings = Vec::new();
+    for index in 0..service.items("/spec/ports").len() {
+        let name = service["spec"]["ports"][index]["targetPort"].as_str().unwrap_or_default();
+        let Some(number) = number_for(name) else { continue };
+        warnings.push(format!("the targetPort {name} is applied as {number}, because that port has another name too"));
+        set(service, &format!("/spec/ports/{index}/targetPort"), number);
+    }
+    warnings
+}
+
 /// Gives a repeated port the name that a Service uses, and lets the probes use its number.
 pub(crate) fn keep_port_names(
     object: &mut Object,
     (spec, container): (&str, &str),
     services: &[&Object],
 ) -> Result<(), String> {
-    let ports = object.items(&format!("{container}/ports"));
-    let labels =
-        object.value().pointer(&format!("{}metadata/labels", spec.trim_end_matches("spec"))).unwrap_or(&Value::Null);
-    let is_selected = |service: &&&Object| {
-        selects(&json!({"matchLabels": service["spec"]["selector"]}), labels) && service["spec"]["selector"].is_object()
-    };
-    let is_target = |name: &&str| {
-        services
-            .iter()
-            .filter(is_selected)
-            .flat_map(|service| service.items("/spec/ports"))
-            .any(|port| port["targetPort"] == *name)
-    };
-    let key = |port: &Value| {
-        (
-            port["containerPort"].as_i64(),
-            port["protocol"].as_str().is_some_and(|own| own != "TCP").then(|| port["protocol"].clone()),
-        )
-    };
-    let mut changes = Vec::new();
+    let (ports, mut changes) = (object.items(&format!("{container}/ports")), Vec::new());
     for (index, port) in ports.iter().enumerate() {
-        let names: BTreeSet<_> =
-            ports.iter().filter(|other| key(other) == key(port)).filter_map(|other| other["name"].as_str()).collect();
-        if ports.iter().filter(|other| key(other) == key(port)).count() < 2 || names.is_empty() {
+        let (names, number) = (names_of(port, ports), &port["containerPort"]);
+        if names.is_empty() {
             continue;
         }
-        let number = &port["containerPort"];
-        match names.iter().copied().filter(is_target).collect::<Vec<_>>()[..] {
+        match names.into_iter().filter(|name| is_target(name, (object, spec), services)).collect::<Vec<_>>()[..] {
             [] => {}
             [name] => {
                 let mut named = port.clone();
@@ -81,7 +104,7 @@ pub(crate) fn keep_port_names(
             }
             [one, other, ..] => {
                 return Err(format!(
-                    "Services use the port {number} as both {one} and {other}, and server-side apply can keep only one name. Refer to it by its number in targetPort"
+                    "Services use the port {number} as both {one} and {other}, and server-side apply can keep only one name. Other Pods have {other} at another number, so give this port only one of the names"
                 ));
             }
         }

@@ -1,5 +1,7 @@
 //! List items that a manifest repeats. `kubectl apply` and Helm take them, and server-side apply does not.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ksync_manifest::Object;
 use serde_json::Value;
 
@@ -19,6 +21,34 @@ pub(crate) struct Shortened {
     /// For each earlier position, the new one.
     positions: Vec<usize>,
     pub(crate) warnings: Vec<String>,
+}
+
+/// The Services among the objects as they can be applied, each with the warnings about it, by its index.
+pub(crate) fn services<'a>(
+    objects: impl Iterator<Item = &'a Object> + Clone,
+) -> BTreeMap<usize, (Object, Vec<String>)> {
+    let ports_of = |object: &'a Object| {
+        POD_SPECS.into_iter().flat_map(move |spec| {
+            let containers = ["initContainers", "containers"].map(|name| object.items(&format!("{spec}/{name}")));
+            containers
+                .into_iter()
+                .flatten()
+                .filter_map(move |one| Some(((object, spec), &one["ports"].as_array()?[..])))
+        })
+    };
+    let lists: Vec<_> = objects.clone().filter(|object| is_built_in(object)).flat_map(ports_of).collect();
+    let has_repeats = |ports: &[Value]| {
+        ports.iter().map(|port| port["containerPort"].as_i64()).collect::<BTreeSet<_>>().len() < ports.len()
+    };
+    let lists = if lists.iter().any(|(_, ports)| has_repeats(ports)) { &lists[..] } else { &[] };
+    let services = objects.enumerate().filter(|(_, object)| object.is("", "Service"));
+    let all: Vec<_> = services.clone().map(|(_, service)| service).collect();
+    let numbered = |(index, service): (usize, &Object)| {
+        let mut service = service.clone();
+        let warnings = repeat_references::number_targets(&mut service, lists, &all);
+        (index, (service, warnings))
+    };
+    services.map(numbered).collect()
 }
 
 /// Keeps one item for each key, with the last value. `services` may name the object's ports.
@@ -133,13 +163,17 @@ mod tests {
                 json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}}),
             );
             let ports: Vec<_> = targets.iter().map(|name| json!({"targetPort": name})).collect();
-            let service = Object::new(json!({"spec": {"selector": {"app": "web"}, "ports": ports}}));
-            remove(&mut pod, &[&service]).map(|_| pod["spec"]["containers"][0].clone())
+            let service = Object::new(
+                json!({"apiVersion": "v1", "kind": "Service", "spec": {"selector": {"app": "web"}, "ports": ports}}),
+            );
+            let (service, _) = services([&pod, &service].into_iter()).remove(&1).unwrap();
+            remove(&mut pod, &[&service]).unwrap();
+            (pod["spec"]["containers"][0].clone(), service["spec"]["ports"].clone())
         };
         let wanted =
             json!({"ports": [{"name": "http", "containerPort": 80}], "readinessProbe": {"httpGet": {"port": 80}}});
-        assert_eq!(after(&["http"]), Ok(wanted));
-        assert!(after(&["http", "metrics"]).unwrap_err().contains("by its number"));
+        assert_eq!(after(&["http"]), (wanted.clone(), json!([{"targetPort": "http"}])));
+        assert_eq!(after(&["metrics", "http"]), (wanted, json!([{"targetPort": 80}, {"targetPort": "http"}])));
     }
 
     #[test]

@@ -78,6 +78,8 @@ pub enum Flaw {
     Admission,
     /// The server may have failed to convert it to the API version of one of its managers.
     Conversion,
+    /// The live object no longer fits its CRD at these fields, so the server cannot merge anything into it.
+    OutdatedTypes(Vec<String>),
     Other,
 }
 

@@ -52,6 +52,8 @@ pub struct Step {
     pub blocked: Option<Failure>,
     /// What blocks the step, without the name and the file of the object.
     pub problem: String,
+    /// Whether it would be blocked even if the Application's own objects gave up their ports and addresses.
+    pub has_outside_obstacle: bool,
     /// The fields that block the step because they cannot be changed in place.
     pub immutable_fields: Vec<String>,
     /// Why an object that git no longer has is not pruned.
@@ -235,7 +237,7 @@ impl Step {
     /// Lifts that block if `applied`, an earlier state of the object, has set every field in conflict.
     pub(crate) fn take_back_edits(&mut self, applied: &Object) {
         if self.comparison.conflicts.iter().all(|conflict| conflict.path.get(applied.value()).is_some()) {
-            self.blocked = None;
+            self.force();
             self.warnings.push(
                 "the fields in conflict were edited after ksync had set them, so self-heal takes them back".to_owned(),
             );

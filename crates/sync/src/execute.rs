@@ -8,7 +8,7 @@ use ksync_plan::{
     Handover, Reclaim, Rejection, Write, Written, has_same_managers, why_not_deleted, without_previous_deployers,
 };
 use ksync_rollout::{Batch, Execution};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::CONCURRENT_REQUESTS;
 use crate::dependents::release_pvcs;
@@ -167,6 +167,9 @@ async fn take_over(
     planned: &Object,
     reclaim: &Reclaim,
 ) -> Result<Option<Object>, Error> {
+    if let Some(values) = &reclaim.new_values {
+        return retype(cluster, kind, planned, values).await;
+    }
     let mut live = planned.clone();
     for _ in 0..MOST_TRIES {
         let metadata =
@@ -180,6 +183,18 @@ async fn take_over(
         live = newer;
     }
     Ok(None)
+}
+
+/// The server drops the `managedFields` of an object that does not fit its schema, so they are put back afterwards.
+async fn retype(cluster: &Cluster, kind: &Kind, planned: &Object, values: &Value) -> Result<Option<Object>, Error> {
+    let (namespace, name, mut values) = (planned.namespace(), planned.name(), values.clone());
+    values["metadata"]["resourceVersion"] = planned.resource_version().into();
+    match cluster.merge_patch(kind, namespace, name, &values).await {
+        Err(error) if error.is_conflict() => return Ok(None),
+        patched => patched?,
+    };
+    let metadata = json!({"uid": planned.uid(), "managedFields": planned["metadata"]["managedFields"]});
+    cluster.merge_patch(kind, namespace, name, &json!({"metadata": metadata})).await.map(Some)
 }
 
 /// Force takes every conflict, so it is tied to a version that has only those of `planned`. `None` if there is none.

@@ -78,6 +78,11 @@ fn flaw(refusal: &ApiError) -> Flaw {
     match refusal.code {
         _ if says(&["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]) => Flaw::Admission,
         422 => Flaw::Invalid(refusal.fields.iter().map(|cause| cause.field.clone()).collect()),
+        _ if says(&["typed live object"]) => {
+            let fields =
+                refusal.message.split_whitespace().filter_map(|word| word.strip_prefix('.')?.strip_suffix(':'));
+            Flaw::OutdatedTypes(fields.map(str::to_owned).collect())
+        }
         // That one is about the manifest itself.
         500 if !says(&["typed patch"]) => Flaw::Conversion,
         _ => Flaw::Other,

@@ -28,7 +28,10 @@ pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
     let (own, complaint, is_deleted) = (&step.object, &*step.problem, other.work == Work::Delete);
     let says = |words: &str| complaint.contains(words);
     let is_nearby = live.namespace() == own.namespace();
-    if other.hook.is_some() || ![reason::APPLY_REFUSED, reason::WEBHOOK_UNAVAILABLE].contains(&&*failure.reason) {
+    if step.has_outside_obstacle
+        || other.hook.is_some()
+        || ![reason::APPLY_REFUSED, reason::WEBHOOK_UNAVAILABLE].contains(&&*failure.reason)
+    {
         return false;
     }
     let is_by_policy = says("denied the request") || says("ValidatingAdmissionPolicy");

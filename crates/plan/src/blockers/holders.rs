@@ -46,14 +46,18 @@ pub(super) fn share_an_address(one: &Object, other: &Object) -> bool {
     one.group_kind() == other.group_kind() && !addresses(one).is_disjoint(&addresses(other))
 }
 
+pub(crate) fn node_ports(service: &Object) -> impl Iterator<Item = &Value> {
+    let ports = service.items("/spec/ports").iter().map(|port| &port["nodePort"]);
+    ports.chain([&service["spec"]["healthCheckNodePort"]]).filter(|port| port.is_number())
+}
+
 fn addresses(object: &Object) -> BTreeSet<String> {
     let spec = &object["spec"];
     let is_set = |value: &&Value| !value.is_null() && *value != "" && *value != "None" && *value != 0;
     match object.kind() {
         "Service" => {
-            let ports = object.items("/spec/ports").iter().map(|port| &port["nodePort"]);
-            let own = ["clusterIP", "loadBalancerIP", "healthCheckNodePort"].map(|name| &spec[name]);
-            ports.chain(own).filter(is_set).map(Value::to_string).collect()
+            let own = ["clusterIP", "loadBalancerIP"].map(|name| &spec[name]);
+            node_ports(object).chain(own).filter(is_set).map(Value::to_string).collect()
         }
         "Ingress" => {
             let routes = |rule: &Value| {

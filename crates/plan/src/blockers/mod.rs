@@ -6,6 +6,7 @@ mod schema;
 
 use ksync_api::reason;
 
+pub(crate) use self::holders::node_ports;
 use crate::changeset::Changeset;
 use crate::marks::Owner;
 use crate::options;
@@ -121,7 +122,9 @@ impl Changeset {
         let is_definition = |step: &&Step| step.stage.is_some() && step.object.kind() == "CustomResourceDefinition";
         let definitions: Vec<_> = self.steps.iter().filter(is_definition).map(|step| step.object.clone()).collect();
         for step in self.steps.iter_mut().filter(|step| step.is_checked_at_apply && step.stage.is_some()) {
-            if let Some(problem) = definitions.iter().find_map(|definition| schema::violation(definition, &step.object))
+            if let Some(problem) = definitions
+                .iter()
+                .find_map(|definition| schema::violation(definition, &step.object, step.live.as_ref()))
             {
                 (step.is_checked_at_apply, step.warnings) = (false, Vec::new());
                 step.block(reason::APPLY_REFUSED, &problem);

@@ -5,16 +5,12 @@ use ksync_manifest::Object;
 use serde_json::{Value, json};
 
 use super::lookup::{self, Requests, Stop};
+use crate::blockers::node_ports;
 use crate::observations::Observations;
 use crate::request::Request;
 use crate::step::{Step, Work};
 
 const TAKEN: &str = "is already allocated";
-
-fn node_ports(service: &Object) -> impl Iterator<Item = &Value> {
-    let ports = service.items("/spec/ports").iter().map(|port| &port["nodePort"]);
-    ports.chain([&service["spec"]["healthCheckNodePort"]]).filter(|port| port.is_number())
-}
 
 /// Checks a new object as if `holders` had given up their ports and their share of a quota.
 pub(super) fn validate_after(seen: &Observations, object: &Object, holders: &[&Object]) -> Result<(), Stop> {
@@ -57,6 +53,7 @@ pub(super) fn check(seen: &Observations, steps: &mut [Step]) -> Result<(), Vec<R
                     rejection.reason,
                     &rejection.problem.replace(TAKEN, "belongs to a Service outside this Application"),
                 );
+                step.has_outside_obstacle = true;
             }
             checked => checked.unwrap_or_else(|stop| requests.settle(step, stop)),
         }

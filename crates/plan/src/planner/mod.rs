@@ -14,7 +14,7 @@ mod update;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ksync_api::Operation;
+use ksync_api::{Operation, reason};
 use ksync_manifest::{Object, ObjectId};
 
 pub use self::deletions::guard_deletions;
@@ -135,6 +135,13 @@ impl Planner<'_> {
             None => self.examine(&mut step, &id, is_applied, earlier),
         };
         examined.unwrap_or_else(|stop| requests.settle(&mut step, stop));
+        // The cluster does not serve the object's new API version yet.
+        if let Some(live) = self.inventory.get(&id).filter(|_| step.work == Work::Create && step.hook.is_none())
+            && step.blocked.as_ref().is_some_and(|failure| failure.reason == reason::UNKNOWN_KIND)
+        {
+            (step.work, step.comparison) = (Work::Update, Comparison::of_replacement(live, &step.object));
+            step.notes.push(format!("it moves from {} to {}", live.api_version(), step.object.api_version()));
+        }
         step.was_absent_earlier = self.seen.was_absent(&id);
         if (step.work == Work::Create || step.displaces()) && requests.is_empty() {
             step.comparison = Comparison::of_new(&step.object);

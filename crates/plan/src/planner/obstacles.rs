@@ -6,7 +6,7 @@ use super::lookup::{self, Stop};
 use crate::diff::Comparison;
 use crate::hand_edits::dropped_hotfixes;
 use crate::ignore::Ignore;
-use crate::merge::Merge;
+use crate::merge::{Merge, merge_patch};
 use crate::observations::{Live, Observations, Verdict};
 use crate::ownership::{FieldSet, entries, previous_deployers};
 use crate::path::{FieldPath, Segment};
@@ -74,6 +74,7 @@ impl Subject<'_> {
                     });
                 }
             }
+            Err(refusal) if changes_all(live, &merge.merged, &refusal.flaw) => return self.retype(intent, &merge),
             Err(refusal) => {
                 let has_other_versions = entries(live).iter().any(|entry| entry["apiVersion"] != live.api_version());
                 updates_versions = refusal.flaw == Flaw::Conversion && has_other_versions;
@@ -85,9 +86,24 @@ impl Subject<'_> {
         }
         paths.sort();
         paths.dedup();
-        let (reclaim, result) = self.search(&merge, Reclaim { paths, updates_versions }, rejection)?;
+        let (reclaim, result) =
+            self.search(&merge, Reclaim { paths, updates_versions, new_values: None }, rejection)?;
         let comparison = Comparison::with_reclaim(live, &result, &reclaim, &free);
         Ok(Outcome { comparison, result: Some(result), warnings: Vec::new(), reclaim: Some(reclaim) })
+    }
+
+    /// Only a patch that does not look at the old values can give them their new types.
+    fn retype(&self, intent: &Object, merge: &Merge) -> Result<Outcome, Stop> {
+        let live = self.live.0;
+        let result =
+            lookup::trial(self.seen, live, &merge.merged)?.map_err(|refusal| Stop::Rejected(refusal.clone()))?;
+        let new_values = Some(merge_patch(live.value(), merge.merged.value()));
+        Ok(Outcome {
+            comparison: Comparison::of_patch(live, intent, result),
+            result: Some(result.clone()),
+            warnings: Vec::new(),
+            reclaim: Some(Reclaim { new_values, ..Reclaim::default() }),
+        })
     }
 
     /// Adds to `certain` the fewest live fields without which the server accepts the object.
@@ -177,4 +193,14 @@ impl Subject<'_> {
             }
         })
     }
+}
+
+/// Whether the flaw is outdated types, and `new` has another value for each. Otherwise a patch would not help.
+fn changes_all(live: &Object, new: &Object, flaw: &Flaw) -> bool {
+    let Flaw::OutdatedTypes(fields) = flaw else { return false };
+    let is_changed = |field: &String| {
+        let pointer = format!("/{}", field.split('[').next().unwrap_or_default().replace('.', "/"));
+        live.value().pointer(&pointer) != new.value().pointer(&pointer)
+    };
+    !fields.is_empty() && fields.iter().all(is_changed)
 }
