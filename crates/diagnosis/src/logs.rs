@@ -22,13 +22,17 @@ const UNRESOLVED: [&str; 15] = [
     "not translate host",
     "server misbehaving",
 ];
-const UNREACHED: [&str; 13] = [
+const UNREACHED: [&str; 17] = [
     "connection refused",
     "econnrefused",
     "connect to",
     "connecting to",
     "timed out",
     "i/o timeout",
+    "connection timeout",
+    "connection to",
+    "connection failed",
+    "etimedout",
     "deadline exceeded",
     "no route to host",
     "unreachable",
@@ -39,6 +43,7 @@ const UNREACHED: [&str; 13] = [
 ];
 const ERRORS: [&str; 10] =
     ["error", "fatal", "exception", "panic", "failed", "denied", "refused", "forbidden", "timed out", "unable to"];
+pub(crate) const LOCALHOST: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
 /// A line counts as repeating if it is there this often, and also among the last few.
 const REPEATS: usize = 3;
@@ -148,6 +153,18 @@ impl<'a> Log<'a> {
         mentions(self.0, &["address already in use", "address in use", "eaddrinuse"])
     }
 
+    /// The ports of the Pod itself that the program could not connect to.
+    pub(crate) fn refused_on_localhost(self) -> Vec<i64> {
+        let lines = self.0.lines().filter(|line| mentions(line, &["refused"]));
+        let rests = lines.flat_map(|line| LOCALHOST.iter().filter_map(move |host| Some(line.split_once(host)?.1)));
+        let port = |rest: &str| {
+            let digits =
+                rest.trim_start_matches(']').strip_prefix(':').or_else(|| Some(rest.split_once("port ")?.1))?;
+            digits.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+        };
+        rests.filter_map(port).collect()
+    }
+
     /// The ports that the program says it listens on.
     pub(crate) fn listening_ports(self) -> Vec<i64> {
         let lines = self.0.lines().filter_map(|line| {
@@ -236,5 +253,17 @@ mod tests {
         assert_eq!(Log(errors).repeated_error(), Some("12:00:03 ERROR cannot write"));
         assert_eq!(Log(&errors.replace("ERROR", "INFO no error,")).repeated_error(), None);
         assert_eq!(Log(&(errors.to_owned() + &"served a request\n".repeat(10))).repeated_error(), None);
+    }
+
+    #[test]
+    fn a_refusal_on_localhost_gives_its_port() {
+        for (line, wanted) in [
+            ("Error 111 connecting to localhost:6379. Connection refused.", &[6379][..]),
+            ("dial tcp [::1]:5672: connect: connection refused", &[5672]),
+            (r#"connection to server at "localhost", port 5432 failed: Connection refused"#, &[5432]),
+            ("listening on localhost:8080", &[]),
+        ] {
+            assert_eq!(Log(line).refused_on_localhost(), wanted, "{line}");
+        }
     }
 }

@@ -81,8 +81,12 @@ pub(crate) fn not_checked(case: &Case<'_>) -> Vec<String> {
         return Vec::new();
     }
     let unread = (!case.unread.is_empty()).then(|| format!("{}, which could not be read", listing(&case.unread)));
+    let is_stopped =
+        |one: &&Object| one.group() == "apps" && one.controller().is_none() && one["spec"]["replicas"] == 0;
+    let stopped: Vec<_> = case.subject.objects.iter().filter(is_stopped).map(ToString::to_string).collect();
     ["real traffic and what the programs answer".to_owned(), "anything outside the cluster".to_owned()]
         .into_iter()
         .chain(unread)
+        .chain((!stopped.is_empty()).then(|| format!("what is scaled to zero: {}", listing(stopped))))
         .collect()
 }

@@ -28,6 +28,8 @@ pub(crate) struct Call<'a> {
     pub(crate) config: Option<(&'a Object, String)>,
     /// Whether the variable is set twice, so that this value hides another.
     pub(crate) is_set_twice: bool,
+    /// `field` and `config` of the port, if that has a variable of its own.
+    pub(crate) port_setting: Option<(String, Option<(&'a Object, String)>)>,
 }
 
 /// The Service that an address would reach.
@@ -64,6 +66,12 @@ impl Call<'_> {
         })
     }
 
+    /// The same call, with the place where its port is set.
+    pub(crate) fn at_its_port(&self) -> Self {
+        let (field, config) = self.port_setting.clone().unwrap_or_else(|| (self.field.clone(), self.config.clone()));
+        Self { field, config, ..self.clone() }
+    }
+
     /// `db:5432`
     pub(crate) fn written(&self) -> String {
         let Address { host, port, .. } = &self.address;
@@ -97,33 +105,34 @@ pub(crate) fn calls<'a>(caller: &'a Object, config: &mut impl FnMut(&ObjectId) -
                 })
             })
         };
-        let mut add = |addresses: Vec<Address>, field: &str, config: &Option<_>, is_set_twice| {
-            found.extend(addresses.into_iter().map(|address| Call {
-                address,
-                container: name,
-                field: field.to_owned(),
-                config: config.clone(),
-                is_set_twice,
-            }));
+        let call = |address, field: &str, config: &Option<_>| Call {
+            address,
+            container: name,
+            field: field.to_owned(),
+            config: config.clone(),
+            is_set_twice: false,
+            port_setting: None,
         };
         for (variable, setting) in &settings {
             let stem = variable.trim_end_matches("NAME").strip_suffix("HOST");
-            let port = stem.and_then(|stem| settings.get(&format!("{stem}PORT"))?.value.parse().ok());
-            let addresses = addresses::in_setting(variable, &expanded(setting.value)).into_iter();
-            add(
-                addresses.map(|address| Address { port: address.port.or(port), ..address }).collect(),
-                &setting.field,
-                &setting.config,
-                setting.is_set_twice,
-            );
+            let beside = stem.and_then(|stem| settings.get(&format!("{stem}PORT")));
+            for mut address in addresses::in_setting(variable, &expanded(setting.value)) {
+                let beside = beside.filter(|_| address.port.is_none());
+                address.port = address.port.or_else(|| beside?.value.parse().ok());
+                let port_setting = beside.map(|port| (port.field.clone(), port.config.clone()));
+                let is_set_twice = setting.is_set_twice;
+                found.push(Call { is_set_twice, port_setting, ..call(address, &setting.field, &setting.config) });
+            }
         }
+        let mut add = |addresses: Vec<Address>, field: &str, config: &Option<_>| {
+            found.extend(addresses.into_iter().map(|address| call(address, field, config)));
+        };
         for list in ["command", "args"] {
             let script = container[list].list().iter().map(Json::text).collect::<Vec<_>>().join(" ");
             add(
                 addresses::in_command(&expanded(&script[..script.floor_char_boundary(LONGEST_VALUE)])),
                 &format!("{place}.{list}"),
                 &None,
-                false,
             );
         }
         let is_mounted = |link: &Link<'_>| {
@@ -135,7 +144,7 @@ pub(crate) fn calls<'a>(caller: &'a Object, config: &mut impl FnMut(&ObjectId) -
             for (key, text) in entries(map).filter(|(key, _)| is_shown(key)) {
                 let addresses =
                     if key.ends_with(".sh") { addresses::in_command(text) } else { addresses::in_file(text) };
-                add(addresses, &link.field, &Some((*map, key_field(key))), false);
+                add(addresses, &link.field, &Some((*map, key_field(key))));
             }
         }
     }

@@ -9,9 +9,9 @@ pub(super) enum Meaning {
     Error,
 }
 
-const ERROR: &str = "abort aborted backoff broken conflict corrupt corrupted crash crashed crashloopbackoff degraded \
-    denied err error errored errors exceeded exception fail failed failing failure failures fatal faulted forbidden \
-    incompatible invalid malformed misconfigured refused rejected stalled timedout timeout unauthorized unhealthy \
+const ERROR: &str = "abort aborted backoff broken canceled cancelled conflict corrupt corrupted crash crashed crashloopbackoff degraded \
+    denied err error errored errors evicted exceeded exception expired fail failed failing failure failures fatal faulted \
+    forbidden incompatible invalid killed malformed misconfigured refused rejected stalled timedout timeout unauthorized unhealthy \
     unrecoverable unschedulable unsuccessful unsupported";
 const WAITING: &str = "applying awaiting binding bootstrapping building configuring connecting creating deleting \
     deploying disconnected down importing incomplete initialising initializing inprogress installing launching \
@@ -23,7 +23,7 @@ const PAUSED: &str = "disabled halted hibernated hibernating paused stopped susp
 const GOOD: &str = "accepted active admitted applied available bound complete completed configured connected created \
     deployed done enabled established finished green healthy initialized installed ok online operational programmed \
     provisioned ready reconciled running stable succeeded success successful synced synchronized valid";
-const NEGATIONS: &str = "no non not without";
+const NEGATIONS: &str = "0 no non not without";
 
 /// Whether a list of words that are separated by spaces has this one.
 pub(super) fn is_among(word: &str, list: &str) -> bool {
@@ -81,7 +81,7 @@ pub(super) fn meaning(text: &str) -> Option<Meaning> {
 pub(super) fn tells_of_error(message: &str) -> bool {
     let mut before = "";
     message.split([' ', ':', ',']).take(40).any(|word| {
-        let is_negated = is_among(std::mem::replace(&mut before, word), "0 no without");
+        let is_negated = is_among(std::mem::replace(&mut before, word), NEGATIONS);
         is_among(word, "denied error failed forbidden invalid") && !is_negated
     })
 }

@@ -233,8 +233,13 @@ pub(super) fn port_of<'a>(backend: &'a Object, target: &'a Value) -> Port<'a> {
 }
 
 impl Obstacle {
+    fn place<'a>(&self, call: &Call<'a>) -> Call<'a> {
+        if self.fault.reason == reason::PORT_NOT_FOUND { call.at_its_port() } else { call.clone() }
+    }
+
     /// Makes it the cause of the current suspect's failure.
     pub(super) fn blame(self, case: &mut Case<'_>, call: &Call<'_>) {
+        let call = self.place(call);
         let Some(root) = self.root else { return case.find(self.fault) };
         match call.config.as_ref().filter(|_| self.fault.field.is_empty()) {
             Some((map, key)) => {
@@ -245,7 +250,7 @@ impl Obstacle {
     }
 
     pub(super) fn into_warning(self, caller: &Object, call: &Call<'_>) -> Warning {
-        let is_about_address = self.fault.field.is_empty();
+        let (call, is_about_address) = (self.place(call), self.fault.field.is_empty());
         let config = call.config.as_ref().filter(|_| is_about_address);
         let chain: Vec<_> =
             [caller.reference()].into_iter().chain(config.map(|(map, _)| map.reference())).chain(self.root).collect();

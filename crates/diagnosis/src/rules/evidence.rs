@@ -11,7 +11,7 @@ use crate::edges::containers;
 use crate::edges::table::SERVICE;
 use crate::fault::Fault;
 use crate::json::Json;
-use crate::logs::Log;
+use crate::logs::{LOCALHOST, Log};
 use crate::words::{between, mentions};
 use crate::{Depth, Query, reason};
 
@@ -66,7 +66,8 @@ fn confirm<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>, tro
     let has_conflict = trouble == Trouble::Failing
         && log.has_address_in_use()
         && port_conflict(container).map(|fault| case.find(fault)).is_some();
-    is_denied | is_remembered | has_conflict | failed_calls(case, container, log, trouble)
+    let calls_itself = call_to_localhost(case, container, log).map(|fault| case.find(fault)).is_some();
+    is_denied | is_remembered | has_conflict | calls_itself | failed_calls(case, container, log, trouble)
 }
 
 fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>, trouble: Trouble) -> bool {
@@ -93,6 +94,7 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
             field: String::new(),
             config: None,
             is_set_twice: false,
+            port_setting: None,
         });
     }
     let mut is_explained = false;
@@ -145,6 +147,41 @@ fn is_in_command(container: &Container<'_>, call: &Call<'_>) -> bool {
 /// The callee's own fault is the root, whichever Application it belongs to. If it has none, nothing is added.
 fn lead_to<'a>(case: &mut Case<'a>, call: &Call<'a>, service: &'a Object) {
     case.through_use(service.reference(), &call.field, |case| service::called(case, service));
+}
+
+/// An address that is right on a developer's machine, and that is often a program's default.
+fn call_to_localhost(case: &mut Case<'_>, container: &Container<'_>, log: Log<'_>) -> Option<Fault> {
+    let (pod, mut ports) = (container.pod, log.refused_on_localhost());
+    // A sidecar that declares no port may still listen on this one, as a database's proxy does.
+    for (_, other) in containers(&pod["spec"])
+        .filter(|(place, other)| !place.starts_with("init") || other["restartPolicy"] == "Always")
+    {
+        let declared = other["ports"].list();
+        let is_unknown = declared.is_empty() && other["name"] != container.name();
+        ports.retain(|port| !is_unknown && declared.iter().all(|own| own["containerPort"] != *port));
+    }
+    if ports.is_empty() || pod["spec"]["hostNetwork"] == true {
+        return None;
+    }
+    let services = case.read_optional(&Query::all(SERVICE, pod.namespace()))?;
+    let (meant, port) = services.into_iter().filter(|one| !service::selects(one, pod)).find_map(|one| {
+        Some((one, one["spec"]["ports"].list().iter().map(|own| own["port"].int()).find(|own| ports.contains(own))?))
+    })?;
+    let mut local: Vec<_> =
+        container.spec["env"].list().iter().filter(|one| mentions(one["value"].text(), &LOCALHOST)).collect();
+    if local.len() > 1 {
+        local.retain(|one| {
+            mentions(one["name"].text(), &[meant.name()]) || one["value"].text().contains(&format!(":{port}"))
+        });
+    }
+    let field = local.first().map_or("env".to_owned(), |one| format!("env[name={}].value", one["name"].text()));
+    let fault =
+        container.fault(reason::PORT_NOT_FOUND, format!("calls localhost:{port}, where nothing in its Pod listens"));
+    Some(
+        fault
+            .field(container.field(&field))
+            .hint(format!("{meant} has that port. Give the program the host {}.", meant.name())),
+    )
 }
 
 /// The containers of a Pod share one network.

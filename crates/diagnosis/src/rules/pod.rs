@@ -197,20 +197,16 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
     if !is_overdue && !has_hidden_reads {
         return;
     }
-    // What the kubelet says about a reference is all there is when we cannot see it, and out of date when we can.
     let mut events = case.events(pod).unwrap_or_default();
-    events.retain(|event| match mentions(event["message"].text(), &["\" not found", "references non-existent"]) {
-        true => has_hidden_reads || event["reason"] != reason::FAILED_MOUNT,
-        false => is_overdue,
+    events.retain(|event| match event["message"].text() {
+        // What the kubelet says about a reference is all there is when we cannot see it, and out of date when we can.
+        said if mentions(said, &["\" not found", "references non-existent"]) => {
+            has_hidden_reads || event["reason"] != reason::FAILED_MOUNT
+        }
+        // A kubelet that has seen the Pod before its PVC's binding tries again only minutes later.
+        said if said.contains("PVC is not bound") => is_overdue && !are_pvcs_bound(case, pod),
+        _ => is_overdue,
     });
-    // A kubelet that has seen the Pod before its PVC's binding tries again only minutes later.
-    let is_about_binding = |event: &&Object| event["message"].text().contains("PVC is not bound");
-    let mut claims = crate::edges::links(pod).into_iter().filter(|link| link.target.kind == "PersistentVolumeClaim");
-    if events.iter().any(is_about_binding)
-        && claims.all(|link| case.peek(&link.id()).object().is_some_and(|pvc| pvc["status"]["phase"] == "Bound"))
-    {
-        events.retain(|event| !is_about_binding(event));
-    }
     let latest = |reasons: &[&str]| events.iter().rfind(|event| reasons.contains(&event["reason"].text()));
     let (fault, event) = if let Some(event) = latest(&[reason::FAILED_CREATE_POD_SANDBOX]) {
         let fault = Fault::new(reason::FAILED_CREATE_POD_SANDBOX, "the node cannot set up the Pod's sandbox");
@@ -234,6 +230,11 @@ fn setup<'a>(case: &mut Case<'a>, pod: &'a Object) {
         return;
     };
     case.find(with_memory_typo(pod, fault).quote(event["message"].text()));
+}
+
+fn are_pvcs_bound(case: &mut Case<'_>, pod: &Object) -> bool {
+    let mut pvcs = crate::edges::links(pod).into_iter().filter(|link| link.target.kind == "PersistentVolumeClaim");
+    pvcs.all(|link| case.peek(&link.id()).object().is_some_and(|pvc| pvc["status"]["phase"] == "Bound"))
 }
 
 /// A limit of `128m` leaves no room for the token's volume or for the sandbox, and no Event says why.

@@ -59,3 +59,28 @@ fn a_slow_init_container_is_degraded_only_if_its_command_cannot_end() {
     assert_eq!(["migrate", "tail -f log & migrate"].map(state), ["Progressing"; 2]);
     assert_eq!(["tail -f log", "until wget $API_URL; do sleep 1; done"].map(state), ["Degraded"; 2]);
 }
+
+#[test]
+fn a_wrong_port_is_blamed_on_its_own_variable_and_a_policy_that_denies_all_egress_on_the_call() {
+    let mut web = deployment(1, 1);
+    let env = json!([{"name": "DB_HOST", "value": "db"}, {"name": "DB_PORT", "value": "5433"}]);
+    web["spec"]["template"]["spec"]["containers"][0] = json!({"name": "app", "env": env});
+    let db = object("v1", "Service", "db", None, json!({"ports": [{"port": 5432}]}), json!({}));
+    let denial = json!({"podSelector": {}, "policyTypes": ["Egress"]});
+    let world = [db, object("networking.k8s.io/v1", "NetworkPolicy", "deny", None, denial, json!({}))];
+    let fields = |web: Value| {
+        let warnings = search(&subject(&[web]), &world, 1).warnings;
+        let mut fields: Vec<_> = warnings.into_iter().map(|warning| warning.field).collect();
+        fields.sort();
+        fields
+    };
+    assert_eq!(fields(web), ["spec.egress", "spec.template.spec.containers[name=app].env[name=DB_PORT].value"]);
+    assert_eq!(fields(deployment(1, 1)), [""; 0]);
+}
+
+#[test]
+fn a_workload_without_replicas_is_no_warning_but_is_named_as_not_checked() {
+    let report = search(&subject(&[deployment(0, 0)]), &[], 1);
+    assert!(report.warnings.is_empty());
+    assert_eq!(report.not_checked.last().unwrap(), "what is scaled to zero: Deployment/web");
+}

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::around;
 use crate::case::Case;
+use crate::edges::calls::calls;
 use crate::edges::table::{NETWORK_POLICY, POD};
 use crate::fault::Fault;
 use crate::json::Json;
@@ -20,9 +21,11 @@ use crate::{Filter, Query, reason};
 pub(super) fn examine<'a>(case: &mut Case<'a>, namespace: &str, running: &[&'a Object]) {
     let policies = around(case, NETWORK_POLICY, namespace);
     for workload in running {
-        // A policy without any egress rule is meant to cut the Pod off.
-        if let Some(policy) =
-            refusing_dns(&policies, workload).into_iter().find(|policy| !Direction::Egress.rules(policy).is_empty())
+        // A policy without any egress rule is meant to cut the Pod off, unless that has been given someone to call.
+        let has_callee = || calls(workload, &mut |_| None).iter().any(|call| call.address.is_certain);
+        if let Some(policy) = refusing_dns(&policies, workload)
+            .into_iter()
+            .find(|policy| !Direction::Egress.rules(policy).is_empty() || has_callee())
         {
             let message =
                 format!("{policy} limits the egress of {workload}, and does not let it ask the cluster's DNS");
