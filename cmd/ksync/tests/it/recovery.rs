@@ -42,7 +42,9 @@ fn documented_kinds() -> &'static str {
 
 fn back_up(f: &Fixture, what: &str) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, f.kubectl(&format!("get {what} -o yaml")).ok().stdout).unwrap();
+    // Not through `Run`, whose echo of it would bury the message of a failure.
+    let saved = f.ns.kubectl().args(format!("get {what} -o yaml").split(' ')).stdout(file.reopen().unwrap()).status();
+    assert!(saved.unwrap().success());
     file
 }
 
@@ -93,7 +95,7 @@ fn a_restore_keeps_the_hold_the_passwords_and_the_history() {
 fn a_restore_without_the_keys_beside_a_running_controller_writes_nothing_either() {
     let f = fixture("restore-keyless");
     rolled_back(&f);
-    let backup = back_up(&f, "repositories,applications,revisions");
+    let backup = back_up(&f, "revisions,repositories,applications");
     lose_everything(&f);
     restart(&f);
     let mut writes = f.writes();
@@ -111,6 +113,24 @@ fn a_restore_without_the_keys_beside_a_running_controller_writes_nothing_either(
     assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "cannot tell whether");
     f.ksync("sync web --yes").ok();
     f.wait_ready("web", &commit);
+}
+
+#[test]
+fn revisions_that_are_restored_after_their_application_bring_the_hold_back() {
+    let f = fixture("restore-late");
+    rolled_back(&f);
+    let (first, late) = (back_up(&f, "repositories,applications"), back_up(&f, "revisions"));
+    lose_everything(&f);
+    restart(&f);
+    let mut writes = f.writes();
+    restore(&f, "apply", &first);
+    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "lost its record");
+    restore(&f, "apply", &late);
+    f.wait_reason("web", "Ready", reason::ROLLED_BACK);
+
+    f.commit("Go on", &[("web/templates/a.yaml", &(chart("3") + &config_map("more", "1")))]);
+    f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL);
+    assert_untouched(&f, &mut writes);
 }
 
 #[test]
