@@ -159,7 +159,7 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
+                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
               type:
                 description: The kind of repository. The only value is git.
@@ -234,6 +234,10 @@ spec:
                   - type
                   type: object
                 type: array
+              heartbeat:
+                description: The Lease that the controller renews while it runs, as NAMESPACE/NAME. If that is old, so is this status.
+                nullable: true
+                type: string
               lastFetchedAt:
                 description: When a fetch last changed observedRevision.
                 format: date-time
@@ -299,6 +303,10 @@ spec:
       type: string
     - jsonPath: .status.topCause
       name: Cause
+      type: string
+    - jsonPath: .status.frozenBy[0].name
+      name: Frozen
+      priority: 1
       type: string
     - jsonPath: .status.heartbeat
       name: Heartbeat
@@ -382,7 +390,7 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 0s, 90s or 5m
+                    - message: must be a duration such as 0s, 90s or 5m; the largest unit is h
                       rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')
                   timeout:
                     description: "How long each wave or hook may take to become Healthy before the attempt fails. Default: 5m."
@@ -390,7 +398,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
+                    - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                       rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
                 type: object
               history:
@@ -603,7 +611,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
+                        - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                           rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
                     type: object
                   type:
@@ -3991,7 +3999,7 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m
+                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
               from:
                 description: The window is closed before this time.

@@ -19,6 +19,7 @@ use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Sour
 #[kube(printcolumn(name = "Health", type_ = "string", json_path = ".status.health.state"))]
 #[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.deployedRevision"))]
 #[kube(printcolumn(name = "Cause", type_ = "string", json_path = ".status.topCause"))]
+#[kube(printcolumn(name = "Frozen", type_ = "string", json_path = ".status.frozenBy[0].name", priority = 1))]
 #[kube(printcolumn(name = "Heartbeat", type_ = "string", json_path = ".status.heartbeat", priority = 1))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]

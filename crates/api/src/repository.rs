@@ -113,6 +113,9 @@ pub struct RepositoryStatus {
     /// The last value of the annotation sync.kuvryn.io/requested-at for which a fetch was done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_request: Option<String>,
+    /// The Lease that the controller renews while it runs, as NAMESPACE/NAME. If that is old, so is this status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heartbeat: Option<String>,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,

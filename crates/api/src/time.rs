@@ -76,6 +76,6 @@ fn duration_schema(shortest: &str, expected: &str) -> Schema {
     json_schema!({
         "type": "string",
         "maxLength": 32,
-        "x-kubernetes-validations": [{"rule": rule, "message": format!("must be {expected}")}],
+        "x-kubernetes-validations": [{"rule": rule, "message": format!("must be {expected}; the largest unit is h")}],
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ksync_api::{Application, HealthCheck, RevisionChunk, keys};
 use ksync_cluster::{Cluster, Memo, Selector};
@@ -130,6 +130,12 @@ impl Context {
     /// The namespace and the name of its Lease.
     pub(crate) fn heartbeat(&self) -> (&str, String) {
         (&self.options.namespace, format!("{}.heartbeat", lease_name(self.options.shard.as_deref())))
+    }
+
+    /// That Lease as a status names it, unless the controller may not renew it.
+    pub(crate) fn heartbeat_in_status(&self) -> Option<String> {
+        let (namespace, lease) = self.heartbeat();
+        self.has_heartbeat.load(Ordering::Relaxed).then(|| format!("{namespace}/{lease}"))
     }
 
     /// Whether each Application has had a whole reconcile.

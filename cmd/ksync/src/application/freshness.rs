@@ -68,3 +68,11 @@ pub(crate) fn warn(liveness: &Liveness) {
         output::note(Text::new().labelled("", style::WARNING, "warning: ", caveat));
     }
 }
+
+/// For a command whose result would otherwise suggest that ksync is about to act on it.
+pub(crate) fn note_freeze(state: &State) {
+    if let Some(freeze) = state.status.frozen_by.first() {
+        let note = format!("nothing is synced, healed or pruned, because it is frozen {freeze}");
+        output::note(Text::new().labelled("", style::HINT, "note: ", note));
+    }
+}

@@ -56,9 +56,14 @@ fn table(rows: &[Row], with_namespace: bool) -> Text {
             Text::styled(style::health(health), health),
             words::commit(row.cell::<Option<String>>("Revision").as_deref()).into(),
             words::age(row.creation_timestamp.map(|time| time.0)).into(),
-            row.cell::<String>("Cause").into(),
+            cause(row).into(),
         ];
         table.row(cells.into_iter().skip(skipped));
     }
     table.text()
+}
+
+fn cause(row: &Row) -> String {
+    let freeze = row.cell::<Option<String>>("Frozen").map(|window| format!("(frozen by SyncWindow {window})"));
+    row.cell::<Option<String>>("Cause").into_iter().chain(freeze).collect::<Vec<_>>().join(" ")
 }

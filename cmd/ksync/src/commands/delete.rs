@@ -169,7 +169,9 @@ impl Fates {
         let user = others.iter().find(acts_as_it).and_then(|other| other.metadata.name.as_ref());
         for object in access::bindings(cluster, namespace, name, application).await.into_iter().chain(account.clone()) {
             match user {
-                Some(user) => fates.stays.push(format!("{}: {user} uses that account", place(&object))),
+                Some(user) => fates
+                    .stays
+                    .push(format!("{}: {user} uses that account. Run this again once it does not", place(&object))),
                 None => {
                     fates.goes.push(place(&object));
                     fates.access.push(object);

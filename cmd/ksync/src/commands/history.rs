@@ -1,7 +1,7 @@
 //! `ksync history`
 
 use anyhow::Result;
-use ksync_api::Revision;
+use ksync_api::{Application, History, Revision};
 use ksync_client::name_of;
 
 use crate::application::App;
@@ -20,7 +20,10 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let app = App::open(globals, &args.app).await?;
-    let history = app.history(&app.get().await?).await?;
+    let history = match app.applications().get(&app.name).await? {
+        Some(application) => app.history(&application).await?,
+        None => of_deleted(&app).await?,
+    };
     let revisions = history.revisions();
     match args.output.format() {
         Some(format) => format.print(&output::stored_list(revisions))?,
@@ -30,6 +33,16 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         None => output::print(&table(revisions))?,
     }
     Ok(Outcome::Fine)
+}
+
+async fn of_deleted(app: &App) -> Result<History> {
+    let history = app.history(&Application::new(&app.name, Default::default())).await?;
+    if history.revisions().is_empty() {
+        // For its error, which suggests a name.
+        app.get().await?;
+    }
+    output::note(Text::new().labelled("", style::HINT, "note: ", format_args!("{} has been deleted", app.name)));
+    Ok(history)
 }
 
 pub(super) fn table(revisions: &[Revision]) -> Text {
@@ -43,6 +56,9 @@ fn row(revision: &Revision) -> [Text; 6] {
     let mut outcome = Text::styled(style::phase(status.phase), status.phase);
     if let Some(failure) = &status.failure {
         outcome.plain(format_args!(" ({})", failure.reason));
+    }
+    if status.excused {
+        outcome.add(style::DIM, ", then Degraded through no fault of its own");
     }
     if let Some(late) = &status.failed_after_rollout {
         outcome.add(style::BAD, format_args!(", then failed ({})", late.reason));

@@ -8,7 +8,7 @@ use ksync_client::State;
 use ksync_client::refresh::Fetch;
 
 use crate::application::poll::{self, Check, Poll};
-use crate::application::{App, Ending, Hint, Selection, problem};
+use crate::application::{App, Ending, Hint, Selection, freshness, problem};
 use crate::exit::Outcome;
 use crate::globals::Globals;
 use crate::output::{Text, style, words};
@@ -38,6 +38,7 @@ async fn refresh(app: &App) -> Result<Ending> {
         return Ok(Ending::new(app, Outcome::Problem, "Stalled", &text));
     }
     let state = compare(app, &mut poll).await?;
+    freshness::note_freeze(&state);
     if state.stalled().is_some() {
         return Ok(Ending::problem(
             app,

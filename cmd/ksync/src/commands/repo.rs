@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ksync_api::Repository;
 
+use crate::application::freshness::warn_of_stale;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, FormatFlag};
@@ -34,9 +35,11 @@ pub(crate) async fn run(Args { verb: Verb::Get { name, output } }: Args, globals
             "`ksync repos -A` lists them",
         ));
     };
+    let heartbeat = repository.status.as_ref().and_then(|status| status.heartbeat.clone());
     match output.format() {
         Some(format) => format.print(&output::stored(&repository))?,
         None => output::print(&super::repos::table(vec![repository], false))?,
     }
+    warn_of_stale(&cluster, heartbeat).await?;
     Ok(Outcome::Fine)
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use ksync_api::{Condition, Repository, RepositoryState};
 use ksync_cluster::Selector;
 
+use crate::application::freshness::warn_of_stale;
 use crate::exit::Outcome;
 use crate::globals::{Globals, Scope};
 use crate::output::{self, FormatFlag, Table, Text, style, words};
@@ -25,11 +26,13 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let namespace = args.scope.namespace(globals, &cluster);
     let selector = Selector::labels(args.selector.unwrap_or_default());
     let repositories = cluster.typed::<Repository>(namespace).list(&selector).await?;
+    let heartbeats: Vec<_> = repositories.iter().filter_map(|one| one.status.as_ref()?.heartbeat.clone()).collect();
     match args.output.format() {
         Some(format) => format.print(&output::stored_list(&repositories))?,
         None if repositories.is_empty() => output::say_none("Repositories", namespace),
         None => output::print(&table(repositories, args.scope.all_namespaces))?,
     }
+    warn_of_stale(&cluster, heartbeats).await?;
     Ok(Outcome::Fine)
 }
 

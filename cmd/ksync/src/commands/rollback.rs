@@ -1,7 +1,7 @@
 //! `ksync rollback`
 
 use anyhow::Result;
-use ksync_api::{Revision, RollbackPlan};
+use ksync_api::{Failure, Revision, RollbackPlan};
 use ksync_client::follow::Request;
 use ksync_client::rollback::{self, Options, Rollback};
 use ksync_client::{State, is_forcible, name_of};
@@ -68,7 +68,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if args.dry_run || args.force || asks {
         let planned = planned(&app, target, args.run_hooks).await?;
         digest = planned.plan.as_ref().map(|plan| plan.digest.clone());
-        let (text, is_blocked) = describe(&app, &args, target, planned.clone());
+        let (text, is_blocked) = describe(&app, &args, target, &planned);
         if args.dry_run || is_blocked {
             return show(&app, &args, name_of(target), &planned, &text).map(|()| Outcome::bad_if(is_blocked));
         }
@@ -88,7 +88,7 @@ async fn resume(app: &App, args: &Args, state: State) -> Result<Outcome> {
         let failure = revision.status.as_ref().and_then(|status| status.failure.clone());
         let mut planned = RollbackPlan { plan: Some(plan.clone()), failure, ..RollbackPlan::default() };
         read_live_values(app, &mut planned).await?;
-        let (text, is_blocked) = describe(app, args, revision, planned.clone());
+        let (text, is_blocked) = describe(app, args, revision, &planned);
         return show(app, args, restored_by(revision), &planned, &text).map(|()| Outcome::bad_if(is_blocked));
     }
     let consent = Consent { yes: args.yes || !can_ask(), force: true, detail: args.detail, ..Consent::default() };
@@ -123,15 +123,15 @@ async fn read_live_values(app: &App, planned: &mut RollbackPlan) -> Result<()> {
     Ok(())
 }
 
+/// What blocks the plan, unless `--force` lifts it.
+fn obstacle<'a>(args: &Args, planned: &'a RollbackPlan) -> Option<&'a Failure> {
+    planned.failure.as_ref().filter(|_| !(args.force && planned.plan.as_ref().is_some_and(is_forcible)))
+}
+
 /// Also says whether the plan is blocked.
-fn describe(
-    app: &App,
-    args: &Args,
-    target: &Revision,
-    RollbackPlan { mut plan, failure, .. }: RollbackPlan,
-) -> (Text, bool) {
+fn describe(app: &App, args: &Args, target: &Revision, planned: &RollbackPlan) -> (Text, bool) {
+    let (mut plan, failure) = (planned.plan.clone(), obstacle(args, planned));
     let can_force = plan.as_ref().is_some_and(is_forcible);
-    let failure = failure.filter(|_| !(can_force && args.force));
     plan.iter_mut().filter(|_| failure.is_none()).for_each(output::plan::show_as_forced);
     let mut text = Text::from("Rollback to Revision ");
     text.add(style::STRONG, restored_by(target)).plain(", ").plain(words::source(target)).end().end();
@@ -156,7 +156,7 @@ fn describe(
 }
 
 fn show(app: &App, args: &Args, target: &str, planned: &RollbackPlan, text: &Text) -> Result<()> {
-    let failure = planned.failure.as_ref().filter(|_| !(args.force && planned.plan.as_ref().is_some_and(is_forcible)));
+    let failure = obstacle(args, planned);
     match args.output {
         Some(format) => format
             .print(&json!({"application": app.name, "revision": target, "plan": planned.plan, "failure": failure})),

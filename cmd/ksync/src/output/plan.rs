@@ -192,7 +192,7 @@ fn drifted_field(text: &mut Text, field: &FieldChange, conflicts: &[FieldConflic
     let managers = conflicts.iter().filter(|conflict| conflict.path == field.path).map(|conflict| &*conflict.manager);
     let managers = managers.collect::<Vec<_>>().join(", ");
     if !managers.is_empty() {
-        text.plain(", changed by ").add(style::STRONG, managers);
+        text.plain(if field.after.is_some() { ", changed by " } else { ", added by " }).add(style::STRONG, managers);
     }
     let (live, git) = (field.before.as_deref(), field.after.as_deref());
     if [live, git].into_iter().flatten().any(|value| value.contains('\n')) {

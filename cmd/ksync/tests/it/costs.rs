@@ -139,10 +139,7 @@ fn repositories_share_a_fetch_only_with_the_same_credentials() {
 #[test]
 fn health_that_keeps_changing_is_reported_once_as_flapping() {
     let f = Fixture::new("flapping");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
     let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one/status", f.ns);
     for state in [HealthState::Degraded, HealthState::Healthy].into_iter().cycle().take(5) {

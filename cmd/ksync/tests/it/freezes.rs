@@ -25,7 +25,9 @@ fn a_freeze_stops_every_write_but_a_rollback_and_hides_nothing() {
 
     let mut writes = f.writes();
     f.ns.delete("configmap/b");
-    f.ksync("refresh web").ok().says("Drifted");
+    f.ksync("refresh web").ok().says("Drifted").notes("frozen by alice");
+    f.ksync("diagnose web").notes("frozen by alice");
+    f.ksync("apps").ok().has_row(&["web", "frozen by SyncWindow"]);
     f.ksync("drift web").exits(1).says("deleted ConfigMap/b");
     f.ksync("sync web --yes").exits(2).notes("frozen by alice").notes("--override-freeze");
     f.commit("Change", &[("web/app.yaml", &(config_map("a", "3") + &config_map("b", "1")))]);
@@ -102,6 +104,7 @@ fn the_server_refuses_a_bad_schedule_and_a_forged_name() {
         (scheduled("@daily", "UTC"), "must have five fields"),
         (scheduled("0 18 * * fri", "Europe/Berln"), "spec.timeZone"),
         (json!({"kind": "deny", "schedule": "0 18 * * *"}), "spec.duration"),
+        (json!({"kind": "deny", "schedule": "0 18 * * *", "duration": "3d"}), "the largest unit is h"),
         (json!({"kind": "deny"}), "set schedule and duration, or until"),
         (json!({"kind": "deny", "until": "2999-01-01T00:00:00Z", "owner": "alice"}), "spec.owner must be your own"),
         (

@@ -50,11 +50,7 @@ fn a_rollout_is_progressing_until_every_kind_of_workload_is_ready() {
 #[test]
 fn another_kind_is_judged_by_its_conditions_also_after_the_rollout() {
     let f = Fixture::new("kstatus");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.kubectl(&format!("wait --for=condition=Established crd/widgets.{group}")).ok();
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     let commit = f.deploy(
         "web",
         json!({}),
@@ -75,11 +71,7 @@ fn another_kind_is_judged_by_its_conditions_also_after_the_rollout() {
 #[test]
 fn a_hook_of_an_unknown_kind_is_done_only_when_its_status_says_so() {
     let f = Fixture::new("custom-hook");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.kubectl(&format!("wait --for=condition=Established crd/widgets.{group}")).ok();
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     let hook = annotated(&widget(&format!("{group}/v1"), "migrate"), json!({keys::HOOK: "pre-sync"}));
     let commit = f.commit("Add web", &[("web/a.yaml", &(hook + &config_map("settings", "1")))]);
     f.app("web", automatic());

@@ -109,8 +109,7 @@ fn a_typo_is_refused_with_the_servers_words_and_nothing_is_written() {
 fn managed_fields_of_an_old_api_version_are_repaired_and_a_null_means_absent() {
     let f = Fixture::new("versions");
     f.make_cluster_admin("deployer");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
+    let group = f.widget_group();
     let version = |name: &str, fields: Value| {
         let spec = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
         json!({"name": name, "served": true, "storage": name == "v2", "schema": {"openAPIV3Schema": spec}})
@@ -173,4 +172,34 @@ fn a_comparison_that_fails_is_not_no_drift() {
     f.ksync("refresh web");
     f.wait_reason("web", "Stalled", reason::WEBHOOK_UNAVAILABLE);
     f.ksync("drift web").exits(2).notes("could not be compared").notes("ConfigMap/a").never_says("No drift");
+}
+
+#[test]
+fn a_field_changes_its_type_together_with_its_crd_and_keeps_its_managers() {
+    let f = Fixture::new("retyped");
+    f.make_cluster_admin("deployer");
+    let group = f.widget_group();
+    let files = |version: &str, schema: Value, size: Value| {
+        let spec =
+            json!({"type": "object", "properties": {"spec": {"type": "object", "properties": {"size": schema}}}});
+        let version_of = |name| json!({"name": name, "served": name == version, "storage": name == version, "schema": {"openAPIV3Schema": spec}});
+        patched(&widget_definition(&group), json!({"spec": {"versions": (["v1", "v2"].map(version_of))}}))
+            + &patched(&widget(&format!("{group}/{version}"), "one"), json!({"spec": {"size": size}}))
+    };
+    f.deploy("web", json!({}), &[("web/app.yaml", &files("v1", json!({"type": "integer"}), json!(1)))]);
+    f.kubectl(&format!("label widgets.{group} one a=b --field-manager a-controller")).ok();
+    let (text, mut writes) = (|| json!({"type": "string", "pattern": "^[0-9]+Gi$"}), f.writes());
+    f.commit("Typo", &[("web/app.yaml", &files("v1", text(), json!("1GB")))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::APPLY_REFUSED), ".spec.size must match");
+    assert!(writes.managed().is_empty());
+
+    f.update("web", &files("v1", text(), json!("1Gi")));
+    let live = f.kubectl(&format!("get widgets.{group} one -o json --show-managed-fields")).ok().json();
+    let managers = live["metadata"]["managedFields"].as_array().unwrap().iter().map(|entry| &entry["manager"]);
+    assert_eq!(managers.collect::<Vec<_>>(), [keys::FIELD_MANAGER, "a-controller"]);
+    assert_eq!(live["spec"]["size"], "1Gi");
+
+    f.update("web", &files("v2", text(), json!("2Gi")));
+    let revision = f.revisions("web").pop().unwrap().name;
+    f.ksync(&format!("plan web --revision {revision}")).ok().says("spec.size: 1Gi → 2Gi").says("0 to create");
 }

@@ -36,6 +36,7 @@ fn deleting_shows_what_stays_and_takes_the_account_along() {
         assert_eq!(f.ns.get(&format!("rolebinding/ksync:{}:{app}", f.ns)), None);
     }
     assert_eq!([f.value("a"), f.value("b"), f.secret_value("c")], ["1", "", "1"]);
+    f.ksync("history web").ok().notes("web has been deleted").has_row(&["Healthy", "Add"]);
 }
 
 #[test]

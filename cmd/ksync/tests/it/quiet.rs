@@ -137,10 +137,7 @@ spec:
 #[test]
 fn a_status_that_another_controller_keeps_changing_causes_no_dry_run() {
     let f = Fixture::new("churn");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
     let mut audit = settled(&f, "web", reason::HEALTHY);
     let path = format!("/apis/{group}/v1/namespaces/{}/widgets/one/status", f.ns);

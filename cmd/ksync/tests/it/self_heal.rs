@@ -41,10 +41,7 @@ fn without_self_heal_drift_is_reported_with_its_author_and_left_alone() {
 #[test]
 fn self_heal_takes_a_field_back_and_recreates_an_object_of_any_kind() {
     let f = Fixture::new("heal");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     let commit = f.deploy(
         "web",
         healing(),

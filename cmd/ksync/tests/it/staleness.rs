@@ -11,7 +11,7 @@ fn a_dead_controller_is_noticed_without_leader_election() {
     f.stop_controller();
     f.ns.delete("configmap/a");
     const STALE: &str = "the controller has not run since 20";
-    for page in [String::new(), format!("apps/{}/web", f.ns)] {
+    for page in [String::new(), "repositories".to_owned(), format!("apps/{}/web", f.ns)] {
         eventually("the console says so", || {
             Some(console.get(&page)).filter(|page| page.contains(STALE)).ok_or_else(String::new)
         });
@@ -22,8 +22,9 @@ fn a_dead_controller_is_noticed_without_leader_election() {
     f.ksync("wait web --timeout 0s").exits(1).says(STALE);
     f.ksync("diagnose web").exits(1).says("is Unknown").says(STALE);
     f.ksync("doctor web").exits(1).has_row(&["FAILED", "Leader", STALE]);
-    f.ksync("get web").ok().notes(STALE);
-    f.ksync("apps").ok().notes(STALE);
+    for command in ["get web", "apps", "repos", "repo get repo"] {
+        f.ksync(command).ok().notes(STALE);
+    }
 
     f.restart_controller("");
     f.wait("the drift is reported", || {

@@ -49,8 +49,7 @@ fn fluxs_annotations_leave_objects_alone() {
 fn an_object_of_a_missing_kind_can_be_left_unchecked_until_its_turn() {
     let f = Fixture::new("skip-dry-run");
     f.make_cluster_admin("deployer");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
+    let group = f.widget_group();
     let unchecked = with(&widget(&format!("{group}/v1"), "one"), OPTIONS, "SkipDryRunOnMissingResource=true");
     let commit = f.commit("Add", &[("web/app.yaml", &(config_map("a", "1") + &unchecked))]);
     f.app("web", automatic());

@@ -68,10 +68,7 @@ fn a_stale_watch_is_named_pauses_no_other_and_recovers() {
 #[test]
 fn a_kind_is_watched_again_after_its_crd_is_deleted_and_created_again() {
     let f = Fixture::new("crd-again");
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     let commit = f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
     f.kubectl(&format!("delete crd widgets.{group}")).ok();
     f.wait_reason("web", "Stalled", reason::UNKNOWN_KIND);
@@ -89,10 +86,7 @@ fn a_kind_is_watched_again_after_its_crd_is_deleted_and_created_again() {
 fn a_busy_watch_goes_on_without_a_list_and_a_silent_one_is_checked() {
     let f = Fixture::without_controller("busy-watch");
     f.restart_controller(FLAGS);
-    let group = format!("{}.example.com", f.ns);
-    f.clean_up(&format!("crd/widgets.{group}"));
-    f.cluster.apply(&widget_definition(&group));
-    f.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+    let group = f.install_widgets();
     f.deploy("web", json!({}), &[("web/a.yaml", &widget(&format!("{group}/v1"), "one"))]);
     let (mut audit, mut edits) = (f.cluster.audit(), 0);
     let mut wait_for = |what: &str, wanted: [&str; 3], is_busy: bool| {

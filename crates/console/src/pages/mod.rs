@@ -42,13 +42,9 @@ impl Page {
 }
 
 pub(crate) async fn render(console: &Console, reader: &mut Reader, route: &Route) -> Page {
-    let namespace = console.options.namespace.clone();
     let page = match route {
         Route::Applications(filter) => applications_page(console, reader, filter).await,
-        Route::Repositories => {
-            let listed = reader.read(&console.repositories, (namespace, PhantomData)).await;
-            listed.map(|listed| repositories::page(&console.options, listed.values().map(|repo| &**repo).collect()))
-        }
+        Route::Repositories => repositories_page(console, reader).await,
         Route::Application(app, tab) => application::page(console, reader, app, tab).await,
         Route::Unknown => Ok(problems::not_found("There is no such page", "Check the address.")),
     };
@@ -60,6 +56,14 @@ async fn applications_page(console: &Console, reader: &mut Reader, filter: &Filt
     let heartbeats = staleness::heartbeats(listed.values().map(|app| &**app));
     let stale = staleness::notices(console, reader, heartbeats).await?;
     let page = applications::page(&console.options, listed.values().map(|app| &**app), filter);
+    Ok(Page { main: html! { (stale) (page.main) }, ..page })
+}
+
+async fn repositories_page(console: &Console, reader: &mut Reader) -> ksync_cluster::Result<Page> {
+    let listed = reader.read(&console.repositories, (console.options.namespace.clone(), PhantomData)).await?;
+    let heartbeats = listed.values().filter_map(|repository| repository.status.as_ref()?.heartbeat.clone()).collect();
+    let stale = staleness::notices(console, reader, heartbeats).await?;
+    let page = repositories::page(&console.options, listed.values().map(|repository| &**repository).collect());
     Ok(Page { main: html! { (stale) (page.main) }, ..page })
 }
 

@@ -95,10 +95,9 @@ fn now() -> Clock {
 }
 
 fn settings(context: &Context, keys: &Keys) -> Settings {
-    let (namespace, lease) = context.heartbeat();
     Settings {
-        namespace: namespace.to_owned(),
-        heartbeat: context.has_heartbeat.load(Ordering::Relaxed).then(|| format!("{namespace}/{lease}")),
+        namespace: context.options.namespace.clone(),
+        heartbeat: context.heartbeat_in_status(),
         default_service_account: context.options.default_service_account.clone(),
         resync_interval: context.options.drift_resync_interval,
         key: keys.hash.clone(),

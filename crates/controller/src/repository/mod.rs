@@ -20,6 +20,8 @@ use crate::runtime::{counters, events};
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
 const FAILURES_OF_AN_OUTAGE: u32 = 3;
+/// As long as those failures take together if each is immediate.
+const HANGING_FETCH: Duration = Duration::from_secs(15);
 /// A file that defines a thousand Applications must not cause a thousand Events.
 const MOST_DISCOVERY_EVENTS: usize = 20;
 
@@ -88,7 +90,8 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     let failures = if fetched.is_ok() { 0 } else { earlier.as_ref().map_or(0, |fetch| fetch.failures) + 1 };
     // Whoever asks for a fetch expects that git has changed.
     let is_known = is_requested || earlier.as_ref().is_some_and(|fetch| fetch.outage.is_some());
-    let outage = fetched.clone().err().filter(|_| is_known || failures >= FAILURES_OF_AN_OUTAGE);
+    let is_lasting = failures >= FAILURES_OF_AN_OUTAGE || asked.elapsed() >= HANGING_FETCH;
+    let outage = fetched.clone().err().filter(|_| is_known || is_lasting);
     let has_turned = |fetch: &Arc<Fetch>| {
         fetch.never_worked != never_worked || fetch.outage != outage || (fetch.failures > 0) != fetched.is_err()
     };
@@ -143,6 +146,7 @@ async fn write_status(
         last_fetched_at: if observed_revision == stored.observed_revision { stored.last_fetched_at } else { Some(now) },
         observed_revision,
         last_handled_request: requested_at(repository).cloned(),
+        heartbeat: context.heartbeat_in_status(),
         observed_generation: repository.metadata.generation,
         conditions: present,
     };

@@ -97,6 +97,7 @@ async fn in_cluster(args: &Args, globals: &Globals) -> Result<(Findings, Vec<Opt
     let (cluster, findings) = match args.target.resolve(globals).await? {
         Resolved::Application(app, _) => {
             let (state, liveness) = app.settled_state().await?;
+            freshness::note_freeze(&state);
             let findings = with_live_evidence(&app.cluster, &state, recorded(&state, &liveness)).await?;
             (app.cluster, findings)
         }

@@ -211,6 +211,25 @@ impl<'a> Fixture<'a> {
         self.litter.borrow_mut().push(object.to_owned());
     }
 
+    /// An API group of this test's own, whose Widget CRD is deleted when the test ends.
+    pub(crate) fn widget_group(&self) -> String {
+        let group = format!("{}.example.com", self.ns);
+        self.clean_up(&format!("crd/widgets.{group}"));
+        group
+    }
+
+    /// Installs that CRD, lets `deployer` manage Widgets, and gives their group.
+    pub(crate) fn install_widgets(&self) -> String {
+        let group = self.widget_group();
+        self.cluster.apply(&super::widget_definition(&group));
+        self.wait_object(&format!("crd/widgets.{group}"), "is Established", |definition| {
+            let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
+        });
+        self.grant("deployer", json!([{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]));
+        group
+    }
+
     /// Starts to record what this fixture's controller asks of the API server.
     pub(crate) fn writes(&self) -> Writes<'a> {
         Writes { audit: self.cluster.audit(), namespace: self.ns.to_string() }
