@@ -35,7 +35,8 @@ impl Release {
         eprintln!("Building {self}.");
         let mut command = cargo::command();
         command.current_dir(&workspace).env("CARGO_TARGET_DIR", &target).env("CARGO_INCREMENTAL", "0");
-        let built = cargo::build_with(&mut command, BINARY, &["--workspace", "--locked"])?;
+        // It has no examples, but asking for them gives the dependencies the features that they have in the current build.
+        let built = cargo::build_with(&mut command, BINARY, &["--workspace", "--examples", "--locked"])?;
         // In two steps, so that a run that is interrupted leaves no half of a binary.
         let copy = workspace.join(BINARY);
         fs::copy(built, &copy)?;

@@ -1,5 +1,6 @@
-//! What stands between ksync and its sources, on loopback: TLS, sshd, a proxy and a registry. Each ends on drop.
+//! What ksync talks to besides the cluster, on loopback: TLS, sshd, a proxy, a registry and a trace collector. Each ends on drop.
 
+mod collector;
 mod proxy;
 mod registry;
 mod sshd;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
+pub use collector::Collector;
 pub use proxy::Proxy;
 pub use registry::Registry;
 pub use sshd::{SshKey, SshServer};

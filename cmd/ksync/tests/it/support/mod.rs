@@ -9,7 +9,6 @@
 //! f.ksync("history web").ok().says("Add settings");
 //! ```
 
-mod collector;
 mod console;
 mod controller;
 mod fixture;
@@ -19,12 +18,12 @@ mod run;
 mod terminal;
 mod waits;
 
-pub(crate) use collector::Collector;
 pub(crate) use console::Console;
 pub(crate) use controller::Controller;
 pub(crate) use fixture::{Fixture, Writes, automatic, cluster};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
 pub(crate) use ksync_testkit::eventually;
+pub(crate) use ksync_testkit::servers::Collector;
 pub(crate) use manifests::{
     annotated, config_map, dead_webhook, deployment, deployment_with, job, patched, secret, service, widget,
     widget_definition,
