@@ -49,10 +49,10 @@ rules:
     verbs: [delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
-    resources: [repositories]
+    resources: [repositories, imagepolicies]
     verbs: [get, patch]
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications/status, repositories/status, revisions/status]
+    resources: [applications/status, repositories/status, revisions/status, imagepolicies/status]
     verbs: [update]
   # The admission policy knows the controller by this right.
   - apiGroups: [sync.kuvryn.io]

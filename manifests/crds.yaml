@@ -20,7 +20,7 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
-    - jsonPath: .spec.git.url
+    - jsonPath: .spec.*.url
       name: URL
       type: string
     - jsonPath: .status.observedRevision
@@ -35,7 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A git repository that ksync polls. Applications in the same namespace deploy from it.
+        description: A git repository, an OCI artifact or a chart repository that ksync polls. Applications in the same namespace deploy from it.
         properties:
           spec:
             description: Where the repository is and how often to fetch it.
@@ -78,6 +78,19 @@ spec:
                   allowDeleteManagedResources:
                     description: "Allows deletionPolicy: DeleteManagedResources."
                     type: boolean
+                  allowFetchRemotes:
+                    description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                    type: boolean
+                  allowIgnoreMAC:
+                    description: Allows decryption.ignoreMAC.
+                    type: boolean
+                  allowPlugins:
+                    description: The programs that render.plugin may name.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowPrune:
                     description: Allows sync.prune.
                     type: boolean
@@ -92,6 +105,13 @@ spec:
                       - CustomResourceDefinition
                       type: string
                     type: array
+                  allowRepositories:
+                    description: The other Repositories of this namespace that additionalSources may name.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
               applicationServiceAccountName:
                 description: The service account of every Application that those files define.
@@ -100,7 +120,7 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               git:
-                description: The git remote.
+                description: A git remote.
                 properties:
                   auth:
                     description: "Credentials, in a Secret labelled sync.kuvryn.io/git-credentials: \"true\"."
@@ -124,6 +144,12 @@ spec:
                   revision:
                     description: "A branch, tag or commit. Default: the remote's HEAD."
                     maxLength: 256
+                    nullable: true
+                    type: string
+                  semver:
+                    description: A range in Helm's syntax, such as ^1.2, in place of revision. The highest matching tag is deployed.
+                    maxLength: 512
+                    minLength: 1
                     nullable: true
                     type: string
                   url:
@@ -153,18 +179,161 @@ spec:
                 required:
                 - url
                 type: object
+                x-kubernetes-validations:
+                - message: set either revision or semver
+                  rule: "!has(self.revision) || !has(self.semver)"
+              helm:
+                description: A chart repository. The Application names the chart.
+                nullable: true
+                properties:
+                  secretRef:
+                    description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  url:
+                    description: An https:// or oci:// address. An http:// address works without credentials only.
+                    maxLength: 2048
+                    minLength: 1
+                    type: string
+                required:
+                - url
+                type: object
+              imageUpdate:
+                description: Commits the images that this namespace's ImagePolicies choose to the lines that name them.
+                nullable: true
+                properties:
+                  authorEmail:
+                    description: "The author's address. Default: ksync@localhost."
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  authorName:
+                    description: "The commits' author. Default: ksync."
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  branch:
+                    description: "The branch to commit to. It must exist. Default: git.revision, or else the remote's default branch."
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  path:
+                    description: "The folder whose files may be changed. Default: the root."
+                    maxLength: 1024
+                    type: string
+                  secretRef:
+                    description: "Credentials that may push, in a Secret labelled sync.kuvryn.io/git-credentials: \"true\". Default: git.auth."
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              oci:
+                description: "An artifact in an OCI registry: manifests as `flux push artifact` makes them, or one chart."
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of the artifact's manifest.
+                    nullable: true
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  insecure:
+                    description: Uses plain HTTP. That works without credentials only.
+                    type: boolean
+                  secretRef:
+                    description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  semver:
+                    description: A range in Helm's syntax. The highest matching tag is deployed.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tag:
+                    description: "A tag. Default: latest."
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  url:
+                    description: The address, as oci://HOST/PATH, without a tag.
+                    maxLength: 2048
+                    minLength: 1
+                    type: string
+                  verify:
+                    description: Public keys of cosign, in a Secret with the same label. An artifact is deployed only if one of them signed it.
+                    nullable: true
+                    properties:
+                      secretRef:
+                        description: The Secret, in the same namespace.
+                        properties:
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: set only one of tag, semver and digest
+                  rule: "[has(self.tag), has(self.semver), has(self.digest)].filter(present, present).size() <= 1"
               pollInterval:
-                description: "How often to fetch. Default: 60s."
+                description: "How often to fetch. Default: 60s, and 5m for a chart repository."
                 maxLength: 32
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              serviceAccountName:
+                description: The service account whose cloud identity a credential helper uses for this Repository.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               type:
-                description: The kind of repository. The only value is git.
+                description: "The kind of repository. Default: the one of git, oci and helm that is set."
                 enum:
                 - git
+                - oci
+                - helm
                 - null
                 nullable: true
                 type: string
@@ -189,15 +358,22 @@ spec:
                 required:
                 - secretRef
                 type: object
-            required:
-            - git
             type: object
+            x-kubernetes-validations:
+            - message: set exactly one of git, oci and helm
+              rule: "[has(self.git), has(self.oci), has(self.helm)].exists_one(present, present)"
+            - message: type must name the one of git, oci and helm that is set
+              rule: "!has(self.type) || self.type == (has(self.git) ? 'git' : has(self.oci) ? 'oci' : 'helm')"
+            - message: imageUpdate needs a git repository
+              rule: has(self.git) || !has(self.imageUpdate)
           status:
             description: What the last fetch found.
             nullable: true
             properties:
               conditions:
-                description: Ready says why a fetch, or reading the Applications in the repository, failed.
+                description: |-
+                  Ready says why a fetch, or reading the Applications in the repository, failed. ImagesUpdated says how the last
+                  image update has ended.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -253,7 +429,7 @@ spec:
                 nullable: true
                 type: integer
               observedRevision:
-                description: The commit that spec.git.revision points to.
+                description: The commit or the digest that the Repository follows.
                 nullable: true
                 type: string
               state:
@@ -323,17 +499,475 @@ spec:
           spec:
             description: What to deploy, where, and under which rules.
             properties:
+              additionalSources:
+                description: More sources, whose objects are planned and deployed together with those of source.
+                items:
+                  properties:
+                    path:
+                      description: "The folder to render, relative to the repository's root. Default: the root."
+                      maxLength: 1024
+                      type: string
+                    render:
+                      description: How to turn the folder into objects.
+                      properties:
+                        directory:
+                          description: Which files of a folder of YAML or Jsonnet are read.
+                          properties:
+                            exclude:
+                              description: A pattern for the paths that are left out. It wins over include.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            include:
+                              description: A pattern for the paths below the folder that are read, such as {apps/*,*.yaml}. A * matches slashes too.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            recurse:
+                              description: "Whether subfolders are read. Default: true."
+                              nullable: true
+                              type: boolean
+                          type: object
+                        fetchRemotes:
+                          description: |-
+                            Lets the files name inputs on other servers: Kustomize's remote bases, remote files and helmCharts, and a chart's
+                            dependencies. Each is pinned on the Revision.
+                          type: boolean
+                        helm:
+                          description: Settings for a Helm chart.
+                          nullable: true
+                          properties:
+                            chart:
+                              description: A chart from a chart repository, instead of one in git.
+                              nullable: true
+                              properties:
+                                digest:
+                                  description: The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
+                                  nullable: true
+                                  pattern: ^sha256:[0-9a-f]{64}$
+                                  type: string
+                                name:
+                                  description: The chart's name.
+                                  type: string
+                                repository:
+                                  description: An https:// or oci:// address. Leave it out if repositoryRef names a Repository of type helm.
+                                  type: string
+                                secretRef:
+                                  description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                version:
+                                  description: An exact version. A Revision always has it.
+                                  type: string
+                                versionRange:
+                                  description: A range in Helm's syntax, such as ^1.4, in place of version. The highest matching version is deployed.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set either version or versionRange
+                                rule: has(self.version) != has(self.versionRange)
+                            ignoreMissingValuesFiles:
+                              description: Skips those of valuesFiles that do not exist.
+                              type: boolean
+                            parameters:
+                              description: Single values, with the types that Helm's --set gives. They override all others.
+                              items:
+                                properties:
+                                  forceString:
+                                    description: Keeps the value a string, as --set-string does.
+                                    type: boolean
+                                  name:
+                                    description: The path of the value, such as image.tag or hosts[0].name.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: The value. A comma needs no backslash, except inside a list that is written as {a,b}.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              maxItems: 512
+                              type: array
+                            releaseName:
+                              description: "The chart's .Release.Name. Default: the Application's name."
+                              maxLength: 53
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            renewRandomValues:
+                              description: |-
+                                Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
+                                Otherwise they keep the values that they have in the cluster.
+                              maxLength: 256
+                              nullable: true
+                              type: string
+                            skipCrds:
+                              description: Leaves out the files in the chart's crds/ folder.
+                              type: boolean
+                            values:
+                              description: Inline values. They override valuesFiles and valuesFrom.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            valuesFiles:
+                              description: Values files, relative to the repository's root. Later files override earlier ones.
+                              items:
+                                type: string
+                              type: array
+                            valuesFrom:
+                              description: Values kept in the cluster and read as the Application's service account. They override valuesFiles.
+                              items:
+                                properties:
+                                  key:
+                                    description: "The key that holds the values, as YAML. Default: values.yaml."
+                                    nullable: true
+                                    type: string
+                                  kind:
+                                    description: The kind of object that holds the values.
+                                    enum:
+                                    - ConfigMap
+                                    - Secret
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: "The object's namespace. Default: the Application's."
+                                    maxLength: 63
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  optional:
+                                    description: Skips the object if it does not exist. A missing key is still an error.
+                                    type: boolean
+                                  targetPath:
+                                    description: Where to put the entry as one value, such as db.password. It then overrides the inline values too.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        jsonnet:
+                          description: Settings for Jsonnet.
+                          nullable: true
+                          properties:
+                            extVars:
+                              description: External variables, for std.extVar.
+                              items:
+                                properties:
+                                  code:
+                                    description: Reads the value as Jsonnet, and not as a string.
+                                    type: boolean
+                                  name:
+                                    description: The variable's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    pattern: ^[^=]+$
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            libs:
+                              description: Folders to look for imports in, relative to the repository's root. Earlier ones win.
+                              items:
+                                type: string
+                              type: array
+                            tlas:
+                              description: Top-level arguments.
+                              items:
+                                properties:
+                                  code:
+                                    description: Reads the value as Jsonnet, and not as a string.
+                                    type: boolean
+                                  name:
+                                    description: The variable's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    pattern: ^[^=]+$
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        kustomize:
+                          description: Changes that Kustomize makes to any renderer's output.
+                          properties:
+                            commonAnnotations:
+                              additionalProperties:
+                                type: string
+                              description: Annotations for all objects and their templates.
+                              type: object
+                            components:
+                              description: Folders with a Component, relative to path. With fetchRemotes, they may be remote.
+                              items:
+                                type: string
+                              type: array
+                            images:
+                              description: Other names, tags or digests for images.
+                              items:
+                                properties:
+                                  digest:
+                                    description: A digest.
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: The image as the objects have it, without its tag.
+                                    type: string
+                                  newName:
+                                    description: Another name.
+                                    nullable: true
+                                    type: string
+                                  newTag:
+                                    description: Another tag.
+                                    nullable: true
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            labels:
+                              description: Labels for all objects.
+                              items:
+                                properties:
+                                  includeSelectors:
+                                    description: Adds them to selectors and templates too.
+                                    type: boolean
+                                  includeTemplates:
+                                    description: Adds them to templates too.
+                                    type: boolean
+                                  pairs:
+                                    additionalProperties:
+                                      type: string
+                                    description: The labels.
+                                    type: object
+                                required:
+                                - pairs
+                                type: object
+                              type: array
+                            namePrefix:
+                              description: Text to put before each name.
+                              nullable: true
+                              type: string
+                            nameSuffix:
+                              description: Text to put after each name.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: The namespace of all namespaced objects, including those that name another.
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            patches:
+                              description: Strategic merge patches and JSON patches.
+                              items:
+                                properties:
+                                  patch:
+                                    description: The patch, as YAML or JSON.
+                                    minLength: 1
+                                    type: string
+                                  target:
+                                    description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                    nullable: true
+                                    properties:
+                                      annotationSelector:
+                                        description: The same for annotations.
+                                        nullable: true
+                                        type: string
+                                      group:
+                                        description: The API group.
+                                        nullable: true
+                                        type: string
+                                      kind:
+                                        description: The kind.
+                                        nullable: true
+                                        type: string
+                                      labelSelector:
+                                        description: A label selector.
+                                        nullable: true
+                                        type: string
+                                      name:
+                                        description: A regular expression for the name.
+                                        nullable: true
+                                        type: string
+                                      namespace:
+                                        description: A regular expression for the namespace.
+                                        nullable: true
+                                        type: string
+                                      version:
+                                        description: The API version.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                required:
+                                - patch
+                                type: object
+                              type: array
+                            replicas:
+                              description: Other replica counts.
+                              items:
+                                properties:
+                                  count:
+                                    description: Its number of replicas.
+                                    format: int32
+                                    type: integer
+                                  name:
+                                    description: The workload's name.
+                                    type: string
+                                required:
+                                - count
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        plugin:
+                          description: A program that the controller's --programs allows.
+                          nullable: true
+                          properties:
+                            env:
+                              additionalProperties:
+                                type: string
+                              description: Variables for the program. It gets each name with the prefix KSYNC_ENV_.
+                              type: object
+                            name:
+                              description: The program's name in the controller's --programs.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        substitute:
+                          description: Variables to replace in the output, as Flux's postBuild does.
+                          nullable: true
+                          properties:
+                            allowUnset:
+                              description: Replaces a variable that has neither a value nor a default by nothing, as Flux does. Otherwise that is an error.
+                              type: boolean
+                            from:
+                              description: Objects whose entries are variables, read as the Application's service account. Later ones override earlier ones.
+                              items:
+                                properties:
+                                  kind:
+                                    description: The kind of object. Values from a Secret are secret.
+                                    enum:
+                                    - ConfigMap
+                                    - Secret
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: "The object's namespace. Default: the Application's."
+                                    maxLength: 63
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  optional:
+                                    description: Skips the object if it does not exist.
+                                    type: boolean
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                            values:
+                              additionalProperties:
+                                type: string
+                              description: Variables by name. They override those of from.
+                              type: object
+                          type: object
+                        type:
+                          description: |-
+                            The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, jsonnet for
+                            one with Jsonnet files and no YAML, else yaml.
+                          enum:
+                          - yaml
+                          - kustomize
+                          - helm
+                          - jsonnet
+                          - plugin
+                          - null
+                          nullable: true
+                          type: string
+                      type: object
+                    repositoryRef:
+                      description: The Repository, in the same namespace. Optional when render.helm.chart is set.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    revision:
+                      description: |-
+                        A branch, tag or commit; for a Repository of type oci, a tag or digest. Default: the Repository's. On a Revision
+                        it is always a commit or a digest.
+                      maxLength: 256
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set repositoryRef, or render.helm.chart for a chart from a chart repository
+                    rule: has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))
+                maxItems: 16
+                type: array
               decryption:
                 description: How to decrypt encrypted files.
                 nullable: true
                 properties:
+                  ignoreMAC:
+                    description: Accepts files that were changed without SOPS, as Flux does. Whoever can push can then add and remove values.
+                    type: boolean
                   provider:
                     description: The format of the encrypted files.
                     enum:
                     - sops
                     type: string
                   secretRef:
-                    description: "A Secret labelled sync.kuvryn.io/decryption-key: \"true\", with age keys stored under names that match *.agekey."
+                    description: |-
+                      A Secret labelled sync.kuvryn.io/decryption-key: "true", with age keys stored under names that match *.agekey.
+                      It may be left out if the controller runs sops with the cloud identity of the service account.
+                    nullable: true
                     properties:
                       name:
                         description: The object's name.
@@ -346,7 +980,6 @@ spec:
                     type: object
                 required:
                 - provider
-                - secretRef
                 type: object
               deletionPolicy:
                 description: "What happens to the managed objects when the Application is deleted. Default: Orphan."
@@ -463,6 +1096,29 @@ spec:
                   render:
                     description: How to turn the folder into objects.
                     properties:
+                      directory:
+                        description: Which files of a folder of YAML or Jsonnet are read.
+                        properties:
+                          exclude:
+                            description: A pattern for the paths that are left out. It wins over include.
+                            maxLength: 4096
+                            nullable: true
+                            type: string
+                          include:
+                            description: A pattern for the paths below the folder that are read, such as {apps/*,*.yaml}. A * matches slashes too.
+                            maxLength: 4096
+                            nullable: true
+                            type: string
+                          recurse:
+                            description: "Whether subfolders are read. Default: true."
+                            nullable: true
+                            type: boolean
+                        type: object
+                      fetchRemotes:
+                        description: |-
+                          Lets the files name inputs on other servers: Kustomize's remote bases, remote files and helmCharts, and a chart's
+                          dependencies. Each is pinned on the Revision.
+                        type: boolean
                       helm:
                         description: Settings for a Helm chart.
                         nullable: true
@@ -480,7 +1136,7 @@ spec:
                                 description: The chart's name.
                                 type: string
                               repository:
-                                description: An https:// or oci:// address.
+                                description: An https:// or oci:// address. Leave it out if repositoryRef names a Repository of type helm.
                                 type: string
                               secretRef:
                                 description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
@@ -496,13 +1152,44 @@ spec:
                                 - name
                                 type: object
                               version:
-                                description: An exact version. Ranges are refused.
+                                description: An exact version. A Revision always has it.
+                                type: string
+                              versionRange:
+                                description: A range in Helm's syntax, such as ^1.4, in place of version. The highest matching version is deployed.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
                                 type: string
                             required:
                             - name
-                            - repository
-                            - version
                             type: object
+                            x-kubernetes-validations:
+                            - message: set either version or versionRange
+                              rule: has(self.version) != has(self.versionRange)
+                          ignoreMissingValuesFiles:
+                            description: Skips those of valuesFiles that do not exist.
+                            type: boolean
+                          parameters:
+                            description: Single values, with the types that Helm's --set gives. They override all others.
+                            items:
+                              properties:
+                                forceString:
+                                  description: Keeps the value a string, as --set-string does.
+                                  type: boolean
+                                name:
+                                  description: The path of the value, such as image.tag or hosts[0].name.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                value:
+                                  description: The value. A comma needs no backslash, except inside a list that is written as {a,b}.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 512
+                            type: array
                           releaseName:
                             description: "The chart's .Release.Name. Default: the Application's name."
                             maxLength: 53
@@ -516,8 +1203,11 @@ spec:
                             maxLength: 256
                             nullable: true
                             type: string
+                          skipCrds:
+                            description: Leaves out the files in the chart's crds/ folder.
+                            type: boolean
                           values:
-                            description: Inline values. They override all others.
+                            description: Inline values. They override valuesFiles and valuesFrom.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
@@ -526,7 +1216,7 @@ spec:
                               type: string
                             type: array
                           valuesFrom:
-                            description: Values kept in the Application's namespace and read as its service account. They override valuesFiles.
+                            description: Values kept in the cluster and read as the Application's service account. They override valuesFiles.
                             items:
                               properties:
                                 key:
@@ -544,18 +1234,279 @@ spec:
                                   maxLength: 253
                                   minLength: 1
                                   type: string
+                                namespace:
+                                  description: "The object's namespace. Default: the Application's."
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                optional:
+                                  description: Skips the object if it does not exist. A missing key is still an error.
+                                  type: boolean
+                                targetPath:
+                                  description: Where to put the entry as one value, such as db.password. It then overrides the inline values too.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                               required:
                               - kind
                               - name
                               type: object
                             type: array
                         type: object
+                      jsonnet:
+                        description: Settings for Jsonnet.
+                        nullable: true
+                        properties:
+                          extVars:
+                            description: External variables, for std.extVar.
+                            items:
+                              properties:
+                                code:
+                                  description: Reads the value as Jsonnet, and not as a string.
+                                  type: boolean
+                                name:
+                                  description: The variable's name.
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          libs:
+                            description: Folders to look for imports in, relative to the repository's root. Earlier ones win.
+                            items:
+                              type: string
+                            type: array
+                          tlas:
+                            description: Top-level arguments.
+                            items:
+                              properties:
+                                code:
+                                  description: Reads the value as Jsonnet, and not as a string.
+                                  type: boolean
+                                name:
+                                  description: The variable's name.
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      kustomize:
+                        description: Changes that Kustomize makes to any renderer's output.
+                        properties:
+                          commonAnnotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for all objects and their templates.
+                            type: object
+                          components:
+                            description: Folders with a Component, relative to path. With fetchRemotes, they may be remote.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Other names, tags or digests for images.
+                            items:
+                              properties:
+                                digest:
+                                  description: A digest.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: The image as the objects have it, without its tag.
+                                  type: string
+                                newName:
+                                  description: Another name.
+                                  nullable: true
+                                  type: string
+                                newTag:
+                                  description: Another tag.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          labels:
+                            description: Labels for all objects.
+                            items:
+                              properties:
+                                includeSelectors:
+                                  description: Adds them to selectors and templates too.
+                                  type: boolean
+                                includeTemplates:
+                                  description: Adds them to templates too.
+                                  type: boolean
+                                pairs:
+                                  additionalProperties:
+                                    type: string
+                                  description: The labels.
+                                  type: object
+                              required:
+                              - pairs
+                              type: object
+                            type: array
+                          namePrefix:
+                            description: Text to put before each name.
+                            nullable: true
+                            type: string
+                          nameSuffix:
+                            description: Text to put after each name.
+                            nullable: true
+                            type: string
+                          namespace:
+                            description: The namespace of all namespaced objects, including those that name another.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          patches:
+                            description: Strategic merge patches and JSON patches.
+                            items:
+                              properties:
+                                patch:
+                                  description: The patch, as YAML or JSON.
+                                  minLength: 1
+                                  type: string
+                                target:
+                                  description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                  nullable: true
+                                  properties:
+                                    annotationSelector:
+                                      description: The same for annotations.
+                                      nullable: true
+                                      type: string
+                                    group:
+                                      description: The API group.
+                                      nullable: true
+                                      type: string
+                                    kind:
+                                      description: The kind.
+                                      nullable: true
+                                      type: string
+                                    labelSelector:
+                                      description: A label selector.
+                                      nullable: true
+                                      type: string
+                                    name:
+                                      description: A regular expression for the name.
+                                      nullable: true
+                                      type: string
+                                    namespace:
+                                      description: A regular expression for the namespace.
+                                      nullable: true
+                                      type: string
+                                    version:
+                                      description: The API version.
+                                      nullable: true
+                                      type: string
+                                  type: object
+                              required:
+                              - patch
+                              type: object
+                            type: array
+                          replicas:
+                            description: Other replica counts.
+                            items:
+                              properties:
+                                count:
+                                  description: Its number of replicas.
+                                  format: int32
+                                  type: integer
+                                name:
+                                  description: The workload's name.
+                                  type: string
+                              required:
+                              - count
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      plugin:
+                        description: A program that the controller's --programs allows.
+                        nullable: true
+                        properties:
+                          env:
+                            additionalProperties:
+                              type: string
+                            description: Variables for the program. It gets each name with the prefix KSYNC_ENV_.
+                            type: object
+                          name:
+                            description: The program's name in the controller's --programs.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      substitute:
+                        description: Variables to replace in the output, as Flux's postBuild does.
+                        nullable: true
+                        properties:
+                          allowUnset:
+                            description: Replaces a variable that has neither a value nor a default by nothing, as Flux does. Otherwise that is an error.
+                            type: boolean
+                          from:
+                            description: Objects whose entries are variables, read as the Application's service account. Later ones override earlier ones.
+                            items:
+                              properties:
+                                kind:
+                                  description: The kind of object. Values from a Secret are secret.
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: "The object's namespace. Default: the Application's."
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                optional:
+                                  description: Skips the object if it does not exist.
+                                  type: boolean
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            type: array
+                          values:
+                            additionalProperties:
+                              type: string
+                            description: Variables by name. They override those of from.
+                            type: object
+                        type: object
                       type:
-                        description: "The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, else yaml."
+                        description: |-
+                          The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, jsonnet for
+                          one with Jsonnet files and no YAML, else yaml.
                         enum:
                         - yaml
                         - kustomize
                         - helm
+                        - jsonnet
+                        - plugin
                         - null
                         nullable: true
                         type: string
@@ -574,7 +1525,9 @@ spec:
                     - name
                     type: object
                   revision:
-                    description: "A branch, tag or commit. Default: the Repository's. On a Revision it is always a commit."
+                    description: |-
+                      A branch, tag or commit; for a Repository of type oci, a tag or digest. Default: the Repository's. On a Revision
+                      it is always a commit or a digest.
                     maxLength: 256
                     nullable: true
                     type: string
@@ -893,6 +1846,9 @@ spec:
                           type: integer
                         path:
                           description: The file, from the repository's root.
+                          type: string
+                        source:
+                          description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                           type: string
                         subject:
                           description: The first line of the commit's message.
@@ -1330,6 +2286,458 @@ spec:
           spec:
             description: The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
             properties:
+              additionalSources:
+                description: The Application's additional sources at the time, pinned in the same way.
+                items:
+                  properties:
+                    path:
+                      description: "The folder to render, relative to the repository's root. Default: the root."
+                      maxLength: 1024
+                      type: string
+                    render:
+                      description: How to turn the folder into objects.
+                      properties:
+                        directory:
+                          description: Which files of a folder of YAML or Jsonnet are read.
+                          properties:
+                            exclude:
+                              description: A pattern for the paths that are left out. It wins over include.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            include:
+                              description: A pattern for the paths below the folder that are read, such as {apps/*,*.yaml}. A * matches slashes too.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            recurse:
+                              description: "Whether subfolders are read. Default: true."
+                              nullable: true
+                              type: boolean
+                          type: object
+                        fetchRemotes:
+                          description: |-
+                            Lets the files name inputs on other servers: Kustomize's remote bases, remote files and helmCharts, and a chart's
+                            dependencies. Each is pinned on the Revision.
+                          type: boolean
+                        helm:
+                          description: Settings for a Helm chart.
+                          nullable: true
+                          properties:
+                            chart:
+                              description: A chart from a chart repository, instead of one in git.
+                              nullable: true
+                              properties:
+                                digest:
+                                  description: The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
+                                  nullable: true
+                                  pattern: ^sha256:[0-9a-f]{64}$
+                                  type: string
+                                name:
+                                  description: The chart's name.
+                                  type: string
+                                repository:
+                                  description: An https:// or oci:// address. Leave it out if repositoryRef names a Repository of type helm.
+                                  type: string
+                                secretRef:
+                                  description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                version:
+                                  description: An exact version. A Revision always has it.
+                                  type: string
+                                versionRange:
+                                  description: A range in Helm's syntax, such as ^1.4, in place of version. The highest matching version is deployed.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set either version or versionRange
+                                rule: has(self.version) != has(self.versionRange)
+                            ignoreMissingValuesFiles:
+                              description: Skips those of valuesFiles that do not exist.
+                              type: boolean
+                            parameters:
+                              description: Single values, with the types that Helm's --set gives. They override all others.
+                              items:
+                                properties:
+                                  forceString:
+                                    description: Keeps the value a string, as --set-string does.
+                                    type: boolean
+                                  name:
+                                    description: The path of the value, such as image.tag or hosts[0].name.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: The value. A comma needs no backslash, except inside a list that is written as {a,b}.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              maxItems: 512
+                              type: array
+                            releaseName:
+                              description: "The chart's .Release.Name. Default: the Application's name."
+                              maxLength: 53
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            renewRandomValues:
+                              description: |-
+                                Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
+                                Otherwise they keep the values that they have in the cluster.
+                              maxLength: 256
+                              nullable: true
+                              type: string
+                            skipCrds:
+                              description: Leaves out the files in the chart's crds/ folder.
+                              type: boolean
+                            values:
+                              description: Inline values. They override valuesFiles and valuesFrom.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            valuesFiles:
+                              description: Values files, relative to the repository's root. Later files override earlier ones.
+                              items:
+                                type: string
+                              type: array
+                            valuesFrom:
+                              description: Values kept in the cluster and read as the Application's service account. They override valuesFiles.
+                              items:
+                                properties:
+                                  key:
+                                    description: "The key that holds the values, as YAML. Default: values.yaml."
+                                    nullable: true
+                                    type: string
+                                  kind:
+                                    description: The kind of object that holds the values.
+                                    enum:
+                                    - ConfigMap
+                                    - Secret
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: "The object's namespace. Default: the Application's."
+                                    maxLength: 63
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  optional:
+                                    description: Skips the object if it does not exist. A missing key is still an error.
+                                    type: boolean
+                                  targetPath:
+                                    description: Where to put the entry as one value, such as db.password. It then overrides the inline values too.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        jsonnet:
+                          description: Settings for Jsonnet.
+                          nullable: true
+                          properties:
+                            extVars:
+                              description: External variables, for std.extVar.
+                              items:
+                                properties:
+                                  code:
+                                    description: Reads the value as Jsonnet, and not as a string.
+                                    type: boolean
+                                  name:
+                                    description: The variable's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    pattern: ^[^=]+$
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            libs:
+                              description: Folders to look for imports in, relative to the repository's root. Earlier ones win.
+                              items:
+                                type: string
+                              type: array
+                            tlas:
+                              description: Top-level arguments.
+                              items:
+                                properties:
+                                  code:
+                                    description: Reads the value as Jsonnet, and not as a string.
+                                    type: boolean
+                                  name:
+                                    description: The variable's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    pattern: ^[^=]+$
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        kustomize:
+                          description: Changes that Kustomize makes to any renderer's output.
+                          properties:
+                            commonAnnotations:
+                              additionalProperties:
+                                type: string
+                              description: Annotations for all objects and their templates.
+                              type: object
+                            components:
+                              description: Folders with a Component, relative to path. With fetchRemotes, they may be remote.
+                              items:
+                                type: string
+                              type: array
+                            images:
+                              description: Other names, tags or digests for images.
+                              items:
+                                properties:
+                                  digest:
+                                    description: A digest.
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: The image as the objects have it, without its tag.
+                                    type: string
+                                  newName:
+                                    description: Another name.
+                                    nullable: true
+                                    type: string
+                                  newTag:
+                                    description: Another tag.
+                                    nullable: true
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            labels:
+                              description: Labels for all objects.
+                              items:
+                                properties:
+                                  includeSelectors:
+                                    description: Adds them to selectors and templates too.
+                                    type: boolean
+                                  includeTemplates:
+                                    description: Adds them to templates too.
+                                    type: boolean
+                                  pairs:
+                                    additionalProperties:
+                                      type: string
+                                    description: The labels.
+                                    type: object
+                                required:
+                                - pairs
+                                type: object
+                              type: array
+                            namePrefix:
+                              description: Text to put before each name.
+                              nullable: true
+                              type: string
+                            nameSuffix:
+                              description: Text to put after each name.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: The namespace of all namespaced objects, including those that name another.
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            patches:
+                              description: Strategic merge patches and JSON patches.
+                              items:
+                                properties:
+                                  patch:
+                                    description: The patch, as YAML or JSON.
+                                    minLength: 1
+                                    type: string
+                                  target:
+                                    description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                    nullable: true
+                                    properties:
+                                      annotationSelector:
+                                        description: The same for annotations.
+                                        nullable: true
+                                        type: string
+                                      group:
+                                        description: The API group.
+                                        nullable: true
+                                        type: string
+                                      kind:
+                                        description: The kind.
+                                        nullable: true
+                                        type: string
+                                      labelSelector:
+                                        description: A label selector.
+                                        nullable: true
+                                        type: string
+                                      name:
+                                        description: A regular expression for the name.
+                                        nullable: true
+                                        type: string
+                                      namespace:
+                                        description: A regular expression for the namespace.
+                                        nullable: true
+                                        type: string
+                                      version:
+                                        description: The API version.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                required:
+                                - patch
+                                type: object
+                              type: array
+                            replicas:
+                              description: Other replica counts.
+                              items:
+                                properties:
+                                  count:
+                                    description: Its number of replicas.
+                                    format: int32
+                                    type: integer
+                                  name:
+                                    description: The workload's name.
+                                    type: string
+                                required:
+                                - count
+                                - name
+                                type: object
+                              type: array
+                          type: object
+                        plugin:
+                          description: A program that the controller's --programs allows.
+                          nullable: true
+                          properties:
+                            env:
+                              additionalProperties:
+                                type: string
+                              description: Variables for the program. It gets each name with the prefix KSYNC_ENV_.
+                              type: object
+                            name:
+                              description: The program's name in the controller's --programs.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        substitute:
+                          description: Variables to replace in the output, as Flux's postBuild does.
+                          nullable: true
+                          properties:
+                            allowUnset:
+                              description: Replaces a variable that has neither a value nor a default by nothing, as Flux does. Otherwise that is an error.
+                              type: boolean
+                            from:
+                              description: Objects whose entries are variables, read as the Application's service account. Later ones override earlier ones.
+                              items:
+                                properties:
+                                  kind:
+                                    description: The kind of object. Values from a Secret are secret.
+                                    enum:
+                                    - ConfigMap
+                                    - Secret
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: "The object's namespace. Default: the Application's."
+                                    maxLength: 63
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                  optional:
+                                    description: Skips the object if it does not exist.
+                                    type: boolean
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              type: array
+                            values:
+                              additionalProperties:
+                                type: string
+                              description: Variables by name. They override those of from.
+                              type: object
+                          type: object
+                        type:
+                          description: |-
+                            The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, jsonnet for
+                            one with Jsonnet files and no YAML, else yaml.
+                          enum:
+                          - yaml
+                          - kustomize
+                          - helm
+                          - jsonnet
+                          - plugin
+                          - null
+                          nullable: true
+                          type: string
+                      type: object
+                    repositoryRef:
+                      description: The Repository, in the same namespace. Optional when render.helm.chart is set.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    revision:
+                      description: |-
+                        A branch, tag or commit; for a Repository of type oci, a tag or digest. Default: the Repository's. On a Revision
+                        it is always a commit or a digest.
+                      maxLength: 256
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set repositoryRef, or render.helm.chart for a chart from a chart repository
+                    rule: has(self.repositoryRef) || (has(self.render) && has(self.render.helm) && has(self.render.helm.chart))
+                maxItems: 16
+                type: array
               applicationRef:
                 description: The Application, in the same namespace.
                 properties:
@@ -1453,16 +2861,22 @@ spec:
                   description: One input of a render, fixed to exact content.
                   properties:
                     name:
-                      description: The name of the Repository, or of the chart.
+                      description: The name of the Repository, of the chart, or of a remote input.
                       type: string
                     pin:
                       description: The commit, or the digest.
                       type: string
+                    range:
+                      description: The range that has chosen the version.
+                      type: string
                     type:
-                      description: "The kind of input: git or chart."
+                      description: "The kind of input: git, oci, chart or file."
+                      type: string
+                    url:
+                      description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
                       type: string
                     version:
-                      description: The version that was asked for, if the input has one.
+                      description: The chart's version, or the branch or tag that was asked for.
                       type: string
                   required:
                   - name
@@ -1644,6 +3058,29 @@ spec:
                   render:
                     description: How to turn the folder into objects.
                     properties:
+                      directory:
+                        description: Which files of a folder of YAML or Jsonnet are read.
+                        properties:
+                          exclude:
+                            description: A pattern for the paths that are left out. It wins over include.
+                            maxLength: 4096
+                            nullable: true
+                            type: string
+                          include:
+                            description: A pattern for the paths below the folder that are read, such as {apps/*,*.yaml}. A * matches slashes too.
+                            maxLength: 4096
+                            nullable: true
+                            type: string
+                          recurse:
+                            description: "Whether subfolders are read. Default: true."
+                            nullable: true
+                            type: boolean
+                        type: object
+                      fetchRemotes:
+                        description: |-
+                          Lets the files name inputs on other servers: Kustomize's remote bases, remote files and helmCharts, and a chart's
+                          dependencies. Each is pinned on the Revision.
+                        type: boolean
                       helm:
                         description: Settings for a Helm chart.
                         nullable: true
@@ -1661,7 +3098,7 @@ spec:
                                 description: The chart's name.
                                 type: string
                               repository:
-                                description: An https:// or oci:// address.
+                                description: An https:// or oci:// address. Leave it out if repositoryRef names a Repository of type helm.
                                 type: string
                               secretRef:
                                 description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
@@ -1677,13 +3114,44 @@ spec:
                                 - name
                                 type: object
                               version:
-                                description: An exact version. Ranges are refused.
+                                description: An exact version. A Revision always has it.
+                                type: string
+                              versionRange:
+                                description: A range in Helm's syntax, such as ^1.4, in place of version. The highest matching version is deployed.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
                                 type: string
                             required:
                             - name
-                            - repository
-                            - version
                             type: object
+                            x-kubernetes-validations:
+                            - message: set either version or versionRange
+                              rule: has(self.version) != has(self.versionRange)
+                          ignoreMissingValuesFiles:
+                            description: Skips those of valuesFiles that do not exist.
+                            type: boolean
+                          parameters:
+                            description: Single values, with the types that Helm's --set gives. They override all others.
+                            items:
+                              properties:
+                                forceString:
+                                  description: Keeps the value a string, as --set-string does.
+                                  type: boolean
+                                name:
+                                  description: The path of the value, such as image.tag or hosts[0].name.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                value:
+                                  description: The value. A comma needs no backslash, except inside a list that is written as {a,b}.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 512
+                            type: array
                           releaseName:
                             description: "The chart's .Release.Name. Default: the Application's name."
                             maxLength: 53
@@ -1697,8 +3165,11 @@ spec:
                             maxLength: 256
                             nullable: true
                             type: string
+                          skipCrds:
+                            description: Leaves out the files in the chart's crds/ folder.
+                            type: boolean
                           values:
-                            description: Inline values. They override all others.
+                            description: Inline values. They override valuesFiles and valuesFrom.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
@@ -1707,7 +3178,7 @@ spec:
                               type: string
                             type: array
                           valuesFrom:
-                            description: Values kept in the Application's namespace and read as its service account. They override valuesFiles.
+                            description: Values kept in the cluster and read as the Application's service account. They override valuesFiles.
                             items:
                               properties:
                                 key:
@@ -1725,18 +3196,279 @@ spec:
                                   maxLength: 253
                                   minLength: 1
                                   type: string
+                                namespace:
+                                  description: "The object's namespace. Default: the Application's."
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                optional:
+                                  description: Skips the object if it does not exist. A missing key is still an error.
+                                  type: boolean
+                                targetPath:
+                                  description: Where to put the entry as one value, such as db.password. It then overrides the inline values too.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                               required:
                               - kind
                               - name
                               type: object
                             type: array
                         type: object
+                      jsonnet:
+                        description: Settings for Jsonnet.
+                        nullable: true
+                        properties:
+                          extVars:
+                            description: External variables, for std.extVar.
+                            items:
+                              properties:
+                                code:
+                                  description: Reads the value as Jsonnet, and not as a string.
+                                  type: boolean
+                                name:
+                                  description: The variable's name.
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          libs:
+                            description: Folders to look for imports in, relative to the repository's root. Earlier ones win.
+                            items:
+                              type: string
+                            type: array
+                          tlas:
+                            description: Top-level arguments.
+                            items:
+                              properties:
+                                code:
+                                  description: Reads the value as Jsonnet, and not as a string.
+                                  type: boolean
+                                name:
+                                  description: The variable's name.
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      kustomize:
+                        description: Changes that Kustomize makes to any renderer's output.
+                        properties:
+                          commonAnnotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for all objects and their templates.
+                            type: object
+                          components:
+                            description: Folders with a Component, relative to path. With fetchRemotes, they may be remote.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Other names, tags or digests for images.
+                            items:
+                              properties:
+                                digest:
+                                  description: A digest.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: The image as the objects have it, without its tag.
+                                  type: string
+                                newName:
+                                  description: Another name.
+                                  nullable: true
+                                  type: string
+                                newTag:
+                                  description: Another tag.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          labels:
+                            description: Labels for all objects.
+                            items:
+                              properties:
+                                includeSelectors:
+                                  description: Adds them to selectors and templates too.
+                                  type: boolean
+                                includeTemplates:
+                                  description: Adds them to templates too.
+                                  type: boolean
+                                pairs:
+                                  additionalProperties:
+                                    type: string
+                                  description: The labels.
+                                  type: object
+                              required:
+                              - pairs
+                              type: object
+                            type: array
+                          namePrefix:
+                            description: Text to put before each name.
+                            nullable: true
+                            type: string
+                          nameSuffix:
+                            description: Text to put after each name.
+                            nullable: true
+                            type: string
+                          namespace:
+                            description: The namespace of all namespaced objects, including those that name another.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          patches:
+                            description: Strategic merge patches and JSON patches.
+                            items:
+                              properties:
+                                patch:
+                                  description: The patch, as YAML or JSON.
+                                  minLength: 1
+                                  type: string
+                                target:
+                                  description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                  nullable: true
+                                  properties:
+                                    annotationSelector:
+                                      description: The same for annotations.
+                                      nullable: true
+                                      type: string
+                                    group:
+                                      description: The API group.
+                                      nullable: true
+                                      type: string
+                                    kind:
+                                      description: The kind.
+                                      nullable: true
+                                      type: string
+                                    labelSelector:
+                                      description: A label selector.
+                                      nullable: true
+                                      type: string
+                                    name:
+                                      description: A regular expression for the name.
+                                      nullable: true
+                                      type: string
+                                    namespace:
+                                      description: A regular expression for the namespace.
+                                      nullable: true
+                                      type: string
+                                    version:
+                                      description: The API version.
+                                      nullable: true
+                                      type: string
+                                  type: object
+                              required:
+                              - patch
+                              type: object
+                            type: array
+                          replicas:
+                            description: Other replica counts.
+                            items:
+                              properties:
+                                count:
+                                  description: Its number of replicas.
+                                  format: int32
+                                  type: integer
+                                name:
+                                  description: The workload's name.
+                                  type: string
+                              required:
+                              - count
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      plugin:
+                        description: A program that the controller's --programs allows.
+                        nullable: true
+                        properties:
+                          env:
+                            additionalProperties:
+                              type: string
+                            description: Variables for the program. It gets each name with the prefix KSYNC_ENV_.
+                            type: object
+                          name:
+                            description: The program's name in the controller's --programs.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      substitute:
+                        description: Variables to replace in the output, as Flux's postBuild does.
+                        nullable: true
+                        properties:
+                          allowUnset:
+                            description: Replaces a variable that has neither a value nor a default by nothing, as Flux does. Otherwise that is an error.
+                            type: boolean
+                          from:
+                            description: Objects whose entries are variables, read as the Application's service account. Later ones override earlier ones.
+                            items:
+                              properties:
+                                kind:
+                                  description: The kind of object. Values from a Secret are secret.
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: "The object's namespace. Default: the Application's."
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                optional:
+                                  description: Skips the object if it does not exist.
+                                  type: boolean
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            type: array
+                          values:
+                            additionalProperties:
+                              type: string
+                            description: Variables by name. They override those of from.
+                            type: object
+                        type: object
                       type:
-                        description: "The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, else yaml."
+                        description: |-
+                          The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, jsonnet for
+                          one with Jsonnet files and no YAML, else yaml.
                         enum:
                         - yaml
                         - kustomize
                         - helm
+                        - jsonnet
+                        - plugin
                         - null
                         nullable: true
                         type: string
@@ -1755,7 +3487,9 @@ spec:
                     - name
                     type: object
                   revision:
-                    description: "A branch, tag or commit. Default: the Repository's. On a Revision it is always a commit."
+                    description: |-
+                      A branch, tag or commit; for a Repository of type oci, a tag or digest. Default: the Repository's. On a Revision
+                      it is always a commit or a digest.
                     maxLength: 256
                     nullable: true
                     type: string
@@ -1906,6 +3640,67 @@ spec:
                   digest:
                     description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
+                  movedInputs:
+                    description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
+                    items:
+                      properties:
+                        from:
+                          description: The input as it is deployed. Absent if it is new.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of the Repository, of the chart, or of a remote input.
+                              type: string
+                            pin:
+                              description: The commit, or the digest.
+                              type: string
+                            range:
+                              description: The range that has chosen the version.
+                              type: string
+                            type:
+                              description: "The kind of input: git, oci, chart or file."
+                              type: string
+                            url:
+                              description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                              type: string
+                            version:
+                              description: The chart's version, or the branch or tag that was asked for.
+                              type: string
+                          required:
+                          - name
+                          - pin
+                          - type
+                          type: object
+                        to:
+                          description: The input as the plan has it.
+                          properties:
+                            name:
+                              description: The name of the Repository, of the chart, or of a remote input.
+                              type: string
+                            pin:
+                              description: The commit, or the digest.
+                              type: string
+                            range:
+                              description: The range that has chosen the version.
+                              type: string
+                            type:
+                              description: "The kind of input: git, oci, chart or file."
+                              type: string
+                            url:
+                              description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                              type: string
+                            version:
+                              description: The chart's version, or the branch or tag that was asked for.
+                              type: string
+                          required:
+                          - name
+                          - pin
+                          - type
+                          type: object
+                      required:
+                      - to
+                      type: object
+                    type: array
                   predictions:
                     description: The faults that are predicted after this plan is applied, most important first, at most 10.
                     items:
@@ -1991,6 +3786,9 @@ spec:
                               type: integer
                             path:
                               description: The file, from the repository's root.
+                              type: string
+                            source:
+                              description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                               type: string
                             subject:
                               description: The first line of the commit's message.
@@ -2292,6 +4090,9 @@ spec:
                               type: integer
                             path:
                               description: The file, from the repository's root.
+                              type: string
+                            source:
+                              description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                               type: string
                             subject:
                               description: The first line of the commit's message.
@@ -2607,6 +4408,67 @@ spec:
                   digest:
                     description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
+                  movedInputs:
+                    description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
+                    items:
+                      properties:
+                        from:
+                          description: The input as it is deployed. Absent if it is new.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The name of the Repository, of the chart, or of a remote input.
+                              type: string
+                            pin:
+                              description: The commit, or the digest.
+                              type: string
+                            range:
+                              description: The range that has chosen the version.
+                              type: string
+                            type:
+                              description: "The kind of input: git, oci, chart or file."
+                              type: string
+                            url:
+                              description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                              type: string
+                            version:
+                              description: The chart's version, or the branch or tag that was asked for.
+                              type: string
+                          required:
+                          - name
+                          - pin
+                          - type
+                          type: object
+                        to:
+                          description: The input as the plan has it.
+                          properties:
+                            name:
+                              description: The name of the Repository, of the chart, or of a remote input.
+                              type: string
+                            pin:
+                              description: The commit, or the digest.
+                              type: string
+                            range:
+                              description: The range that has chosen the version.
+                              type: string
+                            type:
+                              description: "The kind of input: git, oci, chart or file."
+                              type: string
+                            url:
+                              description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                              type: string
+                            version:
+                              description: The chart's version, or the branch or tag that was asked for.
+                              type: string
+                          required:
+                          - name
+                          - pin
+                          - type
+                          type: object
+                      required:
+                      - to
+                      type: object
+                    type: array
                   predictions:
                     description: The faults that are predicted after this plan is applied, most important first, at most 10.
                     items:
@@ -2692,6 +4554,9 @@ spec:
                               type: integer
                             path:
                               description: The file, from the repository's root.
+                              type: string
+                            source:
+                              description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                               type: string
                             subject:
                               description: The first line of the commit's message.
@@ -2994,6 +4859,9 @@ spec:
                             path:
                               description: The file, from the repository's root.
                               type: string
+                            source:
+                              description: The name of the Repository or the chart, if the file is in one of the additionalSources.
+                              type: string
                             subject:
                               description: The first line of the commit's message.
                               type: string
@@ -3238,6 +5106,67 @@ spec:
                       digest:
                         description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                         type: string
+                      movedInputs:
+                        description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
+                        items:
+                          properties:
+                            from:
+                              description: The input as it is deployed. Absent if it is new.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: The name of the Repository, of the chart, or of a remote input.
+                                  type: string
+                                pin:
+                                  description: The commit, or the digest.
+                                  type: string
+                                range:
+                                  description: The range that has chosen the version.
+                                  type: string
+                                type:
+                                  description: "The kind of input: git, oci, chart or file."
+                                  type: string
+                                url:
+                                  description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                                  type: string
+                                version:
+                                  description: The chart's version, or the branch or tag that was asked for.
+                                  type: string
+                              required:
+                              - name
+                              - pin
+                              - type
+                              type: object
+                            to:
+                              description: The input as the plan has it.
+                              properties:
+                                name:
+                                  description: The name of the Repository, of the chart, or of a remote input.
+                                  type: string
+                                pin:
+                                  description: The commit, or the digest.
+                                  type: string
+                                range:
+                                  description: The range that has chosen the version.
+                                  type: string
+                                type:
+                                  description: "The kind of input: git, oci, chart or file."
+                                  type: string
+                                url:
+                                  description: The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+                                  type: string
+                                version:
+                                  description: The chart's version, or the branch or tag that was asked for.
+                                  type: string
+                              required:
+                              - name
+                              - pin
+                              - type
+                              type: object
+                          required:
+                          - to
+                          type: object
+                        type: array
                       predictions:
                         description: The faults that are predicted after this plan is applied, most important first, at most 10.
                         items:
@@ -3323,6 +5252,9 @@ spec:
                                   type: integer
                                 path:
                                   description: The file, from the repository's root.
+                                  type: string
+                                source:
+                                  description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                                   type: string
                                 subject:
                                   description: The first line of the commit's message.
@@ -3624,6 +5556,9 @@ spec:
                                   type: integer
                                 path:
                                   description: The file, from the repository's root.
+                                  type: string
+                                source:
+                                  description: The name of the Repository or the chart, if the file is in one of the additionalSources.
                                   type: string
                                 subject:
                                   description: The first line of the commit's message.
@@ -4143,6 +6078,221 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: imagepolicies.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    categories:
+    - ksync
+    kind: ImagePolicy
+    plural: imagepolicies
+    singular: imagepolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.image
+      name: Image
+      type: string
+    - jsonPath: .status.latestTag
+      name: Tag
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.lastScannedAt
+      name: Scanned
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Chooses an image from a registry. A Repository with imageUpdate commits that choice to git.
+        properties:
+          spec:
+            description: Which image to scan, and how to choose among its tags.
+            properties:
+              image:
+                description: The image without a tag, such as ghcr.io/example/api.
+                maxLength: 512
+                minLength: 1
+                type: string
+              insecure:
+                description: Uses plain HTTP. That works without credentials only.
+                type: boolean
+              interval:
+                description: "How often to scan. Default: 5m."
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              policy:
+                description: How to choose.
+                properties:
+                  digest:
+                    description: Whatever one tag points to.
+                    nullable: true
+                    properties:
+                      tag:
+                        description: The tag.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                    required:
+                    - tag
+                    type: object
+                  semver:
+                    description: The highest version in a range.
+                    nullable: true
+                    properties:
+                      range:
+                        description: A range in Helm's syntax, such as >=1.2.0 <2.0.0.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - range
+                    type: object
+                  tagPattern:
+                    description: The last of the tags that match a pattern.
+                    nullable: true
+                    properties:
+                      order:
+                        description: "How tags are sorted. numerical compares the first capture group, or else the whole tag. Default: alphabetical."
+                        enum:
+                        - alphabetical
+                        - numerical
+                        type: string
+                      regex:
+                        description: A regular expression that a tag must match.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - regex
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of semver, tagPattern and digest
+                  rule: "[has(self.semver), has(self.tagPattern), has(self.digest)].exists_one(present, present)"
+              secretRef:
+                description: "Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: \"true\"."
+                nullable: true
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: The service account whose cloud identity a credential helper uses for this policy.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              webhook:
+                description: |-
+                  Lets a request to /hooks/imagepolicies/NAMESPACE/NAME start a scan. The Secret needs the key token, and the label
+                  sync.kuvryn.io/registry-credentials: "true".
+                nullable: true
+                properties:
+                  secretRef:
+                    description: The Secret, in the same namespace.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+            required:
+            - image
+            - policy
+            type: object
+          status:
+            description: What the last scan found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready says why a scan failed. The last choice then stays, but is not committed.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status or the reason last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: A human-readable explanation.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason in CamelCase.
+                      type: string
+                    status:
+                      description: Whether the condition is true.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastScannedAt:
+                description: When a scan last worked.
+                format: date-time
+                nullable: true
+                type: string
+              latestDigest:
+                description: The digest that it points to.
+                type: string
+              latestImage:
+                description: The whole reference, as IMAGE:TAG@DIGEST.
+                type: string
+              latestTag:
+                description: The chosen tag.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ImagePolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

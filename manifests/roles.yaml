@@ -6,7 +6,7 @@ metadata:
   name: kuvryn-sync-viewer
 rules:
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows]
+    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,7 +15,7 @@ metadata:
   name: kuvryn-sync-approver
 rules:
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows]
+    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
     verbs: [get, list, watch]
   # The admission policy narrows this to approvals, rollbacks and retries in one's own name.
   - apiGroups: [sync.kuvryn.io]
@@ -28,7 +28,7 @@ metadata:
   name: kuvryn-sync-editor
 rules:
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows]
+    resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
     verbs: [get, list, watch]
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, repositories, notificationsinks]

@@ -19,6 +19,8 @@ defaultServiceAccount: ""
 driftResyncInterval: 5m
 # Where Repositories, charts and sinks may point. Add your private hosts, as in [public, git.internal.example].
 allowedHosts: [public]
+# Render plugins, credential helpers and sops that tenants may use. Bring their files in the image or in extraVolumes.
+programs: []
 extraArgs: []
 extraEnv: []
 extraVolumes: []

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ksync_api::{Helm, Render, RenderType, reason};
+use ksync_api::{Helm, HelmParameter, Plugin, Render, RenderType, Substitute, reason};
 use ksync_render::ValuesText;
+use ksync_sandbox::{AllowedProgram, AllowedPrograms};
 use ksync_source::{SecretEntries, join_path};
 
 use crate::exit::hinted;
@@ -12,7 +13,7 @@ use crate::exit::hinted;
 /// What an Application's `spec.source.render` would say.
 #[derive(clap::Args, Debug)]
 pub(crate) struct RenderFlags {
-    /// The renderer [default: helm for Chart.yaml, kustomize for a kustomization, else yaml]
+    /// The renderer [default: helm for Chart.yaml, kustomize for a kustomization, jsonnet for Jsonnet alone, else yaml]
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<Kind>,
     /// A Helm values file; later ones win
@@ -21,6 +22,22 @@ pub(crate) struct RenderFlags {
     /// The Helm release's name [default: the folder's]
     #[arg(long, value_name = "NAME")]
     release_name: Option<String>,
+    /// One Helm value, with the type that `helm --set` gives it. A comma is part of the value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// A variable to substitute for ${NAME} in the objects
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    var: Vec<(String, String)>,
+    /// Render with this plugin of --programs
+    #[arg(long, value_name = "NAME", conflicts_with = "kind")]
+    plugin: Option<String>,
+    /// Fetch chart dependencies, and Kustomize's remote bases, files and charts
+    #[arg(long)]
+    fetch_remotes: bool,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
@@ -28,6 +45,7 @@ enum Kind {
     Yaml,
     Kustomize,
     Helm,
+    Jsonnet,
 }
 
 impl RenderFlags {
@@ -36,9 +54,20 @@ impl RenderFlags {
             Kind::Yaml => RenderType::Yaml,
             Kind::Kustomize => RenderType::Kustomize,
             Kind::Helm => RenderType::Helm,
+            Kind::Jsonnet => RenderType::Jsonnet,
         });
-        let kind = kind.or((!self.values.is_empty()).then_some(RenderType::Helm));
-        Render { kind, helm: Some(Helm { release_name: self.release_name.clone(), ..Helm::default() }) }
+        let kind = kind.or((!self.values.is_empty() || !self.set.is_empty()).then_some(RenderType::Helm));
+        let parameters =
+            self.set.iter().cloned().map(|(name, value)| HelmParameter { name, value, force_string: false }).collect();
+        Render {
+            kind: self.plugin.as_ref().map(|_| RenderType::Plugin).or(kind),
+            fetch_remotes: self.fetch_remotes,
+            helm: Some(Helm { release_name: self.release_name.clone(), parameters, ..Helm::default() }),
+            plugin: self.plugin.clone().map(|name| Plugin { name, ..Plugin::default() }),
+            substitute: (!self.var.is_empty())
+                .then(|| Substitute { values: self.var.iter().cloned().collect(), ..Substitute::default() }),
+            ..Render::default()
+        }
     }
 
     pub(crate) fn values_files(&self) -> &[PathBuf] {
@@ -46,8 +75,9 @@ impl RenderFlags {
     }
 
     pub(crate) fn values(&self) -> Result<Vec<ValuesText>> {
-        let values =
-            |path: &PathBuf| Ok(ValuesText { name: path.display().to_string(), text: read(path)?, is_secret: false });
+        let values = |path: &PathBuf| {
+            Ok(ValuesText { name: path.display().to_string(), text: read(path)?, ..ValuesText::default() })
+        };
         self.values.iter().map(values).collect()
     }
 
@@ -61,15 +91,39 @@ impl RenderFlags {
     }
 }
 
+/// What the controller has from a Secret or from its own flags.
 #[derive(clap::Args, Debug)]
-pub(crate) struct AgeKeys {
+pub(crate) struct ToolFlags {
     /// A file of age keys, for files encrypted with SOPS
     #[arg(long, value_name = "FILE", env = "SOPS_AGE_KEY_FILE")]
     age_key_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) programs: ProgramsFlag,
 }
 
-impl AgeKeys {
-    pub(crate) fn read(&self) -> Result<Option<SecretEntries>> {
+#[derive(clap::Args, Debug)]
+pub(crate) struct ProgramsFlag {
+    /// A YAML list of the render plugins, credential helpers and sops that may run
+    #[arg(long, value_name = "FILE", env = "KSYNC_PROGRAMS")]
+    programs: Option<PathBuf>,
+}
+
+impl ProgramsFlag {
+    pub(crate) fn read(&self) -> Result<AllowedPrograms> {
+        let Some(path) = &self.programs else { return Ok(AllowedPrograms::default()) };
+        let (name, mut programs) = (path.display().to_string(), Vec::new());
+        for document in ksync_manifest::read_documents(&name, &read(path)?)? {
+            programs.extend(
+                serde_json::from_value::<Vec<AllowedProgram>>(document.value)
+                    .with_context(|| format!("{name} is no list of programs"))?,
+            );
+        }
+        programs.try_into().map_err(|problem| anyhow::anyhow!("{name}: {problem}"))
+    }
+}
+
+impl ToolFlags {
+    pub(crate) fn age_keys(&self) -> Result<Option<SecretEntries>> {
         let keys = |path: &PathBuf| {
             Ok(SecretEntries::new(&path.display().to_string(), [("file.agekey".to_owned(), read(path)?)]))
         };

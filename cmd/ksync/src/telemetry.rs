@@ -12,6 +12,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
+const PROTOCOL_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"];
 const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
@@ -37,13 +38,24 @@ impl Telemetry {
         let level = level.add_directive("ureq=off".parse()?);
         let is_wanted =
             ENDPOINT_VARIABLES.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-        let provider = is_wanted.then(provider).transpose()?;
+        let is_disabled =
+            std::env::var("OTEL_SDK_DISABLED").is_ok_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let mut protocols =
+            PROTOCOL_VARIABLES.iter().filter_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+        // A platform may set this for every Pod, so it must not stop the controller.
+        let unsupported = protocols.next().filter(|protocol| is_wanted && !is_disabled && protocol.trim() != "grpc");
+        let provider = (is_wanted && !is_disabled && unsupported.is_none()).then(provider).transpose()?;
         // Only ksync's own spans, which hold names and no text.
         let own_spans = filter_fn(|metadata| metadata.is_span() && metadata.target().starts_with("ksync"));
         let traces = provider.as_ref().map(|provider| {
             tracing_opentelemetry::layer().with_tracer(provider.tracer("ksync")).with_filter(own_spans)
         });
         tracing_subscriber::registry().with(logs.with_filter(level)).with(traces).init();
+        if let Some(protocol) = unsupported {
+            tracing::warn!(
+                "no traces are sent, because ksync cannot use the protocol {protocol}. Set OTEL_EXPORTER_OTLP_PROTOCOL to grpc"
+            );
+        }
         Ok(Self(provider))
     }
 

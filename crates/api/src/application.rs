@@ -1,13 +1,15 @@
 //! The Application kind's spec.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, Subscription, is_default};
+use crate::{
+    ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, SourceSet, Subscription, is_default,
+};
 
 /// What to deploy, where, and under which rules.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +33,10 @@ pub struct ApplicationSpec {
     pub service_account_name: Option<String>,
     /// Where the manifests come from.
     pub source: Source,
+    /// More sources, whose objects are planned and deployed together with those of source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub additional_sources: Vec<Source>,
     /// Where the objects are deployed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
@@ -63,6 +69,21 @@ pub struct ApplicationSpec {
     /// Stops all syncing, self-healing and pruning until it is set to false again. Plans, drift and diagnosis go on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+}
+
+impl ApplicationSpec {
+    pub fn sources(&self) -> SourceSet {
+        SourceSet { main: self.source.clone(), additional: self.additional_sources.clone(), remotes: Vec::new() }
+    }
+
+    pub fn each_source(&self) -> impl Iterator<Item = &Source> + Clone {
+        [&self.source].into_iter().chain(&self.additional_sources)
+    }
+
+    /// The names of those that its sources use.
+    pub fn repositories(&self) -> BTreeSet<&str> {
+        self.each_source().filter_map(|source| Some(source.repository_ref.as_ref()?.name.as_str())).collect()
+    }
 }
 
 impl Application {

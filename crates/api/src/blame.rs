@@ -13,6 +13,9 @@ pub struct GitOrigin {
     /// The commit that introduced the value. Absent when it is not committed, or the git history does not show it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<String>,
+    /// The name of the Repository or the chart, if the file is in one of the additionalSources.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: String,
     /// The file, from the repository's root.
     pub path: String,
     /// The line, counted from 1. Absent when it is not certain.
@@ -26,9 +29,12 @@ pub struct GitOrigin {
     pub author: String,
 }
 
-/// `PATH:LINE`, or the path alone.
+/// `SOURCE:PATH:LINE`, with the parts that it has.
 impl fmt::Display for GitOrigin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.source.is_empty() {
+            write!(formatter, "{}:", self.source)?;
+        }
         match self.line {
             Some(line) => write!(formatter, "{}:{line}", self.path),
             None => formatter.write_str(&self.path),

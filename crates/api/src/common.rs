@@ -95,6 +95,7 @@ impl Condition {
     pub const SOURCE_READY: &str = "SourceReady";
     pub const STALLED: &str = "Stalled";
     pub const WATCHING: &str = "Watching";
+    pub const IMAGES_UPDATED: &str = "ImagesUpdated";
     pub const WEBHOOK_READY: &str = "WebhookReady";
 
     pub fn find<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a Self> {

@@ -10,18 +10,22 @@ mod blame;
 mod common;
 mod health_check;
 mod heartbeat;
+mod helm;
 mod history;
+mod image_policy;
 pub mod keys;
 mod notification;
 mod plan;
 mod progress;
 pub mod reason;
+mod render;
 mod repository;
 mod revision;
 mod snapshot;
 mod source;
 mod sync_window;
 mod time;
+mod versions;
 
 pub use application::*;
 pub use application_status::*;
@@ -30,16 +34,20 @@ pub use blame::*;
 pub use common::*;
 pub use health_check::*;
 pub use heartbeat::*;
+pub use helm::*;
 pub use history::*;
+pub use image_policy::*;
 pub use notification::*;
 pub use plan::*;
 pub use progress::*;
+pub use render::*;
 pub use repository::*;
 pub use revision::*;
 pub use snapshot::*;
 pub use source::*;
 pub use sync_window::*;
 pub use time::*;
+pub use versions::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -57,6 +65,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         HealthCheck::crd(),
         NotificationSink::crd(),
         SyncWindow::crd(),
+        ImagePolicy::crd(),
     ]
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Cause, ConflictPolicy, Failure, GitOrigin, ResourceRef, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Plan {
     /// A hash of everything that the plan would do, including truncated parts. An approval refers to it.
     pub digest: String,
@@ -17,6 +18,9 @@ pub struct Plan {
     /// The faults that are predicted after this plan is applied, most important first, at most 10.
     #[serde(default, skip_serializing_if = "is_default")]
     pub predictions: Vec<Cause>,
+    /// The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_inputs: Vec<crate::MovedInput>,
     /// Warnings about the plan as a whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,

@@ -37,6 +37,13 @@ reasons! {
     INVALID_SPEC = "InvalidSpec",
     DISCOVERY_FAILED = "DiscoveryFailed",
     DISCOVERED = "Discovered",
+    PROGRAM_FAILED = "ProgramFailed",
+
+    // Image automation.
+    IMAGE_SELECTED = "ImageSelected",
+    NO_MATCHING_TAG = "NoMatchingTag",
+    IMAGES_UPDATED = "ImagesUpdated",
+    PUSH_FAILED = "PushFailed",
 
     // Planning.
     SERVICE_ACCOUNT_REQUIRED = "ServiceAccountRequired",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AuditEntry, Condition, Destination, EndedHook, Failure, FreezeOverride, HealthStatus, LocalRef, OutdatedConfig,
-    PinnedInput, Plan, Progress, Snapshot, Source, Time, is_default,
+    PinnedInput, Plan, Progress, Snapshot, Source, SourceSet, Time, is_default,
 };
 
 /// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
@@ -33,6 +33,10 @@ pub struct RevisionSpec {
     pub sequence: i64,
     /// The Application's source at the time, pinned to a commit.
     pub source: Source,
+    /// The Application's additional sources at the time, pinned in the same way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub additional_sources: Vec<Source>,
     /// The Application's destination at the time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
@@ -295,6 +299,21 @@ pub struct RollbackPlan {
 }
 
 impl RevisionSpec {
+    pub fn sources(&self) -> SourceSet {
+        let remotes = self.inputs.iter().filter(|input| !input.url.is_empty()).cloned().collect();
+        SourceSet { main: self.source.clone(), additional: self.additional_sources.clone(), remotes }
+    }
+
+    /// A spec that says only where a state comes from.
+    pub fn of(sources: SourceSet) -> Self {
+        Self {
+            inputs: sources.inputs(),
+            source: sources.main,
+            additional_sources: sources.additional,
+            ..Self::default()
+        }
+    }
+
     /// Whether it is a rollback that holds git back. A rollback to what git asks for ends a hold.
     pub fn holds_git_back(&self) -> bool {
         self.hash_in_git() != self.desired_state_hash

@@ -9,16 +9,50 @@ use crate::{ResourceRef, is_default};
 /// One input of a render, fixed to exact content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PinnedInput {
-    /// The kind of input: git or chart.
+    /// The kind of input: git, oci, chart or file.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The name of the Repository, or of the chart.
+    /// The name of the Repository, of the chart, or of a remote input.
     pub name: String,
-    /// The version that was asked for, if the input has one.
+    /// The address of an input that the files name, such as a remote base, a submodule or a chart's dependency.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub url: String,
+    /// The chart's version, or the branch or tag that was asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
+    /// The range that has chosen the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub range: String,
     /// The commit, or the digest.
     pub pin: String,
+}
+
+impl PinnedInput {
+    /// Whether both are one input, perhaps at different versions.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.kind, &self.name, &self.url) == (&other.kind, &other.name, &other.url)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MovedInput {
+    /// The input as it is deployed. Absent if it is new.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from: Option<PinnedInput>,
+    /// The input as the plan has it.
+    pub to: PinnedInput,
+}
+
+impl MovedInput {
+    /// Those of `now` that `before` lacks, without the commit of the main source, which every plan names anyway.
+    pub fn between(before: &[PinnedInput], now: &crate::RevisionSpec) -> Vec<Self> {
+        let others = now.inputs.iter().skip(usize::from(now.source.revision.is_some()));
+        let moved = |to: &PinnedInput| {
+            let from = before.iter().find(|old| old.is_same_as(to) && !now.inputs.contains(old));
+            Self { from: from.cloned(), to: to.clone() }
+        };
+        others.filter(|to| before.iter().all(|old| !old.is_same_as(to) || old.pin != to.pin)).map(moved).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,9 @@
 //! Where an Application's manifests come from and how they are rendered.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use crate::{LocalRef, PinnedInput, is_default};
+use crate::{Chart, LocalRef, PinnedInput, Render, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,7 +15,8 @@ pub struct Source {
     /// The Repository, in the same namespace. Optional when render.helm.chart is set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repository_ref: Option<LocalRef>,
-    /// A branch, tag or commit. Default: the Repository's. On a Revision it is always a commit.
+    /// A branch, tag or commit; for a Repository of type oci, a tag or digest. Default: the Repository's. On a Revision
+    /// it is always a commit or a digest.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 256))]
     pub revision: Option<String>,
@@ -47,107 +47,54 @@ impl Source {
         self.render.helm.as_ref()?.renew_random_values.as_deref()
     }
 
-    /// For a source that is pinned.
-    pub fn inputs(&self) -> Vec<PinnedInput> {
-        let input = |kind: &str, name: &str, version: &str, pin: &Option<String>| PinnedInput {
-            kind: kind.to_owned(),
-            name: name.to_owned(),
-            version: version.to_owned(),
-            pin: pin.clone().unwrap_or_default(),
-        };
-        let git = self.repository_ref.iter().map(|repository| input("git", &repository.name, "", &self.revision));
-        git.chain(self.chart().map(|chart| input("chart", &chart.name, &chart.version, &chart.digest))).collect()
+    /// What messages and origins call it, if it is an additional source.
+    pub fn name(&self) -> &str {
+        let repository = self.repository_ref.as_ref().map(|repository| &repository.name);
+        self.chart().map(|chart| &chart.name).or(repository).map_or("", String::as_str)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = PinnedInput> {
+        let files = self.repository_ref.as_ref().zip(self.revision.clone()).map(|(repository, pin)| {
+            let kind = if pin.starts_with("sha256:") { "oci" } else { "git" };
+            PinnedInput { kind: kind.to_owned(), name: repository.name.clone(), pin, ..PinnedInput::default() }
+        });
+        files.into_iter().chain(self.chart().map(|chart| PinnedInput {
+            kind: "chart".to_owned(),
+            name: chart.name.clone(),
+            version: chart.version.clone(),
+            pin: chart.digest.clone().unwrap_or_default(),
+            ..PinnedInput::default()
+        }))
     }
 
     /// The commit, or the chart's version if there is no git repository.
     pub fn version(&self) -> Option<&str> {
-        self.revision.as_deref().or_else(|| Some(&self.chart()?.version))
+        self.revision.as_deref().or_else(|| Some(&self.chart()?.version)).filter(|version| !version.is_empty())
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Render {
-    /// The renderer. Default: helm for a folder with Chart.yaml, kustomize for one with a kustomization, else yaml.
-    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
-    pub kind: Option<RenderType>,
-    /// Settings for a Helm chart.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub helm: Option<Helm>,
+/// All that an Application renders.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SourceSet {
+    pub main: Source,
+    pub additional: Vec<Source>,
+    /// What the files name on other servers. Empty until a render has found that.
+    pub remotes: Vec<PinnedInput>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum RenderType {
-    Yaml,
-    Kustomize,
-    Helm,
-}
+impl SourceSet {
+    pub fn iter(&self) -> impl Iterator<Item = &Source> + Clone {
+        [&self.main].into_iter().chain(&self.additional)
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Helm {
-    /// The chart's .Release.Name. Default: the Application's name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 53), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
-    pub release_name: Option<String>,
-    /// Values files, relative to the repository's root. Later files override earlier ones.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values_files: Vec<String>,
-    /// Values kept in the Application's namespace and read as its service account. They override valuesFiles.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values_from: Vec<ValuesFrom>,
-    /// Inline values. They override all others.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "any_object")]
-    pub values: Map<String, Value>,
-    /// Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
-    /// Otherwise they keep the values that they have in the cluster.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 256))]
-    pub renew_random_values: Option<String>,
-    /// A chart from a chart repository, instead of one in git.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub chart: Option<Chart>,
-}
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Source> {
+        [&mut self.main].into_iter().chain(&mut self.additional)
+    }
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct ValuesFrom {
-    /// The kind of object that holds the values.
-    pub kind: ValuesKind,
-    /// The object's name.
-    #[schemars(length(min = 1, max = 253))]
-    pub name: String,
-    /// The key that holds the values, as YAML. Default: values.yaml.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub key: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ValuesKind {
-    ConfigMap,
-    Secret,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Chart {
-    /// An https:// or oci:// address.
-    pub repository: String,
-    /// The chart's name.
-    pub name: String,
-    /// An exact version. Ranges are refused.
-    pub version: String,
-    /// The SHA-256 of the chart's archive, as sha256:HEX. Any other archive is refused. A Revision always has it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(pattern(r"^sha256:[0-9a-f]{64}$"))]
-    pub digest: Option<String>,
-    /// Credentials, in a Secret labelled sync.kuvryn.io/registry-credentials: "true".
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_ref: Option<LocalRef>,
+    /// For sources that are pinned.
+    pub fn inputs(&self) -> Vec<PinnedInput> {
+        self.iter().flat_map(Source::inputs).chain(self.remotes.iter().cloned()).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -156,7 +103,12 @@ pub struct Decryption {
     /// The format of the encrypted files.
     pub provider: DecryptionProvider,
     /// A Secret labelled sync.kuvryn.io/decryption-key: "true", with age keys stored under names that match *.agekey.
-    pub secret_ref: LocalRef,
+    /// It may be left out if the controller runs sops with the cloud identity of the service account.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_ref: Option<LocalRef>,
+    /// Accepts files that were changed without SOPS, as Flux does. Whoever can push can then add and remove values.
+    #[serde(rename = "ignoreMAC", default, skip_serializing_if = "is_default")]
+    pub ignore_mac: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

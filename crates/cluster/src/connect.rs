@@ -4,10 +4,10 @@ use std::error::Error as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
-use tokio::task::spawn_blocking;
 
+use crate::connection::Connection;
 use crate::error::with_sources;
 use crate::{Cluster, Error, Result};
 
@@ -29,6 +29,15 @@ impl Cluster {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // kube's own retries hold one call for minutes.
         config.default_retry = false;
+        if is_loopback(&config.cluster_url) {
+            // As in Go, the environment's proxy is never used for it. One that the kubeconfig names is.
+            let is_of_environment = |proxy: &mut http::Uri| {
+                ["HTTPS_PROXY", "https_proxy"]
+                    .iter()
+                    .any(|name| std::env::var(name).is_ok_and(|own| own.parse().ok().as_ref() == Some(&*proxy)))
+            };
+            config.proxy_url.take_if(is_of_environment);
+        }
         if options.impersonate.is_some() {
             config.auth_info.impersonate.clone_from(&options.impersonate);
             config.auth_info.impersonate_groups = Some(options.impersonate_groups.clone());
@@ -36,8 +45,7 @@ impl Cluster {
         Ok(Self {
             server: config.cluster_url.to_string().trim_end_matches('/').into(),
             kubeconfig_impersonates: config.auth_info.impersonate.is_some(),
-            // A credential plugin runs here, and one that hangs must not keep a timeout from firing.
-            client: spawn_blocking(|| Client::try_from(config).map_err(unusable)).await.map_err(unusable)??,
+            connection: Connection::new(config).await?.into(),
             id: ksync_manifest::ClusterId::HOME,
             discovery: Default::default(),
             acting_as: None,
@@ -46,6 +54,11 @@ impl Cluster {
             writes: Default::default(),
         })
     }
+}
+
+fn is_loopback(server: &http::Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 async fn load(options: &ConnectOptions) -> Result<Config> {
@@ -59,7 +72,7 @@ async fn load(options: &ConnectOptions) -> Result<Config> {
     Config::from_custom_kubeconfig(kubeconfig.map_err(unusable)?, &context).await.map_err(unusable)
 }
 
-fn unusable(error: impl std::error::Error) -> Error {
+pub(crate) fn unusable(error: impl std::error::Error) -> Error {
     // The other lines of a parser's message quote the file, including its tokens.
     Error::NoCluster(with_sources(&error).lines().next().unwrap_or_default().to_owned())
 }

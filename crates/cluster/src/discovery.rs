@@ -164,8 +164,8 @@ impl Cluster {
                 || self.discovery.entries().get(&version_segments(version).join("/")).map(|(_, known)| known.clone());
             let document = match document.or_else(|error| last_known().ok_or(error)) {
                 Ok(document) => document,
-                // An aggregated API whose server is down must not hide all others.
-                Err(Error::Api(error)) if error.code == 503 && version != "v1" => continue,
+                // An aggregated API whose server is down, or does not trust the API server, must not hide all others.
+                Err(Error::Api(error)) if matches!(error.code, 401 | 403 | 500..) && version != "v1" => continue,
                 Err(error) => return Err(error),
             };
             let entries = list(&document["resources"]).iter();

@@ -1,6 +1,7 @@
 //! The Kubernetes API server, as one identity.
 
 mod connect;
+mod connection;
 mod discovery;
 mod error;
 mod fence;
@@ -33,7 +34,7 @@ pub use write::{Applied, ApplyOptions, Mode};
 #[derive(Clone)]
 pub struct Cluster {
     id: ClusterId,
-    client: kube::Client,
+    connection: Arc<connection::Connection>,
     server: Arc<str>,
     discovery: Arc<discovery::Cache>,
     acting_as: Option<Arc<str>>,
@@ -76,7 +77,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context, or of the Pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.connection.config.default_namespace
     }
 
     pub fn writes(&self) -> WriteCounts {

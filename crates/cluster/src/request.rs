@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, WARNING};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -18,6 +18,8 @@ use crate::{ApiError, Cluster, Error, FieldError, Kind, Result};
 const DEADLINE: Duration = Duration::from_secs(40);
 const BUSY_RETRIES: u32 = 4;
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
+/// The most that the API server itself asks for.
+const LONGEST_BUSY_PAUSE: Duration = Duration::from_secs(8);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 pub(crate) const JSON: &str = "application/json";
 
@@ -117,18 +119,20 @@ impl Cluster {
                 })?),
                 None => None,
             };
-            let response = self.client.send(self.build(request)?).await.map_err(|error| self.unreachable(&error))?;
+            let client = self.connection.client().await?;
+            let response = client.send(self.build(request)?).await.map_err(|error| self.unreachable(&error))?;
             let status = response.status();
             if status.is_success() {
                 self.count(request);
                 return Ok(response);
             }
-            let body = self.read_all(response.into_body()).await?;
-            if status != StatusCode::TOO_MANY_REQUESTS || retries == BUSY_RETRIES {
+            let asked = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let (asked, body) = (asked.map(Duration::from_secs), self.read_all(response.into_body()).await?);
+            if status != StatusCode::TOO_MANY_REQUESTS || retries == BUSY_RETRIES || asked > Some(LONGEST_BUSY_PAUSE) {
                 return Err(Error::Api(refusal(status, &body)));
             }
             retries += 1;
-            tokio::time::sleep(BUSY_PAUSE * retries).await;
+            tokio::time::sleep(asked.unwrap_or(BUSY_PAUSE * retries)).await;
         }
     }
 

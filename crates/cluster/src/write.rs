@@ -51,6 +51,15 @@ impl Cluster {
         Ok(self.write(request.sending(JSON, object.value().to_string()), mode).await?.object)
     }
 
+    /// A token of a service account for another party than the API server. It lasts as briefly as the server allows.
+    pub async fn token(&self, namespace: &str, account: &str, audience: &str) -> Result<String> {
+        let request =
+            Request::new(Method::POST, &["api", "v1", "namespaces", namespace, "serviceaccounts", account, "token"])?;
+        let wanted = json!({"spec": {"audiences": [audience], "expirationSeconds": 600}});
+        let answer = self.send(&request.sending(JSON, wanted.to_string())).await?.json()?;
+        Ok(answer["status"]["token"].as_str().unwrap_or_default().to_owned())
+    }
+
     /// Replaces the metadata and the spec, unless the object has changed since it was read. It needs only the right to
     /// patch, and unlike a merge patch it can store a null.
     pub async fn replace(&self, kind: &Kind, object: &Object) -> Result<Object> {

@@ -58,8 +58,8 @@ impl SecretSources {
         let present = graph.nodes.iter().filter(|node| node.state != Node::MISSING);
         let secrets = present.map(|node| ObjectId::from(&node.resource)).filter(|id| id.kind == kind).collect();
         let namespace = application.metadata.namespace.as_deref().unwrap_or_default();
-        let values = application.spec.source.render.helm.iter().flat_map(|helm| &helm.values_from);
-        let values = values.filter(|values| values.kind == ValuesKind::Secret);
+        let values = application.spec.each_source().flat_map(|source| source.render.objects_read(namespace));
+        let values: Vec<_> = values.filter(|(kind, ..)| *kind == ValuesKind::Secret).collect();
         // A chain through a dependency brings in objects that have other secrets.
         let leaves = graph.nodes.iter().any(|node| node.on_chain && node.resource.kind == "Application");
         // Copies outlive a managed Secret that was deleted.
@@ -75,10 +75,10 @@ impl SecretSources {
         Self {
             fields: fields.into_iter().collect(),
             secrets,
-            values: values.clone().map(|values| ObjectId::new(kind.clone(), namespace, &values.name)).collect(),
+            values: values.iter().map(|(_, namespace, name)| ObjectId::new(kind.clone(), namespace, name)).collect(),
             has_more: leaves
                 || has_lost
-                || (!are_fields_known && values.count() > 0)
+                || (!are_fields_known && !values.is_empty())
                 || application.spec.decryption.is_some()
                 || graph.not_visible.iter().any(|read| read.is_list_of("Secret")),
         }

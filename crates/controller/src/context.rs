@@ -50,6 +50,7 @@ pub(crate) struct Context {
     pub(crate) notifier: Notifier,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
+    pub(crate) image_policies: Queue,
     pub(crate) turns: Turns,
     pub(crate) health_checks: Mutex<HealthChecks>,
     /// Of the Applications that are not in a reconcile.
@@ -98,8 +99,9 @@ impl Context {
             Err(KeysError::Cluster(error)) => return Err(error.into()),
             loaded => Mutex::new(Arc::new(loaded.map_err(RunError::Keys)?)),
         };
-        let sources = Sources::new(&options.cache_dir, cluster.clone(), options.allowed_hosts.clone())
-            .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
+        let sources =
+            Sources::new(&options.cache_dir, cluster.clone(), options.allowed_hosts.clone(), options.programs.clone())
+                .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
         let applications = Queue::default();
         Ok(Self {
             watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
@@ -120,6 +122,7 @@ impl Context {
             turns: Turns::new(applications.clone()),
             applications,
             repositories: Queue::default(),
+            image_policies: Queue::default(),
             health_checks: Mutex::new(HealthChecks::new(health_checks)),
             memories: Mutex::default(),
             summaries: Mutex::default(),

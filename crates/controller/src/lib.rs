@@ -7,6 +7,7 @@ mod delivery;
 mod endpoints;
 mod fetches;
 mod heartbeat;
+mod image_policy;
 mod notifications;
 mod options;
 mod receivers;

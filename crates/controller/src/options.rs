@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ksync_sandbox::AllowedPrograms;
 use ksync_source::AllowedHosts;
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct Options {
     pub webhook_address: Option<SocketAddr>,
     /// The hosts that git remotes, chart repositories and sinks may name.
     pub allowed_hosts: AllowedHosts,
+    /// The plugins, credential helpers and sops that tenants may use.
+    pub programs: AllowedPrograms,
     /// Where the Secret with the keys and the Lease are.
     pub namespace: String,
     /// Whether to work only while holding the Lease.

@@ -10,11 +10,12 @@ use crate::context::Context;
 use crate::options::{Options, RunError};
 use crate::runtime::lease::Lease;
 use crate::runtime::supervisor::Supervisor;
-use crate::{application, endpoints, heartbeat, receivers, repository, retention, triggers};
+use crate::{application, endpoints, heartbeat, image_policy, receivers, repository, retention, triggers};
 
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
 const REPOSITORY_WORKERS: usize = 64;
+const IMAGE_POLICY_WORKERS: usize = 16;
 const START_AGAIN: Duration = Duration::from_secs(2);
 
 /// Runs until `stop` resolves. All that is needed to resume is in the cluster, so that can be at any time.
@@ -79,6 +80,11 @@ async fn work(
         triggers::run(&context),
         heartbeat::run(&context),
         retention::run(&context),
+        context.image_policies.work(IMAGE_POLICY_WORKERS, |name, trigger| image_policy::reconcile(
+            context.clone(),
+            name,
+            trigger
+        )),
         context.repositories.work(REPOSITORY_WORKERS, |name, trigger| repository::reconcile(
             context.clone(),
             name,

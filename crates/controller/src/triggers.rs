@@ -6,6 +6,7 @@ use ksync_api::{GROUP, HealthCheck, keys};
 use ksync_cluster::{Selector, WatchEvent};
 use ksync_manifest::{GroupKind, Interest, Object};
 use ksync_rollout::{Name, Topic, backoff};
+use kube::ResourceExt;
 use serde_json::json;
 use tokio::sync::Notify;
 
@@ -23,6 +24,7 @@ pub(crate) async fn run(context: &Context) {
         applications,
         repositories(context, &has_tried),
         revisions(context),
+        image_policies(context),
         health_checks(context),
         windows(context),
         accounts(context),
@@ -88,7 +90,8 @@ async fn repositories(context: &Context, has_tried: &Notify) {
                 continue;
             }
             let is_ours = !is_gone && shard == context.options.shard.as_deref();
-            if let Some(url) = object["spec"]["git"]["url"].as_str().filter(|_| is_ours) {
+            let url = ["git", "oci", "helm"].iter().find_map(|kind| object["spec"][kind]["url"].as_str());
+            if let Some(url) = url.filter(|_| is_ours) {
                 context.fetches.expect(&name, url);
             }
             if is_ours || context.fetches.knows(&name) {
@@ -100,6 +103,41 @@ async fn repositories(context: &Context, has_tried: &Notify) {
         has_tried.notify_one();
     };
     watch(context, own("Repository"), Role::Whole, report, |_| has_tried.notify_one()).await;
+}
+
+async fn image_policies(context: &Context) {
+    let mut known = HashMap::new();
+    let report = |event: WatchEvent| {
+        for object in event.objects() {
+            let (name, status, is_gone) = (name_of(object), &object["status"], matches!(event, WatchEvent::Deleted(_)));
+            let settings = json!([
+                object.uid(),
+                object["metadata"]["generation"],
+                object.annotation(keys::REQUESTED_AT),
+                object.label(keys::SHARD)
+            ]);
+            let choice =
+                json!([status["latestImage"], status["observedGeneration"], status["conditions"][0]["status"]]);
+            let before = if is_gone {
+                known.remove(&name)
+            } else {
+                known.insert(name.clone(), (settings.clone(), choice.clone()))
+            };
+            let (old_settings, old_choice) = before.unzip();
+            if old_settings != Some(settings) {
+                context.image_policies.wake(&name);
+            }
+            if is_gone || old_choice != Some(choice) {
+                let writers = context
+                    .fetches
+                    .in_namespace(&name.namespace)
+                    .into_iter()
+                    .filter(|one| one.spec.image_update.is_some());
+                writers.for_each(|writer| context.repositories.wake(&Name::new(&name.namespace, &writer.name_any())));
+            }
+        }
+    };
+    watch(context, own("ImagePolicy"), Role::Whole, report, |_| ()).await;
 }
 
 async fn revisions(context: &Context) {

@@ -3,20 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ksync_api::{Failure, keys, reason};
+use ksync_api::{Failure, Source, SourceSet, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_manifest::{GroupKind, ObjectId, Redactor};
 use ksync_plan::{Coverage, Desired, DesiredState, Key, Owner, RenderInputs, Target, state_hash};
 use ksync_render::{Rendered, Request};
-use ksync_source::Tree;
+
 use kube::ResourceExt;
 
 use crate::error::{Result, SourceError};
-use crate::job::{Input, Job};
-use crate::off_runtime::blocking;
-use crate::secrets;
+use crate::job::Job;
+use crate::requests::{Surroundings, Trace};
 use crate::sources::Sources;
-use crate::tenant::{self, Fingerprints};
 
 pub struct Built {
     /// A failure may quote `secrets`.
@@ -27,11 +25,19 @@ pub struct Built {
     pub lookups: Vec<ObjectId>,
     /// Whether so many objects are better planned one Application at a time.
     pub is_large: bool,
+    /// Whether an input can move without a fetch of a Repository.
+    pub can_move: bool,
 }
 
 impl Built {
     pub fn failed(failure: Failure) -> Self {
-        Self { state: Err(failure), secrets: Redactor::default(), lookups: Vec::new(), is_large: false }
+        Self {
+            state: Err(failure),
+            secrets: Redactor::default(),
+            lookups: Vec::new(),
+            is_large: false,
+            can_move: false,
+        }
     }
 }
 
@@ -53,21 +59,24 @@ impl Sources {
     /// Cheap while no input has changed. An error is an outage of the API server.
     #[tracing::instrument(name = "render", level = "debug", skip_all)]
     pub async fn build(&self, job: &Job<'_>, key: &Key) -> std::result::Result<Built, Error> {
-        let (rendered, values) = match SourceError::split(self.render(job).await)? {
+        let mut traces = Vec::new();
+        let (outcome, can_move) =
+            (SourceError::split(self.render(job, &mut traces).await)?, traces.iter().any(|trace| trace.can_move));
+        let rendered = match outcome {
             Ok(rendered) => rendered,
-            Err(failure) => return Ok(Built::failed(failure)),
+            Err(failure) => return Ok(Built { can_move, ..Built::failed(failure) }),
         };
+        let values = traces.iter().flat_map(|trace| trace.fingerprints.iter().cloned());
         let Rendered {
             manifests,
             volatile,
             samples,
             is_chart,
             reads_release,
-            builds_subfolders,
+            has_detected_build,
             secret_fields,
             notes,
             input_key,
-            chart_digest,
             secrets,
             lookups,
             read,
@@ -82,7 +91,7 @@ impl Sources {
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };
         let state = Desired::prepare(manifests, (volatile, samples), secret_fields, &target).map(|mut desired| {
-            desired.builds_subfolders = *builds_subfolders;
+            desired.has_detected_build = *has_detected_build;
             desired.notes.extend(notes.iter().cloned());
             let inputs = Arc::new(RenderInputs {
                 secrets: secrets.clone(),
@@ -93,66 +102,57 @@ impl Sources {
             let inputs_count = *reads_release && job.release.is_some_and(|release| !release.is_upgrade);
             let coverage = Coverage { event_hooks: target.has_event_hooks, inputs: inputs_count };
             let hash = state_hash(key, manifests, volatile, input_key, (job.namespace, coverage));
-            DesiredState { chart_digest: chart_digest.clone(), inputs, ..DesiredState::new(desired, hash) }
+            DesiredState { sources: Some(pinned(&traces).into()), inputs, ..DesiredState::new(desired, hash) }
         });
-        Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone(), is_large: *is_large })
+        Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone(), is_large: *is_large, can_move })
     }
 
-    /// Also gives the fingerprints of the objects that `valuesFrom` names.
-    async fn render(&self, job: &Job<'_>) -> Result<(Arc<Rendered>, Fingerprints)> {
-        let (request, values) = self.request(job, false).await?;
-        let has_chart = request.chart.is_some();
-        match self.render_request(job, request).await {
-            Err(SourceError::Failed(failure)) if has_chart && failure.reason == reason::CACHE_DAMAGED => {
-                let (request, values) = self.request(job, true).await?;
-                Ok((self.render_request(job, request).await?, values))
-            }
-            outcome => Ok((outcome?, values)),
-        }
-    }
-
-    /// All that a render needs but the tree of a commit, which can be read only off the runtime.
-    pub(crate) async fn request(&self, job: &Job<'_>, check_cache: bool) -> Result<(Request, Fingerprints)> {
-        let Job { application, source, .. } = job;
-        let (home, helm) = (application.namespace().unwrap_or_default(), source.render.helm.as_ref());
-        let decryption = application.spec.decryption.as_ref().map(|decryption| &decryption.secret_ref);
-        let (values_from, fingerprints) =
-            tenant::values(job.target, &home, helm.map_or(&[], |helm| &helm.values_from)).await?;
-        let mut request = Request {
-            path: source.path.clone(),
-            render: source.render.clone(),
-            namespace: job.namespace.to_owned(),
-            values_from,
-            release: job.release,
-            decryption: match &job.age_keys {
-                Some(keys) => Some(keys.clone()),
-                None => secrets::opted_in(&self.key_reader, &home, decryption, keys::DECRYPTION_KEY).await?,
-            },
-            application: (home.clone(), application.name_any()),
-            ..Request::default()
-        };
-        request.values_from.extend(job.values.iter().cloned());
-        for input in &job.inputs {
-            match input {
-                Input::Commit { .. } => {}
-                Input::Local { tree, .. } => request.tree = Some(tree.clone()),
-                Input::Chart(chart) => request.chart = Some(self.chart(application, chart, check_cache).await?),
+    /// All sources as one render.
+    async fn render(&self, job: &Job<'_>, traces: &mut Vec<Trace>) -> Result<Arc<Rendered>> {
+        let (mut renders, mut pending) = (Vec::new(), None);
+        for (index, source) in job.sources.iter().enumerate() {
+            let (renderer, mut trace) = (self.renderer.clone(), Trace::default());
+            let work =
+                move |request: &Request, around: Surroundings<'_>| renderer.render(request, Some(around.cluster));
+            let outcome = self.with_request(job, (index, &mut trace), work).await;
+            traces.push(trace);
+            match outcome {
+                // The guard against deleting everything sees only the whole Application.
+                Ok(rendered) if rendered.manifests.is_empty() && !job.sources.additional.is_empty() => {
+                    let field =
+                        index.checked_sub(1).map_or("source".to_owned(), |index| format!("additionalSources[{index}]"));
+                    let message = format!(
+                        "{field} ({}) renders no objects. Check its path, or remove that source",
+                        source.name()
+                    );
+                    return Err(Failure::new(reason::RENDER_FAILED, message).into());
+                }
+                Ok(rendered) => renders.push(rendered),
+                // The other sources are asked for too, so that all are fetched at once.
+                Err(SourceError::Failed(failure)) if failure.reason == reason::FETCH_PENDING => pending = Some(failure),
+                Err(SourceError::Failed(failure)) if index > 0 => {
+                    let message = format!("additionalSources[{}] ({}): {}", index - 1, source.name(), failure.message);
+                    return Err(Failure { message, ..failure }.into());
+                }
+                Err(error) => return Err(error),
             }
         }
-        Ok((request, fingerprints))
-    }
-
-    async fn render_request(&self, job: &Job<'_>, request: Request) -> Result<Arc<Rendered>> {
-        let reader = Arc::new(tenant::Reader::new(job.target.clone(), self.kinds.clone()));
-        let (renderer, cluster, local) = (self.renderer.clone(), reader.clone(), request.tree.clone());
-        let render = move |tree: Option<Tree>| renderer.render(&Request { tree, ..request.clone() }, Some(&*cluster));
-        let outcome = match job.commit() {
-            None => blocking(move || render(local)).await,
-            Some((repository, id)) => {
-                let commit = self.commit_to_render(repository, Some(id)).await?;
-                self.read(repository, move |mirror| render(Some(mirror.tree(&commit.id)?))).await
+        match (pending, &renders[..]) {
+            (Some(pending), _) => Err(pending.into()),
+            (_, [only]) => Ok(only.clone()),
+            _ => {
+                let additional =
+                    job.sources.additional.iter().map(Source::name).zip(renders[1..].iter().map(|one| &**one));
+                Ok(ksync_render::merge(&renders[0], additional, job.namespace)?.into())
             }
-        };
-        reader.outage().map_or(outcome, |outage| Err(SourceError::Outage(outage)))
+        }
     }
+}
+
+fn pinned(traces: &[Trace]) -> SourceSet {
+    let (mut sources, mut remotes) = (traces.iter().map(|trace| trace.source.clone()), Vec::new());
+    for remote in traces.iter().flat_map(|trace| &trace.remotes) {
+        remotes.extend((!remotes.contains(remote)).then(|| remote.clone()));
+    }
+    SourceSet { main: sources.next().unwrap_or_default(), additional: sources.collect(), remotes }
 }

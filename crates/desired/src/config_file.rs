@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::git_policy::{Switch, forbidden_switches, unlisted_field};
+use crate::git_policy::{Switch, forbidden_switches, source_fields, unlisted_field};
 use crate::{CredentialHosts, SourceError};
 
 pub const FILE_NAME: &str = ".ksync.yaml";
@@ -42,15 +42,17 @@ pub struct Definition {
     pub line: usize,
     /// What it asks for that git may not.
     pub violation: Option<String>,
-    /// That of the chart's `secretRef`.
-    secret_line: usize,
+    /// For each source, the field and the line of its chart's `secretRef`.
+    secret_places: Vec<(String, usize)>,
 }
 
 impl Definition {
     async fn check_credentials(&mut self, hosts: &mut CredentialHosts<'_>) -> Result<(), SourceError> {
-        if let Some(chart) = self.spec.source.chart().filter(|_| self.violation.is_none()) {
-            let place = format!("{}:{}: spec.source.render.helm.chart.secretRef", self.path, self.secret_line);
-            self.violation = hosts.objection(chart).await?.map(|objection| format!("{place} {objection}"));
+        for (source, (field, line)) in self.spec.each_source().zip(&self.secret_places) {
+            if let Some(chart) = source.chart().filter(|_| self.violation.is_none()) {
+                self.violation =
+                    hosts.objection(chart).await?.map(|objection| format!("{}:{line}: {field} {objection}", self.path));
+            }
         }
         Ok(())
     }
@@ -152,8 +154,13 @@ fn definition(repository: &Repository, path: &str, document: &Document, pointer:
     let Entry { metadata, mut spec, .. } = entry;
     spec.service_account_name.clone_from(&repository.spec.application_service_account_name);
     spec.source.repository_ref = Some(LocalRef { name: repository.name_any() });
-    let secret_line = document.line_of(&format!("{pointer}/spec/source/render/helm/chart/secretRef"));
-    Ok(Definition { metadata, spec, path: path.to_owned(), line: document.line_of(pointer), violation, secret_line })
+    for source in &mut spec.additional_sources {
+        source.repository_ref = source.repository_ref.take().or_else(|| spec.source.repository_ref.clone());
+    }
+    let place = |source: Vec<String>| format!("spec.{}.render.helm.chart.secretRef", source.join("."));
+    let with_line = |field: String| (document.line_of(&format!("{pointer}/{}", field.replace('.', "/"))), field);
+    let secret_places = source_fields(&spec).map(place).map(with_line).map(|(line, field)| (field, line)).collect();
+    Ok(Definition { metadata, spec, path: path.to_owned(), line: document.line_of(pointer), violation, secret_places })
 }
 
 type Problem = (Vec<String>, String);
@@ -215,10 +222,9 @@ fn violation(repository: &Repository, entry: &Entry) -> Option<Problem> {
     if let Some(field) = unlisted_field(spec) {
         return Some(([vec!["spec".to_owned()], field].concat(), "cannot be set from git. Remove it".to_owned()));
     }
-    let Switch { field, allowance } =
-        forbidden_switches(spec, &repository.spec.application_policy).into_iter().next()?;
+    let Switch { field, allowance } = forbidden_switches(spec, repository).into_iter().next()?;
     problem(
-        &[&["spec"], field].concat(),
+        &Vec::from_iter(["spec"].into_iter().chain(field.iter().map(String::as_str))),
         &format!("is not allowed. Remove it, or set spec.applicationPolicy.{allowance} on the Repository"),
     )
 }

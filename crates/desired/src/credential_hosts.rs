@@ -17,6 +17,10 @@ fn use_in(chart: &Chart) -> Option<Use> {
     Some((chart.secret_ref.as_ref()?.name.clone(), ChartHost::of(chart).ok()?))
 }
 
+fn uses_of(application: &Application) -> impl Iterator<Item = Use> {
+    application.spec.each_source().filter_map(|source| use_in(source.chart()?))
+}
+
 /// Where the Secrets of one namespace may go. It reads each fact once, and only when it needs it.
 pub struct CredentialHosts<'a> {
     cluster: &'a Cluster,
@@ -42,7 +46,7 @@ impl<'a> CredentialHosts<'a> {
 
     /// With an Application as it is stored, for a caller who may not list them.
     pub fn knowing(mut self, stored: &Application) -> Self {
-        self.in_use.extend(stored.spec.source.chart().and_then(use_in));
+        self.in_use.extend(uses_of(stored));
         self
     }
 
@@ -75,7 +79,7 @@ impl<'a> CredentialHosts<'a> {
                 Err(error) if error.is_forbidden() => Vec::new(),
                 listed => listed.map_err(refusal)?,
             };
-            self.in_use.extend(stored.iter().filter_map(|application| use_in(application.spec.source.chart()?)));
+            self.in_use.extend(stored.iter().flat_map(uses_of));
             self.has_listed = true;
         }
         Ok(self.in_use.contains(wanted))
@@ -98,7 +102,7 @@ impl<'a> CredentialHosts<'a> {
 /// An old Revision may name a host that the Secret has since been taken away from.
 pub(crate) async fn check_pull(cluster: &Cluster, application: &Application, chart: &Chart) -> Result<()> {
     let (source, namespace) = (&application.spec.source, application.namespace().unwrap_or_default());
-    if chart.secret_ref.is_none() || use_in(chart) == source.chart().and_then(use_in) {
+    if chart.secret_ref.is_none() || uses_of(application).any(|own| Some(own) == use_in(chart)) {
         return Ok(());
     }
     let repository = match &source.repository_ref {

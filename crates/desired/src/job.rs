@@ -1,34 +1,40 @@
 //! What to build, and from what.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
-use ksync_api::{Application, Chart, Release, Repository, Source};
+use ksync_api::{Application, Release, Repository, SourceSet};
 use ksync_cluster::Cluster;
 use ksync_render::ValuesText;
 use ksync_source::{SecretEntries, Tree};
 
-/// Files that a render reads.
+/// The files of one source.
 #[derive(Clone)]
 pub enum Input {
-    /// The commit may be one that no branch has any more.
-    Commit { repository: Box<Repository>, id: String },
+    /// Without a revision, it is what the Repository follows. A commit may be one that no branch has any more.
+    Repository { repository: Box<Repository>, revision: Option<String> },
     /// Files on the caller's own machine, with the checkout that has their history.
     Local { tree: Tree, checkout: Option<PathBuf> },
-    /// It is pinned if it has a digest.
-    Chart(Chart),
 }
 
 pub struct Job<'a> {
     /// The cluster that the objects go to, with the rights of whoever deploys them.
     pub target: &'a Cluster,
     pub application: &'a Application,
-    /// Which folder to render, and how.
-    pub source: &'a Source,
+    /// Which folders and charts to render, and how.
+    pub sources: &'a SourceSet,
     /// The namespace of objects that name none.
     pub namespace: &'a str,
-    pub inputs: Vec<Input>,
+    /// One for each source. A chart may need none.
+    pub files: Vec<Option<Input>>,
+    /// Those of the Application's namespace, if [`needs_repositories`] says so.
+    pub repositories: Vec<Repository>,
     /// As in [`ksync_api::RevisionSpec::release`].
     pub release: Option<Release>,
+    /// The service account whose token a program may get.
+    pub account: Option<String>,
+    /// A remote input that can move, and was last fetched before this, is fetched again in the background.
+    pub polled_at: Option<Instant>,
     /// Helm values that win over those of `valuesFrom`.
     pub values: Vec<ValuesText>,
     /// Used in place of the Application's decryption Secret.
@@ -36,22 +42,36 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// The inputs are `files`, and the chart that `source` names.
     pub fn new(
         target: &'a Cluster,
         application: &'a Application,
-        source: &'a Source,
+        sources: &'a SourceSet,
         namespace: &'a str,
-        (files, release): (Option<Input>, Option<Release>),
+        (files, release): (Vec<Option<Input>>, Option<Release>),
     ) -> Self {
-        let inputs = files.into_iter().chain(source.chart().cloned().map(Input::Chart)).collect();
-        Self { target, application, source, namespace, inputs, release, values: Vec::new(), age_keys: None }
+        let (repositories, account, polled_at, values, age_keys) = Default::default();
+        Self {
+            target,
+            application,
+            sources,
+            namespace,
+            files,
+            repositories,
+            release,
+            account,
+            polled_at,
+            values,
+            age_keys,
+        }
     }
+}
 
-    pub(crate) fn commit(&self) -> Option<(&Repository, &str)> {
-        self.inputs.iter().find_map(|input| match input {
-            Input::Commit { repository, id } => Some((&**repository, &**id)),
-            _ => None,
-        })
-    }
+/// Whether a render may take addresses or credentials from other Repositories than those with its files.
+pub fn needs_repositories(sources: &SourceSet) -> bool {
+    !sources.additional.is_empty()
+        || sources.main.render.fetch_remotes
+        || sources
+            .main
+            .chart()
+            .is_some_and(|chart| !chart.repository.starts_with("https://") && !chart.repository.starts_with("oci://"))
 }

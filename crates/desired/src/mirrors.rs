@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use ksync_api::{Failure, Repository};
 use ksync_plan::Owner as Name;
-use ksync_source::{AllowedHosts, GitAddress, Mirror, SecretEntries};
+use ksync_source::{AllowedHosts, GitAddress, Mirror, Pick, SecretEntries};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
@@ -64,7 +64,7 @@ struct Reader {
     seen: Option<Fetch>,
 }
 
-fn name_of(repository: &Repository) -> Name {
+pub(crate) fn name_of(repository: &Repository) -> Name {
     Name::new(&repository.namespace().unwrap_or_default(), &repository.name_any())
 }
 
@@ -163,10 +163,12 @@ impl Mirrors {
     fn remote(&self, repository: &Repository, owner: &str) -> Result<Arc<Remote>> {
         let address = GitAddress::parse(&repository.spec.git.url).map_err(Failure::from)?;
         let mirror = Mirror::new(&self.folder, &[owner], address).restricted_to(self.hosts.clone());
-        let mut remotes = self.remotes.lock();
+        let (pick, mut remotes) = (Pick::of(&repository.spec, None), self.remotes.lock());
         if let Some(known) = remotes.get(mirror.folder()).and_then(Weak::upgrade) {
+            known.mirror.follow(&pick);
             return Ok(known);
         }
+        mirror.follow(&pick);
         let remote = Arc::new(Remote { mirror: Arc::new(mirror), last_fetch: None.into() });
         remotes.retain(|_, other| other.strong_count() > 0);
         remotes.insert(remote.mirror.folder().to_owned(), Arc::downgrade(&remote));

@@ -1,13 +1,13 @@
 //! What a render reads from the cluster, as the Application's service account.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use ksync_api::{Failure, ValuesFrom, ValuesKind, reason};
+use ksync_api::{Failure, Render, ValuesFrom, ValuesKind, VariablesFrom, reason};
 use ksync_cluster::{Cluster, Error, Kind, Selector};
-use ksync_manifest::{ClusterId, Object, ObjectId, fingerprint};
-use ksync_render::{ApiKind, ClusterReader, ValuesText};
+use ksync_manifest::{ClusterId, GroupKind, Object, ObjectId, fingerprint};
+use ksync_render::{ApiKind, ClusterReader, ValuesText, VariablesText};
 use ksync_source::SecretEntries;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -27,28 +27,70 @@ pub(crate) type Fingerprints = Vec<(ObjectId, Option<String>)>;
 
 type Discovered = (Instant, Arc<Vec<ApiKind>>);
 
-pub(crate) async fn values(
+/// What `valuesFrom` and `substitute.from` name. An optional object that is absent has no fingerprint.
+pub(crate) async fn settings(
     tenant: &Cluster,
-    namespace: &str,
-    wanted: &[ValuesFrom],
-) -> Result<(Vec<ValuesText>, Fingerprints)> {
-    let (mut values, mut fingerprints) = (Vec::new(), Vec::new());
-    for ValuesFrom { kind, name, key } in wanted {
-        let (key, is_secret) = (key.as_deref().unwrap_or(DEFAULT_KEY), *kind == ValuesKind::Secret);
-        let kind = if is_secret { "Secret" } else { "ConfigMap" };
-        let missing =
-            |fault: String| Failure::new(reason::VALUES_NOT_FOUND, format!("render.helm.valuesFrom: {fault}"));
-        let object = tenant.get(&core_kind(kind), namespace, name).await.map_err(refusal)?;
-        let object = object.ok_or_else(|| missing(format!("namespace {namespace} has no {kind} {name}. Create it")))?;
-        let text = match is_secret {
-            true => SecretEntries::of(&object).iter().find(|(own, _)| *own == key).map(|(_, text)| text.to_vec()),
-            false => object["data"][key].as_str().map(Vec::from),
+    home: &str,
+    render: &Render,
+) -> Result<(Vec<ValuesText>, Vec<VariablesText>, Fingerprints)> {
+    let (mut values, mut variables, mut fingerprints) = (Vec::new(), Vec::new(), Vec::new());
+    for ValuesFrom { kind, name, key, namespace, target_path, optional } in
+        render.helm.iter().flat_map(|helm| &helm.values_from)
+    {
+        let (field, key, namespace) =
+            ("render.helm.valuesFrom", key.as_deref().unwrap_or(DEFAULT_KEY), namespace.as_deref().unwrap_or(home));
+        let Some(mut entries) =
+            entries(tenant, (*kind, namespace, name), (field, *optional), &mut fingerprints).await?
+        else {
+            continue;
         };
-        let text = text.ok_or_else(|| missing(format!("{kind} {name} has no entry {key}. Add it, or set key")))?;
-        values.push(ValuesText { name: format!("{kind}/{name}/{key}"), text, is_secret });
-        fingerprints.push((object.id(), Some(fingerprint(&object))));
+        let missing = format!("{field}: {} {name} has no entry {key}. Add it, or set key", kind.name());
+        let text = entries.remove(key).ok_or_else(|| Failure::new(reason::VALUES_NOT_FOUND, missing))?;
+        let (name, is_secret) = (format!("{}/{name}/{key}", kind.name()), *kind == ValuesKind::Secret);
+        values.push(ValuesText { name, text, is_secret, target_path: target_path.clone() });
     }
-    Ok((values, fingerprints))
+    for VariablesFrom { kind, name, namespace, optional } in
+        render.substitute.iter().flat_map(|substitute| &substitute.from)
+    {
+        let object = (*kind, namespace.as_deref().unwrap_or(home), name.as_str());
+        let Some(entries) = entries(tenant, object, ("render.substitute.from", *optional), &mut fingerprints).await?
+        else {
+            continue;
+        };
+        let entries =
+            entries.into_iter().map(|(key, value)| (key, String::from_utf8_lossy(&value).into_owned())).collect();
+        variables.push(VariablesText {
+            name: format!("{}/{name}", kind.name()),
+            entries,
+            is_secret: *kind == ValuesKind::Secret,
+        });
+    }
+    Ok((values, variables, fingerprints))
+}
+
+async fn entries(
+    tenant: &Cluster,
+    (kind, namespace, name): (ValuesKind, &str, &str),
+    (field, is_optional): (&str, bool),
+    fingerprints: &mut Fingerprints,
+) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+    let object = tenant.get(&core_kind(kind.name()), namespace, name).await.map_err(refusal)?;
+    fingerprints
+        .push((ObjectId::new(GroupKind::new("", kind.name()), namespace, name), object.as_ref().map(fingerprint)));
+    let Some(object) = object else {
+        let message =
+            format!("{field}: namespace {namespace} has no {} {name}. Create it, or set optional", kind.name());
+        return if is_optional { Ok(None) } else { Err(Failure::new(reason::VALUES_NOT_FOUND, message).into()) };
+    };
+    Ok(Some(match kind {
+        ValuesKind::Secret => {
+            SecretEntries::of(&object).iter().map(|(key, value)| (key.to_owned(), value.to_vec())).collect()
+        }
+        ValuesKind::ConfigMap => {
+            let data = object["data"].as_object().into_iter().flatten();
+            data.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.into()))).collect()
+        }
+    }))
 }
 
 /// For threads outside the runtime.

@@ -237,14 +237,14 @@ pub(crate) fn chart_version<'a>(field: &Field<'a>, deployed: &'a Value) -> &'a s
         Some(version) => {
             field.note(
                 Severity::Info,
-                format_args!("ksync does not follow version ranges, so the deployed version {version} is pinned"),
+                format_args!("the deployed version {version} is pinned; chart.versionRange follows a range"),
             );
             version
         }
         None => {
             field.note(
                 Severity::ActionNeeded,
-                "ksync does not follow version ranges: set chart.version to the version that is deployed",
+                "ranges are not converted: move this one from chart.version to chart.versionRange",
             );
             wanted
         }
@@ -256,7 +256,10 @@ pub(crate) fn chart_repository(field: &Field, url: &str) -> Result<String, Note>
         return Err(field.refuse("it has credentials in it. Move them to a Secret"));
     }
     if !url.starts_with("https://") && !url.starts_with("oci://") {
-        field.note(Severity::ActionNeeded, "ksync takes charts only from https:// and oci:// addresses");
+        field.note(
+            Severity::ActionNeeded,
+            "an address other than https:// and oci:// needs a Repository of type helm, and only http:// works",
+        );
     }
     Ok(url.to_owned())
 }

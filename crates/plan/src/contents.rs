@@ -24,7 +24,7 @@ struct Contents {
     #[serde(default)]
     review: Option<String>,
     #[serde(default)]
-    builds_subfolders: bool,
+    has_detected_build: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl DesiredState {
             skipped: self.desired.skipped.iter().map(stored).collect(),
             notes: self.desired.notes.clone(),
             review: self.desired.review.clone(),
-            builds_subfolders: self.desired.builds_subfolders,
+            has_detected_build: self.desired.has_detected_build,
             secrets: secrets.map(str::to_owned).collect(),
             read: self.inputs.read.iter().map(|(id, fingerprint)| (stored(id), fingerprint.clone())).collect(),
         };
@@ -81,7 +81,7 @@ impl DesiredState {
             skipped: contents.skipped.iter().map(id).collect(),
             notes: contents.notes,
             review: contents.review,
-            builds_subfolders: contents.builds_subfolders,
+            has_detected_build: contents.has_detected_build,
         };
         let mut secrets = Redactor::default();
         contents.secrets.iter().for_each(|value| secrets.add(value));

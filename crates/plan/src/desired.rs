@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ksync_api::{Failure, Operation, reason};
+use ksync_api::{Failure, Operation, SourceSet, reason};
 use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, Origin, Redactor};
 
 use crate::hook::{self, Hook, HookPhase, Role};
@@ -59,8 +59,8 @@ pub struct Desired {
     pub notes: Vec<String>,
     /// Why deploying these objects needs approval even under automatic sync.
     pub review: Option<String>,
-    /// Whether Kustomize has built subfolders of a folder of plain files.
-    pub builds_subfolders: bool,
+    /// Whether Kustomize or Jsonnet has built a part of a folder that was taken for one of plain files.
+    pub has_detected_build: bool,
 }
 
 /// The objects of one render, with what identifies them.
@@ -70,8 +70,8 @@ pub struct DesiredState {
     /// Those of `desired`.
     pub ids: Arc<BTreeSet<ObjectId>>,
     pub hash: String,
-    /// Of the archive, for a chart from a chart repository.
-    pub chart_digest: Option<String>,
+    /// What it was rendered from, with every input pinned. A snapshot does not keep this, because its Revision does.
+    pub sources: Option<Arc<SourceSet>>,
     pub inputs: Arc<RenderInputs>,
 }
 
@@ -87,13 +87,7 @@ pub struct RenderInputs {
 
 impl DesiredState {
     pub fn new(desired: Desired, hash: String) -> Self {
-        Self {
-            ids: Arc::new(desired.ids()),
-            desired: Arc::new(desired),
-            hash,
-            chart_digest: None,
-            inputs: Arc::default(),
-        }
+        Self { ids: Arc::new(desired.ids()), desired: Arc::new(desired), hash, sources: None, inputs: Arc::default() }
     }
 
     #[must_use]

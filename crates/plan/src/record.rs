@@ -57,7 +57,7 @@ impl Changeset {
             .take(MOST_WARNINGS)
             .map(|text| message(text, secrets))
             .collect();
-        Plan { digest: digest(steps, (key, salt)), summary, resources, predictions: Vec::new(), warnings }
+        Plan { digest: digest(steps, (key, salt)), summary, resources, warnings, ..Plan::default() }
     }
 
     fn planned(&self, step: &Step, policy: ConflictPolicy, secrets: &Redactor) -> PlannedResource {

@@ -120,14 +120,14 @@ impl Preview {
         let spec = &revision.spec;
         let files = self.pinned(application, &spec.source).await?;
         let namespace = spec.destination.namespace.as_deref().unwrap_or_default();
-        let (state, lookups) = self.render(application, &files, &spec.source, (namespace, spec.release)).await?;
+        let (state, lookups) = self.render(application, &files, &spec.sources(), (namespace, spec.release)).await?;
         // The controller watches what a render reads, and would have answered a change with a Revision or a stall.
         let conditions = application.status.as_ref().map_or(&[][..], |status| &status.conditions);
         let is_current = history.newest() == Some(revision)
             && spec.restores.is_none()
             && !application.spec.suspend
             && !Condition::find(conditions, Condition::STALLED).is_some_and(Condition::is_true);
-        if !is_current && reads_cluster(&spec.source, &lookups) {
+        if !is_current && reads_cluster(&spec.sources(), &lookups) {
             let changed = "values or objects that it reads from the cluster may have changed since";
             return Err(Failure::new(reason::RENDER_FAILED, changed).into());
         }

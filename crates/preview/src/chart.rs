@@ -10,7 +10,7 @@ use crate::workspace::Preview;
 impl Preview {
     /// `None` if the folder is no chart. The Repository need not be stored.
     pub async fn chart_name(&self, repository: &Repository, source: &Source) -> Result<Option<String>> {
-        let commit = self.sources.commit_to_render(repository, source.revision.as_deref()).await?;
+        let commit = self.sources.resolve(repository, source.revision.as_deref()).await?;
         let path = join_path(&source.path, "Chart.yaml");
         match self.sources.read_file(repository, &commit.id, &path).await.map_err(Error::from) {
             Err(Error::Source(failure)) if failure.reason == reason::PATH_NOT_FOUND => Ok(None),

@@ -49,16 +49,16 @@ impl Preview {
             let files = self.commit(application, word).await?;
             let application = self.as_defined_in(&files, application, warnings).await?;
             let release = history.active().and_then(|active| active.spec.release).unwrap_or(Release::FIRST);
-            let (source, namespace) = (&application.spec.source, application.destination_namespace());
-            let (state, _) = self.render(&application, &files, source, (namespace, Some(release))).await?;
+            let (sources, namespace) = (application.spec.sources(), application.destination_namespace());
+            let (state, _) = self.render(&application, &files, &sources, (namespace, Some(release))).await?;
             let (commit, subject) = files.commit.map(|commit| (commit.id, commit.subject)).unzip();
             return Ok((Side { revision: None, commit, subject: subject.unwrap_or_default() }, state));
         };
         let (spec, name) = (&revision.spec, revision.name_any());
         let files = self.pinned(application, &spec.source).await?;
         let namespace = spec.destination.namespace.as_deref().unwrap_or_default();
-        let (state, lookups) = self.render(application, &files, &spec.source, (namespace, spec.release)).await?;
-        if reads_cluster(&spec.source, &lookups) {
+        let (state, lookups) = self.render(application, &files, &spec.sources(), (namespace, spec.release)).await?;
+        if reads_cluster(&spec.sources(), &lookups) {
             warnings.push(format!(
                 "{name} is shown with the values and objects that it reads from the cluster now, which may have changed since"
             ));

@@ -46,15 +46,16 @@ impl Preview {
             }
         }
         hotfix.rest.extend(drift.summary.truncated.then(|| "more fields than the stored plan holds".to_owned()));
-        let mut source = revision.spec.source.clone();
+        let mut sources = revision.spec.sources();
+        let source = &mut sources.main;
         // A later commit may have moved the lines without changing the objects.
         let status = application.status.as_ref().filter(|_| revision.is_good() && source.revision.is_some());
-        source.revision = status.and_then(|status| status.deployed_revision.clone()).or(source.revision);
-        let files = if self.has_checkout() { self.working_tree() } else { self.pinned(application, &source).await? };
+        source.revision = status.and_then(|status| status.deployed_revision.clone()).or(source.revision.take());
+        let files = if self.has_checkout() { self.working_tree() } else { self.pinned(application, source).await? };
         let namespace = revision.spec.destination.namespace.as_deref().unwrap_or_default();
         let edits = self
             .sources
-            .edits(&self.job(application, &files, &source, (namespace, revision.spec.release)), values)
+            .edits(&self.job(application, &files, &sources, (namespace, revision.spec.release)).await?, values)
             .await?;
         hotfix.rest.extend(edits.rest.iter().map(|(value, why)| format!("{} {}: {why}", value.object, value.field)));
         for (path, (before, after)) in &edits.files {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Application, Failure, History, Operation, Plan, Preflight, Release, Source};
+use ksync_api::{Application, Failure, History, Operation, Plan, Preflight, Release};
 use ksync_desired::Origins;
 use ksync_plan::{DesiredState, Ignore, NewNamespace, Observations, Planner, keep_owners};
-use ksync_rollout::{Name, Previewed, keep_chart_digest};
+use ksync_rollout::{Name, Previewed, keep_chart_digests};
 use ksync_sync::{PodTrials, predict, with_answers};
 
 use crate::answer::Subject;
@@ -42,7 +42,7 @@ impl Preview {
     async fn plan_folder(&mut self, application: &Application, files: &Files) -> Result<Planned> {
         let (namespace, sync) = (application.destination_namespace(), &application.spec.sync);
         let release = Some(self.next_release(application, &History::default()).await?);
-        let (state, _) = self.render(application, files, &application.spec.source, (namespace, release)).await?;
+        let (state, _) = self.render(application, files, &application.spec.sources(), (namespace, release)).await?;
         let (mut seen, ignore) = (Observations::default(), Ignore::parse(&sync.ignore_fields)?);
         let (desired, exists) =
             with_answers(&self.cluster, &mut seen, |seen| keep_owners(&state.desired, seen)).await?;
@@ -68,7 +68,7 @@ impl Preview {
             predict(&self.cluster, &changeset, &PodTrials::default(), &self.secrets).await?.add_to(&mut plan);
         }
         Ok(Planned {
-            plan: self.blamed(application, files, release, plan).await?,
+            plan: self.blamed(application, files, (&state, release), plan).await?,
             namespace: namespace.to_owned(),
             failure: changeset.blocker().map(|failure| self.redacted(failure)),
             is_deployed: false,
@@ -83,20 +83,21 @@ impl Preview {
         if let Some(path) = path {
             path.clone_into(&mut application.spec.source.path);
         }
-        keep_chart_digest(&mut application.spec.source, &history);
+        let mut sources = application.spec.sources();
+        keep_chart_digests(&mut sources, &history);
         let namespace = application.destination_namespace();
-        let (source, release) = (&application.spec.source, Some(self.next_release(&application, &history).await?));
+        let (sources, release) = (&sources, Some(self.next_release(&application, &history).await?));
         let mut unchanged = None;
         // Without the controller's key, only another render shows that the files ask for what is deployed.
         if let Some(active) = history.active()
-            && let Ok((same, _)) = self.render(&application, files, source, (namespace, active.spec.release)).await
+            && let Ok((same, _)) = self.render(&application, files, sources, (namespace, active.spec.release)).await
             && self.state_of(stored, &history, active).await.is_ok_and(|deployed| deployed.hash == same.hash)
         {
             unchanged = Some(DesiredState { hash: active.spec.desired_state_hash.clone(), ..same });
         }
         let wanted = match unchanged {
             Some(deployed) => deployed,
-            None => self.render(&application, files, source, (namespace, release)).await?.0,
+            None => self.render(&application, files, sources, (namespace, release)).await?.0,
         };
         let (subject, mut doubts) =
             (Subject { stored, application: &application, history: &history, files, wanted: &wanted }, Vec::new());
@@ -108,7 +109,7 @@ impl Preview {
         }));
         notes.extend(application.spec.suspend.then(|| "the Application is suspended, so nothing is synced".to_owned()));
         plan.warnings.extend(notes.iter().chain(&doubts).map(|note| self.redact(note)));
-        let plan = self.blamed(&application, files, release, plan).await?;
+        let plan = self.blamed(&application, files, (&wanted, release), plan).await?;
         Ok(Planned { plan, namespace: namespace.to_owned(), failure, is_deployed, managers: BTreeSet::new() })
     }
 
@@ -117,17 +118,13 @@ impl Preview {
         &self,
         application: &Application,
         files: &Files,
-        release: Option<Release>,
+        (state, release): (&DesiredState, Option<Release>),
         plan: Plan,
     ) -> Result<Plan> {
-        let source = Source {
-            revision: files.commit.as_ref().map(|commit| commit.id.clone()),
-            ..application.spec.source.clone()
-        };
-        let (job, mut plan) = (
-            self.job(application, files, &source, (application.destination_namespace(), release)),
-            with_public_digest(plan),
-        );
+        let mut sources = state.sources.as_deref().cloned().unwrap_or_else(|| application.spec.sources());
+        sources.main.revision = files.commit.as_ref().map(|commit| commit.id.clone());
+        let job = self.job(application, files, &sources, (application.destination_namespace(), release)).await?;
+        let mut plan = with_public_digest(plan);
         self.sources.blame_plan(&job, &mut Origins::default(), &mut plan).await?;
         Ok(plan)
     }

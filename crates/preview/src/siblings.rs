@@ -34,10 +34,10 @@ impl Preview {
         let empty_claim = |application: &Application| {
             let source = &application.spec.source;
             let name = Name::new(&name_of(application).namespace, &source.repository_ref.as_ref()?.name);
-            let git = &repositories.iter().find(|repository| name_of(*repository) == name)?.spec.git;
-            let upstream = Some(Upstream::new(name, ksync_source::remote_identity(&git.url)));
+            let spec = &repositories.iter().find(|repository| name_of(*repository) == name)?.spec;
+            let upstream = Some(Upstream::new(name, ksync_source::remote_identity(spec.url())));
             let claim = Claim { cluster: cluster.clone(), upstream, ..Claim::default() };
-            Some((claim, source.revision.clone().or_else(|| git.revision.clone())))
+            Some((claim, source.revision.clone().or_else(|| spec.follows().map(str::to_owned))))
         };
         let (own_claim, own_branch) = empty_claim(application).unwrap_or_default();
         others.sort_by_key(name_of);
@@ -79,7 +79,7 @@ impl Preview {
             .render(
                 &sibling,
                 &files,
-                &sibling.spec.source,
+                &sibling.spec.sources(),
                 (sibling.destination_namespace(), Some(ksync_api::Release::FIRST)),
             )
             .await;

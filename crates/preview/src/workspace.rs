@@ -3,13 +3,14 @@
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
-use ksync_api::{Application, Failure, History, Plan, Release, Repository, Source, keys, reason};
+use ksync_api::{Application, Failure, History, Plan, Release, Repository, Source, SourceSet, keys, reason};
 use ksync_cluster::{Cluster, Selector};
-use ksync_desired::{CredentialHosts, Input, Job, Sources, config_file};
+use ksync_desired::{CredentialHosts, Input, Job, Sources, config_file, needs_repositories};
 use ksync_manifest::{ObjectId, Redactor};
 use ksync_plan::{DesiredState, Key, public_hash};
 use ksync_render::ValuesText;
 use ksync_rollout::Name;
+use ksync_sandbox::AllowedPrograms;
 use ksync_source::{SecretEntries, Tree};
 use kube::ResourceExt;
 use tempfile::TempDir;
@@ -26,6 +27,7 @@ pub struct Local {
     pub values: Vec<ValuesText>,
     /// Used in place of the Application's decryption Secret.
     pub age_keys: Option<SecretEntries>,
+    pub programs: AllowedPrograms,
 }
 
 pub struct Preview {
@@ -43,7 +45,7 @@ impl Preview {
     pub fn new(cluster: Cluster, local: Local) -> Result<Self> {
         let key = Key::new(b"", &RandomState::new().hash_one(()).to_le_bytes());
         let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
-        let sources = Sources::new(cache.path(), cluster.clone(), Default::default())?;
+        let sources = Sources::new(cache.path(), cluster.clone(), Default::default(), local.programs.clone())?;
         Ok(Self { cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
     }
 
@@ -80,15 +82,18 @@ impl Preview {
         revision: Option<&str>,
     ) -> Result<Files> {
         let repository = self.repository(application, source).await?;
-        let commit = self.sources.commit_to_render(&repository, revision).await?;
-        Ok(Files { commit: Some(commit), place: Place::Remote(Box::new(repository)) })
+        let commit = self.sources.resolve(&repository, revision).await?;
+        Ok(Files {
+            commit: Some(commit).filter(|commit| !commit.id.is_empty()),
+            place: Place::Remote(Box::new(repository)),
+        })
     }
 
     async fn repository(&self, application: &Application, source: &Source) -> Result<Repository> {
         let missing = |message: String| Failure::new(reason::REPOSITORY_NOT_FOUND, message);
         let Name { namespace, name } = name_of(application);
         let reference = source.repository_ref.as_ref();
-        let reference = reference.ok_or_else(|| missing(format!("Application {name} has no git repository")))?;
+        let reference = reference.ok_or_else(|| missing(format!("Application {name} has no Repository")))?;
         let repository = self.cluster.typed(&namespace).get(&reference.name).await?;
         Ok(repository.ok_or_else(|| missing(format!("there is no Repository {} in {namespace}", reference.name)))?)
     }
@@ -98,34 +103,55 @@ impl Preview {
         &mut self,
         application: &Application,
         files: &Files,
-        source: &Source,
+        sources: &SourceSet,
         (namespace, release): (&str, Option<Release>),
     ) -> Result<(DesiredState, Vec<ObjectId>)> {
-        let built = self.sources.build(&self.job(application, files, source, (namespace, release)), &self.key).await?;
+        let built =
+            self.sources.build(&self.job(application, files, sources, (namespace, release)).await?, &self.key).await?;
         self.secrets.merge(&built.secrets);
         let state = built.state.map_err(|failure| self.redacted(failure))?;
         state.desired.collect_secrets(&mut self.secrets);
         Ok((state, built.lookups))
     }
 
-    pub(crate) fn job<'a>(
+    /// `files` are those of the main source. They stand for any other that follows the same branch too.
+    pub(crate) async fn job<'a>(
         &'a self,
         application: &'a Application,
         files: &Files,
-        source: &'a Source,
+        sources: &'a SourceSet,
         (namespace, release): (&'a str, Option<Release>),
-    ) -> Job<'a> {
+    ) -> Result<Job<'a>> {
         let input = match (&files.place, &files.commit) {
             (Place::Here(tree), _) => Some(Input::Local { tree: tree.clone(), checkout: self.local.root.clone() }),
-            (Place::Remote(repository), Some(commit)) => {
-                Some(Input::Commit { repository: repository.clone(), id: commit.id.clone() })
-            }
-            _ => None,
+            (Place::Remote(repository), commit) => Some(Input::Repository {
+                repository: repository.clone(),
+                revision: commit.as_ref().map(|commit| commit.id.clone()),
+            }),
+            (Place::Nowhere, _) => None,
         };
+        let mut inputs = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
+            let is_same =
+                (&source.repository_ref, &source.revision) == (&sources.main.repository_ref, &sources.main.revision);
+            inputs.push(match &source.repository_ref {
+                _ if (index == 0 || is_same) && input.is_some() => input.clone(),
+                None => None,
+                Some(_) => Some(Input::Repository {
+                    repository: Box::new(self.repository(application, source).await?),
+                    revision: source.revision.clone(),
+                }),
+            });
+        }
+        let mut job = Job::new(&self.cluster, application, sources, namespace, (inputs, release));
+        if needs_repositories(sources) && is_stored(application) {
+            job.repositories = self.cluster.typed(&name_of(application).namespace).list(&Selector::default()).await?;
+        }
+        job.account.clone_from(&application.spec.service_account_name);
         // The controller would have no keys for an Application that names none.
         let may_decrypt = application.spec.decryption.is_some() || !is_stored(application);
         let (values, age_keys) = (self.local.values.clone(), self.local.age_keys.clone().filter(|_| may_decrypt));
-        Job { values, age_keys, ..Job::new(&self.cluster, application, source, namespace, (input, release)) }
+        Ok(Job { values, age_keys, ..job })
     }
 
     /// What a chart would see as `.Release` in the Application's next rollout.
@@ -198,8 +224,8 @@ pub(crate) fn is_stored(application: &Application) -> bool {
 }
 
 /// Whether the render depends on objects in the cluster, which may have changed since an earlier one.
-pub(crate) fn reads_cluster(source: &Source, lookups: &[ObjectId]) -> bool {
-    !lookups.is_empty() || source.render.helm.as_ref().is_some_and(|helm| !helm.values_from.is_empty())
+pub(crate) fn reads_cluster(sources: &SourceSet, lookups: &[ObjectId]) -> bool {
+    !lookups.is_empty() || sources.iter().any(|source| source.render.objects_read("").next().is_some())
 }
 
 /// Gives the plan a digest of what it shows. That owes nothing to secret values, so it may be published.

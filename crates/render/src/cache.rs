@@ -24,7 +24,10 @@ const EVICTION_BYTES: usize = 4 << 20;
 /// A busy machine can make a program miss its deadline, which looks like an endless loop. So a failure expires.
 const FAILURE_TTL: Duration = Duration::from_secs(600);
 
-type Application = (String, String);
+/// An Application, and which of its additional sources is rendered.
+type Application = ((String, String), Option<usize>);
+
+type Remotes = Vec<(ksync_source::Remote, ksync_api::PinnedInput)>;
 
 pub(crate) struct Entry {
     job_key: String,
@@ -94,6 +97,8 @@ impl Stored {
 struct Slot {
     /// The last request that led to the entry.
     request_key: Option<String>,
+    /// The remote inputs that it had.
+    remotes: Remotes,
     entry: Arc<Entry>,
     used: Instant,
 }
@@ -106,29 +111,34 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn by_request(&self, application: &Application, key: &str) -> Option<Arc<Entry>> {
+    pub(crate) fn by_request(&self, application: &Application, key: &str) -> Option<(Arc<Entry>, Remotes)> {
         self.find(application, |slot| slot.request_key.as_deref() == Some(key))
     }
 
     pub(crate) fn by_job(&self, application: &Application, key: &str) -> Option<Arc<Entry>> {
-        self.find(application, |slot| slot.entry.job_key == key)
+        self.find(application, |slot| slot.entry.job_key == key).map(|(entry, _)| entry)
     }
 
-    fn find(&self, application: &Application, matches: impl Fn(&Slot) -> bool) -> Option<Arc<Entry>> {
+    fn find(&self, application: &Application, matches: impl Fn(&Slot) -> bool) -> Option<(Arc<Entry>, Remotes)> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(application)?.iter_mut().find(|slot| matches(slot) && slot.entry.is_reusable())?;
         slot.used = Instant::now();
-        Some(slot.entry.clone())
+        Some((slot.entry.clone(), slot.remotes.clone()))
     }
 
-    pub(crate) fn keep(&self, application: &Application, request_key: Option<String>, entry: Arc<Entry>) {
+    pub(crate) fn keep(
+        &self,
+        application: &Application,
+        (request_key, remotes): (Option<String>, Remotes),
+        entry: Arc<Entry>,
+    ) {
         let mut all = self.slots.lock();
         let slots = all.entry(application.clone()).or_default();
         let is_new = slots.iter().all(|slot| !Arc::ptr_eq(&slot.entry, &entry));
         let added = if is_new { entry.bytes } else { 0 };
         slots.retain(|slot| slot.entry.job_key != entry.job_key);
         slots.sort_by_key(|slot| slot.used);
-        slots.push(Slot { request_key, entry, used: Instant::now() });
+        slots.push(Slot { request_key, remotes, entry, used: Instant::now() });
         slots.drain(..slots.len().saturating_sub(PER_APPLICATION));
 
         let (at, bytes) = &mut *self.last_eviction.lock();

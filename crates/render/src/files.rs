@@ -55,19 +55,18 @@ pub(crate) fn files_under(
 
 /// Reads files up to a total size.
 pub(crate) struct Reader<'a> {
-    tree: &'a Tree,
     budget: &'a Budget,
     bytes: usize,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(tree: &'a Tree, budget: &'a Budget) -> Self {
-        Self { tree, budget, bytes: 0 }
+    pub(crate) fn new(budget: &'a Budget) -> Self {
+        Self { budget, bytes: 0 }
     }
 
     /// The content counts against the budget.
-    pub(crate) fn read(&mut self, file: &Entry) -> Result<Vec<u8>> {
-        let content = self.tree.read(file)?;
+    pub(crate) fn read(&mut self, tree: &Tree, file: &Entry) -> Result<Vec<u8>> {
+        let content = tree.read(file)?;
         self.bytes += content.len();
         if self.bytes > MAX_INPUT_BYTES {
             let message =

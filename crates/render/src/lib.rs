@@ -1,4 +1,4 @@
-//! Turns a file tree into objects with YAML, Kustomize or Helm. Everything here blocks.
+//! Turns a file tree into objects with YAML, Kustomize, Helm, Jsonnet or a plugin. Everything here blocks.
 //!
 //! A render has three steps. `load` finds the files and values that it reads, which give the cache key. For a new key,
 //! `build` passes exactly those to the renderer, and `transform` works on the objects that come out.
@@ -9,11 +9,15 @@ mod cache;
 mod cluster;
 mod files;
 mod helm;
+mod jsonnet;
 mod key;
 mod kustomize;
 mod load;
 mod output;
+mod patterns;
 mod plain;
+mod plugin;
+mod post_build;
 mod programs;
 mod sops;
 mod transform;
@@ -24,12 +28,14 @@ use std::sync::Arc;
 
 use ksync_api::{Failure, Release, Render, reason};
 use ksync_manifest::{Budget, Manifest, ObjectId, ReadError, Redactor, Turns};
-use ksync_source::{ChartArchive, SecretEntries, Tree};
+use ksync_sandbox::{AllowedProgram, Identity};
+use ksync_source::{ChartArchive, FetchedRemote, Remote, RemoteCache, SecretEntries, Tree};
 use parking_lot::Mutex;
 
 pub use blame::{Blame, Edits, LiveValue, Question};
 pub use cluster::{ApiKind, ClusterReader};
 pub use programs::{Limits, Programs};
+pub use transform::merge::merge;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -47,18 +53,61 @@ pub struct Request {
     pub chart: Option<ChartArchive>,
     /// What `render.helm.valuesFrom` names.
     pub values_from: Vec<ValuesText>,
-    /// The Secret with the age keys.
+    /// What `render.substitute.from` names.
+    pub variables_from: Vec<VariablesText>,
+    /// The Secret with the keys. It is empty if the Application decrypts without one.
     pub decryption: Option<SecretEntries>,
+    pub ignores_mac: bool,
+    /// The position among `additionalSources`.
+    pub additional_source: Option<usize>,
+    /// The remote inputs that have been fetched. It notes those that are missing.
+    pub remotes: Option<Arc<dyn RemoteCache>>,
+    pub identities: Option<Arc<dyn Identities>>,
     /// What a chart sees as `.Release`. By default, a first install.
     pub release: Option<Release>,
 }
 
+impl Request {
+    /// `place` is where the files name it.
+    fn remote(&self, remote: &Remote, place: &str) -> Result<FetchedRemote> {
+        let remotes = self.remotes.as_ref().filter(|_| self.render.fetch_remotes);
+        let advice = "Set render.fetchRemotes to have it fetched, or commit a copy of it";
+        let refused = || Failure::new(reason::PATH_REFUSED, format!("{remote} is remote. {advice}"));
+        remotes.ok_or_else(refused).and_then(|remotes| remotes.get(remote)).map_err(|failure| at(place, failure))
+    }
+}
+
+/// Gets tokens of the Application's service account.
+pub trait Identities: Send + Sync {
+    fn identity(&self, audience: &str) -> Result<Identity>;
+}
+
+/// What `program` is to be told of the Application's service account. On a person's machine there is none.
+fn identity_for(program: &AllowedProgram, identities: Option<&dyn Identities>) -> Result<Option<Identity>> {
+    program
+        .identity
+        .as_ref()
+        .zip(identities)
+        .map(|(wanted, identities)| identities.identity(&wanted.audience))
+        .transpose()
+}
+
 #[derive(Clone)]
+pub struct VariablesText {
+    /// For messages.
+    pub name: String,
+    pub entries: BTreeMap<String, String>,
+    pub is_secret: bool,
+}
+
+#[derive(Clone, Default)]
 pub struct ValuesText {
     /// For messages.
     pub name: String,
     pub text: Vec<u8>,
     pub is_secret: bool,
+    /// Set if the text is one value.
+    pub target_path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,8 +125,8 @@ pub struct Rendered {
     pub is_chart: bool,
     /// Whether the objects may depend on [`Request::release`].
     pub reads_release: bool,
-    /// Whether Kustomize has built subfolders of a folder of plain files.
-    pub builds_subfolders: bool,
+    /// Whether Kustomize or Jsonnet has built a part of a folder that was taken for one of plain files.
+    pub has_detected_build: bool,
     /// By index in `manifests`, the JSON pointers of the fields that depend on a secret input. `""` is the whole object.
     /// Where the keys of a map or the length of a list depend on one, it is the pointer of that map or list.
     /// An object's apiVersion, kind, namespace and name are public, and never listed.
@@ -89,8 +138,7 @@ pub struct Rendered {
     /// The [`ksync_manifest::fingerprint`] of each object that `lookup` asked for by name, or `None` if it was absent.
     /// The chart's own objects, and kinds that the cluster keeps rewriting, are left out.
     pub read: BTreeMap<ObjectId, Option<String>>,
-    /// The digest of the archive, for a chart from a chart repository.
-    pub chart_digest: Option<String>,
+
     /// Whether it has needed so much memory that it had to wait for its turn.
     pub is_large: bool,
 }
@@ -130,8 +178,9 @@ impl Renderer {
     /// The same `Arc` for as long as it is held and the inputs are the same. Without a cluster, `lookup` finds nothing.
     pub fn render(&self, request: &Request, cluster: Option<&dyn ClusterReader>) -> Result<Arc<Rendered>> {
         let request_key = load::request_key(request);
-        let known = request_key.as_ref().and_then(|key| self.cache.by_request(&request.application, key));
-        if let Some(entry) = known
+        let owner = (request.application.clone(), request.additional_source);
+        if let Some((entry, remotes)) = request_key.as_ref().and_then(|key| self.cache.by_request(&owner, key))
+            && (remotes.is_empty() || request.remotes.as_ref().is_some_and(|cache| cache.confirm(&remotes)))
             && entry.answers.are_current(cluster)?
         {
             self.counts.lock().cached += 1;
@@ -139,7 +188,7 @@ impl Renderer {
         }
 
         let job = load::Job::load(request, self)?;
-        let (outcome, entry) = match self.cache.by_job(&request.application, &job.key) {
+        let (outcome, entry) = match self.cache.by_job(&owner, &job.key) {
             Some(entry) if entry.answers.are_current(cluster)? => {
                 self.counts.lock().cached += 1;
                 (entry.outcome(), entry)
@@ -153,7 +202,8 @@ impl Renderer {
                 (outcome, Arc::new(entry))
             }
         };
-        self.cache.keep(&request.application, request_key, entry);
+        let remotes = request.remotes.as_ref().map(|cache| cache.used()).unwrap_or_default();
+        self.cache.keep(&owner, (request_key, remotes), entry);
         outcome
     }
 
@@ -188,7 +238,10 @@ fn shortened(message: &str) -> String {
 
 /// Whether the same inputs may render well at the next try.
 fn is_fault_of_machine(failure: &Failure) -> bool {
-    matches!(&*failure.reason, reason::RENDERER_UNAVAILABLE | reason::RENDERER_MISSING | reason::CACHE_DAMAGED)
+    matches!(
+        &*failure.reason,
+        reason::RENDERER_UNAVAILABLE | reason::RENDERER_MISSING | reason::CACHE_DAMAGED | reason::PROGRAM_FAILED
+    )
 }
 
 /// For an extra run that the renderer may reject. A run that lacked disk or memory says nothing, and stays a failure.
@@ -197,6 +250,10 @@ fn unless_rejected<T>(run: Result<T>, budget: &Budget) -> Result<Option<T>> {
         Err(failure) if is_fault_of_machine(&failure) || budget.was_exceeded() => Err(failure),
         run => Ok(run.ok()),
     }
+}
+
+fn at(place: &str, failure: Failure) -> Failure {
+    Failure { message: format!("{place}: {}", failure.message), ..failure }
 }
 
 fn invalid(error: ReadError) -> Failure {

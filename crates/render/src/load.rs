@@ -1,12 +1,12 @@
 //! The first step of a render: chooses the renderer, finds its inputs, and computes the cache key from them.
 
-use ksync_api::{Failure, RenderType, reason};
+use ksync_api::{Failure, Render, RenderType, reason};
 use ksync_manifest::Budget;
 use ksync_source::{Entry, Tree, join_path};
 
 use crate::blame::Layer;
 use crate::key::Key;
-use crate::{Renderer, Request, Result, helm, kustomize, plain};
+use crate::{Renderer, Request, Result, helm, kustomize, plain, plugin, post_build};
 
 /// Equal for equal requests. With it, no file is read while the commit stays the same.
 pub(crate) fn request_key(request: &Request) -> Option<String> {
@@ -15,7 +15,10 @@ pub(crate) fn request_key(request: &Request) -> Option<String> {
     key.add(serde_json::to_vec(&request.render).ok()?).add(request.chart.as_ref().map_or("", |chart| &chart.digest));
     key.add(serde_json::to_vec(&request.release).ok()?);
     for values in &request.values_from {
-        key.add(&values.text);
+        key.add(&values.text).add(&values.name);
+    }
+    for variables in &request.variables_from {
+        key.add(&variables.name).add(serde_json::to_vec(&variables.entries).ok()?);
     }
     Some(add_decryption(&mut key, request).finish())
 }
@@ -25,67 +28,77 @@ pub(crate) struct Job<'a> {
     pub(crate) input_key: String,
     pub(crate) request: &'a Request,
     pub(crate) inputs: Inputs<'a>,
+    pub(crate) post_build: post_build::Inputs,
     /// For all that the three steps parse.
     pub(crate) budget: Budget,
 }
 
 pub(crate) enum Inputs<'a> {
     Plain(plain::Inputs<'a>),
-    Kustomize(kustomize::Inputs<'a>),
-    Helm(helm::Inputs<'a>),
+    Kustomize(kustomize::Inputs),
+    Helm(Box<helm::Inputs>),
+    Plugin(plugin::Inputs<'a>),
+}
+
+/// What finding the inputs works with.
+#[derive(Clone, Copy)]
+pub(crate) struct Loader<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) renderer: &'a Renderer,
+    pub(crate) budget: &'a Budget,
 }
 
 impl<'a> Job<'a> {
     pub(crate) fn load(request: &'a Request, renderer: &Renderer) -> Result<Self> {
-        let (charts, budget) = (&renderer.charts, Budget::taking_turns(&renderer.large_renders));
+        let budget = Budget::taking_turns(&renderer.large_renders);
+        let loader = Loader { request, renderer, budget: &budget };
         let inputs = match (&request.chart, &request.tree) {
-            (Some(_), _) if request.render.kind.is_some_and(|kind| kind != RenderType::Helm) => {
-                return Err(helm_settings_unused());
+            (Some(archive), _) => {
+                chosen_renderer(&request.render)?;
+                Inputs::Helm(helm::Inputs::of_archive(loader, archive)?.into())
             }
-            (Some(archive), _) => Inputs::Helm(helm::Inputs::of_archive(request, archive, charts, &budget)?),
-            (None, Some(tree)) => Self::inputs_in(tree, request, charts, &budget)?,
+            (None, Some(tree)) => Self::inputs_in(tree, request, loader)?,
             (None, None) => return Err(Failure::new(reason::INVALID_SPEC, "set spec.source.repositoryRef")),
         };
+        let post_build = post_build::Inputs::find(loader, matches!(inputs, Inputs::Kustomize(_)))?;
         let mut key = Key::default();
         key.add(&request.namespace);
         match &inputs {
             Inputs::Plain(inputs) => inputs.add_to(key.add("yaml")),
             Inputs::Kustomize(inputs) => inputs.add_to(key.add("kustomize")),
             Inputs::Helm(inputs) => inputs.add_to(key.add("helm")),
+            Inputs::Plugin(inputs) => inputs.add_to(key.add("plugin")),
         }
+        post_build.add_to(&mut key);
         let input_key = key.finish();
         // These require a new render, but not new random values.
         if let Inputs::Helm(inputs) = &inputs {
             inputs.add_context_to(&mut key);
         }
-        Ok(Self { input_key, key: add_decryption(&mut key, request).finish(), request, inputs, budget })
+        post_build.add_context_to(&mut key);
+        Ok(Self { input_key, key: add_decryption(&mut key, request).finish(), request, inputs, post_build, budget })
     }
 
-    fn inputs_in(
-        tree: &'a Tree,
-        request: &'a Request,
-        charts: &helm::ChartCache,
-        budget: &Budget,
-    ) -> Result<Inputs<'a>> {
-        let path = join_path("", request.path.trim_start_matches('/'));
-        let start = tree.find(&path)?.ok_or_else(|| {
-            let message =
-                format!("the repository has no {path}. Check spec.source.path, which is relative to its root");
-            Failure::new(reason::PATH_NOT_FOUND, message)
-        })?;
-        let detected = if tree.find(&join_path(&start.path, "Chart.yaml"))?.is_some() {
-            RenderType::Helm
-        } else if kustomize::file_in(tree, &start.path)?.is_some() {
-            RenderType::Kustomize
-        } else {
-            RenderType::Yaml
+    fn inputs_in(tree: &'a Tree, request: &'a Request, loader: Loader<'_>) -> Result<Inputs<'a>> {
+        let start = start_in(tree, request)?;
+        let kind = match chosen_renderer(&request.render)? {
+            None if tree.find(&join_path(&start.path, "Chart.yaml"))?.is_some() => Some(RenderType::Helm),
+            None if kustomize::file_in(tree, &start.path)?.is_some() => Some(RenderType::Kustomize),
+            chosen => chosen,
         };
-        let has_helm_settings = request.render.helm.as_ref().is_some_and(|helm| *helm != Default::default());
-        Ok(match request.render.kind.unwrap_or(if has_helm_settings { RenderType::Helm } else { detected }) {
-            RenderType::Helm => Inputs::Helm(helm::Inputs::of_folder(request, tree, &start, charts, budget)?),
-            _ if has_helm_settings => return Err(helm_settings_unused()),
-            RenderType::Kustomize => Inputs::Kustomize(kustomize::Inputs::find(tree, &start, budget)?),
-            RenderType::Yaml => Inputs::Plain(plain::Inputs::find(tree, &start, budget)?),
+        if matches!(kind, Some(RenderType::Helm | RenderType::Kustomize | RenderType::Plugin))
+            && request.render.directory != Default::default()
+        {
+            let message = "render.directory applies only to YAML and Jsonnet. Remove it, or set render.type";
+            return Err(Failure::new(reason::INVALID_SPEC, message));
+        }
+        Ok(match kind {
+            Some(RenderType::Helm) => Inputs::Helm(helm::Inputs::of_folder(loader, tree, &start)?.into()),
+            Some(RenderType::Kustomize) => Inputs::Kustomize(kustomize::Inputs::find(loader, tree, &start)?),
+            Some(RenderType::Plugin) => Inputs::Plugin(plugin::Inputs::find(request, loader.renderer, tree, &start)?),
+            Some(RenderType::Yaml | RenderType::Jsonnet) | None => {
+                Inputs::Plain(plain::Inputs::find(loader, tree, &start, kind)?)
+            }
         })
     }
 
@@ -95,20 +108,44 @@ impl<'a> Job<'a> {
 
     /// The files of the repository that the render reads.
     pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {
-        match &self.inputs {
-            Inputs::Plain(inputs) => inputs.files().map(|file| (file.clone(), Layer::Settings)).collect(),
-            Inputs::Kustomize(inputs) => inputs.files().map(|file| (file.clone(), Layer::Settings)).collect(),
+        let own = match &self.inputs {
+            Inputs::Plain(inputs) => inputs.files(),
+            Inputs::Kustomize(inputs) => inputs.files(),
             Inputs::Helm(inputs) => inputs.files(),
-        }
+            Inputs::Plugin(inputs) => inputs.files(),
+        };
+        [self.post_build.files(), own].concat()
     }
 }
 
-fn helm_settings_unused() -> Failure {
-    Failure::new(reason::INVALID_SPEC, "render.helm is set, but render.type is not helm. Remove one of them")
+pub(crate) fn start_in(tree: &Tree, request: &Request) -> Result<Entry> {
+    let path = join_path("", request.path.trim_start_matches('/'));
+    tree.find(&path)?.ok_or_else(|| {
+        let message = format!("the repository has no {path}. Check spec.source.path, which is relative to its root");
+        Failure::new(reason::PATH_NOT_FOUND, message)
+    })
+}
+
+/// The one that `render.type` names, or that has settings.
+fn chosen_renderer(render: &Render) -> Result<Option<RenderType>> {
+    let settings = [
+        ("helm", RenderType::Helm, render.helm.as_ref().is_some_and(|helm| *helm != Default::default())),
+        ("jsonnet", RenderType::Jsonnet, render.jsonnet.is_some()),
+        ("plugin", RenderType::Plugin, render.plugin.is_some()),
+    ];
+    let mut chosen = render.kind;
+    for (name, kind, _) in settings.into_iter().filter(|(.., is_set)| *is_set) {
+        if *chosen.get_or_insert(kind) != kind {
+            let message = format!("render.{name} is set, but render.type is not {name}. Remove one of them");
+            return Err(Failure::new(reason::INVALID_SPEC, message));
+        }
+    }
+    Ok(chosen)
 }
 
 fn add_decryption<'k>(key: &'k mut Key, request: &Request) -> &'k mut Key {
     if let Some(secret) = &request.decryption {
+        key.add([u8::from(request.ignores_mac)]);
         secret.iter().fold(key.add(secret.name()), |key, (name, value)| key.add(name).add(value));
     }
     key

@@ -1,21 +1,46 @@
-//! A folder of YAML and JSON files. Kustomize builds the subfolders that have a kustomization.
+//! A folder of YAML, JSON and Jsonnet files. Kustomize builds the subfolders that have a kustomization.
 
-use ksync_api::{Failure, reason};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use ksync_api::{Failure, RenderType, reason};
 use ksync_manifest::{
     Budget, Document, Redactor, decode_text, is_clearly_not_a_manifest, manifests_with_pointers, read_documents_within,
 };
-use ksync_source::{Entry, EntryKind, Tree, parent_path};
+use ksync_source::{Entry, EntryKind, Tree, join_path, parent_path};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
+use crate::blame::Layer;
+use crate::build::Tools;
 use crate::files::{self, Reader, files_under};
 use crate::key::Key;
+use crate::load::Loader;
+use crate::patterns::Filter;
 use crate::sops::{self, Keys};
 use crate::transform::compare::Pointers;
 use crate::transform::{IDENTITY, check};
-use crate::{Rendered, Result, invalid, kustomize};
+use crate::{Rendered, Result, invalid, jsonnet, kustomize};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// Those of the languages that people make manifests with.
+const OTHER_LANGUAGES: [&str; 15] = [
+    "jsonnet",
+    "libsonnet",
+    "cue",
+    "pkl",
+    "dhall",
+    "k",
+    "ncl",
+    "nix",
+    "star",
+    "gotmpl",
+    "tmpl",
+    "tpl",
+    "j2",
+    "jinja",
+    "ts",
+];
 const MAX_SKIPPED_NAMED: usize = 10;
 
 pub(crate) struct Inputs<'a> {
@@ -23,7 +48,12 @@ pub(crate) struct Inputs<'a> {
     /// Each with its path below the Application's folder.
     files: Vec<(String, Entry)>,
     /// Those that have a kustomization. Their files are not among `files`.
-    pub(crate) subfolders: Option<kustomize::Inputs<'a>>,
+    pub(crate) subfolders: Option<kustomize::Inputs>,
+    jsonnet: Option<jsonnet::Inputs>,
+    /// Whether Jsonnet would be evaluated although the Application has not chosen it.
+    is_detected: bool,
+    /// The files in another language that are left as they are.
+    unevaluated: Vec<String>,
 }
 
 fn file_name(path: &str) -> &str {
@@ -51,13 +81,40 @@ fn is_unrelated_invalid_json(path: &str, content: &[u8]) -> bool {
 }
 
 impl<'a> Inputs<'a> {
-    pub(crate) fn find(tree: &'a Tree, start: &Entry, budget: &Budget) -> Result<Self> {
-        let is_wanted =
-            |path: &str, kind| kind == EntryKind::Folder || has_extension(path, &EXTENSIONS) || is_kustomization(path);
+    /// `kind` is YAML or Jsonnet, if the Application has chosen.
+    pub(crate) fn find(loader: Loader<'_>, tree: &'a Tree, start: &Entry, kind: Option<RenderType>) -> Result<Self> {
+        let directory = &loader.request.render.directory;
+        let (filter, recurses) =
+            (Filter::of(directory)?, directory.recurse.unwrap_or(kind != Some(RenderType::Jsonnet)));
+        let others = RefCell::new(BTreeSet::new());
+        let is_wanted = |path: &str, kind| {
+            if kind == EntryKind::Folder || !filter.admits(path) {
+                return kind == EntryKind::Folder && recurses;
+            }
+            others.borrow_mut().extend(has_extension(path, &OTHER_LANGUAGES).then(|| path.to_owned()));
+            has_extension(path, &EXTENSIONS) || is_kustomization(path)
+        };
         let mut files = match start.kind {
+            EntryKind::File if has_extension(&start.path, &OTHER_LANGUAGES) => {
+                others.borrow_mut().insert(String::new());
+                Vec::new()
+            }
             EntryKind::File => vec![(String::new(), start.clone())],
             _ => files_under(tree, start, &is_wanted)?,
         };
+        let is_yaml = |(path, _): &(String, Entry)| !has_extension(path, &["json"]) && file_name(path) != ".ksync.yaml";
+        let is_detected = kind.is_none() && !files.iter().any(is_yaml);
+        let is_program = |relative: &String| {
+            let is_in_reach = kind == Some(RenderType::Jsonnet)
+                || (is_detected && (directory.recurse.is_some() || !relative.contains('/')));
+            is_in_reach && has_extension(&join_path(&start.path, relative), &["jsonnet"])
+        };
+        let (programs, others): (Vec<_>, Vec<_>) = others.into_inner().into_iter().partition(is_program);
+        let whole = |paths: Vec<String>| Vec::from_iter(paths.iter().map(|relative| join_path(&start.path, relative)));
+        let jsonnet =
+            (!programs.is_empty()).then(|| jsonnet::Inputs::find(loader.request, tree, whole(programs))).transpose()?;
+        let mut unevaluated = whole(others);
+        unevaluated.retain(|path| jsonnet.is_none() || !has_extension(path, &["jsonnet", "libsonnet"]));
         let mut folders: Vec<_> = files
             .iter()
             .filter(|(path, _)| is_kustomization(path))
@@ -74,12 +131,15 @@ impl<'a> Inputs<'a> {
             let message = format!("./{} is a Helm chart, {advice}", parent_path(&chart.path));
             return Err(Failure::new(reason::INVALID_MANIFEST, message));
         }
-        let subfolders = (!folders.is_empty()).then(|| kustomize::Inputs::of_subfolders(tree, start, &folders, budget));
-        Ok(Self { tree, files, subfolders: subfolders.transpose()? })
+        let subfolders = (!folders.is_empty()).then(|| kustomize::Inputs::of_subfolders(loader, tree, start, &folders));
+        Ok(Self { tree, files, subfolders: subfolders.transpose()?, is_detected, jsonnet, unevaluated })
     }
 
-    pub(crate) fn files(&self) -> impl Iterator<Item = &Entry> {
-        self.files.iter().map(|(_, file)| file).chain(self.subfolders.iter().flat_map(kustomize::Inputs::files))
+    pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {
+        let own = self.files.iter().map(|(_, file)| file).chain(self.jsonnet.iter().flat_map(jsonnet::Inputs::files));
+        own.map(|file| (file.clone(), Layer::Settings))
+            .chain(self.subfolders.iter().flat_map(kustomize::Inputs::files))
+            .collect()
     }
 
     pub(crate) fn add_to(&self, key: &mut Key) {
@@ -87,17 +147,53 @@ impl<'a> Inputs<'a> {
             key.add(relative).add(&file.path).add(&file.id);
         }
         self.subfolders.iter().for_each(|subfolders| subfolders.add_to(key));
+        self.jsonnet.iter().for_each(|jsonnet| jsonnet.add_to(key));
+        self.unevaluated.iter().fold(key, Key::add);
     }
 
-    pub(crate) fn build(&self, keys: Option<&Keys>, budget: &Budget, rendered: &mut Rendered) -> Result<()> {
-        let (mut reader, mut skipped) = (Reader::new(self.tree, budget), Vec::new());
+    /// Adds all objects but those of the subfolders that Kustomize builds.
+    pub(crate) fn build(&self, tools: Tools<'_>, keys: Option<&Keys>, rendered: &mut Rendered) -> Result<()> {
+        self.read(keys, tools.budget, rendered)?;
+        if let Some(jsonnet) = &self.jsonnet {
+            rendered.manifests.extend(jsonnet.build(self.tree, tools)?);
+        }
+        rendered.has_detected_build = self.subfolders.is_some() || (self.is_detected && self.jsonnet.is_some());
+        let program = self.unevaluated.iter().find(|path| has_extension(path, &["jsonnet"]));
+        match (self.unevaluated.first(), program) {
+            (Some(first), _) if rendered.manifests.is_empty() => {
+                let advice = if program.is_some() {
+                    "Set render.type to jsonnet"
+                } else {
+                    "Set render.plugin to a program that can"
+                };
+                let message =
+                    format!("there are no manifests, and {} is not evaluated. {advice}", program.unwrap_or(first));
+                return Err(Failure::new(reason::INVALID_MANIFEST, message));
+            }
+            (_, Some(program)) => {
+                rendered.notes.push(format!("skipped {program}, which is evaluated only with type jsonnet"))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read(&self, keys: Option<&Keys>, budget: &Budget, rendered: &mut Rendered) -> Result<()> {
+        let (mut reader, mut skipped) = (Reader::new(budget), Vec::new());
         for (relative, file) in &self.files {
             let path = &file.path;
             if file_name(relative) == ".ksync.yaml" {
                 skipped.push(path);
                 continue;
             }
-            let content = reader.read(file)?;
+            let content = reader.read(self.tree, file)?;
+            if let Some(line) = content.split(|byte| *byte == b'\n').position(|line| line.starts_with(b"#@ load(")) {
+                let message = format!(
+                    "{path}:{}: this is a template for ytt. Set render.plugin to a program that runs it",
+                    line + 1
+                );
+                return Err(Failure::new(reason::INVALID_MANIFEST, message));
+            }
             let is_unrelated = is_unrelated_invalid_json(relative, &content);
             let mut documents = match is_unrelated {
                 true => Vec::new(),
@@ -107,7 +203,7 @@ impl<'a> Inputs<'a> {
             let (is_encrypted, mut encrypted) = (documents.iter().any(sops::is_encrypted), Vec::new());
             if let Some(keys) = keys.filter(|_| is_encrypted && !documents.iter().any(sops::is_for_sops_operator)) {
                 files::take(budget, path, content.len() * Redactor::GROWTH)?;
-                let decrypted = keys.decrypt(path, &mut documents)?;
+                let decrypted = keys.decrypt(path, &content, &mut documents)?;
                 rendered.secrets.add_all(&decrypted.values.into());
                 encrypted = decrypted.pointers;
             }

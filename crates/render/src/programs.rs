@@ -1,4 +1,4 @@
-//! Runs Helm and Kustomize in the sandbox, and explains why a run failed.
+//! Runs Helm, Kustomize and Jsonnet in the sandbox, and explains why a run failed.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use ksync_api::{Failure, reason};
-use ksync_sandbox::{Error, Scratch, Slots};
+use ksync_sandbox::{AllowedPrograms, Error, Scratch, Slots};
 
 use crate::{Result, render_failed};
 
@@ -21,13 +21,14 @@ const SMALL_INPUT_BYTES: usize = 256 << 10;
 pub struct Programs {
     /// In the format of `PATH`, which is the default.
     pub search_path: Option<OsString>,
+    pub allowed: AllowedPrograms,
 }
 
 /// The limits of one run of a renderer.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub helm_cpu: Duration,
-    /// Larger, because Kustomize compares every object with every other.
+    /// Larger, because Kustomize compares every object with every other. It holds for Jsonnet too.
     pub kustomize_cpu: Duration,
     pub memory_bytes: u64,
     pub output_bytes: u64,
@@ -44,6 +45,7 @@ impl Default for Limits {
 pub(crate) enum Program {
     Helm,
     Kustomize,
+    Jsonnet,
 }
 
 impl Program {
@@ -51,6 +53,7 @@ impl Program {
         match self {
             Self::Helm => "helm",
             Self::Kustomize => "kustomize",
+            Self::Jsonnet => "jsonnet",
         }
     }
 
@@ -58,6 +61,7 @@ impl Program {
         let guide = match self {
             Self::Helm => "https://helm.sh/docs/intro/install/",
             Self::Kustomize => "https://kubectl.docs.kubernetes.io/installation/kustomize/",
+            Self::Jsonnet => "https://github.com/google/go-jsonnet",
         };
         let message = format!("the program {} is not on ksync's PATH. Install it: {guide}", self.name());
         Failure::new(reason::RENDERER_MISSING, message)
@@ -75,12 +79,12 @@ pub(crate) struct Run<'a> {
 }
 
 pub(crate) struct Runner {
-    scratch: PathBuf,
-    programs: Programs,
+    pub(crate) scratch: PathBuf,
+    pub(crate) programs: Programs,
     pub(crate) limits: Limits,
     slots: Slots,
     /// By [`Program`], what it has printed about itself.
-    descriptions: [OnceLock<String>; 2],
+    descriptions: [OnceLock<String>; 3],
 }
 
 impl Runner {
@@ -127,7 +131,18 @@ impl Runner {
         let wall_time = cpu_time * WALL_TIME_PER_CPU_TIME;
         let limits = ksync_sandbox::Limits { cpu_time, wall_time, memory_bytes, output_bytes };
         let environment = &go_settings(scratch.bytes() + input.len(), memory_bytes);
-        let run = ksync_sandbox::Run { program: &path, arguments, environment, input, scratch, writable, port, limits };
+        let run = ksync_sandbox::Run {
+            program: &path,
+            arguments,
+            environment,
+            input,
+            scratch,
+            folder: "",
+            paths: &[],
+            writable,
+            ports: port.as_slice(),
+            limits,
+        };
         ksync_sandbox::run(&run).map_err(|error| explain(program.name(), &run, error))
     }
 }
@@ -176,7 +191,7 @@ fn explain(name: &str, run: &ksync_sandbox::Run<'_>, error: Error) -> Failure {
 
 /// The Go runtime's message depends on which allocation failed.
 fn is_out_of_memory(stderr: &str) -> bool {
-    ["fatal error: ", "runtime/cgo: pthread_create failed"]
+    ["fatal error: ", "runtime/cgo: pthread_create failed", "FATAL ERROR: "]
         .iter()
         .any(|start| stderr.lines().any(|line| line.starts_with(start)))
         && ["memory", "stack overflow", "pthread_create"].iter().any(|words| stderr.contains(words))

@@ -47,7 +47,7 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         let is_same = |other: &&Cause| Cause { origin: None, ..(*other).clone() } == *cause;
         cause.origin = blamed.iter().find(is_same).and_then(|blamed| blamed.origin.clone());
         if let Some(origin) = cause.origin.as_mut().filter(|_| is_innocent) {
-            *origin = GitOrigin { path: std::mem::take(&mut origin.path), line: origin.line, ..GitOrigin::default() };
+            *origin = GitOrigin { commit: None, subject: String::new(), author: String::new(), ..origin.clone() };
         }
     }
     Ok(())
@@ -71,11 +71,12 @@ fn answer<'a>(scene: &Scene<'a>, revision: &Revision, fits: fn(&Blamed) -> bool)
 
 /// Lines are those of the newest commit, for as long as that renders the Revision's state.
 fn ask(scene: &Scene<'_>, revision: &Revision, about: Blamed) -> Interrupt {
-    let source = scene.source.desired_as(revision).map_or(&revision.spec.source, |wanted| &wanted.source).clone();
+    let sources =
+        scene.source.desired_as(revision).map_or_else(|| revision.spec.sources(), |wanted| wanted.sources.clone());
     let namespace = revision.spec.destination.namespace.clone().unwrap_or_default();
     need(Query::Origins(Box::new(Blame {
         revision: revision.name_any(),
-        source,
+        sources,
         namespace,
         release: revision.spec.release,
         about,

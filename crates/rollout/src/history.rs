@@ -25,13 +25,12 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     let text =
         |text: Option<&String>| text.map(|text| cut(&scene.state.redact(text), LONGEST_SUBJECT)).unwrap_or_default();
     let spec = RevisionSpec {
-        source: wanted.source.clone(),
         destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
         release: wanted.release,
         subject: text(wanted.commit.map(|commit| &commit.subject)),
         author: text(wanted.commit.map(|commit| &commit.author)),
-        committed_at: wanted.commit.map(|commit| commit.time),
-        ..RevisionSpec::default()
+        committed_at: wanted.commit.map(|commit| commit.time).filter(|time| *time != Default::default()),
+        ..RevisionSpec::of(wanted.sources.clone())
     };
     // A state that is in the cluster already restarts no Pods.
     let same = scene.history.in_cluster().find(|deployed| deployed.spec.desired_state_hash == wanted.state.hash);
@@ -41,7 +40,7 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
             let kept = random_values::kept(scene, &state, Restarts::Avoided)?;
             (state, kept)
         }
-        None => (wanted.state.clone(), random_values::for_rollout(scene, &wanted.source, wanted.state)?),
+        None => (wanted.state.clone(), random_values::for_rollout(scene, &wanted.sources, wanted.state)?),
     };
     Err(add(scene, spec, kept.unwrap_or(state)))
 }
@@ -65,7 +64,7 @@ pub(crate) fn add(scene: &Scene<'_>, spec: RevisionSpec, state: DesiredState) ->
         application_ref: LocalRef { name: application.name_any() },
         application_uid: application.uid(),
         sequence,
-        inputs: spec.source.inputs(),
+        inputs: spec.sources().inputs(),
         cluster: scene.state.cluster().identity().map(str::to_owned),
         desired_state_hash: state.hash.clone(),
         earlier: earlier(scene.history, sequence),

@@ -77,5 +77,5 @@ pub use protocol::{
     Observation, Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
 };
 pub use retention::{Chore, due_chore, is_spent};
-pub use source::keep_chart_digest;
+pub use source::keep_chart_digests;
 pub use state::{Basis, Memory, Settings, Sightings, StaleWatch, State};

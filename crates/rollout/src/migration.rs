@@ -50,7 +50,7 @@ fn migrate_revision(
         "desiredStateHash": spec.desired_state_hash,
         "restores": spec.restores,
         "approval": spec.approval,
-        "inputs": spec.source.inputs(),
+        "inputs": spec.sources().inputs(),
         "earlier": history::earlier(&state.memory.history, spec.sequence),
     });
     Err(history::patch(revision, json!({"metadata": metadata, "spec": spec}), Vec::new()))

@@ -33,12 +33,9 @@ pub fn preview(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Result<
 fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed> {
     let application = scene::application(state)?.ok_or_else(|| need(Query::Application))?;
     let history = scene::history(state)?;
-    let desired = Desire::Rendered(Box::new(InGit {
-        source: application.spec.source.clone(),
-        commit: None,
-        release: None,
-        state: wanted,
-    }));
+    let sources = wanted.sources.as_deref().cloned().unwrap_or_else(|| application.spec.sources());
+    let desired =
+        Desire::Rendered(Box::new(InGit { sources: sources.clone(), commit: None, release: None, state: wanted }));
     let source = &Reading { desired, ..Reading::default() };
     let scene = &Scene { state, application, account: "", history, source, ignore: ignore.clone() };
     let spec = RevisionSpec {
@@ -47,13 +44,13 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
         desired_state_hash: wanted.hash.clone(),
         release: Some(history.next_release()),
         has_unapproved_annotations: history.newest().is_some_and(|newest| !newest.may_use_new_annotations()),
-        ..RevisionSpec::default()
+        ..RevisionSpec::of(sources.clone())
     };
     let revision = &Revision::new("", spec);
     let is_deployed = planning::operation(history, revision) == Operation::Unchanged;
     let kept = match is_deployed {
         true => None,
-        false => random_values::for_rollout(scene, &application.spec.source, wanted)?,
+        false => random_values::for_rollout(scene, &sources, wanted)?,
     };
     let candidate = Candidate {
         revision,

@@ -1,6 +1,6 @@
 //! Gives a Revision the random values that are deployed, so that no rollout rotates a password unasked.
 
-use ksync_api::{History, Revision, Source};
+use ksync_api::{History, Revision, Source, SourceSet};
 use ksync_plan::{DesiredState, Restarts, keep_random_values, live_random_objects};
 
 use crate::protocol::Flow;
@@ -29,12 +29,20 @@ pub(crate) fn kept(scene: &Scene<'_>, desired: &DesiredState, restarts: Restarts
 }
 
 /// What a rollout of `desired` deploys. `None` if that is `desired` itself.
-pub(crate) fn for_rollout(scene: &Scene<'_>, source: &Source, desired: &DesiredState) -> Flow<Option<DesiredState>> {
-    if asks_for_renewal(scene.history, source) { Ok(None) } else { kept(scene, desired, Restarts::Allowed) }
+pub(crate) fn for_rollout(
+    scene: &Scene<'_>,
+    sources: &SourceSet,
+    desired: &DesiredState,
+) -> Flow<Option<DesiredState>> {
+    if sources.iter().filter_map(Source::renewal).any(|text| is_new_request(scene.history, text)) {
+        Ok(None)
+    } else {
+        kept(scene, desired, Restarts::Allowed)
+    }
 }
 
 /// Each text is a request once.
-fn asks_for_renewal(history: &History, source: &Source) -> bool {
-    let was_met = |revision: &Revision| revision.has_begun() && revision.spec.source.renewal() == source.renewal();
-    source.renewal().is_some() && !history.revisions().iter().any(was_met)
+fn is_new_request(history: &History, text: &str) -> bool {
+    let has_met = |revision: &Revision| revision.spec.sources().iter().any(|source| source.renewal() == Some(text));
+    !history.revisions().iter().any(|revision| revision.has_begun() && has_met(revision))
 }

@@ -1,6 +1,6 @@
 //! What makes a plan need an approval even under automatic sync, or in a rollback, apart from its own steps.
 
-use ksync_api::{Restore, Revision};
+use ksync_api::{MovedInput, PinnedInput, Restore, Revision};
 use ksync_plan::{Changeset, abridged};
 use kube::ResourceExt;
 
@@ -10,11 +10,10 @@ use crate::source::render_again;
 
 pub(crate) fn ask_for(scene: &Scene<'_>, candidate: &Candidate<'_>, changeset: &mut Changeset) -> Flow<()> {
     let Candidate { revision, state, .. } = *candidate;
-    // Release 0.1.0, which made no snapshots, deployed the files of such a subfolder as they are.
+    // Release 0.1.0, which made no snapshots, deployed a subfolder's files as they are, and skipped Jsonnet.
     let is_legacy = scene.history.active().is_some_and(|active| active.spec.snapshot.is_none());
-    if state.desired.builds_subfolders && is_legacy && !revision.has_begun() {
-        let why =
-            "ksync now builds the kustomization of a subfolder, which changes the objects, so this plan needs approval";
+    if state.desired.has_detected_build && is_legacy && !revision.has_begun() {
+        let why = "ksync now builds the kustomization of a subfolder, and evaluates Jsonnet. That changes the objects, so this plan needs approval";
         changeset.review.get_or_insert_with(|| why.to_owned());
     }
     match &revision.spec.restores {
@@ -22,10 +21,30 @@ pub(crate) fn ask_for(scene: &Scene<'_>, candidate: &Candidate<'_>, changeset: &
             older_secrets(scene, candidate, changeset)?;
             changeset.review = changeset.review.take().or_else(|| unproven_target(scene, restore));
         }
-        None if !revision.has_begun() && candidate.applied == 0 => brought_back(scene, candidate, changeset)?,
+        None if !revision.has_begun() && candidate.applied == 0 => {
+            changeset.review = changeset.review.take().or_else(|| republished_chart(scene, revision));
+            brought_back(scene, candidate, changeset)?;
+        }
         None => {}
     }
     Ok(())
+}
+
+/// No commit shows this change, and only an empty cache has brought it to light.
+fn republished_chart(scene: &Scene<'_>, revision: &Revision) -> Option<String> {
+    let is_asked_for = |pin: &String| {
+        scene
+            .application
+            .spec
+            .each_source()
+            .any(|source| source.chart().is_some_and(|chart| chart.digest.as_ref() == Some(pin)))
+    };
+    let moved = MovedInput::between(&scene.history.deployed()?.spec.inputs, &revision.spec);
+    let is_republished = |MovedInput { from, to }: &&MovedInput| {
+        to.kind == "chart" && from.as_ref().is_some_and(|from| from.version == to.version) && !is_asked_for(&to.pin)
+    };
+    let PinnedInput { name, version, .. } = &moved.iter().find(is_republished)?.to;
+    Some(format!("the chart {name} {version} was published again with other content, so this plan needs approval"))
 }
 
 fn unproven_target(scene: &Scene<'_>, restore: &Restore) -> Option<String> {

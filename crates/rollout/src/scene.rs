@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ksync_api::{
-    Application, ConflictPolicy, Failure, History, ManagedKind, Plan, Progress, Revision, RevisionStatus, reason,
+    Application, ConflictPolicy, Failure, History, ManagedKind, MovedInput, Plan, Progress, Revision, RevisionStatus,
+    reason,
 };
 use ksync_manifest::{ObjectId, fingerprint};
 use ksync_plan::{DesiredState, Ignore, Inventory, Places, Step, Work};
@@ -207,7 +208,9 @@ impl<'a> Rollout<'a> {
     pub(crate) fn plan(&self) -> &Plan {
         let policy = self.scene.application.spec.sync.conflict_policy;
         self.planned.plan.get_or_init(|| {
-            self.record(self.steps().iter().chain(&self.planned.changeset.dormant_hooks), policy, "rollout")
+            let deployed = self.scene.history.deployed().map_or(&[][..], |deployed| &deployed.spec.inputs);
+            let plan = self.record(self.steps().iter().chain(&self.planned.changeset.dormant_hooks), policy, "rollout");
+            Plan { moved_inputs: MovedInput::between(deployed, &self.revision.spec), ..plan }
         })
     }
 

@@ -43,9 +43,9 @@ pub(crate) fn has_known_hash(scene: &Scene<'_>, revision: &Revision) -> bool {
 
 /// Renders the Revision again, and has that sealed if it is still its state. Says whether a fetch is awaited.
 fn seal_again(scene: &Scene<'_>, revision: &Revision) -> Flow<bool> {
-    let RevisionSpec { source, desired_state_hash, restores, destination, .. } = &revision.spec;
+    let RevisionSpec { desired_state_hash, restores, destination, .. } = &revision.spec;
     let is_same_source = |wanted: &&crate::source::InGit<'_>| {
-        wanted.source == *source
+        wanted.sources == revision.spec.sources()
             && wanted.release == revision.spec.release
             && destination.namespace.as_deref() == Some(scene.application.destination_namespace())
     };
@@ -88,7 +88,7 @@ pub(crate) fn take_live_random_values(scene: &Scene<'_>, revision: &Revision, st
 pub(crate) fn update_pending(scene: &Scene<'_>) -> Flow<()> {
     let Some(pending) = scene.history.pending().filter(|_| !scene.state.answers.has_sealed) else { return Ok(()) };
     let Ok(state) = scene.source.state_of(scene.state, pending)? else { return Ok(()) };
-    replace(scene, pending, random_values::for_rollout(scene, &pending.spec.source, state)?)
+    replace(scene, pending, random_values::for_rollout(scene, &pending.spec.sources(), state)?)
 }
 
 fn replace(scene: &Scene<'_>, revision: &Revision, state: Option<DesiredState>) -> Flow<()> {

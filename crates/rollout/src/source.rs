@@ -1,6 +1,6 @@
 //! What git asks for now, and what each Revision deploys.
 
-use ksync_api::{Application, Failure, History, Release, Revision, Source, reason};
+use ksync_api::{Application, Failure, History, Release, Revision, Source, SourceSet, reason};
 use ksync_plan::{DesiredState, Owner as Name};
 use kube::ResourceExt;
 
@@ -28,8 +28,8 @@ pub(crate) enum Desire<'a> {
 }
 
 pub(crate) struct InGit<'a> {
-    /// Pinned to a commit and to a chart's digest.
-    pub(crate) source: Source,
+    /// With every input pinned.
+    pub(crate) sources: SourceSet,
     pub(crate) commit: Option<&'a Commit>,
     pub(crate) release: Option<Release>,
     pub(crate) state: &'a DesiredState,
@@ -37,29 +37,31 @@ pub(crate) struct InGit<'a> {
 
 impl<'a> Reading<'a> {
     pub(crate) fn of(state: &'a State, application: &Application) -> Flow<Self> {
-        let mut source = Source { revision: None, ..application.spec.source.clone() };
+        let mut sources = application.spec.sources();
+        sources.main.revision = None;
         let (mut upstream, mut commit) = (None, None);
-        if source.repository_ref.is_some() {
+        if sources.main.repository_ref.is_some() {
             let resolution = state.answers.commit.as_ref().ok_or_else(|| need(Query::Commit))?;
             upstream = resolution.upstream.as_ref();
             match &resolution.commit {
-                Some(Ok(head)) => (source.revision, commit) = (Some(head.id.clone()), Some(head)),
+                Some(Ok(head)) if head.id.is_empty() => {}
+                Some(Ok(head)) => (sources.main.revision, commit) = (Some(head.id.clone()), Some(head)),
                 Some(Err(failure)) if !is_pending(failure) => {
                     return Ok(Self { upstream, version: None, desired: Desire::Unresolved(failure) });
                 }
                 _ => return Ok(Self { upstream, ..Self::default() }),
             }
         }
-        let version = source.version().map(str::to_owned);
-        keep_chart_digest(&mut source, &state.memory.history);
+        let mut version = sources.main.version().map(str::to_owned);
+        keep_chart_digests(&mut sources, &state.memory.history);
         let namespace = application.destination_namespace().to_owned();
-        let inputs = Inputs { source, namespace, release: None, revision: None };
+        let inputs = Inputs { sources, namespace, release: None, revision: None };
         let (release, rendering) = render(state, &inputs)?;
         let desired = match &rendering.state {
             Ok(rendered) => {
-                let mut source = inputs.source;
-                source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&rendered.chart_digest));
-                Desire::Rendered(Box::new(InGit { source, commit, release, state: rendered }))
+                let sources = rendered.sources.as_deref().cloned().unwrap_or(inputs.sources);
+                version = sources.main.version().map(str::to_owned);
+                Desire::Rendered(Box::new(InGit { sources, commit, release, state: rendered }))
             }
             Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),
@@ -134,7 +136,7 @@ fn render<'a>(state: &'a State, inputs: &Inputs) -> Flow<(Option<Release>, &'a R
     if !may_differ || next.is_upgrade || history.active().is_some() {
         return Ok(rendered);
     }
-    let name = Name::new(&inputs.namespace, inputs.source.release_name(&state.name().name));
+    let name = Name::new(&inputs.namespace, inputs.sources.main.release_name(&state.name().name));
     match state.answers.helm_release.ok_or_else(|| need(Query::HelmRelease(name)))? {
         Some(number) => render_for(Some(Release::after_helms(number))),
         None => Ok(rendered),
@@ -152,22 +154,31 @@ pub(crate) fn snapshot<'a>(state: &'a State, revision: &Revision) -> Flow<Result
     }
 }
 
-/// Keeps to the archive of the newest Revision for as long as the source names its version.
-pub fn keep_chart_digest(source: &mut Source, history: &History) {
-    let Some(chart) = source.chart_mut().filter(|chart| chart.digest.is_none()) else { return };
-    let before = history.newest().and_then(|newest| newest.spec.source.chart());
-    let same = before
-        .filter(|old| (&old.repository, &old.name, &old.version) == (&chart.repository, &chart.name, &chart.version));
-    chart.digest = same.and_then(|same| same.digest.clone());
+/// Keeps to the archives of the newest Revision for as long as the sources name their versions.
+pub fn keep_chart_digests(sources: &mut SourceSet, history: &History) {
+    let identity = |source: &Source| {
+        let chart = source.chart()?;
+        let repository = source.repository_ref.clone().filter(|_| chart.repository.is_empty());
+        Some((repository, chart.repository.clone(), chart.name.clone(), chart.version.clone()))
+    };
+    let before = history
+        .newest()
+        .into_iter()
+        .flat_map(|newest| [&newest.spec.source].into_iter().chain(&newest.spec.additional_sources));
+    for source in sources.iter_mut().filter(|source| source.chart().is_some_and(|chart| chart.digest.is_none())) {
+        let digest =
+            before.clone().find(|old| identity(old) == identity(source)).and_then(|old| old.chart()?.digest.clone());
+        source.chart_mut().into_iter().for_each(|chart| chart.digest.clone_from(&digest));
+    }
 }
 
-/// From the Revision's commit and chart, with what the cluster holds now.
+/// From the Revision's pinned inputs, with what the cluster holds now.
 pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'a Rendering> {
     let known = state.answers.renders.iter().find(|(known, _)| known.revision == revision.metadata.name);
     known.map(|(_, rendering)| rendering).ok_or_else(|| {
-        let (source, namespace) = (revision.spec.source.clone(), revision.spec.destination.namespace.clone());
+        let (sources, namespace) = (revision.spec.sources(), revision.spec.destination.namespace.clone());
         let (namespace, release, revision) =
             (namespace.unwrap_or_default(), revision.spec.release, revision.metadata.name.clone());
-        need(Query::Render(Box::new(Inputs { source, namespace, release, revision })))
+        need(Query::Render(Box::new(Inputs { sources, namespace, release, revision })))
     })
 }

@@ -59,7 +59,11 @@ fn restrict_this_thread(run: &Run<'_>) -> Result<(), landlock::RulesetError> {
         .add_rules(path_beneath_rules(SYSTEM_FILES, read))?
         .add_rules(path_beneath_rules([run.scratch.path()], read))?
         .add_rules(path_beneath_rules(run.writable, read | AccessFs::from_write(LEVEL)))?
-        .add_rules(run.port.map(|port| Ok::<_, landlock::RulesetError>(NetPort::new(port, AccessNet::ConnectTcp))))?
+        .add_rules(path_beneath_rules(run.paths, AccessFs::from_read(LEVEL)))?
+        .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile | AccessFs::Truncate))?
+        .add_rules(
+            run.ports.iter().map(|port| Ok::<_, landlock::RulesetError>(NetPort::new(*port, AccessNet::ConnectTcp))),
+        )?
         .restrict_self()?;
     if status.ruleset == RulesetStatus::NotEnforced {
         static WARNED: std::sync::Once = std::sync::Once::new();

@@ -1,6 +1,7 @@
 //! Runs one external program without ksync's environment, with access to few files, and limits on time, memory and output.
 //! Everything here blocks.
 
+mod allowed;
 mod confine;
 mod scratch;
 mod slots;
@@ -8,13 +9,14 @@ mod supervise;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
 
+pub use allowed::{AllowedProgram, AllowedPrograms, Call, CloudIdentity, Identity, Purpose};
 pub use scratch::Scratch;
 pub use slots::Slots;
 
@@ -29,19 +31,23 @@ pub struct Limits {
     pub output_bytes: u64,
 }
 
-/// One run of a program. The program must be a binary that starts no other program.
+/// One run of a program.
 pub struct Run<'a> {
     /// From [`find_program`].
     pub program: &'a Path,
     pub arguments: &'a [String],
     pub environment: &'a [(&'a str, String)],
     pub input: &'a [u8],
-    /// The working folder. The program can read only this and the system's libraries.
+    /// The program can read only this, `paths` and the system's libraries.
     pub scratch: &'a Scratch,
+    /// The working folder, below `scratch`.
+    pub folder: &'a str,
+    /// What else it can read and run. Without any, it must be a binary that starts no other program.
+    pub paths: &'a [PathBuf],
     /// The only folder that it can write to.
     pub writable: Option<&'a Path>,
-    /// The only TCP port that it can connect to.
-    pub port: Option<u16>,
+    /// The only TCP ports that it can connect to.
+    pub ports: &'a [u16],
     pub limits: Limits,
 }
 
@@ -79,7 +85,15 @@ pub fn find_program(name: &str, search_path: Option<OsString>) -> Option<PathBuf
 /// Runs the program to its end, and returns its standard output.
 pub fn run(run: &Run<'_>) -> Result<Vec<u8>, Error> {
     let mut command = Command::new(run.program);
-    command.args(run.arguments).env_clear().envs(run.environment.iter().cloned()).current_dir(run.scratch.path());
+    command
+        .args(run.arguments)
+        .env_clear()
+        .envs(run.environment.iter().cloned())
+        .current_dir(run.scratch.path().join(run.folder));
+    if !run.paths.is_empty() {
+        // So that what it starts can be killed with it.
+        command.process_group(0);
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (output, was_over_time) = supervise::wait(confine::spawn(&mut command, run)?, run.input, &run.limits)?;
 

@@ -5,7 +5,7 @@ use std::process::{Child, Output};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::Limits;
 
@@ -39,6 +39,8 @@ pub(crate) fn wait(mut child: Child, input: &[u8], limits: &Limits) -> io::Resul
         }
         // This does nothing if the program has ended.
         let _ = child.kill();
+        // There is such a group only if the program leads one.
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     });
     // The kernel checks the limit against a coarser count than the one it shows.
     let was_over_time = started.elapsed() >= limits.wall_time

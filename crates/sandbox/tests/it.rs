@@ -29,7 +29,9 @@ fn shell(scratch: &Scratch, script: &str, limits: Limits) -> Result<String, Erro
         input: b"input\n",
         scratch,
         writable: Some(&out),
-        port: None,
+        folder: "",
+        paths: &[],
+        ports: &[],
         limits,
     });
     Ok(String::from_utf8(output?).unwrap())

@@ -31,7 +31,7 @@ impl SecretEntries {
         Self { hosts, ..Self::new(secret.name(), entries) }
     }
 
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = &str> {
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
         self.hosts.split(',').flat_map(str::split_whitespace)
     }
 
@@ -56,6 +56,27 @@ impl SecretEntries {
         texts.map(|text| text.trim_end_matches(['\r', '\n'])).find(|text| !text.is_empty())
     }
 
+    /// Whether it holds more than certificates and a proxy.
+    pub fn has_login(&self) -> bool {
+        let others = ["bearerToken", "identityToken", ".dockerconfigjson", "githubAppPrivateKey"];
+        self.password().or(self.ssh_key()).or(self.text(&others)).is_some()
+    }
+
+    /// Only its certificates, its proxy, and the Docker logins, each of which names its own host.
+    #[must_use]
+    pub fn without_login(&self) -> Self {
+        let mut rest = self.clone();
+        rest.entries.retain(|key, _| ["ca.crt", "caFile", "proxy", ".dockerconfigjson"].contains(&key.as_str()));
+        rest
+    }
+
+    /// The same with more entries.
+    #[must_use]
+    pub fn with(mut self, entries: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        self.entries.extend(entries.into_iter().map(|(key, value)| (key.to_owned(), value.into_bytes())));
+        self
+    }
+
     pub(crate) fn username(&self) -> Option<&str> {
         self.text(&["username"])
     }
@@ -73,6 +94,9 @@ impl SecretEntries {
         let invalid = |_| self.invalid("has a proxy entry that is not an address. Write it as http://HOST:PORT");
         let Some(address) = self.text(&["proxy"]) else { return Ok(None) };
         let proxy = ureq::Proxy::new(address).map_err(invalid)?;
+        if !matches!(proxy.protocol(), ureq::ProxyProtocol::Http | ureq::ProxyProtocol::Https) {
+            return Err(self.invalid("has a SOCKS proxy, which is not supported. Use one that allows CONNECT"));
+        }
         hosts.check(proxy.host(), proxy.port()).map_err(|refused| {
             Failure::new(reason::HOST_NOT_ALLOWED, format!("the proxy in Secret {} {refused}", self.name))
         })?;

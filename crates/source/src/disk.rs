@@ -1,4 +1,4 @@
-//! Keeps the cache folder within its size limit.
+//! The cache folder: its size limit, and files that are named by their digest.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -50,6 +50,48 @@ pub(crate) fn mark_used(path: &Path) {
 /// A file name that is a hash of `parts`.
 pub(crate) fn name_for(parts: &[&str]) -> String {
     hex::encode(&Sha256::digest(parts.join("\0"))[..16])
+}
+
+pub(crate) fn digest_of(content: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(content)))
+}
+
+/// A reader sees the old content or the new one, and never a part.
+pub(crate) fn write(path: &Path, content: &[u8]) -> crate::Result<()> {
+    let partial = path.with_added_extension(name_for(&[&format!("{:?}", std::thread::current().id())]));
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&partial, content));
+    made.and_then(|()| fs::rename(&partial, path)).map_err(|error| unwritable(&error))
+}
+
+/// A folder of files that are named by their digest.
+pub(crate) struct Blobs(pub(crate) PathBuf);
+
+impl Blobs {
+    /// Gives the digest.
+    pub(crate) fn write(&self, content: &[u8]) -> crate::Result<String> {
+        let digest = digest_of(content);
+        write(&self.0.join(&digest), content).map(|()| digest)
+    }
+
+    pub(crate) fn has(&self, digest: &str) -> bool {
+        crate::registry::is_digest(digest) && self.0.join(digest).is_file()
+    }
+
+    /// A damaged file is deleted, so that it is downloaded again.
+    pub(crate) fn read(&self, digest: &str) -> crate::Result<Vec<u8>> {
+        let content = self.has(digest).then(|| fs::read(self.0.join(digest)).ok()).flatten();
+        let content = content.ok_or_else(|| damaged(digest))?;
+        if digest_of(&content) != digest {
+            let _ = fs::remove_file(self.0.join(digest));
+            return Err(damaged(digest));
+        }
+        mark_used(&self.0);
+        Ok(content)
+    }
+}
+
+pub(crate) fn damaged(what: &str) -> Failure {
+    Failure::new(reason::CACHE_DAMAGED, format!("the cached copy of {what} is gone or damaged"))
 }
 
 pub(crate) fn unwritable(error: &std::io::Error) -> Failure {

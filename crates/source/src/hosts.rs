@@ -73,6 +73,12 @@ impl FromStr for AllowedHosts {
 }
 
 impl AllowedHosts {
+    /// Whether a pattern names this host, which may have a port. An empty list names none.
+    pub fn lists(&self, host: &str) -> bool {
+        let url = url::Url::parse(&format!("https://{host}")).ok().filter(|_| !self.0.is_empty());
+        url.is_some_and(|url| self.check(url.host_str().unwrap_or_default(), url.port().unwrap_or(443)).is_ok())
+    }
+
     /// Checks a host as it is written in a URL.
     pub(crate) fn check(&self, host: &str, port: u16) -> Result<(), Refused> {
         let host = read_host(host).ok_or(Refused::Malformed)?;

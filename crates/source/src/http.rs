@@ -1,32 +1,32 @@
 //! HTTP with one tenant's certificate authority and proxy. Credentials go to one origin only.
 
-use std::io;
-use std::sync::{Arc, LazyLock};
+use std::io::{self, Read};
+
 use std::time::{Duration, Instant};
 
+use hyper_util::client::proxy::matcher::Matcher;
 use ksync_api::{Failure, reason};
 use rustls::CertificateError;
 use ureq::config::Config;
-use ureq::http::{Request, Response, Uri};
-use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+use ureq::http::{Method, Request, Response, Uri};
+
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, NextTimeout, TcpConnector};
 use ureq::{Agent, Body, Proxy};
 use url::Url;
 
 use crate::hosts::Refused;
-use crate::{AllowedHosts, Result, SecretEntries};
+use crate::tls::Tls;
+use crate::{AllowedHosts, Result, SecretEntries, rate_limits};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 5;
+/// A server that asks for a longer pause gets it too, but the request then fails.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const MAX_RETRIES: usize = 3;
 /// Some git hosts answer in the smart protocol only to an agent that starts like this.
 const USER_AGENT: &str = concat!("git/2.0 (ksync ", env!("CARGO_PKG_VERSION"), ")");
-
-static SYSTEM_ROOTS: LazyLock<Arc<Vec<Certificate<'static>>>> = LazyLock::new(|| {
-    let found = rustls_native_certs::load_native_certs().certs;
-    Arc::new(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
-});
 
 /// Checks exactly the addresses that the client connects to, including those of a proxy.
 #[derive(Debug)]
@@ -59,31 +59,32 @@ pub(crate) struct Client {
     agent: Agent,
     hosts: AllowedHosts,
     deadline: Instant,
+    /// `NO_PROXY`, if the proxy is that of the environment.
+    exemptions: Option<String>,
+    /// Tells the callers of one server apart.
+    login: String,
     /// The Authorization header, and the only origin that gets it.
     authorization: Option<(url::Origin, String)>,
 }
 
 impl Client {
     pub(crate) fn new(secret: &SecretEntries, hosts: &AllowedHosts, deadline: Instant) -> Result<Self> {
-        #[allow(deprecated, reason = "the cluster's client uses ring too, and a second provider would confuse it")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::Specific(roots(secret)?))
-            .unversioned_rustls_crypto_provider(provider);
         let tenants_proxy = secret.proxy(hosts)?;
         let own_proxy = Proxy::try_from_env().filter(|_| tenants_proxy.is_none());
+        let exemptions = own_proxy.is_some().then(no_proxy);
         let resolver =
             CheckingResolver { hosts: hosts.clone(), own_proxy: own_proxy.as_ref().map(|proxy| proxy.uri().clone()) };
         let config = Agent::config_builder()
-            .tls_config(tls.build())
             .proxy(tenants_proxy.or(own_proxy))
             .user_agent(USER_AGENT)
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(IDLE_TIMEOUT));
-        let agent = Agent::with_parts(config.build(), DefaultConnector::default(), resolver);
-        Ok(Self { agent, hosts: hosts.clone(), deadline, authorization: None })
+        let connector =
+            ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(Tls::trusting(secret)?);
+        let agent = Agent::with_parts(config.build(), connector, resolver);
+        Ok(Self { agent, hosts: hosts.clone(), deadline, exemptions, login: secret.digest(), authorization: None })
     }
 
     pub(crate) fn authorized(self, origin: &Url, header: Option<String>) -> Self {
@@ -101,10 +102,21 @@ impl Client {
 
     /// Like [`Self::get`], but messages show each address without the `suffix` at the end of its path.
     pub(crate) fn get_endpoint(&self, url: &Url, suffix: &str, accept: &str) -> Result<(Url, Response<Body>)> {
+        self.follow(&Method::GET, url, suffix, accept)
+    }
+
+    pub(crate) fn follow(
+        &self,
+        method: &Method,
+        url: &Url,
+        suffix: &str,
+        accept: &str,
+    ) -> Result<(Url, Response<Body>)> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let base = without_suffix(&url, suffix);
-            let response = self.send(&base, Request::get(url.as_str()).header("Accept", accept), ())?;
+            let request = || Request::builder().method(method).uri(url.as_str()).header("Accept", accept);
+            let response = self.patiently(&base, || self.send(&base, request(), ()))?;
             let location = response.headers().get("Location").and_then(|location| location.to_str().ok());
             let Some(location) = location.filter(|_| response.status().is_redirection()) else {
                 return Ok((url, response));
@@ -116,7 +128,29 @@ impl Client {
     }
 
     pub(crate) fn post(&self, url: &Url, content_type: &str, accept: &str, body: &[u8]) -> Result<Response<Body>> {
-        self.send(url, Request::post(url.as_str()).header("Content-Type", content_type).header("Accept", accept), body)
+        let request = || Request::post(url.as_str()).header("Content-Type", content_type).header("Accept", accept);
+        self.patiently(url, || self.send(url, request(), body))
+    }
+
+    /// Sends nothing for as long as the server has asked.
+    fn patiently(&self, url: &Url, send: impl Fn() -> Result<Response<Body>>) -> Result<Response<Body>> {
+        let caller = format!("{} {}", url.origin().ascii_serialization(), self.login);
+        for _ in 0..=MAX_RETRIES {
+            let wait = rate_limits::time_to_wait(&caller);
+            if wait > LONGEST_WAIT || (!wait.is_zero() && Instant::now() + wait > self.deadline) {
+                break;
+            }
+            std::thread::sleep(wait);
+            let response = send()?;
+            match rate_limits::retry_after(response.headers()).filter(|_| response.status() == 429) {
+                Some(length) => rate_limits::pause(&caller, length),
+                None => return Ok(response),
+            }
+        }
+        Err(failed(
+            url,
+            "the server limits the rate of requests, and ksync waits for as long as it has asked. Poll less often",
+        ))
     }
 
     fn send(
@@ -140,9 +174,42 @@ impl Client {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         self.hosts.check(host, port).map_err(|refused| ureq::Error::Io(io::Error::other(refused)))?;
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let request = self.agent.configure_request(request).timeout_global(Some(left)).build();
-        self.agent.run(request)
+        let is_direct = self.exemptions.as_ref().is_some_and(|list| is_exempt(list, request.uri()));
+        let request = self.agent.configure_request(request).timeout_global(Some(left));
+        self.agent.run(if is_direct { request.proxy(None) } else { request }.build())
     }
+}
+
+fn no_proxy() -> String {
+    std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
+}
+
+/// As curl and git read `NO_PROXY`. The HTTP client knows neither networks, nor spaces, nor parent domains.
+fn is_exempt(list: &str, uri: &Uri) -> bool {
+    Matcher::builder().all("http://proxy").no(list.replace(' ', ",")).build().intercept(uri).is_none()
+}
+
+/// The body of an answer with the status 200.
+pub(crate) fn read_body(url: &Url, response: Response<Body>, max_bytes: u64) -> Result<Vec<u8>> {
+    if response.status() != 200 {
+        return Err(failed(url, &format!("the server answered {}", response.status())));
+    }
+    let mut content = Vec::new();
+    let read = response.into_body().into_reader().take(max_bytes + 1).read_to_end(&mut content);
+    read.map_err(|error| failed(url, &explain(&error.into())))?;
+    if content.len() as u64 > max_bytes {
+        return Err(failed(url, &format!("it is larger than {} MiB", max_bytes >> 20)));
+    }
+    Ok(content)
+}
+
+/// Nothing that is a secret may go over plain HTTP.
+pub(crate) fn refuse_unencrypted(url: &Url, secret: &SecretEntries) -> Result<()> {
+    if matches!(url.scheme(), "http" | "git") && secret.has_login() {
+        let message = format!("{}:// would send the credentials unencrypted. Use an encrypted address", url.scheme());
+        return Err(Failure::new(reason::INVALID_URL, message));
+    }
+    Ok(())
 }
 
 /// The address without its query, and without `suffix` at the end of its path.
@@ -151,19 +218,6 @@ pub(crate) fn without_suffix(url: &Url, suffix: &str) -> Url {
     base.set_path(url.path().strip_suffix(suffix).unwrap_or(url.path()));
     base.set_query(None);
     base
-}
-
-fn roots(secret: &SecretEntries) -> Result<Arc<Vec<Certificate<'static>>>> {
-    let Some(pem) = secret.text(&["ca.crt", "caFile"]) else { return Ok(SYSTEM_ROOTS.clone()) };
-    let own = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
-        Ok(PemItem::Certificate(certificate)) => Some(certificate),
-        _ => None,
-    });
-    let all: Vec<_> = own.chain(SYSTEM_ROOTS.iter().cloned()).collect();
-    if all.len() == SYSTEM_ROOTS.len() {
-        return Err(secret.invalid("has a ca.crt without a certificate. Store it in PEM format"));
-    }
-    Ok(Arc::new(all))
 }
 
 /// The same error always gives the same message: it has no times, local ports or text from the server.
@@ -226,12 +280,12 @@ pub(crate) fn failed(url: &Url, cause: &str) -> Failure {
 }
 
 /// The failure for a 401 or 403. `field` is where the spec names the Secret.
-pub(crate) fn denied(url: &Url, had_credentials: bool, field: &str) -> Failure {
+pub(crate) fn denied(address: &str, had_credentials: bool, field: &str) -> Failure {
     let what = match had_credentials {
         true => "refused the credentials. Check that they are current and may read it".to_owned(),
         false => format!("asks for credentials. Name a Secret that has them in {field}"),
     };
-    Failure::new(reason::AUTHENTICATION_FAILED, format!("{} {what}", display_url(url)))
+    Failure::new(reason::AUTHENTICATION_FAILED, format!("{address} {what}"))
 }
 
 #[cfg(test)]
@@ -251,6 +305,20 @@ mod tests {
             assert_eq!(known_cause(&io::Error::other(error.to_string()).into()), None);
             assert_eq!(known_cause(&io::Error::other(error.clone()).into()), Some(expected));
             assert_eq!(known_cause(&error.into()), Some(expected));
+        }
+    }
+
+    #[test]
+    fn no_proxy_may_hold_networks_spaces_and_parent_domains() {
+        let list = "10.0.0.0/8, corp.example  .svc";
+        for (host, expected) in [
+            ("10.1.2.3", true),
+            ("11.1.2.3", false),
+            ("git.corp.example", true),
+            ("xcorp.example", false),
+            ("a.svc", true),
+        ] {
+            assert_eq!(is_exempt(list, &format!("https://{host}:8443/a").parse().unwrap()), expected, "{host}");
         }
     }
 }

@@ -1,6 +1,7 @@
-//! Git and chart repositories as read-only file trees, and the rules for reaching any host that a tenant names.
+//! Git repositories, chart repositories and registries as read-only file trees, and the rules for reaching any host that a tenant names.
 //! Everything here blocks.
 
+mod archive;
 mod chart;
 mod credentials;
 mod disk;
@@ -8,7 +9,13 @@ mod edited;
 mod git;
 mod hosts;
 mod http;
+mod pick;
 mod post;
+mod rate_limits;
+mod registry;
+mod remote;
+mod submodules;
+mod tls;
 mod tree;
 mod work_tree;
 
@@ -16,10 +23,14 @@ pub use chart::{ChartArchive, ChartHost, Charts, is_exact_version};
 pub use credentials::SecretEntries;
 pub use disk::trim_cache;
 pub use git::{
-    Age, BadAddress, Commit, GitAddress, History, LastChange, Lines, Mirror, remote_identity, without_comment,
+    Age, Author, BadAddress, Change, Commit, GitAddress, History, LastChange, Lines, Mirror, origin_of,
+    remote_identity, without_comment,
 };
 pub use hosts::AllowedHosts;
+pub use pick::Pick;
 pub use post::{Answer, post_json};
+pub use registry::{Artifacts, Registry, RegistryAddress};
+pub use remote::{FetchedRemote, Remote, RemoteCache, RemoteContent, download_file};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};
 
 pub type Result<T> = std::result::Result<T, ksync_api::Failure>;

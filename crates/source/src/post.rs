@@ -40,8 +40,8 @@ pub fn post_json(
                 None => Failure::new(reason::FETCH_FAILED, explain(&error)),
             },
         )?;
-    let seconds = response.headers().get("Retry-After").and_then(|value| value.to_str().ok()?.parse().ok());
-    Ok(Answer { status: response.status().as_u16(), retry_after: seconds.map(Duration::from_secs) })
+
+    Ok(Answer { status: response.status().as_u16(), retry_after: crate::rate_limits::retry_after(response.headers()) })
 }
 
 /// A fixed text, because the error's own message may quote the address.

@@ -147,11 +147,15 @@ fn refuse_unreadable(entry: &Entry, name: &str) -> Result<()> {
     if name == RESERVED_NAME {
         Err(refused(format!("{path} has a reserved name. Rename it")))
     } else if entry.kind == EntryKind::Submodule {
-        let advice = "ksync does not fetch submodules: commit its files here, or give it a Repository of its own";
-        Err(refused(format!("{path} is a git submodule. {advice}")))
+        Err(refused(format!("{path} is a git submodule that is not checked out. Run `git submodule update --init`")))
     } else {
         Ok(())
     }
+}
+
+/// The id that a file has in git. Ids go into the desired-state hash, so they must not depend on where a file lies.
+pub(crate) fn blob_id(content: &[u8]) -> Option<String> {
+    Some(git2::Oid::hash_object(git2::ObjectType::Blob, content).ok()?.to_string())
 }
 
 pub(crate) fn too_large(path: &str) -> Failure {

@@ -10,8 +10,8 @@ use std::{fs, io};
 use ksync_api::{Failure, reason};
 use parking_lot::Mutex;
 
-use crate::tree::{Listing, MAX_FILE_BYTES, Store, too_large};
-use crate::{Entry, EntryKind, Result, Tree};
+use crate::tree::{Listing, MAX_FILE_BYTES, Store, blob_id, too_large};
+use crate::{Entry, EntryKind, Result, Tree, submodules};
 
 struct WorkTree {
     root: PathBuf,
@@ -47,10 +47,8 @@ impl Store for WorkTree {
         content.map_err(|error| unreadable(entry, &error))
     }
 
-    /// Ids go into the desired-state hash, so unchanged files must have the ones that they have in a commit.
     fn object_id(&self, file: &Entry) -> Option<String> {
-        let content = (file.kind == EntryKind::File).then(|| self.read(file).ok())??;
-        Some(git2::Oid::hash_object(git2::ObjectType::Blob, &content).ok()?.to_string())
+        blob_id(&(file.kind == EntryKind::File).then(|| self.read(file).ok())??)
     }
 }
 
@@ -63,7 +61,7 @@ fn list(folder: &Path) -> io::Result<Listing> {
             _ if entry.file_name() == ".git" => continue,
             kind if kind.is_symlink() => EntryKind::Link,
             kind if kind.is_file() => EntryKind::File,
-            kind if kind.is_dir() && entry.path().join(".git").exists() => EntryKind::Submodule,
+            kind if kind.is_dir() && is_missing_submodule(&entry.path()) => EntryKind::Submodule,
             kind if kind.is_dir() => EntryKind::Folder,
             _ => continue,
         };
@@ -71,6 +69,15 @@ fn list(folder: &Path) -> io::Result<Listing> {
         listing.insert(entry.file_name().to_string_lossy().into_owned(), (kind, id));
     }
     Ok(listing)
+}
+
+/// One that is not checked out is an empty folder, and would render as if its files had been deleted.
+fn is_missing_submodule(folder: &Path) -> bool {
+    let is_listed_in = |checkout: &Path| {
+        let (text, path) = (fs::read(checkout.join(".gitmodules")).unwrap_or_default(), folder.strip_prefix(checkout));
+        path.is_ok_and(|path| submodules::url_of(&text, &path.to_string_lossy()).is_some())
+    };
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) && folder.ancestors().any(is_listed_in)
 }
 
 fn unreadable(entry: &Entry, error: &io::Error) -> Failure {

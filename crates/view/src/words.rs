@@ -1,19 +1,54 @@
 //! Short forms of commits, ages, sources and commands.
 
-use ksync_api::{Application, ResourceCounts, Revision, Time};
+use ksync_api::{Application, MovedInput, PinnedInput, RepositorySpec, ResourceCounts, Revision, Source, Time};
 
 const SHORT_COMMIT: usize = 8;
 
 /// A commit's first digits. Anything else, such as a chart's version, stays whole.
 pub fn commit(revision: Option<&str>) -> &str {
     let revision = revision.unwrap_or_default();
-    let is_hash = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_hash { &revision[..SHORT_COMMIT] } else { revision }
+    let digits = revision.trim_start_matches("sha256:");
+    let is_hash = digits.len() >= 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { &revision[..revision.len() - digits.len() + SHORT_COMMIT] } else { revision }
+}
+
+/// The branch, tag or range that a Repository follows.
+pub fn follows(spec: &RepositorySpec) -> &str {
+    spec.follows().unwrap_or(if spec.helm.is_some() {
+        ""
+    } else if spec.oci.is_some() {
+        "latest"
+    } else {
+        "HEAD"
+    })
+}
+
+/// Such as `chart redis from https://example.com: 1.2.0 (sha256:1f0c2a9e) → 1.3.0 (sha256:77aa01bc)`.
+pub fn moved(MovedInput { from, to }: &MovedInput) -> String {
+    let pin = |input: &PinnedInput| match commit(Some(&input.pin)) {
+        pin if input.version.is_empty() || input.version == input.pin => pin.to_owned(),
+        pin => format!("{} ({pin})", input.version),
+    };
+    let url = if to.url.is_empty() || to.url == to.name {
+        String::new()
+    } else {
+        format!(" from {}", without_password(&to.url))
+    };
+    format!(
+        "{} {}{url}: {} → {}",
+        to.kind,
+        without_password(&to.name),
+        from.as_ref().map_or("none".to_owned(), pin),
+        pin(to)
+    )
 }
 
 /// Where a Revision comes from, such as `1f0c2a9e "Raise the limit"`.
 pub fn source(revision: &Revision) -> String {
-    titled(revision.spec.source.revision.as_deref(), &revision.spec.subject)
+    match (&revision.spec.source.revision, revision.spec.source.chart()) {
+        (None, Some(chart)) => format!("chart {} {}", chart.name, chart.version),
+        (commit, _) => titled(commit.as_deref(), &revision.spec.subject),
+    }
 }
 
 /// A commit's first digits, with its subject if it has one.
@@ -35,11 +70,18 @@ pub fn age(instant: Option<jiff::Timestamp>) -> String {
 
 /// Where its manifests come from.
 pub fn location(application: &Application) -> String {
-    let source = &application.spec.source;
-    let chart = source.render.helm.as_ref().and_then(|helm| helm.chart.as_ref());
+    application.spec.each_source().map(source_location).collect::<Vec<_>>().join("; ")
+}
+
+fn source_location(source: &Source) -> String {
     let parts = [
-        chart.map(|chart| {
-            format!("chart {} {} from {}", chart.name, chart.version, without_password(&chart.repository))
+        source.chart().map(|chart| {
+            let from = if chart.repository.is_empty() {
+                String::new()
+            } else {
+                format!(" from {}", without_password(&chart.repository))
+            };
+            format!("chart {} {}{from}", chart.name, chart.version_range.as_ref().unwrap_or(&chart.version))
         }),
         source.repository_ref.as_ref().map(|repository| format!("Repository {}", repository.name)),
         source.revision.as_ref().map(|revision| format!("revision {revision}")),

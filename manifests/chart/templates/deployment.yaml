@@ -14,7 +14,8 @@ spec:
     metadata:
       labels:
         {{- merge (include "kuvryn-sync.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $programs := ternary (dict) (dict "sync.kuvryn.io/programs" (toJson .Values.programs)) (empty .Values.programs) }}
+      {{- with merge $programs .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -48,6 +49,9 @@ spec:
             {{- with .Values.allowedHosts | default (list "public") }}
             - {{ printf "--allowed-hosts=%s" (join "," .) | quote }}
             {{- end }}
+            {{- if .Values.programs }}
+            - --programs=/etc/ksync/programs.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -80,12 +84,22 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.programs }}
+            - {name: programs, mountPath: /etc/ksync, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: tmp
           emptyDir: {sizeLimit: {{ .Values.tmpSizeLimit }}}
+        {{- if .Values.programs }}
+        # From an annotation, so that a change restarts the Pods.
+        - name: programs
+          downwardAPI:
+            items:
+              - {path: programs.json, fieldRef: {fieldPath: "metadata.annotations['sync.kuvryn.io/programs']"}}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

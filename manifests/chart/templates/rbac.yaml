@@ -24,10 +24,10 @@ rules:
     verbs: [delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
-    resources: [repositories]
+    resources: [repositories, imagepolicies]
     verbs: [get, patch]
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications/status, repositories/status, revisions/status]
+    resources: [applications/status, repositories/status, revisions/status, imagepolicies/status]
     verbs: [update]
   # The admission policy knows the controller by this right.
   - apiGroups: [sync.kuvryn.io]
@@ -43,6 +43,15 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [impersonate]
+  {{- range .Values.programs }}
+  {{- if .identity }}
+  # A program gets a short-lived token of the account that it works for.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+  {{- break }}
+  {{- end }}
+  {{- end }}
   # Watches of metadata, on whatever kinds are deployed.
   - apiGroups: ["*"]
     resources: ["*"]

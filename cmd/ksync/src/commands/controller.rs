@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::application::poll;
 use crate::exit::{self, Outcome, hinted};
 use crate::globals::Globals;
+use crate::local::ProgramsFlag;
 use crate::telemetry::{LogFormat, Telemetry};
 
 /// Run the controller, for all namespaces, until it is stopped. It keeps its keys in the namespace of -n. RUST_LOG sets how much it logs
@@ -49,10 +50,12 @@ pub(crate) struct Args {
     /// Where to take push webhooks, such as :9292; 0 for nowhere
     #[arg(long, default_value = "0", value_name = "ADDRESS", value_parser = address)]
     webhook_bind_address: Address,
-    /// The hosts that git remotes, chart repositories and notification sinks may name, such as
+    /// The hosts that git remotes, chart repositories, registries and notification sinks may name, such as
     /// github.com,*.example.com,10.0.0.0/8. The word public stands for every host on the internet. Link-local addresses are refused unless they are listed themselves
     #[arg(long, default_value = "*", value_name = "PATTERNS")]
     allowed_hosts: AllowedHosts,
+    #[command(flatten)]
+    programs: ProgramsFlag,
     /// How to write the log
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
@@ -97,6 +100,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         has_application_metrics: args.application_metrics == Some(true),
         webhook_address: args.webhook_bind_address.0,
         allowed_hosts: args.allowed_hosts,
+        programs: args.programs.read()?,
         namespace: globals.namespace(&cluster).to_owned(),
         elects_leader: args.leader_elect == Some(true),
     };

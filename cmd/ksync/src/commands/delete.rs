@@ -141,13 +141,11 @@ impl Fates {
         if let Some(application) = application {
             fates.goes.push(format!("Application/{name} in {namespace}"));
             fates.add_objects(app, application).await?;
-            let repository = &application.spec.source.repository_ref;
-            let users = if others.iter().any(|other| other.spec.source.repository_ref == *repository) {
-                "other Applications use it"
-            } else {
-                "no other Application uses it"
-            };
-            fates.stays.extend(repository.iter().map(|one| format!("Repository/{} in {namespace}: {users}", one.name)));
+            for repository in application.spec.repositories() {
+                let is_shared = others.iter().any(|other| other.spec.repositories().contains(repository));
+                let users = if is_shared { "other Applications use it" } else { "no other Application uses it" };
+                fates.stays.push(format!("Repository/{repository} in {namespace}: {users}"));
+            }
             fates.stays.push(
                 "Its Revisions, for `ksync audit`: 30 days, unless the controller's --history-retention differs"
                     .to_owned(),

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::application::App;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::local::{AgeKeys, locate, unfetched};
+use crate::local::{ToolFlags, locate, unfetched};
 use crate::output::{self, FormatFlag, Text, style, words};
 
 /// Show how two Revisions of an Application differ, field by field
@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     local: Option<PathBuf>,
     #[command(flatten)]
-    keys: AgeKeys,
+    tools: ToolFlags,
     /// Exit with 1 if they differ
     #[arg(long)]
     exit_code: bool,
@@ -43,7 +43,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let root = args.local.as_deref().map(locate).transpose()?.map(|(root, _)| root);
     let app = App::open(globals, &args.app).await?;
     let application = app.get().await?;
-    let local = Local { root, age_keys: args.keys.read()?, ..Local::default() };
+    let local =
+        Local { root, age_keys: args.tools.age_keys()?, programs: args.tools.programs.read()?, ..Local::default() };
     let compared = Preview::new(app.cluster.clone(), local)?.compare(&application, &args.from, &args.to).await;
     let Compared { from, to, plan } = compared.map_err(|error| match &error {
         Error::Source(failure)

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::application::App;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::local::{AgeKeys, locate_application, unfetched};
+use crate::local::{ToolFlags, locate_application, unfetched};
 use crate::output::{self, Format, Text, style, words};
 
 /// Show how the cluster differs from what was deployed, and who changed it
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     local: Option<PathBuf>,
     #[command(flatten)]
-    keys: AgeKeys,
+    tools: ToolFlags,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
@@ -94,8 +94,11 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 async fn print_patch(app: &App, args: &Args, state: &State, revision: &Revision, drift: &Plan) -> Result<()> {
     let (application, folder) = (&state.application, &revision.spec.source.path);
     let root = args.local.as_deref().map(|path| locate_application(path, folder)).transpose()?.map(|(root, _)| root);
-    let age_keys = if application.spec.decryption.is_some() { args.keys.read()? } else { None };
-    let preview = Preview::new(app.cluster.clone(), Local { root, age_keys, ..Local::default() })?;
+    let age_keys = if application.spec.decryption.is_some() { args.tools.age_keys()? } else { None };
+    let preview = Preview::new(
+        app.cluster.clone(),
+        Local { root, age_keys, programs: args.tools.programs.read()?, ..Local::default() },
+    )?;
     let Hotfix { patch, rest } = preview.hotfix(application, revision, drift).await.map_err(unfetched)?;
     // git needs the bytes as they are, and a terminal must not obey them.
     if std::io::stdout().is_terminal() {

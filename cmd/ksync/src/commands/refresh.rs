@@ -29,11 +29,10 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
 
 async fn refresh(app: &App) -> Result<Ending> {
     let (application, mut poll) = (app.get().await?, app.poll());
-    if let Some(repository) = &application.spec.source.repository_ref
-        && let Some(failure) = fetch(app, &mut poll, &repository.name).await?
-    {
+    for repository in application.spec.repositories() {
+        let Some(failure) = fetch(app, &mut poll, repository).await? else { continue };
         let mut text = Text::new();
-        text.add(style::BAD, format_args!("Repository {} failed.", repository.name)).end();
+        text.add(style::BAD, format_args!("Repository {repository} failed.")).end();
         text.labelled("  ", style::STRONG, &format!("{}: ", failure.reason), &failure.message);
         return Ok(Ending::new(app, Outcome::Problem, "Stalled", &text));
     }
@@ -50,7 +49,9 @@ async fn refresh(app: &App) -> Result<Ending> {
     let (sync, health) = (state.status.sync.state, state.status.health.state);
     let mut text = Text::from(format!("{} is ", app.name));
     text.add(style::sync(sync), sync).plain(" and ").add(style::health(health), health);
-    text.plain(format_args!("; git is at {}.", words::commit(state.status.desired_revision.as_deref())));
+    let version = words::commit(state.status.desired_revision.as_deref());
+    let source = if version.bytes().all(|byte| byte.is_ascii_hexdigit()) { "git" } else { "its source" };
+    text.plain(format_args!("; {source} is at {version}."));
     Ok(Ending::fine(app, &state, "Refreshed", text.end()))
 }
 

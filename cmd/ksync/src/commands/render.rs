@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use ksync_desired::render_alone;
 use ksync_manifest::{Manifest, Object, REDACTED, Redactor};
-use ksync_render::{Limits, Programs, Rendered, Renderer, Request};
+use ksync_render::{Rendered, Request};
 use ksync_source::Tree;
 use serde_json::{Value, json};
 
 use crate::exit::Outcome;
 use crate::globals::Globals;
-use crate::local::{AgeKeys, RenderFlags, locate, release_name_for};
+use crate::local::{RenderFlags, ToolFlags, locate, release_name_for};
 use crate::output::{self, Format, FormatFlag};
 
 /// Print the objects that a folder of the working tree renders to, without a cluster
@@ -19,20 +20,28 @@ use crate::output::{self, Format, FormatFlag};
 /// The values of Secrets are left out.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// A folder of YAML files, a kustomization or a Helm chart
+    /// A folder of YAML or Jsonnet files, a kustomization or a Helm chart
     path: PathBuf,
     #[command(flatten)]
     flags: RenderFlags,
     #[command(flatten)]
-    keys: AgeKeys,
+    tools: ToolFlags,
     #[command(flatten)]
     output: FormatFlag,
 }
 
 pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let request = args.request(globals.namespace.as_deref().unwrap_or("default"))?;
-    let renderer = Renderer::new(&std::env::temp_dir(), Programs::default(), Limits::default());
-    let rendered = renderer.render(&request, None).map_err(|failure| anyhow!(failure.message))?;
+    let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
+    let origin = ksync_source::origin_of(&locate(&args.path)?.0).unwrap_or_default();
+    let rendered = render_alone(&request, origin, cache.path(), args.tools.programs.read()?).map_err(|failure| {
+        anyhow!(
+            failure
+                .message
+                .replace("Set render.fetchRemotes", "Pass --fetch-remotes")
+                .replace("render.fetchRemotes", "--fetch-remotes")
+        )
+    })?;
     for note in &rendered.notes {
         output::say(format_args!("note: {note}"));
     }
@@ -53,10 +62,10 @@ impl Args {
             path,
             render: self.flags.render(),
             namespace: namespace.to_owned(),
-            chart: None,
+
             values_from: self.flags.values()?,
-            decryption: self.keys.read()?,
-            release: None,
+            decryption: self.tools.age_keys()?,
+            ..Request::default()
         })
     }
 }

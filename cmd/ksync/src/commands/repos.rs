@@ -1,7 +1,7 @@
 //! `ksync repos`
 
 use anyhow::Result;
-use ksync_api::{Condition, Repository, RepositoryState};
+use ksync_api::{Repository, RepositoryState};
 use ksync_cluster::Selector;
 
 use crate::application::freshness::warn_of_stale;
@@ -47,13 +47,13 @@ pub(super) fn table(repositories: Vec<Repository>, with_namespace: bool) -> Text
             RepositoryState::Failed => style::BAD,
             RepositoryState::Unknown => style::DIM,
         };
-        let problem = Condition::find(&status.conditions, Condition::READY).filter(|ready| !ready.is_true());
+        let problem = status.problem();
         let cells = [
             metadata.namespace.unwrap_or_default().into(),
             metadata.name.unwrap_or_default().into(),
             Text::styled(state_style, status.state),
-            words::without_password(&spec.git.url).into(),
-            spec.git.revision.as_deref().unwrap_or("HEAD").into(),
+            words::without_password(spec.url()).into(),
+            words::follows(&spec).into(),
             words::commit(status.observed_revision.as_deref()).into(),
             words::age(metadata.creation_timestamp.map(|time| time.0)).into(),
             problem.map(|ready| format!("{}: {}", ready.reason, ready.message)).unwrap_or_default().into(),

@@ -56,6 +56,11 @@ impl Comment<'_> {
         let Some(plan) = self.plan else { return page };
         let predictions = plan.predictions.iter().map(|cause| causes::trees(std::slice::from_ref(cause)).to_plain());
         section(&mut page, "Predicted faults", predictions.collect());
+        let moved = plan
+            .moved_inputs
+            .iter()
+            .map(|input| Text::new().labelled("", style::PLAIN, "", ksync_view::words::moved(input)).to_plain());
+        section(&mut page, "Inputs that move", moved.collect());
         let warnings =
             plan.warnings.iter().map(|warning| Text::new().labelled("", style::PLAIN, "", warning).to_plain());
         section(&mut page, "Warnings", warnings.collect());

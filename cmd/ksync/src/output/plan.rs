@@ -260,6 +260,9 @@ fn plan_warnings(text: &mut Text, plan: &Plan) {
     if *text != Text::new() {
         text.end();
     }
+    for input in &plan.moved_inputs {
+        text.labelled("", style::STRONG, "input: ", ksync_view::words::moved(input));
+    }
     for warning in &plan.warnings {
         text.labelled("", style::WARNING, "warning: ", warning);
     }

@@ -176,3 +176,19 @@ fn uninstalling_releases_the_applications_that_no_other_shard_serves() {
     let finalizers = |name| f.ns.get(&format!("application/{name}")).unwrap()["metadata"]["finalizers"].take();
     assert_eq!(["plain", "sharded"].map(finalizers), [Value::Null, json!([keys::FINALIZER])]);
 }
+
+#[test]
+fn the_charts_programs_reach_the_controller_and_only_an_identity_grants_tokens() {
+    let mut programs = json!([{"name": "sops", "type": "sops", "command": ["/tools/sops"]}]);
+    chart("ops", &json!({"programs": programs})).never_says("serviceaccounts/token");
+    programs[0]["identity"] = json!({"audience": "sts.example", "tokenFileVariable": "TOKEN"});
+    let objects = objects(
+        chart("ops", &json!({"programs": programs}))
+            .says("serviceaccounts/token")
+            .says("--programs=/etc/ksync/programs.json"),
+    );
+    let template = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"];
+    let stored = template["metadata"]["annotations"]["sync.kuvryn.io/programs"].as_str().unwrap();
+    assert_eq!(serde_json::from_str::<Value>(stored).unwrap(), programs);
+    assert_eq!(template["spec"]["volumes"][1]["downwardAPI"]["items"][0]["path"], "programs.json");
+}

@@ -6,9 +6,9 @@ use ksync_testkit::programs::{Program, path_of, search_path};
 use crate::support::*;
 
 /// Runs in a folder of the work tree.
-fn render(git: &GitRepo, folder: &str, args: &str) -> Run {
+pub(crate) fn render(git: &GitRepo, folder: &str, args: &str) -> Run {
     let mut command = ksync_command(&format!("render {args}"));
-    command.env("PATH", search_path(&[Program::Helm, Program::Kustomize]).unwrap()).env_remove("SOPS_AGE_KEY_FILE");
+    command.env("PATH", search_path(Program::RENDER).unwrap()).env_remove("SOPS_AGE_KEY_FILE");
     Run::of(command.current_dir(git.path().join(folder)))
 }
 

@@ -21,7 +21,7 @@ fn set_git(f: &Fixture, git: Value) {
 }
 
 #[track_caller]
-fn wait_repository_reason(f: &Fixture, name: &str, reason: &str) -> String {
+pub(crate) fn wait_repository_reason(f: &Fixture, name: &str, reason: &str) -> String {
     let has_reason = |condition: &&Condition| condition.reason == reason;
     let status = f.wait_repository(name, reason, |status| status.conditions.iter().any(|found| has_reason(&found)));
     status.conditions.iter().find(has_reason).unwrap().message.clone()

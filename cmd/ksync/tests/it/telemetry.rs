@@ -76,3 +76,19 @@ fn traces_go_over_tls_by_default_and_only_to_a_trusted_receiver() {
     f.restart_controller("");
     f.wait("a span arrives", || collector.received().contains("fetch").then_some(()).ok_or_else(|| f.controller_log()));
 }
+
+#[test]
+fn another_protocol_is_named_unless_the_sdk_is_disabled() {
+    let f = Fixture::without_controller("no-traces");
+    for is_disabled in ["false", "TRUE"] {
+        let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", "not an address");
+        f.set_controller_env(&[
+            endpoint,
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+            ("OTEL_SDK_DISABLED", is_disabled),
+        ]);
+        f.restart_controller("");
+        f.wait_fetched(&f.commit("Change", &[("a", is_disabled)]));
+        assert_eq!(f.controller_log().matches("cannot use the protocol http/protobuf").count(), 1);
+    }
+}

@@ -1,7 +1,7 @@
 //! The list of Repositories.
 
 use ksync_api::{Condition, Repository};
-use ksync_view::words::without_password;
+use ksync_view::words::{follows, without_password};
 use maud::{Markup, html};
 
 use super::Page;
@@ -30,18 +30,18 @@ pub(super) fn page(options: &Options, mut repositories: Vec<&Repository>) -> Pag
 }
 
 fn problem(repository: &Repository) -> Option<&Condition> {
-    Condition::find(&repository.status.as_ref()?.conditions, Condition::READY).filter(|ready| !ready.is_true())
+    repository.status.as_ref()?.problem()
 }
 
 fn row(repository: &Repository) -> Markup {
-    let (git, status) = (&repository.spec.git, repository.status.clone().unwrap_or_default());
+    let (spec, status) = (&repository.spec, repository.status.clone().unwrap_or_default());
     let name = repository.metadata.name.as_deref().unwrap_or_default();
     let namespace = repository.metadata.namespace.as_deref().unwrap_or_default();
     html! {
         tr id={ "repository/" (namespace) "/" (name) } {
             th scope="row" { (name) small { (namespace) } }
             td { (badge(status.state)) }
-            td { (without_password(&git.url)) small { (git.revision.as_deref().unwrap_or("HEAD")) } }
+            td { (without_password(spec.url())) small { (follows(spec)) } }
             td {
                 (commit(status.observed_revision.as_deref()))
                 @if let Some(time) = status.last_fetched_at { small { "new " (ago(Some(time.0))) } }

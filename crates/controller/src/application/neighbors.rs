@@ -23,9 +23,9 @@ pub(super) async fn list(context: &Context) -> Result<Vec<Neighbor>, Error> {
         let name = Name::new(&application.namespace()?, &source.repository_ref.as_ref()?.name);
         let is_it =
             |one: &&Repository| one.metadata.namespace == application.metadata.namespace && one.name_any() == name.name;
-        let git = &repositories.iter().find(is_it)?.spec.git;
-        let mut upstream = Upstream::new(name, remote_identity(&git.url));
-        upstream.follows = source.revision.clone().or_else(|| git.revision.clone());
+        let spec = &repositories.iter().find(is_it)?.spec;
+        let mut upstream = Upstream::new(name, remote_identity(spec.url()));
+        upstream.follows = source.revision.clone().or_else(|| spec.follows().map(str::to_owned));
         Some(upstream)
     };
     Ok(applications.into_iter().map(|application| Neighbor { upstream: upstream(&application), application }).collect())

@@ -1,10 +1,11 @@
 //! Answers the queries about git and the renderers, from the last fetch of each Repository.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use ksync_api::{Application, Failure, Repository, Source, Time, ValuesKind, keys, reason};
+use ksync_api::{Application, Failure, Release, Repository, Source, SourceSet, Time, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector};
-use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter};
+use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter, needs_repositories};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
 use ksync_plan::Key;
 use ksync_rollout::{Blame, Blamed, Commit, Inputs, Name, Rendering, Resolution, Topic, Upstream};
@@ -48,9 +49,11 @@ async fn find(context: &Context, application: &Name, repository: &Name) -> Resul
     }
     let Name { namespace, name } = repository;
     let problem = match context.cluster.typed::<Repository>(namespace).get(name).await? {
-        Some(stored) if context.handles(&stored.metadata) => return Ok(Found::NotFetchedYet(stored.spec.git.url)),
+        Some(stored) if context.handles(&stored.metadata) => {
+            return Ok(Found::NotFetchedYet(stored.spec.url().to_owned()));
+        }
         Some(_) => format!("belongs to another controller. Give it the same label {} as this Application", keys::SHARD),
-        None => format!("does not exist in the namespace {namespace}. Create it, or correct spec.source.repositoryRef"),
+        None => format!("does not exist in the namespace {namespace}. Create it, or correct the repositoryRef"),
     };
     Ok(Found::Missing(Failure::new(reason::REPOSITORY_NOT_FOUND, format!("Repository/{name} {problem}"))))
 }
@@ -66,27 +69,18 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
         Found::Missing(failure) => return Ok(Resolution { upstream: None, commit: Some(Err(failure)) }),
     };
     let commit = match &fetch.never_worked {
-        Some(failure) => {
-            Err(Failure::new(&failure.reason, format!("Repository/{}: {}", repository.name, failure.message)))
-        }
+        Some(failure) => Err(fetch.named(failure)),
         None => SourceError::split(sources.resolve(&fetch.repository, source.revision.as_deref()).await)?,
     };
-    let git = &fetch.repository.spec.git;
-    let outage = fetch.outage.as_ref().filter(|_| fetch.never_worked.is_none()).map(|failure| {
-        Failure::new(
-            &failure.reason,
-            format!(
-                "git has not been read since {}, so new commits are not deployed. Repository/{}: {}",
-                fetch.worked_at.0, repository.name, failure.message
-            ),
-        )
-    });
-    let mut upstream = Upstream::new(repository, remote_identity(&git.url));
-    (upstream.follows, upstream.outage) = (source.revision.clone().or_else(|| git.revision.clone()), outage);
+    let spec = &fetch.repository.spec;
+    let outage = fetch.lasting_failure();
+    let mut upstream = Upstream::new(repository, remote_identity(spec.url()));
+    (upstream.follows, upstream.outage) =
+        (source.revision.clone().or_else(|| spec.follows().map(str::to_owned)), outage);
     let values_files = source.render.helm.iter().flat_map(|helm| &helm.values_files);
     upstream.paths = values_files.chain([&source.path]).cloned().collect();
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
-    upstream.verifies_commits = git.verify.is_some();
+    upstream.verifies_commits = spec.signers().is_some();
     upstream.has_failed = fetch.failures > 0;
     let commit = commit.map(|commit| Commit {
         id: commit.id,
@@ -97,21 +91,53 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })
 }
 
-/// The commit that a pinned source names, if it has one.
-async fn files(
+/// The job for `sources`. Only the main source's commit is known by now, so another one may fail here.
+async fn job<'a>(
     context: &Context,
-    application: &Name,
-    source: &Source,
-) -> Result<Result<Option<Input>, Failure>, Error> {
-    let Some(repository) = repository_of(application, source) else { return Ok(Ok(None)) };
-    Ok(match find(context, application, &repository).await? {
-        Found::Fetched(fetch) => {
-            let id = source.revision.clone().unwrap_or_default();
-            Ok(Some(Input::Commit { repository: Box::new(fetch.repository.clone()), id }))
+    name: &Name,
+    (application, tenant): (&'a Application, &'a Cluster),
+    (sources, namespace, release): (&'a SourceSet, &'a str, Option<Release>),
+) -> Result<Result<Job<'a>, Failure>, Error> {
+    let (mut files, mut polls) = (Vec::new(), Vec::new());
+    for (index, source) in sources.iter().enumerate() {
+        let Some(repository) = repository_of(name, source) else {
+            files.push(None);
+            continue;
+        };
+        let fetch = match find(context, name, &repository).await? {
+            Found::Fetched(fetch) => fetch,
+            Found::NotFetchedYet(_) => {
+                let message = format!("Repository/{} has not been fetched yet", repository.name);
+                return Ok(Err(Failure::new(reason::FETCH_PENDING, message)));
+            }
+            Found::Missing(failure) => return Ok(Err(failure)),
+        };
+        let stale = fetch.never_worked.as_ref().map(|failure| fetch.named(failure)).or_else(|| fetch.lasting_failure());
+        if let Some(failure) = stale.filter(|_| index > 0 && !source.revision.as_deref().is_some_and(is_pin)) {
+            return Ok(Err(failure));
         }
-        Found::NotFetchedYet(_) => Err(Failure::new(reason::FETCH_PENDING, "its Repository has not been fetched yet")),
-        Found::Missing(failure) => Err(failure),
-    })
+        polls.push(fetch.started);
+        files.push(Some(Input::Repository {
+            repository: Box::new(fetch.repository.clone()),
+            revision: source.revision.clone(),
+        }));
+    }
+    let mut job = Job::new(tenant, application, sources, namespace, (files, release));
+    if needs_repositories(sources) {
+        job.repositories = context.fetches.in_namespace(&name.namespace);
+    }
+    // A chart without a Repository has no poll but the resync.
+    job.polled_at =
+        polls.into_iter().max().or_else(|| Instant::now().checked_sub(context.options.drift_resync_interval / 2));
+    job.account =
+        application.spec.service_account_name.clone().or_else(|| context.options.default_service_account.clone());
+    Ok(Ok(job))
+}
+
+/// Whether it names a commit or an artifact for good, so that no fetch can change what it means.
+fn is_pin(revision: &str) -> bool {
+    let digits = revision.trim_start_matches("sha256:");
+    digits.len() >= 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Also says whether the render is large.
@@ -120,23 +146,26 @@ pub(super) async fn render(
     name: &Name,
     application: &Application,
     (controller, tenant): (&Cluster, &Cluster),
-    Inputs { source, namespace, release, .. }: &Inputs,
+    Inputs { sources: set, namespace, release, .. }: &Inputs,
     key: &Key,
 ) -> Result<(Rendering, bool), Error> {
-    let Built { state, secrets, lookups, is_large } = match files(context, name, source).await? {
-        Ok(files) => {
-            let job = Job::new(tenant, application, source, namespace, (files, *release));
-            sources(context, name, application).reading_keys_from(controller.clone()).build(&job, key).await?
-        }
-        Err(failure) => Built::failed(failure),
-    };
-    let values = source.render.helm.iter().flat_map(|helm| &helm.values_from);
-    let values = values.map(|from| (if from.kind == ValuesKind::Secret { "Secret" } else { "ConfigMap" }, &from.name));
-    let at_home = values.chain(application.spec.decryption.iter().map(|keys| ("Secret", &keys.secret_ref.name)));
+    let Built { state, secrets, lookups, is_large, can_move } =
+        match job(context, name, (application, tenant), (set, namespace, *release)).await? {
+            Ok(job) => {
+                sources(context, name, application).reading_keys_from(controller.clone()).build(&job, key).await?
+            }
+            Err(failure) => Built::failed(failure),
+        };
+    let named = set.iter().flat_map(|source| source.render.objects_read(&name.namespace));
+    let named = named.map(|(kind, namespace, own)| (kind.name(), namespace, own));
+    let keys = application.spec.decryption.iter().flat_map(|decryption| &decryption.secret_ref);
+    let at_home = named.chain(keys.map(|keys| ("Secret", name.namespace.as_str(), keys.name.as_str())));
     let at_home = at_home
-        .map(|(kind, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), &name.namespace, own)));
+        .map(|(kind, namespace, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), namespace, own)));
     let looked_up = lookups.into_iter().map(|id| topic(tenant.id().clone(), id));
-    let topics = at_home.chain(looked_up).chain(repository_of(name, source).map(Topic::Repository)).collect();
+    let repositories = set.iter().filter_map(|source| repository_of(name, source));
+    let polls = repositories.clone().filter(|_| can_move).map(Topic::Fetch);
+    let topics = at_home.chain(looked_up).chain(polls).chain(repositories.map(Topic::Repository)).collect();
     Ok((Rendering { state, secrets, topics }, is_large))
 }
 
@@ -152,10 +181,9 @@ pub(super) async fn blame(
     application: &Application,
     tenant: &Cluster,
     caches: &Caches,
-    Blame { revision, source, namespace, release, about }: &mut Blame,
+    Blame { revision, sources: set, namespace, release, about }: &mut Blame,
 ) -> Result<(), Error> {
-    let Ok(files) = files(context, name, source).await? else { return Ok(()) };
-    let job = Job::new(tenant, application, source, namespace, (files, *release));
+    let Ok(job) = job(context, name, (application, tenant), (set, namespace, *release)).await? else { return Ok(()) };
     let known = caches.origins.lock().extract_if(.., |(own, _)| own == revision).next();
     let mut known = known.map(|(_, origins)| origins).unwrap_or_default();
     let sources = sources(context, name, application);

@@ -1,4 +1,4 @@
-//! Push webhooks. A request that proves itself has a Repository fetched; what it says of the push is never read.
+//! Push webhooks. A request that proves itself has a Repository fetched or an ImagePolicy scanned; what it says of the push is never read.
 
 mod pace;
 mod proof;
@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Method, Request, Response, StatusCode};
-use ksync_api::{Failure, Repository, keys, reason};
+use ksync_api::{Failure, ImagePolicy, Repository, SecretSource, keys, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_rollout::Name;
 use serde_json::json;
@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 
 use self::pace::Turn;
 use self::proof::Proof;
+pub(crate) use self::tokens::Kind;
 use self::tokens::Tokens;
 use crate::context::Context;
 use crate::options::{Options, RunError};
@@ -72,7 +73,8 @@ struct Receiver {
     cluster: Cluster,
     /// Empty for as long as the controller stands by.
     context: Arc<OnceLock<Arc<Context>>>,
-    tokens: Tokens,
+    repositories: Tokens,
+    image_policies: Tokens,
     /// The controller's, which the server's thread is not part of.
     runtime: Handle,
 }
@@ -88,24 +90,40 @@ pub(crate) fn start(
     let cannot_listen = |cause| RunError::Listen { address, flag: FLAG, cause };
     let listener = std::net::TcpListener::bind(address).map_err(cannot_listen)?;
     tracing::info!("serving /hooks on http://{}", listener.local_addr().map_err(cannot_listen)?);
-    let receiver =
-        Arc::new(Receiver { cluster: cluster.clone(), context, tokens: Tokens::default(), runtime: Handle::current() });
+    let receiver = Arc::new(Receiver {
+        cluster: cluster.clone(),
+        context,
+        repositories: Tokens::of(Kind::Repository),
+        image_policies: Tokens::of(Kind::ImagePolicy),
+        runtime: Handle::current(),
+    });
     let (follower, supervisor, shard) = (receiver.clone(), supervisor.clone(), options.shard.clone());
     tokio::spawn(async move {
-        let missed = |name| drop(follower.schedule(name, Duration::ZERO));
-        follower.tokens.follow(&follower.cluster, &supervisor, shard.as_deref(), missed).await;
+        let follow = async |tokens: &Tokens| {
+            let missed = |name| drop(follower.schedule(tokens.kind, name, Duration::ZERO));
+            tokens.follow(&follower.cluster, &supervisor, shard.as_deref(), missed).await;
+        };
+        tokio::join!(follow(&follower.repositories), follow(&follower.image_policies));
     });
     server::start(listener, move |request| receiver.clone().answer(request)).map_err(cannot_listen)
 }
 
-/// Why the pushes that a Repository asks for cannot reach it. A sender is not told, so its status says it.
-pub(crate) async fn obstacle(context: &Context, repository: &Repository) -> Result<Option<Failure>, Error> {
-    let why = match (&repository.spec.webhook, context.options.webhook_address) {
+/// Why the pushes that an object asks for cannot reach it. A sender is not told, so its status says it.
+pub(crate) async fn obstacle(
+    context: &Context,
+    kind: Kind,
+    namespace: &str,
+    webhook: Option<&SecretSource>,
+) -> Result<Option<Failure>, Error> {
+    let why = match (webhook, context.options.webhook_address) {
         (None, _) => None,
         (Some(_), None) => Some(format!("the controller takes no pushes. Start it with {FLAG}")),
-        (Some(_), Some(_)) => tokens::read(&context.cluster, repository).await?.err().map(|failure| failure.message),
+        (Some(webhook), Some(_)) => {
+            tokens::read(&context.cluster, kind, namespace, webhook).await?.err().map(|failure| failure.message)
+        }
     };
-    Ok(why.map(|why| Failure::new(reason::PUSHES_REFUSED, format!("git is only polled, because {why}"))))
+    let source = if kind == Kind::Repository { "git" } else { "the registry" };
+    Ok(why.map(|why| Failure::new(reason::PUSHES_REFUSED, format!("{source} is only polled, because {why}"))))
 }
 
 impl Receiver {
@@ -127,8 +145,9 @@ impl Receiver {
 
     async fn receive(self: &Arc<Self>, request: Request<Incoming>) -> Outcome {
         let (head, body) = request.into_parts();
-        let name = match head.uri.path().trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
-            ["", "hooks", namespace, name] => Name::new(namespace, name),
+        let (tokens, name) = match head.uri.path().trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
+            ["", "hooks", namespace, name] => (&self.repositories, Name::new(namespace, name)),
+            ["", "hooks", "imagepolicies", namespace, name] => (&self.image_policies, Name::new(namespace, name)),
             _ => return Outcome::WrongPath,
         };
         if head.method != Method::POST {
@@ -138,7 +157,7 @@ impl Receiver {
             return Outcome::TooLarge;
         }
         // A Repository that does not exist costs the same work as one that does.
-        let token = self.tokens.get(&name).await;
+        let token = tokens.get(&name).await;
         let mut proof = Proof::new(&head.headers, token.as_deref().unwrap_or("none"), jiff::Timestamp::now());
         let mut body = Limited::new(body, MOST_BYTES);
         while let Some(frame) = body.frame().await {
@@ -149,22 +168,22 @@ impl Receiver {
             }
         }
         if !proof.holds() || token.is_none() {
-            self.tokens.doubt(&name);
+            tokens.doubt(&name);
             return Outcome::Unauthorized;
         }
         let event = EVENT_HEADERS.iter().find_map(|header| head.headers.get(*header));
-        if event.is_some_and(|event| !PUSHES.iter().any(|push| event == push)) {
+        if tokens.kind == Kind::Repository && event.is_some_and(|event| !PUSHES.iter().any(|push| event == push)) {
             return Outcome::Ignored;
         }
         // Only now, or callers without the token could use the turns up.
-        match self.tokens.take_turn(&name) {
-            Turn::Now => match self.schedule(name, Duration::ZERO).await {
+        match tokens.take_turn(&name) {
+            Turn::Now => match self.schedule(tokens.kind, name, Duration::ZERO).await {
                 Ok(true) => Outcome::Accepted,
                 _ => Outcome::Failed,
             },
             // It has taken a turn. Were it refused, its retry would take the next one and be refused too, without end.
             Turn::After(wait) => {
-                self.schedule(name, wait);
+                self.schedule(tokens.kind, name, wait);
                 Outcome::Accepted
             }
             Turn::Shared => Outcome::Limited,
@@ -172,7 +191,7 @@ impl Receiver {
     }
 
     /// Goes on if the sender hangs up. Says whether it worked.
-    fn schedule(self: &Arc<Self>, name: Name, wait: Duration) -> JoinHandle<bool> {
+    fn schedule(self: &Arc<Self>, kind: Kind, name: Name, wait: Duration) -> JoinHandle<bool> {
         let receiver = self.clone();
         self.runtime.spawn(async move {
             if !wait.is_zero() {
@@ -180,11 +199,25 @@ impl Receiver {
             }
             tracing::debug!(repository = %name, "a push asks for a fetch");
             if let Some(context) = receiver.context.get() {
-                context.repositories.wake(&name);
+                let queue = if kind == Kind::Repository { &context.repositories } else { &context.image_policies };
+                queue.wake(&name);
                 return true;
             }
             let request = json!({"metadata": {"annotations": {keys::REQUESTED_AT: jiff::Timestamp::now()}}});
-            let written = receiver.cluster.typed::<Repository>(&name.namespace).merge_patch(&name.name, &request).await;
+            let written = match kind {
+                Kind::Repository => receiver
+                    .cluster
+                    .typed::<Repository>(&name.namespace)
+                    .merge_patch(&name.name, &request)
+                    .await
+                    .map(drop),
+                Kind::ImagePolicy => receiver
+                    .cluster
+                    .typed::<ImagePolicy>(&name.namespace)
+                    .merge_patch(&name.name, &request)
+                    .await
+                    .map(drop),
+            };
             written.inspect_err(|error| tracing::warn!(repository = %name, "cannot pass a push on: {error}")).is_ok()
         })
     }

@@ -6,9 +6,13 @@ use hyper::HeaderMap;
 
 use crate::signing::{Signer, signer};
 
-/// The headers that hold the body's HMAC in hex, each after its prefix: GitHub's, Gitea's and the generic one.
-const SIGNATURES: [(&str, &str); 3] =
-    [("x-hub-signature-256", "sha256="), ("x-gitea-signature", ""), ("x-signature", "sha256=")];
+/// The headers that hold the body's HMAC in hex, each after its prefix: GitHub's, Gitea's, Bitbucket's and the generic one.
+const SIGNATURES: [(&str, &str); 4] = [
+    ("x-hub-signature-256", "sha256="),
+    ("x-gitea-signature", ""),
+    ("x-hub-signature", "sha256="),
+    ("x-signature", "sha256="),
+];
 const TOLERANCE_SECONDS: u64 = 5 * 60;
 const MOST_SIGNATURES: usize = 8;
 
@@ -19,12 +23,21 @@ pub(super) struct Proof {
     signers: Vec<(Signer, Vec<Vec<u8>>)>,
 }
 
+/// As GitLab sends it, as registries do, and as the password that Azure DevOps sends.
+fn tokens_in(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
+    let authorization = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let login = authorization.strip_prefix("Basic ").and_then(|login| BASE64_STANDARD.decode(login).ok());
+    let password = login.and_then(|login| Some(login.splitn(2, |byte| *byte == b':').nth(1)?.to_vec()));
+    let bearer = authorization.strip_prefix("Bearer ").map(Vec::from);
+    [headers.get("x-gitlab-token").map(|token| token.as_bytes().to_vec()), bearer, password].into_iter().flatten()
+}
+
 impl Proof {
     pub(super) fn new(headers: &HeaderMap, token: &str, now: jiff::Timestamp) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let plain = signer(token.as_bytes());
         // Comparing the two under a keyed hash hides the token's length too.
-        let has_token = headers.get("x-gitlab-token").is_some_and(|given| {
+        let has_token = tokens_in(headers).any(|given| {
             let expected = plain.clone().chain_update(token).finalize().into_bytes();
             plain.clone().chain_update(given).verify_slice(&expected).is_ok()
         });
@@ -108,5 +121,18 @@ mod tests {
             [true, true, false, false]
         );
         assert!(!holds(&headers, token, "{}", time) && !holds(&headers, "whsec_b3RoZXI=", body, time));
+    }
+
+    #[test]
+    fn a_bearer_token_or_a_password_must_be_equal() {
+        let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login));
+        let given = [
+            format!("Bearer {TOKEN}"),
+            basic(&format!("any:{TOKEN}")),
+            "Bearer x".to_owned(),
+            basic(&format!("{TOKEN}:")),
+        ];
+        assert_eq!(given.map(|given| holds(&[("authorization", &given)], TOKEN, BODY, 0)), [true, true, false, false]);
+        assert!(holds(&[("x-hub-signature", &format!("sha256={HEX}"))], TOKEN, BODY, 0));
     }
 }

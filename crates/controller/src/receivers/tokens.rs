@@ -1,16 +1,16 @@
-//! The token of each Repository that takes pushes. They are read ahead of time, so that a request never waits for the
+//! The token of each object of one kind that takes pushes. They are read ahead of time, so that a request never waits for the
 //! API server: its duration would tell which Repositories exist.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::{Failure, GROUP, Repository, keys, reason};
+use ksync_api::{Failure, GROUP, ImagePolicy, Repository, SecretSource, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector, WatchEvent};
 use ksync_desired::{SourceError, secrets};
 use ksync_manifest::{GroupKind, Interest, Object};
 use ksync_rollout::Name;
-use kube::ResourceExt;
+
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -25,7 +25,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Entry {
-    /// The Repository's UID and generation.
+    /// The object's UID and generation.
     version: Value,
     /// `None` while this version is unread.
     read_at: Option<Instant>,
@@ -42,14 +42,25 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
+/// What a push can be for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Repository,
+    ImagePolicy,
+}
+
 pub(super) struct Tokens {
+    pub(super) kind: Kind,
     entries: Mutex<HashMap<Name, Entry>>,
     changed: Notify,
     is_loaded: watch::Sender<bool>,
 }
 
 impl Tokens {
+    pub(super) fn of(kind: Kind) -> Self {
+        Self { kind, entries: Mutex::default(), changed: Notify::new(), is_loaded: watch::Sender::default() }
+    }
+
     /// Waits only until the tokens have been read for the first time.
     pub(super) async fn get(&self, repository: &Name) -> Option<Arc<str>> {
         let _ = self.is_loaded.subscribe().wait_for(|is_loaded| *is_loaded).await;
@@ -72,7 +83,7 @@ impl Tokens {
         shard: Option<&str>,
         missed: impl Fn(Name),
     ) {
-        let kind = GroupKind::new(GROUP, "Repository");
+        let kind = GroupKind::new(GROUP, &format!("{:?}", self.kind));
         let labels = shard.map_or(format!("!{}", keys::SHARD), |shard| format!("{}={shard}", keys::SHARD));
         let what = Interest { kind, namespace: String::new(), selector: Selector::labels(labels) };
         let reading = async {
@@ -119,20 +130,28 @@ impl Tokens {
             .map(|(name, entry)| (name.clone(), entry.version.clone()))
             .collect();
         for (name, version) in due {
-            let (repository, is_unreadable) = match cluster.typed::<Repository>(&name.namespace).get(&name.name).await {
-                Ok(found) => (found.filter(|repository| repository.spec.webhook.is_some()), false),
+            let found = match self.kind {
+                Kind::Repository => {
+                    cluster.typed::<Repository>(&name.namespace).get(&name.name).await.map(|found| found?.spec.webhook)
+                }
+                Kind::ImagePolicy => {
+                    cluster.typed::<ImagePolicy>(&name.namespace).get(&name.name).await.map(|found| found?.spec.webhook)
+                }
+            };
+            let (webhook, is_unreadable) = match found {
+                Ok(webhook) => (webhook, false),
                 Err(error) if error.is_outage() => return Err(error),
                 Err(_) => (None, true),
             };
-            let token = match &repository {
-                Some(repository) => read(cluster, repository).await?.ok(),
+            let token = match &webhook {
+                Some(webhook) => read(cluster, self.kind, &name.namespace, webhook).await?.ok(),
                 None => None,
             };
             let mut entries = self.entries.lock();
             let Some(entry) = entries.get_mut(&name).filter(|entry| entry.version == version) else { continue };
             let was_wrong = std::mem::take(&mut entry.is_doubted) && token.is_some() && token != entry.token;
             (entry.token, entry.read_at) = (token, Some(Instant::now()));
-            entry.may_have_webhook = repository.is_some() || is_unreadable;
+            entry.may_have_webhook = webhook.is_some() || is_unreadable;
             if was_wrong {
                 missed(name);
             }
@@ -141,11 +160,15 @@ impl Tokens {
     }
 }
 
-/// The token of a Repository that has `spec.webhook`. The outer error is an outage.
-pub(super) async fn read(cluster: &Cluster, repository: &Repository) -> Result<Result<Arc<str>, Failure>, Error> {
-    let name = repository.spec.webhook.as_ref().map(|webhook| &webhook.secret_ref);
-    let secret =
-        secrets::opted_in(cluster, &repository.namespace().unwrap_or_default(), name, keys::GIT_CREDENTIALS).await;
+/// The outer error is an outage.
+pub(super) async fn read(
+    cluster: &Cluster,
+    kind: Kind,
+    namespace: &str,
+    webhook: &SecretSource,
+) -> Result<Result<Arc<str>, Failure>, Error> {
+    let label = if kind == Kind::Repository { keys::GIT_CREDENTIALS } else { keys::REGISTRY_CREDENTIALS };
+    let secret = secrets::opted_in(cluster, namespace, Some(&webhook.secret_ref), label).await;
     Ok(SourceError::split(secret)?.map(Option::unwrap_or_default).and_then(|secret| {
         let message = format!("Secret {} needs the entry token, with what the sender signs with", secret.name());
         secret.text(&["token"]).map(Arc::from).ok_or_else(|| Failure::new(reason::INVALID_CREDENTIALS, message))

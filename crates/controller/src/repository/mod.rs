@@ -2,6 +2,7 @@
 
 mod discovery;
 mod fanout;
+mod images;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,12 +14,11 @@ use ksync_rollout::{Conditions, Event, Name, Topic, backoff};
 use kube::ResourceExt;
 
 use crate::context::Context;
-use crate::fetches::Fetch;
+use crate::fetches::{Fetch, Written};
 use crate::receivers;
 use crate::runtime::queue::Trigger;
 use crate::runtime::{counters, events};
 
-const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(60);
 const FAILURES_OF_AN_OUTAGE: u32 = 3;
 /// As long as those failures take together if each is immediate.
 const HANGING_FETCH: Duration = Duration::from_secs(15);
@@ -77,7 +77,8 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     let was_restored = context.restores.lock().take_mark(name);
     discovered.take_if(|(_, at)| is_requested || was_restored || at.elapsed() >= context.options.drift_resync_interval);
     let mut failure = head.clone().err();
-    if let Ok(commit) = &head {
+    // A chart repository has no files.
+    if let Some(commit) = head.as_ref().ok().filter(|commit| !commit.is_empty()) {
         let files = context.sources.versions(&repository, commit, discovery::paths(&repository).into()).await.ok();
         if discovered.as_ref().is_none_or(|(done, _)| Some(done) != files.as_ref()) {
             failure = discovery::run(context, &repository, commit, &mut events).await.inspect_err(notify_on_error)?;
@@ -97,21 +98,40 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     };
     let has_changed = fetched == Ok(true) || earlier.as_ref().is_none_or(has_turned);
     let worked_at = earlier.as_ref().filter(|_| fetched.is_err()).map_or_else(Time::now, |fetch| fetch.worked_at);
-    let fetch =
-        Fetch { repository: repository.clone(), started, worked_at, never_worked, failures, outage, discovered };
-    context.fetches.insert(name, fetch);
+    let fetch = Fetch {
+        repository: repository.clone(),
+        started,
+        worked_at,
+        never_worked,
+        failures,
+        outage,
+        discovered,
+        images: None,
+    };
+    let written_before = earlier.as_ref().and_then(|fetch| fetch.images.clone());
+    context.fetches.insert(name, Fetch { images: written_before.clone(), ..fetch.clone() });
     context.claims.lock().note_fetch(name, Some(started));
     context.watches.notify(&Topic::Fetch(name.clone()));
     if has_changed {
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
 
-    let written = write_status(context, &repository, head.ok(), failure).await;
+    // After the Applications were told, since a push may hang.
+    let images = match &head {
+        Ok(commit) if repository.spec.image_update.is_some() => {
+            let images = images::update(context, name, &repository, commit, written_before).await?;
+            context.fetches.insert(name, Fetch { images: images.clone(), ..fetch });
+            images
+        }
+        _ => written_before,
+    };
+
+    let written = write_status(context, &repository, head.ok(), failure, images).await;
     events.truncate(MOST_DISCOVERY_EVENTS);
     events.extend(written.iter().flatten().cloned());
     events::publish(&context.cluster, &repository, events).await;
     written?;
-    let interval = repository.spec.poll_interval.map_or(DEFAULT_POLL_INTERVAL, Duration::from);
+    let interval = repository.spec.poll_interval();
     // Another Repository's fetch may have answered this poll, and the interval counts from that.
     Ok(Some(if failures == 0 { interval.saturating_sub(asked - started) } else { interval.min(backoff(failures)) }))
 }
@@ -126,19 +146,30 @@ async fn write_status(
     repository: &Repository,
     head: Option<String>,
     failure: Option<Failure>,
+    images: Option<Written>,
 ) -> Result<Vec<Event>, Error> {
     let stored = repository.status.clone().unwrap_or_default();
     let now = Time::now();
     let conditions = Conditions { stored: &stored.conditions, generation: repository.metadata.generation, now };
-    let observed_revision = head.or_else(|| stored.observed_revision.clone());
-    let fetched = format!("at commit {}", observed_revision.as_deref().unwrap_or_default());
+    let observed_revision = head.or_else(|| stored.observed_revision.clone()).filter(|id| !id.is_empty());
+    let fetched = match observed_revision.as_deref() {
+        Some(id) => format!("at {} {id}", if repository.spec.oci.is_some() { "digest" } else { "commit" }),
+        None => "the chart repository can be used".to_owned(),
+    };
     let ready = match &failure {
         Some(failure) => conditions.make(Condition::READY, false, &failure.reason, &failure.message),
         None => conditions.make(Condition::READY, true, reason::FETCHED, &fetched),
     };
-    let webhook = receivers::obstacle(context, repository).await?;
+    let webhook = receivers::obstacle(
+        context,
+        receivers::Kind::Repository,
+        &repository.namespace().unwrap_or_default(),
+        repository.spec.webhook.as_ref(),
+    )
+    .await?;
     let webhook = webhook.map(|why| conditions.make(Condition::WEBHOOK_READY, false, &why.reason, &why.message));
-    let present: Vec<_> = [Some(ready), webhook].into_iter().flatten().collect();
+    let present: Vec<_> =
+        [Some(ready), webhook, images.map(|images| images.condition(&conditions))].into_iter().flatten().collect();
     let event = |new: &Condition| Event { is_warning: !new.is_true(), ..Event::normal(&new.reason, &new.message) };
     let events = present.iter().filter(|condition| conditions.has_changed(condition)).map(event).collect();
     let status = RepositoryStatus {

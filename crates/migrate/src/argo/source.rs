@@ -13,7 +13,9 @@ use crate::input::{Field, Input};
 pub(super) fn convert(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), Note> {
     let (at, source, others) = choose(&input.spec())?;
     if source.get("plugin").is_set() {
-        return Err(source.get("plugin").refuse("ksync runs no plugin; commit what it renders"));
+        return Err(source
+            .get("plugin")
+            .refuse("plugins are not converted; allow it in --programs, and set render.plugin"));
     }
     // The source in git, whose name in `ref` makes `$NAME/` the root of the Application's Repository.
     let git = match source.get("chart").text() {
@@ -57,10 +59,8 @@ fn choose<'a>(spec: &Field<'a>) -> Result<(usize, Field<'a>, Vec<Field<'a>>), No
         several.items().into_iter().enumerate().partition(|(_, source)| deploys(source));
     match (deploying.pop(), deploying.is_empty()) {
         (Some((at, source)), true) => Ok((at, source, others.into_iter().map(|(_, other)| other).collect())),
-        _ => {
-            Err(several
-                .refuse("an Application deploys one folder or chart; make one for each source, and convert those"))
-        }
+        _ => Err(several
+            .refuse("several sources are not converted; convert the first, and add the others as additionalSources")),
     }
 }
 
@@ -85,7 +85,7 @@ fn repository(batch: &mut Batch, source: &Field, draft: &mut Draft) -> Result<()
     if wanted.is_some_and(|wanted| wanted.contains(['*', '^', '~', '<', '>', '=', ' ']) || wanted.ends_with(".x")) {
         revision.note(
             ActionNeeded,
-            "ksync does not follow version ranges: set source.revision to the tag that is deployed",
+            "ranges are not converted: move this one from source.revision to git.semver of the Repository",
         );
     }
     draft.set("source.revision", wanted);
@@ -114,13 +114,13 @@ fn renderer(input: &Input, source: &Field, draft: &mut Draft) {
     if !source.get("directory.recurse").flag() && may_be_plain {
         source.get("path").note(
             ActionNeeded,
-            "if this is a folder of plain manifests: ksync reads its subfolders too, and Argo CD did not",
+            "if this is a folder of plain manifests: Argo CD did not read its subfolders, so set render.directory.recurse to false",
         );
     }
     if detected == Some("Plugin") {
         source
             .get("path")
-            .note(ActionNeeded, "a plugin renders it in Argo CD, and ksync runs none; commit what it renders");
+            .note(ActionNeeded, "a plugin renders it in Argo CD; allow it in --programs, and set render.plugin");
     }
 }
 
@@ -144,13 +144,15 @@ fn helm(input: &Input, helm: &Field, folder: Option<&str>, roots: &[String], dra
     }
     draft.set("source.render.helm.valuesFiles", files);
 
-    let mut values = inline_values(helm)?;
-    for parameter in helm.get("parameters").items() {
-        parameters::apply(&parameter, &mut values, helm.get("valueFiles").items().is_empty());
-    }
-    draft.set("source.render.helm.values", values);
-
-    for key in ["skipCrds", "skipSchemaValidation", "ignoreMissingValueFiles", "passCredentials"] {
+    draft.set("source.render.helm.values", inline_values(helm)?);
+    draft.set(
+        "source.render.helm.parameters",
+        Value::from_iter(helm.get("parameters").items().iter().filter_map(parameters::convert)),
+    );
+    draft.set("source.render.helm.skipCrds", helm.get("skipCrds").flag().then_some(true));
+    draft
+        .set("source.render.helm.ignoreMissingValuesFiles", helm.get("ignoreMissingValueFiles").flag().then_some(true));
+    for key in ["skipSchemaValidation", "passCredentials"] {
         helm.get(key).accept(false);
     }
     // ksync runs no test hook either way, and nor does Argo CD.

@@ -15,7 +15,7 @@ use crate::{Note, Outcome};
 const LONGEST_RELEASE_NAME: usize = 53;
 const NO_RELEASE: &str = "ksync stores no Helm release";
 const FAILURES: &str = "strategy.failurePolicy has attempts and rollback";
-const CRDS: &str = "ksync always applies and updates a chart's crds/";
+const CRDS: &str = "ksync applies and updates a chart's crds/, unless you set render.helm.skipCrds";
 const HOOKS: &str = "ksync always runs a chart's hooks";
 const OWN_APPLY: &str = "ksync applies the objects itself, and waits until they are Healthy";
 
@@ -48,7 +48,7 @@ pub(super) const ADVICE: &[Advice] = &[
     (
         "spec.postRenderers",
         ActionNeeded,
-        "ksync has no post-renderers; use the chart's values, or commit the rendered objects",
+        "post-renderers are not converted; set their patches and images in render.kustomize",
     ),
     ("spec.commonMetadata", ActionNeeded, "use the chart's values"),
     ("spec.driftDetection.mode", Info, "ksync always reports drift, and sync.selfHeal undoes it"),
@@ -137,7 +137,9 @@ fn chart(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), Note
             chart.get("reconcileStrategy").accept("Revision");
             chart.get("version").accept("*");
         }
-        _ => return Err(reference.get("kind").refuse("ksync takes charts only from git and from chart repositories")),
+        _ => {
+            return Err(reference.get("kind").refuse("only charts from git and from chart repositories are converted"));
+        }
     }
     Ok(())
 }

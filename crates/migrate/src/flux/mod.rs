@@ -44,7 +44,7 @@ const KUSTOMIZATION: &[Advice] = &[
     (
         "spec.postBuild.*",
         ActionNeeded,
-        "ksync substitutes no variables, so ${NAME} is deployed as written; use an overlay",
+        "this is not converted, so ${NAME} is deployed as written; set render.substitute",
     ),
     ("spec.patches", ActionNeeded, IN_GIT),
     ("spec.images", ActionNeeded, IN_GIT),
@@ -53,7 +53,7 @@ const KUSTOMIZATION: &[Advice] = &[
     ("spec.nameSuffix", ActionNeeded, IN_GIT),
     ("spec.commonMetadata", ActionNeeded, IN_GIT),
     ("spec.buildMetadata", ActionNeeded, IN_GIT),
-    ("spec.decryption", ActionNeeded, "ksync decrypts only with age keys from a Secret"),
+    ("spec.decryption", ActionNeeded, "keys other than age keys in a Secret need sops in --programs"),
     ("spec.ignore", ActionNeeded, IGNORING),
 ];
 
@@ -71,7 +71,7 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Outcome,
     let mut draft = start_application(batch, input);
     let reference = spec.get("sourceRef");
     if !reference.get("kind").accept("GitRepository") {
-        return Err(reference.get("kind").refuse("ksync takes manifests only from git"));
+        return Err(reference.get("kind").refuse("only manifests from git are converted"));
     }
     source::use_git(batch, input, &reference, &mut draft)?;
     draft.set("source.path", spec.get("path").text().map(from_root));

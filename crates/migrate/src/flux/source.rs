@@ -10,7 +10,7 @@ use crate::leftovers::Advice;
 use crate::{Note, Outcome};
 
 const PROVIDER: Advice =
-    ("spec.provider", ActionNeeded, "ksync has no cloud or app identity; give it a token in a Secret");
+    ("spec.provider", ActionNeeded, "identities are not converted; use a Secret, or a credential helper in --programs");
 const TIMEOUT: Advice = ("spec.timeout", Info, "ksync's timeouts are fixed");
 
 pub(super) const GIT_ADVICE: &[Advice] = &[
@@ -20,8 +20,8 @@ pub(super) const GIT_ADVICE: &[Advice] = &[
     ("spec.ref.*", Info, "Flux ignores it too, in favour of another entry"),
     ("spec.ignore", ActionNeeded, "ksync does not ignore files; list the wanted ones in a kustomization"),
     ("spec.include", ActionNeeded, "an Application reads one Repository; commit a copy"),
-    ("spec.recurseSubmodules", ActionNeeded, "ksync fetches no submodules; commit a copy"),
-    ("spec.sparseCheckout", Info, "ksync fetches the whole repository"),
+    ("spec.recurseSubmodules", Info, "ksync fetches the submodules that an Application reads"),
+    ("spec.sparseCheckout", Info, "ksync fetches every file of a commit"),
     ("spec.proxySecretRef", ActionNeeded, "add the entry proxy to the Secret of git.auth"),
     ("spec.verify", ActionNeeded, "ksync checks the signature of the commit, and never of a tag; see git.verify"),
 ];
@@ -38,7 +38,7 @@ pub(super) const CHART_ADVICE: &[Advice] = &[
         ActionNeeded,
         "add its ca.crt to the Secret of chart.secretRef; there are no client certificates",
     ),
-    ("spec.insecure", ActionNeeded, "ksync pulls only over TLS"),
+    ("spec.insecure", ActionNeeded, "plain HTTP needs a Repository of type oci with oci.insecure"),
     ("spec.passCredentials", ActionNeeded, "credentials go only to the repository's own server"),
 ];
 
@@ -85,12 +85,10 @@ fn revision(input: &Input) -> String {
         let (range, field) = (text("semver")?, reference.get("semver"));
         let fetched = input.status()["artifact"]["revision"].as_str().and_then(|revision| revision.rsplit_once('@'));
         match fetched {
-            Some((tag, _)) => field
-                .note(Info, format_args!("ksync does not follow version ranges, so the fetched tag {tag} is pinned")),
-            None => field.note(
-                ActionNeeded,
-                "ksync does not follow version ranges: set git.revision to the tag that is deployed",
-            ),
+            Some((tag, _)) => {
+                field.note(Info, format_args!("the fetched tag {tag} is pinned; git.semver follows a range"))
+            }
+            None => field.note(ActionNeeded, "ranges are not converted: set git.semver in place of git.revision"),
         }
         Some(fetched.map_or(range.to_owned(), |(tag, _)| format!("refs/tags/{tag}")))
     };

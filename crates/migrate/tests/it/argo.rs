@@ -49,14 +49,12 @@ fn values_files_are_written_from_the_root_and_parameters_win() {
     let helm = "
         releaseName: mail
         valuesFiles: [charts/mailer/values-prod.yaml, charts/common.yaml, envs/eu.yaml]
-        values: {image: {tag: '1234', name: mailer}}";
+        values: {image: {tag: old, name: mailer}}
+        parameters: [{name: image.tag, value: '1234', forceString: true}]
+        skipCrds: true";
     assert_eq!(object(&migration, "Application argocd/mailer")["spec"]["source"]["render"]["helm"], yaml(helm));
-    let wanted = [
-        "40 spec.source.helm.valueFiles[3]!",
-        "45 spec.source.helm.parameters[1]!",
-        "46 spec.source.helm.skipCrds!",
-        "47 spec.destination.name!",
-    ];
+    let wanted =
+        ["40 spec.source.helm.valueFiles[3]!", "45 spec.source.helm.parameters[1]!", "47 spec.destination.name!"];
     assert_eq!(notes(&migration, 1)[2..], wanted);
 }
 
@@ -82,23 +80,14 @@ fn a_chart_with_values_from_git_is_one_application_at_the_deployed_version() {
 }
 
 #[test]
-fn parameters_are_typed_as_by_helm() {
-    let pairs = [
-        ("a", "007"),
-        ("b", "-1"),
-        ("c", "1.5"),
-        ("d", "TRUE"),
-        ("e", "null"),
-        ("f", "{1,x}"),
-        ("g", "x,y$$"),
-        (r"h.i\.j", ""),
-        ("k[1].l", "0"),
-    ];
-    let parameters = pairs.map(|(name, value)| json!({"name": name, "value": value}));
-    let source = json!({"repoURL": "https://example.com/a", "helm": {"parameters": parameters}});
-    let values = json!({"a": "007", "b": -1, "c": "1.5", "d": true, "e": null, "f": [1, "x"], "g": "x,y$", "h": {"i.j": ""}, "k": [null, {"l": 0}]});
+fn a_parameter_stays_one_so_that_helm_gives_it_its_type() {
+    let parameters = |note: &str| json!([{"name": "tag", "value": "20240115"}, {"name": "k[1].l", "value": note}]);
+    let source = json!({"repoURL": "https://example.com/a", "helm": {"parameters": parameters("x,y$$")}});
     let migration = application(&json!({"source": source}).to_string());
-    assert_eq!(object(&migration, "Application /a")["spec"]["source"]["render"]["helm"]["values"], values);
+    assert_eq!(
+        object(&migration, "Application /a")["spec"]["source"]["render"]["helm"],
+        json!({"parameters": parameters("x,y$")})
+    );
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) struct File {
     pub(super) path: String,
     pub(super) text: String,
     pub(super) layer: Layer,
-    /// Set when it is a `.ksync.yaml`: the lines of the Application's own values.
+    /// Set when it is a `.ksync.yaml`: the lines of the Application's own settings.
     pub(super) values: Option<RangeInclusive<usize>>,
 }
 

@@ -54,7 +54,7 @@ pub struct Blame<'a> {
 
 #[derive(Default)]
 struct Inputs {
-    is_helm: bool,
+    computes_values: bool,
     files: Vec<File>,
 }
 
@@ -136,7 +136,7 @@ impl Renderer {
 }
 
 impl<'a> Blame<'a> {
-    /// Looks for Helm values in the `.ksync.yaml` that the Application comes from, too.
+    /// Looks for values, patches and variables in the `.ksync.yaml` that the Application comes from, too.
     pub fn defined_in(self, path: Option<&'a str>) -> Self {
         Self { definition: path, ..self }
     }
@@ -157,16 +157,21 @@ impl<'a> Blame<'a> {
         let index = self.rendered.manifests.iter().position(|manifest| self.is(manifest, &question.object))?;
         let manifest = &self.rendered.manifests[index];
         let place = question.suspect.place_in(&manifest.object);
-        let found = self.request.tree.as_ref().and_then(|tree| match manifest.origin.line {
-            Some(_) => {
-                let lines = written::lines(tree, manifest, &place.pointer)?;
+        let is_patched = self.request.render.has_post_build() && place.is_exact && !place.pointer.is_empty();
+        let found = self.request.tree.as_ref().and_then(|tree| match written::lines(tree, manifest, &place.pointer) {
+            Some((lines, value)) if !is_patched || manifest.object.value().pointer(&place.pointer) == Some(&value) => {
                 let change = self.last_changes(tree, std::slice::from_ref(&lines)).pop()?;
                 Some((lines, change))
             }
-            None => self.made_from(tree, index, &place),
+            _ if manifest.origin.line.is_some() && !is_patched => None,
+            _ => self.made_from(tree, index, &place),
         });
-        let Some((lines, change)) = found else {
-            return Some(GitOrigin { path: manifest.origin.path.clone(), ..GitOrigin::default() });
+        let (lines, change) = match found {
+            Some((lines, _)) if lines.path == definition::SPEC => {
+                return Some(GitOrigin { path: lines.path, ..GitOrigin::default() });
+            }
+            Some(found) => found,
+            None => return Some(GitOrigin { path: manifest.origin.path.clone(), ..GitOrigin::default() }),
         };
         let mut origin =
             GitOrigin { line: i32::try_from(*lines.range.start()).ok(), path: lines.path, ..GitOrigin::default() };
@@ -203,7 +208,8 @@ impl<'a> Blame<'a> {
         parts.retain(|leaf| !volatile.into_iter().flatten().any(|pointer| is_within(&leaf.pointer, pointer)));
         self.search(tree, manifest, &Sought::Values(parts), inputs.files.iter()).or_else(|| {
             // The value is computed, or not from git, so this line's commit says nothing about it.
-            let template = inputs.files.iter().filter(|file| inputs.is_helm && file.path == manifest.origin.path);
+            let template =
+                inputs.files.iter().filter(|file| inputs.computes_values && file.path == manifest.origin.path);
             Some((self.search(tree, manifest, &key, template)?.0, LastChange::default()))
         })
     }
@@ -246,15 +252,20 @@ impl<'a> Blame<'a> {
             }
             files.push(File { path: entry.path, text, layer, values: None });
         }
-        Inputs { is_helm: job.is_helm(), files }
+        Inputs { computes_values: job.is_helm() || self.request.render.substitute.is_some(), files }
     }
 
-    /// `None` unless it holds the very values that are rendered.
+    /// The file that holds the very settings that are rendered. Without one, the settings stand for themselves.
     fn read_definition(&self, tree: &Tree) -> Option<File> {
-        let (helm, entry) = (self.request.render.helm.as_ref()?, tree.file(self.definition?).ok()?);
-        let text = text_to_alter(tree, &entry)?;
-        let (values, lines) = definition::values(&text, &self.request.application.1)?;
-        (values == helm.values).then_some(File { path: entry.path, text, layer: Layer::Settings, values: Some(lines) })
+        let render = &self.request.render;
+        let file = |path: &str, text: String| {
+            let (settings, lines) = definition::settings(&text, self.request)?;
+            let is_rendered = definition::with_values_of(render, settings) == *render;
+            is_rendered.then(|| File { path: path.to_owned(), text, layer: Layer::Settings, values: Some(lines) })
+        };
+        let in_git = self.definition.and_then(|path| tree.file(path).ok());
+        let in_git = in_git.and_then(|entry| file(&entry.path, text_to_alter(tree, &entry)?));
+        in_git.or_else(|| file(definition::SPEC, definition::text_of(render).filter(|_| render.has_post_build())?))
     }
 
     /// A commit's message may quote what it commits.

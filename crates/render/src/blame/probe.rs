@@ -61,8 +61,8 @@ impl Blame<'_> {
         }
         let mut request = self.request.clone();
         if let Some(clue) = clues.iter().find(|clue| clue.file.values.is_some()) {
-            request.render.helm.as_mut()?.values =
-                definition::values(&files[&clue.file.path], &request.application.1)?.0;
+            request.render =
+                definition::with_values_of(&request.render, definition::settings(&files[&clue.file.path], &request)?.0);
         }
         request.tree = Some(tree.edited(files));
         let (job, cluster) = (Job::load(&request, self.renderer).ok()?, Recorder::new(self.cluster));

@@ -1,4 +1,4 @@
-//! The lines of a field in plain YAML, which is applied as it is written.
+//! The lines of a field in plain YAML.
 
 use std::ops::RangeInclusive;
 
@@ -8,19 +8,20 @@ use serde_json::Value;
 
 use super::field::leaves;
 
-pub(super) fn lines(tree: &Tree, manifest: &Manifest, pointer: &str) -> Option<Lines> {
-    let path = manifest.origin.path.clone();
+/// With the value that is written there.
+pub(super) fn lines(tree: &Tree, manifest: &Manifest, pointer: &str) -> Option<(Lines, Value)> {
+    let (path, line) = (manifest.origin.path.clone(), manifest.origin.line?);
     let bytes = tree.read(&tree.file(&path).ok()?).ok()?;
     let documents = read_documents(&path, &bytes).ok()?;
     let mut objects = Vec::new();
     for document in &documents {
-        starting_on(manifest.origin.line?, document, &document.value, String::new(), &mut objects);
+        starting_on(line, document, &document.value, String::new(), &mut objects);
     }
     // Only in JSON do several objects start on one line, and SOPS may have encrypted their names.
     let is_it = |(.., value): &&(_, _, &Value)| *value == manifest.object.value();
-    let (document, prefix, _) = objects.iter().find(is_it).or(objects.last())?;
+    let (document, prefix, object) = objects.iter().find(is_it).or(objects.last())?;
     let range = extent(document, &decode_text(&path, &bytes).ok()?, &format!("{prefix}{pointer}"))?;
-    Some(Lines { path, range })
+    Some((Lines { path, range }, object.pointer(pointer)?.clone()))
 }
 
 /// From the line that names the field to the last line of its value. `text` is the document's file.

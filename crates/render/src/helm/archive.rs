@@ -39,6 +39,14 @@ pub(super) fn files(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
     Ok(found)
 }
 
+/// A file of the chart itself, by its path there.
+pub(super) fn own_file(archive: &[u8], wanted: &str) -> io::Result<Option<Vec<u8>>> {
+    let mut files = UnpackBudget::default().unpack(archive, 0)?.into_iter();
+    Ok(files
+        .find(|(path, _)| path.split_once('/').is_some_and(|(_, inner)| inner == wanted))
+        .map(|(_, content)| content))
+}
+
 /// The archive with [`with_shifted_clock`] applied to its files.
 pub(super) fn shifted(archive: &[u8]) -> io::Result<Vec<u8>> {
     // `features` has checked the limits for the whole.

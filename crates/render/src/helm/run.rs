@@ -1,6 +1,6 @@
 //! Runs `helm template` once, and reads its output and errors.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::{fs, io};
 
@@ -37,7 +37,7 @@ pub(super) struct Variant<'a> {
 }
 
 pub(crate) struct Helm<'a> {
-    pub(super) inputs: &'a Inputs<'a>,
+    pub(super) inputs: &'a Inputs,
     pub(super) runner: &'a Runner,
     pub(super) cluster: &'a Recorder<'a>,
     pub(super) budget: &'a Budget,
@@ -48,8 +48,9 @@ pub(crate) struct Helm<'a> {
 impl Helm<'_> {
     /// Objects that equal one of `like` share its memory.
     pub(super) fn template(&self, variant: Variant<'_>, like: &[Manifest]) -> Result<Vec<Manifest>> {
-        let Inputs { request, chart, release, values, features } = self.inputs;
-        let asks_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
+        let Inputs { request, chart, release, values, features, inflation } = self.inputs;
+        let needs_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
+        let asks_cluster = needs_cluster && inflation.is_none();
         let shift = variant.shifts_clock && features.has(Features::CLOCK);
         self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(asks_cluster)?;
@@ -64,7 +65,8 @@ impl Helm<'_> {
 
         let mut arguments = vec!["template".to_owned(), format!("--name-template={release}")];
         arguments.push(format!("./{}", if matches!(chart, Chart::Archive(_)) { ARCHIVE } else { FOLDER }));
-        arguments.extend([format!("--namespace={}", request.namespace), "--include-crds".into(), "--values=-".into()]);
+        arguments.extend([format!("--namespace={}", request.namespace), "--values=-".into()]);
+        arguments.extend((!self.inputs.values.skips_crds).then(|| "--include-crds".to_owned()));
         arguments.extend(numbered.filter(|release| release.is_upgrade).map(|_| "--is-upgrade".to_owned()));
         let version = self.cluster.is_connected().then(|| self.cluster.version()).transpose()?;
         let mut run = Run {
@@ -75,12 +77,20 @@ impl Helm<'_> {
             writable: None,
             port: None,
         };
-        let output = if asks_cluster {
-            self.run_with_cluster(run, variant)?
-        } else {
+        if needs_cluster && !asks_cluster {
+            let served = self
+                .cluster
+                .kinds()?
+                .iter()
+                .flat_map(|kind| [kind.api_version.clone(), format!("{}/{}", kind.api_version, kind.kind)]);
+            run.arguments.extend(BTreeSet::from_iter(served).into_iter().map(|name| format!("--api-versions={name}")));
+        }
+        if !asks_cluster {
             run.arguments.extend(version.map(|version| format!("--kube-version={version}")));
-            self.runner.run(&run)?
-        };
+        }
+        // Last, so that a kustomization's own version wins.
+        run.arguments.extend(self.inputs.flags().cloned());
+        let output = if asks_cluster { self.run_with_cluster(run, variant)? } else { self.runner.run(&run)? };
         self.manifests_in(output, like)
     }
 
@@ -150,7 +160,7 @@ impl Helm<'_> {
             // The line break that starts the next mark also ends this piece.
             let piece = &all[start + SOURCE_MARK.len()..marks.peek().map_or(all.len(), |next| next + 1)];
             let (source, text) = piece.split_once('\n').unwrap_or((piece, ""));
-            let path = join_path(self.inputs.location(), source.split_once('/').map_or(source, |(_, inner)| inner));
+            let path = self.inputs.origin_of(source.split_once('/').map_or(source, |(_, inner)| inner));
             output.read(&path, text.as_bytes(), |_| path.clone()).map_err(|error| {
                 Failure::new(reason::INVALID_MANIFEST, format!("{path}: in Helm's output, {}", error.message))
             })?;
@@ -186,7 +196,8 @@ impl Helm<'_> {
             }
         }
         if let Some((_, missing)) = stderr.split_once("missing in charts/ directory: ") {
-            let advice = format!("Run `helm dependency build ./{location}` and commit charts/");
+            let advice =
+                format!("Set render.fetchRemotes, or run `helm dependency build ./{location}` and commit charts/");
             return render_failed(format!(
                 "{prefix}Chart.yaml has dependencies that are not in charts/: {missing}. {advice}"
             ));

@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 
-use ksync_api::{Failure, reason};
-use ksync_manifest::{Budget, ReadError, Redactor, escape_json, read_documents_within};
+use ksync_api::{Failure, HelmParameter, reason};
+use ksync_manifest::{ReadError, Redactor, escape_json, read_documents_within};
 use ksync_source::join_path;
 use serde_json::{Map, Value};
 
 use super::scan::{Features, with_shifted_clock};
+use super::target_path;
+use crate::load::Loader;
 use crate::sops::{self, Keys};
 use crate::transform::SecretInput;
-use crate::{Request, Result, files, render_failed};
+use crate::{Result, files, render_failed};
 
 /// Values are copied for each run, and Helm makes several copies of its own.
 const COPIES: usize = 3;
@@ -23,10 +25,13 @@ pub(super) struct Values {
     pub(super) secret_inputs: Vec<SecretInput>,
     /// Where `valuesFiles` lead in the repository.
     pub(super) files: Vec<String>,
+    /// The values that Helm must be given as arguments: in a file, every number is a float to it.
+    pub(super) flags: Vec<String>,
+    pub(super) skips_crds: bool,
 }
 
 impl Values {
-    pub(super) fn merge(request: &Request, budget: &Budget) -> Result<Self> {
+    pub(super) fn merge(Loader { request, renderer, budget }: Loader<'_>) -> Result<Self> {
         let helm = request.render.helm.clone().unwrap_or_default();
         let (mut merged, mut secret, mut inputs) = (Map::new(), Vec::new(), Vec::new());
         let mut add = |name: &str, text: &[u8], is_secret: bool| {
@@ -34,9 +39,9 @@ impl Values {
             files::take(budget, name, documents.iter().map(|document| COPIES * document.value_bytes()).sum())?;
             let mut encrypted = Vec::new().into_iter();
             if documents.iter().any(sops::is_encrypted) {
-                let keys = Keys::of(request.decryption.as_ref())?.ok_or_else(|| sops::needs_keys(name))?;
+                let keys = Keys::of(request, &renderer.sandbox)?.ok_or_else(|| sops::needs_keys(name))?;
                 files::take(budget, name, text.len() * Redactor::GROWTH)?;
-                let decrypted = keys.decrypt(name, &mut documents)?;
+                let decrypted = keys.decrypt(name, text, &mut documents)?;
                 secret.extend(decrypted.values);
                 encrypted = decrypted.pointers.into_iter();
             }
@@ -68,20 +73,49 @@ impl Values {
             let no_repository =
                 || Failure::new(reason::INVALID_SPEC, "render.helm.valuesFiles needs spec.source.repositoryRef");
             let tree = request.tree.as_ref().ok_or_else(no_repository)?;
-            let file = tree.file(&join_path("", path.trim_start_matches('/')))?;
+            let file = match tree.file(&join_path("", path.trim_start_matches('/'))) {
+                Err(failure) if failure.reason == reason::PATH_NOT_FOUND && helm.ignore_missing_values_files => {
+                    continue;
+                }
+                file => file?,
+            };
             add(&file.path, &tree.read(&file)?, false)?;
             files.push(file.path);
         }
-        for values in &request.values_from {
+        for values in request.values_from.iter().filter(|values| values.target_path.is_none()) {
             add(&values.name, &values.text, values.is_secret)?;
         }
         merge_into(&mut merged, helm.values);
-        let (merged, mut seen) = (Value::from(merged), HashSet::new());
+        let (mut merged, mut seen, mut numbers) = (Value::from(merged), HashSet::new(), Vec::new());
+        for (from, path) in request.values_from.iter().filter_map(|from| Some((from, from.target_path.as_ref()?))) {
+            let invalid = || {
+                Failure::new(
+                    reason::INVALID_SPEC,
+                    format!("targetPath {path:?} is not a path. Write it like db.hosts[0].name"),
+                )
+            };
+            files::take(budget, &from.name, COPIES * from.text.len())?;
+            let ((place, pointer), text) =
+                (target_path::place(&mut merged, path).ok_or_else(invalid)?, String::from_utf8_lossy(&from.text));
+            *place = target_path::typed(&text);
+            if from.is_secret && !place.is_boolean() {
+                // A template would print this float with an exponent.
+                if place.as_i64().is_some_and(|number| number.unsigned_abs() >= 1_000_000) {
+                    *place = text.into();
+                }
+                secret.push(place.clone());
+                inputs.push((SecretInput::new(&from.name, "", &pointer), place.clone()));
+            } else if place.is_number() {
+                numbers.push((pointer, place.clone(), format!("--set={path}={place}")));
+            }
+        }
+        numbers.retain(|(pointer, number, _)| merged.pointer(pointer) == Some(number));
+        let flags = numbers.into_iter().map(|(.., flag)| flag).chain(helm.parameters.iter().map(flag_of)).collect();
         inputs.retain(|(input, value)| {
             merged.pointer(&input.pointer) == Some(value) && seen.insert(input.pointer.clone())
         });
         let secret_inputs = inputs.into_iter().map(|(input, _)| input).collect();
-        Ok(Self { merged, secret: secret.into(), secret_inputs, files })
+        Ok(Self { merged, secret: secret.into(), secret_inputs, files, flags, skips_crds: helm.skip_crds })
     }
 
     /// A chart may run values as templates, through `tpl`.
@@ -90,7 +124,7 @@ impl Values {
     }
 
     pub(super) fn texts(&self) -> Vec<Vec<u8>> {
-        let mut texts = Vec::new();
+        let mut texts: Vec<_> = self.flags.iter().map(|flag| flag.replace('\\', "").into_bytes()).collect();
         each_text(&mut self.merged.clone(), &mut |text| texts.push(std::mem::take(text).into_bytes()));
         texts
     }
@@ -104,6 +138,13 @@ impl Values {
         });
         values
     }
+}
+
+/// As in Argo CD, a comma separates only inside a list.
+fn flag_of(HelmParameter { name, value, force_string }: &HelmParameter) -> String {
+    let is_list = value.starts_with('{') && value.ends_with('}');
+    let value = if is_list { value.clone() } else { value.replace(r"\,", ",").replace(',', r"\,") };
+    format!("--set{}={name}={value}", if *force_string { "-string" } else { "" })
 }
 
 fn each_text(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ksync_api::keys;
-use ksync_manifest::{Manifest, Object, ObjectId};
+use ksync_manifest::{Budget, Manifest, Object, ObjectId};
 use serde_json::Value;
 
 use super::names;
@@ -16,7 +16,36 @@ use crate::{Rendered, Result, render_failed, unless_rejected};
 /// With this many runs, a random choice among 60 values looks constant only once in 13 million renders.
 const RUNS_FOR_FEW_OUTCOMES: usize = 4;
 
-pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
+/// Does to the objects of one more run what was done to those of the first.
+pub(crate) type Finish<'a> = &'a dyn Fn(Vec<Manifest>) -> Result<Vec<Manifest>>;
+
+/// For a kustomization with `charts`. `run` builds it again, with a shifted clock or without.
+pub(crate) fn find_in_kustomization(
+    charts: &[Helm<'_>],
+    run: &dyn Fn(bool) -> Result<Vec<Manifest>>,
+    rendered: &mut Rendered,
+) -> Result<()> {
+    let Some(first) = charts.first() else { return Ok(()) };
+    let features = charts.iter().fold(Features::default(), |all, chart| all | chart.inputs.features);
+    let Variation { varying, samples, names: others } =
+        varying_fields(features, first.budget, &rendered.manifests, run)?;
+    let mut random_names = Vec::new();
+    for (index, (mut pointers, samples)) in varying.into_iter().zip(samples).enumerate() {
+        if pointers.remove("/metadata/name") {
+            let seed = charts.iter().map(|chart| chart.inputs.public_key()).collect::<String>() + &index.to_string();
+            let names = others.iter().map(|run| run[index].as_str());
+            random_names.push((index, names::stable(rendered.manifests[index].object.name(), names, &seed)));
+        }
+        if !pointers.is_empty() {
+            rendered.samples.insert(index, samples);
+            rendered.volatile.insert(index, pointers.into_iter().collect());
+        }
+    }
+    random_names.into_iter().for_each(|(index, name)| names::rename(rendered, index, &name));
+    Ok(())
+}
+
+pub(super) fn find(helm: &Helm<'_>, finish: Finish<'_>, rendered: &mut Rendered) -> Result<()> {
     let mut manifests = std::mem::take(&mut rendered.manifests);
     let namespace = &helm.inputs.request.namespace;
 
@@ -24,8 +53,10 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
     // volatile before and after that exists, so they are always detected in a render that does not see it.
     let own = own_objects(helm, &manifests);
     let (first, variant) =
-        without_own(helm, &own, &manifests)?.unwrap_or_else(|| (manifests.clone(), Variant::default()));
-    let Variation { varying, mut samples, names: other } = varying_fields(helm, &first, variant)?;
+        without_own(helm, finish, &own, &manifests)?.unwrap_or_else(|| (manifests.clone(), Variant::default()));
+    let run = |shifts_clock| finish(helm.template(Variant { shifts_clock, ..variant }, &first)?);
+    let Variation { varying, mut samples, names: other } =
+        varying_fields(helm.inputs.features, helm.budget, &first, &run)?;
 
     let (mut volatile, mut random_names) = (BTreeMap::new(), Vec::new());
     let by_place: HashMap<_, _> =
@@ -77,13 +108,14 @@ pub(super) fn find(helm: &Helm<'_>, rendered: &mut Rendered) -> Result<()> {
 /// A render in which `lookup` does not find `own`, if the chart allows one. Many refuse that in an upgrade.
 fn without_own<'a>(
     helm: &Helm<'_>,
+    finish: Finish<'_>,
     own: &'a [Object],
     like: &[Manifest],
 ) -> Result<Option<(Vec<Manifest>, Variant<'a>)>> {
     let is_upgrade = helm.inputs.numbered_release().is_some_and(|release| release.is_upgrade);
     for is_first_install in [false, true].into_iter().filter(|first| !own.is_empty() && (is_upgrade || !first)) {
         let variant = Variant { hidden: own, is_first_install, ..Variant::default() };
-        if let Some(manifests) = unless_rejected(helm.template(variant, like), helm.budget)? {
+        if let Some(manifests) = unless_rejected(helm.template(variant, like).and_then(finish), helm.budget)? {
             return Ok(Some((manifests, variant)));
         }
     }
@@ -92,7 +124,7 @@ fn without_own<'a>(
 
 /// Those that `lookup` found and that the chart makes, or made before.
 pub(super) fn own_objects(helm: &Helm<'_>, manifests: &[Manifest]) -> Vec<Object> {
-    let request = helm.inputs.request;
+    let request = &helm.inputs.request;
     let (namespace, name) = &request.application;
     let mut found = helm.cluster.found();
     found.retain(|live| {
@@ -118,8 +150,12 @@ struct Variation {
     names: Vec<Vec<String>>,
 }
 
-fn varying_fields(helm: &Helm<'_>, first: &[Manifest], variant: Variant<'_>) -> Result<Variation> {
-    let features = helm.inputs.features;
+fn varying_fields(
+    features: Features,
+    budget: &Budget,
+    first: &[Manifest],
+    run: &dyn Fn(bool) -> Result<Vec<Manifest>>,
+) -> Result<Variation> {
     let runs = if features.has(Features::FEW_OUTCOMES) {
         RUNS_FOR_FEW_OUTCOMES
     } else {
@@ -130,8 +166,8 @@ fn varying_fields(helm: &Helm<'_>, first: &[Manifest], variant: Variant<'_>) -> 
     let has_same_objects = |other: &Vec<Manifest>| places(first).eq(places(other));
     for _ in 0..runs {
         // A chart may refuse a date in the future, or make other objects then.
-        let run = |shifts_clock| helm.budget.briefly(|| helm.template(Variant { shifts_clock, ..variant }, first));
-        let other = match unless_rejected(run(true), helm.budget)?.filter(has_same_objects) {
+        let run = |shifts_clock| budget.briefly(|| run(shifts_clock));
+        let other = match unless_rejected(run(true), budget)?.filter(has_same_objects) {
             Some(other) => other,
             None => run(false)?,
         };

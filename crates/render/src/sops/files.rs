@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::cipher::{Decryptor, MARK};
+use super::program::Stored;
 use super::{Keys, is_encrypted, is_encrypted_value, is_for_sops_operator};
 use crate::helm::yaml_safe_json;
 use crate::transform::{IDENTITY, SecretInput};
@@ -85,19 +86,20 @@ impl Keys {
                 && !path.ends_with(".json")
         };
         match documents.first().map(|document| &document.value).filter(is_binary) {
-            Some(file) => self.decrypt_binary(path, file, secrets).map(Some),
-            None => self.decrypt_documents(path, documents, is_json, secrets).map(Some),
+            Some(file) => self.decrypt_binary(path, bytes, file, secrets).map(Some),
+            None => self.decrypt_documents(path, bytes, documents, is_json, secrets).map(Some),
         }
     }
 
     fn decrypt_documents(
         &self,
         path: &str,
+        bytes: &[u8],
         mut documents: Vec<Document>,
         is_json: bool,
         secrets: &mut Redactor,
     ) -> Result<(DecryptedFile, Value)> {
-        let (decrypted, mut inputs) = (self.decrypt(path, &mut documents)?, Vec::new());
+        let (decrypted, mut inputs) = (self.decrypt(path, bytes, &mut documents)?, Vec::new());
         secrets.add_all(&decrypted.values.into());
         for (at, (pointers, Document { value, .. })) in decrypted.pointers.iter().zip(&documents).enumerate() {
             // Kustomize finds objects by their identity.
@@ -112,8 +114,14 @@ impl Keys {
         Ok((DecryptedFile { format, secrets: inputs }, documents.into_iter().map(|document| document.value).collect()))
     }
 
-    fn decrypt_binary(&self, path: &str, file: &Value, secrets: &mut Redactor) -> Result<(DecryptedFile, Value)> {
-        let mut decryptor = Decryptor::new(self, path, &file["sops"])?;
+    fn decrypt_binary(
+        &self,
+        path: &str,
+        bytes: &[u8],
+        file: &Value,
+        secrets: &mut Redactor,
+    ) -> Result<(DecryptedFile, Value)> {
+        let mut decryptor = Decryptor::new(self, path, &file["sops"], (Stored::Binary, &|| bytes.to_vec()))?;
         let plain = decryptor.bytes(file["data"].as_str().unwrap_or_default(), "data:")?;
         secrets.add(&String::from_utf8_lossy(&plain));
         decryptor.finish()?;
@@ -122,9 +130,8 @@ impl Keys {
     }
 
     fn decrypt_dotenv(&self, path: &str, text: &str, secrets: &mut Redactor) -> Result<(DecryptedFile, Value)> {
-        let entries = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
-        let entries = entries.map(|(key, value)| (key, Value::from(value.replace("\\n", "\n"))));
-        let (flat, entries): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| key.starts_with(DOTENV_PREFIX));
+        let (flat, entries): (Vec<_>, Vec<_>) =
+            dotenv_entries(text).partition(|(key, _)| key.starts_with(DOTENV_PREFIX));
         let (mut metadata, mut age) = (json!({}), std::collections::BTreeMap::<&str, Value>::new());
         for (key, value) in flat {
             let key = &key[DOTENV_PREFIX.len()..];
@@ -136,7 +143,16 @@ impl Keys {
         }
         metadata["age"] = age.into_values().collect();
 
-        let (mut decryptor, mut plain, mut inputs) = (Decryptor::new(self, path, &metadata)?, Vec::new(), Vec::new());
+        let (mut decryptor, mut plain, mut inputs) = (
+            Decryptor::new(
+                self,
+                path,
+                &metadata,
+                (Stored::Dotenv, &|| text.lines().collect::<Vec<_>>().join("\n").into()),
+            )?,
+            Vec::new(),
+            Vec::new(),
+        );
         for (at, (key, mut value)) in entries.into_iter().enumerate() {
             if is_encrypted_value(&value) {
                 let input = SecretInput::new(&format!("{key} in {path}"), &format!("/{at}/1"), "");
@@ -148,6 +164,11 @@ impl Keys {
         secrets.add_all(&decryptor.finish()?.into());
         Ok((DecryptedFile { format: Format::Dotenv, secrets: inputs }, plain.into()))
     }
+}
+
+pub(super) fn dotenv_entries(text: &str) -> impl Iterator<Item = (&str, Value)> {
+    let entries = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
+    entries.map(|(key, value)| (key, Value::from(value.replace("\\n", "\n"))))
 }
 
 /// Block style with quoted scalars. It starts with the space or line break that follows a key.

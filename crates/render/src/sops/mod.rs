@@ -1,19 +1,22 @@
-//! Decrypts files that SOPS has encrypted for age keys.
+//! Decrypts files that SOPS has encrypted: by itself for age keys, and with the real program for all others.
 
 mod cipher;
 mod files;
+mod program;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Document, Layout, Object, pointer_step};
-use ksync_source::SecretEntries;
+
 use serde_json::Value;
 
-use crate::Result;
+use crate::programs::Runner;
 use crate::transform::compare::Pointers;
+use crate::{Request, Result};
 use cipher::{Decryptor, MARK};
 pub(crate) use files::DecryptedFile;
+use program::{Sops, Stored};
 
 /// What was encrypted in one file.
 pub(crate) struct Decrypted {
@@ -25,11 +28,14 @@ pub(crate) struct Decrypted {
 pub(crate) struct Keys {
     secret: String,
     identities: Vec<Box<dyn age::Identity + Send + Sync>>,
+    /// For the files that none of `identities` opens.
+    program: Option<Sops>,
+    ignores_mac: bool,
 }
 
 impl Keys {
-    pub(crate) fn of(secret: Option<&SecretEntries>) -> Result<Option<Self>> {
-        let Some(secret) = secret else { return Ok(None) };
+    pub(crate) fn of(request: &Request, runner: &Runner) -> Result<Option<Self>> {
+        let Some(secret) = &request.decryption else { return Ok(None) };
         let unusable = |problem: &str| {
             let message =
                 format!("Secret {} {problem}. Store the output of `age-keygen` as NAME.agekey", secret.name());
@@ -37,32 +43,75 @@ impl Keys {
         };
         let mut identities = Vec::new();
         for (name, text) in secret.iter().filter(|(name, _)| name.ends_with(".agekey")) {
-            let found = age::IdentityFile::from_buffer(text).ok().and_then(|file| file.into_identities().ok());
-            identities.extend(found.ok_or_else(|| unusable(&format!("has no age key in its entry {name}")))?);
+            identities.extend(
+                age_keys(text)
+                    .ok_or_else(|| unusable(&format!("has no age key or unencrypted SSH key in its entry {name}")))?,
+            );
         }
-        if identities.is_empty() {
-            return Err(unusable("has no age key"));
+        let program = Sops::allowed_for(request, runner);
+        if identities.is_empty() && program.is_none() {
+            return Err(match secret.name() {
+                "" => Failure::new(
+                    reason::DECRYPTION_FAILED,
+                    "set spec.decryption.secretRef, since --programs allows no sops",
+                ),
+                _ => unusable("has no age key, and for other keys --programs allows no sops"),
+            });
         }
-        Ok(Some(Self { secret: secret.name().to_owned(), identities }))
+        Ok(Some(Self { secret: secret.name().to_owned(), identities, program, ignores_mac: request.ignores_mac }))
     }
 
-    /// Decrypts the documents of one file in place.
-    pub(crate) fn decrypt(&self, path: &str, documents: &mut Vec<Document>) -> Result<Decrypted> {
+    /// Decrypts in place the documents that were read from `bytes`. Those may be several files, joined into one.
+    pub(crate) fn decrypt(&self, path: &str, bytes: &[u8], documents: &mut Vec<Document>) -> Result<Decrypted> {
         if !documents.iter().all(is_only_metadata) {
             documents.retain(|document| !is_only_metadata(document));
         }
         let take_metadata = |document: &mut Document| document.value.as_object_mut()?.remove("sops");
-        let metadata: Vec<_> = documents.iter_mut().filter_map(take_metadata).collect();
-        let mut decryptor = Decryptor::new(self, path, metadata.first().unwrap_or(&Value::Null))?;
-        let mut pointers = Vec::new();
-        for document in documents {
-            let (layout, mut walk) =
-                (document.layout().clone(), Walk { decryptor: &mut decryptor, found: Pointers::new() });
-            walk.decrypt(&mut document.value, &layout, "", "")?;
-            pointers.push(walk.found);
+        let metadata: Vec<_> = documents.iter_mut().map(take_metadata).collect();
+        // By its first document, with its metadata.
+        let mut parts: Vec<(usize, &Value)> = Vec::new();
+        for (index, own) in metadata.iter().enumerate().filter_map(|(index, own)| Some((index, own.as_ref()?))) {
+            if parts.last().is_none_or(|(_, last)| last["mac"] != own["mac"]) {
+                parts.push((if parts.is_empty() { 0 } else { index }, own));
+            }
         }
-        Ok(Decrypted { values: decryptor.finish()?, pointers })
+        let mut decrypted = Decrypted { values: Vec::new(), pointers: Vec::new() };
+        for (number, (first, metadata)) in parts.iter().enumerate() {
+            let end = parts.get(number + 1).map_or(documents.len(), |(next, _)| *next);
+            let text = || {
+                yaml_between(
+                    bytes,
+                    if number == 0 { 1 } else { documents[*first].line },
+                    documents.get(end).map(|next| next.line),
+                )
+            };
+            let mut decryptor = Decryptor::new(self, path, metadata, (Stored::Yaml, &text))?;
+            for document in &mut documents[*first..end] {
+                let (layout, mut walk) =
+                    (document.layout().clone(), Walk { decryptor: &mut decryptor, found: Pointers::new() });
+                walk.decrypt(&mut document.value, &layout, "", "")?;
+                decrypted.pointers.push(walk.found);
+            }
+            decrypted.values.extend(decryptor.finish()?);
+        }
+        Ok(decrypted)
     }
+}
+
+fn age_keys(text: &[u8]) -> Option<Vec<Box<dyn age::Identity + Send + Sync>>> {
+    let lines = String::from_utf8_lossy(text).trim().replace("\r\n", "\n") + "\n";
+    match age::ssh::Identity::from_buffer(lines.as_bytes(), None) {
+        Ok(key @ age::ssh::Identity::Unencrypted(_)) => Some(vec![Box::new(key)]),
+        _ => age::IdentityFile::from_buffer(text).ok()?.into_identities().ok(),
+    }
+}
+
+/// From the line `first` to the separator before the line `next`.
+fn yaml_between(bytes: &[u8], first: usize, next: Option<usize>) -> Vec<u8> {
+    let text = ksync_manifest::decode_text("", bytes).unwrap_or_default();
+    let lines: Vec<_> = text.split_inclusive('\n').take(next.unwrap_or(usize::MAX)).skip(first - 1).collect();
+    let end = next.and_then(|_| lines.iter().rposition(|line| line.starts_with("---")));
+    lines[..end.unwrap_or(lines.len())].concat().into_bytes()
 }
 
 struct Walk<'a, 'b> {

@@ -13,6 +13,19 @@ pub(crate) struct SecretInputs {
     pub(crate) values: Vec<SecretInput>,
 }
 
+impl SecretInputs {
+    /// Those of several parts, each under its name.
+    pub(crate) fn of_parts(parts: impl IntoIterator<Item = (impl ToString, Self)>) -> Self {
+        let mut all = Self::default();
+        for (name, part) in parts {
+            let name = name.to_string();
+            all.values.extend(part.values.iter().map(|input| input.under(&format!("/{name}"))));
+            all.content[name] = part.content;
+        }
+        all
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct SecretInput {
     /// Of a scalar in the content.

@@ -3,6 +3,7 @@
 mod alter;
 pub(crate) mod check;
 pub(crate) mod compare;
+pub(crate) mod merge;
 mod secret_errors;
 mod secret_fields;
 
@@ -25,9 +26,7 @@ pub(crate) fn transform(job: &Job<'_>, builder: &Builder<'_>, rendered: &mut Ren
 
 /// Gives the objects their final form. This may add some at the end.
 pub(crate) fn settle(job: &Job<'_>, builder: &Builder<'_>, rendered: &mut Rendered) -> Result<()> {
-    if let Builder::Helm(helm) = builder {
-        helm.find_volatile_fields(rendered)?;
-    }
+    builder.find_volatile_fields(rendered)?;
     allow_identities(rendered);
     check::manifests(&rendered.manifests, &job.request.namespace)
 }

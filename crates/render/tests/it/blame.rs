@@ -187,3 +187,29 @@ fn values_in_the_file_that_defines_the_application_have_their_lines() {
     let causes = [in_container(".envFrom[0].secretRef.name"), Cause { field: "kind".to_owned(), ..Cause::default() }];
     assert_eq!(origins(&git, &request, causes), [".ksync.yaml:15 Add", "chart/templates/api.yaml:2 Add"]);
 }
+
+#[test]
+fn a_value_that_a_patch_or_a_variable_sets_is_blamed_on_that_line() {
+    let git = GitRepo::new();
+    git.write("app/api.yaml", DEPLOYMENT.replace("name: db", "name: '${SECRET}'")).commit("Add");
+    let settings = "\
+spec:
+  source:
+    render:
+      kustomize:
+        images:
+          - name: shop/api
+            newTag: '2.0'
+      substitute:
+        values:
+          SECRET: login
+";
+    git.write(".ksync.yaml", format!("metadata: {{name: shop}}\n{settings}")).commit("Adjust");
+    let settings = ksync_manifest::read_documents("", settings.as_bytes()).unwrap().remove(0).value;
+    let request = crate::with_settings(request_for(&git, "app"), settings["spec"]["source"]["render"].clone());
+    let causes = [in_container(".image"), in_container(".envFrom[0].secretRef.name"), in_container(".args[0]")];
+    assert_eq!(
+        origins(&git, &request, causes),
+        [".ksync.yaml:8 Adjust", ".ksync.yaml:11 Adjust", "app/api.yaml:14 Add"]
+    );
+}

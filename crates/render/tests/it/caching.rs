@@ -45,6 +45,7 @@ impl Monorepo {
         git.write("reader/Chart.yaml", CHART).write("reader/.helmignore", "ignored/");
         git.write("reader/templates/a.yaml", config_map("a", "{{ .Files | toJson | quote }}"));
         let mirror = Mirror::new(cache.path(), &[], GitAddress::parse(&git.url()).unwrap());
+        mirror.follow(&None.into());
         let this = Self { git, mirror, _cache: cache };
         (0..FILES.len()).for_each(|file| this.set(file, "start"));
         std::os::unix::fs::symlink("../shared/linked.yaml", this.git.path().join("plain/link.yaml")).unwrap();

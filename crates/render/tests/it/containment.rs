@@ -85,7 +85,11 @@ fn helm_reaches_no_other_file_and_no_server() {
 
 #[test]
 fn a_missing_program_is_named_with_the_way_to_get_it() {
-    let renderer = Renderer::new(&std::env::temp_dir(), Programs { search_path: Some("".into()) }, Limits::default());
+    let renderer = Renderer::new(
+        &std::env::temp_dir(),
+        Programs { search_path: Some("".into()), ..Programs::default() },
+        Limits::default(),
+    );
     assert_fails(renderer.render(&chart("").request(""), None), "helm is not on ksync's PATH. Install it: https://");
     let files = Files::new(&[("kustomization.yaml", "resources: []")]);
     assert_fails(renderer.render(&files.request(""), None), "kustomize is not on ksync's PATH. Install it: https://");
@@ -95,7 +99,10 @@ fn a_missing_program_is_named_with_the_way_to_get_it() {
 fn only_a_failure_that_the_application_has_caused_is_cached() {
     let (machine, files) = (Files::new(&[("scratch", "a file in the way")]), chart("{{ fail \"its own fault\" }}"));
     files.write("built/kustomization.yaml", "configMapGenerator: [{name: a}]");
-    let programs = Programs { search_path: Some(search_path(&[Program::Helm, Program::Kustomize]).unwrap()) };
+    let programs = Programs {
+        search_path: Some(search_path(&[Program::Helm, Program::Kustomize]).unwrap()),
+        ..Programs::default()
+    };
     let renderer = Renderer::new(&machine.path().join("scratch"), programs, Limits::default());
     let render = |path| renderer.render(&files.request(path), None);
     for path in ["", "built"] {

@@ -43,7 +43,7 @@ proptest! {
             }
             files.write(name, content);
         }
-        let renderer = Renderer::new(&std::env::temp_dir(), Programs { search_path: Some("".into()) }, Limits::default());
+        let renderer = Renderer::new(&std::env::temp_dir(), Programs { search_path: Some("".into()), ..Programs::default() }, Limits::default());
         let render = |path| renderer.render(&Request { decryption: decryption.clone(), ..files.request(path) }, None);
         prop_assert!(render("").is_err(), "there is no Kustomize to run");
         if let Ok(rendered) = render("a.yaml") {

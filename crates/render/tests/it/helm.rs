@@ -16,7 +16,7 @@ fn chart(value: &str) -> Files {
 
 fn with_helm(request: Request, helm: serde_json::Value) -> Request {
     let helm: Helm = serde_json::from_value(helm).unwrap();
-    Request { render: ksync_api::Render { kind: None, helm: Some(helm) }, ..request }
+    Request { render: ksync_api::Render { helm: Some(helm), ..Default::default() }, ..request }
 }
 
 /// Vendors the chart `part`, with this template, as an archive.
@@ -57,6 +57,7 @@ fn values_come_from_files_then_values_from_then_inline() {
     request.values_from.push(ValuesText {
         name: "Secret/a".into(),
         text: "{b: from, c: from}".into(),
+        target_path: None,
         is_secret: true,
     });
     assert_eq!(objects(&render(&request).unwrap())[0]["data"]["value"], "own-file-from-inline");
@@ -69,6 +70,7 @@ fn a_fault_names_its_file_and_keeps_secret_values_out() {
     request.values_from.push(ValuesText {
         name: "Secret/a".into(),
         text: "password: hunter22".into(),
+        target_path: None,
         is_secret: true,
     });
     assert_fails(render(&request), "(app/templates/a.yaml:6:12): [redacted]");
@@ -80,7 +82,10 @@ fn a_fault_names_its_file_and_keeps_secret_values_out() {
     files
         .write("app/values.yaml", "")
         .write("app/Chart.yaml", CHART.replace('}', ", dependencies: [{name: part, version: 1.0.0}]}"));
-    assert_fails(files.render("app"), "not in charts/: part. Run `helm dependency build ./app`");
+    assert_fails(
+        files.render("app"),
+        "not in charts/: part. Set render.fetchRemotes, or run `helm dependency build ./app`",
+    );
 }
 
 #[test]

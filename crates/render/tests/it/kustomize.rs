@@ -89,7 +89,7 @@ fn a_fault_names_its_file() {
         ("resources: [.]", "cycle"),
         ("resorces: []", "app/kustomization.yaml: invalid Kustomization: json: unknown field \"resorces\""),
         ("generators: [plugin.yaml]", "app/plugin.yaml:1: ksops needs a plugin"),
-        ("helmCharts: [{name: a}]", "app/kustomization.yaml:1: helmCharts is not supported"),
+        ("helmCharts: [{name: a}]", "app/kustomization.yaml:1: helmCharts needs render.fetchRemotes"),
     ] {
         files.write("app/kustomization.yaml", kustomization);
         let message = assert_fails(files.render("app"), words);
@@ -118,7 +118,7 @@ fn every_spelling_of_a_field_is_checked() {
         ("ConfigMapGenerator: []\nconfigMapGenerator: [{name: a, files: [../gone]}]", "yaml:2: ../gone is outside"),
         ("configMapGenerator: [{name: a, Files: [], files: [../gone]}]", "yaml:1: ../gone is outside"),
         ("re\u{17f}ources: [../gone]", "yaml:1: ../gone is outside"),
-        ("HelmCharts: []\nhelmCharts: [{name: a}]", "yaml:2: helmCharts is not supported"),
+        ("HelmCharts: []\nhelmCharts: [{name: a}]", "yaml:2: helmCharts needs render.fetchRemotes"),
     ] {
         assert_fails(Files::new(&[("kustomization.yaml", text)]).render(""), words);
     }

@@ -5,10 +5,13 @@ mod blame;
 mod caching;
 mod containment;
 mod damage;
+mod folders;
 mod helm;
+mod key_services;
 mod kustomize;
 mod memory;
 mod plain;
+mod post_build;
 mod secret_fields;
 mod sops;
 
@@ -30,7 +33,7 @@ fn config_map(name: &str, value: &str) -> String {
 }
 
 fn renderer(limits: Limits) -> Renderer {
-    let programs = Programs { search_path: Some(search_path(&[Program::Helm, Program::Kustomize]).unwrap()) };
+    let programs = Programs { search_path: Some(search_path(Program::RENDER).unwrap()), ..Programs::default() };
     Renderer::new(&std::env::temp_dir(), programs, limits)
 }
 
@@ -110,4 +113,9 @@ fn assert_fails(result: Result<Arc<Rendered>>, words: &str) -> String {
     let message = result.unwrap_err().message;
     assert!(message.contains(words), "{message}");
     message
+}
+
+/// `settings` is an Application's `spec.source.render`.
+fn with_settings(request: Request, settings: Value) -> Request {
+    Request { render: serde_json::from_value(settings).unwrap(), ..request }
 }

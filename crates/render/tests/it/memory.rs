@@ -49,7 +49,12 @@ fn repeated_runs_of_helm_take_memory_only_for_the_objects_that_differ() {
         files.write(&format!("crds/{at}.yaml"), aliases(&format!("f{at}")));
     }
     let mut request = files.request("");
-    request.values_from.push(ValuesText { name: "Secret/a".into(), text: "a: hunter22".into(), is_secret: true });
+    request.values_from.push(ValuesText {
+        name: "Secret/a".into(),
+        text: "a: hunter22".into(),
+        target_path: None,
+        is_secret: true,
+    });
     assert_eq!(render(&request).unwrap().secret_fields, [(6, vec!["/data/value".to_owned()])].into());
 }
 

@@ -21,7 +21,8 @@ fn chart(expressions: &[(&str, &str)]) -> Files {
 }
 
 fn with_secret(files: &Files, values: Value) -> Request {
-    let values = ValuesText { name: "Secret/db".into(), text: values.to_string().into(), is_secret: true };
+    let values =
+        ValuesText { name: "Secret/db".into(), text: values.to_string().into(), target_path: None, is_secret: true };
     Request { values_from: vec![values], ..files.request("") }
 }
 

@@ -176,3 +176,22 @@ fn a_file_comes_back_in_its_own_format_whatever_its_name() {
         assert_eq!(secret["data"][name], BASE64.encode(content), "{name}");
     }
 }
+
+#[test]
+fn files_that_were_joined_decrypt_and_an_ssh_key_works() {
+    let files = Files::new(&[("a.yaml", SECRET), ("b.yaml", &config_map("b", "x"))]);
+    let keygen = ksync_testkit::programs::path_of(Program::Sshd).with_file_name("ssh-keygen");
+    let made = std::process::Command::new(keygen)
+        .args(["-q", "-t", "ed25519", "-N", "", "-f", "key"])
+        .current_dir(files.path())
+        .status();
+    assert!(made.unwrap().success());
+    let read = |name: &str| fs::read_to_string(files.path().join(name)).unwrap();
+    let expected = objects(&files.render("").unwrap());
+    files.write("rules", json!({"creation_rules": [{"age": read("key.pub").trim()}]}).to_string());
+    let [first, second] =
+        ["a.yaml", "b.yaml"].map(|name| files.run(Program::Sops, &format!("--config rules --encrypt {name}")));
+    files.write("app/all.yaml", [first, b"---\n".into(), second].concat());
+    let decryption = Some(SecretEntries::new("keys", [("ssh.agekey".to_owned(), read("key").into_bytes())]));
+    assert_eq!(objects(&render(&Request { decryption, ..files.request("app") }).unwrap()), expected);
+}

@@ -50,8 +50,8 @@ fn why_unready(scene: &Scene<'_>, dependency: &Application) -> Option<String> {
         return Some("not looked at yet".to_owned());
     };
     let (own, other) = (&scene.application.spec.source, &dependency.spec.source);
-    let follows_same_ref =
-        own.repository_ref.is_some() && own.repository_ref == other.repository_ref && own.revision == other.revision;
+    let has_commits = own.repository_ref.is_some() && own.chart().is_none_or(|chart| !chart.repository.is_empty());
+    let follows_same_ref = has_commits && own.repository_ref == other.repository_ref && own.revision == other.revision;
     match Condition::find(&status.conditions, Condition::READY) {
         Some(ready) if !ready.is_true() => Some(ready.reason.clone()),
         // Its Ready is about an older commit, and the one that changes us may change it too.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, Source, SyncWindow, Time};
+use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, SourceSet, SyncWindow, Time};
 use ksync_diagnosis::{Subject, Usage, Verdict};
 use ksync_manifest::{GroupKind, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{Changeset, DesiredState, Listing, Owner as Name, Reply, Request};
@@ -129,6 +129,7 @@ pub(crate) fn is_pending(failure: &Failure) -> bool {
     failure.reason == ksync_api::reason::FETCH_PENDING
 }
 
+/// That of a chart repository has no id.
 #[derive(Default)]
 pub struct Commit {
     pub id: String,
@@ -140,8 +141,8 @@ pub struct Commit {
 /// What to render.
 #[derive(Clone, PartialEq)]
 pub struct Inputs {
-    /// Pinned to a commit.
-    pub source: Source,
+    /// The main one is pinned to a commit. Those of a Revision are all pinned.
+    pub sources: SourceSet,
     pub namespace: String,
     pub release: Option<Release>,
     /// The Revision that has these inputs, unless they are what git asks for now.
@@ -165,7 +166,7 @@ pub struct Rendering {
 /// Asks where git says what is at fault.
 pub struct Blame {
     pub revision: String,
-    pub source: Source,
+    pub sources: SourceSet,
     pub namespace: String,
     pub release: Option<Release>,
     pub about: Blamed,

@@ -304,7 +304,7 @@ impl<'a> Summary<'a> {
             return None;
         }
         // A commit that changes nothing here is deployed as soon as it is seen.
-        let source = self.source.desired_as(newest).map_or(&newest.spec.source, |wanted| &wanted.source);
+        let source = self.source.desired_as(newest).map_or(&newest.spec.source, |wanted| &wanted.sources.main);
         source.version().map(str::to_owned)
     }
 }

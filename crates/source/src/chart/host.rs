@@ -37,7 +37,7 @@ impl ChartHost {
     }
 
     /// This host's entry in a Secret made by `kubectl create secret docker-registry`.
-    pub(super) fn docker_entry(&self, secret: &SecretEntries) -> Option<Value> {
+    pub(crate) fn docker_entry(&self, secret: &SecretEntries) -> Option<Value> {
         let config: Value = serde_json::from_str(secret.text(&[".dockerconfigjson"])?).ok()?;
         config["auths"].as_object()?.iter().find(|(server, _)| self.is(server)).map(|(_, entry)| entry.clone())
     }

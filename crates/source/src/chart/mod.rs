@@ -6,27 +6,25 @@ mod oci;
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use ksync_api::{Chart, Failure, reason};
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
-use ureq::Body;
-use ureq::http::Response;
+
 use url::Url;
 
 pub use self::host::ChartHost;
-use crate::http::{self, Client};
-use crate::{AllowedHosts, Result, SecretEntries, disk};
+use self::index::Index;
+use crate::disk::digest_of;
+use crate::{AllowedHosts, Pick, Result, SecretEntries, disk, http};
 
-const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
 const MAX_CACHED: usize = 10_000;
-const SECRET_FIELD: &str = "render.helm.chart.secretRef";
+const SECRET_FIELD: &str =
+    "render.helm.chart.secretRef, or in the secretRef of a Repository of type helm with this address";
 
 #[derive(Clone, Debug)]
 pub struct ChartArchive {
@@ -47,9 +45,7 @@ impl ChartArchive {
     pub fn read(&self) -> Result<Vec<u8>> {
         let content = fs::read(&self.path).ok().filter(|content| digest_of(content) == self.digest);
         self.is_damaged.store(content.is_none(), Ordering::SeqCst);
-        content.ok_or_else(|| {
-            Failure::new(reason::CACHE_DAMAGED, format!("the cached copy of {} is gone or damaged", self.name))
-        })
+        content.ok_or_else(|| disk::damaged(&self.name))
     }
 }
 
@@ -94,8 +90,31 @@ impl Charts {
             .filter(|archive| if check { archive.read().is_ok() } else { !archive.is_damaged.load(Ordering::SeqCst) })
     }
 
-    /// The archive must have the digest that the repository lists. It must also have the digest in `chart` or, if there
-    /// is none, that of an earlier pull.
+    /// The highest version of the chart in `range`.
+    pub fn highest(&self, chart: &Chart, range: &str, secret: &SecretEntries) -> Result<String> {
+        let (repository, wanted) = (address_of(named(chart)?)?, Pick::read_range(range)?);
+        let versions = match repository.scheme() {
+            "oci" => oci::versions(&in_registry(&repository, chart), secret, &self.hosts)?,
+            _ => Index::download(&repository, secret, &self.hosts)?.versions(&chart.name)?,
+        };
+        let highest = wanted.highest(versions.iter().map(String::as_str).filter(|version| is_exact_version(version)));
+        highest.map(str::to_owned).ok_or_else(|| {
+            let (shown, name) = (http::display_url(&repository), &chart.name);
+            let message =
+                format!("{shown} has no version of {name} in the range {range}. Check it with `helm search repo`");
+            Failure::new(reason::CHART_NOT_FOUND, message)
+        })
+    }
+
+    /// Fails unless `url` is a chart repository. A registry has no index to ask for.
+    pub fn check(&self, url: &str, secret: &SecretEntries) -> Result<()> {
+        let repository = address_of(&Chart { repository: url.to_owned(), ..Chart::default() }).map_err(|failure| {
+            Failure::new(reason::INVALID_URL, failure.message.replace("render.helm.chart.repository", "spec.helm.url"))
+        })?;
+        if repository.scheme() == "oci" { Ok(()) } else { Index::download(&repository, secret, &self.hosts)?.check() }
+    }
+
+    /// The archive must have the digest in `chart` or, if there is none, that of an earlier pull.
     pub fn pull(&self, namespace: &str, chart: &Chart, secret: &SecretEntries) -> Result<ChartArchive> {
         let (repository, key) = (repository_of(chart)?, key_of(namespace, chart));
         let slot = self.slot(&key);
@@ -105,30 +124,22 @@ impl Charts {
             disk::mark_used(&self.folder.join(&key));
             return Ok(archive.clone());
         }
-        let client = Client::new(secret, &self.hosts, Instant::now() + DEADLINE)?;
-        let (content, listed) = match repository.scheme() {
-            "oci" => oci::pull(client, &repository, chart, secret)?,
-            _ => index::pull(client, &repository, chart, secret)?,
+        let content = match repository.scheme() {
+            "oci" => oci::pull(&in_registry(&repository, chart), &chart.version, secret, &self.hosts)?,
+            _ => Index::download(&repository, secret, &self.hosts)?.pull(&chart.name, &chart.version)?,
         };
-        let digest = digest_of(&content);
-        for (expected, expected_by) in [
-            (listed.as_ref(), "its repository lists"),
-            (chart.digest.as_ref().or(earlier.as_ref().map(|earlier| &earlier.digest)), "it is pinned to"),
-        ] {
-            if let Some(expected) = expected.filter(|expected| **expected != digest) {
-                let (name, version) = (&chart.name, &chart.version);
-                let advice = "If it was published again on purpose, set render.helm.chart.digest to the new one";
-                let message = format!(
-                    "{name} {version} has the digest {digest}, not the {expected} that {expected_by}. {advice}"
-                );
-                return Err(Failure::new(reason::DIGEST_MISMATCH, message));
-            }
+        let (digest, pinned) =
+            (digest_of(&content), chart.digest.as_ref().or(earlier.as_ref().map(|earlier| &earlier.digest)));
+        if let Some(pinned) = pinned.filter(|pinned| **pinned != digest) {
+            let (name, version) = (&chart.name, &chart.version);
+            let advice = "If it was published again on purpose, set render.helm.chart.digest to the new one";
+            let message =
+                format!("{name} {version} has the digest {digest}, not the {pinned} that it is pinned to. {advice}");
+            return Err(Failure::new(reason::DIGEST_MISMATCH, message));
         }
         let folder = self.folder.join(&key);
         let archive = archive(chart, &folder, digest.trim_start_matches("sha256:"));
-        fs::create_dir_all(&folder)
-            .and_then(|()| fs::write(&archive.path, content))
-            .map_err(|error| disk::unwritable(&error))?;
+        disk::write(&archive.path, &content)?;
         *slot.archive.lock() = Some(archive.clone());
         Ok(archive)
     }
@@ -153,10 +164,6 @@ fn archive(chart: &Chart, folder: &Path, hash: &str) -> ChartArchive {
     ChartArchive { name, digest: format!("sha256:{hash}"), path: folder.join(hash), is_damaged: Arc::default() }
 }
 
-fn digest_of(content: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(content)))
-}
-
 fn is_made_of(text: &str, others: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
@@ -175,49 +182,50 @@ fn invalid(problem: &str) -> Failure {
 /// Checks the spec, and gives the repository's address.
 fn repository_of(chart: &Chart) -> Result<Url> {
     if !is_exact_version(&chart.version) {
-        return Err(invalid(&format!("version {:?} is not one exact version. Write it like 1.2.3", chart.version)));
+        return Err(invalid(&format!(
+            "version {:?} is not one exact version. Write it like 1.2.3, or use versionRange",
+            chart.version
+        )));
     }
+    address_of(named(chart)?)
+}
+
+fn in_registry(repository: &Url, chart: &Chart) -> Url {
+    let mut address = repository.clone();
+    address.set_path(&format!("{}{}", repository.path(), chart.name));
+    address
+}
+
+fn named(chart: &Chart) -> Result<&Chart> {
     if !is_made_of(&chart.name, ".-_/") || chart.name.split('/').any(|part| matches!(part, "" | "." | "..")) {
         return Err(invalid(&format!("name {:?} is not a chart's name", chart.name)));
     }
-    address_of(chart)
+    Ok(chart)
 }
 
-/// With a `/` at its end.
+/// With a `/` at the end of its path. The caller decides whether plain HTTP will do.
 fn address_of(chart: &Chart) -> Result<Url> {
     // An oci address keeps a backslash, which would turn into a slash on the way and lead out of the registry's API.
     if chart.repository.contains('\\') {
         return Err(invalid("repository has a backslash in it. Write / instead"));
     }
-    match Url::parse(&format!("{}/", chart.repository.trim().trim_end_matches('/'))) {
+    match Url::parse(chart.repository.trim()) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {
             Err(invalid("repository has credentials in it. Move them to a Secret, and name that in secretRef"))
         }
-        Ok(url) if url.has_host() && matches!(url.scheme(), "https" | "oci") => Ok(url),
+        Ok(mut url) if url.has_host() && matches!(url.scheme(), "https" | "oci" | "http") => {
+            url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+            Ok(url)
+        }
         _ => Err(invalid("repository must start with https:// or oci://")),
     }
 }
 
-/// The body of an answer to `url`. `missing` is the failure for a 404.
-fn body_of(client: &Client, url: &Url, response: Response<Body>, max_bytes: u64, missing: &str) -> Result<Vec<u8>> {
-    match response.status().as_u16() {
-        200 => {}
-        401 | 403 => return Err(http::denied(url, client.sends_credentials_to(url), SECRET_FIELD)),
-        404 => return Err(Failure::new(reason::CHART_NOT_FOUND, missing)),
-        _ => return Err(http::failed(url, &format!("the server answered {}", response.status()))),
-    }
-    let mut content = Vec::new();
-    let read = response.into_body().into_reader().take(max_bytes + 1).read_to_end(&mut content);
-    read.map_err(|error| http::failed(url, &http::explain(&error.into())))?;
-    if content.len() as u64 > max_bytes {
-        return Err(http::failed(url, &format!("it is larger than {} MiB", max_bytes >> 20)));
-    }
-    Ok(content)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::time::SystemTime;
+    use std::time::{Duration, SystemTime};
+
+    use sha2::{Digest, Sha256};
 
     use super::*;
 

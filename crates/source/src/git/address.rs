@@ -86,6 +86,12 @@ impl GitAddress {
         (self.url.scheme().starts_with("http") && self.user().is_some()).then(|| self.to_string())
     }
 
+    /// Whether a login for one is a login for the other: they have the same scheme, host and port.
+    pub fn is_on_same_server(&self, other: &Self) -> bool {
+        let server = |url: &Url| (url.scheme().to_owned(), url.host_str().map(str::to_lowercase), url.port());
+        server(&self.url) == server(&other.url)
+    }
+
     pub(super) fn user(&self) -> Option<String> {
         Some(decoded(self.url.username())).filter(|user| !user.is_empty())
     }

@@ -10,6 +10,11 @@ use super::Commit;
 use super::objects::Objects;
 use crate::{Result, Tree};
 
+/// The address of the remote `origin` of the checkout at `root`.
+pub fn origin_of(root: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(Repository::open(root).ok()?.find_remote("origin").ok()?.url_bytes()).into_owned())
+}
+
 impl Tree {
     /// The commit that `revision` names in the checkout at `root`, as git would read it: `HEAD~2`, `origin/main`.
     pub fn of_checkout(root: &Path, revision: &str) -> Result<(Commit, Self)> {

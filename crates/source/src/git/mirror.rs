@@ -1,29 +1,32 @@
 //! A copy of one remote.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use git2::{ObjectType, Oid, Repository};
+use git2::{ErrorCode, ObjectType, Oid, Repository};
 use ksync_api::{Failure, reason};
 use parking_lot::Mutex;
 
-use super::download::{self, REMOTE_HEAD};
-use super::objects::{Objects, References, damaged};
+use super::download::{self, Download};
+use super::objects::{Objects, damaged};
+use super::references::{self, References, is_full_id, is_id};
 use super::signature::Signers;
 use super::transport::{self, Limits, Session};
 use super::{GitAddress, History};
-use crate::{AllowedHosts, Result, SecretEntries, Tree, disk, http};
+use crate::pick::Followed;
+use crate::{AllowedHosts, Pick, Result, SecretEntries, Tree, disk, http};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(300), bytes: 2 << 30 };
 /// Each fetch adds a pack and libgit2 never merges them, so above this number the copy is fetched again.
 const MAX_PACKS: usize = 500;
-const SHORTEST_ID: usize = 7;
-const FULL_ID: usize = 40;
+/// Blame follows a line at least this far back.
+const HISTORY_DEPTH: i32 = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Commit {
     pub id: String,
     pub subject: String,
@@ -40,12 +43,14 @@ impl Commit {
     }
 }
 
-/// The branches and tags of a remote, with their history. Reads still work while a fetch runs or hangs.
+/// The branches and tags of a remote that are in use, with their recent history. Reads still work while a fetch runs or hangs.
 pub struct Mirror {
     folder: PathBuf,
     address: GitAddress,
     hosts: AllowedHosts,
     limits: Limits,
+    depth: i32,
+    followed: Followed,
     fetching: Mutex<()>,
     /// Never held across the network.
     copy: Mutex<Option<Arc<Copy>>>,
@@ -55,6 +60,8 @@ pub struct Mirror {
 struct Copy {
     objects: Arc<Objects>,
     references: References,
+    /// The ids that were looked for in all of the remote.
+    searched: Mutex<HashSet<String>>,
 }
 
 impl Mirror {
@@ -63,8 +70,24 @@ impl Mirror {
         transport::register();
         let folder = cache.join(disk::name_for(&[owner, &[address.url.as_str(), &address.path]].concat()));
         let hosts = AllowedHosts::default();
-        let (fetching, copy, rebuilds) = Default::default();
-        Self { folder, address, hosts, limits: LIMITS, fetching, copy, rebuilds }
+        let (followed, fetching, copy, rebuilds) = Default::default();
+        Self { folder, address, hosts, limits: LIMITS, depth: HISTORY_DEPTH, followed, fetching, copy, rebuilds }
+    }
+
+    /// For files that nobody is blamed for.
+    pub fn without_history(self) -> Self {
+        Self { depth: 1, ..self }
+    }
+
+    /// The repository on disk with a session for it.
+    pub(super) fn for_push(&self, secret: &SecretEntries) -> Result<(Repository, Arc<Session>)> {
+        let repository = download::open(&self.folder).map_err(damaged)?;
+        Ok((repository, Session::new(&self.address, secret, &self.hosts, self.limits)?))
+    }
+
+    /// Such as `refs/heads/main`. Empty if the remote has none.
+    pub(super) fn default_branch(&self) -> Result<String> {
+        Ok(self.copy()?.references.default_branch.clone())
     }
 
     pub fn address(&self) -> &GitAddress {
@@ -99,17 +122,17 @@ impl Mirror {
     pub fn fetch_like(&self, seed: Option<&Self>, secret: &SecretEntries) -> Result<bool> {
         let _lock = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
-        if let (Ok(before), Ok(repository)) = (self.copy(), Repository::open_bare(&self.folder))
+        if let (Ok(before), Ok(repository)) = (self.copy(), download::open(&self.folder))
             && !self.is_too_large()
         {
             disk::mark_used(&self.folder);
-            let updated = session.run(|| download::branches_and_tags(&repository, &session))?;
-            drop(repository);
-            match updated.map_err(damaged).and_then(|()| self.open()) {
-                Ok(after) if after.references == before.references => return Ok(false),
+            match self.update(&repository, &session)? {
+                Ok(listed) if listed == before.references && self.folder.join(references::FILE).exists() => {
+                    return Ok(false);
+                }
                 // A handle keeps every pack and folder that it has read, so an old one would grow with each commit.
-                Ok(after) => {
-                    *self.copy.lock() = Some(after);
+                Ok(listed) => {
+                    *self.copy.lock() = Some(listed.write(&self.folder).and_then(|()| self.open())?);
                     return Ok(true);
                 }
                 Err(_) => {}
@@ -136,15 +159,33 @@ impl Mirror {
         self.replace(&Session::new(&self.address, secret, &self.hosts, self.limits)?, None)
     }
 
-    /// Tries to get a commit that is no longer reachable from a branch or tag.
-    pub fn fetch_commit(&self, secret: &SecretEntries, id: &str) -> Result<()> {
-        if id.len() != FULL_ID || !is_id(id) {
-            return Err(self.not_found(id));
-        }
+    /// Gets what [`Self::resolve`] lacks. No branch or tag moves by that, so the next fetch still reports every change.
+    pub fn download(&self, secret: &SecretEntries, pick: &Pick) -> Result<()> {
         let _lock = self.fetching.lock();
         let session = Session::new(&self.address, secret, &self.hosts, self.limits)?;
-        let repository = Repository::open_bare(&self.folder).map_err(damaged)?;
-        session.run(|| download::commit(&repository, &session, id))?.map_err(|_| self.not_found(id))
+        if self.copy().is_err() || download::open(&self.folder).is_err() {
+            self.replace(&session, None)?;
+        }
+        let (copy, repository) = (self.copy()?, download::open(&self.folder).map_err(damaged)?);
+        let download = Download { repository: &repository, session: &session, depth: self.depth };
+        let failed = |error: git2::Error| http::failed(&self.address.url, error.message().trim());
+        let is_pending = || self.commit_id(&copy, pick).is_err_and(|failure| failure.reason == reason::FETCH_PENDING);
+        match pick {
+            _ if !is_pending() => {}
+            Pick::Name(id) if copy.references.meanings(pick)?.is_empty() => {
+                if session.run(|| download.commit(id))?.is_err() {
+                    session.run(|| download.everything())?.map_err(failed)?;
+                }
+                copy.searched.lock().insert(id.clone());
+            }
+            _ => drop(session.run(|| download.references(std::slice::from_ref(pick)))?.map_err(failed)?),
+        }
+        Ok(())
+    }
+
+    /// Equal for as long as the remote lists the same references.
+    pub fn version(&self) -> String {
+        self.copy().map(|copy| disk::name_for(&[&copy.references.text()])).unwrap_or_default()
     }
 
     pub fn delete(&self) {
@@ -153,24 +194,32 @@ impl Mirror {
         let _ = fs::remove_dir_all(&self.folder);
     }
 
-    /// The commit that a branch, a tag or an id names; for `None`, that of the remote's HEAD.
-    pub fn resolve(&self, revision: Option<&str>) -> Result<Commit> {
-        let copy = self.copy()?;
-        let id = self.commit_id(&copy, revision.map(str::trim).filter(|name| !matches!(*name, "" | "HEAD")))?;
+    /// Has each fetch download this too, for as long as someone asks for it.
+    pub fn follow(&self, pick: &Pick) {
+        if !matches!(pick, Pick::Name(id) if is_full_id(id)) {
+            self.followed.note(pick);
+        }
+    }
+
+    /// Fails as `FetchPending` if that needs a [`Self::download`].
+    pub fn resolve(&self, pick: impl Into<Pick>) -> Result<Commit> {
+        let (copy, pick) = (self.copy()?, pick.into());
+        self.follow(&pick);
+        let id = self.commit_id(&copy, &pick)?;
         let repository = copy.objects.repository.lock();
         Ok(Commit::of(&repository.find_commit(id).map_err(damaged)?))
     }
 
     /// The history has its own repository handle, so that a long walk does not block renders.
     pub fn history(&self, commit: &str) -> Result<History> {
-        let id = self.commit_id(&*self.copy()?, Some(commit))?;
-        Ok(History::new(Repository::open_bare(&self.folder).map_err(damaged)?, id))
+        let id = self.commit_id(&*self.copy()?, &Some(commit).into())?;
+        Ok(History::new(download::open(&self.folder).map_err(damaged)?, id))
     }
 
     /// Fails unless one of the public keys in `signers` has signed the commit.
     pub fn verify(&self, commit: &str, signers: &SecretEntries) -> Result<()> {
         let (keys, copy) = (Signers::of(signers)?, self.copy()?);
-        let id = self.commit_id(&copy, Some(commit))?;
+        let id = self.commit_id(&copy, &Some(commit).into())?;
         let extracted = copy.objects.repository.lock().extract_signature(&id, None);
         let verdict = match extracted {
             Ok((signature, signed)) => keys.check(&signature, &signed),
@@ -186,60 +235,65 @@ impl Mirror {
 
     pub fn tree(&self, commit: &str) -> Result<Tree> {
         let copy = self.copy()?;
-        let id = self.commit_id(&copy, Some(commit))?;
+        let id = self.commit_id(&copy, &Some(commit).into())?;
         let root = copy.objects.repository.lock().find_commit(id).map_err(damaged)?.tree_id();
         Ok(Tree::new(copy.objects.clone(), root.to_string()))
     }
 
-    fn commit_id(&self, copy: &Copy, revision: Option<&str>) -> Result<Oid> {
-        let names = match revision {
-            None => vec![REMOTE_HEAD.to_owned()],
-            // A branch that is named like a commit must not be used in its place.
-            Some(id) if id.len() == FULL_ID && is_id(id) => Vec::new(),
-            // Nor must one that is named refs/tags/v1.
-            Some(name) if name.starts_with("refs/") => vec![name.to_owned()],
-            Some(name) => ["refs/heads/", "refs/tags/", "refs/", ""].map(|prefix| format!("{prefix}{name}")).into(),
+    fn commit_id(&self, copy: &Copy, pick: &Pick) -> Result<Oid> {
+        let name = if let Pick::Name(name) = pick { name.as_str() } else { "" };
+        let mut meanings = copy.references.meanings(pick)?;
+        let by_id = is_id(name).then(|| copy.objects.commit_by_prefix(name)).transpose()?.flatten();
+        meanings.extend(by_id.map(|id| (id.to_string(), id)));
+        let pending = || Failure::new(reason::FETCH_PENDING, format!("{pick} of {} is being fetched", self.address));
+        let Some((first, id)) = meanings.first() else {
+            return Err(if is_id(name) && !copy.searched.lock().contains(name) {
+                pending()
+            } else {
+                self.not_found(copy, pick)
+            });
         };
-        let mut meanings = Vec::new();
-        for (name, target) in names.iter().filter_map(|name| Some((name, copy.references.get(name)?))) {
-            let repository = copy.objects.repository.lock();
-            let commit = repository.find_object(*target, None).map_err(damaged)?.peel(ObjectType::Commit);
-            meanings.push((name.clone(), commit.map_err(|_| self.not_found(revision.unwrap_or("HEAD")))?.id()));
-        }
-        if let Some((first, commit)) = meanings.first().cloned() {
-            let revision = revision.unwrap_or_default();
-            let by_id = is_id(revision).then(|| copy.objects.commit_by_prefix(revision)).transpose()?.flatten();
-            meanings.extend(by_id.map(|id| (id.to_string(), id)));
-            let Some((other, _)) = meanings.iter().find(|(_, other)| *other != commit) else { return Ok(commit) };
-            let message =
-                format!("{revision:?} names two different commits in {}. Write {first} or {other}", self.address);
+        if let Some((other, _)) = meanings.iter().find(|(_, other)| other != id) {
+            let message = format!("{name:?} names two different commits in {}. Write {first} or {other}", self.address);
             return Err(Failure::new(reason::AMBIGUOUS_REVISION, message));
         }
-        let Some(revision) = revision else {
-            let advice = match copy.references.is_empty() {
-                true => "has no commits. Push one",
-                false => "has no default branch (HEAD). Set spec.git.revision to a branch, tag or commit",
-            };
-            return Err(Failure::new(reason::REVISION_NOT_FOUND, format!("{} {advice}", self.address)));
-        };
-        match is_id(revision).then(|| copy.objects.commit_by_prefix(revision)).transpose()?.flatten() {
-            Some(id) => Ok(id),
-            None if !self.is_intact(copy) => {
-                Err(damaged(git2::Error::from_str("a branch or tag points to a missing object")))
-            }
-            None => Err(self.not_found(revision)),
+        match copy.objects.repository.lock().find_object(*id, None) {
+            Ok(object) if object.kind() == Some(ObjectType::Commit) => Ok(*id),
+            Ok(_) => Err(self.not_found(copy, pick)),
+            Err(error) if error.code() == ErrorCode::NotFound && self.is_intact() => Err(pending()),
+            Err(error) => Err(damaged(error)),
         }
     }
 
-    fn is_intact(&self, copy: &Copy) -> bool {
-        let Ok(repository) = Repository::open_bare(&self.folder) else { return false };
-        repository.odb().is_ok_and(|database| copy.references.values().all(|id| database.exists(*id)))
+    /// Whether all that was downloaded is still there.
+    fn is_intact(&self) -> bool {
+        let check = |repository: Repository| {
+            let mut kept = repository.references()?;
+            kept.try_for_each(|reference| reference?.peel(ObjectType::Any).map(drop))
+        };
+        download::open(&self.folder).and_then(check).is_ok()
     }
 
-    fn not_found(&self, revision: &str) -> Failure {
-        let message =
-            format!("{} has no branch, tag or commit {revision:?}. Check its spelling, or push it", self.address);
-        Failure::new(reason::REVISION_NOT_FOUND, message)
+    fn not_found(&self, copy: &Copy, pick: &Pick) -> Failure {
+        let problem = match pick {
+            Pick::Default if copy.references.ids.is_empty() => "has no commits. Push one".to_owned(),
+            Pick::Default => {
+                "has no default branch (HEAD). Set spec.git.revision to a branch, tag or commit".to_owned()
+            }
+            Pick::Name(name) => format!("has no branch, tag or commit {name:?}. Check its spelling, or push it"),
+            Pick::Range(range) => format!("has no tag in the range {range}. Push one, or widen spec.git.semver"),
+        };
+        Failure::new(reason::REVISION_NOT_FOUND, format!("{} {problem}", self.address))
+    }
+
+    /// Lists the references, and downloads those in use.
+    fn update(
+        &self,
+        repository: &Repository,
+        session: &Arc<Session>,
+    ) -> Result<std::result::Result<References, git2::Error>> {
+        let download = Download { repository, session, depth: self.depth };
+        session.run(|| download.references(&self.followed.all()))
     }
 
     fn copy(&self) -> Result<Arc<Copy>> {
@@ -252,7 +306,7 @@ impl Mirror {
 
     fn open(&self) -> Result<Arc<Copy>> {
         let objects = Arc::new(Objects::open(&self.folder)?);
-        Ok(Arc::new(Copy { references: objects.references()?, objects }))
+        Ok(Arc::new(Copy { references: References::read(&self.folder)?, objects, searched: Mutex::default() }))
     }
 
     fn is_too_large(&self) -> bool {
@@ -268,9 +322,10 @@ impl Mirror {
         if seed.is_some_and(|seed| seed.link_into(&fresh).is_err()) {
             fresh = self.fresh_folder()?;
         }
-        let fetched = session.run(|| download::branches_and_tags(&download::create(&fresh)?, session));
+        let fetched =
+            download::create(&fresh).map_err(damaged).and_then(|repository| self.update(&repository, session));
         let failed = |error: git2::Error| http::failed(&self.address.url, error.message().trim());
-        if let Err(failure) = fetched.and_then(|fetched| fetched.map_err(failed)) {
+        if let Err(failure) = fetched.and_then(|fetched| fetched.map_err(failed)?.write(&fresh)) {
             let _ = fs::remove_dir_all(&fresh);
             return Err(failure);
         }
@@ -287,7 +342,8 @@ impl Mirror {
     /// The references come first, so that a fetch meanwhile leaves none without its objects.
     fn link_into(&self, folder: &Path) -> std::io::Result<()> {
         let link = |name: &str| disk::link_tree(&self.folder.join(name), &folder.join(name));
-        ["HEAD", "config", "refs", "objects"].into_iter().try_for_each(link)
+        let boundary = self.folder.join("shallow").exists().then_some("shallow");
+        ["HEAD", "config", references::FILE, "refs", "objects"].into_iter().chain(boundary).try_for_each(link)
     }
 
     fn take_over(&self, fresh: &Path) -> Result<()> {
@@ -298,8 +354,4 @@ impl Mirror {
         self.rebuilds.fetch_add(1, Ordering::SeqCst);
         Ok(())
     }
-}
-
-fn is_id(text: &str) -> bool {
-    (SHORTEST_ID..=FULL_ID).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -1,6 +1,6 @@
 //! Reads the objects of a bare repository.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,8 +15,6 @@ use crate::{Entry, EntryKind, Result};
 const MAX_LISTED: usize = 100_000;
 const LINK_MODE: i32 = 0o120000;
 
-pub(super) type References = BTreeMap<String, Oid>;
-
 pub(super) struct Objects {
     pub(super) repository: Mutex<Repository>,
     listings: Mutex<(usize, HashMap<String, Arc<Listing>>)>,
@@ -24,22 +22,11 @@ pub(super) struct Objects {
 
 impl Objects {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        Ok(Self::of(Repository::open_bare(path).map_err(damaged)?))
+        Ok(Self::of(super::download::open(path).map_err(damaged)?))
     }
 
     pub(super) fn of(repository: Repository) -> Self {
         Self { repository: Mutex::new(repository), listings: Mutex::default() }
-    }
-
-    pub(super) fn references(&self) -> Result<References> {
-        let repository = self.repository.lock();
-        let mut references = References::new();
-        for reference in repository.references().map_err(damaged)? {
-            let reference = reference.map_err(damaged)?;
-            let target = reference.resolve().ok().and_then(|direct| direct.target());
-            references.extend(reference.name().ok().map(str::to_owned).zip(target));
-        }
-        Ok(references)
     }
 
     /// The commit whose id starts with `prefix`.

@@ -10,15 +10,13 @@ use ureq::http::Response;
 use ureq::{Body, BodyReader};
 use url::Url;
 
-use super::GitAddress;
 use super::transport::{Stream, stream_failure};
+use super::{GitAddress, github_app};
+use crate::credentials::basic;
 use crate::http::{Client, denied, display_url, failed, without_suffix};
 use crate::{AllowedHosts, Result, SecretEntries};
 
-const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
-const REQUEST: &str = "application/x-git-upload-pack-request";
-const RESULT: &str = "application/x-git-upload-pack-result";
-/// Hosts that take a token as the password take any user name with it, and GitHub's apps need this one.
+/// Most hosts take any user name with a token, and GitHub's Apps need this one.
 const TOKEN_USER: &str = "x-access-token";
 
 #[derive(Clone)]
@@ -27,6 +25,9 @@ pub(super) struct SmartHttp {
     address: Url,
     /// Where the first request was redirected to.
     base: Arc<Mutex<Url>>,
+    /// The digest of the Secret.
+    login: String,
+    lacks_user: bool,
 }
 
 impl SmartHttp {
@@ -36,33 +37,53 @@ impl SmartHttp {
         hosts: &AllowedHosts,
         deadline: Instant,
     ) -> Result<Self> {
-        let header = secret.authorization(address.user().as_deref().unwrap_or(TOKEN_USER))?;
+        let mut url = address.url.clone();
+        let _ = url.set_username("");
+        let client = Client::new(secret, hosts, deadline)?;
+        let header = match github_app::token(&client, &url, secret)? {
+            Some(token) => Some(basic(TOKEN_USER, &token)),
+            None => secret.authorization(address.user().as_deref().unwrap_or(TOKEN_USER))?,
+        };
         if header.is_none() && secret.ssh_key().is_some() {
             return Err(secret.invalid("has an SSH key, but the address is https. Use an ssh address, or a token"));
         }
-        let mut url = address.url.clone();
-        let _ = url.set_username("");
-        let client = Client::new(secret, hosts, deadline)?.authorized(&url, header);
-        Ok(Self { client, base: Arc::new(Mutex::new(url.clone())), address: url })
+        let lacks_user = secret.password().is_some() && secret.username().is_none() && address.user().is_none();
+        let (client, base) = (client.authorized(&url, header), Arc::new(Mutex::new(url.clone())));
+        Ok(Self { client, base, address: url, login: secret.digest(), lacks_user })
     }
 
-    pub(super) fn list_references(&self) -> Result<Stream> {
+    /// `service` is `git-upload-pack` or `git-receive-pack`.
+    pub(super) fn list_references(&self, service: &'static str) -> Result<Stream> {
         let mut url = below(&self.address, "info/refs");
-        url.set_query(Some("service=git-upload-pack"));
+        url.set_query(Some(&format!("service={service}")));
         let (final_url, response) = self.client.get_endpoint(&url, "/info/refs", "*/*")?;
         let moved = without_suffix(&final_url, "/info/refs");
-        let answer = self.body_of(&moved, response, ADVERTISEMENT)?;
+        let answer = self.body_of(&moved, response, &format!("application/x-{service}-advertisement"))?;
         *self.base.lock() = moved;
-        Ok(Box::new(Exchange { http: self.clone(), request: Vec::new(), answer: Some(answer) }))
+        Ok(Box::new(Exchange { http: self.clone(), service, request: Vec::new(), answer: Some(answer) }))
     }
 
-    pub(super) fn upload_pack(&self) -> Stream {
-        Box::new(Exchange { http: self.clone(), request: Vec::new(), answer: None })
+    pub(super) fn exchange(&self, service: &'static str) -> Stream {
+        Box::new(Exchange { http: self.clone(), service, request: Vec::new(), answer: None })
     }
 
-    fn post(&self, request: &[u8]) -> Result<BodyReader<'static>> {
-        let base = self.base.lock().clone();
-        self.body_of(&base, self.client.post(&below(&base, "git-upload-pack"), REQUEST, RESULT, request)?, RESULT)
+    fn post(&self, service: &str, request: &[u8]) -> Result<BodyReader<'static>> {
+        let (base, [sent, wanted]) =
+            (self.base.lock().clone(), ["request", "result"].map(|part| format!("application/x-{service}-{part}")));
+        self.body_of(&base, self.client.post(&below(&base, service), &sent, &wanted, request)?, &wanted)
+    }
+
+    fn denied(&self, is_push: bool) -> Failure {
+        github_app::forget(&self.login);
+        let field = if is_push { "spec.imageUpdate.secretRef" } else { "spec.git.auth" };
+        let mut failure = denied(&display_url(&self.address), self.client.sends_credentials_to(&self.address), field);
+        if is_push {
+            failure.message = failure.message.replace("may read it", "may push to it");
+        }
+        if self.lacks_user {
+            failure.message += ". Some hosts need the entry username with a token: Bitbucket wants x-token-auth";
+        }
+        failure
     }
 
     fn body_of(&self, base: &Url, response: Response<Body>, wanted: &str) -> Result<BodyReader<'static>> {
@@ -77,7 +98,7 @@ impl SmartHttp {
                 let message = format!("{from} redirects to {to}, and credentials do not follow. Use that address");
                 Err(Failure::new(reason::AUTHENTICATION_FAILED, message))
             }
-            401 | 403 => Err(denied(&self.address, has_credentials, "spec.git.auth")),
+            401 | 403 => Err(self.denied(wanted.contains("receive"))),
             404 => Err(failed(&self.address, "there is no such repository. Check the address and the credentials")),
             _ => Err(failed(&self.address, &format!("the server answered {}", response.status()))),
         }
@@ -93,6 +114,7 @@ fn below(base: &Url, path: &str) -> Url {
 /// Collects what is written, and sends it at the first read.
 struct Exchange {
     http: SmartHttp,
+    service: &'static str,
     request: Vec<u8>,
     answer: Option<BodyReader<'static>>,
 }
@@ -101,7 +123,7 @@ impl Read for Exchange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let answer = match &mut self.answer {
             Some(answer) => answer,
-            None => self.answer.insert(self.http.post(&self.request).map_err(stream_failure)?),
+            None => self.answer.insert(self.http.post(self.service, &self.request).map_err(stream_failure)?),
         };
         answer.read(buffer)
     }

@@ -15,14 +15,15 @@ use crate::{AllowedHosts, Result, SecretEntries};
 const GIT_PORT: u16 = 9418;
 const MAX_PROXY_RESPONSE_BYTES: usize = 16 << 10;
 
-pub(super) fn upload_pack(
+pub(super) fn start(
+    program: &str,
     address: &GitAddress,
     secret: &SecretEntries,
     hosts: &AllowedHosts,
     idle_timeout: Duration,
 ) -> Result<Stream> {
     let mut stream = connect(address, address.url.port().unwrap_or(GIT_PORT), secret, hosts, idle_timeout)?;
-    let request = format!("git-upload-pack {}\0host={}\0", address.path, address.host());
+    let request = format!("{program} {}\0host={}\0", address.path, address.host());
     write!(stream, "{:04x}{request}", request.len() + 4).map_err(|error| failed(&address.url, &error.to_string()))?;
     Ok(Box::new(stream))
 }

@@ -17,7 +17,8 @@ const SSH_PORT: u16 = 22;
 /// libssh2's codes for a server that rejects the key.
 const KEY_REFUSED: [i32; 1] = [-18];
 
-pub(super) fn upload_pack(
+pub(super) fn start(
+    program: &str,
     address: &GitAddress,
     secret: &SecretEntries,
     hosts: &AllowedHosts,
@@ -63,8 +64,8 @@ pub(super) fn upload_pack(
     })?;
     let mut channel = session.channel_session().map_err(ssh_failed)?;
     // git-shell accepts only single quotes around the path, which a general shell quoter does not guarantee.
-    channel.exec(&format!("git-upload-pack '{}'", address.path.replace('\'', r"'\''"))).map_err(ssh_failed)?;
-    Ok(Box::new(UploadPack { channel, address: address.clone(), has_output: false }))
+    channel.exec(&format!("{program} '{}'", address.path.replace('\'', r"'\''"))).map_err(ssh_failed)?;
+    Ok(Box::new(Program { channel, address: address.clone(), has_output: false }))
 }
 
 /// The keys that a known_hosts file has for a host, each with its type.
@@ -81,13 +82,13 @@ fn known_keys<'a>(session: &Session, file: &'a str, host: &str, port: u16) -> Ve
     lines.iter().filter_map(of_host).collect()
 }
 
-struct UploadPack {
+struct Program {
     channel: Channel,
     address: GitAddress,
     has_output: bool,
 }
 
-impl Read for UploadPack {
+impl Read for Program {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.channel.read(buffer)?;
         if count == 0 && !self.has_output {
@@ -99,7 +100,7 @@ impl Read for UploadPack {
     }
 }
 
-impl Write for UploadPack {
+impl Write for Program {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.channel.write(bytes)
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
-use ksync_api::{Failure, reason};
+use ksync_api::Failure;
 use parking_lot::Mutex;
 
 use super::smart_http::SmartHttp;
@@ -27,7 +27,7 @@ pub(super) struct Limits {
 
 pub(super) type Stream = Box<dyn SmartSubtransportStream>;
 
-/// One fetch.
+/// One fetch or push.
 pub(super) struct Session {
     address: GitAddress,
     secret: SecretEntries,
@@ -70,11 +70,7 @@ impl Session {
     ) -> Result<Arc<Self>> {
         let deadline = Instant::now() + limits.time;
         let scheme = address.url.scheme();
-        let has_credentials = secret.authorization("")?.is_some() || secret.ssh_key().is_some();
-        if matches!(scheme, "http" | "git") && has_credentials {
-            let message = format!("{scheme}:// would send the credentials unencrypted. Use an https or ssh address");
-            return Err(Failure::new(reason::INVALID_URL, message));
-        }
+        http::refuse_unencrypted(&address.url, secret)?;
         Ok(Arc::new(Self {
             http: scheme.starts_with("http").then(|| SmartHttp::new(address, secret, hosts, deadline)).transpose()?,
             address: address.clone(),
@@ -104,13 +100,17 @@ impl Session {
 
     fn open(&self, service: Service) -> Result<Stream> {
         let idle_timeout = self.limits.time.min(http::IDLE_TIMEOUT);
+        let is_push = matches!(service, Service::ReceivePackLs | Service::ReceivePack);
+        let program = if is_push { "git-receive-pack" } else { "git-upload-pack" };
         match &self.http {
-            Some(http) if service == Service::UploadPackLs => http.list_references(),
-            Some(http) => Ok(http.upload_pack()),
-            None if self.address.url.scheme() == "ssh" => {
-                ssh::upload_pack(&self.address, &self.secret, &self.hosts, idle_timeout)
+            Some(http) if matches!(service, Service::UploadPackLs | Service::ReceivePackLs) => {
+                http.list_references(program)
             }
-            None => socket::upload_pack(&self.address, &self.secret, &self.hosts, idle_timeout),
+            Some(http) => Ok(http.exchange(program)),
+            None if self.address.url.scheme() == "ssh" => {
+                ssh::start(program, &self.address, &self.secret, &self.hosts, idle_timeout)
+            }
+            None => socket::start(program, &self.address, &self.secret, &self.hosts, idle_timeout),
         }
     }
 

@@ -94,7 +94,8 @@ fn an_archive_that_changes_under_its_version_is_refused() {
     let pinned = Chart { digest: Some(charts.pull("team", &chart, &trusting(&[])).unwrap().digest), ..chart.clone() };
 
     shelf.package("second");
-    assert_fails(pull(&chart, &trusting(&[])), reason::DIGEST_MISMATCH, "its repository lists");
+    // Like Helm, ksync ignores the digest in the index, which well-known repositories have wrong.
+    assert_eq!(pull(&chart, &trusting(&[])).unwrap(), fs::read(shelf.archive()).unwrap());
     shelf.helm(&["repo", "index", "."]);
     assert_fails(pull(&pinned, &trusting(&[])), reason::DIGEST_MISMATCH, "pinned to");
     fs::remove_dir_all(cache.path()).unwrap();
@@ -115,7 +116,7 @@ fn ranges_and_unknown_names_are_refused_with_the_cause() {
     }
     assert_fails(pull(&Chart { name: "wbe".into(), ..good }, &trusting(&[])), reason::CHART_NOT_FOUND, "no chart wbe");
     assert_fails(pull(&chart(server.url()), &trusting(&[])), reason::CHART_NOT_FOUND, "no index.yaml");
-    assert_fails(pull(&chart(server.url().replace("https", "http")), &login()), reason::INVALID_SPEC, "https://");
+    assert_fails(pull(&chart(server.url().replace("https", "http")), &login()), reason::INVALID_URL, "unencrypted");
 }
 
 #[test]
@@ -151,11 +152,20 @@ fn a_registry_is_entered_with_a_password_or_a_token() {
 }
 
 #[test]
-fn a_chart_that_moved_to_a_registry_names_the_new_repository() {
-    let index = format!("entries: {{web: [{{version: {VERSION}, urls: ['oci://registry.example/team/web:1']}}]}}");
-    let server = WebServer::https(move |_| Reply::ok(index.clone()));
-    let message = assert_fails(pull(&chart(server.url()), &trusting(&[])), reason::CHART_NOT_FOUND, "has moved");
-    assert!(message.ends_with(" oci://registry.example/team"), "{message}");
+fn an_index_may_lead_to_a_registry_and_its_address_may_have_a_query() {
+    let (shelf, registry) = (Shelf::new(), Registry::start());
+    registry.push(&shelf.archive(), "team");
+    let backend = registry.url();
+    let front = WebServer::https(move |request| request.forward_to(&backend));
+    let index = format!(
+        "entries: {{web: [{{version: {VERSION}, urls: ['{}/team/web:{VERSION}']}}]}}",
+        front.url().replace("https", "oci")
+    );
+    let server = WebServer::https(move |request| {
+        if request.target == "/index.yaml?sig=1" { Reply::ok(index.clone()) } else { Reply::status(403) }
+    });
+    assert_eq!(pull(&chart(format!("{}?sig=1", server.url())), &login()).unwrap(), fs::read(shelf.archive()).unwrap());
+    assert!(front.requests().iter().all(|request| request.header("authorization").is_none()));
 }
 
 #[test]

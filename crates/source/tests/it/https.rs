@@ -115,3 +115,46 @@ fn a_certificate_for_another_name_is_explained_with_the_repositorys_address() {
     let expected = format!("cannot fetch {address}: its certificate is not valid for its name");
     assert_fails(fetch_head(&address, &trusting(&[])), reason::FETCH_FAILED, &expected);
 }
+
+/// GitHub cannot run here, so a stand-in checks the App's signature with OpenSSL and gives the token.
+#[test]
+fn a_github_app_exchanges_its_key_for_a_token_once() {
+    let ((git, commit), folder) = (repository(), tempfile::tempdir().unwrap());
+    let (backend, path) = (git.url(), folder.path().to_owned());
+    let openssl = move |args: &str| {
+        std::process::Command::new("openssl")
+            .args(args.split(' '))
+            .current_dir(&path)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
+    assert!(openssl("genrsa -traditional -out key.pem 2048"));
+    let (key, path) = (std::fs::read_to_string(folder.path().join("key.pem")).unwrap(), folder.path().to_owned());
+    let server = WebServer::https(move |request| {
+        let login = request.header("authorization").unwrap_or_default();
+        if request.target != "/api/v3/app/installations/7/access_tokens" {
+            return if login == basic("x-access-token:t0ken") {
+                request.forward_to(&backend)
+            } else {
+                Reply::status(401)
+            };
+        }
+        let (message, signature) = login.trim_start_matches("Bearer ").rsplit_once('.').unwrap();
+        let decode = |text: &str| base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(text).unwrap();
+        std::fs::write(path.join("message"), message).unwrap();
+        std::fs::write(path.join("signature"), decode(signature)).unwrap();
+        let is_app = String::from_utf8(decode(message.split_once('.').unwrap().1)).unwrap().contains(r#""iss":"42""#);
+        match is_app && openssl("dgst -sha256 -prverify key.pem -signature signature message") {
+            true => Reply::ok(r#"{"token": "t0ken"}"#),
+            false => Reply::status(401),
+        }
+    });
+    let app = |id| trusting(&[("githubAppID", id), ("githubAppInstallationID", "7\n"), ("githubAppPrivateKey", &key)]);
+    for _ in 0..2 {
+        assert_eq!(fetch_head(&url(&server), &app("42")).unwrap(), commit);
+    }
+    assert_eq!(server.requests().iter().filter(|request| request.target.ends_with("access_tokens")).count(), 1);
+    assert_fails(fetch_head(&url(&server), &app("43")), reason::AUTHENTICATION_FAILED, "githubAppID");
+}

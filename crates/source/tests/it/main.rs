@@ -6,6 +6,7 @@ mod history;
 mod hosts;
 mod https;
 mod mirror;
+mod registries;
 mod signatures;
 mod ssh;
 mod trees;
@@ -26,7 +27,14 @@ fn anonymous() -> SecretEntries {
 /// A mirror, and its cache folder.
 fn mirror(url: &str) -> (Mirror, TempDir) {
     let cache = tempfile::tempdir().unwrap();
-    (Mirror::new(cache.path(), &["team"], GitAddress::parse(url).unwrap()), cache)
+    (mirror_in(cache.path(), url), cache)
+}
+
+/// It follows the remote's default branch.
+fn mirror_in(cache: &std::path::Path, url: &str) -> Mirror {
+    let mirror = Mirror::new(cache, &["team"], GitAddress::parse(url).unwrap());
+    mirror.follow(&None.into());
+    mirror
 }
 
 /// A repository with the file `a`, and its one commit.
@@ -48,4 +56,10 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T, Failure>, reason: &str, wo
     let failure = result.unwrap_err();
     assert!(failure.reason == reason && failure.message.contains(words), "{failure}");
     failure.message
+}
+
+/// Downloads what the name stands for if that is needed, as the controller does.
+fn named(mirror: &Mirror, name: &str) -> Result<ksync_source::Commit, Failure> {
+    mirror.download(&anonymous(), &Some(name).into())?;
+    mirror.resolve(Some(name))
 }

@@ -8,11 +8,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use ksync_api::reason;
-use ksync_source::{GitAddress, Mirror, trim_cache};
+use ksync_source::{Author, Change, GitAddress, Mirror, trim_cache};
 use ksync_testkit::GitRepo;
 use ksync_testkit::servers::{Listener, Reply, WebServer};
 
-use crate::{anonymous, assert_fails, fetch_head, mirror, repository};
+use crate::{anonymous, assert_fails, fetch_head, mirror, mirror_in, named, repository};
 
 fn read(mirror: &Mirror, commit: &str) -> ksync_source::Result<Vec<u8>> {
     let tree = mirror.tree(commit)?;
@@ -35,12 +35,12 @@ fn branches_tags_and_ids_name_their_commits() {
     mirror.fetch(&anonymous()).unwrap();
 
     for name in ["light", "v1", "refs/tags/v1", "team/old", &first, &first[..8]] {
-        assert_eq!(mirror.resolve(Some(name)).unwrap().id, first, "{name}");
+        assert_eq!(named(&mirror, name).unwrap().id, first, "{name}");
     }
     let head = mirror.resolve(None).unwrap();
     assert_eq!((head.id, &*head.subject), (second, "Second"));
     for name in ["mian", "main~1", "deadbeef", "a\0b"] {
-        assert_fails(mirror.resolve(Some(name)), reason::REVISION_NOT_FOUND, "has no branch, tag or commit");
+        assert_fails(named(&mirror, name), reason::REVISION_NOT_FOUND, "has no branch, tag or commit");
     }
 }
 
@@ -69,7 +69,7 @@ fn force_pushes_moved_tags_and_deleted_branches_are_followed() {
     git.git(["branch", "topic/new"]);
     mirror.fetch(&anonymous()).unwrap();
     for name in ["main", "v1", "topic/new"] {
-        assert_eq!(mirror.resolve(Some(name)).unwrap().subject, "Rewritten");
+        assert_eq!(named(&mirror, name).unwrap().subject, "Rewritten");
     }
     assert_fails(mirror.resolve(Some("topic")), reason::REVISION_NOT_FOUND, "\"topic\"");
     assert_eq!(read(&mirror, &first).unwrap(), b"1", "what is deployed stays readable");
@@ -82,8 +82,8 @@ fn a_commit_that_no_branch_leads_to_is_asked_for_by_its_id() {
     git.git(["commit", "--amend", "--message", "Rewritten"]);
     let (mirror, _cache) = mirror(&git.url());
     mirror.fetch(&anonymous()).unwrap();
-    assert_fails(read(&mirror, &first), reason::REVISION_NOT_FOUND, &first);
-    mirror.fetch_commit(&anonymous(), &first).unwrap();
+    assert_fails(read(&mirror, &first), reason::FETCH_PENDING, &first);
+    named(&mirror, &first).unwrap();
     assert_eq!(read(&mirror, &first).unwrap(), b"1");
 }
 
@@ -118,7 +118,7 @@ fn while_the_remote_is_down_the_copy_is_read_even_after_a_restart() {
     let (mirror, cache) = mirror(&url);
     mirror.fetch(&anonymous()).unwrap();
     drop(git);
-    let restarted = Mirror::new(cache.path(), &["team"], GitAddress::parse(&url).unwrap());
+    let restarted = mirror_in(cache.path(), &url);
     let message = assert_fails(restarted.fetch(&anonymous()), reason::FETCH_FAILED, &url);
     assert_eq!(restarted.fetch(&anonymous()).unwrap_err().message, message);
     assert_eq!(restarted.resolve(None).unwrap().id, commit);
@@ -145,7 +145,7 @@ fn a_wiped_or_damaged_cache_heals() {
     let damages: [&dyn Fn(&Path); 6] = [
         &|copy| fs::remove_dir_all(copy.parent().unwrap()).unwrap(),
         &|copy| fs::remove_dir_all(copy.join("objects/pack")).unwrap(),
-        &|copy| fs::write(copy.join("refs/heads/main"), "nonsense").unwrap(),
+        &|copy| fs::write(copy.join("packed-refs"), "nonsense").unwrap(),
         &|copy| fs::write(copy.join("config"), "[[[").unwrap(),
         &overwrite("pack"),
         &overwrite("idx"),
@@ -156,7 +156,7 @@ fn a_wiped_or_damaged_cache_heals() {
         first.fetch(&anonymous()).unwrap();
         drop(first);
         damage(&only_entry(cache.path()));
-        let mirror = Mirror::new(cache.path(), &["team"], GitAddress::parse(&git.url()).unwrap());
+        let mirror = mirror_in(cache.path(), &git.url());
         mirror.fetch(&anonymous()).unwrap_or_else(|failure| panic!("damage {index}: {failure}"));
         let (rebuilds, look) = (mirror.rebuilds(), || Ok((mirror.resolve(None)?.id, read(&mirror, &commit)?)));
         let healed = look().or_else(|failure: ksync_api::Failure| {
@@ -227,4 +227,49 @@ fn a_full_cache_drops_what_was_used_least_recently() {
     }
     trim_cache(&[cache.path().to_owned()], 2500);
     assert_eq!(["new", "middle", "old"].map(|name| cache.path().join(name).exists()), [true, true, false]);
+}
+
+#[test]
+fn only_what_is_in_use_is_downloaded_with_a_bounded_history() {
+    let (git, first) = repository();
+    let commit = |index| format!("commit refs/heads/main\ncommitter A <a@example.com> {index} +0000\ndata 1\nx\n");
+    let stream = format!("{}from {first}\n{}", commit(0), (1..1200).map(commit).collect::<String>());
+    fs::write(git.path().join(".git/stream"), stream).unwrap();
+    let mut import = Command::new("git");
+    import
+        .args(["fast-import", "--quiet"])
+        .current_dir(git.path())
+        .stdin(fs::File::open(git.path().join(".git/stream")).unwrap());
+    assert!(import.status().unwrap().success());
+    git.git(["switch", "--create", "topic"]);
+    let topic = git.write("a", "2").commit("Elsewhere");
+    git.git(["switch", "main"]);
+    let (mirror, _cache) = mirror(&git.url());
+    mirror.fetch(&anonymous()).unwrap();
+    assert_eq!(read(&mirror, &mirror.resolve(None).unwrap().id).unwrap(), b"1");
+    assert_fails(read(&mirror, &topic), reason::FETCH_PENDING, &topic);
+    assert_eq!(read(&mirror, &named(&mirror, "topic").unwrap().id).unwrap(), b"2");
+    let (rebuilds, newest) = (mirror.rebuilds(), git.write("a", "3").commit("Go on"));
+    mirror.fetch(&anonymous()).unwrap();
+    assert_eq!((read(&mirror, &newest).unwrap(), mirror.rebuilds()), (b"3".to_vec(), rebuilds));
+    assert_fails(read(&mirror, &first), reason::FETCH_PENDING, &first);
+    assert_eq!(read(&mirror, &named(&mirror, &first).unwrap().id).unwrap(), b"1");
+}
+
+#[test]
+fn a_commit_is_pushed_from_a_copy_without_history_and_a_refusal_is_named() {
+    let (git, _) = repository();
+    git.write("b", "1").commit("Add b");
+    let (mirror, _cache) = mirror(&git.url());
+    let (mirror, author) = (mirror.without_history(), Author { name: "A".into(), email: "a@example.com".into() });
+    let push = |content: &str| {
+        let change = |_: &_| Ok(Change { files: [("a".to_owned(), content.into())].into(), message: "Change".into() });
+        mirror.commit_to(None, &author, &anonymous(), change)
+    };
+    for content in ["2", "3"] {
+        assert_eq!(push(content).unwrap().unwrap(), git.git(["rev-parse", "main"]).trim());
+        assert_eq!(fs::read_to_string(git.path().join("a")).unwrap(), content);
+    }
+    git.git(["config", "receive.denyCurrentBranch", "refuse"]);
+    assert_fails(push("4"), reason::PUSH_FAILED, "refuses the commit");
 }

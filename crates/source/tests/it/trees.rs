@@ -26,7 +26,8 @@ fn nothing_leads_out_of_the_repository_and_nothing_is_silently_empty() {
     git.git(["add", "--all"]);
     git.git(["update-index", "--add", "--cacheinfo", &format!("160000,{commit},module")]);
     git.git(["commit", "--message", "Add oddities"]);
-    git.write("module/.git", "gitdir: elsewhere");
+    std::fs::create_dir_all(git.path().join("module")).unwrap();
+    git.write(".gitmodules", "[submodule \"module\"]\npath = module\nurl = ../module\n");
     let (mirror, _cache) = mirror(&git.url());
     mirror.fetch(&anonymous()).unwrap();
 

@@ -35,6 +35,10 @@ impl GitRepo {
         let folder = tempfile::Builder::new().prefix("ksync-git-").tempdir()?;
         let work_tree = folder.path().join(NAME);
         stdout_of(git_in(folder.path()).args(["init", "--template=", "--initial-branch=main", NAME]))?;
+        // A push moves the branch and the work tree with it.
+        for setting in [["http.receivepack", "true"], ["receive.denyCurrentBranch", "updateInstead"]] {
+            stdout_of(git_in(&work_tree).arg("config").args(setting))?;
+        }
         Ok(Self { server: Server::start(folder.path())?, work_tree, _folder: folder })
     }
 

@@ -25,8 +25,9 @@ pub fn layer(ksync: &Path) -> Result<Vec<u8>> {
     let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let mut tar = Tar::default();
     let mut libraries = BTreeSet::new();
-    let (helm, kustomize) = (provide(Program::Helm)?, provide(Program::Kustomize)?);
-    for (name, path) in [("ksync", ksync), ("helm", &helm), ("kustomize", &kustomize)] {
+    let (helm, kustomize, jsonnet) =
+        (provide(Program::Helm)?, provide(Program::Kustomize)?, provide(Program::Jsonnet)?);
+    for (name, path) in [("ksync", ksync), ("helm", &helm), ("kustomize", &kustomize), ("jsonnet", &jsonnet)] {
         let program = read(path)?;
         ensure!(program.starts_with(b"\x7fELF"), "{} is a script; set KSYNC_PINNED_PROGRAMS=1", path.display());
         tar.file(&format!("usr/local/bin/{name}"), 0o755, &program)?;

@@ -5,6 +5,7 @@
 pub enum Program {
     Helm,
     Kustomize,
+    Jsonnet,
     Kubectl,
     Etcd,
     ApiServer,
@@ -22,6 +23,9 @@ pub enum Program {
     Sshd,
     Sops,
     AgeKeygen,
+    Flux,
+    Cosign,
+    Vault,
     /// An OCI registry.
     Registry,
     Prometheus,
@@ -70,10 +74,11 @@ pub(super) struct Entry {
 
 impl Program {
     /// What rendering needs.
-    pub const RENDER: &[Self] = &[Self::Helm, Self::Kustomize, Self::Kubectl];
+    pub const RENDER: &[Self] = &[Self::Helm, Self::Kustomize, Self::Jsonnet, Self::Kubectl];
 
     /// What the tests of remote and encrypted sources need.
-    pub const SOURCES: &[Self] = &[Self::Sshd, Self::Sops, Self::AgeKeygen, Self::Registry];
+    pub const SOURCES: &[Self] =
+        &[Self::Sshd, Self::Sops, Self::AgeKeygen, Self::Registry, Self::Flux, Self::Cosign, Self::Vault];
 
     /// What the local cluster needs.
     pub const CLUSTER: &[Self] = &[
@@ -94,13 +99,14 @@ impl Program {
         self.entry().name
     }
 
-    /// The image needs these two on every platform.
+    /// The image needs these on every platform.
     pub(super) fn go_package(self) -> Option<GoPackage> {
         let (path, version, version_variable) = match self {
             Self::Helm => ("helm.sh/helm/v4/cmd/helm", "v4.2.0", "helm.sh/helm/v4/internal/version.version"),
             Self::Kustomize => {
                 ("sigs.k8s.io/kustomize/kustomize/v5", "v5.8.1", "sigs.k8s.io/kustomize/api/provenance.version")
             }
+            Self::Jsonnet => ("github.com/google/go-jsonnet/cmd/jsonnet", "v0.18.0", "main.version"),
             _ => return None,
         };
         Some(GoPackage { path, version, version_variable })
@@ -114,6 +120,10 @@ impl Program {
         match self {
             Self::Helm => entry("helm", HELM, &["version"], &["v4.2."]),
             Self::Kustomize => entry("kustomize", KUSTOMIZE, &["version"], &["5.8."]),
+            Self::Jsonnet => entry("jsonnet", JSONNET, FLAG, &["v0.18.", "v0.19.", "v0.2"]),
+            Self::Flux => entry("flux", FLUX, FLAG, &["version 2.8."]),
+            Self::Cosign => entry("cosign", COSIGN, &["version"], &["v3.0."]),
+            Self::Vault => entry("vault", VAULT, &["version"], &["Vault v"]),
             Self::Kubectl => entry("kubectl", KUBERNETES_CLIENT, &["version", "--client"], KUBERNETES),
             Self::Etcd => entry("etcd", ETCD, FLAG, &["Version: 3.4.", "Version: 3.5.", "Version: 3.6."]),
             Self::ApiServer => entry("kube-apiserver", KUBERNETES_SERVER, FLAG, KUBERNETES),
@@ -232,6 +242,18 @@ const AGE: Source = Source::Conda(&[CondaPackage {
     file: "age-1.3.1-hfc2019e_1.conda",
     sha256: "08a4c0253f8a5059fb501092eaf370378d881a885134876d7324774fa5cfbbec",
 }]);
+const FLUX: Source = Source::Conda(&[CondaPackage {
+    file: "flux-2.8.8-hfc2019e_0.conda",
+    sha256: "12cb961cfdf5d6b0db0c5472780fcb8c97df02be05c31da5e52c8fc766b88e5b",
+}]);
+const COSIGN: Source = Source::Conda(&[CondaPackage {
+    file: "cosign-3.0.4-ha1ccbab_0.conda",
+    sha256: "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+}]);
+const VAULT: Source = Source::Conda(&[CondaPackage {
+    file: "vault-2.0.1-hfc2019e_0.conda",
+    sha256: "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+}]);
 const SHELLCHECK: Source = Source::Conda(&[CondaPackage {
     file: "shellcheck-0.11.0-ha770c72_1.conda",
     sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
@@ -244,6 +266,11 @@ const CONTAINERD: Source = Source::Debian(DebianPackage {
     name: "containerd",
     version: "1.6.20~ds1-1+deb12u3",
     sha256: "8669d264eeb0fcdb4a0b1ba436ab88ec5dafde4a66e1278ec279d830db4c2216",
+});
+const JSONNET: Source = Source::Debian(DebianPackage {
+    name: "jsonnet",
+    version: "0.18.0+ds-3+b2",
+    sha256: "b57a4b0cb578216669da7052a72e04ac60689d28361d75fb30ea9879639b7c20",
 });
 const BUSYBOX: Source = Source::Debian(DebianPackage {
     name: "busybox-static",

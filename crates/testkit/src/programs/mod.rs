@@ -139,9 +139,9 @@ mod tests {
 
     #[test]
     fn the_images_of_all_platforms_have_the_same_renderers() {
-        for program in [Program::Helm, Program::Kustomize] {
+        for program in [Program::Helm, Program::Kustomize, Program::Jsonnet] {
             let version = program.go_package().unwrap().version.trim_start_matches('v');
-            assert!(program.entry().source.id().contains(&format!("-{version}-")), "{program:?}");
+            assert!(program.entry().source.id().contains(&format!("-{version}")), "{program:?}");
         }
     }
 

@@ -48,6 +48,22 @@ impl Registry {
         format!("http://{}", self.address)
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Uploads a folder with `flux push artifact`, as `name`, which has a tag.
+    #[track_caller]
+    pub fn push_artifact(&self, folder: &Path, name: &str) {
+        let mut flux = Command::new(path_of(Program::Flux));
+        flux.env_clear().env("HOME", self.folder.path()).args([
+            "push",
+            "artifact",
+            &format!("oci://{}/{name}", self.address),
+        ]);
+        must(stdout_of(flux.args(["--source=test", "--revision=test", "--insecure-registry", "--path"]).arg(folder)));
+    }
+
     /// Uploads a packaged chart with `helm push`, below `path`.
     #[track_caller]
     pub fn push(&self, archive: &Path, path: &str) {

@@ -168,7 +168,7 @@ async fn change_of_repository(app: &App, object: Object) -> Result<RepositorySte
     let is_shared = async || {
         let applications = app.applications().list(&Selector::default()).await?;
         Ok::<_, Error>(applications.iter().any(|other| {
-            let uses_it = other.spec.source.repository_ref.as_ref().is_some_and(|used| used.name == object.name());
+            let uses_it = other.spec.repositories().contains(object.name());
             uses_it && other.metadata.name.as_ref() != Some(&app.name)
         }))
     };

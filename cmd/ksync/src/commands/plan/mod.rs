@@ -15,7 +15,7 @@ pub(super) use stored::{recorded_text, titled};
 use crate::application::poll;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::local::{AgeKeys, RenderFlags};
+use crate::local::{RenderFlags, ToolFlags};
 use crate::output::markdown::Comment;
 use crate::output::plan::Detail;
 use crate::output::{self, Format, Text};
@@ -56,7 +56,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     detail: Detail,
     #[command(flatten)]
-    keys: AgeKeys,
+    tools: ToolFlags,
     #[command(flatten, next_help_heading = "Settings for --local without APP")]
     flags: RenderFlags,
     /// What to do about fields that another manager has set [default: adopt]

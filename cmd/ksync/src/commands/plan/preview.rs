@@ -115,8 +115,13 @@ impl Job {
             output::say(format_args!("note: {} stands in for {folder}, the folder of {name}", path.display()));
         }
         // The variable that names the file may be set for other uses.
-        let age_keys = if application.spec.decryption.is_some() { args.keys.read()? } else { None };
-        Ok(Self { cluster: app.cluster, application, local: Local { root, age_keys, ..Local::default() }, stand_in })
+        let age_keys = if application.spec.decryption.is_some() { args.tools.age_keys()? } else { None };
+        Ok(Self {
+            cluster: app.cluster,
+            application,
+            local: Local { root, age_keys, programs: args.tools.programs.read()?, ..Local::default() },
+            stand_in,
+        })
     }
 
     async fn for_folder(args: &Args, globals: &Globals) -> Result<Self> {
@@ -128,7 +133,8 @@ impl Job {
             Some(files) => render.helm.get_or_insert_default().values_files = files,
             None => values = args.flags.values()?,
         }
-        let local = Local { root: Some(root), values, age_keys: args.keys.read()? };
+        let local =
+            Local { root: Some(root), values, age_keys: args.tools.age_keys()?, programs: args.tools.programs.read()? };
         let cluster = globals.connect().await?;
         let sync = SyncPolicy {
             conflict_policy: args.conflict_policy.unwrap_or(ConflictPolicy::Adopt),

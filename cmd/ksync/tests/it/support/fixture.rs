@@ -81,7 +81,7 @@ impl<'a> Fixture<'a> {
 
     /// Kills the controller, if it runs, and starts it with these flags and the same cache.
     pub(crate) fn restart_controller(&self, flags: &str) {
-        self.restart_controller_with_path(flags, &search_path(&[Program::Helm, Program::Kustomize]).unwrap());
+        self.restart_controller_with_path(flags, &search_path(Program::RENDER).unwrap());
     }
 
     pub(crate) fn restart_controller_with_path(&self, flags: &str, path: &OsStr) {
@@ -248,7 +248,7 @@ impl<'a> Fixture<'a> {
     pub(crate) fn command_as(&self, user: &str, args: &str) -> std::process::Command {
         let mut command = ksync_command(&format!("-n {} {args}", self.ns));
         command.env("KUBECONFIG", self.cluster.kubeconfig_for(user));
-        command.env("PATH", search_path(&[Program::Helm, Program::Kustomize]).unwrap());
+        command.env("PATH", search_path(Program::RENDER).unwrap());
         command
     }
 
@@ -258,7 +258,7 @@ impl<'a> Fixture<'a> {
     }
 
     #[track_caller]
-    fn create_own(&self, kind: &str, plural: &str, name: &str, spec: Value) {
+    pub(crate) fn create_own(&self, kind: &str, plural: &str, name: &str, spec: Value) {
         let metadata = json!({"name": name, "labels": {keys::SHARD: self.ns.name()}});
         let object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
         let path = format!("/apis/{API_VERSION}/namespaces/{}/{plural}?fieldValidation=Strict", self.ns);

@@ -141,8 +141,7 @@ impl Discovery<'_> {
         application: &Application,
         definition: Option<&Definition>,
     ) -> Result<(), Error> {
-        let forbidden =
-            ksync_desired::git_policy::forbidden_switches(&application.spec, &self.repository.spec.application_policy);
+        let forbidden = ksync_desired::git_policy::forbidden_switches(&application.spec, self.repository);
         if forbidden.is_empty() {
             return Ok(());
         }
@@ -152,8 +151,17 @@ impl Discovery<'_> {
         let asked_for = || definition.map(|definition| Fields::of(&self.object(definition)));
         let Some(mut fields) = Fields::recorded_on(&live).or_else(asked_for) else { return Ok(()) };
         let mut patch = Object::default();
-        for path in forbidden.iter().map(|switch| [&["spec"], switch.field].concat()) {
-            if fields.contains(&path) {
+        for switch in &forbidden {
+            let path: Vec<_> = ["spec"].into_iter().chain(switch.field.iter().map(String::as_str)).collect();
+            if !fields.contains(&path) {
+                continue;
+            }
+            // No source works without these, and one that is left out would have its objects pruned.
+            if path[1] == "additionalSources" || matches!(path.last(), Some(&("plugin" | "repositoryRef"))) {
+                if !application.spec.suspend {
+                    patch.set(&["spec", "suspend"], true);
+                }
+            } else {
                 fields.remove(&path);
                 patch.set(&path, Value::Null);
             }
@@ -162,7 +170,12 @@ impl Discovery<'_> {
             self.record(&mut patch, &name, &fields);
             self.context.cluster.typed::<Application>(&self.namespace).merge_patch(&name, patch.value()).await?;
             self.context.note_edit(&Name::new(&self.namespace, &name));
-            let message = format!("switched off in Application/{name} what spec.applicationPolicy no longer allows");
+            let message = match patch["spec"]["suspend"] == true {
+                true => format!(
+                    "suspended Application/{name}, which has a source that spec.applicationPolicy no longer allows"
+                ),
+                false => format!("switched off in Application/{name} what spec.applicationPolicy no longer allows"),
+            };
             self.events.push(Event::normal(reason::DISCOVERED, message));
         }
         Ok(())

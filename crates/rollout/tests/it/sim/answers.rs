@@ -82,7 +82,7 @@ impl World {
                 Answer::Commit(Resolution { upstream: Some(upstream), commit: Some(commit) })
             }
             Query::Render(inputs) => {
-                let commit: usize = inputs.source.revision.as_ref().unwrap().parse().unwrap();
+                let commit: usize = inputs.sources.main.revision.as_ref().unwrap().parse().unwrap();
                 let state = match self.git.commits[commit][application].state.clone() {
                     _ if head.is_none_or(|head| head < commit) => Err(git_is_down()),
                     state => state.ok_or_else(|| Failure::new(reason::INVALID_MANIFEST, "a file is broken")),

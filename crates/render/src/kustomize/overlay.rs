@@ -1,0 +1,98 @@
+//! `render.kustomize`, and the objects that ksync gives to Kustomize from another renderer.
+
+use std::collections::HashSet;
+
+use ksync_api::Overlay;
+use ksync_manifest::{Manifest, Object};
+use ksync_source::join_path;
+use serde_json::{Map, Value, json};
+
+use super::references::is_named;
+use super::{FILE_NAMES, Files, Given, Kustomize, Variant};
+use crate::Result;
+use crate::helm::yaml_safe_json;
+
+pub(super) const FIELD: &str = "render.kustomize";
+/// The folder with the other renderer's objects.
+pub(super) const OUTPUT: &str = ".ksync-output";
+/// Kustomize takes no object without a name, and no two with the same, which hooks may be. Those get this for a while.
+const NAME_MARK: &str = "-ksync-hook-";
+
+/// As `kustomize edit` would: a setting replaces the kustomization's own, and lists are extended.
+pub(super) fn edit(kustomization: &mut Value, overlay: &Overlay) {
+    let (Some(fields), Value::Object(settings)) = (kustomization.as_object_mut(), json!(overlay)) else { return };
+    for (name, setting) in settings {
+        let own = fields.keys().rfind(|key| is_named(key, &name)).cloned().and_then(|key| fields.remove(&key));
+        let merged = match (own, setting) {
+            (Some(Value::Array(mut own)), Value::Array(more)) => {
+                let is_replaced = |item: &Value| {
+                    matches!(&*name, "images" | "replicas") && more.iter().any(|new| new["name"] == item["name"])
+                };
+                own.retain(|item| !is_replaced(item));
+                [own, more].concat().into()
+            }
+            (Some(Value::Object(own)), Value::Object(more)) => {
+                own.into_iter().chain(more).collect::<Map<_, _>>().into()
+            }
+            (_, setting) => setting,
+        };
+        fields.insert(name, merged);
+    }
+}
+
+impl Kustomize<'_> {
+    /// The objects keep their origins and their order.
+    pub(crate) fn patch(&self, manifests: &[Manifest], variant: Variant<'_>) -> Result<Vec<Manifest>> {
+        let patched =
+            self.run_with(vec![(join_path(&self.inputs.folder, OUTPUT), manifests.to_vec())], variant, manifests);
+        let top = format!("{}: ", self.inputs.top.0);
+        patched.map_err(|mut failure| {
+            if failure.message.starts_with(&top) {
+                failure.message.replace_range(..top.len(), &format!("{FIELD}: "));
+            }
+            failure
+        })
+    }
+}
+
+/// Adds for each of `outputs` a folder with a kustomization that lists its objects.
+pub(super) fn add_files(outputs: Vec<(String, Vec<Manifest>)>, files: &mut Files<'_>) -> Given {
+    let mut given = Given::new();
+    for (folder, manifests) in outputs {
+        let is_hook = |object: &Object| {
+            ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| object.annotation(key).is_some())
+        };
+        let mut seen: HashSet<_> =
+            manifests.iter().filter(|one| !is_hook(&one.object)).map(|one| one.object.id()).collect();
+        let mut names = Vec::new();
+        for manifest in manifests {
+            let (index, mut object) = (given.len(), manifest.object.clone());
+
+            if object.name().is_empty() || (is_hook(&object) && !seen.insert(object.id())) {
+                object.set(&["metadata", "name"], format!("{}{NAME_MARK}{index}-", manifest.object.name()));
+            }
+            names.push(format!("{index}.yaml"));
+            let path = join_path(&folder, &format!("{index}.yaml"));
+            files.insert(path.clone(), yaml_safe_json(object.value()).into_bytes().into());
+            given.insert(path, (index, manifest));
+        }
+        files.insert(join_path(&folder, FILE_NAMES[0]), json!({"resources": names}).to_string().into_bytes().into());
+    }
+    given
+}
+
+/// Gives those that ksync has given their origins, names and order back.
+pub(super) fn with_own_origins(mut manifests: Vec<Manifest>, given: &Given) -> Vec<Manifest> {
+    manifests.sort_by_key(|manifest| given.get(&manifest.origin.path).map(|(index, _)| *index));
+    for Manifest { object, origin } in &mut manifests {
+        let Some((index, original)) = given.get(&origin.path) else { continue };
+        *origin = original.origin.clone();
+        let name = object.name().replacen(&format!("{NAME_MARK}{index}-"), "", 1);
+        if original.object.name().is_empty() {
+            object.remove(&["metadata", "name"]);
+        } else if name != object.name() {
+            object.set(&["metadata", "name"], name);
+        }
+    }
+    manifests
+}
