@@ -24,7 +24,10 @@ fn a_quota_is_raised_or_freed_first_and_a_typo_still_applies_nothing() {
     let f = Fixture::new("quota");
     f.make_cluster_admin("deployer");
     let services = |count: usize| quota(json!({"services": count.to_string()})) + &port("one", json!({}));
-    f.deploy("web", pruning(), &[("web/app.yaml", &services(1))]);
+    // Kubernetes misses a Service that is made during a quota's first count, until it counts again minutes later.
+    f.deploy("web", pruning(), &[("web/app.yaml", &quota(json!({"services": "1"})))]);
+    f.wait_object("resourcequota/limits", "has counted", |quota| quota["status"]["used"]["services"] == "0");
+    f.update("web", &services(1));
     f.wait_object("resourcequota/limits", "is full", |quota| quota["status"]["used"]["services"] == "1");
     let mut writes = f.writes();
     f.commit("Typo", &[("web/app.yaml", &(services(2) + &port("two", json!({"type": "clusterip"}))))]);
