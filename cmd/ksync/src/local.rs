@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ksync_api::{Helm, HelmParameter, Plugin, Render, RenderType, Substitute, reason};
+use ksync_api::{Helm, HelmParameter, Jsonnet, JsonnetVariable, Plugin, Render, RenderType, Substitute, reason};
 use ksync_render::ValuesText;
 use ksync_sandbox::{AllowedProgram, AllowedPrograms};
 use ksync_source::{SecretEntries, join_path};
@@ -28,6 +28,18 @@ pub(crate) struct RenderFlags {
     /// A variable to substitute for ${NAME} in the objects
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     var: Vec<(String, String)>,
+    /// Replace a variable that has no value and no default by nothing
+    #[arg(long)]
+    allow_unset: bool,
+    /// An external variable for Jsonnet
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    ext_str: Vec<(String, String)>,
+    /// A top-level argument for Jsonnet
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    tla_str: Vec<(String, String)>,
+    /// A folder for Jsonnet's imports, relative to the repository's root
+    #[arg(long, value_name = "FOLDER")]
+    jpath: Vec<String>,
     /// Render with this plugin of --programs
     #[arg(long, value_name = "NAME", conflicts_with = "kind")]
     plugin: Option<String>,
@@ -59,13 +71,22 @@ impl RenderFlags {
         let kind = kind.or((!self.values.is_empty() || !self.set.is_empty()).then_some(RenderType::Helm));
         let parameters =
             self.set.iter().cloned().map(|(name, value)| HelmParameter { name, value, force_string: false }).collect();
+        let variables = |all: &[(String, String)]| {
+            all.iter().cloned().map(|(name, value)| JsonnetVariable { name, value, code: false }).collect()
+        };
+        let jsonnet =
+            Jsonnet { ext_vars: variables(&self.ext_str), tlas: variables(&self.tla_str), libs: self.jpath.clone() };
         Render {
+            jsonnet: Some(jsonnet).filter(|jsonnet| *jsonnet != Jsonnet::default()),
             kind: self.plugin.as_ref().map(|_| RenderType::Plugin).or(kind),
             fetch_remotes: self.fetch_remotes,
             helm: Some(Helm { release_name: self.release_name.clone(), parameters, ..Helm::default() }),
             plugin: self.plugin.clone().map(|name| Plugin { name, ..Plugin::default() }),
-            substitute: (!self.var.is_empty())
-                .then(|| Substitute { values: self.var.iter().cloned().collect(), ..Substitute::default() }),
+            substitute: (!self.var.is_empty() || self.allow_unset).then(|| Substitute {
+                values: self.var.iter().cloned().collect(),
+                allow_unset: self.allow_unset,
+                ..Substitute::default()
+            }),
             ..Render::default()
         }
     }

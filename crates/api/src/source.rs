@@ -73,6 +73,19 @@ impl Source {
     }
 }
 
+/// Whether the text is a whole commit or digest, so that no fetch can change what it means.
+pub fn is_pin(revision: &str) -> bool {
+    let digits = revision.trim_start_matches("sha256:");
+    digits.len() >= 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The start of a commit or a digest, and anything else whole.
+pub fn short_pin(revision: &str) -> &str {
+    const DIGITS: usize = 8;
+    let start = revision.len() - revision.trim_start_matches("sha256:").len();
+    if is_pin(revision) { &revision[..start + DIGITS] } else { revision }
+}
+
 /// All that an Application renders.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceSet {

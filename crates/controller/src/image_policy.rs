@@ -7,7 +7,7 @@ use ksync_api::{Condition, ImagePolicy, Time, reason};
 use ksync_cluster::Error;
 use ksync_desired::SourceError;
 use ksync_images::Image;
-use ksync_rollout::{Conditions, Event, Name, backoff};
+use ksync_rollout::{Conditions, Name, backoff};
 
 use crate::context::Context;
 use crate::receivers;
@@ -41,20 +41,18 @@ async fn scan(context: &Context, name: &Name) -> Result<Option<Duration>, Error>
             (status.latest_image, status.last_scanned_at) = (format!("{name}:{tag}@{digest}"), Some(now));
             conditions.make(Condition::READY, true, reason::IMAGE_SELECTED, &format!("chose {}", status.latest_image))
         }
-        Err(failure) => conditions.make(Condition::READY, false, &failure.reason, &failure.message),
+        Err(failure) => conditions.failed(Condition::READY, failure),
     };
     let webhook =
         receivers::obstacle(context, receivers::Kind::ImagePolicy, &name.namespace, policy.spec.webhook.as_ref())
             .await?;
-    let webhook = webhook.map(|why| conditions.make(Condition::WEBHOOK_READY, false, &why.reason, &why.message));
+    let webhook = webhook.map(|why| conditions.failed(Condition::WEBHOOK_READY, &why));
     (status.conditions, status.observed_generation) =
         ([Some(ready), webhook].into_iter().flatten().collect(), policy.metadata.generation);
     if status != stored {
         policies.write_status(&policy, &status).await?;
     }
-    let news = status.conditions.iter().filter(|condition| conditions.has_changed(condition));
-    let news = news.map(|new| Event { is_warning: !new.is_true(), ..Event::normal(&new.reason, &new.message) });
-    events::publish(&context.cluster, &policy, news.collect()).await;
+    events::publish(&context.cluster, &policy, conditions.events(&status.conditions)).await;
     let interval = policy.spec.interval.map_or(DEFAULT_INTERVAL, Duration::from);
     Ok(Some(if chosen.is_ok() { interval } else { interval.min(AFTER_FAILURE) }))
 }

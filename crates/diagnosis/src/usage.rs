@@ -35,7 +35,7 @@ impl Usage {
 
     /// Whether a Pod can need an object of this kind.
     pub fn concerns(kind: &GroupKind) -> bool {
-        kinds_that_name(kind).contains(&POD) || kind.is("", "Namespace")
+        kinds_that_name(kind).contains(&POD) || kind.is("", "Namespace") || kind.is("", "Service")
     }
 
     pub fn of(objects: &[Object], unlisted: Vec<String>) -> Self {
@@ -50,7 +50,14 @@ impl Usage {
                     && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
             };
             let namespace = ObjectId::new(GroupKind::new("", "Namespace"), "", object.namespace());
-            for needed in links(object).iter().filter(|link| is_needed(link)).map(Link::id).chain([namespace]) {
+            let links = links(object);
+            for needed in links
+                .iter()
+                .filter(|link| is_needed(link))
+                .map(Link::id)
+                .chain([namespace])
+                .chain(headless_service(object))
+            {
                 usage.needs.entry(needed).or_default().insert(top.reference());
             }
             let prefix =
@@ -77,6 +84,17 @@ impl Usage {
     pub fn pods_of(&self, workload: &Object) -> usize {
         self.pods.get(&workload.reference()).copied().unwrap_or_default()
     }
+}
+
+/// The Service that gives the object's Pods their DNS names, by which the members of a cluster find each other.
+fn headless_service(object: &Object) -> Option<ObjectId> {
+    let name = match object.kind() {
+        "StatefulSet" => &object["spec"]["serviceName"],
+        "Pod" => &object["spec"]["subdomain"],
+        _ => &pod_template(object)["spec"]["subdomain"],
+    };
+    let name = name.as_str().filter(|name| !name.is_empty() && !object.is_being_deleted())?;
+    Some(ObjectId::new(GroupKind::new("", "Service"), object.namespace(), name))
 }
 
 /// `None` if that is gone or going, so that Kubernetes is about to delete the object too.
@@ -223,5 +241,14 @@ mod tests {
         let pod = json!({"volumes": volumes, "containers": [{"name": "main", "volumeMounts": mounts}]});
         let read = Vec::from_iter(read_at_start(&object("apps/v1", "Deployment", "web", None, &pod)));
         assert_eq!((read.len(), &*read[0].config.name, read[0].key.as_deref()), (1, "fixed", Some("app.ini")));
+    }
+
+    #[test]
+    fn pods_need_the_service_that_gives_them_their_names() {
+        let mut set = object("apps/v1", "StatefulSet", "db", None, &json!({}));
+        set.set(&["spec", "serviceName"], "peers");
+        let usage = Usage::of(&[set, object("v1", "Pod", "solo", None, &json!({"subdomain": "peers"}))], Vec::new());
+        let users = |name| usage.users(&ObjectId::new(GroupKind::new("", "Service"), "shop", name)).count();
+        assert_eq!(["peers", "db"].map(users), [2, 0]);
     }
 }

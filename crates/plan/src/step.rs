@@ -72,6 +72,8 @@ pub struct Step {
     pub notes: Vec<String>,
     /// The stage that it precedes, because it stands in the way of an object there.
     pub first_in: Option<usize>,
+    /// Whether the Pods of this old workload and those of a new one may not share a node.
+    pub holds_nodes: bool,
     pub is_checked_at_apply: bool,
     /// What must change in the live object's `managedFields` before the apply.
     pub reclaim: Option<Reclaim>,
@@ -242,6 +244,15 @@ impl Step {
                 "the fields in conflict were edited after ksync had set them, so self-heal takes them back".to_owned(),
             );
         }
+    }
+
+    /// Whether the live object has this Application's labels and no `managedFields`. A restore leaves it so, and so
+    /// does the first of the two writes that change a field's type.
+    pub(crate) fn has_lost_its_managers(&self) -> bool {
+        let owner = Owner::labelled_on(&self.object);
+        self.live.as_ref().is_some_and(|live| {
+            crate::ownership::entries(live).is_empty() && live.controller().is_none() && owner.is_some() && Owner::labelled_on(live) == owner
+        })
     }
 
     /// The other Application that has applied the live object.

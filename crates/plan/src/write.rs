@@ -98,7 +98,8 @@ impl Step {
             (None, _) if self.was_absent_earlier => Write::Create(self.object.clone()),
             (live, _) => {
                 let handover = match live.clone().filter(|live| Owner::of(live).is_some()) {
-                    _ if sync.conflict_policy != ConflictPolicy::Adopt
+                    _ if self.has_lost_its_managers() => Handover::AfterApply,
+_ if sync.conflict_policy != ConflictPolicy::Adopt
                         || self.object.label(keys::APPLICATION).is_none() =>
                     {
                         Handover::Never

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ksync_api::{Cause, Failure, HealthState, HealthStatus, HookState, Phase, Progress, RevisionStatus, Time, reason};
-use ksync_diagnosis::starts_pods;
+use ksync_diagnosis::{lacks_a_node_of_its_own, starts_pods};
 use ksync_manifest::ObjectId;
 use ksync_plan::{Step, Work as StepWork, abridged};
 
@@ -69,7 +69,7 @@ pub(crate) fn advance(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Fi
     approval::record_force(rollout)?;
     let stages = stages::remaining(&rollout.planned.changeset, progress, !soak::duration(rollout).is_zero());
     // What the Pods need may be written out of turn.
-    let early = [Work::FreeQuota, Work::Apply(rollout.planned.applied)].map(Stage::Write);
+    let early = [Work::FreeQuota, Work::FreeNodes, Work::Apply(rollout.planned.applied)].map(Stage::Write);
     let unfinished = stages.iter().chain(&early).find_map(|stage| match stage {
         Stage::Write(work) => Some((*work, tried(rollout, *work).filter(|tried| !tried.is_complete)?)),
         Stage::AwaitHealthy(_) | Stage::Soak => None,
@@ -143,6 +143,11 @@ fn unblock(rollouts: &Rollouts<'_>, rollout: &Rollout<'_>) -> Flow<Option<Halt>>
     let is_helms_hook = |step: &Step| step.hook.as_ref().is_some_and(|hook| hook.is_helms);
     if rollout.revision.is_synced() && upcoming_root(rollout, causes).is_some_and(is_helms_hook) {
         return write(rollout, Work::Apply(applied));
+    }
+    if causes.iter().any(lacks_a_node_of_its_own)
+        && let Some(halt) = write(rollout, Work::FreeNodes)?
+    {
+        return Ok(Some(halt));
     }
     let is_quota = |cause: &Cause| cause.resource.kind == "ResourceQuota";
     // The prediction has taken the deletions into account, so if it says the same, they would not help.
@@ -234,10 +239,13 @@ fn write(rollout: &Rollout<'_>, work: Work) -> Flow<Option<Halt>> {
             let skipped = deletion::skipped(&changeset.steps).filter(|_| scene.application.spec.sync.prune);
             (Vec::new(), String::new(), skipped.chain(gaps).collect())
         }
-        Work::FreeQuota | Work::Prune if tried(rollout, work).is_some() => return Ok(None),
-        Work::FreeQuota | Work::Prune => {
-            let due =
-                changeset.deletions().filter(may_go).filter(|step| work == Work::Prune || starts_pods(&step.object));
+        Work::FreeQuota | Work::FreeNodes | Work::Prune if tried(rollout, work).is_some() => return Ok(None),
+        Work::FreeQuota | Work::FreeNodes | Work::Prune => {
+            let due = changeset.deletions().filter(may_go).filter(|step| match work {
+                Work::FreeQuota => starts_pods(&step.object),
+                Work::FreeNodes => step.holds_nodes,
+                _ => true,
+            });
             let due = pruning::without_used(scene.state, rollout.steps(), due.collect())?;
             if due.is_empty() {
                 return Ok(None);

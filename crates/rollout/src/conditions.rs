@@ -1,7 +1,9 @@
 //! Builds conditions that equal the stored ones while nothing changes.
 
-use ksync_api::{Condition, ConditionStatus, Time};
+use ksync_api::{Condition, ConditionStatus, Failure, Time};
 use ksync_plan::cut;
+
+use crate::protocol::Event;
 
 pub(crate) const LONGEST_MESSAGE: usize = 2048;
 
@@ -24,6 +26,17 @@ impl Conditions<'_> {
             last_transition_time: unchanged.map_or(self.now, |stored| stored.last_transition_time),
             observed_generation: self.generation,
         }
+    }
+
+    /// The false condition for a failure.
+    pub fn failed(&self, kind: &str, failure: &Failure) -> Condition {
+        self.make(kind, false, &failure.reason, &failure.message)
+    }
+
+    /// One for each of `present` that has changed.
+    pub fn events(&self, present: &[Condition]) -> Vec<Event> {
+        let event = |new: &Condition| Event { is_warning: !new.is_true(), ..Event::normal(&new.reason, &new.message) };
+        present.iter().filter(|condition| self.has_changed(condition)).map(event).collect()
     }
 
     /// Whether `condition` says something other than the stored one of its kind.

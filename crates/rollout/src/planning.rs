@@ -12,7 +12,7 @@ use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Candidate, Rollout, Scene};
 use crate::state::{MOST_OPENED, Planned};
-use crate::{config_reads, convergence, force, leftovers, reviews};
+use crate::{config_reads, convergence, force, leftovers, pruning, reviews};
 
 /// `None` while other Applications have yet to say what they want.
 pub(crate) fn rollout<'a>(
@@ -91,6 +91,9 @@ pub(crate) fn plan(
             Inquiry::Open => return Ok(None),
             inquiry => siblings = ownership::respect_siblings(scene.state, inquiry, &mut changeset)?,
         }
+    }
+    if !defers_guards {
+        pruning::guard_unchecked(scene.state, &mut changeset.steps)?;
     }
     let is_forced = force::apply(scene, revision, candidate.applied, &mut changeset);
     let (state, changeset, applied) = (state.clone(), Arc::new(changeset), candidate.applied);

@@ -41,6 +41,19 @@ pub(crate) fn users(state: &State, steps: &[Step], step: &Step) -> Flow<Vec<Reso
     Ok(users)
 }
 
+/// Leaves a deletion to a person if ksync cannot see the Pods that may need the object.
+pub(crate) fn guard_unchecked(state: &State, steps: &mut [Step]) -> Flow<()> {
+    const WHY: &str = "a Pod may need it, and the account may not list Pods";
+    for step in steps.iter_mut().filter(|step| step.work == Work::Delete && step.risk.is_none()) {
+        let may_be_needed = Usage::concerns(&step.object.group_kind()) && !step.object.is_being_deleted();
+        if may_be_needed && usage(state, &step.object)?.unlisted.iter().any(|kind| kind == "Pod") {
+            step.risk = Some(WHY.to_owned());
+            step.warnings.push(format!("only an approval deletes it, because {WHY}"));
+        }
+    }
+    Ok(())
+}
+
 /// Those of `due` that delete nothing which is in use.
 pub(crate) fn without_used<'s>(state: &State, steps: &[Step], due: Vec<&'s Step>) -> Flow<Vec<&'s Step>> {
     let mut free = Vec::new();
@@ -70,8 +83,7 @@ pub(crate) fn explain(rollout: &Rollout<'_>, plan: &mut Plan) -> Flow<()> {
     };
     for step in steps.iter().filter(is_doomed) {
         let (id, live) = (step.object.id(), step.live.as_ref().unwrap_or(&step.object));
-        let is_needed = step.work == Work::Delete && Usage::concerns(&id.kind);
-        let usage = (is_needed || starts_pods(live)).then(|| usage(state, live)).transpose()?;
+        let usage = starts_pods(live).then(|| usage(state, live)).transpose()?;
         let Some(planned) =
             plan.resources.iter_mut().find(|planned| planned.destructive && id == (&planned.resource).into())
         else {
@@ -87,10 +99,15 @@ pub(crate) fn explain(rollout: &Rollout<'_>, plan: &mut Plan) -> Flow<()> {
             1 => planned.notes.push("its Pod is deleted with it".to_owned()),
             pods => planned.notes.push(format!("its {pods} Pods are deleted with it")),
         }
-        if usage.is_some_and(|usage| is_needed && usage.unlisted.iter().any(|kind| kind == "Pod")) {
+        let has_successor = |other: &Step| {
+            other.work == Work::Create && starts_pods(&other.object) && other.object.namespace() == live.namespace()
+        };
+        if step.work == Work::Delete && step.first_in.is_none() && starts_pods(live) && steps.iter().any(has_successor)
+        {
+            let limit = if step.holds_nodes { "anti-affinity or a quota" } else { "a quota" };
             planned
-                .warnings
-                .push("ksync cannot check whether a Pod uses it, because the account may not list Pods".to_owned());
+                .notes
+                .push(format!("deleted before the rollout is Healthy only if {limit} leaves the new Pods no room"));
         }
     }
     Ok(())

@@ -2,14 +2,9 @@
 
 use ksync_api::{Application, MovedInput, PinnedInput, RepositorySpec, ResourceCounts, Revision, Source, Time};
 
-const SHORT_COMMIT: usize = 8;
-
 /// A commit's first digits. Anything else, such as a chart's version, stays whole.
 pub fn commit(revision: Option<&str>) -> &str {
-    let revision = revision.unwrap_or_default();
-    let digits = revision.trim_start_matches("sha256:");
-    let is_hash = digits.len() >= 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_hash { &revision[..revision.len() - digits.len() + SHORT_COMMIT] } else { revision }
+    ksync_api::short_pin(revision.unwrap_or_default())
 }
 
 /// The branch, tag or range that a Repository follows.

@@ -50,7 +50,12 @@ async fn refresh(app: &App) -> Result<Ending> {
     let mut text = Text::from(format!("{} is ", app.name));
     text.add(style::sync(sync), sync).plain(" and ").add(style::health(health), health);
     let version = words::commit(state.status.desired_revision.as_deref());
-    let source = if version.bytes().all(|byte| byte.is_ascii_hexdigit()) { "git" } else { "its source" };
+    let source =
+        if state.status.desired_revision.as_deref().is_some_and(|pin| ksync_api::is_pin(pin) && !pin.contains(':')) {
+            "git"
+        } else {
+            "its source"
+        };
     text.plain(format_args!("; {source} is at {version}."));
     Ok(Ending::fine(app, &state, "Refreshed", text.end()))
 }

@@ -62,7 +62,6 @@ impl Args {
             path,
             render: self.flags.render(),
             namespace: namespace.to_owned(),
-
             values_from: self.flags.values()?,
             decryption: self.tools.age_keys()?,
             ..Request::default()

@@ -123,6 +123,21 @@ fn an_old_workload_gives_up_the_quota_that_its_successor_needs() {
 }
 
 #[test]
+fn an_old_workload_gives_up_its_node_once_its_successor_finds_no_other() {
+    let f = Fixture::new("anti-affinity");
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {}});
+    let pod = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let with =
+        |name| config_map("a", "1") + &deployment_with(name, json!({"spec": {"template": {"spec": pod}}}), json!({}));
+    f.deploy("web", pruning(), &[("web/app.yaml", &with("old"))]);
+    let (mut writes, commit) = (f.writes(), f.commit("Rename", &[("web/app.yaml", &with("new"))]));
+    f.wait_ready("web", &commit);
+    assert_eq!(writes.managed(), ["patch deployments/new", "delete deployments/old"]);
+    let revision = f.revisions("web").pop().unwrap().name;
+    f.ksync(&format!("plan web --revision {revision}")).says("only if anti-affinity or a quota leaves");
+}
+
+#[test]
 fn a_binding_waits_for_its_role_whatever_that_is_called() {
     let f = Fixture::new("role-name");
     let (version, rules) =

@@ -3,8 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ksync_testkit::servers::Registry;
+use ksync_testkit::servers::{Registry, Reply, WebServer};
 
 use crate::sources_git::{store_secret, wait_repository_reason};
 use crate::sources_oci::publish;
@@ -58,4 +60,34 @@ fn a_new_image_is_committed_beside_other_pushes_and_then_deployed() {
     f.wait_object("imagepolicy/api", "finds no tag", |policy| {
         policy["status"]["conditions"][0]["reason"] == reason::NO_MATCHING_TAG
     });
+}
+
+/// The local registry has no limit on requests, so a stand-in in front of it gives the pages and the refusal.
+#[test]
+fn a_scan_reads_every_page_and_keeps_its_choice_while_the_registry_asks_for_a_pause() {
+    let (f, registry, is_limited) = (Fixture::new("tag-pages"), Registry::start(), Arc::new(AtomicBool::new(false)));
+    publish(&registry, "api:1.1.0", "1.1.0");
+    let (backend, limit) = (registry.url(), is_limited.clone());
+    let front = WebServer::http(move |request| match &request.target {
+        _ if limit.load(Ordering::SeqCst) => Reply::status(429).with_header("Retry-After", "3000"),
+        page if page.ends_with("last=1.0.0") => Reply::ok(r#"{"tags": ["1.1.0"]}"#),
+        first if first.contains("/tags/list") => {
+            Reply::ok(r#"{"tags": ["1.0.0"]}"#).with_header("Link", r#"</v2/api/tags/list?last=1.0.0>; rel="next""#)
+        }
+        _ => request.forward_to(&backend),
+    });
+    let image = format!("{}/api", front.url().trim_start_matches("http://"));
+    let policy = json!({"image": image, "insecure": true, "interval": "1h", "policy": {"semver": {"range": "1.x"}}});
+    f.create_own("ImagePolicy", "imagepolicies", "api", policy);
+    f.wait_object("imagepolicy/api", "has chosen", |policy| policy["status"]["latestTag"] == "1.1.0");
+
+    is_limited.store(true, Ordering::SeqCst);
+    let before = front.requests().len();
+    for range in ["^1", "~1.1"] {
+        f.ns.patch("imagepolicy/api", &json!({"spec": {"policy": {"semver": {"range": range}}}}));
+        let is_current = |policy: &Value| policy["status"]["observedGeneration"] == policy["metadata"]["generation"];
+        let status = f.wait_object("imagepolicy/api", "was scanned", is_current)["status"].take();
+        assert_eq!([&status["conditions"][0]["reason"], &status["latestTag"]], [reason::FETCH_FAILED, "1.1.0"]);
+    }
+    assert_eq!(front.requests().len(), before + 1);
 }

@@ -125,3 +125,29 @@ fn a_job_that_has_succeeded_and_expired_runs_again_only_if_it_changes() {
     f.update("web", &files("2", "echo"));
     assert!(writes.managed().contains(&"patch jobs/seed".to_owned()));
 }
+
+#[test]
+fn what_a_pod_may_need_waits_for_an_approval_if_the_account_cannot_see_pods() {
+    let f = Fixture::new("blind-prune");
+    f.account("limited");
+    f.grant("limited", json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
+    let spec = json!({"serviceAccountName": "limited", "sync": {"prune": true}});
+    f.deploy("web", spec, &[("web/app.yaml", &(config_map("a", "1") + &config_map("old", "1")))]);
+    f.commit("Remove", &[("web/app.yaml", &config_map("a", "2"))]);
+    assert_contains(&f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL), "the account may not list Pods");
+    assert_eq!([f.value("a"), f.value("old")], ["2", "1"]);
+    f.ksync("sync web --yes").ok();
+    f.wait_gone("configmap/old");
+}
+
+#[test]
+fn a_stateful_set_keeps_its_headless_service() {
+    let f = Fixture::new("headless");
+    let set =
+        patched(&deployment("db"), json!({"kind": "StatefulSet", "spec": {"serviceName": "peers", "replicas": 0}}));
+    let service = service("peers", json!({"clusterIP": "None"}));
+    f.deploy("web", json!({"sync": {"prune": true}}), &[("web/app.yaml", &(set.clone() + &service))]);
+    f.update("web", &set);
+    assert_eq!(f.status("web").leftovers[0].waits_for.as_deref(), Some("StatefulSet/db to stop using it"));
+    assert!(f.ns.get("service/peers").is_some());
+}

@@ -199,6 +199,14 @@ fn a_field_changes_its_type_together_with_its_crd_and_keeps_its_managers() {
     assert_eq!(managers.collect::<Vec<_>>(), [keys::FIELD_MANAGER, "a-controller"]);
     assert_eq!(live["spec"]["size"], "1Gi");
 
+    // As after a kill between the two writes of such a change.
+    f.stop_controller();
+    let halfway = json!({"metadata": {"managedFields": [{}]}, "spec": {"size": "3Gi"}});
+    f.ns.patch(&format!("widgets.{group}/one"), &halfway);
+    let commit = f.commit("Grow", &[("web/app.yaml", &files("v1", text(), json!("3Gi")))]);
+    f.restart_controller("");
+    f.wait_ready("web", &commit);
+
     f.update("web", &files("v2", text(), json!("2Gi")));
     let revision = f.revisions("web").pop().unwrap().name;
     f.ksync(&format!("plan web --revision {revision}")).ok().says("spec.size: 1Gi → 2Gi").says("0 to create");

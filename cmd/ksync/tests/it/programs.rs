@@ -12,6 +12,11 @@ use crate::support::*;
 fn allow(f: &Fixture, script: &str, mut program: Value) -> NamedTempFile {
     (program["command"], program["paths"]) =
         (json!(["/bin/bash", "-c", script, "script"]), json!(["/bin", "/usr/bin"]));
+    start_with(f, &program)
+}
+
+/// Starts the controller with one allowed program.
+pub(crate) fn start_with(f: &Fixture, program: &Value) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(file.path(), json!([program]).to_string()).unwrap();
     f.restart_controller(&format!("--programs {}", file.path().display()));

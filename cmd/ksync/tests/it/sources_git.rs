@@ -2,9 +2,10 @@
 
 use std::io::Read;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ksync_testkit::programs::{Program, path_of};
 use ksync_testkit::servers::{Listener, Proxy, Reply, SshKey, SshServer, WebServer};
 
@@ -56,6 +57,32 @@ fn credentials_are_used_only_from_a_labelled_secret_and_never_shown() {
     f.app("copy", json!({"source": {"repositoryRef": {"name": "copy"}, "path": "web", "revision": commit}}));
     f.wait_reason("copy", Condition::READY, reason::AUTHENTICATION_FAILED);
     assert!(f.revisions("copy").is_empty(), "what other credentials fetched is not shared");
+}
+
+/// GitHub cannot run here. The source crate's tests check the App's signature.
+#[test]
+fn a_github_app_gets_a_new_token_when_its_old_one_is_revoked() {
+    let (f, token) = (Fixture::new("github-app"), Arc::new(Mutex::new("first-t0ken")));
+    let (backend, valid) = (f.git.url(), token.clone());
+    let server = WebServer::https(move |request| {
+        let token = *valid.lock().unwrap();
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{token}")));
+        match (&*request.target, request.header("authorization")) {
+            ("/api/v3/app/installations/7/access_tokens", _) => Reply::ok(json!({"token": token}).to_string()),
+            (_, given) if given == Some(&login) => request.forward_to(&backend),
+            _ => Reply::status(401),
+        }
+    });
+    let key = Run::of(Command::new("openssl").args(["genrsa", "2048"])).ok().stdout;
+    let app = json!({"githubAppID": "42", "githubAppInstallationID": "7", "githubAppPrivateKey": key, "ca.crt": WebServer::authority()});
+    store_secret(&f, "app", keys::GIT_CREDENTIALS, app);
+    set_git(&f, json!({"url": format!("{}/repo.git", server.url()), "auth": {"secretRef": {"name": "app"}}}));
+    wait_repository_reason(&f, "repo", reason::FETCHED);
+    f.deploy("web", json!({}), &[("web/app.yaml", &config_map("a", "1"))]);
+    *token.lock().unwrap() = "second-t0ken";
+    f.update("web", &config_map("a", "2"));
+    assert_eq!(server.requests().iter().filter(|request| request.target.ends_with("access_tokens")).count(), 2);
+    assert!(!f.controller_log().contains("t0ken"));
 }
 
 #[test]

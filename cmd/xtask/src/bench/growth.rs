@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ksync_testkit::Cluster;
 
+use super::budget::{self, Spending};
 use super::cold_start::ColdStart;
 use super::figures::time;
 use super::stage::Stage;
@@ -33,6 +34,18 @@ fn compare(bench: &mut Bench, what: &str, small: &Workload, large: &Workload) ->
         large.memory
     );
     bench.table.figure(what, measured, "at most 12×", slower.max(larger) <= MOST_GROWTH);
+    Ok(())
+}
+
+pub(super) fn stages(bench: &mut Bench) -> Result<()> {
+    for (waves, hooks) in [(1, 0), (20, 0), (20, 20)] {
+        let (cluster, workload) = (Cluster::start()?, Workload::new(Format::Yaml, Content::Waves { waves, hooks }, 1));
+        let stage = Stage::start(bench, &cluster, &workload)?;
+        ColdStart::of(&stage)?;
+        let most = budget::first_deployment(200) + 2 * (waves - 1) + 5 * hooks;
+        let name = format!("200 objects in {waves} waves, with {hooks} hooks");
+        Spending::of(&stage.all_requests()).check(&mut bench.table, &name, most, |_| true);
+    }
     Ok(())
 }
 

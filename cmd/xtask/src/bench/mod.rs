@@ -83,6 +83,8 @@ enum Part {
     Faults,
     /// Planning 16 Applications with 4.5 MB of CRDs each
     Crds,
+    /// The requests for 200 objects in 20 waves, and with 20 hooks
+    Waves,
     /// One file changes, drift, and evidence of a fault
     Changes,
     /// `ksync apps`, a restart, and objects that ksync does not manage
@@ -177,6 +179,9 @@ impl Bench<'_> {
         }
         if self.wants(Part::Crds) {
             growth::large_definitions(self)?;
+        }
+        if self.wants(Part::Waves) {
+            growth::stages(self)?;
         }
         if self.wants(Part::Growth) {
             growth::run(self)?;

@@ -24,14 +24,22 @@ pub(super) fn present_memory(process: u32) -> u64 {
     memory(process, "VmRSS:")
 }
 
-/// The peaks of the children that run now, added up.
+/// The peaks of the children that run now, added up. The pages of a program that several of them run count once.
 pub(super) fn peak_memory_of_children(process: u32) -> u64 {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let children: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
     // Until it has started its program, a child is a copy of the controller.
     let program = |process: u32| fs::read_link(format!("/proc/{process}/exe")).ok();
     let children = children.split_whitespace().flat_map(str::parse).filter(|child| program(*child) != program(process));
-    children.map(peak_memory).sum()
+    let mut programs = BTreeMap::new();
+    let mut private = 0;
+    for child in children {
+        let mapped = memory(child, "RssFile:");
+        private += peak_memory(child).saturating_sub(mapped);
+        let most = programs.entry(program(child)).or_default();
+        *most = mapped.max(*most);
+    }
+    private + programs.values().sum::<u64>()
 }
 
 /// The processor time of a process itself, and that of its children that have ended.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use ksync_api::keys;
 use ksync_testkit::GitRepo;
 use serde_json::{Value, json};
 
@@ -23,6 +24,11 @@ pub(super) enum Format {
 pub(super) enum Content {
     Service,
     ConfigMaps(usize),
+    /// 200 ConfigMaps in this many waves, after this many Helm hooks.
+    Waves {
+        waves: usize,
+        hooks: usize,
+    },
     /// They await approval, because the server would need minutes to serve them all.
     Definitions,
 }
@@ -62,6 +68,17 @@ impl Workload {
         match self.content {
             Content::Service => service(&name, "v0", "standard").into(),
             Content::ConfigMaps(count) => (0..count).map(|at| config_map(&format!("{name}-{at}"), "0")).collect(),
+            Content::Waves { waves, hooks } => {
+                let annotated = |name: String, annotations: Value| {
+                    let mut object = config_map(&name, "0");
+                    object["metadata"]["annotations"] = annotations;
+                    object
+                };
+                let in_wave = |at: usize| json!({keys::SYNC_WAVE: (at % waves).to_string()});
+                let as_hook = |at: usize| json!({"helm.sh/hook": "pre-install", "helm.sh/hook-weight": at.to_string()});
+                let objects = (0..200).map(|at| annotated(format!("{name}-{at}"), in_wave(at)));
+                objects.chain((0..hooks).map(|at| annotated(format!("{name}-hook-{at}"), as_hook(at)))).collect()
+            }
             Content::Definitions => {
                 (0..DEFINITIONS_PER_APP).map(|at| definition(&format!("{name}.example.com"), at)).collect()
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{Application, Failure, Release, Repository, Source, SourceSet, Time, keys, reason};
+use ksync_api::{Application, Failure, Release, Repository, Source, SourceSet, Time, is_pin, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter, needs_repositories};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
@@ -132,12 +132,6 @@ async fn job<'a>(
     job.account =
         application.spec.service_account_name.clone().or_else(|| context.options.default_service_account.clone());
     Ok(Ok(job))
-}
-
-/// Whether it names a commit or an artifact for good, so that no fetch can change what it means.
-fn is_pin(revision: &str) -> bool {
-    let digits = revision.trim_start_matches("sha256:");
-    digits.len() >= 40 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Also says whether the render is large.

@@ -1,6 +1,6 @@
 //! A message as Slack gets it.
 
-use ksync_api::{Cause, GitOrigin, NotificationEvent};
+use ksync_api::{Cause, GitOrigin, NotificationEvent, short_pin};
 use ksync_plan::cut;
 use ksync_rollout::Message;
 use serde_json::{Value, json};
@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 const MOST_CAUSES_IN_SLACK: usize = 3;
 /// Slack takes 3,000 characters in a section.
 const LONGEST_SECTION: usize = 2900;
-const SHORT_COMMIT: usize = 8;
 
 /// Only what is made of object names is formatted. `text` is for previews and for servers that know no blocks.
 pub(super) fn body(message: &Message) -> Value {
@@ -22,7 +21,7 @@ pub(super) fn body(message: &Message) -> Value {
         NotificationEvent::Drifted => ("warning", "has drifted"),
     };
     let title = inert(&format!("{}/{} {state}", message.namespace, message.application));
-    let commit = message.commit.as_ref().map(|commit| format!("At {} {}", short(commit), message.subject));
+    let commit = message.commit.as_ref().map(|commit| format!("At {} {}", short_pin(commit), message.subject));
     // The headline of a Degraded Application is its first cause.
     let is_repeated = message.event == NotificationEvent::Degraded && !message.causes.is_empty();
     let headline = Some(message.message.clone()).filter(|_| !is_repeated);
@@ -63,14 +62,9 @@ fn describe(label: &str, causes: &[Cause]) -> Vec<Vec<String>> {
 }
 
 fn place(origin: &GitOrigin) -> String {
-    let commit = origin.commit.as_ref().map(|commit| format!(", since {}", short(commit))).unwrap_or_default();
+    let commit = origin.commit.as_ref().map(|commit| format!(", since {}", short_pin(commit))).unwrap_or_default();
     let by = if origin.author.is_empty() { "" } else { " by " };
     format!("{origin}{commit}{by}{}", origin.author)
-}
-
-/// A chart's version stands where there is no commit, and stays whole.
-fn short(commit: &str) -> &str {
-    commit.get(..SHORT_COMMIT).filter(|_| commit.bytes().all(|byte| byte.is_ascii_hexdigit())).unwrap_or(commit)
 }
 
 fn section(lines: Vec<String>) -> String {

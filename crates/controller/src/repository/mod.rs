@@ -157,7 +157,7 @@ async fn write_status(
         None => "the chart repository can be used".to_owned(),
     };
     let ready = match &failure {
-        Some(failure) => conditions.make(Condition::READY, false, &failure.reason, &failure.message),
+        Some(failure) => conditions.failed(Condition::READY, failure),
         None => conditions.make(Condition::READY, true, reason::FETCHED, &fetched),
     };
     let webhook = receivers::obstacle(
@@ -167,11 +167,10 @@ async fn write_status(
         repository.spec.webhook.as_ref(),
     )
     .await?;
-    let webhook = webhook.map(|why| conditions.make(Condition::WEBHOOK_READY, false, &why.reason, &why.message));
+    let webhook = webhook.map(|why| conditions.failed(Condition::WEBHOOK_READY, &why));
     let present: Vec<_> =
         [Some(ready), webhook, images.map(|images| images.condition(&conditions))].into_iter().flatten().collect();
-    let event = |new: &Condition| Event { is_warning: !new.is_true(), ..Event::normal(&new.reason, &new.message) };
-    let events = present.iter().filter(|condition| conditions.has_changed(condition)).map(event).collect();
+    let events = conditions.events(&present);
     let status = RepositoryStatus {
         state: if failure.is_some() { RepositoryState::Failed } else { RepositoryState::Ready },
         last_fetched_at: if observed_revision == stored.observed_revision { stored.last_fetched_at } else { Some(now) },

@@ -18,7 +18,7 @@ mod pvc;
 mod references;
 mod refusal;
 mod routing;
-mod scheduling;
+pub(crate) mod scheduling;
 mod service;
 pub(crate) mod warnings;
 mod workload;

@@ -23,6 +23,7 @@ const SCHEDULER_GRACE: i64 = 30;
 const AUTOSCALER_GRACE: i64 = 20;
 /// A serverless scheduler starts a machine before it says anything.
 const SERVERLESS_GRACE: i64 = 180;
+const ANTI_AFFINITY: &str = "spec.affinity.podAntiAffinity";
 const SELECTOR: &str = "node affinity/selector";
 const TAINT: &str = "untolerated taint";
 
@@ -74,6 +75,11 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     case.find(
         Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint).transient_if(may_get_a_node),
     );
+}
+
+/// Whether the cause is that anti-affinity leaves a Pod no node.
+pub fn lacks_a_node_of_its_own(cause: &ksync_api::Cause) -> bool {
+    cause.reason == reason::UNSCHEDULABLE && cause.field.rsplit('.').next() == ANTI_AFFINITY.rsplit('.').next()
 }
 
 /// Continues to the PVCs that are missing or unbound, and tells whether there are any.
@@ -251,12 +257,7 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
     } else if objection.contains("anti-affinity") {
         let hint = "Add nodes, run fewer replicas, or make the rule preferred. A rolling update \
             needs one more node, or maxSurge: 0.";
-        new(
-            1,
-            "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(),
-            "spec.affinity.podAntiAffinity",
-            hint,
-        )
+        new(1, "pod anti-affinity keeps it off nodes that run a matching Pod".to_owned(), ANTI_AFFINITY, hint)
     } else if objection.contains("pod affinity") {
         let text = "its pod affinity requires a Pod that runs on no node".to_owned();
         new(

@@ -38,7 +38,13 @@ pub(super) fn holds_up(changeset: &Changeset, old: &Object, step: &Step) -> bool
     };
     !host_ports(old_pod).is_disjoint(&host_ports(pod))
         || (is_nearby && claims(old_pod).intersection(&claims(pod)).any(|claim| is_exclusive(&claim)))
-        || (is_nearby && (avoids(pod, old_pod) || avoids(old_pod, pod)))
+}
+
+/// Whether anti-affinity keeps the Pods of `step` off the nodes of `old`. Other nodes may be free.
+pub(super) fn holds_nodes(old: &Object, step: &Step) -> bool {
+    let pods = pod_of(old).zip(pod_of(&step.object));
+    step.stage.is_some() && old.namespace() == step.object.namespace()
+        && pods.is_some_and(|(old, new)| avoids(old, new) || avoids(new, old))
 }
 
 /// Whether both have a port, an IP address, a host name or a target that only one object can have.

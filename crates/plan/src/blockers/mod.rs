@@ -50,6 +50,9 @@ impl Changeset {
             }
             obstacles.into_iter().for_each(|obstacle| self.put_before(obstacle, index));
         }
+        for old in deleted {
+            self.steps[old].holds_nodes = self.steps.iter().any(|step| holders::holds_nodes(&self.steps[old].object, step));
+        }
     }
 
     fn put_before(&mut self, obstacle: usize, dependent: usize) {
@@ -225,5 +228,14 @@ mod tests {
         let is_first =
             |port| ordered(vec![created(pod("new", 80)), deleted(pod("old", port))]).steps[1].first_in.is_some();
         assert!(is_first(80) && !is_first(81));
+    }
+
+    #[test]
+    fn an_old_workload_that_the_new_pods_avoid_stays_while_other_nodes_may_be_free() {
+        let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {}});
+        let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let pod = |name| object("Pod", name, json!({"containers": [], "affinity": affinity}));
+        let old = ordered(vec![created(pod("new")), deleted(pod("old"))]).steps.remove(1);
+        assert!(old.holds_nodes && old.first_in.is_none());
     }
 }

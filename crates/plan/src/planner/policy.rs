@@ -17,7 +17,7 @@ pub(super) fn follow(policy: ConflictPolicy, step: &mut Step, live: &Object) {
         ConflictPolicy::Fail | ConflictPolicy::Yield if step.comparison.has_conflicts() && !step.takes_fields => {
             step.block_on_conflicts();
         }
-        ConflictPolicy::Fail if is_another_tools(live) => {
+        ConflictPolicy::Fail if is_another_tools(live) && !step.has_lost_its_managers() => {
             let manager = first_manager(live).unwrap_or("another tool");
             step.block(reason::CONFLICT, &format!("it exists already, and {manager} has made it. {ADOPT}"));
         }

@@ -7,7 +7,6 @@ mod containment;
 mod damage;
 mod folders;
 mod helm;
-mod key_services;
 mod kustomize;
 mod memory;
 mod plain;

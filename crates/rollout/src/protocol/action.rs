@@ -135,6 +135,8 @@ pub(crate) enum Work {
     Synced,
     /// The deletions of workloads whose share of a quota the new Pods need.
     FreeQuota,
+    /// The deletions of workloads whose nodes the new Pods need.
+    FreeNodes,
     Prune,
 }
 

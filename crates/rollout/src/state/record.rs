@@ -216,7 +216,7 @@ impl State {
                     self.answers.live = Live::default();
                 }
                 Work::Synced => progress.synced = true,
-                Work::FreeQuota | Work::Prune => {}
+                Work::FreeQuota | Work::FreeNodes | Work::Prune => {}
             }
             progress.since = self.now.time;
             status.phase = if progress.synced { Phase::Observing } else { Phase::Applying };

@@ -309,7 +309,7 @@ impl Writes<'_> {
 }
 
 /// A JSON merge patch.
-pub(super) fn merged(base: Value, patch: Value) -> Value {
+pub(crate) fn merged(base: Value, patch: Value) -> Value {
     let Value::Object(patch) = patch else { return patch };
     let mut base = if let Value::Object(base) = base { base } else { Default::default() };
     for (key, value) in patch {

@@ -20,7 +20,7 @@ mod waits;
 
 pub(crate) use console::Console;
 pub(crate) use controller::Controller;
-pub(crate) use fixture::{Fixture, Writes, automatic, cluster};
+pub(crate) use fixture::{Fixture, Writes, automatic, cluster, merged};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
 pub(crate) use ksync_testkit::eventually;
 pub(crate) use ksync_testkit::servers::Collector;
