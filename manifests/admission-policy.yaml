@@ -204,3 +204,31 @@ metadata:
 spec:
   policyName: revisions.sync.kuvryn.io
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: applicationsets.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # An approval that comes with a new set is for another UID, so it approves nothing.
+      - apiGroups: [sync.kuvryn.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [applicationsets]
+  validations:
+    - expression: >-
+        !has(object.spec.approval) || object.spec.?approval == oldObject.spec.?approval ||
+        object.spec.approval.approvedBy == request.userInfo.username
+      messageExpression: "'spec.approval.approvedBy must be your own user name, ' + request.userInfo.username"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: applicationsets.sync.kuvryn.io
+spec:
+  policyName: applicationsets.sync.kuvryn.io
+  validationActions: [Deny]

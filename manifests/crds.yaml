@@ -58,6 +58,13 @@ spec:
                   allowAutomatic:
                     description: Allows sync.automatic and sync.selfHeal.
                     type: boolean
+                  allowClusters:
+                    description: The RemoteClusters that destination.cluster may name.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 1024
+                    type: array
                   allowCredentialHosts:
                     description: |-
                       Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
@@ -482,6 +489,14 @@ spec:
       type: string
     - jsonPath: .status.frozenBy[0].name
       name: Frozen
+      priority: 1
+      type: string
+    - jsonPath: .spec.destination.cluster
+      name: Cluster
+      priority: 1
+      type: string
+    - jsonPath: .status.promotion.waitsFor[0].application.name
+      name: Promotion
       priority: 1
       type: string
     - jsonPath: .status.heartbeat
@@ -988,15 +1003,20 @@ spec:
                 - DeleteManagedResources
                 type: string
               dependsOn:
-                description: Applications in this namespace that must be Ready before a rollout of this one starts.
+                description: Applications that must be Ready before a rollout of this one starts.
                 items:
-                  description: Names an object in the same namespace.
                   properties:
                     name:
-                      description: The object's name.
+                      description: The Application's name.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                   required:
                   - name
@@ -1006,6 +1026,13 @@ spec:
               destination:
                 description: Where the objects are deployed.
                 properties:
+                  cluster:
+                    description: "A RemoteCluster in this namespace. Default: the cluster that holds the Application."
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   namespace:
                     description: "The namespace for objects that do not set one. Default: the Application's own."
                     maxLength: 63
@@ -1078,10 +1105,47 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              promotion:
+                description: Deploys a commit only after other Applications have been Healthy at it.
+                nullable: true
+                properties:
+                  after:
+                    description: The Applications that must have been Synced and Healthy at a commit before this one deploys it.
+                    items:
+                      properties:
+                        name:
+                          description: The Application's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  healthyFor:
+                    description: "For how long. Default: 0s."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 0s, 90s or 5m; the largest unit is h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')
+                required:
+                - after
+                type: object
               serviceAccountName:
                 description: |-
                   The service account that ksync uses to read, apply and delete the objects. It must be in this namespace.
-                  Required unless the controller has --default-service-account.
+                  Required unless the controller has --default-service-account, or the destination is another cluster. There it
+                  only reads values and other Applications.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -1684,10 +1748,14 @@ spec:
             description: What is deployed, its health, and the causes of any problem.
             nullable: true
             properties:
+              cluster:
+                description: The identity of the cluster that the objects are in. Absent for the cluster that holds the Application.
+                nullable: true
+                type: string
               conditions:
                 description: |-
-                  Ready is always present. DependenciesReady, Flapping, Frozen, Reconciling, SourceReady, Stalled and Watching are
-                  present when they apply.
+                  Ready is always present. DependenciesReady, Flapping, Frozen, Promoted, Reconciling, SourceReady, Stalled and
+                  Watching are present when they apply.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -2155,6 +2223,60 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              promotion:
+                description: With spec.promotion, the newest commit and what it waits for.
+                nullable: true
+                properties:
+                  latestRevision:
+                    description: The newest commit of the source. status.desiredRevision is the newest one that is promoted.
+                    nullable: true
+                    type: string
+                  waitsFor:
+                    description: What the newest commit still lacks. Empty when nothing waits.
+                    items:
+                      description: What one earlier Application shows about a commit.
+                      properties:
+                        application:
+                          description: That Application.
+                          properties:
+                            name:
+                              description: The Application's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        message:
+                          description: What is known, as the end of a sentence that starts with the Application.
+                          type: string
+                        sufficient:
+                          description: Whether it is enough.
+                          type: boolean
+                        sufficientAt:
+                          description: When it will be enough, if only time is missing.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - application
+                      - message
+                      - sufficient
+                      type: object
+                    type: array
+                type: object
+              provenSince:
+                description: In a set's rollout, since when the deployed Revision has been Healthy with the configuration that it has.
+                format: date-time
+                nullable: true
+                type: string
               resources:
                 default:
                   degraded: 0
@@ -2766,6 +2888,9 @@ spec:
                   force:
                     description: Takes the fields in conflict that the plan lists, this once.
                     type: boolean
+                  overridePromotion:
+                    description: Applies the plan although the evidence that spec.promotion asks for is missing.
+                    type: boolean
                   overrides:
                     description: The SyncWindows that do not hold this plan. This needs the verb override on syncwindows in each namespace.
                     items:
@@ -2807,12 +2932,23 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              deployedBefore:
+                description: "The commit that was deployed when this Revision was made: the last one that the Revision before it stands for."
+                nullable: true
+                type: string
               desiredStateHash:
                 description: A keyed hash of the rendered objects. Like every keyed hash, it includes the ID of its key.
                 type: string
               destination:
                 description: The Application's destination at the time.
                 properties:
+                  cluster:
+                    description: "A RemoteCluster in this namespace. Default: the cluster that holds the Application."
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   namespace:
                     description: "The namespace for objects that do not set one. Default: the Application's own."
                     maxLength: 63
@@ -3558,6 +3694,7 @@ spec:
                       - Freeze
                       - Unfreeze
                       - FreezeOverride
+                      - PromotionOverride
                       type: string
                     detail:
                       description: What it was about, in words.
@@ -3640,6 +3777,46 @@ spec:
                   digest:
                     description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
+                  evidence:
+                    description: What the Applications in spec.promotion show about this commit.
+                    items:
+                      description: What one earlier Application shows about a commit.
+                      properties:
+                        application:
+                          description: That Application.
+                          properties:
+                            name:
+                              description: The Application's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        message:
+                          description: What is known, as the end of a sentence that starts with the Application.
+                          type: string
+                        sufficient:
+                          description: Whether it is enough.
+                          type: boolean
+                        sufficientAt:
+                          description: When it will be enough, if only time is missing.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - application
+                      - message
+                      - sufficient
+                      type: object
+                    type: array
                   movedInputs:
                     description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
                     items:
@@ -4408,6 +4585,46 @@ spec:
                   digest:
                     description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                     type: string
+                  evidence:
+                    description: What the Applications in spec.promotion show about this commit.
+                    items:
+                      description: What one earlier Application shows about a commit.
+                      properties:
+                        application:
+                          description: That Application.
+                          properties:
+                            name:
+                              description: The Application's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        message:
+                          description: What is known, as the end of a sentence that starts with the Application.
+                          type: string
+                        sufficient:
+                          description: Whether it is enough.
+                          type: boolean
+                        sufficientAt:
+                          description: When it will be enough, if only time is missing.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - application
+                      - message
+                      - sufficient
+                      type: object
+                    type: array
                   movedInputs:
                     description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
                     items:
@@ -5106,6 +5323,46 @@ spec:
                       digest:
                         description: A hash of everything that the plan would do, including truncated parts. An approval refers to it.
                         type: string
+                      evidence:
+                        description: What the Applications in spec.promotion show about this commit.
+                        items:
+                          description: What one earlier Application shows about a commit.
+                          properties:
+                            application:
+                              description: That Application.
+                              properties:
+                                name:
+                                  description: The Application's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                namespace:
+                                  description: "Its namespace. The service account needs the right to get an Application of another one. Default: this one."
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            message:
+                              description: What is known, as the end of a sentence that starts with the Application.
+                              type: string
+                            sufficient:
+                              description: Whether it is enough.
+                              type: boolean
+                            sufficientAt:
+                              description: When it will be enough, if only time is missing.
+                              format: date-time
+                              nullable: true
+                              type: string
+                          required:
+                          - application
+                          - message
+                          - sufficient
+                          type: object
+                        type: array
                       movedInputs:
                         description: The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
                         items:
@@ -6294,6 +6551,395 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: remoteclusters.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    categories:
+    - ksync
+    kind: RemoteCluster
+    plural: remoteclusters
+    singular: remotecluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.server
+      name: Server
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Another cluster that the Applications of this namespace may deploy to, as the user of a kubeconfig.
+        properties:
+          spec:
+            description: How to reach the cluster.
+            properties:
+              secretRef:
+                description: "A kubeconfig, in a Secret labelled sync.kuvryn.io/cluster-credentials: \"true\"."
+                properties:
+                  key:
+                    description: "The Secret's entry. Default: kubeconfig."
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  name:
+                    description: The Secret, in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              serviceAccountName:
+                description: The service account whose cloud identity the kubeconfig's exec plugin uses.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+            required:
+            - secretRef
+            type: object
+          status:
+            description: What the last check has found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, which is True while the cluster answers.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status or the reason last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: A human-readable explanation.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason in CamelCase.
+                      type: string
+                    status:
+                      description: Whether the condition is true.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              identity:
+                description: The UID of the cluster's namespace kube-system, which tells it from every other cluster.
+                type: string
+              installation:
+                description: The value of the label sync.kuvryn.io/installation on the objects there. Absent if it is this very cluster.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              server:
+                description: The address of the API server.
+                type: string
+              version:
+                description: The version of Kubernetes.
+                type: string
+            type: object
+        required:
+        - spec
+        title: RemoteCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: applicationsets.sync.kuvryn.io
+spec:
+  group: sync.kuvryn.io
+  names:
+    categories:
+    - ksync
+    kind: ApplicationSet
+    plural: applicationsets
+    shortNames:
+    - appset
+    - appsets
+    singular: applicationset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.applications
+      name: Applications
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
+      name: Rollout
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Makes one Application for each element of its generators, and keeps them up to date.
+        properties:
+          spec:
+            description: The generators, and the template that each of their elements fills in.
+            properties:
+              approval:
+                description: Approves status.pendingRemoval. Written by `ksync sync applicationset/NAME`.
+                nullable: true
+                properties:
+                  approvedBy:
+                    description: The approver's own user name; the API server refuses any other.
+                    type: string
+                  digest:
+                    description: The digest of the removal that was reviewed. No other is carried out.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                required:
+                - approvedBy
+                - digest
+                type: object
+              deletionPolicy:
+                description: "What happens to the Applications when the set is deleted. Default: DeleteApplications."
+                enum:
+                - DeleteApplications
+                - Orphan
+                type: string
+              generators:
+                description: |-
+                  Each is one of list, clusters, git, matrix, merge, pullRequest and plugin, with an optional selector. They have
+                  the fields that they have in Argo CD, but git takes repositoryRef in place of repoURL.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                type: array
+              goTemplate:
+                description: Reads the template as Go templates, with Sprig. Otherwise {{name}} is replaced by that parameter.
+                type: boolean
+              goTemplateOptions:
+                description: Accepted as Argo CD takes it. Whatever it says, printing a parameter that does not exist is an error.
+                items:
+                  type: string
+                type: array
+              rollout:
+                description: Lets the Applications take a change step by step.
+                nullable: true
+                properties:
+                  healthyFor:
+                    description: "How long an Application must have been Healthy before the next ones start. Default: 0s."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 0s, 90s or 5m; the largest unit is h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')
+                  steps:
+                    description: An Application belongs to the first step that selects it. Those that none selects come last, all at once.
+                    items:
+                      properties:
+                        maxAtOnce:
+                          description: "How many of them may roll out at the same time: a number, or a share of the step such as 10%. Default: all."
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^([1-9][0-9]?|100)%$
+                          x-kubernetes-int-or-string: true
+                        selector:
+                          description: "Selects Applications by their labels. Default: all that are left."
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label.
+                                    type: string
+                                  operator:
+                                    description: How it is tested.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              type: object
+                          type: object
+                      type: object
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                required:
+                - steps
+                type: object
+              template:
+                description: The Application. Each string in it is a template.
+                properties:
+                  metadata:
+                    description: The Application's name, labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The annotations.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: The labels.
+                        type: object
+                      name:
+                        description: The name.
+                        type: string
+                      namespace:
+                        description: The namespace. It must be that of the set.
+                        type: string
+                    type: object
+                  spec:
+                    description: The Application's spec.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              templatePatch:
+                description: A template of YAML that is merged over each Application. It needs goTemplate.
+                maxLength: 65536
+                nullable: true
+                type: string
+            required:
+            - generators
+            - template
+            type: object
+          status:
+            description: What the generators have given, and how far a rollout has come.
+            nullable: true
+            properties:
+              applications:
+                default: 0
+                description: How many Applications the set has.
+                format: int32
+                type: integer
+              conditions:
+                description: Ready is always present, and RolledOut with spec.rollout.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status or the reason last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: A human-readable explanation.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason in CamelCase.
+                      type: string
+                    status:
+                      description: Whether the condition is true.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              pendingRemoval:
+                description: The Applications that are no longer generated, and that only an approval removes.
+                nullable: true
+                properties:
+                  applications:
+                    description: The names of the Applications.
+                    items:
+                      type: string
+                    type: array
+                  digest:
+                    description: It stands for exactly these Applications. An approval refers to it.
+                    type: string
+                  why:
+                    description: Why it needs an approval.
+                    type: string
+                required:
+                - applications
+                - digest
+                - why
+                type: object
+            type: object
+        required:
+        - spec
+        title: ApplicationSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -6458,5 +7104,35 @@ metadata:
   name: revisions.sync.kuvryn.io
 spec:
   policyName: revisions.sync.kuvryn.io
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: applicationsets.sync.kuvryn.io
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sync.kuvryn.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - applicationsets
+  validations:
+  - expression: "!has(object.spec.approval) || object.spec.?approval == oldObject.spec.?approval || object.spec.approval.approvedBy == request.userInfo.username"
+    messageExpression: "'spec.approval.approvedBy must be your own user name, ' + request.userInfo.username"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: applicationsets.sync.kuvryn.io
+spec:
+  policyName: applicationsets.sync.kuvryn.io
   validationActions:
   - Deny

@@ -8,6 +8,9 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
     verbs: [get, list, watch]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applicationsets, remoteclusters]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -16,6 +19,9 @@ metadata:
 rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applicationsets, remoteclusters]
     verbs: [get, list, watch]
   # The admission policy narrows this to approvals, rollbacks and retries in one's own name.
   - apiGroups: [sync.kuvryn.io]
@@ -31,7 +37,10 @@ rules:
     resources: [applications, repositories, revisions, healthchecks, notificationsinks, syncwindows, imagepolicies]
     verbs: [get, list, watch]
   - apiGroups: [sync.kuvryn.io]
-    resources: [applications, repositories, notificationsinks]
+    resources: [applicationsets, remoteclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applications, applicationsets, repositories, notificationsinks]
     verbs: [create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -54,3 +54,33 @@ pub(crate) fn create_own(cluster: &Cluster, namespace: &Namespace, kind: &str, n
     let object = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
     create(cluster, &format!("/apis/{version}/namespaces/{namespace}/{plural}"), &object).map(drop)
 }
+
+/// A RemoteCluster and its Secret, with the labels `labels`.
+pub(crate) fn add_cluster(
+    home: &Cluster,
+    namespace: &str,
+    name: &str,
+    kubeconfig: &Path,
+    labels: &Value,
+) -> Result<()> {
+    let metadata = json!({"name": name, "labels": {ksync_api::keys::CLUSTER_CREDENTIALS: "true"}});
+    let entries = json!({"kubeconfig": ksync_testkit::flattened(kubeconfig).to_string()});
+    create(
+        home,
+        &format!("/api/v1/namespaces/{namespace}/secrets"),
+        &json!({"metadata": metadata, "stringData": entries}),
+    )?;
+    let (version, metadata) = (ksync_api::API_VERSION, json!({"name": name, "labels": labels}));
+    let cluster = json!({"apiVersion": version, "kind": "RemoteCluster", "metadata": metadata, "spec": {"secretRef": {"name": name}}});
+    create(home, &format!("/apis/{version}/namespaces/{namespace}/remoteclusters"), &cluster).map(drop)
+}
+
+/// The user of every RemoteCluster's kubeconfig.
+pub(crate) const REMOTE_USER: &str = "alice";
+
+pub(crate) fn empower_remote_user(cluster: &Cluster) -> Result<()> {
+    let (role, user) =
+        (json!({"kind": "ClusterRole", "name": "cluster-admin"}), json!({"kind": "User", "name": REMOTE_USER}));
+    let binding = json!({"metadata": {"generateName": "remote-"}, "roleRef": role, "subjects": [user]});
+    create(cluster, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding).map(drop)
+}

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApplicationStatus, Decryption, Destination, Duration, LocalRef, Source, SourceSet, Subscription, is_default,
+    ApplicationRef, ApplicationStatus, Decryption, Destination, Duration, Promotion, Source, SourceSet, Subscription,
+    is_default,
 };
 
 /// What to deploy, where, and under which rules.
@@ -22,12 +23,20 @@ use crate::{
 #[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.deployedRevision"))]
 #[kube(printcolumn(name = "Cause", type_ = "string", json_path = ".status.topCause"))]
 #[kube(printcolumn(name = "Frozen", type_ = "string", json_path = ".status.frozenBy[0].name", priority = 1))]
+#[kube(printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.destination.cluster", priority = 1))]
+#[kube(printcolumn(
+    name = "Promotion",
+    type_ = "string",
+    json_path = ".status.promotion.waitsFor[0].application.name",
+    priority = 1
+))]
 #[kube(printcolumn(name = "Heartbeat", type_ = "string", json_path = ".status.heartbeat", priority = 1))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {
     /// The service account that ksync uses to read, apply and delete the objects. It must be in this namespace.
-    /// Required unless the controller has --default-service-account.
+    /// Required unless the controller has --default-service-account, or the destination is another cluster. There it
+    /// only reads values and other Applications.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub service_account_name: Option<String>,
@@ -52,10 +61,13 @@ pub struct ApplicationSpec {
     /// How many Revisions to keep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: HistoryPolicy,
-    /// Applications in this namespace that must be Ready before a rollout of this one starts.
+    /// Applications that must be Ready before a rollout of this one starts.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64))]
-    pub depends_on: Vec<LocalRef>,
+    pub depends_on: Vec<ApplicationRef>,
+    /// Deploys a commit only after other Applications have been Healthy at it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promotion: Option<Promotion>,
     /// How to decrypt encrypted files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decryption: Option<Decryption>,
@@ -90,6 +102,14 @@ impl Application {
     /// The namespace for objects that do not set one.
     pub fn destination_namespace(&self) -> &str {
         self.spec.destination.namespace.as_deref().or(self.metadata.namespace.as_deref()).unwrap_or_default()
+    }
+
+    /// With that namespace filled in.
+    pub fn destination(&self) -> Destination {
+        Destination {
+            namespace: Some(self.destination_namespace().to_owned()),
+            cluster: self.spec.destination.cluster.clone(),
+        }
     }
 
     pub(crate) fn definition() -> CustomResourceDefinition {

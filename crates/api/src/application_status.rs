@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Freeze, GitOrigin, Notified, ResourceRef, SinceHealthy, is_default, reason};
+use crate::{
+    Condition, Freeze, GitOrigin, Notified, PromotionStatus, ResourceRef, SinceHealthy, Time, is_default, reason,
+};
 
 /// What is deployed, its health, and the causes of any problem.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +31,15 @@ pub struct ApplicationStatus {
     /// The name of the newest Revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub latest_revision_name: Option<String>,
+    /// The identity of the cluster that the objects are in. Absent for the cluster that holds the Application.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: Option<String>,
+    /// With spec.promotion, the newest commit and what it waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promotion: Option<PromotionStatus>,
+    /// In a set's rollout, since when the deployed Revision has been Healthy with the configuration that it has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proven_since: Option<Time>,
     /// The service account in use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_account_name: Option<String>,
@@ -66,8 +77,8 @@ pub struct ApplicationStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready is always present. DependenciesReady, Flapping, Frozen, Reconciling, SourceReady, Stalled and Watching are
-    /// present when they apply.
+    /// Ready is always present. DependenciesReady, Flapping, Frozen, Promoted, Reconciling, SourceReady, Stalled and
+    /// Watching are present when they apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
@@ -125,6 +136,14 @@ impl ApplicationStatus {
     /// The leftovers that pruning would delete.
     pub fn prunable(&self) -> impl Iterator<Item = &Leftover> {
         self.leftovers.iter().filter(|leftover| leftover.is_unpruned())
+    }
+
+    /// The newest commit that the Application has seen, promoted or not.
+    pub fn latest_commit(&self) -> Option<&String> {
+        self.promotion
+            .as_ref()
+            .and_then(|promotion| promotion.latest_revision.as_ref())
+            .or(self.desired_revision.as_ref())
     }
 
     pub fn is_ready(&self) -> bool {

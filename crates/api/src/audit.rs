@@ -41,6 +41,7 @@ pub enum AuditAction {
     Freeze,
     Unfreeze,
     FreezeOverride,
+    PromotionOverride,
 }
 
 impl AuditEntry {
@@ -104,7 +105,19 @@ impl Revision {
             detail: entry.detail.clone(),
         };
         let rollout = self.has_deployed().then(|| record(&self.rollout_entry(status), Some(status.phase)));
-        rollout.into_iter().chain(status.audit.iter().map(|entry| record(entry, None))).collect()
+        let missing: Vec<_> =
+            status.plan.iter().flat_map(crate::Plan::missing_evidence).map(ToString::to_string).collect();
+        let overridden = (self.has_deployed() && !missing.is_empty()).then(|| AuditEntry {
+            action: AuditAction::PromotionOverride,
+            detail: missing.join("; "),
+            ..self.rollout_entry(status)
+        });
+        overridden
+            .map(|entry| record(&entry, None))
+            .into_iter()
+            .chain(rollout)
+            .chain(status.audit.iter().map(|entry| record(entry, None)))
+            .collect()
     }
 
     fn rollout_entry(&self, status: &RevisionStatus) -> AuditEntry {

@@ -91,6 +91,8 @@ impl Condition {
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
     pub const FLAPPING: &str = "Flapping";
     pub const FROZEN: &str = "Frozen";
+    pub const PROMOTED: &str = "Promoted";
+    pub const ROLLED_OUT: &str = "RolledOut";
     pub const RECONCILING: &str = "Reconciling";
     pub const SOURCE_READY: &str = "SourceReady";
     pub const STALLED: &str = "Stalled";
@@ -137,3 +139,8 @@ display_as_debug!(
     crate::AuditAction,
     crate::ControllerState
 );
+
+/// Whether the host of an address is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}

@@ -9,6 +9,8 @@ use crate::{Application, Failure, Phase, Release, Revision, reason};
 pub struct History {
     /// Oldest first.
     revisions: Vec<Revision>,
+    /// The identity of the cluster that the Application deploys to. What it has deployed elsewhere is only a record.
+    cluster: Option<String>,
 }
 
 impl History {
@@ -16,7 +18,24 @@ impl History {
     pub fn of(application: &Application, mut revisions: Vec<Revision>) -> Self {
         revisions.retain(|revision| revision.belongs_to(application));
         revisions.sort_by_key(|revision| revision.spec.sequence);
-        Self { revisions }
+        Self { cluster: revisions.last().and_then(|newest| newest.spec.cluster.clone()), revisions }
+    }
+
+    pub fn set_cluster(&mut self, identity: Option<&str>) {
+        self.cluster = identity.map(str::to_owned);
+    }
+
+    /// Whether the Revision is for the cluster that the Application deploys to now.
+    pub fn is_here(&self, revision: &Revision) -> bool {
+        revision.spec.cluster == self.cluster
+    }
+
+    /// The last Revision that may have reached a cluster, if that was another one.
+    pub fn left_behind(&self) -> Option<&Revision> {
+        let earlier = self.revisions.split_last().map_or(&[][..], |(_, earlier)| earlier);
+        let may_have_begun =
+            |one: &&Revision| one.has_begun() || one.is_good() || one.has_lost_outcome() || one.status.is_none();
+        earlier.iter().rfind(may_have_begun).filter(|last| !self.is_here(last))
     }
 
     /// Oldest first.
@@ -77,20 +96,22 @@ impl History {
             .filter(move |revision| revision.has_begun() && revision.spec.sequence >= oldest)
     }
 
-    /// The objects of any earlier Revision are gone.
+    /// The objects of any earlier Revision are gone, or in another cluster.
     fn since_install(&self) -> &[Revision] {
-        &self.revisions[self.revisions.iter().rposition(|revision| revision.spec.reinstall).unwrap_or_default()..]
+        let reinstalled = self.revisions.iter().rposition(|revision| revision.spec.reinstall && self.is_here(revision));
+        let moved = self.revisions.iter().rposition(|revision| revision.has_begun() && !self.is_here(revision));
+        &self.revisions[reinstalled.max(moved.map(|last| last + 1)).unwrap_or_default()..]
     }
 
     pub fn last_good(&self) -> Option<&Revision> {
-        self.revisions.iter().rfind(|revision| revision.is_good())
+        self.revisions.iter().rfind(|revision| revision.is_good() && self.is_here(revision))
     }
 
     /// The last good Revision before `revision` that had another state.
     pub fn good_before(&self, revision: &Revision) -> Option<&Revision> {
         let earlier = self.revisions.iter().rev().filter(|other| other.spec.sequence < revision.spec.sequence);
         earlier
-            .filter(|other| other.is_good())
+            .filter(|other| other.is_good() && self.is_here(other))
             .find(|other| other.spec.desired_state_hash != revision.spec.desired_state_hash)
     }
 
@@ -102,7 +123,7 @@ impl History {
         earlier.find(|other| {
             let state = &*other.spec.desired_state_hash;
             excluded.extend(other.failed_after_rollout().map(|_| state));
-            other.is_proven() && !excluded.contains(&state)
+            other.is_proven() && self.is_here(other) && !excluded.contains(&state)
         })
     }
 
@@ -130,7 +151,7 @@ impl History {
 
     /// Whether someone may ask to go back to `target`.
     pub fn can_restore(&self, target: &Revision) -> bool {
-        target.is_good() || target.has_lost_outcome() || self.is_held(target)
+        self.is_here(target) && (target.is_good() || target.has_lost_outcome() || self.is_held(target))
     }
 
     /// What a chart sees as `.Release` in the next rollout.
@@ -149,7 +170,7 @@ impl History {
         };
         Release {
             revision: self.revisions.iter().filter(counts).map(number).max().unwrap_or_default().saturating_add(1),
-            is_upgrade: self.since_install().iter().filter(counts).any(was_installed),
+            is_upgrade: self.since_install().iter().filter(counts).any(|one| self.is_here(one) && was_installed(one)),
         }
     }
 

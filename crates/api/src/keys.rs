@@ -7,6 +7,20 @@ pub const FIELD_MANAGER: &str = "kuvryn-sync";
 pub const APPLICATION: &str = "sync.kuvryn.io/application";
 /// Label on managed objects: the Application's namespace.
 pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
+/// Label on managed objects in a remote cluster: the installation of ksync that manages them.
+pub const INSTALLATION: &str = "sync.kuvryn.io/installation";
+/// Label on generated Applications: their ApplicationSet.
+pub const APPLICATION_SET: &str = "sync.kuvryn.io/application-set";
+/// Annotation on generated Applications: their generator, and the keys that the template has set.
+pub const GENERATED: &str = "sync.kuvryn.io/generated";
+/// Annotation on the Applications of a set with a rollout: the one Revision that may begin. Empty if none may.
+pub const RELEASED_REVISION: &str = "sync.kuvryn.io/released-revision";
+/// Finalizer on ApplicationSets whose Applications are deleted with them.
+pub const SET_FINALIZER: &str = "sync.kuvryn.io/delete-applications";
+/// Annotation on a Revision: when someone asked for the plan of the newest commit, promoted or not.
+pub const UNPROMOTED_PLAN_REQUESTED_AT: &str = "sync.kuvryn.io/unpromoted-plan-requested-at";
+/// Annotation on a RemoteCluster: the kubeconfig context that `ksync cluster add` has used.
+pub const CONTEXT: &str = "sync.kuvryn.io/context";
 /// Label on discovered Applications: the Repository that created them.
 pub const REPOSITORY: &str = "sync.kuvryn.io/repository";
 /// Annotation on discovered Applications: the file that defines them.
@@ -52,6 +66,7 @@ pub const REQUESTED_AT: &str = "sync.kuvryn.io/requested-at";
 pub const GIT_CREDENTIALS: &str = "sync.kuvryn.io/git-credentials";
 pub const REGISTRY_CREDENTIALS: &str = "sync.kuvryn.io/registry-credentials";
 pub const NOTIFICATION_CREDENTIALS: &str = "sync.kuvryn.io/notification-credentials";
+pub const CLUSTER_CREDENTIALS: &str = "sync.kuvryn.io/cluster-credentials";
 pub const DECRYPTION_KEY: &str = "sync.kuvryn.io/decryption-key";
 /// Annotation on registry credentials: the hosts that their owner lets them go to.
 pub const HOSTS: &str = "sync.kuvryn.io/hosts";
@@ -59,5 +74,5 @@ pub const HOSTS: &str = "sync.kuvryn.io/hosts";
 /// Annotation on the controller's Lease: how many of the leader's watches are stale. Absent when none is.
 pub const STALE_WATCHES: &str = "sync.kuvryn.io/stale-watches";
 
-/// Label on Repositories and Applications: only the controller with this `--shard` handles them.
+/// Label on ksync's own resources: only the controller with this `--shard` handles them.
 pub const SHARD: &str = "sync.kuvryn.io/shard";

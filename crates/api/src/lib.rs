@@ -4,6 +4,7 @@
 #![allow(clippy::duplicated_attributes, reason = "clippy takes the columns of one kind for repeats")]
 
 mod application;
+mod application_set;
 mod application_status;
 mod audit;
 mod blame;
@@ -17,7 +18,9 @@ pub mod keys;
 mod notification;
 mod plan;
 mod progress;
+mod promotion;
 pub mod reason;
+mod remote_cluster;
 mod render;
 mod repository;
 mod revision;
@@ -28,6 +31,7 @@ mod time;
 mod versions;
 
 pub use application::*;
+pub use application_set::*;
 pub use application_status::*;
 pub use audit::*;
 pub use blame::*;
@@ -40,6 +44,8 @@ pub use image_policy::*;
 pub use notification::*;
 pub use plan::*;
 pub use progress::*;
+pub use promotion::*;
+pub use remote_cluster::*;
 pub use render::*;
 pub use repository::*;
 pub use revision::*;
@@ -66,6 +72,8 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         NotificationSink::crd(),
         SyncWindow::crd(),
         ImagePolicy::crd(),
+        RemoteCluster::crd(),
+        ApplicationSet::crd(),
     ]
 }
 

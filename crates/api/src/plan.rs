@@ -21,6 +21,9 @@ pub struct Plan {
     /// The charts, additional sources and remote inputs that are new or have moved since the deployed Revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub moved_inputs: Vec<crate::MovedInput>,
+    /// What the Applications in spec.promotion show about this commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<crate::Evidence>,
     /// Warnings about the plan as a whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
@@ -189,4 +192,11 @@ pub struct FieldConflict {
     pub manager: String,
     /// What is done about it.
     pub policy: ConflictPolicy,
+}
+
+impl Plan {
+    /// The evidence for a promotion that is not sufficient.
+    pub fn missing_evidence(&self) -> impl Iterator<Item = &crate::Evidence> {
+        self.evidence.iter().filter(|evidence| !evidence.sufficient)
+    }
 }

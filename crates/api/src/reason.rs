@@ -105,4 +105,18 @@ reasons! {
     API_UNAVAILABLE = "ApiUnavailable",
     DELETION_BLOCKED = "DeletionBlocked",
     NOTIFICATION_FAILED = "NotificationFailed",
+
+    // Fleets.
+    CONNECTED = "Connected",
+    CLUSTER_NOT_FOUND = "ClusterNotFound",
+    CLUSTER_UNREACHABLE = "ClusterUnreachable",
+    DESTINATION_CHANGED = "DestinationChanged",
+    PROMOTED = "Promoted",
+    AWAITING_PROMOTION = "AwaitingPromotion",
+    AWAITING_ROLLOUT_STEP = "AwaitingRolloutStep",
+    GENERATED = "Generated",
+    GENERATOR_FAILED = "GeneratorFailed",
+    INVALID_TEMPLATE = "InvalidTemplate",
+    ROLLED_OUT = "RolledOut",
+    ROLLOUT_STOPPED = "RolloutStopped",
 }

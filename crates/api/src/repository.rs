@@ -260,6 +260,10 @@ pub struct ApplicationPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), inner(length(max = 253)))]
     pub allow_repositories: Vec<String>,
+    /// The RemoteClusters that destination.cluster may name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 1024), inner(length(max = 253)))]
+    pub allow_clusters: Vec<String>,
 }
 
 /// What the last fetch found.

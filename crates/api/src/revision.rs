@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AuditEntry, Condition, Destination, EndedHook, Failure, FreezeOverride, HealthStatus, LocalRef, OutdatedConfig,
-    PinnedInput, Plan, Progress, Snapshot, Source, SourceSet, Time, is_default,
+    AuditAction, AuditEntry, Condition, Destination, EndedHook, Failure, FreezeOverride, HealthStatus, LocalRef,
+    OutdatedConfig, PinnedInput, Plan, Progress, Snapshot, Source, SourceSet, Time, is_default,
 };
 
 /// The desired state, and the requests that people have made for it. Only approval, rollback and retry can be edited.
@@ -53,6 +53,9 @@ pub struct RevisionSpec {
     /// The identity of the cluster that the objects are in. Absent for the cluster that holds the Revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Option<String>,
+    /// The commit that was deployed when this Revision was made: the last one that the Revision before it stands for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployed_before: Option<String>,
     /// The first line of the commit's message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subject: String,
@@ -152,6 +155,9 @@ pub struct ApprovalRequest {
     /// Takes the fields in conflict that the plan lists, this once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force: bool,
+    /// Applies the plan although the evidence that spec.promotion asks for is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub override_promotion: bool,
     /// The SyncWindows that do not hold this plan. This needs the verb override on syncwindows in each namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 2))]
@@ -356,6 +362,13 @@ impl Revision {
         self.is_good()
             && self.failed_after_rollout().is_none()
             && self.status.iter().flat_map(|status| &status.outdated_config).all(|config| config.has_run)
+    }
+
+    /// Since when it has been Synced and Healthy, with Pods that have read its configuration.
+    pub fn proven_since(&self) -> Option<Time> {
+        let status = self.status.as_ref().filter(|status| self.is_proven() && status.drift.is_none())?;
+        let repairs = status.audit.iter().filter(|entry| entry.action == AuditAction::DriftRepair);
+        repairs.map(|entry| entry.time).chain(status.config_tried_at).chain([status.healthy_since?]).max()
     }
 
     /// Whether ksync may act on the annotations that 0.1.0 ignored.

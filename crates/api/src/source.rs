@@ -136,4 +136,8 @@ pub struct Destination {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub namespace: Option<String>,
+    /// A RemoteCluster in this namespace. Default: the cluster that holds the Application.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub cluster: Option<String>,
 }

@@ -1,6 +1,6 @@
 //! Which plan a sync approves.
 
-use ksync_api::{Condition, FreezeOverride, History, Plan, Revision};
+use ksync_api::{Condition, FreezeOverride, History, Plan, Revision, keys};
 use serde_json::json;
 
 use crate::follow::Request;
@@ -16,6 +16,7 @@ pub struct Reviewed<'a> {
     /// Whether to take the fields in conflict.
     pub force: bool,
     pub overrides_freeze: bool,
+    pub overrides_promotion: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,7 +61,7 @@ pub fn decide<'a>(state: &'a State, reviewed: Reviewed<'_>) -> std::result::Resu
         Decision::Approve(approval)
     } else if let Some((revision, plan)) = state.blocked() {
         Decision::Blocked(revision, plan)
-    } else if state.stalled().is_some() || state.unread_git().is_some() {
+    } else if state.stalled().or(state.unread_git()).or(state.unreachable_cluster()).is_some() {
         Decision::CannotSync
     } else {
         state.held().map_or(Decision::Follow(revision), Decision::Held)
@@ -83,6 +84,9 @@ fn waiting<'a>(
         (None, Some(drift)) => (drift, true),
         (None, None) => return Ok(None),
     };
+    if let Some(missing) = plan.missing_evidence().next().filter(|_| !reviewed.overrides_promotion) {
+        return Err(Refusal::NotPromoted { revision: name_of(revision).to_owned(), missing: missing.to_string() });
+    }
     let approval = Approval { revision, plan, is_repair, force: forcible.is_some(), overrides: Vec::new() };
     approval.past_freezes(state, reviewed.overrides_freeze).map(Some)
 }
@@ -136,12 +140,19 @@ impl Approval<'_> {
 }
 
 impl Client<'_> {
+    /// Asks for the plan of the newest commit although that is not promoted, or withdraws the request.
+    pub async fn ask_for_unpromoted_plan(&self, revision: &Revision, is_wanted: bool) -> Result<()> {
+        let now = is_wanted.then(|| jiff::Timestamp::now().to_string());
+        self.annotate(revision, keys::UNPROMOTED_PLAN_REQUESTED_AT, json!(now)).await
+    }
+
     /// Returns the user in whose name it approved.
     pub async fn approve(&self, approval: &Approval<'_>) -> Result<String> {
         // Null removes what an earlier approval has said.
         let (force, overrides) =
             (approval.force.then_some(true), Some(&approval.overrides).filter(|all| !all.is_empty()));
-        let spec = |user: &str| json!({"approval": {"planDigest": approval.plan.digest, "approvedBy": user, "force": force, "overrides": overrides}});
+        let unpromoted = approval.plan.missing_evidence().next().map(|_| true);
+        let spec = |user: &str| json!({"approval": {"overridePromotion": unpromoted, "planDigest": approval.plan.digest, "approvedBy": user, "force": force, "overrides": overrides}});
         match self.request(approval.revision, spec).await {
             Err(Error::RequestForbidden(error)) if overrides.is_some() => Err(Error::OverrideForbidden(error)),
             result => result,

@@ -28,6 +28,8 @@ pub enum Error {
 /// The Application's state does not allow the request.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    #[error("{revision} is not promoted: {missing}")]
+    NotPromoted { revision: String, missing: String },
     #[error("Application {application} is suspended")]
     Suspended { application: String },
     #[error("Application {application} is frozen {freeze}")]

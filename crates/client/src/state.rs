@@ -85,13 +85,23 @@ impl State {
         self.condition(Condition::READY).filter(|condition| condition.reason == reason::ROLLED_BACK)
     }
 
+    /// What the newest commit still lacks for its promotion.
+    pub fn awaited_promotion(&self) -> Option<&Condition> {
+        self.condition(Condition::PROMOTED).filter(|condition| !condition.is_true())
+    }
+
+    pub fn unreachable_cluster(&self) -> Option<&Condition> {
+        self.condition(Condition::READY).filter(|condition| condition.reason == reason::CLUSTER_UNREACHABLE)
+    }
+
     pub fn unmet_dependency(&self) -> Option<&Condition> {
         self.condition(Condition::DEPENDENCIES_READY).filter(|condition| !condition.is_true())
     }
 
     /// Why some of the deployed objects could not be compared with the cluster, so that drift may go unseen.
     pub fn why_not_compared(&self) -> Option<&Condition> {
-        const OBSTACLES: [&str; 9] = [
+        const OBSTACLES: [&str; 10] = [
+            reason::CLUSTER_UNREACHABLE,
             reason::API_UNAVAILABLE,
             reason::APPLY_REFUSED,
             reason::FORBIDDEN,
@@ -117,9 +127,11 @@ impl State {
         let is_paused = self.application.spec.suspend && self.status.sync.state != SyncState::Planning;
         let decided = |revision: &Revision| is_paused || !matches!(revision.phase(), Phase::Pending | Phase::Planning);
         self.stalled().is_some()
-            || self
-                .condition(Condition::RECONCILING)
-                .is_some_and(|activity| [reason::HOOK_RUNNING, reason::FROZEN].contains(&&*activity.reason))
+            || self.unreachable_cluster().is_some()
+            || self.condition(Condition::RECONCILING).is_some_and(|activity| {
+                [reason::HOOK_RUNNING, reason::FROZEN, reason::AWAITING_PROMOTION, reason::AWAITING_ROLLOUT_STEP]
+                    .contains(&&*activity.reason)
+            })
             || (self.is_current() && self.latest.as_ref().is_some_and(decided))
     }
 

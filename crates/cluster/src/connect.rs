@@ -2,12 +2,14 @@
 
 use std::error::Error as _;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use crate::connection::Connection;
+use crate::contexts::Contexts;
 use crate::error::with_sources;
 use crate::{Cluster, Error, Result};
 
@@ -25,11 +27,14 @@ pub struct ConnectOptions {
 impl Cluster {
     /// Reads the configuration. No request is made yet.
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
-        let mut config = load(options).await?;
+        Self::with_config(load(options).await?, options).await
+    }
+
+    pub(crate) async fn with_config(mut config: Config, options: &ConnectOptions) -> Result<Self> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // kube's own retries hold one call for minutes.
         config.default_retry = false;
-        if is_loopback(&config.cluster_url) {
+        if ksync_api::is_loopback(config.cluster_url.host().unwrap_or_default()) {
             // As in Go, the environment's proxy is never used for it. One that the kubeconfig names is.
             let is_of_environment = |proxy: &mut http::Uri| {
                 ["HTTPS_PROXY", "https_proxy"]
@@ -52,13 +57,10 @@ impl Cluster {
             fence: None,
             recall: None,
             writes: Default::default(),
+            home: None,
+            contexts: Arc::new(Contexts::new(options.clone())),
         })
     }
-}
-
-fn is_loopback(server: &http::Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 async fn load(options: &ConnectOptions) -> Result<Config> {

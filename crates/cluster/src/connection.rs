@@ -17,8 +17,8 @@ const MARGIN: SignedDuration = SignedDuration::from_secs(10);
 const TOKEN_FILE_INTERVAL: SignedDuration = SignedDuration::from_secs(60);
 
 pub(crate) struct Connection {
-    pub(crate) config: Config,
-    client: Mutex<Client>,
+    pub(crate) default_namespace: String,
+    client: Mutex<(Client, Config)>,
 }
 
 impl Connection {
@@ -27,15 +27,23 @@ impl Connection {
         let ring = rustls::crypto::ring::default_provider();
         // It fails from the second time on.
         let _ = CryptoProvider { key_provider: &AnyCertificate, ..ring }.install_default();
-        Ok(Self { client: Mutex::new(make(config.clone()).await?), config })
+        Ok(Self {
+            default_namespace: config.default_namespace.clone(),
+            client: Mutex::new((make(config.clone()).await?, config)),
+        })
     }
 
     pub(crate) async fn client(&self) -> Result<Client> {
-        let mut client = self.client.lock().await;
+        let (client, config) = &mut *self.client.lock().await;
         if client.valid_until().is_some_and(|end| Timestamp::now().duration_until(end) < MARGIN) {
-            *client = make(self.config.clone()).await?;
+            *client = make(config.clone()).await?;
         }
         Ok(client.clone())
+    }
+
+    pub(crate) async fn replace_by(&self, other: &Self) {
+        let new = other.client.lock().await.clone();
+        *self.client.lock().await = new;
     }
 }
 

@@ -22,6 +22,9 @@ pub enum Error {
     NotInstalled(String),
     #[error("{0}")]
     Malformed(String),
+    /// The caller cannot look into a RemoteCluster.
+    #[error("{0}")]
+    NoContext(String),
 }
 
 /// The API server's refusal.

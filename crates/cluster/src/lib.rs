@@ -2,12 +2,15 @@
 
 mod connect;
 mod connection;
+mod contexts;
 mod discovery;
 mod error;
 mod fence;
+mod kubeconfig;
 mod memo;
 mod metadata;
 mod read;
+mod remote;
 mod request;
 mod rows;
 mod typed;
@@ -24,6 +27,7 @@ pub use discovery::Kind;
 pub use error::{ApiError, Error, FieldError, Result};
 pub use fence::Fence;
 pub use ksync_manifest::Selector;
+pub use kubeconfig::{ExecPlugin, RemoteConfig, Route};
 pub use memo::{Changes, Memo};
 pub use rows::Row;
 pub use typed::Typed;
@@ -42,6 +46,9 @@ pub struct Cluster {
     fence: Option<Fence>,
     recall: Option<memo::Recall>,
     writes: Arc<Mutex<WriteCounts>>,
+    /// For a remote cluster, the one that holds the Applications.
+    home: Option<Arc<Cluster>>,
+    contexts: Arc<contexts::Contexts>,
 }
 
 /// The writes that the server accepted through a connection and its clones, dry runs and Leases aside.
@@ -77,7 +84,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context, or of the Pod.
     pub fn default_namespace(&self) -> &str {
-        &self.connection.config.default_namespace
+        &self.connection.default_namespace
     }
 
     pub fn writes(&self) -> WriteCounts {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use ksync_manifest::{Interest, Object, Packed};
+use ksync_manifest::{ClusterId, Interest, Object, Packed};
 use parking_lot::Mutex;
 
 use crate::{Cluster, Kind, Result, Selector};
@@ -12,11 +12,11 @@ use crate::{Cluster, Kind, Result, Selector};
 /// Knows what the watches have reported.
 pub trait Changes: Send + Sync {
     /// A number that differs after each change of these objects. `None` if no working watch covers them.
-    fn stamp<'a>(&'a self, what: &'a Interest) -> BoxFuture<'a, Option<u64>>;
+    fn stamp<'a>(&'a self, cluster: &'a ClusterId, what: &'a Interest) -> BoxFuture<'a, Option<u64>>;
 }
 
 /// Who has read what, at which API version.
-type Key = (Option<Arc<str>>, String, Interest);
+type Key = ((ClusterId, Option<Arc<str>>), String, Interest);
 
 struct Entry {
     stamp: u64,
@@ -61,8 +61,8 @@ impl Cluster {
         let namespace = if kind.namespaced { namespace } else { "" }.to_owned();
         let what = Interest { kind: kind.group_kind(), namespace, selector };
         // Taken first, so that a change during the read makes the answer out of date.
-        let Some(stamp) = changes.stamp(&what).await else { return read.await };
-        let key = (self.acting_as.clone(), kind.api_version.clone(), what);
+        let Some(stamp) = changes.stamp(&self.id, &what).await else { return read.await };
+        let key = ((self.id.clone(), self.acting_as.clone()), kind.api_version.clone(), what);
         if let Some(entry) = memo.0.lock().get_mut(&key).filter(|entry| entry.stamp == stamp) {
             entry.was_used = true;
             return Ok(entry.objects.iter().map(Packed::unpack).collect());

@@ -137,10 +137,11 @@ impl Cluster {
     }
 
     fn count(&self, request: &Request) {
-        let is_own_lease = self.acting_as.is_none() && request.path.starts_with("/apis/coordination.k8s.io/");
+        let is_tenant = self.acting_as.is_some() || self.id.is_remote();
+        let is_own_lease = !is_tenant && request.path.starts_with("/apis/coordination.k8s.io/");
         if request.method != Method::GET && !is_own_lease && request.query.iter().all(|(key, _)| *key != "dryRun") {
             let mut writes = self.writes.lock();
-            *if self.acting_as.is_some() { &mut writes.as_tenants } else { &mut writes.as_itself } += 1;
+            *if is_tenant { &mut writes.as_tenants } else { &mut writes.as_itself } += 1;
         }
     }
 

@@ -32,6 +32,11 @@ pub(crate) trait Source: Clone + Ord + Send + Sync + 'static {
 
     fn read(&self, cluster: &Cluster) -> impl Future<Output = Result<Self::Value>> + Send;
 
+    /// The cluster that is read, if that may be another than the one with ksync's own kinds.
+    fn target(&self, home: &Cluster) -> impl Future<Output = Result<Cluster>> + Send {
+        std::future::ready(Ok(home.clone()))
+    }
+
     /// What can change the value.
     fn interests(&self, value: &Self::Value) -> BTreeSet<Interest>;
 
@@ -107,12 +112,18 @@ impl Reader {
     }
 }
 
-async fn follow<S: Source>(cluster: &Cluster, source: &S, publisher: &Publisher<S>) {
+async fn follow<S: Source>(home: &Cluster, source: &S, publisher: &Publisher<S>) {
     let (notify, mut notices) = mpsc::unbounded_channel();
     let mut watches: BTreeMap<Interest, Watching> = BTreeMap::new();
+    let mut watched = home.id().clone();
     loop {
         let mut started = Instant::now();
-        let mut value = source.read(cluster).await.map(Arc::new);
+        let target = source.target(home).await;
+        let cluster = target.as_ref().unwrap_or(home);
+        let mut value = async { source.read(&target.clone()?).await.map(Arc::new) }.await;
+        if std::mem::replace(&mut watched, cluster.id().clone()) != watched {
+            watches.clear();
+        }
         publisher.send_replace(Some(value.clone()));
         let due = Instant::now() + S::INTERVAL;
         while let Ok(last) = value.clone() {
@@ -146,6 +157,7 @@ struct Watching(JoinHandle<()>);
 impl Watching {
     /// Sends each object that changes, and `None` when anything may have.
     fn start(cluster: &Cluster, interest: &Interest, notify: &mpsc::UnboundedSender<Option<Object>>) -> Self {
+        let cluster = if interest.kind.group == ksync_api::GROUP { cluster.home() } else { cluster };
         let (cluster, notify, Interest { kind, namespace, selector }) =
             (cluster.clone(), notify.clone(), interest.clone());
         Self(tokio::spawn(async move {

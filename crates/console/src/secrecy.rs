@@ -88,8 +88,12 @@ impl SecretSources {
         let Some(kind) = &cluster.kind("v1", "Secret").await? else {
             return Ok(Secrecy { has_more: true, fields: self.fields.clone(), ..Secrecy::default() });
         };
-        let all: Vec<ObjectId> = self.secrets.union(&self.values).cloned().collect();
-        let read = |id: ObjectId| async move { (cluster.get(kind, &id.namespace, &id.name).await, id) };
+        let is_elsewhere = |id: &&ObjectId| cluster.id().is_remote() || !self.values.contains(id);
+        let values = self.values.iter().map(|id| (cluster.home().clone(), id.clone()));
+        let all: Vec<_> =
+            self.secrets.iter().filter(is_elsewhere).map(|id| (cluster.clone(), id.clone())).chain(values).collect();
+        let read =
+            |(cluster, id): (Cluster, ObjectId)| async move { (cluster.get(kind, &id.namespace, &id.name).await, id) };
         let mut reads = stream::iter(all).map(read).buffer_unordered(PARALLEL_READS);
         let mut secrecy = Secrecy { has_more: self.has_more, fields: self.fields.clone(), ..Secrecy::default() };
         while let Some((found, id)) = reads.next().await {

@@ -16,10 +16,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::accounts::Accounts;
+use crate::application_set::Sets;
 use crate::delivery::Summary;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
 use crate::options::{Options, RunError};
+use crate::remotes::Remotes;
 use crate::restores::Restores;
 use crate::runtime::index::Index;
 use crate::runtime::lease::lease_name;
@@ -51,6 +53,10 @@ pub(crate) struct Context {
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
     pub(crate) image_policies: Queue,
+    pub(crate) remote_clusters: Queue,
+    pub(crate) application_sets: Queue,
+    pub(crate) sets: Sets,
+    pub(crate) remotes: Remotes,
     pub(crate) turns: Turns,
     pub(crate) health_checks: Mutex<HealthChecks>,
     /// Of the Applications that are not in a reconcile.
@@ -102,9 +108,9 @@ impl Context {
         let sources =
             Sources::new(&options.cache_dir, cluster.clone(), options.allowed_hosts.clone(), options.programs.clone())
                 .map_err(|cause| RunError::Cache { folder: options.cache_dir.clone(), cause })?;
-        let applications = Queue::default();
+        let (applications, remotes) = (Queue::default(), Remotes::default());
         Ok(Self {
-            watches: Watches::new(cluster.clone(), applications.clone(), supervisor.clone()),
+            watches: Watches::new(cluster.clone(), remotes.clone(), applications.clone(), supervisor.clone()),
             notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
             cluster,
             options,
@@ -123,6 +129,10 @@ impl Context {
             applications,
             repositories: Queue::default(),
             image_policies: Queue::default(),
+            remote_clusters: Queue::default(),
+            application_sets: Queue::default(),
+            sets: Sets::default(),
+            remotes,
             health_checks: Mutex::new(HealthChecks::new(health_checks)),
             memories: Mutex::default(),
             summaries: Mutex::default(),

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod application;
+mod application_set;
 mod context;
 mod delivery;
 mod endpoints;
@@ -11,6 +12,8 @@ mod image_policy;
 mod notifications;
 mod options;
 mod receivers;
+mod remote_cluster;
+mod remotes;
 mod repository;
 mod restores;
 mod retention;

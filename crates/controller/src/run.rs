@@ -10,12 +10,18 @@ use crate::context::Context;
 use crate::options::{Options, RunError};
 use crate::runtime::lease::Lease;
 use crate::runtime::supervisor::Supervisor;
-use crate::{application, endpoints, heartbeat, image_policy, receivers, repository, retention, triggers};
+use crate::{
+    application, application_set, endpoints, heartbeat, image_policy, receivers, remote_cluster, repository, retention,
+    triggers,
+};
 
 const APPLICATION_WORKERS: usize = 16;
 /// Many, because a remote that hangs holds one until its deadline.
 const REPOSITORY_WORKERS: usize = 64;
 const IMAGE_POLICY_WORKERS: usize = 16;
+/// Many, because a cluster that hangs holds one until its deadline, and a waiting one costs next to nothing.
+const REMOTE_CLUSTER_WORKERS: usize = 512;
+const SET_WORKERS: usize = 16;
 const START_AGAIN: Duration = Duration::from_secs(2);
 
 /// Runs until `stop` resolves. All that is needed to resume is in the cluster, so that can be at any time.
@@ -90,10 +96,21 @@ async fn work(
             name,
             trigger
         )),
-        context.applications.work(APPLICATION_WORKERS, |name, trigger| application::reconcile(
+        context.application_sets.work(SET_WORKERS, |name, trigger| application_set::reconcile(
             context.clone(),
             name,
             trigger
+        )),
+        context.remote_clusters.work(REMOTE_CLUSTER_WORKERS, |name, trigger| remote_cluster::reconcile(
+            context.clone(),
+            name,
+            trigger
+        )),
+        context.applications.work_with(APPLICATION_WORKERS, |name, trigger, worker| application::reconcile(
+            context.clone(),
+            name,
+            trigger,
+            worker
         )),
     );
     Ok(())

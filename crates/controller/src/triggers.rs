@@ -25,6 +25,9 @@ pub(crate) async fn run(context: &Context) {
         repositories(context, &has_tried),
         revisions(context),
         image_policies(context),
+        remote_clusters(context),
+        cluster_credentials(context),
+        application_sets(context),
         health_checks(context),
         windows(context),
         accounts(context),
@@ -58,7 +61,21 @@ fn ours<'a>(context: &Context, event: &'a WatchEvent) -> impl Iterator<Item = &'
 
 async fn applications(context: &Context) {
     let index = &context.application_index;
+    // Of the generated ones, what their sets have a say in.
+    let mut settings = HashMap::new();
     let report = |event: WatchEvent| {
+        for object in event.objects() {
+            let Some(set) = object.label(keys::APPLICATION_SET).map(|set| Name::new(object.namespace(), set)) else {
+                continue;
+            };
+            let (name, present) =
+                (name_of(object), json!([object["metadata"]["generation"], object["metadata"]["labels"]]).to_string());
+            let is_gone = matches!(event, WatchEvent::Deleted(_));
+            let before = if is_gone { settings.remove(&name) } else { settings.insert(name, present.clone()) };
+            if is_gone || before != Some(present) || context.sets.has_rollout(&set) {
+                context.application_sets.wake(&set);
+            }
+        }
         // All of them before the first reconcile starts, which must know whom to wait for before it prunes.
         for object in ours(context, &event) {
             // One that came without its spec does not decode, and is read when it is needed.
@@ -138,6 +155,38 @@ async fn image_policies(context: &Context) {
         }
     };
     watch(context, own("ImagePolicy"), Role::Whole, report, |_| ()).await;
+}
+
+async fn remote_clusters(context: &Context) {
+    let mut settings = HashMap::new();
+    let report = |event: WatchEvent| {
+        for object in event.objects() {
+            let (name, is_gone) = (name_of(object), matches!(event, WatchEvent::Deleted(_)));
+            let present = json!([object.uid(), object["metadata"]["generation"], object.label(keys::SHARD)]);
+            let before = if is_gone { settings.remove(&name) } else { settings.insert(name.clone(), present.clone()) };
+            if is_gone || before != Some(present) {
+                context.remote_clusters.wake(&name);
+            }
+            context.sets.refresh(context, &name.namespace);
+        }
+    };
+    watch(context, own("RemoteCluster"), Role::Metadata, report, |_| ()).await;
+}
+
+async fn application_sets(context: &Context) {
+    let report =
+        |event: WatchEvent| event.objects().iter().for_each(|set| context.application_sets.wake(&name_of(set)));
+    watch(context, own("ApplicationSet"), Role::Metadata, report, |_| ()).await;
+}
+
+async fn cluster_credentials(context: &Context) {
+    let report = |event: WatchEvent| {
+        let users = event.objects().iter().flat_map(|secret| context.remotes.names_in(secret.namespace()));
+        users.for_each(|name| context.remote_clusters.wake(&name));
+    };
+    let selector = Selector::labels(keys::CLUSTER_CREDENTIALS);
+    let what = Interest { kind: GroupKind::new("", "Secret"), namespace: String::new(), selector };
+    watch(context, what, Role::Metadata, report, |_| ()).await;
 }
 
 async fn revisions(context: &Context) {

@@ -82,7 +82,8 @@ impl Sources {
             read,
             is_large,
         } = &*rendered;
-        let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any());
+        let owner = &Owner::new(&job.application.namespace().unwrap_or_default(), &job.application.name_any())
+            .in_cluster(job.target.id());
         let target = Target {
             owner,
             namespace: job.namespace,
@@ -101,7 +102,11 @@ impl Sources {
             // The objects of an install do not show a change to what only an upgrade renders.
             let inputs_count = *reads_release && job.release.is_some_and(|release| !release.is_upgrade);
             let coverage = Coverage { event_hooks: target.has_event_hooks, inputs: inputs_count };
-            let hash = state_hash(key, manifests, volatile, input_key, (job.namespace, coverage));
+            let cluster = job.target.id();
+            let place = cluster.identity().map_or(job.namespace.to_owned(), |identity| {
+                format!("{} {identity} {}", job.namespace, cluster.installation())
+            });
+            let hash = state_hash(key, manifests, volatile, input_key, (&place, coverage));
             DesiredState { sources: Some(pinned(&traces).into()), inputs, ..DesiredState::new(desired, hash) }
         });
         Ok(Built { state, secrets: secrets.clone(), lookups: lookups.clone(), is_large: *is_large, can_move })

@@ -6,6 +6,7 @@ use ksync_api::{API_VERSION, ApplicationSpec, Failure, GROUP, LocalRef, Reposito
 use ksync_manifest::{Budget, Document, read_documents_within};
 use kube::ResourceExt;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::git_policy::{Switch, forbidden_switches, source_fields, unlisted_field};
@@ -148,7 +149,7 @@ fn definition(repository: &Repository, path: &str, document: &Document, pointer:
         let name = if field.is_empty() { "the Application".to_owned() } else { field.join(".") };
         format!("{path}:{}: {name} {problem}", document.line_of(&format!("{pointer}{below}")))
     };
-    let entry = decode(document.value.pointer(pointer).unwrap_or(&Value::Null))
+    let entry: Entry = decode(document.value.pointer(pointer).unwrap_or(&Value::Null))
         .map_err(|(field, problem)| at(&field, &problem))?;
     let violation = violation(repository, &entry).map(|(field, problem)| at(&field, &problem));
     let Entry { metadata, mut spec, .. } = entry;
@@ -165,7 +166,7 @@ fn definition(repository: &Repository, path: &str, document: &Document, pointer:
 
 type Problem = (Vec<String>, String);
 
-fn decode(value: &Value) -> Result<Entry, Problem> {
+pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     fn parts(path: &serde_ignored::Path<'_>) -> Vec<String> {
         use serde_ignored::Path;
         match path {

@@ -30,8 +30,8 @@ pub(crate) struct Tenant {
 }
 
 pub(crate) struct CredentialHelpers {
-    programs: AllowedPrograms,
-    scratch: PathBuf,
+    pub(crate) programs: AllowedPrograms,
+    pub(crate) scratch: PathBuf,
     /// By namespace, service account and host.
     logins: Mutex<HashMap<[String; 3], (Instant, Login)>>,
 }

@@ -6,12 +6,16 @@ use serde_json::{Value, json};
 /// Below `spec`, without the indexes of lists. What holds for `source` holds for `additionalSources`. These do nothing that the service account or an approval does not bound.
 const FREE: &[&str] = &[
     "dependsOn.name",
+    "dependsOn.namespace",
     "destination.namespace",
     "health.soak",
     "health.timeout",
     "history.limit",
     "notifications.events",
     "notifications.sinkRef.name",
+    "promotion.after.name",
+    "promotion.after.namespace",
+    "promotion.healthyFor",
     "source.path",
     "source.render.directory.exclude",
     "source.render.directory.include",
@@ -97,6 +101,7 @@ const RESTRICTED: &[&str] = &[
     "decryption.provider",
     "decryption.secretRef.name",
     "deletionPolicy",
+    "destination.cluster",
     "serviceAccountName",
     "source.render.fetchRemotes",
     "source.render.helm.chart.secretRef.name",
@@ -149,6 +154,12 @@ pub fn forbidden_switches(spec: &ApplicationSpec, repository: &Repository) -> Ve
             (true, may_prune_kinds, "sync.pruneProtected", "allowPruneProtected"),
             (adopts, policy.allow_adopt, "sync.conflictPolicy", "allowAdopt"),
             (deletes, policy.allow_delete_managed_resources, "deletionPolicy", "allowDeleteManagedResources"),
+            (
+                true,
+                spec.destination.cluster.iter().all(|name| policy.allow_clusters.contains(name)),
+                "destination.cluster",
+                "allowClusters",
+            ),
             (decryption.is_some(), may_decrypt, "decryption", "allowDecryptionSecrets"),
             (
                 may_decrypt && decryption.is_some_and(|one| one.ignore_mac),

@@ -20,6 +20,8 @@ pub enum Input {
 pub struct Job<'a> {
     /// The cluster that the objects go to, with the rights of whoever deploys them.
     pub target: &'a Cluster,
+    /// The cluster that holds the Application, with the rights to read its values. `None` without a service account.
+    pub home: Option<&'a Cluster>,
     pub application: &'a Application,
     /// Which folders and charts to render, and how.
     pub sources: &'a SourceSet,
@@ -52,6 +54,7 @@ impl<'a> Job<'a> {
         let (repositories, account, polled_at, values, age_keys) = Default::default();
         Self {
             target,
+            home: Some(target.home()),
             application,
             sources,
             namespace,

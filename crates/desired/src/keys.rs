@@ -18,6 +18,7 @@ const HASH_KEY: &str = "hashKey";
 const HASH_SEED: &str = "hashSeed";
 const SEAL_KEY: &str = "sealKey";
 const METRICS_TOKEN: &str = "metricsToken";
+const INSTALLATION: &str = "installationID";
 const SHORTEST_KEY: usize = 16;
 
 pub struct Keys {
@@ -26,6 +27,8 @@ pub struct Keys {
     pub seal_id: String,
     /// What a scraper must send to see the names of Applications.
     pub metrics_token: Vec<u8>,
+    /// Marks this ksync's objects in remote clusters. A restore into a new cluster brings it along.
+    pub installation: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +55,7 @@ impl Keys {
             seal: Aes256Gcm::new(&derived("seal")),
             seal_id: hex::encode(&derived("id")[..4]),
             metrics_token: Vec::new(),
+            installation: String::new(),
         }
     }
 
@@ -73,7 +77,8 @@ impl Keys {
             found.map(|(_, bytes)| bytes).ok_or_else(|| KeysError::TooShort(namespace.to_owned(), name))
         };
         let metrics_token = entry(METRICS_TOKEN)?.trim_ascii().to_vec();
-        Ok(Self { metrics_token, ..Self::new(entry(HASH_SEED)?, entry(HASH_KEY)?, entry(SEAL_KEY)?) })
+        let installation = String::from_utf8_lossy(entry(INSTALLATION)?.trim_ascii()).into_owned();
+        Ok(Self { metrics_token, installation, ..Self::new(entry(HASH_SEED)?, entry(HASH_KEY)?, entry(SEAL_KEY)?) })
     }
 }
 
@@ -94,6 +99,10 @@ async fn complete_secret(cluster: &Cluster, namespace: &str) -> Result<Object, E
     }
     if secret["data"][METRICS_TOKEN].is_null() {
         missing.insert(METRICS_TOKEN.to_owned(), BASE64.encode(hex::encode(random::<32>()?)).into());
+    }
+    // Not random, so that losing the Secret does not disown the objects.
+    if secret["data"][INSTALLATION].is_null() {
+        missing.insert(INSTALLATION.to_owned(), BASE64.encode(cluster.identity().await?).into());
     }
     if missing.is_empty() {
         return Ok(secret);

@@ -1,6 +1,6 @@
 //! Polls and reads a Repository of any type.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -131,6 +131,19 @@ impl Sources {
     ) -> Result<Vec<Option<String>>> {
         self.read_files(repository, commit, move |tree, _| {
             paths.iter().map(|path| Ok(tree.find(path.trim_start_matches('/'))?.map(|entry| entry.id))).collect()
+        })
+        .await
+    }
+
+    /// Those of `commits` that are in the history of `head`, each with its distance. An artifact has no history.
+    pub async fn ancestors(
+        &self,
+        repository: &Repository,
+        head: &str,
+        commits: BTreeSet<String>,
+    ) -> Result<BTreeMap<String, (usize, Commit)>> {
+        self.read_files(repository, head, move |_, history| {
+            Ok(history().map(|history| history.locate(&commits)).unwrap_or_default())
         })
         .await
     }

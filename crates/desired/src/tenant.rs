@@ -29,7 +29,7 @@ type Discovered = (Instant, Arc<Vec<ApiKind>>);
 
 /// What `valuesFrom` and `substitute.from` name. An optional object that is absent has no fingerprint.
 pub(crate) async fn settings(
-    tenant: &Cluster,
+    tenant: Option<&Cluster>,
     home: &str,
     render: &Render,
 ) -> Result<(Vec<ValuesText>, Vec<VariablesText>, Fingerprints)> {
@@ -69,11 +69,13 @@ pub(crate) async fn settings(
 }
 
 async fn entries(
-    tenant: &Cluster,
+    tenant: Option<&Cluster>,
     (kind, namespace, name): (ValuesKind, &str, &str),
     (field, is_optional): (&str, bool),
     fingerprints: &mut Fingerprints,
 ) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
+    let no_account = format!("{field} is read as a service account of this namespace. Set spec.serviceAccountName");
+    let tenant = tenant.ok_or_else(|| Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, no_account))?;
     let object = tenant.get(&core_kind(kind.name()), namespace, name).await.map_err(refusal)?;
     fingerprints
         .push((ObjectId::new(GroupKind::new("", kind.name()), namespace, name), object.as_ref().map(fingerprint)));

@@ -4,21 +4,39 @@ use std::sync::Arc;
 
 use crate::GroupKind;
 
-/// Tells one cluster from another. Whatever is kept by object or by kind is kept by this too.
+/// One cluster, as one set of credentials reaches it. Whatever is kept by object or by kind is kept by this too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ClusterId(Option<Arc<str>>);
+pub struct ClusterId(Option<Arc<Remote>>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Remote {
+    connection: String,
+    identity: Option<String>,
+    installation: String,
+}
 
 impl ClusterId {
-    /// The cluster that holds the Applications.
+    /// The cluster that holds the Applications, reached with the controller's or the caller's own credentials.
     pub const HOME: Self = Self(None);
 
-    pub fn remote(identity: &str) -> Self {
-        Self(Some(identity.into()))
+    /// `connection` tells the credentials apart. A RemoteCluster that leads home has no `installation`.
+    pub fn remote(connection: &str, identity: &str, installation: &str) -> Self {
+        let identity = (!installation.is_empty()).then(|| identity.to_owned());
+        Self(Some(Remote { connection: connection.to_owned(), identity, installation: installation.to_owned() }.into()))
     }
 
-    /// `None` for [`Self::HOME`].
+    pub fn is_remote(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The same for all ways to one cluster. `None` for the one that holds the Applications.
     pub fn identity(&self) -> Option<&str> {
-        self.0.as_deref()
+        self.0.as_ref()?.identity.as_deref()
+    }
+
+    /// What tells this ksync's objects there from those of another. Empty at home.
+    pub fn installation(&self) -> &str {
+        self.0.as_ref().map_or("", |remote| &remote.installation)
     }
 }
 

@@ -99,8 +99,7 @@ impl Ignore {
 
 /// No pattern, however wide, may rename an object or strip the labels that make it ours.
 fn restore_identity(intent: &mut Object, object: &Object) {
-    let labels = [ksync_api::keys::APPLICATION, ksync_api::keys::APPLICATION_NAMESPACE];
-    let labels = labels.map(|label| vec!["metadata", "labels", label]);
+    let labels = crate::marks::OWN_LABELS.map(|label| vec!["metadata", "labels", label]);
     let identity = [vec!["apiVersion"], vec!["kind"], vec!["metadata", "name"], vec!["metadata", "namespace"]];
     for path in identity.into_iter().chain(labels) {
         if let Some(value) = path.iter().try_fold(object.value(), |place, key| place.get(key)) {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ksync_api::{ProtectedKind, keys};
-use ksync_manifest::Object;
+use ksync_manifest::{ClusterId, Object};
 use serde_json::json;
 
 use crate::options::{self, Marker};
@@ -17,6 +17,8 @@ pub const PROTECTED: [(&str, &str); 5] = [
     ("", "Secret"),
     ("apiextensions.k8s.io", "CustomResourceDefinition"),
 ];
+
+pub(crate) const OWN_LABELS: [&str; 3] = [keys::APPLICATION, keys::APPLICATION_NAMESPACE, keys::INSTALLATION];
 
 const KEEP_MARKERS: [Marker; 9] = [
     (keys::PRUNE, "disabled"),
@@ -35,16 +37,30 @@ const KEEP_MARKERS: [Marker; 9] = [
 pub struct Owner {
     pub namespace: String,
     pub name: String,
+    /// The ksync that holds the Application, if that is in another cluster than the objects.
+    pub installation: String,
 }
 
 impl Owner {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), installation: String::new() }
+    }
+
+    /// The same Application, as its objects in that cluster name it.
+    #[must_use]
+    pub fn in_cluster(&self, cluster: &ClusterId) -> Self {
+        Self { installation: cluster.installation().to_owned(), ..self.clone() }
+    }
+
+    /// The reverse. `None` if another ksync holds the Application.
+    pub fn at_home(&self, cluster: &ClusterId) -> Option<Self> {
+        (self.installation == cluster.installation()).then(|| Self::new(&self.namespace, &self.name))
     }
 
     /// The Application that the labels name. Controllers copy labels, so this alone proves nothing.
     pub fn labelled_on(object: &Object) -> Option<Self> {
-        Some(Self::new(object.label(keys::APPLICATION_NAMESPACE)?, object.label(keys::APPLICATION)?))
+        let owner = Self::new(object.label(keys::APPLICATION_NAMESPACE)?, object.label(keys::APPLICATION)?);
+        Some(Self { installation: object.label(keys::INSTALLATION).unwrap_or_default().to_owned(), ..owner })
     }
 
     /// The Application that has applied `object`.
@@ -53,17 +69,24 @@ impl Owner {
     }
 
     pub fn selector(&self) -> String {
-        format!("{}={},{}={}", keys::APPLICATION, self.name, keys::APPLICATION_NAMESPACE, self.namespace)
+        let installation = match &*self.installation {
+            "" => format!("!{}", keys::INSTALLATION),
+            id => format!("{}={id}", keys::INSTALLATION),
+        };
+        format!("{}={},{}={},{installation}", keys::APPLICATION, self.name, keys::APPLICATION_NAMESPACE, self.namespace)
     }
 
     pub fn mark(&self, object: &mut Object) {
         object.set(&["metadata", "labels", keys::APPLICATION], &*self.name);
         object.set(&["metadata", "labels", keys::APPLICATION_NAMESPACE], &*self.namespace);
+        match &*self.installation {
+            "" => drop(object.remove(&["metadata", "labels", keys::INSTALLATION])),
+            id => object.set(&["metadata", "labels", keys::INSTALLATION], id),
+        }
     }
 
     pub fn unmark(object: &mut Object) {
-        object.remove(&["metadata", "labels", keys::APPLICATION]);
-        object.remove(&["metadata", "labels", keys::APPLICATION_NAMESPACE]);
+        OWN_LABELS.iter().for_each(|label| drop(object.remove(&["metadata", "labels", label])));
         if object["metadata"]["labels"].as_object().is_some_and(|labels| labels.is_empty()) {
             object.remove(&["metadata", "labels"]);
         }
@@ -77,7 +100,7 @@ impl fmt::Display for Owner {
 }
 
 pub(crate) fn is_own_label(key: &str) -> bool {
-    key == keys::APPLICATION || key == keys::APPLICATION_NAMESPACE
+    OWN_LABELS.contains(&key)
 }
 
 /// Why `object` must not be deleted, if it must not. Every path that deletes asks here.

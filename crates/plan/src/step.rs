@@ -155,6 +155,20 @@ impl Step {
         }
     }
 
+    /// Nobody can ask another ksync what it wants, so only `adopt` takes its object.
+    pub fn take_from_another_ksync(&mut self, owner: &Owner, is_adopted: bool) {
+        let who = match &*owner.installation {
+            "" => format!("Application {owner} of the ksync in that cluster"),
+            id => format!("Application {owner} of the ksync installation {id}"),
+        };
+        if is_adopted {
+            self.warnings.push(format!("taken over from {who}"));
+        } else {
+            let advice = "Remove it from one of the two, and set spec.sync.conflictPolicy: adopt to take it over";
+            self.block(reason::SHARED_RESOURCE, &format!("{who} manages it. {advice}"));
+        }
+    }
+
     pub fn set_comparison(&mut self, comparison: Comparison) {
         self.work = match (comparison.changes.is_empty(), comparison.ownership_moves) {
             (false, _) => Work::Update,
@@ -251,7 +265,10 @@ impl Step {
     pub(crate) fn has_lost_its_managers(&self) -> bool {
         let owner = Owner::labelled_on(&self.object);
         self.live.as_ref().is_some_and(|live| {
-            crate::ownership::entries(live).is_empty() && live.controller().is_none() && owner.is_some() && Owner::labelled_on(live) == owner
+            crate::ownership::entries(live).is_empty()
+                && live.controller().is_none()
+                && owner.is_some()
+                && Owner::labelled_on(live) == owner
         })
     }
 

@@ -99,7 +99,7 @@ impl Step {
             (live, _) => {
                 let handover = match live.clone().filter(|live| Owner::of(live).is_some()) {
                     _ if self.has_lost_its_managers() => Handover::AfterApply,
-_ if sync.conflict_policy != ConflictPolicy::Adopt
+                    _ if sync.conflict_policy != ConflictPolicy::Adopt
                         || self.object.label(keys::APPLICATION).is_none() =>
                     {
                         Handover::Never

@@ -42,7 +42,7 @@ impl Preview {
             connected_since: now.time,
             stale_watches: Vec::new(),
         };
-        let mut state = State::new(Memory::new(name.clone(), self.cluster.id().clone()), settings, now);
+        let mut state = State::new(Memory::new(name.clone(), self.target.id().clone()), settings, now);
         state.hide(&self.secrets);
         let ignore = Ignore::parse(&subject.application.spec.sync.ignore_fields)?;
         loop {
@@ -57,7 +57,7 @@ impl Preview {
                     other => state.learn(Ok(self.answer(subject, other, warnings).await?)),
                 }
             }
-            let replies = stream::iter(requests).map(|request| ksync_sync::answer(&self.cluster, &name, request));
+            let replies = stream::iter(requests).map(|request| ksync_sync::answer(&self.target, &name, request));
             let replies: Vec<_> = replies.buffered(CONCURRENT_REQUESTS).try_collect().await?;
             replies.into_iter().for_each(|reply| state.learn(Ok(Answer::Cluster(reply))));
         }
@@ -95,15 +95,15 @@ impl Preview {
             // The caller may not act as another account, so each is taken to have the right.
             Query::MayWrite(rights) => Answer::MayWrite(rights, true),
             Query::Forecast { revision, changeset, secrets } => {
-                let forecast = ksync_sync::predict(&self.cluster, &changeset, &PodTrials::default(), &secrets).await?;
+                let forecast = ksync_sync::predict(&self.target, &changeset, &PodTrials::default(), &secrets).await?;
                 Answer::Forecast { revision, forecast }
             }
             Query::Object(id) => {
-                let found = ksync_sync::find_object(&self.cluster, &id).await?;
+                let found = ksync_sync::find_object(&self.target, &id).await?;
                 Answer::Object(id, found)
             }
             Query::Usage(namespace) => {
-                let usage = ksync_sync::usage(&self.cluster, &namespace).await?;
+                let usage = ksync_sync::usage(&self.target, &namespace).await?;
                 Answer::Usage(namespace, usage)
             }
             _ => return Err(unexpected()),

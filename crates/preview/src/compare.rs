@@ -27,6 +27,7 @@ pub struct Compared {
 impl Preview {
     /// Each side is a Revision's name or commit, or else any branch, tag or commit with the present settings.
     pub async fn compare(&mut self, application: &Application, from: &str, to: &str) -> Result<Compared> {
+        self.aim_at(application).await?;
         let history = self.history(application).await?;
         let mut warnings = Vec::new();
         let (from, before) = self.side(application, &history, from, &mut warnings).await?;

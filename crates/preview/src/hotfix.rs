@@ -19,13 +19,14 @@ pub struct Hotfix {
 
 impl Preview {
     /// The patch is for the working tree if there is one, and else for the commit that is deployed.
-    pub async fn hotfix(&self, application: &Application, revision: &Revision, drift: &Plan) -> Result<Hotfix> {
+    pub async fn hotfix(&mut self, application: &Application, revision: &Revision, drift: &Plan) -> Result<Hotfix> {
+        self.aim_at(application).await?;
         let (mut hotfix, mut values) = (Hotfix::default(), Vec::new());
         for planned in &drift.resources {
             let object = &planned.resource;
             let live = match planned.action {
                 Action::Update => {
-                    ksync_sync::find_object(&self.cluster, &object.into()).await?.ok_or("you cannot read it")
+                    ksync_sync::find_object(&self.target, &object.into()).await?.ok_or("you cannot read it")
                 }
                 Action::Create => Err("it was deleted"),
                 Action::Delete | Action::Unchanged => continue,

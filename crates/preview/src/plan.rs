@@ -79,6 +79,7 @@ impl Preview {
     async fn plan_application(&mut self, stored: &Application, files: &Files, path: Option<&str>) -> Result<Planned> {
         let mut notes = Vec::new();
         let mut application = self.as_defined_in(files, stored, &mut notes).await?;
+        self.aim_at(&application).await?;
         let history = self.history(stored).await?;
         if let Some(path) = path {
             path.clone_into(&mut application.spec.source.path);

@@ -29,7 +29,7 @@ impl Preview {
                 .inspect_err(|_| doubts.push("the other Applications cannot be read".to_owned()))
                 .unwrap_or_default(),
         };
-        let cluster = self.cluster.id().clone();
+        let cluster = self.target.id().clone();
         // With the branch, tag or commit that it follows.
         let empty_claim = |application: &Application| {
             let source = &application.spec.source;
@@ -41,7 +41,10 @@ impl Preview {
         };
         let (own_claim, own_branch) = empty_claim(application).unwrap_or_default();
         others.sort_by_key(name_of);
-        for other in others.iter().filter(|other| name_of(*other) != own) {
+        let shares_cluster = |other: &Application| {
+            other.status.as_ref().and_then(|status| status.cluster.as_deref()) == cluster.identity()
+        };
+        for other in others.iter().filter(|other| name_of(*other) != own && shares_cluster(other)) {
             let Some((mut claim, branch)) = empty_claim(other).filter(|(claim, _)| claim.is_sibling_of(&own_claim))
             else {
                 continue;

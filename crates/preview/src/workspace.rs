@@ -32,6 +32,8 @@ pub struct Local {
 
 pub struct Preview {
     pub(crate) cluster: Cluster,
+    /// The cluster that the objects go to.
+    pub(crate) target: Cluster,
     local: Local,
     pub(crate) sources: Sources,
     /// It is not the controller's, so its hashes cannot be compared with stored ones.
@@ -46,7 +48,17 @@ impl Preview {
         let key = Key::new(b"", &RandomState::new().hash_one(()).to_le_bytes());
         let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
         let sources = Sources::new(cache.path(), cluster.clone(), Default::default(), local.programs.clone())?;
-        Ok(Self { cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
+        Ok(Self { target: cluster.clone(), cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
+    }
+
+    /// From now on, renders and plans for the Application's destination.
+    pub async fn aim_at(&mut self, application: &Application) -> Result<()> {
+        self.target = self.cluster.target_of(&name_of(application).namespace, &application.spec.destination).await?;
+        Ok(())
+    }
+
+    pub fn target(&self) -> &Cluster {
+        &self.target
     }
 
     pub(crate) fn has_checkout(&self) -> bool {
@@ -91,7 +103,7 @@ impl Preview {
 
     async fn repository(&self, application: &Application, source: &Source) -> Result<Repository> {
         let missing = |message: String| Failure::new(reason::REPOSITORY_NOT_FOUND, message);
-        let Name { namespace, name } = name_of(application);
+        let Name { namespace, name, .. } = name_of(application);
         let reference = source.repository_ref.as_ref();
         let reference = reference.ok_or_else(|| missing(format!("Application {name} has no Repository")))?;
         let repository = self.cluster.typed(&namespace).get(&reference.name).await?;
@@ -143,7 +155,7 @@ impl Preview {
                 }),
             });
         }
-        let mut job = Job::new(&self.cluster, application, sources, namespace, (inputs, release));
+        let mut job = Job::new(&self.target, application, sources, namespace, (inputs, release));
         if needs_repositories(sources) && is_stored(application) {
             job.repositories = self.cluster.typed(&name_of(application).namespace).list(&Selector::default()).await?;
         }
@@ -161,13 +173,15 @@ impl Preview {
             return Ok(next);
         }
         let (namespace, name) = (application.destination_namespace(), application.spec.source.release_name(&own));
-        Ok(ksync_sync::helm_release(&self.cluster, namespace, name).await?.map_or(next, Release::after_helms))
+        Ok(ksync_sync::helm_release(&self.target, namespace, name).await?.map_or(next, Release::after_helms))
     }
 
     pub(crate) async fn history(&self, application: &Application) -> Result<History> {
-        let Name { namespace, name } = name_of(application);
+        let Name { namespace, name, .. } = name_of(application);
         let selector = Selector::labels(format!("{}={name}", keys::APPLICATION));
-        Ok(History::of(application, self.cluster.typed(&namespace).list(&selector).await?))
+        let mut history = History::of(application, self.cluster.typed(&namespace).list(&selector).await?);
+        history.set_cluster(self.target.id().identity());
+        Ok(history)
     }
 
     /// The Application as `files` define it, if it comes from a `.ksync.yaml` that they hold.

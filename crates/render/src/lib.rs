@@ -8,6 +8,7 @@ mod build;
 mod cache;
 mod cluster;
 mod files;
+mod go_templates;
 mod helm;
 mod jsonnet;
 mod key;

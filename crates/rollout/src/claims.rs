@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::Failure;
+use ksync_api::{Application, Failure};
 use ksync_manifest::{ClusterId, ObjectId};
 use ksync_plan::Owner as Name;
 
@@ -13,12 +13,28 @@ pub struct Claim {
     /// Where the objects are.
     pub cluster: ClusterId,
     pub upstream: Option<Upstream>,
-    pub account: Option<Name>,
+    pub account: Option<Deployer>,
     /// `None` while the Application does not render.
     pub objects: Option<Arc<BTreeSet<ObjectId>>>,
     /// What it wanted before that, if it may not have all of that yet.
     pub last_rendered: Option<Arc<BTreeSet<ObjectId>>>,
     pub silence: Option<Silence>,
+}
+
+/// Whose rights an Application has in the cluster that it deploys to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Deployer {
+    ServiceAccount(Name),
+    /// The user of this RemoteCluster's kubeconfig.
+    RemoteCluster(Name),
+}
+
+impl Deployer {
+    pub(crate) fn of(application: &Application, account: Option<&str>) -> Option<Self> {
+        let named = |name| Name::new(application.metadata.namespace.as_deref().unwrap_or_default(), name);
+        let remote = application.spec.destination.cluster.as_deref().map(named).map(Self::RemoteCluster);
+        remote.or(account.map(named).map(Self::ServiceAccount))
+    }
 }
 
 /// Why nobody can tell what has moved into an Application.
@@ -43,12 +59,12 @@ impl Silence {
 pub(crate) struct Doubt<'a> {
     pub(crate) about: &'a Name,
     /// `None` if it is not known.
-    pub(crate) account: Option<&'a Name>,
+    pub(crate) account: Option<&'a Deployer>,
     pub(crate) why: String,
 }
 
 impl<'a> Doubt<'a> {
-    pub(crate) fn new(about: &'a Name, account: Option<&'a Name>, silence: Silence) -> Self {
+    pub(crate) fn new(about: &'a Name, account: Option<&'a Deployer>, silence: Silence) -> Self {
         Self { about, account, why: format!("Application {about} {}", silence.describe()) }
     }
 }
@@ -103,7 +119,8 @@ impl Claim {
     /// Whether objects can move between the two: they deploy from one git remote to one cluster.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
         let remotes = self.upstream.as_ref().zip(other.upstream.as_ref());
-        self.cluster == other.cluster && remotes.is_some_and(|(own, other)| own.has_remote_of(other))
+        self.cluster.identity() == other.cluster.identity()
+            && remotes.is_some_and(|(own, other)| own.has_remote_of(other))
     }
 
     pub(crate) fn wants(&self, id: &ObjectId) -> bool {
@@ -161,14 +178,14 @@ impl Claims {
     /// Whether the Application wants the object in that cluster, if that is known.
     pub(crate) fn wants(&self, application: &Name, cluster: &ClusterId, id: &ObjectId) -> Option<bool> {
         let claim = self.of(application)?;
-        Some(claim.objects.as_ref()?.contains(id) && claim.cluster == *cluster)
+        Some(claim.objects.as_ref()?.contains(id) && claim.cluster.identity() == cluster.identity())
     }
 
     /// The Applications besides `asker` that want the object.
     pub(crate) fn claimants(&self, asker: &Name, id: &ObjectId) -> impl Iterator<Item = (&Name, &Claim)> {
-        let cluster = self.of(asker).map(|own| &own.cluster);
+        let cluster = self.of(asker).map(|own| own.cluster.identity());
         self.published()
-            .filter(move |(name, claim)| *name != asker && Some(&claim.cluster) == cluster && claim.wants(id))
+            .filter(move |(name, claim)| *name != asker && Some(claim.cluster.identity()) == cluster && claim.wants(id))
     }
 
     /// With `asked`, those count too that have not answered the inquiry of that time.
@@ -264,7 +281,8 @@ mod tests {
         for (url, cluster, is_claimant, wants_it_at_home) in [
             ("https://host/shop", ClusterId::HOME, true, true),
             ("https://host/other", ClusterId::HOME, true, true),
-            ("https://host/shop", ClusterId::remote("edge"), false, false),
+            ("https://host/shop", ClusterId::remote("edge", "uid", "hub"), false, false),
+            ("https://host/shop", ClusterId::remote("itself", "uid", ""), true, true),
         ] {
             claims.publish(&other, claim(url, cluster));
             assert_eq!(claims.claimants(&asker, &id).count() == 1, is_claimant, "{url}");

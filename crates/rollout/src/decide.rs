@@ -17,9 +17,9 @@ use crate::source::Reading;
 use crate::state::State;
 use crate::windows::Verdict;
 use crate::{
-    advance, audit, blame, config_changes, convergence, deletion, drift, flapping, freeze, health, history, hooks,
-    late_failure, leftovers, migration, pending, planning, recovery, refresh, report, rollback, rollback_plan,
-    snapshots,
+    advance, audit, blame, config_changes, convergence, deletion, destination, drift, flapping, freeze, health,
+    history, hooks, late_failure, leftovers, migration, pending, planning, recovery, refresh, report, rollback,
+    rollback_plan, snapshots,
 };
 
 /// How many reconciles in a row must fail before the status admits that it is out of date.
@@ -95,6 +95,7 @@ fn after_outage(state: &State, outage: &Outage) -> Flow<Infallible> {
 fn reconcile(state: &State) -> Flow<Infallible> {
     let application = scene::application(state)?.ok_or(Interrupt::Pause(state.settings.resync_interval))?;
     deletion::update_finalizer(application)?;
+    let reach = destination::reach(state, application)?;
     let is_ending = application.metadata.deletion_timestamp.is_some();
     if !is_ending {
         scene::history(state)?;
@@ -102,7 +103,10 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         migration::migrate(state, application)?;
         refresh::pass_on(application, &state.memory.history)?;
     }
-    let account = scene::account(state)?;
+    let account = match reach {
+        Ok(()) => scene::account(state)?.map_err(Some),
+        Err(failure) => Err(failure),
+    };
     let source = match account.as_ref().ok().filter(|_| !is_ending || deletion::has_finalizer(application)) {
         Some(_) => {
             scene::history(state)?;
@@ -111,6 +115,13 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         None => Reading::default(),
     };
     let scene = if is_ending { Err(None) } else { scene(state, application, account, &source) };
+    let scene = match (scene, destination::changed(state)) {
+        (Ok(scene), Some(changed)) => {
+            history::open(&scene)?;
+            Err(Some(Position::Blind(source.failure().cloned().unwrap_or(changed))))
+        }
+        (scene, _) => scene,
+    };
     let wants = match &scene {
         Ok(scene) => {
             update_history(scene)?;
@@ -130,7 +141,8 @@ fn reconcile(state: &State) -> Flow<Infallible> {
         Err(Some(position)) => Findings::at(position),
         Err(None) => return Err(Interrupt::Pause(brief_fetch_left(state).unwrap_or(state.settings.resync_interval))),
     };
-    let next_change = changes_at.map(|time| time.since(state.now.time));
+    let next_change =
+        changes_at.into_iter().chain(source.promotion.changes_at).min().map(|time| time.since(state.now.time));
     let findings = Findings { frozen_by: Some(frozen_by), ..findings }.recheck_within(next_change);
     history::store_draft(state)?;
     Err(report::conclude(state, application, &source, &findings))
@@ -140,14 +152,14 @@ fn brief_fetch_left(state: &State) -> Option<Duration> {
     BRIEF_FETCH.checked_sub(state.now.since(state.memory.unread_since?)).filter(|left| !left.is_zero())
 }
 
-/// The error says why the Revisions are left alone. It is `None` while that is only because of a fetch.
+/// The error says why the Revisions are left alone. It is `None` while a fetch or a first connection is awaited.
 fn scene<'a>(
     state: &'a State,
     application: &'a Application,
-    account: Result<&'a str, Failure>,
+    account: Result<&'a str, Option<Failure>>,
     source: &'a Reading<'a>,
 ) -> Result<Scene<'a>, Option<Position>> {
-    let account = account.map_err(Position::Blind)?;
+    let account = account.map_err(|failure| failure.map(Position::Blind))?;
     if source.is_unread() && brief_fetch_left(state).is_some() {
         return Err(None);
     }

@@ -16,7 +16,7 @@ use crate::ownership::{self, Inquiry};
 use crate::protocol::{Action, Event, Flow, Interrupt, Purpose, Query, need, write};
 use crate::source::Reading;
 use crate::state::State;
-use crate::{health, pruning, scene};
+use crate::{destination, health, pruning, scene};
 
 const RECHECK: Duration = Duration::from_secs(5);
 /// A prune that skips a thousand objects must not write a thousand Events.
@@ -67,6 +67,8 @@ pub(crate) fn finalize(state: &State, application: &Application, source: &Readin
         Hold::Attempts { .. }
         | Hold::Dependencies { .. }
         | Hold::DependencyCycle(_)
+        | Hold::Promotion(_)
+        | Hold::RolloutStep(_)
         | Hold::Blocked(_)
         | Hold::Approval(_)
         | Hold::RunningHook(_)
@@ -79,6 +81,22 @@ pub(crate) fn finalize(state: &State, application: &Application, source: &Readin
         Some(false) => Ok(waiting_for(format!("this to be fixed: {problem}"))),
         Some(true) => Err(set_finalizer(application, false, events)),
     };
+    if let Err(failure) = destination::reach(state, application)? {
+        return failure.map_or(Err(Interrupt::Pause(RECHECK)), |failure| give_up(failure.message, Vec::new()));
+    }
+    if let Some(old) = state
+        .memory
+        .history
+        .revisions()
+        .iter()
+        .rfind(|one| one.has_begun())
+        .filter(|old| !state.memory.history.is_here(old))
+    {
+        return give_up(
+            format!("the destination is no longer the cluster that {} was deployed to", old.name_any()),
+            Vec::new(),
+        );
+    }
     if let Err(failure) = scene::account(state)? {
         return give_up(failure.message, Vec::new());
     }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ksync_api::{
-    Cause, Convergence, Failure, Freeze, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts, ResourceRef,
+    Cause, Convergence, Evidence, Failure, Freeze, HealthState, Leftover, ManagedKind, PlanSummary, ResourceCounts,
+    ResourceRef,
 };
 
 use crate::protocol::Topic;
@@ -54,6 +55,10 @@ pub(crate) enum Hold {
         causes: Vec<Cause>,
     },
     DependencyCycle(Failure),
+    /// With the evidence that is missing.
+    Promotion(Vec<Evidence>),
+    /// With the name of the ApplicationSet.
+    RolloutStep(String),
     /// An object cannot be written.
     Blocked(Failure),
     /// Why it cannot be ruled out that another Application wants what would be deleted.

@@ -85,7 +85,8 @@ fn objects_that_count(active: &Rollout<'_>) -> Vec<Object> {
         (None, _) => step.work == Work::Delete && live.is_being_deleted(),
         (Some(_), Some(_)) => active.planned.is_applied(step) && open_hooks.contains(&&live.reference()),
         (Some(_), None) => {
-            active.planned.is_applied(step) || Owner::of(live).as_ref() == Some(active.scene.state.name())
+            active.planned.is_applied(step)
+                || Owner::of(live).as_ref() == Some(active.scene.state.memory.objects.owner())
         }
     };
     active.steps().iter().filter_map(|step| step.live.clone().filter(|live| counts(step, live))).collect()

@@ -1,8 +1,8 @@
 //! Adds Revisions, stores their statuses, closes those that are overtaken and drops the oldest.
 
 use ksync_api::{
-    Destination, EarlierRevision, Failure, History, LateFailure, LocalRef, Phase, Revision, RevisionSpec,
-    RevisionStatus, keys, reason,
+    EarlierRevision, Failure, History, LateFailure, LocalRef, Phase, Revision, RevisionSpec, RevisionStatus, keys,
+    reason,
 };
 use ksync_plan::{DesiredState, Restarts, cut};
 use kube::ResourceExt;
@@ -25,7 +25,7 @@ pub(crate) fn open(scene: &Scene<'_>) -> Flow<()> {
     let text =
         |text: Option<&String>| text.map(|text| cut(&scene.state.redact(text), LONGEST_SUBJECT)).unwrap_or_default();
     let spec = RevisionSpec {
-        destination: Destination { namespace: Some(scene.application.destination_namespace().to_owned()) },
+        destination: scene.application.destination(),
         release: wanted.release,
         subject: text(wanted.commit.map(|commit| &commit.subject)),
         author: text(wanted.commit.map(|commit| &commit.author)),
@@ -68,6 +68,7 @@ pub(crate) fn add(scene: &Scene<'_>, spec: RevisionSpec, state: DesiredState) ->
         cluster: scene.state.cluster().identity().map(str::to_owned),
         desired_state_hash: state.hash.clone(),
         earlier: earlier(scene.history, sequence),
+        deployed_before: application.status.as_ref().and_then(|status| status.deployed_revision.clone()),
         has_unapproved_annotations: newest.is_some_and(|newest| !newest.may_use_new_annotations()),
         snapshot: None,
         approval: None,

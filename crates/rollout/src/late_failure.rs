@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use ksync_api::{AuditAction, AuditEntry, Cause, HealthState, LateFailure, Time, reason};
 use ksync_diagnosis::{ended_since, reason as cause};
-use ksync_plan::{Owner as Name, cut};
+use ksync_plan::cut;
 
 use crate::findings::Health;
-use crate::history;
-use crate::ownership::other_application;
 use crate::protocol::{Event, Flow, Query, need};
 use crate::scene::Rollout;
+use crate::{history, peers};
 
 /// One bad moment must not send a later rollback back past a release that has worked for weeks.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(30 * 60);
@@ -44,7 +43,8 @@ pub(crate) fn is_excused(rollout: &Rollout<'_>, causes: &[Cause]) -> Flow<bool> 
         return Ok(true);
     }
     for dependency in &scene.application.spec.depends_on {
-        let status = other_application(state, &Name::new(&state.name().namespace, &dependency.name))?
+        let status = peers::read(state, &peers::name_of(&state.name().namespace, dependency))?
+            .ok()
             .and_then(|one| one.status.as_ref());
         if status.is_none_or(|status| status.resources.healthy < status.resources.total) {
             return Ok(true);
@@ -62,6 +62,12 @@ pub(crate) fn record(active: &Rollout<'_>, health: &Health) -> Flow<()> {
     match health.state {
         HealthState::Healthy => {
             excused = false;
+            // Time in which nobody could look proves nothing.
+            let stored = active.scene.application.status.iter().flat_map(|status| &status.diagnosis);
+            let blind_until = state.answers.target.as_ref().and_then(|target| target.reachable.clone()?.ok());
+            if stored.into_iter().any(|cause| cause.resource.kind == "RemoteCluster") {
+                since = since.max(blind_until);
+            }
             let healthy_for = now.since(*since.get_or_insert(now));
             mark.take_if(|_| healthy_for >= FORGIVEN_AFTER);
         }

@@ -18,8 +18,10 @@ mod config_reads;
 mod convergence;
 mod decide;
 mod deletion;
+mod destination;
 mod drift;
 mod event_hooks;
+mod evidence;
 mod failure;
 mod findings;
 mod flapping;
@@ -39,10 +41,12 @@ mod migration;
 mod name_index;
 mod neighbors;
 mod ownership;
+mod peers;
 mod pending;
 mod planning;
 mod predictions;
 mod preview;
+mod promotion;
 mod protocol;
 mod pruning;
 mod random_values;
@@ -63,7 +67,7 @@ mod state;
 mod suspects;
 mod windows;
 
-pub use claims::{Claim, Claims, Silence, Upstream};
+pub use claims::{Claim, Claims, Deployer, Silence, Upstream};
 pub use clock::{Clock, backoff};
 pub use conditions::Conditions;
 pub use decide::decide;
@@ -74,7 +78,8 @@ pub use name_index::NameIndex;
 pub use preview::{Previewed, preview};
 pub use protocol::{
     Action, Answer, Batch, Blame, Blamed, Commit, Event, Execution, Forecast, Inputs, Message, Neighbor, Next, Note,
-    Observation, Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Topic, Until, WatchedRecords,
+    Observation, Outage, Outcome, PlanOutline, Query, Rendering, Resolution, Rights, Target, Topic, Until,
+    WatchedRecords,
 };
 pub use retention::{Chore, due_chore, is_spent};
 pub use source::keep_chart_digests;

@@ -8,7 +8,7 @@ use ksync_manifest::ObjectId;
 use ksync_plan::Owner as Name;
 use kube::ResourceExt;
 
-use crate::claims::{Claim, Silence, Upstream};
+use crate::claims::{Claim, Deployer, Silence, Upstream};
 use crate::protocol::{Flow, Interrupt, Neighbor, Query, need};
 use crate::state::State;
 
@@ -38,6 +38,19 @@ pub(crate) fn has_dropped(state: &State, application: &Application, id: &ObjectI
     Ok(planned.any(|planned| planned.left_git && *id == (&planned.resource).into()))
 }
 
+/// In doubt, it does.
+pub(crate) fn may_share_cluster(state: &State, application: &Application) -> bool {
+    let own = state.cluster().identity();
+    let status =
+        application.status.as_ref().filter(|status| status.observed_generation == application.metadata.generation);
+    match application.spec.destination.cluster {
+        None => own.is_none(),
+        Some(_) => status
+            .filter(|status| status.sync.state != SyncState::Unknown)
+            .is_none_or(|status| status.cluster.as_deref() == own),
+    }
+}
+
 /// The claims of those that may want an object which they do not have yet.
 pub(crate) fn claims(state: &State, own: Option<&Upstream>) -> Flow<Vec<(Name, Claim)>> {
     let neighbors = state.answers.neighbors.as_ref().ok_or_else(|| need(Query::Neighbors))?;
@@ -50,18 +63,18 @@ pub(crate) fn claims(state: &State, own: Option<&Upstream>) -> Flow<Vec<(Name, C
         return Err(Interrupt::Need(unread));
     }
     let mut claims = Vec::new();
-    for Neighbor { application, upstream } in
-        neighbors.iter().filter(|one| one.application.metadata.deletion_timestamp.is_none())
-    {
+    for Neighbor { application, upstream } in neighbors.iter().filter(|one| {
+        one.application.metadata.deletion_timestamp.is_none() && may_share_cluster(state, &one.application)
+    }) {
         let last_rendered = if is_ready(application) { None } else { newest(state, application)?.and_then(wanted_by) };
         let silence = upstream.as_ref().zip(own).and_then(|(upstream, own)| silence(application, upstream, own));
         let namespace = application.namespace().unwrap_or_default();
-        let account = application
+        let mut account = application
             .status
             .iter()
             .flat_map(|status| &status.service_account_name)
             .chain(&application.spec.service_account_name);
-        let account = account.map(|account| Name::new(&namespace, account)).next();
+        let account = Deployer::of(application, account.next().map(String::as_str));
         if account.is_some() && (last_rendered.is_some() || silence.is_some()) {
             let claim = Claim { cluster: state.cluster().clone(), account, last_rendered, silence, ..Claim::default() };
             claims.push((Name::new(&namespace, &application.name_any()), claim));

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{Application, reason};
+use ksync_api::{ConflictPolicy, reason};
 use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
-use crate::claims::{Claim, Claims, Doubt, Silence, Upstream};
+use crate::claims::{Claim, Claims, Deployer, Doubt, Silence, Upstream};
 use crate::neighbors;
+use crate::peers::other_application;
 use crate::protocol::{Action, Flow, Interrupt, Note, Query, Remark, Rights, Topic, need, note, write};
 use crate::source::{Desire, Reading};
 use crate::state::State;
@@ -53,7 +54,7 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
     let recent = history.revisions().iter().rev().take(2).flat_map(|revision| &revision.spec.source.revision);
     let earlier_commits = recent.chain(deployed).cloned().collect();
     let upstream = source.upstream.map(|upstream| Upstream { earlier_commits, ..upstream.clone() });
-    let account = state.account().map(|account| Name::new(&state.name().namespace, account));
+    let account = state.application().and_then(|own| Deployer::of(own, state.account()));
     let claim = Claim { cluster: state.cluster().clone(), upstream, account, objects, last_rendered, silence };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(Box::new(claim)))) }
 }
@@ -105,12 +106,20 @@ pub(crate) fn concerns_siblings(changeset: &Changeset, defers_guards: bool) -> b
 pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut Changeset) -> Flow<Vec<Name>> {
     let mut siblings = Vec::new();
     for step in &mut changeset.steps {
-        if let Some(owner) = step.foreign_owner() {
+        if let Some(labelled) = step.foreign_owner() {
+            let Some(owner) = labelled.at_home(state.cluster()) else {
+                let adopts =
+                    state.application().is_some_and(|own| own.spec.sync.conflict_policy == ConflictPolicy::Adopt);
+                step.take_from_another_ksync(&labelled, adopts);
+                continue;
+            };
             let id = step.object.id();
             let is_held = match claims(state)?.wants(&owner, state.cluster(), &id) {
                 Some(wants) => wants,
                 None => match other_application(state, &owner)? {
-                    Some(other) => !neighbors::has_dropped(state, other, &id)?,
+                    Some(other) => {
+                        neighbors::may_share_cluster(state, other) && !neighbors::has_dropped(state, other, &id)?
+                    }
                     None => false,
                 },
             };
@@ -160,11 +169,6 @@ pub(crate) fn guard_deletions(state: &State, inquiry: Inquiry, steps: &mut [Step
     } else {
         Err(Interrupt::Need(unknown.into_iter().map(Query::MayWrite).collect()))
     }
-}
-
-pub(crate) fn other_application<'a>(state: &'a State, name: &Name) -> Flow<Option<&'a Application>> {
-    let known = state.answers.other_applications.get(name);
-    known.map(Option::as_ref).ok_or_else(|| need(Query::OtherApplication(name.clone())))
 }
 
 fn claims(state: &State) -> Flow<&Claims> {

@@ -33,8 +33,8 @@ pub(crate) fn begin(rollout: &Rollout<'_>, running_hook: Option<&RunningHook>) -
         }
         _ => {
             let is_for_people = matches!(hold, Hold::Suspended | Hold::Frozen(_));
-            let status =
-                rollout.status_with(if is_for_people { explained_plan(rollout)? } else { rollout.plan().clone() });
+            let bare = || Ok(Plan { evidence: gate::promotion::evidence(rollout)?, ..rollout.plan().clone() });
+            let status = rollout.status_with(if is_for_people { explained_plan(rollout) } else { bare() }?);
             let status = RevisionStatus { phase: Phase::Pending, failure: None, completed_at: None, ..status };
             recheck = running_hook.map(|running| running.time_left);
             history::save(state, rollout.revision, status, Vec::new())?;
@@ -58,6 +58,7 @@ fn explained_plan(rollout: &Rollout<'_>) -> Flow<Plan> {
     }
     let mut plan = predictions::plan_with_predictions(rollout)?;
     pruning::explain(rollout, &mut plan)?;
+    plan.evidence = gate::promotion::evidence(rollout)?;
     blame::add_to_plan(rollout, plan)
 }
 
@@ -90,6 +91,7 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
         None => restores.and_then(|restore| restore.requested_by.clone()).map(requested),
         given => given,
     };
+    let unpromoted = if plan.missing_evidence().next().is_some() { ", although it is not promoted" } else { "" };
     let mut events = predictions::events(rollout, &plan);
     events.extend(match (restores, approval.as_ref().map(|approval| &*approval.approved_by)) {
         (Some(restore), by) => {
@@ -100,7 +102,7 @@ fn store_as_begun(rollout: &Rollout<'_>, plan: Plan) -> Flow<Interrupt> {
         (None, by) => by.map(|approver| {
             Event::normal(
                 reason::APPROVED,
-                format!("{approver} approved {name}{}", if forced { ", with force" } else { "" }),
+                format!("{approver} approved {name}{}{unpromoted}", if forced { ", with force" } else { "" }),
             )
         }),
     });

@@ -12,7 +12,7 @@ use crate::ownership::{self, Inquiry};
 use crate::protocol::Flow;
 use crate::scene::{Candidate, Rollout, Scene};
 use crate::state::{MOST_OPENED, Planned};
-use crate::{config_reads, convergence, force, leftovers, pruning, reviews};
+use crate::{config_reads, convergence, destination, force, leftovers, pruning, reviews};
 
 /// `None` while other Applications have yet to say what they want.
 pub(crate) fn rollout<'a>(
@@ -81,6 +81,8 @@ pub(crate) fn plan(
         changeset.add_dormant_hooks(active.and_then(Result::ok), state, operation);
     }
     reviews::ask_for(scene, candidate, &mut changeset)?;
+    let (moved, left_behind) = destination::review(scene, revision)?.unzip();
+    changeset.review = moved.or(changeset.review);
     let uses_new_annotations = reviews::new_annotations(candidate, &mut changeset);
     let outdated_config =
         if progress.is_none() { config_reads::outdated(scene, &changeset, scene.history.active()) } else { Vec::new() };
@@ -107,6 +109,7 @@ pub(crate) fn plan(
         uses_new_annotations,
         defers_guards,
         is_forced,
+        left_behind,
         siblings,
     }))
 }

@@ -1,6 +1,6 @@
 //! The plan that the controller would make for files that it has not been given yet.
 
-use ksync_api::{ConflictPolicy, Destination, Failure, Operation, Plan, Revision, RevisionSpec};
+use ksync_api::{ConflictPolicy, Failure, Operation, Plan, Revision, RevisionSpec};
 use ksync_plan::{DesiredState, Ignore};
 
 use crate::ownership::Inquiry;
@@ -40,7 +40,8 @@ fn plan(state: &State, ignore: &Ignore, wanted: &DesiredState) -> Flow<Previewed
     let scene = &Scene { state, application, account: "", history, source, ignore: ignore.clone() };
     let spec = RevisionSpec {
         sequence: i64::MAX,
-        destination: Destination { namespace: Some(application.destination_namespace().to_owned()) },
+        destination: application.destination(),
+        cluster: state.cluster().identity().map(str::to_owned),
         desired_state_hash: wanted.hash.clone(),
         release: Some(history.next_release()),
         has_unapproved_annotations: history.newest().is_some_and(|newest| !newest.may_use_new_annotations()),

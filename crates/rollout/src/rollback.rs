@@ -19,6 +19,8 @@ pub(crate) fn take_requests(scene: &Scene<'_>) -> Flow<()> {
             None
         } else if !scene.state.owns(newest) {
             Some("the request is older than the Application, which was restored or created again since".to_owned())
+        } else if !scene.history.is_here(target) {
+            Some("it was deployed to another cluster".to_owned())
         } else if !scene.history.can_restore(target) {
             Some("its rollout did not end Healthy".to_owned())
         } else {

@@ -77,7 +77,13 @@ pub(crate) fn confirm_application(state: &State) -> Flow<()> {
 pub(crate) fn account(state: &State) -> Flow<Result<&str, Failure>> {
     const NONE: &str = "ksync acts only as a service account. Set spec.serviceAccountName to one in this namespace, or start \
                         the controller with --default-service-account";
-    let Some(account) = state.account() else { return Ok(Err(Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, NONE))) };
+    let Some(account) = state.account() else {
+        return Ok(if state.cluster().is_remote() {
+            Ok("")
+        } else {
+            Err(Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, NONE))
+        });
+    };
     if state.answers.account_exists.ok_or_else(|| need(Query::AccountExists))? {
         return Ok(Ok(account));
     }
@@ -147,6 +153,10 @@ impl Scene<'_> {
 
     /// Whether something has changed that the render of `desired` has read from the cluster.
     pub(crate) fn has_outdated_inputs(&self, desired: &DesiredState) -> Flow<bool> {
+        // Its values are at home and its lookups are not, so only another render can tell.
+        if self.state.cluster().is_remote() {
+            return Ok(!desired.inputs.read.is_empty());
+        }
         for (id, before) in &desired.inputs.read {
             let live = self.state.answers.live.objects.get(id).ok_or_else(|| need(Query::Object(id.clone())))?;
             if live.as_ref().map(fingerprint) != *before {
@@ -210,7 +220,8 @@ impl<'a> Rollout<'a> {
         self.planned.plan.get_or_init(|| {
             let deployed = self.scene.history.deployed().map_or(&[][..], |deployed| &deployed.spec.inputs);
             let plan = self.record(self.steps().iter().chain(&self.planned.changeset.dormant_hooks), policy, "rollout");
-            Plan { moved_inputs: MovedInput::between(deployed, &self.revision.spec), ..plan }
+            let warnings = self.planned.left_behind.iter().cloned().chain(plan.warnings).collect();
+            Plan { moved_inputs: MovedInput::between(deployed, &self.revision.spec), warnings, ..plan }
         })
     }
 

@@ -5,6 +5,7 @@ use ksync_plan::{DesiredState, Owner as Name};
 use kube::ResourceExt;
 
 use crate::claims::Upstream;
+use crate::promotion::{self, Choice};
 use crate::protocol::{Commit, Flow, Inputs, Query, Rendering, is_pending, need};
 use crate::state::State;
 
@@ -15,6 +16,7 @@ pub(crate) struct Reading<'a> {
     /// The commit, or the chart's version.
     pub(crate) version: Option<String>,
     pub(crate) desired: Desire<'a>,
+    pub(crate) promotion: Choice<'a>,
 }
 
 #[derive(Default)]
@@ -39,15 +41,31 @@ impl<'a> Reading<'a> {
     pub(crate) fn of(state: &'a State, application: &Application) -> Flow<Self> {
         let mut sources = application.spec.sources();
         sources.main.revision = None;
-        let (mut upstream, mut commit) = (None, None);
+        let (mut upstream, mut commit, mut promotion) = (None, None, Choice::default());
         if sources.main.repository_ref.is_some() {
             let resolution = state.answers.commit.as_ref().ok_or_else(|| need(Query::Commit))?;
             upstream = resolution.upstream.as_ref();
             match &resolution.commit {
                 Some(Ok(head)) if head.id.is_empty() => {}
-                Some(Ok(head)) => (sources.main.revision, commit) = (Some(head.id.clone()), Some(head)),
+                Some(Ok(head)) => {
+                    promotion = promotion::choose(state, application, &head.id)?;
+                    (sources.main.revision, commit) = match &promotion.earlier {
+                        Some(earlier) => (Some(earlier.clone()), promotion.commit),
+                        None => (Some(head.id.clone()), Some(head)),
+                    };
+                    // The other folders of the same branch stay behind with it.
+                    let main = &application.spec.source;
+                    let is_same = |other: &&mut Source| {
+                        (&other.repository_ref, &other.revision) == (&main.repository_ref, &main.revision)
+                    };
+                    for other in
+                        sources.additional.iter_mut().filter(is_same).filter(|_| application.spec.promotion.is_some())
+                    {
+                        other.revision.clone_from(&sources.main.revision);
+                    }
+                }
                 Some(Err(failure)) if !is_pending(failure) => {
-                    return Ok(Self { upstream, version: None, desired: Desire::Unresolved(failure) });
+                    return Ok(Self { upstream, desired: Desire::Unresolved(failure), ..Self::default() });
                 }
                 _ => return Ok(Self { upstream, ..Self::default() }),
             }
@@ -66,7 +84,7 @@ impl<'a> Reading<'a> {
             Err(failure) if is_pending(failure) => return Ok(Self { upstream, ..Self::default() }),
             Err(failure) => Desire::Unrendered(failure),
         };
-        Ok(Self { upstream, version, desired })
+        Ok(Self { upstream, version, desired, promotion })
     }
 
     pub(crate) fn desired(&self) -> Option<&InGit<'a>> {

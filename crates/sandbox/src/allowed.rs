@@ -55,6 +55,8 @@ pub enum Purpose {
     Plugin,
     CredentialHelper,
     Sops,
+    /// The exec plugin of a RemoteCluster's kubeconfig.
+    KubeconfigPlugin,
 }
 
 /// How a program is told which service account it acts for.

@@ -32,7 +32,7 @@ enum Hosts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refused {
+pub enum Refused {
     Unlisted,
     LinkLocal,
     Private,
@@ -80,7 +80,7 @@ impl AllowedHosts {
     }
 
     /// Checks a host as it is written in a URL.
-    pub(crate) fn check(&self, host: &str, port: u16) -> Result<(), Refused> {
+    pub fn check(&self, host: &str, port: u16) -> Result<(), Refused> {
         let host = read_host(host).ok_or(Refused::Malformed)?;
         if let Some(address) = address_of(&host) {
             self.check_resolved(&host.to_string(), &[SocketAddr::new(address, port)])?;
@@ -90,7 +90,7 @@ impl AllowedHosts {
     }
 
     /// Checks what a name resolved to. The connection must go to exactly these addresses, because the next answer may differ.
-    pub(crate) fn check_resolved(&self, name: &str, addresses: &[SocketAddr]) -> Result<(), Refused> {
+    pub fn check_resolved(&self, name: &str, addresses: &[SocketAddr]) -> Result<(), Refused> {
         self.check_link_local(addresses)?;
         let (public, listed): (Vec<_>, Vec<_>) =
             self.0.iter().partition(|pattern| matches!(pattern.hosts, Hosts::Public));
@@ -210,7 +210,7 @@ fn is_public(address: IpAddr) -> bool {
 }
 
 /// Some clusters give their Services addresses from a public range.
-fn is_cluster_name(host: &Host) -> bool {
+pub(crate) fn is_cluster_name(host: &Host) -> bool {
     matches!(host, Host::Domain(name) if !name.contains('.') || name.ends_with(".svc") || name.contains(".svc.cluster."))
 }
 

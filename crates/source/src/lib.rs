@@ -9,6 +9,7 @@ mod edited;
 mod git;
 mod hosts;
 mod http;
+mod json_api;
 mod pick;
 mod post;
 mod rate_limits;
@@ -26,7 +27,8 @@ pub use git::{
     Age, Author, BadAddress, Change, Commit, GitAddress, History, LastChange, Lines, Mirror, origin_of,
     remote_identity, without_comment,
 };
-pub use hosts::AllowedHosts;
+pub use hosts::{AllowedHosts, Refused};
+pub use json_api::JsonApi;
 pub use pick::Pick;
 pub use post::{Answer, post_json};
 pub use registry::{Artifacts, Registry, RegistryAddress};

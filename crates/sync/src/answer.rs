@@ -94,6 +94,14 @@ pub async fn find_object(cluster: &Cluster, id: &ObjectId) -> Result<Option<Obje
     }
 }
 
+/// The cluster that the Revision is for, unless the caller has no way into it.
+pub async fn cluster_of(home: &Cluster, revision: &Revision) -> Result<Option<Cluster>, Error> {
+    match home.target_of(revision.metadata.namespace.as_deref().unwrap_or_default(), &revision.spec.destination).await {
+        Err(Error::NoContext(_)) => Ok(None),
+        target => Ok(Some(target?).filter(|target| target.id().identity() == revision.spec.cluster.as_deref())),
+    }
+}
+
 /// Adds the live values that a plan does not store, where `cluster`'s identity may read them.
 pub async fn read_live_values(cluster: &Cluster, plan: &mut Plan) -> Result<(), Error> {
     for planned in plan.resources.iter_mut().filter(|planned| planned.changes.iter().any(|change| change.foreign)) {
@@ -105,7 +113,8 @@ pub async fn read_live_values(cluster: &Cluster, plan: &mut Plan) -> Result<(), 
 }
 
 /// The same for the plans of a Revision that are yet to be applied. The others describe a cluster that has changed since.
-pub async fn read_pending_values(cluster: &Cluster, revision: &mut Revision) -> Result<(), Error> {
+pub async fn read_pending_values(home: &Cluster, revision: &mut Revision) -> Result<(), Error> {
+    let Some(cluster) = &cluster_of(home, revision).await? else { return Ok(()) };
     let is_pending = !revision.has_begun() || revision.phase() == Phase::AwaitingApproval;
     let Some(status) = &mut revision.status else { return Ok(()) };
     for plan in status.plan.iter_mut().filter(|_| is_pending).chain(&mut status.drift) {
@@ -135,7 +144,7 @@ async fn list(cluster: &Cluster, place: &ResourceRef, owner: &Owner) -> Result<V
         None => cluster.preferred_kind(&ObjectId::from(place).kind).await?,
     };
     let Some(kind) = kind else { return Ok(Vec::new()) };
-    Ok(cluster.list(&kind, &place.namespace, &Selector::labels(owner.selector())).await?)
+    Ok(cluster.list(&kind, &place.namespace, &Selector::labels(owner.in_cluster(cluster.id()).selector())).await?)
 }
 
 async fn get(cluster: &Cluster, resource: &ResourceRef) -> Result<Option<Object>, Trouble> {

@@ -9,7 +9,7 @@ mod predict;
 mod rejection;
 mod workloads;
 
-pub use answer::{answer, find_object, may_write, read_live_values, read_pending_values, with_answers};
+pub use answer::{answer, cluster_of, find_object, may_write, read_live_values, read_pending_values, with_answers};
 pub use execute::execute;
 pub use helm_releases::{HelmRelease, helm_release, helm_releases};
 pub use ksync_manifest::Interest;

@@ -25,7 +25,7 @@ mod splice;
 mod wait;
 
 pub use browser::Browser;
-pub use cluster::{Audit, AuditEvent, Cluster, DelayProxy, Fault, FaultProxy, Namespace, Response, Webhook};
+pub use cluster::{Audit, AuditEvent, Cluster, DelayProxy, Fault, FaultProxy, Namespace, Response, Webhook, flattened};
 pub use git::GitRepo;
 pub use process::die_with_this_thread;
 pub use wait::{eventually, wait_until};

@@ -47,7 +47,7 @@ pub struct Edge {
 
 /// The objects with the cluster's HealthChecks, if there are any and the caller may read them.
 pub async fn subject(cluster: &Cluster, objects: Vec<Object>) -> Subject {
-    let checks = cluster.typed::<HealthCheck>("").list(&Selector::default()).await.unwrap_or_default();
+    let checks = cluster.home().typed::<HealthCheck>("").list(&Selector::default()).await.unwrap_or_default();
     Subject { objects, checks, ..Subject::default() }
 }
 

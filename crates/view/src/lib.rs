@@ -3,6 +3,7 @@
 //! Nothing here knows of terminals or HTML, so none of its text is escaped yet.
 
 pub mod diff;
+pub mod environments;
 mod graph;
 pub mod status;
 pub mod words;

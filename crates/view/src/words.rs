@@ -54,8 +54,12 @@ pub fn titled(revision: Option<&str>, subject: &str) -> String {
 
 /// The time since `instant`, in its largest sensible unit.
 pub fn age(instant: Option<jiff::Timestamp>) -> String {
-    let Some(instant) = instant else { return String::new() };
-    match Time::now().since(Time(instant)).as_secs() {
+    instant.map(|instant| span(Time::now().since(Time(instant)))).unwrap_or_default()
+}
+
+/// In one unit, as kubectl shows an age.
+pub fn span(duration: std::time::Duration) -> String {
+    match duration.as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

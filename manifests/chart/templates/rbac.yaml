@@ -11,7 +11,7 @@ metadata:
   labels:
     {{- include "kuvryn-sync.labels" . | nindent 4 }}
 rules:
-  # It creates and deletes the Applications that a .ksync.yaml defines.
+  # It creates and deletes the Applications that a .ksync.yaml or an ApplicationSet defines.
   - apiGroups: [sync.kuvryn.io]
     resources: [applications, revisions]
     verbs: [get, create, patch, delete]
@@ -29,12 +29,19 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [applications/status, repositories/status, revisions/status, imagepolicies/status]
     verbs: [update]
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applicationsets/status, remoteclusters/status]
+    verbs: [update]
+  # It sets their finalizer.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [applicationsets]
+    verbs: [get, patch]
   # The admission policy knows the controller by this right.
   - apiGroups: [sync.kuvryn.io]
     resources: [revisions/status]
     verbs: [patch]
   - apiGroups: [sync.kuvryn.io]
-    resources: [healthchecks, notificationsinks]
+    resources: [healthchecks, notificationsinks, remoteclusters]
     verbs: [get]
   - apiGroups: [""]
     resources: [events]

@@ -77,6 +77,19 @@ impl App {
         Ok(revision)
     }
 
+    /// The same for one plan.
+    pub(crate) async fn read_live_values(&self, revision: &Revision, plan: &mut Plan) -> Result<()> {
+        if let Some(cluster) = ksync_sync::cluster_of(&self.cluster, revision).await? {
+            ksync_sync::read_live_values(&cluster, plan).await?;
+        }
+        Ok(())
+    }
+
+    /// The cluster that it deploys to, with the caller's own credentials.
+    pub(crate) async fn target(&self, application: &Application) -> ksync_cluster::Result<Cluster> {
+        self.cluster.target_of(&self.namespace, &application.spec.destination).await
+    }
+
     pub(crate) fn applications(&self) -> Typed<Application> {
         self.cluster.typed(&self.namespace)
     }
@@ -121,7 +134,7 @@ impl App {
                 "the right to approve, roll back, retry and refresh is `patch` on revisions.sync.kuvryn.io".to_owned()
             }
             Error::OverrideForbidden(_) => "besides the right to approve, this needs the role kuvryn-sync-freeze-overrider in the SyncWindow's namespace".to_owned(),
-Error::Refused(refusal) => self.advice(refusal),
+            Error::Refused(refusal) => self.advice(refusal),
         };
         hinted(error, hint)
     }
@@ -131,7 +144,8 @@ Error::Refused(refusal) => self.advice(refusal),
         match refusal {
             Refusal::Suspended { .. } => format!("run {} first", command("resume")),
             Refusal::Frozen { .. } => "sync it when the freeze has ended, or pass --override-freeze, which needs a right of its own and is recorded".to_owned(),
-Refusal::RevisionNotFound { .. } => format!("{} lists their names", command("history")),
+            Refusal::RevisionNotFound { .. } => format!("{} lists their names", command("history")),
+            Refusal::NotPromoted { .. } => "wait for the evidence, or pass --override-promotion, which is recorded".to_owned(),
             Refusal::NotPlanned { .. } => format!("{} waits for it", command("plan")),
             Refusal::Superseded { revision, can_be_restored: true, .. } => {
                 let rollback = self.command("rollback", &format!("--revision {revision}"));

@@ -29,6 +29,11 @@ impl Selection {
         self.apps.len() == 1
     }
 
+    /// The one name, if there is no other.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.apps.first().map(String::as_str).filter(|_| self.is_single())
+    }
+
     /// Runs the command for all at the same time, since one may depend on another. The worst outcome counts.
     pub(crate) async fn run(
         &self,

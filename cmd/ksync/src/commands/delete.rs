@@ -150,7 +150,22 @@ impl Fates {
                 "Its Revisions, for `ksync audit`: 30 days, unless the controller's --history-retention differs"
                     .to_owned(),
             );
-            let dependents = others.iter().filter(|other| other.spec.depends_on.iter().any(|one| one.name == *name));
+            if let Some(set) = application.metadata.labels.as_ref().and_then(|labels| labels.get(keys::APPLICATION_SET))
+            {
+                fates.remarks.labelled(
+                    "",
+                    style::WARNING,
+                    "warning: ",
+                    format_args!("ApplicationSet/{set} creates it again for as long as it generates it"),
+                );
+            }
+            let dependents = others.iter().filter(|other| {
+                other
+                    .spec
+                    .depends_on
+                    .iter()
+                    .any(|one| one.name == *name && one.namespace.iter().all(|own| own == namespace))
+            });
             for dependent in dependents.filter_map(|other| other.metadata.name.as_ref()) {
                 fates.remarks.labelled(
                     "",
@@ -180,8 +195,15 @@ impl Fates {
     }
 
     async fn add_objects(&mut self, app: &App, application: &Application) -> Result<()> {
-        let found = ksync_sync::objects_of(&app.cluster, application).await?;
         let deletes = application.spec.deletion_policy == DeletionPolicy::DeleteManagedResources;
+        let found = match app.target(application).await {
+            Err(ksync_cluster::Error::NoContext(why)) => {
+                if deletes { &mut self.goes } else { &mut self.stays }
+                    .push(format!("Its objects, which cannot be listed: {why}"));
+                return Ok(());
+            }
+            target => ksync_sync::objects_of(&target?, application).await?,
+        };
         for object in found.objects {
             let name = place(&object);
             match Step::for_leftover(object, Some(&[])).kept {

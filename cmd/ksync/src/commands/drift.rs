@@ -95,7 +95,7 @@ async fn print_patch(app: &App, args: &Args, state: &State, revision: &Revision,
     let (application, folder) = (&state.application, &revision.spec.source.path);
     let root = args.local.as_deref().map(|path| locate_application(path, folder)).transpose()?.map(|(root, _)| root);
     let age_keys = if application.spec.decryption.is_some() { args.tools.age_keys()? } else { None };
-    let preview = Preview::new(
+    let mut preview = Preview::new(
         app.cluster.clone(),
         Local { root, age_keys, programs: args.tools.programs.read()?, ..Local::default() },
     )?;

@@ -109,10 +109,15 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
         text.plain("  ").plain(words::source(revision));
         text
     });
+    let promotion = status.promotion.as_ref().filter(|promotion| !promotion.waits_for.is_empty()).map(|promotion| {
+        let left = promotion.ends_at().map(|end| format!(", {} left", words::span(end.since(ksync_api::Time::now()))));
+        format!("{} waits{}", words::commit(promotion.latest_revision.as_deref()), left.unwrap_or_default())
+    });
     vec![
         ("Application", format!("{} in {}", app.name, app.namespace).into()),
         ("Source", words::location(application).into()),
         ("Destination", application.destination_namespace().into()),
+        ("Cluster", application.spec.destination.cluster.as_ref().map(Text::from).unwrap_or_default()),
         ("Service account", account.map(Text::from).unwrap_or_default()),
         ("Policy", words::policy(application).into()),
         ("Sync", Text::styled(style::sync(status.sync.state), status.sync.state)),
@@ -120,6 +125,7 @@ fn facts(app: &App, state: &State) -> Vec<(&'static str, Text)> {
         ("Desired commit", words::commit(status.desired_revision.as_deref()).into()),
         ("Deployed commit", words::commit(status.deployed_revision.as_deref()).into()),
         ("Newest Revision", latest.unwrap_or_default()),
+        ("Promotion", promotion.unwrap_or_default().into()),
     ]
 }
 

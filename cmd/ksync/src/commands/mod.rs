@@ -2,6 +2,8 @@
 
 mod apps;
 mod audit;
+mod cluster;
+mod clusters;
 mod completions;
 mod console;
 mod controller;
@@ -11,6 +13,7 @@ mod diagnose;
 mod diff;
 mod doctor;
 mod drift;
+mod environments;
 mod freeze;
 mod get;
 mod graph;
@@ -28,6 +31,7 @@ mod resume;
 mod retry;
 mod revision;
 mod rollback;
+mod set;
 mod suspend;
 mod sync;
 mod uninstall;
@@ -65,6 +69,8 @@ enum Command {
     #[command(alias = "repositories")]
     Repos(repos::Args),
     Repo(repo::Args),
+    Clusters(clusters::Args),
+    Cluster(cluster::Args),
     #[command(alias = "status")]
     Get(get::Args),
     Render(render::Args),
@@ -113,6 +119,7 @@ impl Command {
         match self {
             Command::Create(args) => Some(args.timeout()),
             Command::Delete(args) => Some(args.timeout()),
+            Command::Cluster(args) => Some(args.timeout()),
             Command::Freeze(args) => Some(args.reach.timeout),
             Command::Unfreeze(args) => Some(args.reach.timeout),
             Command::Plan(args) => args.timeout(),
@@ -134,6 +141,8 @@ impl Command {
             Command::Apps(args) => apps::run(args, globals).await,
             Command::Repo(args) => repo::run(args, globals).await,
             Command::Repos(args) => repos::run(args, globals).await,
+            Command::Clusters(args) => clusters::run(args, globals).await,
+            Command::Cluster(args) => cluster::run(args, globals).await,
             Command::Get(args) => get::run(args, globals).await,
             Command::Render(args) => render::run(args, globals),
             Command::Diagnose(args) => diagnose::run(args, globals).await,

@@ -117,8 +117,12 @@ async fn planned(app: &App, target: &Revision, run_hooks: bool) -> Result<Rollba
 }
 
 async fn read_live_values(app: &App, planned: &mut RollbackPlan) -> Result<()> {
+    let target = match app.target(&app.get().await?).await {
+        Err(ksync_cluster::Error::NoContext(_)) => return Ok(()),
+        target => target?,
+    };
     if let Some(plan) = &mut planned.plan {
-        ksync_sync::read_live_values(&app.cluster, plan).await?;
+        ksync_sync::read_live_values(&target, plan).await?;
     }
     Ok(())
 }

@@ -111,12 +111,17 @@ impl Removal<'_> {
     async fn release_applications(&mut self) -> Result<()> {
         let (cluster, args) = (self.cluster, self.args);
         let served: Vec<_> = self.others.iter().map(|other| settings::flag(other, "--shard")).collect();
-        let Some(kind) = cluster.kind(API_VERSION, "Application").await? else { return Ok(()) };
+        let mut kinds = Vec::new();
+        for name in ["ApplicationSet", "Application"] {
+            kinds.extend(cluster.kind(API_VERSION, name).await?);
+        }
         self.until("the Applications to lose their finalizer", async || {
             let mut is_done = true;
-            for application in cluster.list(&kind, "", &Selector::default()).await? {
-                if !served.contains(&application.label(keys::SHARD)) {
-                    is_done &= release(cluster, &kind, &application, args).await?;
+            for kind in &kinds {
+                for application in cluster.list(kind, "", &Selector::default()).await? {
+                    if !served.contains(&application.label(keys::SHARD)) {
+                        is_done &= release(cluster, kind, &application, args).await?;
+                    }
                 }
             }
             Ok(is_done)
@@ -178,7 +183,10 @@ impl Removal<'_> {
 /// False if the Application has changed meanwhile.
 async fn release(cluster: &Cluster, kind: &Kind, application: &Object, args: &Args) -> Result<bool> {
     let finalizers = application.items("/metadata/finalizers");
-    let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != keys::FINALIZER).collect();
+    let others: Vec<_> = finalizers
+        .iter()
+        .filter(|finalizer| *finalizer != keys::FINALIZER && *finalizer != keys::SET_FINALIZER)
+        .collect();
     let must_orphan = args.purge && application["spec"]["deletionPolicy"] == "DeleteManagedResources";
     if others.len() == finalizers.len() && !must_orphan {
         return Ok(true);

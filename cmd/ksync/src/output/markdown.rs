@@ -61,6 +61,9 @@ impl Comment<'_> {
             .iter()
             .map(|input| Text::new().labelled("", style::PLAIN, "", ksync_view::words::moved(input)).to_plain());
         section(&mut page, "Inputs that move", moved.collect());
+        let evidence =
+            plan.evidence.iter().map(|evidence| Text::new().labelled("", style::PLAIN, "", evidence).to_plain());
+        section(&mut page, "Evidence for the promotion", evidence.collect());
         let warnings =
             plan.warnings.iter().map(|warning| Text::new().labelled("", style::PLAIN, "", warning).to_plain());
         section(&mut page, "Warnings", warnings.collect());

@@ -260,6 +260,11 @@ fn plan_warnings(text: &mut Text, plan: &Plan) {
     if *text != Text::new() {
         text.end();
     }
+    for evidence in &plan.evidence {
+        let (style, label) =
+            if evidence.sufficient { (style::GOOD, "evidence: ") } else { (style::WARNING, "no evidence: ") };
+        text.labelled("", style, label, evidence);
+    }
     for input in &plan.moved_inputs {
         text.labelled("", style::STRONG, "input: ", ksync_view::words::moved(input));
     }

@@ -209,5 +209,5 @@ fn a_field_changes_its_type_together_with_its_crd_and_keeps_its_managers() {
 
     f.update("web", &files("v2", text(), json!("2Gi")));
     let revision = f.revisions("web").pop().unwrap().name;
-    f.ksync(&format!("plan web --revision {revision}")).ok().says("spec.size: 1Gi → 2Gi").says("0 to create");
+    f.ksync(&format!("plan web --revision {revision}")).ok().says("spec.size: 3Gi → 2Gi").says("0 to create");
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod admission;
+mod application_sets;
 mod approvals;
 mod audit;
 mod bad_sources;
@@ -51,11 +52,14 @@ mod ordering;
 mod predictions;
 mod previews;
 mod programs;
+mod promotion;
 mod pruning;
+mod pull_requests;
 mod pushes;
 mod quiet;
 mod random_values;
 mod recovery;
+mod remote_clusters;
 mod remote_inputs;
 mod render;
 mod render_settings;

@@ -9,6 +9,7 @@ mod diagnosis;
 mod evidence;
 mod faults;
 mod figures;
+mod fleet;
 mod flux;
 mod growth;
 mod objects;
@@ -50,6 +51,9 @@ pub(crate) struct Args {
     /// The numbers of requests that the bare client sends at a time. Its best result counts
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "4,16,64")]
     bare_concurrent: Vec<u16>,
+    /// The number of remote clusters in the part fleet
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(3..))]
+    clusters: u16,
     /// The controller's --drift-resync-interval, in seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     resync: u64,
@@ -99,6 +103,8 @@ enum Part {
     Growth,
     /// A Deployment with many Pending Pods
     Diagnosis,
+    /// Plain YAML over several clusters, one of them behind 100 ms of delay and one dead
+    Fleet,
 }
 
 /// A part that goes on where a cold start has ended.
@@ -188,6 +194,9 @@ impl Bench<'_> {
         }
         if self.wants(Part::Diagnosis) {
             diagnosis::run(self)?;
+        }
+        if self.wants(Part::Fleet) {
+            fleet::run(self)?;
         }
         Ok(())
     }

@@ -28,6 +28,11 @@ pub(super) const RENDERS: &str = r#"ksync_renders_total{cache="miss"}"#;
 pub(super) const POLLS: &str = r#"ksync_reconciles_total{kind="Repository""#;
 pub(super) const RESYNCS: &str = r#"ksync_reconciles_total{kind="Application",trigger="timer""#;
 
+pub(super) struct Remote<'a> {
+    pub(super) kubeconfig: std::path::PathBuf,
+    pub(super) running: Option<&'a Cluster>,
+}
+
 pub(super) struct Stage<'a> {
     // First, so that it stops before the rest goes.
     pub(super) controller: Controller,
@@ -55,8 +60,26 @@ impl<'a> Deref for Stage<'a> {
 impl<'a> Stage<'a> {
     /// Everything exists before the controller starts.
     pub(super) fn start(bench: &Bench, cluster: &'a Cluster, workload: &'a Workload) -> Result<Self> {
+        Self::start_with_clusters(bench, cluster, workload, &[])
+    }
+
+    /// The Applications take turns on the RemoteClusters with these kubeconfigs.
+    pub(super) fn start_with_clusters(
+        bench: &Bench,
+        cluster: &'a Cluster,
+        workload: &'a Workload,
+        remotes: &[Remote<'_>],
+    ) -> Result<Self> {
         setup::prepare(cluster, &bench.binary)?;
         let site = Site::new(cluster, workload)?;
+        for (index, remote) in remotes.iter().enumerate() {
+            for namespace in &site.namespaces {
+                if let Some(cluster) = remote.running {
+                    setup::create(cluster, "/api/v1/namespaces", &json!({"metadata": {"name": namespace}}))?;
+                }
+                setup::add_cluster(cluster, namespace, &format!("cluster-{index}"), &remote.kubeconfig, &json!({}))?;
+            }
+        }
         let metadata = json!({"name": "webhook", "labels": {"sync.kuvryn.io/git-credentials": "true"}});
         let secret = json!({"metadata": metadata, "stringData": {"token": WEBHOOK_KEY}});
         let repository = json!({"git": {"url": site.git.url()}, "webhook": {"secretRef": {"name": "webhook"}}});
@@ -66,8 +89,10 @@ impl<'a> Stage<'a> {
         })?;
         in_parallel(&Vec::from_iter(0..workload.apps), 8, |&app| {
             let source = json!({"repositoryRef": {"name": "repo"}, "path": workload.folder(app)});
+            let destination =
+                app.checked_rem(remotes.len()).map(|index| json!({"cluster": format!("cluster-{index}")}));
             let sync = json!({"automatic": workload.content != Content::Definitions, "prune": true, "selfHeal": true});
-            let spec = json!({"serviceAccountName": workload.account(app), "source": source, "sync": sync});
+            let spec = json!({"serviceAccountName": workload.account(app), "source": source, "sync": sync, "destination": destination});
             site.create(site.namespace_of(app), APPLICATION, &app_name(app), &spec)
         })?;
         site.all_requests();

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::charts::{self, CHARTS};
 use super::model::{Kind, Object, app_name};
 use super::stage::{APPLICATION_LABEL, APPS, Stage, readiness};
-use crate::setup::USER;
+use crate::setup::{REMOTE_USER, USER};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const QUIET_RESYNCS: u32 = 3;
@@ -121,7 +121,10 @@ pub(super) fn writes_stop(stage: &Stage) -> Result<()> {
             let done = stage.controller.resyncs().map_err(|error| error.to_string())?;
             if done >= goal { Ok(()) } else { Err(format!("{done} of {goal} resyncs")) }
         })?;
-        let requests = audit.read().into_iter().filter(|request| request.user == USER && request.is_write());
+        let requests = audit
+            .read()
+            .into_iter()
+            .filter(|request| [USER, REMOTE_USER].contains(&&*request.user) && request.is_write());
         writes.extend(requests.map(|request| format!("{} {} ({})", request.verb, request.uri, request.code)));
         quiet = if writes.len() == before { quiet + 1 } else { 0 };
         if quiet == QUIET_RESYNCS {

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::checks;
 use super::stage::{KEYS_SECRET, Stage};
-use crate::setup::USER;
+use crate::setup::{REMOTE_USER, USER};
 
-const KINDS: &str = "revisionchunks,revisions,applications,repositories";
+const KINDS: &str = "revisionchunks,revisions,applications,remoteclusters,repositories";
 
 /// Fails if the restore writes to a managed object.
 pub(super) fn restore(stage: &mut Stage, keeps_keys: bool) -> Result<()> {
@@ -28,8 +28,9 @@ pub(super) fn restore(stage: &mut Stage, keeps_keys: bool) -> Result<()> {
     stage.controller.restart_with_empty_cache()?;
     checks::wait_until_converged(stage)?;
     checks::writes_stop(stage)?;
-    let managed =
-        audit.read().into_iter().filter(|one| one.user == USER && one.is_write() && one.impersonated_user.is_some());
+    let managed = audit.read().into_iter().filter(|one| {
+        one.is_write() && ((one.user == USER && one.impersonated_user.is_some()) || one.user == REMOTE_USER)
+    });
     let managed: Vec<_> = managed.map(|write| format!("{} {}", write.verb, write.uri)).collect();
     ensure!(managed.is_empty(), "it has written to managed objects:\n  {}", managed.join("\n  "));
     Ok(())

@@ -12,10 +12,12 @@ use serde_json::{Value, json};
 use super::charts::{self, Chart};
 use super::model::{Kind, Object, anchor_name, app_name};
 use crate::controller::Controller;
-use crate::setup::{USER, create, create_own, empower_default_account};
+use crate::setup::{REMOTE_USER, USER, add_cluster, create, create_own, empower_default_account, empower_remote_user};
 
 pub(super) const APPS: usize = 50;
 const FLAGS: &str = "--watch-check-interval=5s --drift-resync-interval=4s --metrics-bind-address=127.0.0.1:0";
+/// Every fifth Application reaches the cluster as this RemoteCluster, through a proxy of its own.
+const REMOTE: &str = "remote";
 pub(super) const KEYS_SECRET: &str = "kuvryn-sync-keys";
 pub(super) const APPLICATION_LABEL: &str = "sync.kuvryn.io/application";
 
@@ -23,6 +25,7 @@ pub(super) struct Stage<'a> {
     // First, so that it stops before the rest goes.
     pub(super) controller: Controller,
     pub(super) proxy: FaultProxy,
+    pub(super) remote_proxy: FaultProxy,
     pub(super) cluster: &'a Cluster,
     pub(super) namespace: Namespace<'a>,
     pub(super) git: GitRepo,
@@ -40,13 +43,34 @@ impl<'a> Stage<'a> {
     pub(super) fn new(cluster: &'a Cluster, binary: &Path, folder: &Path) -> Result<Self> {
         let (namespace, git, proxy) = (cluster.namespace("chaos"), GitRepo::new(), cluster.fault_proxy(USER));
         empower_default_account(cluster, &namespace)?;
+        let remote_proxy = cluster.fault_proxy(REMOTE_USER);
+        empower_remote_user(cluster)?;
+        add_cluster(
+            cluster,
+            namespace.name(),
+            REMOTE,
+            &remote_proxy.kubeconfig(),
+            &json!({ksync_api::keys::SHARD: namespace.name()}),
+        )?;
         // A shard and keys for each run, since the last run's Applications may still be there.
         let flags = format!("--shard={namespace} -n {namespace} {FLAGS}");
         let controller = Controller::start(binary, &proxy.kubeconfig(), &flags, folder)?;
         let (folder, binary) = (folder.to_owned(), binary.to_owned());
         let (objects, charts, conflicts, bystanders) = Default::default();
-        let mut stage =
-            Self { controller, proxy, cluster, namespace, git, folder, binary, objects, charts, conflicts, bystanders };
+        let mut stage = Self {
+            controller,
+            proxy,
+            remote_proxy,
+            cluster,
+            namespace,
+            git,
+            folder,
+            binary,
+            objects,
+            charts,
+            conflicts,
+            bystanders,
+        };
         stage.create_bystanders()?;
         for app in 0..APPS {
             stage.add(Kind::ConfigMap, anchor_name(app), app).is_anchor = true;
@@ -98,7 +122,7 @@ impl<'a> Stage<'a> {
         let named = objects.map(|object| (object["metadata"]["name"].as_str().unwrap_or_default().to_owned(), object));
         named
             .filter(|(name, _)| {
-                !["kube-root-ca.crt", KEYS_SECRET].contains(&&**name) && !name.starts_with(charts::PREFIX)
+                !["kube-root-ca.crt", KEYS_SECRET, REMOTE].contains(&&**name) && !name.starts_with(charts::PREFIX)
             })
             .collect()
     }
@@ -146,10 +170,11 @@ impl<'a> Stage<'a> {
     fn create_applications(&self) -> Result<()> {
         let repository = json!({"git": {"url": self.git.url()}, "pollInterval": "1s"});
         create_own(self.cluster, &self.namespace, "Repository", "repo", &repository)?;
-        for name in (0..APPS).map(app_name) {
+        for (app, name) in (0..APPS).map(app_name).enumerate() {
             let spec = json!({
                 "serviceAccountName": "default",
                 "source": {"repositoryRef": {"name": "repo"}, "path": name},
+                "destination": {"cluster": (app % 5 == 0).then_some(REMOTE)},
                 "sync": {"automatic": true, "prune": true, "selfHeal": true},
             });
             create_own(self.cluster, &self.namespace, "Application", &name, &spec)?;

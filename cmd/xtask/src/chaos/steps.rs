@@ -41,13 +41,26 @@ pub(super) struct Player<'s, 'a> {
     fault_ends: Option<u32>,
     /// The step at which git is up again.
     git_outage_ends: Option<u32>,
+    /// The step at which the RemoteCluster answers again.
+    remote_outage_ends: Option<u32>,
 }
 
 impl<'s, 'a> Player<'s, 'a> {
     pub(super) fn new(stage: &'s mut Stage<'a>, seed: u64) -> Result<Self> {
         let (rng, log) = (Rng::with_seed(seed), File::create(stage.folder.join("steps.log"))?);
-        let (counts, spoiled, broken, fault_ends, git_outage_ends) = Default::default();
-        Ok(Self { stage, rng, log, counts, spoiled, held: [2; APPS], broken, fault_ends, git_outage_ends })
+        let (counts, spoiled, broken, fault_ends, git_outage_ends, remote_outage_ends) = Default::default();
+        Ok(Self {
+            stage,
+            rng,
+            log,
+            counts,
+            spoiled,
+            held: [2; APPS],
+            broken,
+            fault_ends,
+            git_outage_ends,
+            remote_outage_ends,
+        })
     }
 
     /// Takes the steps with these numbers, and then heals everything.
@@ -64,6 +77,7 @@ impl<'s, 'a> Player<'s, 'a> {
         self.fix_file();
         self.heal();
         self.end_git_outage();
+        self.end_remote_outage();
         Ok(())
     }
 
@@ -84,7 +98,10 @@ impl<'s, 'a> Player<'s, 'a> {
         if self.git_outage_ends == Some(number) {
             self.end_git_outage();
         }
-        let step = match self.rng.u32(..140) {
+        if self.remote_outage_ends == Some(number) {
+            self.end_remote_outage();
+        }
+        let step = match self.rng.u32(..148) {
             0..12 => self.add(number),
             12..24 => self.remove(),
             24..38 => self.relocate(),
@@ -100,6 +117,7 @@ impl<'s, 'a> Player<'s, 'a> {
             107..119 => Some(("approve", charts::approve(self.stage, self.rng.usize(..CHARTS / 2) * 2 + 1)?)),
             119..126 => Some(self.roll_back()?),
             126..129 => Some(self.delete_password()?),
+            129..137 if self.remote_outage_ends.is_none() => Some(self.begin_remote_outage(number)),
             _ => None,
         };
         Ok(step.unwrap_or_else(|| self.change(number)))
@@ -135,6 +153,24 @@ impl<'s, 'a> Player<'s, 'a> {
     fn end_git_outage(&mut self) {
         self.stage.git.set_down(false);
         self.git_outage_ends = None;
+    }
+
+    fn begin_remote_outage(&mut self, number: u32) -> Step {
+        let until = number + self.rng.u32(2..24);
+        let fault = match self.rng.u32(..3) {
+            0 => Fault::Refuse(503, "the server is currently unable to handle the request"),
+            1 => Fault::Refuse(401, "Unauthorized"),
+            _ => Fault::Send("not JSON"),
+        };
+        let detail = format!("{fault:?} until step {until}");
+        self.stage.remote_proxy.inject(&[], fault);
+        self.remote_outage_ends = Some(until);
+        ("remote outage", detail)
+    }
+
+    fn end_remote_outage(&mut self) {
+        self.stage.remote_proxy.heal();
+        self.spoiled += self.remote_outage_ends.take().map_or(0, |_| self.stage.remote_proxy.hits());
     }
 
     fn app(&mut self) -> usize {

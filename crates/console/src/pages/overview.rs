@@ -12,7 +12,7 @@ use super::parts::{Icon, command, empty, notice, prose};
 use super::{causes, graph, inspector, problems};
 use crate::Console;
 use crate::feed::Reader;
-use crate::route::{Tab, key};
+use crate::route::{AppName, Tab, key};
 use crate::secrecy::SecretSources;
 use crate::sources::{GraphOf, InspectionOf};
 
@@ -27,7 +27,13 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, s
         Some(node) if node.state == Node::MISSING => inspector::panel(app, &graph, node, Ok(None)),
         Some(node) => {
             let secrets = SecretSources::of(&app.state.application, app.history, &graph);
-            match reader.read(&console.inspections, InspectionOf { id: (&node.resource).into(), secrets }).await {
+            match reader
+                .read(
+                    &console.inspections,
+                    InspectionOf { app: AppName::of(&app.state.application), id: (&node.resource).into(), secrets },
+                )
+                .await
+            {
                 Ok(inspection) => inspector::panel(app, &graph, node, Ok(inspection.as_ref().as_ref())),
                 Err(error) if error.is_outage() => return Err(error),
                 Err(error) => inspector::panel(app, &graph, node, Err(&error)),

@@ -145,6 +145,7 @@ fn contents(app: &App<'_>, plan: &Plan) -> Markup {
                 p { "The counts and the digest cover the whole plan." }
             }))
         }
+        @for evidence in &plan.evidence { p.message { (if evidence.sufficient { "Evidence: " } else { "No evidence: " }) (evidence) } }
         @for input in &plan.moved_inputs { p.message { "Input: " (ksync_view::words::moved(input)) } }
         @for warning in &plan.warnings { (notice("Drifted", "Warning", html! { p.message { (prose(warning)) } })) }
         @if !plan.predictions.is_empty() {

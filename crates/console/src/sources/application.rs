@@ -53,6 +53,10 @@ pub(crate) struct GraphOf(pub(crate) AppName);
 impl Source for GraphOf {
     type Value = ObjectGraph;
 
+    async fn target(&self, home: &Cluster) -> Result<Cluster> {
+        target_of(home, &self.0).await
+    }
+
     async fn read(&self, cluster: &Cluster) -> Result<ObjectGraph> {
         let Some(application) = get(cluster, &self.0).await? else { return Ok(ObjectGraph::default()) };
         let graph = ObjectGraph::read(cluster, objects_of(cluster, &application).await?).await?;
@@ -83,8 +87,12 @@ impl GraphOf {
     }
 }
 
+pub(super) async fn target_of(home: &Cluster, app: &AppName) -> Result<Cluster> {
+    home.target_of(&app.namespace, &get(home, app).await?.unwrap_or_default().spec.destination).await
+}
+
 async fn get(cluster: &Cluster, app: &AppName) -> Result<Option<Application>> {
-    cluster.typed::<Application>(&app.namespace).get(&app.name).await
+    cluster.home().typed::<Application>(&app.namespace).get(&app.name).await
 }
 
 fn itself(app: &AppName) -> Interest {

@@ -10,12 +10,14 @@ use ksync_sync::Interest;
 
 use super::{field, interest};
 use crate::feed::Source;
+use crate::route::AppName;
 use crate::secrecy::{Secrecy, SecretSources};
 
 const MAX_EVENTS: usize = 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct InspectionOf {
+    pub(crate) app: AppName,
     pub(crate) id: ObjectId,
     pub(crate) secrets: SecretSources,
 }
@@ -40,6 +42,10 @@ pub(crate) struct Event {
 impl Source for InspectionOf {
     /// `None` if there is no such object.
     type Value = Option<Inspection>;
+
+    async fn target(&self, home: &Cluster) -> Result<Cluster> {
+        super::application::target_of(home, &self.app).await
+    }
 
     async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
         let Some(kind) = cluster.preferred_kind(&self.id.kind).await? else { return Ok(None) };

@@ -11,8 +11,8 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
-use super::queries::{application_of, tenant};
-use super::snapshots;
+use super::queries::application_of;
+use super::{snapshots, target};
 use crate::context::Context;
 use crate::runtime::events;
 
@@ -96,7 +96,10 @@ pub(super) async fn perform(
         Action::Execute(batch) => {
             let objects = batch.groups.iter().map(Vec::len).sum::<usize>();
             let span = if objects == 0 { tracing::Span::none() } else { tracing::debug_span!("apply", objects) };
-            let tenant = tenant(context, name, state.account())?;
+            let tenant = target::tenant(context, name, state.account(), state.cluster())?;
+            if objects > 0 {
+                target::confirm(context, &tenant).await?;
+            }
             return Ok(Outcome::Executed(ksync_sync::execute(&tenant, batch).instrument(span).await));
         }
         Action::PublishEvents(events) => events::publish(&context.cluster, application()?, events.clone()).await,

@@ -6,6 +6,7 @@ mod queries;
 mod reads;
 mod snapshots;
 mod sources;
+mod target;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use ksync_manifest::ClusterId;
 use ksync_rollout::{Action, Clock, Memory, Name, Next, Query, Settings, State, Topic, Until, decide};
 use ksync_sync::{CONCURRENT_REQUESTS, outage};
 use kube::ResourceExt;
+use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
 use self::queries::{Answerer, Listings};
@@ -33,15 +35,24 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 
 /// Says when to come again, or `None` if the Application is gone or another controller's.
 #[tracing::instrument(name = "application", level = "debug", skip_all, fields(namespace = name.namespace, name = name.name))]
-pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
+pub(crate) async fn reconcile(
+    context: Arc<Context>,
+    name: Name,
+    trigger: Trigger,
+    worker: OwnedSemaphorePermit,
+) -> Option<Duration> {
     let remembered = context.memories.lock().remove(&name);
     let (memory, mut caches) =
         remembered.unwrap_or_else(|| (Memory::new(name.clone(), ClusterId::HOME), Caches::default()));
     // One reconcile uses one set of keys.
     let keys = context.keys();
     let (mut state, listings) = (State::new(memory, settings(&context, &keys), now()), Listings::default());
-    let (reads, mut turn) = (Reads::new(context.watches.clone(), name.clone(), state.cluster().clone()), None);
+    let (reads, mut turn) = (Reads::new(context.watches.clone(), name.clone()), None);
+    let mut worker = (ClusterId::HOME, Some(worker));
     let mut until = loop {
+        if *state.cluster() != worker.0 {
+            worker = (state.cluster().clone(), change_worker(&context, state.cluster(), worker.1).await);
+        }
         if turn.is_none() && caches.is_large.load(Ordering::Relaxed) {
             turn = context.turns.take(&name, Instant::now());
             if turn.is_none() {
@@ -60,6 +71,9 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
     until.topics.extend(reads.topics());
     counters::count_reconcile("Application", trigger, !state.has_outage());
     state.warnings().iter().for_each(|warning| tracing::warn!(application = %name, "{warning}"));
+    if let Some((cluster, _)) = state.has_outage().then(|| context.remotes.find(state.cluster())).flatten() {
+        context.remote_clusters.wake(&cluster);
+    }
     let has_ended = until.is_complete || state.has_outage();
     let (memory, sightings) = state.finish();
     if listings.settle(&context, &name, &sightings) {
@@ -75,6 +89,17 @@ pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigge
             None
         }
     }
+}
+
+/// Gives a worker back for one of a remote cluster's own.
+async fn change_worker(
+    context: &Context,
+    cluster: &ClusterId,
+    held: Option<OwnedSemaphorePermit>,
+) -> Option<OwnedSemaphorePermit> {
+    let Some((_, remote)) = cluster.is_remote().then(|| context.remotes.find(cluster)).flatten() else { return held };
+    drop(held);
+    remote.workers.acquire_owned().await.ok()
 }
 
 /// Stores the progress that Applications hold back for a moment, so that the next controller need not find it out.

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use tracing::Instrument;
 
 use super::reads::Reads;
-use super::{neighbors, snapshots, sources};
+use super::sources::Readers;
+use super::{neighbors, snapshots, sources, target};
 use crate::context::{Caches, Context};
 use crate::runtime::index::Index;
 
@@ -52,12 +53,6 @@ pub(super) struct Answerer<'a> {
 
 pub(super) fn application_of(application: Option<&Arc<Application>>) -> Result<&Application, Error> {
     application.map(Arc::as_ref).ok_or_else(|| Error::Malformed("the Application has not been read".to_owned()))
-}
-
-/// The target cluster, with the rights of the Application's service account and no others.
-pub(super) fn tenant(context: &Context, application: &Name, account: Option<&str>) -> Result<Cluster, Error> {
-    let account = account.ok_or_else(|| Error::Malformed("the Application has no service account".to_owned()))?;
-    Ok(context.cluster.as_service_account(&application.namespace, account))
 }
 
 impl<'a> Answerer<'a> {
@@ -103,6 +98,19 @@ impl<'a> Answerer<'a> {
                 let found = context.cluster.typed(&other.namespace).get_if_readable(&other.name).await?;
                 Answer::OtherRevision(other, found.map(Box::new))
             }
+            Query::OtherRevisions(other) => {
+                let selector = Selector::labels(format!("{}={}", keys::APPLICATION, other.name));
+                let found = context.cluster.typed(&other.namespace).list(&selector).await?;
+                Answer::OtherRevisions(other, found)
+            }
+            Query::MayRead(other) => {
+                let is_allowed = self.may_read(&other).await?;
+                Answer::MayRead(other, is_allowed)
+            }
+            Query::Target => Answer::Target(target::find(context, name, application()?).await?),
+            Query::Ancestors { head, commits } => {
+                Answer::Ancestors(sources::ancestors(context, name, application()?, &head, commits).await?)
+            }
             Query::Neighbors => Answer::Neighbors(neighbors::list(context).await?),
             Query::IsNamespaceEnding => Answer::IsNamespaceEnding(self.is_namespace_ending().await?),
             Query::Windows => Answer::Windows(
@@ -124,26 +132,23 @@ impl<'a> Answerer<'a> {
             }
             Query::Snapshot(revision) => Answer::Snapshot(
                 revision.name_any(),
-                snapshots::open(&context.cluster, self.keys, self.caches, *revision).await?,
+                snapshots::open(&context.cluster, &self.discovery()?, self.keys, self.caches, *revision).await?,
             ),
             Query::MayWrite(rights) => {
-                let other = tenant(context, &rights.account, Some(&rights.account.name))?;
-                let is_allowed = ksync_sync::may_write(&other, &rights.object).await?;
+                let is_allowed = target::may_write(context, &rights).await?;
                 Answer::MayWrite(rights, is_allowed)
             }
             Query::Commit => Answer::Commit(sources::resolve(context, name, application()?).await?),
             Query::Render(inputs) => {
-                let clusters = (&self.remembering(&context.cluster), &self.remembering(&self.tenant()?));
                 let (rendering, is_large) =
-                    sources::render(context, name, application()?, clusters, &inputs, &self.keys.hash).await?;
+                    sources::render(context, name, application()?, &self.readers()?, &inputs, &self.keys.hash).await?;
                 if is_large || (inputs.revision.is_none() && rendering.state.is_ok()) {
                     self.caches.is_large.store(is_large, Ordering::Relaxed);
                 }
                 Answer::Render(inputs, rendering)
             }
             Query::Origins(mut blame) => {
-                let tenant = self.remembering(&self.tenant()?);
-                sources::blame(context, name, application()?, &tenant, self.caches, &mut blame).await?;
+                sources::blame(context, name, application()?, &self.readers()?, self.caches, &mut blame).await?;
                 Answer::Origins(blame)
             }
             Query::Cluster(request) => Answer::Cluster(ksync_sync::answer(&self.tenant()?, name, request).await?),
@@ -158,7 +163,7 @@ impl<'a> Answerer<'a> {
             Query::Pods(workload) => {
                 Answer::Pods(workload.id(), ksync_sync::pods_of(&self.tenant()?, &workload).await?)
             }
-            Query::HelmRelease(Name { namespace, name }) => {
+            Query::HelmRelease(Name { namespace, name, .. }) => {
                 Answer::HelmRelease(ksync_sync::helm_release(&self.tenant()?, &namespace, &name).await?)
             }
             Query::Health(subject) => Answer::Health(self.observe(subject).await?),
@@ -172,7 +177,29 @@ impl<'a> Answerer<'a> {
     }
 
     fn tenant(&self) -> Result<Cluster, Error> {
-        tenant(self.context, &self.name, self.account.as_deref())
+        target::tenant(self.context, &self.name, self.account.as_deref(), &self.cluster)
+    }
+
+    fn at_home(&self) -> Option<Cluster> {
+        target::at_home(self.context, &self.name, self.account.as_deref())
+    }
+
+    fn readers(&self) -> Result<Readers, Error> {
+        let (controller, target) = (self.remembering(&self.context.cluster), self.remembering(&self.tenant()?));
+        Ok(Readers { controller, target, home: self.at_home().map(|home| self.remembering(&home)) })
+    }
+
+    async fn may_read(&self, other: &Name) -> Result<bool, Error> {
+        let Some(home) = self.at_home() else { return Ok(false) };
+        match home.typed::<Application>(&other.namespace).get(&other.name).await {
+            Err(error) if error.is_forbidden() => Ok(false),
+            read => read.map(|_| true),
+        }
+    }
+
+    /// Whose kinds count.
+    fn discovery(&self) -> Result<Cluster, Error> {
+        if self.cluster.is_remote() { self.tenant() } else { Ok(self.context.cluster.clone()) }
     }
 
     fn remembering(&self, cluster: &Cluster) -> Cluster {

@@ -14,13 +14,12 @@ use crate::runtime::watches::Watches;
 pub(super) struct Reads {
     watches: Watches,
     application: Name,
-    cluster: ClusterId,
     topics: Mutex<HashSet<Topic>>,
 }
 
 impl Reads {
-    pub(super) fn new(watches: Watches, application: Name, cluster: ClusterId) -> Arc<Self> {
-        Arc::new(Self { watches, application, cluster, topics: Mutex::default() })
+    pub(super) fn new(watches: Watches, application: Name) -> Arc<Self> {
+        Arc::new(Self { watches, application, topics: Mutex::default() })
     }
 
     pub(super) fn through(self: &Arc<Self>, memo: &Arc<Memo>, cluster: &Cluster) -> Cluster {
@@ -34,9 +33,9 @@ impl Reads {
 }
 
 impl Changes for Reads {
-    fn stamp<'a>(&'a self, what: &'a Interest) -> BoxFuture<'a, Option<u64>> {
+    fn stamp<'a>(&'a self, cluster: &'a ClusterId, what: &'a Interest) -> BoxFuture<'a, Option<u64>> {
         Box::pin(async move {
-            let topic = Topic::Objects(self.cluster.clone(), what.clone());
+            let topic = Topic::Objects(cluster.clone(), what.clone());
             // A list has a watch of its own, which is worth its cost only if the decision asks for it.
             if what.selector.is_name() {
                 self.topics.lock().insert(topic.clone());

@@ -67,6 +67,7 @@ pub(super) async fn delete_chunks(cluster: &Cluster, revision: &Revision, snapsh
 
 pub(super) async fn open(
     cluster: &Cluster,
+    target: &Cluster,
     keys: &Arc<Keys>,
     caches: &Caches,
     revision: Revision,
@@ -82,7 +83,7 @@ pub(super) async fn open(
     };
     Ok(match off_runtime(is_large, open).await? {
         Ok(state) => {
-            let scopes = scopes(cluster, state.ids.iter().map(|id| id.kind.clone()).collect()).await?;
+            let scopes = scopes(target, state.ids.iter().map(|id| id.kind.clone()).collect()).await?;
             Ok(state.with_scopes(&scopes))
         }
         failed => failed,

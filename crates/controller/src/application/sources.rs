@@ -1,5 +1,6 @@
 //! Answers the queries about git and the renderers, from the last fetch of each Repository.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,6 +19,16 @@ use crate::fetches::Fetch;
 
 /// The Revision in the cluster, the one deployed before it, and the one on its way.
 const MOST_BLAMED_REVISIONS: usize = 3;
+
+/// With whose rights a render reads what.
+pub(super) struct Readers {
+    /// The decryption keys.
+    pub(super) controller: Cluster,
+    /// Values and variables.
+    pub(super) home: Option<Cluster>,
+    /// Kinds and lookups.
+    pub(super) target: Cluster,
+}
 
 enum Found {
     Fetched(Arc<Fetch>),
@@ -47,7 +58,7 @@ async fn find(context: &Context, application: &Name, repository: &Name) -> Resul
     if let Some(found) = context.fetches.get(repository).map(Found::Fetched).or(awaited.map(Found::NotFetchedYet)) {
         return Ok(found);
     }
-    let Name { namespace, name } = repository;
+    let Name { namespace, name, .. } = repository;
     let problem = match context.cluster.typed::<Repository>(namespace).get(name).await? {
         Some(stored) if context.handles(&stored.metadata) => {
             return Ok(Found::NotFetchedYet(stored.spec.url().to_owned()));
@@ -82,20 +93,32 @@ pub(super) async fn resolve(context: &Context, name: &Name, application: &Applic
     (upstream.as_of, upstream.commit) = (Some(fetch.started), commit.as_ref().ok().map(|commit| commit.id.clone()));
     upstream.verifies_commits = spec.signers().is_some();
     upstream.has_failed = fetch.failures > 0;
-    let commit = commit.map(|commit| Commit {
-        id: commit.id,
-        subject: commit.subject,
-        author: commit.author,
-        time: Time(jiff::Timestamp::from_second(commit.time).unwrap_or_default()),
-    });
-    Ok(Resolution { upstream: Some(upstream), commit: Some(commit) })
+    Ok(Resolution { upstream: Some(upstream), commit: Some(commit.map(commit_of)) })
+}
+
+fn commit_of(ksync_source::Commit { id, subject, author, time }: ksync_source::Commit) -> Commit {
+    Commit { id, subject, author, time: Time(jiff::Timestamp::from_second(time).unwrap_or_default()) }
+}
+
+pub(super) async fn ancestors(
+    context: &Context,
+    name: &Name,
+    application: &Application,
+    head: &str,
+    commits: BTreeSet<String>,
+) -> Result<BTreeMap<String, (usize, Commit)>, Error> {
+    let fetch = repository_of(name, &application.spec.source).and_then(|repository| context.fetches.get(&repository));
+    let Some(fetch) = fetch else { return Ok(BTreeMap::new()) };
+    let found =
+        SourceError::split(sources(context, name, application).ancestors(&fetch.repository, head, commits).await)?;
+    Ok(found.unwrap_or_default().into_iter().map(|(id, (age, commit))| (id, (age, commit_of(commit)))).collect())
 }
 
 /// The job for `sources`. Only the main source's commit is known by now, so another one may fail here.
 async fn job<'a>(
     context: &Context,
     name: &Name,
-    (application, tenant): (&'a Application, &'a Cluster),
+    (application, readers): (&'a Application, &'a Readers),
     (sources, namespace, release): (&'a SourceSet, &'a str, Option<Release>),
 ) -> Result<Result<Job<'a>, Failure>, Error> {
     let (mut files, mut polls) = (Vec::new(), Vec::new());
@@ -122,7 +145,8 @@ async fn job<'a>(
             revision: source.revision.clone(),
         }));
     }
-    let mut job = Job::new(tenant, application, sources, namespace, (files, release));
+    let mut job = Job::new(&readers.target, application, sources, namespace, (files, release));
+    job.home = readers.home.as_ref();
     if needs_repositories(sources) {
         job.repositories = context.fetches.in_namespace(&name.namespace);
     }
@@ -139,14 +163,17 @@ pub(super) async fn render(
     context: &Context,
     name: &Name,
     application: &Application,
-    (controller, tenant): (&Cluster, &Cluster),
+    readers: &Readers,
     Inputs { sources: set, namespace, release, .. }: &Inputs,
     key: &Key,
 ) -> Result<(Rendering, bool), Error> {
     let Built { state, secrets, lookups, is_large, can_move } =
-        match job(context, name, (application, tenant), (set, namespace, *release)).await? {
+        match job(context, name, (application, readers), (set, namespace, *release)).await? {
             Ok(job) => {
-                sources(context, name, application).reading_keys_from(controller.clone()).build(&job, key).await?
+                sources(context, name, application)
+                    .reading_keys_from(readers.controller.clone())
+                    .build(&job, key)
+                    .await?
             }
             Err(failure) => Built::failed(failure),
         };
@@ -156,7 +183,7 @@ pub(super) async fn render(
     let at_home = named.chain(keys.map(|keys| ("Secret", name.namespace.as_str(), keys.name.as_str())));
     let at_home = at_home
         .map(|(kind, namespace, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), namespace, own)));
-    let looked_up = lookups.into_iter().map(|id| topic(tenant.id().clone(), id));
+    let looked_up = lookups.into_iter().map(|id| topic(readers.target.id().clone(), id));
     let repositories = set.iter().filter_map(|source| repository_of(name, source));
     let polls = repositories.clone().filter(|_| can_move).map(Topic::Fetch);
     let topics = at_home.chain(looked_up).chain(polls).chain(repositories.map(Topic::Repository)).collect();
@@ -173,11 +200,11 @@ pub(super) async fn blame(
     context: &Context,
     name: &Name,
     application: &Application,
-    tenant: &Cluster,
+    readers: &Readers,
     caches: &Caches,
     Blame { revision, sources: set, namespace, release, about }: &mut Blame,
 ) -> Result<(), Error> {
-    let Ok(job) = job(context, name, (application, tenant), (set, namespace, *release)).await? else { return Ok(()) };
+    let Ok(job) = job(context, name, (application, readers), (set, namespace, *release)).await? else { return Ok(()) };
     let known = caches.origins.lock().extract_if(.., |(own, _)| own == revision).next();
     let mut known = known.map(|(_, origins)| origins).unwrap_or_default();
     let sources = sources(context, name, application);

@@ -92,7 +92,7 @@ mod tests {
     use super::*;
 
     fn message(text: &str) -> Message {
-        let origin = json!({"commit": "0123456789abcdef", "path": "web/api.yaml", "line": 12, "author": text});
+        let origin = json!({"commit": "0123456789".repeat(4), "path": "web/api.yaml", "line": 12, "author": text});
         let cause = Cause {
             reason: "MissingSecret".into(),
             summary: "Deployment/api → Secret/db".into(),

@@ -113,6 +113,7 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     context.claims.lock().note_fetch(name, Some(started));
     context.watches.notify(&Topic::Fetch(name.clone()));
     if has_changed {
+        context.sets.refresh(context, &name.namespace);
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use ksync_rollout::Name;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
 /// The pause before an object that was woken during its own reconcile runs again, so that a burst of changes costs one reconcile.
@@ -116,11 +116,30 @@ impl Queue {
     where
         Reconcile: Future<Output = Option<Duration>> + Send + 'static,
     {
+        let holding = |name, trigger, worker| {
+            let running = reconcile(name, trigger);
+            async move {
+                let _held: OwnedSemaphorePermit = worker;
+                running.await
+            }
+        };
+        self.work_with(workers, holding).await;
+    }
+
+    /// The same, but a reconcile may give its worker back before it ends.
+    pub(crate) async fn work_with<Reconcile>(
+        &self,
+        workers: usize,
+        reconcile: impl Fn(Name, Trigger, OwnedSemaphorePermit) -> Reconcile,
+    ) where
+        Reconcile: Future<Output = Option<Duration>> + Send + 'static,
+    {
         let permits = Arc::new(Semaphore::new(workers));
         while let Ok(permit) = permits.clone().acquire_owned().await {
             let (name, trigger) = self.next().await;
             // A task of its own, so that a panic costs one reconcile and not the worker.
-            let running = tokio::spawn(tokio::time::timeout(RECONCILE_DEADLINE, reconcile(name.clone(), trigger)));
+            let running =
+                tokio::spawn(tokio::time::timeout(RECONCILE_DEADLINE, reconcile(name.clone(), trigger, permit)));
             let queue = self.clone();
             tokio::spawn(async move {
                 let again = running.await.ok().and_then(Result::ok).unwrap_or_else(|| {
@@ -128,7 +147,6 @@ impl Queue {
                     Some(AFTER_CRASH)
                 });
                 queue.finish(name, again);
-                drop(permit);
             });
         }
     }

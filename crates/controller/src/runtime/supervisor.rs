@@ -50,6 +50,13 @@ struct Shared {
     connected_since: Time,
 }
 
+impl Shared {
+    /// A tenant's cluster or credentials say nothing about the controller's own health.
+    fn at_home(&self) -> impl Iterator<Item = &(Interest, State)> {
+        self.watches.values().filter(|(_, state)| !state.cluster.is_remote())
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Supervisor {
     check_interval: Duration,
@@ -131,7 +138,7 @@ impl Supervisor {
     fn note(&self, id: u64, outcome: Result<(), Error>) -> Check {
         let mut shared = self.shared.lock();
         let Some((what, state)) = shared.watches.get_mut(&id) else { return Check { is_ok: false, has_turned: false } };
-        let is_own = what.kind.group == GROUP;
+        let is_own = what.kind.group == GROUP && !state.cluster.is_remote();
         // Of a kind that the cluster does not have, there is nothing to miss.
         let error = outcome.err().filter(|error| is_own || !matches!(error, Error::NotInstalled(_)));
         let was_stale = state.problem.is_some();
@@ -179,7 +186,7 @@ impl Supervisor {
     }
 
     pub(crate) fn stale_count(&self) -> usize {
-        self.shared.lock().watches.values().filter(|(_, state)| state.problem.is_some()).count()
+        self.shared.lock().at_home().filter(|(_, state)| state.problem.is_some()).count()
     }
 
     /// What keeps the controller from seeing everything.
@@ -195,13 +202,13 @@ impl Supervisor {
         // The watch for push webhooks runs before the controller has started.
         let has_started = shared.watches.values().any(|(what, _)| what.kind.kind == "Application");
         let starting = (shared.is_expected && !has_started).then(|| "the controller is starting".to_owned());
-        shared.watches.values().filter_map(problem).chain(starting).collect()
+        shared.at_home().filter_map(problem).chain(starting).collect()
     }
 
     /// For each kind, how long its most doubtful watch has gone without being confirmed live.
     pub(crate) fn unconfirmed_for(&self, now: Instant) -> BTreeMap<String, Duration> {
         let mut ages = BTreeMap::new();
-        for (what, state) in self.shared.lock().watches.values() {
+        for (what, state) in self.shared.lock().at_home() {
             let age: &mut Duration = ages.entry(kind_name(what)).or_default();
             *age = (now - state.last_confirmed).saturating_sub(state.slack).max(*age);
         }

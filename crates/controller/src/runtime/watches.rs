@@ -1,5 +1,6 @@
 //! Wakes each Application when something changes that its last reconcile depended on.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use tokio::task::AbortHandle;
 use super::index::Index;
 use super::queue::Queue;
 use super::supervisor::{Check, Role, Supervisor};
+use crate::remotes::Remotes;
 
 struct Subscription {
     applications: HashSet<Name>,
@@ -40,6 +42,7 @@ struct State {
 #[derive(Clone)]
 pub(crate) struct Watches {
     cluster: Cluster,
+    remotes: Remotes,
     queue: Queue,
     supervisor: Supervisor,
     state: Arc<Mutex<State>>,
@@ -64,8 +67,8 @@ impl State {
 }
 
 impl Watches {
-    pub(crate) fn new(cluster: Cluster, queue: Queue, supervisor: Supervisor) -> Self {
-        Self { cluster, queue, supervisor, state: Arc::default() }
+    pub(crate) fn new(cluster: Cluster, remotes: Remotes, queue: Queue, supervisor: Supervisor) -> Self {
+        Self { cluster, remotes, queue, supervisor, state: Arc::default() }
     }
 
     /// Replaces the Application's topics.
@@ -116,10 +119,16 @@ impl Watches {
         let is_new = state.topics.entry(topic.clone()).or_insert_with(new).applications.insert(application.clone());
         state.applications.entry(application.clone()).or_default().insert(topic.clone());
         let widened = topic.widened();
-        let index = widened.interest().filter(|(cluster, _)| *cluster == self.cluster.id()).map(|(_, what)| {
-            let running = state.running.entry(widened.clone()).or_insert_with(|| self.start(widened.clone(), what));
+        let index = widened.interest().and_then(|(id, what)| {
+            let running = match state.running.entry(widened.clone()) {
+                Entry::Occupied(running) => running.into_mut(),
+                Entry::Vacant(place) => {
+                    let cluster = if id.is_remote() { self.remotes.cluster(id).ok()? } else { self.cluster.clone() };
+                    place.insert(self.start(cluster, widened.clone(), what))
+                }
+            };
             running.topics.insert(topic.clone());
-            running.index.clone()
+            Some(running.index.clone())
         });
         (index, is_new)
     }
@@ -150,7 +159,9 @@ impl Watches {
 
     fn report(&self, watched: &Topic, index: &Index, event: &WatchEvent) {
         let Topic::Objects(cluster, Interest { kind, .. }) = watched else {
-            return self.notify_only(watched, &index.report(event, Name::labelled_on));
+            let Topic::Managed(cluster, _) = watched else { return };
+            return self
+                .notify_only(watched, &index.report(event, |object| Name::labelled_on(object)?.at_home(cluster)));
         };
         self.notify(watched);
         for object in event.objects() {
@@ -162,7 +173,7 @@ impl Watches {
         }
     }
 
-    fn start(&self, topic: Topic, what: Interest) -> Running {
+    fn start(&self, cluster: Cluster, topic: Topic, what: Interest) -> Running {
         let (watches, index) = (self.clone(), Arc::<Index>::default());
         let own = index.clone();
         let task = tokio::spawn(async move {
@@ -175,7 +186,7 @@ impl Watches {
                 }
             };
             let report = |event| watches.report(&topic, &own, &event);
-            watches.supervisor.watch(&watches.cluster, what, role, report, checked).await;
+            watches.supervisor.watch(&cluster, what, role, report, checked).await;
         });
         Running { topics: HashSet::new(), task: task.abort_handle(), index }
     }

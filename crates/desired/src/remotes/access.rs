@@ -60,9 +60,7 @@ pub(crate) fn is_plain_http(url: &str) -> bool {
 
 /// Nobody can read or change what does not leave the machine.
 fn is_loopback(url: &str) -> bool {
-    GitAddress::parse(url).is_ok_and(|url| {
-        url.host() == "localhost" || url.host().parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    })
+    GitAddress::parse(url).is_ok_and(|url| ksync_api::is_loopback(url.host()))
 }
 
 pub(crate) fn unencrypted() -> Failure {

@@ -43,7 +43,8 @@ pub(super) fn holds_up(changeset: &Changeset, old: &Object, step: &Step) -> bool
 /// Whether anti-affinity keeps the Pods of `step` off the nodes of `old`. Other nodes may be free.
 pub(super) fn holds_nodes(old: &Object, step: &Step) -> bool {
     let pods = pod_of(old).zip(pod_of(&step.object));
-    step.stage.is_some() && old.namespace() == step.object.namespace()
+    step.stage.is_some()
+        && old.namespace() == step.object.namespace()
         && pods.is_some_and(|(old, new)| avoids(old, new) || avoids(new, old))
 }
 

@@ -51,7 +51,8 @@ impl Changeset {
             obstacles.into_iter().for_each(|obstacle| self.put_before(obstacle, index));
         }
         for old in deleted {
-            self.steps[old].holds_nodes = self.steps.iter().any(|step| holders::holds_nodes(&self.steps[old].object, step));
+            self.steps[old].holds_nodes =
+                self.steps.iter().any(|step| holders::holds_nodes(&self.steps[old].object, step));
         }
     }
 

@@ -41,8 +41,9 @@ pub(crate) fn is_required(rollout: &Rollout<'_>) -> bool {
 
 fn why_always_required<'r>(rollout: &'r Rollout<'_>) -> Option<&'r String> {
     let (changeset, status) = (&rollout.planned.changeset, rollout.revision.status.as_ref());
-    status
-        .and_then(|status| status.needs_approval.as_ref())
+    let moved = changeset.review.as_ref().filter(|_| rollout.planned.left_behind.is_some());
+    moved
+        .or(status.and_then(|status| status.needs_approval.as_ref()))
         .or(changeset.review.as_ref())
         .or(changeset.caution.as_ref())
 }
@@ -142,7 +143,7 @@ fn go_on_with(rollout: &Rollout<'_>, plan: Plan, approval: Approval) -> Interrup
     history::store(rollout.scene.state, rollout.revision, status, Vec::new())
 }
 
-fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {
+pub(super) fn awaiting(rollout: &Rollout<'_>, plan: &Plan, predicted: Option<String>) -> Hold {
     let is_unexpected = rollout.scene.application.spec.sync.automatic || rollout.revision.spec.restores.is_some();
     let caution = || why_always_required(rollout).filter(|_| is_unexpected).cloned();
     Hold::Approval(Awaited {

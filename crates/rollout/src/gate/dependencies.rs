@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::proposal::{Intent, Proposal};
 use crate::findings::Hold;
-use crate::ownership::other_application;
+use crate::peers;
 use crate::protocol::Flow;
 use crate::scene::Scene;
 
@@ -21,14 +21,15 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
         _ => return Ok(None),
     };
     let (mut unready, mut causes) = (Vec::new(), Vec::new());
-    for name in scene.application.spec.depends_on.iter().map(|dependency| &dependency.name) {
-        let Some(dependency) = dependency(scene, name)? else {
-            unready.push(format!("Application/{name}, which does not exist"));
-            continue;
-        };
-        if let Some(why) = why_unready(scene, dependency) {
-            unready.push(format!("Application/{name} ({why})"));
-            causes.extend(causes_in(scene, dependency));
+    for reference in &scene.application.spec.depends_on {
+        match peers::read(scene.state, &peers::name_of(&scene.state.name().namespace, reference))? {
+            Err(why) => unready.push(format!("{reference}, which {why}")),
+            Ok(dependency) => {
+                if let Some(why) = why_unready(scene, dependency) {
+                    unready.push(format!("{reference} ({why})"));
+                    causes.extend(causes_in(scene, dependency));
+                }
+            }
         }
     }
     if unready.is_empty() {
@@ -39,10 +40,6 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     Ok(Some(Hold::DependencyCycle(Failure::new(reason::DEPENDENCY_CYCLE, message))))
 }
 
-fn dependency<'a>(scene: &Scene<'a>, name: &str) -> Flow<Option<&'a Application>> {
-    other_application(scene.state, &Name::new(&scene.state.name().namespace, name))
-}
-
 fn why_unready(scene: &Scene<'_>, dependency: &Application) -> Option<String> {
     let Some(status) =
         dependency.status.as_ref().filter(|status| status.observed_generation == dependency.metadata.generation)
@@ -51,11 +48,18 @@ fn why_unready(scene: &Scene<'_>, dependency: &Application) -> Option<String> {
     };
     let (own, other) = (&scene.application.spec.source, &dependency.spec.source);
     let has_commits = own.repository_ref.is_some() && own.chart().is_none_or(|chart| !chart.repository.is_empty());
-    let follows_same_ref = has_commits && own.repository_ref == other.repository_ref && own.revision == other.revision;
+    let is_neighbor = dependency.metadata.namespace == scene.application.metadata.namespace;
+    let follows_same_ref =
+        has_commits && is_neighbor && own.repository_ref == other.repository_ref && own.revision == other.revision;
+    let head = scene.source.upstream.and_then(|upstream| upstream.commit.as_ref());
     match Condition::find(&status.conditions, Condition::READY) {
         Some(ready) if !ready.is_true() => Some(ready.reason.clone()),
         // Its Ready is about an older commit, and the one that changes us may change it too.
-        Some(_) if follows_same_ref && status.desired_revision != scene.source.version => {
+        Some(_)
+            if follows_same_ref
+                && status.desired_revision != scene.source.version
+                && status.latest_commit() != head =>
+        {
             Some("not at this commit yet".to_owned())
         }
         Some(_) => None,
@@ -87,17 +91,19 @@ fn causes_in(scene: &Scene<'_>, dependency: &Application) -> Vec<Cause> {
 }
 
 /// The shortest way from this Application back to itself.
-fn cycle<'a>(scene: &Scene<'a>) -> Flow<Option<Vec<&'a str>>> {
-    let (own, mut visited) = (&*scene.state.name().name, BTreeSet::new());
-    let mut ways = VecDeque::from([(vec![own], &scene.application.spec.depends_on)]);
-    while let Some((way, dependencies)) = ways.pop_front().filter(|_| visited.len() < MOST_VISITED) {
-        for name in dependencies.iter().map(|dependency| &*dependency.name) {
-            let longer = [&way[..], &[name]].concat();
-            if name == own {
+fn cycle(scene: &Scene<'_>) -> Flow<Option<Vec<String>>> {
+    let (own, mut visited) = (scene.state.name(), BTreeSet::new());
+    let shown = |name: &Name| if name.namespace == own.namespace { name.name.clone() } else { name.to_string() };
+    let mut ways = VecDeque::from([(vec![shown(own)], scene.application)]);
+    while let Some((way, last)) = ways.pop_front().filter(|_| visited.len() < MOST_VISITED) {
+        for name in last.spec.depends_on.iter().map(|next| peers::name_of(&last.namespace().unwrap_or_default(), next))
+        {
+            let longer = [way.clone(), vec![shown(&name)]].concat();
+            if name == *own {
                 return Ok(Some(longer));
             }
-            if visited.insert(name) {
-                ways.extend(dependency(scene, name)?.map(|next| (longer, &next.spec.depends_on)));
+            if visited.insert(name.clone()) {
+                ways.extend(peers::read(scene.state, &name)?.ok().map(|next| (longer, next)));
             }
         }
     }

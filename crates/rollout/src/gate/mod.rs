@@ -3,6 +3,7 @@
 pub(crate) mod approval;
 mod dependencies;
 mod holds;
+pub(crate) mod promotion;
 mod proposal;
 
 use ksync_api::Application;
@@ -19,12 +20,14 @@ use crate::{history, report};
 type Check = fn(&Proposal<'_>) -> Flow<Option<Hold>>;
 
 /// The first hold counts. Dependencies come before what blocks a plan, since one may bring the CRD that it lacks.
-const CHECKS: [Check; 9] = [
+const CHECKS: [Check; 11] = [
     holds::suspension,
     holds::attempts,
     dependencies::hold,
+    promotion::rollout_step,
     holds::blocked,
     holds::siblings,
+    promotion::hold,
     approval::hold,
     holds::freeze,
     holds::running_hook,

@@ -16,6 +16,6 @@ pub(crate) use next::{Flow, Interrupt, need, note, write};
 pub(crate) use query::is_pending;
 pub use query::{
     Answer, Blame, Blamed, Commit, Forecast, Inputs, Neighbor, Observation, Query, Rendering, Resolution, Rights,
-    WatchedRecords,
+    Target, WatchedRecords,
 };
 pub use topic::{Topic, Until};

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use ksync_api::{Application, Cause, Failure, Plan, Release, Revision, SourceSet, SyncWindow, Time};
 use ksync_diagnosis::{Subject, Usage, Verdict};
-use ksync_manifest::{GroupKind, Interest, Object, ObjectId, Redactor};
+use ksync_manifest::{ClusterId, GroupKind, Interest, Object, ObjectId, Redactor};
 use ksync_plan::{Changeset, DesiredState, Listing, Owner as Name, Reply, Request};
 
 use super::topic::Topic;
-use crate::claims::{Claims, Upstream};
+use crate::claims::{Claims, Deployer, Upstream};
 
 pub enum Query {
     // What the controller knows without a request.
@@ -20,6 +20,8 @@ pub enum Query {
     Claims,
     /// Whether the Application's service account exists.
     AccountExists,
+    /// The cluster that the Application's destination names now.
+    Target,
     /// The SyncWindows of the Application's namespace and of the controller's.
     Windows,
 
@@ -30,6 +32,7 @@ pub enum Query {
     OtherApplication(Name),
     /// Another Application's Revision, by its own namespace and name.
     OtherRevision(Name),
+    OtherRevisions(Name),
     /// The Applications that other controllers handle. It takes a second request if there are any.
     Neighbors,
     /// Whether the Application's own namespace is being deleted.
@@ -44,6 +47,14 @@ pub enum Query {
     Commit,
     Render(Box<Inputs>),
     Origins(Box<Blame>),
+    /// Where these commits are in the history of the answer to [`Self::Commit`].
+    Ancestors {
+        head: String,
+        commits: BTreeSet<String>,
+    },
+
+    /// Whether the Application's service account may read this Application of another namespace.
+    MayRead(Name),
 
     // The target cluster, as the Application's service account.
     Cluster(Request),
@@ -79,6 +90,11 @@ pub enum Answer {
     OtherApplication(Name, Option<Box<Application>>),
     OtherRevision(Name, Option<Box<Revision>>),
     Neighbors(Vec<Neighbor>),
+    OtherRevisions(Name, Vec<Revision>),
+    Target(Target),
+    /// Each with its distance from the head. Those that are no ancestors are left out.
+    Ancestors(BTreeMap<String, (usize, Commit)>),
+    MayRead(Name, bool),
     IsNamespaceEnding(bool),
     AccountExists(bool),
     Windows(Vec<SyncWindow>),
@@ -109,6 +125,12 @@ pub enum Answer {
 pub struct WatchedRecords {
     pub application: Option<Listing>,
     pub revisions: Option<Listing>,
+}
+
+pub struct Target {
+    pub id: ClusterId,
+    /// Since when it has been in reach, or why it is not. `None` until the first attempt has ended.
+    pub reachable: Option<Result<Time, Failure>>,
 }
 
 pub struct Neighbor {
@@ -151,7 +173,7 @@ pub struct Inputs {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rights {
-    pub account: Name,
+    pub account: Deployer,
     pub object: ObjectId,
 }
 

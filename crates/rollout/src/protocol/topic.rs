@@ -17,6 +17,8 @@ pub enum Topic {
     Fetch(Name),
     /// Whether this service account exists.
     Account(Name),
+    /// What a RemoteCluster leads to, and whether that is in reach.
+    Cluster(Name),
     /// The Application's own objects of a kind.
     Managed(ClusterId, GroupKind),
     Objects(ClusterId, Interest),
@@ -37,7 +39,12 @@ impl Topic {
     /// What to watch for it, unless the watches that always run report it.
     pub fn interest(&self) -> Option<(&ClusterId, Interest)> {
         match self {
-            Self::Application(_) | Self::Repository(_) | Self::Claim(_) | Self::Fetch(_) | Self::Account(_) => None,
+            Self::Application(_)
+            | Self::Repository(_)
+            | Self::Claim(_)
+            | Self::Fetch(_)
+            | Self::Account(_)
+            | Self::Cluster(_) => None,
             Self::Managed(cluster, kind) => {
                 let selector = Selector::labels(keys::APPLICATION);
                 Some((cluster, Interest { kind: kind.clone(), namespace: String::new(), selector }))

@@ -19,6 +19,7 @@ use crate::protocol::{Action, Interrupt, Message, Note, Remark, Topic, Until, wr
 use crate::scene::Scene;
 use crate::source::Reading;
 use crate::state::{StaleWatch, State};
+use crate::{destination, peers, promotion};
 
 const WITHOUT_WATCH: Duration = Duration::from_secs(10);
 /// A render may fail on what no watch sees: a chart repository, a permission, or a lookup that it never got past.
@@ -63,11 +64,12 @@ pub(crate) fn stored_fault(application: &Application) -> Option<Failure> {
     Some(Failure { reason, message })
 }
 
-fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
+fn until(summary @ Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
     let (answers, cluster) = (&state.answers, state.cluster());
     let mut topics: HashSet<_> = answers.topics.iter().chain(&findings.topics).cloned().collect();
     let kinds = findings.managed_kinds.as_ref().or(application.status.as_ref().map(|status| &status.managed_kinds));
-    let kinds = kinds.into_iter().flatten();
+    // The RemoteCluster says when its cluster is back.
+    let kinds = kinds.into_iter().flatten().filter(|_| destination::cause(state, application).is_none());
     topics.extend(
         kinds.map(|kind| Topic::Managed(cluster.clone(), GroupKind::from_api_version(&kind.api_version, &kind.kind))),
     );
@@ -77,6 +79,13 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
     let render_again = answers.renders.iter().any(|(_, render)| render.state.is_err());
     let delays = [
         findings.recheck,
+        (!summary.awaited_evidence().is_empty() || peers::is_any_hidden(state)).then_some(promotion::RECHECK),
+        summary
+            .awaited_evidence()
+            .iter()
+            .filter_map(|one| one.sufficient_at)
+            .min()
+            .map(|time| time.since(state.now.time)),
         health.and_then(|health| health.recheck_after),
         render_again.then(|| state.poll_interval(RENDER_AGAIN)),
     ];
@@ -87,7 +96,7 @@ fn until(Summary { state, application, findings, .. }: &Summary<'_>) -> Until {
 /// The first stale watch among those of ksync's own kinds and those that the Application depends on.
 fn stale_watch(state: &State, topics: &HashSet<Topic>) -> Option<Failure> {
     let matters = |StaleWatch { cluster, what, .. }: &&StaleWatch| {
-        what.kind.group == GROUP
+        (what.kind.group == GROUP && !cluster.is_remote())
             || topics.iter().any(|own| own.widened().interest().is_some_and(|own| own.0 == cluster && own.1 == *what))
     };
     let problem = &state.settings.stale_watches.iter().find(matters)?.problem;

@@ -1,7 +1,8 @@
 //! The Application's status, and the Events that say how it differs from the stored one.
 
 use ksync_api::{
-    ApplicationStatus, Cause, Condition, Failure, HealthState, HealthStatus, SyncState, SyncStatus, keys, reason,
+    ApplicationStatus, Cause, Condition, Failure, HealthState, HealthStatus, PromotionStatus, SyncState, SyncStatus,
+    keys, reason,
 };
 use kube::ResourceExt;
 
@@ -75,6 +76,30 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         .map(|freeze| make(Condition::FROZEN, true, &Statement::new(reason::FROZEN, format!("frozen {freeze}"))));
     let watching = stale_watch.map(|stale| make(Condition::WATCHING, false, &stale.into()));
 
+    // Without a commit, nothing new is known.
+    let (promotion, promoted) = match summary.latest_commit() {
+        _ if application.spec.promotion.is_none() => (None, None),
+        None => (stored.promotion.clone(), Condition::find(&stored.conditions, Condition::PROMOTED).cloned()),
+        Some(latest) => {
+            let promoted = match summary.awaited_promotion() {
+                Some(awaited) => make(Condition::PROMOTED, false, &awaited),
+                None => make(
+                    Condition::PROMOTED,
+                    true,
+                    &Statement::new(reason::PROMOTED, "no commit waits for a promotion"),
+                ),
+            };
+            (
+                Some(PromotionStatus {
+                    latest_revision: Some(latest.clone()),
+                    waits_for: summary.awaited_evidence().to_vec(),
+                }),
+                Some(promoted),
+            )
+        }
+    };
+    let is_in_steps = application.annotations().contains_key(keys::RELEASED_REVISION);
+
     let top_reason = problem
         .map(|problem| problem.failure.reason)
         .or_else(|| Some(summary.rollback()?.reason))
@@ -90,6 +115,9 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
             .map(ResourceExt::name_any)
             .or_else(|| stored.latest_revision_name.clone()),
         service_account_name: state.account().map(str::to_owned),
+        cluster: summary.history().map_or(stored.cluster.as_deref(), |_| state.cluster().identity()).map(str::to_owned),
+        promotion,
+        proven_since: summary.history().filter(|_| is_in_steps).and_then(|history| history.active()?.proven_since()),
         resources: health.counts,
         managed_kinds: summary.findings.managed_kinds.as_ref().unwrap_or(&stored.managed_kinds).clone(),
         leftovers: summary.leftovers().to_vec(),
@@ -101,7 +129,7 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         heartbeat: state.settings.heartbeat.clone(),
         convergence: stored.convergence.clone().filter(|_| ready.is_true()),
         observed_generation: application.metadata.generation,
-        conditions: [Some(ready), dependencies, flapping, frozen, reconciling, stalled, source, watching]
+        conditions: [Some(ready), dependencies, flapping, frozen, promoted, reconciling, stalled, source, watching]
             .into_iter()
             .flatten()
             .collect(),

@@ -1,12 +1,14 @@
 //! Sums the findings up. Each part of a status is worked out here, in one place.
 
 use ksync_api::{
-    Application, Cause, Failure, HealthState, History, Leftover, Phase, ResourceCounts, Revision, SyncState, reason,
+    Application, Cause, Evidence, Failure, HealthState, History, Leftover, Phase, ResourceCounts, Revision, SyncState,
+    reason, short_pin,
 };
 
 use ksync_plan::abridged;
 
 use super::statement::Statement;
+use crate::destination;
 use crate::findings::{AfterFailure, Findings, Health, Hold, Position, RunningHook};
 use crate::source::Reading;
 use crate::state::State;
@@ -129,8 +131,13 @@ impl<'a> Summary<'a> {
         };
         match (&self.findings.position, health.state) {
             // An old Healthy must not stand when nothing can be seen.
-            (Position::Blind(_), _) => health = unseen(HealthState::Unknown),
-            _ if self.state.account().is_none() || self.state.answers.account_exists == Some(false) => {
+            (Position::Blind(_), _) => {
+                let causes = Vec::from_iter(destination::cause(self.state, self.application));
+                health = Health { is_explained: !causes.is_empty(), causes, ..unseen(HealthState::Unknown) };
+            }
+            _ if (self.state.account().is_none() && !self.state.cluster().is_remote())
+                || self.state.answers.account_exists == Some(false) =>
+            {
                 health = unseen(HealthState::Unknown)
             }
             (_, state) if self.application.spec.suspend => {
@@ -160,7 +167,11 @@ impl<'a> Summary<'a> {
             stalled(&Failure::new(&failure.reason, message))
         };
         let own = match &self.findings.position {
-            Position::Blind(failure) if failure.reason == reason::API_UNAVAILABLE => return Some(passing(failure)),
+            Position::Blind(failure)
+                if [reason::API_UNAVAILABLE, reason::CLUSTER_UNREACHABLE].contains(&&*failure.reason) =>
+            {
+                return Some(passing(failure));
+            }
             Position::Blind(failure) => return Some(stalled(failure)),
 
             Position::Deleting(what) => {
@@ -214,6 +225,11 @@ impl<'a> Summary<'a> {
                 Some(Statement::new(reason::HOOK_RUNNING, message))
             }
             Position::Held(Hold::Dependencies { .. }) => self.unmet_dependency(),
+            Position::Held(Hold::Promotion(_)) => self.awaited_promotion(),
+            Position::Held(Hold::RolloutStep(set)) => Some(Statement::new(
+                reason::AWAITING_ROLLOUT_STEP,
+                format!("waiting for its turn in the rollout of ApplicationSet/{set}"),
+            )),
             Position::Held(Hold::Frozen(freeze)) => {
                 Some(Statement::new(reason::FROZEN, format!("the rollout waits, because it is frozen {freeze}")))
             }
@@ -229,6 +245,30 @@ impl<'a> Summary<'a> {
             }
             _ => None,
         }
+    }
+
+    /// What the newest commit, or the newest Revision, lacks for its promotion.
+    pub(super) fn awaited_evidence(&self) -> &'a [Evidence] {
+        match (&self.findings.position, &self.source.promotion.waits_for[..]) {
+            (Position::Held(Hold::Promotion(missing)), []) => missing,
+            (_, missing) => missing,
+        }
+    }
+
+    pub(super) fn latest_commit(&self) -> Option<&'a String> {
+        self.source
+            .upstream
+            .and_then(|upstream| upstream.commit.as_ref())
+            .filter(|id| !id.is_empty())
+            .or(self.source.version.as_ref())
+    }
+
+    pub(super) fn awaited_promotion(&self) -> Option<Statement> {
+        let missing: Vec<_> = self.awaited_evidence().iter().map(ToString::to_string).collect();
+        let latest = short_pin(self.latest_commit()?);
+        (!missing.is_empty()).then(|| {
+            Statement::new(reason::AWAITING_PROMOTION, format!("{latest} is not promoted yet: {}", missing.join("; ")))
+        })
     }
 
     pub(super) fn unmet_dependency(&self) -> Option<Statement> {

@@ -16,7 +16,8 @@ use crate::claims::Claims;
 use crate::clock::Clock;
 use crate::journal::Happening;
 use crate::protocol::{
-    Blame, Forecast, Inputs, Neighbor, Observation, Outage, Purpose, Rendering, Resolution, Rights, Topic, Until,
+    Blame, Commit, Forecast, Inputs, Neighbor, Observation, Outage, Purpose, Rendering, Resolution, Rights, Target,
+    Topic, Until,
 };
 
 /// What the controller brings to a reconcile.
@@ -97,6 +98,10 @@ pub(crate) struct Answers {
     /// By Revision.
     pub(crate) snapshots: BTreeMap<String, Result<DesiredState, Failure>>,
     pub(crate) account_exists: Option<bool>,
+    pub(crate) target: Option<Target>,
+    pub(crate) ancestors: Option<BTreeMap<String, (usize, Commit)>>,
+    pub(crate) readable: BTreeMap<Name, bool>,
+    pub(crate) other_histories: BTreeMap<Name, Vec<Revision>>,
     pub(crate) rights: BTreeMap<Rights, bool>,
     /// Every text passes through this before it is stored.
     pub(crate) secrets: Redactor,
@@ -195,7 +200,7 @@ impl State {
         self.memory.application.as_ref()
     }
 
-    /// The service account to act as in the target cluster.
+    /// The service account to act as, unless a RemoteCluster has its own user.
     pub fn account(&self) -> Option<&str> {
         let own = self.application()?.spec.service_account_name.as_deref();
         own.or(self.settings.default_service_account.as_deref())

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::facts::Since;
 use super::facts::{Answers, State};
-use crate::protocol::{Answer, Outage, Topic, WatchedRecords, is_pending};
+use crate::protocol::{Answer, Outage, Target, Topic, WatchedRecords, is_pending};
 
 impl State {
     pub fn learn(&mut self, answer: Result<Answer, Outage>) {
@@ -40,6 +40,10 @@ impl State {
             Answer::OtherRevision(name, revision) => {
                 drop(answers.other_revisions.insert(name, revision.map(|one| *one)))
             }
+            Answer::OtherRevisions(name, revisions) => drop(answers.other_histories.insert(name, revisions)),
+            Answer::Target(target) => self.see_target(target),
+            Answer::Ancestors(ancestors) => answers.ancestors = Some(ancestors),
+            Answer::MayRead(name, is_allowed) => drop(answers.readable.insert(name, is_allowed)),
             Answer::Windows(windows) => answers.live.windows = Some(windows),
             Answer::NamespaceLabels(labels) => answers.namespace_labels = Some(labels),
             Answer::Neighbors(neighbors) => answers.neighbors = Some(neighbors),
@@ -89,6 +93,18 @@ impl State {
             }
             Answer::Forecast { revision, forecast } => answers.live.forecast = Some((revision, forecast)),
         }
+    }
+
+    fn see_target(&mut self, target: Target) {
+        if target.id != self.memory.cluster {
+            self.memory.set_cluster(target.id.clone());
+            self.clear_derived();
+        }
+        let named = self.memory.application().and_then(|own| own.spec.destination.cluster.as_ref());
+        self.answers.topics.extend(named.map(|name| Topic::Cluster(Name::new(&self.memory.name.namespace, name))));
+        let reachable_since = target.reachable.clone().and_then(Result::ok);
+        self.memory.last_hindrance = self.memory.last_hindrance.max(reachable_since);
+        self.answers.target = Some(target);
     }
 
     pub(super) fn see_snapshot(&mut self, revision: String, state: Result<DesiredState, Failure>) {

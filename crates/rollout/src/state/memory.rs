@@ -91,7 +91,17 @@ pub(crate) struct Inquiry {
 
 impl Memory {
     pub fn new(name: Name, cluster: ClusterId) -> Self {
-        Self { objects: Observations::new(name.clone()), name, cluster, ..Self::default() }
+        let mut memory = Self { name, ..Self::default() };
+        memory.set_cluster(cluster);
+        memory
+    }
+
+    /// Forgets all that is known about the objects.
+    pub(super) fn set_cluster(&mut self, cluster: ClusterId) {
+        self.objects = Observations::new(self.name.in_cluster(&cluster));
+        self.history.set_cluster(cluster.identity());
+        (self.has_compared, self.flaps, self.inquiry, self.heal_backoff, self.unsettled) = Default::default();
+        self.cluster = cluster;
     }
 
     /// Takes the Application from a watch, which spares the first reconcile a read.

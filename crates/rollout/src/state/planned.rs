@@ -21,6 +21,8 @@ pub(crate) struct Planned {
     pub(crate) defers_guards: bool,
     /// Whether a request with force has lifted its conflicts, and is yet to be put on record.
     pub(crate) is_forced: bool,
+    /// The warning about the objects that stay in another cluster.
+    pub(crate) left_behind: Option<String>,
     /// The other Applications whose claims have shaped it.
     pub(crate) siblings: Vec<ksync_plan::Owner>,
 }

@@ -24,7 +24,7 @@ const KEPT_FOR: Duration = Duration::from_secs(45 * 60);
 static TOKENS: LazyLock<Mutex<HashMap<String, (Instant, String)>>> = LazyLock::new(Mutex::default);
 
 /// `None` if the Secret is not that of an App.
-pub(super) fn token(client: &Client, repository: &Url, secret: &SecretEntries) -> Result<Option<String>> {
+pub(crate) fn token(client: &Client, repository: &Url, secret: &SecretEntries) -> Result<Option<String>> {
     let Some(key) = secret.text(&["githubAppPrivateKey"]) else { return Ok(None) };
     let id = |name: &str| {
         let id =

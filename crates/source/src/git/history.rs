@@ -1,7 +1,7 @@
 //! Which commit last changed some lines. It is `git blame`, but with limits, and it ignores comments and blank lines.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -69,6 +69,20 @@ impl History {
     pub fn contains(&self, commit: &str) -> bool {
         let is_ancestor = |id| id == self.tip || self.repository.graph_descendant_of(self.tip, id).unwrap_or(false);
         Oid::from_str(commit).is_ok_and(is_ancestor)
+    }
+
+    /// Those of `wanted` that are the tip or its ancestors, each with a number that is higher for an older one.
+    pub fn locate(&self, wanted: &BTreeSet<String>) -> BTreeMap<String, (usize, Commit)> {
+        let walk = || {
+            let mut walk = self.repository.revwalk()?;
+            walk.set_sorting(git2::Sort::TOPOLOGICAL)?;
+            walk.push(self.tip).map(|()| walk)
+        };
+        let ids = walk().into_iter().flatten().map_while(Result::ok).take(MAX_COMMITS).enumerate();
+        let found = ids.filter(|(_, id)| wanted.contains(&id.to_string())).take(wanted.len());
+        found
+            .filter_map(|(age, id)| Some((id.to_string(), (age, Commit::of(&self.repository.find_commit(id).ok()?)))))
+            .collect()
     }
 
     /// One answer for each of `wanted`, which are lines of `tree`: the tip's files, or a working tree on top of them.

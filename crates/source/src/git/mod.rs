@@ -3,7 +3,7 @@
 mod address;
 mod checkout;
 mod download;
-mod github_app;
+pub(crate) mod github_app;
 mod history;
 mod lines;
 mod mirror;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ksync_api::{Application, GROUP, keys};
+use ksync_api::{Application, GROUP};
 use ksync_cluster::{Cluster, Error, Kind, Selector};
 use ksync_diagnosis::{HiddenRead, can_be_unhealthy};
 use ksync_manifest::{GroupKind, Object};
@@ -51,7 +51,7 @@ pub async fn objects_of(cluster: &Cluster, application: &Application) -> Result<
     }
     let (name, namespace) = (&application.metadata.name, &application.metadata.namespace);
     let (name, namespace) = (name.as_deref().unwrap_or_default(), namespace.as_deref().unwrap_or_default());
-    let labels = format!("{}={name},{}={namespace}", keys::APPLICATION, keys::APPLICATION_NAMESPACE);
+    let labels = ksync_plan::Owner::new(namespace, name).in_cluster(cluster.id()).selector();
     list_all(cluster, lists, &Selector::labels(labels)).await
 }
 

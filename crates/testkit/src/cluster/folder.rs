@@ -1,9 +1,11 @@
 //! The files through which a cluster and its users meet.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 
 /// The users with a token. The first is in `system:masters`; the others start with no rights.
 pub(crate) const USERS: [&str; 4] = ["admin", "alice", "bob", "controller"];
@@ -56,7 +58,22 @@ impl Folder {
         self.file("api-server.running")
     }
 
-    pub(crate) fn read(path: &std::path::Path) -> Result<Vec<u8>> {
+    pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
         fs::read(path).with_context(|| format!("cannot read {}", path.display()))
     }
+}
+
+/// One of a cluster's kubeconfigs with its authority inside, as `kubectl config view --flatten` prints it.
+#[track_caller]
+pub fn flattened(kubeconfig: &Path) -> Value {
+    let read = || {
+        let mut config: Value = serde_json::from_slice(&Folder::read(kubeconfig)?)?;
+        let server = config["clusters"][0]["cluster"].as_object_mut().context("it has no cluster")?;
+        if let Some(Value::String(file)) = server.remove("certificate-authority") {
+            let pem = Folder::read(&kubeconfig.with_file_name(file))?;
+            server.insert("certificate-authority-data".to_owned(), BASE64_STANDARD.encode(pem).into());
+        }
+        Ok(config)
+    };
+    crate::must(read())
 }

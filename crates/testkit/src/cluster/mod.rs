@@ -26,6 +26,7 @@ pub use self::audit::{Audit, AuditEvent};
 pub use self::delay::DelayProxy;
 use self::discovery::Resource;
 pub use self::faults::{Fault, FaultProxy};
+pub use self::folder::flattened;
 use self::folder::{Folder, USERS};
 pub use self::namespace::Namespace;
 pub use self::webhook::Webhook;

@@ -26,6 +26,7 @@ pub enum Program {
     Flux,
     Cosign,
     Vault,
+    Gitea,
     /// An OCI registry.
     Registry,
     Prometheus,
@@ -78,7 +79,7 @@ impl Program {
 
     /// What the tests of remote and encrypted sources need.
     pub const SOURCES: &[Self] =
-        &[Self::Sshd, Self::Sops, Self::AgeKeygen, Self::Registry, Self::Flux, Self::Cosign, Self::Vault];
+        &[Self::Sshd, Self::Sops, Self::AgeKeygen, Self::Registry, Self::Flux, Self::Cosign, Self::Vault, Self::Gitea];
 
     /// What the local cluster needs.
     pub const CLUSTER: &[Self] = &[
@@ -124,6 +125,7 @@ impl Program {
             Self::Flux => entry("flux", FLUX, FLAG, &["version 2.8."]),
             Self::Cosign => entry("cosign", COSIGN, &["version"], &["v3.0."]),
             Self::Vault => entry("vault", VAULT, &["version"], &["Vault v"]),
+            Self::Gitea => entry("gitea", GITEA, FLAG, &["version 1.25."]),
             Self::Kubectl => entry("kubectl", KUBERNETES_CLIENT, &["version", "--client"], KUBERNETES),
             Self::Etcd => entry("etcd", ETCD, FLAG, &["Version: 3.4.", "Version: 3.5.", "Version: 3.6."]),
             Self::ApiServer => entry("kube-apiserver", KUBERNETES_SERVER, FLAG, KUBERNETES),
@@ -253,6 +255,10 @@ const COSIGN: Source = Source::Conda(&[CondaPackage {
 const VAULT: Source = Source::Conda(&[CondaPackage {
     file: "vault-2.0.1-hfc2019e_0.conda",
     sha256: "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+}]);
+const GITEA: Source = Source::Conda(&[CondaPackage {
+    file: "gitea-1.25.5-h6950dcc_0.conda",
+    sha256: "cc3c56f4561c7ca362adb860708c3b686ff3ecaa31d70242cd59a77dd6c820ec",
 }]);
 const SHELLCHECK: Source = Source::Conda(&[CondaPackage {
     file: "shellcheck-0.11.0-ha770c72_1.conda",

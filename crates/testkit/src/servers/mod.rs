@@ -1,6 +1,8 @@
-//! What ksync talks to besides the cluster, on loopback: TLS, sshd, a proxy, a registry and a trace collector. Each ends on drop.
+//! What ksync talks to besides the cluster, on loopback: TLS, sshd, a proxy, a registry, Gitea and a trace collector.
+//! Each ends on drop.
 
 mod collector;
+mod gitea;
 mod proxy;
 mod registry;
 mod sshd;
@@ -12,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 pub use collector::Collector;
+pub use gitea::{Gitea, GiteaUser};
 pub use proxy::Proxy;
 pub use registry::Registry;
 pub use sshd::{SshKey, SshServer};

@@ -98,8 +98,20 @@ async fn in_cluster(args: &Args, globals: &Globals) -> Result<(Findings, Vec<Opt
         Resolved::Application(app, _) => {
             let (state, liveness) = app.settled_state().await?;
             freshness::note_freeze(&state);
-            let findings = with_live_evidence(&app.cluster, &state, recorded(&state, &liveness)).await?;
-            (app.cluster, findings)
+            let mut findings = recorded(&state, &liveness);
+            let cluster = match app.target(&state.application).await {
+                Err(ksync_cluster::Error::NoContext(why)) => {
+                    output::say(format_args!(
+                        "note: this is what the controller has recorded, without logs or warnings: {why}"
+                    ));
+                    findings.not_checked.push("the live objects and their logs".to_owned());
+                    let logs = findings.causes.iter().map(|_| None).collect();
+                    return Ok((findings, logs));
+                }
+                target => target?,
+            };
+            let findings = with_live_evidence(&cluster, &state, findings).await?;
+            (cluster, findings)
         }
         Resolved::Objects(cluster, found, title) => {
             let findings = looked_up(&cluster, found, title).await?;

@@ -40,8 +40,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let (cluster, found) = match args.target.resolve(globals).await? {
         Resolved::Objects(cluster, found, _) => (cluster, found),
         Resolved::Application(app, application) => {
-            let found = objects_of(&app.cluster, &application).await?;
-            (app.cluster, found)
+            let cluster = app.target(&application).await?;
+            let found = objects_of(&cluster, &application).await?;
+            (cluster, found)
         }
     };
     let graph = ObjectGraph::read(&cluster, found).await?;

@@ -28,6 +28,7 @@ const FOLDER_ALONE: [&str; 4] = ["kind", "release_name", "conflict_policy", "cre
 /// With APP alone, it shows what the controller has planned. With --local or --commit, it makes the plan on this
 /// machine with your credentials, and writes nothing. Without APP, ksync does not have to be installed in the cluster.
 /// Without --local, -f FILE shows the plan of a Revision that was saved with `kubectl get -o yaml`, and needs no cluster.
+/// For applicationset/NAME, or -f with a set in it, it shows which Applications would come, change and go.
 #[derive(clap::Args, Debug)]
 #[command(after_help = "Examples:\n  ksync plan web\n  ksync plan web --local .\n  \
                         ksync plan web --commit my-branch -o markdown\n  ksync plan --local apps/web -n shop")]
@@ -126,6 +127,18 @@ struct Answer {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    if let Some(set) = super::set::for_plan(args.app.as_deref(), args.flags.values_files(), globals).await? {
+        let format = match args.output {
+            Some(Shape::Markdown) => {
+                return Err(hinted("the plan of an ApplicationSet has no Markdown form", "leave -o out"));
+            }
+            Some(Shape::Json) => Some(Format::Json),
+            Some(Shape::Yaml) => Some(Format::Yaml),
+            None | Some(Shape::Text) => None,
+        };
+        let files = (args.local.as_deref(), args.commit.as_deref());
+        return super::set::plan(set, files, (format, args.exit_code == Some(ExitOn::Changes)), globals).await;
+    }
     let is_preview = args.is_preview();
     let answer = match &args.app {
         _ if !is_preview && !args.flags.values_files().is_empty() => saved::answer(&args)?,

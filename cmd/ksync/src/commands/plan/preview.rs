@@ -26,7 +26,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
         Some(name) => Job::for_application(name, args, globals).await?,
         None => Job::for_folder(args, globals).await?,
     };
-    let mut preview = Preview::new(cluster.clone(), local)?;
+    let mut preview = Preview::new(cluster, local)?;
     let files = match &args.commit {
         Some(revision) => preview.commit(&application, revision).await,
         None => Ok(preview.working_tree()),
@@ -57,7 +57,7 @@ pub(super) async fn answer(args: &Args, globals: &Globals) -> Result<Answer> {
     match planned {
         Ok(mut planned) => {
             if !args.is_for_comment() {
-                ksync_sync::read_live_values(&cluster, &mut planned.plan).await?;
+                ksync_sync::read_live_values(preview.target(), &mut planned.plan).await?;
             }
             describe(&mut text, &planned, args);
             let Planned { plan, namespace, failure, is_deployed, .. } = planned;

@@ -32,6 +32,9 @@ pub(crate) struct Consent {
     /// Apply this plan in spite of a freeze. It needs a right of its own, and is recorded
     #[arg(long)]
     pub(crate) override_freeze: bool,
+    /// Deploy the newest commit although it is not promoted. It is recorded
+    #[arg(long)]
+    pub(crate) override_promotion: bool,
     #[command(flatten)]
     pub(crate) detail: Detail,
 }
@@ -52,6 +55,7 @@ pub(crate) async fn approve_and_follow(
         digest: consent.digest.as_deref(),
         force: consent.force,
         overrides_freeze: consent.override_freeze,
+        overrides_promotion: consent.override_promotion,
     };
     // An approval holds for one plan whenever it is read, but "nothing to do" must be recent.
     if matches!(approve::decide(&state, reviewed), Ok(Decision::Follow(_))) {
@@ -64,7 +68,21 @@ pub(crate) async fn approve_and_follow(
             (approval.revision, approval.request())
         }
         Decision::Approve(_) => return Ok(declined(app, &state)),
+        Decision::Follow(revision) if !revision.has_begun() && state.awaited_promotion().is_some() => {
+            let mut text = Text::new();
+            text.plain(state.awaited_promotion().map_or("", |wait| &wait.message)).end();
+            return stop(
+                "AwaitingPromotion",
+                text.labelled(
+                    "",
+                    style::HINT,
+                    "next: ",
+                    format!("wait, or run {}", app.command("sync", "--override-promotion")),
+                ),
+            );
+        }
         Decision::Follow(revision) => {
+            state.awaited_promotion().into_iter().for_each(|wait| output::say(&wait.message));
             output::say(format_args!("No plan waits for approval in {}.", app.name));
             (revision, Request::Watch)
         }
@@ -127,7 +145,7 @@ pub(super) async fn ask(app: &App, consent: &Consent, approval: &Approval<'_>, p
         return Err(unasked(app, consent, approval, prunes));
     }
     let mut plan = approval.plan.clone();
-    ksync_sync::read_live_values(&app.cluster, &mut plan).await?;
+    app.read_live_values(approval.revision, &mut plan).await?;
     if approval.force {
         output::plan::show_as_forced(&mut plan);
     }

@@ -1,6 +1,7 @@
 //! `ksync sync`
 
 mod approval;
+mod promotion;
 mod pruning;
 
 use anyhow::Result;
@@ -16,7 +17,8 @@ use crate::output::FormatFlag;
 /// Approve the pending plan, and follow its rollout
 ///
 /// In a terminal, it shows the plan and asks for confirmation. Without a terminal, it needs --revision, --digest or
-/// --yes. If no new plan is pending, it approves the repair of drift.
+/// --yes. If no new plan is pending, it approves the repair of drift. With applicationset/NAME, it approves the
+/// removal of Applications that the set waits for.
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -36,11 +38,19 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     if !args.selection.is_single() && (args.consent.revision.is_some() || args.consent.digest.is_some()) {
         return Err(hinted("--revision and --digest name the plan of one Application", "name only that Application"));
     }
+    if let Some(set) = super::set::named(args.selection.name(), globals).await? {
+        return super::set::approve(set, &args.consent, globals).await;
+    }
     args.selection.run(globals, args.output.format(), async |app| sync(app, &args).await).await
 }
 
 async fn sync(app: &App, args: &Args) -> Result<Ending> {
     let state = app.poll().planned(app).await?;
+    if let Some(revision) =
+        state.latest.as_ref().filter(|_| args.consent.override_promotion && state.awaited_promotion().is_some())
+    {
+        return promotion::override_once(app, revision, args).await;
+    }
     // The plan that prunes has the repair of any drift in it.
     if let Some(revision) = prune::target(&state).filter(|_| args.prune) {
         return pruning::prune_once(app, &state, revision, &args.consent).await;

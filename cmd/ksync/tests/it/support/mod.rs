@@ -13,6 +13,7 @@ mod console;
 mod controller;
 mod fixture;
 mod manifests;
+mod remote;
 mod rights;
 mod run;
 mod terminal;
@@ -22,12 +23,13 @@ pub(crate) use console::Console;
 pub(crate) use controller::Controller;
 pub(crate) use fixture::{Fixture, Writes, automatic, cluster, merged};
 pub(crate) use ksync_api::{Condition, HealthState, Phase, SyncState, keys, reason};
-pub(crate) use ksync_testkit::eventually;
 pub(crate) use ksync_testkit::servers::Collector;
+pub(crate) use ksync_testkit::{eventually, flattened};
 pub(crate) use manifests::{
     annotated, config_map, dead_webhook, deployment, deployment_with, job, patched, secret, service, widget,
     widget_definition,
 };
+pub(crate) use remote::second_cluster;
 pub(crate) use run::{Run, assert_contains, ksync, ksync_command};
 pub(crate) use serde_json::{Value, json};
 pub(crate) use waits::{QUICK_RESYNCS, Rev, http_get};

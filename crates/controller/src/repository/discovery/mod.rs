@@ -156,8 +156,9 @@ impl Discovery<'_> {
             if !fields.contains(&path) {
                 continue;
             }
-            // No source works without these, and one that is left out would have its objects pruned.
-            if path[1] == "additionalSources" || matches!(path.last(), Some(&("plugin" | "repositoryRef"))) {
+            // Leaving one of these out would prune objects, or deploy to another cluster.
+            if path[1] == "additionalSources" || matches!(path.last(), Some(&("plugin" | "repositoryRef" | "cluster")))
+            {
                 if !application.spec.suspend {
                     patch.set(&["spec", "suspend"], true);
                 }
@@ -172,7 +173,7 @@ impl Discovery<'_> {
             self.context.note_edit(&Name::new(&self.namespace, &name));
             let message = match patch["spec"]["suspend"] == true {
                 true => format!(
-                    "suspended Application/{name}, which has a source that spec.applicationPolicy no longer allows"
+                    "suspended Application/{name}, which has a source or a cluster that spec.applicationPolicy no longer allows"
                 ),
                 false => format!("switched off in Application/{name} what spec.applicationPolicy no longer allows"),
             };

@@ -50,6 +50,9 @@ impl World {
                 let found = self.server.revisions.get(&other.name).cloned();
                 Answer::OtherRevision(other, found.map(Box::new))
             }
+            Query::Target | Query::OtherRevisions(_) | Query::Ancestors { .. } | Query::MayRead(_) => {
+                unreachable!("the simulation has one cluster, one namespace and no promotion")
+            }
             Query::Neighbors => {
                 self.count("list Applications");
                 Answer::Neighbors(Vec::new())

@@ -147,8 +147,8 @@ impl Server {
     }
 
     fn report_revision(&mut self, revision: &Revision, version: Option<String>) {
-        let Owner { namespace, name } = owner_of(&revision.metadata);
-        let owner = Owner { namespace, name: revision.spec.application_ref.name.clone() };
+        let Owner { namespace, name, .. } = owner_of(&revision.metadata);
+        let owner = Owner::new(&namespace, &revision.spec.application_ref.name);
         self.undelivered.push(WatchEvent { kind: "Revision".to_owned(), owner, name, version });
     }
 
@@ -176,5 +176,5 @@ impl Server {
 }
 
 pub(super) fn owner_of(metadata: &ObjectMeta) -> Owner {
-    Owner { namespace: metadata.namespace.clone().unwrap(), name: metadata.name.clone().unwrap() }
+    Owner::new(metadata.namespace.as_ref().unwrap(), metadata.name.as_ref().unwrap())
 }

@@ -1,0 +1,49 @@
+//! What generators ask of the outside.
+
+use ksync_api::{Failure, RemoteCluster};
+use serde_json::Value;
+
+use crate::settings::{Host, Plugin};
+
+/// Each call may block.
+pub trait World {
+    /// Those of the set's namespace.
+    fn clusters(&self) -> Result<Vec<RemoteCluster>, Failure>;
+    fn paths(&self, repository: &str, revision: Option<&str>) -> Result<GitPaths, Failure>;
+    /// At the commit that [`Self::paths`] has given.
+    fn files(&self, repository: &str, commit: &str, paths: Vec<String>) -> Result<Vec<Vec<u8>>, Failure>;
+    fn pull_requests(&self, host: &Host) -> Result<Vec<PullRequest>, Failure>;
+    /// True only if the host says so.
+    fn is_closed(&self, host: &Host, number: u64) -> bool;
+    /// The parameters of each element.
+    fn plugin(&self, plugin: &Plugin) -> Result<Vec<Value>, Failure>;
+    /// One text for each job. The inner error is that of a template.
+    fn go_templates(&self, batch: &Templates<'_>) -> Result<Result<Vec<String>, String>, Failure>;
+}
+
+#[derive(Clone, Default)]
+pub struct GitPaths {
+    pub commit: String,
+    pub folders: Vec<String>,
+    pub files: Vec<String>,
+}
+
+pub struct Templates<'a> {
+    pub texts: &'a [&'a str],
+    pub parameters: &'a [&'a Value],
+    /// Indexes into those two.
+    pub jobs: &'a [(usize, usize)],
+}
+
+#[derive(Clone, Default)]
+pub struct PullRequest {
+    pub number: u64,
+    pub title: String,
+    pub author: String,
+    pub branch: String,
+    pub target_branch: String,
+    pub head: String,
+    pub labels: Vec<String>,
+    /// Whether someone who cannot push to the repository may have written it.
+    pub is_from_fork: bool,
+}
