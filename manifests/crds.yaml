@@ -126,6 +126,10 @@ spec:
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              blocked:
+                description: Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
+                nullable: true
+                type: string
               git:
                 description: A git remote.
                 properties:
@@ -214,6 +218,10 @@ spec:
                 required:
                 - url
                 type: object
+              ignore:
+                description: Files that its Applications do not see, in the format of .gitignore.
+                maxLength: 16384
+                type: string
               imageUpdate:
                 description: Commits the images that this namespace's ImagePolicies choose to the lines that name them.
                 nullable: true
@@ -329,6 +337,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration of at least one second, such as 90s, 5m or 1h30m; the largest unit is h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              root:
+                description: "The folder that its Applications' path and valuesFiles start from. Default: the root."
+                maxLength: 1024
+                type: string
               serviceAccountName:
                 description: The service account whose cloud identity a credential helper uses for this Repository.
                 maxLength: 253
@@ -525,6 +537,199 @@ spec:
                     render:
                       description: How to turn the folder into objects.
                       properties:
+                        convert:
+                          description: Replaces the resources of Argo CD and Flux in the output by ksync's, to any depth. It counts on the main source.
+                          type: boolean
+                        convertedFrom:
+                          description: Set by a conversion from Argo CD or Flux.
+                          nullable: true
+                          properties:
+                            awaitsChildren:
+                              description: Whether its rollout waits until the Applications that it converts are Ready.
+                              type: boolean
+                            blocked:
+                              description: Why it could not be converted faithfully. Nothing is rendered while this is set.
+                              nullable: true
+                              type: string
+                            inherited:
+                              description: What its parent passes on.
+                              nullable: true
+                              properties:
+                                alerts:
+                                  description: Flux's Alerts.
+                                  items:
+                                    properties:
+                                      sources:
+                                        description: What it selects, each as KIND/NAMESPACE/NAME. The name may be a star.
+                                        items:
+                                          type: string
+                                        type: array
+                                      subscription:
+                                        description: What those Applications subscribe to.
+                                        properties:
+                                          events:
+                                            description: "What to send. Default: everything."
+                                            items:
+                                              enum:
+                                              - AwaitingApproval
+                                              - Healthy
+                                              - Failed
+                                              - RolledBack
+                                              - Degraded
+                                              - Drifted
+                                              type: string
+                                            type: array
+                                          sinkRef:
+                                            description: The NotificationSink, in the same namespace.
+                                            properties:
+                                              name:
+                                                description: The object's name.
+                                                maxLength: 253
+                                                minLength: 1
+                                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                                type: string
+                                            required:
+                                            - name
+                                            type: object
+                                        required:
+                                        - sinkRef
+                                        type: object
+                                    required:
+                                    - sources
+                                    - subscription
+                                    type: object
+                                  type: array
+                                defaultServiceAccount:
+                                  description: The --default-service-account of Flux.
+                                  nullable: true
+                                  type: string
+                                namespace:
+                                  description: The namespace of the topmost parent.
+                                  type: string
+                                policy:
+                                  description: What the converted resources may enable.
+                                  properties:
+                                    allowAdopt:
+                                      description: "Allows sync.conflictPolicy: adopt."
+                                      type: boolean
+                                    allowAutomatic:
+                                      description: Allows sync.automatic and sync.selfHeal.
+                                      type: boolean
+                                    allowClusters:
+                                      description: The RemoteClusters that destination.cluster may name.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 1024
+                                      type: array
+                                    allowCredentialHosts:
+                                      description: |-
+                                        Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                                        registry credentials to.
+                                      items:
+                                        maxLength: 260
+                                        pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowDecryptionSecrets:
+                                      description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowDeleteManagedResources:
+                                      description: "Allows deletionPolicy: DeleteManagedResources."
+                                      type: boolean
+                                    allowFetchRemotes:
+                                      description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                                      type: boolean
+                                    allowIgnoreMAC:
+                                      description: Allows decryption.ignoreMAC.
+                                      type: boolean
+                                    allowPlugins:
+                                      description: The programs that render.plugin may name.
+                                      items:
+                                        maxLength: 63
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowPrune:
+                                      description: Allows sync.prune.
+                                      type: boolean
+                                    allowPruneProtected:
+                                      description: The kinds that sync.pruneProtected may list.
+                                      items:
+                                        enum:
+                                        - Secret
+                                        - PersistentVolumeClaim
+                                        - PersistentVolume
+                                        - Namespace
+                                        - CustomResourceDefinition
+                                        type: string
+                                      type: array
+                                    allowRepositories:
+                                      description: The other Repositories of this namespace that additionalSources may name.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                  type: object
+                                repository:
+                                  description: The Repository that stands for Flux's GitRepository flux-system.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - namespace
+                              type: object
+                            isAwaited:
+                              description: Whether the rollout of its parent waits until it is Ready.
+                              type: boolean
+                            name:
+                              description: The name that it had, if that is not the Application's.
+                              nullable: true
+                              type: string
+                            project:
+                              description: The AppProject that bounds what it may deploy.
+                              nullable: true
+                              properties:
+                                cluster:
+                                  description: The destination's name, as Argo CD had it.
+                                  type: string
+                                name:
+                                  description: The project. Its spec is in the ConfigMap NAME.project.
+                                  type: string
+                                server:
+                                  description: The destination's server, as Argo CD had it.
+                                  type: string
+                                sources:
+                                  description: The addresses of the sources, as Argo CD had them.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - name
+                              type: object
+                            releaseNamespace:
+                              description: The namespace of Helm's record of the release, if that is not the destination.
+                              nullable: true
+                              type: string
+                            tool:
+                              description: |-
+                                The tool whose rules decide which files are read. If that tool has deployed the same objects, the first sync
+                                runs no hook.
+                              enum:
+                              - argocd
+                              - flux
+                              type: string
+                            versionsChart:
+                              description: Adds the start of the commit or digest to the chart's version, as Flux does.
+                              type: boolean
+                          required:
+                          - tool
+                          type: object
                         directory:
                           description: Which files of a folder of YAML or Jsonnet are read.
                           properties:
@@ -1160,6 +1365,199 @@ spec:
                   render:
                     description: How to turn the folder into objects.
                     properties:
+                      convert:
+                        description: Replaces the resources of Argo CD and Flux in the output by ksync's, to any depth. It counts on the main source.
+                        type: boolean
+                      convertedFrom:
+                        description: Set by a conversion from Argo CD or Flux.
+                        nullable: true
+                        properties:
+                          awaitsChildren:
+                            description: Whether its rollout waits until the Applications that it converts are Ready.
+                            type: boolean
+                          blocked:
+                            description: Why it could not be converted faithfully. Nothing is rendered while this is set.
+                            nullable: true
+                            type: string
+                          inherited:
+                            description: What its parent passes on.
+                            nullable: true
+                            properties:
+                              alerts:
+                                description: Flux's Alerts.
+                                items:
+                                  properties:
+                                    sources:
+                                      description: What it selects, each as KIND/NAMESPACE/NAME. The name may be a star.
+                                      items:
+                                        type: string
+                                      type: array
+                                    subscription:
+                                      description: What those Applications subscribe to.
+                                      properties:
+                                        events:
+                                          description: "What to send. Default: everything."
+                                          items:
+                                            enum:
+                                            - AwaitingApproval
+                                            - Healthy
+                                            - Failed
+                                            - RolledBack
+                                            - Degraded
+                                            - Drifted
+                                            type: string
+                                          type: array
+                                        sinkRef:
+                                          description: The NotificationSink, in the same namespace.
+                                          properties:
+                                            name:
+                                              description: The object's name.
+                                              maxLength: 253
+                                              minLength: 1
+                                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                      required:
+                                      - sinkRef
+                                      type: object
+                                  required:
+                                  - sources
+                                  - subscription
+                                  type: object
+                                type: array
+                              defaultServiceAccount:
+                                description: The --default-service-account of Flux.
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: The namespace of the topmost parent.
+                                type: string
+                              policy:
+                                description: What the converted resources may enable.
+                                properties:
+                                  allowAdopt:
+                                    description: "Allows sync.conflictPolicy: adopt."
+                                    type: boolean
+                                  allowAutomatic:
+                                    description: Allows sync.automatic and sync.selfHeal.
+                                    type: boolean
+                                  allowClusters:
+                                    description: The RemoteClusters that destination.cluster may name.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                  allowCredentialHosts:
+                                    description: |-
+                                      Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                                      registry credentials to.
+                                    items:
+                                      maxLength: 260
+                                      pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowDecryptionSecrets:
+                                    description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowDeleteManagedResources:
+                                    description: "Allows deletionPolicy: DeleteManagedResources."
+                                    type: boolean
+                                  allowFetchRemotes:
+                                    description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                                    type: boolean
+                                  allowIgnoreMAC:
+                                    description: Allows decryption.ignoreMAC.
+                                    type: boolean
+                                  allowPlugins:
+                                    description: The programs that render.plugin may name.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowPrune:
+                                    description: Allows sync.prune.
+                                    type: boolean
+                                  allowPruneProtected:
+                                    description: The kinds that sync.pruneProtected may list.
+                                    items:
+                                      enum:
+                                      - Secret
+                                      - PersistentVolumeClaim
+                                      - PersistentVolume
+                                      - Namespace
+                                      - CustomResourceDefinition
+                                      type: string
+                                    type: array
+                                  allowRepositories:
+                                    description: The other Repositories of this namespace that additionalSources may name.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              repository:
+                                description: The Repository that stands for Flux's GitRepository flux-system.
+                                nullable: true
+                                type: string
+                            required:
+                            - namespace
+                            type: object
+                          isAwaited:
+                            description: Whether the rollout of its parent waits until it is Ready.
+                            type: boolean
+                          name:
+                            description: The name that it had, if that is not the Application's.
+                            nullable: true
+                            type: string
+                          project:
+                            description: The AppProject that bounds what it may deploy.
+                            nullable: true
+                            properties:
+                              cluster:
+                                description: The destination's name, as Argo CD had it.
+                                type: string
+                              name:
+                                description: The project. Its spec is in the ConfigMap NAME.project.
+                                type: string
+                              server:
+                                description: The destination's server, as Argo CD had it.
+                                type: string
+                              sources:
+                                description: The addresses of the sources, as Argo CD had them.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          releaseNamespace:
+                            description: The namespace of Helm's record of the release, if that is not the destination.
+                            nullable: true
+                            type: string
+                          tool:
+                            description: |-
+                              The tool whose rules decide which files are read. If that tool has deployed the same objects, the first sync
+                              runs no hook.
+                            enum:
+                            - argocd
+                            - flux
+                            type: string
+                          versionsChart:
+                            description: Adds the start of the commit or digest to the chart's version, as Flux does.
+                            type: boolean
+                        required:
+                        - tool
+                        type: object
                       directory:
                         description: Which files of a folder of YAML or Jsonnet are read.
                         properties:
@@ -1664,6 +2062,9 @@ spec:
                     description: Fields that are set when an object is created, and never compared or changed afterwards.
                     items:
                       properties:
+                        applied_on_sync:
+                          description: Ignores the fields only between rollouts. Each new Revision applies them.
+                          type: boolean
                         group:
                           description: "The objects' API group; \"\" is the core group. Default: any."
                           nullable: true
@@ -2419,6 +2820,199 @@ spec:
                     render:
                       description: How to turn the folder into objects.
                       properties:
+                        convert:
+                          description: Replaces the resources of Argo CD and Flux in the output by ksync's, to any depth. It counts on the main source.
+                          type: boolean
+                        convertedFrom:
+                          description: Set by a conversion from Argo CD or Flux.
+                          nullable: true
+                          properties:
+                            awaitsChildren:
+                              description: Whether its rollout waits until the Applications that it converts are Ready.
+                              type: boolean
+                            blocked:
+                              description: Why it could not be converted faithfully. Nothing is rendered while this is set.
+                              nullable: true
+                              type: string
+                            inherited:
+                              description: What its parent passes on.
+                              nullable: true
+                              properties:
+                                alerts:
+                                  description: Flux's Alerts.
+                                  items:
+                                    properties:
+                                      sources:
+                                        description: What it selects, each as KIND/NAMESPACE/NAME. The name may be a star.
+                                        items:
+                                          type: string
+                                        type: array
+                                      subscription:
+                                        description: What those Applications subscribe to.
+                                        properties:
+                                          events:
+                                            description: "What to send. Default: everything."
+                                            items:
+                                              enum:
+                                              - AwaitingApproval
+                                              - Healthy
+                                              - Failed
+                                              - RolledBack
+                                              - Degraded
+                                              - Drifted
+                                              type: string
+                                            type: array
+                                          sinkRef:
+                                            description: The NotificationSink, in the same namespace.
+                                            properties:
+                                              name:
+                                                description: The object's name.
+                                                maxLength: 253
+                                                minLength: 1
+                                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                                type: string
+                                            required:
+                                            - name
+                                            type: object
+                                        required:
+                                        - sinkRef
+                                        type: object
+                                    required:
+                                    - sources
+                                    - subscription
+                                    type: object
+                                  type: array
+                                defaultServiceAccount:
+                                  description: The --default-service-account of Flux.
+                                  nullable: true
+                                  type: string
+                                namespace:
+                                  description: The namespace of the topmost parent.
+                                  type: string
+                                policy:
+                                  description: What the converted resources may enable.
+                                  properties:
+                                    allowAdopt:
+                                      description: "Allows sync.conflictPolicy: adopt."
+                                      type: boolean
+                                    allowAutomatic:
+                                      description: Allows sync.automatic and sync.selfHeal.
+                                      type: boolean
+                                    allowClusters:
+                                      description: The RemoteClusters that destination.cluster may name.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 1024
+                                      type: array
+                                    allowCredentialHosts:
+                                      description: |-
+                                        Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                                        registry credentials to.
+                                      items:
+                                        maxLength: 260
+                                        pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowDecryptionSecrets:
+                                      description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowDeleteManagedResources:
+                                      description: "Allows deletionPolicy: DeleteManagedResources."
+                                      type: boolean
+                                    allowFetchRemotes:
+                                      description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                                      type: boolean
+                                    allowIgnoreMAC:
+                                      description: Allows decryption.ignoreMAC.
+                                      type: boolean
+                                    allowPlugins:
+                                      description: The programs that render.plugin may name.
+                                      items:
+                                        maxLength: 63
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                    allowPrune:
+                                      description: Allows sync.prune.
+                                      type: boolean
+                                    allowPruneProtected:
+                                      description: The kinds that sync.pruneProtected may list.
+                                      items:
+                                        enum:
+                                        - Secret
+                                        - PersistentVolumeClaim
+                                        - PersistentVolume
+                                        - Namespace
+                                        - CustomResourceDefinition
+                                        type: string
+                                      type: array
+                                    allowRepositories:
+                                      description: The other Repositories of this namespace that additionalSources may name.
+                                      items:
+                                        maxLength: 253
+                                        type: string
+                                      maxItems: 64
+                                      type: array
+                                  type: object
+                                repository:
+                                  description: The Repository that stands for Flux's GitRepository flux-system.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - namespace
+                              type: object
+                            isAwaited:
+                              description: Whether the rollout of its parent waits until it is Ready.
+                              type: boolean
+                            name:
+                              description: The name that it had, if that is not the Application's.
+                              nullable: true
+                              type: string
+                            project:
+                              description: The AppProject that bounds what it may deploy.
+                              nullable: true
+                              properties:
+                                cluster:
+                                  description: The destination's name, as Argo CD had it.
+                                  type: string
+                                name:
+                                  description: The project. Its spec is in the ConfigMap NAME.project.
+                                  type: string
+                                server:
+                                  description: The destination's server, as Argo CD had it.
+                                  type: string
+                                sources:
+                                  description: The addresses of the sources, as Argo CD had them.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - name
+                              type: object
+                            releaseNamespace:
+                              description: The namespace of Helm's record of the release, if that is not the destination.
+                              nullable: true
+                              type: string
+                            tool:
+                              description: |-
+                                The tool whose rules decide which files are read. If that tool has deployed the same objects, the first sync
+                                runs no hook.
+                              enum:
+                              - argocd
+                              - flux
+                              type: string
+                            versionsChart:
+                              description: Adds the start of the commit or digest to the chart's version, as Flux does.
+                              type: boolean
+                          required:
+                          - tool
+                          type: object
                         directory:
                           description: Which files of a folder of YAML or Jsonnet are read.
                           properties:
@@ -3194,6 +3788,199 @@ spec:
                   render:
                     description: How to turn the folder into objects.
                     properties:
+                      convert:
+                        description: Replaces the resources of Argo CD and Flux in the output by ksync's, to any depth. It counts on the main source.
+                        type: boolean
+                      convertedFrom:
+                        description: Set by a conversion from Argo CD or Flux.
+                        nullable: true
+                        properties:
+                          awaitsChildren:
+                            description: Whether its rollout waits until the Applications that it converts are Ready.
+                            type: boolean
+                          blocked:
+                            description: Why it could not be converted faithfully. Nothing is rendered while this is set.
+                            nullable: true
+                            type: string
+                          inherited:
+                            description: What its parent passes on.
+                            nullable: true
+                            properties:
+                              alerts:
+                                description: Flux's Alerts.
+                                items:
+                                  properties:
+                                    sources:
+                                      description: What it selects, each as KIND/NAMESPACE/NAME. The name may be a star.
+                                      items:
+                                        type: string
+                                      type: array
+                                    subscription:
+                                      description: What those Applications subscribe to.
+                                      properties:
+                                        events:
+                                          description: "What to send. Default: everything."
+                                          items:
+                                            enum:
+                                            - AwaitingApproval
+                                            - Healthy
+                                            - Failed
+                                            - RolledBack
+                                            - Degraded
+                                            - Drifted
+                                            type: string
+                                          type: array
+                                        sinkRef:
+                                          description: The NotificationSink, in the same namespace.
+                                          properties:
+                                            name:
+                                              description: The object's name.
+                                              maxLength: 253
+                                              minLength: 1
+                                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                      required:
+                                      - sinkRef
+                                      type: object
+                                  required:
+                                  - sources
+                                  - subscription
+                                  type: object
+                                type: array
+                              defaultServiceAccount:
+                                description: The --default-service-account of Flux.
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: The namespace of the topmost parent.
+                                type: string
+                              policy:
+                                description: What the converted resources may enable.
+                                properties:
+                                  allowAdopt:
+                                    description: "Allows sync.conflictPolicy: adopt."
+                                    type: boolean
+                                  allowAutomatic:
+                                    description: Allows sync.automatic and sync.selfHeal.
+                                    type: boolean
+                                  allowClusters:
+                                    description: The RemoteClusters that destination.cluster may name.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                  allowCredentialHosts:
+                                    description: |-
+                                      Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                                      registry credentials to.
+                                    items:
+                                      maxLength: 260
+                                      pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowDecryptionSecrets:
+                                    description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowDeleteManagedResources:
+                                    description: "Allows deletionPolicy: DeleteManagedResources."
+                                    type: boolean
+                                  allowFetchRemotes:
+                                    description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                                    type: boolean
+                                  allowIgnoreMAC:
+                                    description: Allows decryption.ignoreMAC.
+                                    type: boolean
+                                  allowPlugins:
+                                    description: The programs that render.plugin may name.
+                                    items:
+                                      maxLength: 63
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                  allowPrune:
+                                    description: Allows sync.prune.
+                                    type: boolean
+                                  allowPruneProtected:
+                                    description: The kinds that sync.pruneProtected may list.
+                                    items:
+                                      enum:
+                                      - Secret
+                                      - PersistentVolumeClaim
+                                      - PersistentVolume
+                                      - Namespace
+                                      - CustomResourceDefinition
+                                      type: string
+                                    type: array
+                                  allowRepositories:
+                                    description: The other Repositories of this namespace that additionalSources may name.
+                                    items:
+                                      maxLength: 253
+                                      type: string
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              repository:
+                                description: The Repository that stands for Flux's GitRepository flux-system.
+                                nullable: true
+                                type: string
+                            required:
+                            - namespace
+                            type: object
+                          isAwaited:
+                            description: Whether the rollout of its parent waits until it is Ready.
+                            type: boolean
+                          name:
+                            description: The name that it had, if that is not the Application's.
+                            nullable: true
+                            type: string
+                          project:
+                            description: The AppProject that bounds what it may deploy.
+                            nullable: true
+                            properties:
+                              cluster:
+                                description: The destination's name, as Argo CD had it.
+                                type: string
+                              name:
+                                description: The project. Its spec is in the ConfigMap NAME.project.
+                                type: string
+                              server:
+                                description: The destination's server, as Argo CD had it.
+                                type: string
+                              sources:
+                                description: The addresses of the sources, as Argo CD had them.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          releaseNamespace:
+                            description: The namespace of Helm's record of the release, if that is not the destination.
+                            nullable: true
+                            type: string
+                          tool:
+                            description: |-
+                              The tool whose rules decide which files are read. If that tool has deployed the same objects, the first sync
+                              runs no hook.
+                            enum:
+                            - argocd
+                            - flux
+                            type: string
+                          versionsChart:
+                            description: Adds the start of the commit or digest to the chart's version, as Flux does.
+                            type: boolean
+                        required:
+                        - tool
+                        type: object
                       directory:
                         description: Which files of a folder of YAML or Jsonnet are read.
                         properties:
@@ -5271,6 +6058,7 @@ spec:
                     - Rollback
                     - RollbackWithHooks
                     - Unchanged
+                    - Takeover
                     type: string
                   since:
                     description: When the current wait began.
@@ -6418,6 +7206,10 @@ spec:
                     description: The last of the tags that match a pattern.
                     nullable: true
                     properties:
+                      extract:
+                        description: What to sort by in place of the tag, with groups of the expression written as $1 or $name.
+                        nullable: true
+                        type: string
                       order:
                         description: "How tags are sorted. numerical compares the first capture group, or else the whole tag. Default: alphabetical."
                         enum:
@@ -6735,6 +7527,150 @@ spec:
                 required:
                 - approvedBy
                 - digest
+                type: object
+              convert:
+                description: |-
+                  Says that the template and templatePatch are of an Argo CD Application. Each result is converted, and the set makes
+                  the Repositories that it needs.
+                nullable: true
+                properties:
+                  inherited:
+                    description: What its parent passes on.
+                    nullable: true
+                    properties:
+                      alerts:
+                        description: Flux's Alerts.
+                        items:
+                          properties:
+                            sources:
+                              description: What it selects, each as KIND/NAMESPACE/NAME. The name may be a star.
+                              items:
+                                type: string
+                              type: array
+                            subscription:
+                              description: What those Applications subscribe to.
+                              properties:
+                                events:
+                                  description: "What to send. Default: everything."
+                                  items:
+                                    enum:
+                                    - AwaitingApproval
+                                    - Healthy
+                                    - Failed
+                                    - RolledBack
+                                    - Degraded
+                                    - Drifted
+                                    type: string
+                                  type: array
+                                sinkRef:
+                                  description: The NotificationSink, in the same namespace.
+                                  properties:
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              required:
+                              - sinkRef
+                              type: object
+                          required:
+                          - sources
+                          - subscription
+                          type: object
+                        type: array
+                      defaultServiceAccount:
+                        description: The --default-service-account of Flux.
+                        nullable: true
+                        type: string
+                      namespace:
+                        description: The namespace of the topmost parent.
+                        type: string
+                      policy:
+                        description: What the converted resources may enable.
+                        properties:
+                          allowAdopt:
+                            description: "Allows sync.conflictPolicy: adopt."
+                            type: boolean
+                          allowAutomatic:
+                            description: Allows sync.automatic and sync.selfHeal.
+                            type: boolean
+                          allowClusters:
+                            description: The RemoteClusters that destination.cluster may name.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 1024
+                            type: array
+                          allowCredentialHosts:
+                            description: |-
+                              Hosts, each written as HOST or HOST:PORT, that render.helm.chart.secretRef may send any of this namespace's
+                              registry credentials to.
+                            items:
+                              maxLength: 260
+                              pattern: ^[-A-Za-z0-9_.:\[\]]+$
+                              type: string
+                            maxItems: 64
+                            type: array
+                          allowDecryptionSecrets:
+                            description: The Secrets that decryption.secretRef may name. Whoever can push can read all that is encrypted to their keys.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 64
+                            type: array
+                          allowDeleteManagedResources:
+                            description: "Allows deletionPolicy: DeleteManagedResources."
+                            type: boolean
+                          allowFetchRemotes:
+                            description: Allows render.fetchRemotes. Whoever can push can then deploy what the Repositories of this namespace may read.
+                            type: boolean
+                          allowIgnoreMAC:
+                            description: Allows decryption.ignoreMAC.
+                            type: boolean
+                          allowPlugins:
+                            description: The programs that render.plugin may name.
+                            items:
+                              maxLength: 63
+                              type: string
+                            maxItems: 64
+                            type: array
+                          allowPrune:
+                            description: Allows sync.prune.
+                            type: boolean
+                          allowPruneProtected:
+                            description: The kinds that sync.pruneProtected may list.
+                            items:
+                              enum:
+                              - Secret
+                              - PersistentVolumeClaim
+                              - PersistentVolume
+                              - Namespace
+                              - CustomResourceDefinition
+                              type: string
+                            type: array
+                          allowRepositories:
+                            description: The other Repositories of this namespace that additionalSources may name.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 64
+                            type: array
+                        type: object
+                      repository:
+                        description: The Repository that stands for Flux's GitRepository flux-system.
+                        nullable: true
+                        type: string
+                    required:
+                    - namespace
+                    type: object
+                  patch:
+                    description: Merged over the spec of each converted Application.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
               deletionPolicy:
                 description: "What happens to the Applications when the set is deleted. Default: DeleteApplications."

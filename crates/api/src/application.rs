@@ -92,6 +92,14 @@ impl ApplicationSpec {
         [&self.source].into_iter().chain(&self.additional_sources)
     }
 
+    /// By its name, or as the address of a chart.
+    pub fn uses(&self, repository: &crate::Repository) -> bool {
+        let has_address =
+            |source: &Source| source.chart().is_some_and(|chart| chart.repository == repository.spec.url());
+        repository.metadata.name.as_deref().is_some_and(|name| self.repositories().contains(name))
+            || self.each_source().any(has_address)
+    }
+
     /// The names of those that its sources use.
     pub fn repositories(&self) -> BTreeSet<&str> {
         self.each_source().filter_map(|source| Some(source.repository_ref.as_ref()?.name.as_str())).collect()
@@ -223,6 +231,9 @@ pub struct IgnoreFields {
     /// or JSON pointers, such as /spec/replicas. A * matches any key or list item.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paths: Vec<String>,
+    /// Ignores the fields only between rollouts. Each new Revision applies them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub applied_on_sync: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

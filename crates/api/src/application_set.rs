@@ -41,6 +41,10 @@ pub struct ApplicationSetSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 65536))]
     pub template_patch: Option<String>,
+    /// Says that the template and templatePatch are of an Argo CD Application. Each result is converted, and the set makes
+    /// the Repositories that it needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub convert: Option<crate::SetConversion>,
     /// Lets the Applications take a change step by step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Option<SetRollout>,
@@ -52,7 +56,7 @@ pub struct ApplicationSetSpec {
     pub approval: Option<RemovalApproval>,
 }
 
-fn free_form(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 

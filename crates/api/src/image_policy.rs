@@ -79,6 +79,9 @@ pub struct PatternChoice {
     /// How tags are sorted. numerical compares the first capture group, or else the whole tag. Default: alphabetical.
     #[serde(default, skip_serializing_if = "is_default")]
     pub order: TagOrder,
+    /// What to sort by in place of the tag, with groups of the expression written as $1 or $name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extract: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,12 @@ pub const APPLICATION: &str = "sync.kuvryn.io/application";
 pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
 /// Label on managed objects in a remote cluster: the installation of ksync that manages them.
 pub const INSTALLATION: &str = "sync.kuvryn.io/installation";
+/// Annotation on what a parent or a switch has converted: the resource of Argo CD or Flux that it stands for.
+pub const CONVERTED_FROM: &str = "sync.kuvryn.io/converted-from";
+/// Annotation on an ImagePolicy: another NAMESPACE:NAME by which markers name it.
+pub const MARKER: &str = "sync.kuvryn.io/marker";
+/// Annotation on a RemoteCluster: the name that the cluster had in Argo CD.
+pub const ARGO_NAME: &str = "sync.kuvryn.io/argocd-name";
 /// Label on generated Applications: their ApplicationSet.
 pub const APPLICATION_SET: &str = "sync.kuvryn.io/application-set";
 /// Annotation on generated Applications: their generator, and the keys that the template has set.

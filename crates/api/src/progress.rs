@@ -38,6 +38,7 @@ pub enum Operation {
     Rollback,
     RollbackWithHooks,
     Unchanged,
+    Takeover,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -106,6 +106,8 @@ reasons! {
     DELETION_BLOCKED = "DeletionBlocked",
     NOTIFICATION_FAILED = "NotificationFailed",
 
+    NOT_CONVERTED = "NotConverted",
+
     // Fleets.
     CONNECTED = "Connected",
     CLUSTER_NOT_FOUND = "ClusterNotFound",

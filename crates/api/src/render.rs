@@ -36,12 +36,27 @@ pub struct Render {
     /// Variables to replace in the output, as Flux's postBuild does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub substitute: Option<Substitute>,
+    /// Replaces the resources of Argo CD and Flux in the output by ksync's, to any depth. It counts on the main source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub convert: bool,
+    /// Set by a conversion from Argo CD or Flux.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub converted_from: Option<Box<crate::ConvertedFrom>>,
 }
 
 impl Render {
     /// Whether the renderer's output is changed afterwards.
     pub fn has_post_build(&self) -> bool {
         self.substitute.is_some() || !is_default(&self.kustomize)
+    }
+
+    pub fn tool(&self) -> Option<crate::Tool> {
+        self.converted_from.as_ref().map(|from| from.tool)
+    }
+
+    /// Why it must not be rendered, if a conversion has failed.
+    pub fn blocked(&self) -> Option<crate::Failure> {
+        Some(crate::Failure::new(crate::reason::NOT_CONVERTED, self.converted_from.as_ref()?.blocked.as_ref()?))
     }
 
     /// The kind, namespace and name of each object that the settings name.

@@ -73,6 +73,17 @@ pub struct RepositorySpec {
     /// Commits the images that this namespace's ImagePolicies choose to the lines that name them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_update: Option<ImageUpdate>,
+    /// Files that its Applications do not see, in the format of .gitignore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16384))]
+    pub ignore: String,
+    /// The folder that its Applications' path and valuesFiles start from. Default: the root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 1024))]
+    pub root: String,
+    /// Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocked: Option<String>,
 }
 
 impl RepositorySpec {

@@ -43,6 +43,11 @@ impl Source {
         self.render.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(application)
     }
 
+    /// Where Helm may have a record of the release.
+    pub fn release_namespace<'a>(&'a self, destination: &'a str) -> &'a str {
+        self.render.converted_from.as_ref().and_then(|from| from.release_namespace.as_deref()).unwrap_or(destination)
+    }
+
     pub fn renewal(&self) -> Option<&str> {
         self.render.helm.as_ref()?.renew_random_values.as_deref()
     }

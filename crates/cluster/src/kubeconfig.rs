@@ -39,7 +39,33 @@ impl RemoteConfig {
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
         let documents = ksync_manifest::read_documents("", bytes);
         let documents = documents.map_err(|error| format!("is not valid YAML at line {}", error.line))?;
-        let file = documents.first().map_or(&Value::Null, |document| &document.value);
+        Self::of(documents.first().map_or(&Value::Null, |document| &document.value))
+    }
+
+    /// From the entries `server` and `config` of one of Argo CD's cluster Secrets.
+    pub fn read_argo_cds(server: &str, config: &[u8]) -> Result<Self, String> {
+        let config: Value = serde_json::from_slice(config).map_err(|_| "is not valid JSON")?;
+        let (tls, aws, plugin) = (&config["tlsClientConfig"], &config["awsAuthConfig"], &config["execProviderConfig"]);
+        let cluster = json!({
+            "server": server, "certificate-authority-data": tls["caData"], "insecure-skip-tls-verify": tls["insecure"],
+            "tls-server-name": tls["serverName"], "proxy-url": config["proxyUrl"],
+        });
+        let flags = [("--cluster-name", "clusterName"), ("--role-arn", "roleARN"), ("--profile", "profile")];
+        let flags = flags.into_iter().filter_map(|(flag, key)| Some([flag, aws[key].as_str()?])).flatten();
+        let exec = match aws.is_object() {
+            true => {
+                json!({"command": "argocd-k8s-auth", "apiVersion": "client.authentication.k8s.io/v1beta1", "args": Vec::from_iter(["aws"].into_iter().chain(flags))})
+            }
+            false => plugin.clone(),
+        };
+        let user = json!({
+            "token": config["bearerToken"], "username": config["username"], "password": config["password"],
+            "client-certificate-data": tls["certData"], "client-key-data": tls["keyData"], "exec": exec,
+        });
+        Self::of(&json!({"contexts": [{"context": {}}], "clusters": [{"cluster": cluster}], "users": [{"user": user}]}))
+    }
+
+    fn of(file: &Value) -> Result<Self, String> {
         let context = entry(file, "context", &file["current-context"])?;
         let (cluster, user) = (entry(file, "cluster", &context["cluster"])?, entry(file, "user", &context["user"])?);
         let is_set = |value: &Value| !value.is_null() && value != "";
@@ -140,7 +166,7 @@ impl Route {
 impl ExecPlugin {
     fn read(exec: &Value) -> Result<Self, String> {
         // A variable such as LD_PRELOAD or BASH_ENV would run the tenant's own code.
-        if exec["env"].as_array().is_some_and(|variables| !variables.is_empty()) {
+        if ![Value::Null, json!([]), json!({})].contains(&exec["env"]) {
             return Err("sets env for its exec plugin. Remove that; the operator sets it in --programs".into());
         }
         let arguments: Option<Vec<String>> =

@@ -74,6 +74,16 @@ impl Cluster {
         Ok(String::from_utf8_lossy(&self.send(&request).await?.body).into_owned())
     }
 
+    /// Whether the caller has the right. An empty namespace or name stands for all.
+    pub async fn may(&self, verb: &str, (group, resource): (&str, &str), namespace: &str, name: &str) -> Result<bool> {
+        let attributes =
+            json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+        let request = Request::new(Method::POST, &["apis", "authorization.k8s.io", "v1", "selfsubjectaccessreviews"])?;
+        let answer = self.send(&request.with("dryRun", "All").sending(JSON, review.to_string())).await?.json()?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+
     /// The user name that the API server knows the caller by.
     pub async fn user_name(&self) -> Result<String> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});

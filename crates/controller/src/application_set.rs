@@ -20,6 +20,7 @@ use serde_json::json;
 use crate::context::Context;
 use crate::runtime::queue::Trigger;
 use crate::runtime::{counters, events};
+use crate::set_repositories;
 
 const LONGEST_LABEL: usize = 63;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
@@ -106,6 +107,9 @@ async fn converge(context: &Context, name: &Name) -> Result<Option<Duration>, Er
             }
         }
     }
+    if is_ending && has_finalizer && deletes && set.spec.convert.is_some() {
+        set_repositories::converge(context, name, &[], &[]).await?;
+    }
     if has_finalizer == is_ending {
         let others = set.finalizers().iter().filter(|finalizer| *finalizer != keys::SET_FINALIZER).map(String::as_str);
         let finalizers: Vec<_> = others.chain((!is_ending).then_some(keys::SET_FINALIZER)).collect();
@@ -125,7 +129,11 @@ async fn converge(context: &Context, name: &Name) -> Result<Option<Duration>, Er
 
     let (listed, mut news) = (existing.clone(), Vec::new());
     let mut changes = compare(&set, &generation, &listed);
+
     let outdated = apply(context, &set, &mut changes, &mut existing, &mut news).await?;
+    if set.spec.convert.is_some() {
+        set_repositories::converge(context, name, &generation.repositories, &existing).await?;
+    }
     let is_leaving = |member: &Application| {
         changes.pending_removal.iter().any(|removal| removal.applications.contains(&member.name_any()))
     };

@@ -19,6 +19,7 @@ mod restores;
 mod retention;
 mod run;
 mod runtime;
+mod set_repositories;
 mod signing;
 mod triggers;
 mod windows;

@@ -103,7 +103,10 @@ async fn connect(context: &Context, name: &Name, stored: &RemoteCluster, old: Op
     };
     let text = entries.iter().flat_map(|entries| entries.iter()).find(|(own, _)| *own == key);
     let text = text.ok_or_else(|| invalid("does not exist. Add it, or set spec.secretRef.key".to_owned()))?.1;
-    let config = RemoteConfig::read(text).map_err(invalid)?;
+    let argo_cds = entries.as_ref().and_then(|entries| entries.text(&["server"])).filter(|_| key == "config");
+    let config = argo_cds
+        .map_or_else(|| RemoteConfig::read(text), |server| RemoteConfig::read_argo_cds(server, text))
+        .map_err(invalid)?;
 
     let unchanged = old.filter(|old| old.config == config && old.renew_at.is_none_or(|time| Time::now() < time));
     if let Some(old) = unchanged

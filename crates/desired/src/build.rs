@@ -62,8 +62,12 @@ impl Sources {
         let mut traces = Vec::new();
         let (outcome, can_move) =
             (SourceError::split(self.render(job, &mut traces).await)?, traces.iter().any(|trace| trace.can_move));
-        let rendered = match outcome {
-            Ok(rendered) => rendered,
+        let outcome = match outcome {
+            Ok(before) => SourceError::split(self.convert(job, before.clone()).await)?.map(|after| (before, after)),
+            Err(failure) => Err(failure),
+        };
+        let (before, rendered) = match outcome {
+            Ok(both) => both,
             Err(failure) => return Ok(Built { can_move, ..Built::failed(failure) }),
         };
         let values = traces.iter().flat_map(|trace| trace.fingerprints.iter().cloned());
@@ -91,7 +95,11 @@ impl Sources {
             has_event_hooks: job.release.is_some(),
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };
-        let state = Desired::prepare(manifests, (volatile, samples), secret_fields, &target).map(|mut desired| {
+        let mut prepared = Desired::prepare(manifests, (volatile, samples), secret_fields, &target);
+        if let Ok(desired) = &prepared {
+            prepared = SourceError::split(self.hold_to_project(job, &before, desired).await)?.and(prepared);
+        }
+        let state = prepared.map(|mut desired| {
             desired.has_detected_build = *has_detected_build;
             desired.notes.extend(notes.iter().cloned());
             let inputs = Arc::new(RenderInputs {
@@ -114,6 +122,7 @@ impl Sources {
 
     /// All sources as one render.
     async fn render(&self, job: &Job<'_>, traces: &mut Vec<Trace>) -> Result<Arc<Rendered>> {
+        job.sources.main.render.blocked().map_or(Ok(()), Err)?;
         let (mut renders, mut pending) = (Vec::new(), None);
         for (index, source) in job.sources.iter().enumerate() {
             let (renderer, mut trace) = (self.renderer.clone(), Trace::default());

@@ -17,6 +17,7 @@ const FREE: &[&str] = &[
     "promotion.after.namespace",
     "promotion.healthyFor",
     "source.path",
+    "source.render.convert",
     "source.render.directory.exclude",
     "source.render.directory.include",
     "source.render.directory.recurse",
@@ -83,6 +84,7 @@ const FREE: &[&str] = &[
     "strategy.type",
     "suspend",
     "sync.createNamespace",
+    "sync.ignoreFields.appliedOnSync",
     "sync.ignoreFields.group",
     "sync.ignoreFields.kind",
     "sync.ignoreFields.managers",
@@ -237,6 +239,8 @@ mod tests {
             fields(schema, "")
                 .into_iter()
                 .map(|field| field.replacen("additionalSources", "source", 1))
+                // It holds a policy, so only a conversion may write it.
+                .filter(|field| !field.starts_with("source.render.convertedFrom"))
                 .collect::<BTreeSet<_>>(),
             listed
         );

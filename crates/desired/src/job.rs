@@ -72,6 +72,7 @@ impl<'a> Job<'a> {
 /// Whether a render may take addresses or credentials from other Repositories than those with its files.
 pub fn needs_repositories(sources: &SourceSet) -> bool {
     !sources.additional.is_empty()
+        || sources.main.render.converted_from.is_some()
         || sources.main.render.fetch_remotes
         || sources
             .main

@@ -3,6 +3,7 @@
 mod alone;
 mod build;
 pub mod config_file;
+mod convert;
 mod credential_helpers;
 mod credential_hosts;
 mod downloads;
@@ -25,8 +26,9 @@ mod snapshot;
 mod sources;
 mod tenant;
 
-pub use alone::render_alone;
+pub use alone::Alone;
 pub use build::{Built, scopes};
+pub use convert::{known_clusters, line_of, parent_of};
 pub use credential_hosts::CredentialHosts;
 pub use downloads::Waiter;
 pub use error::SourceError;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{OciArtifact, Repository, reason};
+use ksync_api::{Failure, OciArtifact, Repository, reason};
 use ksync_plan::Owner as Name;
 use ksync_source::{Artifacts, Commit, History, Mirror, Pick, RegistryAddress, SecretEntries, Tree};
 use kube::ResourceExt;
@@ -26,10 +26,16 @@ fn has_reason<T>(outcome: &Result<T>, reason: &str) -> bool {
     matches!(outcome, Err(SourceError::Failed(failure)) if failure.reason == reason)
 }
 
+fn refuse_blocked(repository: &Repository) -> Result<()> {
+    let failure = |why| Failure::new(reason::NOT_CONVERTED, why).into();
+    repository.spec.blocked.as_ref().map_or(Ok(()), |why| Err(failure(why)))
+}
+
 impl Sources {
     /// One poll.
     #[tracing::instrument(name = "fetch", level = "debug", skip_all)]
     pub async fn fetch(&self, repository: &Repository, freshness: Freshness) -> Result<Fetched> {
+        refuse_blocked(repository)?;
         let (started, remotes, tenant) = (Instant::now(), self.remotes.clone(), self.owner_of(repository).await);
         let has_changed = match (self.artifacts_of(repository)?, repository.spec.helm.clone()) {
             (Some(artifacts), _) => {
@@ -69,6 +75,7 @@ impl Sources {
     /// The commit or the artifact that `revision` names, or else the Repository. That of a chart repository has no id.
     /// It needs no network for what is in use already.
     pub async fn resolve(&self, repository: &Repository, revision: Option<&str>) -> Result<Commit> {
+        refuse_blocked(repository)?;
         if repository.spec.helm.is_some() {
             return Ok(Commit::default());
         }

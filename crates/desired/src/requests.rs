@@ -7,6 +7,7 @@ use ksync_render::{ClusterReader, Identities, Request};
 use ksync_source::{ChartArchive, History, Remote, RemoteCache, origin_of};
 use kube::ResourceExt;
 
+use crate::convert::dialect;
 use crate::error::{Result, SourceError};
 use crate::identities::Account;
 use crate::job::{Input, Job};
@@ -88,25 +89,36 @@ impl Sources {
     ) -> Result<T> {
         let reader = Arc::new(tenant::Reader::new(job.target.clone(), self.kinds.clone()));
         let (request, view, cluster) = (request.clone(), view.clone(), reader.clone());
-        let run = move |tree, history: &dyn Fn() -> Option<History>| {
-            work(&view.attach(&request, tree), Surroundings { cluster: &*cluster, history })
+        let files = job.files.get(index).cloned().flatten();
+        let settings = match &files {
+            Some(Input::Repository { repository, .. }) => Some(repository.spec.clone()),
+            _ => named_by(&trace.source, job).map(|repository| repository.spec.clone()),
         };
-        let outcome = match job.files.get(index).cloned().flatten() {
+        let run = move |tree, pin: Option<&str>, history: &dyn Fn() -> Option<History>| {
+            let request = dialect::adapt(view.attach(&request, tree), settings.as_ref(), pin)?;
+            work(&request, Surroundings { cluster: &*cluster, history })
+        };
+        let outcome = match files {
             Some(Input::Repository { repository, revision }) if repository.spec.helm.is_none() => {
                 let commit = self.resolve(&repository, revision.as_deref()).await?.id;
                 trace.source.revision = Some(commit.clone());
-                self.read_files(&repository, &commit, move |tree, history| run(Some(tree), history)).await
+                self.read_files(&repository, &commit.clone(), move |tree, history| {
+                    run(Some(tree), Some(&commit), history)
+                })
+                .await
             }
             Some(Input::Local { tree, checkout }) => {
-                let tip = trace.source.revision.clone().unwrap_or_else(|| "HEAD".to_owned());
-                blocking(move || run(Some(tree), &|| History::of_folder(checkout.as_ref()?, &tip))).await
+                let pin = trace.source.revision.clone();
+                let tip = pin.clone().unwrap_or_else(|| "HEAD".to_owned());
+                blocking(move || run(Some(tree), pin.as_deref(), &|| History::of_folder(checkout.as_ref()?, &tip)))
+                    .await
             }
             Some(Input::Repository { repository, .. }) if trace.source.chart().is_none() => {
                 let message =
                     format!("Repository/{} is a chart repository. Set render.helm.chart", repository.name_any());
                 Err(Failure::new(reason::INVALID_SPEC, message).into())
             }
-            _ => blocking(move || run(None, &|| None)).await,
+            _ => blocking(move || run(None, None, &|| None)).await,
         };
         reader.outage().map_or(outcome, |outage| Err(SourceError::Outage(outage)))
     }
@@ -174,6 +186,8 @@ impl Sources {
         let is_own_choice = !chart.repository.is_empty();
         if !is_own_choice {
             let message = "set render.helm.chart.repository, or name a Repository of type helm in repositoryRef";
+            let blocked = named_by(&trace.source, job).and_then(|repository| repository.spec.blocked.as_ref());
+            blocked.map_or(Ok(()), |why| Err(Failure::new(reason::NOT_CONVERTED, why)))?;
             let helm = named_by(&trace.source, job).and_then(|repository| repository.spec.helm.clone());
             let helm = helm
                 .filter(|_| chart.secret_ref.is_none())

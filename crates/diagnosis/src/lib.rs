@@ -35,7 +35,9 @@ use ksync_manifest::{Object, ObjectId};
 
 pub use dump::Dump;
 pub use graph::{Graph, Node, NodeState, Relation, graph};
-pub use health::{Verdict, has_failed_for_good};
+pub use health::{
+    Verdict, {has_failed_for_good, is_awaited},
+};
 pub use hidden::HiddenRead;
 pub use impact::{Affected, Effect, Impact, impact};
 pub use labels::Labels;

@@ -31,6 +31,8 @@ const PLAIN_FIELDS: [&str; 6] = [
 pub struct Generation {
     /// With the labels and annotations that mark them as the set's.
     pub applications: Vec<Application>,
+    /// Those that converted Applications need.
+    pub repositories: Vec<ksync_api::Repository>,
     pub problems: Vec<Failure>,
     /// The indexes of the generators that have given nothing.
     pub empty: BTreeSet<usize>,
@@ -55,7 +57,12 @@ type Admit<'a> = &'a dyn Fn(&Candidate<'_>) -> Result<ksync_api::ApplicationSpec
 /// One faulty generator or element holds up no other. `members` are the Applications that the set has now.
 pub fn generate(set: &ApplicationSet, members: &[Application], world: &dyn World, admit: Admit<'_>) -> Generation {
     let engine = Engine { world, is_go: set.spec.go_template };
-    let run = Run { engine, hosts: Default::default(), interval: Default::default() };
+    let run = Run {
+        engine,
+        is_argo_cds: set.spec.convert.is_some(),
+        hosts: Default::default(),
+        interval: Default::default(),
+    };
     let (mut generation, mut found) = (Generation::default(), BTreeMap::<String, (String, Option<Application>)>::new());
     for (index, generator) in set.spec.generators.iter().enumerate() {
         let path = format!("spec.generators[{index}]");
@@ -68,7 +75,15 @@ pub fn generate(set: &ApplicationSet, members: &[Application], world: &dyn World
         generation.empty.extend(filled.is_empty().then_some(index));
         for (element, objects) in filled {
             let place = format!("{path} ({kind}), {}", element.label);
+            let converted = |(object, trusted): (Value, Option<Value>)| match set.spec.convert {
+                Some(_) => {
+                    let object = world.convert(&object).map_err(|problem| format!("template.{problem}"))?;
+                    Ok((object, trusted.map(|trusted| world.convert(&named_like(trusted)).unwrap_or_default())))
+                }
+                None => Ok((object, trusted)),
+            };
             let made = objects
+                .and_then(converted)
                 .and_then(|(object, trusted)| application(set, (index, &element), (&object, trusted.as_ref()), admit));
             let problem = match made.map(|made| (found.get_mut(&made.name_any()), made)) {
                 Err(problem) => problem,
@@ -143,8 +158,13 @@ fn fill(
     Ok(filled.iter().enumerate().map(objects).collect())
 }
 
+/// Without the values from git, it may have no name.
+fn named_like(trusted: Value) -> Value {
+    with_patch(&trusted, &json!({"metadata": {"name": "any"}}))
+}
+
 /// A JSON merge patch.
-fn with_patch(base: &Value, patch: &Value) -> Value {
+pub fn with_patch(base: &Value, patch: &Value) -> Value {
     let Some(patch) = patch.as_object() else { return patch.clone() };
     let mut all = base.as_object().cloned().unwrap_or_default();
     for (key, value) in patch {

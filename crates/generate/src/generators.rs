@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::time::Duration;
 
-use ksync_api::{Failure, LabelSelector, reason};
+use ksync_api::{Failure, LabelSelector, keys, reason};
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 
@@ -16,6 +16,7 @@ use crate::{git, injection, pull_requests};
 
 /// What the clusters generator calls the cluster that holds the set.
 pub(crate) const HOME: &str = "in-cluster";
+const HOME_SERVER: &str = "https://kubernetes.default.svc";
 const MOST_ELEMENTS: usize = 10_000;
 const DEEPEST: usize = 3;
 /// They say where a credential goes, or whose files are read.
@@ -30,6 +31,9 @@ pub(crate) fn kind_of(generator: &Value) -> Result<(&str, &Value), Failure> {
     let mut kinds = generator.as_object().into_iter().flatten().filter(|(key, _)| *key != "selector");
     match (kinds.next(), kinds.next()) {
         (Some((kind, fields)), None) if KINDS.contains(&kind.as_str()) => Ok((kind, fields)),
+        (Some((kind, why)), None) if kind == "blocked" => {
+            Err(Failure::new(reason::NOT_CONVERTED, why.as_str().unwrap_or_default()))
+        }
         (Some((kind, _)), None) => {
             Err(invalid(format!("{kind} is not a generator that ksync has. Use one of {}", KINDS.join(", "))))
         }
@@ -39,6 +43,8 @@ pub(crate) fn kind_of(generator: &Value) -> Result<(&str, &Value), Failure> {
 
 pub(crate) struct Run<'a> {
     pub(crate) engine: Engine<'a>,
+    /// Whether clusters have the names and the label that they have in Argo CD.
+    pub(crate) is_argo_cds: bool,
     /// Those that were asked for their pull requests, or were about to be.
     pub(crate) hosts: RefCell<Vec<Host>>,
     /// The shortest `requeueAfterSeconds`.
@@ -199,17 +205,19 @@ impl Run<'_> {
     /// As in Argo CD, the cluster that holds the set is among them unless there is a selector.
     fn clusters(&self, Clusters { selector, flat_list }: &Clusters) -> Result<Vec<Element>, Failure> {
         let parameters = |name: &str, server: &str, metadata: Value| json!({"name": name, "nameNormalized": normalized(name), "server": server, "project": "", "metadata": metadata});
-        let mut all = Vec::new();
-        for cluster in self.engine.world.clusters()?.iter().filter(|cluster| selector.matches(cluster.labels())) {
-            let server = cluster.status.as_ref().map_or("", |status| &status.server);
-            all.push(parameters(
-                &cluster.name_any(),
-                server,
-                json!({"labels": cluster.labels(), "annotations": cluster.annotations()}),
-            ));
+        let (mut all, clusters) = (Vec::new(), self.engine.world.clusters()?);
+        for cluster in &clusters {
+            let (mut labels, name) = (cluster.labels().clone(), cluster.name_any());
+            labels
+                .extend(self.is_argo_cds.then(|| ("argocd.argoproj.io/secret-type".to_owned(), "cluster".to_owned())));
+            let server =
+                if name == HOME { HOME_SERVER } else { cluster.status.as_ref().map_or("", |status| &status.server) };
+            let name = cluster.annotations().get(keys::ARGO_NAME).filter(|_| self.is_argo_cds).unwrap_or(&name);
+            let metadata = json!({"labels": labels, "annotations": cluster.annotations()});
+            all.extend(selector.matches(&labels).then(|| parameters(name, server, metadata)));
         }
-        if *selector == LabelSelector::default() {
-            all.push(parameters(HOME, "https://kubernetes.default.svc", json!({"labels": {}, "annotations": {}})));
+        if *selector == LabelSelector::default() && clusters.iter().all(|cluster| cluster.name_any() != HOME) {
+            all.push(parameters(HOME, HOME_SERVER, json!({"labels": {}, "annotations": {}})));
         }
         if *flat_list {
             return Ok(vec![Element::trusted("all clusters".to_owned(), self.shaped(&json!({"clusters": all})))]);

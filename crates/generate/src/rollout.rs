@@ -49,6 +49,7 @@ pub fn advance<'a>(rollout: &SetRollout, members: &'a [Application], outdated: &
         let step = steps.iter_mut().find(|(step, _)| step.selector.matches(application.labels()));
         step.into_iter().for_each(|(_, own)| own.push(Member { application, status, standing }));
     }
+    let has_no_canary = steps[0].1.is_empty();
     steps.retain(|(_, members)| !members.is_empty());
     let count = |members: &[Member<'_>], fits: fn(Standing<'_>) -> bool| {
         members.iter().filter(|one| fits(one.standing)).count()
@@ -75,6 +76,13 @@ pub fn advance<'a>(rollout: &SetRollout, members: &'a [Application], outdated: &
     let ((step, own), earlier) = (&steps[index], steps[..index].iter().flat_map(|(_, members)| members));
     let place = format!("step {} of {}", index + 1, steps.len());
     let waiting = all().filter(|one| matches!(one.standing, Standing::Waiting(_))).count();
+    if has_no_canary && waiting > 0 {
+        let advice = "Correct its selector, or give the template that label";
+        return idle(
+            reason::ROLLOUT_STOPPED,
+            format!("the first step selects no Application, so {waiting} wait. {advice}"),
+        );
+    }
     // One that is failing and has a newer Revision stops nothing. That may be the fix, so it goes first.
     let mut next: Vec<_> = own
         .iter()
@@ -117,6 +125,8 @@ fn standing<'a>(application: &Application, status: &'a ApplicationStatus, needed
         .as_ref()
         .filter(|_| activity.is_some_and(|one| one.reason == reason::AWAITING_ROLLOUT_STEP));
     match (held, status.proven_since.filter(|_| status.is_ready())) {
+        // Suspending it is a first response to a failure, and must not let the others go ahead.
+        _ if application.spec.suspend && is_failing(status) => Standing::Failed,
         _ if application.spec.suspend
             || status.diagnosis.iter().any(|cause| cause.resource.kind == "RemoteCluster") =>
         {
@@ -186,25 +196,30 @@ mod tests {
     use super::*;
 
     /// The first is the canary. `w` waits, `d` is done, `s` soaks, `f` fails, `F` fails and waits, `o` is done at an
-    /// older commit, and `u` is out of reach.
+    /// older commit, `u` is out of reach, `S` fails and is suspended, and `W` waits without the label of the canary.
     fn next(standings: &str) -> (Vec<String>, &'static str) {
         let now = Time(jiff::Timestamp::from_second(1000).unwrap());
         let member = |(at, standing): (usize, char)| {
             let condition = |kind, holds: bool, reason| json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "lastTransitionTime": now});
             let mut conditions = vec![condition("Ready", "dso".contains(standing), "Any")];
-            conditions
-                .extend("wF".contains(standing).then(|| condition("Reconciling", true, reason::AWAITING_ROLLOUT_STEP)));
+            conditions.extend(
+                "wFW".contains(standing).then(|| condition("Reconciling", true, reason::AWAITING_ROLLOUT_STEP)),
+            );
             let cause = json!({"reason": "Down", "resource": {"apiVersion": "", "kind": "RemoteCluster", "name": ""}, "message": "", "chain": []});
             let status = json!({
-                "state": if "fF".contains(standing) { "Degraded" } else { "Healthy" },
+                "state": if "fFS".contains(standing) { "Degraded" } else { "Healthy" },
                 "conditions": conditions,
                 "latestRevisionName": "next",
                 "desiredRevision": if standing == 'o' { "old" } else { "new" },
                 "provenSince": if standing == 's' { now } else { Time::default() },
                 "diagnosis": Vec::from_iter((standing == 'u').then_some(cause)),
             });
-            let metadata = json!({"name": at.to_string(), "labels": {"canary": (at == 0).to_string()}});
-            serde_json::from_value(json!({"metadata": metadata, "spec": {"source": {}}, "status": status})).unwrap()
+            let metadata =
+                json!({"name": at.to_string(), "labels": {"canary": (at == 0 && standing != 'W').to_string()}});
+            serde_json::from_value(
+                json!({"metadata": metadata, "spec": {"source": {}, "suspend": standing == 'S'}, "status": status}),
+            )
+            .unwrap()
         };
         let steps = json!([{"selector": {"matchLabels": {"canary": "true"}}}, {"maxAtOnce": "50%"}]);
         let rollout = serde_json::from_value(json!({"steps": steps, "healthyFor": "1m"})).unwrap();
@@ -228,6 +243,8 @@ mod tests {
             ("wwFww", "0", reason::PROGRESSING),
             ("dwwwF", "41", reason::PROGRESSING),
             ("ddddu", "", reason::ROLLED_OUT),
+            ("ddSww", "", reason::ROLLOUT_STOPPED),
+            ("Wwwww", "", reason::ROLLOUT_STOPPED),
         ] {
             let (names, found) = next(standings);
             assert_eq!((&*names.concat(), found), (released, reason), "{standings}");

@@ -103,9 +103,10 @@ fn rebuild(value: &Value, path: &str, filled: (&Texts<'_>, usize), problem: &mut
         let why = match filled.0.get(&(text, filled.1)) {
             None => return Some(text.to_owned()),
             Some(Ok(result)) if !result.contains(NO_VALUE) => return Some(result.clone()),
-            Some(Ok(_)) => {
-                "it prints a parameter that the element does not have. Correct the name, or give it a default"
-            }
+            Some(Ok(_)) => &format!(
+                "{:?} prints a parameter that the element does not have. Correct the name, or give it a default",
+                ksync_plan::cut(text, 120)
+            ),
             Some(Err(why)) => why,
         };
         problem.get_or_insert_with(|| (path.trim_start_matches('.').to_owned(), why.to_owned()));

@@ -7,7 +7,7 @@ use crate::settings::{Host, Plugin};
 
 /// Each call may block.
 pub trait World {
-    /// Those of the set's namespace.
+    /// Those of the set's namespace. One named `in-cluster` describes the cluster that holds the set.
     fn clusters(&self) -> Result<Vec<RemoteCluster>, Failure>;
     fn paths(&self, repository: &str, revision: Option<&str>) -> Result<GitPaths, Failure>;
     /// At the commit that [`Self::paths`] has given.
@@ -17,6 +17,8 @@ pub trait World {
     fn is_closed(&self, host: &Host, number: u64) -> bool;
     /// The parameters of each element.
     fn plugin(&self, plugin: &Plugin) -> Result<Vec<Value>, Failure>;
+    /// An Argo CD Application as one of ksync's. The error starts with the field.
+    fn convert(&self, application: &Value) -> Result<Value, String>;
     /// One text for each job. The inner error is that of a template.
     fn go_templates(&self, batch: &Templates<'_>) -> Result<Result<Vec<String>, String>, Failure>;
 }

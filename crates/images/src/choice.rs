@@ -13,13 +13,13 @@ pub fn choose<'a>(policy: &'a ImageChoice, tags: &'a [String]) -> Result<&'a str
             let range: VersionRange = semver.range.parse().map_err(|problem| invalid("semver.range", problem))?;
             (range.highest(tags.iter().map(String::as_str)), format!("is a version in the range {}", semver.range))
         }
-        (.., Some(PatternChoice { regex, order })) => {
+        (.., Some(PatternChoice { regex, order, extract })) => {
             let cause = |error: regex::Error| {
                 error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
             };
             let pattern = Regex::new(regex).map_err(|error| invalid("tagPattern.regex", cause(error)))?;
             let with_number = if *order == TagOrder::Numerical { " with a number" } else { "" };
-            (last_match(&pattern, *order, tags), format!("matches {regex}{with_number}"))
+            (last_match(&pattern, (*order, extract.as_deref()), tags), format!("matches {regex}{with_number}"))
         }
         _ => return Err(invalid("semver", "set it, or tagPattern or digest".to_owned())),
     };
@@ -29,15 +29,21 @@ pub fn choose<'a>(policy: &'a ImageChoice, tags: &'a [String]) -> Result<&'a str
     })
 }
 
-fn last_match<'a>(pattern: &Regex, order: TagOrder, tags: &'a [String]) -> Option<&'a str> {
+fn last_match<'a>(pattern: &Regex, (order, extract): (TagOrder, Option<&str>), tags: &'a [String]) -> Option<&'a str> {
     let key = |tag: &'a String| {
         let groups = pattern.captures(tag)?;
-        let number = if order == TagOrder::Numerical {
-            Some(number(groups.get(1).map_or(tag, |group| group.as_str()))?)
-        } else {
-            None
+        let mut text = String::new();
+        match (extract, groups.get(1).filter(|_| order == TagOrder::Numerical)) {
+            (Some(template), _) => groups.expand(template, &mut text),
+            (None, group) => text.push_str(group.map_or(tag, |group| group.as_str())),
+        }
+        let key = match order {
+            TagOrder::Numerical => {
+                number(&text).map(|(digits, whole, fraction)| (digits, format!("{whole}.{fraction}")))?
+            }
+            TagOrder::Alphabetical => (0, text),
         };
-        Some((number, tag.as_str()))
+        Some((key, tag.as_str()))
     };
     // The signatures of cosign are tags too.
     tags.iter().filter(|tag| !tag.starts_with("sha256-")).filter_map(key).max().map(|(_, tag)| tag)
@@ -56,8 +62,10 @@ mod tests {
     use super::*;
 
     fn chosen(regex: &str, order: TagOrder, tags: &[&str]) -> Result<String, String> {
-        let policy =
-            ImageChoice { tag_pattern: Some(PatternChoice { regex: regex.into(), order }), ..ImageChoice::default() };
+        let policy = ImageChoice {
+            tag_pattern: Some(PatternChoice { regex: regex.into(), order, extract: None }),
+            ..ImageChoice::default()
+        };
         let tags: Vec<_> = tags.iter().map(|tag| (*tag).to_owned()).collect();
         choose(&policy, &tags).map(str::to_owned).map_err(|failure| failure.reason)
     }
@@ -72,5 +80,11 @@ mod tests {
         assert_eq!(chosen(".", TagOrder::Numerical, &long).unwrap(), long[0]);
         assert_eq!(chosen("^v", TagOrder::Alphabetical, &tags).unwrap_err(), reason::NO_MATCHING_TAG);
         assert_eq!(chosen("(", TagOrder::Alphabetical, &tags).unwrap_err(), reason::INVALID_SPEC);
+    }
+
+    #[test]
+    fn extract_chooses_what_is_sorted() {
+        let (pattern, tags) = (Regex::new("^.-(?P<ts>.*)").unwrap(), ["z-1".to_owned(), "a-2".to_owned()]);
+        assert_eq!(last_match(&pattern, (TagOrder::Alphabetical, Some("$ts")), &tags), Some("a-2"));
     }
 }

@@ -24,7 +24,8 @@ pub struct Image {
     pub digest: String,
 }
 
-/// The ImagePolicies of one namespace by name, each with its choice if it has one.
+/// The ImagePolicies of one namespace, each with its choice if it has one. The key is the name, or the
+/// `NAMESPACE:NAME` that a converted one had in Flux.
 pub type Images = BTreeMap<String, Option<Image>>;
 
 #[derive(Debug, Default, PartialEq)]
@@ -69,18 +70,19 @@ fn edit(line: &[u8], namespace: &str, images: &Images) -> Result<Option<(Vec<u8>
         parts.and_then(|parts| Some((parts.name("value")?, !parts["quote"].is_empty(), text(&parts["policy"]))));
     let (old, is_quoted, policy) =
         found.ok_or("a marker must follow a line's only value, as in `image: nginx # {…}`")?;
-    let (name, part) = match policy.split(':').collect::<Vec<_>>()[..] {
-        [other, _] | [other, _, _] if other != namespace => {
-            return Err(format!("{policy} is not in the Repository's namespace"));
-        }
-        [_, name] => (name, ""),
-        [_, name, part @ ("tag" | "name" | "digest")] => (name, part),
+    let (other, name, part) = match policy.split(':').collect::<Vec<_>>()[..] {
+        [other, name] => (other, name, ""),
+        [other, name, part @ ("tag" | "name" | "digest")] => (other, name, part),
         _ => {
             return Err(format!("write {policy:?} as NAMESPACE:NAME, with :tag, :name or :digest after it for a part"));
         }
     };
+    let converted = images.get(&format!("{other}:{name}"));
+    if converted.is_none() && other != namespace {
+        return Err(format!("{policy} is not in the Repository's namespace"));
+    }
     let Some(Image { name, tag, digest }) =
-        images.get(name).ok_or_else(|| format!("there is no ImagePolicy {name}"))?
+        converted.or(images.get(name)).ok_or_else(|| format!("there is no ImagePolicy {name}"))?
     else {
         return Ok(None);
     };
@@ -88,6 +90,8 @@ fn edit(line: &[u8], namespace: &str, images: &Images) -> Result<Option<(Vec<u8>
         "tag" => tag.clone(),
         "name" => name.clone(),
         "digest" => digest.clone(),
+        // Flux writes no digest, and adding one would restart the Pods.
+        _ if converted.is_some() && !old.as_bytes().contains(&b'@') => format!("{name}:{tag}"),
         _ => format!("{name}:{tag}@{digest}"),
     };
     if old.as_bytes() == new.as_bytes() {

@@ -1,46 +1,96 @@
-//! One object to convert, and a view of its fields that remembers which were used.
+//! One object to convert.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::rc::Rc;
-use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ksync_manifest::{
-    Document, Origin, ReadError, is_clearly_not_a_manifest, manifests_of, pointer_step, read_documents,
+    Document, Manifest, Object, Origin, ReadError, is_clearly_not_a_manifest, manifests_of, read_documents,
 };
 use serde_json::Value;
 
-use crate::{Note, Severity};
+use crate::field::Field;
+use crate::installation;
+use crate::report::Note;
 
-/// In the order of conversion.
+pub(crate) const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
+
+/// In the order of conversion. Sources come early, so that they keep their names, unless their use must be known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Kind {
+    ArgoCluster,
+    AppProject,
     GitRepository,
+    OciRepository,
+    Bucket,
+    ArtifactGenerator,
+    Provider,
+    Alert,
+    ImagePolicy,
+    ImageAutomation,
     ArgoApplication,
+    ApplicationSet,
     Kustomization,
     HelmRelease,
     HelmRepository,
-    ApplicationSet,
+    HelmChart,
+    ImageRepository,
+    ArgoRepository,
+    Receiver,
     OtherOfTheTools,
+    Installation,
+    Secret,
     Foreign,
 }
 
 impl Kind {
-    fn of(object: &Value) -> Self {
-        let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next()).unwrap_or_default();
-        match (group, object["kind"].as_str().unwrap_or_default()) {
+    fn of(object: &Object) -> Self {
+        match (object.group(), object.kind()) {
+            ("", "Secret") if object.label(SECRET_TYPE) == Some("cluster") => Self::ArgoCluster,
+            ("", "Secret") if object.label(SECRET_TYPE).is_some() => Self::ArgoRepository,
             ("argoproj.io", "Application") => Self::ArgoApplication,
             ("argoproj.io", "ApplicationSet") => Self::ApplicationSet,
-            ("argoproj.io", "AppProject") => Self::OtherOfTheTools,
+            ("argoproj.io", "AppProject") => Self::AppProject,
             ("source.toolkit.fluxcd.io", "GitRepository") => Self::GitRepository,
+            ("source.toolkit.fluxcd.io", "OCIRepository") => Self::OciRepository,
+            ("source.toolkit.fluxcd.io", "Bucket") => Self::Bucket,
             ("source.toolkit.fluxcd.io", "HelmRepository") => Self::HelmRepository,
+            ("source.toolkit.fluxcd.io", "HelmChart") => Self::HelmChart,
+            ("source.extensions.fluxcd.io", "ArtifactGenerator") => Self::ArtifactGenerator,
             ("kustomize.toolkit.fluxcd.io", "Kustomization") => Self::Kustomization,
             ("helm.toolkit.fluxcd.io", "HelmRelease") => Self::HelmRelease,
-            _ if group.ends_with("fluxcd.io") => Self::OtherOfTheTools,
+            ("image.toolkit.fluxcd.io", "ImageRepository") => Self::ImageRepository,
+            ("image.toolkit.fluxcd.io", "ImagePolicy") => Self::ImagePolicy,
+            ("image.toolkit.fluxcd.io", "ImageUpdateAutomation") => Self::ImageAutomation,
+            ("notification.toolkit.fluxcd.io", "Provider") => Self::Provider,
+            ("notification.toolkit.fluxcd.io", "Alert") => Self::Alert,
+            ("notification.toolkit.fluxcd.io", "Receiver") => Self::Receiver,
+            _ if installation::has(object) => Self::Installation,
+            (group, _) if group.ends_with(".fluxcd.io") || group == "fluxcd.controlplane.io" => Self::OtherOfTheTools,
+            ("", "Secret") => Self::Secret,
             _ => Self::Foreign,
         }
     }
+
+    pub(crate) fn is_secret(self) -> bool {
+        matches!(self, Self::ArgoCluster | Self::ArgoRepository | Self::Secret)
+    }
+
+    pub(crate) fn is_application(self) -> bool {
+        matches!(self, Self::ArgoApplication | Self::Kustomization | Self::HelmRelease)
+    }
+}
+
+/// Whether a conversion replaces the object, or leaves it out.
+pub fn is_convertible(object: &Object) -> bool {
+    Kind::of(object) < Kind::Secret
+}
+
+/// Whether it installs Argo CD or Flux.
+pub fn is_installation(object: &Object) -> bool {
+    Kind::of(object) == Kind::Installation
 }
 
 pub(crate) struct Input {
@@ -48,15 +98,29 @@ pub(crate) struct Input {
     pub(crate) name: String,
     /// Empty if neither the object nor the options name one.
     pub(crate) namespace: String,
-    file: String,
-    document: Rc<Document>,
-    /// Where the object is in the document, which may be a List.
-    pointer: String,
-    used: RefCell<BTreeSet<String>>,
-    notes: RefCell<BTreeSet<Note>>,
+    pub(crate) object: Object,
+    pub(crate) origin: Origin,
+    /// With where the object is in the document, which may be a List.
+    document: Option<(Rc<Document>, String)>,
+    pub(crate) used: RefCell<BTreeSet<String>>,
+    pub(crate) notes: RefCell<BTreeSet<Note>>,
 }
 
 impl Input {
+    pub(crate) fn of(Manifest { object, origin }: &Manifest, default_namespace: &str) -> Self {
+        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
+        Self {
+            kind: Kind::of(object),
+            name: object.name().to_owned(),
+            namespace: namespace.to_owned(),
+            object: object.clone(),
+            origin: origin.clone(),
+            document: None,
+            used: RefCell::default(),
+            notes: RefCell::default(),
+        }
+    }
+
     pub(crate) fn read(file: &str, content: &[u8], default_namespace: &str) -> Result<Vec<Self>, ReadError> {
         let mut inputs = Vec::new();
         for document in read_documents(file, content)? {
@@ -66,48 +130,38 @@ impl Input {
             }
             let document = Rc::new(document);
             for (pointer, object) in objects_in(&document.value, String::new()) {
-                let text = |key: &str| object["metadata"][key].as_str().filter(|text| !text.is_empty());
-                inputs.push(Self {
-                    kind: Kind::of(object),
-                    name: text("name").unwrap_or_default().to_owned(),
-                    namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
-                    file: file.to_owned(),
-                    document: document.clone(),
-                    pointer,
-                    used: RefCell::default(),
-                    notes: RefCell::default(),
-                });
+                let origin = Origin { path: file.to_owned(), line: Some(document.line_of(&pointer)) };
+                let input = Self::of(&Manifest { object: Object::new(object.clone()), origin }, default_namespace);
+                inputs.push(Self { document: Some((document.clone(), pointer)), ..input });
             }
         }
         Ok(inputs)
     }
 
     pub(crate) fn root(&self) -> Field<'_> {
-        let value = self.document.value.pointer(&self.pointer).unwrap_or(&Value::Null);
-        Field { input: self, pointer: self.pointer.clone(), path: String::new(), value }
+        Field::root_of(self)
     }
 
     pub(crate) fn spec(&self) -> Field<'_> {
         self.root().get("spec")
     }
 
-    pub(crate) fn status(&self) -> &Value {
-        &self.root().value["status"]
+    pub(crate) fn line_of(&self, pointer: &str) -> usize {
+        let line = self.document.as_ref().map(|(document, start)| document.line_of(&format!("{start}{pointer}")));
+        line.or(self.origin.line).unwrap_or_default()
     }
 
-    pub(crate) fn origin(&self) -> Origin {
-        Origin { path: self.file.clone(), line: Some(self.document.line_of(&self.pointer)) }
-    }
-
-    pub(crate) fn notes(&self) -> Vec<Note> {
-        self.notes.borrow().iter().cloned().collect()
+    /// An entry of a Secret.
+    pub(crate) fn entry(&self, key: &str) -> Option<String> {
+        let decoded = || String::from_utf8(BASE64_STANDARD.decode(self.object["data"][key].as_str()?).ok()?).ok();
+        let text = self.object["stringData"][key].as_str().map(str::to_owned).or_else(decoded)?;
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 }
 
 impl fmt::Display for Input {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = self.root().value["kind"].as_str().unwrap_or("Document");
-        formatter.write_str(&titled(kind, &self.namespace, &self.name))
+        formatter.write_str(&titled(self.object["kind"].as_str().unwrap_or("Document"), &self.namespace, &self.name))
     }
 }
 
@@ -126,136 +180,4 @@ fn objects_in(value: &Value, pointer: String) -> Vec<(String, &Value)> {
         }
         None => vec![(pointer, value)],
     }
-}
-
-/// A field, which may be absent. Its accessors mark it as used, and looking at `value` does not.
-#[derive(Clone)]
-pub(crate) struct Field<'a> {
-    input: &'a Input,
-    pointer: String,
-    pub(crate) path: String,
-    pub(crate) value: &'a Value,
-}
-
-impl<'a> Field<'a> {
-    /// The field at a path of plain keys with dots between them.
-    pub(crate) fn get(&self, keys: &str) -> Self {
-        keys.split('.').fold(self.clone(), |field, key| field.entry(key))
-    }
-
-    pub(crate) fn entry(&self, key: &str) -> Self {
-        let path = match &*self.path {
-            parent if !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) => {
-                format!("{parent}[{key:?}]")
-            }
-            "" => key.to_owned(),
-            parent => format!("{parent}.{key}"),
-        };
-        Self {
-            input: self.input,
-            pointer: format!("{}/{}", self.pointer, pointer_step(key)),
-            path,
-            value: &self.value[key],
-        }
-    }
-
-    pub(crate) fn entries(&self) -> Vec<(&'a str, Self)> {
-        self.value.as_object().into_iter().flatten().map(|(key, _)| (key.as_str(), self.entry(key))).collect()
-    }
-
-    pub(crate) fn items(&self) -> Vec<Self> {
-        let items = self.value.as_array().into_iter().flatten().enumerate();
-        let item = |(at, value)| Self {
-            input: self.input,
-            pointer: format!("{}/{at}", self.pointer),
-            path: format!("{}[{at}]", self.path),
-            value,
-        };
-        items.map(item).collect()
-    }
-
-    pub(crate) fn is_set(&self) -> bool {
-        !self.value.is_null() && self.value != ""
-    }
-
-    /// Marks the field, and all inside it, as used.
-    pub(crate) fn take(&self) -> &'a Value {
-        self.input.used.borrow_mut().insert(self.pointer.clone());
-        self.value
-    }
-
-    /// The field is used only if `convert` makes something of it.
-    pub(crate) fn take_with<T>(&self, convert: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
-        let converted = convert(self.value)?;
-        self.take();
-        Some(converted)
-    }
-
-    pub(crate) fn text(&self) -> Option<&'a str> {
-        if self.value.is_number() || self.value.is_boolean() {
-            self.leave_out(Severity::ActionNeeded, "it is not text; put it in quotes");
-        }
-        self.take_with(Value::as_str).filter(|text| !text.is_empty())
-    }
-
-    /// The name of an object, which is safe in a command.
-    pub(crate) fn name(&self) -> Option<&'a str> {
-        self.take_with(|value| value.as_str().filter(|name| is_name(name)))
-    }
-
-    pub(crate) fn flag(&self) -> bool {
-        self.take_with(Value::as_bool).unwrap_or(false)
-    }
-
-    /// A number from 1 to 100 after `offset` is added, as ksync's limits and attempts are.
-    pub(crate) fn count(&self, offset: i64) -> Option<i64> {
-        self.take_with(|value| value.as_i64()?.checked_add(offset).filter(|count| (1..=100).contains(count)))
-    }
-
-    /// A duration of at least a second.
-    pub(crate) fn duration(&self) -> Option<&'a str> {
-        self.take_with(|value| {
-            let parsed: ksync_api::Duration = serde_json::from_value(value.clone()).ok()?;
-            let is_plain = |text: &&str| text.chars().all(|c| c.is_ascii_digit() || ".hms".contains(c));
-            value.as_str().filter(is_plain).filter(|_| Duration::from(parsed) >= Duration::from_secs(1))
-        })
-    }
-
-    /// Uses the field if it asks for what ksync does anyway.
-    pub(crate) fn accept(&self, value: impl Into<Value>) -> bool {
-        self.take_with(|own| (*own == value.into()).then_some(())).is_some()
-    }
-
-    /// Lists the field, if it is set, as not carried over.
-    pub(crate) fn leave_out(&self, severity: Severity, why: impl fmt::Display) {
-        if self.is_set() {
-            self.take();
-            self.note(severity, format_args!("not carried over: {why}"));
-        }
-    }
-
-    /// Says something about the field, set or not, without using it.
-    pub(crate) fn note(&self, severity: Severity, message: impl fmt::Display) {
-        self.input.notes.borrow_mut().insert(Note { severity, ..self.refuse(message) });
-    }
-
-    /// The reason for which the whole object is not converted.
-    pub(crate) fn refuse(&self, why: impl fmt::Display) -> Note {
-        let line = self.input.document.line_of(&self.pointer);
-        Note { line, field: self.path.clone(), severity: Severity::ActionNeeded, message: why.to_string() }
-    }
-
-    pub(crate) fn is_used(&self) -> bool {
-        self.input.used.borrow().contains(&self.pointer)
-    }
-
-    pub(crate) fn has_used_parts(&self) -> bool {
-        let prefix = format!("{}/", self.pointer);
-        self.input.used.borrow().range(prefix.clone()..).next().is_some_and(|pointer| pointer.starts_with(&prefix))
-    }
-}
-
-pub(crate) fn is_name(text: &str) -> bool {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-    is_plain && (1..=253).contains(&text.len()) && text.trim_matches(['-', '.']) == text
 }

@@ -2,17 +2,19 @@
 
 use serde_json::Value;
 
-use crate::Severity;
-use crate::input::{Field, Input};
+use crate::field::Field;
+use crate::input::Input;
+use crate::report::Severity;
 
 /// What to say of a field that is left over. The path has no indices, and `.*` at its end stands for each entry.
 pub(crate) type Advice = (&'static str, Severity, &'static str);
 
-const UNKNOWN: Advice = ("", Severity::ActionNeeded, "ksync has no such setting, or not with this value");
+const UNKNOWN: Advice = ("", Severity::Essential, "ksync has no such setting, or not with this value");
 const METADATA: &[Advice] = &[
     ("metadata.labels.*", Severity::Info, "it belongs to the old tool"),
     ("metadata.annotations.*", Severity::Info, "it belongs to the old tool"),
     ("metadata.ownerReferences", Severity::ActionNeeded, "its owner recreates it; remove the owner first"),
+    ("metadata.finalizers", Severity::Info, "it belongs to the old tool"),
 ];
 /// Fields that are not settings: the object's identity, and what the cluster writes.
 const NO_SETTINGS: [&str; 11] = [
@@ -53,6 +55,7 @@ fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: 
     let is_split = field.has_used_parts();
     match field.value {
         _ if field.is_used() => {}
+        Value::Object(entries) if entries.is_empty() && own.is_none() => {}
         Value::Object(_) if is_split || own.is_none() => {
             for (key, entry) in field.entries() {
                 walk(&entry, shape, &format!("{shape}.{key}"), advice, own.unwrap_or(inherited));

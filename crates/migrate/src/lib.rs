@@ -3,72 +3,33 @@
 //! No setting can be dropped silently: reading a field marks it, and whatever is unmarked at the end is listed.
 
 mod argo;
+mod batch;
+mod block;
+mod credentials;
 mod draft;
+mod field;
 mod flux;
+mod ignore;
 mod input;
+mod installation;
 mod leftovers;
+mod names;
+mod options;
+mod report;
+mod schema;
+pub mod switch;
 
-use ksync_manifest::{Object, Origin, ReadError};
+use ksync_manifest::{Manifest, ReadError};
 
-use draft::Batch;
-use input::{Input, Kind};
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The namespace for inputs that do not set one.
-    pub namespace: Option<String>,
-    /// The namespace of all new objects. By default, each stays in the namespace of its input.
-    pub into: Option<String>,
-    /// The service account of Applications whose input does not set one.
-    pub service_account: Option<String>,
-    pub shard: Option<String>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Migration {
-    /// Repositories, then Applications.
-    pub objects: Vec<Object>,
-    /// One for each input, in their order.
-    pub reports: Vec<Report>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Report {
-    pub origin: Origin,
-    /// The input, such as `HelmRelease shop/web`.
-    pub subject: String,
-    pub outcome: Outcome,
-    /// In the order of their lines.
-    pub notes: Vec<Note>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Outcome {
-    /// What it has become, such as `Application shop/web`.
-    Converted(String),
-    /// It deploys something, and ksync will not. Its one note says why.
-    Refused,
-    /// There is nothing to convert, for this reason.
-    Skipped(&'static str),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Note {
-    pub line: usize,
-    /// Such as `spec.sources[1].helm.skipCrds`.
-    pub field: String,
-    pub severity: Severity,
-    /// It quotes no value but names and options.
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// Unless someone acts, ksync may deploy something else, or nothing.
-    ActionNeeded,
-    /// The same objects are deployed, in another way.
-    Info,
-}
+pub use self::argo::{check_project, convert_member, override_source};
+use self::batch::Batch;
+pub use self::block::{block, is_blocked};
+pub use self::credentials::{Credential, credentials_of};
+use self::input::{Input, Kind};
+pub use self::input::{is_convertible, is_installation};
+pub use self::installation::INSTALLATION;
+pub use self::options::{Family, KnownCluster, Options, Parent};
+pub use self::report::{Migration, NeededSecret, Note, Outcome, Report, Severity};
 
 /// `files` are names and contents.
 pub fn migrate(files: &[(String, Vec<u8>)], options: &Options) -> Result<Migration, ReadError> {
@@ -76,45 +37,55 @@ pub fn migrate(files: &[(String, Vec<u8>)], options: &Options) -> Result<Migrati
     for (name, content) in files {
         inputs.extend(Input::read(name, content, options.namespace.as_deref().unwrap_or_default())?);
     }
-    let mut batch = Batch::new(&inputs, options);
-    // GitRepositories first, so that they keep their names; HelmRepositories last, when their use is known.
+    Ok(run(&inputs, options))
+}
+
+/// The same for objects. There is one report for each.
+pub fn convert(manifests: &[Manifest], options: &Options) -> Migration {
+    let namespace = options.namespace.as_deref().unwrap_or_default();
+    run(&Vec::from_iter(manifests.iter().map(|manifest| Input::of(manifest, namespace))), options)
+}
+
+fn run(inputs: &[Input], options: &Options) -> Migration {
+    let mut batch = Batch::new(inputs, options);
     let mut order: Vec<_> = inputs.iter().enumerate().collect();
     order.sort_by_key(|(_, input)| input.kind);
-    let mut results: Vec<_> = order.into_iter().map(|(at, input)| (at, batch.attempt(input, convert))).collect();
+    let mut results: Vec<_> =
+        order.into_iter().map(|(at, input)| (at, batch.attempt(at, input, convert_one))).collect();
     results.sort_by_key(|(at, _)| *at);
     let refused: Vec<_> = results.iter().filter(|(_, result)| result.is_err()).map(|(at, _)| &inputs[*at]).collect();
     inputs.iter().for_each(|input| flux::note_refused_dependencies(&batch, input, &refused));
-    let reports = inputs.iter().zip(results).map(|(input, (_, result))| report(input, result)).collect();
-    Ok(Migration { objects: batch.into_objects(), reports })
+    for (input, (_, result)) in inputs.iter().zip(&results) {
+        if matches!(result, Ok(Outcome::Converted(_))) && !input.kind.is_secret() {
+            leftovers::list(input, argo::advice(input.kind).unwrap_or_else(|| flux::advice(input.kind)));
+        }
+    }
+    block::finish(batch, results.into_iter().map(|(_, result)| result).collect())
 }
 
-fn convert(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
+fn convert_one(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     match input.kind {
+        Kind::ArgoRepository => Ok(argo::repository_secret(input)),
+        Kind::ArgoCluster => argo::cluster_secret(batch, input),
+        Kind::AppProject => Ok(argo::project(batch, input)),
         Kind::ArgoApplication => argo::application(batch, input),
-        Kind::GitRepository => flux::git_repository(batch, input),
+        Kind::ApplicationSet => argo::application_set(batch, input),
+        Kind::GitRepository | Kind::OciRepository | Kind::Bucket => flux::source(batch, input),
+        Kind::HelmRepository => flux::helm_repository(batch, input),
+        Kind::ArtifactGenerator => flux::artifact_generator(batch, input),
         Kind::Kustomization => flux::kustomization(batch, input),
         Kind::HelmRelease => flux::helm_release(batch, input),
-        Kind::HelmRepository => Ok(flux::helm_repository(input)),
-        Kind::ApplicationSet => Err(input
-            .root()
-            .get("kind")
-            .refuse("convert the Applications that it has generated, from `kubectl get -o yaml`")),
-        Kind::OtherOfTheTools => Err(input.root().get("kind").refuse("there is no conversion for this kind")),
-        Kind::Foreign => Ok(Outcome::Skipped("it is not a resource of Argo CD or Flux")),
-    }
-}
-
-fn report(input: &Input, result: Result<Outcome, Note>) -> Report {
-    let (outcome, notes) = match result {
-        Ok(outcome @ Outcome::Converted(_)) => {
-            leftovers::list(
-                input,
-                if input.kind == Kind::ArgoApplication { argo::ADVICE } else { flux::advice(input.kind) },
-            );
-            (outcome, input.notes())
+        Kind::ImagePolicy => flux::image_policy(batch, input),
+        Kind::ImageAutomation => flux::image_automation(batch, input),
+        Kind::Provider => Ok(flux::provider(batch, input)),
+        Kind::Alert => Ok(flux::alert(batch, input)),
+        Kind::HelmChart | Kind::ImageRepository if input.spec().has_used_parts() => {
+            Ok(Outcome::Converted("a part of each resource that uses it".to_owned()))
         }
-        Ok(outcome) => (outcome, Vec::new()),
-        Err(note) => (Outcome::Refused, vec![note]),
-    };
-    Report { origin: input.origin(), subject: input.to_string(), outcome, notes }
+        Kind::HelmChart | Kind::ImageRepository => Ok(Outcome::LeftOut("nothing beside it uses it")),
+        Kind::Receiver => Ok(Outcome::LeftOut("ksync polls; for push webhooks, set spec.webhook on the Repository")),
+        Kind::Installation => Ok(Outcome::LeftOut(INSTALLATION)),
+        Kind::OtherOfTheTools => Err(input.root().get("kind").refuse("there is no conversion for this kind")),
+        Kind::Secret | Kind::Foreign => Ok(Outcome::Skipped("it is not a resource of Argo CD or Flux")),
+    }
 }

@@ -123,7 +123,7 @@ impl Hook {
 
     pub(crate) fn phases(&self, operation: Operation) -> Vec<HookPhase> {
         let runs = |only: &Option<Operation>| match operation {
-            Operation::Unchanged => false,
+            Operation::Unchanged | Operation::Takeover => false,
             // A migration of the old commit must not run against today's data unless someone asks for that.
             Operation::Rollback => *only == Some(Operation::Rollback),
             Operation::RollbackWithHooks => *only != Some(Operation::Install),

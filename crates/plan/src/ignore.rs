@@ -1,5 +1,6 @@
 //! Fields that git no longer decides once the object exists.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use ksync_api::{Failure, IgnoreFields, reason};
@@ -31,6 +32,14 @@ impl Ignore {
             Ok((rule.clone(), rule.paths.iter().map(parse_path).collect::<Result<_, _>>()?))
         };
         rules.iter().enumerate().map(parse_rule).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Without the rules that hold only between rollouts.
+    pub(crate) fn in_a_rollout(&self) -> Cow<'_, Self> {
+        match self.0.iter().any(|(rule, _)| rule.applied_on_sync) {
+            true => Cow::Owned(Self(self.0.iter().filter(|(rule, _)| !rule.applied_on_sync).cloned().collect())),
+            false => Cow::Borrowed(self),
+        }
     }
 
     /// `object` changed so that applying it leaves the ignored fields, and those at `pointers`, as they are in `live`.

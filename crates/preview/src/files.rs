@@ -9,6 +9,8 @@ pub struct Files {
     /// `None` for the working tree, and for a chart that needs no repository.
     pub commit: Option<Commit>,
     pub(crate) place: Place,
+    /// The Repositories that the working tree stands for, in whichever source.
+    pub(crate) local_for: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -21,5 +23,5 @@ pub(crate) enum Place {
 
 pub(crate) fn in_checkout(root: &std::path::Path, revision: &str) -> ksync_source::Result<Files> {
     let (commit, tree) = Tree::of_checkout(root, revision)?;
-    Ok(Files { commit: Some(commit), place: Place::Here(tree) })
+    Ok(Files { commit: Some(commit), place: Place::Here(tree), local_for: Vec::new() })
 }

@@ -1,6 +1,7 @@
 //! What the controller would make of files that it has not been given yet, worked out with the caller's credentials.
 //! Nothing here writes to the cluster, and nothing needs a running controller.
 
+mod affected;
 mod answer;
 mod chart;
 mod compare;
@@ -11,6 +12,7 @@ mod plan;
 mod siblings;
 mod workspace;
 
+pub use affected::{Affected, Effect};
 pub use compare::{Compared, Side};
 pub use error::Error;
 pub use files::Files;

@@ -34,7 +34,9 @@ pub struct Preview {
     pub(crate) cluster: Cluster,
     /// The cluster that the objects go to.
     pub(crate) target: Cluster,
-    local: Local,
+    pub(crate) local: Local,
+    /// Repositories that the files would make or change.
+    pub(crate) upcoming: Vec<Repository>,
     pub(crate) sources: Sources,
     /// It is not the controller's, so its hashes cannot be compared with stored ones.
     pub(crate) key: Key,
@@ -48,7 +50,16 @@ impl Preview {
         let key = Key::new(b"", &RandomState::new().hash_one(()).to_le_bytes());
         let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
         let sources = Sources::new(cache.path(), cluster.clone(), Default::default(), local.programs.clone())?;
-        Ok(Self { target: cluster.clone(), cluster, local, sources, key, secrets: Redactor::default(), _cache: cache })
+        Ok(Self {
+            target: cluster.clone(),
+            cluster,
+            local,
+            upcoming: Vec::new(),
+            sources,
+            key,
+            secrets: Redactor::default(),
+            _cache: cache,
+        })
     }
 
     /// From now on, renders and plans for the Application's destination.
@@ -67,7 +78,7 @@ impl Preview {
 
     pub fn working_tree(&self) -> Files {
         let tree = self.local.root.as_deref().map(Tree::of_folder);
-        Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here) }
+        Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here), local_for: Vec::new() }
     }
 
     /// A branch, tag or commit of the local checkout if there is one, and else of the Application's Repository.
@@ -98,14 +109,19 @@ impl Preview {
         Ok(Files {
             commit: Some(commit).filter(|commit| !commit.id.is_empty()),
             place: Place::Remote(Box::new(repository)),
+            local_for: Vec::new(),
         })
     }
 
-    async fn repository(&self, application: &Application, source: &Source) -> Result<Repository> {
+    pub(crate) async fn repository(&self, application: &Application, source: &Source) -> Result<Repository> {
         let missing = |message: String| Failure::new(reason::REPOSITORY_NOT_FOUND, message);
         let Name { namespace, name, .. } = name_of(application);
         let reference = source.repository_ref.as_ref();
         let reference = reference.ok_or_else(|| missing(format!("Application {name} has no Repository")))?;
+        if let Some(upcoming) = self.upcoming.iter().find(|one| name_of(*one) == Name::new(&namespace, &reference.name))
+        {
+            return Ok(upcoming.clone());
+        }
         let repository = self.cluster.typed(&namespace).get(&reference.name).await?;
         Ok(repository.ok_or_else(|| missing(format!("there is no Repository {} in {namespace}", reference.name)))?)
     }
@@ -149,6 +165,11 @@ impl Preview {
             inputs.push(match &source.repository_ref {
                 _ if (index == 0 || is_same) && input.is_some() => input.clone(),
                 None => None,
+                Some(named) if files.local_for.contains(&named.name) => self
+                    .local
+                    .root
+                    .as_deref()
+                    .map(|root| Input::Local { tree: Tree::of_folder(root), checkout: Some(root.to_owned()) }),
                 Some(_) => Some(Input::Repository {
                     repository: Box::new(self.repository(application, source).await?),
                     revision: source.revision.clone(),
@@ -158,6 +179,7 @@ impl Preview {
         let mut job = Job::new(&self.target, application, sources, namespace, (inputs, release));
         if needs_repositories(sources) && is_stored(application) {
             job.repositories = self.cluster.typed(&name_of(application).namespace).list(&Selector::default()).await?;
+            job.repositories.splice(0..0, self.upcoming.iter().cloned());
         }
         job.account.clone_from(&application.spec.service_account_name);
         // The controller would have no keys for an Application that names none.
@@ -172,7 +194,9 @@ impl Preview {
         if next.is_upgrade || history.active().is_some() {
             return Ok(next);
         }
-        let (namespace, name) = (application.destination_namespace(), application.spec.source.release_name(&own));
+        let source = &application.spec.source;
+        let (namespace, name) =
+            (source.release_namespace(application.destination_namespace()), source.release_name(&own));
         Ok(ksync_sync::helm_release(&self.target, namespace, name).await?.map_or(next, Release::after_helms))
     }
 

@@ -59,6 +59,8 @@ pub struct Request {
     /// The Secret with the keys. It is empty if the Application decrypts without one.
     pub decryption: Option<SecretEntries>,
     pub ignores_mac: bool,
+    /// Leaves what is encrypted as it is, for a caller that deploys nothing.
+    pub tolerates_encryption: bool,
     /// The position among `additionalSources`.
     pub additional_source: Option<usize>,
     /// The remote inputs that have been fetched. It notes those that are missing.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use ksync_api::{Failure, RenderType, reason};
+use ksync_api::{Failure, RenderType, Tool, reason};
 use ksync_manifest::{
     Budget, Document, Redactor, decode_text, is_clearly_not_a_manifest, manifests_with_pointers, read_documents_within,
 };
@@ -41,6 +41,7 @@ const OTHER_LANGUAGES: [&str; 15] = [
     "jinja",
     "ts",
 ];
+const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 const MAX_SKIPPED_NAMED: usize = 10;
 
 pub(crate) struct Inputs<'a> {
@@ -54,6 +55,7 @@ pub(crate) struct Inputs<'a> {
     is_detected: bool,
     /// The files in another language that are left as they are.
     unevaluated: Vec<String>,
+    is_argo_cds: bool,
 }
 
 fn file_name(path: &str) -> &str {
@@ -86,6 +88,7 @@ impl<'a> Inputs<'a> {
         let directory = &loader.request.render.directory;
         let (filter, recurses) =
             (Filter::of(directory)?, directory.recurse.unwrap_or(kind != Some(RenderType::Jsonnet)));
+        let is_argo_cds = loader.request.render.tool() == Some(Tool::Argocd);
         let others = RefCell::new(BTreeSet::new());
         let is_wanted = |path: &str, kind| {
             if kind == EntryKind::Folder || !filter.admits(path) {
@@ -132,7 +135,7 @@ impl<'a> Inputs<'a> {
             return Err(Failure::new(reason::INVALID_MANIFEST, message));
         }
         let subfolders = (!folders.is_empty()).then(|| kustomize::Inputs::of_subfolders(loader, tree, start, &folders));
-        Ok(Self { tree, files, subfolders: subfolders.transpose()?, is_detected, jsonnet, unevaluated })
+        Ok(Self { tree, files, subfolders: subfolders.transpose()?, is_detected, jsonnet, unevaluated, is_argo_cds })
     }
 
     pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {
@@ -148,7 +151,7 @@ impl<'a> Inputs<'a> {
         }
         self.subfolders.iter().for_each(|subfolders| subfolders.add_to(key));
         self.jsonnet.iter().for_each(|jsonnet| jsonnet.add_to(key));
-        self.unevaluated.iter().fold(key, Key::add);
+        self.unevaluated.iter().map(String::as_str).chain(self.is_argo_cds.then_some(SKIP_MARK)).fold(key, Key::add);
     }
 
     /// Adds all objects but those of the subfolders that Kustomize builds.
@@ -187,6 +190,10 @@ impl<'a> Inputs<'a> {
                 continue;
             }
             let content = reader.read(self.tree, file)?;
+            if self.is_argo_cds && content.windows(SKIP_MARK.len()).any(|bytes| bytes == SKIP_MARK.as_bytes()) {
+                budget.give_back(content.len());
+                continue;
+            }
             if let Some(line) = content.split(|byte| *byte == b'\n').position(|line| line.starts_with(b"#@ load(")) {
                 let message = format!(
                     "{path}:{}: this is a template for ytt. Set render.plugin to a program that runs it",

@@ -192,7 +192,7 @@ fn await_healthy(
 ) -> Flow<Option<Halt>> {
     let counts = |step: &&Step| step.stage.is_some_and(|own| stages.contains(&own)) && step.hook.is_none();
     let mut unready = Vec::new();
-    for step in rollout.steps().iter().filter(counts) {
+    for step in rollout.steps().iter().filter(counts).filter(|step| ksync_diagnosis::is_awaited(&step.object)) {
         if step.has_expired() {
             if jobs::has_succeeded(rollout, progress, step)? {
                 continue;

@@ -40,7 +40,12 @@ pub(crate) fn trials(application: &Application, history: &History, needed: Durat
             .find(|next| next.is_none_or(Revision::has_begun))
             .map(|next| next.and_then(began).unwrap_or_default());
         let is_observed = status.state == HealthState::Healthy;
-        let (outcome, message) = judge(revision, (ended, is_observed), needed, now);
+        let (outcome, mut message) = judge(revision, (ended, is_observed), needed, now);
+        if let Some(cause) =
+            status.diagnosis.first().filter(|_| ended.is_none() && status.state == HealthState::Degraded)
+        {
+            message = format!("{message}, and is Degraded: {} ({})", cause.reason, cause.resource.kind);
+        }
         Trial { commits, inputs: revision.spec.inputs.clone(), outcome, message }
     };
     all.iter().enumerate().rev().filter(|(_, revision)| revision.has_begun()).map(trial).collect()

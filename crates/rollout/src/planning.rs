@@ -132,6 +132,7 @@ fn planner<'a>(
     Ok(Planner {
         last_good: last_good.and_then(Result::ok).map(|good| &*good.desired),
         config_stamps,
+        takes_over: revision.spec.source.render.converted_from.is_some(),
         account: None,
         deployed: deployed.and_then(Result::ok).map(|deployed| &*deployed.desired),
         seen: &scene.state.memory.objects,

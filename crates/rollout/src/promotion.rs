@@ -90,20 +90,17 @@ pub(crate) fn choose<'a>(state: &'a State, application: &Application, head: &str
     })?;
     let age = |id: &str| if id == head { Some(0) } else { ancestors.get(id).map(|(distance, _)| *distance) };
     let floor = reached.iter().copied().min_by_key(|id| age(id).unwrap_or(usize::MAX));
-    let covers = |trial: &Trial, id: &str| {
-        trial.commits.as_ref().is_some_and(|[first, last]| {
-            let is_between = age(first)
-                .zip(age(last))
-                .zip(age(id))
-                .is_some_and(|((first, last), own)| (last..=first).contains(&own));
-            is_between || id == first || (id == last && age(first).is_none())
-        })
+    // A commit between a trial's first and last may never have been rendered there, and have been reverted since.
+    let covers = |trial: &Trial, id: &str| trial.commits.iter().flatten().any(|own| own == id);
+    let spans = |trial: &Trial, id: &str| {
+        let ages = trial.commits.as_ref().and_then(|[first, last]| Some(age(last)?..=age(first)?));
+        covers(trial, id) || ages.zip(age(id)).is_some_and(|(ages, own)| ages.contains(&own))
     };
     let evidence_for = |id: &str| -> Vec<Evidence> {
         let weigh = |(reference, trials): &Stage<'_>| match trials {
             Err(why) => evidence::missing(reference, why),
             Ok(trials)
-                if trials.iter().any(|trial| covers(trial, id) && floor.is_some_and(|floor| covers(trial, floor))) =>
+                if trials.iter().any(|trial| covers(trial, id) && floor.is_some_and(|floor| spans(trial, floor))) =>
             {
                 Evidence {
                     sufficient: true,

@@ -154,7 +154,8 @@ fn render<'a>(state: &'a State, inputs: &Inputs) -> Flow<(Option<Release>, &'a R
     if !may_differ || next.is_upgrade || history.active().is_some() {
         return Ok(rendered);
     }
-    let name = Name::new(&inputs.namespace, inputs.sources.main.release_name(&state.name().name));
+    let main = &inputs.sources.main;
+    let name = Name::new(main.release_namespace(&inputs.namespace), main.release_name(&state.name().name));
     match state.answers.helm_release.ok_or_else(|| need(Query::HelmRelease(name)))? {
         Some(number) => render_for(Some(Release::after_helms(number))),
         None => Ok(rendered),

@@ -7,6 +7,7 @@ mod credentials;
 mod disk;
 mod edited;
 mod git;
+mod hiding;
 mod hosts;
 mod http;
 mod json_api;
@@ -27,6 +28,7 @@ pub use git::{
     Age, Author, BadAddress, Change, Commit, GitAddress, History, LastChange, Lines, Mirror, origin_of,
     remote_identity, without_comment,
 };
+pub use hiding::Hiding;
 pub use hosts::{AllowedHosts, Refused};
 pub use json_api::JsonApi;
 pub use pick::Pick;

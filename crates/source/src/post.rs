@@ -24,7 +24,7 @@ pub fn post_json(
     limit: Duration,
 ) -> Result<Answer> {
     let invalid = || secret.invalid("needs the entry url, with an address that starts with https:// or http://");
-    let url = secret.text(&["url"]).and_then(|text| Url::parse(text).ok());
+    let url = secret.text(&["url", "address"]).and_then(|text| Url::parse(text).ok());
     let url = url.filter(|url| matches!(url.scheme(), "https" | "http")).ok_or_else(invalid)?;
     let request = Request::post(url.as_str())
         .header("Content-Type", "application/json")

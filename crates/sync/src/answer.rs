@@ -5,13 +5,9 @@ use ksync_api::{Phase, Plan, ResourceRef, Revision};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Mode, Selector};
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_plan::{DryRun, Observations, Owner, Reply, Request, show_live_values};
-use serde_json::json;
 
 use crate::CONCURRENT_REQUESTS;
 use crate::rejection::{Trouble, kind_of, split};
-
-const AUTHORIZATION: &str = "authorization.k8s.io/v1";
-const ACCESS_REVIEW: &str = "SelfSubjectAccessReview";
 
 /// An error is an outage. What is wrong with one object is in the reply.
 pub async fn answer(cluster: &Cluster, owner: &Owner, request: Request) -> Result<Reply, Error> {
@@ -127,12 +123,7 @@ pub async fn read_pending_values(home: &Cluster, revision: &mut Revision) -> Res
 pub async fn may_write(cluster: &Cluster, id: &ObjectId) -> Result<bool, Error> {
     let asked = async {
         let Some(kind) = cluster.preferred_kind(&id.kind).await? else { return Ok(true) };
-        let Some(reviews) = cluster.kind(AUTHORIZATION, ACCESS_REVIEW).await? else { return Ok(true) };
-        let attributes = json!({"verb": "patch", "group": id.kind.group, "resource": kind.plural, "namespace": id.namespace, "name": id.name});
-        let review =
-            json!({"apiVersion": AUTHORIZATION, "kind": ACCESS_REVIEW, "spec": {"resourceAttributes": attributes}});
-        let answer = cluster.create(&reviews, &Object::new(review), Mode::DryRun).await?;
-        Ok(answer["status"]["allowed"] == true)
+        cluster.may("patch", (&id.kind.group, &kind.plural), &id.namespace, &id.name).await
     };
     asked.await.or_else(|error: Error| if error.is_outage() { Err(error) } else { Ok(true) })
 }

@@ -22,6 +22,10 @@ rules:
   - apiGroups: [sync.kuvryn.io]
     resources: [syncwindows]
     verbs: [delete]
+  # A set that converts makes the Repositories of its Applications.
+  - apiGroups: [sync.kuvryn.io]
+    resources: [repositories]
+    verbs: [create, delete]
   # A replica that stands by passes a push on as an annotation.
   - apiGroups: [sync.kuvryn.io]
     resources: [repositories, imagepolicies]

@@ -130,6 +130,7 @@ impl Command {
             Command::Retry(args) => Some(args.follow.timeout),
             Command::Install(args) => Some(args.timeout),
             Command::Uninstall(args) => Some(args.timeout),
+            Command::Migrate(args) => args.timeout(),
             _ => None,
         }
     }
@@ -168,7 +169,7 @@ impl Command {
             Command::Uninstall(args) => uninstall::run(args, globals).await,
             Command::Controller(args) => controller::run(args, globals).await,
             Command::Doctor(args) => doctor::run(args, globals).await,
-            Command::Migrate(args) => migrate::run(args, globals),
+            Command::Migrate(args) => migrate::run(args, globals).await,
             Command::Version(args) => version::run(args),
             Command::Completions(args) => completions::run(args),
             Command::Reference(args) => reference::run(args),

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use ksync_desired::render_alone;
+use ksync_api::{GitRemote, RepositorySpec};
+use ksync_desired::Alone;
 use ksync_manifest::{Manifest, Object, REDACTED, Redactor};
 use ksync_render::{Rendered, Request};
 use ksync_source::Tree;
@@ -34,14 +35,17 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let request = args.request(globals.namespace.as_deref().unwrap_or("default"))?;
     let cache = tempfile::Builder::new().prefix("ksync-").tempdir()?;
     let origin = ksync_source::origin_of(&locate(&args.path)?.0).unwrap_or_default();
-    let rendered = render_alone(&request, origin, cache.path(), args.tools.programs.read()?).map_err(|failure| {
-        anyhow!(
-            failure
-                .message
-                .replace("Set render.fetchRemotes", "Pass --fetch-remotes")
-                .replace("render.fetchRemotes", "--fetch-remotes")
-        )
-    })?;
+    let repository =
+        RepositorySpec { git: GitRemote { url: origin, ..GitRemote::default() }, ..RepositorySpec::default() };
+    let rendered =
+        Alone::new(cache.path(), args.tools.programs.read()?).render(&request, &repository).map_err(|failure| {
+            anyhow!(
+                failure
+                    .message
+                    .replace("Set render.fetchRemotes", "Pass --fetch-remotes")
+                    .replace("render.fetchRemotes", "--fetch-remotes")
+            )
+        })?;
     for note in &rendered.notes {
         output::say(format_args!("note: {note}"));
     }

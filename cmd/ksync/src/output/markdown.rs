@@ -115,6 +115,46 @@ impl Comment<'_> {
     }
 }
 
+/// One Application in an [`overview`].
+pub(crate) struct Entry<'a> {
+    pub(crate) namespace: &'a str,
+    pub(crate) cluster: Option<&'a str>,
+    pub(crate) is_new: bool,
+    /// What happens to one that has no plan. Empty for all others.
+    pub(crate) fate: &'a str,
+    pub(crate) comment: Comment<'a>,
+}
+
+/// One comment for many Applications: a list of them, and as many of their plans as fit, the alarming ones first.
+pub(crate) fn overview(entries: &[Entry<'_>]) -> String {
+    let count = entries.len();
+    let mut page = format!("## ksync plan: {count} affected Application{}\n\n", if count == 1 { "" } else { "s" });
+    let mut entries: Vec<_> = entries
+        .iter()
+        .map(|entry| (entry, if entry.fate.is_empty() { entry.comment.verdict() } else { entry.fate.to_owned() }))
+        .collect();
+    entries.sort_by_key(|(_, verdict)| verdict.ends_with("changes"));
+    let mut left_out = 0;
+    for (Entry { namespace, cluster, is_new, comment, .. }, verdict) in &entries {
+        let name = span(&format!("{namespace}/{}", comment.application.unwrap_or_default()));
+        let cluster = cluster.map(|cluster| format!(" on {}", span(cluster))).unwrap_or_default();
+        if page.len() < MAX_BYTES / 2 {
+            let _ = writeln!(page, "- {name}{cluster}{}: {verdict}", if *is_new { " (new)" } else { "" });
+        }
+    }
+    for (Entry { comment, .. }, _) in entries.iter().filter(|(entry, _)| entry.fate.is_empty()) {
+        let own = comment.to_markdown();
+        match page.len() + own.len() + FRAME_BYTES < MAX_BYTES {
+            true => page.extend(["\n", &own]),
+            false => left_out += 1,
+        }
+    }
+    if left_out > 0 {
+        let _ = writeln!(page, "\n{left_out} plans do not fit here. `ksync plan` shows them without `-o markdown`.");
+    }
+    page
+}
+
 fn section(page: &mut String, title: &str, parts: Vec<String>) {
     if !parts.is_empty() {
         let _ = write!(page, "\n#### {title}\n\n{}", fenced("text", &parts, SECTION_BYTES));

@@ -9,13 +9,13 @@ use crate::support::*;
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../testdata/migration");
 
-fn fed(mut command: Command, input: &str) -> Run {
+pub(crate) fn fed(mut command: Command, input: &str) -> Run {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
     Run::of(command.stdin(file))
 }
 
-fn apply(f: &Fixture, flags: &str, manifests: &str) {
+pub(crate) fn apply(f: &Fixture, flags: &str, manifests: &str) {
     let mut kubectl = f.ns.kubectl();
     kubectl.args(["apply", "--server-side", "-f", "-"]).args(flags.split_whitespace());
     fed(kubectl, manifests).ok();
@@ -116,4 +116,25 @@ fn what_the_old_tools_deployed_is_adopted_in_place() {
     f.kubectl("delete secret -l owner=helm").ok().says("sh.helm.release.v1.argo");
     assert_eq!(live(), before);
     managers().says(keys::FIELD_MANAGER).never_says("kustomize-controller");
+}
+
+#[test]
+fn a_check_walks_the_tree_without_a_cluster_and_fails_on_an_essential_loss() {
+    let git = ksync_testkit::GitRepo::new();
+    let kustomization = |name: &str, more| old_resource("Kustomization", "flux-system", name, flux_spec(name, more));
+    let keys = json!({"decryption": {"provider": "sops", "secretRef": {"name": "age"}}});
+    git.write("clusters/prod/all.yaml", kustomization("infra", json!({})) + &kustomization("apps", keys));
+    git.write("infra/all.yaml", kustomization("deep", json!({}))).write("deep/map.yaml", config_map("deep", "1"));
+    git.write("apps/map.yaml", config_map("web", "1"));
+    let check = |flags: &str| ksync(&format!("migrate --check {} {flags}", git.path().display()));
+    check("")
+        .ok()
+        .says("infra/all.yaml:2: Kustomization flux-system/deep: the same objects")
+        .says("Kustomization flux-system/apps: needs something from you")
+        .says("3 resources: 2 the same (0 of them not rendered), 1 need something from you, 0 differ.");
+
+    git.write("infra/all.yaml", kustomization("deep", json!({"buildMetadata": ["originAnnotations"]})));
+    check("").exits(1).says("DIFFERS").says("infra/all.yaml:2: spec.buildMetadata");
+    let answer = check("-o json").exits(1).json();
+    assert_eq!((&answer["roots"], &answer["resources"][2]["verdict"]), (&json!(["clusters/prod"]), &json!("Differs")));
 }

@@ -127,3 +127,29 @@ fn another_namespaces_application_counts_only_if_the_account_may_read_it() {
     );
     team.wait_ready("web", &commit);
 }
+
+#[test]
+fn a_reverted_commit_that_one_environment_never_ran_is_not_promoted() {
+    let f = Fixture::new("reverted");
+    let overlay = "{namePrefix: qa-, resources: [../base]}";
+    f.git.write("qa/kustomization.yaml", overlay);
+    environments(&f, &config_map("version", "1"), "0s");
+    f.app("qa", automatic());
+    f.edit_app("prod", json!({"promotion": {"after": [{"name": "staging"}, {"name": "qa"}]}}));
+    f.wait_value("qa-version", "1");
+
+    f.git.write("qa/kustomization.yaml", "{resources: [missing]}");
+    let skipped = release(&f, &config_map("version", "2"));
+    f.wait_ready("staging", &skipped);
+    f.edit_app("staging", json!({"sync": {"automatic": false}}));
+    f.git.write("qa/kustomization.yaml", overlay);
+    let revert = release(&f, &config_map("version", "1"));
+    f.wait_ready("qa", &revert);
+    f.wait_app("prod", "waits only for staging", |status| {
+        status
+            .promotion
+            .as_ref()
+            .is_some_and(|one| one.latest_revision.as_ref() == Some(&revert) && one.waits_for.len() == 1)
+    });
+    assert_eq!((f.value("prod-version"), f.revisions("prod").len()), ("1".to_owned(), 1));
+}

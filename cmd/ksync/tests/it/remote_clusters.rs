@@ -49,6 +49,11 @@ fn an_added_cluster_is_planned_healed_pruned_and_diagnosed_as_the_one_at_home() 
         .ok()
         .says("The controller has reached edge, which runs Kubernetes v1.34");
 
+    let narrow = format!("cluster add narrow --from-context far --shard {} --label env=dev --namespaces {there}", f.ns);
+    with_context(&narrow).ok();
+    with_context("cluster add narrow --from-context far").ok().says(&format!("as admin in {there}"));
+    f.ksync("clusters -l env=dev").ok().has_row(&["narrow", "Reachable"]);
+
     there.apply(&config_map("site", "far away"));
     let only_at_home = f.install_widgets() + "/v1";
     let looked_up = config_map("seen", "X").replace(

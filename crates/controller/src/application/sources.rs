@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{Application, Failure, Release, Repository, Source, SourceSet, Time, is_pin, keys, reason};
+use ksync_api::{
+    Application, Failure, ProjectMember, Release, Repository, Source, SourceSet, Time, is_pin, keys, reason,
+};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter, needs_repositories};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
@@ -71,6 +73,9 @@ async fn find(context: &Context, application: &Name, repository: &Name) -> Resul
 
 pub(super) async fn resolve(context: &Context, name: &Name, application: &Application) -> Result<Resolution, Error> {
     let (source, sources) = (&application.spec.source, sources(context, name, application));
+    if let Some(failure) = source.render.blocked() {
+        return Ok(Resolution { upstream: None, commit: Some(Err(failure)) });
+    }
     let repository = repository_of(name, source).unwrap_or_default();
     let fetch = match find(context, name, &repository).await? {
         Found::Fetched(fetch) => fetch,
@@ -180,6 +185,9 @@ pub(super) async fn render(
     let named = set.iter().flat_map(|source| source.render.objects_read(&name.namespace));
     let named = named.map(|(kind, namespace, own)| (kind.name(), namespace, own));
     let keys = application.spec.decryption.iter().flat_map(|decryption| &decryption.secret_ref);
+    let project = set.main.render.converted_from.as_ref().and_then(|from| from.project.as_ref());
+    let project = project.map(|project| ProjectMember::config_map(&project.name));
+    let named = named.chain(project.as_deref().map(|project| ("ConfigMap", name.namespace.as_str(), project)));
     let at_home = named.chain(keys.map(|keys| ("Secret", name.namespace.as_str(), keys.name.as_str())));
     let at_home = at_home
         .map(|(kind, namespace, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), namespace, own)));

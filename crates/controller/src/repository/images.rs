@@ -1,6 +1,6 @@
 //! Commits the choices of a namespace's ImagePolicies to a Repository.
 
-use ksync_api::{Condition, ImagePolicy, Repository, reason};
+use ksync_api::{Condition, ImagePolicy, Repository, keys, reason};
 use ksync_cluster::{Error, Selector};
 use ksync_desired::{ImagesCommitted, SourceError};
 use ksync_images::{Image, Images};
@@ -37,7 +37,9 @@ pub(super) async fn update(
 ) -> Result<Option<Written>, Error> {
     let Some(settings) = &repository.spec.image_update else { return Ok(None) };
     let policies = context.cluster.typed::<ImagePolicy>(&name.namespace).list(&Selector::default()).await?;
-    let images: Images = policies.iter().map(|policy| (policy.name_any(), choice(policy))).collect();
+    let key =
+        |policy: &ImagePolicy| policy.annotations().get(keys::MARKER).cloned().unwrap_or_else(|| policy.name_any());
+    let images: Images = policies.iter().map(|policy| (key(policy), choice(policy))).collect();
     // Another branch may move while the one that is polled stands still.
     let is_polled = settings.branch.is_none() || settings.branch == repository.spec.git.revision;
     let is_done = |before: &Written| {

@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::SetInputs;
+use super::members::Members;
+use crate::convert::clusters_in;
 use crate::error::SourceError;
 use crate::secrets::{self, core_kind, refusal};
 use crate::sources::Sources;
@@ -25,6 +27,7 @@ pub(super) struct Outside {
     sources: Sources,
     pub(super) set: ApplicationSet,
     pub(super) inputs: SetInputs,
+    pub(super) members: Members,
     namespace: String,
     runtime: Handle,
     outage: OnceLock<SourceError>,
@@ -35,9 +38,9 @@ fn failed(problem: String) -> Failure {
 }
 
 impl Outside {
-    pub(super) fn new(sources: Sources, set: ApplicationSet, inputs: SetInputs) -> Self {
+    pub(super) fn new(sources: Sources, set: ApplicationSet, inputs: SetInputs, members: Members) -> Self {
         let namespace = set.namespace().unwrap_or_default();
-        Self { sources, set, inputs, namespace, runtime: Handle::current(), outage: OnceLock::new() }
+        Self { sources, set, inputs, members, namespace, runtime: Handle::current(), outage: OnceLock::new() }
     }
 
     /// If this is set, the result says nothing about the set.
@@ -104,7 +107,18 @@ impl Outside {
     }
 }
 
-fn walk(tree: &Tree) -> Result<GitPaths, Failure> {
+pub(super) fn read_all(tree: &Tree, paths: &[String]) -> Result<Vec<Vec<u8>>, Failure> {
+    let mut left = MOST_FILE_BYTES;
+    let read = |path: &String| {
+        let content = tree.read(&tree.file(path)?)?;
+        let too_large = || failed(format!("the files are larger than {} MiB together", MOST_FILE_BYTES >> 20));
+        left = left.checked_sub(content.len()).ok_or_else(too_large)?;
+        Ok(content)
+    };
+    paths.iter().map(read).collect()
+}
+
+pub(super) fn walk(tree: &Tree) -> Result<GitPaths, Failure> {
     let (mut paths, mut open): (_, Vec<Entry>) = (GitPaths::default(), Vec::from_iter(tree.find("")?));
     while let Some(folder) = open.pop() {
         for (name, kind) in tree.list(&folder)?.into_iter().filter(|(name, _)| name != ".git") {
@@ -127,9 +141,7 @@ fn walk(tree: &Tree) -> Result<GitPaths, Failure> {
 
 impl World for Outside {
     fn clusters(&self) -> Result<Vec<RemoteCluster>, Failure> {
-        self.wait(async {
-            self.sources.controller.typed(&self.namespace).list(&Selector::default()).await.map_err(refusal)
-        })
+        self.wait(clusters_in(&self.sources.controller, &self.namespace))
     }
 
     fn paths(&self, repository: &str, revision: Option<&str>) -> Result<GitPaths, Failure> {
@@ -141,16 +153,7 @@ impl World for Outside {
     }
 
     fn files(&self, repository: &str, commit: &str, paths: Vec<String>) -> Result<Vec<Vec<u8>>, Failure> {
-        self.read(repository, commit, move |tree| {
-            let mut left = MOST_FILE_BYTES;
-            let read = |path: &String| {
-                let content = tree.read(&tree.file(path)?)?;
-                let too_large = || failed(format!("the files are larger than {} MiB together", MOST_FILE_BYTES >> 20));
-                left = left.checked_sub(content.len()).ok_or_else(too_large)?;
-                Ok(content)
-            };
-            paths.iter().map(read).collect()
-        })
+        self.read(repository, commit, move |tree| read_all(tree, &paths))
     }
 
     fn pull_requests(&self, host: &Host) -> Result<Vec<PullRequest>, Failure> {
@@ -186,6 +189,10 @@ impl World for Outside {
         elements
             .cloned()
             .ok_or_else(|| failed("the plugin's answer has no list of maps in output.parameters".to_owned()))
+    }
+
+    fn convert(&self, application: &Value) -> Result<Value, String> {
+        self.members.convert(application)
     }
 
     fn go_templates(

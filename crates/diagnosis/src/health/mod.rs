@@ -1,6 +1,7 @@
 //! The health of one object, judged by itself.
 
 mod checks;
+mod children;
 mod conditions;
 mod conventions;
 mod cost;
@@ -14,6 +15,7 @@ use ksync_api::HealthState;
 use ksync_manifest::Object;
 
 pub(crate) use checks::Checks;
+pub use children::is_awaited;
 pub(crate) use conditions::{is_behind, unmet_condition};
 
 use crate::json::{Json, condition, holds};
@@ -81,6 +83,9 @@ pub fn has_failed_for_good(object: &Object) -> bool {
 pub(crate) fn judge(object: &Object) -> Verdict {
     if object.is_being_deleted() {
         return Verdict::progressing(reason::TERMINATING, format!("{object} is being deleted"));
+    }
+    if children::is_child(object) {
+        return children::judge(object);
     }
     let own = JUDGES.iter().find(|(group, kind, _)| object.is(group, kind));
     own.map_or(operators::judge as Judge, |(_, _, judge)| *judge)(object)

@@ -1,6 +1,7 @@
 //! The rules, by kind. Each looks at one object, and finds faults in it or continues to other suspects.
 
 mod access;
+mod application;
 mod autoscaler;
 mod calls;
 mod container;
@@ -53,6 +54,7 @@ const RULES: &[(Kind, Rule)] = &[
     (table::GATEWAY, routing::gateway),
     (table::ROUTE, routing::route),
     (table::API_SERVICE, refusal::api_service),
+    (table::APPLICATION, application::examine),
 ];
 
 /// Whether an object of the kind can have a fault of its own, other than a stuck deletion.

@@ -43,6 +43,10 @@ impl World for Fleet {
         absent()
     }
 
+    fn convert(&self, _: &Value) -> Result<Value, String> {
+        Err(String::new())
+    }
+
     fn go_templates(&self, _: &Templates<'_>) -> Result<Result<Vec<String>, String>, Failure> {
         absent()
     }

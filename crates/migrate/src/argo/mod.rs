@@ -1,135 +1,207 @@
 //! Argo CD's Application.
 
-mod parameters;
+mod bounds;
+mod destination;
+mod project;
+mod render;
+mod repository;
+mod set;
 mod source;
 
-use serde_json::Value;
+use ksync_api::{Tool, keys};
+use serde_json::{Value, json};
 
-use crate::Severity::{ActionNeeded, Info};
-use crate::draft::{Batch, Draft, ignore_rule};
-use crate::input::{Field, Input};
+pub use self::bounds::check_project;
+pub(crate) use self::destination::cluster_secret;
+pub(crate) use self::project::project;
+pub use self::render::override_source;
+pub(crate) use self::render::{chart_version, patches};
+pub(crate) use self::repository::{git_url, repository_secret};
+pub(crate) use self::set::application_set;
+pub use self::set::convert_member;
+use crate::batch::Batch;
+use crate::draft::{Draft, annotating, compact, put};
+use crate::field::Field;
+use crate::ignore;
+use crate::input::{Input, Kind};
 use crate::leftovers::Advice;
-use crate::{Note, Outcome};
+use crate::report::Severity::{ActionNeeded, Essential, Info};
+use crate::report::{Note, Outcome};
 
 /// Sync options that ask for what ksync does anyway.
-const USUAL_OPTIONS: [&str; 8] = [
+const USUAL_OPTIONS: [&str; 11] = [
     "ApplyOutOfSyncOnly=true",
+    "ApplyOutOfSyncOnly=false",
     "CreateNamespace=false",
     "FailOnSharedResource=true",
     "PruneLast=true",
+    "Prune=true",
     "Replace=false",
     "RespectIgnoreDifferences=true",
+    "RespectIgnoreDifferences=false",
     "ServerSideApply=true",
     "Validate=true",
 ];
 
-pub(crate) const ADVICE: &[Advice] = &[
+const ADVICE: &[Advice] = &[
     (
         "metadata.finalizers",
         ActionNeeded,
         "Argo CD deletes the workloads with this object; remove the finalizers before you delete it",
     ),
     ("metadata.annotations.argocd.argoproj.io/sync-wave", Info, "order Applications with dependsOn"),
+    (
+        "metadata.annotations.argocd-image-updater.argoproj.io/image-list",
+        ActionNeeded,
+        "write an ImagePolicy for each image",
+    ),
     ("metadata.annotations.*", Info, "it belongs to Argo CD; subscriptions go in spec.notifications"),
     ("operation", Info, "it is a request to Argo CD"),
-    ("spec.project", Info, "the service account's permissions replace the project"),
     ("spec.info", Info, "use annotations"),
     ("spec.revisionHistoryLimit", Info, "history.limit goes from 1 to 100"),
     ("spec.source.name", Info, "a source has no name"),
-    ("spec.source.kustomize.*", ActionNeeded, "put it in a kustomization in git"),
     ("spec.source.kustomize.version", Info, "the controller has one version of Kustomize"),
-    ("spec.source.directory.*", ActionNeeded, "this is not converted; set it in render.directory"),
-    (
-        "spec.source.directory.jsonnet",
-        ActionNeeded,
-        "this is not converted; set render.type to jsonnet, and the rest in render.jsonnet",
-    ),
     (
         "spec.source.helm.valueFiles",
-        ActionNeeded,
-        "valuesFiles are single files of the Application's Repository; commit it there",
+        Essential,
+        "valuesFiles are single files of the source's Repository; commit it there",
     ),
-    ("spec.source.helm.parameters", ActionNeeded, "it needs Argo CD's variables; write out its value"),
-    ("spec.source.helm.fileParameters", ActionNeeded, "put the file's content in values"),
-    ("spec.source.helm.kubeVersion", ActionNeeded, "a chart sees the cluster's own version"),
-    ("spec.source.helm.apiVersions", ActionNeeded, "a chart sees the cluster's own API versions"),
+    (
+        "spec.source.helm.parameters",
+        Essential,
+        "it needs a variable of Argo CD that ksync does not have; write out its value",
+    ),
+    ("spec.source.helm.fileParameters", Essential, "put the file's content in values"),
+    ("spec.source.helm.kubeVersion", Essential, "a chart sees the cluster's own version"),
+    ("spec.source.helm.apiVersions", Essential, "a chart sees the cluster's own API versions"),
+    ("spec.source.helm.skipSchemaValidation", Info, "ksync checks the values against the chart's schema"),
+    ("spec.source.helm.passCredentials", ActionNeeded, "credentials go only to the repository's own server"),
     ("spec.source.helm.version", Info, "the controller has one version of Helm"),
-    (
-        "spec.ignoreDifferences",
-        ActionNeeded,
-        "write it as sync.ignoreFields, which takes paths and exact kinds and names",
-    ),
-    ("spec.ignoreDifferences.namespace", ActionNeeded, "the rule now applies in every namespace"),
-    (
-        "spec.ignoreDifferences.managedFieldsManagers",
-        ActionNeeded,
-        "after the first sync, conflictPolicy: yield leaves fields to other managers",
-    ),
-    ("spec.syncPolicy.automated.selfHeal", Info, "set sync.selfHeal after Argo CD stops managing it"),
+    ("spec.ignoreDifferences", Essential, "write it as sync.ignoreFields, which takes paths and exact kinds and names"),
     ("spec.syncPolicy.automated.allowEmpty", Info, "a plan that deletes everything always waits for approval"),
-    ("spec.syncPolicy.managedNamespaceMetadata", ActionNeeded, "put the Namespace in git"),
     ("spec.syncPolicy.retry", Info, "ksync tries at most 100 times, after 5 s, doubling up to 5 minutes"),
+    // Argo CD's schema drops it too.
+    ("spec.syncPolicy.preserveResourcesOnDeletion", Info, "it counts only on an ApplicationSet"),
 ];
 
+pub(crate) fn advice(kind: Kind) -> Option<&'static [Advice]> {
+    match kind {
+        Kind::ArgoApplication => Some(ADVICE),
+        Kind::ApplicationSet => Some(set::ADVICE),
+        Kind::AppProject => Some(project::ADVICE),
+        _ => None,
+    }
+}
+
 pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
-    let spec = input.spec();
-    let mut draft = batch.start_application(input, None);
-    source::convert(batch, input, &mut draft)?;
-    destination(&spec.get("destination"), &mut draft);
-    sync_policy(&spec.get("syncPolicy"), &mut draft);
-    draft.set("history.limit", spec.get("revisionHistoryLimit").count(0));
-    let rules = spec.get("ignoreDifferences").items().into_iter().filter_map(|entry| {
-        let mut rule = ignore_rule(&entry, &entry.get("jsonPointers"), "*")?;
-        // No group means the core group to Argo CD, and any to ksync.
-        if !entry.get("group").is_set() {
-            rule["group"] = "".into();
-        }
-        Some(rule)
-    });
-    draft.set("sync.ignoreFields", rules.collect::<Value>());
+    if let Some(parent) = batch.options.parent().filter(|parent| source::is_parents(batch, input, parent)) {
+        let has_values = parent.render.helm.is_some();
+        return Ok(as_parent(
+            input,
+            &[("source.helm", "helm", has_values), ("source.kustomize", "kustomize", parent.render.has_post_build())],
+        ));
+    }
+    let draft = describe(batch, input)?;
     Ok(batch.add_application(draft))
 }
 
-fn destination(destination: &Field, draft: &mut Draft) {
-    draft.set("destination.namespace", destination.get("namespace").name());
-    for (key, local) in [("server", "https://kubernetes.default.svc"), ("name", "in-cluster")] {
-        if !destination.get(key).accept(local) {
-            destination.get(key).leave_out(
-                ActionNeeded,
-                "ksync deploys only to its own cluster; install it in that one, and apply this there",
+/// For a resource that describes the parent itself. Each of `settings` is its field, the parent's, and whether that is set.
+pub(crate) fn as_parent(input: &Input, settings: &[(&str, &str, bool)]) -> Outcome {
+    for (field, own, _) in settings.iter().filter(|(.., is_set)| !is_set) {
+        let field = input.spec().get(field);
+        if field.is_set() && ![json!({}), json!([])].contains(field.value) {
+            field.note(
+                Essential,
+                format_args!(
+                    "it describes the Application that renders it. Set the same in spec.source.render.{own} there"
+                ),
             );
         }
     }
+    Outcome::LeftOut("it describes the Application that renders it")
 }
 
-fn sync_policy(policy: &Field, draft: &mut Draft) {
-    let automated = policy.get("automated");
-    let is_off = automated.get("enabled").take_with(Value::as_bool) == Some(false);
-    if automated.value.is_object() && !is_off {
-        automated.note(Info, "not carried over: sync is manual; set sync.automatic after Argo CD stops managing it");
+fn describe(batch: &mut Batch, input: &Input) -> Result<Draft, Note> {
+    let (spec, mut draft) = (input.spec(), batch.start_application(input, Tool::Argocd));
+    if batch.options.parent().is_some_and(|parent| parent.name == draft.name())
+        || draft.name().len() > crate::names::LONGEST
+    {
+        draft.0.set(&["metadata", "name"], crate::names::qualified(input.kind, &input.namespace, &input.name));
     }
-    automated.get("selfHeal").accept(false);
+    let forces =
+        spec.get("syncPolicy.syncOptions").value.as_array().is_some_and(|all| all.contains(&json!("Force=true")));
+    source::convert(batch, input, &mut draft, forces.then(|| annotating(json!({keys::REPLACE: "enabled"}), None)))?;
+    let place = destination::convert(batch, &spec.get("destination"), &mut draft);
+    project::join(batch, input, place, &mut draft);
+    let respects = sync_policy(batch, input, &mut draft);
+    draft.set("history.limit", spec.get("revisionHistoryLimit").count(0));
+    let rules = spec.get("ignoreDifferences").items().into_iter().filter_map(|entry| ignore_rule(&entry, respects));
+    draft.set("sync.ignoreFields", rules.collect::<Value>());
+    Ok(draft)
+}
+
+fn ignore_rule(entry: &Field, is_respected: bool) -> Option<Value> {
+    let fields = || {
+        let expressions = entry.get("jqPathExpressions").items();
+        let paths = expressions.iter().filter_map(|item| item.take_with(|value| ignore::from_jq(value.as_str()?)));
+        let managers = entry.get("managedFieldsManagers").list().into_iter().map(str::to_owned).collect();
+        [ignore::pointers(&entry.get("jsonPointers")).into_iter().chain(paths).collect(), managers]
+    };
+    let mut rule = ignore::rule(entry, "*", fields)?;
+    // No group means the core group to Argo CD, and any to ksync.
+    if !entry.get("group").is_set() {
+        rule["group"] = "".into();
+    }
+    put(&mut rule, "appliedOnSync", !is_respected);
+    Some(rule)
+}
+
+/// Says whether a sync respects `ignoreDifferences`.
+fn sync_policy(batch: &Batch, input: &Input, draft: &mut Draft) -> bool {
+    let (policy, is_in_charge) = (input.spec().get("syncPolicy"), batch.options.is_in_charge);
+    let automated = policy.get("automated");
+    let is_automatic = automated.value.is_object() && automated.get("enabled").take_with(Value::as_bool) != Some(false);
+    if is_automatic && !is_in_charge && !batch.is_family() {
+        automated.note(
+            Info,
+            "not carried over: sync is manual; set sync.automatic and sync.selfHeal after Argo CD stops managing it",
+        );
+    }
+    draft.set("sync.automatic", is_automatic && is_in_charge);
+    draft.set("sync.selfHeal", automated.get("selfHeal").flag() && is_automatic && is_in_charge);
     automated.get("allowEmpty").accept(false);
-    let mut prunes = automated.get("prune").flag();
-    for option in policy.get("syncOptions").items() {
+    let finalizers = input.root().get("metadata.finalizers");
+    let (mut prunes, mut deletes) = (
+        automated.get("prune").flag(),
+        (is_in_charge || batch.is_family())
+            && finalizers.list().iter().any(|name| name.starts_with("resources-finalizer")),
+    );
+    let options = policy.get("syncOptions");
+    for option in options.items() {
         match option.text() {
             Some("CreateNamespace=true") => draft.set("sync.createNamespace", true),
             Some("Prune=false") => prunes = false,
-            Some(text @ "Prune=confirm") => {
-                option.leave_out(ActionNeeded, format_args!("{text}; only manual sync asks before it prunes"))
+            Some("Delete=false" | "Delete=confirm") => deletes = false,
+            Some("Prune=confirm") => {
+                prunes = false;
+                option.note(Info, "pruning is off; `ksync sync --prune` prunes once");
             }
-            Some(text @ ("Replace=true" | "Force=true")) => {
-                option.leave_out(
-                    ActionNeeded,
-                    format_args!("{text}; annotate the objects that need it with sync.kuvryn.io/replace: enabled"),
-                );
-            }
-            Some(text) if !USUAL_OPTIONS.contains(&text) => {
+            Some("Replace=true") => option.leave_out(Info, "server-side apply has no limit on an object's size"),
+            Some(text) if text != "Force=true" && !USUAL_OPTIONS.contains(&text) => {
                 option.leave_out(Info, format_args!("ksync has no option {text}"))
             }
             _ => {}
         }
     }
     draft.set("sync.prune", prunes);
-    draft.set("strategy.failurePolicy.maxAttempts", policy.get("retry.limit").count(1));
+    draft.set("deletionPolicy", (deletes && is_in_charge).then_some("DeleteManagedResources"));
+    let metadata = policy.get("managedNamespaceMetadata");
+    draft.set(
+        "sync.namespaceMetadata",
+        compact(["labels", "annotations"].map(|key| (key, metadata.get(key).map().into()))),
+    );
+    let limit = policy.get("retry.limit");
+    let unlimited = limit.take_with(|limit| limit.as_i64().filter(|limit| !(0..100).contains(limit))).map(|_| 100);
+    draft.set("strategy.failurePolicy.maxAttempts", unlimited.or_else(|| limit.count(1)));
+    options.list().contains(&"RespectIgnoreDifferences=true")
 }

@@ -1,163 +1,283 @@
-//! Flux's GitRepository and HelmRepository, and references to them.
+//! Flux's sources, and references to them.
 
 use ksync_api::keys;
+use ksync_source::remote_identity;
 use serde_json::{Value, json};
 
-use crate::Severity::{ActionNeeded, Info};
-use crate::draft::{Batch, Draft, chart_repository, labelled_secret};
-use crate::input::{Field, Input, Kind, titled};
+use super::artifacts;
+use crate::argo::git_url;
+use crate::batch::Batch;
+use crate::draft::{Draft, compact};
+use crate::field::Field;
+use crate::input::{Input, Kind, titled};
 use crate::leftovers::Advice;
-use crate::{Note, Outcome};
+use crate::names::FLUX_HOME;
+use crate::report::Severity::{ActionNeeded, Essential, Info};
+use crate::report::{Note, Outcome};
 
-const PROVIDER: Advice =
-    ("spec.provider", ActionNeeded, "identities are not converted; use a Secret, or a credential helper in --programs");
-const TIMEOUT: Advice = ("spec.timeout", Info, "ksync's timeouts are fixed");
+const CHART_LAYERS: [&str; 2] =
+    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/vnd.cncf.flux.content.v1.tar+gzip"];
 
-pub(super) const GIT_ADVICE: &[Advice] = &[
-    PROVIDER,
-    TIMEOUT,
-    ("spec.suspend", ActionNeeded, "a Repository is always fetched; suspend its Applications, or pin git.revision"),
+pub(super) const ADVICE: &[Advice] = &[
+    ("spec.timeout", Info, "ksync's timeouts are fixed"),
+    ("spec.interval", Info, "a version is pulled once, and a range is checked at each resync"),
+    ("spec.suspend", Essential, "a Repository is always fetched; suspend its Applications, or pin its revision"),
     ("spec.ref.*", Info, "Flux ignores it too, in favour of another entry"),
-    ("spec.ignore", ActionNeeded, "ksync does not ignore files; list the wanted ones in a kustomization"),
-    ("spec.include", ActionNeeded, "an Application reads one Repository; commit a copy"),
+    ("spec.ref.semverFilter", Essential, "a range selects among all tags"),
+    ("spec.include", Essential, "an Application reads one Repository; commit a copy, or use additionalSources"),
     ("spec.recurseSubmodules", Info, "ksync fetches the submodules that an Application reads"),
     ("spec.sparseCheckout", Info, "ksync fetches every file of a commit"),
-    ("spec.proxySecretRef", ActionNeeded, "add the entry proxy to the Secret of git.auth"),
-    ("spec.verify", ActionNeeded, "ksync checks the signature of the commit, and never of a tag; see git.verify"),
-];
-
-pub(super) const CHART_ADVICE: &[Advice] = &[
-    PROVIDER,
-    TIMEOUT,
-    ("metadata.labels.*", Info, "a chart repository is not a separate object in ksync"),
-    ("metadata.annotations.*", Info, "a chart repository is not a separate object in ksync"),
-    ("spec.interval", Info, "a version is pulled once"),
-    ("spec.suspend", Info, "a version is pulled once"),
+    ("spec.proxySecretRef", ActionNeeded, "add the entry proxy to the Secret with the credentials"),
     (
         "spec.certSecretRef",
         ActionNeeded,
-        "add its ca.crt to the Secret of chart.secretRef; there are no client certificates",
+        "add its ca.crt to the Secret with the credentials; there are no client certificates",
     ),
-    ("spec.insecure", ActionNeeded, "plain HTTP needs a Repository of type oci with oci.insecure"),
+    ("spec.serviceAccountName", ActionNeeded, "name the pull Secret in secretRef, or use a credential helper"),
+    (
+        "spec.verify",
+        Essential,
+        "ksync checks commits and OCI artifacts against keys; it checks no tag, and nothing keyless",
+    ),
+    ("spec.layerSelector", Essential, "ksync reads the first layer that is an archive"),
+    ("spec.insecure", Essential, "plain HTTP needs a Repository of type oci with oci.insecure"),
     ("spec.passCredentials", ActionNeeded, "credentials go only to the repository's own server"),
+    ("spec.accessFrom", Info, "a Repository serves its whole namespace"),
 ];
 
-pub(crate) fn git_repository(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
-    let home = batch.home_of(&input.namespace).to_owned();
-    Ok(Outcome::Converted(titled("Repository", &home, &repository_in(batch, input, &home)?)))
+pub(crate) fn source(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
+    if let Some(root) = bootstrap_repository(batch, input.kind, &input.namespace, &input.name) {
+        let ignore = input.spec().get("ignore");
+        if ignore
+            .value
+            .as_str()
+            .is_some_and(|text| batch.options.repository(root).is_some_and(|own| own.spec.ignore != text))
+        {
+            ignore.note(ActionNeeded, format_args!("set the same in spec.ignore of Repository {root}"));
+        }
+        return Ok(Outcome::LeftOut("the Repository of the topmost Application stands for it"));
+    }
+    let home = batch.home_of(input);
+    Ok(Outcome::Converted(titled("Repository", &home, &add_in(batch, input, &home)?)))
+}
+
+pub(crate) fn helm_repository(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
+    match input.spec().get("url").is_used() && !batch.is_family() && is_inlined(input) {
+        true => Ok(Outcome::Converted("the chart of each HelmRelease that uses it".to_owned())),
+        false => source(batch, input),
+    }
+}
+
+/// What stands for the source that `flux bootstrap` makes, which is often not in git.
+fn bootstrap_repository<'a>(batch: &Batch<'a>, kind: Kind, namespace: &str, name: &str) -> Option<&'a str> {
+    let family = batch.options.family.as_ref().filter(|family| family.parent.is_some())?;
+    family
+        .inherited
+        .repository
+        .as_deref()
+        .filter(|_| kind == Kind::GitRepository && namespace == FLUX_HOME && name == FLUX_HOME)
 }
 
 /// Makes the Repository in `namespace` unless it is there already, and gives its name.
-fn repository_in(batch: &mut Batch, input: &Input, namespace: &str) -> Result<String, Note> {
-    let spec = input.spec();
-    let mut draft = batch.start_repository(namespace, Some(&input.name), &spec.get("url"))?;
+fn add_in(batch: &mut Batch, input: &Input, namespace: &str) -> Result<String, Note> {
+    let mut draft = batch.start("Repository", namespace, &batch.name_for(input.kind, &input.namespace, &input.name));
     draft.copy_metadata(input);
-    draft.set("git.revision", revision(input));
-    draft.set("pollInterval", spec.get("interval").duration());
-    draft.set(
-        "git.auth.secretRef.name",
-        labelled_secret(&spec.get("secretRef.name"), keys::GIT_CREDENTIALS, input, &draft),
-    );
-    let mode = spec.get("verify.mode");
-    if mode.value != "Tag" {
-        mode.take_with(|mode| mode.as_str().filter(|mode| mode.eq_ignore_ascii_case("head")));
-        let signers = labelled_secret(&spec.get("verify.secretRef.name"), keys::GIT_CREDENTIALS, input, &draft);
-        draft.set("git.verify.secretRef.name", signers);
-    }
-    spec.get("provider").accept("generic");
-    spec.get("suspend").accept(false);
-    spec.get("recurseSubmodules").accept(false);
-    Ok(batch.add_repository(draft))
+    describe(batch, input, &mut draft)?;
+    Ok(batch.add_copy(input, draft))
 }
 
-/// By Flux's order of precedence, and with its default.
-fn revision(input: &Input) -> String {
-    let reference = input.spec().get("ref");
-    let text = |key| reference.get(key).text();
-    let named = || {
-        let name = text("name")?;
-        if name.starts_with("refs/") && !name.starts_with("refs/heads/") && !name.starts_with("refs/tags/") {
-            reference.get("name").note(ActionNeeded, "ksync fetches only branches and tags");
-        }
-        Some(name)
-    };
-    let in_range = || {
-        let (range, field) = (text("semver")?, reference.get("semver"));
-        let fetched = input.status()["artifact"]["revision"].as_str().and_then(|revision| revision.rsplit_once('@'));
-        match fetched {
-            Some((tag, _)) => {
-                field.note(Info, format_args!("the fetched tag {tag} is pinned; git.semver follows a range"))
+fn describe(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), Note> {
+    let (spec, namespace) = (input.spec(), draft.namespace().to_owned());
+    let label = if input.kind == Kind::GitRepository { keys::GIT_CREDENTIALS } else { keys::REGISTRY_CREDENTIALS };
+    let mut secret = |field: &str| batch.secret(&spec.get(field), label, input, &namespace);
+    let login = secret("secretRef.name").or_else(|| secret("certSecretRef.name"));
+    match input.kind {
+        Kind::GitRepository => {
+            draft.set("git", git_reference(&spec.get("ref")));
+            draft.set("git.url", git_url(&spec.get("url"))?);
+            draft.set("git.auth.secretRef.name", login);
+            if spec
+                .get("verify.mode")
+                .take_with(|mode| mode.as_str().unwrap_or("HEAD").eq_ignore_ascii_case("head").then_some(()))
+                .is_some()
+            {
+                draft.set("git.verify.secretRef.name", secret("verify.secretRef.name"));
             }
-            None => field.note(ActionNeeded, "ranges are not converted: set git.semver in place of git.revision"),
+            spec.get("recurseSubmodules").accept(false);
         }
-        Some(fetched.map_or(range.to_owned(), |(tag, _)| format!("refs/tags/{tag}")))
-    };
-    let tagged = || text("tag").map(|tag| format!("refs/tags/{tag}"));
-    let chosen = text("commit").or_else(named).map(str::to_owned).or_else(in_range).or_else(tagged);
-    chosen.unwrap_or_else(|| text("branch").unwrap_or("master").to_owned())
-}
-
-/// The name in a `sourceRef`, and the input that it stands for.
-fn follow<'a, 'b>(
-    batch: &Batch<'b>,
-    kind: Kind,
-    input: &Input,
-    reference: &Field<'a>,
-) -> Result<(&'a str, Option<&'b Input>), Note> {
-    let name = reference.get("name").name().ok_or_else(|| reference.get("name").refuse("it must name the source"))?;
-    reference.get("apiVersion").take();
-    Ok((name, batch.find(kind, reference.get("namespace").text().unwrap_or(&input.namespace), name)))
-}
-
-/// A Repository serves only its own namespace, so one from another is copied.
-pub(super) fn use_git(batch: &mut Batch, input: &Input, reference: &Field, draft: &mut Draft) -> Result<(), Note> {
-    let name = match follow(batch, Kind::GitRepository, input, reference)? {
-        (name, Some(source)) => repository_in(batch, source, draft.namespace())
-            .map_err(|_| reference.refuse(format_args!("GitRepository {name} is not converted")))?,
-        (name, None) => {
-            reference.note(
-                ActionNeeded,
-                format_args!(
-                    "GitRepository {name} is not in the input; add it, or make that Repository beside the Application"
-                ),
+        Kind::OciRepository => {
+            let mut picks = ["digest", "semver", "tag"].into_iter();
+            draft.set(
+                "oci",
+                picks.find(|key| spec.get("ref").get(key).is_set()).map(|key| spec.get("ref").texts(&[key])),
             );
-            name.to_owned()
+            draft.set("oci.url", address(&spec.get("url"))?);
+            draft.set("oci.secretRef.name", login);
+            draft.set("oci.insecure", spec.get("insecure").flag());
+            if spec.get("verify.secretRef").is_set()
+                && (spec.get("verify.provider").accept("cosign") || !spec.get("verify.provider").is_set())
+            {
+                draft.set("oci.verify.secretRef.name", secret("verify.secretRef.name"));
+            }
+            let layer = spec.get("layerSelector");
+            if layer.value["mediaType"].as_str().is_none_or(|kind| CHART_LAYERS.contains(&kind)) {
+                layer.take();
+            }
         }
-    };
-    draft.set("source.repositoryRef.name", name);
+        Kind::HelmRepository => {
+            draft.set("helm.url", address(&spec.get("url"))?);
+            draft.set("helm.secretRef.name", login);
+            // The address says the same.
+            spec.get("type").take();
+            spec.accept_off(&["insecure", "passCredentials"]);
+        }
+        _ => return Err(input.root().get("kind").refuse("ksync reads no buckets; push the files as an OCI artifact")),
+    }
+    draft.set("pollInterval", spec.get("interval").duration());
+    draft.set("ignore", spec.get("ignore").text());
+    spec.get("suspend").accept(false);
+    if spec.get("provider").text().is_some_and(|provider| !["generic", "github"].contains(&provider)) {
+        draft.set(
+            "serviceAccountName",
+            batch.options.service_account.as_deref().filter(|_| input.kind != Kind::HelmRepository),
+        );
+        spec.get("provider").note(
+            ActionNeeded,
+            "a cloud identity needs a credential helper in the controller's --programs, or use a Secret",
+        );
+    }
     Ok(())
 }
 
-/// The part of `chart` that a HelmRepository gives.
-pub(super) fn chart_of(batch: &Batch, input: &Input, reference: &Field, draft: &Draft) -> Result<Value, Note> {
-    let (name, source) = follow(batch, Kind::HelmRepository, input, reference)?;
-    let source =
-        source.ok_or_else(|| reference.refuse(format_args!("HelmRepository {name} is not in the input; add it")))?;
-    let (spec, url) = (source.spec(), source.spec().get("url"));
-    let address = url.value.as_str().and_then(|text| chart_repository(&url, text).ok());
-    let unusable = || reference.refuse(format_args!("HelmRepository {name} has no url, or one with credentials in it"));
-    let mut chart = json!({"repository": address.ok_or_else(unusable)?});
-    url.take();
-    // The address says the same.
-    spec.get("type").accept(if chart["repository"].as_str().is_some_and(|url| url.starts_with("oci:")) {
-        "oci"
-    } else {
-        "default"
-    });
-    spec.get("provider").accept("generic");
-    for key in ["insecure", "passCredentials", "suspend"] {
-        spec.get(key).accept(false);
+fn address<'a>(url: &Field<'a>) -> Result<&'a str, Note> {
+    let text = url.text().ok_or_else(|| url.refuse("it must be set"))?;
+    match text.split('/').nth(2).is_some_and(|host| host.contains('@')) {
+        true => Err(url.refuse("it has credentials in it. Move them to a Secret")),
+        false => Ok(text),
     }
-    if let Some(secret) = labelled_secret(&spec.get("secretRef.name"), keys::REGISTRY_CREDENTIALS, source, draft) {
-        chart["secretRef"] = json!({"name": secret});
-    }
-    Ok(chart)
 }
 
-pub(crate) fn helm_repository(input: &Input) -> Outcome {
-    if input.spec().get("url").is_used() {
-        Outcome::Converted("the chart of each HelmRelease that uses it".to_owned())
-    } else {
-        Outcome::Skipped("it becomes part of an Application, and no converted HelmRelease uses it")
+/// By Flux's order of precedence, and with its default.
+fn git_reference(reference: &Field) -> Value {
+    let text = |key| reference.get(key).text();
+    let named = || {
+        text("name").inspect(|name| {
+            if name.starts_with("refs/") && !name.starts_with("refs/heads/") && !name.starts_with("refs/tags/") {
+                reference.get("name").note(Essential, "ksync fetches only branches and tags");
+            }
+        })
+    };
+    let exact = text("commit").or_else(named).map(|revision| json!({"revision": revision}));
+    let tagged = || text("tag").map(|tag| json!({"revision": format!("refs/tags/{tag}")}));
+    let chosen = exact.or_else(|| text("semver").map(|range| json!({"semver": range}))).or_else(tagged);
+    chosen.unwrap_or_else(|| json!({"revision": text("branch").unwrap_or("master")}))
+}
+
+/// The kind, the namespace and the name.
+fn read<'a>(owner: &'a Input, reference: &Field<'a>) -> Result<(Kind, &'a str, &'a str), Note> {
+    let kind = match reference.get("kind").text() {
+        Some("GitRepository") => Kind::GitRepository,
+        Some("OCIRepository") => Kind::OciRepository,
+        Some("HelmRepository") => Kind::HelmRepository,
+        Some("ExternalArtifact") => Kind::ArtifactGenerator,
+        _ => return Err(reference.get("kind").refuse("ksync reads git, OCI artifacts and chart repositories")),
+    };
+    let name = reference.get("name").name().ok_or_else(|| reference.get("name").refuse("it must name the source"))?;
+    reference.get("apiVersion").take();
+    Ok((kind, reference.get("namespace").name().unwrap_or(&owner.namespace), name))
+}
+
+/// Whether the reference leads to the repository that the parent reads.
+pub(super) fn is_parents(batch: &Batch, owner: &Input, reference: &Field) -> bool {
+    let own = batch.options.parent().and_then(|parent| batch.options.repository(parent.repository.as_ref()?));
+    own.zip(read(owner, reference).ok()).is_some_and(|(own, (kind, namespace, name))| {
+        let named = bootstrap_repository(batch, kind, namespace, name)
+            .map_or_else(|| batch.name_for(kind, namespace, name), str::to_owned);
+        let url = batch.find(kind, namespace, name).and_then(|source| source.object["spec"]["url"].as_str());
+        own.metadata.name == Some(named)
+            || url.is_some_and(|url| remote_identity(url) == remote_identity(own.spec.url()))
+    })
+}
+
+/// The name of the Repository. One serves only its own namespace, so a source from another is copied.
+pub(super) fn follow(batch: &mut Batch, owner: &Input, reference: &Field, home: &str) -> Result<String, Note> {
+    let (kind, namespace, name) = read(owner, reference)?;
+    let root = bootstrap_repository(batch, kind, namespace, name);
+    let unconverted = |_| reference.refuse(format_args!("the source {name} is not converted"));
+    if let Some(source) =
+        batch.find(kind, namespace, name).filter(|_| root.is_none() && kind != Kind::ArtifactGenerator)
+    {
+        return add_in(batch, source, home).map_err(unconverted);
     }
+    if let Some(added) =
+        artifacts::add_named(batch, (namespace, name), home).filter(|_| kind == Kind::ArtifactGenerator)
+    {
+        return added.map_err(unconverted);
+    }
+    let own = root.map_or_else(|| batch.name_for(kind, namespace, name), str::to_owned);
+    if !batch.is_family() {
+        let (severity, kind) =
+            (if kind == Kind::GitRepository { ActionNeeded } else { Essential }, &reference.value["kind"]);
+        let kind = kind.as_str().unwrap_or_default();
+        reference.note(
+            severity,
+            format_args!("{kind} {name} is not in the input; add it, or make that Repository beside the Application"),
+        );
+    } else if batch.options.into.as_deref() != Some(home) {
+        let mut copy = batch.start("Repository", home, &batch.private_name(&own, home));
+        copy_into(batch, owner, reference, &mut copy)?;
+        return Ok(batch.add(copy));
+    }
+    Ok(own)
+}
+
+/// Makes `draft` a Repository of the same files as the source.
+pub(super) fn copy_into(batch: &mut Batch, owner: &Input, reference: &Field, draft: &mut Draft) -> Result<(), Note> {
+    let (kind, namespace, name) = read(owner, reference)?;
+    let root = bootstrap_repository(batch, kind, namespace, name);
+    if let Some(source) = batch.find(kind, namespace, name).filter(|_| root.is_none()) {
+        if source.object["spec"]["verify"].is_object() && source.object["spec"]["verify"]["secretRef"].is_null()
+            || source.spec().get("include").is_set()
+        {
+            reference.note(Essential, format_args!("something essential of {source} is lost"));
+        }
+        return describe(batch, source, draft)
+            .map_err(|_| reference.refuse(format_args!("the source {name} is not converted")));
+    }
+    let known = batch.options.repository(&root.map_or_else(|| batch.name_for(kind, namespace, name), str::to_owned));
+    let known = &known
+        .ok_or_else(|| reference.refuse(format_args!("the source {name} is neither beside it nor converted yet")))?
+        .spec;
+    if batch.options.into.as_deref() != Some(draft.namespace())
+        && (known.credentials().0.is_some() || known.signers().is_some())
+    {
+        let advice = "so it cannot serve another service account. Define a source beside this resource";
+        return Err(reference.refuse(format_args!("the source {name} needs a Secret of another namespace, {advice}")));
+    }
+    let spec = json!(known);
+    ["git", "oci", "helm", "pollInterval", "ignore", "root", "blocked"]
+        .into_iter()
+        .for_each(|key| draft.set(key, spec[key].clone()));
+    Ok(())
+}
+
+fn is_inlined(source: &Input) -> bool {
+    source.object["spec"]["url"].as_str().is_some_and(|url| url.starts_with("https://") || url.starts_with("oci://"))
+}
+
+/// The part of `chart` that a HelmRepository gives.
+pub(super) fn chart_of(batch: &mut Batch, owner: &Input, reference: &Field, draft: &mut Draft) -> Result<Value, Note> {
+    let (kind, namespace, name) = read(owner, reference)?;
+    if let Some(source) = batch.find(kind, namespace, name).filter(|source| !batch.is_family() && is_inlined(source)) {
+        let mut described = batch.start("Repository", draft.namespace(), name);
+        describe(batch, source, &mut described)
+            .map_err(|note| reference.refuse(format_args!("the url of {source}: {}", note.message)))?;
+        if source.object["spec"]["insecure"] == true {
+            reference.note(Essential, format_args!("something essential of {source} is lost"));
+        }
+        let helm = &described.0["spec"]["helm"];
+        return Ok(compact([("repository", helm["url"].clone()), ("secretRef", helm["secretRef"].clone())]));
+    }
+    draft.set("source.repositoryRef.name", follow(batch, owner, reference, draft.namespace())?);
+    Ok(json!({}))
 }

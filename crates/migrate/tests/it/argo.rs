@@ -111,7 +111,7 @@ fn what_ksync_would_deploy_wrongly_is_refused_and_leaves_no_repository() {
         ("{source: {repoURL: 'https://example.com/a', helm: {values: '[hunter2'}}}", "spec.source.helm.values"),
         ("{}", "spec.source"),
     ] {
-        let Migration { objects, reports } = application(spec);
+        let Migration { objects, reports, .. } = application(spec);
         assert_eq!((&reports[0].outcome, &*reports[0].notes[0].field, objects.len()), (&Outcome::Refused, field, 0));
         assert!(!reports[0].notes[0].message.contains("hunter2"));
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ksync_api::GROUP;
 use ksync_manifest::{Object, ObjectId};
 
 use crate::observations::Observations;
@@ -62,6 +63,10 @@ fn weigh(step: &mut Step, live: &Object, Dependents { found, unlisted }: &Depend
     step.also_deletes = doomed.map(|one| one.resource.clone()).collect();
     if deletes_its_pvcs(live) {
         step.warnings.push("its PVCs are kept, although its retention policy is to delete them".to_owned());
+    }
+    if live.is(GROUP, "Application") && live["spec"]["deletionPolicy"] == "DeleteManagedResources" {
+        let count = live["status"]["resources"]["total"].as_i64().unwrap_or_default();
+        step.warnings.push(format!("the objects that it manages ({count}) are deleted with it, except protected ones"));
     }
     step.risk = if !step.also_deletes.is_empty() {
         let names = step.also_deletes.iter().map(ToString::to_string).collect();

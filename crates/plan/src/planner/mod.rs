@@ -9,6 +9,7 @@ mod obstacles;
 mod policy;
 mod replace;
 mod settings;
+mod takeover;
 mod update;
 
 use std::cell::LazyCell;
@@ -117,6 +118,14 @@ impl Planner<'_> {
 
     /// For a rollout that has not begun. An install over what Helm or another Application has installed becomes an upgrade.
     pub fn first_changeset(self) -> Result<(Changeset, Operation), Vec<Request>> {
+        if self.takes_over && self.operation == Operation::Install {
+            let quiet = Self { operation: Operation::Takeover, ..self }.changeset()?;
+            match takeover::operation(&quiet.steps) {
+                Some(Operation::Takeover) => return Ok((quiet, Operation::Takeover)),
+                Some(operation) => return Ok((Self { operation, ..self }.changeset()?, operation)),
+                None => {}
+            }
+        }
         let changeset = self.changeset()?;
         let helm_installed =
             |step: &Step| step.live.as_ref().is_some_and(|live| live.annotation("meta.helm.sh/release-name").is_some());

@@ -37,6 +37,8 @@ pub struct Planner<'a> {
     /// The Revision's name.
     pub revision: &'a str,
     pub operation: Operation,
+    /// Whether the Application stands for a resource of another tool, which may have deployed the objects.
+    pub takes_over: bool,
     /// The number of stages that are applied already. What differs in those is drift, and blocks nothing.
     pub applied: usize,
 }
@@ -62,6 +64,7 @@ impl<'a> Planner<'a> {
             account: None,
             revision: "",
             operation: Operation::Install,
+            takes_over: false,
             applied: 0,
         }
     }

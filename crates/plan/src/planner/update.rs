@@ -1,5 +1,7 @@
 //! The step for a desired object that is no hook.
 
+use std::borrow::Cow;
+
 use ksync_api::{ConflictPolicy, Operation, keys, reason};
 use ksync_manifest::{Object, ObjectId};
 
@@ -53,9 +55,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let is_hooks_now = step.shares_name && live.annotation(keys::ROLLOUT).is_some();
-        if options::has(&manifest, options::ONLY_CREATE)
-            || (is_hooks_now && (is_applied || self.operation == Operation::Unchanged))
-        {
+        if options::has(&manifest, options::ONLY_CREATE) || (is_hooks_now && (is_applied || self.changes_nothing())) {
             return Ok(());
         }
         step.work = Work::Update;
@@ -76,6 +76,10 @@ impl Planner<'_> {
             policy::follow(self.policy, step, live);
         }
         Ok(())
+    }
+
+    fn changes_nothing(&self) -> bool {
+        matches!(self.operation, Operation::Unchanged | Operation::Takeover)
     }
 
     fn update(
@@ -100,9 +104,11 @@ impl Planner<'_> {
                 !works_at_zero && earlier().is_some_and(|earlier| autoscaling::crosses_zero(&earlier, &manifest, live));
             held.extend((!rescales).then(|| autoscaling::REPLICAS.to_owned()));
         }
-        step.object = self.ignore.hold(&manifest, live, &held);
+        let ignore =
+            if is_applied || self.changes_nothing() { Cow::Borrowed(self.ignore) } else { self.ignore.in_a_rollout() };
+        step.object = ignore.hold(&manifest, live, &held);
         let (seen, ignore, overwrites) =
-            (self.seen, self.ignore, !is_applied && options::has(&manifest, options::OVERWRITE));
+            (self.seen, &*ignore, !is_applied && options::has(&manifest, options::OVERWRITE));
         step.takes_fields |= overwrites;
         let subject = Subject { seen, live: known, manifest: &manifest, earlier, ignore, is_applied, overwrites };
         let compare = |intent: &Object| {

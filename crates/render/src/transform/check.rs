@@ -17,11 +17,11 @@ pub(crate) fn count(objects: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn manifests(manifests: &[Manifest], namespace: &str) -> Result<()> {
+pub(crate) fn manifests(manifests: &[Manifest], namespace: &str, tolerates_encryption: bool) -> Result<()> {
     count(manifests.len())?;
     let mut seen = HashMap::new();
     for Manifest { object, origin } in manifests {
-        if sops::is_still_encrypted(object) {
+        if !tolerates_encryption && sops::is_still_encrypted(object) {
             return Err(sops::needs_keys(&format!("{origin}: {object}")));
         }
         // A hook may have the name of a normal object, or of a hook for another event.

@@ -35,5 +35,5 @@ pub fn merge<'a>(
         input_keys.extend(counts(rendered).then_some(&rendered.input_key));
     }
     all.input_key = input_keys.into_iter().fold(&mut Key::default(), Key::add).finish();
-    check::manifests(&all.manifests, namespace).map(|()| all)
+    check::manifests(&all.manifests, namespace, false).map(|()| all)
 }

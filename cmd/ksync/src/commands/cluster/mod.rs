@@ -18,6 +18,10 @@ use crate::globals::Globals;
 use crate::local::{self, assignment};
 use crate::output::{self, Text, style};
 
+/// Annotations on the RemoteCluster, with the flags that it was added with.
+const NAMESPACES: &str = "sync.kuvryn.io/account-namespaces";
+const SERVER: &str = "sync.kuvryn.io/server";
+
 /// Connect another cluster
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
@@ -40,7 +44,7 @@ struct Add {
     /// The context of your kubeconfig that leads to that cluster
     #[arg(long, value_name = "CONTEXT")]
     from_context: String,
-    /// Make the account admin of only these namespaces there [default: cluster-admin]
+    /// Make the account admin of only these namespaces there; * makes it cluster-admin [default: as before, or *]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     namespaces: Vec<String>,
     /// The address at which the controller reaches the cluster [default: the context's]
@@ -60,6 +64,18 @@ struct Add {
     timeout: Duration,
 }
 
+impl Add {
+    /// Dropping a label would remove a set's Application, and dropping the namespaces would widen the account.
+    fn keep_settings_of(&mut self, RemoteCluster { metadata, .. }: &RemoteCluster) {
+        let given = |key: &str| metadata.annotations.as_ref()?.get(key).cloned();
+        self.label.splice(0..0, metadata.labels.clone().unwrap_or_default());
+        self.server = self.server.take().or_else(|| given(SERVER));
+        if self.namespaces.is_empty() {
+            self.namespaces.extend(given(NAMESPACES).iter().flat_map(|all| all.split(',')).map(str::to_owned));
+        }
+    }
+}
+
 impl Args {
     pub(super) fn timeout(&self) -> Duration {
         let Command::Add(add) = &self.command;
@@ -67,14 +83,18 @@ impl Args {
     }
 }
 
-pub(crate) async fn run(Args { command: Command::Add(args) }: Args, globals: &Globals) -> Result<Outcome> {
-    let (home, name, context) = (globals.connect().await?, &args.name, &args.from_context);
+pub(crate) async fn run(Args { command: Command::Add(mut args) }: Args, globals: &Globals) -> Result<Outcome> {
+    let home = globals.connect().await?;
+    let existing = home.typed::<RemoteCluster>(globals.namespace(&home)).list(&Selector::name(&args.name)).await?.pop();
+    existing.iter().for_each(|existing| args.keep_settings_of(existing));
+    args.namespaces.retain(|namespace| namespace != "*");
+    let (name, context) = (&args.name, &args.from_context);
     let (namespace, mut poll) = (globals.namespace(&home), Poll::new(&globals.deadline));
     let server = server(&home, &args)?;
     let remote = home.in_context(context).await?;
     let identity = remote.identity().await.with_context(|| format!("cannot use the context {context}"))?;
     let (clusters, secret) = (home.typed::<RemoteCluster>(namespace), format!("{name}-kubeconfig"));
-    let existing = clusters.list(&Selector::name(name)).await?.pop();
+
     if existing
         .and_then(|one| one.status)
         .is_some_and(|status| !status.identity.is_empty() && status.identity != identity)
@@ -88,8 +108,14 @@ pub(crate) async fn run(Args { command: Command::Add(args) }: Args, globals: &Gl
     }
     let shard = args.shard.clone().map(|shard| (keys::SHARD.to_owned(), shard));
     let labels: Value = args.label.iter().cloned().chain(shard).collect();
-    let metadata =
-        json!({"name": name, "namespace": namespace, "labels": labels, "annotations": {keys::CONTEXT: context}});
+    let given = [
+        (keys::CONTEXT, Some(context.clone())),
+        (NAMESPACES, Some(args.namespaces.join(","))),
+        (SERVER, args.server.clone()),
+    ];
+    let annotations: Value =
+        given.into_iter().filter_map(|(key, text)| Some((key, text.filter(|text| !text.is_empty())?))).collect();
+    let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations});
     let resource = json!({"apiVersion": API_VERSION, "kind": "RemoteCluster", "metadata": metadata, "spec": {"secretRef": {"name": secret}}});
     let secret_with = |kubeconfig: &str| {
         let metadata = json!({"name": secret, "namespace": namespace, "labels": {keys::CLUSTER_CREDENTIALS: "true"}});

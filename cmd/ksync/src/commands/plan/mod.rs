@@ -1,5 +1,6 @@
 //! `ksync plan`
 
+mod affected;
 mod preview;
 mod saved;
 mod stored;
@@ -42,6 +43,12 @@ pub(crate) struct Args {
     /// Plan this branch, tag or commit of the Application's Repository; with --local, of that checkout
     #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     commit: Option<String>,
+    /// With --local, plan every Application that the files change, with those that sets and parents would make
+    #[arg(long, requires = "local", conflicts_with_all = ["app", "commit", "values"], conflicts_with_all = FOLDER_ALONE)]
+    affected: bool,
+    /// With --affected, look in every namespace
+    #[arg(short = 'A', long, requires = "affected")]
+    all_namespaces: bool,
     /// Show the plan recorded on this Revision instead
     #[arg(long, value_name = "NAME", conflicts_with_all = ["local", "commit"])]
     revision: Option<String>,
@@ -127,6 +134,9 @@ struct Answer {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    if args.affected {
+        return affected::run(&args, globals).await;
+    }
     if let Some(set) = super::set::for_plan(args.app.as_deref(), args.flags.values_files(), globals).await? {
         let format = match args.output {
             Some(Shape::Markdown) => {
@@ -160,13 +170,16 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
                     for what is pruned";
         return Err(hinted("the plan is incomplete, because you may not check every object", hint));
     }
-    let differs = answer.plan.as_ref().is_some_and(|plan| plan.summary.has_changes() || plan.summary.leftover > 0);
-    let predicts = answer.plan.as_ref().is_some_and(|plan| !plan.predictions.is_empty());
-    let alarms = args.exit_code.is_some_and(|alarm| predicts || (alarm == ExitOn::Changes && differs));
-    Ok(Outcome::bad_if(answer.failure.is_some() || alarms))
+    Ok(Outcome::bad_if(answer.is_bad(args.exit_code)))
 }
 
 impl Answer {
+    fn is_bad(&self, exit_on: Option<ExitOn>) -> bool {
+        let differs = self.plan.as_ref().is_some_and(|plan| plan.summary.has_changes() || plan.summary.leftover > 0);
+        let predicts = self.plan.as_ref().is_some_and(|plan| !plan.predictions.is_empty());
+        self.failure.is_some() || exit_on.is_some_and(|alarm| predicts || (alarm == ExitOn::Changes && differs))
+    }
+
     fn comment(&self, detail: Detail) -> Comment<'_> {
         Comment {
             application: self.application.as_deref(),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use ksync_api::{Application, ApplicationSet, Failure, Removal, Repository};
+use ksync_api::{Application, ApplicationSet, Condition, Failure, Removal, Repository};
 use ksync_cluster::Selector;
 use ksync_desired::{SetInputs, SourceError, Sources};
 use ksync_generate::{Changes, compare, is_member};
@@ -70,7 +70,14 @@ pub(crate) async fn plan(
     let answer = Answer::of(&set, compare(&set, &generation, &existing));
     match format {
         Some(format) => format.print(&answer)?,
-        None => output::print(&answer.text())?,
+        None => {
+            let (mut text, conditions) =
+                (answer.text(), set.status.as_ref().map_or(&[][..], |status| &status.conditions));
+            if let Some(rollout) = Condition::find(conditions, Condition::ROLLED_OUT) {
+                text.labelled("", style::PLAIN, "rollout: ", &rollout.message);
+            }
+            output::print(&text)?;
+        }
     }
     let differs =
         answer.create.len() + answer.update.len() + answer.remove.len() > 0 || answer.pending_removal.is_some();

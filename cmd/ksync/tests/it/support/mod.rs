@@ -13,6 +13,7 @@ mod console;
 mod controller;
 mod fixture;
 mod manifests;
+mod old_tools;
 mod remote;
 mod rights;
 mod run;
@@ -29,6 +30,7 @@ pub(crate) use manifests::{
     annotated, config_map, dead_webhook, deployment, deployment_with, job, patched, secret, service, widget,
     widget_definition,
 };
+pub(crate) use old_tools::{argo_spec, flux_spec, old_resource};
 pub(crate) use remote::second_cluster;
 pub(crate) use run::{Run, assert_contains, ksync, ksync_command};
 pub(crate) use serde_json::{Value, json};

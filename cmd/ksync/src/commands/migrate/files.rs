@@ -1,52 +1,28 @@
-//! `ksync migrate`
+//! `ksync migrate -f`
 
 use std::io::Read;
 
 use anyhow::{Result, bail};
 use ksync_migrate::{Migration, Options, Outcome as Conversion, Report, Severity};
 
-use super::create::{label, subdomain};
+use super::{Args, add_note};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
 use crate::output::{self, Format, Text, style};
 
-/// Convert Argo CD's Applications, and Flux's sources, Kustomizations and HelmReleases; needs no cluster
-///
-/// It prints Repositories and Applications. The Applications use manual sync, and adopt the objects that are already
-/// deployed. Every setting that is not converted is listed on stderr with its file and line. -n sets the namespace for
-/// inputs that have none.
-#[derive(clap::Args, Debug)]
-pub(crate) struct Args {
-    /// A YAML or JSON file, such as the output of `kubectl get -o yaml`, or - for stdin; may be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
-    files: Vec<String>,
-    /// Put all new objects in this namespace [default: the namespace of each input]
-    #[arg(long, value_name = "NAMESPACE", value_parser = label)]
-    into: Option<String>,
-    /// The service account for Applications whose input does not set one
-    #[arg(long, value_name = "NAME", value_parser = subdomain)]
-    service_account: Option<String>,
-    /// Label all new objects for the controller that runs with this --shard
-    #[arg(long, value_name = "NAME")]
-    shard: Option<String>,
-    /// The format of the manifests
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
-    output: Format,
-}
-
-pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+pub(super) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let files: Vec<_> = args.files.iter().map(|file| read(file)).collect::<Result<_>>()?;
     let Args { into, service_account, shard, .. } = args;
-    let options = Options { namespace: globals.namespace.clone(), into, service_account, shard };
+    let options = Options { namespace: globals.namespace.clone(), into, service_account, shard, ..Options::default() };
     let migration = ksync_migrate::migrate(&files, &options)?;
     migration.reports.iter().for_each(|report| output::note(&describe(report)));
-    let refused = migration.reports.iter().filter(|report| report.outcome == Conversion::Refused).count();
-    if migration.objects.is_empty() && refused == 0 {
-        bail!("the input has no Argo CD Application, and no Flux GitRepository, Kustomization or HelmRelease");
+    let is_lossy = migration.reports.iter().any(|report| report.loss().is_some());
+    if migration.objects.is_empty() && !is_lossy {
+        bail!("the input has nothing of Argo CD's or Flux's to convert");
     }
-    args.output.print_objects(&migration.objects)?;
-    output::note(&summary(&migration, refused));
-    Ok(Outcome::bad_if(refused > 0))
+    args.output.unwrap_or(Format::Yaml).print_objects(&migration.objects)?;
+    output::note(&summary(&migration));
+    Ok(Outcome::bad_if(is_lossy))
 }
 
 fn read(file: &str) -> Result<(String, Vec<u8>)> {
@@ -60,37 +36,45 @@ fn read(file: &str) -> Result<(String, Vec<u8>)> {
     Ok((file.to_owned(), std::fs::read(file).map_err(unreadable)?))
 }
 
-fn describe(Report { origin, subject, outcome, notes }: &Report) -> Text {
+fn describe(report @ Report { origin, subject, outcome, notes }: &Report) -> Text {
     let mut text = Text::from(format!("{origin}: "));
     text.add(style::STRONG, subject);
     match outcome {
+        Conversion::Converted(result) if report.loss().is_some() => {
+            let state = if result.starts_with("Application") { "SUSPENDED" } else { "INCOMPLETE" };
+            text.plain(format_args!(" → {result}, "))
+                .add(style::BAD, format_args!("{state}, because something essential is lost"))
+        }
+        Conversion::LeftOut(why) => text.add(style::DIM, format_args!(" is left out: {why}")),
         Conversion::Converted(result) => text.plain(format_args!(" → {result}")),
         Conversion::Refused => text.add(style::BAD, " is NOT CONVERTED"),
         Conversion::Skipped(why) => text.add(style::DIM, format_args!(" is skipped: {why}")),
     };
     text.end();
-    for note in notes {
-        let (style, mark) =
-            if note.severity == Severity::ActionNeeded { (style::WARNING, "!") } else { (style::DIM, "-") };
-        text.add(style, format_args!("  {mark} {}:{}: {}: ", origin.path, note.line, note.field))
-            .plain(&note.message)
-            .end();
-    }
+    notes.iter().for_each(|note| add_note(&mut text, &format!("{}:{}: ", origin.path, note.line), note));
     text
 }
 
-fn summary(migration: &Migration, refused: usize) -> Text {
+fn summary(migration: &Migration) -> Text {
+    let refused = migration.reports.iter().filter(|report| report.outcome == Conversion::Refused).count();
+    let lossy = migration.reports.iter().filter(|report| report.loss().is_some()).count() - refused;
     let of_kind = |kind: &'static str| migration.objects.iter().filter(move |object| object.kind() == kind);
     let notes = migration
         .reports
         .iter()
         .filter(|report| report.outcome != Conversion::Refused)
         .flat_map(|report| &report.notes);
-    let to_act_on = notes.filter(|note| note.severity == Severity::ActionNeeded).count();
+    let to_act_on = notes.filter(|note| note.severity != Severity::Info).count();
     let (repositories, applications) = (of_kind("Repository").count(), of_kind("Application").count());
     let mut text = Text::new();
     text.end()
         .plain(format_args!("Repositories: {repositories}. Applications: {applications}. Not converted: {refused}. "));
+    let sets = of_kind("ApplicationSet").count();
+    for (what, count) in
+        [("ApplicationSets", sets), ("With an essential loss", lossy)].into_iter().filter(|(_, count)| *count > 0)
+    {
+        text.plain(format_args!("{what}: {count}. "));
+    }
     text.plain(format_args!("To act on before the first sync (!): {to_act_on}.")).end();
     if of_kind("Application").any(|application| application["spec"]["serviceAccountName"].is_null()) {
         let advice =

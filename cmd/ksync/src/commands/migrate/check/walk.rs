@@ -1,0 +1,295 @@
+//! Renders and converts what one root deploys, to any depth.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use ksync_api::{
+    Application, ApplicationSet, ApplicationSpec, ConvertedFrom, Failure, GitRemote, LocalRef, RemoteCluster,
+    Repository, RepositorySpec, Source, Tool, reason,
+};
+use ksync_desired::{Alone, known_clusters, line_of, parent_of};
+use ksync_manifest::{Manifest, Object};
+use ksync_migrate::{Family, Migration, Note, Options, Outcome, Severity, convert, is_blocked};
+use ksync_render::{Request, ValuesText, VariablesText};
+use ksync_source::{SecretEntries, Tree, remote_identity};
+use serde::de::DeserializeOwned;
+
+use super::Finding;
+use super::roots::Root;
+
+/// The Repository of the root.
+const CHECKOUT: &str = "checkout";
+const USUAL_BRANCHES: [&str; 3] = ["HEAD", "main", "master"];
+
+pub(super) struct Checkout {
+    pub(super) alone: Alone,
+    pub(super) tree: Tree,
+    pub(super) origin: Option<String>,
+    pub(super) fetches_remotes: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Walked {
+    pub(super) findings: Vec<Finding>,
+    /// The files that have given objects, and the folders that were rendered.
+    pub(super) reached: BTreeSet<String>,
+}
+
+struct Walk<'a> {
+    checkout: &'a Checkout,
+    walked: Walked,
+    repositories: Vec<Repository>,
+    clusters: Vec<RemoteCluster>,
+    /// The ConfigMaps and Secrets so far, by kind, namespace and name.
+    values: BTreeMap<(String, String, String), BTreeMap<String, String>>,
+    /// Applications and sets, each with the index of its finding.
+    open: VecDeque<(Object, usize)>,
+    seen: BTreeSet<ksync_manifest::ObjectId>,
+}
+
+fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
+    serde_json::from_value(object.value().clone()).ok()
+}
+
+pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
+    let namespace = if root.tool == Tool::Flux { "flux-system" } else { "argocd" };
+    let mut source = Source {
+        repository_ref: Some(LocalRef { name: CHECKOUT.to_owned() }),
+        path: root.path.clone(),
+        ..Source::default()
+    };
+    (source.render.convert, source.render.converted_from) =
+        (true, Some(ConvertedFrom { tool: root.tool, ..ConvertedFrom::default() }.into()));
+    let mut application = Application::new("root-of-check", ApplicationSpec { source, ..ApplicationSpec::default() });
+    application.metadata.namespace = Some(namespace.to_owned());
+    let git = GitRemote { url: checkout.origin.clone().unwrap_or_default(), ..GitRemote::default() };
+    let repositories = vec![Repository::new(CHECKOUT, RepositorySpec { git, ..RepositorySpec::default() })];
+    let (walked, clusters, values, open, seen) = Default::default();
+    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, seen };
+    walk.walked.findings.push(Finding::of_root(&root.path));
+    walk.take_own_settings(&mut application);
+    walk.deploy(&application, 0);
+    // A source may be defined by an Application that comes later.
+    let mut deferred = 0;
+    while let Some((object, finding)) = walk.open.pop_front() {
+        let application = typed::<Application>(&object).filter(|_| object.kind() == "Application");
+        let is_early = application
+            .as_ref()
+            .is_none_or(|one| one.spec.repositories().iter().any(|name| walk.repository(name).is_none()));
+        if is_early && deferred <= walk.open.len() {
+            walk.open.push_back((object, finding));
+            deferred += 1;
+            continue;
+        }
+        deferred = if is_early { deferred } else { 0 };
+        match (application, typed::<ApplicationSet>(&object)) {
+            (Some(application), _) => walk.deploy(&application, finding),
+            (_, Some(set)) => walk.generate(&set, finding),
+            _ => {}
+        }
+    }
+    walk.walked
+}
+
+impl Walk<'_> {
+    fn repository(&self, name: &str) -> Option<&Repository> {
+        self.repositories.iter().find(|one| one.metadata.name.as_deref() == Some(name))
+    }
+
+    /// Whether the checkout has the files. Without an origin, that is guessed from the path.
+    fn is_here(&self, Repository { metadata, spec, .. }: &Repository, source: &Source) -> bool {
+        let revision = source.revision.as_deref().or(spec.follows());
+        let has_path = || {
+            self.checkout
+                .tree
+                .find(&ksync_source::join_path(&spec.root, &source.path))
+                .is_ok_and(|found| found.is_some())
+        };
+        let name = |url: &str| remote_identity(url).rsplit('/').next().unwrap_or_default().to_owned();
+        let is_same = match &self.checkout.origin {
+            Some(origin) => {
+                remote_identity(origin) == remote_identity(&spec.git.url)
+                    || (name(origin) == name(&spec.git.url) && has_path())
+            }
+            None => has_path(),
+        };
+        metadata.name.as_deref() == Some(CHECKOUT)
+            || (spec.oci.is_none()
+                && spec.helm.is_none()
+                && is_same
+                && revision.is_none_or(|revision| USUAL_BRANCHES.contains(&revision.trim_start_matches("refs/heads/"))))
+    }
+
+    /// Flux's bootstrap Kustomization is in its own output, and may have variables and patches.
+    fn take_own_settings(&self, root: &mut Application) {
+        let Ok(Some(manifests)) = self.render(root, &root.spec.source) else { return };
+        let options = parent_of(root, self.repositories.clone());
+        let reports = convert(&manifests, &options).reports;
+        let mut own = manifests
+            .iter()
+            .zip(reports)
+            .filter(|(_, report)| matches!(report.outcome, Outcome::LeftOut(_)) && report.loss().is_some());
+        let Some((manifest, _)) = own.next() else { return };
+        let converted =
+            convert(std::slice::from_ref(manifest), &Options { family: Some(Family::default()), ..options });
+        if let Some(Application { spec, .. }) = converted.objects.last().and_then(typed) {
+            let (own, other) = (&mut root.spec.source.render, spec.source.render);
+            (own.substitute, own.kustomize, own.helm) = (other.substitute, other.kustomize, other.helm);
+        }
+    }
+
+    /// `None` if its files are elsewhere.
+    fn render(&self, application: &Application, source: &Source) -> Result<Option<Vec<Manifest>>, Failure> {
+        let repository = source.repository_ref.as_ref().and_then(|named| self.repository(&named.name));
+        let Some(repository) =
+            repository.filter(|repository| source.chart().is_none() && self.is_here(repository, source))
+        else {
+            return Ok(None);
+        };
+        let home = application.metadata.namespace.clone().unwrap_or_default();
+        let entries = |kind: &str, namespace: &Option<String>, name: &String| {
+            self.values.get(&(kind.to_owned(), namespace.as_ref().unwrap_or(&home).clone(), name.clone()))
+        };
+        let variables = source.render.substitute.iter().flat_map(|substitute| &substitute.from);
+        let variables = variables.filter_map(|from| {
+            Some(VariablesText {
+                name: from.name.clone(),
+                entries: entries(from.kind.name(), &from.namespace, &from.name)?.clone(),
+                is_secret: false,
+            })
+        });
+        let values = source.render.helm.iter().flat_map(|helm| &helm.values_from).filter_map(|from| {
+            let text = entries(from.kind.name(), &from.namespace, &from.name)?
+                .get(from.key.as_deref().unwrap_or("values.yaml"))?;
+            Some(ValuesText {
+                name: from.name.clone(),
+                text: text.clone().into(),
+                is_secret: false,
+                target_path: from.target_path.clone(),
+            })
+        });
+        let mut request = Request {
+            application: (home.clone(), application.metadata.name.clone().unwrap_or_default()),
+            tree: Some(self.checkout.tree.clone()),
+            path: source.path.clone(),
+            render: source.render.clone(),
+            namespace: application.destination_namespace().to_owned(),
+            variables_from: variables.collect(),
+            values_from: values.collect(),
+            tolerates_encryption: true,
+            ..Request::default()
+        };
+        request.render.fetch_remotes = self.checkout.fetches_remotes;
+        Ok(Some(self.checkout.alone.render(&request, &repository.spec)?.manifests.clone()))
+    }
+
+    fn deploy(&mut self, application: &Application, finding: usize) {
+        let mut manifests = Vec::new();
+        for source in application.spec.each_source() {
+            let missing = source.repository_ref.as_ref().filter(|named| self.repository(&named.name).is_none());
+            let reads_cluster = source.render.objects_read("").next().is_some();
+            let rendered = self.render(application, source);
+            self.walked.reached.extend(matches!(rendered, Ok(Some(_))).then(|| source.path.clone()));
+            let own = &mut self.walked.findings[finding];
+            match (rendered, missing) {
+                (_, Some(LocalRef { name })) => own.add(
+                    Severity::ActionNeeded,
+                    format!("its source {name} is not in what this root deploys; --from-cluster converts that too"),
+                ),
+                (Ok(Some(rendered)), _) => manifests.extend(rendered),
+                (Ok(None), _) => own.skip("its files or its chart are elsewhere"),
+                (Err(failure), _) if failure.message.contains("render.fetchRemotes") => {
+                    own.skip("it has remote inputs, which --fetch-remotes fetches")
+                }
+                (Err(failure), _) if failure.reason == reason::DECRYPTION_FAILED => {
+                    own.skip("it needs the keys for its encrypted files")
+                }
+                (Err(failure), _) if reads_cluster || failure.reason == reason::FETCH_FAILED => {
+                    own.add(
+                        Severity::ActionNeeded,
+                        format!("it does not render without what the cluster or the network has: {}", failure.message),
+                    );
+                }
+                (Err(failure), _) => own.add(Severity::Essential, format!("it does not render: {}", failure.message)),
+            }
+        }
+        self.walked.reached.extend(manifests.iter().map(|manifest| manifest.origin.path.clone()));
+        for Manifest { object, .. } in
+            manifests.iter().filter(|one| one.object.is("", "ConfigMap") || one.object.is("", "Secret"))
+        {
+            self.note_values(object, application.destination_namespace());
+        }
+        if application.spec.source.render.convert {
+            let options = Options {
+                clusters: known_clusters(&self.clusters, ""),
+                ..parent_of(application, self.repositories.clone())
+            };
+            self.record(&manifests, convert(&manifests, &options));
+        }
+    }
+
+    fn note_values(&mut self, object: &Object, default_namespace: &str) {
+        let texts =
+            ["data", "stringData"].into_iter().filter(|part| object.kind() == "ConfigMap" || *part == "stringData");
+        let texts = texts
+            .filter_map(|part| object[part].as_object())
+            .flatten()
+            .filter_map(|(key, text)| Some((key.clone(), text.as_str()?.to_owned())));
+        let decoded = if object.kind() == "Secret" { SecretEntries::of(object) } else { SecretEntries::default() };
+        let decoded = decoded.iter().map(|(key, bytes)| (key.to_owned(), String::from_utf8_lossy(bytes).into_owned()));
+        let entries = decoded.chain(texts).filter(|(_, text)| !text.starts_with("ENC[")).collect();
+        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(default_namespace);
+        self.values.insert((object.kind().to_owned(), namespace.to_owned(), object.name().to_owned()), entries);
+    }
+
+    fn record(&mut self, manifests: &[Manifest], Migration { objects, made_from, reports, .. }: Migration) {
+        let mut indexes = BTreeMap::new();
+        for (index, (mut report, manifest)) in reports.into_iter().zip(manifests).enumerate() {
+            if matches!(report.outcome, Outcome::Skipped(_)) || ksync_migrate::is_installation(&manifest.object) {
+                continue;
+            }
+            let line = |pointer: &str| line_of(&self.checkout.tree, manifest, pointer);
+            report.origin.line = report.origin.line.or_else(|| line("/kind"));
+            report.notes.iter_mut().for_each(|note: &mut Note| note.line = line(&note.pointer).unwrap_or(note.line));
+            indexes.insert(index, self.walked.findings.len());
+            self.walked.findings.push(Finding::of(report));
+        }
+        for (object, index) in objects.into_iter().zip(made_from) {
+            match object.kind() {
+                "Repository" => self.repositories.extend(typed(&object)),
+                "RemoteCluster" => self.clusters.extend(typed(&object)),
+                "Application" | "ApplicationSet" if !is_blocked(&object) && self.seen.insert(object.id()) => {
+                    self.open.extend(indexes.get(&index).map(|finding| (object, *finding)));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn generate(&mut self, set: &ApplicationSet, finding: usize) {
+        let tree_of = |name: &str| {
+            self.repository(name)
+                .filter(|one| self.is_here(one, &Source::default()))
+                .map(|_| self.checkout.tree.clone())
+        };
+        let generation = self.checkout.alone.generate(set, &self.repositories, &self.clusters, &tree_of);
+        let (own, reads_clusters) = (
+            &mut self.walked.findings[finding],
+            serde_json::json!(set.spec.generators).to_string().contains(r#""clusters":"#),
+        );
+        for problem in generation.problems {
+            match &*problem.reason {
+                reason::FETCH_PENDING => own.skip("a generator needs the network"),
+                reason::INVALID_TEMPLATE if reads_clusters => own.skip("its Applications depend on the clusters"),
+                _ => own.add(Severity::Essential, problem.message),
+            }
+        }
+        if reads_clusters {
+            own.skip("its Applications depend on the clusters");
+        }
+        self.repositories.extend(generation.repositories);
+        // The only cluster that is known here is this one, for which such a set may have no files.
+        let applications =
+            generation.applications.iter().filter(|_| !reads_clusters).map(|one| Object::new(serde_json::json!(one)));
+        self.open.extend(applications.filter(|object| self.seen.insert(object.id())).map(|object| (object, finding)));
+    }
+}

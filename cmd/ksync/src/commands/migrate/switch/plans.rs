@@ -1,0 +1,155 @@
+//! Reads the plans of the new Applications, and approves them.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use ksync_api::{Application, ApplicationSet, Condition, Plan, keys};
+use ksync_client::approve::{Decision, Reviewed, decide};
+use ksync_client::{Client, State};
+use ksync_cluster::{Cluster, Selector};
+use ksync_manifest::Object;
+use ksync_migrate::switch::real_changes;
+use ksync_plan::{Owner as Name, abridged};
+
+use crate::application::poll::{Check, Poll};
+use crate::output::{Table, Text, style};
+
+pub(super) enum Standing {
+    Quiet,
+    Suspended,
+    Changes(Box<Plan>),
+    Stuck(String),
+}
+
+pub(super) struct Review(pub(super) Vec<(Name, Standing)>);
+
+fn is_quiet(plan: &Plan) -> bool {
+    !plan.summary.truncated && real_changes(plan).next().is_none()
+}
+
+/// `None` until the controller has come to a result.
+fn standing(state: &State) -> Option<Standing> {
+    let ready = Condition::find(&state.status.conditions, Condition::READY).filter(|_| state.is_current())?;
+    let plan = state.latest.as_ref().and_then(|latest| latest.status.as_ref()?.plan.as_ref());
+    match plan {
+        _ if state.application.spec.suspend => Some(Standing::Suspended),
+        _ if state.latest.as_ref().is_some_and(ksync_api::Revision::has_begun) => Some(Standing::Quiet),
+        _ if state.stalled().or(state.unreachable_cluster()).is_some() => {
+            Some(Standing::Stuck(format!("{}: {}", ready.reason, ready.message)))
+        }
+        Some(plan) if is_quiet(plan) => Some(Standing::Quiet),
+        plan => plan.map(|plan| Standing::Changes(plan.clone().into())),
+    }
+}
+
+impl Review {
+    /// `made` are Applications and sets. `generated` are the set and the name of each Application that Argo CD has generated.
+    pub(super) async fn of(
+        cluster: &Cluster,
+        made: &[&Object],
+        generated: &[(String, String)],
+        poll: &mut Poll,
+    ) -> Result<Self> {
+        let (mut names, mut all) = (Vec::new(), Vec::new());
+        for object in made {
+            let (namespace, name) = (object.namespace(), object.name());
+            if object.kind() == "Application" {
+                names.push(Name::new(namespace, name));
+                continue;
+            }
+            let check = async || {
+                let set = cluster.typed::<ApplicationSet>(namespace).get(name).await?.unwrap_or_default();
+                let status = set.status.filter(|status| status.observed_generation == set.metadata.generation);
+                Ok(status.map_or_else(|| Check::Waiting(format!("waiting for ApplicationSet/{name}")), Check::Done))
+            };
+            let status = poll.expect("the sets", check).await?;
+            let members = cluster
+                .typed::<Application>(namespace)
+                .rows(&Selector::labels(format!("{}={name}", keys::APPLICATION_SET)))
+                .await?;
+            let lost = generated.iter().filter(|(set, own)| {
+                set == name && members.iter().all(|member| member.name != *own) && own.len() <= 63
+            });
+            let lost = Some(abridged(lost.map(|(_, own)| own.clone()).collect())).filter(|lost| !lost.is_empty());
+            let failure = Condition::find(&status.conditions, Condition::READY)
+                .filter(|ready| !ready.is_true())
+                .map(|ready| ready.message.clone());
+            all.extend(
+                failure
+                    .or(lost.map(|lost| format!("it does not generate {lost}")))
+                    .map(|why| (Name::new(namespace, name), Standing::Stuck(why))),
+            );
+            names.extend(members.iter().map(|member| Name::new(namespace, &member.name)));
+        }
+        for name in names {
+            let client = Client::new(cluster, &name.namespace, &name.name);
+            let check = async || {
+                Ok(standing(&client.state().await?)
+                    .map_or_else(|| Check::Waiting(format!("waiting for the plan of {name}")), Check::Done))
+            };
+            all.push((name.clone(), poll.expect("the plans", check).await?));
+        }
+        Ok(Self(all))
+    }
+
+    pub(super) fn count(&self, fits: fn(&Standing) -> bool) -> usize {
+        self.0.iter().filter(|(_, standing)| fits(standing)).count()
+    }
+
+    pub(super) fn text(&self) -> Text {
+        let mut table = Table::new(["NAMESPACE", "APPLICATION", "PLAN"]);
+        for (Name { namespace, name, .. }, standing) in &self.0 {
+            let plan = match standing {
+                Standing::Quiet => Text::styled(style::GOOD, "no changes"),
+                Standing::Suspended => Text::styled(style::DIM, "suspended, and stays so"),
+                Standing::Stuck(why) => Text::styled(style::BAD, why),
+                Standing::Changes(plan) => {
+                    let changes = real_changes(plan)
+                        .map(|one| format!("{} {}", format!("{:?}", one.action).to_lowercase(), one.resource));
+                    Text::styled(
+                        style::WARNING,
+                        Some(abridged(changes.collect()))
+                            .filter(|all| !all.is_empty())
+                            .unwrap_or_else(|| plan.summary.to_string()),
+                    )
+                }
+            };
+            table.row([namespace.into(), name.into(), plan]);
+        }
+        table.text()
+    }
+
+    /// Approves each plan that was shown or that changes nothing, until every Application has applied its objects.
+    pub(super) async fn adopt(&self, cluster: &Cluster, poll: &mut Poll) -> Result<()> {
+        let shown = self
+            .0
+            .iter()
+            .filter_map(|(_, standing)| if let Standing::Changes(plan) = standing { Some(&plan.digest) } else { None });
+        let (shown, mut approved) = (BTreeSet::from_iter(shown), BTreeSet::new());
+        let check = async || {
+            let mut open = Vec::new();
+            for (name, _) in self.0.iter().filter(|(_, standing)| !matches!(standing, Standing::Suspended)) {
+                let client = Client::new(cluster, &name.namespace, &name.name);
+                let state = client.state().await?;
+                if state.is_current() && state.latest.as_ref().is_some_and(ksync_api::Revision::is_synced) {
+                    continue;
+                }
+                if let Ok(Decision::Approve(approval)) = decide(&state, Reviewed::default())
+                    && (shown.contains(&approval.plan.digest) || is_quiet(approval.plan))
+                    && !approved.contains(&approval.plan.digest)
+                {
+                    client.approve(&approval).await?;
+                    approved.insert(approval.plan.digest.clone());
+                }
+                let why = Condition::find(&state.status.conditions, Condition::READY).map_or("", |ready| &ready.reason);
+                open.push(format!("{} ({why})", name.name));
+            }
+            Ok(if open.is_empty() {
+                Check::Done(())
+            } else {
+                Check::Waiting(format!("waiting for {}", abridged(open)))
+            })
+        };
+        poll.expect("the adoption", check).await
+    }
+}

@@ -1,0 +1,167 @@
+//! Makes ksync's resources, and the accounts and credentials that they need.
+
+use anyhow::Result;
+use ksync_api::{GROUP, Inherited, RemoteCluster, keys};
+use ksync_cluster::{Cluster, Selector};
+use ksync_desired::secrets::core_kind;
+use ksync_manifest::{Manifest, Object, Origin};
+use ksync_migrate::{Family, Migration, NeededSecret, Options, convert, switch};
+use serde_json::{Value, json};
+
+use super::super::Args;
+use super::old::{self, Old};
+use super::put;
+use crate::exit::hinted;
+use crate::output;
+
+const ACCOUNT: &str = "ksync-deployer";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const BOOTSTRAP_SOURCE: &str = "flux-system.flux-system";
+
+/// The same resources in two states. The first inputs are the old resources that no set has generated.
+pub(super) struct Conversion {
+    pub(super) inputs: Vec<Object>,
+    pub(super) beside: Migration,
+    pub(super) in_charge: Migration,
+}
+
+impl Conversion {
+    pub(super) async fn of(cluster: &Cluster, old: &Old, namespace: &str, args: &Args) -> Result<Self> {
+        let mut inputs: Vec<_> =
+            old.resources.iter().filter(|object| switch::set_of(object).is_none()).cloned().collect();
+        inputs.extend(old::settings(cluster).await?);
+        let clusters = cluster.typed::<RemoteCluster>(namespace).list(&Selector::default()).await?;
+        let has_bootstrap = inputs
+            .iter()
+            .any(|one| (one.kind(), one.namespace(), one.name()) == ("GitRepository", "flux-system", "flux-system"));
+        let mut inherited = Inherited {
+            namespace: namespace.to_owned(),
+            repository: has_bootstrap.then(|| BOOTSTRAP_SOURCE.to_owned()),
+            ..Inherited::default()
+        };
+        let run = |inputs: &[Object], inherited: &Inherited, is_in_charge| {
+            let options = Options {
+                into: Some(namespace.to_owned()),
+                service_account: Some(args.service_account.as_deref().unwrap_or(ACCOUNT).to_owned()),
+                shard: args.shard.clone(),
+                is_in_charge,
+                clusters: ksync_desired::known_clusters(&clusters, ""),
+                family: Some(Family { inherited: inherited.clone(), parent: None }),
+                ..Options::default()
+            };
+            let manifest = |object: &Object| Manifest {
+                object: object.clone(),
+                origin: Origin { path: "the cluster".to_owned(), line: None },
+            };
+            convert(&Vec::from_iter(inputs.iter().map(manifest)), &options)
+        };
+        let first = run(&inputs, &inherited, false);
+        for NeededSecret { namespace, name } in first.secrets {
+            let found = cluster.get(&core_kind("Secret"), &namespace, &name).await?;
+            inputs.extend(found.filter(|found| inputs.iter().all(|known| known.id() != found.id())));
+        }
+        inherited.policy = switch::policy_for(&first.objects);
+        Ok(Self { beside: run(&inputs, &inherited, false), in_charge: run(&inputs, &inherited, true), inputs })
+    }
+}
+
+/// Stores the object, unless a parent has it by now.
+pub(super) async fn store(cluster: &Cluster, object: &Object) -> Result<()> {
+    let Some(kind) = cluster.preferred_kind(&object.group_kind()).await? else { return put(cluster, object).await };
+    let live = cluster.get(&kind, object.namespace(), object.name()).await?;
+    let is_label_only = |live: &Object| live.is("", "Secret") && live["data"] == object["data"];
+    match live {
+        Some(live) if live.label(keys::APPLICATION).is_some() => Ok(()),
+        Some(live) if live.annotation(keys::CONVERTED_FROM).is_none() && !is_label_only(&live) => Err(hinted(
+            format!("{live} exists in {}, and is not from a switch", live.namespace()),
+            "choose another namespace with --into",
+        )),
+        _ => put(cluster, object).await,
+    }
+}
+
+fn rbac(kind: &str, namespace: &str, name: &str, mut rest: Value) -> Object {
+    (rest["apiVersion"], rest["kind"], rest["metadata"]["name"]) =
+        (format!("{RBAC}/v1").into(), kind.into(), name.into());
+    let mut object = Object::new(rest);
+    if !namespace.is_empty() {
+        object.set(&["metadata", "namespace"], namespace);
+    }
+    object
+}
+
+fn binding(namespace: &str, (role_kind, role): (&str, &str), (home, account): (&str, &str)) -> Object {
+    let subjects = json!([{"kind": "ServiceAccount", "namespace": home, "name": account}]);
+    let rest = json!({"roleRef": {"apiGroup": RBAC, "kind": role_kind, "name": role}, "subjects": subjects});
+    rbac(
+        if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" },
+        namespace,
+        &format!("ksync:{home}:{account}:{role}"),
+        rest,
+    )
+}
+
+pub(super) async fn accounts(
+    cluster: &Cluster,
+    namespace: &str,
+    args: &Args,
+    old: &Old,
+    conversion: &Conversion,
+) -> Result<()> {
+    if args.service_account.is_none() {
+        refuse_wider_rights(cluster).await?;
+    }
+    if cluster.get(&ksync_cluster::Kind { namespaced: false, ..core_kind("Namespace") }, "", namespace).await?.is_none()
+    {
+        put(cluster, &Object::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})))
+            .await?;
+    }
+    if args.service_account.is_none() {
+        put(cluster, &Object::new(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": ACCOUNT, "namespace": namespace}}))).await?;
+        put(cluster, &binding("", ("ClusterRole", "cluster-admin"), (namespace, ACCOUNT))).await?;
+        output::say(format_args!("ksync acts as ServiceAccount {namespace}/{ACCOUNT}, which is cluster-admin."));
+    }
+    // A tenant keeps its own account, which could make Flux's resources in its namespace, and wait for anyone's.
+    for (object, input) in conversion.beside.objects.iter().zip(&conversion.beside.made_from) {
+        let Some(account) = object["spec"]["serviceAccountName"]
+            .as_str()
+            .filter(|_| object.kind() == "Application" && object.namespace() != namespace)
+        else {
+            continue;
+        };
+        let account = (object.namespace(), account);
+        if switch::has_children(&conversion.inputs[*input], &old.resources) {
+            put(cluster, &binding(object.namespace(), ("ClusterRole", "kuvryn-sync-editor"), account)).await?;
+        }
+        for (other, name) in
+            object.items("/spec/dependsOn").iter().filter_map(|one| one["namespace"].as_str().zip(one["name"].as_str()))
+        {
+            let (role, rules) = (
+                format!("ksync-read-{name}"),
+                json!([{"apiGroups": [GROUP], "resources": ["applications"], "resourceNames": [name], "verbs": ["get"]}]),
+            );
+            put(cluster, &rbac("Role", other, &role, json!({"rules": rules}))).await?;
+            put(cluster, &binding(other, ("Role", &role), account)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn refuse_wider_rights(cluster: &Cluster) -> Result<()> {
+    for name in ["argocd-application-controller", "kustomize-controller", "helm-controller"] {
+        for account in cluster.list(&core_kind("ServiceAccount"), "", &Selector::name(name)).await? {
+            if !cluster.as_service_account(account.namespace(), name).may("*", ("*", "*"), "", "").await? {
+                let hint =
+                    "make an account with the same rights in the namespace of --into, and pass --service-account";
+                return Err(hinted(
+                    format!(
+                        "{account} of {} is not cluster-admin, so ksync's account must not be",
+                        account.namespace()
+                    ),
+                    hint,
+                ));
+            }
+        }
+    }
+    Ok(())
+}

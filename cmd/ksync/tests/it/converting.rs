@@ -1,0 +1,306 @@
+//! `render.convert`: the repositories of Argo CD and Flux, deployed as they are.
+
+use crate::application_sets::wait_members;
+use crate::support::*;
+
+const CHART: [(&str, &str); 2] = [
+    ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
+    (
+        "chart/templates/all.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}'}, data: {value: '{{ .Values.size }}'}}",
+    ),
+];
+
+fn release(f: &Fixture, name: &str, more: Value) -> String {
+    let source = json!({"kind": "GitRepository", "name": "charts", "namespace": "flux-system"});
+    let spec = json!({"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"size": 1}});
+    old_resource("HelmRelease", f.ns.name(), name, merged(spec, more))
+}
+
+fn charts(f: &Fixture) -> String {
+    old_resource(
+        "GitRepository",
+        "flux-system",
+        "charts",
+        json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"}),
+    )
+}
+
+#[test]
+fn a_flux_tree_runs_to_any_depth_with_references_across_its_applications() {
+    let f = Fixture::new("flux-tree");
+    let kustomization = |name: &str, more| old_resource("Kustomization", "flux-system", name, flux_spec(name, more));
+    let variables = json!({"substitute": {"SIZE": "7"}});
+    let apps = json!({"dependsOn": [{"name": "sources"}], "postBuild": variables, "targetNamespace": f.ns.name()});
+    let controller = json!({"metadata": {"labels": {"app.kubernetes.io/part-of": "flux"}}});
+    let patch = "{resources: [../base], patches: [{target: {kind: HelmRelease}, patch: '[{op: replace, path: /spec/values/size, value: \"${SIZE}\"}]'}]}";
+    f.commit("Add", &CHART);
+    f.commit(
+        "Add",
+        &[
+            ("root/flux.yaml", &patched(&deployment("source-controller"), controller)),
+            (
+                "root/self.yaml",
+                &old_resource("Kustomization", "flux-system", "flux-system", flux_spec("root", json!({}))),
+            ),
+            ("root/all.yaml", &(kustomization("sources", json!({})) + &kustomization("apps", apps))),
+            ("sources/charts.yaml", &charts(&f)),
+            ("sources/.sourceignore", "draft.yaml"),
+            ("sources/draft.yaml", "kind: [unfinished"),
+            ("base/kustomization.yaml", "resources: [release.yaml]"),
+            // It has the name of the Kustomization that deploys it.
+            ("base/release.yaml", &release(&f, "apps", json!({}))),
+            ("apps/kustomization.yaml", patch),
+        ],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("apps", "7");
+    let chart = format!("apps.{}.helm", f.ns);
+    wait_members(&f, &[&chart, "apps.flux-system", "root", "sources.flux-system"]);
+    assert_eq!(f.ns.get("deployment/source-controller"), None);
+    f.ksync("plan root")
+        .ok()
+        .says("Application/apps.flux-system")
+        .says("the old tool's own installation is left out: Deployment");
+
+    let commit = f.commit("Grow", &[("apps/kustomization.yaml", &patch.replace("${SIZE}", "${SIZE}0"))]);
+    f.wait_value("apps", "70");
+    for app in ["root", "apps.flux-system", "sources.flux-system", &chart] {
+        f.wait_ready(app, &commit);
+    }
+    let mut writes = f.writes();
+    f.restart_with_empty_cache("");
+    f.wait_polls(4);
+    assert_eq!(writes.managed(), [""; 0]);
+}
+
+#[test]
+fn a_child_that_would_differ_is_blocked_with_its_line_and_holds_up_no_sibling() {
+    let f = Fixture::new("blocked-child");
+    let child = |name: &str| old_resource("Application", "argocd", name, argo_spec(&f, name, json!({})));
+    let odd = format!(
+        "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: odd}}\nspec:\n  destination: {{name: in-cluster, namespace: {}}}\n  \
+         syncPolicy: {{automated: {{}}}}\n  source:\n    repoURL: {}\n    path: chart\n    helm:\n      kubeVersion: v1.20.0\n",
+        f.ns,
+        f.git.url()
+    );
+    f.commit("Add", &CHART);
+    f.commit(
+        "Add",
+        &[
+            ("root/kustomization.yaml", "resources: [odd.yaml, others.yaml]"),
+            ("root/odd.yaml", &odd),
+            ("root/others.yaml", &(child("plain") + &child("broken"))),
+            ("plain/map.yaml", &config_map("plain", "1")),
+            ("plain/below/map.yaml", &config_map("below", "1")),
+            (
+                "broken/all.yaml",
+                &deployment_with("web", json!({}), json!({"envFrom": [{"configMapRef": {"name": "absent"}}]})),
+            ),
+        ],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("plain", "1");
+    assert_contains(
+        &f.wait_reason("odd", Condition::READY, reason::NOT_CONVERTED),
+        "root/odd.yaml:11: spec.source.helm.kubeVersion",
+    );
+    assert_eq!([f.value("odd"), f.value("below")], ["", ""], "Argo CD reads no subfolder");
+    f.wait_app("root", "names the causes of both children", |status| status.diagnosis.len() == 2);
+    f.ksync("diagnose root").exits(1).says("Application/broken").says("ConfigMap/absent").says("root/odd.yaml:11");
+
+    let commit = f.commit(
+        "Mend",
+        &[
+            ("root/odd.yaml", &odd.replace("kubeVersion: v1.20.0", "values: 'size: 2'")),
+            ("broken/map.yaml", &config_map("absent", "1")),
+        ],
+    );
+    f.wait_value("odd", "2");
+    f.wait_ready("root", &commit);
+}
+
+#[test]
+fn a_chart_of_applications_deploys_its_sets_and_removing_children_is_guarded() {
+    let f = Fixture::new("argo-tree");
+    let finalizer = json!({"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]}});
+    let child = patched(&old_resource("Application", "argocd", "NAME", argo_spec(&f, "NAME", json!({}))), finalizer);
+    let children = format!("{{{{ range .Values.apps }}}}\n{}{{{{ end }}}}", child.replace("NAME", "{{ . }}"));
+    let set = json!({
+        "generators": [{"git": {"repoURL": f.git.url(), "revision": "HEAD", "directories": [{"path": "teams/*"}]}}],
+        "template": {"metadata": {"name": "{{path.basename}}"}, "spec": argo_spec(&f, "{{path}}", json!({}))},
+    });
+    f.commit(
+        "Add",
+        &[
+            ("root/Chart.yaml", "{apiVersion: v2, name: root, version: 1.0.0}"),
+            ("root/values.yaml", "apps: [a, b, sets]"),
+            ("root/templates/apps.yaml", &children),
+            (
+                "a/map.jsonnet",
+                "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'a'}, data: {value: std.toString(1 + 1)}}",
+            ),
+            ("b/kustomization.yaml", "resources: [map.yaml]"),
+            ("b/.argocd-source.yaml", "kustomize: {namePrefix: new-}"),
+            ("b/map.yaml", &config_map("b", "1")),
+            ("sets/set.yaml", &old_resource("ApplicationSet", "argocd", "teams", set)),
+            ("teams/red/map.yaml", &config_map("red", "1")),
+        ],
+    );
+    f.converting_root(json!({}));
+    for (name, value) in [("a", "2"), ("new-b", "1"), ("red", "1")] {
+        f.wait_value(name, value);
+    }
+    f.commit("Drop b", &[("root/values.yaml", "apps: [a, sets]")]);
+    f.wait_gone("configmap/new-b");
+    wait_members(&f, &["a", "red", "root", "sets"]);
+
+    f.commit("Drop all", &[("root/values.yaml", "apps: []")]);
+    f.wait_reason("root", Condition::READY, reason::AWAITING_APPROVAL);
+    f.ksync("plan root").ok().says("Application/a");
+    assert_eq!([f.value("a"), f.value("red")], ["2", "1"]);
+}
+
+#[test]
+fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
+    let f = Fixture::new("bounded");
+    f.account("mighty");
+    let home = f.ns.name();
+    let source = json!({"url": "https://elsewhere.invalid/a", "secretRef": {"name": "login"}});
+    let project = json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": home}], "namespaceResourceBlacklist": [{"group": "", "kind": "Secret"}]});
+    let all = [
+        old_resource("Kustomization", home, "tenant", flux_spec("map", json!({"serviceAccountName": "mighty"}))),
+        old_resource(
+            "Kustomization",
+            home,
+            "keys",
+            flux_spec("map", json!({"decryption": {"provider": "sops", "secretRef": {"name": "age"}}})),
+        ),
+        old_resource("GitRepository", home, "theft", source),
+        old_resource("AppProject", "argocd", "team", project),
+        old_resource("Application", "argocd", "secret", argo_spec(&f, "secret", json!({"project": "team"}))),
+        old_resource("Application", "argocd", "map", argo_spec(&f, "map", json!({"project": "team"}))),
+    ];
+    f.commit(
+        "Add",
+        &[
+            ("root/all.yaml", &all.concat()),
+            ("map/map.yaml", &config_map("map", "1")),
+            ("secret/all.yaml", &secret("s", "1")),
+        ],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("map", "1");
+    let blocked = |name: &str| f.wait_reason(&format!("{name}.{home}"), Condition::READY, reason::NOT_CONVERTED);
+    assert_contains(&blocked("tenant"), "must be allowed to impersonate");
+    assert_contains(&blocked("keys"), "allowDecryptionSecrets");
+    let theft = f.ns.get(&format!("repository/theft.{home}")).unwrap();
+    assert_contains(theft["spec"]["blocked"].as_str().unwrap(), "allowCredentialHosts");
+    assert_contains(&f.wait_reason("secret", Condition::READY, reason::FORBIDDEN), "AppProject team");
+    assert_eq!(f.ns.get("secret/s"), None);
+
+    f.ns.patch("repository/repo", &json!({"spec": {"applicationPolicy": {"allowAutomatic": false}}}));
+    f.wait_object("application/map", "syncs by hand", |map| map["spec"]["sync"]["automatic"] != true);
+    f.ksync("plan root").ok().says("applicationPolicy lacks allowAutomatic");
+
+    let own = json!({"apiVersion": ksync_api::API_VERSION, "kind": "Application", "metadata": {"name": "own"}, "spec": {"serviceAccountName": "mighty"}});
+    f.commit("Escape", &[("root/own.yaml", &own.to_string())]);
+    assert_contains(&f.wait_reason("root", Condition::READY, reason::NOT_CONVERTED), "root/own.yaml:1");
+}
+
+#[test]
+fn a_secret_variable_reaches_a_release_and_shows_in_no_application() {
+    let f = Fixture::new("secret-variable");
+    f.ns.apply(&secret("cluster", "hunter22"));
+    let variables = json!({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "cluster"}]}});
+    f.commit("Add", &CHART);
+    f.commit(
+        "Add",
+        &[
+            (
+                "root/all.yaml",
+                &(charts(&f) + &old_resource("Kustomization", f.ns.name(), "apps", flux_spec("apps", variables))),
+            ),
+            ("apps/all.yaml", &release(&f, "web", json!({"values": {"size": "${value}"}}))),
+        ],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("web", "hunter22");
+    f.kubectl("get applications,revisions -o yaml").ok().never_says("hunter22");
+}
+
+#[test]
+fn an_ignored_difference_is_no_drift_and_is_still_applied_by_a_sync() {
+    let f = Fixture::new("ignored-difference");
+    let rules = json!({"ignoreDifferences": [{"kind": "ConfigMap", "jqPathExpressions": [".data.value"]}]});
+    let map = |value: &str, other: &str| patched(&config_map("web", value), json!({"data": {"other": other}}));
+    f.commit(
+        "Add",
+        &[
+            ("root/web.yaml", &old_resource("Application", "argocd", "web", argo_spec(&f, "web", rules))),
+            ("web/app.yaml", &map("1", "a")),
+        ],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("web", "1");
+    f.ns.patch("configmap/web", &json!({"data": {"value": "tuned"}}));
+    f.ksync("drift web").ok().says("No drift");
+    f.update("web", &map("2", "b"));
+    assert_eq!(f.value("web"), "2");
+}
+
+#[test]
+fn one_comment_has_every_child_that_a_change_touches() {
+    let f = Fixture::new("affected");
+    let child =
+        |name: &str| old_resource("Application", "argocd", name, argo_spec(&f, &format!("envs/{name}"), json!({})));
+    let overlay = |name: &str| format!("{{resources: [../../base], namePrefix: {name}-}}");
+    let set = json!({
+        "generators": [{"git": {"repoURL": f.git.url(), "revision": "HEAD", "directories": [{"path": "teams/*"}]}}],
+        "template": {"metadata": {"name": "{{path.basename}}"}, "spec": argo_spec(&f, "{{path}}", json!({}))},
+    });
+    let commit = f.commit(
+        "Add",
+        &[
+            ("root/apps.yaml", &["dev", "prod", "alone", "old"].map(child).concat()),
+            ("root/set.yaml", &old_resource("ApplicationSet", "argocd", "teams", set)),
+            ("base/kustomization.yaml", "resources: [map.yaml]"),
+            ("base/map.yaml", &config_map("web", "1")),
+            ("envs/dev/kustomization.yaml", &overlay("dev")),
+            ("envs/prod/kustomization.yaml", &overlay("prod")),
+            ("envs/alone/map.yaml", &config_map("alone", "1")),
+            ("envs/old/map.yaml", &config_map("old", "1")),
+            ("teams/red/map.yaml", &config_map("red", "1")),
+        ],
+    );
+    f.converting_root(json!({}));
+    for app in ["root", "dev", "prod", "alone", "old", "red"] {
+        f.wait_ready(app, &commit);
+    }
+    let plan = |flags: &str| f.ksync(&format!("plan --local {} --affected {flags}", f.git.path().display()));
+    plan("--exit-code").ok().says("Affected Applications: 0.");
+
+    f.git.write("base/map.yaml", config_map("web", "2")).write("teams/blue/map.yaml", config_map("blue", "1"));
+    f.git
+        .write("root/apps.yaml", ["dev", "prod", "alone", "new"].map(child).concat())
+        .write("envs/new/kustomization.yaml", overlay("new"));
+    let answer = plan("-o json").ok().json();
+    let effects = answer["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| format!("{} {}", one["application"].as_str().unwrap(), one["effect"].as_str().unwrap()));
+    assert_eq!(
+        Vec::from_iter(effects),
+        ["blue Created", "dev Changed", "new Created", "old Removed", "prod Changed", "root Changed"]
+    );
+    plan("-o markdown --exit-code")
+        .exits(1)
+        .says("## ksync plan: 6 affected Applications")
+        .says("ConfigMap/new-web")
+        .says("removed, and its objects stay");
+    assert_eq!(f.value("dev-web"), "1");
+
+    f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
+    plan("").exits(1).says("typo").says("ConfigMap/dev-web");
+}

@@ -1,0 +1,137 @@
+//! `ksync migrate --from-cluster`. The old tools' kinds exist here, but their controllers do not run.
+
+use std::process::Command;
+
+use ksync_testkit::Cluster;
+use ksync_testkit::programs::{Program, path_of};
+
+use crate::migrating::{apply, fed};
+use crate::support::*;
+
+const CHART: [(&str, &str); 3] = [
+    ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
+    (
+        "chart/templates/all.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {value: '{{ randAlphaNum 16 | b64enc }}'}}",
+    ),
+    (
+        "chart/templates/hook.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}}",
+    ),
+];
+
+fn install_kinds(f: &Fixture) {
+    let flux = |name: &str| format!("{name}.toolkit.fluxcd.io");
+    for (group, version, kind, plural) in [
+        ("argoproj.io".to_owned(), "v1alpha1", "Application", "applications"),
+        (flux("source"), "v1", "GitRepository", "gitrepositories"),
+        (flux("kustomize"), "v1", "Kustomization", "kustomizations"),
+        (flux("helm"), "v2", "HelmRelease", "helmreleases"),
+    ] {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"names": {"kind": kind, "plural": plural}, "versions": versions});
+        f.ns.apply(&patched(
+            &widget_definition(&group),
+            json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}),
+        ));
+    }
+    f.kubectl("wait crd --all --for condition=Established").ok();
+}
+
+#[test]
+fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
+    let cluster = Cluster::start().unwrap();
+    let f = Fixture::on(&cluster, "switch");
+    let (home, reference) = (f.ns.name(), json!({"kind": "GitRepository", "name": "platform"}));
+    install_kinds(&f);
+    let sync_hook = annotated(&config_map("sync-hook", "1"), json!({"argocd.argoproj.io/hook": "PreSync"}));
+    let release = old_resource(
+        "HelmRelease",
+        home,
+        "db",
+        json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}}),
+    );
+    f.commit("Add", &CHART);
+    f.commit(
+        "Add",
+        &[
+            ("flux/web.yaml", &deployment("web")),
+            ("flux/db.yaml", &release),
+            ("argo/map.yaml", &config_map("map", "1")),
+            ("argo/hook.yaml", &sync_hook),
+        ],
+    );
+
+    let mut helm = Command::new(path_of(Program::Helm));
+    Run::of(
+        helm.args(["install", "db", "-n", home, "--kubeconfig"])
+            .arg(cluster.kubeconfig())
+            .arg(f.git.path().join("chart")),
+    )
+    .ok();
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": home});
+    let deployed = [deployment("web"), release].map(|one| patched(&one, json!({"metadata": {"labels": labels}})));
+    apply(&f, "--field-manager=kustomize-controller", &deployed.concat());
+    apply(&f, "--field-manager=argocd-controller", &config_map("map", "edited"));
+    let finalizer = |name: &str| json!({"metadata": {"finalizers": [name]}});
+    let spec = json!({"path": "./flux", "prune": true, "targetNamespace": home, "sourceRef": reference});
+    f.ns.apply(
+        &[
+            old_resource(
+                "GitRepository",
+                home,
+                "platform",
+                json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"}),
+            ),
+            patched(&old_resource("Kustomization", home, "apps", spec), finalizer("finalizers.fluxcd.io")),
+            patched(
+                &old_resource("Application", home, "argo", argo_spec(&f, "argo", json!({}))),
+                finalizer("resources-finalizer.argocd.argoproj.io"),
+            ),
+        ]
+        .concat(),
+    );
+    f.kubectl("rollout status deployment/web").ok();
+    let live = || {
+        json!([
+            f.ns.list("pods")[0]["metadata"]["uid"],
+            f.secret_value("login"),
+            f.uid("configmap/hook"),
+            f.ns.get("configmap/sync-hook")
+        ])
+    };
+    let (before, switch) =
+        (live(), |flags: &str| f.ksync(&format!("migrate --from-cluster {flags} --into {home} --shard {home}")));
+    let old =
+        || f.kubectl("get applications.argoproj.io,kustomizations,helmreleases -o name").ok().stdout.lines().count();
+
+    switch("typo").exits(2).notes("is named typo");
+    switch("--yes")
+        .exits(1)
+        .says("update ConfigMap")
+        .notes("1 of the plans change objects")
+        .notes("The old tool is still in charge");
+    assert_eq!((old(), &*f.value("map")), (3, "edited"));
+
+    switch("db --yes").ok().says("so it is paused until you switch it too");
+    assert_eq!(f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"], true);
+    assert_eq!(old(), 2);
+    switch("apps --yes").ok().says("no changes");
+    assert_eq!(live(), before);
+    switch("--yes --accept-changes").ok();
+    assert_eq!((old(), &*f.value("map")), (0, "1"));
+    switch("").ok().notes("switched already");
+
+    f.commit("Change", &[("argo/map.yaml", &config_map("map", "2")), ("flux/more.yaml", &config_map("more", "1"))]);
+    f.ksync("refresh argo").ok();
+    f.wait_value("map", "2");
+    f.wait_value("more", "1");
+    assert_eq!(live().as_array().unwrap()[..3], before.as_array().unwrap()[..3]);
+
+    let way_back = switch("--way-back").ok().notes("kubectl apply");
+    let mut kubectl = f.ns.kubectl();
+    kubectl.args(["apply", "--server-side", "-f", "-"]);
+    fed(kubectl, &way_back.stdout).ok();
+    assert_eq!((old(), &f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"]), (3, &json!(false)));
+}

@@ -1,0 +1,112 @@
+//! Makes a request read its folder as Argo CD or Flux would, and as its Repository says.
+
+use ksync_api::{ConvertedFrom, Failure, Render, RenderType, RepositorySpec, Source, Tool, reason};
+use ksync_generate::with_patch;
+use ksync_render::{Request, Result};
+use ksync_source::{Hiding, Tree, join_path};
+use serde_json::json;
+
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const SOURCE_IGNORE: &str = ".sourceignore";
+/// What Flux leaves out of a git repository that has no patterns of its own.
+const FLUX_DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml .gitlab-ci.yml \
+                             appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml \
+                             .sops.yaml .flux.yaml";
+
+/// `pin` is the commit or the digest of the files.
+pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, pin: Option<&str>) -> Result<Request> {
+    let (from, mut hiding) = (request.render.converted_from.clone(), Hiding::default());
+    if let Some(RepositorySpec { root, ignore, .. }) = repository {
+        let files = request.render.helm.iter_mut().flat_map(|helm| &mut helm.values_files);
+        for path in files.chain([&mut request.path]).filter(|_| !root.is_empty()) {
+            *path = join_path(root.trim_start_matches('/'), path.trim_start_matches('/'));
+        }
+        hiding.last.clone_from(ignore);
+    }
+    let tree = request.tree.clone();
+    match from.as_deref() {
+        Some(from) if from.tool == Tool::Argocd => like_argo_cd(&mut request, from)?,
+        Some(from) => {
+            let is_git = repository.is_none_or(|repository| repository.oci.is_none());
+            if let Some(tree) = tree.as_ref().filter(|_| request.chart.is_none()) {
+                let has_no_patterns = hiding.last.is_empty() && tree.find(SOURCE_IGNORE)?.is_none();
+                hiding.first = if is_git && has_no_patterns { FLUX_DEFAULTS.replace(' ', "\n") } else { String::new() };
+                hiding.file = is_git.then_some(SOURCE_IGNORE);
+                hiding.replaced =
+                    pin.filter(|_| from.versions_chart).and_then(|pin| versioned_chart(tree, &request.path, pin));
+                like_flux(&mut request, tree)?;
+            }
+        }
+        None => {}
+    }
+    let changes_files = hiding.file.is_some() || hiding.replaced.is_some() || !hiding.last.is_empty();
+    Ok(Request { tree: tree.map(|tree| if changes_files { tree.hiding(hiding) } else { tree }), ..request })
+}
+
+fn has_file(tree: &Tree, folder: &str, names: &[&str]) -> Result<bool> {
+    names.iter().try_fold(false, |found, name| {
+        Ok(found || tree.find(&join_path(folder.trim_start_matches('/'), name))?.is_some())
+    })
+}
+
+fn like_flux(Request { render, path, .. }: &mut Request, tree: &Tree) -> Result<()> {
+    if render.kind.is_none() && render.helm.is_none() && render.jsonnet.is_none() && render.plugin.is_none() {
+        let is_kustomization = has_file(tree, path, &KUSTOMIZATIONS)?;
+        render.kind = Some(if is_kustomization { RenderType::Kustomize } else { RenderType::Yaml });
+        if !is_kustomization {
+            render.directory.include.get_or_insert_with(|| "{*.yaml,*.yml,*Kustomization}".to_owned());
+        }
+    }
+    Ok(())
+}
+
+/// The version is in the labels of many Pods, so another one would restart them.
+fn versioned_chart(tree: &Tree, folder: &str, pin: &str) -> Option<(String, Vec<u8>)> {
+    let file = tree.file(&join_path(folder, "Chart.yaml")).ok()?;
+    let mut chart = ksync_manifest::read_documents("", &tree.read(&file).ok()?).ok()?.pop()?.value;
+    let version = chart["version"].as_str()?.trim_start_matches('v').split('+').next()?.to_owned();
+    chart["version"] = format!("{version}+{}", pin.trim_start_matches("sha256:").get(..12)?).into();
+    Some((file.path, chart.to_string().into_bytes()))
+}
+
+fn like_argo_cd(request: &mut Request, from: &ConvertedFrom) -> Result<()> {
+    let name = from.name.clone().unwrap_or_else(|| request.application.1.clone());
+    // To Argo CD, each render is an install.
+    request.release = None;
+    if let Some(tree) = request.tree.clone().filter(|_| request.chart.is_none()) {
+        for file in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{name}.yaml")] {
+            if let Some(file) = tree.find(&join_path(request.path.trim_start_matches('/'), &file))? {
+                let source = Source { path: request.path.clone(), ..Source::default() };
+                let settings = ksync_migrate::override_source(
+                    &file.path,
+                    &tree.read(&file)?,
+                    &source,
+                    (&name, &request.namespace),
+                );
+                let merged = settings.map(|settings| with_patch(&json!(request.render), &settings));
+                let render = merged.and_then(|merged| {
+                    serde_json::from_value(merged).map_err(|error| format!("{}: {error}", file.path))
+                });
+                request.render = render.map_err(|problem| Failure::new(reason::NOT_CONVERTED, problem))?;
+            }
+        }
+        let Render { kind, directory, plugin, helm, jsonnet, .. } = &mut request.render;
+        *kind = match *kind {
+            _ if plugin.is_some() => *kind,
+            None if helm.is_some() || has_file(&tree, &request.path, &["Chart.yaml"])? => Some(RenderType::Helm),
+            None if jsonnet.is_none() && has_file(&tree, &request.path, &KUSTOMIZATIONS)? => {
+                Some(RenderType::Kustomize)
+            }
+            // That reads YAML too.
+            None | Some(RenderType::Yaml) => Some(RenderType::Jsonnet),
+            chosen => chosen,
+        };
+        if *kind == Some(RenderType::Jsonnet) {
+            directory.recurse.get_or_insert(false);
+        }
+    }
+    if request.chart.is_some() || request.render.kind == Some(RenderType::Helm) {
+        request.render.helm.get_or_insert_default().release_name.get_or_insert(name);
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Keeps secret values out of the spec of a converted Application, which more people may read than its Secrets.
+
+use ksync_manifest::Object;
+use serde_json::{Value, json};
+
+const VALUES: &str = "/spec/source/render/helm/values";
+const VARIABLES: &str = "/spec/source/render/substitute/values";
+/// Where the old resources have them.
+const MOVES: [(&str, &str); 4] = [
+    ("/spec/values", VALUES),
+    ("/spec/source/helm/valuesObject", VALUES),
+    ("/spec/source/helm/values", VALUES),
+    ("/spec/postBuild/substitute", VARIABLES),
+];
+
+/// `pointers` are the secret fields of the old resource. Gives the Secrets that now hold them, and whether any is left.
+pub(super) fn extract(application: &mut Object, pointers: &[String]) -> (Vec<Object>, bool) {
+    let (mut moved, mut is_any_left) = (json!({}), false);
+    for pointer in pointers {
+        let new = MOVES.iter().find_map(|(old, new)| {
+            let rest = pointer.strip_prefix(old).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some((*new, rest))
+        });
+        match new.filter(|_| application.kind() == "Application") {
+            Some((place, rest)) => {
+                let keys: Vec<_> =
+                    rest.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+                application
+                    .value_mut()
+                    .pointer_mut(place)
+                    .into_iter()
+                    .for_each(|from| take(from, &mut moved[place], &keys));
+            }
+            None => is_any_left = true,
+        }
+    }
+    let mut secrets = Vec::new();
+    for (place, suffix, list) in
+        [(VALUES, "values", ["helm", "valuesFrom"]), (VARIABLES, "variables", ["substitute", "from"])]
+    {
+        let Some(content) = moved.get(place).filter(|content| content.is_object()) else { continue };
+        let name = format!("{}.{suffix}", application.name());
+        let entries = if place == VALUES { json!({"values.yaml": content.to_string()}) } else { content.clone() };
+        let metadata = json!({"name": name, "namespace": application.namespace(), "annotations": application["metadata"]["annotations"]});
+        secrets.push(Object::new(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": entries}),
+        ));
+        let path = [&["spec", "source", "render"][..], &list].concat();
+        let mut all = application.items(&format!("/{}", path.join("/"))).to_vec();
+        all.push(json!({"kind": "Secret", "name": name}));
+        application.set(&path, all);
+    }
+    (secrets, is_any_left)
+}
+
+/// Helm merges maps and replaces lists, so a list moves whole.
+fn take(from: &mut Value, to: &mut Value, keys: &[String]) {
+    let Some(entries) = from.as_object_mut() else { return };
+    match keys {
+        [] => std::mem::take(entries)
+            .into_iter()
+            .for_each(|(key, value)| to[&key] = ksync_generate::with_patch(&to[&key], &value)),
+        [key, rest @ ..] if !rest.is_empty() && entries.get(key).is_some_and(Value::is_object) => {
+            take(&mut entries[key], &mut to[key], rest)
+        }
+        [key, ..] => entries.remove(key).into_iter().for_each(|value| to[key] = value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_secret_values_move_and_a_list_moves_whole() {
+        let values = json!({"db": {"user": "a", "pass/word": "hunter2"}, "hosts": ["x", "hunter3"], "size": 1});
+        let mut application =
+            Object::new(json!({"kind": "Application", "spec": {"source": {"render": {"helm": {"values": values}}}}}));
+        let pointers = ["/spec/values/db/pass~1word", "/spec/values/hosts/1"].map(str::to_owned);
+        let (secrets, is_any_left) = extract(&mut application, &pointers);
+        assert_eq!(application.value().pointer(VALUES).unwrap(), &json!({"db": {"user": "a"}, "size": 1}));
+        let moved: Value = serde_json::from_str(secrets[0]["stringData"]["values.yaml"].as_str().unwrap()).unwrap();
+        assert_eq!((moved, is_any_left), (json!({"db": {"pass/word": "hunter2"}, "hosts": ["x", "hunter3"]}), false));
+        assert!(extract(&mut application, &["/spec/path".to_owned()]).1);
+    }
+}

@@ -1,0 +1,70 @@
+//! Converts the results of a set that has one of Argo CD's templates.
+
+use ksync_api::{Application, ApplicationSet, RemoteCluster, Repository, keys};
+use ksync_generate::with_patch;
+use ksync_manifest::Object;
+use ksync_migrate::{Family, Options, convert_member};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::convert::{known_clusters, limits};
+
+pub(super) struct Members {
+    options: Options,
+    patch: Value,
+    repositories: Mutex<Vec<Object>>,
+}
+
+impl Members {
+    /// `repositories` and `clusters` are those of the set's namespace.
+    pub(super) fn new<'a>(
+        set: &ApplicationSet,
+        repositories: impl Iterator<Item = &'a Repository>,
+        clusters: &[RemoteCluster],
+    ) -> Self {
+        let conversion = set.spec.convert.clone().unwrap_or_default();
+        let options = Options {
+            into: set.namespace(),
+            shard: set.labels().get(keys::SHARD).cloned(),
+            is_in_charge: true,
+            // Another set may remove its own at any time.
+            repositories: repositories
+                .filter(|one| !one.labels().contains_key(keys::APPLICATION_SET))
+                .cloned()
+                .collect(),
+            clusters: known_clusters(clusters, ""),
+            family: conversion.inherited.map(|inherited| Family { inherited, parent: None }),
+            set: Some(set.name_any()),
+            ..Options::default()
+        };
+        Self { options, patch: conversion.patch, repositories: Mutex::default() }
+    }
+
+    pub(super) fn convert(&self, application: &Value) -> Result<Value, String> {
+        let (mut converted, repositories) = convert_member(application, &self.options)?;
+        if self.patch.is_object() {
+            converted["spec"] = with_patch(&converted["spec"], &self.patch);
+        }
+        let mut converted = Object::new(converted);
+        self.options
+            .family
+            .iter()
+            .try_for_each(|family| limits::hold(&mut converted, &family.inherited.policy).map(drop))?;
+        self.repositories.lock().extend(repositories);
+        Ok(converted.into_value())
+    }
+
+    /// Those that the Applications use. A result that was refused gets none.
+    pub(super) fn repositories_of(&self, applications: &[Application]) -> Vec<Repository> {
+        let mut all: Vec<Repository> =
+            self.repositories.lock().iter().flat_map(|object| serde_json::from_value(json!(object))).collect();
+        all.sort_by_key(ResourceExt::name_any);
+        all.dedup_by_key(|repository| repository.name_any());
+        all.retain(|repository| applications.iter().any(|application| application.spec.uses(repository)));
+        for repository in &mut all {
+            repository.labels_mut().extend(self.options.set.clone().map(|set| (keys::APPLICATION_SET.to_owned(), set)));
+        }
+        all
+    }
+}

@@ -1,0 +1,36 @@
+//! The objects that install Argo CD or Flux.
+
+use ksync_manifest::Object;
+
+/// Why such an object is left out.
+pub const INSTALLATION: &str = "it is part of the old tool's own installation";
+const ARGO_DEFINITIONS: [&str; 3] =
+    ["applications.argoproj.io", "applicationsets.argoproj.io", "appprojects.argoproj.io"];
+
+/// A namespace is not among them, because other objects may be in it.
+pub(crate) fn has(object: &Object) -> bool {
+    let (name, label) = (object.name(), |key| object.label(&format!("app.kubernetes.io/{key}")));
+    match (object.group(), object.kind()) {
+        ("", "Namespace") => false,
+        ("fluxcd.controlplane.io", "FluxInstance" | "FluxReport") | ("argoproj.io", "ArgoCD") => true,
+        ("apiextensions.k8s.io", _) => {
+            name.ends_with(".fluxcd.io")
+                || name.ends_with(".fluxcd.controlplane.io")
+                || ARGO_DEFINITIONS.contains(&name)
+        }
+        _ => matches!(label("part-of"), Some("flux" | "argocd")) || label("name") == Some("flux-operator"),
+    }
+}
+
+/// The account that one of Flux's controllers uses for a resource that names none.
+pub(crate) fn default_account(object: &Object) -> Option<&str> {
+    if object.is("fluxcd.controlplane.io", "FluxInstance") {
+        let cluster = &object["spec"]["cluster"];
+        return (cluster["multitenant"] == true)
+            .then(|| cluster["tenantDefaultServiceAccount"].as_str().unwrap_or("default"));
+    }
+    let containers = object.items("/spec/template/spec/containers").iter();
+    let arguments = containers.filter_map(|container| container["args"].as_array()).flatten();
+    let mut accounts = arguments.filter_map(|argument| argument.as_str()?.strip_prefix("--default-service-account="));
+    accounts.next().filter(|_| ["kustomize-controller", "helm-controller"].contains(&object.name()))
+}

@@ -1,0 +1,221 @@
+//! The decisions of a switch from a running Argo CD or Flux: what goes in which order, and what counts as no change.
+
+use std::collections::BTreeSet;
+
+use ksync_api::{Action, ApplicationPolicy, GROUP, Plan, PlannedResource};
+use ksync_manifest::Object;
+use serde_json::{Value, json};
+
+use crate::credentials_of;
+
+const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+const OPERATOR_RECONCILE: &str = "fluxcd.controlplane.io/reconcile";
+/// Those that write something, and so must stop.
+const RETIRED: [&str; 5] = ["Application", "ApplicationSet", "Kustomization", "HelmRelease", "ImageUpdateAutomation"];
+
+/// Indexes into the old resources, each list from the top down.
+#[derive(Debug, PartialEq)]
+pub struct Order {
+    /// They would bring the others back.
+    pub pause: Vec<usize>,
+    pub retire: Vec<usize>,
+}
+
+pub fn is_retired(object: &Object) -> bool {
+    RETIRED.contains(&object.kind())
+}
+
+/// The name of the ApplicationSet that has generated it.
+pub fn set_of(object: &Object) -> Option<&str> {
+    object.items("/metadata/ownerReferences").iter().find(|owner| owner["kind"] == "ApplicationSet")?["name"].as_str()
+}
+
+/// Whether `parent` deploys or generates `child`.
+fn deploys(parent: &Object, child: &Object) -> bool {
+    let is_labelled = |group: &str| {
+        let label = |key: &str| child.label(&format!("{group}/{key}"));
+        (label("name"), label("namespace")) == (Some(parent.name()), Some(parent.namespace()))
+    };
+    let tracked_by = child.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+    let tracked_by =
+        tracked_by.or(child.label("app.kubernetes.io/instance")).or(child.label("argocd.argoproj.io/instance"));
+    match parent.kind() {
+        "Kustomization" => is_labelled("kustomize.toolkit.fluxcd.io"),
+        "HelmRelease" => is_labelled("helm.toolkit.fluxcd.io"),
+        "FluxInstance" => is_labelled("fluxcd.controlplane.io"),
+        "ApplicationSet" => parent.namespace() == child.namespace() && set_of(child) == Some(parent.name()),
+        "Application" => tracked_by
+            .is_some_and(|name| name == parent.name() || name == format!("{}_{}", parent.namespace(), parent.name())),
+        _ => false,
+    }
+}
+
+pub fn has_children(parent: &Object, all: &[Object]) -> bool {
+    all.iter().any(|child| deploys(parent, child))
+}
+
+fn depends_on(one: &Object, other: &Object) -> bool {
+    let is_other = |entry: &Value| {
+        entry["name"] == other.name() && entry["namespace"].as_str().unwrap_or(one.namespace()) == other.namespace()
+    };
+    one.kind() == other.kind() && one.items("/spec/dependsOn").iter().any(is_other)
+}
+
+/// Each of `names` is `NAME` or `NAMESPACE/NAME`, and none means all. What they deploy or depend on goes with them, and
+/// so does a set above them, which cannot be paused.
+pub fn order(all: &[Object], names: &[String]) -> Result<Order, String> {
+    let is_named = |object: &Object, name: &String| {
+        *name == object.name() || *name == format!("{}/{}", object.namespace(), object.name())
+    };
+    if let Some(unknown) =
+        names.iter().find(|name| !all.iter().any(|object| is_retired(object) && is_named(object, name)))
+    {
+        return Err(format!("no Application, ApplicationSet, Kustomization or HelmRelease is named {unknown}"));
+    }
+    let parents: Vec<_> =
+        all.iter().map(|child| all.iter().position(|parent| parent != child && deploys(parent, child))).collect();
+    // A tool that deploys itself makes a circle.
+    let ancestors = |start: usize| {
+        let mut seen = BTreeSet::from([start]);
+        Vec::from_iter(std::iter::successors(parents[start], |at| parents[*at]).take_while(|at| seen.insert(*at)))
+    };
+    let is_wanted =
+        |object: &Object| is_retired(object) && (names.is_empty() || names.iter().any(|name| is_named(object, name)));
+    let (mut open, mut chosen): (Vec<_>, _) =
+        ((0..all.len()).filter(|at| is_wanted(&all[*at])).collect(), BTreeSet::new());
+    while let Some(at) = open.pop() {
+        if chosen.insert(at) {
+            open.extend((0..all.len()).filter(|other| {
+                is_retired(&all[*other]) && (parents[*other] == Some(at) || depends_on(&all[at], &all[*other]))
+            }));
+            open.extend(ancestors(at).into_iter().filter(|above| all[*above].kind() == "ApplicationSet"));
+        }
+    }
+    let above: BTreeSet<_> = chosen.iter().flat_map(|at| ancestors(*at)).filter(|at| !chosen.contains(at)).collect();
+    let top_down = |indexes: BTreeSet<usize>| {
+        let mut indexes = Vec::from_iter(indexes);
+        indexes.sort_by_key(|at| (ancestors(*at).len(), all[*at].kind() != "ApplicationSet"));
+        indexes
+    };
+    Ok(Order { pause: top_down(above), retire: top_down(chosen) })
+}
+
+/// After this merge patch, the old tool leaves the resource alone. If it `is_deleted` next, nothing goes with it.
+pub fn pause(object: &Object, is_deleted: bool) -> Value {
+    match object.kind() {
+        "FluxInstance" => json!({"metadata": {"annotations": {OPERATOR_RECONCILE: "disabled"}}}),
+        "Application" if is_deleted => {
+            json!({"metadata": {"annotations": {SKIP_RECONCILE: "true"}, "finalizers": null}, "operation": null})
+        }
+        "Application" => json!({"metadata": {"annotations": {SKIP_RECONCILE: "true"}}}),
+        "ApplicationSet" => json!({"metadata": {"finalizers": null}}),
+        // Someone may resume it before its finalizer has run.
+        "Kustomization" if is_deleted => json!({"spec": {"suspend": true, "prune": false, "deletionPolicy": null}}),
+        _ => json!({"spec": {"suspend": true}}),
+    }
+}
+
+/// Without what the cluster has written.
+pub fn to_save(object: &Object) -> Object {
+    let mut saved = object.clone();
+    for key in [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "managedFields",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ] {
+        saved.remove(&["metadata", key]);
+    }
+    saved.remove(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+    ["status", "operation"].iter().for_each(|key| drop(saved.remove(&[key])));
+    saved
+}
+
+/// What brings a saved resource back, and undoes [`pause`]. A set brings its own Applications back.
+pub fn to_restore(saved: &Object) -> Option<Object> {
+    let mut object = Some(saved.clone()).filter(|saved| set_of(saved).is_none())?;
+    match saved.kind() {
+        "FluxInstance" => object.set(
+            &["metadata", "annotations", OPERATOR_RECONCILE],
+            saved.annotation(OPERATOR_RECONCILE).unwrap_or("enabled"),
+        ),
+        "Application" => object
+            .set(&["metadata", "annotations", SKIP_RECONCILE], saved.annotation(SKIP_RECONCILE).unwrap_or("false")),
+        "ApplicationSet" => {}
+        _ => object.set(&["spec", "suspend"], saved["spec"]["suspend"] == true),
+    }
+    Some(object)
+}
+
+/// The objects in which a plan changes more than ksync's own marks and resources.
+pub fn real_changes(plan: &Plan) -> impl Iterator<Item = &PlannedResource> {
+    let is_own = |planned: &PlannedResource| {
+        let resource = &planned.resource;
+        let holds_values =
+            resource.kind == "Secret" && [".values", ".variables"].iter().any(|end| resource.name.ends_with(end));
+        planned.action != Action::Delete && (resource.api_version.starts_with(GROUP) || holds_values)
+    };
+    let only_marks = |planned: &PlannedResource| {
+        let is_mark = |path: &str| path.starts_with("metadata.") && path.contains(&format!("[\"{GROUP}/"));
+        planned.action == Action::Update && planned.changes.iter().all(|change| is_mark(&change.path))
+    };
+    plan.resources
+        .iter()
+        .filter(move |one| one.action != Action::Unchanged && !one.dormant && !is_own(one) && !only_marks(one))
+}
+
+/// The policy that lets git go on doing what these converted objects do.
+pub fn policy_for(objects: &[Object]) -> ApplicationPolicy {
+    let texts = |pointer: &str| {
+        Vec::from_iter(BTreeSet::from_iter(
+            objects.iter().filter_map(|object| Some(object.value().pointer(pointer)?.as_str()?.to_owned())),
+        ))
+    };
+    let names = |kind: &'static str| {
+        objects.iter().filter(move |object| object.kind() == kind).map(|object| object.name().to_owned())
+    };
+    let hosts =
+        objects.iter().flat_map(credentials_of).map(|credential| credential.host).filter(|host| !host.is_empty());
+    ApplicationPolicy {
+        allow_automatic: true,
+        allow_prune: true,
+        allow_adopt: true,
+        allow_delete_managed_resources: true,
+        allow_ignore_mac: true,
+        allow_fetch_remotes: true,
+        allow_credential_hosts: BTreeSet::from_iter(hosts).into_iter().collect(),
+        allow_decryption_secrets: texts("/spec/decryption/secretRef/name"),
+        allow_clusters: names("RemoteCluster").collect(),
+        // Flux's have a dot, and are found by their names.
+        allow_repositories: names("Repository").filter(|name| !name.contains('.')).collect(),
+        ..ApplicationPolicy::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_application_takes_its_children_and_dependencies_along_and_pauses_its_parents() {
+        let one = |kind: &str, name: &str, parent: &str, needs: &str| {
+            let labels =
+                json!({"kustomize.toolkit.fluxcd.io/name": parent, "kustomize.toolkit.fluxcd.io/namespace": "a"});
+            let metadata = json!({"name": name, "namespace": "a", "labels": labels});
+            Object::new(json!({"kind": kind, "metadata": metadata, "spec": {"dependsOn": [{"name": needs}]}}))
+        };
+        let all = [
+            one("HelmRelease", "chart", "web", ""),
+            one("Kustomization", "web", "root", "db"),
+            one("Kustomization", "db", "root", ""),
+            one("Kustomization", "other", "root", ""),
+            one("Kustomization", "root", "root", ""),
+        ];
+        assert_eq!(order(&all, &["a/web".to_owned()]), Ok(Order { pause: vec![4], retire: vec![1, 2, 0] }));
+        assert_eq!(order(&all, &[]), Ok(Order { pause: vec![], retire: vec![4, 1, 2, 3, 0] }));
+        assert!(order(&all, &["typo".to_owned()]).is_err());
+    }
+}
