@@ -845,7 +845,9 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             valuesFiles:
-                              description: Values files, relative to the repository's root. Later files override earlier ones.
+                              description: |-
+                                Values files, relative to the repository's root. Later files override earlier ones. One that starts with
+                                $chart/ is in the published chart.
                               items:
                                 type: string
                               type: array
@@ -1673,7 +1675,9 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
-                            description: Values files, relative to the repository's root. Later files override earlier ones.
+                            description: |-
+                              Values files, relative to the repository's root. Later files override earlier ones. One that starts with
+                              $chart/ is in the published chart.
                             items:
                               type: string
                             type: array
@@ -2062,7 +2066,7 @@ spec:
                     description: Fields that are set when an object is created, and never compared or changed afterwards.
                     items:
                       properties:
-                        applied_on_sync:
+                        appliedOnSync:
                           description: Ignores the fields only between rollouts. Each new Revision applies them.
                           type: boolean
                         group:
@@ -3128,7 +3132,9 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             valuesFiles:
-                              description: Values files, relative to the repository's root. Later files override earlier ones.
+                              description: |-
+                                Values files, relative to the repository's root. Later files override earlier ones. One that starts with
+                                $chart/ is in the published chart.
                               items:
                                 type: string
                               type: array
@@ -3554,7 +3560,7 @@ spec:
                 description: The phases that the earlier Revisions had when this one was created. A restore from a backup loses statuses.
                 items:
                   properties:
-                    failed_after_rollout:
+                    failedAfterRollout:
                       description: Whether its workloads failed after the rollout.
                       type: boolean
                     phase:
@@ -4096,7 +4102,9 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           valuesFiles:
-                            description: Values files, relative to the repository's root. Later files override earlier ones.
+                            description: |-
+                              Values files, relative to the repository's root. Later files override earlier ones. One that starts with
+                              $chart/ is in the published chart.
                             items:
                               type: string
                             type: array

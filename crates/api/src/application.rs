@@ -211,6 +211,7 @@ pub enum ConflictPolicy {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct IgnoreFields {
     /// The objects' API group; "" is the core group. Default: any.
     #[serde(default, skip_serializing_if = "is_default")]

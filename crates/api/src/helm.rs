@@ -13,7 +13,8 @@ pub struct Helm {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 53), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub release_name: Option<String>,
-    /// Values files, relative to the repository's root. Later files override earlier ones.
+    /// Values files, relative to the repository's root. Later files override earlier ones. One that starts with
+    /// $chart/ is in the published chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_files: Vec<String>,
     /// Skips those of valuesFiles that do not exist.
@@ -130,3 +131,6 @@ impl ValuesKind {
         }
     }
 }
+
+/// What an entry of `valuesFiles` starts with if the file is in the published chart.
+pub const IN_CHART: &str = "$chart/";

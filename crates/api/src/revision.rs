@@ -110,6 +110,7 @@ impl Release {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct EarlierRevision {
     /// Its position in the history.
     pub sequence: i64,

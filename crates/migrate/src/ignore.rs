@@ -30,19 +30,22 @@ pub(crate) fn pointers(list: &Field) -> Vec<String> {
     list.items().iter().filter_map(pointer).collect()
 }
 
-/// A jq expression as a path, if it has only names, `[]`, indexes, and `select` with `==` on one field.
+/// A jq expression as a path, if it has only names, `[]`, indexes, and `select` with `==` or `startswith` on one field.
 pub(crate) fn from_jq(expression: &str) -> Option<String> {
     static STEP: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let select =
-            r#"\.?\[\]\??\s*\|\s*select\(\s*\.(?<key>\w+)\s*==\s*(?:"(?<text>[^"\]\[,=\\]*)"|(?<number>\d+))\s*\)"#;
+            r#"\.?\[\]\??\s*\|\s*select\(\s*\.(?<key>\w+)\s*==\s*(?:"(?<text>[^"\]\[,=\\*]*)"|(?<number>\d+))\s*\)"#;
+        let starts =
+            r#"\.?\[\]\??\s*\|\s*select\(\s*\.(?<field>\w+)\s*\|\s*startswith\("(?<start>[^"\]\[,=\\]*)"\)\s*\)"#;
         let name = r#"\.(?<name>[A-Za-z_]\w*)|\.?\["(?<bracketed>[^"\\]+)"\]|\."(?<quoted>[^"\\]+)""#;
-        Regex::new(&format!(r"^\s*\|?\s*(?:{select}|{name}|\.?\[(?<index>\d*)\])\??")).ok()
+        Regex::new(&format!(r"^\s*\|?\s*(?:{select}|{starts}|{name}|\.?\[(?<index>\d*)\])\??")).ok()
     });
     let (mut rest, mut path) = (expression.trim(), String::new());
     while !rest.is_empty() {
         let step = STEP.as_ref()?.captures(rest)?;
         let part = |names: &[&str]| names.iter().find_map(|name| step.name(name)).map(|part| part.as_str());
         path += &match (part(&["key"]), part(&["name"]), part(&["bracketed", "quoted"]), part(&["index"])) {
+            _ if step.name("start").is_some() => format!("[{}={}*]", part(&["field"])?, part(&["start"])?),
             (Some(key), ..) => format!("[{key}={}]", part(&["text", "number"])?),
             (_, Some(name), ..) => format!(".{name}"),
             (_, _, Some(name), _) => format!("[\"{name}\"]"),
@@ -66,7 +69,8 @@ mod tests {
             (r#".metadata.annotations."a.b/c""#, Some(r#"metadata.annotations["a.b/c"]"#)),
             (r#".data["tls.crt"]"#, Some(r#"data["tls.crt"]"#)),
             (".spec.ports[0].nodePort", Some("spec.ports[0].nodePort")),
-            (r#".secrets[] | select(.name | startswith("a"))"#, None),
+            (r#".secrets[] | select(.name | startswith("a"))"#, Some("secrets[name=a*]")),
+            (r#".secrets[] | select(.name != "a")"#, None),
             (".a, .b", None),
             (".", None),
         ] {

@@ -9,7 +9,7 @@ pub(crate) enum Matcher {
     Any,
     /// A map's entry, or if it is a number, a list's item too.
     Name(String),
-    /// A list item whose fields have these values.
+    /// A list item whose fields have these values, or start so if a value ends in `*`.
     Item(Vec<(String, String)>),
 }
 
@@ -27,7 +27,10 @@ impl Matcher {
         match self {
             Self::Any => true,
             Self::Name(own) => own.parse() == Ok(index),
-            Self::Item(pairs) => pairs.iter().all(|(name, value)| text(&item[name]) == *value),
+            Self::Item(pairs) => pairs.iter().all(|(name, value)| match value.strip_suffix('*') {
+                Some(start) => item[name].as_str().is_some_and(|own| own.starts_with(start)),
+                None => text(&item[name]) == *value,
+            }),
         }
     }
 

@@ -61,7 +61,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub(crate) fn add_to(&self, key: &mut Key) {
-        key.add(serde_json::json!(self.settings).to_string()).add(&self.folder);
+        key.add(serde_json::json!([self.settings, self.request.render.converted_from]).to_string()).add(&self.folder);
         self.files.iter().fold(key, |key, (path, file)| key.add(path).add(&file.id));
     }
 
@@ -78,16 +78,18 @@ impl<'a> Inputs<'a> {
         let own = own.map(|(name, value)| (name.to_owned(), value.clone()));
         let environment =
             self.settings.env.iter().map(|(name, value)| (format!("KSYNC_ENV_{name}"), value.clone())).chain(own);
+        let mut environment: Vec<_> = environment.collect();
+        if let Some(from) = request.render.converted_from.as_ref().filter(|from| from.tool == ksync_api::Tool::Argocd) {
+            let renamed = environment.iter().map(|(name, value)| (name.replacen("KSYNC", "ARGOCD", 1), value.clone()));
+            let old_name = from.name.clone().map(|name| ("ARGOCD_APP_NAME".to_owned(), name));
+            let more: Vec<_> =
+                renamed.chain(old_name).chain([("ARGOCD_APP_SOURCE_PATH".to_owned(), folder.clone())]).collect();
+            environment.extend(more);
+        }
         let (inside, token) = (join_path(FILES, folder), identity.as_ref().map(|identity| identity.token.clone()));
         scratch.folder(&inside).map_err(unwritable)?;
-        let call = Call {
-            scratch: &scratch,
-            folder: &inside,
-            arguments: Vec::new(),
-            environment: environment.collect(),
-            input: &[],
-            identity,
-        };
+        let call =
+            Call { scratch: &scratch, folder: &inside, arguments: Vec::new(), environment, input: &[], identity };
         let printed = program.run(call).map_err(|error| {
             let is_the_files_fault =
                 matches!(error, Error::Failed { .. } | Error::Killed | Error::TooMuchOutput) && token.is_none();

@@ -33,7 +33,7 @@ fn a_flux_tree_runs_to_any_depth_with_references_across_its_applications() {
     let variables = json!({"substitute": {"SIZE": "7"}});
     let apps = json!({"dependsOn": [{"name": "sources"}], "postBuild": variables, "targetNamespace": f.ns.name()});
     let controller = json!({"metadata": {"labels": {"app.kubernetes.io/part-of": "flux"}}});
-    let patch = "{resources: [../base], patches: [{target: {kind: HelmRelease}, patch: '[{op: replace, path: /spec/values/size, value: \"${SIZE}\"}]'}]}";
+    let patch = "{resources: [../base], patches: [{target: {kind: HelmRelease}, patch: '- {op: replace, path: /spec/values/size, value: \"${SIZE}\"}'}]}";
     f.commit("Add", &CHART);
     f.commit(
         "Add",
@@ -56,9 +56,9 @@ fn a_flux_tree_runs_to_any_depth_with_references_across_its_applications() {
     f.converting_root(json!({}));
     f.wait_value("apps", "7");
     let chart = format!("apps.{}.helm", f.ns);
-    wait_members(&f, &[&chart, "apps.flux-system", "root", "sources.flux-system"]);
+    wait_members(&f, &["apps.flux-system", &chart, "root", "sources.flux-system"]);
     assert_eq!(f.ns.get("deployment/source-controller"), None);
-    f.ksync("plan root")
+    f.ksync(&format!("plan root --revision {}", f.revisions("root")[0].name))
         .ok()
         .says("Application/apps.flux-system")
         .says("the old tool's own installation is left out: Deployment");
@@ -201,11 +201,13 @@ fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
 
     f.ns.patch("repository/repo", &json!({"spec": {"applicationPolicy": {"allowAutomatic": false}}}));
     f.wait_object("application/map", "syncs by hand", |map| map["spec"]["sync"]["automatic"] != true);
-    f.ksync("plan root").ok().says("applicationPolicy lacks allowAutomatic");
+    f.wait_revision("root", "warns", |latest| {
+        format!("{:?}", latest.status).contains("applicationPolicy lacks allowAutomatic")
+    });
 
     let own = json!({"apiVersion": ksync_api::API_VERSION, "kind": "Application", "metadata": {"name": "own"}, "spec": {"serviceAccountName": "mighty"}});
     f.commit("Escape", &[("root/own.yaml", &own.to_string())]);
-    assert_contains(&f.wait_reason("root", Condition::READY, reason::NOT_CONVERTED), "root/own.yaml:1");
+    f.wait_app("root", "refuses it", |status| format!("{:?}", status.conditions).contains("root/own.yaml:1: Application/own is one of ksync's own"));
 }
 
 #[test]
@@ -303,4 +305,26 @@ fn one_comment_has_every_child_that_a_change_touches() {
 
     f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
     plan("").exits(1).says("typo").says("ConfigMap/dev-web");
+}
+
+#[test]
+fn a_chart_sees_the_commit_as_in_argo_cd_and_the_values_files_as_in_flux() {
+    let f = Fixture::new("dialects");
+    let helm = json!({"parameters": [{"name": "size", "value": "at-$ARGOCD_APP_REVISION_SHORT"}]});
+    let replaced = json!({"chart": {"spec": {"valuesFiles": ["./other.yaml"]}}, "values": null});
+    let all = [
+        old_resource("Application", "argocd", "argo", argo_spec(&f, "chart", json!({"source": {"helm": helm}}))),
+        charts(&f),
+        release(&f, "flux", replaced),
+    ];
+    f.commit("Add", &CHART);
+    let first = f.commit(
+        "Add",
+        &[("root/all.yaml", &all.concat()), ("chart/values.yaml", "size: {kept: 1}"), ("other.yaml", "size: {own: 2}")],
+    );
+    f.converting_root(json!({}));
+    f.wait_value("flux", "map[own:2]");
+    f.wait_value("argo", &format!("at-{}", &first[..7]));
+    let second = f.commit("Change nothing that it reads", &[("README.md", "")]);
+    f.wait_value("argo", &format!("at-{}", &second[..7]));
 }

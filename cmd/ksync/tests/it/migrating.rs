@@ -26,9 +26,12 @@ fn the_server_accepts_all_that_the_examples_become() {
     let f = Fixture::without_controller("migrated");
     let mut command = ksync_command(&format!("migrate -f argo.yaml flux.yaml --into {}", f.ns));
     let run = Run::of(command.current_dir(EXAMPLES))
-        .ok()
-        .notes("! argo.yaml:17: spec.source.kustomize.images: not carried over");
-    let run = run.notes("Repositories: 3. Applications: 6. Not converted: 0.").notes("pass --service-account");
+        .exits(1)
+        .notes("! argo.yaml:23: spec.ignoreDifferences[2]: not carried over")
+        .notes("SUSPENDED")
+        .says("suspend: true");
+    let run =
+        run.notes("Applications: 6. Not converted: 0. With an essential loss: 2.").notes("pass --service-account");
     apply(&f, "--dry-run=server --validate=strict", &run.stdout);
 }
 
@@ -80,7 +83,12 @@ fn what_the_old_tools_deployed_is_adopted_in_place() {
     let reference = json!({"kind": "GitRepository", "name": "platform"});
     let from_git = json!({"spec": {"chart": "./chart", "sourceRef": reference}});
     let items = [
-        item("argoproj.io/v1alpha1", "Application", "argo", json!({"source": source, "syncPolicy": {"automated": {}}})),
+        item(
+            "argoproj.io/v1alpha1",
+            "Application",
+            "argo",
+            json!({"source": source, "destination": {"name": "in-cluster"}, "syncPolicy": {"automated": {}}}),
+        ),
         item(
             "source.toolkit.fluxcd.io/v1",
             "GitRepository",
@@ -131,7 +139,7 @@ fn a_check_walks_the_tree_without_a_cluster_and_fails_on_an_essential_loss() {
         .ok()
         .says("infra/all.yaml:2: Kustomization flux-system/deep: the same objects")
         .says("Kustomization flux-system/apps: needs something from you")
-        .says("3 resources: 2 the same (0 of them not rendered), 1 need something from you, 0 differ.");
+        .says("Resources: 3. The same: 2, of which 0 were not rendered. Need something from you: 1. Differ: 0.");
 
     git.write("infra/all.yaml", kustomization("deep", json!({"buildMetadata": ["originAnnotations"]})));
     check("").exits(1).says("DIFFERS").says("infra/all.yaml:2: spec.buildMetadata");

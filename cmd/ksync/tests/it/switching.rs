@@ -45,6 +45,8 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     let f = Fixture::on(&cluster, "switch");
     let (home, reference) = (f.ns.name(), json!({"kind": "GitRepository", "name": "platform"}));
     install_kinds(&f);
+    // It has the name that the Repository of the Argo CD Application gets.
+    f.ns.delete("repository/repo");
     let sync_hook = annotated(&config_map("sync-hook", "1"), json!({"argocd.argoproj.io/hook": "PreSync"}));
     let release = old_resource(
         "HelmRelease",

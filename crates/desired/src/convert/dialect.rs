@@ -17,7 +17,12 @@ const FLUX_DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
 pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, pin: Option<&str>) -> Result<Request> {
     let (from, mut hiding) = (request.render.converted_from.clone(), Hiding::default());
     if let Some(RepositorySpec { root, ignore, .. }) = repository {
-        let files = request.render.helm.iter_mut().flat_map(|helm| &mut helm.values_files);
+        let files = request
+            .render
+            .helm
+            .iter_mut()
+            .flat_map(|helm| &mut helm.values_files)
+            .filter(|path| !path.starts_with(ksync_api::IN_CHART));
         for path in files.chain([&mut request.path]).filter(|_| !root.is_empty()) {
             *path = join_path(root.trim_start_matches('/'), path.trim_start_matches('/'));
         }
@@ -25,7 +30,10 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
     }
     let tree = request.tree.clone();
     match from.as_deref() {
-        Some(from) if from.tool == Tool::Argocd => like_argo_cd(&mut request, from)?,
+        Some(from) if from.tool == Tool::Argocd => {
+            like_argo_cd(&mut request, from)?;
+            pin.into_iter().for_each(|commit| fill_in_commit(&mut request.render, commit));
+        }
         Some(from) => {
             let is_git = repository.is_none_or(|repository| repository.oci.is_none());
             if let Some(tree) = tree.as_ref().filter(|_| request.chart.is_none()) {
@@ -35,6 +43,12 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
                 hiding.replaced =
                     pin.filter(|_| from.versions_chart).and_then(|pin| versioned_chart(tree, &request.path, pin));
                 like_flux(&mut request, tree)?;
+                // Flux puts the files in place of the chart's own values.
+                let defaults = join_path(&request.path, "values.yaml");
+                let files = request.render.helm.as_ref().map_or(&[][..], |helm| &helm.values_files);
+                if !files.is_empty() && !files.contains(&defaults) {
+                    hiding.last += &format!("\n/{defaults}");
+                }
             }
         }
         None => {}
@@ -109,4 +123,15 @@ fn like_argo_cd(request: &mut Request, from: &ConvertedFrom) -> Result<()> {
         request.render.helm.get_or_insert_default().release_name.get_or_insert(name);
     }
     Ok(())
+}
+
+fn fill_in_commit(Render { helm, jsonnet, .. }: &mut Render, commit: &str) {
+    let parameters = helm.iter_mut().flat_map(|helm| &mut helm.parameters).map(|one| &mut one.value);
+    let variables =
+        jsonnet.iter_mut().flat_map(|own| own.ext_vars.iter_mut().chain(&mut own.tlas)).map(|one| &mut one.value);
+    for value in parameters.chain(variables) {
+        for (variable, digits) in ksync_migrate::COMMIT_VARIABLES {
+            *value = value.replace(variable, commit.get(..digits).unwrap_or(commit));
+        }
+    }
 }

@@ -27,6 +27,8 @@ pub(super) fn is_home(destination: &Field) -> bool {
 /// Gives the server and the name that Argo CD has for it, as far as they are known.
 pub(super) fn convert(batch: &Batch, destination: &Field, draft: &mut Draft) -> [String; 2] {
     draft.set("destination.namespace", destination.get("namespace").name());
+    // Some write this for objects that all name their own.
+    destination.get("namespace").accept("*");
     let (server, name) = (destination.get("server").text(), destination.get("name").text());
     let fits = |known: &&KnownCluster| match server {
         Some(server) if is_home_server(server) => known.name == HOME,

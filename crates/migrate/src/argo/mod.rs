@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use self::bounds::check_project;
 pub(crate) use self::destination::cluster_secret;
 pub(crate) use self::project::project;
-pub use self::render::override_source;
+pub use self::render::{COMMIT_VARIABLES, override_source};
 pub(crate) use self::render::{chart_version, patches};
 pub(crate) use self::repository::{git_url, repository_secret};
 pub(crate) use self::set::application_set;
@@ -141,6 +141,10 @@ fn describe(batch: &mut Batch, input: &Input) -> Result<Draft, Note> {
 }
 
 fn ignore_rule(entry: &Field, is_respected: bool) -> Option<Value> {
+    if ["name", "namespace"].iter().any(|key| entry.value[key].as_str().is_some_and(|name| name.contains('*'))) {
+        entry.leave_out(Info, "Argo CD takes no pattern for a name or a namespace, so it matches nothing there");
+        return None;
+    }
     let fields = || {
         let expressions = entry.get("jqPathExpressions").items();
         let paths = expressions.iter().filter_map(|item| item.take_with(|value| ignore::from_jq(value.as_str()?)));

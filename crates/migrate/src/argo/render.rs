@@ -13,7 +13,7 @@ use crate::field::Field;
 use crate::input::Input;
 use crate::leftovers;
 use crate::report::Note;
-use crate::report::Severity::{Essential, Info};
+use crate::report::Severity::{ActionNeeded, Essential, Info};
 
 pub(super) struct Context<'a> {
     pub(super) input: &'a Input,
@@ -38,18 +38,27 @@ pub(super) fn convert(source: &Field, context: &Context) -> Result<Value, Note> 
     ]);
     let plugin = source.get("plugin");
     if plugin.is_set() {
-        let variables = plugin
-            .get("env")
-            .items()
-            .into_iter()
-            .filter_map(|one| Some((one.get("name").text()?, one.get("value").text()?)));
+        let variables = plugin.get("env").items().into_iter().filter_map(|one| {
+            let (name, value) = (
+                one.get("name").text()?,
+                expanded(&one.get("value"), source, context).filter(|text| !has_commit(text))?,
+            );
+            one.get("value").take();
+            Some((name, value))
+        });
         let variables: Value = variables.collect();
         put(
             &mut render,
             "plugin",
             plugin.get("name").name().map(|name| compact([("name", name.into()), ("env", variables)])),
         );
-        plugin.note(Essential, "allow it in --programs, and have it read KSYNC_ENV_NAME in place of ARGOCD_ENV_NAME");
+        match render["plugin"].is_null() {
+            true => plugin.note(Essential, "ksync discovers no plugin; name it, and allow it in --programs"),
+            false => plugin.note(
+                ActionNeeded,
+                "allow it in --programs. Of Argo CD's variables, it gets ARGOCD_ENV_* and ARGOCD_APP_NAME, _NAMESPACE and _SOURCE_PATH",
+            ),
+        }
     }
     Ok(render)
 }
@@ -79,8 +88,16 @@ pub fn override_source(
     })
 }
 
-/// With Argo CD's variables filled in. `None` if one of them changes with the commit, or is unknown.
-fn expanded(field: &Field, source: &Field, Context { input, .. }: &Context) -> Option<String> {
+/// The variables that stay in a parameter until it is rendered, each with the digits of the commit that it stands for.
+pub const COMMIT_VARIABLES: [(&str, usize); 3] =
+    [("${ARGOCD_APP_REVISION}", 40), ("${ARGOCD_APP_REVISION_SHORT}", 7), ("${ARGOCD_APP_REVISION_SHORT_8}", 8)];
+
+fn has_commit(text: &str) -> bool {
+    COMMIT_VARIABLES.iter().any(|(variable, _)| text.contains(variable))
+}
+
+/// With Argo CD's variables filled in, except for [`COMMIT_VARIABLES`]. `None` if one of them is unknown.
+fn expanded(field: &Field, source: &Field, Context { input, folder, .. }: &Context) -> Option<String> {
     static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$(?:(\$)|\{(\w+)\}|(\w+))").ok());
     let mut is_known = true;
     let text = VARIABLE.as_ref()?.replace_all(
@@ -95,7 +112,10 @@ fn expanded(field: &Field, source: &Field, Context { input, .. }: &Context) -> O
                 "ARGOCD_APP_SOURCE_PATH" => source.value["path"].as_str(),
                 "ARGOCD_APP_SOURCE_REPO_URL" => source.value["repoURL"].as_str(),
                 "ARGOCD_APP_SOURCE_TARGET_REVISION" => source.value["targetRevision"].as_str(),
-                _ => None,
+                name => {
+                    let mut kept = COMMIT_VARIABLES.iter().map(|(variable, _)| *variable).filter(|_| folder.is_some());
+                    kept.find(|variable| variable.trim_matches(['$', '{', '}']) == name)
+                }
             };
             is_known &= value.is_some();
             value.unwrap_or_default().to_owned()
@@ -209,6 +229,11 @@ fn values_file(file: &str, Context { folder, roots, .. }: &Context) -> Option<St
     let path = match (roots.iter().find_map(|root| file.strip_prefix(root)), file.strip_prefix('/')) {
         (Some(rest), _) => join_path("", rest.trim_start_matches('/')),
         (None, Some(rest)) => folder.map(|_| join_path("", rest))?,
+        (None, None) if folder.is_none() => {
+            let path = Some(join_path("", file))
+                .filter(|path| !path.contains(['$', '*', '?', '[', '{', ':']) && !path.starts_with("../"));
+            return Some(format!("{}{}", ksync_api::IN_CHART, path?));
+        }
         (None, None) => join_path((*folder)?, file),
     };
     (!file.contains("://") && !path.contains(['$', '*', '?', '[', '{']) && !path.starts_with("../")).then_some(path)

@@ -229,12 +229,20 @@ fn try_template(batch: &mut Batch, set: &Input, template: &Field, home: &str) ->
             pieces.push(found[0].to_owned());
             format!("{MARK}{}{MARK}", pieces.len() - 1)
         };
-        piece.replace_all(text, mark).into_owned()
+        let marked = piece.replace_all(text, mark).into_owned();
+        // So that the rest of the template is looked at too.
+        if pointer.ends_with("/repoURL") && marked.starts_with(MARK) {
+            format!("https://{MARK}.invalid/{marked}")
+        } else {
+            marked
+        }
     });
     let member = as_application(marked["metadata"]["name"].as_str().unwrap_or("member"), home, marked.clone());
     let before = batch.made.len();
     let described = describe(batch, &member);
-    leftovers::list(&member, super::ADVICE);
+    if described.is_ok() {
+        leftovers::list(&member, super::ADVICE);
+    }
     let mut index = 0;
     batch.made.retain(|made| {
         index += 1;

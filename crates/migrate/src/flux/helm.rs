@@ -32,7 +32,7 @@ pub(super) const ADVICE: &[Advice] = &[
     (
         "spec.chart.spec.valuesFiles",
         Essential,
-        "ksync reads no other values file from a published chart; put its content in values",
+        "ksync always starts from a published chart's values.yaml; list that first",
     ),
     (
         "spec.chart.spec.verify",
@@ -160,16 +160,21 @@ fn templated_chart(batch: &mut Batch, owner: &Input, chart: &Field, draft: &mut 
         published["name"] = name.into();
         chart_version(&chart.get("version"), &mut published);
         draft.set("source.render.helm.chart", published);
-        if let Some(first) = files.items().first() {
-            first.accept("values.yaml");
+        // They replace the chart's own values, which is the same only if those come first.
+        if files
+            .items()
+            .first()
+            .is_some_and(|first| first.value.as_str().is_some_and(|path| from_root(path) == "values.yaml"))
+        {
+            let others =
+                files.list().into_iter().skip(1).map(|path| format!("{}{}", ksync_api::IN_CHART, from_root(path)));
+            draft.set("source.render.helm.valuesFiles", Value::from_iter(others));
+            draft.set("source.render.helm.ignoreMissingValuesFiles", ignores_missing);
         }
         return Ok(());
     }
     draft.set("source.repositoryRef.name", source::follow(batch, owner, &reference, draft.namespace())?);
     let paths: Vec<_> = files.list().into_iter().map(from_root).collect();
-    if !paths.is_empty() && !paths.contains(&from_root(&format!("{name}/values.yaml"))) {
-        files.note(Essential, "these now add to the chart's values.yaml, but in Flux they replaced it");
-    }
     if name.ends_with(".tgz") {
         chart.get("chart").note(Essential, "ksync renders no packaged chart from git; unpack it");
     }

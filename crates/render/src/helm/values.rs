@@ -70,6 +70,18 @@ impl Values {
         };
         let mut files = Vec::new();
         for path in &helm.values_files {
+            if let Some((chart, inside)) = request.chart.as_ref().zip(path.strip_prefix(ksync_api::IN_CHART)) {
+                renderer.charts.features_of(chart)?;
+                match super::archive::own_file(&chart.read()?, inside).map_err(render_failed)? {
+                    Some(content) => add(&format!("{}/{inside}", chart.name), &content, false)?,
+                    None if helm.ignore_missing_values_files => {}
+                    None => {
+                        let message = format!("{} has no file {inside}. Correct render.helm.valuesFiles", chart.name);
+                        return Err(Failure::new(reason::PATH_NOT_FOUND, message));
+                    }
+                }
+                continue;
+            }
             let no_repository =
                 || Failure::new(reason::INVALID_SPEC, "render.helm.valuesFiles needs spec.source.repositoryRef");
             let tree = request.tree.as_ref().ok_or_else(no_repository)?;

@@ -111,6 +111,7 @@ pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
             .resources
             .extend(findings.map(|(_, finding)| finding).filter(|finding| reported.insert(finding.clone())));
         reached.extend(walked.reached);
+        reached.insert(ksync_source::join_path(&root.path, "Chart.yaml"));
         answer.roots.push(root.path);
     }
     if answer.resources.is_empty() {
@@ -168,7 +169,7 @@ impl Answer {
             .filter(|finding| finding.verdict == Verdict::Same && finding.not_rendered.is_some())
             .count();
         text.plain(format_args!(
-            "{} resources: {} the same ({skipped} of them not rendered), {} need something from you, {} differ.",
+            "Resources: {}. The same: {}, of which {skipped} were not rendered. Need something from you: {}. Differ: {}.",
             self.resources.len(),
             count(Verdict::Same),
             count(Verdict::NeedsYou),

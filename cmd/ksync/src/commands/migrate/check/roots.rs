@@ -158,7 +158,7 @@ impl Survey {
             match self.users.get(path) {
                 _ if !seen.insert(path) => {}
                 Some(users) => open.extend(users.iter().map(String::as_str)),
-                None if self.components.contains(path) => {}
+                None if self.components.contains(path) || (path == file && file.contains("/patches/")) => {}
                 None if path != file => tops.extend([path.to_owned()]),
                 // Beside a kustomization that does not name it, it is deployed by hand.
                 None if tool == Tool::Argocd || self.kustomizations.contains(parent_path(file)) => {

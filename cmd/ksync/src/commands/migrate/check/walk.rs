@@ -187,6 +187,15 @@ impl Walk<'_> {
         for source in application.spec.each_source() {
             let missing = source.repository_ref.as_ref().filter(|named| self.repository(&named.name).is_none());
             let reads_cluster = source.render.objects_read("").next().is_some();
+            let blocked = source
+                .repository_ref
+                .as_ref()
+                .filter(|named| self.repository(&named.name).is_some_and(|one| one.spec.blocked.is_some()));
+            if let Some(LocalRef { name }) = blocked {
+                self.walked.findings[finding]
+                    .add(Severity::Essential, format!("something essential of its source {name} is lost"));
+                continue;
+            }
             let rendered = self.render(application, source);
             self.walked.reached.extend(matches!(rendered, Ok(Some(_))).then(|| source.path.clone()));
             let own = &mut self.walked.findings[finding];
@@ -208,6 +217,12 @@ impl Walk<'_> {
                         Severity::ActionNeeded,
                         format!("it does not render without what the cluster or the network has: {}", failure.message),
                     );
+                }
+                (Err(failure), _) if failure.reason == reason::RENDERER_MISSING => {
+                    own.skip("the program that renders it is not here")
+                }
+                (Err(failure), _) if failure.reason == reason::PATH_NOT_FOUND => {
+                    own.add(Severity::ActionNeeded, format!("the checkout lacks a file: {}", failure.message));
                 }
                 (Err(failure), _) => own.add(Severity::Essential, format!("it does not render: {}", failure.message)),
             }
@@ -249,7 +264,9 @@ impl Walk<'_> {
             }
             let line = |pointer: &str| line_of(&self.checkout.tree, manifest, pointer);
             report.origin.line = report.origin.line.or_else(|| line("/kind"));
-            report.notes.iter_mut().for_each(|note: &mut Note| note.line = line(&note.pointer).unwrap_or(note.line));
+            report.notes.iter_mut().for_each(|note: &mut Note| {
+                note.line = line(&note.pointer).or(report.origin.line).unwrap_or(note.line)
+            });
             indexes.insert(index, self.walked.findings.len());
             self.walked.findings.push(Finding::of(report));
         }
