@@ -78,7 +78,7 @@ pub fn generate(set: &ApplicationSet, members: &[Application], world: &dyn World
             let converted = |(object, trusted): (Value, Option<Value>)| match set.spec.convert {
                 Some(_) => {
                     let object = world.convert(&object).map_err(|problem| format!("template.{problem}"))?;
-                    Ok((object, trusted.map(|trusted| world.convert(&named_like(trusted)).unwrap_or_default())))
+                    Ok((object, trusted.map(|trusted| world.convert_trusted(&trusted))))
                 }
                 None => Ok((object, trusted)),
             };
@@ -156,11 +156,6 @@ fn fill(
         Ok((object, trusted.map(|one| patched(&one.value, None).unwrap_or_else(|_| one.value["template"].clone()))))
     };
     Ok(filled.iter().enumerate().map(objects).collect())
-}
-
-/// Without the values from git, it may have no name.
-fn named_like(trusted: Value) -> Value {
-    with_patch(&trusted, &json!({"metadata": {"name": "any"}}))
 }
 
 /// A JSON merge patch.

@@ -19,6 +19,9 @@ pub trait World {
     fn plugin(&self, plugin: &Plugin) -> Result<Vec<Value>, Failure>;
     /// An Argo CD Application as one of ksync's. The error starts with the field.
     fn convert(&self, application: &Value) -> Result<Value, String>;
+
+    /// The same for one that lacks the values from git and from pull requests, and that is only compared with.
+    fn convert_trusted(&self, application: &Value) -> Value;
     /// One text for each job. The inner error is that of a template.
     fn go_templates(&self, batch: &Templates<'_>) -> Result<Result<Vec<String>, String>, Failure>;
 }

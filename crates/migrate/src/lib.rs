@@ -21,7 +21,7 @@ pub mod switch;
 
 use ksync_manifest::{Manifest, ReadError};
 
-pub use self::argo::{COMMIT_VARIABLES, check_project, convert_member, override_source};
+pub use self::argo::{COMMIT_VARIABLES, check_project, convert_member, convert_unfinished, override_source};
 use self::batch::Batch;
 pub use self::block::{block, is_blocked};
 pub use self::credentials::{Credential, credentials_of};

@@ -128,7 +128,8 @@ fn a_chart_of_applications_deploys_its_sets_and_removing_children_is_guarded() {
     let children = format!("{{{{ range .Values.apps }}}}\n{}{{{{ end }}}}", child.replace("NAME", "{{ . }}"));
     let set = json!({
         "generators": [{"git": {"repoURL": f.git.url(), "revision": "HEAD", "directories": [{"path": "teams/*"}]}}],
-        "template": {"metadata": {"name": "{{path.basename}}"}, "spec": argo_spec(&f, "{{path}}", json!({}))},
+        "goTemplate": true,
+        "template": {"metadata": {"name": "{{.path.basename}}"}, "spec": argo_spec(&f, "{{.path.path}}", json!({"destination": {"namespace": "{{ with .path }}NS{{ else }}{{ .absent }}{{ end }}".replace("NS", f.ns.name())}}))},
     });
     f.commit(
         "Add",
@@ -207,7 +208,9 @@ fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
 
     let own = json!({"apiVersion": ksync_api::API_VERSION, "kind": "Application", "metadata": {"name": "own"}, "spec": {"serviceAccountName": "mighty"}});
     f.commit("Escape", &[("root/own.yaml", &own.to_string())]);
-    f.wait_app("root", "refuses it", |status| format!("{:?}", status.conditions).contains("root/own.yaml:1: Application/own is one of ksync's own"));
+    f.wait_app("root", "refuses it", |status| {
+        format!("{:?}", status.conditions).contains("root/own.yaml:1: Application/own is one of ksync's own")
+    });
 }
 
 #[test]

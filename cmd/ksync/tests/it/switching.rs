@@ -52,7 +52,7 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
         "HelmRelease",
         home,
         "db",
-        json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}}),
+        json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}, "values": {"token": "${value}"}}),
     );
     f.commit("Add", &CHART);
     f.commit(
@@ -73,11 +73,13 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     )
     .ok();
     let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": home});
-    let deployed = [deployment("web"), release].map(|one| patched(&one, json!({"metadata": {"labels": labels}})));
+    let deployed = [deployment("web"), release.replace("${value}", "hunter22")]
+        .map(|one| patched(&one, json!({"metadata": {"labels": labels}})));
     apply(&f, "--field-manager=kustomize-controller", &deployed.concat());
     apply(&f, "--field-manager=argocd-controller", &config_map("map", "edited"));
     let finalizer = |name: &str| json!({"metadata": {"finalizers": [name]}});
-    let spec = json!({"path": "./flux", "prune": true, "targetNamespace": home, "sourceRef": reference});
+    let spec = json!({"path": "./flux", "prune": true, "targetNamespace": home, "sourceRef": reference, "postBuild": {"substituteFrom": [{"kind": "Secret", "name": "variables"}]}});
+    f.ns.apply(&secret("variables", "hunter22"));
     f.ns.apply(
         &[
             old_resource(
@@ -124,6 +126,7 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     switch("--yes --accept-changes").ok();
     assert_eq!((old(), &*f.value("map")), (0, "1"));
     switch("").ok().notes("switched already");
+    f.kubectl("get applications.sync.kuvryn.io,revisions -o yaml").ok().never_says("hunter22");
 
     f.commit("Change", &[("argo/map.yaml", &config_map("map", "2")), ("flux/more.yaml", &config_map("more", "1"))]);
     f.ksync("refresh argo").ok();

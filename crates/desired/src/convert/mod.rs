@@ -21,6 +21,7 @@ use kube::ResourceExt;
 
 use self::limits::Limits;
 pub use self::output::line_of;
+pub use self::secret_values::move_secret_values;
 use crate::error::Result;
 use crate::job::Job;
 use crate::requests::{Surroundings, Trace};

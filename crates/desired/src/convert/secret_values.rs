@@ -1,6 +1,7 @@
 //! Keeps secret values out of the spec of a converted Application, which more people may read than its Secrets.
 
-use ksync_manifest::Object;
+use ksync_manifest::{Object, Redactor, pointer_step};
+use ksync_migrate::Migration;
 use serde_json::{Value, json};
 
 const VALUES: &str = "/spec/source/render/helm/values";
@@ -39,6 +40,10 @@ pub(super) fn extract(application: &mut Object, pointers: &[String]) -> (Vec<Obj
         [(VALUES, "values", ["helm", "valuesFrom"]), (VARIABLES, "variables", ["substitute", "from"])]
     {
         let Some(content) = moved.get(place).filter(|content| content.is_object()) else { continue };
+        // To the API server, an empty map that once had entries is null.
+        if application.value().pointer(place) == Some(&json!({})) {
+            application.remove(&Vec::from_iter(place.split('/').skip(1)));
+        }
         let name = format!("{}.{suffix}", application.name());
         let entries = if place == VALUES { json!({"values.yaml": content.to_string()}) } else { content.clone() };
         let metadata = json!({"name": name, "namespace": application.namespace(), "annotations": application["metadata"]["annotations"]});
@@ -51,6 +56,33 @@ pub(super) fn extract(application: &mut Object, pointers: &[String]) -> (Vec<Obj
         application.set(&path, all);
     }
     (secrets, is_any_left)
+}
+
+/// For resources from a cluster, in which Flux has filled in the variables of these Secrets.
+pub fn move_secret_values(migration: &mut Migration, secrets: &[Object]) {
+    fn find(value: &Value, pointer: String, secrets: &Redactor) -> Vec<String> {
+        let inside = |(key, inner): (&String, _)| find(inner, format!("{pointer}/{}", pointer_step(key)), secrets);
+        let is_secret = |text: &str| secrets.redact(text) != text;
+        match value {
+            Value::Object(entries) => entries.iter().flat_map(inside).collect(),
+            Value::Array(items) if items.iter().all(|item| find(item, String::new(), secrets).is_empty()) => Vec::new(),
+            Value::String(text) if !is_secret(text) => Vec::new(),
+            Value::Number(number) if !is_secret(&number.to_string()) => Vec::new(),
+            Value::Null | Value::Bool(_) => Vec::new(),
+            _ => vec![pointer],
+        }
+    }
+    let (mut redactor, mut all) = (Redactor::default(), Vec::new());
+    secrets.iter().for_each(|secret| redactor.add_secret(secret));
+    for (mut object, input) in migration.objects.drain(..).zip(migration.made_from.drain(..)) {
+        let in_place = |(old, new): (&str, &str)| {
+            find(object.value().pointer(new).unwrap_or(&Value::Null), old.to_owned(), &redactor)
+        };
+        let pointers: Vec<_> = [MOVES[0], MOVES[3]].into_iter().flat_map(in_place).collect();
+        let (secrets, _) = extract(&mut object, &pointers);
+        all.extend(secrets.into_iter().chain([object]).map(|object| (object, input)));
+    }
+    (migration.objects, migration.made_from) = all.into_iter().unzip();
 }
 
 /// Helm merges maps and replaces lists, so a list moves whole.

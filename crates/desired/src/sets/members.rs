@@ -3,7 +3,7 @@
 use ksync_api::{Application, ApplicationSet, RemoteCluster, Repository, keys};
 use ksync_generate::with_patch;
 use ksync_manifest::Object;
-use ksync_migrate::{Family, Options, convert_member};
+use ksync_migrate::{Family, Options, convert_member, convert_unfinished};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -53,6 +53,11 @@ impl Members {
             .try_for_each(|family| limits::hold(&mut converted, &family.inherited.policy).map(drop))?;
         self.repositories.lock().extend(repositories);
         Ok(converted.into_value())
+    }
+
+    pub(super) fn convert_trusted(&self, application: &Value) -> Value {
+        let spec = convert_unfinished(application, &self.options);
+        json!({"spec": if self.patch.is_object() { with_patch(&spec, &self.patch) } else { spec }})
     }
 
     /// Those that the Applications use. A result that was refused gets none.

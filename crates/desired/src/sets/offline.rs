@@ -71,6 +71,10 @@ impl World for Offline<'_> {
         Err(elsewhere("the plugin"))
     }
 
+    fn convert_trusted(&self, application: &Value) -> Value {
+        self.members.convert_trusted(application)
+    }
+
     fn convert(&self, application: &Value) -> Result<Value, String> {
         self.members.convert(application)
     }

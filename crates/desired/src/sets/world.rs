@@ -191,6 +191,10 @@ impl World for Outside {
             .ok_or_else(|| failed("the plugin's answer has no list of maps in output.parameters".to_owned()))
     }
 
+    fn convert_trusted(&self, application: &Value) -> Value {
+        self.members.convert_trusted(application)
+    }
+
     fn convert(&self, application: &Value) -> Result<Value, String> {
         self.members.convert(application)
     }

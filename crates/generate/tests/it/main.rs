@@ -43,6 +43,10 @@ impl World for Fleet {
         absent()
     }
 
+    fn convert_trusted(&self, _: &Value) -> Value {
+        Value::Null
+    }
+
     fn convert(&self, _: &Value) -> Result<Value, String> {
         Err(String::new())
     }

@@ -18,7 +18,7 @@ pub use self::render::{COMMIT_VARIABLES, override_source};
 pub(crate) use self::render::{chart_version, patches};
 pub(crate) use self::repository::{git_url, repository_secret};
 pub(crate) use self::set::application_set;
-pub use self::set::convert_member;
+pub use self::set::{convert_member, convert_unfinished};
 use crate::batch::Batch;
 use crate::draft::{Draft, annotating, compact, put};
 use crate::field::Field;

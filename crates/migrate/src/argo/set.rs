@@ -293,3 +293,18 @@ pub fn convert_member(object: &Value, options: &Options) -> Result<(Value, Vec<O
     put(&mut converted, "spec.deletionPolicy", deletion);
     Ok((converted, objects))
 }
+
+/// The spec for a result of the template whose parameters are missing in part, whatever it would lose.
+pub fn convert_unfinished(object: &Value, options: &Options) -> Value {
+    let mut object = Object::new(map_texts(object, "", &mut |text, pointer| match text {
+        _ if !text.contains("{{") && !text.contains("<no value>") && !text.is_empty() => text.to_owned(),
+        _ if pointer.ends_with("/repoURL") => format!("https://{MARK}.invalid/{MARK}"),
+        _ => MARK.to_owned(),
+    }));
+    let deletion = object.remove(&["spec", "deletionPolicy"]);
+    let member = as_application(MARK, options.into.as_deref().unwrap_or_default(), object.into_value());
+    let described = describe(&mut Batch::new(&[], options), &member);
+    let mut spec = described.map_or_else(|_| json!({}), |draft| draft.0["spec"].clone());
+    put(&mut spec, "deletionPolicy", deletion);
+    spec
+}

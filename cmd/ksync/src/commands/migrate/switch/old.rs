@@ -71,6 +71,19 @@ pub(super) async fn settings(cluster: &Cluster) -> Result<Vec<Object>> {
     Ok(all)
 }
 
+/// The Secrets from which these resources take variables.
+pub(super) async fn variables(cluster: &Cluster, resources: &[Object]) -> Result<Vec<Object>> {
+    let (mut names, mut secrets) = (BTreeSet::new(), Vec::new());
+    for resource in resources {
+        let named = resource.items("/spec/postBuild/substituteFrom").iter().filter(|from| from["kind"] == "Secret");
+        names.extend(named.filter_map(|from| Some((resource.namespace(), from["name"].as_str()?))));
+    }
+    for (namespace, name) in names {
+        secrets.extend(cluster.get(&core_kind("Secret"), namespace, name).await?);
+    }
+    Ok(secrets)
+}
+
 /// A Secret, because inline values may be secret.
 pub(super) async fn save(cluster: &Cluster, namespace: &str, resource: &Object, state: &str) -> Result<()> {
     let name = format!(

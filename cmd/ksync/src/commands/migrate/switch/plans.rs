@@ -12,6 +12,7 @@ use ksync_migrate::switch::real_changes;
 use ksync_plan::{Owner as Name, abridged};
 
 use crate::application::poll::{Check, Poll};
+use crate::exit::hinted;
 use crate::output::{Table, Text, style};
 
 pub(super) enum Standing {
@@ -36,6 +37,10 @@ fn standing(state: &State) -> Option<Standing> {
         _ if state.latest.as_ref().is_some_and(ksync_api::Revision::has_begun) => Some(Standing::Quiet),
         _ if state.stalled().or(state.unreachable_cluster()).is_some() => {
             Some(Standing::Stuck(format!("{}: {}", ready.reason, ready.message)))
+        }
+        // One that waits for a dependency is not stalled yet.
+        Some(plan) if let Some(failure) = plan.resources.iter().find_map(|one| one.blocked.as_ref()) => {
+            Some(Standing::Stuck(format!("{}: {}", failure.reason, failure.message)))
         }
         Some(plan) if is_quiet(plan) => Some(Standing::Quiet),
         plan => plan.map(|plan| Standing::Changes(plan.clone().into())),
@@ -133,6 +138,10 @@ impl Review {
                 let state = client.state().await?;
                 if state.is_current() && state.latest.as_ref().is_some_and(ksync_api::Revision::is_synced) {
                     continue;
+                }
+                if let Some(stalled) = state.stalled().filter(|_| state.is_current()) {
+                    let hint = format!("see `ksync get {} -n {}`", name.name, name.namespace);
+                    return Err(hinted(format!("{name} is stalled: {}", stalled.message), hint));
                 }
                 if let Ok(Decision::Approve(approval)) = decide(&state, Reviewed::default())
                     && (shown.contains(&approval.plan.digest) || is_quiet(approval.plan))

@@ -61,7 +61,13 @@ impl Conversion {
             inputs.extend(found.filter(|found| inputs.iter().all(|known| known.id() != found.id())));
         }
         inherited.policy = switch::policy_for(&first.objects);
-        Ok(Self { beside: run(&inputs, &inherited, false), in_charge: run(&inputs, &inherited, true), inputs })
+        let variables = old::variables(cluster, &inputs).await?;
+        let [beside, in_charge] = [false, true].map(|is_in_charge| {
+            let mut migration = run(&inputs, &inherited, is_in_charge);
+            ksync_desired::move_secret_values(&mut migration, &variables);
+            migration
+        });
+        Ok(Self { inputs, beside, in_charge })
     }
 }
 
