@@ -108,7 +108,7 @@ async fn converge(context: &Context, name: &Name) -> Result<Option<Duration>, Er
         }
     }
     if is_ending && has_finalizer && deletes && set.spec.convert.is_some() {
-        set_repositories::converge(context, name, &[], &[]).await?;
+        set_repositories::converge(&context.cluster, name, &[], &[]).await?;
     }
     if has_finalizer == is_ending {
         let others = set.finalizers().iter().filter(|finalizer| *finalizer != keys::SET_FINALIZER).map(String::as_str);
@@ -132,7 +132,7 @@ async fn converge(context: &Context, name: &Name) -> Result<Option<Duration>, Er
 
     let outdated = apply(context, &set, &mut changes, &mut existing, &mut news).await?;
     if set.spec.convert.is_some() {
-        set_repositories::converge(context, name, &generation.repositories, &existing).await?;
+        set_repositories::converge(&context.cluster, name, &generation.repositories, &existing).await?;
     }
     let is_leaving = |member: &Application| {
         changes.pending_removal.iter().any(|removal| removal.applications.contains(&member.name_any()))

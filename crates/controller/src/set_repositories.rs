@@ -1,20 +1,18 @@
 //! The Repositories that a set makes for its converted Applications.
 
 use ksync_api::{Application, Repository, keys};
-use ksync_cluster::{Error, Selector};
+use ksync_cluster::{Cluster, Error, Selector};
 use ksync_rollout::Name;
 use kube::ResourceExt;
 
-use crate::context::Context;
-
 /// One that a member still uses stays. Each is named after its address, so only its credentials can change.
 pub(crate) async fn converge(
-    context: &Context,
+    cluster: &Cluster,
     set: &Name,
     wanted: &[Repository],
     members: &[Application],
 ) -> Result<(), Error> {
-    let api = context.cluster.typed::<Repository>(&set.namespace);
+    let api = cluster.typed::<Repository>(&set.namespace);
     let stored = api.list(&Selector::labels(format!("{}={}", keys::APPLICATION_SET, set.name))).await?;
     for old in &stored {
         let is_outdated = match wanted.iter().find(|new| new.name_any() == old.name_any()) {

@@ -33,6 +33,7 @@ impl Charts {
         std::fs::create_dir_all(chart.join("templates")).unwrap();
         std::fs::write(chart.join("Chart.yaml"), format!("{{apiVersion: v2, name: cache, version: {version}}}"))
             .unwrap();
+        std::fs::write(chart.join("small.yaml"), "size: -small").unwrap();
         std::fs::write(chart.join("values.yaml"), "size: ''").unwrap();
         let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Chart.Name }}'}, data: {value: '{{ .Chart.Version }}{{ .Values.size }}'}}";
         std::fs::write(chart.join("templates/a.yaml"), template).unwrap();
@@ -186,6 +187,11 @@ fn a_chart_range_takes_its_values_from_git_beside_another_source() {
 
     charts.publish("1.2.0");
     f.wait_value("cache", "1.2.0-big");
+    let files = |files: Value| f.edit_app("web", json!({"source": {"render": {"helm": {"valuesFiles": files}}}}));
+    files(json!(["values.yaml", "$chart/absent.yaml"]));
+    assert_contains(&f.wait_reason("web", Condition::READY, reason::PATH_NOT_FOUND), "has no file absent.yaml");
+    files(json!(["values.yaml", "$chart/small.yaml"]));
+    f.wait_value("cache", "1.2.0-small");
     for (tag, value) in [("v1.1.0", "two"), ("v2.0.0", "three")] {
         extras.write("more/a.yaml", config_map("extra", value)).commit("Change");
         extras.git(["tag", "--annotate", "--message", "Release", tag]);

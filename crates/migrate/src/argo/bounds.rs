@@ -65,7 +65,14 @@ pub fn check_project(
     }
     let bare = |url: &str| url.trim().trim_end_matches('/').trim_end_matches(".git").to_lowercase();
     for source in &member.sources {
-        let fits = |pattern: &Value| matches(&bare(pattern.as_str().unwrap_or_default()).into(), &bare(source));
+        let fits = |pattern: &Value| {
+            // In an address, only a lone star or two stars match a slash.
+            let (pattern, source) = (bare(pattern.as_str().unwrap_or_default()), bare(source));
+            let may_span = pattern.trim_start_matches('!') == "*" || pattern.contains("**");
+            (may_span || pattern.matches('/').count() == source.matches('/').count())
+                && matches(&pattern.into(), &source)
+        };
+        // As in Argo CD, a denial allows all that it does not match.
         let patterns = list(&bounds, "sourceRepos");
         if patterns.iter().any(|one| denies(one) && fits(one)) || !patterns.iter().any(|one| denies(one) || fits(one)) {
             return refusal(format!("does not allow the source {source}. Add it to sourceRepos"));
@@ -119,7 +126,7 @@ mod tests {
     #[test]
     fn a_project_allows_only_its_sources_namespaces_and_kinds() {
         let spec = json!({
-            "sourceRepos": ["https://git.example/team/*", "!https://git.example/team/secret"],
+            "sourceRepos": ["https://git.example/team/*"],
             "destinations": [{"server": "*", "namespace": "team-*"}],
             "namespaceResourceBlacklist": [{"group": "", "kind": "ResourceQuota"}],
         });
@@ -138,13 +145,18 @@ mod tests {
         assert!(allows("team/web", "Pod", "team-a"));
         for (repository, kind, namespace) in [
             ("other/web", "Pod", "team-a"),
-            ("team/secret", "Pod", "team-a"),
+            ("team/web/below", "Pod", "team-a"),
             ("team/web", "Pod", "kube-system"),
             ("team/web", "ResourceQuota", "team-a"),
             ("team/web", "Namespace", ""),
         ] {
             assert!(!allows(repository, kind, namespace), "{repository} {kind} {namespace}");
         }
+        let denying = |source: &str| {
+            let member = ProjectMember { sources: vec![source.to_owned()], ..ProjectMember::default() };
+            check_project(br#"{"sourceRepos": ["*", "!https://a/secret"]}"#, &member, []).is_ok()
+        };
+        assert_eq!(["https://a/web", "https://a/secret.git"].map(denying), [true, false]);
         assert_ne!(of(&json!({})), json!({}), "a project that lists nothing allows nothing");
     }
 }

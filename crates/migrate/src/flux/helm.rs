@@ -60,7 +60,9 @@ pub(super) const ADVICE: &[Advice] = &[
 
 pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     let spec = input.spec();
-    let mut draft = start_application(batch, input, spec.get("driftDetection.mode").text() == Some("enabled"));
+    let mode = spec.get("driftDetection.mode");
+    mode.take_with(|mode| (*mode == "warn" || *mode == "disabled").then_some(()));
+    let mut draft = start_application(batch, input, mode.accept("enabled"));
     let target = spec.get("targetNamespace").name();
     if target.is_none() && input.namespace.is_empty() && !draft.namespace().is_empty() {
         return Err(input.root().get("metadata").refuse("it names no namespace to deploy to; give that with -n"));
@@ -152,8 +154,12 @@ fn chart(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), Note
 fn templated_chart(batch: &mut Batch, owner: &Input, chart: &Field, draft: &mut Draft) -> Result<(), Note> {
     let name = chart.get("chart").text().ok_or_else(|| chart.get("chart").refuse("it must name the chart"))?;
     let (reference, files) = (chart.get("sourceRef"), chart.get("valuesFiles"));
-    let (ignores_missing, strategy) =
-        (chart.get("ignoreMissingValuesFiles").flag(), chart.get("reconcileStrategy").text());
+    let (ignores_missing, strategy) = (
+        chart.get("ignoreMissingValuesFiles").flag(),
+        chart
+            .get("reconcileStrategy")
+            .take_with(|own| own.as_str().filter(|own| ["ChartVersion", "Revision"].contains(own))),
+    );
     chart.get("interval").take();
     if reference.value["kind"] == "HelmRepository" {
         let mut published = source::chart_of(batch, owner, &reference, draft)?;

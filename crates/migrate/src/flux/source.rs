@@ -128,7 +128,7 @@ fn describe(batch: &mut Batch, input: &Input, draft: &mut Draft) -> Result<(), N
             draft.set("helm.url", address(&spec.get("url"))?);
             draft.set("helm.secretRef.name", login);
             // The address says the same.
-            spec.get("type").take();
+            spec.get("type").take_with(|kind| (*kind == "oci" || *kind == "default").then_some(()));
             spec.accept_off(&["insecure", "passCredentials"]);
         }
         _ => return Err(input.root().get("kind").refuse("ksync reads no buckets; push the files as an OCI artifact")),

@@ -38,7 +38,7 @@ fn is_listed(migration: &Migration, at: usize, path: &str) -> bool {
 #[test]
 fn another_value_or_a_new_field_either_shows_in_the_objects_or_is_listed() {
     for list in [ARGO, FLUX].map(list_of) {
-        let before = migrate(&list.to_string());
+        let (before, mut dropped) = (migrate(&list.to_string()), Vec::new());
         for (at, pointer, mut path) in fields(&list) {
             let mut changed = list.clone();
             match changed.pointer_mut(&pointer).unwrap() {
@@ -52,11 +52,11 @@ fn another_value_or_a_new_field_either_shows_in_the_objects_or_is_listed() {
                 number => *number = json!(77),
             }
             let after = migrate(&changed.to_string());
-            assert!(
-                after.objects != before.objects || is_listed(&after, at, &path) || is_listed(&before, at, &path),
-                "{pointer} is dropped silently"
-            );
+            let shows =
+                after.objects != before.objects || is_listed(&after, at, &path) || is_listed(&before, at, &path);
+            dropped.extend((!shows).then_some(pointer));
         }
+        assert_eq!(dropped, [""; 0], "these are dropped silently");
     }
 }
 

@@ -11,7 +11,16 @@ fn application(spec: &str) -> Migration {
 fn an_overlay_keeps_what_ksync_can_say_and_lists_the_rest() {
     let migration = migrate(ARGO);
     let wanted = "
-        source: {repositoryRef: {name: platform}, revision: main, path: apps/storefront, render: {type: kustomize}}
+        source:
+          repositoryRef: {name: platform}
+          revision: main
+          path: apps/storefront
+          render:
+            type: kustomize
+            convertedFrom: {tool: argocd}
+            fetchRemotes: true
+            kustomize: {images: [{name: storefront, newTag: '2'}], namePrefix: eu-}
+        suspend: true
         destination: {namespace: shop}
         history: {limit: 5}
         strategy: {failurePolicy: {maxAttempts: 3}}
@@ -20,24 +29,23 @@ fn an_overlay_keeps_what_ksync_can_say_and_lists_the_rest() {
           prune: true
           createNamespace: true
           ignoreFields:
-          - {group: '', kind: Service, paths: [/spec/clusterIP]}
-          - {kind: Deployment, name: web, paths: [/spec/replicas]}";
+          - {group: '', kind: Service, paths: [/spec/clusterIP], appliedOnSync: true}
+          - {kind: Deployment, name: web, paths: [/spec/replicas, spec.paused], appliedOnSync: true}";
     let converted = object(&migration, "Application argocd/storefront");
     assert_eq!(converted["spec"], yaml(wanted));
-    assert_eq!(converted["metadata"], yaml("{name: storefront, namespace: argocd, labels: {team: shop}}"));
+    assert_eq!(
+        converted["metadata"],
+        yaml("{name: storefront, namespace: argocd, labels: {team: shop, project.sync.kuvryn.io/name: shop}}")
+    );
     let wanted = [
         r#"6 metadata.labels["app.kubernetes.io/instance"]"#,
         r#"7 metadata.annotations["notifications.argoproj.io/subscribe.on-sync-failed.slack"]"#,
         "8 metadata.finalizers!",
         "10 spec.project",
         "13 spec.source.repoURL",
-        "17 spec.source.kustomize.images!",
-        "18 spec.source.kustomize.namePrefix!",
-        "22 spec.ignoreDifferences[1].jqPathExpressions!",
-        "23 spec.ignoreDifferences[2]!",
+        "23 spec.ignoreDifferences[2]!!",
         "25 spec.syncPolicy.automated",
-        "25 spec.syncPolicy.automated.selfHeal",
-        "26 spec.syncPolicy.syncOptions[2]!",
+        "26 spec.syncPolicy.syncOptions[2]",
         "27 spec.syncPolicy.retry.backoff.duration",
     ];
     assert_eq!(notes(&migration, 0), wanted);
@@ -50,25 +58,25 @@ fn values_files_are_written_from_the_root_and_parameters_win() {
         releaseName: mail
         valuesFiles: [charts/mailer/values-prod.yaml, charts/common.yaml, envs/eu.yaml]
         values: {image: {tag: old, name: mailer}}
-        parameters: [{name: image.tag, value: '1234', forceString: true}]
+        parameters: [{name: image.tag, value: '1234', forceString: true}, {name: revision, value: '${ARGOCD_APP_REVISION}'}]
         skipCrds: true";
     assert_eq!(object(&migration, "Application argocd/mailer")["spec"]["source"]["render"]["helm"], yaml(helm));
-    let wanted =
-        ["40 spec.source.helm.valueFiles[3]!", "45 spec.source.helm.parameters[1]!", "47 spec.destination.name!"];
-    assert_eq!(notes(&migration, 1)[2..], wanted);
+    let wanted = ["40 spec.source.helm.valueFiles[3]!!", "47 spec.destination.name!"];
+    assert_eq!(notes(&migration, 1)[1..], wanted);
 }
 
 #[test]
-fn a_chart_with_values_from_git_is_one_application_at_the_deployed_version() {
+fn a_chart_with_values_from_git_is_one_application() {
     let migration = migrate(ARGO);
     let source = "
         repositoryRef: {name: platform-2}
         revision: stable
         render:
           type: helm
+          convertedFrom: {tool: argocd}
           helm:
-            chart: {repository: 'oci://registry.example.com/charts', name: cache, version: 2.4.1}
-            valuesFiles: [cache.yaml]
+            chart: {repository: 'oci://registry.example.com/charts', name: cache, versionRange: 2.*}
+            valuesFiles: [cache.yaml, $chart/values-small.yaml]
             values: {replicas: 2}";
     assert_eq!(object(&migration, "Application argocd/cache")["spec"]["source"], yaml(source));
     assert_eq!(
@@ -101,11 +109,6 @@ fn a_token_in_an_address_is_left_out_and_listed() {
 #[test]
 fn what_ksync_would_deploy_wrongly_is_refused_and_leaves_no_repository() {
     for (spec, field) in [
-        ("{source: {repoURL: 'https://example.com/a', plugin: {}}}", "spec.source.plugin"),
-        (
-            "{sources: [{repoURL: 'https://example.com/a', path: a}, {repoURL: 'https://example.com/a', path: b}]}",
-            "spec.sources",
-        ),
         ("{source: {repoURL: 'https://me:hunter2@example.com/a'}}", "spec.source.repoURL"),
         ("{source: {repoURL: 'https://me:hunter2@example.com/a', chart: a}}", "spec.source.repoURL"),
         ("{source: {repoURL: 'https://example.com/a', helm: {values: '[hunter2'}}}", "spec.source.helm.values"),
@@ -118,13 +121,35 @@ fn what_ksync_would_deploy_wrongly_is_refused_and_leaves_no_repository() {
 }
 
 #[test]
-fn a_plain_folder_is_warned_of_unless_argo_cd_read_its_subfolders_too() {
-    let warns = |more: &str| {
-        let migration = application(&format!("{{source: {{repoURL: 'https://example.com/a', path: a, {more}}}}}"));
-        notes(&migration, 0).contains(&"1 spec.source.path!".to_owned())
+fn several_sources_and_a_named_plugin_are_kept_and_an_unnamed_one_suspends() {
+    let spec = |sources: &str| {
+        let migration = application(
+            &format!("{{destination: {{name: in-cluster}}, sources: [{sources}]}}")
+                .replace("URL", "repoURL: 'https://example.com/a'"),
+        );
+        object(&migration, "Application /a")["spec"].clone()
     };
-    assert_eq!(
-        ["", "directory: {recurse: false}", "directory: {recurse: true}", "helm: {}"].map(warns),
-        [true, true, false, false]
-    );
+    let both = spec("{URL, path: a}, {URL, path: b, plugin: {name: cue, env: [{name: APP, value: $ARGOCD_APP_NAME}]}}");
+    assert_eq!((&both["source"]["path"], &both["suspend"]), (&json!("a"), &Value::Null));
+    assert_eq!(both["additionalSources"][0]["render"]["plugin"], json!({"name": "cue", "env": {"APP": "a"}}));
+    assert_eq!(spec("{URL, path: a, plugin: {}}")["suspend"], true);
+}
+
+#[test]
+fn an_address_without_its_colon_is_read_as_ssh() {
+    let migration = application("{source: {repoURL: git@example.com/team/a.git, path: a}}");
+    assert_eq!(migration.objects[0]["spec"]["git"]["url"], "ssh://git@example.com/team/a.git");
+}
+
+#[test]
+fn a_set_is_judged_by_its_whole_template_even_if_its_address_is_a_parameter() {
+    let set = |more: &str| {
+        let source = format!("{{repoURL: '{{{{url}}}}', path: a, {more}}}");
+        migrate(&format!(
+            "{{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {{name: a}}, spec: {{generators: [{{clusters: {{}}}}], \
+             template: {{metadata: {{name: '{{{{name}}}}'}}, spec: {{destination: {{name: '{{{{name}}}}', namespace: '*'}}, source: {source}}}}}}}}}"
+        ))
+    };
+    assert_eq!(set("directory: {recurse: true}").reports[0].loss(), None);
+    assert_eq!(set("novelty: 1").reports[0].loss().unwrap().field, "spec.template.spec.source.novelty");
 }

@@ -7,6 +7,7 @@ fn a_kustomization_gets_a_copy_of_its_repository_from_another_namespace() {
     let migration = migrate(FLUX);
     let repository = "
         pollInterval: 5m
+        ignore: /docs
         git:
           url: ssh://git@git.example.com/team/platform
           revision: refs/tags/v2
@@ -18,44 +19,52 @@ fn a_kustomization_gets_a_copy_of_its_repository_from_another_namespace() {
     assert!(migration.reports[0].notes.iter().any(|note| note.message == "Secret deploy-key is needed in shop too"));
     let application = "
         serviceAccountName: reconciler
-        source: {repositoryRef: {name: platform}, path: apps/web}
+        source:
+          repositoryRef: {name: platform}
+          path: apps/web
+          render:
+            convertedFrom: {tool: flux}
+            fetchRemotes: true
+            kustomize: {namespace: storefront, patches: [{patch: '[]', target: {kind: Deployment}}]}
+            substitute: {values: {region: eu}, allowUnset: true}
+        dependsOn: [{name: infrastructure, namespace: flux-system}]
         destination: {namespace: storefront}
         health: {timeout: 3m}
-        decryption: {provider: sops, secretRef: {name: age-keys}}
+        decryption: {provider: sops, secretRef: {name: age-keys}, ignoreMAC: true}
         sync: {conflictPolicy: adopt, prune: true}";
     assert_eq!(object(&migration, "Application shop/web")["spec"], yaml(application));
     let wanted = [
         "20 spec.interval",
-        "25 spec.targetNamespace!",
         "28 spec.decryption",
         "28 spec.decryption.secretRef.name!",
-        "29 spec.dependsOn!",
-        "31 spec.postBuild.substitute!",
-        "32 spec.patches!",
+        "29 spec.dependsOn[0]!",
+        "29 spec.dependsOn[0]!",
     ];
     assert_eq!(notes(&migration, 1), wanted);
 }
 
 #[test]
-fn a_release_keeps_its_name_and_version_and_is_renamed_with_what_depends_on_it() {
+fn a_release_keeps_its_name_and_range_and_is_renamed_with_what_depends_on_it() {
     let migration = migrate(FLUX);
     let release = "
         source:
           render:
+            convertedFrom: {tool: flux, releaseNamespace: shop}
             helm:
-              chart: {repository: 'oci://registry.example.com/charts', name: web, version: 1.4.2, secretRef: {name: registry-login}}
+              chart: {repository: 'oci://registry.example.com/charts', name: web, versionRange: '>=1.0.0', secretRef: {name: registry-login}}
               releaseName: storefront-web
               values: {replicas: 2}
-              valuesFrom: [{kind: ConfigMap, name: web-values, key: prod.yaml}]
+              valuesFrom: [{kind: ConfigMap, name: web-values, key: prod.yaml, optional: true}, {kind: Secret, name: web-tls, key: crt, targetPath: tls.crt}]
         destination: {namespace: storefront}
         history: {limit: 3}
-        sync: {conflictPolicy: adopt, prune: true, createNamespace: true, ignoreFields: [{kind: Deployment, paths: [/spec/replicas]}]}";
+        strategy: {failurePolicy: {maxAttempts: 4}}
+        sync: {conflictPolicy: adopt, prune: true, createNamespace: true, ignoreFields: [{kind: Deployment, paths: [/spec/replicas], appliedOnSync: true}]}";
     assert_eq!(object(&migration, "Application shop/web-2")["spec"], yaml(release));
     let from_git = "
         source:
           repositoryRef: {name: platform}
           path: charts/mailer
-          render: {helm: {releaseName: mailer, valuesFiles: [charts/mailer/values.yaml, envs/prod.yaml]}}
+          render: {convertedFrom: {tool: flux}, fetchRemotes: true, helm: {releaseName: mailer, valuesFiles: [charts/mailer/values.yaml, envs/prod.yaml]}}
         destination: {namespace: shop}
         dependsOn: [{name: web-2}]
         suspend: true
@@ -89,7 +98,7 @@ fn a_dependency_that_is_not_converted_is_listed() {
         mailer.unwrap().notes.into_iter().find(|note| note.field == "spec.dependsOn[0]")
     };
     assert_eq!(about_dependency(FLUX), None);
-    let note = about_dependency(&FLUX.replace("{name: charts, ", "{name: unused, ")).unwrap();
+    let note = about_dependency(&FLUX.replace("      chart: web\n", "")).unwrap();
     let message = "HelmRelease shop/web is not converted; no rollout begins until an Application web-2 is Ready";
     assert_eq!((note.severity, &*note.message), (Severity::ActionNeeded, message));
 }
@@ -97,26 +106,69 @@ fn a_dependency_that_is_not_converted_is_listed() {
 #[test]
 fn a_reference_is_chosen_by_the_precedence_of_flux() {
     for (reference, revision) in [
-        ("{}", "master"),
-        ("{branch: b, semver: 1.x}", "1.x"),
-        ("{tag: t, name: refs/heads/x}", "refs/heads/x"),
-        ("{name: x, commit: abc1234}", "abc1234"),
+        ("{}", "revision: master"),
+        ("{branch: b, semver: 1.x}", "semver: 1.x"),
+        ("{tag: t, name: refs/heads/x}", "revision: refs/heads/x"),
+        ("{name: x, commit: abc1234}", "revision: abc1234"),
     ] {
         let migration = migrate(&FLUX.replace("{branch: main, tag: v2}", reference));
-        assert_eq!(object(&migration, "Repository shop/platform")["spec"]["git"]["revision"], revision);
+        let (key, value) = revision.split_once(": ").unwrap();
+        assert_eq!(object(&migration, "Repository shop/platform")["spec"]["git"][key], value);
     }
 }
 
 #[test]
-fn a_release_without_its_repository_and_a_second_definition_are_refused() {
+fn a_release_without_its_repository_is_suspended_and_a_second_definition_is_refused() {
     let migration = migrate(&format!(
         "{}---\n{FLUX}",
         FLUX.replace("{name: charts, ", "{name: unused, ").replace("name: charts,", "name: absent,")
     ));
-    assert!(matches!(migration.reports[2].outcome, Outcome::Skipped(_)));
-    assert_eq!(migration.reports[3].notes[0].message, "HelmRepository absent is not in the input; add it");
+    assert!(
+        migration.reports[3].loss().unwrap().message.starts_with("HelmRepository absent is not in the input; add it")
+    );
+    assert_eq!(object(&migration, "Application shop/web-2")["spec"]["suspend"], true);
     assert_eq!(
         (&migration.reports[5].outcome, &*migration.reports[5].notes[0].message),
         (&Outcome::Refused, "in.yaml:1 defines it already")
     );
+}
+
+#[test]
+fn a_path_stops_at_the_root_and_a_generated_name_is_warned_of() {
+    let migration =
+        migrate(&FLUX.replace("./apps/web", "../../apps/web").replace("web-values", "web-values-5fcddkb24h"));
+    assert_eq!(object(&migration, "Application shop/web")["spec"]["source"]["path"], "apps/web");
+    assert!(notes(&migration, 3).contains(&"60 spec.valuesFrom[0].name!".to_owned()), "{:?}", notes(&migration, 3));
+}
+
+#[test]
+fn images_alerts_and_other_clusters_become_ksyncs_own() {
+    let more = "
+---
+{apiVersion: image.toolkit.fluxcd.io/v1, kind: ImageRepository, metadata: {name: web, namespace: shop}, spec: {image: registry.example.com/web, interval: 1m}}
+---
+{apiVersion: image.toolkit.fluxcd.io/v1, kind: ImagePolicy, metadata: {name: web, namespace: shop}, spec: {imageRepositoryRef: {name: web}, policy: {semver: {range: 1.x}}}}
+---
+{apiVersion: image.toolkit.fluxcd.io/v1, kind: ImageUpdateAutomation, metadata: {name: images, namespace: flux-system}, spec: {sourceRef: {kind: GitRepository, name: platform}, update: {path: ./apps}}}
+---
+{apiVersion: notification.toolkit.fluxcd.io/v1beta3, kind: Provider, metadata: {name: chat, namespace: shop}, spec: {type: slack, secretRef: {name: chat}}}
+---
+{apiVersion: notification.toolkit.fluxcd.io/v1beta3, kind: Alert, metadata: {name: all, namespace: shop}, spec: {providerRef: {name: chat}, eventSources: [{kind: HelmRelease, name: '*'}]}}
+---
+{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: app, namespace: shop}, spec: {url: 'oci://registry.example.com/app', ref: {semver: 2.x}}}
+---
+{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: far, namespace: shop}, spec: {chartRef: {kind: OCIRepository, name: app}, kubeConfig: {secretRef: {name: edge}}}}";
+    let migration = migrate(&format!("{FLUX}{more}"));
+    assert!(migration.reports.iter().all(|report| report.loss().is_none()), "{:?}", migration.reports);
+    let spec = |title: &str| &object(&migration, title)["spec"];
+    assert_eq!(
+        spec("ImagePolicy shop/web"),
+        &yaml("{image: registry.example.com/web, interval: 1m, policy: {semver: {range: 1.x}}}")
+    );
+    assert_eq!(spec("Repository flux-system/images")["imageUpdate"], yaml("{path: apps}"));
+    assert_eq!(spec("Repository shop/app")["oci"], yaml("{url: 'oci://registry.example.com/app', semver: 2.x}"));
+    assert_eq!(spec("RemoteCluster shop/edge"), &yaml("{secretRef: {name: edge, key: value}}"));
+    let far = spec("Application shop/far");
+    assert_eq!([&far["destination"]["cluster"], &far["notifications"][0]["sinkRef"]["name"]], ["edge", "chat"]);
+    assert_eq!(spec("Application shop/web")["notifications"], Value::Null);
 }

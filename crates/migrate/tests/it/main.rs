@@ -31,9 +31,13 @@ fn object<'a>(migration: &'a Migration, title: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no {title} in {:?}", migration.objects)).value()
 }
 
-/// The notes on one input as `LINE FIELD`, with `!` after those to act on.
+/// The notes on one input as `LINE FIELD`, with `!` after those to act on, and `!!` after essential losses.
 fn notes(migration: &Migration, input: usize) -> Vec<String> {
-    let mark = |severity| if severity == Severity::ActionNeeded { "!" } else { "" };
+    let mark = |severity| match severity {
+        Severity::Essential => "!!",
+        Severity::ActionNeeded => "!",
+        Severity::Info => "",
+    };
     migration.reports[input]
         .notes
         .iter()
