@@ -59,7 +59,7 @@ rules:
     resources: [applications/status, repositories/status, revisions/status, imagepolicies/status]
     verbs: [update]
   - apiGroups: [sync.kuvryn.io]
-    resources: [applicationsets/status, remoteclusters/status]
+    resources: [applicationsets/status, remoteclusters/status, notificationsinks/status]
     verbs: [update]
   # It sets their finalizer.
   - apiGroups: [sync.kuvryn.io]

@@ -130,6 +130,37 @@ spec:
                 description: Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
                 nullable: true
                 type: string
+              commitStatus:
+                description: Has each of its Applications report its state on the commit, at the git host.
+                nullable: true
+                properties:
+                  apiURL:
+                    description: "The address of the host's API. Default: the usual one on the host of git.url."
+                    nullable: true
+                    type: string
+                  provider:
+                    description: The kind of git host.
+                    enum:
+                    - github
+                    - gitlab
+                    - gitea
+                    type: string
+                  secretRef:
+                    description: "A Secret as for git, with a token, a password or a GitHub App. Default: that of git.auth."
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - provider
+                type: object
               git:
                 description: A git remote.
                 properties:
@@ -385,6 +416,8 @@ spec:
               rule: "!has(self.type) || self.type == (has(self.git) ? 'git' : has(self.oci) ? 'oci' : 'helm')"
             - message: imageUpdate needs a git repository
               rule: has(self.git) || !has(self.imageUpdate)
+            - message: commitStatus needs a git repository
+              rule: has(self.git) || !has(self.commitStatus)
           status:
             description: What the last fetch found.
             nullable: true
@@ -700,6 +733,9 @@ spec:
                                   type: string
                                 name:
                                   description: The project. Its spec is in the ConfigMap NAME.project.
+                                  type: string
+                                namespace:
+                                  description: The namespace that the Application had.
                                   type: string
                                 server:
                                   description: The destination's server, as Argo CD had it.
@@ -1530,6 +1566,9 @@ spec:
                                 type: string
                               name:
                                 description: The project. Its spec is in the ConfigMap NAME.project.
+                                type: string
+                              namespace:
+                                description: The namespace that the Application had.
                                 type: string
                               server:
                                 description: The destination's server, as Argo CD had it.
@@ -2628,6 +2667,29 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outbox:
+                description: The last few messages for sinks. They stay until the status is next written after they are ten minutes old.
+                items:
+                  description: A recent message. It is stored with the status that has caused it, so that no restart loses it.
+                  properties:
+                    message:
+                      description: The message, as a webhook gets it.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    sinks:
+                      description: The NotificationSinks that it is for.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - message
+                  - sinks
+                  type: object
+                type: array
+              predicted:
+                description: The first fault that is predicted for the plan that waits for approval.
+                nullable: true
+                type: string
               promotion:
                 description: With spec.promotion, the newest commit and what it waits for.
                 nullable: true
@@ -2987,6 +3049,9 @@ spec:
                                   type: string
                                 name:
                                   description: The project. Its spec is in the ConfigMap NAME.project.
+                                  type: string
+                                namespace:
+                                  description: The namespace that the Application had.
                                   type: string
                                 server:
                                   description: The destination's server, as Argo CD had it.
@@ -3957,6 +4022,9 @@ spec:
                                 type: string
                               name:
                                 description: The project. Its spec is in the ConfigMap NAME.project.
+                                type: string
+                              namespace:
+                                description: The namespace that the Application had.
                                 type: string
                               server:
                                 description: The destination's server, as Argo CD had it.
@@ -6891,20 +6959,23 @@ spec:
     - jsonPath: .spec.type
       name: Type
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A Slack channel or a webhook that Applications in the same namespace send messages to.
+        description: A chat channel, a pager or a webhook that Applications in the same namespace send messages to.
         properties:
           spec:
             description: Where messages go.
             properties:
               secretRef:
                 description: |-
-                  A Secret in the same namespace. It needs the key url, and for a webhook also hmacKey. Unless it has the label
+                  A Secret in the same namespace. It needs the key url, for a webhook also hmacKey, and for pagerduty routingKey. Unless it has the label
                   sync.kuvryn.io/notification-credentials: "true", it is read as each Application's service account.
                 properties:
                   name:
@@ -6917,21 +6988,135 @@ spec:
                 - name
                 type: object
               type:
-                description: "The format: webhook is signed JSON, slack is a message for an incoming webhook."
+                description: The format. A webhook gets signed JSON; slack, teams and discord get a message; pagerduty and alertmanager get alerts.
                 enum:
                 - webhook
                 - slack
+                - teams
+                - discord
+                - pagerduty
+                - alertmanager
                 type: string
             required:
             - secretRef
             - type
             type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                description: Ready says whether messages reach the sink.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status or the reason last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: A human-readable explanation.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason in CamelCase.
+                      type: string
+                    status:
+                      description: Whether the condition is true.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              ledgers:
+                additionalProperties:
+                  properties:
+                    failure:
+                      description: Why the last message did not arrive.
+                      nullable: true
+                      type: string
+                    handled:
+                      additionalProperties:
+                        format: date-time
+                        type: string
+                      description: When each recent message that needs no more attempts was made, by a hash of its ID.
+                      type: object
+                    incidents:
+                      description: The faults that have not been resolved at the sink.
+                      items:
+                        description: One root cause, with the Applications that it has broken.
+                        properties:
+                          isTold:
+                            description: Whether the sink has heard of it.
+                            type: boolean
+                          key:
+                            description: What its Applications have in common.
+                            type: string
+                          members:
+                            description: Its Applications.
+                            items:
+                              properties:
+                                application:
+                                  description: The Application's name.
+                                  type: string
+                                event:
+                                  description: What it has reported.
+                                  enum:
+                                  - AwaitingApproval
+                                  - Healthy
+                                  - Failed
+                                  - RolledBack
+                                  - Degraded
+                                  - Drifted
+                                  type: string
+                                hasRecovered:
+                                  description: Whether its Healthy message was left out, because one for all will follow.
+                                  type: boolean
+                                isOver:
+                                  description: Whether that is over.
+                                  type: boolean
+                              required:
+                              - application
+                              - event
+                              type: object
+                            type: array
+                          message:
+                            description: The first message about it.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - key
+                        - members
+                        - message
+                        type: object
+                      type: array
+                  type: object
+                description: What the controller of each shard has sent, so that it goes on after a restart. The key for no shard is a dash.
+                type: object
+            type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: NotificationSink
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

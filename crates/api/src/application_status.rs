@@ -65,6 +65,12 @@ pub struct ApplicationStatus {
     /// The current states for which a notification was already sent, so that none is sent twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notified: Vec<Notified>,
+    /// The last few messages for sinks. They stay until the status is next written after they are ten minutes old.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outbox: Vec<crate::Outgoing>,
+    /// The first fault that is predicted for the plan that waits for approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub predicted: Option<String>,
     /// The SyncWindows that stop syncing, self-healing and pruning now.
     #[serde(default, skip_serializing_if = "is_default")]
     pub frozen_by: Vec<Freeze>,
@@ -265,6 +271,11 @@ pub struct Cause {
 }
 
 impl Cause {
+    /// The root, as far as other Applications can have the same. The name of a Pod differs in each cluster.
+    pub fn shared_root(&self) -> &ResourceRef {
+        self.chain.first().filter(|_| ["Pod", "ReplicaSet"].contains(&&*self.resource.kind)).unwrap_or(&self.resource)
+    }
+
     /// The most causes that a status holds.
     pub const LIMIT: usize = 10;
 

@@ -91,6 +91,7 @@ impl Condition {
     pub const DEPENDENCIES_READY: &str = "DependenciesReady";
     pub const FLAPPING: &str = "Flapping";
     pub const FROZEN: &str = "Frozen";
+    pub const NOTIFICATIONS_READY: &str = "NotificationsReady";
     pub const PROMOTED: &str = "Promoted";
     pub const ROLLED_OUT: &str = "RolledOut";
     pub const RECONCILING: &str = "Reconciling";

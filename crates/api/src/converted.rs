@@ -51,6 +51,9 @@ pub enum Tool {
 pub struct ProjectMember {
     /// The project. Its spec is in the ConfigMap NAME.project.
     pub name: String,
+    /// The namespace that the Application had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
     /// The addresses of the sources, as Argo CD had them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sources: Vec<String>,

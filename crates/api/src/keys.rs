@@ -11,6 +11,8 @@ pub const APPLICATION_NAMESPACE: &str = "sync.kuvryn.io/application-namespace";
 pub const INSTALLATION: &str = "sync.kuvryn.io/installation";
 /// Annotation on what a parent or a switch has converted: the resource of Argo CD or Flux that it stands for.
 pub const CONVERTED_FROM: &str = "sync.kuvryn.io/converted-from";
+/// Annotation on a managed object: the tool whose annotations count on it.
+pub const DIALECT: &str = "sync.kuvryn.io/dialect";
 /// Annotation on an ImagePolicy: another NAMESPACE:NAME by which markers name it.
 pub const MARKER: &str = "sync.kuvryn.io/marker";
 /// Annotation on a RemoteCluster: the name that the cluster had in Argo CD.

@@ -105,6 +105,8 @@ reasons! {
     API_UNAVAILABLE = "ApiUnavailable",
     DELETION_BLOCKED = "DeletionBlocked",
     NOTIFICATION_FAILED = "NotificationFailed",
+    SINKS_READY = "SinksReady",
+    COMMIT_STATUS_FAILED = "CommitStatusFailed",
 
     NOT_CONVERTED = "NotConverted",
 

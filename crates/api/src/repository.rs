@@ -33,6 +33,10 @@ use crate::{Condition, Duration, LocalRef, SecretSource, Time, is_default, keys}
         "rule": "has(self.git) || !has(self.imageUpdate)",
         "message": "imageUpdate needs a git repository",
     },
+    {
+        "rule": "has(self.git) || !has(self.commitStatus)",
+        "message": "commitStatus needs a git repository",
+    },
 ]))]
 pub struct RepositorySpec {
     /// The kind of repository. Default: the one of git, oci and helm that is set.
@@ -73,6 +77,9 @@ pub struct RepositorySpec {
     /// Commits the images that this namespace's ImagePolicies choose to the lines that name them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_update: Option<ImageUpdate>,
+    /// Has each of its Applications report its state on the commit, at the git host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit_status: Option<CommitStatus>,
     /// Files that its Applications do not see, in the format of .gitignore.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16384))]
@@ -84,6 +91,28 @@ pub struct RepositorySpec {
     /// Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommitStatus {
+    /// The kind of git host.
+    pub provider: GitProvider,
+    /// A Secret as for git, with a token, a password or a GitHub App. Default: that of git.auth.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_ref: Option<LocalRef>,
+    /// The address of the host's API. Default: the usual one on the host of git.url.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(rename = "apiURL")]
+    pub api_url: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GitProvider {
+    GitHub,
+    GitLab,
+    Gitea,
 }
 
 impl RepositorySpec {

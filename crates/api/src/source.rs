@@ -43,6 +43,14 @@ impl Source {
         self.render.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(application)
     }
 
+    /// What a chart sees first, if Helm has a record with this revision. A switch from Flux is no upgrade.
+    pub fn adopted_release(&self, revision: i64) -> crate::Release {
+        match self.render.tool() {
+            Some(crate::Tool::Flux) => crate::Release { revision, is_upgrade: revision > 1 },
+            _ => crate::Release::after_helms(revision),
+        }
+    }
+
     /// Where Helm may have a record of the release.
     pub fn release_namespace<'a>(&'a self, destination: &'a str) -> &'a str {
         self.render.converted_from.as_ref().and_then(|from| from.release_namespace.as_deref()).unwrap_or(destination)

@@ -17,6 +17,7 @@ use serde_json::json;
 
 use crate::accounts::Accounts;
 use crate::application_set::Sets;
+use crate::commit_statuses::CommitStatuses;
 use crate::delivery::Summary;
 use crate::fetches::Fetches;
 use crate::notifications::Notifier;
@@ -50,6 +51,7 @@ pub(crate) struct Context {
     pub(crate) edited: Mutex<HashSet<Name>>,
     pub(crate) restores: Mutex<Restores>,
     pub(crate) notifier: Notifier,
+    pub(crate) commit_statuses: CommitStatuses,
     pub(crate) applications: Queue,
     pub(crate) repositories: Queue,
     pub(crate) image_policies: Queue,
@@ -111,7 +113,8 @@ impl Context {
         let (applications, remotes) = (Queue::default(), Remotes::default());
         Ok(Self {
             watches: Watches::new(cluster.clone(), remotes.clone(), applications.clone(), supervisor.clone()),
-            notifier: Notifier::new(cluster.clone(), options.allowed_hosts.clone()),
+            notifier: Notifier::new(cluster.clone(), options.clone(), applications.clone()),
+            commit_statuses: CommitStatuses::new(cluster.clone(), options.clone()),
             cluster,
             options,
             keys,

@@ -3,6 +3,7 @@
 mod accounts;
 mod application;
 mod application_set;
+mod commit_statuses;
 mod context;
 mod delivery;
 mod endpoints;

@@ -28,6 +28,8 @@ pub struct Options {
     pub has_application_metrics: bool,
     /// Where to take push webhooks.
     pub webhook_address: Option<SocketAddr>,
+    /// The shared console, with a slash at the end, for links in notifications and commit statuses.
+    pub console_url: Option<String>,
     /// The hosts that git remotes, chart repositories and sinks may name.
     pub allowed_hosts: AllowedHosts,
     /// The plugins, credential helpers and sops that tenants may use.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ksync_api::{Failure, Source, SourceSet, reason};
+use ksync_api::{Failure, Source, SourceSet, Tool, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_manifest::{GroupKind, ObjectId, Redactor};
-use ksync_plan::{Coverage, Desired, DesiredState, Key, Owner, RenderInputs, Target, state_hash};
+use ksync_plan::{Coverage, Desired, DesiredState, Dialect, Key, Owner, RenderInputs, Target, state_hash};
 use ksync_render::{Rendered, Request};
 
 use kube::ResourceExt;
@@ -92,6 +92,11 @@ impl Sources {
             owner,
             namespace: job.namespace,
             is_chart: *is_chart,
+            dialect: job.sources.main.render.tool().map(|tool| match tool {
+                Tool::Argocd => Dialect::ArgoCd,
+                Tool::Flux if job.sources.main.render.helm.is_some() => Dialect::HelmRelease,
+                Tool::Flux => Dialect::Kustomization,
+            }),
             has_event_hooks: job.release.is_some(),
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };

@@ -1,5 +1,6 @@
 //! The APIs of GitHub, GitLab and Gitea. Everything here blocks.
 
+mod commits;
 mod pull_requests;
 
 use std::time::Duration;
@@ -7,17 +8,12 @@ use std::time::Duration;
 use ksync_source::{AllowedHosts, JsonApi, Result, SecretEntries};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub use commits::{CheckState, CommitCheck};
+pub use ksync_api::GitProvider as Provider;
 pub use pull_requests::PullRequest;
 
 const LIMIT: Duration = Duration::from_secs(60);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    GitHub,
-    GitLab,
-    Gitea,
-}
 
 /// One repository on a git host.
 pub struct Forge {
@@ -41,22 +37,19 @@ impl Forge {
             Provider::GitLab => format!("projects/{}", encoded(repository)),
             _ => repository.splitn(2, '/').fold("repos".to_owned(), |path, name| format!("{path}/{}", encoded(name))),
         };
-        Ok(Self { provider, api: JsonApi::open(&provider.api(address), token, hosts, LIMIT)?, path })
+        Ok(Self { provider, api: JsonApi::open(&api_of(provider, address), token, hosts, LIMIT)?, path })
     }
 }
 
-impl Provider {
-    fn api(self, address: &str) -> String {
-        let (public, suffix) = match self {
-            Self::GitHub => ("https://api.github.com", "/api/v3"),
-            Self::GitLab => ("https://gitlab.com", "/api/v4"),
-            Self::Gitea => ("", "/api/v1"),
-        };
-        let address =
-            Some(address.trim().trim_end_matches('/')).filter(|address| !address.is_empty()).unwrap_or(public);
-        let is_complete = address.ends_with(suffix) || (self == Self::GitHub && address.contains("://api."));
-        if is_complete { address.to_owned() } else { format!("{address}{suffix}") }
-    }
+fn api_of(provider: Provider, address: &str) -> String {
+    let (public, suffix) = match provider {
+        Provider::GitHub => ("https://api.github.com", "/api/v3"),
+        Provider::GitLab => ("https://gitlab.com", "/api/v4"),
+        Provider::Gitea => ("", "/api/v1"),
+    };
+    let address = Some(address.trim().trim_end_matches('/')).filter(|address| !address.is_empty()).unwrap_or(public);
+    let is_complete = address.ends_with(suffix) || (provider == Provider::GitHub && address.contains("://api."));
+    if is_complete { address.to_owned() } else { format!("{address}{suffix}") }
 }
 
 #[cfg(test)]
@@ -71,7 +64,7 @@ mod tests {
             (Provider::GitLab, "", "https://gitlab.com/api/v4"),
             (Provider::Gitea, "https://git.example/api/v1/", "https://git.example/api/v1"),
         ] {
-            assert_eq!(provider.api(address), api);
+            assert_eq!(api_of(provider, address), api);
         }
     }
 }

@@ -64,6 +64,9 @@ fn run(inputs: &[Input], options: &Options) -> Migration {
 }
 
 fn convert_one(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
+    if input.kind < Kind::Receiver {
+        argo::keep_to_parents(batch, input)?;
+    }
     match input.kind {
         Kind::ArgoRepository => Ok(argo::repository_secret(input)),
         Kind::ArgoCluster => argo::cluster_secret(batch, input),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Action, ApplicationPolicy, GROUP, Plan, PlannedResource};
+use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedResource};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
@@ -150,21 +150,32 @@ pub fn to_restore(saved: &Object) -> Option<Object> {
     Some(object)
 }
 
-/// The objects in which a plan changes more than ksync's own marks and resources.
-pub fn real_changes(plan: &Plan) -> impl Iterator<Item = &PlannedResource> {
-    let is_own = |planned: &PlannedResource| {
+/// The objects in which a plan changes more than ksync's marks. `in_charge` is what the live resources become: a parent
+/// whose files say something else would change its children, and so their workloads.
+pub fn real_changes<'a>(plan: &'a Plan, in_charge: &'a [Object]) -> impl Iterator<Item = &'a PlannedResource> {
+    let is_expected = move |planned: &PlannedResource| {
         let resource = &planned.resource;
         let holds_values =
             resource.kind == "Secret" && [".values", ".variables"].iter().any(|end| resource.name.ends_with(end));
-        planned.action != Action::Delete && (resource.api_version.starts_with(GROUP) || holds_values)
+        let is_own = resource.api_version.starts_with(GROUP);
+        let is_harmless = |change: &FieldChange| match &*change.path {
+            path if !is_own => path.starts_with("metadata.") && path.contains(&format!("[\"{GROUP}/")),
+            path @ ("spec.sync.automatic" | "spec.sync.selfHeal") => {
+                let live = in_charge.iter().find(|object| object.reference() == *resource);
+                live.is_some_and(|live| live["spec"]["sync"][path.trim_start_matches("spec.sync.")] == true)
+            }
+            path => {
+                ["metadata.", "spec.deletionPolicy", "spec.convert."].iter().any(|start| path.starts_with(start))
+                    || path.contains(".render.convertedFrom.")
+            }
+        };
+        match planned.action {
+            Action::Create => holds_values || (is_own && !resource.kind.starts_with("Application")),
+            Action::Update => holds_values || planned.changes.iter().all(is_harmless),
+            action => action == Action::Unchanged,
+        }
     };
-    let only_marks = |planned: &PlannedResource| {
-        let is_mark = |path: &str| path.starts_with("metadata.") && path.contains(&format!("[\"{GROUP}/"));
-        planned.action == Action::Update && planned.changes.iter().all(|change| is_mark(&change.path))
-    };
-    plan.resources
-        .iter()
-        .filter(move |one| one.action != Action::Unchanged && !one.dormant && !is_own(one) && !only_marks(one))
+    plan.resources.iter().filter(move |one| !one.dormant && !is_expected(one))
 }
 
 /// The policy that lets git go on doing what these converted objects do.

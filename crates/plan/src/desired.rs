@@ -21,13 +21,14 @@ pub struct Target<'a> {
     /// Whether each kind that the cluster knows is namespaced.
     pub scopes: &'a BTreeMap<GroupKind, bool>,
     pub is_chart: bool,
+    pub dialect: Option<crate::dialect::Dialect>,
     /// Whether the failure hooks and delete hooks are a part of the state. They are not in a Revision of ksync 0.1.0.
     pub has_event_hooks: bool,
 }
 
 impl<'a> Target<'a> {
     pub fn new(owner: &'a Owner, namespace: &'a str, scopes: &'a BTreeMap<GroupKind, bool>) -> Self {
-        Self { owner, namespace, scopes, is_chart: false, has_event_hooks: true }
+        Self { owner, namespace, scopes, is_chart: false, dialect: None, has_event_hooks: true }
     }
 }
 
@@ -136,8 +137,9 @@ impl Desired {
         for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
             let (object, notes) = numbered.get(&index).map_or((object, &[][..]), |(service, notes)| (service, notes));
             let invalid = |problem| Failure::new(reason::INVALID_MANIFEST, format!("{origin}: {object}: {problem}"));
-            let role = hook::role(object).map_err(invalid)?;
             let mut object = object.clone();
+            target.dialect.iter().for_each(|dialect| dialect.mark(&mut object));
+            let role = hook::role(&object).map_err(invalid)?;
             let namespaced = scopes.get(&object.group_kind()).copied().unwrap_or(true);
             place(&mut object, namespaced.then_some(target.namespace), role != Role::Plain).map_err(invalid)?;
             if role == Role::Skipped

@@ -3,6 +3,7 @@
 use ksync_api::{Operation, keys};
 use ksync_manifest::Object;
 
+use crate::dialect::{self, Dialect};
 use crate::options::{self, words};
 
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
@@ -139,7 +140,10 @@ impl Hook {
 
 /// An unknown word is an error: applying a mistyped hook as a plain object, or skipping it, would both surprise.
 pub(crate) fn role(object: &Object) -> Result<Role, String> {
-    let annotated = |(key, known): &'static (&str, &[(&str, Meaning)])| Some((*key, *known, object.annotation(key)?));
+    let annotated = |(key, known): &'static (&str, &[(&str, Meaning)])| {
+        Some((*key, *known, object.annotation(key).filter(|_| dialect::counts(object, key))?))
+    };
+    let is_argo_cds = Dialect::of(object) == Some(Dialect::ArgoCd);
     let Some((key, known, value)) = VOCABULARIES.iter().find_map(annotated) else {
         let in_each_sync = Role::Hook(Hook { events: vec![(HookPhase::Sync, None)], ..Hook::default() });
         return Ok(if options::runs_in_each_sync(object) { in_each_sync } else { Role::Plain });
@@ -147,7 +151,8 @@ pub(crate) fn role(object: &Object) -> Result<Role, String> {
     let (mut events, mut otherwise) = (Vec::new(), Role::Plain);
     for word in words(value) {
         match known.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, meaning)| meaning) {
-            Some(Meaning::Runs(phase, operation)) => events.push((*phase, *operation)),
+            Some(Meaning::Runs(_, Some(Operation::Rollback))) if is_argo_cds => otherwise = Role::Skipped,
+            Some(Meaning::Runs(phase, operation)) => events.push((*phase, operation.filter(|_| !is_argo_cds))),
             Some(Meaning::Skipped) => otherwise = Role::Skipped,
             Some(Meaning::Plain) => {}
             None => {
@@ -163,7 +168,7 @@ pub(crate) fn role(object: &Object) -> Result<Role, String> {
     let policies: Vec<_> = policies.flat_map(words).map(|word| word.replace('-', "").to_lowercase()).collect();
     Ok(Role::Hook(Hook {
         events,
-        is_helms: key == HELM_HOOK,
+        is_helms: key == HELM_HOOK && !is_argo_cds,
         delete_on_success: policies.iter().any(|policy| policy == "hooksucceeded"),
         delete_on_failure: policies.iter().any(|policy| policy == "hookfailed"),
     }))

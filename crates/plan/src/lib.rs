@@ -6,6 +6,7 @@ mod brought_back;
 mod changeset;
 mod contents;
 mod desired;
+mod dialect;
 mod diff;
 mod digest;
 mod hand_edits;
@@ -40,6 +41,7 @@ mod write;
 
 pub use changeset::Changeset;
 pub use desired::{Desired, DesiredObject, DesiredState, Pointers, RenderInputs, Samples, Target};
+pub use dialect::Dialect;
 pub use diff::Comparison;
 pub use digest::{Coverage, Key, keyed, public_hash, state_hash};
 pub use hand_edits::hand_edits;

@@ -26,7 +26,14 @@ pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
 
 pub(crate) fn has(object: &Object, (key, marker): Marker) -> bool {
     let values = [object.annotation(key), object.label(key)];
-    values.into_iter().flatten().flat_map(words).any(|word| word.eq_ignore_ascii_case(marker))
+    // A wish to keep an object counts, whoever it was meant for.
+    let counts = || {
+        crate::dialect::counts(object, key)
+            || key.ends_with("/prune")
+            || marker.starts_with("Prune=")
+            || marker.starts_with("Delete=")
+    };
+    values.into_iter().flatten().flat_map(words).any(|word| word.eq_ignore_ascii_case(marker)) && counts()
 }
 
 /// `it is marked KEY: WORD`, for the first of the markers that the object has.

@@ -53,7 +53,9 @@ pub fn kind_rank(object: &Object) -> usize {
 pub(crate) fn wave(object: &Object) -> Result<i32, String> {
     // Helm reads a weight only on a hook.
     let known = WAVE_ANNOTATIONS.iter().take(if object.annotation("helm.sh/hook").is_some() { 3 } else { 2 });
-    let Some((key, value)) = known.into_iter().find_map(|key| Some((key, object.annotation(key)?))) else {
+    let Some((key, value)) =
+        known.filter(|key| crate::dialect::counts(object, key)).find_map(|key| Some((key, object.annotation(key)?)))
+    else {
         return Ok(0);
     };
     value.trim().parse().map_err(|_| format!("the annotation {key} is {value:?}; use a whole number, such as \"-1\""))

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use ksync_api::{Application, ApplicationSet, Failure, Release, Repository, Source, is_pin, keys, reason};
+use ksync_api::{Action, Application, ApplicationSet, Failure, Release, Repository, Source, is_pin, keys, reason};
 use ksync_cluster::Selector;
 use ksync_desired::{CredentialHosts, SetInputs, SourceError, config_file};
-use ksync_manifest::{Budget, Object};
+use ksync_manifest::{Budget, Object, ObjectId};
 use ksync_rollout::Name;
 use ksync_source::{History, Tree, origin_of, remote_identity};
 use kube::ResourceExt;
@@ -309,12 +309,16 @@ impl Preview {
                 _ => {}
             }
         }
-        let dropped = old
-            .iter()
-            .flat_map(|(old, _)| old.ids.difference(&new.ids))
-            .filter(|id| id.kind.is(ksync_api::GROUP, "Application"));
-        dropped.for_each(|id| work.remove(&Name::new(&id.namespace, &id.name)));
         let planned = self.plan(application, &files, None).await?;
+        let deleted = planned
+            .plan
+            .resources
+            .iter()
+            .filter(|one| one.action == Action::Delete)
+            .map(|one| ObjectId::from(&one.resource));
+        deleted
+            .filter(|id| id.kind.is(ksync_api::GROUP, "Application"))
+            .for_each(|id| work.remove(&Name::new(&id.namespace, &id.name)));
         work.report(application, if stored.is_some() { Effect::Changed(planned) } else { Effect::Created(planned) });
         Ok(())
     }

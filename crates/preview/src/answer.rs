@@ -32,6 +32,7 @@ impl Preview {
         let name = name_of(subject.stored);
         let now = Clock { time: ksync_api::Time::now(), instant: std::time::Instant::now() };
         let settings = Settings {
+            sinks: Default::default(),
             health_checks: String::new(),
             default_service_account: None,
             namespace: String::new(),

@@ -197,7 +197,9 @@ impl Preview {
         let source = &application.spec.source;
         let (namespace, name) =
             (source.release_namespace(application.destination_namespace()), source.release_name(&own));
-        Ok(ksync_sync::helm_release(&self.target, namespace, name).await?.map_or(next, Release::after_helms))
+        Ok(ksync_sync::helm_release(&self.target, namespace, name)
+            .await?
+            .map_or(next, |number| source.adopted_release(number)))
     }
 
     pub(crate) async fn history(&self, application: &Application) -> Result<History> {

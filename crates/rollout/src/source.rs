@@ -157,7 +157,7 @@ fn render<'a>(state: &'a State, inputs: &Inputs) -> Flow<(Option<Release>, &'a R
     let main = &inputs.sources.main;
     let name = Name::new(main.release_namespace(&inputs.namespace), main.release_name(&state.name().name));
     match state.answers.helm_release.ok_or_else(|| need(Query::HelmRelease(name)))? {
-        Some(number) => render_for(Some(Release::after_helms(number))),
+        Some(number) => render_for(Some(main.adopted_release(number))),
         None => Ok(rendered),
     }
 }

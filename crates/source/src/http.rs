@@ -142,7 +142,7 @@ impl Client {
             }
             std::thread::sleep(wait);
             let response = send()?;
-            match rate_limits::retry_after(response.headers()).filter(|_| response.status() == 429) {
+            match rate_limits::asked_pause(response.status().as_u16(), response.headers()) {
                 Some(length) => rate_limits::pause(&caller, length),
                 None => return Ok(response),
             }

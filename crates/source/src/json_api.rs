@@ -62,6 +62,13 @@ impl JsonApi {
         self.read(&url, self.client.get(&url, JSON)?.1)
     }
 
+    /// `None` for a 404.
+    pub fn find(&self, path: &str) -> Result<Option<Value>> {
+        let url = self.url(path)?;
+        let response = self.client.get(&url, JSON)?.1;
+        (response.status() != 404).then(|| self.read(&url, response)).transpose()
+    }
+
     pub fn post(&self, path: &str, body: &Value) -> Result<Value> {
         let url = self.url(path)?;
         self.read(&url, self.client.post(&url, JSON, JSON, body.to_string().as_bytes())?)

@@ -22,6 +22,17 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(Duration::from_secs(seconds?).min(LONGEST_PAUSE))
 }
 
+/// GitHub also answers 403, and names the end of its hourly limit in a header of its own.
+pub(crate) fn asked_pause(status: u16, headers: &HeaderMap) -> Option<Duration> {
+    let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
+    let until_reset = || {
+        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
+        let seconds = reset.saturating_sub(jiff::Timestamp::now().as_second()).max(1);
+        Some(Duration::from_secs(seconds.unsigned_abs()).min(LONGEST_PAUSE))
+    };
+    retry_after(headers).or_else(until_reset).filter(|_| [403, 429].contains(&status))
+}
+
 pub(crate) fn pause(caller: &str, length: Duration) {
     let (mut pauses, now) = (PAUSES.lock(), Instant::now());
     pauses.retain(|_, until| *until > now);

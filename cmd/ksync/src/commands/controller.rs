@@ -54,6 +54,9 @@ pub(crate) struct Args {
     /// github.com,*.example.com,10.0.0.0/8. The word public stands for every host on the internet. Link-local addresses are refused unless they are listed themselves
     #[arg(long, default_value = "*", value_name = "PATTERNS")]
     allowed_hosts: AllowedHosts,
+    /// The address of the shared console, for links in notifications and commit statuses
+    #[arg(long, value_name = "URL", value_parser = web_address)]
+    console_url: Option<String>,
     #[command(flatten)]
     programs: ProgramsFlag,
     /// How to write the log
@@ -100,6 +103,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         has_application_metrics: args.application_metrics == Some(true),
         webhook_address: args.webhook_bind_address.0,
         allowed_hosts: args.allowed_hosts,
+        console_url: args.console_url,
         programs: args.programs.read()?,
         namespace: globals.namespace(&cluster).to_owned(),
         elects_leader: args.leader_elect == Some(true),
@@ -137,4 +141,11 @@ fn default_cache(shard: Option<&str>) -> PathBuf {
     let folders = etcetera::choose_base_strategy().ok().filter(|_| has_cache);
     let base = folders.map_or_else(std::env::temp_dir, |folders| folders.cache_dir());
     base.join("ksync").join(shard.map_or("controller".to_owned(), |shard| format!("controller-{shard}")))
+}
+
+fn web_address(text: &str) -> Result<String, &'static str> {
+    let url =
+        url::Url::parse(text).ok().filter(|url| ["https", "http"].contains(&url.scheme()) && url.query().is_none());
+    url.map(|url| format!("{}/", url.as_str().trim_end_matches('/')))
+        .ok_or("expected an address such as https://ksync.example.com")
 }

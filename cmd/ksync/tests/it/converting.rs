@@ -200,6 +200,18 @@ fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
     assert_contains(&f.wait_reason("secret", Condition::READY, reason::FORBIDDEN), "AppProject team");
     assert_eq!(f.ns.get("secret/s"), None);
 
+    f.ns.apply(&secret("private", "hunter22"));
+    let peek = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: map}}, data: {{value: 'found {{{{ len (lookup \"v1\" \"Secret\" \"{home}\" \"private\") }}}}'}}}}"
+    );
+    let escape = old_resource("Kustomization", home, "escape", flux_spec("secret", json!({})));
+    f.commit(
+        "Try",
+        &[("map/Chart.yaml", CHART[0].1), ("map/templates/map.yaml", &peek), ("map/templates/escape.yaml", &escape)],
+    );
+    f.wait_value("map", "found 0");
+    assert_contains(&blocked("escape"), "the AppProject team of its parent would not bound it");
+
     f.ns.patch("repository/repo", &json!({"spec": {"applicationPolicy": {"allowAutomatic": false}}}));
     f.wait_object("application/map", "syncs by hand", |map| map["spec"]["sync"]["automatic"] != true);
     f.wait_revision("root", "warns", |latest| {
@@ -231,6 +243,15 @@ fn a_secret_variable_reaches_a_release_and_shows_in_no_application() {
     );
     f.converting_root(json!({}));
     f.wait_value("web", "hunter22");
+    let patch = json!({"patch": patched(&config_map("web", "${value}"), json!({}))});
+    f.commit(
+        "Patch",
+        &[("apps/all.yaml", &release(&f, "web", json!({"postRenderers": [{"kustomize": {"patches": [patch]}}]})))],
+    );
+    assert_contains(
+        &f.wait_reason(&format!("web.{}.helm", f.ns), Condition::READY, reason::NOT_CONVERTED),
+        "a secret value would be readable",
+    );
     f.kubectl("get applications,revisions -o yaml").ok().never_says("hunter22");
 }
 

@@ -8,7 +8,13 @@ use ksync_testkit::programs::{Program, path_of};
 use crate::migrating::{apply, fed};
 use crate::support::*;
 
-const CHART: [(&str, &str); 3] = [
+const CHART: [(&str, &str); 4] = [
+    (
+        "chart/templates/pods.yaml",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {replicas: 0, selector: {matchLabels: {a: b}}, template: {\
+         metadata: {labels: {a: b}, annotations: {sum: '{{ include \"chart/templates/all.yaml\" . | sha256sum }}', \
+         release: '{{ .Release.Revision }} {{ .Release.IsUpgrade }}'}}, spec: {containers: [{name: a, image: a}]}}}}",
+    ),
     ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
     (
         "chart/templates/all.yaml",
@@ -54,12 +60,15 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
         "db",
         json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}, "values": {"token": "${value}"}}),
     );
+    let idle = old_resource("Kustomization", home, "idle", json!({"path": "idle", "sourceRef": reference}));
     f.commit("Add", &CHART);
     f.commit(
         "Add",
         &[
             ("flux/web.yaml", &deployment("web")),
             ("flux/db.yaml", &release),
+            ("flux/idle.yaml", &idle),
+            ("idle/map.yaml", &config_map("idle", "1")),
             ("argo/map.yaml", &config_map("map", "1")),
             ("argo/hook.yaml", &sync_hook),
         ],
@@ -73,8 +82,12 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     )
     .ok();
     let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": home});
-    let deployed = [deployment("web"), release.replace("${value}", "hunter22")]
-        .map(|one| patched(&one, json!({"metadata": {"labels": labels}})));
+    let deployed = [
+        deployment("web"),
+        release.replace("${value}", "hunter22"),
+        patched(&idle, json!({"spec": {"suspend": true, "path": "elsewhere"}})),
+    ]
+    .map(|one| patched(&one, json!({"metadata": {"labels": labels}})));
     apply(&f, "--field-manager=kustomize-controller", &deployed.concat());
     apply(&f, "--field-manager=argocd-controller", &config_map("map", "edited"));
     let finalizer = |name: &str| json!({"metadata": {"finalizers": [name]}});
@@ -101,7 +114,7 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
         json!([
             f.ns.list("pods")[0]["metadata"]["uid"],
             f.secret_value("login"),
-            f.uid("configmap/hook"),
+            json!([f.uid("configmap/hook"), f.ns.get("deployment/db").unwrap()["spec"]]),
             f.ns.get("configmap/sync-hook")
         ])
     };
@@ -114,13 +127,15 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     switch("--yes")
         .exits(1)
         .says("update ConfigMap")
-        .notes("1 of the plans change objects")
+        .notes("2 of the plans change objects")
         .notes("The old tool is still in charge");
-    assert_eq!((old(), &*f.value("map")), (3, "edited"));
+    assert_eq!((old(), &*f.value("map")), (4, "edited"));
 
     switch("db --yes").ok().says("so it is paused until you switch it too");
     assert_eq!(f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"], true);
-    assert_eq!(old(), 2);
+    assert_eq!(old(), 3);
+    switch("apps --yes").exits(1).says("update Application/idle");
+    f.ns.patch("kustomization/idle", &json!({"spec": {"path": "idle"}}));
     switch("apps --yes").ok().says("no changes");
     assert_eq!(live(), before);
     switch("--yes --accept-changes").ok();
@@ -134,9 +149,13 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     f.wait_value("more", "1");
     assert_eq!(live().as_array().unwrap()[..3], before.as_array().unwrap()[..3]);
 
+    assert_eq!(
+        (&f.ns.get(&format!("application.sync.kuvryn.io/idle.{home}")).unwrap()["spec"]["suspend"], &*f.value("idle")),
+        (&json!(true), "")
+    );
     let way_back = switch("--way-back").ok().notes("kubectl apply");
     let mut kubectl = f.ns.kubectl();
     kubectl.args(["apply", "--server-side", "-f", "-"]);
     fed(kubectl, &way_back.stdout).ok();
-    assert_eq!((old(), &f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"]), (3, &json!(false)));
+    assert_eq!((old(), &f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"]), (4, &json!(false)));
 }

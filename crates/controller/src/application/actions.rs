@@ -49,7 +49,9 @@ pub(super) async fn perform(
             return Ok(Outcome::Application(applications().merge_patch(&name.name, &patch).await?.into()));
         }
         Action::SaveStatus { status, .. } => {
-            return Ok(Outcome::Application(applications().write_status(application()?, status).await?.into()));
+            let stored = applications().write_status(application()?, status).await?;
+            context.notifier.observe(name, Some(&stored));
+            return Ok(Outcome::Application(stored.into()));
         }
         Action::CreateRevision(revision, desired) => {
             let mut revision = revision.clone();
@@ -103,11 +105,6 @@ pub(super) async fn perform(
             return Ok(Outcome::Executed(ksync_sync::execute(&tenant, batch).instrument(span).await));
         }
         Action::PublishEvents(events) => events::publish(&context.cluster, application()?, events.clone()).await,
-        Action::Notify(messages) => {
-            let application = application()?;
-            let unqueued = messages.iter().flat_map(|message| context.notifier.send(application, message));
-            return Ok(Outcome::Events(unqueued.collect()));
-        }
     }
     Ok(Outcome::Done)
 }

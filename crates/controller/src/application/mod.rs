@@ -46,7 +46,7 @@ pub(crate) async fn reconcile(
         remembered.unwrap_or_else(|| (Memory::new(name.clone(), ClusterId::HOME), Caches::default()));
     // One reconcile uses one set of keys.
     let keys = context.keys();
-    let (mut state, listings) = (State::new(memory, settings(&context, &keys), now()), Listings::default());
+    let (mut state, listings) = (State::new(memory, settings(&context, &keys, &name), now()), Listings::default());
     let (reads, mut turn) = (Reads::new(context.watches.clone(), name.clone()), None);
     let mut worker = (ClusterId::HOME, Some(worker));
     let mut until = loop {
@@ -119,8 +119,9 @@ fn now() -> Clock {
     Clock { time: Time::now(), instant: Instant::now() }
 }
 
-fn settings(context: &Context, keys: &Keys) -> Settings {
+fn settings(context: &Context, keys: &Keys, name: &Name) -> Settings {
     Settings {
+        sinks: context.notifier.sinks_in(&name.namespace),
         namespace: context.options.namespace.clone(),
         heartbeat: context.heartbeat_in_status(),
         default_service_account: context.options.default_service_account.clone(),
@@ -181,6 +182,10 @@ fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, u
     if let Some(status) = memory.application().and_then(|application| application.status.as_ref()) {
         context.summaries.lock().entry(name.clone()).or_default().update(status);
     }
+    if let Some(application) = memory.application() {
+        context.notifier.observe(&name, Some(application));
+        context.commit_statuses.observe(&context.fetches, &name, application);
+    }
     if memory.unstored_revision().is_some() {
         context.applications.put_first_next_time(&name);
     }
@@ -199,5 +204,7 @@ fn forget(context: &Context, name: &Name) {
     context.claims.lock().forget(name);
     context.watches.notify(&Topic::Claim(name.clone()));
     context.summaries.lock().remove(name);
+    context.notifier.observe(name, None);
+    context.commit_statuses.forget(name);
     context.watches.replace(name, HashSet::new());
 }

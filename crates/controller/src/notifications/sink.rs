@@ -1,28 +1,31 @@
 //! One attempt to deliver a message. The sink and its Secret are read for each, so a correction counts at once.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hmac::Mac;
-use ksync_api::{Application, NotificationSink, SinkType, keys, reason};
+use ksync_api::{NotificationSink, SinkType, Time, keys, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_desired::secrets;
-use ksync_rollout::{Message, Name};
-use ksync_source::{AllowedHosts, Answer, SecretEntries};
-use serde_json::json;
+use ksync_manifest::Object;
+use ksync_notify::{Envelope, Notice};
+use ksync_rollout::Name;
+use ksync_source::{Answer, SecretEntries};
 use tokio::sync::oneshot;
 
-use super::slack;
+use crate::options::Options;
 use crate::signing::signer;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 
-/// A message on its way.
-pub(super) struct Parcel {
-    pub(super) message: Message,
-    /// Only its identity, for Events.
-    pub(super) application: Application,
-    pub(super) account: Option<String>,
-    pub(super) made: Instant,
+const PAGER_DUTY: &str = "https://events.pagerduty.com/v2/enqueue";
+const ROUTING_KEY: [&str; 2] = ["routingKey", "routing_key"];
+
+/// A sink that has all that it needs.
+pub(super) struct Sink {
+    kind: SinkType,
+    secret: SecretEntries,
+    /// It changes with the sink's spec, and with its Secret.
+    pub(super) version: String,
 }
 
 /// Each says why, with no part of the address or of the answer's body.
@@ -36,6 +39,13 @@ pub(super) enum Undelivered {
     Unavailable(String, Duration),
 }
 
+impl Undelivered {
+    pub(super) fn why(&self) -> &str {
+        let (Self::Refused(why) | Self::Incomplete(why) | Self::Unavailable(why, _)) = self;
+        why
+    }
+}
+
 impl From<Error> for Undelivered {
     fn from(error: Error) -> Self {
         match error.is_outage() {
@@ -45,28 +55,51 @@ impl From<Error> for Undelivered {
     }
 }
 
-pub(super) async fn attempt(
-    cluster: &Cluster,
-    hosts: &AllowedHosts,
-    sink: &Name,
-    parcel: &Parcel,
-) -> Result<(), Undelivered> {
+pub(super) async fn read(cluster: &Cluster, sink: &Name) -> Result<NotificationSink, Undelivered> {
     let found = cluster.typed::<NotificationSink>(&sink.namespace).get(&sink.name).await?;
-    let absent = || Undelivered::Incomplete("it does not exist. Create it, or correct spec.notifications".to_owned());
-    let spec = found.ok_or_else(absent)?.spec;
-    let secret = read_secret(cluster, &sink.namespace, &spec.secret_ref.name, parcel.account.as_deref()).await?;
-    let message = &parcel.message;
-    let (body, headers) = match spec.kind {
-        SinkType::Slack => (slack::body(message).to_string(), Vec::new()),
-        SinkType::Webhook => {
-            let unsigned = || Undelivered::Incomplete(format!("Secret {} needs the entry hmacKey", secret.name()));
-            let (key, body) = (secret.text(&["hmacKey"]).ok_or_else(unsigned)?, json!(message).to_string());
-            let signature = hex::encode(signer(key.as_bytes()).chain_update(&body).finalize().into_bytes());
-            let signature = ("X-Kuvryn-Sync-Signature", format!("sha256={signature}"));
-            (body, vec![signature, ("X-Kuvryn-Sync-Event", message.event.to_string())])
-        }
+    found.ok_or_else(|| {
+        Undelivered::Incomplete("it does not exist. Create it, or correct spec.notifications".to_owned())
+    })
+}
+
+pub(super) async fn open(cluster: &Cluster, name: &Name, account: Option<&str>) -> Result<Sink, Undelivered> {
+    let NotificationSink { metadata, spec, .. } = read(cluster, name).await?;
+    let stored = read_secret(cluster, &name.namespace, &spec.secret_ref.name, account).await?;
+    let (mut secret, address) = (SecretEntries::of(&stored), &["url", "address"][..]);
+    if spec.kind == SinkType::PagerDuty && secret.text(address).is_none() {
+        secret = secret.with([("url", PAGER_DUTY.to_owned())]);
+    }
+    let own: &[&str] = match spec.kind {
+        SinkType::Webhook => &["hmacKey"],
+        SinkType::PagerDuty => &ROUTING_KEY,
+        _ => address,
     };
-    let (hosts, (report, reported)) = (hosts.clone(), oneshot::channel());
+    if let Some(missing) = [address, own].into_iter().find(|names| secret.text(names).is_none()) {
+        return Err(Undelivered::Incomplete(format!("Secret {} needs the entry {}", secret.name(), missing[0])));
+    }
+    Ok(Sink {
+        kind: spec.kind,
+        secret,
+        version: format!("{:?} {}", metadata.generation, stored["metadata"]["resourceVersion"]),
+    })
+}
+
+pub(super) async fn send(
+    Sink { kind, secret, .. }: Sink,
+    options: &Options,
+    notice: &Notice,
+) -> Result<(), Undelivered> {
+    let routing_key = secret.text(&ROUTING_KEY).unwrap_or_default().trim();
+    let envelope = Envelope { console: options.console_url.as_deref(), routing_key, now: Time::now() };
+    let (body, mut headers) = (ksync_notify::body(kind, notice, envelope).to_string(), Vec::new());
+    if let Some(key) = secret.text(&["hmacKey"]).filter(|_| kind == SinkType::Webhook) {
+        let signature = hex::encode(signer(key.as_bytes()).chain_update(&body).finalize().into_bytes());
+        headers.push(("X-Kuvryn-Sync-Signature", format!("sha256={signature}")));
+        headers.push(("X-Kuvryn-Sync-Event", notice.message.event.to_string()));
+    }
+    let token = secret.text(&["token"]).filter(|_| kind == SinkType::Alertmanager);
+    headers.extend(token.map(|token| ("Authorization", format!("Bearer {}", token.trim()))));
+    let (hosts, (report, reported)) = (options.allowed_hosts.clone(), oneshot::channel());
     let post = move || {
         drop(report.send(ksync_source::post_json(&secret, &hosts, &headers, body.as_bytes(), REQUEST_DEADLINE)))
     };
@@ -90,7 +123,7 @@ async fn read_secret(
     namespace: &str,
     name: &str,
     account: Option<&str>,
-) -> Result<SecretEntries, Undelivered> {
+) -> Result<Object, Undelivered> {
     let (kind, label) = (secrets::core_kind("Secret"), keys::NOTIFICATION_CREDENTIALS);
     let mut found = controller.get(&kind, namespace, name).await?.filter(|secret| secret.label(label) == Some("true"));
     if let (None, Some(account)) = (&found, account) {
@@ -100,7 +133,7 @@ async fn read_secret(
         };
     }
     let missing = || Undelivered::Incomplete(secrets::not_opted_in(namespace, name, label).message);
-    found.as_ref().map(SecretEntries::of).ok_or_else(missing)
+    found.ok_or_else(missing)
 }
 
 fn judge(Answer { status, retry_after }: Answer) -> Result<(), Undelivered> {

@@ -6,7 +6,7 @@ mod server;
 mod tokens;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Incoming};
@@ -15,11 +15,12 @@ use hyper::{Method, Request, Response, StatusCode};
 use ksync_api::{Failure, ImagePolicy, Repository, SecretSource, keys, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_rollout::Name;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use self::pace::Turn;
+use self::pace::{Refusals, Turn};
 use self::proof::Proof;
 pub(crate) use self::tokens::Kind;
 use self::tokens::Tokens;
@@ -40,6 +41,7 @@ enum Outcome {
     Ignored,
     Limited,
     Unauthorized,
+    TooManyRefusals,
     TooLarge,
     Incomplete,
     WrongPath,
@@ -59,6 +61,9 @@ impl Outcome {
                 "unauthorized",
                 "The signature is wrong, or no Repository of this name takes pushes. See `kubectl describe repository`.",
             ),
+            Self::TooManyRefusals => {
+                (StatusCode::TOO_MANY_REQUESTS, "unauthorized", "Too many calls with a wrong signature.")
+            }
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large", "The body is larger than 1 MiB."),
             Self::Incomplete => (StatusCode::BAD_REQUEST, "malformed", "The body cannot be read."),
             Self::WrongPath => (StatusCode::NOT_FOUND, "malformed", "Send a POST to /hooks/NAMESPACE/REPOSITORY."),
@@ -75,6 +80,7 @@ struct Receiver {
     context: Arc<OnceLock<Arc<Context>>>,
     repositories: Tokens,
     image_policies: Tokens,
+    refusals: Mutex<Refusals>,
     /// The controller's, which the server's thread is not part of.
     runtime: Handle,
 }
@@ -95,6 +101,7 @@ pub(crate) fn start(
         context,
         repositories: Tokens::of(Kind::Repository),
         image_policies: Tokens::of(Kind::ImagePolicy),
+        refusals: Mutex::default(),
         runtime: Handle::current(),
     });
     let (follower, supervisor, shard) = (receiver.clone(), supervisor.clone(), options.shard.clone());
@@ -129,12 +136,16 @@ pub(crate) async fn obstacle(
 impl Receiver {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<String> {
         let outcome = self.receive(request).await;
+        // The server has only so many connections, so holding this one slows a flood down.
+        if matches!(outcome, Outcome::TooManyRefusals) {
+            tokio::time::sleep(Refusals::DELAY).await;
+        }
         let (status, label, text) = outcome.meaning();
         counters::count_push(label);
         let mut response = Response::new(format!("{text}\n"));
         *response.status_mut() = status;
         let extra = match outcome {
-            Outcome::Limited => Some((RETRY_AFTER, "1")),
+            Outcome::Limited | Outcome::TooManyRefusals => Some((RETRY_AFTER, "1")),
             Outcome::WrongMethod => Some((ALLOW, "POST")),
             _ => None,
         };
@@ -169,7 +180,11 @@ impl Receiver {
         }
         if !proof.holds() || token.is_none() {
             tokens.doubt(&name);
-            return Outcome::Unauthorized;
+            return if self.refusals.lock().admit(Instant::now()) {
+                Outcome::Unauthorized
+            } else {
+                Outcome::TooManyRefusals
+            };
         }
         let event = EVENT_HEADERS.iter().find_map(|header| head.headers.get(*header));
         if tokens.kind == Kind::Repository && event.is_some_and(|event| !PUSHES.iter().any(|push| event == push)) {

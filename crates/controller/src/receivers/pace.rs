@@ -21,6 +21,26 @@ pub(super) struct Pace {
     put_off_until: Option<Instant>,
 }
 
+/// The calls without a valid signature. They never use up a Repository's turns, or anyone could keep pushes out.
+#[derive(Default)]
+pub(super) struct Refusals {
+    paid_off: Option<Instant>,
+}
+
+impl Refusals {
+    const BURST: u32 = 50;
+    const INTERVAL: Duration = Duration::from_millis(200);
+    /// Before the answer to one over the limit.
+    pub(super) const DELAY: Duration = Duration::from_millis(250);
+
+    pub(super) fn admit(&mut self, now: Instant) -> bool {
+        let paid_off = self.paid_off.unwrap_or(now).max(now) + Self::INTERVAL;
+        let is_within = paid_off - now <= Self::BURST * Self::INTERVAL;
+        self.paid_off = if is_within { Some(paid_off) } else { self.paid_off };
+        is_within
+    }
+}
+
 impl Pace {
     pub(super) fn take(&mut self, now: Instant) -> Turn {
         if self.put_off_until.is_some_and(|until| now < until) {
@@ -50,5 +70,12 @@ mod tests {
         }
         assert_eq!(fetches.len(), 10 + 6);
         assert_eq!(pace.take(start + Duration::from_secs(8)), Turn::Now);
+    }
+
+    #[test]
+    fn refusals_have_a_burst_and_then_a_rate() {
+        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        let mut admitted = |at| (0..100).filter(|_| refusals.admit(at)).count();
+        assert_eq!([admitted(now), admitted(now + Duration::from_secs(1))], [50, 5]);
     }
 }

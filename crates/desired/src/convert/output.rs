@@ -31,7 +31,15 @@ pub(super) fn replace(old: &Rendered, migration: Migration, mut warnings: Vec<St
             continue;
         }
         let (secrets, is_any_left) = secret_values::extract(&mut object, pointers);
-        if is_any_left && !old.manifests[index].object.is("", "Secret") {
+        // What is left elsewhere, such as a name or a path, is public once the child is deployed.
+        let is_in_settings = |pointer: &String| {
+            ["/patches/", "/postRenderers/", "/parameters/", "/kustomize/", "/plugin/", "/sources/"]
+                .iter()
+                .any(|part| pointer.contains(part))
+        };
+        if is_any_left && object.kind() == "Application" && pointers.iter().any(is_in_settings) {
+            secret_values::withhold(&mut object, origin);
+        } else if is_any_left && !old.manifests[index].object.is("", "Secret") {
             new.secret_fields
                 .insert(new.manifests.len(), vec![if object["spec"].is_null() { "/data" } else { "/spec" }.to_owned()]);
         }

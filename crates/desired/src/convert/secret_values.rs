@@ -1,6 +1,6 @@
 //! Keeps secret values out of the spec of a converted Application, which more people may read than its Secrets.
 
-use ksync_manifest::{Object, Redactor, pointer_step};
+use ksync_manifest::{Object, Origin, Redactor, pointer_step};
 use ksync_migrate::Migration;
 use serde_json::{Value, json};
 
@@ -58,6 +58,21 @@ pub(super) fn extract(application: &mut Object, pointers: &[String]) -> (Vec<Obj
     (secrets, is_any_left)
 }
 
+/// For an Application with a secret value that no Secret can hold for it.
+pub(super) fn withhold(application: &mut Object, origin: &Origin) {
+    let tool = application["spec"]["source"]["render"]["convertedFrom"]["tool"].clone();
+    application.remove(&["spec", "additionalSources"]);
+    application.set(
+        &["spec", "source"],
+        json!({"repositoryRef": {"name": "none"}, "render": {"convertedFrom": {"tool": tool}}}),
+    );
+    let advice = "Pass it in Helm's values or in postBuild.substitute, and not in a patch or a parameter";
+    ksync_migrate::block(
+        application,
+        &format!("{origin}: a secret value would be readable in the Application's spec. {advice}"),
+    );
+}
+
 /// For resources from a cluster, in which Flux has filled in the variables of these Secrets.
 pub fn move_secret_values(migration: &mut Migration, secrets: &[Object]) {
     fn find(value: &Value, pointer: String, secrets: &Redactor) -> Vec<String> {
@@ -80,6 +95,11 @@ pub fn move_secret_values(migration: &mut Migration, secrets: &[Object]) {
         };
         let pointers: Vec<_> = [MOVES[0], MOVES[3]].into_iter().flat_map(in_place).collect();
         let (secrets, _) = extract(&mut object, &pointers);
+        if object.kind() == "Application"
+            && !find(&object["spec"]["source"]["render"]["kustomize"]["patches"], String::new(), &redactor).is_empty()
+        {
+            withhold(&mut object, &migration.reports[input].origin);
+        }
         all.extend(secrets.into_iter().chain([object]).map(|object| (object, input)));
     }
     (migration.objects, migration.made_from) = all.into_iter().unzip();

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub use self::bounds::check_project;
 pub(crate) use self::destination::cluster_secret;
-pub(crate) use self::project::project;
+pub(crate) use self::project::{keep_to_parents, project};
 pub use self::render::{COMMIT_VARIABLES, override_source};
 pub(crate) use self::render::{chart_version, patches};
 pub(crate) use self::repository::{git_url, repository_secret};
@@ -69,7 +69,7 @@ const ADVICE: &[Advice] = &[
     (
         "spec.source.helm.parameters",
         Essential,
-        "it needs a variable of Argo CD that ksync does not have; write out its value",
+        "it needs a name and a value in quotes, with none of Argo CD's variables that ksync lacks",
     ),
     ("spec.source.helm.fileParameters", Essential, "put the file's content in values"),
     ("spec.source.helm.kubeVersion", Essential, "a chart sees the cluster's own version"),
@@ -143,6 +143,12 @@ fn describe(batch: &mut Batch, input: &Input) -> Result<Draft, Note> {
 fn ignore_rule(entry: &Field, is_respected: bool) -> Option<Value> {
     if ["name", "namespace"].iter().any(|key| entry.value[key].as_str().is_some_and(|name| name.contains('*'))) {
         entry.leave_out(Info, "Argo CD takes no pattern for a name or a namespace, so it matches nothing there");
+        return None;
+    }
+    if entry.value["group"] == "argoproj.io"
+        && entry.value["kind"].as_str().is_some_and(|kind| kind.starts_with("Application"))
+    {
+        entry.leave_out(ActionNeeded, "converted Applications follow git; put what was set on them by hand into git");
         return None;
     }
     let fields = || {

@@ -10,8 +10,9 @@ use crate::draft::{Draft, compact};
 use crate::field::{Field, is_name};
 use crate::input::{Input, Kind};
 use crate::leftovers::Advice;
-use crate::report::Outcome;
+use crate::names::ARGO_HOME;
 use crate::report::Severity::{ActionNeeded, Essential, Info};
+use crate::report::{Note, Outcome};
 
 /// On the Applications of a project, for its windows.
 pub(super) const LABEL: &str = "project.sync.kuvryn.io/name";
@@ -110,7 +111,28 @@ pub(super) fn join(batch: &Batch, input: &Input, [server, cluster]: [String; 2],
     }
     let sources: Value =
         super::source::all(input).iter().filter_map(|source| source.value["repoURL"].as_str()).collect();
-    let member =
-        compact([("name", name.into()), ("sources", sources), ("server", server.into()), ("cluster", cluster.into())]);
+    let member = compact([
+        ("name", name.into()),
+        ("namespace", input.namespace.as_str().into()),
+        ("sources", sources),
+        ("server", server.into()),
+        ("cluster", cluster.into()),
+    ]);
     draft.set("source.render.convertedFrom.project", member);
+}
+
+/// Refuses what would get a parent past its project. Argo CD reads only its own namespace, and none of Flux's kinds.
+pub(crate) fn keep_to_parents(batch: &Batch, input: &Input) -> Result<(), Note> {
+    let project = batch.options.parent().and_then(|parent| parent.render.converted_from.as_ref()?.project.as_ref());
+    let Some(project) = project else { return Ok(()) };
+    let is_argo_cds = input.kind.is_secret() || input.object.group() == "argoproj.io";
+    let is_in_control = [&*project.namespace, ARGO_HOME, "openshift-gitops"].contains(&&*input.namespace);
+    let stays_inside = input.kind == Kind::ArgoApplication && input.object["spec"]["project"] == project.name;
+    match stays_inside || (is_argo_cds && is_in_control) {
+        true => Ok(()),
+        false => Err(input.root().get("kind").refuse(format_args!(
+            "the AppProject {} of its parent would not bound it. Deploy it from an Application of the project default",
+            project.name
+        ))),
+    }
 }

@@ -41,7 +41,11 @@ pub(super) const ADVICE: &[Advice] = &[
         Essential,
         "ksync has the generators list, clusters, git, matrix, merge, pullRequest and plugin",
     ),
-    ("spec.syncPolicy.applicationsSync", Essential, "a set creates, updates and removes its Applications"),
+    (
+        "spec.syncPolicy.applicationsSync",
+        Essential,
+        "a set creates, updates and removes its Applications; remove this, since a large removal waits for approval",
+    ),
     ("spec.ignoreApplicationDifferences", Info, "a set undoes all edits of its Applications but a suspension"),
     ("spec.preservedFields", Info, "a set keeps the labels and annotations that it has not set"),
     ("spec.strategy.deletionOrder", Info, "Applications are removed at once"),

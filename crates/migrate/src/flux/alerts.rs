@@ -19,7 +19,9 @@ fn sink_type(provider: &Input) -> Option<SinkType> {
     let kind = spec["type"]
         .as_str()
         .filter(|_| !spec["address"].as_str().is_some_and(|address| address.contains("chat.postMessage")))?;
-    serde_json::from_value(kind.replace("msteams", "teams").into()).ok()
+    // Flux has PagerDuty's key in the resource, and the address in its Secret would lack the path.
+    let is_complete = kind != "pagerduty" || (spec["secretRef"].is_null() && spec["address"].is_string());
+    serde_json::from_value(kind.replace("msteams", "teams").into()).ok().filter(|_| is_complete)
 }
 
 pub(crate) fn provider(batch: &mut Batch, input: &Input) -> Outcome {
@@ -34,6 +36,13 @@ pub(crate) fn provider(batch: &mut Batch, input: &Input) -> Outcome {
             let mut secret = batch.start("Secret", draft.namespace(), &format!("{}.sink", draft.name()));
             secret.0.set(&["metadata", "labels", keys::NOTIFICATION_CREDENTIALS], "true");
             secret.0.set(&["stringData", "url"], address);
+            if kind == SinkType::PagerDuty {
+                let url = format!("{}/v2/enqueue", address.trim_end_matches('/'));
+                secret.0.set(
+                    &["stringData"],
+                    json!({"url": url, "routingKey": spec.get("channel").text().unwrap_or_default()}),
+                );
+            }
             Some(batch.add(secret))
         }
         None => batch.secret(&spec.get("secretRef.name"), keys::NOTIFICATION_CREDENTIALS, input, draft.namespace()),

@@ -19,7 +19,8 @@ pub(super) fn operation(steps: &[Step]) -> Option<Operation> {
             .is_some_and(|live| is_converted(step) || (kind_rank(live) > 0 && has_previous_deployer(live)))
     };
     let only_marks = |step: &Step| {
-        let is_mark = |path: &[Segment]| matches!(path, [_, _, Segment::Field(key)] if is_own_label(key));
+        let is_mark =
+            |path: &[Segment]| matches!(path, [_, _, Segment::Field(key)] if is_own_label(key) || key == keys::DIALECT);
         step.live.is_some() && step.comparison.changes.iter().all(|change| is_mark(&change.path.0))
     };
     let is_quiet = objects().all(|step| is_converted(step) || only_marks(step));

@@ -96,7 +96,7 @@ impl Planner<'_> {
         let has_platform_selectors = placeholders::keep_platform_selectors(&mut step.object, live);
         let manifest = step.object.clone();
         let (mut held, mut rescales) = (placeholders::filled(&manifest, live), false);
-        held.extend(step.volatile.iter().filter(|_| is_applied).cloned());
+        held.extend(step.volatile.iter().filter(|_| is_applied || self.operation == Operation::Takeover).cloned());
         if autoscaling::would_rescale(&manifest, live)
             && let Some(works_at_zero) = self.autoscaler(live)?
         {

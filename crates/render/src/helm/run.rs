@@ -50,7 +50,9 @@ impl Helm<'_> {
     pub(super) fn template(&self, variant: Variant<'_>, like: &[Manifest]) -> Result<Vec<Manifest>> {
         let Inputs { request, chart, release, values, features, inflation } = self.inputs;
         let needs_cluster = self.cluster.is_connected() && features.has(Features::CLUSTER);
-        let asks_cluster = needs_cluster && inflation.is_none();
+        // Under Argo CD, `lookup` finds nothing, so a project's charts could read no other's Secrets.
+        let asks_cluster =
+            needs_cluster && inflation.is_none() && request.render.tool() != Some(ksync_api::Tool::Argocd);
         let shift = variant.shifts_clock && features.has(Features::CLOCK);
         self.budget.end_turn_if_small();
         let scratch = self.runner.scratch(asks_cluster)?;

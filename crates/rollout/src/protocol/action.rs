@@ -8,7 +8,6 @@ use ksync_plan::{DesiredState, Difference, Owner as Name, Step, Write, Written};
 use serde_json::Value;
 
 use super::event::Event;
-use super::message::Message;
 use super::topic::{Topic, Until};
 use crate::claims::Claim;
 use crate::flaps::Flaps;
@@ -62,7 +61,6 @@ pub enum Action {
     Execute(Box<Batch>),
 
     PublishEvents(Vec<Event>),
-    Notify(Vec<Message>),
 }
 
 pub enum Outcome {
@@ -71,8 +69,6 @@ pub enum Outcome {
     Application(Box<Application>),
     Revision(Box<Revision>),
     Executed(Execution),
-    /// They report notifications that could not be queued.
-    Events(Vec<Event>),
 }
 
 /// A request has failed in a way that says nothing about any managed object.

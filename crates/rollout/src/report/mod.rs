@@ -42,8 +42,8 @@ pub(crate) fn conclude(
     let messages = if application.spec.suspend { Vec::new() } else { messages(&summary, &mut status) };
     let mut actions = Vec::new();
     if application.status.as_ref() != Some(&status) {
+        notifications::post(application, &mut status, messages, state.now.time);
         actions.push(Action::SaveStatus { status: Box::new(status), events });
-        actions.extend((!messages.is_empty()).then_some(Action::Notify(messages)));
     }
     actions.push(Action::Note(Note(Remark::Concluded(until))));
     Interrupt::Write(actions)

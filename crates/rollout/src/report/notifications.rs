@@ -1,10 +1,12 @@
 //! Which notifications a status calls for. What has been sent is stored with that same status, so that no resync,
 //! restart or second controller sends it again.
 
+use std::collections::BTreeSet;
+
 use ksync_api::NotificationEvent::{self, AwaitingApproval, Degraded, Drifted, Failed, Healthy, RolledBack};
 use ksync_api::{
-    Application, ApplicationStatus, Cause, Condition, HealthState, Notified, Phase, Plan, Revision, SyncState, Time,
-    reason,
+    Application, ApplicationStatus, Cause, Condition, HealthState, Notified, Outgoing, Phase, Plan, Revision,
+    SyncState, Time, reason,
 };
 use ksync_manifest::Redactor;
 use kube::ResourceExt;
@@ -12,6 +14,8 @@ use kube::ResourceExt;
 use super::statement::Statement;
 use crate::findings::Awaited;
 use crate::protocol::{Message, PlanOutline};
+
+const MOST_IN_OUTBOX: usize = 5;
 
 /// What a message can be about. The Revisions are absent if the reconcile did not get as far as reading them.
 pub(super) struct Circumstances<'a> {
@@ -65,6 +69,24 @@ pub(super) fn take(
     }
     status.notified = notified;
     messages
+}
+
+/// Adds the messages to the outbox of a status that is about to be written, and drops those that are too old.
+pub(super) fn post(application: &Application, status: &mut ApplicationStatus, messages: Vec<Message>, now: Time) {
+    let is_recent = |one: &Outgoing| {
+        serde_json::from_value(one.message["time"].clone()).is_ok_and(|time| now.since(time) < Message::LIFETIME)
+    };
+    status.outbox.retain(is_recent);
+    for message in messages {
+        let wanted = application
+            .spec
+            .notifications
+            .iter()
+            .filter(|one| one.events.is_empty() || one.events.contains(&message.event));
+        let sinks = Vec::from_iter(BTreeSet::from_iter(wanted.map(|one| one.sink_ref.name.clone())));
+        status.outbox.extend((!sinks.is_empty()).then(|| Outgoing { sinks, message: serde_json::json!(message) }));
+    }
+    status.outbox.drain(..status.outbox.len().saturating_sub(MOST_IN_OUTBOX));
 }
 
 /// A state ends only when its end is seen, not when it is out of sight or a Pod is between two crashes.
@@ -142,10 +164,19 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, ab
     let awaited = about.awaited.zip(approve_command.as_ref());
     let headline = awaited.map_or(fact.headline.message, |(awaited, command)| awaited.message(command));
     let stored = application.resource_version().unwrap_or_default();
+    let is_outage = Condition::find(&status.conditions, Condition::SOURCE_READY)
+        .is_some_and(|source| source.reason == fact.headline.reason);
     Message {
         id: format!("{}-{stored}-{}", application.uid().unwrap_or_default(), fact.event),
         time: about.now,
         event: fact.event,
+        repository: application
+            .spec
+            .source
+            .repository_ref
+            .as_ref()
+            .filter(|_| is_outage && fact.event == Failed)
+            .map(|own| own.name.clone()),
         approve_command,
         namespace,
         application: name,

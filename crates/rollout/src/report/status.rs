@@ -76,6 +76,28 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         .map(|freeze| make(Condition::FROZEN, true, &Statement::new(reason::FROZEN, format!("frozen {freeze}"))));
     let watching = stale_watch.map(|stale| make(Condition::WATCHING, false, &stale.into()));
 
+    let sinks = || {
+        application
+            .spec
+            .notifications
+            .iter()
+            .map(|one| (&one.sink_ref.name, state.settings.sinks.get(&one.sink_ref.name)))
+    };
+    let notifications = match sinks().find_map(|(name, known)| Some((name, known?.as_ref()?))) {
+        _ if application.spec.notifications.is_empty() => None,
+        Some((name, why)) => {
+            let broken = Statement::new(reason::NOTIFICATION_FAILED, format!("NotificationSink {name}: {why}"));
+            Some(make(Condition::NOTIFICATIONS_READY, false, &broken))
+        }
+        None if sinks().all(|(_, known)| known.is_some()) => Some(make(
+            Condition::NOTIFICATIONS_READY,
+            true,
+            &Statement::new(reason::SINKS_READY, "no sink is known to be broken"),
+        )),
+        None => Condition::find(&stored.conditions, Condition::NOTIFICATIONS_READY).cloned(),
+    };
+    let waiting = summary.newest().filter(|newest| newest.phase() == ksync_api::Phase::AwaitingApproval);
+
     // Without a commit, nothing new is known.
     let (promotion, promoted) = match summary.latest_commit() {
         _ if application.spec.promotion.is_none() => (None, None),
@@ -125,14 +147,29 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         diagnosis: health.causes,
         last_handled_request: application.annotations().get(keys::REQUESTED_AT).cloned(),
         notified: stored.notified.clone(),
+        outbox: stored.outbox.clone(),
+        predicted: waiting
+            .and_then(|waiting| waiting.status.as_ref()?.plan.as_ref()?.predictions.first())
+            .map(Cause::headline),
         frozen_by,
         heartbeat: state.settings.heartbeat.clone(),
         convergence: stored.convergence.clone().filter(|_| ready.is_true()),
         observed_generation: application.metadata.generation,
-        conditions: [Some(ready), dependencies, flapping, frozen, promoted, reconciling, stalled, source, watching]
-            .into_iter()
-            .flatten()
-            .collect(),
+        conditions: [
+            Some(ready),
+            dependencies,
+            flapping,
+            frozen,
+            notifications,
+            promoted,
+            reconciling,
+            stalled,
+            source,
+            watching,
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
     };
     // A proof is no reason for a write, unless the stored one would no longer hold.
     let proof = summary.findings.convergence.as_ref().filter(|_| status.is_ready());

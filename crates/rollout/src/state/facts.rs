@@ -23,6 +23,8 @@ use crate::protocol::{
 /// What the controller brings to a reconcile.
 #[derive(Clone)]
 pub struct Settings {
+    /// The NotificationSinks of its namespace that have been checked, each with why it is broken, if it is.
+    pub sinks: BTreeMap<String, Option<String>>,
     /// The service account of Applications that name none.
     pub default_service_account: Option<String>,
     /// The controller's own namespace.

@@ -56,7 +56,7 @@ impl State {
             (Action::DeleteRevision(revision), _) => self.see_no_revision(revision.name_any()),
             (Action::Execute(batch), Outcome::Executed(execution)) => self.record_batch(*batch, execution),
             (Action::PublishEvents(_), _) => self.memory.events.clear(),
-            (Action::Notify(_), Outcome::Events(events)) => self.queue(events),
+
             _ => self.fail(Outage { message: "an action had the outcome of another".to_owned(), is_conflict: false }),
         }
         let has_unreported = self.memory.draft.is_some() || !self.memory.events.is_empty();

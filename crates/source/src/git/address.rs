@@ -40,6 +40,16 @@ pub struct GitAddress {
 }
 
 impl GitAddress {
+    /// The origin of the host's web server, and the repository's path there. Only loopback is asked over plain HTTP.
+    pub fn on_the_web(&self) -> (String, &str) {
+        let scheme = if self.url.scheme() == "http" && ksync_api::is_loopback(self.host()) { "http" } else { "https" };
+        let port = self.url.port().filter(|_| self.url.scheme().starts_with("http")).map(|port| format!(":{port}"));
+        (
+            format!("{scheme}://{}{}", self.host(), port.unwrap_or_default()),
+            self.path.trim_matches('/').trim_end_matches(".git"),
+        )
+    }
+
     pub fn parse(text: &str) -> Result<Self, BadAddress> {
         let invalid = |problem: &str| BadAddress::Malformed(problem.to_owned());
         let text = text.trim();

@@ -102,6 +102,7 @@ impl World {
         task.is_woken = false;
         let memory = task.memory.take().unwrap();
         let settings = Settings {
+            sinks: Default::default(),
             default_service_account: None,
             namespace: "system".to_owned(),
             heartbeat: None,
@@ -171,7 +172,7 @@ impl World {
         };
         let known = state.application().and_then(|known| known.resource_version());
         let (request, outcome) = match action {
-            Action::Note(_) | Action::Notify(_) => return Ok(Some(Outcome::Events(Vec::new()))),
+            Action::Note(_) => return Ok(Some(Outcome::Done)),
             Action::PublishClaim(claim) => {
                 self.process.claims.publish(state.name(), (**claim).clone());
                 self.notify(&Topic::Claim(state.name().clone()));

@@ -168,6 +168,12 @@ impl Answer {
             .iter()
             .filter(|finding| finding.verdict == Verdict::Same && finding.not_rendered.is_some())
             .count();
+        if skipped > 0 {
+            let caveat = format!(
+                "only the settings of {skipped} were checked. `ksync migrate --from-cluster` compares their objects before it takes over"
+            );
+            text.labelled("", style::WARNING, "warning: ", caveat);
+        }
         text.plain(format_args!(
             "Resources: {}. The same: {}, of which {skipped} were not rendered. Need something from you: {}. Differ: {}.",
             self.resources.len(),

@@ -44,6 +44,10 @@ struct Walk<'a> {
     /// Applications and sets, each with the index of its finding.
     open: VecDeque<(Object, usize)>,
     seen: BTreeSet<ksync_manifest::ObjectId>,
+    /// The names of all Applications so far.
+    applications: BTreeSet<String>,
+    /// What each finding depends on.
+    dependencies: Vec<(usize, String)>,
 }
 
 fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
@@ -63,8 +67,8 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
     application.metadata.namespace = Some(namespace.to_owned());
     let git = GitRemote { url: checkout.origin.clone().unwrap_or_default(), ..GitRemote::default() };
     let repositories = vec![Repository::new(CHECKOUT, RepositorySpec { git, ..RepositorySpec::default() })];
-    let (walked, clusters, values, open, seen) = Default::default();
-    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, seen };
+    let (walked, clusters, values, open, seen, applications, dependencies) = Default::default();
+    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, seen, applications, dependencies };
     walk.walked.findings.push(Finding::of_root(&root.path));
     walk.take_own_settings(&mut application);
     walk.deploy(&application, 0);
@@ -85,6 +89,13 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
             (Some(application), _) => walk.deploy(&application, finding),
             (_, Some(set)) => walk.generate(&set, finding),
             _ => {}
+        }
+    }
+    for (finding, needed) in std::mem::take(&mut walk.dependencies) {
+        if !walk.applications.contains(&needed) {
+            let message =
+                format!("it depends on {needed}, which is not in what this root renders; no rollout begins without it");
+            walk.walked.findings[finding].add(Severity::ActionNeeded, message);
         }
     }
     walk.walked
@@ -184,6 +195,7 @@ impl Walk<'_> {
 
     fn deploy(&mut self, application: &Application, finding: usize) {
         let mut manifests = Vec::new();
+        self.dependencies.extend(application.spec.depends_on.iter().map(|one| (finding, one.name.clone())));
         for source in application.spec.each_source() {
             let missing = source.repository_ref.as_ref().filter(|named| self.repository(&named.name).is_none());
             let reads_cluster = source.render.objects_read("").next().is_some();
@@ -271,6 +283,7 @@ impl Walk<'_> {
             self.walked.findings.push(Finding::of(report));
         }
         for (object, index) in objects.into_iter().zip(made_from) {
+            self.applications.extend((object.kind() == "Application").then(|| object.name().to_owned()));
             match object.kind() {
                 "Repository" => self.repositories.extend(typed(&object)),
                 "RemoteCluster" => self.clusters.extend(typed(&object)),

@@ -84,8 +84,14 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
             .filter(|(object, _)| object.kind() == "ApplicationSet");
         Some((sets.into_iter().find(is_its_set)?.0.name().to_owned(), old.name().to_owned()))
     };
-    let review =
-        Review::of(cluster, &made, &Vec::from_iter(retire.iter().filter_map(|old| set_name(old))), &mut poll).await?;
+    let review = Review::of(
+        cluster,
+        &made,
+        &Vec::from_iter(retire.iter().filter_map(|old| set_name(old))),
+        &conversion.in_charge.objects,
+        &mut poll,
+    )
+    .await?;
     output::print(&summary(&conversion, &review, &pause))?;
     if !is_agreed(&review, retire.len(), args, globals)? {
         return Ok(Outcome::Problem);
@@ -125,13 +131,13 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
     let into = args.into.as_ref().map(|into| format!(" --into {into}")).unwrap_or_default();
     let mut text = Text::from(format!(
         "ksync has taken over {} Applications, and syncs automatically where the old tool did.",
-        review.0.len()
+        review.standings.len()
     ));
     text.end().labelled("", style::HINT, "next: ", format_args!("`ksync apps -n {namespace}` lists them. `ksync migrate --from-cluster{into} --way-back` prints the way back"));
     output::print(&text).map(|()| Outcome::Fine)
 }
 
-fn summary(conversion: &Conversion, review: &Review, paused: &[&Object]) -> Text {
+fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object]) -> Text {
     let mut text = Text::new();
     for report in &conversion.beside.reports {
         let notes: Vec<_> = report.notes.iter().filter(|note| note.severity != Severity::Info).collect();
@@ -173,7 +179,7 @@ fn summary(conversion: &Conversion, review: &Review, paused: &[&Object]) -> Text
     text
 }
 
-fn is_agreed(review: &Review, retired: usize, args: &Args, globals: &Globals) -> Result<bool> {
+fn is_agreed(review: &Review<'_>, retired: usize, args: &Args, globals: &Globals) -> Result<bool> {
     let untouched = "The old tool is still in charge, and ksync deploys nothing.";
     let (stuck, changing) = (
         review.count(|one| matches!(one, Standing::Stuck(_))),
@@ -182,7 +188,8 @@ fn is_agreed(review: &Review, retired: usize, args: &Args, globals: &Globals) ->
     let refusal = match () {
         () if stuck > 0 => format!("{stuck} cannot be planned. Fix that, or name the applications to switch."),
         () if changing > 0 && !args.accept_changes => format!(
-            "{changing} of the plans change objects. Read them with `ksync plan APP`, and then pass --accept-changes."
+            "{changing} of the plans change objects. Read them with `ksync plan APP -n {}`, and then pass --accept-changes.",
+            args.into.as_deref().unwrap_or(NAMESPACE)
         ),
         () if args.yes => return Ok(true),
         () if !can_ask() => "There is no terminal to ask on. Pass --yes to take over.".to_owned(),
@@ -218,6 +225,9 @@ async fn way_back(cluster: &Cluster, namespace: &str) -> Result<Outcome> {
         format!("kubectl delete secrets -n {namespace} -l {}", old::LABEL),
     ];
     steps.iter().for_each(|step| output::say(format_args!("  {step}")));
+    output::say(
+        "The old tool then deploys each chart again. That runs its hooks and makes new random values, which may restart Pods.",
+    );
     output::say("ksync's Applications then stay suspended. Set deletionPolicy to Orphan on each before you delete it.");
     Ok(Outcome::Fine)
 }

@@ -22,14 +22,19 @@ pub(super) enum Standing {
     Stuck(String),
 }
 
-pub(super) struct Review(pub(super) Vec<(Name, Standing)>);
+pub(super) struct Review<'a> {
+    pub(super) standings: Vec<(Name, Standing)>,
+    warnings: Vec<String>,
+    /// What the live resources become.
+    in_charge: &'a [Object],
+}
 
-fn is_quiet(plan: &Plan) -> bool {
-    !plan.summary.truncated && real_changes(plan).next().is_none()
+fn is_quiet(plan: &Plan, in_charge: &[Object]) -> bool {
+    !plan.summary.truncated && real_changes(plan, in_charge).next().is_none()
 }
 
 /// `None` until the controller has come to a result.
-fn standing(state: &State) -> Option<Standing> {
+fn standing(state: &State, in_charge: &[Object]) -> Option<Standing> {
     let ready = Condition::find(&state.status.conditions, Condition::READY).filter(|_| state.is_current())?;
     let plan = state.latest.as_ref().and_then(|latest| latest.status.as_ref()?.plan.as_ref());
     match plan {
@@ -42,20 +47,21 @@ fn standing(state: &State) -> Option<Standing> {
         Some(plan) if let Some(failure) = plan.resources.iter().find_map(|one| one.blocked.as_ref()) => {
             Some(Standing::Stuck(format!("{}: {}", failure.reason, failure.message)))
         }
-        Some(plan) if is_quiet(plan) => Some(Standing::Quiet),
+        Some(plan) if is_quiet(plan, in_charge) => Some(Standing::Quiet),
         plan => plan.map(|plan| Standing::Changes(plan.clone().into())),
     }
 }
 
-impl Review {
+impl<'a> Review<'a> {
     /// `made` are Applications and sets. `generated` are the set and the name of each Application that Argo CD has generated.
     pub(super) async fn of(
         cluster: &Cluster,
         made: &[&Object],
         generated: &[(String, String)],
+        in_charge: &'a [Object],
         poll: &mut Poll,
     ) -> Result<Self> {
-        let (mut names, mut all) = (Vec::new(), Vec::new());
+        let (mut names, mut all, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for object in made {
             let (namespace, name) = (object.namespace(), object.name());
             if object.kind() == "Application" {
@@ -89,27 +95,30 @@ impl Review {
         for name in names {
             let client = Client::new(cluster, &name.namespace, &name.name);
             let check = async || {
-                Ok(standing(&client.state().await?)
+                Ok(standing(&client.state().await?, in_charge)
                     .map_or_else(|| Check::Waiting(format!("waiting for the plan of {name}")), Check::Done))
             };
             all.push((name.clone(), poll.expect("the plans", check).await?));
+            let plan = client.state().await?.latest.and_then(|latest| latest.status?.plan);
+            warnings
+                .extend(plan.iter().flat_map(Plan::first_warnings).map(|warning| format!("{}: {warning}", name.name)));
         }
-        Ok(Self(all))
+        Ok(Self { standings: all, warnings, in_charge })
     }
 
     pub(super) fn count(&self, fits: fn(&Standing) -> bool) -> usize {
-        self.0.iter().filter(|(_, standing)| fits(standing)).count()
+        self.standings.iter().filter(|(_, standing)| fits(standing)).count()
     }
 
     pub(super) fn text(&self) -> Text {
         let mut table = Table::new(["NAMESPACE", "APPLICATION", "PLAN"]);
-        for (Name { namespace, name, .. }, standing) in &self.0 {
+        for (Name { namespace, name, .. }, standing) in &self.standings {
             let plan = match standing {
                 Standing::Quiet => Text::styled(style::GOOD, "no changes"),
                 Standing::Suspended => Text::styled(style::DIM, "suspended, and stays so"),
                 Standing::Stuck(why) => Text::styled(style::BAD, why),
                 Standing::Changes(plan) => {
-                    let changes = real_changes(plan)
+                    let changes = real_changes(plan, self.in_charge)
                         .map(|one| format!("{} {}", format!("{:?}", one.action).to_lowercase(), one.resource));
                     Text::styled(
                         style::WARNING,
@@ -121,19 +130,23 @@ impl Review {
             };
             table.row([namespace.into(), name.into(), plan]);
         }
-        table.text()
+        let mut text = table.text();
+        for warning in &self.warnings {
+            text.labelled("", style::WARNING, "warning: ", warning);
+        }
+        text
     }
 
     /// Approves each plan that was shown or that changes nothing, until every Application has applied its objects.
     pub(super) async fn adopt(&self, cluster: &Cluster, poll: &mut Poll) -> Result<()> {
         let shown = self
-            .0
+            .standings
             .iter()
             .filter_map(|(_, standing)| if let Standing::Changes(plan) = standing { Some(&plan.digest) } else { None });
         let (shown, mut approved) = (BTreeSet::from_iter(shown), BTreeSet::new());
         let check = async || {
             let mut open = Vec::new();
-            for (name, _) in self.0.iter().filter(|(_, standing)| !matches!(standing, Standing::Suspended)) {
+            for (name, _) in self.standings.iter().filter(|(_, standing)| !matches!(standing, Standing::Suspended)) {
                 let client = Client::new(cluster, &name.namespace, &name.name);
                 let state = client.state().await?;
                 if state.is_current() && state.latest.as_ref().is_some_and(ksync_api::Revision::is_synced) {
@@ -144,7 +157,7 @@ impl Review {
                     return Err(hinted(format!("{name} is stalled: {}", stalled.message), hint));
                 }
                 if let Ok(Decision::Approve(approval)) = decide(&state, Reviewed::default())
-                    && (shown.contains(&approval.plan.digest) || is_quiet(approval.plan))
+                    && (shown.contains(&approval.plan.digest) || is_quiet(approval.plan, self.in_charge))
                     && !approved.contains(&approval.plan.digest)
                 {
                     client.approve(&approval).await?;

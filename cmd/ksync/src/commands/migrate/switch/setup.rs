@@ -82,6 +82,13 @@ pub(super) async fn store(cluster: &Cluster, object: &Object) -> Result<()> {
             format!("{live} exists in {}, and is not from a switch", live.namespace()),
             "choose another namespace with --into",
         )),
+        // A parent would undo a suspension that it finds among the applied fields, although git never had it.
+        _ if object.kind() == "Application" && object["spec"]["suspend"] == true => {
+            let (mut active, suspension) = (object.clone(), json!({"spec": {"suspend": true}}));
+            active.remove(&["spec", "suspend"]);
+            put(cluster, &active).await?;
+            Ok(cluster.merge_patch(&kind, object.namespace(), object.name(), &suspension).await.map(drop)?)
+        }
         _ => put(cluster, object).await,
     }
 }

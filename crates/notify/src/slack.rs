@@ -1,74 +1,36 @@
 //! A message as Slack gets it.
 
-use ksync_api::{Cause, GitOrigin, NotificationEvent, short_pin};
+use ksync_api::NotificationEvent;
 use ksync_plan::cut;
-use ksync_rollout::Message;
 use serde_json::{Value, json};
 
-/// More would push the rest of a channel out of sight.
-const MOST_CAUSES_IN_SLACK: usize = 3;
+use crate::Notice;
+
 /// Slack takes 3,000 characters in a section.
 const LONGEST_SECTION: usize = 2900;
 
 /// Only what is made of object names is formatted. `text` is for previews and for servers that know no blocks.
-pub(super) fn body(message: &Message) -> Value {
-    let (emoji, state) = match message.event {
-        NotificationEvent::AwaitingApproval => ("hourglass_flowing_sand", "awaits approval"),
-        NotificationEvent::Healthy => ("white_check_mark", "is Healthy"),
-        NotificationEvent::Failed => ("x", "has failed"),
-        NotificationEvent::RolledBack => ("rewind", "was rolled back"),
-        NotificationEvent::Degraded => ("warning", "is Degraded"),
-        NotificationEvent::Drifted => ("warning", "has drifted"),
+pub(crate) fn body(notice: &Notice, link: Option<String>) -> Value {
+    let emoji = match notice.message.event {
+        _ if notice.is_resolved => "white_check_mark",
+        NotificationEvent::AwaitingApproval => "hourglass_flowing_sand",
+        NotificationEvent::Healthy => "white_check_mark",
+        NotificationEvent::Failed => "x",
+        NotificationEvent::RolledBack => "rewind",
+        NotificationEvent::Degraded | NotificationEvent::Drifted => "warning",
     };
-    let title = inert(&format!("{}/{} {state}", message.namespace, message.application));
-    let commit = message.commit.as_ref().map(|commit| format!("At {} {}", short_pin(commit), message.subject));
-    // The headline of a Degraded Application is its first cause.
-    let is_repeated = message.event == NotificationEvent::Degraded && !message.causes.is_empty();
-    let headline = Some(message.message.clone()).filter(|_| !is_repeated);
-    let predictions = message.plan.as_ref().map_or(&[][..], |plan| &plan.predictions);
-    let paragraphs = std::iter::once([headline, commit].into_iter().flatten().collect())
-        .chain(describe("Cause", &message.causes))
-        .chain(describe("Predicted for this plan", predictions))
-        .chain([message
-            .plan
-            .iter()
-            .flat_map(|plan| &plan.warnings)
-            .map(|warning| format!("Warning: {warning}"))
-            .collect()]);
-    let paragraphs: Vec<_> = paragraphs.map(section).filter(|text| !text.is_empty()).collect();
-    let command = message.approve_command.as_deref().map(inert);
+    let section = |text: &String| cut(&Vec::from_iter(text.lines().map(inert)).join("\n"), LONGEST_SECTION);
+    let (title, paragraphs) = (inert(&notice.title()), Vec::from_iter(notice.paragraphs().iter().map(section)));
+    let (command, link) = (notice.message.approve_command.as_deref().map(inert), link.as_deref().map(inert));
 
     let formatted = |text| json!({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}});
     let plain = |text| json!({"type": "section", "text": {"type": "plain_text", "text": text, "emoji": false}});
     let mut blocks = vec![formatted(format!(":{emoji}: *{title}*"))];
     blocks.extend(paragraphs.iter().map(plain));
     blocks.extend(command.iter().map(|command| formatted(format!("```{command}```"))));
-    let text: Vec<_> = [title].into_iter().chain(paragraphs).chain(command).collect();
+    blocks.extend(link.iter().map(|link| formatted(format!("<{link}|Open in the console>"))));
+    let text: Vec<_> = [title].into_iter().chain(paragraphs).chain(command).chain(link).collect();
     json!({"text": text.join("\n"), "blocks": blocks, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
-}
-
-/// The lines of one paragraph for each cause.
-fn describe(label: &str, causes: &[Cause]) -> Vec<Vec<String>> {
-    let lines = |cause: &Cause| {
-        let named = |name, text: &str| (!text.is_empty()).then(|| format!("{name}: {text}"));
-        let head = [format!("{label}: {} ({})", cause.reason, cause.summary), cause.message.clone()];
-        let origin = cause.origin.as_ref().map(place).unwrap_or_default();
-        let rest = [named("Field", &cause.describe_field()), named("In git", &origin), named("Hint", &cause.hint)];
-        head.into_iter().chain(rest.into_iter().flatten()).collect()
-    };
-    let more = causes.len().saturating_sub(MOST_CAUSES_IN_SLACK);
-    let more = (more > 0).then(|| vec![format!("And {more} more.")]);
-    causes.iter().take(MOST_CAUSES_IN_SLACK).map(lines).chain(more).collect()
-}
-
-fn place(origin: &GitOrigin) -> String {
-    let commit = origin.commit.as_ref().map(|commit| format!(", since {}", short_pin(commit))).unwrap_or_default();
-    let by = if origin.author.is_empty() { "" } else { " by " };
-    format!("{origin}{commit}{by}{}", origin.author)
-}
-
-fn section(lines: Vec<String>) -> String {
-    cut(&lines.iter().map(|line| inert(line.trim())).collect::<Vec<_>>().join("\n"), LONGEST_SECTION)
 }
 
 /// One line with no link or mention in it.
@@ -85,13 +47,17 @@ fn inert(text: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use ksync_api::{PlanSummary, Time};
-    use ksync_rollout::PlanOutline;
+pub(crate) mod tests {
+    use ksync_api::{Cause, PlanSummary, Time};
+    use ksync_rollout::{Message, PlanOutline};
 
     use super::*;
 
-    fn message(text: &str) -> Message {
+    fn body(message: &Message) -> Value {
+        super::body(&Notice::of(message), None)
+    }
+
+    pub(crate) fn message(text: &str) -> Message {
         let origin = json!({"commit": "0123456789".repeat(4), "path": "web/api.yaml", "line": 12, "author": text});
         let cause = Cause {
             reason: "MissingSecret".into(),
@@ -114,6 +80,7 @@ mod tests {
             message: text.into(),
             approve_command: Some("ksync sync web -n shop --revision web-1".into()),
             causes: Vec::new(),
+            repository: None,
             plan: Some(PlanOutline {
                 warnings: vec![text.into()],
                 digest: "d".into(),
