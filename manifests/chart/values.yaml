@@ -35,6 +35,33 @@ metrics:
 webhook:
   enabled: true
 
+# docs/guides/shared-console.md explains these.
+console:
+  enabled: false
+  replicas: 1
+  # Where people open it. Notifications and commit statuses link there.
+  url: ""
+  oidc:
+    issuerURL: ""
+    clientID: ""
+    # A Secret with the key client-secret. A public client has none.
+    secretName: ""
+  # Whom the console may impersonate, with their prefix. An empty list sets no limit.
+  allowedUsers: []
+  allowedGroups: []
+  # A Secret of yours with the key session-key. Without one, the chart makes it.
+  sessionKeySecret: ""
+  ingress:
+    enabled: false
+    className: ""
+    tlsSecret: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  extraEnv: []
+
 crds:
   install: true
 roles:

@@ -76,7 +76,7 @@ impl Client<'_> {
 }
 
 impl State {
-    fn is_passing_a_request_on(&self) -> bool {
+    pub fn is_passing_a_request_on(&self) -> bool {
         self.latest
             .iter()
             .flat_map(|latest| &latest.metadata.annotations)

@@ -54,6 +54,7 @@ impl Cluster {
             id: ksync_manifest::ClusterId::HOME,
             discovery: Default::default(),
             acting_as: None,
+            acting_in_groups: Arc::default(),
             fence: None,
             recall: None,
             writes: Default::default(),

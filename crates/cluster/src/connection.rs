@@ -41,6 +41,12 @@ impl Connection {
         Ok(client.clone())
     }
 
+    pub(crate) async fn with_token(&self, token: &str) -> Result<Self> {
+        let mut config = self.client.lock().await.1.clone();
+        config.auth_info = kube::config::AuthInfo { token: Some(token.into()), ..Default::default() };
+        Self::new(config).await
+    }
+
     pub(crate) async fn replace_by(&self, other: &Self) {
         let new = other.client.lock().await.clone();
         *self.client.lock().await = new;

@@ -12,17 +12,31 @@ use parking_lot::Mutex;
 use crate::{Cluster, ConnectOptions, Error, Result};
 
 pub(crate) struct Contexts {
-    options: ConnectOptions,
+    /// `None` for someone who has signed in to a shared console.
+    options: Option<ConnectOptions>,
     connected: Mutex<HashMap<ClusterId, Cluster>>,
 }
 
 impl Contexts {
     pub(crate) fn new(options: ConnectOptions) -> Self {
-        Self { options, connected: Mutex::default() }
+        Self { options: Some(options), connected: Mutex::default() }
+    }
+
+    pub(crate) fn none() -> Self {
+        Self { options: None, connected: Mutex::default() }
+    }
+
+    fn options(&self) -> Result<&ConnectOptions> {
+        let advice =
+            "the shared console has no credentials of yours for other clusters. Run `ksync console` on your machine";
+        self.options.as_ref().ok_or_else(|| Error::NoContext(advice.to_owned()))
     }
 
     fn kubeconfig(&self) -> Kubeconfig {
-        self.options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).unwrap_or_default()
+        let read = |options: &ConnectOptions| {
+            options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()
+        };
+        self.options.as_ref().and_then(read).unwrap_or_default()
     }
 }
 
@@ -34,7 +48,7 @@ fn cluster_of<'a>(file: &'a Kubeconfig, context: &NamedContext) -> Option<&'a ku
 impl Cluster {
     /// Another context of the same kubeconfig.
     pub async fn in_context(&self, context: &str) -> Result<Self> {
-        Self::connect(&ConnectOptions { context: Some(context.to_owned()), ..self.contexts.options.clone() }).await
+        Self::connect(&ConnectOptions { context: Some(context.to_owned()), ..self.contexts.options()?.clone() }).await
     }
 
     /// The server of a context, and what it takes to trust it.
@@ -46,6 +60,7 @@ impl Cluster {
     /// The cluster that an Application of `namespace` deploys to, with the caller's own credentials.
     pub async fn target_of(&self, namespace: &str, destination: &Destination) -> Result<Self> {
         let (home, Some(name)) = (self.home(), &destination.cluster) else { return Ok(self.home().clone()) };
+        home.contexts.options()?;
         let remote =
             home.typed::<RemoteCluster>(namespace).get(name).await.map_err(|error| match error.is_forbidden() {
                 true => Error::NoContext(format!("it deploys to RemoteCluster/{name}, which you may not read")),

@@ -42,6 +42,7 @@ pub struct Cluster {
     server: Arc<str>,
     discovery: Arc<discovery::Cache>,
     acting_as: Option<Arc<str>>,
+    acting_in_groups: Arc<[String]>,
     kubeconfig_impersonates: bool,
     fence: Option<Fence>,
     recall: Option<memo::Recall>,
@@ -66,6 +67,30 @@ impl Cluster {
     /// The same cluster with the rights of a service account.
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}").into()), ..self.clone() }
+    }
+
+    /// The same cluster with the rights of a person. The kubeconfig's other contexts are not theirs.
+    pub fn as_user(&self, name: &str, groups: &[String]) -> Self {
+        Self {
+            acting_as: Some(name.into()),
+            acting_in_groups: groups.into(),
+            contexts: Arc::new(contexts::Contexts::none()),
+            ..self.clone()
+        }
+    }
+
+    /// The same cluster for whoever holds the token, and with nothing else of this connection's credentials.
+    pub async fn with_token(&self, token: &str) -> Result<Self> {
+        let (connection, contexts) =
+            (self.connection.with_token(token).await?.into(), Arc::new(contexts::Contexts::none()));
+        Ok(Self {
+            connection,
+            contexts,
+            acting_as: None,
+            acting_in_groups: Arc::default(),
+            kubeconfig_impersonates: false,
+            ..self.clone()
+        })
     }
 
     pub fn acts_as_service_account(&self) -> bool {

@@ -10,7 +10,6 @@ use crate::{Cluster, Error, Kind, Result, Selector};
 const PAGE_SIZE: &str = "500";
 pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const LOG_BYTES: &str = "16384";
 
 pub(crate) fn selection(kind: &Kind, namespace: &str, selector: &Selector) -> Result<Request> {
     let request = Request::to(Method::GET, kind, namespace, &[])?;
@@ -57,20 +56,20 @@ impl Cluster {
         self.first_page(kind, namespace, limit, METADATA_LIST).await
     }
 
-    /// The last lines that a container, or its previous instance, wrote.
+    /// The last lines that a container, or its previous instance, wrote. What is over `bytes` is cut from the end.
     pub async fn logs(
         &self,
         namespace: &str,
         pod: &str,
         container: &str,
         previous: bool,
-        lines: u32,
+        (lines, bytes): (u32, usize),
     ) -> Result<String> {
         let request = Request::new(Method::GET, &["api", "v1", "namespaces", namespace, "pods", pod, "log"])?
             .with("container", container)
             .with("previous", &previous.to_string())
             .with("tailLines", &lines.to_string())
-            .with("limitBytes", LOG_BYTES);
+            .with("limitBytes", &bytes.to_string());
         Ok(String::from_utf8_lossy(&self.send(&request).await?.body).into_owned())
     }
 

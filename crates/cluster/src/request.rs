@@ -152,6 +152,8 @@ impl Cluster {
         builder = builder.header(http::header::USER_AGENT, concat!("ksync/", env!("CARGO_PKG_VERSION")));
         if let Some(user) = &self.acting_as {
             builder = builder.header("Impersonate-User", &**user);
+            builder =
+                self.acting_in_groups.iter().fold(builder, |builder, group| builder.header("Impersonate-Group", group));
         }
         let built = match &request.body {
             Some((content_type, body)) => builder.header(CONTENT_TYPE, *content_type).body(Body::from(body.clone())),

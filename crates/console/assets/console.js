@@ -4,9 +4,9 @@
 const LONGEST_SILENCE_MS = 30_000;
 const RETRY_MS = 2_000;
 const TYPING_PAUSE_MS = 150;
-const LOST =
-  "The connection to the console is lost, so this page may be out of date. " +
-  "If ksync console has ended, start it again and open its new link.";
+const LOST = "The connection to the console is lost, so this page may be out of date.";
+const RESTART = " If ksync console has ended, start it again and open its new link.";
+const ZOOMS = [0.4, 0.6, 0.8, 1, 1.3, 1.7];
 
 /** @type {EventSource | undefined} */
 let stream;
@@ -14,6 +14,9 @@ let stream;
 let timer = 0;
 /** Where the keyboard should be once the page that was asked for has come. */
 let focusId = "";
+let zoom = ZOOMS.indexOf(1);
+/** The node that was last scrolled to. */
+let revealed = "";
 
 /**
  * @param {"live" | "lost" | "paused"} state
@@ -32,6 +35,7 @@ function disconnect() {
 
 function connect() {
   disconnect();
+  if (!document.querySelector("#page[data-live]")) return;
   // A browser allows six connections to one server, so tabs in the background give theirs up.
   if (document.hidden) return report("paused");
   stream = new EventSource(location.href);
@@ -43,6 +47,11 @@ function connect() {
   stream.addEventListener("outage", (event) => {
     heard();
     report("lost", `The cluster does not answer, so this page may be out of date: ${event.data}`);
+  });
+  // The same address now gives the page that says so, and leads back here.
+  stream.addEventListener("expired", () => {
+    disconnect();
+    location.reload();
   });
   stream.addEventListener("same", heard);
   stream.addEventListener("error", lose);
@@ -56,7 +65,7 @@ function heard() {
 
 function lose() {
   disconnect();
-  report("lost", LOST);
+  report("lost", document.querySelector("#page[data-shared]") ? LOST : LOST + RESTART);
   timer = setTimeout(connect, RETRY_MS);
 }
 
@@ -68,6 +77,7 @@ function show(html) {
   const focused = document.activeElement;
   document.title = next.dataset.title ?? "";
   morph(old, next);
+  reveal(!focusId && revealed === "");
   if (focusId) {
     document.getElementById("side")?.scrollTo(0, 0);
     const target = document.getElementById(focusId);
@@ -79,6 +89,31 @@ function show(html) {
     // An element that moves loses the focus.
     focused.focus({ preventScroll: true });
   }
+}
+
+/**
+ * Scrolls the graph to the selected node, or else to the root cause.
+ * @param {boolean} mayScrollPage
+ */
+function reveal(mayScrollPage) {
+  const selected = document.querySelector(".node[aria-current]");
+  const node = selected ?? document.querySelector(".node.root");
+  const canvas = node?.closest(".canvas");
+  if (!node || !canvas || node.id === revealed) return;
+  revealed = node.id;
+  const [box, frame] = [node.getBoundingClientRect(), canvas.getBoundingClientRect()];
+  if (box.left < frame.left || box.right > frame.right) {
+    canvas.scrollLeft += box.left - frame.left - (frame.width - box.width) / 2;
+  }
+  if (selected && mayScrollPage && box.bottom > innerHeight) scrollBy(0, box.top - innerHeight / 2);
+}
+
+/** @param {number} step */
+function zoomBy(step) {
+  zoom = Math.min(Math.max(zoom + step, 0), ZOOMS.length - 1);
+  // On the root, where no update replaces it.
+  document.documentElement.style.setProperty("--zoom", String(ZOOMS[zoom]));
+  document.body.toggleAttribute("data-zoomed", ZOOMS[zoom] !== 1);
 }
 
 /**
@@ -131,21 +166,22 @@ function keyed(parent) {
 }
 
 /**
- * Shows another address of the same page, without a load.
+ * Shows another address of the same page, without a load. One with a delay comes from typing, and Back skips it.
  * @param {string} address
  * @param {number} [delay]
  */
 function stay(address, delay = 0) {
   disconnect();
   timer = setTimeout(() => {
-    history.replaceState(null, "", address);
+    if (delay > 0 || address === location.href) history.replaceState(null, "", address);
+    else history.pushState(null, "", address);
     connect();
   }, delay);
 }
 
 /** @param {HTMLFormElement} form */
 function filter(form) {
-  const address = new URL(form.action);
+  const address = new URL(form.getAttribute("action") ?? "", document.baseURI);
   for (const [name, value] of new FormData(form)) {
     if (value) address.searchParams.set(name, String(value));
   }
@@ -170,17 +206,23 @@ document.addEventListener("click", (event) => {
   if (!(event.target instanceof Element) || event.ctrlKey || event.metaKey || event.shiftKey) return;
   const button = event.target.closest("button.copy");
   if (button) copy(button);
+  const step = event.target.closest("[data-zoom]")?.getAttribute("data-zoom");
+  if (step) zoomBy(Number(step));
   const link = event.target.closest("a[data-stay]");
   if (!link) return;
   event.preventDefault();
   focusId = link.id === "close" ? (document.querySelector(".node[aria-current]")?.id ?? "") : "inspector";
-  stay(new URL(link.getAttribute("href") ?? "", document.baseURI).href);
+  const address = new URL(link.getAttribute("href") ?? "", document.baseURI);
+  for (const [name, value] of new URLSearchParams(location.search)) {
+    if (name === "q" || name === "only") address.searchParams.set(name, value);
+  }
+  stay(address.href);
 });
 
 for (const type of ["input", "submit"]) {
   document.addEventListener(type, (event) => {
-    const form = event.target instanceof Element && event.target.closest("form");
-    if (!form) return;
+    const form = event.target instanceof Element && event.target.closest("#filters");
+    if (!(form instanceof HTMLFormElement)) return;
     event.preventDefault();
     filter(form);
   });
@@ -189,7 +231,7 @@ for (const type of ["input", "submit"]) {
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") document.getElementById("close")?.click();
   const search = document.getElementById("search");
-  if (event.key === "/" && search && event.target !== search) {
+  if (event.key === "/" && search && !(event.target instanceof HTMLInputElement)) {
     event.preventDefault();
     search.focus();
   }
@@ -198,4 +240,6 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("visibilitychange", connect);
 // Leaving the page ends the stream, which is no loss to report.
 addEventListener("pagehide", disconnect);
+addEventListener("popstate", connect);
+reveal(true);
 connect();

@@ -1,6 +1,7 @@
 //! Reads of the cluster that watches keep fresh, shared by all the pages that show them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -54,19 +55,24 @@ pub(crate) trait Source: Clone + Ord + Send + Sync + 'static {
 /// Empty until the first read has ended.
 type Publisher<S> = watch::Sender<Option<Result<Arc<<S as Source>::Value>>>>;
 
-/// The running feeds of one kind of source.
-pub(crate) struct Feeds<S: Source> {
+type Running<S> = BTreeMap<S, Weak<Publisher<S>>>;
+
+/// The running feeds of one identity.
+pub(crate) struct Feeds {
     cluster: Cluster,
-    running: Mutex<BTreeMap<S, Weak<Publisher<S>>>>,
+    /// A [`Running`] for each kind of source.
+    running: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
 }
 
-impl<S: Source> Feeds<S> {
+impl Feeds {
     pub(crate) fn new(cluster: &Cluster) -> Self {
         Self { cluster: cluster.clone(), running: Mutex::default() }
     }
 
-    fn subscribe(&self, source: S) -> watch::Receiver<Option<Result<Arc<S::Value>>>> {
-        let mut running = self.running.lock();
+    fn subscribe<S: Source>(&self, source: S) -> watch::Receiver<Option<Result<Arc<S::Value>>>> {
+        let mut all = self.running.lock();
+        let own = all.entry(TypeId::of::<S>()).or_insert_with(|| Box::new(Running::<S>::new()));
+        let Some(running) = own.downcast_mut::<Running<S>>() else { return watch::channel(None).1 };
         if let Some(publisher) = running.get(&source).and_then(Weak::upgrade) {
             return publisher.subscribe();
         }
@@ -97,7 +103,7 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) async fn read<S: Source>(&mut self, feeds: &Feeds<S>, source: S) -> Result<Arc<S::Value>> {
+    pub(crate) async fn read<S: Source>(&mut self, feeds: &Feeds, source: S) -> Result<Arc<S::Value>> {
         let mut receiver = feeds.subscribe(source);
         let value = receiver.wait_for(Option::is_some).await.ok().and_then(|value| value.clone());
         let value =

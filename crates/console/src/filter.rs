@@ -2,6 +2,16 @@
 
 use crate::route::query;
 
+pub(crate) const HEALTH: [&str; 5] = ["Degraded", "Progressing", "Healthy", "Suspended", "Unknown"];
+pub(crate) const SYNC: [&str; 9] =
+    ["Stalled", "AwaitingApproval", "Drifted", "OutOfSync", "Planning", "Applying", "Pruning", "Synced", "Unknown"];
+
+/// As the API spells it, however it was typed.
+fn spelled(states: &[&str], typed: String) -> String {
+    let letters = typed.replace([' ', '-', '_'], "");
+    states.iter().find(|state| state.eq_ignore_ascii_case(&letters)).map_or(typed, |state| (*state).to_owned())
+}
+
 /// An empty part lets everything through.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Filter {
@@ -20,8 +30,8 @@ impl Filter {
         Self {
             search: parameter("q"),
             namespace: parameter("namespace"),
-            health: parameter("health"),
-            sync: parameter("sync"),
+            health: spelled(&HEALTH, parameter("health")),
+            sync: spelled(&SYNC, parameter("sync")),
             root: parameter("root"),
             page: parameter("page").parse::<usize>().unwrap_or_default().saturating_sub(1),
         }

@@ -4,7 +4,7 @@ use std::io;
 
 use axum::http::header::HOST;
 use axum::http::uri::Authority;
-use axum::http::{Method, Request, StatusCode};
+use axum::http::{HeaderMap, Request, StatusCode};
 use subtle::ConstantTimeEq;
 
 /// On every answer.
@@ -21,6 +21,22 @@ pub(crate) const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
+pub(crate) fn random_token() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(bytes))
+}
+
+pub(crate) fn is_same(one: &str, other: &str) -> bool {
+    one.as_bytes().ct_eq(other.as_bytes()).into()
+}
+
+/// Any port will do, so that a tunnel works. Another name is a site that has pointed its DNS at loopback.
+pub(crate) fn names_loopback(headers: &HeaderMap) -> bool {
+    let authority = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    matches!(authority.as_ref().map(Authority::host), Some("127.0.0.1" | "localhost" | "[::1]"))
+}
+
 /// The token is the first step of every path. A cookie would also go to other users' servers on this machine,
 /// because cookies ignore ports.
 pub(crate) struct Gate {
@@ -29,9 +45,7 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new() -> io::Result<Self> {
-        let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self { token: hex::encode(bytes) })
+        Ok(Self { token: random_token()? })
     }
 
     /// What every path begins with.
@@ -41,21 +55,16 @@ impl Gate {
 
     /// The path below the base, or the refusal.
     pub(crate) fn admit<'a, B>(&self, request: &'a Request<B>) -> Result<&'a str, (StatusCode, &'static str)> {
-        // Any port will do, so that a tunnel works. Another name is a site that has pointed its DNS at loopback.
-        let authority = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        if !matches!(authority.as_ref().map(Authority::host), Some("127.0.0.1" | "localhost" | "[::1]")) {
+        if !names_loopback(request.headers()) {
             return Err((StatusCode::FORBIDDEN, "The console answers only as 127.0.0.1 or localhost.\n"));
         }
         let path = request.uri().path().trim_start_matches('/');
         let (token, rest) = path.split_once('/').unwrap_or((path, ""));
-        if !bool::from(token.as_bytes().ct_eq(self.token.as_bytes())) {
+        if !is_same(token, &self.token) {
             return Err((
                 StatusCode::FORBIDDEN,
                 "Open the link that `ksync console` printed. Each run has a new one.\n",
             ));
-        }
-        if ![Method::GET, Method::HEAD].contains(request.method()) {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "The console only reads.\n"));
         }
         Ok(rest)
     }
@@ -66,7 +75,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_read_with_the_token_under_a_loopback_name_gets_in() {
+    fn only_a_request_with_the_token_under_a_loopback_name_gets_in() {
         let gate = Gate::new().unwrap();
         let ask = |method: &str, host: &str, path: &str| {
             let request = Request::builder().method(method).uri(path).header(HOST, host).body(()).unwrap();
@@ -82,6 +91,5 @@ mod tests {
         for other in ["/", "/apps/a/b", &path[..20], &Gate::new().unwrap().base()] {
             assert_eq!(ask("GET", "localhost", other), Err(403), "{other}");
         }
-        assert_eq!(ask("POST", "localhost", &path), Err(405));
     }
 }

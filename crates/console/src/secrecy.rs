@@ -47,6 +47,8 @@ pub(crate) struct SecretSources {
 #[derive(Default)]
 pub(crate) struct Secrecy {
     known: Redactor,
+    /// Masked only because it might be secret. It is blanked in messages, but it must not garble a name.
+    suspected: Redactor,
     fields: Vec<SecretFieldsOf>,
     has_more: bool,
 }
@@ -72,11 +74,19 @@ impl SecretSources {
         let fields: BTreeSet<_> = snapshots.flat_map(|snapshot| &snapshot.secret_fields).cloned().collect();
         let are_fields_known =
             history.is_some_and(|history| history.in_cluster().all(|one| one.spec.snapshot.is_some()));
+        // Until the rollout has ended, objects hold the old value of a Secret that already has the new one.
+        let changes_secret =
+            |one: &ksync_api::PlannedResource| one.resource.kind == "Secret" && one.action == ksync_api::Action::Update;
+        let unfinished = history.and_then(History::newest).filter(|newest| newest.has_begun() && !newest.is_good());
+        let rotates = unfinished
+            .and_then(|newest| newest.status.as_ref()?.plan.as_ref())
+            .is_some_and(|plan| plan.resources.iter().any(changes_secret));
         Self {
             fields: fields.into_iter().collect(),
             secrets,
             values: values.iter().map(|(_, namespace, name)| ObjectId::new(kind.clone(), namespace, name)).collect(),
             has_more: leaves
+                || rotates
                 || has_lost
                 || (!are_fields_known && !values.is_empty())
                 || application.spec.decryption.is_some()
@@ -110,6 +120,10 @@ impl SecretSources {
 }
 
 impl Secrecy {
+    pub(crate) fn knowing_nothing() -> Self {
+        Self { has_more: true, ..Self::default() }
+    }
+
     fn add(&mut self, secret: &Object, holds_values: bool) {
         self.known.add_secret(secret);
         let entries = secret["data"].as_object().filter(|_| holds_values).into_iter().flat_map(|data| data.values());
@@ -187,9 +201,30 @@ impl Secrecy {
         match message.split_once(": ") {
             // What follows is the output of a probe or a hook.
             Some((what, _)) if self.has_more && (reason == "Unhealthy" || reason.ends_with("Hook")) => {
-                format!("{}: {REDACTED}", self.known.redact(what))
+                format!("{}: {REDACTED}", self.cleared_message(what))
             }
-            _ => self.known.redact(message).into_owned(),
+            _ => self.cleared_message(message),
+        }
+    }
+
+    fn cleared_message(&self, message: &str) -> String {
+        self.suspected.redact(&self.known.redact(message)).into_owned()
+    }
+
+    /// Without the values that the user could read in a Secret.
+    pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.known.redact(text)
+    }
+
+    /// So that a plan shows no more of the cluster than a manifest does. The controller has cleared what it has stored.
+    pub(crate) fn clear_plan(&self, plan: &mut ksync_api::Plan) {
+        for change in plan.resources.iter_mut().flat_map(|planned| &mut planned.changes) {
+            change
+                .before
+                .iter_mut()
+                .filter(|_| self.has_more && change.foreign)
+                .for_each(|live| *live = REDACTED.to_owned());
+            change.before.iter_mut().chain(&mut change.after).for_each(|text| *text = self.redact(text).into_owned());
         }
     }
 
@@ -203,7 +238,7 @@ impl Secrecy {
             }
             _ => {
                 if let Some(text) = text_of(value).filter(|text| text.len() >= shortest) {
-                    self.known.add(&text);
+                    if shortest == 0 { &mut self.known } else { &mut self.suspected }.add(&text);
                     *value = REDACTED.into();
                 }
             }
@@ -213,6 +248,9 @@ impl Secrecy {
     fn blank(&self, value: &mut Value) {
         if let Some(termination_message) = value.pointer_mut("/terminated/message").filter(|_| self.has_more) {
             *termination_message = REDACTED.into();
+        }
+        if let Some(Value::String(message)) = value.get_mut("message") {
+            *message = self.cleared_message(message);
         }
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item)),
@@ -233,6 +271,10 @@ fn is_structure(field: &str, value: &Value) -> bool {
         Value::Object(entries) if field == "resources" => {
             entries.keys().all(|key| key == "requests" || key == "limits")
         }
+        // The files of a volume.
+        Value::Array(items) if field == "items" => items
+            .iter()
+            .all(|item| item["path"].is_string() && (item["key"].is_string() || item["fieldRef"].is_object())),
         Value::Object(_) | Value::Array(_) => WHOLE_STRUCTURES.contains(&field) || field.ends_with("KeyRef"),
         _ => STRUCTURE.contains(&field) || STRUCTURE_ENDINGS.iter().any(|ending| field.ends_with(ending)),
     }
@@ -299,9 +341,14 @@ mod tests {
     #[test]
     fn with_values_unknown_only_the_structure_stays() {
         let mut secrecy = Secrecy { has_more: true, ..Secrecy::default() };
-        let text = cleared(&mut secrecy, pod());
+        let mut pod = pod();
+        pod.set(
+            &["spec", "volumes"],
+            json!([{"configMap": {"name": "kube-root-ca.crt"}, "other": {"file": "ca.crt"}}]),
+        );
+        let text = cleared(&mut secrecy, pod);
         assert!(!text.contains("hunter22") && !text.contains("123456"), "{text}");
-        assert!(["api", "busybox", "URL"].iter().all(|word| text.contains(word)), "{text}");
+        assert!(["api", "busybox", "URL", "kube-root-ca.crt"].iter().all(|word| text.contains(word)), "{text}");
         assert_eq!(secrecy.cleared_event("Failed", "bad db://hunter22@host"), "bad [redacted]");
         assert_eq!(secrecy.cleared_event("Unhealthy", "Probe failed: output"), "Probe failed: [redacted]");
     }

@@ -32,7 +32,7 @@ pub use hiding::Hiding;
 pub use hosts::{AllowedHosts, Refused};
 pub use json_api::JsonApi;
 pub use pick::Pick;
-pub use post::{Answer, post_json};
+pub use post::{Answer, exchange, post_json};
 pub use registry::{Artifacts, Registry, RegistryAddress};
 pub use remote::{FetchedRemote, Remote, RemoteCache, RemoteContent, download_file};
 pub use tree::{Entry, EntryKind, RESERVED_NAME, Tree, join_path, parent_path};

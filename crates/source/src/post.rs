@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use ksync_api::{Failure, reason};
-use ureq::http::Request;
+use ureq::http::{Request, Response};
 use url::Url;
 
 use crate::http::{self, Client};
@@ -42,6 +42,17 @@ pub fn post_json(
         )?;
 
     Ok(Answer { status: response.status().as_u16(), retry_after: crate::rate_limits::retry_after(response.headers()) })
+}
+
+/// One request to a server that the operator has chosen, with no redirect. The Secret may have `ca.crt`.
+pub fn exchange(secret: &SecretEntries, request: Request<Vec<u8>>, limit: Duration) -> Result<Response<Vec<u8>>> {
+    const MOST_BYTES: u64 = 1 << 20;
+    let failed = |error: ureq::Error| Failure::new(reason::FETCH_FAILED, explain(&error));
+    let url =
+        Url::parse(&request.uri().to_string()).map_err(|error| Failure::new(reason::INVALID_URL, error.to_string()))?;
+    let client = Client::new(secret, &AllowedHosts::default(), Instant::now() + limit)?;
+    let (head, mut body) = client.run(&url, request).map_err(failed)?.into_parts();
+    Ok(Response::from_parts(head, body.with_config().limit(MOST_BYTES).read_to_vec().map_err(failed)?))
 }
 
 /// A fixed text, because the error's own message may quote the address.

@@ -163,6 +163,33 @@ impl Browser {
         must(self.call("Input.dispatchKeyEvent", json!({"type": "keyUp", "key": key, "windowsVirtualKeyCode": code})));
     }
 
+    /// Gives the first element that matches `selector` this value.
+    #[track_caller]
+    pub fn fill(&mut self, selector: &str, value: &str) {
+        let script = format!("document.querySelector({}).value = {}", json!(selector), json!(value));
+        eventually(&format!("`{selector}` is there"), || self.evaluate(&script));
+    }
+
+    /// Makes the screen this many pixels wide, and chooses the colour scheme.
+    #[track_caller]
+    pub fn emulate(&mut self, width: u32, scheme: &str) {
+        let screen = json!({"width": width, "height": 850, "deviceScaleFactor": 1, "mobile": false});
+        must(self.call("Emulation.setDeviceMetricsOverride", screen));
+        must(self.call(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        ));
+    }
+
+    /// The whole page, as a PNG in base64.
+    #[track_caller]
+    pub fn screenshot(&mut self) -> String {
+        let mut size = must(self.call("Page.getLayoutMetrics", json!({})))["cssContentSize"].take();
+        size["scale"] = json!(1);
+        let taken = must(self.call("Page.captureScreenshot", json!({"clip": size, "captureBeyondViewport": true})));
+        taken["data"].as_str().unwrap_or_default().to_owned()
+    }
+
     /// The scripts' uncaught errors, and what the content security policy has blocked.
     pub fn complaints(&self) -> &[String] {
         &self.complaints

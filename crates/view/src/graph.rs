@@ -99,6 +99,23 @@ impl ObjectGraph {
         self
     }
 
+    /// Only the nodes that it `keeps`, with the edges between them.
+    #[must_use]
+    pub fn narrowed(&self, keeps: impl Fn(&Node) -> bool) -> Self {
+        let kept: Vec<_> = self.nodes.iter().filter(|node| keeps(node)).collect();
+        let place = |id: usize| kept.binary_search_by_key(&id, |node| node.id).ok();
+        let edges = self
+            .edges
+            .iter()
+            .filter_map(|edge| Some(Edge { from: place(edge.from)?, to: place(edge.to)?, ..edge.clone() }));
+        Self {
+            nodes: kept.iter().enumerate().map(|(id, node)| Node { id, ..(*node).clone() }).collect(),
+            edges: edges.collect(),
+            causes: self.causes.clone(),
+            not_visible: self.not_visible.clone(),
+        }
+    }
+
     pub fn find(&self, resource: &ResourceRef) -> Option<&Node> {
         self.nodes.iter().find(|node| is_same(&node.resource, resource))
     }

@@ -21,6 +21,28 @@ labels:
   {{- include "kuvryn-sync.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "kuvryn-sync.consoleName" -}}
+{{ include "kuvryn-sync.name" . | trimSuffix "-controller-manager" }}-console
+{{- end }}
+
+{{/* The controller's Services and its budget must not select the console's Pods. */}}
+{{- define "kuvryn-sync.consoleSelector" -}}
+app.kubernetes.io/name: kuvryn-sync-console
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "kuvryn-sync.consoleLabels" -}}
+{{ include "kuvryn-sync.consoleSelector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "kuvryn-sync.consoleMetadata" -}}
+name: {{ include "kuvryn-sync.consoleName" . }}
+namespace: {{ .Release.Namespace }}
+labels:
+  {{- include "kuvryn-sync.consoleLabels" . | nindent 2 }}
+{{- end }}
+
 {{- define "kuvryn-sync.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

@@ -52,6 +52,9 @@ spec:
             {{- if .Values.programs }}
             - --programs=/etc/ksync/programs.json
             {{- end }}
+            {{- with .Values.console.url }}
+            - {{ printf "--console-url=%s" (trimSuffix "/" .) | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

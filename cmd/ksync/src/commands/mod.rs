@@ -5,7 +5,7 @@ mod audit;
 mod cluster;
 mod clusters;
 mod completions;
-mod console;
+pub(crate) mod console;
 mod controller;
 mod create;
 mod delete;

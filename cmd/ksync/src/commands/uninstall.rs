@@ -9,12 +9,14 @@ use ksync_manifest::Object;
 use serde_json::json;
 
 use crate::application::poll::{self, Check, Poll};
+use crate::deadline::Deadline;
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::installation::{self, Controllers, DEPLOYMENT, NAMESPACE, settings};
+use crate::installation::console::Installed;
+use crate::installation::{self, Controllers, DEPLOYMENT, NAMESPACE, flags};
 use crate::output::{self, Text, style};
 
-/// Remove the controller. What it deployed keeps running, and your Applications stay for a later install
+/// Remove the controller and the console. What it deployed keeps running, and your Applications stay for a later install
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// Also delete the CRDs, with every Application, Repository and Revision, and the user roles. Deployed workloads
@@ -45,6 +47,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     let mut removal = Removal { cluster: &cluster, args: &args, others: &others, poll: Poll::new(&globals.deadline) };
 
+    removal.delete_all(&Installed::find(&cluster).await?.objects()?).await?;
     let mut controller = installation::controller()?;
     removal.delete_all(controller.pop().as_slice()).await?;
     // While it has its rights, so that the leader can give up its Lease.
@@ -70,6 +73,16 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
             .to_owned(),
     });
     Ok(Outcome::Fine)
+}
+
+pub(super) async fn remove_console(
+    cluster: &Cluster,
+    installed: &Installed,
+    timeout: Duration,
+    deadline: &Deadline,
+) -> Result<()> {
+    let args = Args { purge: false, dry_run: false, timeout };
+    Removal { cluster, args: &args, others: &[], poll: Poll::new(deadline) }.delete_all(&installed.objects()?).await
 }
 
 struct Removal<'a> {
@@ -110,7 +123,7 @@ impl Removal<'_> {
     /// forever. The next controller would then delete the workloads.
     async fn release_applications(&mut self) -> Result<()> {
         let (cluster, args) = (self.cluster, self.args);
-        let served: Vec<_> = self.others.iter().map(|other| settings::flag(other, "--shard")).collect();
+        let served: Vec<_> = self.others.iter().map(|other| flags::flag(other, "--shard")).collect();
         let mut kinds = Vec::new();
         for name in ["ApplicationSet", "Application"] {
             kinds.extend(cluster.kind(API_VERSION, name).await?);

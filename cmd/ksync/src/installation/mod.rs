@@ -1,5 +1,7 @@
 //! What ksync consists of in a cluster, for `ksync install`, `uninstall` and `doctor`.
 
+pub(crate) mod console;
+pub(crate) mod flags;
 pub(crate) mod settings;
 
 use anyhow::{Context, Result};

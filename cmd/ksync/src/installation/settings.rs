@@ -5,6 +5,7 @@ use ksync_manifest::Object;
 use serde_json::{Value, json};
 
 use super::VERSION;
+use super::flags::{container, flags_of, grouped, overridden};
 use crate::exit::hinted;
 
 /// Set by the build of a release, to the image that is published with it.
@@ -27,7 +28,7 @@ pub(crate) struct Settings {
     pub(crate) flags: Vec<String>,
 }
 
-fn one_word(text: &str) -> Result<String, &'static str> {
+pub(super) fn one_word(text: &str) -> Result<String, &'static str> {
     let is_word = !text.is_empty() && !text.contains(char::is_whitespace);
     is_word.then(|| text.to_owned()).ok_or("it must be one word")
 }
@@ -72,13 +73,8 @@ impl Settings {
     }
 }
 
-fn named<'a>(deployment: &'a Object, list: &str, name: &str) -> &'a Value {
-    let items = deployment.items(&format!("/spec/template/spec/{list}"));
-    items.iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
-}
-
 pub(crate) fn image_of(deployment: &Object) -> &str {
-    named(deployment, "containers", "manager")["image"].as_str().unwrap_or_default()
+    container(deployment)["image"].as_str().unwrap_or_default()
 }
 
 fn repository(image: &str) -> &str {
@@ -86,15 +82,8 @@ fn repository(image: &str) -> &str {
     name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
 }
 
-/// The value of a controller's flag, which is empty for a bare switch.
-pub(crate) fn flag<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
-    let mut words = words_of(deployment).skip_while(|word| name_of(word) != name);
-    let inline = words.next()?.split_once('=').map(|(_, value)| value);
-    Some(inline.or(words.next().filter(|word| !word.starts_with('-'))).unwrap_or_default())
-}
-
 /// The fields that the manifest sets and that an operator may well have changed. An apply keeps all others by itself.
-fn keep_tuning(deployment: &mut Object, live: &Object) {
+pub(super) fn keep_tuning(deployment: &mut Object, live: &Object) {
     let keep = |place: &mut Value, key: &str, from: &Value| {
         if !from[key].is_null() {
             place[key] = from[key].clone();
@@ -105,51 +94,20 @@ fn keep_tuning(deployment: &mut Object, live: &Object) {
     let pod = &mut spec["template"]["spec"];
     keep(pod, "imagePullSecrets", &live["spec"]["template"]["spec"]);
     for key in ["resources", "imagePullPolicy"] {
-        keep(&mut pod["containers"][0], key, named(live, "containers", "manager"));
+        keep(&mut pod["containers"][0], key, container(live));
     }
-    if let volume @ Value::Object(_) = named(live, "volumes", "tmp") {
+    if let Some(volume) = live
+        .items("/spec/template/spec/volumes")
+        .iter()
+        .find(|volume| volume["name"] == "tmp" && pod["volumes"][0]["name"] == "tmp")
+    {
         pod["volumes"][0] = volume.clone();
     }
 }
 
-fn words_of(deployment: &Object) -> impl Iterator<Item = &str> {
-    named(deployment, "containers", "manager")["args"].as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-fn flags_of(deployment: &Object) -> Vec<Vec<String>> {
-    grouped(words_of(deployment))
-}
-
-/// Each flag with the words that follow it.
-fn grouped<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Vec<String>> {
-    let words: Vec<_> = words.map(str::to_owned).collect();
-    words.chunk_by(|_, next| !next.starts_with('-')).map(<[String]>::to_vec).collect()
-}
-
-fn name_of(word: &str) -> &str {
-    word.split('=').next().unwrap_or(word)
-}
-
-/// A flag keeps its place, so that the same settings give the same Pods.
-fn overridden(base: Vec<Vec<String>>, mut newer: Vec<Vec<String>>) -> Vec<Vec<String>> {
-    let mut merged: Vec<Vec<String>> = Vec::new();
-    let mut replaced = Vec::new();
-    for flag in base {
-        let name = name_of(&flag[0]).to_owned();
-        let replacements: Vec<_> = newer.extract_if(.., |other| name_of(&other[0]) == name).collect();
-        if !replacements.is_empty() {
-            merged.extend(replacements);
-            replaced.push(name);
-        } else if !replaced.contains(&name) {
-            merged.push(flag);
-        }
-    }
-    merged.extend(newer);
-    merged
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::flags::{flag, words_of};
     use super::*;
 
     fn deployment(settings: &Settings, live: Option<&Object>) -> Result<Object> {

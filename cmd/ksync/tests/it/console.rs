@@ -12,17 +12,12 @@ fn web(secret: Option<&str>) -> String {
     deployment_with("web", json!({}), json!({"envFrom": from}))
 }
 
-fn open(browser: &mut Browser, console: &Console, path: &str) {
-    browser.open(&format!("{}{path}", console.link));
-    browser.wait_text("[data-connection=live] .live", "Live");
-}
-
 #[test]
 fn a_chain_appears_without_a_reload_and_clears_with_the_fix() {
     let f = Fixture::new("console-chain");
     f.deploy("web", json!({}), &[("web/a.yaml", &web(None))]);
     let (console, mut browser) = (Console::start(f.command_as("admin", "console")), Browser::start());
-    open(&mut browser, &console, "");
+    console.show(&mut browser, "");
     browser.activate("tbody a", "web");
     browser.wait_text("[data-connection=live] #side", "Nothing is wrong");
     browser.wait_text(".node.good", "Pod/web-");
@@ -64,7 +59,7 @@ fn the_command_on_a_plan_approves_it_and_text_from_git_stays_text() {
     f.edit_app("web", json!({"sync": {"automatic": false}}));
     f.wait_app("web", "is manual", |_| true);
     let (console, mut browser) = (Console::start(f.command_as("admin", "console")), Browser::start());
-    open(&mut browser, &console, &format!("apps/{}/web/plan", f.ns));
+    console.show(&mut browser, &format!("apps/{}/web/plan", f.ns));
     browser.wait_text("main", "Nothing to change");
 
     f.commit(MARKUP, &[("web/a.yaml", &config_map("settings", MARKUP))]);
@@ -99,7 +94,7 @@ fn the_list_shows_a_shared_root_once_keeps_its_search_in_the_address_and_outlast
     let mut command = f.command_as("admin", "console");
     command.env("KUBECONFIG", proxy.kubeconfig());
     let (console, mut browser) = (Console::start(command), Browser::start());
-    open(&mut browser, &console, "");
+    console.show(&mut browser, "");
     browser.wait_text("main", "No Applications yet");
     browser.wait_text(".command", &format!("ksync create app NAME --repo URL --path FOLDER -n {}", f.ns));
 
@@ -214,4 +209,64 @@ fn a_copy_of_a_secret_value_stays_hidden_after_its_secret_is_deleted() {
         if page.contains("Secret/own, Missing") { Ok(page) } else { Err(page) }
     });
     assert!(page.contains("kind: ConfigMap") && !page.contains("canary"), "{page}");
+}
+
+#[test]
+fn nothing_is_called_fine_while_git_the_controller_or_the_api_server_is_away() {
+    let f = Fixture::new("console-doubt");
+    f.deploy("web", json!({}), &[("web/a.yaml", &web(None))]);
+    let (proxy, mut command) = (f.cluster.fault_proxy("admin"), f.command_as("admin", "console"));
+    command.env("KUBECONFIG", proxy.kubeconfig());
+    let (console, mut browser) = (Console::start(command), Browser::start());
+    console.show(&mut browser, &format!("apps/{}/web", f.ns));
+    browser.wait_text("#side", "Nothing is wrong");
+    let is_in_doubt = |texts: &[String]| texts.iter().any(|text| !text.contains("Nothing is wrong"));
+
+    f.git.set_down(true);
+    f.ksync("refresh web");
+    browser.wait("#side", "is in doubt", is_in_doubt);
+    f.git.set_down(false);
+    f.ksync("refresh web");
+    browser.wait_text("#side", "Nothing is wrong");
+
+    f.stop_controller();
+    f.ns.apply(&web(Some("db")));
+    browser.wait_text(".node.root", "Secret/db");
+    browser.wait("#side", "is in doubt", is_in_doubt);
+
+    proxy.inject(&["/"], Fault::Silence);
+    browser.wait_text("#connection", "no answer within");
+    browser.wait_gone("[data-connection=live]");
+}
+
+#[test]
+fn the_password_that_is_still_deployed_stays_hidden_during_a_rotation() {
+    let f = Fixture::new("console-rotation");
+    f.ns.apply(&secret("values", "password: canary-old"));
+    let helm = json!({"valuesFrom": [{"kind": "Secret", "name": "values", "key": "value"}]});
+    let template = deployment_with(
+        "web",
+        json!({}),
+        json!({"env": [{"name": "URL", "value": "db://{{ .Values.password }}@host"}]}),
+    );
+    let files = [("web/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"), ("web/templates/a.yaml", &*template)];
+    f.deploy("web", json!({"source": {"render": {"helm": helm}}}), &files);
+    f.edit_app("web", json!({"sync": {"automatic": false}}));
+    f.wait_app("web", "is manual", |_| true);
+    f.ns.apply(&secret("values", "password: canary-new"));
+    f.wait_revision("web", "waits", |revision| revision.status.phase == Phase::AwaitingApproval);
+    let everything = json!({"apiGroups": ["", "apps", ksync_api::GROUP], "verbs": ["get", "list"],
+        "resources": ["pods", "configmaps", "deployments", "replicasets", "applications", "revisions"]});
+    f.grant_user("bob", json!([everything]));
+    let pod = f.ns.list("pods")[0]["metadata"]["name"].as_str().unwrap().to_owned();
+
+    for user in ["admin", "bob"] {
+        let (console, ns) = (Console::start(f.command_as(user, "console")), f.ns.name());
+        let tabs = [format!("?node=Deployment.apps/{ns}/web"), format!("?node=Pod/{ns}/{pod}"), "/plan".to_owned()];
+        let shown = tabs.map(|tab| console.get(&format!("apps/{ns}/web{tab}"))).concat();
+        for text in ["kind: Deployment", "kind: Pod", "name: kube-root-ca.crt", "Awaiting approval"] {
+            assert_contains(&shown, text);
+        }
+        assert!(!shown.contains("canary") && !shown.contains("kube-root-[redacted]"), "{user} was shown:\n{shown}");
+    }
 }

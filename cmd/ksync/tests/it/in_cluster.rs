@@ -30,6 +30,7 @@ fn the_controller_works_in_its_pod_and_can_be_upgraded_and_removed_whichever_way
     deploys_an_overlay_and_a_chart(&f);
     f.ksync("doctor web").ok().has_row(&["ok", "Controller Pods", "2 of 2"]).has_row(&["ok", "Versions"]);
     the_replica_that_stands_by_takes_a_push(&f);
+    the_console_runs_beside_it_and_keeps_its_key(&f);
     let workload = || f.ns.get("deployment/web").filter(|web| web["metadata"]["deletionTimestamp"].is_null());
     let uid = workload().unwrap()["metadata"]["uid"].take();
     diagnoses_a_fault_and_deploys_its_fix_during_a_rolling_restart(&f);
@@ -69,6 +70,18 @@ fn kubectl(f: &Fixture, args: &str) -> Run {
 fn leader(f: &Fixture) -> String {
     let lease = f.cluster.get(SYSTEM, "lease/kuvryn-sync").unwrap();
     lease["spec"]["holderIdentity"].as_str().unwrap().split('_').next().unwrap().to_owned()
+}
+
+fn the_console_runs_beside_it_and_keeps_its_key(f: &Fixture) {
+    let key = || f.cluster.get(SYSTEM, "secret/kuvryn-sync-console").map(|mut secret| secret["data"].take());
+    admin(f.cluster, "install --console").ok().notes("The console is ready");
+    let first = key().unwrap();
+    admin(f.cluster, "install").ok().notes("The console is ready");
+    assert_eq!(key(), Some(first));
+    let door = format!("get --raw /api/v1/namespaces/{SYSTEM}/services/kuvryn-sync-console:http/proxy/healthz");
+    kubectl(f, &door).ok().says("ok");
+    admin(f.cluster, "install --console=false").ok().says("Deployment/kuvryn-sync-console deleted");
+    assert_eq!(key(), None);
 }
 
 fn finalizers(f: &Fixture) -> Value {

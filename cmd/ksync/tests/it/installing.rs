@@ -192,3 +192,37 @@ fn the_charts_programs_reach_the_controller_and_only_an_identity_grants_tokens()
     assert_eq!(serde_json::from_str::<Value>(stored).unwrap(), programs);
     assert_eq!(template["spec"]["volumes"][1]["downwardAPI"]["items"][0]["path"], "programs.json");
 }
+
+#[test]
+fn ksync_install_and_the_chart_give_the_same_console_and_limit_whom_it_may_be() {
+    let of_console = |run| {
+        let mut objects = objects(run);
+        objects.retain(|object| object["metadata"]["name"] == "kuvryn-sync-console");
+        let key = objects.iter_mut().find(|object| object["kind"] == "Secret").unwrap()["data"]["session-key"].take();
+        assert!(key.as_str().unwrap().len() > 43);
+        objects
+    };
+    let both = |flags: &str, console: Value| {
+        let values = json!({"fullnameOverride": "kuvryn-sync-controller-manager", "console": merged(json!({"enabled": true}), console)});
+        let own = of_console(ksync(&format!("install --dry-run --console{flags}")));
+        assert_same(&of_console(chart("kuvryn-sync", &values)), &own);
+        own[0]["rules"].clone()
+    };
+    assert_eq!(both("", json!({})), json!([]));
+    let rules = both(
+        " --console-url https://ksync.example.com/ --console-ingress=nginx --oidc-issuer-url https://id.example.com \
+         --oidc-client-id ksync --console-flag=--allowed-groups=oidc:a,oidc:b",
+        json!({
+            "url": "https://ksync.example.com/",
+            "ingress": {"enabled": true, "className": "nginx"},
+            "oidc": {"issuerURL": "https://id.example.com", "clientID": "ksync"},
+            "allowedGroups": ["oidc:a", "oidc:b"],
+        }),
+    );
+    assert_eq!(rules[0]["resourceNames"], json!(["oidc:a", "oidc:b"]));
+
+    chart("ops", &json!({"console": {"enabled": true, "ingress": {"enabled": true}}})).exits(1).notes("console.url");
+    ksync("install --dry-run --console --console-ingress").exits(2).notes("add --console-url");
+    ksync("install --dry-run --oidc-client-id ksync").exits(2).notes("add --console");
+    ksync("install --dry-run --console --oidc-client-id ksync").exits(2).notes("--oidc-issuer-url");
+}

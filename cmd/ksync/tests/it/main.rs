@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod admission;
+mod alerting;
 mod application_sets;
 mod approvals;
 mod audit;
@@ -9,9 +10,12 @@ mod bad_sources;
 mod blame;
 mod blockers;
 mod command_line;
+mod commit_statuses;
 mod config_changes;
 mod conflicts;
 mod console;
+mod console_actions;
+mod console_pages;
 mod converting;
 mod costs;
 mod creating;
@@ -69,6 +73,7 @@ mod rollbacks;
 mod runbooks;
 mod secrecy;
 mod self_heal;
+mod shared_console;
 mod silent_remotes;
 mod snapshots;
 mod sources_git;

@@ -14,7 +14,7 @@ const KEY: &str = "canary-signing-key";
 
 /// Creates a sink and its Secret, and gives the subscription to it.
 pub(crate) fn sink(f: &Fixture, name: &str, kind: &str, origin: &str) -> Value {
-    let entries = json!({"url": format!("{origin}/canary-path"), "hmacKey": KEY, "ca.crt": WebServer::authority()});
+    let entries = json!({"url": format!("{origin}/canary-path"), "hmacKey": KEY, "routingKey": "canary-routing", "ca.crt": WebServer::authority()});
     store_secret(f, name, keys::NOTIFICATION_CREDENTIALS, entries);
     let spec = json!({"type": kind, "secretRef": {"name": name}});
     let object =
@@ -23,7 +23,7 @@ pub(crate) fn sink(f: &Fixture, name: &str, kind: &str, origin: &str) -> Value {
     json!({"sinkRef": {"name": name}})
 }
 
-fn bodies(server: &WebServer) -> Vec<Value> {
+pub(crate) fn bodies(server: &WebServer) -> Vec<Value> {
     server.requests().iter().map(|request| serde_json::from_slice(request.body()).unwrap()).collect()
 }
 

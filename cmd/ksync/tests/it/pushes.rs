@@ -111,7 +111,7 @@ fn callers_without_the_token_learn_nothing_and_hold_up_no_push() {
     let refusal = sender.post("repo", &github("wrong"));
     assert_eq!(refusal.0, 401);
     let (mut audit, fetches) = (f.writes(), f.git.fetches());
-    for round in 0..50 {
+    for round in 0..9 {
         let unknown = format!("absent-{round}");
         for (name, token) in [("repo", "wrong"), ("repo", ""), ("plain", TOKEN), ("plain", "none"), (&unknown, "none")]
         {
@@ -131,7 +131,13 @@ fn callers_without_the_token_learn_nothing_and_hold_up_no_push() {
     let chunked = format!("Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n{}", "a".repeat(size));
     assert_eq!(sender.send("POST", "repo", &chunked).0, 413);
     assert_eq!([sender.send("GET", "repo", "\r\n").0, sender.post("repo/more", &github(TOKEN)).0], [405, 404]);
-    f.wait_served("/metrics", "ksync_webhook_requests_total{result=\"unauthorized\"} 253\n");
+    f.wait_served("/metrics", "ksync_webhook_requests_total{result=\"unauthorized\"} 48\n");
+    let is_limited =
+        |caller: usize| (0..100).any(|_| sender.post(["repo", "absent"][caller % 2], &github("wrong")).0 == 429);
+    std::thread::scope(|scope| {
+        let callers = [0, 1, 2, 3].map(|caller| scope.spawn(move || is_limited(caller)));
+        assert_eq!(callers.map(|caller| caller.join().unwrap()), [true; 4]);
+    });
 
     // More idle connections than the server keeps.
     let mut idle: Vec<_> = (0..300).map(|_| TcpStream::connect(&sender.address).unwrap()).collect();

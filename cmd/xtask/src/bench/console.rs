@@ -16,13 +16,13 @@ use super::workload::{app_name, write_object};
 
 const SAMPLES: usize = 6;
 /// A longer wait breaks a person's train of thought.
-const QUICK: Duration = Duration::from_secs(1);
+pub(super) const QUICK: Duration = Duration::from_secs(1);
 const LARGE: &str = "large";
 
-struct Console {
-    process: Child,
-    link: String,
-    browser: Browser,
+pub(super) struct Console {
+    pub(super) process: Child,
+    pub(super) link: String,
+    pub(super) browser: Browser,
 }
 
 pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
@@ -30,7 +30,7 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
     let services = SAMPLES.max(apps / 2 / PER_SERVICE);
     let nodes = services * PER_SERVICE;
     add_large_application(stage, services)?;
-    let mut console = Console::start(bench, stage)?;
+    let mut console = Console::start(bench, stage, &[])?;
     let mut report = |what: &str, times: Vec<Duration>| {
         // Only the first finds nothing that the console has read already.
         let (first, later) = (times[0], median(&times[1..]));
@@ -98,21 +98,21 @@ fn matching(selector: &str, text: &str) -> String {
     format!("[...document.querySelectorAll('{selector}')].filter((one) => one.textContent.includes('{text}'))")
 }
 
-fn has(selector: &str, text: &str) -> String {
+pub(super) fn has(selector: &str, text: &str) -> String {
     format!("{}.length > 0", matching(selector, text))
 }
 
 impl Console {
-    fn start(bench: &Bench, stage: &Stage) -> Result<Self> {
+    pub(super) fn start(bench: &Bench, stage: &Stage, flags: &[&str]) -> Result<Self> {
         let (browser, mut command) = (Browser::start(), Command::new(&bench.binary));
-        command.arg("console").env("KUBECONFIG", stage.cluster.kubeconfig());
+        command.arg("console").args(flags).env("KUBECONFIG", stage.cluster.kubeconfig());
         ksync_testkit::die_with_this_thread(&mut command);
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let link = process.stdout.take().and_then(|output| BufReader::new(output).lines().next()?.ok());
         Ok(Self { process, link: link.context("`ksync console` has printed no link")?, browser })
     }
 
-    fn open(&mut self, path: &str) {
+    pub(super) fn open(&mut self, path: &str) {
         // Or the page that is left could pass for the one that comes.
         let _ = self.browser.evaluate("document.body.replaceChildren()");
         self.browser.open(&format!("{}{path}", self.link));
@@ -132,7 +132,7 @@ impl Console {
     }
 
     /// Waits until the condition holds, and a frame has been drawn since.
-    fn drawn(&mut self, condition: &str) -> Result<()> {
+    pub(super) fn drawn(&mut self, condition: &str) -> Result<()> {
         let waiting = format!(
             "new Promise((done, fail) => {{
                setTimeout(() => fail(document.body.innerText.slice(0, 1000)), 30000);

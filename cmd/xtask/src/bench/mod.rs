@@ -17,6 +17,7 @@ mod race;
 mod rest;
 mod site;
 mod stage;
+mod team;
 mod usage;
 mod workload;
 
@@ -99,6 +100,8 @@ enum Part {
     Commits,
     /// The console in a browser, with one large Application added
     Console,
+    /// A shared console with the open sessions of 50 people
+    Team,
     /// Ten times the Applications, and ten times the objects
     Growth,
     /// A Deployment with many Pending Pods
@@ -151,14 +154,15 @@ impl Bench<'_> {
 
     fn measure(&mut self) -> Result<()> {
         let yaml = Workload::new(Format::Yaml, Content::Service, self.apps());
-        let on_yaml = [Part::Yaml, Part::Changes, Part::Restart, Part::Idle, Part::Commits, Part::Console];
+        let on_yaml = [Part::Yaml, Part::Changes, Part::Restart, Part::Idle, Part::Commits, Part::Team, Part::Console];
         if on_yaml.into_iter().any(|part| self.wants(part)) {
             self.after_cold_start(&yaml, |bench, stage| {
-                let parts: [(Part, Sequel); 5] = [
+                let parts: [(Part, Sequel); 6] = [
                     (Part::Idle, rest::idle),
                     (Part::Changes, changes::run),
                     (Part::Commits, changes::many_commits),
                     (Part::Restart, rest::restart),
+                    (Part::Team, team::run),
                     (Part::Console, console::run),
                 ];
                 parts.into_iter().try_for_each(|(part, run)| if bench.wants(part) { run(bench, stage) } else { Ok(()) })

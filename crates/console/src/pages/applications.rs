@@ -5,55 +5,57 @@ use std::collections::BTreeSet;
 use ksync_api::{Application, ApplicationStatus};
 use maud::{Markup, html};
 
-use super::Page;
 use super::causes::hint;
 use super::parts::{
-    Icon, badge, commit, counted, empty, first_application, humanize, icon, look, object, prose, scope, sync_badges,
+    Icon, badge, commit, counted, empty, first_application, humanize, icon, look, object, prose, sync_badges,
 };
 use super::rows::{Row, Shared, shared_roots};
-use crate::Options;
-use crate::filter::Filter;
+use super::table::heading;
+use super::{Page, staleness};
+use crate::feed::Reader;
+use crate::filter::{Filter, HEALTH, SYNC};
 use crate::route::key;
+use crate::{Console, scope};
 
 const PAGE_SIZE: usize = 100;
 const ROOTS_IN_VIEW: usize = 3;
 const MAX_ROOTS: usize = 50;
 const MAX_AFFECTED: usize = 12;
-const HEALTH: [&str; 5] = ["Degraded", "Progressing", "Healthy", "Suspended", "Unknown"];
-const SYNC: [&str; 9] =
-    ["Stalled", "AwaitingApproval", "Drifted", "OutOfSync", "Planning", "Applying", "Pruning", "Synced", "Unknown"];
 const TILES: [&str; 6] = ["Degraded", "Stalled", "AwaitingApproval", "Drifted", "Progressing", "Healthy"];
 
-pub(super) fn page<'a>(
-    options: &Options,
-    applications: impl Iterator<Item = &'a Application>,
-    filter: &Filter,
-) -> Page {
-    let unseen = ApplicationStatus::default();
-    let mut rows: Vec<_> = applications.map(|application| Row::new(application, &unseen)).collect();
+pub(super) async fn page(console: &Console, reader: &mut Reader, filter: &Filter) -> ksync_cluster::Result<Page> {
+    let (listed, unseen) =
+        (scope::list::<Application>(console, reader, &filter.namespace).await?, ApplicationStatus::default());
+    let stale =
+        staleness::notices(console, reader, staleness::heartbeats(listed.objects.iter().map(|app| &**app))).await?;
+    let mut rows: Vec<_> = listed.objects.iter().map(|application| Row::new(application, &unseen)).collect();
     rows.sort_by_cached_key(Row::rank);
     let passing: Vec<_> = rows.iter().filter(|row| row.passes(filter)).collect();
     let mut shared = shared_roots(&passing);
     shared.truncate(MAX_ROOTS);
     let main = html! {
-        div.heading { h1 { "Applications" } p { (rows.len()) " " (scope(&options.namespace)) } }
+        (stale)
+        (heading(console, "Applications", rows.len(), listed.namespaces.as_ref()))
         @if rows.is_empty() {
             (empty(Icon::Search, "No Applications yet", html! {
                 p { "Deploy a folder of a git repository, and it appears here immediately." }
-                (first_application(options))
+                (first_application(&console.options))
             }))
         } @else {
             (tiles(&rows, filter))
             (form(&rows, filter))
             (roots(&shared, filter))
             @if passing.is_empty() {
-                (empty(Icon::Search, "No Application matches", html! { p { a href="./" { "Clear the filters" } } }))
+                (empty(Icon::Search, "No Application matches", html! {
+                    @if listed.namespaces.is_some() { p { "It may be in a namespace that is hidden." } }
+                    p { a href="./" { "Clear the filters" } }
+                }))
             } @else {
                 (table(&passing, &shared, filter))
             }
         }
     };
-    Page::new("Applications", main)
+    Ok(Page::new("Applications", main))
 }
 
 fn tiles(rows: &[Row<'_>], filter: &Filter) -> Markup {
@@ -96,7 +98,7 @@ fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
             label.search {
                 (icon(Icon::Search))
                 input id="search" type="search" name="q" value=(filter.search) aria-label="Search" autocomplete="off"
-                    placeholder="Search names, labels, commits and causes" aria-keyshortcuts="/";
+                    placeholder="Search names, states, labels, commits and causes" aria-keyshortcuts="/";
             }
             @if namespaces.len() > 1 || !filter.namespace.is_empty() {
                 (select("namespace", "All namespaces", &filter.namespace, namespaces.into_iter().collect()))
@@ -115,7 +117,7 @@ fn form(rows: &[Row<'_>], filter: &Filter) -> Markup {
 
 fn roots(shared: &[Shared<'_>], filter: &Filter) -> Markup {
     let (first, rest) = shared.split_at(shared.len().min(ROOTS_IN_VIEW));
-    let card = |Shared { root, problem, affected }: &Shared<'_>| {
+    let card = |Shared { root, problem, affected, clusters }: &Shared<'_>| {
         let all = Filter { root: key(root), page: 0, ..filter.clone() };
         html! {
             article.card.shared.bad {
@@ -125,7 +127,7 @@ fn roots(shared: &[Shared<'_>], filter: &Filter) -> Markup {
                     (hint(problem.hint))
                 }
                 div {
-                    a.count href=(all.href()) { "Affects " (counted(affected.len(), "Application")) }
+                    a.count href=(all.href()) { "Affects " (counted(affected.len(), "Application")) @if clusters.len() > 1 { " on " (clusters.len()) " clusters" } }
                     ul.chips {
                         @for app in affected.iter().take(MAX_AFFECTED) {
                             li { a.chip href=(app.home()) title={ (app.namespace) "/" (app.name) } { (app.name) } }
@@ -164,7 +166,7 @@ fn table(rows: &[&Row<'_>], shared: &[Shared<'_>], filter: &Filter) -> Markup {
                     @for row in &rows[start..end] {
                         tr id={ "app/" (row.name.namespace) "/" (row.name.name) } {
                             th scope="row" {
-                                a href=(row.name.home()) { (row.name.name) } small { (row.name.namespace) }
+                                a href=(row.name.home()) { (row.name.name) } small { (row.name.namespace) @if let Some(cluster) = &row.application.spec.destination.cluster { " on " (cluster) } }
                             }
                             td { (badge(row.status.health.state)) }
                             td { (sync_badges(row.status.sync.state, row.is_stalled())) }
@@ -189,13 +191,17 @@ fn top_cause(row: &Row<'_>, shared: &[Shared<'_>]) -> Markup {
     let Some(top) = row.problems.first() else {
         return html! {
             @if row.application.status.is_none() {
-                small { (prose("The controller has not seen it yet. Is `ksync controller` running?")) }
+                small { (prose("The controller has not seen it yet. Is `ksync controller` running?")) }} @else if let Some(predicted) = &row.status.predicted {
+                span.reason.warn { "Predicted: " } (predicted)
+                small { a href=(row.name.href(&crate::route::Tab::Plan(String::new()))) { "Read the plan before you approve it" } }
+
             } @else if let Some(unready) = row.unready() {
                 small.clamp { (prose(&unready.message)) }
             }
         };
     };
-    let group = shared.iter().find(|one| one.problem.reason == top.reason && Some(one.root) == top.root.as_ref());
+    let group =
+        shared.iter().find(|one| one.problem.reason == top.reason && Some(one.root) == top.shared_root.as_ref());
     html! {
         span.reason.bad { (top.reason) }
         @if let Some(root) = &top.root { " " (object(root)) }

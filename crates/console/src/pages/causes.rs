@@ -14,7 +14,7 @@ pub(super) fn card(cause: &Cause, app: Option<&AppName>, is_fault: bool) -> Mark
     html! {
         article.card.cause.(tone) {
             h3 { (icon(shape)) span.reason { (cause.reason) } }
-            p.message { (prose(&cause.message)) }
+            p.message { (prose(&beside(&cause.message, cause.origin.as_ref()))) }
             ol.chain aria-label="From the managed object to the root cause" {
                 @for link in chain {
                     li {
@@ -33,6 +33,15 @@ pub(super) fn card(cause: &Cause, app: Option<&AppName>, is_fault: bool) -> Mark
             @if let Some(since) = &cause.since_healthy { (since_healthy(since)) }
         }
     }
+}
+
+/// A refusal names the line on which the object starts, which would contradict the line of the field below it.
+pub(super) fn beside(message: &str, origin: Option<&GitOrigin>) -> String {
+    let around = origin.and_then(|origin| message.split_once(&format!(" ({}:", origin.path)));
+    let around = around.and_then(|(before, rest)| {
+        Some((before, rest.trim_start_matches(|digit: char| digit.is_ascii_digit()).strip_prefix(')')?))
+    });
+    around.map_or_else(|| message.to_owned(), |(before, after)| format!("{before}{after}"))
 }
 
 pub(super) fn hint(hint: &str) -> Markup {

@@ -66,6 +66,7 @@ fn entry(app: &App<'_>, revision: &Revision, is_in_cluster: bool) -> Markup {
                     @if status.attempts > 1 { div { dt { "Attempts" } dd { (status.attempts) } } }
                     @if let Some(restore) = &spec.restores { div { dt { "Rolls back to" } dd { (restore.revision) } } }
                 }
+                (super::buttons::restore(app, revision))
             }
         }
     }

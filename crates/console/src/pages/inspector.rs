@@ -10,7 +10,7 @@ use super::application::App;
 use super::causes;
 use super::parts::{Icon, ago, badge, icon, object, prose};
 use crate::layout::folded;
-use crate::route::AppName;
+use crate::route::{AppName, LogView, Tab, key};
 use crate::sources::Inspection;
 
 const MAX_NEIGHBOURS: usize = 30;
@@ -36,6 +36,9 @@ pub(super) fn panel(
             }
             p {
                 (badge(&node.state))
+                @if id.kind.is("", "Pod") {
+                    " " a href=(app.name.href(&Tab::Logs(LogView { node: key(resource), ..LogView::default() }))) { "Logs" }
+                }
                 @if id.kind.is(GROUP, "Application") {
                     " " a href=(AppName { namespace: id.namespace.clone(), name: id.name.clone() }.home()) { "Open it" }
                 }

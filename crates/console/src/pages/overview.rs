@@ -12,15 +12,16 @@ use super::parts::{Icon, command, empty, notice, prose};
 use super::{causes, graph, inspector, problems};
 use crate::Console;
 use crate::feed::Reader;
-use crate::route::{AppName, Tab, key};
+use crate::route::{AppName, GraphView, Tab, key};
 use crate::secrecy::SecretSources;
 use crate::sources::{GraphOf, InspectionOf};
 
-pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, selection: &str) -> Result<Markup> {
-    let graph = match reader.read(&console.graphs, GraphOf(app.name.clone())).await {
+pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, view: &GraphView) -> Result<Markup> {
+    let selection = &*view.node;
+    let graph = match reader.read(&console.feeds, GraphOf(app.name.clone())).await {
         Ok(graph) => graph,
         Err(error) if error.is_outage() => return Err(error),
-        Err(error) => return Ok(split(problems::explained(&console.options, &error), findings(app))),
+        Err(error) => return Ok(split(problems::explained(console, &error), findings(app, None))),
     };
     let selected = graph.nodes.iter().find(|node| !selection.is_empty() && key(&node.resource) == selection);
     let side = match selected {
@@ -29,7 +30,7 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, s
             let secrets = SecretSources::of(&app.state.application, app.history, &graph);
             match reader
                 .read(
-                    &console.inspections,
+                    &console.feeds,
                     InspectionOf { app: AppName::of(&app.state.application), id: (&node.resource).into(), secrets },
                 )
                 .await
@@ -39,13 +40,16 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, s
                 Err(error) => inspector::panel(app, &graph, node, Err(&error)),
             }
         }
-        None if selection.is_empty() => findings(app),
+        None if selection.is_empty() => findings(app, Some(&graph)),
         None => html! {
-            (notice("Unknown", "That object is gone", html! { p { (selection) " is not in the graph any more." } }))
-            (findings(app))
+            (notice("Unknown", "That object is gone", html! {
+                p { (selection) " is not in the graph any more." }
+                a.button id="close" href=(app.name.home()) data-stay aria-keyshortcuts="Escape" { "Close" }
+            }))
+            (findings(app, Some(&graph)))
         },
     };
-    Ok(split(drawing(app, &graph, selected), side))
+    Ok(split(drawing(app, &graph, view), side))
 }
 
 fn split(drawing: Markup, side: Markup) -> Markup {
@@ -53,7 +57,7 @@ fn split(drawing: Markup, side: Markup) -> Markup {
     html! { div.split { aside id="side" { (side) } div id="drawing" { (drawing) } } }
 }
 
-fn drawing(app: &App<'_>, graph: &ObjectGraph, selected: Option<&Node>) -> Markup {
+fn drawing(app: &App<'_>, graph: &ObjectGraph, view: &GraphView) -> Markup {
     html! {
         @if !graph.not_visible.is_empty() {
             (notice("Unreadable", "Part of the graph is hidden from you", html! {
@@ -62,7 +66,7 @@ fn drawing(app: &App<'_>, graph: &ObjectGraph, selected: Option<&Node>) -> Marku
             }))
         }
         @if !graph.nodes.is_empty() {
-            (graph::figure(app.name, graph, selected))
+            (graph::figure(app.name, graph, view))
         } @else if graph.not_visible.is_empty() {
             (empty(Icon::Search, "Nothing is deployed yet", html! {
                 p {
@@ -74,7 +78,9 @@ fn drawing(app: &App<'_>, graph: &ObjectGraph, selected: Option<&Node>) -> Marku
     }
 }
 
-fn findings(app: &App<'_>) -> Markup {
+fn findings(app: &App<'_>, graph: Option<&ObjectGraph>) -> Markup {
+    let is_broken = graph.iter().flat_map(|graph| &graph.nodes).any(|node| node.is_subject && node.state == "Degraded");
+    let is_in_doubt = is_broken || !app.is_watched || app.state.git_outage().is_some();
     let (state, status) = (app.state, &app.state.status);
     let ready = Condition::find(&status.conditions, Condition::READY);
     let failure = state
@@ -91,7 +97,11 @@ fn findings(app: &App<'_>) -> Markup {
         @if let Some(failure) = &failure {
             (notice("Failed", &failure.reason, html! { p.message { (prose(&failure.message)) } }))
         } @else if let Some(ready) = ready.filter(|_| status.diagnosis.is_empty() && !is_waiting && state.unread_git().is_none()) {
-            @if ready.is_true() {
+            @if ready.is_true() && is_in_doubt {
+                (notice("Unknown", "Its state is not known", html! {
+                    p { "It was Healthy when the controller last compared it with git. The graph shows the cluster as it is now." }
+                }))
+            } @else if ready.is_true() {
                 (notice("Healthy", "Nothing is wrong", html! {
                     p { "The cluster matches git, and all objects are healthy. Select an object for details." }
                 }))

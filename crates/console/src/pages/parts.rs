@@ -62,6 +62,7 @@ pub(super) fn look(state: &str) -> (&'static str, Icon) {
         "AwaitingApproval" => ("warn", Icon::Clock),
         "RolledBack" => ("warn", Icon::Undo),
         "Unreadable" => ("quiet", Icon::Lock),
+        "Frozen" => ("warn", Icon::Pause),
         "Suspended" => ("quiet", Icon::Pause),
         "Cancelled" => ("quiet", Icon::Missing),
         "Unknown" => ("quiet", Icon::Question),
@@ -149,9 +150,4 @@ pub(super) fn empty(shape: Icon, title: &str, body: Markup) -> Markup {
 /// `1 object`, `2 objects`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Where the lists look.
-pub(super) fn scope(namespace: &str) -> String {
-    if namespace.is_empty() { "in all namespaces".to_owned() } else { format!("in the namespace {namespace}") }
 }

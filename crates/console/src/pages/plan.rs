@@ -1,34 +1,92 @@
 //! A plan, field by field, with the command that approves it.
 
-use ksync_api::{Action, ConflictPolicy, History, Phase, Plan, PlannedResource, Revision};
-use ksync_client::{Pending, name_of};
+use ksync_api::{Action, ConflictPolicy, History, Phase, Plan, PlannedResource, Revision, RollbackPlan};
+use ksync_client::approve::{self, Reviewed};
+use ksync_client::rollback::Rollback;
+use ksync_client::{Pending, State, name_of};
+use ksync_cluster::Result;
 use ksync_view::diff::{consequence, destroys, is_notable, notes};
 use maud::{Markup, html};
 
 use super::application::App;
 use super::parts::{Icon, badge, command, commit, counted, empty, icon, notice, object, prose};
-use super::{causes, diff};
-use crate::route::Tab;
+use super::{Page, buttons, causes, diff};
+use crate::Console;
+use crate::feed::Reader;
+use crate::route::{AppName, Tab};
+use crate::secrecy::{Secrecy, SecretSources};
+use crate::sources::{GraphOf, Rights, SecrecyOf};
 
 /// A new object with more fields than this is folded, so that it does not bury the changes to others.
 const FOLD_ABOVE: usize = 6;
 
 /// The plan recorded on the Revision `name`, or without one the plan that is pending.
-pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
+pub(super) async fn tab(
+    console: &Console,
+    reader: &mut Reader,
+    app: &App<'_>,
+    revisions: &History,
+    name: &str,
+) -> Result<Markup> {
+    let read = async {
+        let graph = reader.read(&console.feeds, GraphOf(app.name.clone())).await?;
+        let secrets = SecretSources::of(&app.state.application, app.history, &graph);
+        reader.read(&console.feeds, SecrecyOf(app.name.clone(), secrets)).await
+    };
+    let secrecy = match read.await {
+        Err(error) if error.is_outage() => return Err(error),
+        read => read.unwrap_or_else(|_| Secrecy::knowing_nothing().into()),
+    };
+    Ok(shown(app, &secrecy, revisions, name))
+}
+
+/// What a rollback would do, with the form that asks for exactly that.
+pub(crate) fn rollback_preview(
+    console: &Console,
+    name: &AppName,
+    state: &State,
+    rollback: &Rollback<'_>,
+    planned: &RollbackPlan,
+) -> Page {
+    let mut app = App::new(console, name, state, None);
+    // Only an approver gets a preview.
+    app.rights = Some(Rights { approves: true, ..Rights::default() });
+    let digest = planned.plan.as_ref().map_or("", |plan| &plan.digest);
+    let fields = [("revision", name_of(rollback.target)), ("from", name_of(rollback.from)), ("digest", digest)];
+    let main = html! {
+        div.heading { h1 { "Roll " span.kind { (name.namespace) " / " } (name.name) " back?" } }
+        (title(rollback.target, "To Revision"))
+        @if let Some(late) = rollback.target.failed_after_rollout() {
+            (notice("Drifted", "That Revision failed after its rollout", html! { p.message { (late.reason) ": " (prose(&late.message)) } }))
+        }
+        @if let Some(plan) = &planned.plan { (summary(plan)) }
+        div.card.next id="approval" {
+            p { "Only rollback hooks run. The Application then stays there until git has a new commit." }
+            div.inline {
+                (buttons::approver_button(&app, ("rollback", "Roll back"), planned.failure.as_ref().map(ToString::to_string), &fields))
+                a.button href=(name.home()) { "Cancel" }
+            }
+        }
+        @if let Some(plan) = &planned.plan { (contents(&app, &Secrecy::default(), plan)) }
+    };
+    Page { is_live: false, ..Page::new(&name.name, main) }
+}
+
+fn shown(app: &App<'_>, secrecy: &Secrecy, revisions: &History, name: &str) -> Markup {
     let history = html! { p { a href=(app.name.href(&Tab::History)) { "See earlier plans in the history" } } };
     if !name.is_empty() {
         return match revisions.named(name) {
-            Some(revision) => recorded(app, revision),
+            Some(revision) => recorded(app, secrecy, revision),
             None => empty(Icon::Search, &format!("There is no Revision {name}"), history),
         };
     }
     match app.state.pending() {
-        Pending::Rollout(revision) => recorded(app, revision),
+        Pending::Rollout(revision) => recorded(app, secrecy, revision),
         Pending::Repair(revision, plan) => html! {
             (title(revision, "Repair of drift from"))
             (summary(plan))
             (approval(app, revision, plan, "The cluster was changed. This plan restores it."))
-            (contents(app, plan))
+            (contents(app, secrecy, plan))
         },
         Pending::Nothing(_) => empty(
             Icon::Check,
@@ -68,7 +126,7 @@ pub(super) fn tab(app: &App<'_>, revisions: &History, name: &str) -> Markup {
     }
 }
 
-fn recorded(app: &App<'_>, revision: &Revision) -> Markup {
+fn recorded(app: &App<'_>, secrecy: &Secrecy, revision: &Revision) -> Markup {
     let status = revision.status.as_ref();
     let plan = status.and_then(|status| status.plan.as_ref());
     html! {
@@ -82,7 +140,7 @@ fn recorded(app: &App<'_>, revision: &Revision) -> Markup {
             @if revision.phase() == Phase::AwaitingApproval {
                 (approval(app, revision, plan, "This plan waits for approval."))
             }
-            (contents(app, plan))
+            (contents(app, secrecy, plan))
         } @else {
             (empty(Icon::Clock, "This Revision has no plan", html! { p { "It is " (revision.phase()) "." } }))
         }
@@ -103,9 +161,15 @@ fn title(revision: &Revision, kind: &str) -> Markup {
 /// With the digest, the command approves what is on the page and nothing that replaces it.
 fn approval(app: &App<'_>, revision: &Revision, plan: &Plan, headline: &str) -> Markup {
     let line = app.command("sync", &["--revision", name_of(revision), "--digest", &plan.digest]);
+    let reviewed = Reviewed { revision: Some(revision), digest: Some(&plan.digest), ..Reviewed::default() };
+    let refusal = approve::decide(app.state, reviewed).err().map(|refusal| refusal.to_string());
     html! {
         div.card.next id="approval" {
-            p { b { (headline) } " The command approves exactly what you see here, in your own name." }
+            p { b { (headline) } " The button and the command approve exactly what you see here, in your own name." }
+            // A new plan gets a new element, which takes no click for a moment.
+            div.settling id={ "approve/" (plan.digest) } {
+                (buttons::approver_button(app, ("approve", "Approve"), refusal, &[("revision", name_of(revision)), ("digest", &plan.digest)]))
+            }
             (command(&line))
         }
     }
@@ -129,7 +193,10 @@ fn summary(plan: &Plan) -> Markup {
     }
 }
 
-fn contents(app: &App<'_>, plan: &Plan) -> Markup {
+fn contents(app: &App<'_>, secrecy: &Secrecy, plan: &Plan) -> Markup {
+    let mut plan = plan.clone();
+    secrecy.clear_plan(&mut plan);
+    let plan = &plan;
     let mut notable: Vec<_> = plan.resources.iter().filter(|planned| is_notable(planned)).collect();
     notable.sort_by_key(|planned| {
         (
@@ -183,7 +250,7 @@ fn resource(planned: &PlannedResource, plan: &Plan, home: &str) -> Markup {
             }
             @if let Some(blocked) = &planned.blocked {
                 p.remark.bad {
-                    (icon(Icon::Cross)) span.message { b { (blocked.reason) ": " } (prose(&blocked.message)) }
+                    (icon(Icon::Cross)) span.message { b { (blocked.reason) ": " } (prose(&causes::beside(&blocked.message, planned.origin.as_ref()))) }
                 }
             }
             @if let Some(origin) = &planned.origin { dl.details { (causes::origin(origin)) } }

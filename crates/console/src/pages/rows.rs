@@ -1,7 +1,7 @@
 //! What the list says of each Application, and the root causes that several share.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_api::{API_VERSION, Application, ApplicationStatus, Condition, HealthState, ResourceRef, SyncState, reason};
 
@@ -28,6 +28,8 @@ pub(super) struct Row<'a> {
 pub(super) struct Problem<'a> {
     pub(super) reason: &'a str,
     pub(super) root: Option<ResourceRef>,
+    /// What it can have in common with other Applications.
+    pub(super) shared_root: Option<ResourceRef>,
     pub(super) message: &'a str,
     pub(super) hint: &'a str,
 }
@@ -37,6 +39,8 @@ pub(super) struct Shared<'a> {
     pub(super) root: &'a ResourceRef,
     pub(super) problem: &'a Problem<'a>,
     pub(super) affected: Vec<&'a AppName>,
+    /// `None` stands for this one.
+    pub(super) clusters: BTreeSet<Option<&'a str>>,
 }
 
 impl<'a> Row<'a> {
@@ -52,13 +56,20 @@ impl<'a> Row<'a> {
             row.problems.extend(status.diagnosis.iter().map(|cause| Problem {
                 reason: &cause.reason,
                 root: Some(cause.resource.clone()),
+                shared_root: Some(cause.shared_root().clone()),
                 message: &cause.message,
                 hint: &cause.hint,
             }));
         }
         if let Some(failure) = row.unready().filter(|ready| row.problems.is_empty() || row.root_of(ready).is_some()) {
             let root = row.root_of(failure);
-            row.problems.push(Problem { reason: &failure.reason, root, message: &failure.message, hint: "" });
+            row.problems.push(Problem {
+                reason: &failure.reason,
+                shared_root: root.clone(),
+                root,
+                message: &failure.message,
+                hint: "",
+            });
         }
         row
     }
@@ -98,7 +109,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn passes(&self, filter: &Filter) -> bool {
-        let is_rooted = |problem: &Problem<'_>| problem.root.as_ref().is_some_and(|root| key(root) == filter.root);
+        let is_rooted = |problem: &Problem<'_>| {
+            [&problem.root, &problem.shared_root].into_iter().flatten().any(|root| key(root) == filter.root)
+        };
         (filter.namespace.is_empty() || filter.namespace == self.name.namespace)
             && (filter.health.is_empty() || filter.health == self.status.health.state.to_string())
             && (filter.sync.is_empty()
@@ -112,7 +125,20 @@ impl<'a> Row<'a> {
         let source = &self.application.spec.source;
         let mut texts = vec![format!("{}/{}", self.name.namespace, self.name.name), source.path.clone()];
         texts.extend(source.repository_ref.iter().map(|repository| repository.name.clone()));
-        texts.extend(self.status.deployed_revision.clone());
+        let (status, cluster) = (self.status, &self.application.spec.destination.cluster);
+        texts.extend(
+            [&status.deployed_revision, &status.desired_revision, &status.predicted].into_iter().flatten().cloned(),
+        );
+        texts.extend([status.health.state.to_string(), status.sync.state.to_string()]);
+        texts.extend(
+            self.is_stalled()
+                .then(|| Condition::STALLED.to_owned())
+                .into_iter()
+                .chain(cluster.iter().map(|name| format!("cluster={name}"))),
+        );
+        for origin in status.diagnosis.iter().filter_map(|cause| cause.origin.as_ref()) {
+            texts.extend(origin.commit.iter().chain([&origin.path, &origin.subject, &origin.author]).cloned());
+        }
         texts.extend(self.application.metadata.labels.iter().flatten().map(|(key, value)| format!("{key}={value}")));
         for problem in &self.problems {
             texts.extend([problem.reason.to_owned(), problem.message.to_owned()]);
@@ -128,9 +154,14 @@ pub(super) fn shared_roots<'a>(rows: &[&'a Row<'a>]) -> Vec<Shared<'a>> {
     let mut roots: BTreeMap<_, Shared<'_>> = BTreeMap::new();
     for row in rows {
         for problem in &row.problems {
-            let Some(root) = &problem.root else { continue };
-            let shared =
-                roots.entry((key(root), problem.reason)).or_insert(Shared { root, problem, affected: Vec::new() });
+            let Some(root) = &problem.shared_root else { continue };
+            let shared = roots.entry((key(root), problem.reason)).or_insert(Shared {
+                root,
+                problem,
+                affected: Vec::new(),
+                clusters: BTreeSet::new(),
+            });
+            shared.clusters.insert(row.application.spec.destination.cluster.as_deref());
             if shared.affected.last() != Some(&&row.name) {
                 shared.affected.push(&row.name);
             }
@@ -155,7 +186,7 @@ mod tests {
 
     fn lacking(name: &str, namespace: &str) -> Application {
         let root = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": "db"});
-        let cause = json!({"reason": "MissingSecret", "resource": root, "message": "it is gone", "chain": []});
+        let cause = json!({"reason": "MissingSecret", "resource": root, "message": "it is gone", "chain": [], "origin": {"commit": "5d1c09be", "path": "a"}});
         let top = "MissingSecret: Secret/db";
         app(name, json!({"health": {"state": "Degraded"}, "topCause": top, "diagnosis": [cause, cause]}))
     }
@@ -185,6 +216,6 @@ mod tests {
         let finds =
             |search: &str| Row::new(&app, &unseen).passes(&Filter { search: search.into(), ..Filter::default() });
         assert!(finds("shop/API") && finds("secret/db gone") && finds("team=api") && finds("platform"));
-        assert!(!finds("api web"));
+        assert!(finds("degraded") && finds("5d1c09") && !finds("api web"));
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn heartbeats<'a>(applications: impl IntoIterator<Item = &'a Applicat
 pub(super) async fn notices(console: &Console, reader: &mut Reader, heartbeats: BTreeSet<String>) -> Result<Markup> {
     let mut all = Vec::new();
     for lease in heartbeats {
-        let liveness = reader.read(&console.heartbeats, HeartbeatOf(lease.clone())).await?;
+        let liveness = reader.read(&console.feeds, HeartbeatOf(lease.clone())).await?;
         let Some(caveat) = liveness.caveat() else { continue };
         let (look, title) = match *liveness {
             Liveness::Stopped(_) => ("Failed", "The controller is not running"),

@@ -93,3 +93,23 @@ impl Event {
         }
     }
 }
+
+/// The secret values of an Application that the user can read.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SecrecyOf(pub(crate) AppName, pub(crate) SecretSources);
+
+impl Source for SecrecyOf {
+    type Value = Secrecy;
+
+    async fn target(&self, home: &Cluster) -> Result<Cluster> {
+        super::application::target_of(home, &self.0).await
+    }
+
+    async fn read(&self, cluster: &Cluster) -> Result<Secrecy> {
+        self.1.learn(cluster).await
+    }
+
+    fn interests(&self, _: &Secrecy) -> BTreeSet<Interest> {
+        BTreeSet::new()
+    }
+}

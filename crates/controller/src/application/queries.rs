@@ -13,6 +13,7 @@ use ksync_rollout::{Answer, Name, Observation, Query, Sightings, State, Topic, W
 use ksync_sync::Subject;
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use super::reads::Reads;
@@ -20,6 +21,10 @@ use super::sources::Readers;
 use super::{neighbors, snapshots, sources, target};
 use crate::context::{Caches, Context};
 use crate::runtime::index::Index;
+
+/// For each such list, the API server reads all Revisions of the namespace. Every reconcile needs one while their watch
+/// is down, and many at once would keep a busy server from ever answering the watch's own list.
+static REVISION_LISTS: Semaphore = Semaphore::const_new(2);
 
 /// The indexes of managed kinds that a reconcile has taken a listing from.
 #[derive(Default)]
@@ -83,9 +88,7 @@ impl<'a> Answerer<'a> {
             Query::Application => {
                 Answer::Application(self.application(name).await?.filter(|own| context.handles(&own.metadata)))
             }
-            Query::Revisions => Answer::Revisions(
-                revisions.list(&Selector::labels(format!("{}={}", keys::APPLICATION, name.name))).await?,
-            ),
+            Query::Revisions => Answer::Revisions(self.revisions_of(name).await?),
             Query::Revision(revision) => {
                 let found = revisions.get_if_readable(&revision).await?;
                 Answer::Revision(revision, found.map(Box::new))
@@ -99,8 +102,7 @@ impl<'a> Answerer<'a> {
                 Answer::OtherRevision(other, found.map(Box::new))
             }
             Query::OtherRevisions(other) => {
-                let selector = Selector::labels(format!("{}={}", keys::APPLICATION, other.name));
-                let found = context.cluster.typed(&other.namespace).list(&selector).await?;
+                let found = self.revisions_of(&other).await?;
                 Answer::OtherRevisions(other, found)
             }
             Query::MayRead(other) => {
@@ -225,6 +227,12 @@ impl<'a> Answerer<'a> {
 
     async fn application(&self, name: &Name) -> Result<Option<Box<Application>>, Error> {
         Ok(self.context.cluster.typed(&name.namespace).get(&name.name).await?.map(Box::new))
+    }
+
+    async fn revisions_of(&self, name: &Name) -> Result<Vec<Revision>, Error> {
+        let (selector, _turn) =
+            (Selector::labels(format!("{}={}", keys::APPLICATION, name.name)), REVISION_LISTS.acquire().await);
+        self.context.cluster.typed(&name.namespace).list(&selector).await
     }
 
     async fn is_namespace_ending(&self) -> Result<bool, Error> {

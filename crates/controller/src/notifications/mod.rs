@@ -20,13 +20,16 @@ use crate::runtime::queue::Queue;
 
 const DRAIN: Duration = Duration::from_secs(2);
 
+/// By the sink's name.
+type Inboxes = BTreeMap<String, Arc<Inbox>>;
+
 #[derive(Clone)]
 pub(crate) struct Notifier {
     cluster: Cluster,
     options: Arc<Options>,
     applications: Queue,
-    /// By namespace and name. A sink has one for exactly as long as its task runs.
-    inboxes: Arc<Mutex<HashMap<String, BTreeMap<String, Arc<Inbox>>>>>,
+    /// By namespace. A sink has one for exactly as long as its task runs.
+    inboxes: Arc<Mutex<HashMap<String, Inboxes>>>,
 }
 
 impl Notifier {

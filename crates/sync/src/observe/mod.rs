@@ -25,6 +25,7 @@ const WIDEN_FROM: usize = 8;
 const NAMES: u32 = 500;
 const SAMPLE: u32 = 50;
 const LOG_LINES: u32 = 40;
+const LOG_BYTES: usize = 16 << 10;
 const LOG_DEADLINE: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// Judges the subject for a caller that keeps watching. It fails only when the API server does not answer.
@@ -126,7 +127,9 @@ fn why_hidden(kind: &GroupKind, error: Error) -> Result<String, Error> {
 
 /// A log comes from a node, which may be down while the cluster is fine.
 async fn log(cluster: &Cluster, namespace: &str, (pod, container): (&str, &str), previous: bool) -> Answer {
-    match tokio::time::timeout(LOG_DEADLINE, cluster.logs(namespace, pod, container, previous, LOG_LINES)).await {
+    match tokio::time::timeout(LOG_DEADLINE, cluster.logs(namespace, pod, container, previous, (LOG_LINES, LOG_BYTES)))
+        .await
+    {
         Ok(Ok(text)) if !text.starts_with("unable to retrieve container logs") => {
             Answer::Found(vec![Object::new(json!({"text": text}))])
         }

@@ -31,6 +31,7 @@ pub enum Program {
     Registry,
     Prometheus,
     Promtool,
+    Alertmanager,
     Shellcheck,
     Actionlint,
 }
@@ -148,6 +149,7 @@ impl Program {
             Self::Registry => entry("docker-registry", REGISTRY, FLAG, &["2.8."]),
             Self::Prometheus => entry("prometheus", PROMETHEUS, FLAG, &["version 2.", "version 3."]),
             Self::Promtool => entry("promtool", PROMETHEUS, FLAG, &["version 2.", "version 3."]),
+            Self::Alertmanager => entry("prometheus-alertmanager", ALERTMANAGER, FLAG, &["version 0."]),
             Self::Shellcheck => entry("shellcheck", SHELLCHECK, FLAG, &["version: 0.11."]),
             Self::Actionlint => entry("actionlint", ACTIONLINT, FLAG, &["1.7."]),
         }
@@ -287,6 +289,11 @@ const PROMETHEUS: Source = Source::Debian(DebianPackage {
     name: "prometheus",
     version: "2.42.0+ds-5+deb12u1",
     sha256: "81d59a24fce84f7fbe97a45a4f2914b6a5881b5cd1db2a6a0e129e515e1a5f55",
+});
+const ALERTMANAGER: Source = Source::Debian(DebianPackage {
+    name: "prometheus-alertmanager",
+    version: "0.25.0-1+b4",
+    sha256: "4fb9aed15cfe8e0c32408e643ab32a1e41ee87d2cc26f18aeba928b1b0b98ae7",
 });
 const REGISTRY: Source = Source::Debian(DebianPackage {
     name: "docker-registry",

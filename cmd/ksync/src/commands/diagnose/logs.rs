@@ -8,6 +8,7 @@ use ksync_diagnosis::{Dump, reason};
 use serde::Serialize;
 
 const LINES: u32 = 10;
+const BYTES: usize = 16 << 10;
 const CRASHES: &[&str] = &[
     reason::CRASH_LOOP_BACK_OFF,
     reason::CONTAINER_FAILED,
@@ -88,10 +89,10 @@ async fn read(cluster: &Cluster, pod: &ResourceRef, container: &str, has_ended: 
         && statuses.any(|status| {
             status["name"] == container && status["state"]["running"].is_object() && status["restartCount"] != 0
         });
-    let text = cluster.logs(&pod.namespace, &pod.name, container, runs_again, LINES).await?;
+    let text = cluster.logs(&pod.namespace, &pod.name, container, runs_again, (LINES, BYTES)).await?;
     // The kubelet returns this text as the log when it has already removed that container.
     if text.starts_with("unable to retrieve container logs") {
-        return cluster.logs(&pod.namespace, &pod.name, container, !runs_again, LINES).await;
+        return cluster.logs(&pod.namespace, &pod.name, container, !runs_again, (LINES, BYTES)).await;
     }
     Ok(text)
 }

@@ -10,7 +10,7 @@ use ksync_manifest::Object;
 
 use super::finding::{Finding, Verdict};
 use super::kind;
-use crate::installation::{SELECTOR, VERSION, runs_controller, settings};
+use crate::installation::{SELECTOR, VERSION, flags, runs_controller};
 
 /// A leader that has not renewed its Lease for this long has stopped writing.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
@@ -74,8 +74,7 @@ impl Search<'_> {
     async fn deployments(&self) -> Found {
         let mut found = self.list(&kind("apps/v1", "Deployment", "deployments"), &Selector::labels(SELECTOR)).await;
         found.objects.retain(|deployment| {
-            runs_controller(&deployment["spec"]["template"]["spec"])
-                && settings::flag(deployment, "--shard") == self.shard
+            runs_controller(&deployment["spec"]["template"]["spec"]) && flags::flag(deployment, "--shard") == self.shard
         });
         found
     }

@@ -11,8 +11,9 @@ use ksync_manifest::Object;
 use crate::application::poll;
 use crate::exit::{Outcome, hinted, problem_if_timed_out};
 use crate::globals::Globals;
-use crate::installation::settings::{self, Settings};
-use crate::installation::{self, Controllers};
+use crate::installation::console::{self, ConsoleSettings, Installed};
+use crate::installation::settings::Settings;
+use crate::installation::{self, Controllers, DEPLOYMENT, flags};
 use crate::output::{self, Format, FormatFlag, Text, style};
 
 /// Install or upgrade ksync in the cluster, and wait until its controller is ready
@@ -26,7 +27,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     settings: Settings,
     /// Install only the CRDs, the admission policies and the user roles, for a controller that you run yourself
-    #[arg(long, conflicts_with = "settings")]
+    #[arg(long, conflicts_with_all = ["settings", "console_settings"])]
     crds_only: bool,
     /// Print the manifests of a first install instead; needs no cluster
     #[arg(long)]
@@ -36,20 +37,26 @@ pub(crate) struct Args {
     pub(super) timeout: Duration,
     #[command(flatten)]
     output: FormatFlag,
+    #[command(flatten)]
+    console: ConsoleSettings,
 }
 
-pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+pub(crate) async fn run(mut args: Args, globals: &Globals) -> Result<Outcome> {
     if !args.crds_only {
         installation::refuse_another_namespace(globals)?;
-        check_flags(&args.settings.flags)?;
+        args.settings.flags.extend(
+            args.console.console_url.iter().map(|url| format!("--console-url={}", url.origin().ascii_serialization())),
+        );
+        flags::check::<super::controller::Args>("controller", &args.settings.flags)?;
     }
     if args.dry_run {
-        args.output.format().unwrap_or(Format::Yaml).print_objects(&objects(&args, None)?)?;
+        args.output.format().unwrap_or(Format::Yaml).print_objects(&objects(&args, None, &Installed::default())?)?;
         return Ok(Outcome::Fine);
     }
     let cluster = globals.connect().await?;
     let found = if args.crds_only { None } else { Some(Controllers::find(&cluster).await?) };
-    let objects = objects(&args, found.as_ref())?;
+    let installed = if args.crds_only { Installed::default() } else { Installed::find(&cluster).await? };
+    let objects = objects(&args, found.as_ref(), &installed)?;
     for object in &objects {
         apply::object(&cluster, object).await?;
         if args.output.format().is_none() {
@@ -58,31 +65,42 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     }
     apply::until_policy_is_enforced(&cluster).await?;
     if let Some(format) = args.output.format() {
-        format.print_objects(&objects)?;
+        format.print_objects(&Vec::from_iter(objects.iter().filter(|object| object.kind() != "Secret").cloned()))?;
     }
     if args.crds_only {
         output::say(format_args!("{} is ready for `ksync controller`.", cluster.server()));
         return Ok(Outcome::Fine);
     }
-    readiness::wait(&cluster, &globals.deadline).await.or_else(problem_if_timed_out)
+    let has_console = objects.iter().any(|object| object.name() == console::NAME);
+    if !has_console {
+        super::uninstall::remove_console(&cluster, &installed, args.timeout, &globals.deadline).await?;
+    }
+    let ready =
+        async |name, what| readiness::wait(&cluster, &globals.deadline, name, what).await.or_else(problem_if_timed_out);
+    match ready(DEPLOYMENT, "controller").await? {
+        Outcome::Fine if has_console => ready(console::NAME, "console").await,
+        outcome => Ok(outcome),
+    }
 }
 
-fn objects(args: &Args, found: Option<&Controllers>) -> Result<Vec<Object>> {
+fn objects(args: &Args, found: Option<&Controllers>, installed: &Installed) -> Result<Vec<Object>> {
     if args.crds_only {
         return Ok([installation::definitions()?, installation::roles()?, installation::heartbeat_reader()?].concat());
     }
     let mut controller = installation::controller()?;
+    let mut console = Vec::new();
     if let Some(deployment) = controller.last_mut() {
         args.settings.write(deployment, found.and_then(|found| found.own.as_ref()))?;
         found.map_or(Ok(()), |found| refuse_a_duplicate(deployment, &found.others))?;
+        console = args.console.objects(deployment, installed)?;
     }
-    Ok([installation::definitions()?, installation::roles()?, installation::namespace()?, controller].concat())
+    Ok([installation::definitions()?, installation::roles()?, installation::namespace()?, controller, console].concat())
 }
 
 /// Controllers in two namespaces share no Lease, and would both work on every Application.
 fn refuse_a_duplicate(deployment: &Object, others: &[Object]) -> Result<()> {
-    let shard = settings::flag(deployment, "--shard");
-    let Some(duplicate) = others.iter().find(|other| settings::flag(other, "--shard") == shard) else { return Ok(()) };
+    let shard = flags::flag(deployment, "--shard");
+    let Some(duplicate) = others.iter().find(|other| flags::flag(other, "--shard") == shard) else { return Ok(()) };
     let hint = match installation::release(duplicate) {
         Some(release) => {
             let namespace = duplicate.namespace();
@@ -91,15 +109,4 @@ fn refuse_a_duplicate(deployment: &Object, others: &[Object]) -> Result<()> {
         None => "upgrade it the way it was installed, or delete that Deployment first".to_owned(),
     };
     Err(hinted(format!("a controller is installed already: {}", installation::place_of(duplicate)), hint))
-}
-
-/// A mistyped flag would crash the Pod, and later upgrades would keep it.
-fn check_flags(flags: &[String]) -> Result<()> {
-    let command = clap::Command::new("ksync controller").no_binary_name(true).disable_help_flag(true);
-    let parsed = <super::controller::Args as clap::Args>::augment_args(command).try_get_matches_from(flags);
-    parsed.map(drop).map_err(|error| {
-        let error = error.to_string();
-        let problem = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        hinted(format!("the controller would not start: {problem}"), "`ksync controller --help` lists its flags")
-    })
 }

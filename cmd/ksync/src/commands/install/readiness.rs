@@ -12,7 +12,7 @@ use crate::application::poll::{Check, Poll};
 use crate::commands::diagnose;
 use crate::deadline::Deadline;
 use crate::exit::Outcome;
-use crate::installation::{self, DEPLOYMENT, NAMESPACE, settings};
+use crate::installation::{self, DEPLOYMENT, NAMESPACE, flags, settings};
 use crate::output::{self, Text, style};
 
 const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
@@ -20,12 +20,12 @@ const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(10);
 
 /// It reports what it has last seen, because no time is left for another request after a timeout.
-pub(super) async fn wait(cluster: &Cluster, deadline: &Deadline) -> Result<Outcome> {
+pub(super) async fn wait(cluster: &Cluster, deadline: &Deadline, name: &str, what: &str) -> Result<Outcome> {
     let (mut diagnosed, mut last_without_cause) = (None::<Instant>, Instant::now());
     let (mut awaited, mut seen) = (String::new(), Object::default());
     let (mut causes, mut diagnosis) = (Vec::new(), Text::new());
     let check = async || {
-        seen = deployment(cluster).await?;
+        seen = deployment(cluster, name).await?;
         let Some(missing) = missing(cluster, &seen).await? else { return Ok(Check::Done(true)) };
         awaited.clone_from(&missing);
         if diagnosed.is_none_or(|at| at.elapsed() >= DIAGNOSE_EVERY) {
@@ -42,16 +42,17 @@ pub(super) async fn wait(cluster: &Cluster, deadline: &Deadline) -> Result<Outco
     let is_ready = Poll::new(deadline).until(check).await? == Some(true);
     let image = settings::image_of(&seen).to_owned();
     if is_ready && seen["spec"]["replicas"] == 0 {
-        output::say("The controller is installed, but scaled to 0. Start it with --replicas 1.");
+        let how = if name == DEPLOYMENT { "--replicas 1" } else { "`kubectl scale`" };
+        output::say(format_args!("The {what} is installed, but scaled to 0. Start it with {how}."));
     } else if is_ready {
-        output::say(format_args!("The controller is ready in the namespace {NAMESPACE}, with the image {image}."));
+        output::say(format_args!("The {what} is ready in the namespace {NAMESPACE}, with the image {image}."));
     } else {
         let mut text = Text::new();
         text.end().labelled("", style::BAD, "not ready: ", format_args!("gave up waiting for {awaited}"));
         if !causes.is_empty() {
             text.append(&diagnosis).end();
         }
-        output::note(text.labelled("", style::HINT, "hint: ", hint(&image, &causes)));
+        output::note(text.labelled("", style::HINT, "hint: ", hint(name, &image, &causes)));
     }
     Ok(Outcome::bad_if(!is_ready))
 }
@@ -73,7 +74,7 @@ fn is_about_the_image(cause: &Cause) -> bool {
     [reason::IMAGE_PULL_BACK_OFF, reason::INVALID_IMAGE_NAME, reason::ERR_IMAGE_NEVER_PULL].contains(&&*cause.reason)
 }
 
-fn hint(image: &str, causes: &[Cause]) -> String {
+fn hint(name: &str, image: &str, causes: &[Cause]) -> String {
     if image.starts_with("localhost/") && causes.iter().any(is_about_the_image) {
         return format!(
             "no registry serves {image}. Build it with `cargo xtask image` and load it into the nodes, \
@@ -82,13 +83,13 @@ fn hint(image: &str, causes: &[Cause]) -> String {
     }
     format!(
         "the installed objects stay. Fix the cause and run this again, with a longer --timeout if needed. \
-         The controller's log: `kubectl logs -n {NAMESPACE} deployment/{DEPLOYMENT} --all-pods`"
+         Its log: `kubectl logs -n {NAMESPACE} deployment/{name} --all-pods`"
     )
 }
 
-async fn deployment(cluster: &Cluster) -> Result<Object> {
+async fn deployment(cluster: &Cluster, name: &str) -> Result<Object> {
     let kind = installation::kind(cluster, "apps/v1", "Deployment").await?;
-    cluster.get(&kind, NAMESPACE, DEPLOYMENT).await?.context("someone has deleted the controller's Deployment")
+    cluster.get(&kind, NAMESPACE, name).await?.with_context(|| format!("someone has deleted Deployment/{name}"))
 }
 
 /// What has yet to happen.
@@ -99,7 +100,7 @@ async fn missing(cluster: &Cluster, deployment: &Object) -> Result<Option<String
     if !is_seen || ["replicas", "updatedReplicas", "availableReplicas"].map(count) != [wanted; 3] {
         return Ok(Some(format!("the new Pods of {deployment} to be ready")));
     }
-    if wanted == 0 || matches!(settings::flag(deployment, "--leader-elect"), None | Some("false")) {
+    if wanted == 0 || matches!(flags::flag(deployment, "--leader-elect"), None | Some("false")) {
         return Ok(None);
     }
     // A Pod that stands by is ready too, so that alone does not show that anything works.

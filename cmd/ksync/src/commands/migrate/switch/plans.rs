@@ -62,6 +62,7 @@ impl<'a> Review<'a> {
         poll: &mut Poll,
     ) -> Result<Self> {
         let (mut names, mut all, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut asked = BTreeSet::new();
         for object in made {
             let (namespace, name) = (object.namespace(), object.name());
             if object.kind() == "Application" {
@@ -92,10 +93,25 @@ impl<'a> Review<'a> {
             );
             names.extend(members.iter().map(|member| Name::new(namespace, &member.name)));
         }
+        // A plan from an earlier run may be older than what has been fixed since.
+        for name in &names {
+            let client = Client::new(cluster, &name.namespace, &name.name);
+            if client.state().await?.latest.is_some() {
+                client.request_comparison().await?;
+                asked.insert(name.clone());
+            }
+        }
         for name in names {
             let client = Client::new(cluster, &name.namespace, &name.name);
             let check = async || {
-                Ok(standing(&client.state().await?, in_charge)
+                let state = client.state().await?;
+                let state = if asked.contains(&name) && !state.application.spec.suspend {
+                    client.check_comparison().await?
+                } else {
+                    Some(state)
+                };
+                Ok(state
+                    .and_then(|state| standing(&state, in_charge))
                     .map_or_else(|| Check::Waiting(format!("waiting for the plan of {name}")), Check::Done))
             };
             all.push((name.clone(), poll.expect("the plans", check).await?));
