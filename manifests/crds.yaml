@@ -4558,6 +4558,7 @@ spec:
                       - Unfreeze
                       - FreezeOverride
                       - PromotionOverride
+                      - Retry
                       type: string
                     detail:
                       description: What it was about, in words.

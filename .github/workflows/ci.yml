@@ -32,4 +32,6 @@ jobs:
         with:
           path: ~/.cache/ksync/programs
           key: programs-${{ hashFiles('crates/testkit/src/programs/catalog.rs') }}
+      - name: Allow user namespaces, which Ubuntu restricts
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

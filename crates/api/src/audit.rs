@@ -42,6 +42,7 @@ pub enum AuditAction {
     Unfreeze,
     FreezeOverride,
     PromotionOverride,
+    Retry,
 }
 
 impl AuditEntry {

@@ -27,9 +27,10 @@ async fn may(console: &Console, reader: &mut Reader, right: &MayOf) -> Result<bo
     Ok(*reader.read(&console.feeds, right.clone()).await?)
 }
 
+/// In the API server's words, by which such an error is known.
 fn refusal(console: &Console, MayOf { verb, resource, namespace, .. }: &MayOf) -> Error {
     let place = if namespace.is_empty() { "all namespaces".to_owned() } else { format!("the namespace {namespace}") };
-    let message = format!("{} may not {verb} {resource} in {place}", console.options.user);
+    let message = format!("User \"{}\" cannot {verb} {resource} in {place}", console.options.user);
     Error::Api(ApiError { code: 403, message, ..ApiError::default() })
 }
 

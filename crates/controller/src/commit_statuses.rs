@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ksync_api::{Application, CommitStatus, Failure, Repository, keys, reason};
 use ksync_cluster::Cluster;
@@ -18,7 +18,10 @@ use crate::runtime::events;
 
 /// A state that is overtaken within this time is never sent.
 const SETTLING: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// After failures in a row, for all reports of a Repository.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// For one report that keeps failing, such as one whose comment the token may not write.
+const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(300);
 /// So that one connection's deadline is enough for them.
 const BATCH: usize = 20;
 const MOST_REMEMBERED_COMMITS: usize = 32;
@@ -41,6 +44,8 @@ struct Reports {
 /// What the host is known to have.
 #[derive(Default)]
 struct Shown {
+    /// That of the Repository.
+    generation: Option<i64>,
     checks: HashMap<String, Vec<CommitCheck>>,
     commented: HashSet<String>,
 }
@@ -76,6 +81,7 @@ impl CommitStatuses {
 
     async fn work(self, name: Name) {
         let (mut shown, mut pause, mut last_failure) = (Shown::default(), SETTLING, None);
+        let mut postponed = HashMap::<String, (Report, Instant, Duration)>::new();
         loop {
             tokio::time::sleep(pause).await;
             let (repository, batch) = {
@@ -85,14 +91,40 @@ impl CommitStatuses {
                 if reports.is_empty() {
                     return drop(waiting.remove(&name));
                 }
+                postponed.retain(|application, (report, ..)| reports.get(application) == Some(report));
+                let is_due = |application| {
+                    postponed.get(application).is_none_or(|(_, since, length)| since.elapsed() >= *length)
+                };
+                let mut all = Vec::from_iter(
+                    reports
+                        .iter()
+                        .filter(|(application, _)| is_due(*application))
+                        .map(|(name, report)| (name.clone(), report.clone())),
+                );
                 // A failure must not wait behind a thousand successes.
-                let mut all = Vec::from_iter(reports.clone());
-                all.sort_by_key(|(_, report)| report.state != State::Failed);
+                all.sort_by_key(|(application, report)| {
+                    (postponed.contains_key(application), report.state != State::Failed)
+                });
                 all.truncate(BATCH);
                 (repository.clone(), all)
             };
+            if batch.is_empty() {
+                pause = SETTLING;
+                continue;
+            }
+            if shown.generation != repository.metadata.generation {
+                shown = Shown { generation: repository.metadata.generation, ..Shown::default() };
+            }
             let (sent, failure) = self.send(&repository, &batch, &mut shown).await;
-            if let Some((_, reports)) = self.state.lock().waiting.get_mut(&name) {
+            if let Some((application, report)) = batch.get(sent).cloned() {
+                let length = postponed.get(&application).map_or(SETTLING, |(.., length)| *length) * 2;
+                postponed.insert(application, (report, Instant::now(), length.min(LONGEST_POSTPONEMENT)));
+            }
+            if let Some((latest, reports)) = self.state.lock().waiting.get_mut(&name) {
+                // It may name another host now.
+                if latest.spec != repository.spec {
+                    continue;
+                }
                 reports.retain(|application, report| {
                     !batch[..sent].iter().any(|(own, old)| own == application && old == report)
                 });
@@ -162,7 +194,7 @@ impl Shown {
         let Report { commit, context, state, description, link, comment } = report.clone();
         if !self.checks.contains_key(&commit) {
             if self.checks.len() >= MOST_REMEMBERED_COMMITS {
-                *self = Self::default();
+                *self = Self { generation: self.generation, ..Self::default() };
             }
             self.checks.insert(commit.clone(), forge.checks(&commit)?);
         }

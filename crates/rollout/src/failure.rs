@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ksync_api::{FailureAction, HookState, Operation, Phase, RevisionStatus, reason};
+use ksync_api::{AuditAction, AuditEntry, FailureAction, HookState, Operation, Phase, RevisionStatus, reason};
 use ksync_plan::HookPhase;
 use kube::ResourceExt;
 
@@ -77,6 +77,18 @@ fn start_over(rollout: &Rollout<'_>) -> Interrupt {
     let progress = status.progress.get_or_insert_default();
     (progress.applied, progress.since, progress.soaking_since, progress.forced) = (0, now, None, false);
     progress.hooks.retain(|run| run.state != HookState::Failed);
+    if let Some(request) =
+        rollout.revision.spec.retry.as_ref().filter(|request| request.after_attempt == status.attempts)
+    {
+        let (user, detail) = (request.requested_by.clone(), format!("attempt {}", status.attempts + 1));
+        status.add_to_audit(AuditEntry {
+            time: now,
+            action: AuditAction::Retry,
+            user,
+            detail,
+            ..AuditEntry::default()
+        });
+    }
     status.attempts += 1;
     status.service_account_name = Some(scene.account.to_owned());
     (status.phase, status.started_at, status.completed_at) = (Phase::Applying, Some(now), None);

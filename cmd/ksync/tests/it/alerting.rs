@@ -20,7 +20,11 @@ struct Alertmanager {
 
 impl Alertmanager {
     fn start() -> Self {
-        let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(path_of(Program::Alertmanager)));
+        let (folder, program, mut command) =
+            (tempfile::tempdir().unwrap(), path_of(Program::Alertmanager), Command::new("unshare"));
+        // Debian's build reads its templates from /usr/share, and its package is only unpacked.
+        let script = r#"mount --bind "$(dirname "$(realpath "$0")")/../share" /usr/share && exec "$0" "$@""#;
+        command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(program);
         let (settings, log) =
             (json!({"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}), folder.path().join("log"));
         std::fs::write(folder.path().join("settings.yml"), settings.to_string()).unwrap();

@@ -27,7 +27,7 @@ fn gitea_announces_a_push_and_shows_what_came_of_it_and_the_blamed_commit_gets_o
         f.wait(&format!("the commit is {state} with {text}"), || {
             let status =
                 owner.call("GET", &format!("repos/owner/shop/commits/{commit}/status"), Value::Null)["statuses"][0]
-                    .take();
+                    .clone();
             let fits =
                 status["status"] == state && status["description"].as_str().is_some_and(|own| own.contains(text));
             if fits { Ok(status) } else { Err(status.to_string()) }
@@ -117,4 +117,25 @@ fn github_and_gitlab_get_their_own_requests_and_a_rate_limit_is_waited_out() {
         assert_contains(comment[text].as_str().unwrap(), "web/app.yaml:");
         assert_eq!(host.requests().len(), 5, "one refusal, two reads and two writes");
     }
+}
+
+#[test]
+fn a_comment_that_the_token_may_not_write_holds_up_no_other_status() {
+    let f = Fixture::new("statuses-refused");
+    let host = WebServer::http(|request| match &*request.method {
+        "POST" if request.target.ends_with("/comments") => Reply::status(403),
+        _ => Reply::ok("[]"),
+    });
+    store_secret(&f, "host", keys::GIT_CREDENTIALS, json!({"token": "the-token"}));
+    let settings = json!({"provider": "github", "secretRef": {"name": "host"}, "apiURL": host.url()});
+    f.ns.patch("repository/repo", &json!({"spec": {"commitStatus": settings}}));
+    f.commit("Read the password", &[("broken/app.yaml", &web(Some("db"))), ("fine/a.yaml", &config_map("a", "1"))]);
+    f.app("broken", automatic());
+    f.wait_event("repo", reason::COMMIT_STATUS_FAILED);
+    f.app("fine", automatic());
+    f.wait("the other is reported as Healthy", || {
+        let sent =
+            host.requests().into_iter().filter_map(|request| serde_json::from_slice::<Value>(request.body()).ok());
+        sent.into_iter().find(|status| status["state"] == "success").ok_or_else(String::new)
+    });
 }

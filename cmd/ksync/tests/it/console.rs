@@ -231,7 +231,7 @@ fn nothing_is_called_fine_while_git_the_controller_or_the_api_server_is_away() {
 
     f.stop_controller();
     f.ns.apply(&web(Some("db")));
-    browser.wait_text(".node.root", "Secret/db");
+    browser.wait_text(".node.absent", "Secret/db");
     browser.wait("#side", "is in doubt", is_in_doubt);
 
     proxy.inject(&["/"], Fault::Silence);

@@ -50,6 +50,7 @@ fn a_failure_is_retried_and_a_pods_logs_are_shown_as_text() {
     let hook = job("check", "exit 1", json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}}));
     let failing = f.commit("Add", &[("hooked/a.yaml", &(hook + &config_map("settings", "1")))]);
     f.app("hooked", automatic());
+    f.wait_phase("hooked", &failing, Phase::Failed);
     // Its first run crashes, and its second goes on writing.
     let script = "[ -e /state/ran ] || { touch /state/ran; echo '<b>first run'; exit 1; }; n=0; while :; do n=$((n+1)); echo line $n; sleep 1; done";
     let pod = json!({"spec": {"template": {"spec": {"volumes": [{"name": "state", "emptyDir": {}}]}}}});
@@ -57,7 +58,6 @@ fn a_failure_is_retried_and_a_pods_logs_are_shown_as_text() {
         json!({"command": ["sh", "-c", script], "volumeMounts": [{"name": "state", "mountPath": "/state"}]});
     f.commit("Add", &[("web/a.yaml", &deployment_with("web", pod, container))]);
     f.app("web", automatic());
-    f.wait_phase("hooked", &failing, Phase::Failed);
 
     let (console, mut browser) = (Console::start(f.command_as("admin", "console --allow-actions")), Browser::start());
     console.show(&mut browser, &format!("apps/{}/hooked", f.ns));

@@ -43,7 +43,7 @@ fn web(name: &str, secret: Option<&str>) -> String {
 #[test]
 fn a_fleet_is_shown_and_every_page_fits_a_phone() {
     let (f, far) = (Fixture::new("console-fleet"), second_cluster());
-    let there = far.namespace("console-fleet");
+    far.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": f.ns.name()}}).to_string());
     let mut kubeconfig = serde_saphyr::from_str::<Value>(&std::fs::read_to_string(far.kubeconfig()).unwrap()).unwrap();
 
     let authority = BASE64_STANDARD.encode(std::fs::read(far.folder().join("ca.crt")).unwrap());
@@ -58,19 +58,16 @@ fn a_fleet_is_shown_and_every_page_fits_a_phone() {
     f.wait_fetched(&commit);
     let source = json!({"source": {"path": "shop"}});
     f.app("staging", merged(automatic(), source.clone()));
-    f.app(
-        "abroad",
-        merged(merged(automatic(), source), json!({"destination": {"cluster": "europe", "namespace": there.name()}})),
-    );
+    f.app("abroad", merged(merged(automatic(), source), json!({"destination": {"cluster": "europe"}})));
     f.app("waiting", json!({}));
     f.app(
         "production",
         merged(
             automatic(),
-            json!({"source": {"path": "maps/a"}, "promotion": {"after": [{"name": "staging"}], "healthyFor": "1h"}}),
+            json!({"source": {"path": "maps/c"}, "promotion": {"after": [{"name": "staging"}], "healthyFor": "1h"}}),
         ),
     );
-    for name in ["a", "b"] {
+    for name in ["a", "b", "c"] {
         f.git.write(format!("maps/{name}/a.yaml"), config_map(name, "1"));
     }
     f.wait_fetched(&f.commit("Add maps", &[]));

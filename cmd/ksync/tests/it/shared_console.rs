@@ -52,6 +52,7 @@ fn sign_in(console: &Console, user: &str, path: &str) -> Browser {
     browser.fill("#user_name", user);
     browser.fill("#password", Gitea::PASSWORD);
     browser.activate("form button", "Sign In");
+    browser.activate("button", "Authorize Application");
     browser
 }
 
@@ -63,7 +64,7 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     owner.call("POST", "orgs", json!({"username": "unlisted"}));
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let callback = format!("http://{address}/auth/callback");
-    let client = json!({"name": "ksync", "redirect_uris": [callback], "confidential_client": true, "skip_secondary_authorization": true});
+    let client = json!({"name": "ksync", "redirect_uris": [callback], "confidential_client": true});
     let client = owner.call("POST", "user/applications/oauth2", client);
     site.write("secret", &format!("{}\r\n", client["client_secret"].as_str().unwrap()));
     let impersonate = |resource, names| json!({"apiGroups": [""], "resources": [resource], "verbs": ["impersonate"], "resourceNames": names});

@@ -61,7 +61,7 @@ pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>) -
         ]
     };
     Ok(html! {
-        (table(["Application", "Health", "Sync", "Commit", "Waits for"], compare(&known).into_iter().map(row)))
+        (table(["Application", "Health", "Sync", "Commit", "Cause or wait"], compare(&known).into_iter().map(row)))
         @if more > 0 { small { "and " (more) " more" } }
     })
 }

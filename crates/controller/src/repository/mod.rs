@@ -112,7 +112,8 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     context.fetches.insert(name, Fetch { images: written_before.clone(), ..fetch.clone() });
     context.claims.lock().note_fetch(name, Some(started));
     context.watches.notify(&Topic::Fetch(name.clone()));
-    if has_changed {
+    // Applications report on a commit at the end of a reconcile.
+    if has_changed || (earlier.is_none() && repository.spec.commit_status.is_some()) {
         context.sets.refresh(context, &name.namespace);
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
