@@ -115,6 +115,20 @@ pub enum GitProvider {
     Gitea,
 }
 
+/// An open one, as its git host describes it.
+#[derive(Clone, Default)]
+pub struct PullRequest {
+    pub number: u64,
+    pub title: String,
+    pub author: String,
+    pub branch: String,
+    pub target_branch: String,
+    pub head: String,
+    pub labels: Vec<String>,
+    /// Whether someone who cannot push to the repository may have written it.
+    pub is_from_fork: bool,
+}
+
 impl RepositorySpec {
     pub fn url(&self) -> &str {
         self.oci.as_ref().map(|oci| &oci.url).or(self.helm.as_ref().map(|helm| &helm.url)).unwrap_or(&self.git.url)

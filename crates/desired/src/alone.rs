@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ksync_api::RepositorySpec;
+use ksync_api::{Failure, RepositorySpec, reason};
 use ksync_render::{Limits, Programs, Rendered, Renderer, Request, Result};
 use ksync_sandbox::AllowedPrograms;
 
@@ -15,6 +15,8 @@ use crate::remotes::{Fetcher, Remotes, View};
 pub struct Alone {
     remotes: Arc<Remotes>,
     pub(crate) renderer: Renderer,
+    /// Without it, a render that needs a remote input fails with `FetchPending`.
+    pub fetches_remotes: bool,
 }
 
 impl Alone {
@@ -23,6 +25,7 @@ impl Alone {
         let remotes = Arc::new(Remotes::new(Fetcher::new(cache, Default::default(), programs.clone())));
         Self {
             remotes,
+            fetches_remotes: true,
             renderer: Renderer::new(cache, Programs { allowed: programs, ..Programs::default() }, Limits::default()),
         }
     }
@@ -45,6 +48,9 @@ impl Alone {
             let (outcome, missing) = (request.and_then(|request| self.renderer.render(&request, None)), view.missing());
             if missing.is_empty() {
                 return outcome;
+            }
+            if !self.fetches_remotes {
+                return Err(Failure::new(reason::FETCH_PENDING, "it has remote inputs"));
             }
             missing.iter().for_each(|wanted| view.settle(wanted, self.remotes.fetch(wanted, &tenant, None)));
         }

@@ -10,7 +10,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use commits::{CheckState, CommitCheck};
 pub use ksync_api::GitProvider as Provider;
-pub use pull_requests::PullRequest;
 
 const LIMIT: Duration = Duration::from_secs(60);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

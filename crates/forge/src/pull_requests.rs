@@ -2,24 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, PullRequest, reason};
 use ksync_source::Result;
 use serde_json::Value;
 
 use crate::{Forge, Provider};
 
 const MOST_PAGES: usize = 50;
-
-pub struct PullRequest {
-    pub number: u64,
-    pub title: String,
-    pub author: String,
-    pub branch: String,
-    pub target_branch: String,
-    pub head: String,
-    pub labels: Vec<String>,
-    pub is_from_fork: bool,
-}
 
 impl Forge {
     fn requests(&self) -> String {

@@ -17,4 +17,4 @@ pub use applications::{Candidate, Generation, generate, with_patch};
 pub use changes::{Changes, compare, is_member};
 pub use rollout::{Advance, advance};
 pub use settings::{Host, HostKind, Plugin, TokenRef};
-pub use world::{GitPaths, PullRequest, Templates, World};
+pub use world::{GitPaths, Templates, World};

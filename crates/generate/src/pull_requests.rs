@@ -1,6 +1,6 @@
 //! The pull request generator.
 
-use ksync_api::Failure;
+use ksync_api::{Failure, PullRequest};
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -8,7 +8,6 @@ use crate::element::Element;
 use crate::generators::invalid;
 use crate::settings::{Filter, Host, HostFields, HostKind, PullRequests, TokenRef};
 use crate::template::Engine;
-use crate::world::PullRequest;
 
 const LONGEST_SLUG: usize = 50;
 

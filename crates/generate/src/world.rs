@@ -1,6 +1,6 @@
 //! What generators ask of the outside.
 
-use ksync_api::{Failure, RemoteCluster};
+use ksync_api::{Failure, PullRequest, RemoteCluster};
 use serde_json::Value;
 
 use crate::settings::{Host, Plugin};
@@ -38,17 +38,4 @@ pub struct Templates<'a> {
     pub parameters: &'a [&'a Value],
     /// Indexes into those two.
     pub jobs: &'a [(usize, usize)],
-}
-
-#[derive(Clone, Default)]
-pub struct PullRequest {
-    pub number: u64,
-    pub title: String,
-    pub author: String,
-    pub branch: String,
-    pub target_branch: String,
-    pub head: String,
-    pub labels: Vec<String>,
-    /// Whether someone who cannot push to the repository may have written it.
-    pub is_from_fork: bool,
 }

@@ -270,3 +270,18 @@ fn the_password_that_is_still_deployed_stays_hidden_during_a_rotation() {
         assert!(!shown.contains("canary") && !shown.contains("kube-root-[redacted]"), "{user} was shown:\n{shown}");
     }
 }
+
+#[test]
+fn a_refused_object_is_shown_with_one_line() {
+    let f = Fixture::new("console-refused");
+    let refused = deployment_with("web", json!({}), json!({"ports": [{"containerPort": 70000}]}));
+    f.wait_fetched(&f.commit("Add", &[("web/a.yaml", &refused)]));
+    f.app("web", automatic());
+    f.wait_app("web", "has a cause", |status| !status.diagnosis.is_empty());
+    let (console, mut browser) = (Console::start(f.command_as("admin", "console")), Browser::start());
+    for (tab, card) in [("", ".cause"), ("/plan", ".planned")] {
+        console.show(&mut browser, &format!("apps/{}/web{tab}", f.ns));
+        let text = browser.wait_text(card, "70000");
+        assert_eq!(text.matches("web/a.yaml:").count(), 1, "{text}");
+    }
+}

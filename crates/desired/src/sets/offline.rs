@@ -1,7 +1,7 @@
 //! Runs a set's generators with no cluster and no network.
 
-use ksync_api::{ApplicationSet, Failure, RemoteCluster, Repository, reason};
-use ksync_generate::{Generation, GitPaths, Host, Plugin, PullRequest, Templates, World};
+use ksync_api::{ApplicationSet, Failure, PullRequest, RemoteCluster, Repository, reason};
+use ksync_generate::{Generation, GitPaths, Host, Plugin, Templates, World};
 use ksync_source::Tree;
 use serde_json::Value;
 

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ksync_api::{ApplicationSet, Failure, LocalRef, RemoteCluster, Repository, keys, reason};
+use ksync_api::{ApplicationSet, Failure, LocalRef, PullRequest, RemoteCluster, Repository, keys, reason};
 use ksync_cluster::Selector;
 use ksync_forge::{Forge, Provider};
-use ksync_generate::{GitPaths, Host, HostKind, Plugin, PullRequest, Templates, World};
+use ksync_generate::{GitPaths, Host, HostKind, Plugin, Templates, World};
 use ksync_source::{Entry, EntryKind, JsonApi, SecretEntries, Tree, join_path};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -157,11 +157,7 @@ impl World for Outside {
     }
 
     fn pull_requests(&self, host: &Host) -> Result<Vec<PullRequest>, Failure> {
-        let convert =
-            |ksync_forge::PullRequest { number, title, author, branch, target_branch, head, labels, is_from_fork }| {
-                PullRequest { number, title, author, branch, target_branch, head, labels, is_from_fork }
-            };
-        Ok(self.forge(host)?.open_pull_requests()?.into_iter().map(convert).collect())
+        self.forge(host)?.open_pull_requests()
     }
 
     fn is_closed(&self, host: &Host, number: u64) -> bool {

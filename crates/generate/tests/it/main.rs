@@ -1,8 +1,8 @@
 //! Sets from their generators to their changes. The tests of `ksync` cover Go templates, git and the hosts.
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
-use ksync_api::{Application, ApplicationSet, Failure, RemoteCluster, RemovalApproval, reason};
-use ksync_generate::{Generation, GitPaths, Host, Plugin, PullRequest, Templates, World, compare, generate};
+use ksync_api::{Application, ApplicationSet, Failure, PullRequest, RemoteCluster, RemovalApproval, reason};
+use ksync_generate::{Generation, GitPaths, Host, Plugin, Templates, World, compare, generate};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 

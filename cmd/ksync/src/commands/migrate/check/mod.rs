@@ -89,9 +89,9 @@ struct Answer {
 
 pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
     let ((top, below), cache) = (locate(path)?, tempfile::Builder::new().prefix("ksync-").tempdir()?);
-    let alone = Alone::new(cache.path(), Default::default());
-    let checkout =
-        Checkout { alone, tree: Tree::of_folder(&top), origin: origin_of(&top), fetches_remotes: args.fetch_remotes };
+    let mut alone = Alone::new(cache.path(), Default::default());
+    alone.fetches_remotes = args.fetch_remotes;
+    let checkout = Checkout { alone, tree: Tree::of_folder(&top), origin: origin_of(&top) };
     let (survey, mut answer) = (Survey::of(&checkout.tree)?, Answer::default());
     let (mut reached, mut reported) = (BTreeSet::<String>::new(), BTreeSet::new());
     for root in survey.roots(&below) {

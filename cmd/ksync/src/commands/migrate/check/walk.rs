@@ -24,7 +24,6 @@ pub(super) struct Checkout {
     pub(super) alone: Alone,
     pub(super) tree: Tree,
     pub(super) origin: Option<String>,
-    pub(super) fetches_remotes: bool,
 }
 
 #[derive(Default)]
@@ -189,7 +188,7 @@ impl Walk<'_> {
             tolerates_encryption: true,
             ..Request::default()
         };
-        request.render.fetch_remotes = self.checkout.fetches_remotes;
+        request.render.fetch_remotes = true;
         Ok(Some(self.checkout.alone.render(&request, &repository.spec)?.manifests.clone()))
     }
 
@@ -218,7 +217,7 @@ impl Walk<'_> {
                 ),
                 (Ok(Some(rendered)), _) => manifests.extend(rendered),
                 (Ok(None), _) => own.skip("its files or its chart are elsewhere"),
-                (Err(failure), _) if failure.message.contains("render.fetchRemotes") => {
+                (Err(failure), _) if failure.reason == reason::FETCH_PENDING => {
                     own.skip("it has remote inputs, which --fetch-remotes fetches")
                 }
                 (Err(failure), _) if failure.reason == reason::DECRYPTION_FAILED => {
