@@ -217,7 +217,7 @@ impl State {
     pub fn next_step(&self) -> Option<NextStep> {
         Some(match self.latest.as_ref()?.phase() {
             _ if self.application.spec.suspend => NextStep::Resume,
-            Phase::AwaitingApproval => NextStep::Approve,
+            Phase::AwaitingApproval if self.stalled().is_none() => NextStep::Approve,
             Phase::Failed if self.blocked().is_some() => NextStep::ReadBlockedPlan,
             Phase::Failed if self.stalled().is_some() => NextStep::Retry,
             _ if self.status.sync.state == SyncState::Drifted => NextStep::ReadDrift,

@@ -56,13 +56,13 @@ impl CommitStatuses {
     }
 
     /// It never waits.
-    pub(crate) fn observe(&self, fetches: &Fetches, name: &Name, application: &Application) {
+    pub(crate) fn observe(&self, fetches: &Fetches, name: &Name, application: &Application, undone: Option<&Failure>) {
         let source = &application.spec.source;
         let Some(own) = source.repository_ref.as_ref().map(|own| Name::new(&name.namespace, &own.name)) else { return };
         let Some(fetch) = fetches.get(&own).filter(|fetch| fetch.repository.spec.commit_status.is_some()) else {
             return;
         };
-        let Some(report) = report(application, self.options.console_url.as_deref()) else { return };
+        let Some(report) = report(application, undone, self.options.console_url.as_deref()) else { return };
         let (latest, mut state) = ((report.clone(), fetch.repository.metadata.generation), self.state.lock());
         if state.latest.insert(name.clone(), latest.clone()) == Some(latest) {
             return;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use ksync_api::{CommitStatus, reason};
+use ksync_api::CommitStatus;
 use ksync_source::{AllowedHosts, GitAddress, Result, SecretEntries};
 use serde_json::{Value, json};
 
 use crate::{Forge, Provider};
 
 const MOST_PAGES: usize = 20;
+const LATEST_REQUESTS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckState {
@@ -113,16 +114,28 @@ impl Forge {
         self.api.post(&format!("{}/statuses/{commit}", self.path), &body).map(|_| true)
     }
 
+    /// Gitea knows it only for the commit that the merge has made, so the others are looked for in the latest requests.
+    fn merging_request(&self, commit: &str) -> Result<Option<u64>> {
+        if let Some(request) = self.api.find(&format!("{}/pull", self.commit_path(commit)))? {
+            return Ok(request["number"].as_u64());
+        }
+        let latest =
+            self.api.get(&format!("{}/pulls?state=closed&sort=recentupdate&limit={LATEST_REQUESTS}", self.path))?;
+        let merged = latest.as_array().into_iter().flatten().filter(|request| request["merged"] == true);
+        for number in merged.filter_map(|request| request["number"].as_u64()) {
+            if self.all(&format!("{}/pulls/{number}/commits", self.path), "")?.iter().any(|one| one["sha"] == commit) {
+                return Ok(Some(number));
+            }
+        }
+        Ok(None)
+    }
+
     /// Does nothing if a comment with `mark` in it is there. Gitea has no comments on commits, so there it goes to the
     /// pull request that has merged the commit, if there is one.
     pub fn comment_once(&self, commit: &str, mark: &str, text: &str) -> Result<()> {
         let path = match self.provider {
-            Provider::Gitea => match self.api.find(&format!("{}/pull", self.commit_path(commit)))? {
-                Some(request) => {
-                    let unusable =
-                        || ksync_api::Failure::new(reason::FETCH_FAILED, "the host's answer is not a pull request");
-                    format!("{}/issues/{}/comments", self.path, request["number"].as_u64().ok_or_else(unusable)?)
-                }
+            Provider::Gitea => match self.merging_request(commit)? {
+                Some(number) => format!("{}/issues/{number}/comments", self.path),
                 None => return Ok(()),
             },
             _ => format!("{}/comments", self.commit_path(commit)),

@@ -1,6 +1,6 @@
 //! What an Application reports at the git host.
 
-use ksync_api::{Application, Condition, HealthState, SyncState, reason};
+use ksync_api::{Application, Cause, Condition, Failure, HealthState, SyncState, reason};
 use ksync_plan::cut;
 
 use crate::fenced;
@@ -30,8 +30,9 @@ pub struct Report {
     pub comment: Option<(String, String)>,
 }
 
-/// `None` while the status says nothing about the newest commit. `console` has a slash at its end.
-pub fn report(application: &Application, console: Option<&str>) -> Option<Report> {
+/// `None` while the status says nothing about the newest commit. `undone` is the failure of what was rolled back.
+/// `console` has a slash at its end.
+pub fn report(application: &Application, undone: Option<&Failure>, console: Option<&str>) -> Option<Report> {
     let (metadata, status) = (&application.metadata, application.status.as_ref()?);
     let (namespace, name) = (metadata.namespace.as_ref()?, metadata.name.as_ref()?);
     let find = |kind| Condition::find(&status.conditions, kind);
@@ -43,20 +44,32 @@ pub fn report(application: &Application, console: Option<&str>) -> Option<Report
         return None;
     }
     let is_reached = status.desired_revision.as_ref() == Some(commit);
-    let is_held = [SyncState::AwaitingApproval, SyncState::OutOfSync, SyncState::Planning].contains(&status.sync.state)
-        && status.deployed_revision.as_ref() != Some(commit);
-    let has_failed = find(Condition::STALLED).is_some() || ready.reason == reason::ROLLED_BACK;
+    let (stalled, is_deployed) = (find(Condition::STALLED), status.deployed_revision.as_ref() == Some(commit));
+    let explained = |otherwise: &Condition| {
+        // Until the commit is deployed, the diagnosis is that of an earlier one.
+        let cause = status.reported_cause().filter(|_| is_deployed);
+        cause.map_or_else(|| format!("{}: {}", otherwise.reason, otherwise.message), Cause::headline)
+    };
     let (state, description) = match () {
         () if !is_reached => (State::Waiting, format!("Waiting: {}", reason::AWAITING_PROMOTION)),
-        () if has_failed || (status.health.state == HealthState::Degraded && !is_held) => {
-            let unexplained = || format!("{}: {}", ready.reason, ready.message);
-            let explained =
-                status.top_cause.clone().filter(|cause| !status.diagnosis.is_empty() && *cause != ready.reason);
-            (State::Failed, explained.unwrap_or_else(unexplained))
+        () if let Some(stalled) = stalled => (State::Failed, explained(stalled)),
+        // The condition names the person who has rolled back, which is not for the git host.
+        () if ready.reason == reason::ROLLED_BACK => {
+            let why = undone
+                .filter(|failure| failure.reason != reason::SUPERSEDED)
+                .map(|failure| format!(" after {failure}"));
+            (State::Failed, format!("{}{}", reason::ROLLED_BACK, why.unwrap_or_default()))
         }
-        () if ready.is_true() => (State::Healthy, "Healthy".to_owned()),
         // That is not the commit's doing.
         () if status.sync.state == SyncState::Drifted => return None,
+        () if status.health.state == HealthState::Degraded && is_deployed => (State::Failed, explained(ready)),
+        () if status.health.state == HealthState::Degraded
+            && status.sync.state == SyncState::Applying
+            && let Some(cause) = status.reported_cause() =>
+        {
+            (State::Failed, cause.headline())
+        }
+        () if ready.is_true() => (State::Healthy, "Healthy".to_owned()),
         () => (State::Waiting, format!("Waiting: {}", find(Condition::RECONCILING).unwrap_or(ready).reason)),
     };
     let link = console.map(|console| format!("{console}apps/{namespace}/{name}"));
@@ -87,14 +100,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_commit_that_waits_is_not_blamed_for_what_is_deployed() {
+    fn a_commit_is_blamed_neither_for_an_earlier_one_nor_for_drift() {
         let state = |sync: &str, deployed: &str| {
             let ready = json!({"type": "Ready", "status": "False", "reason": "Degraded", "lastTransitionTime": "2026-01-01T00:00:00Z"});
             let status = json!({"health": {"state": "Degraded"}, "sync": {"state": sync}, "desiredRevision": "new", "deployedRevision": deployed, "conditions": [ready]});
             let application =
                 json!({"metadata": {"name": "web", "namespace": "shop"}, "spec": {"source": {}}, "status": status});
-            report(&serde_json::from_value(application).unwrap(), None).unwrap().state
+            report(&serde_json::from_value(application).unwrap(), None, None).map(|report| report.state)
         };
-        assert_eq!([state("AwaitingApproval", "old"), state("Synced", "new")], [State::Waiting, State::Failed]);
+        assert_eq!(
+            [state("AwaitingApproval", "old"), state("Synced", "new"), state("Drifted", "new")],
+            [Some(State::Waiting), Some(State::Failed), None]
+        );
     }
 }

@@ -24,10 +24,12 @@ fn short_id(message: &Message) -> String {
 /// A chat hears that Degraded Applications have failed as well, but nobody is paged twice.
 fn key_of(kind: SinkType, message: &Message) -> String {
     let event = if pages(kind) { String::new() } else { format!("{} ", message.event) };
-    match (&message.repository, message.causes.first()) {
-        (Some(repository), _) => format!("{event}Repository/{repository}"),
-        (_, Some(cause)) => {
-            format!("{event}{} {}/{}", cause.reason, cause.shared_root().namespace, cause.shared_root())
+    match message.root() {
+        (_, Some(root)) if message.repository.is_some() => format!("{event}{root}"),
+        (reason, Some(root)) => format!("{event}{reason} {}/{root}", root.namespace),
+        // Such as one broken line in a base that many overlays share.
+        (reason, None) if message.event == NotificationEvent::Failed => {
+            format!("{event}{reason} {}", &public_hash(&json!(message.message))[..12])
         }
         _ => format!("{} {}", message.event, message.application),
     }
@@ -36,7 +38,7 @@ fn key_of(kind: SinkType, message: &Message) -> String {
 /// Whether it is worth waiting a moment for others with the same root cause.
 pub fn may_be_shared(kind: SinkType, ledger: &Ledger, message: &Message) -> bool {
     kind != SinkType::Webhook
-        && (message.repository.is_some() || !message.causes.is_empty())
+        && (message.event == NotificationEvent::Failed || message.root().1.is_some())
         && ledger.incidents.iter().all(|incident| incident.key != key_of(kind, message))
 }
 
@@ -77,6 +79,12 @@ fn report_fault(kind: SinkType, ledger: &mut Ledger, message: &Message, later: &
         });
         ledger.incidents.len() - 1
     });
+    // It fails in another way now.
+    let others =
+        ledger.incidents.iter_mut().filter(|incident| incident.key != key).flat_map(|incident| &mut incident.members);
+    others
+        .filter(|member| (&member.application, member.event) == (&message.application, message.event))
+        .for_each(|member| member.is_over = true);
     let incident = &mut ledger.incidents[at];
     // Another Revision of a lone Application has failed in the same way.
     let is_repeated = incident.members.iter().all(|member| member.application == message.application);
@@ -122,7 +130,14 @@ pub fn due(
             SinkType::Alertmanager => !incident.is_told || is_refresh,
             _ => !incident.is_told,
         };
-        notices.extend(has_news.then(|| Notice { message, key: incident.key.clone(), applications, is_resolved }));
+        let has_recovered = is_resolved && incident.members.iter().all(|member| member.has_recovered);
+        notices.extend(has_news.then(|| Notice {
+            message,
+            key: incident.key.clone(),
+            applications,
+            is_resolved,
+            has_recovered,
+        }));
         has_news || !is_resolved
     });
     notices
@@ -206,5 +221,24 @@ mod tests {
             .map(|one| crate::body(kind, &one, Default::default()));
         assert_eq!([&first["event_action"], &last["event_action"]], ["trigger", "resolve"]);
         assert_eq!(first["dedup_key"], last["dedup_key"]);
+    }
+
+    #[test]
+    fn the_same_error_or_the_same_account_is_one_root_cause_until_the_failure_is_another() {
+        let failed = |application: &str, text: &str| Message {
+            revision: None,
+            message: text.into(),
+            ..from(application, NotificationEvent::Failed, &format!("{application} {text}"))
+        };
+        let denied = |application: &str| Message {
+            service_account: Some("deployer".into()),
+            ..failed(application, application)
+        };
+        let (ledger, kind) = (&mut Ledger::default(), SinkType::Slack);
+        let first = [failed("a", "base/a.yaml:5"), failed("b", "base/a.yaml:5"), failed("c", "c/a.yaml:1")];
+        assert_eq!(titles(kind, ledger, &first), ["2 Applications in shop have failed", "shop/c has failed"]);
+        assert_eq!(titles(kind, ledger, &["a", "b", "d"].map(denied)), ["3 Applications in shop have failed"]);
+        let ended = Vec::from_iter(due(kind, ledger, |_| false, false).iter().map(Notice::title));
+        assert_eq!(ended, ["2 Applications in shop no longer report this fault"]);
     }
 }

@@ -16,12 +16,14 @@ pub struct Notice {
     pub key: String,
     pub applications: Vec<String>,
     pub is_resolved: bool,
+    /// Whether all of them have been Healthy since. They may as well be deleted, or have another fault.
+    pub has_recovered: bool,
 }
 
 impl Notice {
     pub(crate) fn of(message: &Message) -> Self {
         let applications = vec![message.application.clone()];
-        Self { message: message.clone(), key: String::new(), applications, is_resolved: false }
+        Self { message: message.clone(), key: String::new(), applications, is_resolved: false, has_recovered: false }
     }
 
     pub(crate) fn link(&self, console: &str) -> String {
@@ -38,7 +40,8 @@ impl Notice {
     /// It has only names in it.
     pub(crate) fn title(&self) -> String {
         let (one, several) = match self.message.event {
-            _ if self.is_resolved => ("has recovered", "have recovered"),
+            _ if self.has_recovered => ("has recovered", "have recovered"),
+            _ if self.is_resolved => ("no longer reports this fault", "no longer report this fault"),
             NotificationEvent::AwaitingApproval => ("awaits approval", "await approval"),
             NotificationEvent::Healthy => ("is Healthy", "are Healthy"),
             NotificationEvent::Failed => ("has failed", "have failed"),
@@ -55,12 +58,8 @@ impl Notice {
 
     /// The reason, and the object at the root if there is one.
     pub(crate) fn root(&self) -> (&str, String) {
-        let message = &self.message;
-        match (&message.repository, message.causes.first()) {
-            (Some(repository), _) => (&message.reason, format!("Repository/{repository}")),
-            (_, Some(cause)) => (&cause.reason, cause.shared_root().to_string()),
-            _ => (&message.reason, String::new()),
-        }
+        let (reason, root) = self.message.root();
+        (reason, root.map(|root| root.to_string()).unwrap_or_default())
     }
 
     /// Each has lines without control characters.

@@ -81,6 +81,7 @@ pub(crate) mod tests {
             approve_command: Some("ksync sync web -n shop --revision web-1".into()),
             causes: Vec::new(),
             repository: None,
+            service_account: None,
             plan: Some(PlanOutline {
                 warnings: vec![text.into()],
                 digest: "d".into(),

@@ -146,6 +146,11 @@ impl ConsoleSettings {
         Ok(objects)
     }
 
+    /// Whether links to the console would lead nowhere.
+    pub(crate) fn is_removal(&self) -> bool {
+        self.console == Some(false) && self.console_url.is_none()
+    }
+
     fn flags(&self) -> Vec<String> {
         let named = [
             self.oidc_issuer_url.as_ref().map(|url| format!("--oidc-issuer-url={url}")),

@@ -66,3 +66,8 @@ pub(super) fn overridden(base: Vec<Vec<String>>, mut newer: Vec<Vec<String>>) ->
     merged.extend(newer);
     merged
 }
+
+pub(crate) fn remove(deployment: &mut Object, name: &str) {
+    let kept = flags_of(deployment).into_iter().filter(|flag| name_of(&flag[0]) != name);
+    deployment.value_mut()["spec"]["template"]["spec"]["containers"][0]["args"] = kept.flatten().collect();
+}

@@ -152,3 +152,34 @@ fn a_broken_sink_is_named_and_its_message_outlasts_the_controller() {
         "does not exist",
     );
 }
+
+#[test]
+fn a_broken_base_and_a_missing_right_are_one_message_each_and_one_card_in_the_console() {
+    let (f, chat) = (Fixture::new("one-message"), WebServer::https(|_| Reply::ok("ok")));
+    let (names, subscription) =
+        (["a", "b", "c"], merged(sink(&f, "chat", "slack", &chat.url()), json!({"events": ["Failed"]})));
+    for name in names {
+        f.git.write(format!("{name}/kustomization.yaml"), format!("{{namePrefix: {name}-, resources: [../base]}}"));
+    }
+    f.account("powerless");
+    f.wait_fetched(
+        &f.commit("Add", &[("base/kustomization.yaml", "resources: [a.yaml]"), ("base/a.yaml", "not: [yaml")]),
+    );
+    for name in names {
+        f.app(name, json!({"serviceAccountName": "powerless", "notifications": [subscription]}));
+    }
+    let console = Console::start(f.command_as("admin", "console"));
+    for (sent, reason) in [(1, reason::INVALID_MANIFEST), (2, reason::FORBIDDEN)] {
+        names.iter().for_each(|name| drop(f.wait_reason(name, "Stalled", reason)));
+        f.wait_object("notificationsink/chat", "has one incident with all three", |sink| {
+            let incidents = sink["status"]["ledgers"][f.ns.name()]["incidents"].as_array().cloned().unwrap_or_default();
+            matches!(&incidents[..], [one] if one["message"]["reason"] == reason && one["members"][2].is_object())
+        });
+        wait_messages(&f, &chat, sent);
+        f.wait("the console shows it once", || {
+            let page = console.get("");
+            if page.contains("Affects 3 Applications") && page.contains(reason) { Ok(()) } else { Err(page) }
+        });
+        f.commit("Fix the base", &[("base/a.yaml", &config_map("settings", &sent.to_string()))]);
+    }
+}

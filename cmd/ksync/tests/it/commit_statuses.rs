@@ -53,13 +53,15 @@ fn gitea_announces_a_push_and_shows_what_came_of_it_and_the_blamed_commit_gets_o
     f.edit_app("web", automatic());
     wait_status(&first, "success", "Healthy");
 
-    let broken = push("password", &web(Some("db")));
+    push("password", &web(Some("db")));
     owner.call(
         "POST",
         "repos/owner/shop/pulls",
         json!({"title": "Read the password", "head": "password", "base": "main"}),
     );
-    owner.call("POST", "repos/owner/shop/pulls/1/merge", json!({"Do": "fast-forward-only"}));
+    owner.call("POST", "repos/owner/shop/pulls/1/merge", json!({"Do": "merge"}));
+    let broken =
+        owner.call("GET", "repos/owner/shop/pulls/1", Value::Null)["merge_commit_sha"].as_str().unwrap().to_owned();
     wait_status(&broken, "failure", "Secret/db");
     let comments = || owner.call("GET", "repos/owner/shop/issues/1/comments", Value::Null).as_array().unwrap().clone();
     let comment = f.wait("there is a comment", || comments().pop().ok_or_else(String::new));

@@ -40,7 +40,7 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
 
     let list = console.sample(|console, _| {
         console.open("");
-        has("tbody tr", &app_name(0))
+        has("tbody tr", "")
     });
     report(&format!("the list of {apps} Applications"), list?);
     let search = console.sample(|console, sample| {

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::console::{Console, QUICK, has};
 use super::figures::{median, time};
 use super::stage::Stage;
-use super::workload::app_name;
+
 use super::{Bench, usage};
 
 const PEOPLE: usize = 50;
@@ -45,8 +45,8 @@ pub(super) fn run(bench: &mut Bench, stage: &mut Stage) -> Result<()> {
         console.browser.fill("#token", token);
         let started = Instant::now();
         console.browser.activate("button", "Sign in with the token");
-        console.browser.wait_text("tbody tr", &app_name(0));
-        console.drawn(&has("tbody tr", &app_name(0)))?;
+        console.browser.wait_text("h1", "Applications");
+        console.drawn(&has("tbody tr", ""))?;
         times.push(started.elapsed());
         console.browser.activate(".top button", "Sign out");
         console.browser.wait_text("main", "Sign in");
@@ -120,9 +120,9 @@ fn open_session(address: &str, token: &str) -> Result<Arc<AtomicUsize>> {
         send(address, "GET /", &format!("{session}Accept: text/event-stream\r\n\r\n"))?,
         Arc::<AtomicUsize>::default(),
     );
-    let (counter, first) = (pages.clone(), app_name(0));
+    let counter = pages.clone();
     std::thread::spawn(move || {
-        for _ in BufReader::new(events).lines().map_while(Result::ok).filter(|line| line.contains(&first)) {
+        for _ in BufReader::new(events).lines().map_while(Result::ok).filter(|line| line.contains("<tbody>")) {
             counter.fetch_add(1, Ordering::Relaxed);
         }
     });

@@ -29,13 +29,14 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, filter: &Filter
     let stale =
         staleness::notices(console, reader, staleness::heartbeats(listed.objects.iter().map(|app| &**app))).await?;
     let mut rows: Vec<_> = listed.objects.iter().map(|application| Row::new(application, &unseen)).collect();
+    let count = rows.iter().filter(|row| filter.namespace.is_empty() || filter.namespace == row.name.namespace).count();
     rows.sort_by_cached_key(Row::rank);
     let passing: Vec<_> = rows.iter().filter(|row| row.passes(filter)).collect();
     let mut shared = shared_roots(&passing);
     shared.truncate(MAX_ROOTS);
     let main = html! {
         (stale)
-        (heading(console, "Applications", rows.len(), listed.namespaces.as_ref()))
+        (heading(console, "Applications", count, listed.namespaces.as_ref(), &filter.namespace))
         @if rows.is_empty() {
             (empty(Icon::Search, "No Applications yet", html! {
                 p { "Deploy a folder of a git repository, and it appears here immediately." }
@@ -200,8 +201,11 @@ fn top_cause(row: &Row<'_>, shared: &[Shared<'_>]) -> Markup {
             }
         };
     };
-    let group =
-        shared.iter().find(|one| one.problem.reason == top.reason && Some(one.root) == top.shared_root.as_ref());
+    let group = shared.iter().find(|one| {
+        one.problem.reason == top.reason
+            && Some(one.root) == top.shared_root.as_ref()
+            && one.affected.contains(&&row.name)
+    });
     html! {
         span.reason.bad { (top.reason) }
         @if let Some(root) = &top.root { " " (object(root)) }

@@ -17,8 +17,8 @@ use crate::{Console, scope};
 const MOST_APPLICATIONS: usize = 200;
 
 pub(super) async fn page(console: &Console, reader: &mut Reader, wanted: &str) -> Result<Page> {
-    let namespaces = scope::namespaces(console, reader, "revisions", wanted).await?;
-    let namespaces = if is_name(wanted) { Some([wanted.to_owned()].into()) } else { namespaces };
+    let readable = scope::namespaces(console, reader, "revisions", wanted).await?;
+    let namespaces = if is_name(wanted) { Some([wanted.to_owned()].into()) } else { readable.clone() };
     if namespaces.is_none()
         && fleet::applications(console, reader, "").await?.is_some_and(|all| all.len() > MOST_APPLICATIONS)
     {
@@ -27,7 +27,7 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, wanted: &str) -
         return Ok(Page::new("Audit trail", empty(Icon::Search, "Choose a namespace", advice)));
     }
     let mut records = Vec::new();
-    for namespace in namespaces.clone().unwrap_or_else(|| [String::new()].into()) {
+    for namespace in namespaces.unwrap_or_else(|| [String::new()].into()) {
         records.extend(reader.read(&console.feeds, AuditOf(namespace)).await?.iter().cloned());
     }
     records.sort_by_key(|record| Reverse(record.time));
@@ -48,7 +48,7 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, wanted: &str) -
     Ok(table::page(
         console,
         ("Audit trail", advice),
-        namespaces.as_ref(),
+        (readable.as_ref(), wanted),
         headings,
         records.iter().take(AuditOf::MOST).map(row).collect(),
     ))

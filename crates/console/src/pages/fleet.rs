@@ -63,7 +63,7 @@ pub(super) async fn clusters(console: &Console, reader: &mut Reader, namespace: 
     Ok(table::page(
         console,
         ("Clusters", advice),
-        listed.namespaces.as_ref(),
+        (listed.namespaces.as_ref(), namespace),
         headings,
         clusters.iter().map(row).collect(),
     ))
@@ -111,7 +111,7 @@ pub(super) async fn freezes(console: &Console, reader: &mut Reader, namespace: &
     Ok(table::page(
         console,
         ("Freezes", advice),
-        listed.namespaces.as_ref(),
+        (listed.namespaces.as_ref(), namespace),
         headings,
         windows.iter().map(row).collect(),
     ))
@@ -136,5 +136,5 @@ pub(super) async fn images(console: &Console, reader: &mut Reader, namespace: &s
     let advice = "An ImagePolicy chooses the newest image, and a Repository with `imageUpdate` commits it.";
     let (headings, rows) =
         (["Policy", "State", "Image", "Chosen", "Problem"], in_namespace(&listed, namespace).iter().map(row).collect());
-    Ok(table::page(console, ("Image policies", advice), listed.namespaces.as_ref(), headings, rows))
+    Ok(table::page(console, ("Image policies", advice), (listed.namespaces.as_ref(), namespace), headings, rows))
 }

@@ -19,7 +19,17 @@ fn containers(pod: &Object) -> Vec<&str> {
 
 pub(super) async fn tab(console: &Console, reader: &mut Reader, app: &App<'_>, view: &LogView) -> Result<Markup> {
     let graph = reader.read(&console.feeds, GraphOf(app.name.clone())).await?;
-    let gone = || empty(Icon::Search, "That Pod is gone", html! { p { a href=(app.name.home()) { "See the graph" } } });
+    let (title, advice) = if graph.not_visible.is_empty() {
+        ("That Pod is gone", "")
+    } else {
+        (
+            "That Pod is not among what you may read",
+            "You need `list` on the Application's workloads and Pods, and `get` on `pods/log`.",
+        )
+    };
+    let gone = || {
+        empty(Icon::Search, title, html! { p { (prose(advice)) } p { a href=(app.name.home()) { "See the graph" } } })
+    };
     let Some(node) = graph.nodes.iter().find(|node| node.resource.kind == "Pod" && key(&node.resource) == view.node)
     else {
         return Ok(gone());

@@ -19,7 +19,7 @@ pub(super) async fn page(console: &Console, reader: &mut Reader, namespace: &str
     repositories.sort_by_key(|repository| (problem(repository).is_none(), repository.status.is_some()));
     let main = html! {
         (stale)
-        (heading(console, "Repositories", repositories.len(), listed.namespaces.as_ref()))
+        (heading(console, "Repositories", repositories.len(), listed.namespaces.as_ref(), namespace))
         @if repositories.is_empty() {
             (empty(Icon::Search, "No Repositories yet", html! {
                 p { "A Repository tells ksync where git is. This command creates one, with its first Application:" }

@@ -49,7 +49,7 @@ impl<'a> Row<'a> {
         let (name, status) = (AppName::of(application), application.status.as_ref().unwrap_or(unseen));
         let mut row = Self { name, application, status, problems: Vec::new() };
         // The controller names a top cause only when there is a fault, and not while something is only progressing.
-        if status.top_cause.is_none() {
+        if status.top_cause.is_none() && Condition::find(&status.conditions, Condition::SOURCE_READY).is_none() {
             return row;
         }
         if status.reported_cause().is_some() {
@@ -61,17 +61,42 @@ impl<'a> Row<'a> {
                 hint: &cause.hint,
             }));
         }
-        if let Some(failure) = row.unready().filter(|ready| row.problems.is_empty() || row.root_of(ready).is_some()) {
+        let outage = Condition::find(&status.conditions, Condition::SOURCE_READY);
+        let failure = row
+            .unready()
+            .filter(|_| status.top_cause.is_some())
+            .filter(|ready| row.problems.is_empty() || row.root_of(ready).is_some());
+        for failure in
+            failure.into_iter().chain(outage.filter(|outage| failure.is_none_or(|own| own.reason != outage.reason)))
+        {
             let root = row.root_of(failure);
+            let shared_root = root.clone().or_else(|| row.repository().filter(|_| row.is_stalled()));
             row.problems.push(Problem {
                 reason: &failure.reason,
-                shared_root: root.clone(),
+                shared_root,
                 root,
                 message: &failure.message,
                 hint: "",
             });
         }
+        let account = status.service_account_name.as_ref().map(|name| row.own("v1", "ServiceAccount", name));
+        let is_refused = row.unready().is_some_and(|ready| reason::OF_ACCOUNT.contains(&&*ready.reason));
+        for problem in
+            row.problems.iter_mut().filter(|problem| is_refused && reason::OF_ACCOUNT.contains(&problem.reason))
+        {
+            problem.shared_root.clone_from(&account);
+            problem.root = problem.root.take().or_else(|| account.clone());
+        }
         row
+    }
+
+    fn own(&self, api_version: &str, kind: &str, name: &str) -> ResourceRef {
+        let [api_version, kind, namespace, name] = [api_version, kind, &self.name.namespace, name].map(str::to_owned);
+        ResourceRef { api_version, kind, namespace, name }
+    }
+
+    fn repository(&self) -> Option<ResourceRef> {
+        Some(self.own(API_VERSION, "Repository", &self.application.spec.source.repository_ref.as_ref()?.name))
     }
 
     pub(super) fn unready(&self) -> Option<&'a Condition> {
@@ -82,12 +107,7 @@ impl<'a> Row<'a> {
         let source = &self.application.spec.source;
         let has_chart = source.render.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
         let is_its_fault = !has_chart && OF_REPOSITORY.contains(&&*failure.reason);
-        source.repository_ref.as_ref().filter(|_| is_its_fault).map(|repository| ResourceRef {
-            api_version: API_VERSION.to_owned(),
-            kind: "Repository".to_owned(),
-            namespace: self.name.namespace.clone(),
-            name: repository.name.clone(),
-        })
+        self.repository().filter(|_| is_its_fault)
     }
 
     pub(super) fn is_stalled(&self) -> bool {
@@ -155,7 +175,9 @@ pub(super) fn shared_roots<'a>(rows: &[&'a Row<'a>]) -> Vec<Shared<'a>> {
     for row in rows {
         for problem in &row.problems {
             let Some(root) = &problem.shared_root else { continue };
-            let shared = roots.entry((key(root), problem.reason)).or_insert(Shared {
+            // Without an object at its root, only the very same error is shared, such as one in a common base.
+            let error = if problem.root.is_none() { problem.message } else { "" };
+            let shared = roots.entry((key(root), problem.reason, error)).or_insert(Shared {
                 root,
                 problem,
                 affected: Vec::new(),

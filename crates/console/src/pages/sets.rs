@@ -42,7 +42,7 @@ pub(super) async fn list(console: &Console, reader: &mut Reader, namespace: &str
         in_namespace(&listed, namespace).iter().map(row).collect(),
     );
     let advice = "An ApplicationSet generates Applications from lists, clusters, folders or pull requests.";
-    Ok(table::page(console, ("ApplicationSets", advice), listed.namespaces.as_ref(), headings, rows))
+    Ok(table::page(console, ("ApplicationSets", advice), (listed.namespaces.as_ref(), namespace), headings, rows))
 }
 
 pub(super) async fn page(

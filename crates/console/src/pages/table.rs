@@ -11,9 +11,16 @@ use super::Page;
 use super::parts::{Icon, badge, empty, prose};
 use crate::Console;
 
-/// With a note if namespaces are left out.
-pub(super) fn heading(console: &Console, title: &str, count: usize, namespaces: Option<&BTreeSet<String>>) -> Markup {
+/// With a note if the user may see only these namespaces. `chosen` is the one that they have asked for, or empty.
+pub(super) fn heading(
+    console: &Console,
+    title: &str,
+    count: usize,
+    namespaces: Option<&BTreeSet<String>>,
+    chosen: &str,
+) -> Markup {
     let scope = match namespaces {
+        _ if !chosen.is_empty() => format!("the namespace {chosen}"),
         None => "all namespaces".to_owned(),
         Some(all) => format!(
             "the namespace{} {}",
@@ -69,12 +76,12 @@ pub(super) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator
 pub(super) fn page<const N: usize>(
     console: &Console,
     (title, advice): (&str, &str),
-    namespaces: Option<&BTreeSet<String>>,
+    (namespaces, chosen): (Option<&BTreeSet<String>>, &str),
     headings: [&str; N],
     rows: Vec<[Markup; N]>,
 ) -> Page {
     let main = html! {
-        (heading(console, title, rows.len(), namespaces))
+        (heading(console, title, rows.len(), namespaces, chosen))
         @if rows.is_empty() { (empty(Icon::Search, "None yet", html! { p { (prose(advice)) } })) } @else { (table(headings, rows)) }
     };
     Page::new(title, main)

@@ -184,7 +184,7 @@ fn remember(context: &Context, name: Name, mut memory: Memory, caches: Caches, u
     }
     if let Some(application) = memory.application() {
         context.notifier.observe(&name, Some(application));
-        context.commit_statuses.observe(&context.fetches, &name, application);
+        context.commit_statuses.observe(&context.fetches, &name, application, memory.undone_failure());
     }
     if memory.unstored_revision().is_some() {
         context.applications.put_first_next_time(&name);

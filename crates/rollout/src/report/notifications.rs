@@ -96,7 +96,10 @@ fn is_over(event: NotificationEvent, status: &ApplicationStatus) -> bool {
         AwaitingApproval => matches!(sync, SyncState::Applying | SyncState::Pruning | SyncState::Synced),
         Degraded => status.health.state == HealthState::Healthy,
         Drifted => sync == SyncState::Synced,
-        Failed => Condition::find(&status.conditions, Condition::RECONCILING).is_some(),
+        Failed => {
+            let is_in_sight = sync != SyncState::Unknown && status.health.state != HealthState::Suspended;
+            is_in_sight || Condition::find(&status.conditions, Condition::RECONCILING).is_some()
+        }
         Healthy | RolledBack => false,
     }
 }
@@ -177,6 +180,10 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, ab
             .as_ref()
             .filter(|_| is_outage && fact.event == Failed)
             .map(|own| own.name.clone()),
+        service_account: status
+            .service_account_name
+            .clone()
+            .filter(|_| fact.event == Failed && reason::OF_ACCOUNT.contains(&&*fact.headline.reason)),
         approve_command,
         namespace,
         application: name,
@@ -284,5 +291,13 @@ mod tests {
             story.0.spec.notifications.push(Default::default());
             assert_eq!(story.step(state), sent);
         }
+    }
+
+    #[test]
+    fn an_outage_of_git_ends_for_an_application_that_does_not_become_healthy() {
+        let mut story = Story::subscribed();
+        let sent = ["Drifted", "SourceReady", "Drifted", "SourceReady"]
+            .map(|why| story.step(&format!("a Healthy Drifted Healthy {why}")));
+        assert_eq!(sent, ["Drifted", "Failed", "", "Failed"]);
     }
 }

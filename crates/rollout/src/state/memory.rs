@@ -126,6 +126,11 @@ impl Memory {
         self.history.named(&self.draft.as_ref()?.revision)
     }
 
+    /// Why the Revision has failed that a rollback has undone.
+    pub fn undone_failure(&self) -> Option<&ksync_api::Failure> {
+        self.history.undone()?.status.as_ref()?.failure.as_ref()
+    }
+
     /// Shrinks it for the time until the next reconcile.
     pub fn compact(&mut self) {
         self.objects.compact();

@@ -92,6 +92,9 @@ fn objects(args: &Args, found: Option<&Controllers>, installed: &Installed) -> R
     if let Some(deployment) = controller.last_mut() {
         args.settings.write(deployment, found.and_then(|found| found.own.as_ref()))?;
         found.map_or(Ok(()), |found| refuse_a_duplicate(deployment, &found.others))?;
+        if args.console.is_removal() {
+            flags::remove(deployment, "--console-url");
+        }
         console = args.console.objects(deployment, installed)?;
     }
     Ok([installation::definitions()?, installation::roles()?, installation::namespace()?, controller, console].concat())
