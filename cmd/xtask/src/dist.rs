@@ -97,7 +97,8 @@ mod tests {
                       && grep -rl example.com/ksync manifests | sort";
         let output = Command::new("sh").args(["-c", script]).current_dir(folder.path()).output().unwrap();
         assert!(output.status.success(), "{output:?}");
-        let with_image = "manifests/chart/values.yaml\nmanifests/controller.yaml\nmanifests/kustomization.yaml\n";
+        let with_image = ["chart/values", "console", "controller", "kustomization"];
+        let with_image = with_image.map(|name| format!("manifests/{name}.yaml\n")).concat();
         assert_eq!(String::from_utf8_lossy(&output.stdout), format!("it runs\nit runs\nksync\n{with_image}"));
     }
 }

@@ -1,6 +1,5 @@
 //! Keeps an ApplicationSet's Applications as its generators want them, and moves its rollout along.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,57 +13,18 @@ use ksync_manifest::Object;
 use ksync_plan::abridged;
 use ksync_rollout::{Conditions, Event, Name, backoff};
 use kube::ResourceExt;
-use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::runtime::queue::Trigger;
 use crate::runtime::{counters, events};
 use crate::set_repositories;
+use crate::sets::Generated;
 
 const LONGEST_LABEL: usize = 63;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 /// Each change of a member's status wakes a set with a rollout, which then lists them all.
 const REST_PER_MEMBER: Duration = Duration::from_millis(5);
-
-/// The last run of each set's generators. A member's change needs no new one.
-#[derive(Default)]
-pub(crate) struct Sets(Mutex<HashMap<Name, Known>>);
-
-#[derive(Default)]
-struct Known {
-    has_rollout: bool,
-    rests_until: Option<Instant>,
-    /// Counts the changes of what generators read.
-    changes: u64,
-    generated: Option<Generated>,
-}
-
-#[derive(Clone)]
-struct Generated {
-    /// The set's UID, its generation, its request for a refresh, and the count of changes.
-    basis: serde_json::Value,
-    until: Instant,
-    generation: Arc<Generation>,
-}
-
-impl Sets {
-    /// Has the sets of the namespace ask their generators again.
-    pub(crate) fn refresh(&self, context: &Context, namespace: &str) {
-        for (name, known) in self.0.lock().iter_mut().filter(|(name, _)| name.namespace == namespace) {
-            known.changes += 1;
-            context.application_sets.wake(name);
-        }
-    }
-
-    pub(crate) fn has_rollout(&self, name: &Name) -> bool {
-        self.0.lock().get(name).is_some_and(|known| known.has_rollout)
-    }
-
-    fn with<T>(&self, name: &Name, change: impl FnOnce(&mut Known) -> T) -> T {
-        change(self.0.lock().entry(name.clone()).or_default())
-    }
-}
 
 pub(crate) async fn reconcile(context: Arc<Context>, name: Name, trigger: Trigger) -> Option<Duration> {
     let rest =
@@ -87,7 +47,7 @@ async fn converge(context: &Context, name: &Name) -> Result<Option<Duration>, Er
     let (sets, applications) =
         (context.cluster.typed::<ApplicationSet>(&name.namespace), context.cluster.typed(&name.namespace));
     let Some(mut set) = sets.get(&name.name).await?.filter(|set| context.handles(&set.metadata)) else {
-        context.sets.0.lock().remove(name);
+        context.sets.forget(name);
         return Ok(None);
     };
     context.sets.with(name, |known| known.has_rollout = set.spec.rollout.is_some());

@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::accounts::Accounts;
-use crate::application_set::Sets;
 use crate::commit_statuses::CommitStatuses;
 use crate::delivery::Summary;
 use crate::fetches::Fetches;
@@ -30,6 +29,7 @@ use crate::runtime::queue::Queue;
 use crate::runtime::supervisor::Supervisor;
 use crate::runtime::turns::Turns;
 use crate::runtime::watches::Watches;
+use crate::sets::Sets;
 use crate::windows::Windows;
 
 pub(crate) struct Context {

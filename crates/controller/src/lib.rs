@@ -21,6 +21,7 @@ mod retention;
 mod run;
 mod runtime;
 mod set_repositories;
+mod sets;
 mod signing;
 mod triggers;
 mod windows;

@@ -12,7 +12,7 @@ use ksync_rollout::{Conditions, Name, Topic, backoff};
 use serde_json::Value;
 
 use crate::context::Context;
-use crate::remotes::Remote;
+use crate::remotes::{Link, Remote};
 use crate::runtime::queue::Trigger;
 use crate::runtime::{counters, events};
 
@@ -21,17 +21,6 @@ const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const MOST_ADDRESSES: usize = 3;
 /// For a plugin's credential that does not say when it expires.
 const CREDENTIAL_LASTS: Duration = Duration::from_secs(10 * 60);
-
-/// A connection, and what it was made from.
-#[derive(Clone)]
-pub(crate) struct Link {
-    pub(crate) cluster: Cluster,
-    config: RemoteConfig,
-    identity: String,
-    version: String,
-    /// When the exec plugin must run again.
-    renew_at: Option<Time>,
-}
 
 type Checked<T> = Result<T, SourceError>;
 

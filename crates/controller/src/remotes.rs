@@ -4,16 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ksync_api::{Failure, Time};
-use ksync_cluster::{Cluster, Error};
+use ksync_cluster::{Cluster, Error, RemoteConfig};
 use ksync_manifest::ClusterId;
 use ksync_rollout::Name;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::remote_cluster::Link;
-
 /// The reconciles of a remote cluster's Applications take none of the shared workers, so a slow one holds up no other.
 const WORKERS: usize = 8;
+
+/// A connection, and what it was made from.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) cluster: Cluster,
+    pub(crate) config: RemoteConfig,
+    pub(crate) identity: String,
+    pub(crate) version: String,
+    /// When the exec plugin must run again.
+    pub(crate) renew_at: Option<Time>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Remote {

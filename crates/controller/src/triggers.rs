@@ -167,7 +167,7 @@ async fn remote_clusters(context: &Context) {
             if is_gone || before != Some(present) {
                 context.remote_clusters.wake(&name);
             }
-            context.sets.refresh(context, &name.namespace);
+            context.sets.refresh(&context.application_sets, &name.namespace);
         }
     };
     watch(context, own("RemoteCluster"), Role::Metadata, report, |_| ()).await;

@@ -61,15 +61,16 @@ fn block_holds_an_automatic_sync_without_a_write_until_the_fault_clears_or_a_per
     let f = Fixture::with_flags("predict-block", "--drift-resync-interval 2s --metrics-bind-address 127.0.0.1:0");
     let commit = f.commit("Add", &[("shop/a.yaml", &needing("db"))]);
     f.wait_fetched(&commit);
-    // The first report is the list of the watch on the controller's own keys.
-    let series = r#"ksync_watch_events_total{kind="Secret"} "#;
-    f.wait_served("/metrics", &format!("{series}1\n"));
+    let reports_beyond = |what: &str, earlier: usize| {
+        f.wait(what, || {
+            let (metrics, series) = (f.served("/metrics"), r#"ksync_watch_events_total{kind="Secret"} "#);
+            let reports = metrics.lines().find_map(|line| line.strip_prefix(series)?.parse::<usize>().ok());
+            reports.filter(|reports| *reports > earlier).ok_or(metrics)
+        })
+    };
+    let at_start = reports_beyond("the controller's keys and the clusters' credentials are listed", 1);
     f.app("shop", blocking());
-    f.wait("the missing Secret is watched", || {
-        let metrics = f.served("/metrics");
-        let reports = metrics.lines().find_map(|line| line.strip_prefix(series)?.parse::<usize>().ok());
-        if reports > Some(1) { Ok(()) } else { Err(metrics) }
-    });
+    reports_beyond("the missing Secret is watched", at_start);
     let message = f.wait_reason("shop", Condition::READY, reason::AWAITING_APPROVAL);
     assert_contains(&message, "preflight is block, and ksync predicts MissingSecret (Deployment/api → Secret/db)");
     f.wait_event("shop", reason::AWAITING_APPROVAL);

@@ -114,7 +114,7 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     context.watches.notify(&Topic::Fetch(name.clone()));
     // Applications report on a commit at the end of a reconcile.
     if has_changed || (earlier.is_none() && repository.spec.commit_status.is_some()) {
-        context.sets.refresh(context, &name.namespace);
+        context.sets.refresh(&context.application_sets, &name.namespace);
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
 
