@@ -130,6 +130,15 @@ impl Browser {
         texts.into_iter().find(|one| one.contains(text)).unwrap_or_default()
     }
 
+    /// Waits until the page has its styles and scripts.
+    #[track_caller]
+    pub fn wait_loaded(&mut self) {
+        eventually("the page has loaded", || {
+            let state = self.evaluate("document.readyState")?;
+            if state == "complete" { Ok(()) } else { Err(state.to_string()) }
+        });
+    }
+
     #[track_caller]
     pub fn wait_gone(&mut self, selector: &str) {
         self.wait(selector, "is gone", <[String]>::is_empty);
@@ -138,9 +147,10 @@ impl Browser {
     /// Moves the focus to the first element that matches `selector` and has `text` in it, and presses Enter.
     #[track_caller]
     pub fn activate(&mut self, selector: &str, text: &str) {
+        // A page that is still loading may move the focus itself.
         let focus = format!(
             "(() => {{ const found = [...document.querySelectorAll({})].find((one) => one.textContent.includes({}));
-              found.focus(); return found === document.activeElement; }})()",
+              found.focus(); return document.readyState === 'complete' && found === document.activeElement; }})()",
             json!(selector),
             json!(text)
         );

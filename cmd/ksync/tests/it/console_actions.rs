@@ -42,6 +42,15 @@ fn a_local_console_acts_only_with_its_flag_and_only_on_the_plan_that_it_has_show
     assert_contains(&actor.post(&app, "", &approval(&actor, &second)), " 303 ");
     f.wait_ready("web", &second);
     assert_eq!(f.value("settings"), "2");
+
+    let mut browser = Browser::start();
+    actor.show(&mut browser, &app);
+    browser.evaluate("document.querySelector('#actions [value=suspend] ~ button').focus()").unwrap();
+    let third = f.commit("Change", &[("web/a.yaml", &config_map("settings", "3"))]);
+    f.wait_phase("web", &third, Phase::AwaitingApproval);
+    f.ksync("sync web --yes").ok();
+    browser.wait_text("#actions", "Roll back");
+    assert_eq!(browser.evaluate("document.activeElement.textContent"), Ok(json!("Suspend")));
 }
 
 #[test]

@@ -12,6 +12,7 @@ const DESK: u32 = 1440;
 /// Checks that the page is no wider than the screen. With `KSYNC_SCREENSHOTS`, it leaves pictures in that folder.
 #[track_caller]
 pub(crate) fn look(browser: &mut Browser, name: &str) {
+    browser.wait_loaded();
     for (width, scheme) in [(PHONE, "dark"), (PHONE, "light"), (DESK, "dark"), (DESK, "light")] {
         browser.emulate(width, scheme);
         if let Some(folder) = std::env::var_os("KSYNC_SCREENSHOTS") {

@@ -62,7 +62,9 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     let (site, [owner, ..]) = (Site::new(&f), ["ada", "bob"].map(|name| gitea.user(name)));
     owner.call("POST", "orgs", json!({"username": "ops"}));
     owner.call("POST", "orgs", json!({"username": "unlisted"}));
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // Gitea must know the port long before the console starts.
+    let reserved = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = reserved.local_addr().unwrap();
     let callback = format!("http://{address}/auth/callback");
     let client = json!({"name": "ksync", "redirect_uris": [callback], "confidential_client": true});
     let client = owner.call("POST", "user/applications/oauth2", client);
@@ -88,6 +90,7 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     let commit = f.commit("Change", &[("web/a.yaml", &config_map("settings", "2"))]);
 
     let mut audit = f.cluster.audit();
+    drop(reserved);
     let console = site.console(&format!(
         "--listen {address} --oidc-issuer-url {} --oidc-client-id {} --oidc-client-secret-file secret \
          --redirect-url {callback} --allowed-groups oidc:ops --namespaces {},{}",
@@ -121,6 +124,7 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     console.show(&mut bob, &format!("{app}/history"));
     console.show(&mut ada, &format!("{app}/plan"));
     ada.activate("#approval button", "Approve");
+    ada.wait_text("[data-connection=live] #done", "approved");
     f.wait_ready("web", &commit);
     bob.wait_text(".timeline li:first-child", &format!("Approved by{ADA}"));
     ada.activate("#actions button", "Roll back");
@@ -129,6 +133,7 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     look(&mut ada, "rollback");
     assert_eq!(f.value("settings"), "2");
     ada.activate("#approval button", "Roll back");
+    ada.wait_text("[data-connection=live] #done", "rollback");
     f.wait_value("settings", "1");
     for (button, confirmation) in [("Refresh", "a fetch"), ("Suspend", "suspended it"), ("Resume", "resumed it")] {
         ada.activate("[data-connection=live] #actions button", button);

@@ -36,8 +36,10 @@ fn form(
     fields: &[(&str, &str)],
     inputs: Markup,
 ) -> Markup {
+    // Buttons come and go in the bar, and an update must not turn the focused one into its neighbour.
+    let id = fields.is_empty().then(|| format!("do-{action}"));
     html! {
-        form.inline method="post" action=(app.name.home()) {
+        form.inline id=[id] method="post" action=(app.name.home()) {
             @for (name, value) in [("form", app.form_token), ("action", action)].iter().chain(fields) { input type="hidden" name=(name) value=(value); }
             (inputs)
             button.primary[["approve", "rollback"].contains(&action)] disabled[why_not.is_some()] title=[why_not.map(|why| why.replace('`', ""))] { (title) }

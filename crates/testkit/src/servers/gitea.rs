@@ -49,7 +49,6 @@ impl Gitea {
              DISABLE_SSH = true\nOFFLINE_MODE = true\n\
              [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\n\
              [security]\nINSTALL_LOCK = true\n\
-             [oauth2]\nJWT_SIGNING_ALGORITHM = ES256\n\
              [webhook]\nALLOWED_HOST_LIST = loopback\n\
              [cron.update_checker]\nENABLED = false\n"
         );
