@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedResource};
+use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedResource, ResourceRef};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
@@ -164,6 +164,9 @@ pub fn real_changes<'a>(plan: &'a Plan, in_charge: &'a [Object]) -> impl Iterato
                 let live = in_charge.iter().find(|object| object.reference() == *resource);
                 live.is_some_and(|live| live["spec"]["sync"][path.trim_start_matches("spec.sync.")] == true)
             }
+            path if path.ends_with("repositoryRef.name") => {
+                moves_to_a_copy(change, resource.namespace.as_str(), plan, in_charge)
+            }
             path => {
                 ["metadata.", "spec.deletionPolicy", "spec.convert."].iter().any(|start| path.starts_with(start))
                     || path.contains(".render.convertedFrom.")
@@ -176,6 +179,23 @@ pub fn real_changes<'a>(plan: &'a Plan, in_charge: &'a [Object]) -> impl Iterato
         }
     };
     plan.resources.iter().filter(move |one| !one.dormant && !is_expected(one))
+}
+
+/// A parent makes its own copy of a Repository for a child in another namespace, under a name that only it uses.
+fn moves_to_a_copy(change: &FieldChange, namespace: &str, plan: &Plan, in_charge: &[Object]) -> bool {
+    let is_named = |one: &ResourceRef, name: &Option<String>| {
+        one.kind == "Repository" && one.namespace == namespace && name.as_ref() == Some(&one.name)
+    };
+    let original = in_charge.iter().find(|object| is_named(&object.reference(), &change.before));
+    let created = plan.resources.iter().find(|one| is_named(&one.resource, &change.after));
+    original.zip(created).is_some_and(|(original, created)| {
+        let mut copy = Object::new(json!({}));
+        for FieldChange { path, after, .. } in &created.changes {
+            let text = after.as_deref().unwrap_or_default();
+            copy.set(&Vec::from_iter(path.split('.')), text.parse().map_or_else(|_| text.into(), Value::Bool));
+        }
+        copy["spec"] == original["spec"]
+    })
 }
 
 /// The policy that lets git go on doing what these converted objects do.
@@ -228,5 +248,30 @@ mod tests {
         assert_eq!(order(&all, &["a/web".to_owned()]), Ok(Order { pause: vec![4], retire: vec![1, 2, 0] }));
         assert_eq!(order(&all, &[]), Ok(Order { pause: vec![], retire: vec![4, 1, 2, 3, 0] }));
         assert!(order(&all, &["typo".to_owned()]).is_err());
+    }
+
+    #[test]
+    fn a_child_may_move_to_a_copy_of_its_repository_and_to_no_other() {
+        let reference = |kind: &str, name: &str| json!({"apiVersion": ksync_api::API_VERSION, "kind": kind, "namespace": "team", "name": name});
+        let in_charge = [Object::new(json!({
+            "apiVersion": ksync_api::API_VERSION,
+            "kind": "Repository",
+            "metadata": {"namespace": "team", "name": "original"},
+            "spec": {"oci": {"url": "oci://example.com/a", "tag": "1", "insecure": true}},
+        }))];
+        let count_with = |fields: &[(&str, &str)]| {
+            let fields = fields.iter().map(|(key, value)| json!({"path": format!("spec.oci.{key}"), "after": value}));
+            let moved = json!({"path": "spec.source.repositoryRef.name", "before": "original", "after": "copy"});
+            let resources = json!([
+                {"resource": reference("Application", "web"), "action": Action::Update, "changes": [moved]},
+                {"resource": reference("Repository", "copy"), "action": Action::Create, "changes": Value::from_iter(fields)},
+            ]);
+            let plan = Plan { resources: serde_json::from_value(resources).unwrap(), ..Plan::default() };
+            real_changes(&plan, &in_charge).count()
+        };
+        let [url, insecure] = [("url", "oci://example.com/a"), ("insecure", "true")];
+        assert_eq!(count_with(&[url, insecure, ("tag", "1")]), 0);
+        assert_eq!(count_with(&[url, insecure, ("tag", "2")]), 1);
+        assert_eq!(count_with(&[url, insecure]), 1);
     }
 }
