@@ -30,6 +30,8 @@ pub struct Watch {
     /// The longest time between two lists, however busy the watch is.
     pub list_interval: Duration,
     pub detail: Detail,
+    /// Whether the server's bookmarks count as deliveries, which spares a quiet watch most of its lists.
+    pub takes_bookmarks: bool,
 }
 
 /// How much a watch reports.
@@ -45,7 +47,7 @@ pub enum Detail {
 impl Watch {
     /// One that carries only metadata.
     pub fn new(what: Interest, check_interval: Duration) -> Self {
-        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata }
+        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata, takes_bookmarks: false }
     }
 }
 
@@ -235,6 +237,7 @@ impl Cluster {
             .with("resourceVersion", &version)
             .with("timeoutSeconds", &length.as_secs().max(1).to_string())
             .accepting(if watch.detail == Detail::Whole { JSON } else { METADATA });
+        let request = if watch.takes_bookmarks { request.with("allowWatchBookmarks", "true") } else { request };
         // The server should end the request. On a half-open connection, it cannot.
         let limit = length + Duration::from_secs(5);
         let deadline = tokio::time::Instant::now() + limit;
@@ -258,18 +261,17 @@ impl Cluster {
             let Ok(data) = frame.map_err(|error| self.unreachable(&error))?.into_data() else { continue };
             pending.extend_from_slice(&data);
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                let event = decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?;
-                if let WatchEvent::Changed(object) | WatchEvent::Deleted(object) = &event {
-                    last = Some(object.resource_version().to_owned());
-                }
-                deliver(event);
+                let (version, event) = decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?;
+                last = Some(version);
+                event.into_iter().for_each(&mut deliver);
             }
         }
         Ok(last)
     }
 }
 
-fn decode(line: &[u8], kind: &Kind) -> Result<WatchEvent> {
+/// Gives the version, and the event unless it is a bookmark.
+fn decode(line: &[u8], kind: &Kind) -> Result<(String, Option<WatchEvent>)> {
     let unusable = || Error::Malformed(format!("a watch of {} sent an unusable event", kind.plural));
     let mut event = Object::new(serde_json::from_slice::<Value>(line).map_err(|_| unusable())?);
     let payload = event.remove(&["object"]).ok_or_else(unusable)?;
@@ -277,12 +279,12 @@ fn decode(line: &[u8], kind: &Kind) -> Result<WatchEvent> {
         return Err(Error::Api(ApiError::from_status(&payload)));
     }
     let object = with_kind(payload, kind);
-    if object.resource_version().is_empty() {
-        return Err(unusable());
-    }
+    let version = Some(object.resource_version().to_owned()).filter(|version| !version.is_empty());
+    let version = version.ok_or_else(unusable)?;
     match event["type"].as_str() {
-        Some("ADDED" | "MODIFIED") => Ok(WatchEvent::Changed(object)),
-        Some("DELETED") => Ok(WatchEvent::Deleted(object)),
+        Some("ADDED" | "MODIFIED") => Ok((version, Some(WatchEvent::Changed(object)))),
+        Some("DELETED") => Ok((version, Some(WatchEvent::Deleted(object)))),
+        Some("BOOKMARK") => Ok((version, None)),
         _ => Err(unusable()),
     }
 }

@@ -50,6 +50,30 @@ pub(crate) trait Source: Clone + Ord + Send + Sync + 'static {
     ) -> impl Future<Output = Result<Option<Self::Value>>> + Send {
         async { self.read(cluster).await.map(Some) }
     }
+
+    /// The value from what a new watch has listed and reported since, or `None` if that is not enough.
+    fn relisted(&self, _cluster: &Cluster, _listed: &[Object]) -> impl Future<Output = Option<Self::Value>> + Send {
+        async { None }
+    }
+}
+
+enum Notice {
+    Listed(Vec<Object>),
+    Changed(Object),
+    /// Anything may have changed.
+    Unknown,
+}
+
+/// The objects that the notices name, and whether they begin with a whole list.
+fn gathered(notices: impl IntoIterator<Item = Notice>) -> Option<(Vec<Object>, bool)> {
+    notices.into_iter().try_fold((Vec::new(), false), |(mut objects, is_whole), notice| match notice {
+        Notice::Listed(listed) => Some((listed, true)),
+        Notice::Changed(object) => {
+            objects.push(object);
+            Some((objects, is_whole))
+        }
+        Notice::Unknown => None,
+    })
 }
 
 /// Empty until the first read has ended.
@@ -142,10 +166,15 @@ async fn follow<S: Source>(home: &Cluster, source: &S, publisher: &Publisher<S>)
             let Ok(Some(first)) = timeout_at(due, notices.recv()).await else { break };
             sleep(pause).await;
             let all: Vec<_> = [first].into_iter().chain(std::iter::from_fn(|| notices.try_recv().ok())).collect();
-            let changed = all.into_iter().collect::<Option<Vec<Object>>>();
-            let Some(changed) = changed.filter(|_| Instant::now() < due) else { break };
+            let Some((objects, is_whole)) = gathered(all).filter(|_| Instant::now() < due) else { break };
             started = Instant::now();
-            if let Some(updated) = source.update(cluster, &last, &changed).await.transpose() {
+            let updated = if is_whole {
+                let Some(relisted) = source.relisted(cluster, &objects).await else { break };
+                Some(Ok(relisted))
+            } else {
+                source.update(cluster, &last, &objects).await.transpose()
+            };
+            if let Some(updated) = updated {
                 value = updated.map(Arc::new);
                 publisher.send_replace(Some(value.clone()));
             }
@@ -161,25 +190,26 @@ async fn follow<S: Source>(home: &Cluster, source: &S, publisher: &Publisher<S>)
 struct Watching(JoinHandle<()>);
 
 impl Watching {
-    /// Sends each object that changes, and `None` when anything may have.
-    fn start(cluster: &Cluster, interest: &Interest, notify: &mpsc::UnboundedSender<Option<Object>>) -> Self {
+    fn start(cluster: &Cluster, interest: &Interest, notify: &mpsc::UnboundedSender<Notice>) -> Self {
         let cluster = if interest.kind.group == ksync_api::GROUP { cluster.home() } else { cluster };
         let (cluster, notify, Interest { kind, namespace, selector }) =
             (cluster.clone(), notify.clone(), interest.clone());
         Self(tokio::spawn(async move {
             let report = |event| match event {
-                WatchEvent::Listed(_) => drop(notify.send(None)),
-                WatchEvent::Changed(object) | WatchEvent::Deleted(object) => drop(notify.send(Some(object))),
+                WatchEvent::Listed(objects) => drop(notify.send(Notice::Listed(objects))),
+                WatchEvent::Changed(object) | WatchEvent::Deleted(object) => drop(notify.send(Notice::Changed(object))),
             };
             // A watch that is refused goes on listing, so only a new failure calls for a read.
             let mut failure = None;
             let confirm = |result: Result<()>| {
                 let now = result.err().map(|error| error.to_string());
                 if std::mem::replace(&mut failure, now) != failure {
-                    let _ = notify.send(None);
+                    let _ = notify.send(Notice::Unknown);
                 }
             };
-            let watch = Watch::new(Interest { kind, namespace, selector }, WATCH_CHECK);
+            // Each person has their own watches, and a list a minute for each would add up.
+            let watch =
+                Watch { takes_bookmarks: true, ..Watch::new(Interest { kind, namespace, selector }, WATCH_CHECK) };
             cluster.watch(&watch, report, confirm).await;
         }))
     }

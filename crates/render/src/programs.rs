@@ -130,7 +130,7 @@ impl Runner {
         let cpu_time = if program == Program::Helm { helm_cpu } else { kustomize_cpu };
         let wall_time = cpu_time * WALL_TIME_PER_CPU_TIME;
         let limits = ksync_sandbox::Limits { cpu_time, wall_time, memory_bytes, output_bytes };
-        let environment = &go_settings(scratch.bytes() + input.len(), memory_bytes);
+        let environment = &go_settings(program, scratch.bytes() + input.len(), memory_bytes);
         let run = ksync_sandbox::Run {
             program: &path,
             arguments,
@@ -148,11 +148,13 @@ impl Runner {
 }
 
 /// A short run is a quarter cheaper on one thread, and if it collects no garbage. A long one would need more memory.
-fn go_settings(input_bytes: usize, memory_bytes: u64) -> Vec<(&'static str, String)> {
+fn go_settings(program: Program, input_bytes: usize, memory_bytes: u64) -> Vec<(&'static str, String)> {
     if input_bytes >= SMALL_INPUT_BYTES {
         return Vec::new();
     }
-    vec![("GOMAXPROCS", "1".to_owned()), ("GOGC", "400".to_owned()), ("GOMEMLIMIT", (memory_bytes / 2).to_string())]
+    // Helm is the larger program, and gains little from more garbage.
+    let growth = if program == Program::Helm { "200" } else { "400" };
+    vec![("GOMAXPROCS", "1".to_owned()), ("GOGC", growth.to_owned()), ("GOMEMLIMIT", (memory_bytes / 2).to_string())]
 }
 
 fn explain(name: &str, run: &ksync_sandbox::Run<'_>, error: Error) -> Failure {

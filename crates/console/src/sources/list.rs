@@ -68,6 +68,10 @@ where
             objects => Ok(objects),
         }
     }
+
+    async fn relisted(&self, cluster: &Cluster, listed: &[Object]) -> Option<Self::Value> {
+        completed(cluster, Objects::new(), listed).await
+    }
 }
 
 /// Puts in the objects with this metadata, and takes out those that are gone. `None` if that needs a list.

@@ -105,7 +105,7 @@ impl Supervisor {
             Role::Metadata => (Detail::Metadata, self.check_interval),
             Role::Hints => (Detail::Changes, self.list_interval.min(LONGEST_ROUND).max(self.check_interval)),
         };
-        let watch = Watch { what: what.clone(), check_interval, list_interval: self.list_interval, detail };
+        let watch = Watch { list_interval: self.list_interval, detail, ..Watch::new(what.clone(), check_interval) };
         let label = kind_name(&what);
         let report = |event| {
             counters::count_watch_event(&label);
