@@ -30,8 +30,8 @@ pub struct Watch {
     /// The longest time between two lists, however busy the watch is.
     pub list_interval: Duration,
     pub detail: Detail,
-    /// Whether the server's bookmarks count as deliveries, which spares a quiet watch most of its lists.
-    pub takes_bookmarks: bool,
+    /// Whether a silent round that the server ends in good order counts as alive, and so needs no list.
+    pub trusts_silence: bool,
 }
 
 /// How much a watch reports.
@@ -47,7 +47,7 @@ pub enum Detail {
 impl Watch {
     /// One that carries only metadata.
     pub fn new(what: Interest, check_interval: Duration) -> Self {
-        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata, takes_bookmarks: false }
+        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata, trusts_silence: false }
     }
 }
 
@@ -237,7 +237,6 @@ impl Cluster {
             .with("resourceVersion", &version)
             .with("timeoutSeconds", &length.as_secs().max(1).to_string())
             .accepting(if watch.detail == Detail::Whole { JSON } else { METADATA });
-        let request = if watch.takes_bookmarks { request.with("allowWatchBookmarks", "true") } else { request };
         // The server should end the request. On a half-open connection, it cannot.
         let limit = length + Duration::from_secs(5);
         let deadline = tokio::time::Instant::now() + limit;
@@ -246,6 +245,7 @@ impl Cluster {
         opened();
         let followed = tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver));
         let last = followed.await.map_err(|_| self.timed_out(limit))??;
+        let last = last.or(watch.trusts_silence.then_some(version));
         Ok(last.map(|resource_version| Bookmark { resource_version, rounds_without_list, listed_at }))
     }
 
@@ -261,17 +261,18 @@ impl Cluster {
             let Ok(data) = frame.map_err(|error| self.unreachable(&error))?.into_data() else { continue };
             pending.extend_from_slice(&data);
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                let (version, event) = decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?;
-                last = Some(version);
-                event.into_iter().for_each(&mut deliver);
+                let event = decode(&pending.drain(..=end).collect::<Vec<u8>>(), kind)?;
+                if let WatchEvent::Changed(object) | WatchEvent::Deleted(object) = &event {
+                    last = Some(object.resource_version().to_owned());
+                }
+                deliver(event);
             }
         }
         Ok(last)
     }
 }
 
-/// Gives the version, and the event unless it is a bookmark.
-fn decode(line: &[u8], kind: &Kind) -> Result<(String, Option<WatchEvent>)> {
+fn decode(line: &[u8], kind: &Kind) -> Result<WatchEvent> {
     let unusable = || Error::Malformed(format!("a watch of {} sent an unusable event", kind.plural));
     let mut event = Object::new(serde_json::from_slice::<Value>(line).map_err(|_| unusable())?);
     let payload = event.remove(&["object"]).ok_or_else(unusable)?;
@@ -279,12 +280,12 @@ fn decode(line: &[u8], kind: &Kind) -> Result<(String, Option<WatchEvent>)> {
         return Err(Error::Api(ApiError::from_status(&payload)));
     }
     let object = with_kind(payload, kind);
-    let version = Some(object.resource_version().to_owned()).filter(|version| !version.is_empty());
-    let version = version.ok_or_else(unusable)?;
+    if object.resource_version().is_empty() {
+        return Err(unusable());
+    }
     match event["type"].as_str() {
-        Some("ADDED" | "MODIFIED") => Ok((version, Some(WatchEvent::Changed(object)))),
-        Some("DELETED") => Ok((version, Some(WatchEvent::Deleted(object)))),
-        Some("BOOKMARK") => Ok((version, None)),
+        Some("ADDED" | "MODIFIED") => Ok(WatchEvent::Changed(object)),
+        Some("DELETED") => Ok(WatchEvent::Deleted(object)),
         _ => Err(unusable()),
     }
 }
