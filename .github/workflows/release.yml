@@ -43,7 +43,7 @@ jobs:
         # An older Ubuntu, because a binary needs the glibc that it was built with, or a later one.
         os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     env:
       # Becomes the default of `ksync install --image`.
       KSYNC_RELEASED_IMAGE: ${{ needs.version.outputs.image }}

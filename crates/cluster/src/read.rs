@@ -145,7 +145,7 @@ impl Cluster {
         Ok(page.items("/items").iter().map(|item| with_kind(item.clone(), kind)).collect())
     }
 
-    fn forgetting_if_gone(&self, kind: &Kind, error: Error) -> Error {
+    pub(crate) fn forgetting_if_gone(&self, kind: &Kind, error: Error) -> Error {
         if error.is_not_found() {
             self.forget(kind);
         }

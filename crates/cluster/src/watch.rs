@@ -30,8 +30,8 @@ pub struct Watch {
     /// The longest time between two lists, however busy the watch is.
     pub list_interval: Duration,
     pub detail: Detail,
-    /// Whether a silent round that the server ends in good order counts as alive, and so needs no list.
-    pub trusts_silence: bool,
+    /// Whether the first list may come from the server's cache, and a silent round that ends in good order needs none.
+    pub spares_lists: bool,
 }
 
 /// How much a watch reports.
@@ -47,7 +47,7 @@ pub enum Detail {
 impl Watch {
     /// One that carries only metadata.
     pub fn new(what: Interest, check_interval: Duration) -> Self {
-        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata, trusts_silence: false }
+        Self { what, check_interval, list_interval: Duration::MAX, detail: Detail::Metadata, spares_lists: false }
     }
 }
 
@@ -144,6 +144,10 @@ impl Seen {
             version = cluster.for_each_metadata(kind, namespace, selector, note).await?;
             self.0 = Some(seen);
             return Ok((vec![WatchEvent::Listed(changed)], version));
+        }
+        if let (Some(kind), true, None) = (kind, watch.spares_lists, &self.0) {
+            let (objects, version) = cluster.cached_metadata(kind, namespace, selector).await?;
+            return Ok((vec![WatchEvent::Listed(objects)], version));
         }
         let mut unlisted: HashMap<_, _> = self.0.iter().flatten().collect();
         if let (Some(kind), Detail::Whole, None) = (kind, watch.detail, &self.0) {
@@ -245,7 +249,7 @@ impl Cluster {
         opened();
         let followed = tokio::time::timeout_at(deadline, self.follow(response.into_body(), &kind, deliver));
         let last = followed.await.map_err(|_| self.timed_out(limit))??;
-        let last = last.or(watch.trusts_silence.then_some(version));
+        let last = last.or(watch.spares_lists.then_some(version));
         Ok(last.map(|resource_version| Bookmark { resource_version, rounds_without_list, listed_at }))
     }
 

@@ -208,8 +208,7 @@ impl Watching {
                 }
             };
             // Each person has their own watches, and a list a minute for each would add up.
-            let watch =
-                Watch { trusts_silence: true, ..Watch::new(Interest { kind, namespace, selector }, WATCH_CHECK) };
+            let watch = Watch { spares_lists: true, ..Watch::new(Interest { kind, namespace, selector }, WATCH_CHECK) };
             cluster.watch(&watch, report, confirm).await;
         }))
     }

@@ -48,7 +48,7 @@ where
     async fn read(&self, cluster: &Cluster) -> Result<Self::Value> {
         let (api, _turn) = (cluster.typed::<K>(&self.0), LARGE_READS.acquire().await);
         if KNOWN.lock().values().any(|one| one.upgrade().is_some_and(|one| one.is::<K>()))
-            && let Ok(listed) = cluster.list_metadata(api.kind(), &self.0, &Selector::default()).await
+            && let Ok((listed, _)) = cluster.cached_metadata(api.kind(), &self.0, &Selector::default()).await
             && let Some(objects) = completed(cluster, Objects::new(), &listed).await
         {
             return Ok(objects);
