@@ -30,12 +30,14 @@ pub(crate) fn trials(application: &Application, history: &History, needed: Durat
         // With a Revision missing in between, nobody knows when this one has ended.
         let later = all[index + 1..].iter().zip(revision.spec.sequence + 1..);
         let mut later = later.map(|(next, sequence)| Some(next).filter(|next| next.spec.sequence == sequence));
+        let is_latest = status.latest_revision_name == revision.metadata.name;
         let last = match later.clone().next() {
-            None => status.deployed_revision.clone(),
+            None => status.deployed_revision.clone().filter(|_| is_latest),
             Some(next) => next.and_then(|next| next.spec.deployed_before.clone()),
         };
-        let first = revision.spec.source.revision.clone();
-        let commits = first.map(|first| [first.clone(), last.filter(|_| revision.is_synced()).unwrap_or(first)]);
+        // The Application's status lags behind its Revisions, so it may still name the commit before this one.
+        let last = last.filter(|last| revision.is_synced() && Some(last) != revision.spec.deployed_before.as_ref());
+        let commits = revision.spec.source.revision.clone().map(|first| [first.clone(), last.unwrap_or(first)]);
         let ended = later
             .find(|next| next.is_none_or(Revision::has_begun))
             .map(|next| next.and_then(began).unwrap_or_default());
@@ -165,6 +167,30 @@ mod tests {
         let revisions = [(1, 0, json!({})), (2, 10, json!({})), (3, 19, json!({}))];
         assert_eq!(outcomes(&revisions, 28), [Outcome::Proven, Outcome::Open, Outcome::ProvenAt(at(29))]);
         assert_eq!(outcomes(&revisions, 29)[2], Outcome::Proven);
+    }
+
+    #[test]
+    fn a_status_that_lags_gives_a_revision_no_earlier_commit() {
+        let commits = |deployed_before: &[&str], latest: &str, deployed: &str| {
+            let status = json!({"latestRevisionName": latest, "deployedRevision": deployed});
+            let application = json!({"metadata": {"name": "web"}, "spec": {"source": {}}, "status": status});
+            let application: Application = serde_json::from_value(application).unwrap();
+            let revision = |(before, number): (&&str, i64)| {
+                let (name, source) = (format!("web-{number}"), json!({"revision": format!("c{number}")}));
+                let spec = json!({"applicationRef": {"name": "web"}, "sequence": number, "source": source,
+                    "desiredStateHash": "", "deployedBefore": before});
+                let progress = ksync_api::Progress { synced: true, ..Default::default() };
+                let status = json!({"phase": "Healthy", "progress": progress});
+                serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec, "status": status})).unwrap()
+            };
+            let history = History::of(&application, deployed_before.iter().zip(1..).map(revision).collect());
+            let all = trials(&application, &history, Duration::ZERO, at(0));
+            Vec::from_iter(all.into_iter().rev().map(|trial| trial.commits.unwrap().join("..")))
+        };
+        assert_eq!(commits(&["c0", "c1b"], "web-2", "c2b"), ["c1..c1b", "c2..c2b"]);
+        assert_eq!(commits(&["c0", "c1"], "web-2", "c1"), ["c1..c1", "c2..c2"]);
+        assert_eq!(commits(&["c0", "c1", "c2"], "web-1", "c1"), ["c1..c1", "c2..c2", "c3..c3"]);
+        assert_eq!(commits(&["c0", "c1", "c1"], "web-3", "c3"), ["c1..c1", "c2..c2", "c3..c3"]);
     }
 
     #[test]
