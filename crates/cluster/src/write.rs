@@ -41,7 +41,8 @@ impl Cluster {
     pub async fn apply(&self, kind: &Kind, object: &Object, options: ApplyOptions) -> Result<Applied> {
         let request = Request::to(Method::PATCH, kind, object.namespace(), &[object.name()])?
             .with("force", if options.force { "true" } else { "" })
-            .with("fieldValidation", "Strict")
+            // An apply always refuses unknown fields. Validation would parse the body again, only to find repeated keys.
+            .with("fieldValidation", "Ignore")
             .sending("application/apply-patch+yaml", as_yaml(object.value()));
         self.write(request, options.mode).await
     }
