@@ -9,6 +9,7 @@ mod application_status;
 mod audit;
 mod blame;
 mod common;
+mod common_root;
 mod converted;
 mod health_check;
 mod heartbeat;

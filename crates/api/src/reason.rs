@@ -124,6 +124,3 @@ reasons! {
     ROLLED_OUT = "RolledOut",
     ROLLOUT_STOPPED = "RolloutStopped",
 }
-
-/// The failures that are the same for all Applications of a service account.
-pub const OF_ACCOUNT: [&str; 2] = [FORBIDDEN, SERVICE_ACCOUNT_NOT_FOUND];

@@ -3,19 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ksync_api::{API_VERSION, Application, ApplicationStatus, Condition, HealthState, ResourceRef, SyncState, reason};
+use ksync_api::{API_VERSION, Application, ApplicationStatus, Condition, HealthState, ResourceRef, SyncState};
 
 use crate::filter::Filter;
 use crate::route::{AppName, key};
-
-/// The failures that come from a Repository, and so are the same for all its Applications.
-const OF_REPOSITORY: [&str; 5] = [
-    reason::INVALID_URL,
-    reason::FETCH_FAILED,
-    reason::INVALID_CREDENTIALS,
-    reason::AUTHENTICATION_FAILED,
-    reason::REPOSITORY_NOT_FOUND,
-];
 
 pub(super) struct Row<'a> {
     pub(super) name: AppName,
@@ -79,13 +70,11 @@ impl<'a> Row<'a> {
                 hint: "",
             });
         }
-        let account = status.service_account_name.as_ref().map(|name| row.own("v1", "ServiceAccount", name));
-        let is_refused = row.unready().is_some_and(|ready| reason::OF_ACCOUNT.contains(&&*ready.reason));
-        for problem in
-            row.problems.iter_mut().filter(|problem| is_refused && reason::OF_ACCOUNT.contains(&problem.reason))
-        {
-            problem.shared_root.clone_from(&account);
-            problem.root = problem.root.take().or_else(|| account.clone());
+        let account = row.unready().and_then(|ready| status.account_at_fault(&ready.reason));
+        let Some(account) = account.map(|name| row.own("v1", "ServiceAccount", name)) else { return row };
+        for problem in row.problems.iter_mut().filter(|problem| status.account_at_fault(problem.reason).is_some()) {
+            problem.shared_root = Some(account.clone());
+            problem.root.get_or_insert_with(|| account.clone());
         }
         row
     }
@@ -96,7 +85,7 @@ impl<'a> Row<'a> {
     }
 
     fn repository(&self) -> Option<ResourceRef> {
-        Some(self.own(API_VERSION, "Repository", &self.application.spec.source.repository_ref.as_ref()?.name))
+        Some(self.own(API_VERSION, "Repository", self.application.repository()?))
     }
 
     pub(super) fn unready(&self) -> Option<&'a Condition> {
@@ -104,10 +93,7 @@ impl<'a> Row<'a> {
     }
 
     fn root_of(&self, failure: &Condition) -> Option<ResourceRef> {
-        let source = &self.application.spec.source;
-        let has_chart = source.render.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
-        let is_its_fault = !has_chart && OF_REPOSITORY.contains(&&*failure.reason);
-        self.repository().filter(|_| is_its_fault)
+        self.application.repository_at_fault(self.status, &failure.reason).and_then(|_| self.repository())
     }
 
     pub(super) fn is_stalled(&self) -> bool {

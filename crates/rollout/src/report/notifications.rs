@@ -167,23 +167,13 @@ fn message(application: &Application, status: &ApplicationStatus, fact: Fact, ab
     let awaited = about.awaited.zip(approve_command.as_ref());
     let headline = awaited.map_or(fact.headline.message, |(awaited, command)| awaited.message(command));
     let stored = application.resource_version().unwrap_or_default();
-    let is_outage = Condition::find(&status.conditions, Condition::SOURCE_READY)
-        .is_some_and(|source| source.reason == fact.headline.reason);
+    let failure = Some(&*fact.headline.reason).filter(|_| fact.event == Failed);
     Message {
         id: format!("{}-{stored}-{}", application.uid().unwrap_or_default(), fact.event),
         time: about.now,
         event: fact.event,
-        repository: application
-            .spec
-            .source
-            .repository_ref
-            .as_ref()
-            .filter(|_| is_outage && fact.event == Failed)
-            .map(|own| own.name.clone()),
-        service_account: status
-            .service_account_name
-            .clone()
-            .filter(|_| fact.event == Failed && reason::OF_ACCOUNT.contains(&&*fact.headline.reason)),
+        repository: failure.and_then(|reason| application.repository_at_fault(status, reason)).map(str::to_owned),
+        service_account: failure.and_then(|reason| status.account_at_fault(reason)).map(str::to_owned),
         approve_command,
         namespace,
         application: name,
