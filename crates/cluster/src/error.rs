@@ -25,6 +25,9 @@ pub enum Error {
     /// The caller cannot look into a RemoteCluster.
     #[error("{0}")]
     NoContext(String),
+    /// An access review has said no, so the request was not sent.
+    #[error("User \"{user}\" cannot {action}")]
+    Forbidden { user: String, action: String },
 }
 
 /// The API server's refusal.
@@ -72,7 +75,10 @@ impl Error {
     /// Whether RBAC said no. Admission also answers 403, for what is wrong with the object.
     pub fn is_forbidden(&self) -> bool {
         const WORDS: [&str; 2] = ["\" cannot ", "is attempting to grant RBAC permissions"];
-        self.api().is_some_and(|error| error.code == 403 && WORDS.iter().any(|words| error.message.contains(words)))
+        match self {
+            Self::Api(error) => error.code == 403 && WORDS.iter().any(|words| error.message.contains(words)),
+            other => matches!(other, Self::Forbidden { .. }),
+        }
     }
 
     /// The API server names the ValidatingAdmissionPolicy only in its message.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ksync_cluster::{ApiError, Error, Result};
+use ksync_cluster::{Error, Result};
 use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,11 +27,9 @@ async fn may(console: &Console, reader: &mut Reader, right: &MayOf) -> Result<bo
     Ok(*reader.read(&console.feeds, right.clone()).await?)
 }
 
-/// In the API server's words, by which such an error is known.
 fn refusal(console: &Console, MayOf { verb, resource, namespace, .. }: &MayOf) -> Error {
     let place = if namespace.is_empty() { "all namespaces".to_owned() } else { format!("the namespace {namespace}") };
-    let message = format!("User \"{}\" cannot {verb} {resource} in {place}", console.options.user);
-    Error::Api(ApiError { code: 403, message, ..ApiError::default() })
+    Error::Forbidden { user: console.options.user.clone(), action: format!("{verb} {resource} in {place}") }
 }
 
 pub(crate) async fn require(console: &Console, reader: &mut Reader, right: MayOf) -> Result<()> {

@@ -41,6 +41,13 @@ struct Reports {
     waiting: HashMap<Name, (Repository, BTreeMap<String, Report>)>,
 }
 
+/// A report that has failed, and waits while the others go on.
+struct Postponed {
+    report: Report,
+    since: Instant,
+    length: Duration,
+}
+
 /// What the host is known to have.
 #[derive(Default)]
 struct Shown {
@@ -81,7 +88,7 @@ impl CommitStatuses {
 
     async fn work(self, name: Name) {
         let (mut shown, mut pause, mut last_failure) = (Shown::default(), SETTLING, None);
-        let mut postponed = HashMap::<String, (Report, Instant, Duration)>::new();
+        let mut postponed = HashMap::<String, Postponed>::new();
         loop {
             tokio::time::sleep(pause).await;
             let (repository, batch) = {
@@ -91,10 +98,9 @@ impl CommitStatuses {
                 if reports.is_empty() {
                     return drop(waiting.remove(&name));
                 }
-                postponed.retain(|application, (report, ..)| reports.get(application) == Some(report));
-                let is_due = |application| {
-                    postponed.get(application).is_none_or(|(_, since, length)| since.elapsed() >= *length)
-                };
+                postponed.retain(|application, one| reports.get(application) == Some(&one.report));
+                let is_due =
+                    |application| postponed.get(application).is_none_or(|one| one.since.elapsed() >= one.length);
                 let mut all = Vec::from_iter(
                     reports
                         .iter()
@@ -117,8 +123,9 @@ impl CommitStatuses {
             }
             let (sent, failure) = self.send(&repository, &batch, &mut shown).await;
             if let Some((application, report)) = batch.get(sent).cloned() {
-                let length = postponed.get(&application).map_or(SETTLING, |(.., length)| *length) * 2;
-                postponed.insert(application, (report, Instant::now(), length.min(LONGEST_POSTPONEMENT)));
+                let length = postponed.get(&application).map_or(SETTLING, |one| one.length) * 2;
+                let length = length.min(LONGEST_POSTPONEMENT);
+                postponed.insert(application, Postponed { report, since: Instant::now(), length });
             }
             if let Some((latest, reports)) = self.state.lock().waiting.get_mut(&name) {
                 // It may name another host now.

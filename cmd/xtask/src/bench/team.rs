@@ -12,7 +12,6 @@ use serde_json::json;
 use super::console::{Console, QUICK, has};
 use super::figures::{median, time};
 use super::stage::Stage;
-
 use super::{Bench, usage};
 
 const PEOPLE: usize = 50;

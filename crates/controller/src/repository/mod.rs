@@ -112,8 +112,7 @@ async fn poll(context: &Context, name: &Name, trigger: Trigger) -> Result<Option
     context.fetches.insert(name, Fetch { images: written_before.clone(), ..fetch.clone() });
     context.claims.lock().note_fetch(name, Some(started));
     context.watches.notify(&Topic::Fetch(name.clone()));
-    // Applications report on a commit at the end of a reconcile.
-    if has_changed || (earlier.is_none() && repository.spec.commit_status.is_some()) {
+    if has_changed {
         context.sets.refresh(&context.application_sets, &name.namespace);
         fanout::wake_applications(context, name, &repository, head.as_deref().ok()).await;
     }
