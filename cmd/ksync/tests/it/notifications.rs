@@ -64,6 +64,12 @@ fn each_transition_is_one_signed_message_and_its_command_approves() {
         || Run::of(ksync_command(command.strip_prefix("ksync ").unwrap()).env("KUBECONFIG", f.cluster.kubeconfig()));
     approve().ok();
     wait_events(&f, &audit, "AwaitingApproval Healthy");
+    // A controller that is killed between sending a message and storing that sends it again.
+    for (name, count) in [("audit", 2), ("chat", 1)] {
+        f.wait_object(&format!("notificationsink/{name}"), "has stored what was sent", |sink| {
+            sink["status"]["ledgers"][f.ns.name()]["handled"].as_object().is_some_and(|sent| sent.len() == count)
+        });
+    }
 
     // A message that these steps caused would be ahead of the next one in the queue.
     f.restart_controller("--drift-resync-interval 1s");

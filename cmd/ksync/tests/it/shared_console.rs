@@ -53,6 +53,7 @@ fn sign_in(console: &Console, user: &str, path: &str) -> Browser {
     browser.fill("#password", Gitea::PASSWORD);
     browser.activate("form button", "Sign In");
     browser.activate("button", "Authorize Application");
+    browser.wait_text("[data-connection=live] .identity", &format!("oidc:{user}@example.com"));
     browser
 }
 
@@ -102,7 +103,6 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     let app = format!("apps/{}/web", f.ns);
     let (mut ada, mut bob) = (sign_in(&console, "ada", ""), sign_in(&console, "bob", &format!("{app}/plan")));
     ada.wait("[data-connection=live] tbody th a", "has both namespaces", |names| names.len() == 2);
-    bob.wait_text("[data-connection=live] .identity", BOB);
     bob.wait_text("#approval button:disabled", "Approve");
     bob.wait_text("#approval .why", "kuvryn-sync-approver");
     look(&mut bob, "plan-for-a-viewer");
@@ -127,6 +127,7 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     ada.wait_text("[data-connection=live] #done", "approved");
     f.wait_ready("web", &commit);
     bob.wait_text(".timeline li:first-child", &format!("Approved by{ADA}"));
+    ada.wait_text("[data-connection=live] .timeline li:first-child", "Healthy");
     ada.activate("#actions button", "Roll back");
     ada.wait_text("main", "To Revision");
     ada.wait_text(".planned", "ConfigMap/settings");
@@ -134,10 +135,17 @@ fn two_people_sign_in_with_gitea_and_each_sees_and_does_what_rbac_allows() {
     assert_eq!(f.value("settings"), "2");
     ada.activate("#approval button", "Roll back");
     ada.wait_text("[data-connection=live] #done", "rollback");
-    f.wait_value("settings", "1");
-    for (button, confirmation) in [("Refresh", "a fetch"), ("Suspend", "suspended it"), ("Resume", "resumed it")] {
+    f.wait_reason("web", "Ready", reason::ROLLED_BACK);
+    assert_eq!(f.value("settings"), "1");
+    for (button, confirmation, outcome) in [
+        ("Refresh", "a fetch", reason::ROLLED_BACK),
+        ("Suspend", "suspended it", reason::SUSPENDED),
+        ("Resume", "resumed it", reason::ROLLED_BACK),
+    ] {
         ada.activate("[data-connection=live] #actions button", button);
         ada.wait_text("#done", confirmation);
+        // The controller records only what it has seen.
+        f.wait_reason("web", "Ready", outcome);
     }
     ada.activate("[data-connection=live] #actions summary", "Freeze");
     ada.fill("[name=reason]", "Stock-taking");
