@@ -9,8 +9,9 @@ use tokio::sync::Semaphore;
 
 use crate::error::Result;
 
-/// What takes longer than this gives up its turn, and goes on beside the others.
-const TURN: Duration = Duration::from_millis(25);
+/// What takes longer than this gives up its turn, and goes on beside the others. It is longer than a usual render, or
+/// threads would pile up that only wait for a renderer.
+const TURN: Duration = Duration::from_millis(200);
 
 static TURNS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));

@@ -136,7 +136,7 @@ impl<'a> Stage<'a> {
         values.map(|value| value.parse::<usize>().with_context(|| format!("{series} is {value}"))).sum()
     }
 
-    /// Calls `meanwhile` at each look.
+    /// Calls `meanwhile` at least ten times a second.
     pub(super) fn wait_for_metric(&self, series: &str, least: usize, mut meanwhile: impl FnMut()) -> Result<()> {
         let (started, mut moved) = (Instant::now(), (0, Instant::now()));
         while let present = self.metric(series)?
@@ -146,8 +146,15 @@ impl<'a> Stage<'a> {
                 moved = (present, Instant::now());
             }
             ensure!(moved.1.elapsed() < PATIENCE, "{series} has stayed at {present}, below {least}, for {PATIENCE:?}");
-            meanwhile();
-            sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100)));
+            // Each scrape takes processor time from the controller, so there are few until it is nearly done.
+            let next_scrape = Instant::now() + Duration::from_millis(2 * (least - present).min(500) as u64);
+            loop {
+                meanwhile();
+                sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(100)));
+                if Instant::now() >= next_scrape {
+                    break;
+                }
+            }
         }
         Ok(())
     }
