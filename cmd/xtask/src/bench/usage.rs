@@ -9,19 +9,22 @@ use ksync_testkit::Cluster;
 /// Linux reports times in hundredths of a second, whatever its own tick is.
 const TICK: Duration = Duration::from_millis(10);
 
+fn status_of(process: u32) -> String {
+    fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default()
+}
+
 /// In MiB; 0 for a process that has ended.
-fn memory(process: u32, field: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+fn memory(status: &str, field: &str) -> u64 {
     let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
     kibibytes.map_or(0, |kibibytes: u64| kibibytes.div_ceil(1024))
 }
 
 pub(super) fn peak_memory(process: u32) -> u64 {
-    memory(process, "VmHWM:")
+    memory(&status_of(process), "VmHWM:")
 }
 
 pub(super) fn present_memory(process: u32) -> u64 {
-    memory(process, "VmRSS:")
+    memory(&status_of(process), "VmRSS:")
 }
 
 /// The peaks of the children that run now, added up. The pages of a program that several of them run count once.
@@ -30,13 +33,15 @@ pub(super) fn peak_memory_of_children(process: u32) -> u64 {
     let children: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
     // Until it has started its program, a child is a copy of the controller.
     let program = |process: u32| fs::read_link(format!("/proc/{process}/exe")).ok();
-    let children = children.split_whitespace().flat_map(str::parse).filter(|child| program(*child) != program(process));
+    let children = children.split_whitespace().flat_map(str::parse).filter_map(|child| Some((child, program(child)?)));
     let mut programs = BTreeMap::new();
     let mut private = 0;
-    for child in children {
-        let mapped = memory(child, "RssFile:");
-        private += peak_memory(child).saturating_sub(mapped);
-        let most = programs.entry(program(child)).or_default();
+    for (child, own) in children.filter(|(_, own)| Some(own) != program(process).as_ref()) {
+        // From one reading, or the pages that a starting child maps in between would count as its own.
+        let status = status_of(child);
+        let mapped = memory(&status, "RssFile:");
+        private += memory(&status, "VmHWM:").saturating_sub(mapped);
+        let most = programs.entry(own).or_default();
         *most = mapped.max(*most);
     }
     private + programs.values().sum::<u64>()
