@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 /// A job that has run this long no longer keeps another from starting, unless all slots are taken.
-const BRIEF: Duration = Duration::from_millis(500);
+const BRIEF: Duration = Duration::from_secs(1);
 
 /// A semaphore for threads. More jobs than cores only cost memory, so the other slots are for when jobs are slow.
 pub struct Slots {
