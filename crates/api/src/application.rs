@@ -102,7 +102,7 @@ impl ApplicationSpec {
 
     /// The names of those that its sources use.
     pub fn repositories(&self) -> BTreeSet<&str> {
-        self.each_source().filter_map(|source| Some(source.repository_ref.as_ref()?.name.as_str())).collect()
+        self.each_source().filter_map(Source::repository).collect()
     }
 }
 

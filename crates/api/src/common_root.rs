@@ -12,19 +12,14 @@ const OF_REPOSITORY: [&str; 5] = [
 const OF_ACCOUNT: [&str; 2] = [reason::FORBIDDEN, reason::SERVICE_ACCOUNT_NOT_FOUND];
 
 impl Application {
-    /// The name of its own Repository.
-    pub fn repository(&self) -> Option<&str> {
-        self.spec.source.repository_ref.as_ref().map(|own| &*own.name)
-    }
-
     /// The name of its Repository, if a failure with this reason comes from there.
     pub fn repository_at_fault(&self, status: &ApplicationStatus, reason: &str) -> Option<&str> {
         let outage = Condition::find(&status.conditions, Condition::SOURCE_READY);
         // The fetch of a chart fails with the same reasons.
-        let has_chart = self.spec.source.render.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
+        let has_chart = self.spec.source.chart().is_some();
         let is_at_fault =
             outage.is_some_and(|outage| outage.reason == reason) || (!has_chart && OF_REPOSITORY.contains(&reason));
-        self.repository().filter(|_| is_at_fault)
+        self.spec.source.repository().filter(|_| is_at_fault)
     }
 }
 

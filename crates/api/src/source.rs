@@ -30,6 +30,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// The name of its Repository.
+    pub fn repository(&self) -> Option<&str> {
+        Some(&self.repository_ref.as_ref()?.name)
+    }
+
     /// The chart, if it comes from a chart repository.
     pub fn chart(&self) -> Option<&Chart> {
         self.render.helm.as_ref()?.chart.as_ref()
@@ -62,8 +67,7 @@ impl Source {
 
     /// What messages and origins call it, if it is an additional source.
     pub fn name(&self) -> &str {
-        let repository = self.repository_ref.as_ref().map(|repository| &repository.name);
-        self.chart().map(|chart| &chart.name).or(repository).map_or("", String::as_str)
+        self.chart().map(|chart| &*chart.name).or(self.repository()).unwrap_or_default()
     }
 
     fn inputs(&self) -> impl Iterator<Item = PinnedInput> {

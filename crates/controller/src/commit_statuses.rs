@@ -65,7 +65,7 @@ impl CommitStatuses {
     /// It never waits.
     pub(crate) fn observe(&self, fetches: &Fetches, name: &Name, application: &Application, undone: Option<&Failure>) {
         let source = &application.spec.source;
-        let Some(own) = source.repository_ref.as_ref().map(|own| Name::new(&name.namespace, &own.name)) else { return };
+        let Some(own) = source.repository().map(|own| Name::new(&name.namespace, own)) else { return };
         let Some(fetch) = fetches.get(&own).filter(|fetch| fetch.repository.spec.commit_status.is_some()) else {
             return;
         };

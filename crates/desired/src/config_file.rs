@@ -217,7 +217,7 @@ fn violation(repository: &Repository, entry: &Entry) -> Option<Problem> {
         let text = "cannot be chosen from git. Remove it; the Repository's spec.applicationServiceAccountName decides";
         return problem(&["spec", "serviceAccountName"], text);
     }
-    if differs(spec.source.repository_ref.as_ref().map(|named| &*named.name), repository.metadata.name.as_deref()) {
+    if differs(spec.source.repository(), repository.metadata.name.as_deref()) {
         return problem(&["spec", "source", "repositoryRef"], "must be the Repository that holds this file. Remove it");
     }
     if let Some(field) = unlisted_field(spec) {

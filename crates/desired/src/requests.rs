@@ -255,6 +255,6 @@ impl Sources {
 }
 
 fn named_by<'a>(source: &Source, job: &'a Job<'_>) -> Option<&'a Repository> {
-    let name = &source.repository_ref.as_ref()?.name;
-    job.repositories.iter().find(|repository| repository.metadata.name.as_ref() == Some(name))
+    let name = source.repository()?;
+    job.repositories.iter().find(|repository| repository.metadata.name.as_deref() == Some(name))
 }

@@ -261,7 +261,7 @@ impl Preview {
         let mut local_for = Vec::new();
         for source in application.spec.each_source() {
             if self.follows_checkout(application, source, work).await {
-                local_for.extend(source.repository_ref.iter().map(|named| named.name.clone()));
+                local_for.extend(source.repository().map(str::to_owned));
             }
         }
         if local_for.is_empty() && stored.as_ref().is_some_and(|stored| stored.spec == application.spec) {

@@ -33,7 +33,7 @@ impl Preview {
         // With the branch, tag or commit that it follows.
         let empty_claim = |application: &Application| {
             let source = &application.spec.source;
-            let name = Name::new(&name_of(application).namespace, &source.repository_ref.as_ref()?.name);
+            let name = Name::new(&name_of(application).namespace, source.repository()?);
             let spec = &repositories.iter().find(|repository| name_of(*repository) == name)?.spec;
             let upstream = Some(Upstream::new(name, ksync_source::remote_identity(spec.url())));
             let claim = Claim { cluster: cluster.clone(), upstream, ..Claim::default() };

@@ -82,7 +82,7 @@ fn source_location(source: &Source) -> String {
             };
             format!("chart {} {}{from}", chart.name, chart.version_range.as_ref().unwrap_or(&chart.version))
         }),
-        source.repository_ref.as_ref().map(|repository| format!("Repository {}", repository.name)),
+        source.repository().map(|repository| format!("Repository {repository}")),
         source.revision.as_ref().map(|revision| format!("revision {revision}")),
         (!source.path.is_empty()).then(|| format!("path {}", source.path)),
     ];

@@ -34,9 +34,9 @@ pub(super) fn peak_memory_of_children(process: u32) -> u64 {
     // Until it has started its program, a child is a copy of the controller.
     let program = |process: u32| fs::read_link(format!("/proc/{process}/exe")).ok();
     let children = children.split_whitespace().flat_map(str::parse).filter_map(|child| Some((child, program(child)?)));
-    let mut programs = BTreeMap::new();
+    let (controller, mut programs) = (program(process), BTreeMap::new());
     let mut private = 0;
-    for (child, own) in children.filter(|(_, own)| Some(own) != program(process).as_ref()) {
+    for (child, own) in children.filter(|(_, own)| Some(own) != controller.as_ref()) {
         // From one reading, or the pages that a starting child maps in between would count as its own.
         let status = status_of(child);
         let mapped = memory(&status, "RssFile:");

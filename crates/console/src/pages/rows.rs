@@ -85,7 +85,7 @@ impl<'a> Row<'a> {
     }
 
     fn repository(&self) -> Option<ResourceRef> {
-        Some(self.own(API_VERSION, "Repository", self.application.repository()?))
+        Some(self.own(API_VERSION, "Repository", self.application.spec.source.repository()?))
     }
 
     pub(super) fn unready(&self) -> Option<&'a Condition> {
@@ -130,7 +130,7 @@ impl<'a> Row<'a> {
     fn mentions(&self, search: &str) -> bool {
         let source = &self.application.spec.source;
         let mut texts = vec![format!("{}/{}", self.name.namespace, self.name.name), source.path.clone()];
-        texts.extend(source.repository_ref.iter().map(|repository| repository.name.clone()));
+        texts.extend(source.repository().map(str::to_owned));
         let (status, cluster) = (self.status, &self.application.spec.destination.cluster);
         texts.extend(
             [&status.deployed_revision, &status.desired_revision, &status.predicted].into_iter().flatten().cloned(),

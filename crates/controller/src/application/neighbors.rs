@@ -20,7 +20,7 @@ pub(super) async fn list(context: &Context) -> Result<Vec<Neighbor>, Error> {
     let repositories = context.cluster.typed::<Repository>("").list(&selector).await?;
     let upstream = |application: &Application| {
         let source = &application.spec.source;
-        let name = Name::new(&application.namespace()?, &source.repository_ref.as_ref()?.name);
+        let name = Name::new(&application.namespace()?, source.repository()?);
         let is_it =
             |one: &&Repository| one.metadata.namespace == application.metadata.namespace && one.name_any() == name.name;
         let spec = &repositories.iter().find(is_it)?.spec;

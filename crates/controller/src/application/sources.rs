@@ -50,7 +50,7 @@ fn sources(context: &Context, name: &Name, application: &Application) -> Sources
 }
 
 fn repository_of(application: &Name, source: &Source) -> Option<Name> {
-    Some(Name::new(&application.namespace, &source.repository_ref.as_ref()?.name))
+    Some(Name::new(&application.namespace, source.repository()?))
 }
 
 async fn find(context: &Context, application: &Name, repository: &Name) -> Result<Found, Error> {

@@ -155,8 +155,8 @@ impl Limits<'_> {
     async fn objection(&self, Credential { secret, host }: &Credential, namespace: &str) -> Result<Option<String>> {
         let is_own = |name: &Option<String>| {
             name.is_some()
-                && [&self.inherited.repository, &self.parent.spec.source.repository_ref.clone().map(|own| own.name)]
-                    .contains(&name)
+                && [self.inherited.repository.as_deref(), self.parent.spec.source.repository()]
+                    .contains(&name.as_deref())
         };
         let is_lent = |known: &&Repository| {
             is_own(&known.metadata.name)

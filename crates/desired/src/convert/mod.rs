@@ -35,7 +35,7 @@ const NEVER_FROM_GIT: [&str; 4] = ["Application", "ApplicationSet", "Repository"
 /// How the output of `application` is converted. `repositories` are those of its namespace.
 pub fn parent_of(application: &Application, repositories: Vec<Repository>) -> Options {
     let (source, home) = (&application.spec.source, application.namespace().unwrap_or_default());
-    let repository = source.repository_ref.as_ref().map(|own| own.name.clone());
+    let repository = source.repository().map(str::to_owned);
     let inherited =
         source.render.converted_from.as_ref().and_then(|from| from.inherited.clone()).unwrap_or_else(|| {
             let own = repositories.iter().find(|one| one.metadata.name == repository);

@@ -25,12 +25,7 @@ pub(super) fn admit(candidate: &Candidate<'_>, inputs: &SetInputs) -> Result<App
         return Err(format!("spec.serviceAccountName {CHOSEN}, which is never allowed. Write it in the set"));
     }
     // A Repository that the value has chosen must not bring its own policy.
-    let own = spec
-        .source
-        .repository_ref
-        .as_ref()
-        .map(|own| own.name.as_str())
-        .filter(|_| !is_chosen("/source/repositoryRef"));
+    let own = spec.source.repository().filter(|_| !is_chosen("/source/repositoryRef"));
     let (wanted, none) = (candidate.repository.or(own), Repository::default());
     let mut all = inputs.repositories.iter().map(|(repository, _)| repository);
     let repository = all.find(|repository| repository.metadata.name.as_deref() == wanted).unwrap_or(&none);

@@ -49,8 +49,8 @@ impl State {
             Answer::Neighbors(neighbors) => answers.neighbors = Some(neighbors),
             Answer::IsNamespaceEnding(is_ending) => answers.is_namespace_ending = Some(is_ending),
             Answer::Commit(resolution) => {
-                let reference = self.memory.application().and_then(|own| own.spec.source.repository_ref.as_ref());
-                let name = reference.map(|reference| Name::new(&self.memory.name.namespace, &reference.name));
+                let repository = self.memory.application().and_then(|own| own.spec.source.repository());
+                let name = repository.map(|repository| Name::new(&self.memory.name.namespace, repository));
                 answers.topics.extend(name.map(Topic::Repository));
                 match &resolution.commit {
                     // The render may have to wait too.
