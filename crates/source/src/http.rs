@@ -281,8 +281,13 @@ pub(crate) fn failed(url: &Url, cause: &str) -> Failure {
 
 /// The failure for a 401 or 403. `field` is where the spec names the Secret.
 pub(crate) fn denied(address: &str, had_credentials: bool, field: &str) -> Failure {
+    denied_to("read", address, had_credentials, field)
+}
+
+/// `action` is what the credentials were for, such as "push to".
+pub(crate) fn denied_to(action: &str, address: &str, had_credentials: bool, field: &str) -> Failure {
     let what = match had_credentials {
-        true => "refused the credentials. Check that they are current and may read it".to_owned(),
+        true => format!("refused the credentials. Check that they are current and may {action} it"),
         false => format!("asks for credentials. Name a Secret that has them in {field}"),
     };
     Failure::new(reason::AUTHENTICATION_FAILED, format!("{address} {what}"))

@@ -108,9 +108,8 @@ impl Charts {
 
     /// Fails unless `url` is a chart repository. A registry has no index to ask for.
     pub fn check(&self, url: &str, secret: &SecretEntries) -> Result<()> {
-        let repository = address_of(&Chart { repository: url.to_owned(), ..Chart::default() }).map_err(|failure| {
-            Failure::new(reason::INVALID_URL, failure.message.replace("render.helm.chart.repository", "spec.helm.url"))
-        })?;
+        let repository = repository_address(url)
+            .map_err(|problem| Failure::new(reason::INVALID_URL, format!("spec.helm.url {problem}")))?;
         if repository.scheme() == "oci" { Ok(()) } else { Index::download(&repository, secret, &self.hosts)?.check() }
     }
 
@@ -203,21 +202,25 @@ fn named(chart: &Chart) -> Result<&Chart> {
     Ok(chart)
 }
 
-/// With a `/` at the end of its path. The caller decides whether plain HTTP will do.
 fn address_of(chart: &Chart) -> Result<Url> {
+    repository_address(&chart.repository).map_err(|problem| invalid(&format!("repository {problem}")))
+}
+
+/// With a `/` at the end of its path. The caller decides whether plain HTTP will do.
+fn repository_address(text: &str) -> std::result::Result<Url, &'static str> {
     // An oci address keeps a backslash, which would turn into a slash on the way and lead out of the registry's API.
-    if chart.repository.contains('\\') {
-        return Err(invalid("repository has a backslash in it. Write / instead"));
+    if text.contains('\\') {
+        return Err("has a backslash in it. Write / instead");
     }
-    match Url::parse(chart.repository.trim()) {
+    match Url::parse(text.trim()) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-            Err(invalid("repository has credentials in it. Move them to a Secret, and name that in secretRef"))
+            Err("has credentials in it. Move them to a Secret, and name that in secretRef")
         }
         Ok(mut url) if url.has_host() && matches!(url.scheme(), "https" | "oci" | "http") => {
             url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
             Ok(url)
         }
-        _ => Err(invalid("repository must start with https:// or oci://")),
+        _ => Err("must start with https:// or oci://"),
     }
 }
 

@@ -13,7 +13,7 @@ use url::Url;
 use super::transport::{Stream, stream_failure};
 use super::{GitAddress, github_app};
 use crate::credentials::basic;
-use crate::http::{Client, denied, display_url, failed, without_suffix};
+use crate::http::{Client, denied_to, display_url, failed, without_suffix};
 use crate::{AllowedHosts, Result, SecretEntries};
 
 /// Most hosts take any user name with a token, and GitHub's Apps need this one.
@@ -75,11 +75,10 @@ impl SmartHttp {
 
     fn denied(&self, is_push: bool) -> Failure {
         github_app::forget(&self.login);
-        let field = if is_push { "spec.imageUpdate.secretRef" } else { "spec.git.auth" };
-        let mut failure = denied(&display_url(&self.address), self.client.sends_credentials_to(&self.address), field);
-        if is_push {
-            failure.message = failure.message.replace("may read it", "may push to it");
-        }
+        let (action, field) =
+            if is_push { ("push to", "spec.imageUpdate.secretRef") } else { ("read", "spec.git.auth") };
+        let had_credentials = self.client.sends_credentials_to(&self.address);
+        let mut failure = denied_to(action, &display_url(&self.address), had_credentials, field);
         if self.lacks_user {
             failure.message += ". Some hosts need the entry username with a token: Bitbucket wants x-token-auth";
         }

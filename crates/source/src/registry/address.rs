@@ -19,8 +19,13 @@ pub struct RegistryAddress {
 impl RegistryAddress {
     /// `text` is `oci://HOST/PATH`, and `field` is where the user has written it.
     pub fn parse(text: &str, is_plain_http: bool, field: &str) -> Result<Self> {
+        Self::read(text, is_plain_http, field, "oci://HOST/PATH")
+    }
+
+    /// `form` is what the field expects.
+    fn read(text: &str, is_plain_http: bool, field: &str, form: &str) -> Result<Self> {
         let invalid = |problem: &str| Failure::new(reason::INVALID_URL, format!("{field} {problem}"));
-        let malformed = || invalid("is not the address of a registry's repository. Write oci://HOST/PATH");
+        let malformed = || invalid(&format!("is not the address of a registry's repository. Write {form}"));
         let url =
             Url::parse(text.trim()).ok().filter(|url| url.scheme() == "oci" && url.has_host()).ok_or_else(malformed)?;
         if !url.username().is_empty() || url.password().is_some() {
@@ -47,8 +52,7 @@ impl RegistryAddress {
             Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => image.trim().to_owned(),
             Some(_) => format!("docker.io/{}", image.trim()),
         };
-        Self::parse(&format!("oci://{whole}"), is_plain_http, "spec.image")
-            .map_err(|failure| Failure { message: failure.message.replace("oci://HOST", "HOST"), ..failure })
+        Self::read(&format!("oci://{whole}"), is_plain_http, "spec.image", "HOST/PATH")
     }
 
     pub fn host(&self) -> &str {

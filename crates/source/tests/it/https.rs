@@ -50,7 +50,10 @@ fn wrong_or_missing_credentials_are_named_without_being_shown() {
     let (git, _) = repository();
     let server = guarded(&git, Some(basic("ci:right")));
     let wrong = fetch_head(&url(&server), &trusting(&[("token", "wrong-token")]));
-    assert!(!assert_fails(wrong, reason::AUTHENTICATION_FAILED, "refused the credentials").contains("wrong-token"));
+    let message = assert_fails(wrong, reason::AUTHENTICATION_FAILED, "refused the credentials");
+    assert!(!message.contains("wrong-token") && message.contains("Bitbucket wants x-token-auth"), "{message}");
+    let named = fetch_head(&url(&server), &trusting(&[("username", "ci"), ("token", "wrong-token")]));
+    assert!(!assert_fails(named, reason::AUTHENTICATION_FAILED, "refused the credentials").contains("Bitbucket"));
     assert_fails(fetch_head(&url(&server), &trusting(&[])), reason::AUTHENTICATION_FAILED, "spec.git.auth");
 }
 
