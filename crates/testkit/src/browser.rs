@@ -18,6 +18,8 @@ const FLAGS: &[&str] = &[
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-first-run",
+    // Otherwise it may drop a key that is pressed between a page's load and its first frame.
+    "--allow-pre-commit-input",
     // These keep it off the network.
     "--disable-quic",
     "--disable-background-networking",
