@@ -1,5 +1,9 @@
 //! Watches that fail in every way that is known.
 
+use std::time::Duration;
+
+use ksync_cluster::{ConnectOptions, Selector, Watch, WatchEvent};
+use ksync_manifest::{GroupKind, Interest};
 use ksync_testkit::Fault;
 
 use crate::support::*;
@@ -108,6 +112,32 @@ fn a_busy_watch_goes_on_without_a_list_and_a_silent_one_is_checked() {
     // It may be losing some events while it delivers others.
     wait_for("even a busy watch is checked in the end", ["watch", "watch", "list"], true);
     wait_for("each watch is checked", ["list", "watch", "list"], false);
+}
+
+#[test]
+fn a_silent_watch_that_spares_lists_goes_on_without_one_and_misses_nothing() {
+    let f = Fixture::without_controller("spared-lists");
+    let (runtime, mut audit) = (tokio::runtime::Runtime::new().unwrap(), f.cluster.audit());
+    let options = ConnectOptions { kubeconfig: Some(f.cluster.kubeconfig().to_owned()), ..ConnectOptions::default() };
+    let (kind, namespace) = (GroupKind::new("", "ConfigMap"), f.ns.name().to_owned());
+    let what = Interest { kind, namespace, selector: Selector::labels("spared-lists") };
+    let watch = Watch { spares_lists: true, ..Watch::new(what, Duration::from_secs(1)) };
+    let (report, reported) = std::sync::mpsc::channel();
+    runtime.spawn(async move {
+        let cluster = ksync_cluster::Cluster::connect(&options).await.unwrap();
+        cluster.watch(&watch, |event| drop(report.send(event)), |_| ()).await
+    });
+    let mut verbs = Vec::new();
+    f.wait("watches follow one another", || {
+        let own = audit.read().into_iter().filter(|request| request.uri.contains("labelSelector=spared-lists"));
+        verbs.extend(own.map(|request| request.verb));
+        if verbs.windows(3).any(|some| some == ["watch"; 3]) { Ok(()) } else { Err(format!("{verbs:?}")) }
+    });
+
+    f.kubectl("create configmap late").ok();
+    f.kubectl("label configmap late spared-lists=yes").ok();
+    let is_late = |event| matches!(event, WatchEvent::Changed(object) if object.name() == "late");
+    f.wait("the change is reported", || reported.try_iter().any(is_late).then_some(()).ok_or_else(String::new));
 }
 
 #[test]
