@@ -1,7 +1,7 @@
 //! `ksync get`
 
 use anyhow::Result;
-use ksync_api::{Condition, Plan};
+use ksync_api::Plan;
 use ksync_client::{State, name_of};
 use ksync_view::status::command_for;
 
@@ -14,13 +14,16 @@ use crate::output::{self, FormatFlag, Text, causes, style, words};
 /// Show one Application: its source, state, conditions and diagnosis
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
-    /// The Application
+    /// The Application, or applicationset/NAME for a set
     app: String,
     #[command(flatten)]
     output: FormatFlag,
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
+    if let Some(set) = super::set::named(Some(&args.app), globals).await? {
+        return super::set::show(&set, args.output.format(), globals);
+    }
     let app = App::open(globals, &args.app).await?;
     let status = match args.output.format() {
         Some(format) => {
@@ -43,19 +46,7 @@ fn describe(app: &App, state: &State) -> Text {
     for (label, value) in facts(app, state).into_iter().filter(|(_, value)| *value != Text::new()) {
         text.add(style::STRONG, format_args!("{label:<17}")).append(&value).end();
     }
-    if !state.status.conditions.is_empty() {
-        text.end();
-    }
-    for condition in &state.status.conditions {
-        let style = match (condition.kind.as_str(), condition.is_true()) {
-            (Condition::STALLED, true) => style::BAD,
-            (Condition::RECONCILING | Condition::FLAPPING | Condition::FROZEN, _) | (_, false) => style::WARNING,
-            _ => style::GOOD,
-        };
-        text.add(style, format_args!("{}={}", condition.kind, condition.status)).plain("  ").plain(&condition.reason);
-        text.add(style::DIM, format_args!("  for {}", words::age(Some(condition.last_transition_time.0)))).end();
-        text.labelled("  ", style::PLAIN, "", &condition.message);
-    }
+    text.append(&output::conditions(&state.status.conditions));
     if !state.status.diagnosis.is_empty() {
         text.end().append(&causes::trees(&state.status.diagnosis));
     }

@@ -4,6 +4,7 @@
 
 pub(crate) mod blame;
 pub(crate) mod causes;
+mod conditions;
 mod data;
 pub(crate) mod markdown;
 pub(crate) mod plan;
@@ -16,6 +17,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+pub(crate) use conditions::conditions;
 pub(crate) use data::{Format, FormatFlag, stored, stored_list};
 pub(crate) use ksync_view::words;
 pub(crate) use table::Table;

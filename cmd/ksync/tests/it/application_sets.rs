@@ -57,6 +57,7 @@ fn folders_become_applications_and_a_large_removal_waits_for_approval() {
     );
     wait_members(&f, &["a", "b", "c", "d"]);
     f.wait_ready("d", &commit);
+    assert_eq!(f.ksync("get applicationset/set -o json").ok().json()["kind"], "ApplicationSet");
     assert_eq!(f.value("d"), "1");
 
     f.git.remove("apps/d").write("apps/e/app.yaml", config_map("e", "1"));
@@ -76,6 +77,7 @@ fn folders_become_applications_and_a_large_removal_waits_for_approval() {
     edit_set(&f, only("apps/a"));
     assert_contains(&wait_set(&f, Condition::READY, reason::AWAITING_APPROVAL), "that is 3 of 4");
     assert_eq!(members(&f).len(), 4);
+    f.ksync("get set").ok().says("Ready=False  AwaitingApproval").says("--digest").says("removes b, c, e");
     f.ksync("sync applicationset/set --digest other").exits(1);
     f.ksync("sync applicationset/set --yes").ok().notes("Approved as admin");
     wait_members(&f, &["a"]);

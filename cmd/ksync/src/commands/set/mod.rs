@@ -1,7 +1,8 @@
-//! `ksync plan` and `ksync sync` for an ApplicationSet.
+//! `ksync get`, `ksync plan` and `ksync sync` for an ApplicationSet.
 
 mod approval;
 mod plan;
+mod show;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use ksync_api::{Application, ApplicationSet};
 
 pub(super) use self::approval::approve;
 pub(super) use self::plan::plan;
+pub(super) use self::show::show;
 use crate::exit::hinted;
 use crate::globals::Globals;
 use crate::local;
