@@ -18,6 +18,9 @@ const FLAGS: &[&str] = &[
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-first-run",
+    // Otherwise it offers to save a password, and asks the desktop for a key ring.
+    "--enable-automation",
+    "--password-store=basic",
     // Otherwise it may drop a key that is pressed between a page's load and its first frame.
     "--allow-pre-commit-input",
     // These keep it off the network.
@@ -149,17 +152,20 @@ impl Browser {
     /// Moves the focus to the first element that matches `selector` and has `text` in it, and presses Enter.
     #[track_caller]
     pub fn activate(&mut self, selector: &str, text: &str) {
-        // A page that is still loading may move the focus itself.
         let focus = format!(
             "(() => {{ const found = [...document.querySelectorAll({})].find((one) => one.textContent.includes({}));
+              window.awaitsClick = true; found.addEventListener('click', () => window.awaitsClick = false);
               found.focus(); return document.readyState === 'complete' && found === document.activeElement; }})()",
             json!(selector),
             json!(text)
         );
-        eventually(&format!("`{selector}` with {text:?} has the focus"), || {
-            (self.evaluate(&focus)? == true).then_some(()).ok_or("it cannot take it".to_owned())
+        eventually(&format!("`{selector}` with {text:?} takes Enter"), || {
+            (self.evaluate(&focus)? == true).then_some(()).ok_or("it cannot take the focus".to_owned())?;
+            self.press("Enter");
+            // The page's own scripts may have moved the focus in between. On a new page, the mark is gone.
+            let is_lost = self.evaluate("window.awaitsClick").is_ok_and(|awaits| awaits == true);
+            if is_lost { Err("the key did not reach it".to_owned()) } else { Ok(()) }
         });
-        self.press("Enter");
     }
 
     /// Presses `Enter`, `Escape` or the key of a character.
