@@ -1375,7 +1375,7 @@ spec:
                     minItems: 1
                     type: array
                   healthyFor:
-                    description: "For how long. Default: 0s."
+                    description: "For how long. Default: 30s."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -7894,7 +7894,7 @@ spec:
                 nullable: true
                 properties:
                   healthyFor:
-                    description: "How long an Application must have been Healthy before the next ones start. Default: 0s."
+                    description: "How long an Application must have been Healthy before the next ones start. Default: 30s."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

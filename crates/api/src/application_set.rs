@@ -101,7 +101,7 @@ pub struct SetRollout {
     /// An Application belongs to the first step that selects it. Those that none selects come last, all at once.
     #[schemars(length(min = 1, max = 32))]
     pub steps: Vec<RolloutStep>,
-    /// How long an Application must have been Healthy before the next ones start. Default: 0s.
+    /// How long an Application must have been Healthy before the next ones start. Default: 30s.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "crate::time::duration_or_zero")]
     pub healthy_for: Option<Duration>,

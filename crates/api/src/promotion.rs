@@ -31,11 +31,14 @@ pub struct Promotion {
     /// The Applications that must have been Synced and Healthy at a commit before this one deploys it.
     #[schemars(length(min = 1, max = 16))]
     pub after: Vec<ApplicationRef>,
-    /// For how long. Default: 0s.
+    /// For how long. Default: 30s.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "crate::time::duration_or_zero")]
     pub healthy_for: Option<Duration>,
 }
+
+/// Without a readiness probe, a container that crashes as it starts is Ready for a moment. That must prove nothing.
+pub const DEFAULT_HEALTHY_FOR: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// What one earlier Application shows about a commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

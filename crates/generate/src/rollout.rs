@@ -38,7 +38,7 @@ struct Member<'a> {
 /// `outdated` are the members that the set could not bring up to date.
 pub fn advance<'a>(rollout: &SetRollout, members: &'a [Application], outdated: &[String], now: Time) -> Advance<'a> {
     static UNSEEN: std::sync::LazyLock<ApplicationStatus> = std::sync::LazyLock::new(ApplicationStatus::default);
-    let needed = rollout.healthy_for.map_or(Duration::ZERO, Duration::from);
+    let needed = rollout.healthy_for.map_or(ksync_api::DEFAULT_HEALTHY_FOR, Duration::from);
     let (rest, mut steps) = (RolloutStep::default(), Vec::new());
     steps.extend(rollout.steps.iter().chain([&rest]).map(|step| (step, Vec::new())));
     for application in members {

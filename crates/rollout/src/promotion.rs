@@ -35,7 +35,7 @@ pub(crate) struct Choice<'a> {
 type Stage<'a> = (&'a ApplicationRef, Result<Vec<Trial>, &'static str>);
 
 fn stages<'a>(state: &State, promotion: &'a Promotion) -> Flow<Vec<Stage<'a>>> {
-    let needed = promotion.healthy_for.map_or(Duration::ZERO, Duration::from);
+    let needed = promotion.healthy_for.map_or(ksync_api::DEFAULT_HEALTHY_FOR, Duration::from);
     let stage = |reference| {
         let name = peers::name_of(&state.name().namespace, reference);
         let peer = match peers::read(state, &name)? {

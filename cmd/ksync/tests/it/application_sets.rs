@@ -200,12 +200,17 @@ fn a_rollout_goes_step_by_step_and_stops_at_the_first_degraded_application() {
         json!({
             "generators": [{"list": {"elements": elements}}],
             "template": {"metadata": {"name": "{{name}}", "labels": {"ring": "{{ring}}"}}, "spec": {"source": {"path": "web"}}},
-            "rollout": {"steps": [{"selector": {"matchLabels": {"ring": "canary"}}}, {"maxAtOnce": "10%"}]},
+            "rollout": {"steps": [{"selector": {"matchLabels": {"ring": "canary"}}}, {"maxAtOnce": "10%"}], "healthyFor": "0s"},
         }),
     );
     assert_contains(&wait_set(&f, Condition::ROLLED_OUT, reason::ROLLED_OUT), "3 of 3");
 
-    publish("2", json!({"command": ["sh", "-c", "echo no database; exit 3"]}));
+    // By default, it is no proof that the container is Ready until it crashes.
+    edit_set(&f, json!({"rollout": {"healthyFor": null}}));
+    f.wait_object("applicationset/set", "is seen", |set| {
+        set["status"]["observedGeneration"] == set["metadata"]["generation"]
+    });
+    publish("2", json!({"command": ["sh", "-c", "sleep 2; echo no database; exit 3"]}));
     let message = wait_set(&f, Condition::ROLLED_OUT, reason::ROLLOUT_STOPPED);
     assert_contains(&message, "stopped at step 1 of 2");
     assert_contains(&message, "one: ");
@@ -213,6 +218,7 @@ fn a_rollout_goes_step_by_step_and_stops_at_the_first_degraded_application() {
     assert_eq!(["one", "three", "two"].map(|name| f.value(name)), ["2", "1", "1"]);
     f.ksync("apps set").ok().has_row(&["two", "1 commit"]);
 
+    edit_set(&f, json!({"rollout": {"healthyFor": "0s"}}));
     let fixed = publish("3", json!({"command": ["sleep", "9999"]}));
     let [one, three, two] = ["one", "three", "two"].map(|name| f.wait_phase(name, &fixed, Phase::Healthy).status);
     assert!(one.healthy_since <= three.started_at && three.healthy_since <= two.started_at);

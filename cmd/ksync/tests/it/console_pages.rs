@@ -76,7 +76,7 @@ fn a_fleet_is_shown_and_every_page_fits_a_phone() {
     let steps = ["a", "b"].map(|ring| json!({"selector": {"matchLabels": {"ring": ring}}}));
     create_set(
         &f,
-        json!({"generators": [{"list": {"elements": [{"name": "a"}, {"name": "b"}]}}], "template": template, "rollout": {"steps": steps}}),
+        json!({"generators": [{"list": {"elements": [{"name": "a"}, {"name": "b"}]}}], "template": template, "rollout": {"steps": steps, "healthyFor": "0s"}}),
     );
     f.create_own(
         "ImagePolicy",

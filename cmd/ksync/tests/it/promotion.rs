@@ -37,7 +37,9 @@ fn a_release_that_fails_in_staging_never_reaches_production_and_neither_does_wha
     let version = |value: &str, container| config_map("version", value) + &deployment_with("web", json!({}), container);
     environments(&f, &version("1", json!({})), "0s");
 
-    release(&f, &version("2", json!({"command": ["false"]})));
+    // By default, it is no proof that the container is Ready until it crashes.
+    f.edit_app("prod", json!({"promotion": {"healthyFor": null}}));
+    release(&f, &version("2", json!({"command": ["sh", "-c", "sleep 2; exit 1"]})));
     f.wait_app("staging", "is Degraded", |status| status.state == HealthState::Degraded);
     let own = f.commit("Tune production", &[("prod/own.yaml", &config_map("own", "2"))]);
     f.wait_app("prod", "waits for the newest commit", |status| {
@@ -51,6 +53,7 @@ fn a_release_that_fails_in_staging_never_reaches_production_and_neither_does_wha
     assert_contains(&f.wait_reason("prod", WAITING.0, WAITING.1), "Application/staging");
     assert_eq!([f.value("prod-version"), f.value("prod-own")], ["1", "1"]);
 
+    set_healthy_for(&f, "0s");
     let fixed = release(&f, &version("3", json!({})));
     f.wait_ready("prod", &fixed);
     assert_eq!([f.value("prod-version"), f.value("prod-own")], ["3", "2"]);
