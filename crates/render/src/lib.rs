@@ -24,6 +24,7 @@ mod sops;
 mod transform;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -68,14 +69,24 @@ pub struct Request {
     pub identities: Option<Arc<dyn Identities>>,
     /// What a chart sees as `.Release`. By default, a first install.
     pub release: Option<Release>,
+    /// The flag that stands for `render.fetchRemotes`, if the request comes from a command line.
+    pub fetch_flag: Option<&'static str>,
 }
 
 impl Request {
+    fn fetch_setting(&self) -> &'static str {
+        self.fetch_flag.unwrap_or("render.fetchRemotes")
+    }
+
+    fn refusal_to_fetch(&self, address: impl Display) -> Failure {
+        let advice = format!("Set {} to have it fetched, or commit a copy of it", self.fetch_setting());
+        Failure::new(reason::PATH_REFUSED, format!("{address} is remote. {advice}"))
+    }
+
     /// `place` is where the files name it.
     fn remote(&self, remote: &Remote, place: &str) -> Result<FetchedRemote> {
         let remotes = self.remotes.as_ref().filter(|_| self.render.fetch_remotes);
-        let advice = "Set render.fetchRemotes to have it fetched, or commit a copy of it";
-        let refused = || Failure::new(reason::PATH_REFUSED, format!("{remote} is remote. {advice}"));
+        let refused = || self.refusal_to_fetch(remote);
         remotes.ok_or_else(refused).and_then(|remotes| remotes.get(remote)).map_err(|failure| at(place, failure))
     }
 }

@@ -37,15 +37,9 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Outcome> {
     let origin = ksync_source::origin_of(&locate(&args.path)?.0).unwrap_or_default();
     let repository =
         RepositorySpec { git: GitRemote { url: origin, ..GitRemote::default() }, ..RepositorySpec::default() };
-    let rendered =
-        Alone::new(cache.path(), args.tools.programs.read()?).render(&request, &repository).map_err(|failure| {
-            anyhow!(
-                failure
-                    .message
-                    .replace("Set render.fetchRemotes", "Pass --fetch-remotes")
-                    .replace("render.fetchRemotes", "--fetch-remotes")
-            )
-        })?;
+    let rendered = Alone::new(cache.path(), args.tools.programs.read()?)
+        .render(&request, &repository)
+        .map_err(|failure| anyhow!(failure.message))?;
     for note in &rendered.notes {
         output::say(format_args!("note: {note}"));
     }
@@ -68,6 +62,7 @@ impl Args {
             namespace: namespace.to_owned(),
             values_from: self.flags.values()?,
             decryption: self.tools.age_keys()?,
+            fetch_flag: Some("--fetch-remotes"),
             ..Request::default()
         })
     }

@@ -198,8 +198,8 @@ impl Helm<'_> {
             }
         }
         if let Some((_, missing)) = stderr.split_once("missing in charts/ directory: ") {
-            let advice =
-                format!("Set render.fetchRemotes, or run `helm dependency build ./{location}` and commit charts/");
+            let setting = self.inputs.request.fetch_setting();
+            let advice = format!("Set {setting}, or run `helm dependency build ./{location}` and commit charts/");
             return render_failed(format!(
                 "{prefix}Chart.yaml has dependencies that are not in charts/: {missing}. {advice}"
             ));

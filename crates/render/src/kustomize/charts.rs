@@ -74,8 +74,9 @@ pub(super) fn take_out(
     let Some((key, charts)) = listed("helmCharts") else { return Ok(()) };
     if !walk.loader.request.render.fetch_remotes {
         let message = format!(
-            "{}: {key} needs render.fetchRemotes. Set it, or give the chart an Application of its own",
-            place(&format!("/{key}"))
+            "{}: {key} needs {}. Set it, or give the chart an Application of its own",
+            place(&format!("/{key}")),
+            walk.loader.request.fetch_setting()
         );
         return Err(Failure::new(reason::PATH_REFUSED, message));
     }
