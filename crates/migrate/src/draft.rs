@@ -22,7 +22,9 @@ pub(crate) struct Draft(pub(crate) Object);
 pub(crate) fn put(target: &mut Value, path: &str, value: impl Into<Value>) {
     let value = value.into();
     if ![json!(null), json!(false), json!(""), json!([]), json!({})].contains(&value) {
-        *path.split('.').fold(target, |place, key| &mut place[key]) = value;
+        let mut object = Object::new(target.take());
+        object.set(&Vec::from_iter(path.split('.')), value);
+        *target = object.into_value();
     }
 }
 

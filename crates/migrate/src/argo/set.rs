@@ -65,6 +65,9 @@ pub(crate) fn application_set(batch: &mut Batch, input: &Input) -> Result<Outcom
     let deletes = !spec.get("syncPolicy.preserveResourcesOnDeletion").flag() && is_in_charge;
 
     let template = spec.get("template");
+    if template.get("spec").is_set() && !template.value["spec"].is_object() {
+        return Err(template.get("spec").refuse("it must be a map. To make fields from a template, use templatePatch"));
+    }
     match try_template(batch, input, &template, draft.namespace()).filter(|_| !has_own_templates && !batch.is_family())
     {
         Some(converted) => draft.set("template", converted),

@@ -153,3 +153,11 @@ fn a_set_is_judged_by_its_whole_template_even_if_its_address_is_a_parameter() {
     assert_eq!(set("directory: {recurse: true}").reports[0].loss(), None);
     assert_eq!(set("novelty: 1").reports[0].loss().unwrap().field, "spec.template.spec.source.novelty");
 }
+
+#[test]
+fn a_template_whose_spec_is_text_is_refused() {
+    let template = json!({"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]}, "spec": "{{ x }}"});
+    let spec = json!({"generators": [{"list": {"template": template}}], "template": template});
+    let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "a"}, "spec": spec});
+    assert_eq!(migrate(&set.to_string()).reports[0].loss().unwrap().field, "spec.template.spec");
+}
