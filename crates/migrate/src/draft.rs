@@ -2,6 +2,7 @@
 
 use ksync_api::{GROUP, keys};
 use ksync_manifest::Object;
+use ksync_plan::{is_hands_off_marker, is_keep_marker};
 use serde_json::{Value, json};
 
 use crate::input::Input;
@@ -9,12 +10,6 @@ use crate::input::Input;
 /// With one of these on it, the old tool could take the new object for its own, and prune it.
 const TOOL_MARKS: [&str; 5] =
     ["argoproj.io/", "fluxcd.io/", "helm.sh/", "kubectl.kubernetes.io/", "app.kubernetes.io/instance"];
-const KEEP_MARKS: [(&str, &str); 4] = [
-    (keys::PRUNE, "disabled"),
-    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-    ("argocd.argoproj.io/sync-options", "Prune="),
-    ("helm.sh/resource-policy", "keep"),
-];
 
 pub(crate) struct Draft(pub(crate) Object);
 
@@ -54,15 +49,13 @@ impl Draft {
         for part in ["labels", "annotations"] {
             for (key, field) in input.root().get("metadata").get(part).entries() {
                 let text = field.value.as_str().unwrap_or_default();
-                if KEEP_MARKS
-                    .iter()
-                    .any(|(mark, word)| key == *mark && text.contains(word) && !text.contains("Prune=true"))
-                {
+                if is_keep_marker(key, text) {
                     field.take();
                     self.0.set(&["metadata", "annotations", keys::PRUNE], "disabled");
                 }
                 let is_reserved = TOOL_MARKS.iter().any(|mark| key.contains(mark)) || key.starts_with(GROUP);
-                if !is_reserved && let Some(value) = field.take_with(Value::as_str) {
+                // The parent must hold back from the new object as it did from the old one.
+                if (!is_reserved || is_hands_off_marker(key, text)) && let Some(value) = field.take_with(Value::as_str) {
                     self.0.set(&["metadata", part, key], value);
                 }
             }

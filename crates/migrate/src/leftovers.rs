@@ -6,7 +6,8 @@ use crate::field::Field;
 use crate::input::Input;
 use crate::report::Severity;
 
-/// What to say of a field that is left over. The path has no indices, and `.*` at its end stands for each entry.
+/// What to say of a field that is left over. The path has no indices. At its end, `.*` stands for each entry, and
+/// `/*` for each key with that prefix.
 pub(crate) type Advice = (&'static str, Severity, &'static str);
 
 const UNKNOWN: Advice = ("", Severity::Essential, "ksync has no such setting, or not with this value");
@@ -49,7 +50,8 @@ pub(crate) fn list(input: &Input, advice: &[Advice]) {
 /// `parent` and `shape` are paths as the advice writes them. Advice applies to everything inside a field.
 fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: Advice) {
     let shape = if shape == "spec.sources" { "spec.source" } else { shape };
-    let exact = advice.iter().find(|(path, ..)| *path == shape);
+    let has_prefix = |path: &str| path.ends_with("/*") && shape.starts_with(path.trim_end_matches('*'));
+    let exact = advice.iter().find(|(path, ..)| *path == shape || has_prefix(path));
     let own = exact.or_else(|| advice.iter().find(|(path, ..)| path.strip_suffix(".*") == Some(parent))).copied();
     let (_, severity, why) = own.unwrap_or(inherited);
     let is_split = field.has_used_parts();

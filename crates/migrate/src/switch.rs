@@ -6,9 +6,9 @@ use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedReso
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
+use crate::argo::SKIP_RECONCILE;
 use crate::credentials_of;
 
-const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 const OPERATOR_RECONCILE: &str = "fluxcd.controlplane.io/reconcile";
 /// Those that write something, and so must stop.
 const RETIRED: [&str; 5] = ["Application", "ApplicationSet", "Kustomization", "HelmRelease", "ImageUpdateAutomation"];

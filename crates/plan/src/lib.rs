@@ -49,7 +49,7 @@ pub use hook::{Hook, HookPhase};
 pub use ignore::Ignore;
 pub use inventory::{Inventory, Places};
 pub use live_values::show_live_values;
-pub use marks::{Owner, PROTECTED, why_kept};
+pub use marks::{Owner, PROTECTED, is_hands_off_marker, is_keep_marker, why_kept};
 pub use observations::{Listing, Observations, Sighting};
 pub use order::{Stage, deletion_rank, kind_rank};
 pub use ownership::{has_previous_deployer, has_same_managers, owned_part, without_previous_deployers};

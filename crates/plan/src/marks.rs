@@ -32,6 +32,23 @@ const KEEP_MARKERS: [Marker; 9] = [
     options::IGNORE,
 ];
 
+const HANDS_OFF_MARKERS: [Marker; 4] =
+    [options::ONLY_CREATE, options::IGNORE, options::NO_RECONCILE, ("argocd.argoproj.io/hook", "Skip")];
+
+fn is_among(markers: &[Marker], key: &str, value: &str) -> bool {
+    markers.iter().any(|marker| key == marker.0 && options::words(value).any(|word| word.eq_ignore_ascii_case(marker.1)))
+}
+
+/// Whether this label or annotation keeps its object from being deleted.
+pub fn is_keep_marker(key: &str, value: &str) -> bool {
+    is_among(&KEEP_MARKERS, key, value)
+}
+
+/// Whether this label or annotation of Argo CD or Flux keeps its object from being applied or updated.
+pub fn is_hands_off_marker(key: &str, value: &str) -> bool {
+    is_among(&HANDS_OFF_MARKERS, key, value)
+}
+
 /// An Application, as the labels of its objects name it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {

@@ -28,6 +28,8 @@ use crate::leftovers::Advice;
 use crate::report::Severity::{ActionNeeded, Essential, Info};
 use crate::report::{Note, Outcome};
 
+pub(crate) const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+
 /// Sync options that ask for what ksync does anyway.
 const USUAL_OPTIONS: [&str; 11] = [
     "ApplyOutOfSyncOnly=true",
@@ -49,13 +51,13 @@ const ADVICE: &[Advice] = &[
         ActionNeeded,
         "Argo CD deletes the workloads with this object; remove the finalizers before you delete it",
     ),
-    ("metadata.annotations.argocd.argoproj.io/sync-wave", Info, "order Applications with dependsOn"),
+    ("metadata.annotations.argocd.argoproj.io/sync-wave", Info, "a parent starts all its Applications at once"),
     (
         "metadata.annotations.argocd-image-updater.argoproj.io/image-list",
         ActionNeeded,
         "write an ImagePolicy for each image",
     ),
-    ("metadata.annotations.*", Info, "it belongs to Argo CD; subscriptions go in spec.notifications"),
+    ("metadata.annotations.notifications.argoproj.io/*", Info, "subscriptions go in spec.notifications"),
     ("operation", Info, "it is a request to Argo CD"),
     ("spec.info", Info, "use annotations"),
     ("spec.revisionHistoryLimit", Info, "history.limit goes from 1 to 100"),
@@ -134,6 +136,12 @@ fn describe(batch: &mut Batch, input: &Input) -> Result<Draft, Note> {
     let place = destination::convert(batch, &spec.get("destination"), &mut draft);
     project::join(batch, input, place, &mut draft);
     let respects = sync_policy(batch, input, &mut draft);
+    // Argo CD reads it with Go's ParseBool.
+    let pause = input.root().get("metadata.annotations").entry(SKIP_RECONCILE);
+    if pause.text().is_some_and(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text)) {
+        draft.set("suspend", true);
+        pause.note(Info, "the Application is suspended too");
+    }
     draft.set("history.limit", spec.get("revisionHistoryLimit").count(0));
     let rules = spec.get("ignoreDifferences").items().into_iter().filter_map(|entry| ignore_rule(&entry, respects));
     draft.set("sync.ignoreFields", rules.collect::<Value>());

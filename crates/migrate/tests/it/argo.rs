@@ -161,3 +161,26 @@ fn a_template_whose_spec_is_text_is_refused() {
     let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "a"}, "spec": spec});
     assert_eq!(migrate(&set.to_string()).reports[0].loss().unwrap().field, "spec.template.spec");
 }
+
+#[test]
+fn a_mark_that_keeps_or_pauses_the_old_resource_holds_for_the_new_one() {
+    let kept = json!({"sync.kuvryn.io/prune": "disabled"});
+    let (ssa, reconcile) = ("kustomize.toolkit.fluxcd.io/ssa", "kustomize.toolkit.fluxcd.io/reconcile");
+    for (key, value, annotations, suspend) in [
+        ("argocd.argoproj.io/sync-options", "ServerSideApply=true, Delete=false", kept.clone(), None),
+        ("argocd.argoproj.io/sync-options", "Prune=confirm", kept, None),
+        ("argocd.argoproj.io/sync-options", "Prune=true", Value::Null, None),
+        ("argocd.argoproj.io/hook", "Skip", json!({"argocd.argoproj.io/hook": "Skip"}), None),
+        (ssa, "IfNotPresent", json!({ssa: "IfNotPresent"}), None),
+        (reconcile, "disabled", json!({reconcile: "disabled", "sync.kuvryn.io/prune": "disabled"}), None),
+        ("argocd.argoproj.io/skip-reconcile", "true", Value::Null, Some(true)),
+        ("argocd.argoproj.io/skip-reconcile", "false", Value::Null, None),
+    ] {
+        let spec = json!({"source": {"repoURL": "https://example.com/a"}, "destination": {"name": "in-cluster"}});
+        let metadata = json!({"name": "a", "annotations": {key: value}});
+        let old = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
+        let migration = migrate(&old.to_string());
+        let new = object(&migration, "Application /a");
+        assert_eq!((&new["metadata"]["annotations"], new["spec"]["suspend"].as_bool()), (&annotations, suspend), "{value}");
+    }
+}
