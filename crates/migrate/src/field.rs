@@ -98,15 +98,19 @@ impl<'a> Field<'a> {
         self.items().iter().filter_map(Self::text).collect()
     }
 
-    /// A map of texts.
-    pub(crate) fn map(&self) -> Map<String, Value> {
-        let text = |value: &Value| match value {
+    /// As text, whatever type YAML has given it.
+    pub(crate) fn scalar(&self) -> Option<Value> {
+        self.take_with(|value| match value {
             Value::Array(_) | Value::Object(_) => None,
             Value::Null => Some("".into()),
             Value::String(_) => Some(value.clone()),
             other => Some(other.to_string().into()),
-        };
-        self.entries().into_iter().filter_map(|(key, entry)| Some((key.to_owned(), entry.take_with(text)?))).collect()
+        })
+    }
+
+    /// A map of texts.
+    pub(crate) fn map(&self) -> Map<String, Value> {
+        self.entries().into_iter().filter_map(|(key, entry)| Some((key.to_owned(), entry.scalar()?))).collect()
     }
 
     pub(crate) fn flag(&self) -> bool {

@@ -6,7 +6,7 @@ use ksync_api::Source;
 use ksync_manifest::{Manifest, Object, Origin, read_documents};
 use ksync_source::join_path;
 use regex::{Captures, Regex};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::draft::{compact, put};
 use crate::field::Field;
@@ -33,7 +33,7 @@ pub(super) fn convert(source: &Field, context: &Context) -> Result<Value, Note> 
         ("directory", directory.texts(&["include", "exclude"])),
         ("directory.recurse", directory.get("recurse").flag().into()),
         ("jsonnet", jsonnet),
-        ("kustomize", kustomize(&source.get("kustomize"))),
+        ("kustomize", kustomize(source, context)),
         ("helm", helm(source, context)?),
     ]);
     let plugin = source.get("plugin");
@@ -88,7 +88,7 @@ pub fn override_source(
     })
 }
 
-/// The variables that stay in a parameter until it is rendered, each with the digits of the commit that it stands for.
+/// The variables that stay in a setting until it is rendered, each with the digits of the commit that it stands for.
 pub const COMMIT_VARIABLES: [(&str, usize); 3] =
     [("${ARGOCD_APP_REVISION}", 40), ("${ARGOCD_APP_REVISION_SHORT}", 7), ("${ARGOCD_APP_REVISION_SHORT_8}", 8)];
 
@@ -141,8 +141,17 @@ fn jsonnet(settings: &Field, source: &Field, context: &Context) -> Value {
     compact([("extVars", external), ("tlas", arguments), ("libs", settings.get("libs").list().into())])
 }
 
-fn kustomize(settings: &Field) -> Value {
-    let labels = Some(settings.get("commonLabels").map()).filter(|pairs| !pairs.is_empty());
+fn kustomize(source: &Field, context: &Context) -> Value {
+    let settings = source.get("kustomize");
+    let filled_in = |field: &Field| field.take_with(|value| value.as_str().and(expanded(field, source, context)));
+    let pairs = |key: &str, has_variables: bool| {
+        let pair = |(key, field): (&str, Field)| {
+            let value = if has_variables && field.value.is_string() { filled_in(&field)?.into() } else { field.scalar()? };
+            Some((key.to_owned(), value))
+        };
+        Map::from_iter(settings.get(key).entries().into_iter().filter_map(pair))
+    };
+    let labels = Some(pairs("commonLabels", true)).filter(|pairs| !pairs.is_empty());
     let (spares_selectors, includes_templates) =
         (settings.get("labelWithoutSelector").flag(), settings.get("labelIncludeTemplates").flag());
     let labels = labels.map(|pairs| {
@@ -157,12 +166,12 @@ fn kustomize(settings: &Field) -> Value {
         Some(json!({"name": entry.get("name").text()?, "count": count}))
     });
     settings.take_all(&["forceCommonLabels", "forceCommonAnnotations"]);
-    settings.accept_off(&["commonAnnotationsEnvsubst", "ignoreMissingComponents"]);
+    settings.accept_off(&["ignoreMissingComponents"]);
     let mut overlay = settings.texts(&["namespace", "namePrefix", "nameSuffix"]);
-    put(&mut overlay, "images", settings.get("images").list().into_iter().map(image).collect::<Value>());
+    put(&mut overlay, "images", settings.get("images").items().iter().filter_map(filled_in).map(|text| image(&text)).collect::<Value>());
     put(&mut overlay, "replicas", replicas.collect::<Value>());
     put(&mut overlay, "labels", Vec::from_iter(labels));
-    put(&mut overlay, "commonAnnotations", settings.get("commonAnnotations").map());
+    put(&mut overlay, "commonAnnotations", pairs("commonAnnotations", settings.get("commonAnnotationsEnvsubst").flag()));
     put(&mut overlay, "patches", patches(&settings.get("patches")));
     put(&mut overlay, "components", settings.get("components").list());
     overlay

@@ -184,3 +184,22 @@ fn a_mark_that_keeps_or_pauses_the_old_resource_holds_for_the_new_one() {
         assert_eq!((&new["metadata"]["annotations"], new["spec"]["suspend"].as_bool()), (&annotations, suspend), "{value}");
     }
 }
+
+#[test]
+fn argo_cds_variables_are_filled_into_images_and_labels_and_an_unknown_one_is_a_loss() {
+    let convert = |kustomize: Value| {
+        let source = json!({"repoURL": "https://example.com/a", "path": "a", "kustomize": kustomize});
+        application(&json!({"source": source, "destination": {"name": "in-cluster"}}).to_string())
+    };
+    let app = json!({"app": "${ARGOCD_APP_NAME}"});
+    let migration =
+        convert(json!({"images": ["web=*:$ARGOCD_APP_REVISION"], "commonLabels": app, "commonAnnotations": app}));
+    let wanted = json!({
+        "images": [{"name": "web", "newName": "*", "newTag": "${ARGOCD_APP_REVISION}"}],
+        "labels": [{"pairs": {"app": "a"}, "includeSelectors": true}],
+        "commonAnnotations": app,
+    });
+    assert_eq!(object(&migration, "Application /a")["spec"]["source"]["render"]["kustomize"], wanted);
+    let migration = convert(json!({"images": ["web:$KUBE_VERSION"]}));
+    assert_eq!(migration.reports[0].loss().unwrap().field, "spec.source.kustomize.images");
+}

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ksync_api::Overlay;
+use ksync_api::{Render, Tool};
 use ksync_manifest::{Manifest, Object};
 use ksync_source::join_path;
 use serde_json::{Map, Value, json};
@@ -19,10 +19,17 @@ pub(super) const OUTPUT: &str = ".ksync-output";
 const NAME_MARK: &str = "-ksync-hook-";
 
 /// As `kustomize edit` would: a setting replaces the kustomization's own, and lists are extended.
-pub(super) fn edit(kustomization: &mut Value, overlay: &Overlay) {
-    let (Some(fields), Value::Object(settings)) = (kustomization.as_object_mut(), json!(overlay)) else { return };
-    for (name, setting) in settings {
+pub(super) fn edit(kustomization: &mut Value, render: &Render) {
+    let (Some(fields), Value::Object(settings)) = (kustomization.as_object_mut(), json!(render.kustomize)) else {
+        return;
+    };
+    let is_argo_cds = render.converted_from.as_ref().is_some_and(|from| from.tool == Tool::Argocd);
+    for (name, mut setting) in settings {
         let own = fields.keys().rfind(|key| is_named(key, &name)).cloned().and_then(|key| fields.remove(&key));
+        for image in setting.as_array_mut().into_iter().flatten().filter(|_| name == "images") {
+            let old = own.iter().filter_map(Value::as_array).flatten().find(|old| old["name"] == image["name"]);
+            *image = merged_image(old.unwrap_or(&Value::Null), image, is_argo_cds);
+        }
         let merged = match (own, setting) {
             (Some(Value::Array(mut own)), Value::Array(more)) => {
                 let is_replaced = |item: &Value| {
@@ -38,6 +45,16 @@ pub(super) fn edit(kustomization: &mut Value, overlay: &Overlay) {
         };
         fields.insert(name, merged);
     }
+}
+
+/// Flux keeps what the new entry leaves out, but a tag and a digest go together. Argo CD keeps only what is `*`.
+fn merged_image(old: &Value, new: &Value, is_argo_cds: bool) -> Value {
+    let field = |key: &'static str| {
+        let unit = if key == "newName" { &["newName"][..] } else { &["newTag", "digest"] };
+        let keeps = new[key] == "*" || (!is_argo_cds && unit.iter().all(|key| new[key].is_null()));
+        Some((key, if keeps { &old[key] } else { &new[key] }.clone())).filter(|(_, value)| !value.is_null())
+    };
+    [("name", new["name"].clone())].into_iter().chain(["newName", "newTag", "digest"].into_iter().filter_map(field)).collect()
 }
 
 impl Kustomize<'_> {

@@ -67,7 +67,7 @@ impl Inputs {
         Walk::run(loader, tree, &start.path, |walk, visit| {
             let (path, document) = walk.read_kustomization(visit)?;
             let mut edited = document.value.clone();
-            overlay::edit(&mut edited, &loader.request.render.kustomize);
+            overlay::edit(&mut edited, &loader.request.render);
             let place = |pointer: &str| match document.value.pointer(pointer) {
                 Some(_) => format!("{path}:{}", document.line_of(pointer)),
                 None => overlay::FIELD.to_owned(),
@@ -106,7 +106,7 @@ impl Inputs {
         });
         Walk::run(loader, &tree, folder, |walk, visit| {
             let mut top = json!({});
-            overlay::edit(&mut top, &loader.request.render.kustomize);
+            overlay::edit(&mut top, &loader.request.render);
             let mut top = walk.kustomization(top, visit, &|_| overlay::FIELD.to_owned())?;
             top["resources"] = json!([overlay::OUTPUT]);
             Ok((join_path(folder, FILE_NAMES[0]), top))

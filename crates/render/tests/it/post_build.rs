@@ -174,6 +174,26 @@ fn a_value_can_go_to_one_path_and_crds_and_missing_files_can_be_left_out() {
 }
 
 #[test]
+fn an_image_is_merged_with_the_kustomizations_own_as_by_each_tool() {
+    let own = "{resources: [a.yaml], images: [{name: shop/api, newName: mirror/api, newTag: '2'}]}";
+    let files = Files::new(&[("app/a.yaml", DEPLOYMENT), ("app/kustomization.yaml", own)]);
+    for (tool, mut image, wanted) in [
+        ("flux", json!({"newTag": "3"}), "mirror/api:3"),
+        ("flux", json!({"newName": "other"}), "other:2"),
+        ("flux", json!({"digest": "sha256:abc"}), "mirror/api@sha256:abc"),
+        ("argocd", json!({"newTag": "3"}), "shop/api:3"),
+        ("argocd", json!({"newName": "other"}), "other:1"),
+        ("argocd", json!({"newName": "*", "newTag": "3"}), "mirror/api:3"),
+        ("argocd", json!({"newName": "other", "newTag": "*"}), "other:2"),
+    ] {
+        image["name"] = "shop/api".into();
+        let settings = json!({"convertedFrom": {"tool": tool}, "kustomize": {"images": [image]}});
+        let rendered = render(&with_settings(files.request("app"), settings)).unwrap();
+        assert_eq!(objects(&rendered)[0]["spec"]["template"]["spec"]["containers"][0]["image"], wanted, "{tool} {image}");
+    }
+}
+
+#[test]
 fn ranges_mean_what_they_mean_to_helm() {
     let versions = [
         "0.0.3",
