@@ -45,6 +45,10 @@ pub struct Render {
 }
 
 impl Render {
+    pub fn is_converted_from(&self, tool: crate::Tool) -> bool {
+        self.converted_from.as_ref().is_some_and(|from| from.tool == tool)
+    }
+
     /// Whether the renderer's output is changed afterwards.
     pub fn has_post_build(&self) -> bool {
         self.substitute.is_some() || !is_default(&self.kustomize)

@@ -21,6 +21,7 @@ const LONGEST_RELEASE_NAME: usize = 53;
 const NO_RELEASE: &str = "ksync stores no Helm release";
 const FAILURES: &str = "strategy.failurePolicy has attempts and rollback";
 const HOOKS: &str = "ksync runs a chart's hooks in all rollouts, or in none";
+const UPDATES_CRDS: &str = "ksync updates a chart's crds/ too, unless you set render.helm.skipCrds";
 const OWN_APPLY: &str = "ksync applies the objects itself, and waits until they are Healthy";
 
 pub(super) const ADVICE: &[Advice] = &[
@@ -45,7 +46,7 @@ pub(super) const ADVICE: &[Advice] = &[
     ("spec.install.*", Info, OWN_APPLY),
     ("spec.upgrade.*", Info, OWN_APPLY),
     ("spec.waitStrategy", Info, OWN_APPLY),
-    ("spec.upgrade.crds", Info, "ksync updates a chart's crds/ too, unless you set render.helm.skipCrds"),
+    ("spec.upgrade.crds", Info, UPDATES_CRDS),
     ("spec.install.disableHooks", Essential, HOOKS),
     ("spec.upgrade.disableHooks", Essential, HOOKS),
     ("spec.upgrade.preserveValues", Essential, "ksync uses only the values that the Application names"),
@@ -103,6 +104,9 @@ pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, 
     let skips_crds = installs_none && (!upgrade.is_set() || upgrade.accept("Skip"));
     draft.set("source.render.helm.skipCrds", skips_crds);
     upgrade.accept("CreateReplace");
+    if !upgrade.is_set() && !skips_crds {
+        upgrade.note(Info, UPDATES_CRDS);
+    }
     spec.get("upgrade.preserveValues").accept(false);
 
     // An upgrade deletes what has left the chart, and deleting the resource uninstalls it.

@@ -34,8 +34,7 @@ pub(super) fn place<'a>(mut values: &'a mut Value, path: &str) -> Option<(&'a mu
 
 /// The type that `--set` gives. As in Flux, quotes around the text keep it a string.
 pub(super) fn typed(text: &str) -> Value {
-    let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
-    match (unquoted, &*text.to_lowercase()) {
+    match (unquoted(text), &*text.to_lowercase()) {
         (Some(inner), _) => inner.into(),
         (_, "true") => true.into(),
         (_, "false") => false.into(),
@@ -46,6 +45,26 @@ pub(super) fn typed(text: &str) -> Value {
             .filter(|_| number == "0" || !number.starts_with('0'))
             .map_or(text.into(), Value::from),
     }
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+}
+
+/// Flux gives the text to the parser of `--set`, so a backslash escapes, and braces make a list.
+pub(super) fn as_in_flux(text: &str) -> Value {
+    let (inner, is_quoted) = unquoted(text).map_or((text, false), |inner| (inner, true));
+    let list = inner.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let (mut characters, mut items, mut item) = (list.unwrap_or(inner).chars(), Vec::new(), String::new());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => item.extend(characters.next()),
+            ',' if list.is_some() => items.push(std::mem::take(&mut item)),
+            other => item.push(other),
+        }
+    }
+    let value = |text: String| if is_quoted || unquoted(&text).is_some() { text.into() } else { typed(&text) };
+    if list.is_some() { items.into_iter().chain([item]).map(value).collect() } else { value(item) }
 }
 
 #[cfg(test)]
@@ -60,5 +79,11 @@ mod tests {
         assert_eq!((values, &*pointer), (json!({"a": {"b.c": [{"keep": 1}, {"d": "007"}]}}), "/a/b.c/1/d"));
         assert!(["a..b", "a[", "a[9999]", ""].iter().all(|path| place(&mut json!({}), path).is_none()));
         assert_eq!(["'1'", "1", "TRUE", "a,b"].map(typed), [json!("1"), json!(1), json!(true), json!("a,b")]);
+    }
+
+    #[test]
+    fn flux_reads_escapes_and_lists() {
+        let read = [r"p\,w\\d", "{a,1}", r"'{a\,b,1}'", r"\{a}", "true"].map(as_in_flux);
+        assert_eq!(read, [json!(r"p,w\d"), json!(["a", 1]), json!(["a,b", "1"]), json!("{a}"), json!(true)]);
     }
 }

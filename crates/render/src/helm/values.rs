@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ksync_api::{Failure, HelmParameter, reason};
+use ksync_api::{Tool, Failure, HelmParameter, reason};
 use ksync_manifest::{ReadError, Redactor, escape_json, read_documents_within};
 use ksync_source::join_path;
 use serde_json::{Map, Value};
@@ -109,14 +109,18 @@ impl Values {
             files::take(budget, &from.name, COPIES * from.text.len())?;
             let ((place, pointer), text) =
                 (target_path::place(&mut merged, path).ok_or_else(invalid)?, String::from_utf8_lossy(&from.text));
-            *place = target_path::typed(&text);
+            let is_fluxs = request.render.is_converted_from(Tool::Flux);
+            *place = if is_fluxs { target_path::as_in_flux(&text) } else { target_path::typed(&text) };
             if from.is_secret && !place.is_boolean() {
                 // A template would print this float with an exponent.
                 if place.as_i64().is_some_and(|number| number.unsigned_abs() >= 1_000_000) {
                     *place = text.into();
                 }
                 secret.push(place.clone());
-                inputs.push((SecretInput::new(&from.name, "", &pointer), place.clone()));
+                inputs.extend(SecretInput::pointers_in(place).into_iter().filter_map(|inner| {
+                    let value = place.pointer(&inner)?.clone();
+                    Some((SecretInput::new(&from.name, "", &format!("{pointer}{inner}")), value))
+                }));
             } else if place.is_number() {
                 numbers.push((pointer, place.clone(), format!("--set={path}={place}")));
             }

@@ -23,7 +23,7 @@ pub(super) fn edit(kustomization: &mut Value, render: &Render) {
     let (Some(fields), Value::Object(settings)) = (kustomization.as_object_mut(), json!(render.kustomize)) else {
         return;
     };
-    let is_argo_cds = render.converted_from.as_ref().is_some_and(|from| from.tool == Tool::Argocd);
+    let is_argo_cds = render.is_converted_from(Tool::Argocd);
     for (name, mut setting) in settings {
         let own = fields.keys().rfind(|key| is_named(key, &name)).cloned().and_then(|key| fields.remove(&key));
         for image in setting.as_array_mut().into_iter().flatten().filter(|_| name == "images") {
