@@ -88,6 +88,10 @@ pub struct RepositorySpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 1024))]
     pub root: String,
+    /// The path under which its Applications find that folder. Default: the root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 1024))]
+    pub mount_path: String,
     /// Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<String>,

@@ -1,5 +1,7 @@
 //! Makes a request read its folder as Argo CD or Flux would, and as its Repository says.
 
+use std::path::Path;
+
 use ksync_api::{ConvertedFrom, Failure, Render, RenderType, RepositorySpec, Source, Tool, reason};
 use ksync_generate::with_patch;
 use ksync_render::{Request, Result};
@@ -16,17 +18,17 @@ const FLUX_DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
 /// `pin` is the commit or the digest of the files.
 pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, pin: Option<&str>) -> Result<Request> {
     let (from, mut hiding) = (request.render.converted_from.clone(), Hiding::default());
-    if let Some(RepositorySpec { root, ignore, .. }) = repository {
+    if let Some(repository) = repository {
         let files = request
             .render
             .helm
             .iter_mut()
             .flat_map(|helm| &mut helm.values_files)
             .filter(|path| !path.starts_with(ksync_api::IN_CHART));
-        for path in files.chain([&mut request.path]).filter(|_| !root.is_empty()) {
-            *path = join_path(root.trim_start_matches('/'), path.trim_start_matches('/'));
+        for path in files.chain([&mut request.path]) {
+            *path = path_in(repository, path)?;
         }
-        hiding.last.clone_from(ignore);
+        hiding.last.clone_from(&repository.ignore);
     }
     let tree = request.tree.clone();
     match from.as_deref() {
@@ -55,6 +57,19 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
     }
     let changes_files = hiding.file.is_some() || hiding.replaced.is_some() || !hiding.last.is_empty();
     Ok(Request { tree: tree.map(|tree| if changes_files { tree.hiding(hiding) } else { tree }), ..request })
+}
+
+/// Where an Application's path leads among the Repository's files.
+pub fn path_in(RepositorySpec { root, mount_path, .. }: &RepositorySpec, path: &str) -> Result<String> {
+    if root.is_empty() && mount_path.is_empty() {
+        return Ok(path.to_owned());
+    }
+    let [root, mount, path] = [&**root, mount_path, path].map(|path| join_path("", path.trim_start_matches('/')));
+    let below = Path::new(&path).strip_prefix(&mount).map_err(|_| {
+        let message = format!("./{path} is outside ./{mount}, the Repository's mountPath. Correct one of them");
+        Failure::new(reason::PATH_NOT_FOUND, message)
+    })?;
+    Ok(join_path(&root, &below.to_string_lossy()))
 }
 
 fn has_file(tree: &Tree, folder: &str, names: &[&str]) -> Result<bool> {

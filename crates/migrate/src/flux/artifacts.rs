@@ -1,5 +1,7 @@
 //! Flux's ArtifactGenerator, as far as it only cuts folders out of one source.
 
+use ksync_source::{join_path, parent_path};
+
 use super::{from_root, source};
 use crate::batch::Batch;
 use crate::field::Field;
@@ -35,30 +37,49 @@ fn add(batch: &mut Batch, input: &Input, artifact: &Field, home: &str) -> Result
             "only whole folders of one source can be copied, and they must keep their places towards each other",
         )
     };
-    let (mut places, mut ignore) = (Vec::new(), String::from("/*\n"));
+    let (mut places, mut folders) = (Vec::new(), Vec::new());
     for copy in artifact.get("copy").items() {
-        let (alias, from) = copy
-            .get("from")
-            .text()
-            .and_then(|from| from.strip_prefix('@')?.strip_suffix("**")?.split_once('/'))
-            .ok_or_else(refusal)?;
-        let to = from_root(copy.get("to").text().and_then(|to| to.strip_prefix("@artifact")).ok_or_else(refusal)?);
-        let root = format!("/{}", from_root(from));
-        let root = if to.is_empty() { Some(&*root) } else { root.strip_suffix(&format!("/{to}")) };
-        places.push((alias, from_root(root.filter(|_| !from.contains(['*', '?', '[', '{'])).ok_or_else(refusal)?)));
-        ignore += &format!("!/{from}**\n");
+        let (alias, from, to) = folder_copy(&copy).ok_or_else(refusal)?;
+        places.push((alias, without_common_end(&from, &to)));
+        folders.push(from);
         copy.get("strategy").accept("Overwrite");
     }
     places.dedup();
-    let [(alias, root)] = &places[..] else { return Err(refusal()) };
+    let [(alias, (root, mount))] = &places[..] else { return Err(refusal()) };
     let sources = input.spec().get("sources").items();
     let reference = sources.iter().find(|source| source.get("alias").text() == Some(alias)).ok_or_else(refusal)?;
     let mut draft = batch.start("Repository", home, &batch.name_for(input.kind, &input.namespace, name));
     source::copy_into(batch, input, reference, &mut draft)?;
+    let top = draft.0["spec"]["root"].as_str().unwrap_or_default().to_owned();
+    let shown = folders.iter().map(|folder| format!("!/{}\n", join_path(&top, &join_path(folder, "**"))));
+    let ignore = String::from_iter(["/*\n".to_owned()].into_iter().chain(shown));
     // What the source hides stays hidden, but what it shows again must not widen the artifact.
     let own = draft.0["spec"]["ignore"].as_str().unwrap_or_default().to_owned();
     draft.set("ignore", if own.contains('!') { ignore } else { ignore + &own });
-    draft.set("root", &**root);
+    draft.set("root", join_path(&top, root));
+    draft.set("mountPath", &**mount);
     artifact.take_all(&["originRevision", "revision"]);
     Ok(batch.add_copy(input, draft))
+}
+
+/// The source's alias, the folder in it, and the folder in the artifact that gets its content.
+fn folder_copy<'a>(copy: &Field<'a>) -> Option<(&'a str, String, String)> {
+    let (alias, from) = copy.get("from").text()?.strip_prefix('@')?.split_once('/')?;
+    let to = from_root(copy.get("to").text()?.strip_prefix("@artifact")?);
+    let content = from.strip_suffix("**").filter(|folder| folder.is_empty() || folder.ends_with('/'));
+    let folder = from_root(content.or(Some(from).filter(|from| from.ends_with('/')))?);
+    // As with `cp -r`, a folder becomes a subfolder.
+    let to = if content.is_some() { to } else { join_path(&to, last_name(&folder)) };
+    (!folder.contains(['*', '?', '[', '{'])).then_some((alias, folder, to))
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn without_common_end(mut from: &str, mut to: &str) -> (String, String) {
+    while !from.is_empty() && last_name(from) == last_name(to) {
+        (from, to) = (parent_path(from), parent_path(to));
+    }
+    (from.to_owned(), to.to_owned())
 }

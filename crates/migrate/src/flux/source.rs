@@ -68,14 +68,12 @@ pub(crate) fn helm_repository(batch: &mut Batch, input: &Input) -> Result<Outcom
     }
 }
 
-/// What stands for the source that `flux bootstrap` makes, which is often not in git.
+/// What stands for the source that `flux bootstrap` or Flux Operator makes, which is often not in git.
 fn bootstrap_repository<'a>(batch: &Batch<'a>, kind: Kind, namespace: &str, name: &str) -> Option<&'a str> {
     let family = batch.options.family.as_ref().filter(|family| family.parent.is_some())?;
-    family
-        .inherited
-        .repository
-        .as_deref()
-        .filter(|_| kind == Kind::GitRepository && namespace == FLUX_HOME && name == FLUX_HOME)
+    let root = family.inherited.repository.as_deref().filter(|_| namespace == FLUX_HOME && name == FLUX_HOME)?;
+    let is_oci = batch.options.repository(root).is_some_and(|own| own.spec.oci.is_some());
+    (kind == Kind::GitRepository || (kind == Kind::OciRepository && is_oci)).then_some(root)
 }
 
 /// Makes the Repository in `namespace` unless it is there already, and gives its name.
@@ -255,7 +253,7 @@ pub(super) fn copy_into(batch: &mut Batch, owner: &Input, reference: &Field, dra
         return Err(reference.refuse(format_args!("the source {name} needs a Secret of another namespace, {advice}")));
     }
     let spec = json!(known);
-    ["git", "oci", "helm", "pollInterval", "ignore", "root", "blocked"]
+    ["git", "oci", "helm", "pollInterval", "ignore", "root", "mountPath", "blocked"]
         .into_iter()
         .for_each(|key| draft.set(key, spec[key].clone()));
     Ok(())

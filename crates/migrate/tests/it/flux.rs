@@ -1,4 +1,5 @@
 use ksync_migrate::Outcome;
+use serde_json::json;
 
 use super::*;
 
@@ -171,4 +172,32 @@ fn images_alerts_and_other_clusters_become_ksyncs_own() {
     let far = spec("Application shop/far");
     assert_eq!([&far["destination"]["cluster"], &far["notifications"][0]["sinkRef"]["name"]], ["edge", "chat"]);
     assert_eq!(spec("Application shop/web")["notifications"], Value::Null);
+}
+
+#[test]
+fn an_artifact_has_its_folders_where_flux_copies_them() {
+    let convert = |copies: &[(&str, &str)]| {
+        let copies = copies.iter().map(|(from, to)| json!({"from": format!("@git/{from}"), "to": format!("@artifact/{to}")}));
+        let spec = json!({
+            "sources": [{"alias": "git", "kind": "GitRepository", "name": "platform"}],
+            "artifacts": [{"name": "part", "copy": Value::from_iter(copies)}],
+        });
+        let (version, metadata) = ("source.extensions.fluxcd.io/v1beta1", json!({"name": "g", "namespace": "flux-system"}));
+        let generator = json!({"apiVersion": version, "kind": "ArtifactGenerator", "metadata": metadata, "spec": spec});
+        let migration = migrate(&format!("{FLUX}---\n{generator}"));
+        let spec = &migration.objects.iter().find(|object| object.name() == "part")?["spec"];
+        Some(["root", "mountPath"].map(|key| spec[key].as_str().unwrap_or_default().to_owned()))
+    };
+    for (copies, places) in [
+        (&[("apps/base/**", "base/"), ("apps/prod/**", "prod/")][..], ["apps", ""]),
+        (&[("apps/base/", ""), ("apps/prod/", "")], ["apps", ""]),
+        (&[("**", "")], ["", ""]),
+        (&[("apps/web/**", "site/")], ["apps/web", "site"]),
+        (&[("apps/web/", "apps/web/")], ["apps", "apps/web"]),
+    ] {
+        assert_eq!(convert(copies), Some(places.map(str::to_owned)), "{copies:?}");
+    }
+    for copies in [&[("a/**", "x/"), ("b/**", "x/")][..], &[("a/*.yaml", "")], &[("a/values.yaml", "")], &[("a**", "")]] {
+        assert_eq!(convert(copies), None, "{copies:?}");
+    }
 }
