@@ -63,6 +63,11 @@ impl<'a> Field<'a> {
         !self.value.is_null() && self.value != ""
     }
 
+    /// Whether it is text with a `${NAME}` that Flux would fill in.
+    pub(crate) fn has_variable(&self) -> bool {
+        self.value.as_str().is_some_and(|text| text.replace("$$", "").contains("${"))
+    }
+
     /// Marks the field, and all inside it, as used.
     pub(crate) fn take(&self) -> &'a Value {
         self.input.used.borrow_mut().insert(self.pointer.clone());

@@ -68,6 +68,9 @@ fn walk(field: &Field, parent: &str, shape: &str, advice: &[Advice], inherited: 
                 walk(&item, parent, shape, advice, inherited);
             }
         }
+        _ if own.unwrap_or(inherited) == UNKNOWN && field.has_variable() => {
+            field.leave_out(severity, "it has a variable that no parent has filled in");
+        }
         _ => field.leave_out(severity, why),
     }
 }

@@ -69,7 +69,19 @@ fn start_application(batch: &mut Batch, input: &Input, heals: bool) -> Draft {
     draft.set("dependsOn", dependencies.collect::<Value>());
     draft.set("notifications", alerts::subscriptions(batch, input, draft.namespace()));
     remote_cluster(batch, input, &mut draft);
+    // What comes from a cluster or from a parent is filled in already.
+    if !batch.is_family() && input.object["metadata"]["uid"].is_null() {
+        note_variables(&spec);
+    }
     draft
+}
+
+fn note_variables(field: &Field) {
+    if field.has_variable() {
+        let advice = "Convert the output of `flux build`, or deploy the parent with render.convert";
+        field.note(ActionNeeded, format_args!("a parent's postBuild may fill in its variable, which stays as it is here. {advice}"));
+    }
+    field.entries().into_iter().map(|(_, entry)| entry).chain(field.items()).for_each(|inner| note_variables(&inner));
 }
 
 fn remote_cluster(batch: &mut Batch, input: &Input, draft: &mut Draft) {

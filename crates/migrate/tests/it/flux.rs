@@ -201,3 +201,14 @@ fn an_artifact_has_its_folders_where_flux_copies_them() {
         assert_eq!(convert(copies), None, "{copies:?}");
     }
 }
+
+#[test]
+fn a_variable_that_a_parent_would_fill_in_is_listed() {
+    let about_replicas = |value: &str| {
+        let migration = migrate(&FLUX.replace("replicas: 2", &format!("replicas: '{value}'")));
+        notes(&migration, 3).into_iter().any(|note| note.ends_with("spec.values.replicas!"))
+    };
+    assert_eq!(["${COUNT}", "$${COUNT}", "2"].map(about_replicas), [true, false, false]);
+    let migration = migrate(&FLUX.replace("targetNamespace: storefront", "targetNamespace: '${PLACE:=web}'"));
+    assert!(migration.reports[1].loss().unwrap().message.contains("a variable that no parent has filled in"));
+}
