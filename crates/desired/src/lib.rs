@@ -28,6 +28,7 @@ mod tenant;
 
 pub use alone::Alone;
 pub use build::{Built, scopes};
+pub use convert::dialect::path_in;
 pub use convert::{known_clusters, line_of, move_secret_values, parent_of};
 pub use credential_hosts::CredentialHosts;
 pub use downloads::Waiter;

@@ -55,7 +55,9 @@ impl Draft {
                 }
                 let is_reserved = TOOL_MARKS.iter().any(|mark| key.contains(mark)) || key.starts_with(GROUP);
                 // The parent must hold back from the new object as it did from the old one.
-                if (!is_reserved || is_hands_off_marker(key, text)) && let Some(value) = field.take_with(Value::as_str) {
+                if (!is_reserved || is_hands_off_marker(key, text))
+                    && let Some(value) = field.take_with(Value::as_str)
+                {
                     self.0.set(&["metadata", part, key], value);
                 }
             }

@@ -146,3 +146,91 @@ fn a_check_walks_the_tree_without_a_cluster_and_fails_on_an_essential_loss() {
     let answer = check("-o json").exits(1).json();
     assert_eq!((&answer["roots"], &answer["resources"][2]["verdict"]), (&json!(["clusters/prod"]), &json!("Differs")));
 }
+
+fn check_of(files: &[(&str, &str)], flags: &str) -> Run {
+    let git = ksync_testkit::GitRepo::new();
+    for (path, content) in files {
+        git.write(path, content);
+    }
+    Run::of(ksync_command(&format!("migrate --check {flags}")).current_dir(git.path()))
+}
+
+fn argo_application(name: &str, source: Value) -> String {
+    let source = merged(json!({"repoURL": "https://git.example.com/fleet"}), source);
+    let spec =
+        json!({"project": "default", "source": source, "destination": {"name": "in-cluster", "namespace": "argocd"}});
+    old_resource("Application", "argocd", name, spec)
+}
+
+#[test]
+fn a_check_follows_a_bootstrap_from_oci_through_an_artifact_that_moves_its_folder() {
+    let from = |kind: &str, name: &str| json!({"sourceRef": {"kind": kind, "name": name}});
+    let kustomization = |name, path, more| old_resource("Kustomization", "flux-system", name, flux_spec(path, more));
+    let spec = json!({
+        "sources": [{"alias": "all", "kind": "OCIRepository", "name": "flux-system"}],
+        "artifacts": [{"name": "web", "copy": [{"from": "@all/apps/web/", "to": "@artifact/apps/web/"}]}],
+    });
+    let generator = old_resource("ArtifactGenerator", "flux-system", "parts", spec)
+        .replace("source.toolkit.fluxcd.io/v1", "source.extensions.fluxcd.io/v1beta1");
+    let release = |name| {
+        let chart = json!({"kind": "OCIRepository", "name": "chart"});
+        old_resource("HelmRelease", "shop", name, json!({"chartRef": chart, "upgrade": {"preserveValues": true}}))
+    };
+    let apps = "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: apps, namespace: flux-system}\n\
+                spec:\n  path: ./apps/all\n  sourceRef: {kind: OCIRepository, name: flux-system}\n";
+    let web = kustomization("web", "apps/web", from("ExternalArtifact", "web"));
+    let astray = kustomization("astray", "apps/all", from("ExternalArtifact", "web"));
+    let files = [
+        ("k8s/clusters/prod/all.yaml", &*(generator + apps)),
+        ("k8s/apps/all/web.yaml", &(web + &astray)),
+        ("k8s/apps/web/release.yaml", &release("inside")),
+        ("k8s/apps/old/release.yaml", &release("beside")),
+        ("k8s/apps/old/kustomization.yaml", "resources: [release.yaml]"),
+    ];
+    check_of(&files, ".")
+        .exits(1)
+        .says("HelmRelease shop/inside: DIFFERS")
+        .says("./apps/all is outside ./apps/web, the Repository's mountPath")
+        .says("not checked: ./k8s/apps/old/release.yaml.")
+        .never_says("shop/beside");
+}
+
+#[test]
+fn a_check_renders_a_chart_with_an_environments_values_and_no_other_revision_or_loose_template() {
+    let template = format!(
+        "{{{{- range .Values.apps }}}}\n{}{{{{- end }}}}\n",
+        argo_application("{{ . }}", json!({"path": "web"}))
+    );
+    let files = [
+        ("root/Chart.yaml", "{apiVersion: v2, name: root, version: 1.0.0}"),
+        ("root/values-prod.yaml", "apps: [shop]"),
+        ("root/templates/apps.yaml", &template),
+        ("skeleton/apps.yaml", &template),
+        ("pinned.yaml", &argo_application("pinned", json!({"path": "next", "targetRevision": "v1.0.0"}))),
+        ("next/broken.yaml", "a: ["),
+        ("web/map.yaml", &config_map("web", "1")),
+    ];
+    check_of(&files, ".")
+        .ok()
+        .says("--check ./root --values ./root/values-prod.yaml")
+        .says("argocd/pinned: the same settings")
+        .says("not checked: ./root/templates/apps.yaml, ./skeleton/apps.yaml.");
+    check_of(&files, "./root --values ./root/values-prod.yaml").ok().says("argocd/shop: the same objects");
+    check_of(&files, ". --values ./root/values-prod.yaml").exits(2).notes("is no chart");
+}
+
+#[test]
+fn a_check_stops_at_a_chart_that_deploys_itself_under_new_names() {
+    let files = [
+        ("root.yaml", &*argo_application("a", json!({"path": "chart"}))),
+        ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
+        (
+            "chart/templates/next.yaml",
+            &argo_application(
+                "{{ .Release.Name }}a",
+                json!({"path": "chart", "helm": {"values": "from: {{ .Release.Name }}"}}),
+            ),
+        ),
+    ];
+    check_of(&files, "root.yaml").exits(1).says("more than 12 ancestors");
+}

@@ -146,7 +146,9 @@ fn fill_in_commit(Render { helm, jsonnet, kustomize, .. }: &mut Render, commit: 
         jsonnet.iter_mut().flat_map(|own| own.ext_vars.iter_mut().chain(&mut own.tlas)).map(|one| &mut one.value);
     let images = kustomize.images.iter_mut().flat_map(|image| image.new_name.iter_mut().chain(&mut image.new_tag));
     let labels = kustomize.labels.iter_mut().flat_map(|labels| labels.pairs.values_mut());
-    for value in parameters.chain(variables).chain(images).chain(labels).chain(kustomize.common_annotations.values_mut()) {
+    for value in
+        parameters.chain(variables).chain(images).chain(labels).chain(kustomize.common_annotations.values_mut())
+    {
         for (variable, digits) in ksync_migrate::COMMIT_VARIABLES {
             *value = value.replace(variable, commit.get(..digits).unwrap_or(commit));
         }

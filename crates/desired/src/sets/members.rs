@@ -1,6 +1,6 @@
 //! Converts the results of a set that has one of Argo CD's templates.
 
-use ksync_api::{Application, ApplicationSet, RemoteCluster, Repository, keys};
+use ksync_api::{Application, ApplicationPolicy, ApplicationSet, RemoteCluster, Repository, keys};
 use ksync_generate::with_patch;
 use ksync_manifest::Object;
 use ksync_migrate::{Family, Options, convert_member, convert_unfinished};
@@ -13,6 +13,8 @@ use crate::convert::{known_clusters, limits};
 pub(super) struct Members {
     options: Options,
     patch: Value,
+    /// That of the topmost parent's Repository, if the set has a parent.
+    policy: Option<ApplicationPolicy>,
     repositories: Mutex<Vec<Object>>,
 }
 
@@ -38,7 +40,12 @@ impl Members {
             set: Some(set.name_any()),
             ..Options::default()
         };
-        Self { options, patch: conversion.patch, repositories: Mutex::default() }
+        let policy = options.family.as_ref().map(|family| family.inherited.policy.clone());
+        Self { options, patch: conversion.patch, policy, repositories: Mutex::default() }
+    }
+
+    pub(super) fn without_policy(self) -> Self {
+        Self { policy: None, ..self }
     }
 
     pub(super) fn convert(&self, application: &Value) -> Result<Value, String> {
@@ -47,10 +54,7 @@ impl Members {
             converted["spec"] = with_patch(&converted["spec"], &self.patch);
         }
         let mut converted = Object::new(converted);
-        self.options
-            .family
-            .iter()
-            .try_for_each(|family| limits::hold(&mut converted, &family.inherited.policy).map(drop))?;
+        self.policy.iter().try_for_each(|policy| limits::hold(&mut converted, policy).map(drop))?;
         self.repositories.lock().extend(repositories);
         Ok(converted.into_value())
     }

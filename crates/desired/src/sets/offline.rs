@@ -30,8 +30,12 @@ impl Alone {
         clusters: &[RemoteCluster],
         tree_of: &dyn Fn(&str) -> Option<Tree>,
     ) -> Generation {
-        let world =
-            Offline { alone: self, tree_of, clusters, members: Members::new(set, repositories.iter(), clusters) };
+        let world = Offline {
+            alone: self,
+            tree_of,
+            clusters,
+            members: Members::new(set, repositories.iter(), clusters).without_policy(),
+        };
         let admit = |candidate: &ksync_generate::Candidate<'_>| {
             decode(candidate.spec).map_err(|(field, problem)| format!("spec.{} {problem}", field.join(".")))
         };

@@ -146,7 +146,8 @@ fn kustomize(source: &Field, context: &Context) -> Value {
     let filled_in = |field: &Field| field.take_with(|value| value.as_str().and(expanded(field, source, context)));
     let pairs = |key: &str, has_variables: bool| {
         let pair = |(key, field): (&str, Field)| {
-            let value = if has_variables && field.value.is_string() { filled_in(&field)?.into() } else { field.scalar()? };
+            let value =
+                if has_variables && field.value.is_string() { filled_in(&field)?.into() } else { field.scalar()? };
             Some((key.to_owned(), value))
         };
         Map::from_iter(settings.get(key).entries().into_iter().filter_map(pair))
@@ -168,10 +169,18 @@ fn kustomize(source: &Field, context: &Context) -> Value {
     settings.take_all(&["forceCommonLabels", "forceCommonAnnotations"]);
     settings.accept_off(&["ignoreMissingComponents"]);
     let mut overlay = settings.texts(&["namespace", "namePrefix", "nameSuffix"]);
-    put(&mut overlay, "images", settings.get("images").items().iter().filter_map(filled_in).map(|text| image(&text)).collect::<Value>());
+    put(
+        &mut overlay,
+        "images",
+        settings.get("images").items().iter().filter_map(filled_in).map(|text| image(&text)).collect::<Value>(),
+    );
     put(&mut overlay, "replicas", replicas.collect::<Value>());
     put(&mut overlay, "labels", Vec::from_iter(labels));
-    put(&mut overlay, "commonAnnotations", pairs("commonAnnotations", settings.get("commonAnnotationsEnvsubst").flag()));
+    put(
+        &mut overlay,
+        "commonAnnotations",
+        pairs("commonAnnotations", settings.get("commonAnnotationsEnvsubst").flag()),
+    );
     put(&mut overlay, "patches", patches(&settings.get("patches")));
     put(&mut overlay, "components", settings.get("components").list());
     overlay

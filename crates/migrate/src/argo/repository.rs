@@ -99,7 +99,11 @@ pub(super) fn with_files(
     let range = wanted.filter(|wanted| wanted.contains(['*', '^', '~', '<', '>', '=', ' ']) || wanted.ends_with(".x"));
     let exact = wanted.filter(|_| range.is_none()).map(str::to_owned);
     let fits = |one: &&Repository| {
-        one.spec.helm.is_none() && one.spec.root.is_empty() && one.spec.mount_path.is_empty() && one.spec.ignore.is_empty() && one.spec.semver() == range
+        one.spec.helm.is_none()
+            && one.spec.root.is_empty()
+            && one.spec.mount_path.is_empty()
+            && one.spec.ignore.is_empty()
+            && one.spec.semver() == range
     };
     if let Some(known) = known(batch, &address).find(fits) {
         let head = (range.is_none() && known.spec.follows().is_some()).then(|| "HEAD".to_owned());

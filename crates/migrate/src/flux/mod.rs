@@ -79,7 +79,10 @@ fn start_application(batch: &mut Batch, input: &Input, heals: bool) -> Draft {
 fn note_variables(field: &Field) {
     if field.has_variable() {
         let advice = "Convert the output of `flux build`, or deploy the parent with render.convert";
-        field.note(ActionNeeded, format_args!("a parent's postBuild may fill in its variable, which stays as it is here. {advice}"));
+        field.note(
+            ActionNeeded,
+            format_args!("a parent's postBuild may fill in its variable, which stays as it is here. {advice}"),
+        );
     }
     field.entries().into_iter().map(|(_, entry)| entry).chain(field.items()).for_each(|inner| note_variables(&inner));
 }

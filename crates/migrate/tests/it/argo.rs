@@ -178,10 +178,15 @@ fn a_mark_that_keeps_or_pauses_the_old_resource_holds_for_the_new_one() {
     ] {
         let spec = json!({"source": {"repoURL": "https://example.com/a"}, "destination": {"name": "in-cluster"}});
         let metadata = json!({"name": "a", "annotations": {key: value}});
-        let old = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
+        let old =
+            json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
         let migration = migrate(&old.to_string());
         let new = object(&migration, "Application /a");
-        assert_eq!((&new["metadata"]["annotations"], new["spec"]["suspend"].as_bool()), (&annotations, suspend), "{value}");
+        assert_eq!(
+            (&new["metadata"]["annotations"], new["spec"]["suspend"].as_bool()),
+            (&annotations, suspend),
+            "{value}"
+        );
     }
 }
 

@@ -177,12 +177,14 @@ fn images_alerts_and_other_clusters_become_ksyncs_own() {
 #[test]
 fn an_artifact_has_its_folders_where_flux_copies_them() {
     let convert = |copies: &[(&str, &str)]| {
-        let copies = copies.iter().map(|(from, to)| json!({"from": format!("@git/{from}"), "to": format!("@artifact/{to}")}));
+        let copies =
+            copies.iter().map(|(from, to)| json!({"from": format!("@git/{from}"), "to": format!("@artifact/{to}")}));
         let spec = json!({
             "sources": [{"alias": "git", "kind": "GitRepository", "name": "platform"}],
             "artifacts": [{"name": "part", "copy": Value::from_iter(copies)}],
         });
-        let (version, metadata) = ("source.extensions.fluxcd.io/v1beta1", json!({"name": "g", "namespace": "flux-system"}));
+        let (version, metadata) =
+            ("source.extensions.fluxcd.io/v1beta1", json!({"name": "g", "namespace": "flux-system"}));
         let generator = json!({"apiVersion": version, "kind": "ArtifactGenerator", "metadata": metadata, "spec": spec});
         let migration = migrate(&format!("{FLUX}---\n{generator}"));
         let spec = &migration.objects.iter().find(|object| object.name() == "part")?["spec"];
@@ -197,7 +199,8 @@ fn an_artifact_has_its_folders_where_flux_copies_them() {
     ] {
         assert_eq!(convert(copies), Some(places.map(str::to_owned)), "{copies:?}");
     }
-    for copies in [&[("a/**", "x/"), ("b/**", "x/")][..], &[("a/*.yaml", "")], &[("a/values.yaml", "")], &[("a**", "")]] {
+    for copies in [&[("a/**", "x/"), ("b/**", "x/")][..], &[("a/*.yaml", "")], &[("a/values.yaml", "")], &[("a**", "")]]
+    {
         assert_eq!(convert(copies), None, "{copies:?}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ksync_api::{Tool, Failure, HelmParameter, reason};
+use ksync_api::{Failure, HelmParameter, Tool, reason};
 use ksync_manifest::{ReadError, Redactor, escape_json, read_documents_within};
 use ksync_source::join_path;
 use serde_json::{Map, Value};

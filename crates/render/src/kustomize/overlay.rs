@@ -54,7 +54,10 @@ fn merged_image(old: &Value, new: &Value, is_argo_cds: bool) -> Value {
         let keeps = new[key] == "*" || (!is_argo_cds && unit.iter().all(|key| new[key].is_null()));
         Some((key, if keeps { &old[key] } else { &new[key] }.clone())).filter(|(_, value)| !value.is_null())
     };
-    [("name", new["name"].clone())].into_iter().chain(["newName", "newTag", "digest"].into_iter().filter_map(field)).collect()
+    [("name", new["name"].clone())]
+        .into_iter()
+        .chain(["newName", "newTag", "digest"].into_iter().filter_map(field))
+        .collect()
 }
 
 impl Kustomize<'_> {

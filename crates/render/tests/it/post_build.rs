@@ -189,7 +189,11 @@ fn an_image_is_merged_with_the_kustomizations_own_as_by_each_tool() {
         image["name"] = "shop/api".into();
         let settings = json!({"convertedFrom": {"tool": tool}, "kustomize": {"images": [image]}});
         let rendered = render(&with_settings(files.request("app"), settings)).unwrap();
-        assert_eq!(objects(&rendered)[0]["spec"]["template"]["spec"]["containers"][0]["image"], wanted, "{tool} {image}");
+        assert_eq!(
+            objects(&rendered)[0]["spec"]["template"]["spec"]["containers"][0]["image"],
+            wanted,
+            "{tool} {image}"
+        );
     }
 }
 

@@ -52,6 +52,9 @@ pub(crate) struct Args {
     /// With --check, fetch chart dependencies and Kustomize's remote bases
     #[arg(long, requires = "check", conflicts_with_all = ["files", "from_cluster"])]
     fetch_remotes: bool,
+    /// With --check of a chart, a file with the values of the environment to check; may be repeated
+    #[arg(long, value_name = "FILE", requires = "check", conflicts_with_all = ["files", "from_cluster"])]
+    values: Vec<PathBuf>,
     /// With --from-cluster, take over without asking if no plan changes anything
     #[arg(short, long, requires = "from_cluster", conflicts_with_all = ["files", "check"])]
     yes: bool,

@@ -1,5 +1,6 @@
 //! `ksync migrate --check`
 
+mod checkout;
 mod roots;
 mod walk;
 
@@ -12,8 +13,9 @@ use ksync_migrate::{Outcome as Conversion, Report, Severity};
 use ksync_source::{Tree, origin_of};
 use serde::Serialize;
 
-use self::roots::{Survey, is_inside};
-use self::walk::{Checkout, walk};
+use self::checkout::Checkout;
+use self::roots::{Root, Survey, is_inside};
+use self::walk::walk;
 use super::Args;
 use crate::exit::{Outcome, hinted};
 use crate::local::locate;
@@ -45,6 +47,9 @@ struct Finding {
 struct Remark {
     verdict: Verdict,
     message: String,
+    /// The message without its place.
+    #[serde(skip)]
+    gist: String,
 }
 
 impl Finding {
@@ -57,19 +62,24 @@ impl Finding {
         let mut finding = Self { resource: subject, origin: origin.to_string(), left_out, ..Self::default() };
         for note in notes {
             let line = if note.line > 0 { format!(":{}", note.line) } else { String::new() };
-            finding.add(note.severity, format!("{}{line}: {}: {}", origin.path, note.field, note.message));
+            let place = format!("{}{line}: ", origin.path);
+            finding.add_at(&place, note.severity, format!("{}: {}", note.field, note.message));
         }
         finding
     }
 
     fn add(&mut self, severity: Severity, message: String) {
+        self.add_at("", severity, message);
+    }
+
+    fn add_at(&mut self, place: &str, severity: Severity, gist: String) {
         let verdict = match severity {
             Severity::Essential => Verdict::Differs,
             Severity::ActionNeeded => Verdict::NeedsYou,
             Severity::Info => Verdict::Same,
         };
         self.verdict = self.verdict.max(verdict);
-        let remark = Remark { verdict, message };
+        let remark = Remark { verdict, message: format!("{place}{gist}"), gist };
         self.notes.extend((!self.notes.contains(&remark)).then_some(remark));
     }
 
@@ -94,13 +104,29 @@ pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
     let checkout = Checkout { alone, tree: Tree::of_folder(&top), origin: origin_of(&top) };
     let (survey, mut answer) = (Survey::of(&checkout.tree)?, Answer::default());
     let (mut reached, mut reported) = (BTreeSet::<String>::new(), BTreeSet::new());
+    let values_files = args.values.iter().map(|file| values_file(file, &top)).collect::<Result<Vec<_>>>()?;
+    if !values_files.is_empty() && !survey.is_chart(&below) {
+        return Err(hinted(
+            format!("{} is no chart", path.display()),
+            "with --values, give the chart's folder to --check",
+        ));
+    }
     for root in survey.roots(&below) {
+        let root = Root { values_files: values_files.clone(), ..root };
         let mut own_files = survey.files.keys().filter(|file| is_inside(file, &root.path)).peekable();
         if reached.contains(&root.path) || (own_files.peek().is_some() && own_files.all(|file| reached.contains(file)))
         {
             continue;
         }
-        let walked = walk(&checkout, &root);
+        let mut walked = walk(&checkout, &root);
+        if let Some(file) =
+            checkout.other_values(&root.path).filter(|_| survey.is_chart(&root.path) && values_files.is_empty())
+        {
+            let advice =
+                format!("To check an environment, run `ksync migrate --check ./{} --values ./{file}`", root.path);
+            walked.findings[0]
+                .add(Severity::ActionNeeded, format!("the chart was rendered with its default values. {advice}"));
+        }
         // The root itself is no resource, unless it has something to say.
         let findings = walked
             .findings
@@ -121,7 +147,7 @@ pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
     answer.unreached = survey
         .files
         .keys()
-        .filter(|file| is_inside(file, &below) && !reached.contains(*file) && !survey.is_named(file))
+        .filter(|file| is_inside(file, &below) && !reached.contains(*file) && !survey.is_patch(file))
         .cloned()
         .collect();
     match args.output {
@@ -131,6 +157,17 @@ pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
     Ok(Outcome::bad_if(answer.resources.iter().any(|finding| finding.verdict == Verdict::Differs)))
 }
 
+/// Its path in the checkout.
+fn values_file(file: &Path, top: &Path) -> Result<String> {
+    let (own_top, path) = locate(file)?;
+    let hint = "give --values a file of the same git checkout as the chart";
+    if own_top == top {
+        Ok(path)
+    } else {
+        Err(hinted(format!("{} is outside {}", file.display(), top.display()), hint))
+    }
+}
+
 impl Answer {
     fn text(&self) -> Text {
         let look = |verdict| match verdict {
@@ -138,7 +175,7 @@ impl Answer {
             Verdict::NeedsYou => (style::WARNING, "!"),
             Verdict::Differs => (style::BAD, "!"),
         };
-        let mut text = Text::new();
+        let (mut text, mut said, mut repeats) = (Text::new(), BTreeSet::new(), 0);
         for Finding { resource, origin, verdict, left_out, not_rendered, notes } in &self.resources {
             text.plain(format_args!("{origin}: ")).add(style::STRONG, resource).plain(": ");
             match (verdict, left_out, not_rendered) {
@@ -151,13 +188,20 @@ impl Answer {
                 _ => text.add(style::GOOD, "the same objects"),
             };
             text.end();
-            for Remark { verdict, message } in notes {
+            for Remark { verdict, message, gist } in notes {
+                if *verdict == Verdict::Same && !said.insert(gist) {
+                    repeats += 1;
+                    continue;
+                }
                 let (style, mark) = look(*verdict);
                 text.labelled("  ", style, &format!("{mark} "), message);
             }
         }
         let list = |paths: &[String]| ksync_plan::abridged(paths.iter().map(|path| format!("./{path}")).collect());
         text.end().plain(format_args!("Roots: {}.", list(&self.roots))).end();
+        if repeats > 0 {
+            text.plain(format_args!("Notes that repeat an earlier one, and that only -o json lists: {repeats}.")).end();
+        }
         if !self.unreached.is_empty() {
             text.plain(format_args!("No root deploys these, so they were not checked: {}.", list(&self.unreached)))
                 .end();

@@ -14,6 +14,9 @@ const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "K
 pub(super) struct Root {
     pub(super) path: String,
     pub(super) tool: Tool,
+    /// The folder that the paths of its resources are likely to start from.
+    pub(super) top: String,
+    pub(super) values_files: Vec<String>,
 }
 
 #[derive(Default)]
@@ -22,6 +25,9 @@ pub(super) struct Survey {
     pub(super) files: BTreeMap<String, (Tool, bool)>,
     /// By file or folder, the folders whose kustomization names it.
     users: BTreeMap<String, BTreeSet<String>>,
+    patches: BTreeSet<String>,
+    /// Those of the files that are no YAML until something fills them in.
+    templates: BTreeSet<String>,
     kustomizations: BTreeSet<String>,
     components: BTreeSet<String>,
     charts: BTreeSet<String>,
@@ -76,10 +82,12 @@ impl Survey {
                 .pop()
                 .map(|document| document.value)
                 .unwrap_or_default();
-            let lists = ["resources", "bases", "components", "patches", "patchesStrategicMerge"].into_iter();
-            for entry in lists.filter_map(|key| kustomization[key].as_array()).flatten() {
-                let named = entry.as_str().or(entry["path"].as_str()).map(|named| join_path(folder, named));
-                named.into_iter().for_each(|named| self.users.entry(named).or_default().extend([folder.to_owned()]));
+            for key in ["resources", "bases", "components", "patches", "patchesStrategicMerge"] {
+                let entries = kustomization[key].as_array().into_iter().flatten();
+                for named in entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str())) {
+                    self.patches.extend(key.starts_with("patches").then(|| join_path(folder, named)));
+                    self.users.entry(join_path(folder, named)).or_default().insert(folder.to_owned());
+                }
             }
             self.components.extend((kustomization["kind"] == "Component").then(|| folder.to_owned()));
             self.kustomizations.insert(folder.to_owned());
@@ -97,6 +105,8 @@ impl Survey {
             if deploys_folders || (groups.contains("helm") && kinds.contains("HelmRelease")) {
                 self.files
                     .insert(path.to_owned(), (if is_argo_cds { Tool::Argocd } else { Tool::Flux }, deploys_folders));
+                let is_template = text.contains("{{") && read_documents(path, content).is_err();
+                self.templates.extend(is_template.then(|| path.to_owned()));
                 self.named.extend(
                     named
                         .captures_iter(&text)
@@ -107,9 +117,21 @@ impl Survey {
         }
     }
 
-    /// Whether a kustomization names the file, perhaps as a patch, which gives no object of its own.
-    pub(super) fn is_named(&self, file: &str) -> bool {
-        self.users.contains_key(file)
+    /// A patch gives no object of its own.
+    pub(super) fn is_patch(&self, file: &str) -> bool {
+        self.patches.contains(file)
+    }
+
+    pub(super) fn is_chart(&self, folder: &str) -> bool {
+        self.charts.contains(folder)
+    }
+
+    fn root(&self, path: String, tool: Tool) -> Root {
+        let has_files = |folder: String| self.files.keys().any(|file| is_inside(file, &folder));
+        let fits = |top: &&str| self.named.iter().filter(|named| has_files(join_path(top, named))).count();
+        let above = path.match_indices('/').map(|(at, _)| &path[..at]);
+        let top = [""].into_iter().chain(above).rev().max_by_key(fits).unwrap_or_default().to_owned();
+        Root { path, tool, top, values_files: Vec::new() }
     }
 
     /// The likeliest come first. Some will turn out to be deployed by another.
@@ -124,14 +146,14 @@ impl Survey {
         let is_built = self.kustomizations.contains(below) || self.charts.contains(below);
         if !below.is_empty() && (is_built || roots.is_empty()) {
             let tool = self.files.iter().find(|(file, _)| is_inside(file, below)).or(self.files.iter().next());
-            return Vec::from_iter(tool.map(|(_, (tool, _))| Root { path: below.to_owned(), tool: *tool }));
+            return Vec::from_iter(tool.map(|(_, (tool, _))| self.root(below.to_owned(), *tool)));
         }
         // That is where Flux's own guides put them.
         let is_cluster = |path: &str| path.split('/').any(|name| name == "clusters" || name == "cluster");
         if roots.iter().any(|(path, tool)| *tool == Tool::Flux && is_cluster(path)) {
             roots.retain(|path, tool| *tool != Tool::Flux || is_cluster(path));
         }
-        let mut roots: Vec<_> = roots.into_iter().map(|(path, tool)| Root { path, tool }).collect();
+        let mut roots: Vec<_> = roots.into_iter().map(|(path, tool)| self.root(path, tool)).collect();
         let is_likely =
             |path: &str| ["bootstrap", "root", "app-of-", "flux", "cluster"].iter().any(|word| path.contains(word));
         roots.sort_by_key(|Root { path, .. }| {
@@ -159,6 +181,7 @@ impl Survey {
                 _ if !seen.insert(path) => {}
                 Some(users) => open.extend(users.iter().map(String::as_str)),
                 None if self.components.contains(path) || (path == file && file.contains("/patches/")) => {}
+                None if self.templates.contains(path) => {}
                 None if path != file => tops.extend([path.to_owned()]),
                 // Beside a kustomization that does not name it, it is deployed by hand.
                 None if tool == Tool::Argocd || self.kustomizations.contains(parent_path(file)) => {

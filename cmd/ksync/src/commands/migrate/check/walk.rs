@@ -3,28 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use ksync_api::{
-    Application, ApplicationSet, ApplicationSpec, ConvertedFrom, Failure, GitRemote, LocalRef, RemoteCluster,
-    Repository, RepositorySpec, Source, Tool, reason,
+    Application, ApplicationSet, ApplicationSpec, ConvertedFrom, Failure, LocalRef, ProjectMember, RemoteCluster,
+    Repository, Source, Tool, reason,
 };
-use ksync_desired::{Alone, known_clusters, line_of, parent_of};
-use ksync_manifest::{Manifest, Object};
-use ksync_migrate::{Family, Migration, Note, Options, Outcome, Severity, convert, is_blocked};
+use ksync_desired::{known_clusters, line_of, parent_of, path_in};
+use ksync_manifest::{Manifest, Object, ObjectId};
+use ksync_migrate::{Family, Migration, Note, Options, Outcome, Severity, convert, is_blocked, is_installation};
 use ksync_render::{Request, ValuesText, VariablesText};
-use ksync_source::{SecretEntries, Tree, remote_identity};
+use ksync_source::SecretEntries;
 use serde::de::DeserializeOwned;
 
 use super::Finding;
+use super::checkout::{CHECKOUT, Checkout};
 use super::roots::Root;
 
-/// The Repository of the root.
-const CHECKOUT: &str = "checkout";
-const USUAL_BRANCHES: [&str; 3] = ["HEAD", "main", "master"];
-
-pub(super) struct Checkout {
-    pub(super) alone: Alone,
-    pub(super) tree: Tree,
-    pub(super) origin: Option<String>,
-}
+/// Only a template that deploys itself under ever new names goes deeper.
+const DEEPEST: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Walked {
@@ -40,13 +34,22 @@ struct Walk<'a> {
     clusters: Vec<RemoteCluster>,
     /// The ConfigMaps and Secrets so far, by kind, namespace and name.
     values: BTreeMap<(String, String, String), BTreeMap<String, String>>,
-    /// Applications and sets, each with the index of its finding.
-    open: VecDeque<(Object, usize)>,
-    seen: BTreeSet<ksync_manifest::ObjectId>,
-    /// The names of all Applications so far.
-    applications: BTreeSet<String>,
-    /// What each finding depends on.
-    dependencies: Vec<(usize, String)>,
+    /// Applications and sets, each with the index of its finding, and the number of its ancestors.
+    open: VecDeque<(Object, usize, usize)>,
+    /// That number for the one that is being rendered.
+    depth: usize,
+    /// With their sources, because two parents may define one name.
+    seen: BTreeSet<(ObjectId, String)>,
+    /// The kinds and the names of all that conversions have made.
+    made: BTreeSet<(String, String)>,
+    needs: Vec<Need>,
+}
+
+/// An object that a finding needs, and what to say if no conversion makes it.
+struct Need {
+    finding: usize,
+    kind_and_name: (String, String),
+    otherwise: (Severity, String),
 }
 
 fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
@@ -62,39 +65,44 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
     };
     (source.render.convert, source.render.converted_from) =
         (true, Some(ConvertedFrom { tool: root.tool, ..ConvertedFrom::default() }.into()));
+    if !root.values_files.is_empty() {
+        source.render.helm.get_or_insert_default().values_files.clone_from(&root.values_files);
+    }
     let mut application = Application::new("root-of-check", ApplicationSpec { source, ..ApplicationSpec::default() });
     application.metadata.namespace = Some(namespace.to_owned());
-    let git = GitRemote { url: checkout.origin.clone().unwrap_or_default(), ..GitRemote::default() };
-    let repositories = vec![Repository::new(CHECKOUT, RepositorySpec { git, ..RepositorySpec::default() })];
-    let (walked, clusters, values, open, seen, applications, dependencies) = Default::default();
-    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, seen, applications, dependencies };
+    let repositories = checkout.repositories(&root.top);
+    let (walked, clusters, values, open, depth, seen, made, needs) = Default::default();
+    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, depth, seen, made, needs };
     walk.walked.findings.push(Finding::of_root(&root.path));
     walk.take_own_settings(&mut application);
     walk.deploy(&application, 0);
     // A source may be defined by an Application that comes later.
     let mut deferred = 0;
-    while let Some((object, finding)) = walk.open.pop_front() {
+    while let Some((object, finding, depth)) = walk.open.pop_front() {
         let application = typed::<Application>(&object).filter(|_| object.kind() == "Application");
         let is_early = application
             .as_ref()
             .is_none_or(|one| one.spec.repositories().iter().any(|name| walk.repository(name).is_none()));
         if is_early && deferred <= walk.open.len() {
-            walk.open.push_back((object, finding));
+            walk.open.push_back((object, finding, depth));
             deferred += 1;
             continue;
         }
         deferred = if is_early { deferred } else { 0 };
+        walk.depth = depth;
         match (application, typed::<ApplicationSet>(&object)) {
+            _ if depth > DEEPEST => walk.walked.findings[finding].add(
+                Severity::Essential,
+                format!("it has more than {DEEPEST} ancestors. Look for a template that deploys itself"),
+            ),
             (Some(application), _) => walk.deploy(&application, finding),
             (_, Some(set)) => walk.generate(&set, finding),
             _ => {}
         }
     }
-    for (finding, needed) in std::mem::take(&mut walk.dependencies) {
-        if !walk.applications.contains(&needed) {
-            let message =
-                format!("it depends on {needed}, which is not in what this root renders; no rollout begins without it");
-            walk.walked.findings[finding].add(Severity::ActionNeeded, message);
+    for Need { finding, kind_and_name, otherwise: (severity, message) } in walk.needs {
+        if !walk.made.contains(&kind_and_name) {
+            walk.walked.findings[finding].add(severity, message);
         }
     }
     walk.walked
@@ -103,30 +111,6 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
 impl Walk<'_> {
     fn repository(&self, name: &str) -> Option<&Repository> {
         self.repositories.iter().find(|one| one.metadata.name.as_deref() == Some(name))
-    }
-
-    /// Whether the checkout has the files. Without an origin, that is guessed from the path.
-    fn is_here(&self, Repository { metadata, spec, .. }: &Repository, source: &Source) -> bool {
-        let revision = source.revision.as_deref().or(spec.follows());
-        let has_path = || {
-            self.checkout
-                .tree
-                .find(&ksync_source::join_path(&spec.root, &source.path))
-                .is_ok_and(|found| found.is_some())
-        };
-        let name = |url: &str| remote_identity(url).rsplit('/').next().unwrap_or_default().to_owned();
-        let is_same = match &self.checkout.origin {
-            Some(origin) => {
-                remote_identity(origin) == remote_identity(&spec.git.url)
-                    || (name(origin) == name(&spec.git.url) && has_path())
-            }
-            None => has_path(),
-        };
-        metadata.name.as_deref() == Some(CHECKOUT)
-            || (spec.oci.is_none()
-                && spec.helm.is_none()
-                && is_same
-                && revision.is_none_or(|revision| USUAL_BRANCHES.contains(&revision.trim_start_matches("refs/heads/"))))
     }
 
     /// Flux's bootstrap Kustomization is in its own output, and may have variables and patches.
@@ -151,24 +135,22 @@ impl Walk<'_> {
     fn render(&self, application: &Application, source: &Source) -> Result<Option<Vec<Manifest>>, Failure> {
         let repository = source.repository_ref.as_ref().and_then(|named| self.repository(&named.name));
         let Some(repository) =
-            repository.filter(|repository| source.chart().is_none() && self.is_here(repository, source))
+            repository.filter(|repository| source.chart().is_none() && self.checkout.has_files_of(repository, source))
         else {
             return Ok(None);
         };
         let home = application.metadata.namespace.clone().unwrap_or_default();
-        let entries = |kind: &str, namespace: &Option<String>, name: &String| {
-            self.values.get(&(kind.to_owned(), namespace.as_ref().unwrap_or(&home).clone(), name.clone()))
-        };
         let variables = source.render.substitute.iter().flat_map(|substitute| &substitute.from);
         let variables = variables.filter_map(|from| {
             Some(VariablesText {
                 name: from.name.clone(),
-                entries: entries(from.kind.name(), &from.namespace, &from.name)?.clone(),
+                entries: self.entries(application, from.kind.name(), &from.namespace, &from.name)?.clone(),
                 is_secret: false,
             })
         });
         let values = source.render.helm.iter().flat_map(|helm| &helm.values_from).filter_map(|from| {
-            let text = entries(from.kind.name(), &from.namespace, &from.name)?
+            let text = self
+                .entries(application, from.kind.name(), &from.namespace, &from.name)?
                 .get(from.key.as_deref().unwrap_or("values.yaml"))?;
             Some(ValuesText {
                 name: from.name.clone(),
@@ -178,7 +160,7 @@ impl Walk<'_> {
             })
         });
         let mut request = Request {
-            application: (home.clone(), application.metadata.name.clone().unwrap_or_default()),
+            application: (home, application.metadata.name.clone().unwrap_or_default()),
             tree: Some(self.checkout.tree.clone()),
             path: source.path.clone(),
             render: source.render.clone(),
@@ -194,7 +176,7 @@ impl Walk<'_> {
 
     fn deploy(&mut self, application: &Application, finding: usize) {
         let mut manifests = Vec::new();
-        self.dependencies.extend(application.spec.depends_on.iter().map(|one| (finding, one.name.clone())));
+        self.note_needs(application, finding);
         for source in application.spec.each_source() {
             let missing = source.repository_ref.as_ref().filter(|named| self.repository(&named.name).is_none());
             let reads_cluster = source.render.objects_read("").next().is_some();
@@ -208,8 +190,18 @@ impl Walk<'_> {
                 continue;
             }
             let rendered = self.render(application, source);
-            self.walked.reached.extend(matches!(rendered, Ok(Some(_))).then(|| source.path.clone()));
+            let repository = source.repository().and_then(|name| self.repository(name));
+            let folder = repository.and_then(|repository| path_in(&repository.spec, &source.path).ok());
+            self.walked.reached.extend(folder.filter(|_| matches!(rendered, Ok(Some(_)))));
+            let absent = self.absent_variables(application, source);
             let own = &mut self.walked.findings[finding];
+            if !absent.is_empty() && matches!(rendered, Ok(Some(_))) {
+                let absent = absent.join(", ");
+                own.add(
+                    Severity::Info,
+                    format!("it was rendered without the variables that the cluster has in {absent}"),
+                );
+            }
             match (rendered, missing) {
                 (_, Some(LocalRef { name })) => own.add(
                     Severity::ActionNeeded,
@@ -250,6 +242,53 @@ impl Walk<'_> {
                 ..parent_of(application, self.repositories.clone())
             };
             self.record(&manifests, convert(&manifests, &options));
+            let installation = manifests.iter().map(|one| &one.object).filter(|object| is_installation(object));
+            let names = Vec::from_iter(installation.map(Object::to_string));
+            if !names.is_empty() {
+                let message = format!("the old tool's own installation is left out: {}", ksync_plan::abridged(names));
+                self.walked.findings[finding].add(Severity::Info, message);
+            }
+        }
+    }
+
+    fn note_needs(&mut self, Application { spec, .. }: &Application, finding: usize) {
+        let mut need = |kind: &str, name: String, severity, message| {
+            self.needs.push(Need { finding, kind_and_name: (kind.to_owned(), name), otherwise: (severity, message) });
+        };
+        for name in spec.depends_on.iter().map(|one| &one.name) {
+            let message =
+                format!("it depends on {name}, which is not in what this root renders; no rollout begins without it");
+            need("Application", name.clone(), Severity::ActionNeeded, message);
+        }
+        for ProjectMember { name, .. } in spec.source.render.converted_from.iter().flat_map(|from| &from.project) {
+            let message =
+                format!("its AppProject {name} is not in what this root deploys; --from-cluster converts that too");
+            need("ConfigMap", ProjectMember::config_map(name), Severity::Info, message);
+        }
+    }
+
+    fn absent_variables(&self, application: &Application, source: &Source) -> Vec<String> {
+        let all = source.render.substitute.iter().flat_map(|substitute| &substitute.from);
+        all.filter(|from| self.entries(application, from.kind.name(), &from.namespace, &from.name).is_none())
+            .map(|from| format!("{} {}", from.kind.name(), from.name))
+            .collect()
+    }
+
+    fn entries(
+        &self,
+        application: &Application,
+        kind: &str,
+        namespace: &Option<String>,
+        name: &str,
+    ) -> Option<&BTreeMap<String, String>> {
+        let namespace = namespace.as_ref().or(application.metadata.namespace.as_ref())?;
+        self.values.get(&(kind.to_owned(), namespace.clone(), name.to_owned()))
+    }
+
+    fn add_child(&mut self, object: Object, finding: usize) {
+        let spec = &object["spec"];
+        if self.seen.insert((object.id(), format!("{}{}", spec["source"], spec["generators"]))) {
+            self.open.push_back((object, finding, self.depth + 1));
         }
     }
 
@@ -270,7 +309,7 @@ impl Walk<'_> {
     fn record(&mut self, manifests: &[Manifest], Migration { objects, made_from, reports, .. }: Migration) {
         let mut indexes = BTreeMap::new();
         for (index, (mut report, manifest)) in reports.into_iter().zip(manifests).enumerate() {
-            if matches!(report.outcome, Outcome::Skipped(_)) || ksync_migrate::is_installation(&manifest.object) {
+            if matches!(report.outcome, Outcome::Skipped(_)) || is_installation(&manifest.object) {
                 continue;
             }
             let line = |pointer: &str| line_of(&self.checkout.tree, manifest, pointer);
@@ -282,12 +321,14 @@ impl Walk<'_> {
             self.walked.findings.push(Finding::of(report));
         }
         for (object, index) in objects.into_iter().zip(made_from) {
-            self.applications.extend((object.kind() == "Application").then(|| object.name().to_owned()));
+            self.made.insert((object.kind().to_owned(), object.name().to_owned()));
             match object.kind() {
                 "Repository" => self.repositories.extend(typed(&object)),
                 "RemoteCluster" => self.clusters.extend(typed(&object)),
-                "Application" | "ApplicationSet" if !is_blocked(&object) && self.seen.insert(object.id()) => {
-                    self.open.extend(indexes.get(&index).map(|finding| (object, *finding)));
+                "Application" | "ApplicationSet" if !is_blocked(&object) => {
+                    if let Some(finding) = indexes.get(&index) {
+                        self.add_child(object, *finding);
+                    }
                 }
                 _ => {}
             }
@@ -297,7 +338,7 @@ impl Walk<'_> {
     fn generate(&mut self, set: &ApplicationSet, finding: usize) {
         let tree_of = |name: &str| {
             self.repository(name)
-                .filter(|one| self.is_here(one, &Source::default()))
+                .filter(|one| self.checkout.has_files_of(one, &Source::default()))
                 .map(|_| self.checkout.tree.clone())
         };
         let generation = self.checkout.alone.generate(set, &self.repositories, &self.clusters, &tree_of);
@@ -319,6 +360,6 @@ impl Walk<'_> {
         // The only cluster that is known here is this one, for which such a set may have no files.
         let applications =
             generation.applications.iter().filter(|_| !reads_clusters).map(|one| Object::new(serde_json::json!(one)));
-        self.open.extend(applications.filter(|object| self.seen.insert(object.id())).map(|object| (object, finding)));
+        applications.for_each(|object| self.add_child(object, finding));
     }
 }
