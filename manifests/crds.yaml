@@ -293,6 +293,10 @@ spec:
                     - name
                     type: object
                 type: object
+              mountPath:
+                description: "The path under which its Applications find that folder. Default: the root."
+                maxLength: 1024
+                type: string
               oci:
                 description: "An artifact in an OCI registry: manifests as `flux push artifact` makes them, or one chart."
                 nullable: true

@@ -274,6 +274,6 @@ fn invalid(error: ReadError) -> Failure {
     Failure::new(reason::INVALID_MANIFEST, error)
 }
 
-fn render_failed(message: impl std::fmt::Display) -> Failure {
+fn render_failed(message: impl Display) -> Failure {
     Failure::new(reason::RENDER_FAILED, message)
 }

@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::process::Command;
 
-use ksync_testkit::programs::{Program, path_of};
+use ksync_testkit::programs::{Program, path_of, search_path};
 
 use crate::support::*;
 
@@ -152,7 +152,9 @@ fn check_of(files: &[(&str, &str)], flags: &str) -> Run {
     for (path, content) in files {
         git.write(path, content);
     }
-    Run::of(ksync_command(&format!("migrate --check {flags}")).current_dir(git.path()))
+    git.git(["remote", "add", "origin", "https://git.example.com/fleet"]);
+    let mut command = ksync_command(&format!("migrate --check {flags}"));
+    Run::of(command.env("PATH", search_path(Program::RENDER).unwrap()).current_dir(git.path()))
 }
 
 fn argo_application(name: &str, source: Value) -> String {

@@ -270,7 +270,7 @@ impl<'a> Walk<'a> {
             Failure::new(reason::PATH_REFUSED, format!("{place}: {} {problem}", without_login(reference)))
         };
         if !self.loader.request.render.fetch_remotes {
-            return Err(crate::at(place, self.loader.request.refusal_to_fetch(without_login(reference))));
+            return Err(at(place, self.loader.request.refusal_to_fetch(without_login(reference))));
         }
         let mut outcome =
             Err(refused("is not an address that can be fetched. Write https://HOST/REPOSITORY//PATH?ref=REVISION"));

@@ -119,9 +119,9 @@ pub(super) fn run(path: &Path, args: &Args) -> Result<Outcome> {
             continue;
         }
         let mut walked = walk(&checkout, &root);
-        if let Some(file) =
-            checkout.other_values(&root.path).filter(|_| survey.is_chart(&root.path) && values_files.is_empty())
-        {
+        let has_defaults =
+            survey.is_chart(&root.path) && values_files.is_empty() && walked.findings[0].not_rendered.is_none();
+        if let Some(file) = checkout.other_values(&root.path).filter(|_| has_defaults) {
             let advice =
                 format!("To check an environment, run `ksync migrate --check ./{} --values ./{file}`", root.path);
             walked.findings[0]
