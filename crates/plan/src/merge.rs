@@ -18,7 +18,7 @@ pub(crate) struct Merge {
     pub(crate) extras: Vec<FieldPath>,
     /// The blocks that git removes, and that an apply would leave for what another manager has set in them.
     pub(crate) removed_blocks: Vec<FieldPath>,
-    /// The extra list items that equal a missing one in all but their key.
+    /// The extra list items that equal a missing one in all but their key, or that run the same image.
     pub(crate) edited_keys: Vec<FieldPath>,
 }
 
@@ -133,7 +133,8 @@ impl Merge {
             };
             let is_alike = |missing: &Value| {
                 let mut fields = missing.as_object().into_iter().flatten();
-                fields.all(|(name, value)| keys.contains_key(name) || item[name] == *value)
+                fields.all(|(name, value)| keys.contains_key(name) || is_part_of(value, &item[name]))
+                    || image_name(missing).is_some_and(|name| image_name(&item) == Some(name))
             };
             if wanted.iter().zip(&is_missing).any(|(one, is_missing)| *is_missing && is_alike(one)) {
                 self.edited_keys.push(path);
@@ -163,6 +164,23 @@ impl Merge {
         self.extras.push(path);
         Some(place.live.clone())
     }
+}
+
+/// Whether `live` is `wanted` with the server's defaults.
+fn is_part_of(wanted: &Value, live: &Value) -> bool {
+    match (wanted, live) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().all(|(name, value)| is_part_of(value, &live[name])),
+        (Value::Array(wanted), Value::Array(live)) => {
+            wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| is_part_of(wanted, live))
+        }
+        _ => wanted == live,
+    }
+}
+
+/// A container's image, without its tag and its digest.
+fn image_name(container: &Value) -> Option<&str> {
+    let image = container["image"].as_str()?.split('@').next()?;
+    Some(image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(name, _)| name))
 }
 
 fn is_bookkeeping(path: &FieldPath) -> bool {
@@ -213,6 +231,15 @@ mod tests {
         let merge = merge(live, json!({}), others, json!({"ports": [{"name": "http", "port": 80}]}));
         assert_eq!(shown(&merge.extras), ["spec.ports[port=8080]", "spec.ports[port=9]"]);
         assert_eq!(shown(&merge.edited_keys), ["spec.ports[port=8080]"]);
+    }
+
+    #[test]
+    fn a_container_with_the_image_of_a_missing_one_is_that_one_renamed() {
+        let live = json!({"containers": [{"name": "old", "image": "host:5000/web:1"}, {"name": "proxy", "image": "host:5000/proxy"}]});
+        let item = json!({"f:name": {}, "f:image": {}});
+        let others = json!({"f:containers": {r#"k:{"name":"old"}"#: item, r#"k:{"name":"proxy"}"#: item}});
+        let wanted = json!({"containers": [{"name": "new", "image": "host:5000/web:2", "tty": true}]});
+        assert_eq!(shown(&merge(live, json!({}), others, wanted).edited_keys), ["spec.containers[name=old]"]);
     }
 
     #[test]

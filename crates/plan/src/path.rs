@@ -5,6 +5,9 @@ use std::fmt;
 
 use serde_json::Value;
 
+/// The default of a port's protocol, as JSON.
+const TCP: &str = "\"TCP\"";
+
 /// Knows how the items of a list are told apart.
 pub(crate) trait Keys {
     fn child(&self, segment: &Segment) -> Option<&Self>;
@@ -53,8 +56,7 @@ impl Segment {
     /// The segment for another item of the same list.
     pub(crate) fn for_item(&self, item: &Value) -> Self {
         let Self::Keyed(keys) = self else { return Self::Member(item.to_string()) };
-        let value =
-            |name: &str| item.get(name).map(Value::to_string).or((name == "protocol").then(|| "\"TCP\"".to_owned()));
+        let value = |name: &str| item.get(name).map(Value::to_string).or((name == "protocol").then(|| TCP.to_owned()));
         Self::Keyed(keys.keys().filter_map(|name| Some((name.clone(), value(name)?))).collect())
     }
 
@@ -69,7 +71,9 @@ impl Segment {
                 let exact = |item: &Value| keys.iter().all(|(name, json)| is_json(&item[name], json));
                 let defaulted = |item: &Value| {
                     let mut given = keys.iter().filter(|(name, _)| !item[name].is_null()).peekable();
-                    given.peek().is_some() && given.all(|(name, json)| is_json(&item[name], json))
+                    let fits_default =
+                        !item["protocol"].is_null() || keys.get("protocol").is_none_or(|json| json == TCP);
+                    fits_default && given.peek().is_some() && given.all(|(name, json)| is_json(&item[name], json))
                 };
                 items.iter().position(exact).or_else(|| items.iter().position(defaulted))
             }

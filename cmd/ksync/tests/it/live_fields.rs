@@ -65,6 +65,36 @@ fn an_edited_list_key_is_drift_and_self_heal_takes_it_back() {
 }
 
 #[test]
+fn self_heal_takes_back_an_edited_protocol_and_a_containers_new_name() {
+    let f = Fixture::new("renamed");
+    let workload = idle(json!({}), json!({"ports": [{"containerPort": 80}]}));
+    f.deploy("web", json!({"sync": {"selfHeal": true}}), &[("web/app.yaml", &(http(80) + &workload))]);
+    for (object, list, field, edited, wanted) in [
+        ("service/web", "/spec/ports", "protocol", "UDP", "TCP"),
+        ("deployment/web", "/spec/template/spec/containers", "name", "other", "main"),
+    ] {
+        let edit = json!([{"op": "add", "path": format!("{list}/0/{field}"), "value": edited}]);
+        f.kubectl(&format!("patch {object} --type=json -p {edit}")).ok();
+        f.wait_object(object, "is as in git", |live| {
+            let items = live.pointer(list).unwrap();
+            items[0][field] == wanted && items[1].is_null()
+        });
+    }
+}
+
+#[test]
+fn a_takeover_removes_a_renamed_container_and_warns_of_what_stays() {
+    let f = Fixture::new("renamed-takeover");
+    let old = json!([{"name": "old", "image": "busybox:1.35"}, {"name": "proxy", "image": "proxy:1"}]);
+    let old = patched(&idle(json!({}), json!({})), json!({"spec": {"template": {"spec": {"containers": old}}}}));
+    crate::migrating::apply(&f, "--field-manager=helm", &old);
+    f.deploy("web", json!({"sync": {"conflictPolicy": "adopt"}}), &[("web/app.yaml", &idle(json!({}), json!({})))]);
+    let names = f.kubectl("get deployment/web -o jsonpath={.spec.template.spec.containers[*].name}").ok().stdout;
+    assert_eq!(names.split(' ').collect::<std::collections::BTreeSet<_>>(), ["main", "proxy"].into());
+    f.ksync("plan web").says("git lacks, stays: spec.template.spec.containers[name=proxy]");
+}
+
+#[test]
 fn another_managers_field_in_the_way_follows_the_policy() {
     let f = Fixture::new("in-the-way");
     f.ns.apply(&http(80));

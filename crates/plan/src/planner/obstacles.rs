@@ -8,10 +8,11 @@ use crate::hand_edits::dropped_hotfixes;
 use crate::ignore::Ignore;
 use crate::merge::{Merge, merge_patch};
 use crate::observations::{Live, Observations, Verdict};
-use crate::ownership::{FieldSet, entries, previous_deployers};
+use crate::ownership::{FieldSet, entries, is_ours, previous_deployers};
 use crate::path::{FieldPath, Segment};
 use crate::reclaim::Reclaim;
 use crate::request::{Flaw, Rejection};
+use crate::step::abridged;
 
 /// Each costs a dry run.
 const MOST_SUSPECTS: usize = 40;
@@ -69,7 +70,7 @@ impl Subject<'_> {
                     return Ok(Outcome {
                         comparison,
                         result: Some(result.clone()),
-                        warnings: warnings.to_vec(),
+                        warnings: warnings.iter().cloned().chain(self.survivors(&merge, result)).collect(),
                         reclaim: None,
                     });
                 }
@@ -89,7 +90,22 @@ impl Subject<'_> {
         let (reclaim, result) =
             self.search(&merge, Reclaim { paths, updates_versions, new_values: None }, rejection)?;
         let comparison = Comparison::with_reclaim(live, &result, &reclaim, &free);
-        Ok(Outcome { comparison, result: Some(result), warnings: Vec::new(), reclaim: Some(reclaim) })
+        let warnings = Vec::from_iter(self.survivors(&merge, &result));
+        Ok(Outcome { comparison, result: Some(result), warnings, reclaim: Some(reclaim) })
+    }
+
+    /// The warning about the list items of an old tool that a takeover leaves. Git may hold only a part of the object.
+    fn survivors(&self, merge: &Merge, result: &Object) -> Option<String> {
+        let live = Some(self.live.0).filter(|live| !entries(live).iter().any(is_ours))?;
+        let theirs = FieldSet::union(previous_deployers(live));
+        let stays = |path: &&FieldPath| {
+            matches!(path.0.last(), Some(Segment::Keyed(_)))
+                && theirs.at(path).is_some()
+                && self.may_remove(path)
+                && path.get(result.value()).is_some()
+        };
+        let names: Vec<_> = merge.extras.iter().filter(stays).map(ToString::to_string).collect();
+        (!names.is_empty()).then(|| format!("what the old tool has set, and git lacks, stays: {}", abridged(names)))
     }
 
     /// Only a patch that does not look at the old values can give them their new types.
