@@ -138,6 +138,10 @@ impl Hook {
     }
 }
 
+pub(crate) fn is_helms(object: &Object) -> bool {
+    matches!(role(object), Ok(Role::Hook(hook)) if hook.is_helms)
+}
+
 /// An unknown word is an error: applying a mistyped hook as a plain object, or skipping it, would both surprise.
 pub(crate) fn role(object: &Object) -> Result<Role, String> {
     let annotated = |(key, known): &'static (&str, &[(&str, Meaning)])| {

@@ -232,6 +232,12 @@ impl Step {
         (self.work == Work::Replace && !self.keeps_pods) || self.comparison.changes.iter().any(is_in_template)
     }
 
+    /// Whether it is a hook that only has to exist. A custom resource that goes after its success must have had one.
+    pub fn is_done_once_applied(&self) -> bool {
+        let must_succeed = |hook: &Hook| hook.delete_on_success && !crate::order::is_built_in(&self.object);
+        self.hook.as_ref().is_some_and(|hook| hook.is_helms && !must_succeed(hook)) && !self.runs_to_an_end()
+    }
+
     pub fn runs_to_an_end(&self) -> bool {
         self.object.is("batch", "Job") || self.object.is("", "Pod")
     }

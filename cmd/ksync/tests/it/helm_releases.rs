@@ -97,3 +97,33 @@ fn a_hook_that_cannot_finish_says_why() {
         status.conditions.iter().any(|one| one.message.contains("It needs ConfigMap/a, which is applied only after it"))
     });
 }
+
+#[test]
+fn an_upgrade_keeps_what_only_the_install_renders_as_a_hook() {
+    let f = Fixture::new("install-hook");
+    let once =
+        format!("{{{{ if .Release.IsInstall }}}}\n{}{{{{ end }}}}\n", hook(&config_map("id", "7"), "pre-install"));
+    let first = chart(&f, &(config_map("a", "1") + &config_map("old", "1") + &once));
+    f.app("web", json!({"sync": {"automatic": true, "prune": true}}));
+    f.wait_ready("web", &first);
+    f.wait_ready("web", &chart(&f, &(config_map("a", "2") + &once)));
+    assert_eq!((f.ns.get("configmap/old"), &*f.value("id")), (None, "7"));
+}
+
+#[test]
+fn a_custom_resource_that_goes_after_its_success_is_awaited() {
+    let f = Fixture::new("custom-hook");
+    let group = f.install_widgets();
+    let marks = json!({"helm.sh/hook": "pre-install", "helm.sh/hook-delete-policy": "hook-succeeded"});
+    let commit = chart(&f, &(annotated(&widget(&format!("{group}/v1"), "migrate"), marks) + &config_map("a", "1")));
+    f.app("web", automatic());
+    let name = format!("widgets.{group}/migrate");
+    f.wait_app("web", "waits for the hook", |status| {
+        status.conditions.iter().any(|one| one.message.contains("Widget/migrate"))
+    });
+    assert_eq!(f.ns.get("configmap/a"), None);
+    let done = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    f.kubectl(&format!("patch {name} --subresource=status --type=merge -p {done}")).ok();
+    f.wait_ready("web", &commit);
+    assert_eq!(f.ns.get(&name), None);
+}

@@ -32,7 +32,7 @@ use crate::observations::Observations;
 use crate::order::deletion_rank;
 use crate::request::Request;
 use crate::step::{Step, Work};
-use crate::{options, renames};
+use crate::{hook, options, renames};
 
 /// For a plan that is no Application's: each object keeps the owner that it has, and gets none otherwise.
 /// Also says whether any of them, hooks aside, exists.
@@ -181,6 +181,11 @@ impl Planner<'_> {
         left.sort_by_key(|(_, live)| deletion_rank(live));
         let examine = |(_, live): (_, &Object)| {
             let mut step = Step::for_leftover(live.clone(), self.prune);
+            // A chart may render it only for the install, and keep an ID or a key in it.
+            if step.kept.is_none() && hook::is_helms(live) && !step.runs_to_an_end() {
+                step = Step::for_leftover(live.clone(), Some(&[]));
+                step.keep("Helm deletes no hook that leaves a chart".to_owned());
+            }
             if step.work == Work::Delete {
                 lookup::validate_deletion(self.seen, live).unwrap_or_else(|stop| requests.settle(&mut step, stop));
             }

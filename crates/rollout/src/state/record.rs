@@ -276,8 +276,8 @@ fn summarize(purpose: Purpose, results: &[(&Step, &Written)], is_complete: bool)
 }
 
 fn hook_run(step: &Step, attempt: i32) -> Option<HookRun> {
-    let is_finished = step.hook.as_ref()?.is_helms && !step.runs_to_an_end();
-    let state = if is_finished { HookState::Succeeded } else { HookState::Running };
+    step.hook.as_ref()?;
+    let state = if step.is_done_once_applied() { HookState::Succeeded } else { HookState::Running };
     Some(HookRun {
         resource: step.object.reference(),
         stage: step.stage?.try_into().unwrap_or(i32::MAX),

@@ -56,7 +56,15 @@ fn pvc_template<'a>(case: &mut Case<'a>, proposal: &Proposal, set: &'a Object, l
 
 fn comes_too_late(case: &mut Case<'_>, proposal: &Proposal, workload: &Object, link: &Link<'_>) {
     let is_later = proposal.creates(&link.id()) && proposal.stage(&link.id()) > proposal.stage(&workload.id());
-    if is_later && proposal.starts_pods(workload) && workload.kind() != "CronJob" {
+    // A hook of Helm's is made as soon as the Pods need it.
+    let is_helms_hook = |object: &Object| {
+        object.annotation("helm.sh/hook").is_some() && object.annotation(ksync_api::keys::DIALECT).is_none()
+    };
+    if is_later
+        && !proposal.get(&link.id()).is_some_and(is_helms_hook)
+        && proposal.starts_pods(workload)
+        && workload.kind() != "CronJob"
+    {
         let target = &link.target;
         let warning = format!(
             "it needs {target}, which is created in a later wave that waits for it. Give {target} an earlier sync wave"
