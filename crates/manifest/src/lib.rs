@@ -9,6 +9,7 @@ mod id;
 mod object;
 mod origin;
 mod packed;
+pub mod quantity;
 mod read;
 mod redact;
 mod scope;

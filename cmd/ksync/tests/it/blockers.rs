@@ -148,3 +148,13 @@ fn a_binding_waits_for_its_role_whatever_that_is_called() {
     f.deploy("web", json!({}), &[("web/app.yaml", &both)]);
     f.kubectl("get rolebinding app:reader").ok();
 }
+
+#[test]
+fn a_raised_quota_goes_before_the_hook_whose_pod_needs_it() {
+    let f = Fixture::new("quota-for-hook");
+    f.make_cluster_admin("deployer");
+    f.deploy("web", json!({}), &[("web/app.yaml", &quota(json!({"pods": "0"})))]);
+    let hook = job("migrate", "true", json!({"metadata": {"annotations": {keys::HOOK: "pre-sync"}}}));
+    f.update("web", &(quota(json!({"pods": "1"})) + &hook));
+    f.ksync("plan web").says("applied first, because it stands in the way of Job/migrate");
+}

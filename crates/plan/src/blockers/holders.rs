@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ksync_manifest::Object;
+use ksync_manifest::{Object, quantity};
 use serde_json::Value;
 
 use crate::changeset::Changeset;
@@ -38,6 +38,23 @@ pub(super) fn holds_up(changeset: &Changeset, old: &Object, step: &Step) -> bool
     };
     !host_ports(old_pod).is_disjoint(&host_ports(pod))
         || (is_nearby && claims(old_pod).intersection(&claims(pod)).any(|claim| is_exclusive(&claim)))
+}
+
+/// Whether `quota` only raises limits under which the Pods of `step` run. The API server refuses those only later.
+pub(super) fn makes_room(quota: &Step, step: &Step) -> bool {
+    let Some(live) = quota.live.as_ref().filter(|live| quota.work == Work::Update && live.is("", "ResourceQuota"))
+    else {
+        return false;
+    };
+    let (old, new) = (&live["spec"], &quota.object["spec"]);
+    let is_no_lower = |(resource, limit): (&String, &Value)| {
+        quantity::of(&old["hard"][resource]).is_some_and(|old| quantity::of(limit) >= Some(old))
+    };
+    quota.stage > step.stage
+        && live.namespace() == step.object.namespace()
+        && pod_of(&step.object).is_some()
+        && ["scopes", "scopeSelector"].iter().all(|field| old[field] == new[field])
+        && new["hard"].as_object().into_iter().flatten().all(is_no_lower)
 }
 
 /// Whether anti-affinity keeps the Pods of `step` off the nodes of `old`. Other nodes may be free.

@@ -20,6 +20,8 @@ impl Changeset {
         let writes = |step: &Step| is_ahead(step) && !matches!(step.work, Work::Nothing | Work::Claim);
         let writing: Vec<_> = (0..self.steps.len()).filter(|index| writes(&self.steps[*index])).collect();
         let deleted: Vec<_> = writing.iter().copied().filter(|index| self.steps[*index].work == Work::Delete).collect();
+        let is_quota = |step: &Step| step.object.kind() == "ResourceQuota" && step.blocked.is_none();
+        let quotas: Vec<_> = writing.iter().copied().filter(|index| is_quota(&self.steps[*index])).collect();
         for &index in &writing {
             let others =
                 || writing.iter().copied().filter(|other| *other != index && self.steps[*other].blocked.is_none());
@@ -41,7 +43,8 @@ impl Changeset {
                         .take_while(|other| *other < index)
                         .any(|earlier| self.brings(&self.steps[earlier], step)));
             let holders = deleted.iter().copied().filter(|old| holders::holds_up(self, &self.steps[*old].object, step));
-            let obstacles: Vec<_> = obstacles.into_iter().chain(holders).collect();
+            let raised = quotas.iter().copied().filter(|quota| holders::makes_room(&self.steps[*quota], step));
+            let obstacles: Vec<_> = obstacles.into_iter().chain(holders).chain(raised).collect();
             if is_deferred {
                 self.steps[index].check_at_apply_time();
             } else if step.blocked.is_some() {
