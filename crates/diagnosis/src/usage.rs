@@ -18,6 +18,8 @@ use crate::labels::Labels;
 pub struct Usage {
     /// For each object that is needed, the workloads that need it. A Pod stands for itself only if it has no workload.
     needs: BTreeMap<ObjectId, BTreeSet<ResourceRef>>,
+    /// The same for what is read only if it is there.
+    optional: BTreeMap<ObjectId, BTreeSet<ResourceRef>>,
     /// The StatefulSets, each with how the names of its PVCs begin.
     claim_prefixes: Vec<(ResourceRef, String)>,
     /// The running Pods of each workload.
@@ -60,6 +62,9 @@ impl Usage {
             {
                 usage.needs.entry(needed).or_default().insert(top.reference());
             }
+            for link in links.iter().filter(|link| link.is_optional()) {
+                usage.optional.entry(link.id()).or_default().insert(top.reference());
+            }
             let prefix =
                 |claim: &Value| (top.reference(), format!("{}-{}-", claim["metadata"]["name"].text(), object.name()));
             usage.claim_prefixes.extend(object["spec"]["volumeClaimTemplates"].list().iter().map(prefix));
@@ -79,6 +84,10 @@ impl Usage {
         };
         let sets: Vec<_> = self.claim_prefixes.iter().filter(is_its_claim).map(|(set, _)| set).collect();
         direct.into_iter().flatten().chain(sets)
+    }
+
+    pub fn optional_readers(&self, id: &ObjectId) -> impl Iterator<Item = &ResourceRef> {
+        self.optional.get(id).into_iter().flatten()
     }
 
     pub fn pods_of(&self, workload: &Object) -> usize {

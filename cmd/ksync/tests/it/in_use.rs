@@ -151,3 +151,14 @@ fn a_stateful_set_keeps_its_headless_service() {
     assert_eq!(f.status("web").leftovers[0].waits_for.as_deref(), Some("StatefulSet/db to stop using it"));
     assert!(f.ns.get("service/peers").is_some());
 }
+
+#[test]
+fn what_is_read_as_optional_goes_and_the_plan_names_its_reader() {
+    let f = Fixture::new("optional");
+    let reader =
+        deployment_with("web", json!({}), json!({"envFrom": [{"configMapRef": {"name": "extra", "optional": true}}]}));
+    f.deploy("web", json!({"sync": {"prune": true}}), &[("web/app.yaml", &(config_map("extra", "1") + &reader))]);
+    f.update("web", &reader);
+    assert_eq!(f.ns.get("configmap/extra"), None);
+    f.ksync("plan web").says("Deployment/web reads it as optional");
+}
