@@ -41,6 +41,18 @@ const UNREACHED: [&str; 17] = [
     "no response",
     "connection error",
 ];
+/// With these, the program says that it does without.
+const COPING: [&str; 9] = [
+    "continuing",
+    "proceeding",
+    "going on without",
+    "falling back",
+    "optional ",
+    "non-fatal",
+    "not fatal",
+    "ignoring",
+    "skipping",
+];
 const ERRORS: [&str; 10] =
     ["error", "fatal", "exception", "panic", "failed", "denied", "refused", "forbidden", "timed out", "unable to"];
 pub(crate) const LOCALHOST: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -69,7 +81,9 @@ impl<'a> Log<'a> {
     }
 
     pub(crate) fn network_errors(self) -> impl Iterator<Item = &'a str> {
-        self.0.lines().filter(|line| mentions(line, &UNRESOLVED) || mentions(line, &UNREACHED))
+        self.0
+            .lines()
+            .filter(|line| (mentions(line, &UNRESOLVED) || mentions(line, &UNREACHED)) && !mentions(line, &COPING))
     }
 
     /// How many of those lines have one of these hosts or IP addresses.
@@ -87,7 +101,7 @@ impl<'a> Log<'a> {
     }
 
     pub(crate) fn fails_to_resolve(self) -> bool {
-        mentions(self.0, &UNRESOLVED)
+        self.network_errors().any(|line| mentions(line, &UNRESOLVED))
     }
 
     /// Those that it could not reach, which the program may have built in.
@@ -245,6 +259,12 @@ mod tests {
         );
         assert_eq!(["db", "db-replica", "cache"].map(|host| log.errors_about(&[host])), [0, 1, 1]);
         assert_eq!(log.unreached().iter().map(|one| &*one.host).collect::<Vec<_>>(), ["cache.shop.svc", "db-replica"]);
+    }
+
+    #[test]
+    fn an_error_that_the_program_copes_with_is_no_clue() {
+        let log = Log("WARN dial tcp: lookup cache: no such host, continuing without it\nFATAL: invalid MODE");
+        assert_eq!((log.errors_about(&["cache"]), log.fails_to_resolve(), log.unreached().len()), (0, false, 0));
     }
 
     #[test]

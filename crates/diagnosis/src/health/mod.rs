@@ -5,7 +5,7 @@ mod children;
 mod conditions;
 mod conventions;
 mod cost;
-mod operators;
+pub(crate) mod operators;
 mod predicate;
 mod signs;
 mod vocabulary;

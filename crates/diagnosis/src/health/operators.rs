@@ -71,12 +71,17 @@ struct Rule {
 #[serde(try_from = "String")]
 struct Message(Path);
 
+/// Some operators, such as Spark's, have a group that looks like one of Kubernetes' own.
+fn entry_for(group: &str, kind: &str) -> Option<&'static Entry> {
+    group.contains('.').then(|| ENTRIES.iter().find(|entry| entry.covers(group, kind))).flatten()
+}
+
+pub(crate) fn has_rules(kind: &ksync_manifest::GroupKind) -> bool {
+    entry_for(&kind.group, &kind.kind).is_some()
+}
+
 pub(super) fn judge(object: &Object) -> Verdict {
-    // Some operators, such as Spark's, have a group that looks like one of Kubernetes' own.
-    let may_have_rules = object.group().contains('.');
-    let Some(entry) = may_have_rules.then(|| ENTRIES.iter().find(|entry| entry.covers(object))).flatten() else {
-        return without_rules(object);
-    };
+    let Some(entry) = entry_for(object.group(), object.kind()) else { return without_rules(object) };
     if let Some(verdict) = entry.rules.iter().find_map(|rule| entry.apply(rule, object)) {
         return verdict;
     }
@@ -112,8 +117,7 @@ fn parse(file: &str) -> Result<Vec<Entry>, String> {
 }
 
 impl Entry {
-    fn covers(&self, object: &Object) -> bool {
-        let (group, kind) = (object.group(), object.kind());
+    fn covers(&self, group: &str, kind: &str) -> bool {
         self.groups.iter().any(|pattern| fits(group, pattern))
             && (self.kinds.is_empty() || self.kinds.iter().any(|pattern| fits(kind, pattern)))
     }

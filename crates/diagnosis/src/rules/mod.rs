@@ -59,7 +59,9 @@ const RULES: &[(Kind, Rule)] = &[
 
 /// Whether an object of the kind can have a fault of its own, other than a stuck deletion.
 pub fn can_be_unhealthy(kind: &GroupKind) -> bool {
-    is_custom_group(&kind.group) || RULES.iter().any(|((group, name), _)| kind.is(group, name))
+    is_custom_group(&kind.group)
+        || RULES.iter().any(|((group, name), _)| kind.is(group, name))
+        || crate::health::operators::has_rules(kind)
 }
 
 pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {

@@ -234,3 +234,11 @@ fn every_kind_has_its_nature_and_survives_junk() {
         }
     }
 }
+
+#[test]
+fn an_operators_kind_can_be_unhealthy_even_if_its_group_looks_built_in() {
+    let kinds = [("sparkoperator.k8s.io", "SparkApplication"), ("coordination.k8s.io", "Lease")];
+    let verdicts =
+        kinds.map(|(group, kind)| ksync_diagnosis::can_be_unhealthy(&ksync_manifest::GroupKind::new(group, kind)));
+    assert_eq!(verdicts, [true, false]);
+}

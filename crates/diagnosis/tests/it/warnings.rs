@@ -56,7 +56,8 @@ fn a_slow_init_container_is_degraded_only_if_its_command_cannot_end() {
         let report = judge(&subject(&[deployment(1, 0)]), &[replica_set(), slow], 60).0;
         report.health.into_values().next().unwrap().state.to_string()
     };
-    assert_eq!(["migrate", "tail -f log & migrate"].map(state), ["Progressing"; 2]);
+    let bounded = "for i in 1 2 3; do wget $API_URL && break; sleep 30; done";
+    assert_eq!(["migrate", "tail -f log & migrate", bounded].map(state), ["Progressing"; 3]);
     assert_eq!(["tail -f log", "until wget $API_URL; do sleep 1; done"].map(state), ["Degraded"; 2]);
 }
 
