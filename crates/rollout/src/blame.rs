@@ -34,7 +34,8 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         let suspects = Suspects::of(scene, cause)?;
         cause.since_healthy =
             culprit.map(|revision| since_healthy(scene, revision, &suspects.cause)).transpose()?.flatten();
-        is_innocent.push(!suspects.point_at_change(cause));
+        let has_run = cause.since_healthy.as_ref().map_or(Ok(true), |since| has_run(scene, since, &suspects))?;
+        is_innocent.push(!suspects.point_at_change(cause, has_run));
     }
     let causes = health.causes.clone();
     for ((cause, culprit), is_innocent) in health.causes.iter_mut().zip(&culprits).zip(is_innocent) {
@@ -112,6 +113,21 @@ fn since_healthy(scene: &Scene<'_>, revision: &Revision, cause: &Cause) -> Flow<
     }
     let longer = since(scene, earlier, revision, cause)?;
     Ok(Some(if touches_chain(&longer, cause) { longer } else { recent }))
+}
+
+/// A Pod gets a mounted file anew while it runs, so a Revision that changes only that is Healthy with no start at all.
+fn has_run(scene: &Scene<'_>, since: &SinceHealthy, suspects: &Suspects) -> Flow<bool> {
+    let good = scene.history.revisions().iter().find(|one| one.name_any() == since.revision);
+    // The start of a Pod that reads it only then is on record.
+    let good = good.filter(|good| good.status.iter().all(|status| status.config_tried_at.is_none()));
+    let Some((good, before)) = good.and_then(|good| Some((good, scene.history.good_before(good)?))) else {
+        return Ok(true);
+    };
+    if !since.changed || suspects.cause.container.is_none() {
+        return Ok(true);
+    }
+    let changes = difference(scene, before, good)?.map(|difference| difference.for_cause(&suspects.cause, ""));
+    Ok(!changes.is_some_and(|changes| suspects.only_reconfigure(&changes)))
 }
 
 fn since(scene: &Scene<'_>, good: &Revision, revision: &Revision, cause: &Cause) -> Flow<SinceHealthy> {

@@ -1,6 +1,6 @@
 //! A program that crashes names no field. The suspects are the changes to its workload, and to what that reads.
 
-use ksync_api::{Action, Cause, ChangedObject, FieldChange, ResourceRef};
+use ksync_api::{Action, Cause, ChangedObject, FieldChange, ResourceRef, SinceHealthy};
 use ksync_diagnosis::{config_of, reason};
 use ksync_manifest::ObjectId;
 
@@ -27,8 +27,16 @@ impl Suspects {
         Ok(Self { cause: Cause { chain: [&cause.chain[..], &config].concat(), ..cause.clone() }, config })
     }
 
+    /// Whether these changes reach the Pod's files or variables, and start no new Pod.
+    pub(crate) fn only_reconfigure(&self, changes: &SinceHealthy) -> bool {
+        let is = |object: &ChangedObject, one: &ResourceRef| ObjectId::from(one) == ObjectId::from(&object.resource);
+        let has = |all: &[ResourceRef]| changes.objects.iter().any(|object| all.iter().any(|one| is(object, one)));
+        has(&self.config) && !has(self.cause.chain.get(..1).unwrap_or_default())
+    }
+
     /// Makes the change that is to blame the cause's field. False if git has changed nothing that the Pod uses.
-    pub(crate) fn point_at_change(&self, cause: &mut Cause) -> bool {
+    /// `has_run` says that a Pod is known to have started under the Revision that it is compared with.
+    pub(crate) fn point_at_change(&self, cause: &mut Cause, has_run: bool) -> bool {
         let is_crash = CRASHES.contains(&&*cause.reason) && cause.resource.kind == "Pod" && cause.field_in.is_none();
         let Some(since) =
             cause.since_healthy.as_ref().filter(|since| is_crash && (!since.changed || !since.objects.is_empty()))
@@ -66,6 +74,11 @@ impl Suspects {
         };
         let revision = &since.revision;
         let remark = match changes.len() {
+            _ if !has_run => {
+                format!(
+                    "No Pod is known to have started with the configuration of {revision}, so this field is only a guess."
+                )
+            }
             1 if more == 0 => {
                 format!("This field is the only thing that the Pod uses and that has changed since {revision}.")
             }

@@ -194,6 +194,24 @@ fn a_crash_after_a_change_of_configuration_is_blamed_on_the_key() {
 }
 
 #[test]
+fn blame_is_a_guess_if_no_pod_has_started_with_the_mounted_file_before() {
+    let f = Fixture::new("blame-mounted");
+    let container = json!({
+        "command": ["sh", "-c", "grep -q good /settings/value && exec sleep 86400; exit 3"],
+        "volumeMounts": [{"name": "settings", "mountPath": "/settings"}],
+    });
+    let volumes =
+        json!({"spec": {"template": {"spec": {"volumes": [{"name": "settings", "configMap": {"name": "settings"}}]}}}});
+    let workload = deployment_with("web", volumes, container);
+    f.deploy("web", json!({}), &[("web/app.yaml", &(config_map("settings", "good") + &workload))]);
+    for value in ["bad", "bad-and-more"] {
+        f.update("web", &(config_map("settings", value) + &workload));
+    }
+    f.kubectl("delete pods --all").ok();
+    assert_contains(&wait_cause(&f, "CrashLoopBackOff").hint, "so this field is only a guess");
+}
+
+#[test]
 fn a_crash_is_blamed_on_the_key_of_a_generated_config_map_too() {
     let f = Fixture::new("blame-generated");
     let container = json!({
