@@ -92,6 +92,10 @@ pub struct RepositorySpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 1024))]
     pub mount_path: String,
+    /// The only folders whose files its Applications see, from the repository's root. Default: all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256))]
+    pub folders: Vec<String>,
     /// Why it could not be converted faithfully from Argo CD or Flux. Nothing is fetched while this is set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked: Option<String>,

@@ -1,6 +1,7 @@
 //! A tree without the files that patterns hide, or with one file replaced.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
@@ -18,6 +19,8 @@ pub struct Hiding {
     /// The name of the files that hold patterns for their folder.
     pub file: Option<&'static str>,
     pub last: String,
+    /// If there are any, the files outside these folders are hidden, whatever the patterns say.
+    pub only: Vec<String>,
     /// A path, and the content that it is to have.
     pub replaced: Option<(String, Vec<u8>)>,
 }
@@ -82,11 +85,11 @@ impl Hidden {
         if id.is_empty() {
             return String::new();
         }
-        let Hiding { first, last, replaced, .. } = &self.hiding;
+        let Hiding { first, last, only, replaced, .. } = &self.hiding;
         let patterns: String =
             rules.iter().map(|rule| format!("{} {} {}\n", rule.shows, rule.only_folders, rule.pattern)).collect();
         let content = replaced.as_ref().map(|(_, content)| String::from_utf8_lossy(content)).unwrap_or_default();
-        format!("{id}{MARK}{}", name_for(&[first, last, &patterns, &content]))
+        format!("{id}{MARK}{}", name_for(&[first, last, &only.join("\n"), &patterns, &content]))
     }
 
     fn rules_in(&self, folder: &str) -> Result<Arc<Vec<Rule>>> {
@@ -114,13 +117,15 @@ impl Store for Hidden {
     fn list(&self, folder: &Entry) -> Result<Arc<Listing>> {
         let id = folder.id.rsplit_once(MARK).map_or(&*folder.id, |(id, _)| id).to_owned();
         let (rules, mut listing) = (self.rules_in(&folder.path)?, Listing::new());
+        let only = &self.hiding.only;
+        let is_inside = only.is_empty() || only.iter().any(|own| Path::new(&folder.path).starts_with(own));
         for (name, (kind, id)) in self.inner.store.list(&Entry { id, ..folder.clone() })?.iter() {
             let path = join_path(&folder.path, name);
             let is_shown =
                 || rules.iter().chain(&self.last).rfind(|rule| rule.matches(&path)).is_none_or(|rule| rule.shows);
             match kind {
                 EntryKind::Folder => listing.insert(name.clone(), (*kind, self.marked(id, &rules))),
-                _ if is_shown() => listing.insert(name.clone(), (*kind, id.clone())),
+                _ if is_inside && is_shown() => listing.insert(name.clone(), (*kind, id.clone())),
                 _ => None,
             };
         }
@@ -149,12 +154,14 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, "")).unwrap();
         }
         std::fs::write(folder.path().join("apps/.ignore"), "\u{feff}# drafts\r\n/a.yaml\r\ntest/\r\n").unwrap();
-        let shown = |last: &str| {
-            let hiding = Hiding { first: "*.md".into(), file: Some(".ignore"), last: last.into(), replaced: None };
+        let shown = |last: &str, only: Option<&str>| {
+            let (first, only) = ("*.md".into(), Vec::from_iter(only.map(str::to_owned)));
+            let hiding = Hiding { first, file: Some(".ignore"), last: last.into(), only, replaced: None };
             let tree = Tree::of_folder(folder.path()).hiding(hiding);
             files.into_iter().filter(|path| tree.find(path).unwrap().is_some()).collect::<Vec<_>>()
         };
-        assert_eq!(shown(""), ["top.yaml", "apps/web/b.yaml", "test"]);
-        assert_eq!(shown("/*\n!/apps/web/"), files[2..5]);
+        assert_eq!(shown("", None), ["top.yaml", "apps/web/b.yaml", "test"]);
+        assert_eq!(shown("/*\n!/apps/web/", None), files[2..5]);
+        assert_eq!(shown("!top.yaml", Some("apps")), ["apps/web/b.yaml"]);
     }
 }

@@ -170,7 +170,10 @@ fn a_check_follows_a_bootstrap_from_oci_through_an_artifact_that_moves_its_folde
     let kustomization = |name, path, more| old_resource("Kustomization", "flux-system", name, flux_spec(path, more));
     let spec = json!({
         "sources": [{"alias": "all", "kind": "OCIRepository", "name": "flux-system"}],
-        "artifacts": [{"name": "web", "copy": [{"from": "@all/apps/web/", "to": "@artifact/apps/web/"}]}],
+        "artifacts": [
+            {"name": "web", "copy": [{"from": "@all/apps/web/", "to": "@artifact/apps/web/"}]},
+            {"name": "chart", "copy": [{"from": "@all/charts/shop/", "to": "@artifact/"}]},
+        ],
     });
     let generator = old_resource("ArtifactGenerator", "flux-system", "parts", spec)
         .replace("source.toolkit.fluxcd.io/v1", "source.extensions.fluxcd.io/v1beta1");
@@ -182,8 +185,15 @@ fn a_check_follows_a_bootstrap_from_oci_through_an_artifact_that_moves_its_folde
                 spec:\n  path: ./apps/all\n  sourceRef: {kind: OCIRepository, name: flux-system}\n";
     let web = kustomization("web", "apps/web", from("ExternalArtifact", "web"));
     let astray = kustomization("astray", "apps/all", from("ExternalArtifact", "web"));
+    let chart = json!({"chartRef": {"kind": "ExternalArtifact", "name": "chart"}});
+    let packaged = old_resource("HelmRelease", "flux-system", "packaged", chart);
     let files = [
-        ("k8s/clusters/prod/all.yaml", &*(generator + apps)),
+        ("k8s/charts/shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
+        ("k8s/charts/shop/templates/map.yaml", &config_map("shop", "1")),
+        ("k8s/apps/all/release.yaml", &packaged),
+        ("k8s/apps/web/.sourceignore", "draft.yaml"),
+        ("k8s/apps/web/draft.yaml", "kind: [unfinished"),
+        ("k8s/clusters/prod/all.yaml", &(generator + apps)),
         ("k8s/apps/all/web.yaml", &(web + &astray)),
         ("k8s/apps/web/release.yaml", &release("inside")),
         ("k8s/apps/old/release.yaml", &release("beside")),
@@ -192,6 +202,7 @@ fn a_check_follows_a_bootstrap_from_oci_through_an_artifact_that_moves_its_folde
     check_of(&files, ".")
         .exits(1)
         .says("HelmRelease shop/inside: DIFFERS")
+        .says("HelmRelease flux-system/packaged: the same objects")
         .says("./apps/all is outside ./apps/web, the Repository's mountPath")
         .says("not checked: ./k8s/apps/old/release.yaml.")
         .never_says("shop/beside");

@@ -18,6 +18,7 @@ const FLUX_DEFAULTS: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
 /// `pin` is the commit or the digest of the files.
 pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, pin: Option<&str>) -> Result<Request> {
     let (from, mut hiding) = (request.render.converted_from.clone(), Hiding::default());
+    let is_whole_chart = request.path.is_empty() && request.render.helm.is_some();
     if let Some(repository) = repository {
         let files = request
             .render
@@ -29,6 +30,13 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
             *path = path_in(repository, path)?;
         }
         hiding.last.clone_from(&repository.ignore);
+        hiding.only = repository.folders.iter().map(|folder| join_path("", folder.trim_start_matches('/'))).collect();
+        // As in any packaged chart, the files of an artifact that is one are in a folder.
+        if let [chart] = &hiding.only[..]
+            && is_whole_chart
+        {
+            request.path.clone_from(chart);
+        }
     }
     let tree = request.tree.clone();
     match from.as_deref() {
@@ -55,7 +63,8 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
         }
         None => {}
     }
-    let changes_files = hiding.file.is_some() || hiding.replaced.is_some() || !hiding.last.is_empty();
+    let changes_files =
+        hiding.file.is_some() || hiding.replaced.is_some() || !hiding.last.is_empty() || !hiding.only.is_empty();
     Ok(Request { tree: tree.map(|tree| if changes_files { tree.hiding(hiding) } else { tree }), ..request })
 }
 
@@ -65,7 +74,9 @@ pub fn path_in(RepositorySpec { root, mount_path, .. }: &RepositorySpec, path: &
         return Ok(path.to_owned());
     }
     let [root, mount, path] = [&**root, mount_path, path].map(|path| join_path("", path.trim_start_matches('/')));
-    let below = Path::new(&path).strip_prefix(&mount).map_err(|_| {
+    // A folder above it holds nothing else.
+    let path = if Path::new(&mount).starts_with(&path) { &mount } else { &path };
+    let below = Path::new(path).strip_prefix(&mount).map_err(|_| {
         let message = format!("./{path} is outside ./{mount}, the Repository's mountPath. Correct one of them");
         Failure::new(reason::PATH_NOT_FOUND, message)
     })?;

@@ -102,6 +102,7 @@ pub(super) fn with_files(
         one.spec.helm.is_none()
             && one.spec.root.is_empty()
             && one.spec.mount_path.is_empty()
+            && one.spec.folders.is_empty()
             && one.spec.ignore.is_empty()
             && one.spec.semver() == range
     };

@@ -51,11 +51,8 @@ fn add(batch: &mut Batch, input: &Input, artifact: &Field, home: &str) -> Result
     let mut draft = batch.start("Repository", home, &batch.name_for(input.kind, &input.namespace, name));
     source::copy_into(batch, input, reference, &mut draft)?;
     let top = draft.0["spec"]["root"].as_str().unwrap_or_default().to_owned();
-    let shown = folders.iter().map(|folder| format!("!/{}\n", join_path(&top, &join_path(folder, "**"))));
-    let ignore = String::from_iter(["/*\n".to_owned()].into_iter().chain(shown));
-    // What the source hides stays hidden, but what it shows again must not widen the artifact.
-    let own = draft.0["spec"]["ignore"].as_str().unwrap_or_default().to_owned();
-    draft.set("ignore", if own.contains('!') { ignore } else { ignore + &own });
+    let folders: Vec<_> = folders.iter().map(|folder| join_path(&top, folder)).collect();
+    draft.set("folders", Some(folders).filter(|all| !all.iter().any(String::is_empty)));
     draft.set("root", join_path(&top, root));
     draft.set("mountPath", &**mount);
     artifact.take_all(&["originRevision", "revision"]);

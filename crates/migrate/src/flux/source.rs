@@ -253,7 +253,7 @@ pub(super) fn copy_into(batch: &mut Batch, owner: &Input, reference: &Field, dra
         return Err(reference.refuse(format_args!("the source {name} needs a Secret of another namespace, {advice}")));
     }
     let spec = json!(known);
-    ["git", "oci", "helm", "pollInterval", "ignore", "root", "mountPath", "blocked"]
+    ["git", "oci", "helm", "pollInterval", "ignore", "root", "mountPath", "folders", "blocked"]
         .into_iter()
         .for_each(|key| draft.set(key, spec[key].clone()));
     Ok(())
