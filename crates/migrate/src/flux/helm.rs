@@ -4,8 +4,8 @@ use ksync_api::keys;
 use serde_json::{Value, json};
 
 use super::{
-    DEPENDENCY, EXPRESSIONS, IGNORING, KUBE_CONFIG, from_root, ignore_rules, overlay, reference, source,
-    start_application,
+    DEPENDENCY, EXPRESSIONS, IGNORING, KUBE_CONFIG, deletion_policy, from_root, ignore_rules, overlay, reference,
+    source, start_application,
 };
 use crate::argo::chart_version;
 use crate::batch::Batch;
@@ -111,7 +111,7 @@ pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, 
 
     // An upgrade deletes what has left the chart, and deleting the resource uninstalls it.
     draft.set("sync.prune", true);
-    draft.set("deletionPolicy", batch.options.is_in_charge.then_some("DeleteManagedResources"));
+    draft.set("deletionPolicy", deletion_policy(batch, input));
     draft.set("sync.createNamespace", spec.get("install.createNamespace").flag());
     draft.set("sync.ignoreFields", ignore_rules(&spec.get("driftDetection.ignore"), true));
     draft.set("history.limit", spec.get("maxHistory").count(0));

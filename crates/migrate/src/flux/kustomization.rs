@@ -4,8 +4,8 @@ use ksync_api::keys;
 use serde_json::{Value, json};
 
 use super::{
-    DEPENDENCY, EXPRESSIONS, IGNORING, KUBE_CONFIG, from_root, ignore_rules, overlay, reference, source,
-    start_application,
+    DEPENDENCY, EXPRESSIONS, IGNORING, KUBE_CONFIG, deletion_policy, from_root, ignore_rules, overlay, reference,
+    source, start_application,
 };
 use crate::batch::Batch;
 use crate::draft::{Draft, annotating, compact, put};
@@ -76,7 +76,7 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Outcome,
             .text()
             .filter(|policy| *policy != "MirrorPrune")
             .map_or(prunes, |policy| policy != "Orphan");
-        draft.set("deletionPolicy", (deletes && batch.options.is_in_charge).then_some("DeleteManagedResources"));
+        draft.set("deletionPolicy", deletion_policy(batch, input).filter(|_| deletes));
     }
     Ok(batch.add_application(draft))
 }

@@ -76,6 +76,11 @@ fn start_application(batch: &mut Batch, input: &Input, heals: bool) -> Draft {
     draft
 }
 
+/// Flux deletes nothing along with a resource that is suspended.
+fn deletion_policy(batch: &Batch, input: &Input) -> Option<&'static str> {
+    (batch.options.is_in_charge && input.object["spec"]["suspend"] != true).then_some("DeleteManagedResources")
+}
+
 fn note_variables(field: &Field) {
     if field.has_variable() {
         let advice = "Convert the output of `flux build`, or deploy the parent with render.convert";

@@ -1,6 +1,6 @@
 //! Flux's sources, and references to them.
 
-use ksync_api::keys;
+use ksync_api::{RepositorySpec, keys};
 use ksync_source::remote_identity;
 use serde_json::{Value, json};
 
@@ -47,18 +47,32 @@ pub(super) const ADVICE: &[Advice] = &[
 
 pub(crate) fn source(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     if let Some(root) = bootstrap_repository(batch, input.kind, &input.namespace, &input.name) {
-        let ignore = input.spec().get("ignore");
-        if ignore
-            .value
-            .as_str()
-            .is_some_and(|text| batch.options.repository(root).is_some_and(|own| own.spec.ignore != text))
-        {
-            ignore.note(ActionNeeded, format_args!("set the same in spec.ignore of Repository {root}"));
-        }
+        batch.options.repository(root).into_iter().for_each(|own| note_differences(input, root, &own.spec));
         return Ok(Outcome::LeftOut("the Repository of the topmost Application stands for it"));
     }
     let home = batch.home_of(input);
     Ok(Outcome::Converted(titled("Repository", &home, &add_in(batch, input, &home)?)))
+}
+
+/// `own` is the Repository that stands for the source.
+fn note_differences(source: &Input, name: &str, own: &RepositorySpec) {
+    let [ignore, url, reference] = ["ignore", "url", "ref"].map(|key| source.spec().get(key));
+    if ignore.value.as_str().is_some_and(|text| own.ignore != text) {
+        ignore.note(ActionNeeded, format_args!("set the same in spec.ignore of Repository {name}"));
+    }
+    if url.value.as_str().is_some_and(|url| !own.url().is_empty() && remote_identity(url) != remote_identity(own.url()))
+    {
+        url.note(ActionNeeded, format_args!("Repository {name} stands for this source, and has another address"));
+    }
+    let bare = |revision: &str| revision.trim_start_matches("refs/heads/").trim_start_matches("refs/tags/").to_owned();
+    let named: Vec<_> = reference.entries().iter().filter_map(|(_, one)| one.value.as_str()).map(bare).collect();
+    let followed = own.semver().or(own.follows()).filter(|own| *own != "HEAD").map(bare);
+    let is_followed =
+        |one: &String| followed.as_ref().map_or(["main", "master", "latest"].contains(&&**one), |own| own == one);
+    if !named.is_empty() && !named.iter().any(is_followed) {
+        reference
+            .note(ActionNeeded, format_args!("Repository {name} stands for this source, so let it follow the same"));
+    }
 }
 
 pub(crate) fn helm_repository(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
@@ -73,7 +87,7 @@ fn bootstrap_repository<'a>(batch: &Batch<'a>, kind: Kind, namespace: &str, name
     let family = batch.options.family.as_ref().filter(|family| family.parent.is_some())?;
     let root = family.inherited.repository.as_deref().filter(|_| namespace == FLUX_HOME && name == FLUX_HOME)?;
     let is_oci = batch.options.repository(root).is_some_and(|own| own.spec.oci.is_some());
-    (kind == Kind::GitRepository || (kind == Kind::OciRepository && is_oci)).then_some(root)
+    (kind == if is_oci { Kind::OciRepository } else { Kind::GitRepository }).then_some(root)
 }
 
 /// Makes the Repository in `namespace` unless it is there already, and gives its name.

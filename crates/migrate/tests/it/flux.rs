@@ -1,4 +1,4 @@
-use ksync_migrate::Outcome;
+use ksync_migrate::{Family, Outcome, Parent};
 use serde_json::json;
 
 use super::*;
@@ -214,4 +214,41 @@ fn a_variable_that_a_parent_would_fill_in_is_listed() {
     assert_eq!(["${COUNT}", "$${COUNT}", "2"].map(about_replicas), [true, false, false]);
     let migration = migrate(&FLUX.replace("targetNamespace: storefront", "targetNamespace: '${PLACE:=web}'"));
     assert!(migration.reports[1].loss().unwrap().message.contains("a variable that no parent has filled in"));
+}
+
+/// As the output of an Application whose Repository has this spec.
+fn below_parent(text: &str, repository: Value) -> Migration {
+    let inherited = ksync_api::Inherited { repository: Some("root".to_owned()), ..Default::default() };
+    let options = Options {
+        into: Some("gitops".to_owned()),
+        is_in_charge: true,
+        repositories: vec![ksync_api::Repository::new("root", serde_json::from_value(repository).unwrap())],
+        family: Some(Family { inherited, parent: Some(Parent::default()) }),
+        ..Options::default()
+    };
+    migrate_with(text, &options)
+}
+
+#[test]
+fn the_parents_repository_stands_only_for_a_source_of_its_type_and_a_difference_is_listed() {
+    let source = "{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: flux-system, namespace: flux-system}, \
+                  spec: {url: 'ssh://git@example.com/fleet', ref: {branch: release}}}";
+    let listed =
+        |url: &str, revision: &str| notes(&below_parent(source, json!({"git": {"url": url, "revision": revision}})), 0);
+    assert_eq!(listed("https://example.com/fleet.git", "release"), [""; 0]);
+    assert_eq!(listed("https://example.com/fork.git", "main"), ["1 spec.ref!", "1 spec.url!"]);
+    let migration = below_parent(source, json!({"type": "oci", "oci": {"url": "oci://example.com/fleet"}}));
+    assert_eq!(object(&migration, "Repository gitops/flux-system.flux-system")["spec"]["git"]["revision"], "release");
+}
+
+#[test]
+fn a_suspended_resource_deletes_nothing_along_with_it() {
+    let policy = |text: &str| {
+        let migration = below_parent(text, json!({"git": {"url": "https://example.com/fleet"}}));
+        object(&migration, "Application gitops/mailer.shop.helm")["spec"]["deletionPolicy"].clone()
+    };
+    assert_eq!(
+        [policy(FLUX), policy(&FLUX.replace("suspend: true", "suspend: false"))],
+        [json!(null), json!("DeleteManagedResources")]
+    );
 }
