@@ -53,7 +53,7 @@ fn unquoted(text: &str) -> Option<&str> {
 
 /// Flux gives the text to the parser of `--set`, so a backslash escapes, and braces make a list.
 pub(super) fn as_in_flux(text: &str) -> Value {
-    let (inner, is_quoted) = unquoted(text).map_or((text, false), |inner| (inner, true));
+    let (inner, is_quoted) = unquoted(text).map_or((text, false), |inner| (inner.trim_matches(['"', '\'']), true));
     let list = inner.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
     let (mut characters, mut items, mut item) = (list.unwrap_or(inner).chars(), Vec::new(), String::new());
     while let Some(character) = characters.next() {

@@ -111,18 +111,21 @@ impl Values {
                 (target_path::place(&mut merged, path).ok_or_else(invalid)?, String::from_utf8_lossy(&from.text));
             let is_fluxs = request.render.is_converted_from(Tool::Flux);
             *place = if is_fluxs { target_path::as_in_flux(&text) } else { target_path::typed(&text) };
-            if from.is_secret && !place.is_boolean() {
-                // A template would print this float with an exponent.
-                if place.as_i64().is_some_and(|number| number.unsigned_abs() >= 1_000_000) {
-                    *place = text.into();
+            // The value itself, or each item of its list.
+            for inner in SecretInput::pointers_in(place) {
+                let Some(value) = place.pointer_mut(&inner) else { continue };
+                let index = inner.strip_prefix('/').map(|index| format!("[{index}]")).unwrap_or_default();
+                let pointer = format!("{pointer}{inner}");
+                if from.is_secret && !value.is_boolean() {
+                    // A template would print this float with an exponent.
+                    if value.as_i64().is_some_and(|number| number.unsigned_abs() >= 1_000_000) {
+                        *value = value.to_string().into();
+                    }
+                    secret.push(value.clone());
+                    inputs.push((SecretInput::new(&from.name, "", &pointer), value.clone()));
+                } else if value.is_number() {
+                    numbers.push((pointer, value.clone(), format!("--set={path}{index}={value}")));
                 }
-                secret.push(place.clone());
-                inputs.extend(SecretInput::pointers_in(place).into_iter().filter_map(|inner| {
-                    let value = place.pointer(&inner)?.clone();
-                    Some((SecretInput::new(&from.name, "", &format!("{pointer}{inner}")), value))
-                }));
-            } else if place.is_number() {
-                numbers.push((pointer, place.clone(), format!("--set={path}={place}")));
             }
         }
         numbers.retain(|(pointer, number, _)| merged.pointer(pointer) == Some(number));

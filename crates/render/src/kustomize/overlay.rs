@@ -24,17 +24,15 @@ pub(super) fn edit(kustomization: &mut Value, render: &Render) {
         return;
     };
     let is_argo_cds = render.is_converted_from(Tool::Argocd);
-    for (name, mut setting) in settings {
+    for (name, setting) in settings {
         let own = fields.keys().rfind(|key| is_named(key, &name)).cloned().and_then(|key| fields.remove(&key));
-        for image in setting.as_array_mut().into_iter().flatten().filter(|_| name == "images") {
-            let old = own.iter().filter_map(Value::as_array).flatten().find(|old| old["name"] == image["name"]);
-            *image = merged_image(old.unwrap_or(&Value::Null), image, is_argo_cds);
-        }
         let merged = match (own, setting) {
+            (own, Value::Array(more)) if name == "images" => {
+                merged_images(own.as_ref().and_then(Value::as_array).map_or(&[], Vec::as_slice), &more, is_argo_cds)
+            }
             (Some(Value::Array(mut own)), Value::Array(more)) => {
-                let is_replaced = |item: &Value| {
-                    matches!(&*name, "images" | "replicas") && more.iter().any(|new| new["name"] == item["name"])
-                };
+                let is_replaced =
+                    |item: &Value| name == "replicas" && more.iter().any(|new| new["name"] == item["name"]);
                 own.retain(|item| !is_replaced(item));
                 [own, more].concat().into()
             }
@@ -45,6 +43,21 @@ pub(super) fn edit(kustomization: &mut Value, render: &Render) {
         };
         fields.insert(name, merged);
     }
+}
+
+fn merged_images(own: &[Value], more: &[Value], is_argo_cds: bool) -> Value {
+    let mut all = own.to_vec();
+    for new in more {
+        let is_same = |old: &Value| old["name"] == new["name"];
+        // Under Argo CD, a later entry for the same image takes the place of the earlier one.
+        let old = if is_argo_cds { own } else { &all }.iter().find(|old| is_same(old));
+        let merged = merged_image(old.unwrap_or(&Value::Null), new, is_argo_cds);
+        match all.iter().position(is_same) {
+            Some(at) => all[at] = merged,
+            None => all.push(merged),
+        }
+    }
+    all.into()
 }
 
 /// Flux keeps what the new entry leaves out, but a tag and a digest go together. Argo CD keeps only what is `*`.

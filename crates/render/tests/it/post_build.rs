@@ -174,6 +174,26 @@ fn a_value_can_go_to_one_path_and_crds_and_missing_files_can_be_left_out() {
 }
 
 #[test]
+fn a_list_for_a_target_path_keeps_its_large_numbers() {
+    let template = config_map("a", "TEXT").replace("TEXT", "{{ join ` ` .Values.ids }}");
+    let files = Files::new(&[
+        ("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"),
+        ("web/templates/a.yaml", &template),
+    ]);
+    for is_secret in [false, true] {
+        let value = ValuesText {
+            name: "ids".into(),
+            text: "{123456789012,a}".into(),
+            is_secret,
+            target_path: Some("ids".into()),
+        };
+        let request = with_settings(files.request("web"), json!({"convertedFrom": {"tool": "flux"}}));
+        let rendered = render(&Request { values_from: vec![value], ..request }).unwrap();
+        assert_eq!(objects(&rendered)[0]["data"]["value"], "123456789012 a");
+    }
+}
+
+#[test]
 fn an_image_is_merged_with_the_kustomizations_own_as_by_each_tool() {
     let own = "{resources: [a.yaml], images: [{name: shop/api, newName: mirror/api, newTag: '2'}]}";
     let files = Files::new(&[("app/a.yaml", DEPLOYMENT), ("app/kustomization.yaml", own)]);
