@@ -161,6 +161,12 @@ spec:
                 required:
                 - provider
                 type: object
+              folders:
+                description: "The only folders whose files its Applications see, from the repository's root. Default: all."
+                items:
+                  type: string
+                maxItems: 256
+                type: array
               git:
                 description: A git remote.
                 properties:

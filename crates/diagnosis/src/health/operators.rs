@@ -191,7 +191,11 @@ mod tests {
             for group in &entry.groups {
                 for kind in if entry.kinds.is_empty() { &any_kind } else { &entry.kinds[..] } {
                     let object = Object::new(json!({"apiVersion": format!("{group}/v1"), "kind": kind}));
-                    assert_eq!(entries.iter().position(|entry| entry.covers(&object)), Some(index), "{name}");
+                    assert_eq!(
+                        entries.iter().position(|entry| entry.covers(object.group(), object.kind())),
+                        Some(index),
+                        "{name}"
+                    );
                 }
             }
         }

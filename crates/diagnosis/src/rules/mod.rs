@@ -61,7 +61,7 @@ const RULES: &[(Kind, Rule)] = &[
 pub fn can_be_unhealthy(kind: &GroupKind) -> bool {
     is_custom_group(&kind.group)
         || RULES.iter().any(|((group, name), _)| kind.is(group, name))
-        || crate::health::operators::has_rules(kind)
+        || health::operators::has_rules(kind)
 }
 
 pub(crate) fn investigate<'a>(case: &mut Case<'a>) -> Vec<Start<'a>> {
