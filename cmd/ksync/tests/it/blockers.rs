@@ -133,8 +133,7 @@ fn an_old_workload_gives_up_its_node_once_its_successor_finds_no_other() {
     let (mut writes, commit) = (f.writes(), f.commit("Rename", &[("web/app.yaml", &with("new"))]));
     f.wait_ready("web", &commit);
     assert_eq!(writes.managed(), ["patch deployments/new", "delete deployments/old"]);
-    let revision = f.revisions("web").pop().unwrap().name;
-    f.ksync(&format!("plan web --revision {revision}")).says("only if anti-affinity or a quota leaves");
+    f.latest_plan("web").says("only if anti-affinity or a quota leaves");
 }
 
 #[test]
@@ -156,5 +155,5 @@ fn a_raised_quota_goes_before_the_hook_whose_pod_needs_it() {
     f.deploy("web", json!({}), &[("web/app.yaml", &quota(json!({"pods": "0"})))]);
     let hook = job("migrate", "true", json!({"metadata": {"annotations": {keys::HOOK: "pre-sync"}}}));
     f.update("web", &(quota(json!({"pods": "1"})) + &hook));
-    f.ksync("plan web").says("applied first, because it stands in the way of Job/migrate");
+    f.latest_plan("web").says("applied first, because it stands in the way of Job/migrate");
 }

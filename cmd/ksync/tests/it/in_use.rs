@@ -71,8 +71,7 @@ fn a_workload_goes_together_with_what_only_it_needs() {
     f.deploy("web", json!({"sync": {"prune": true}}), &[("web/app.yaml", &all)]);
     f.update("web", &config_map("a", "1"));
     assert!(f.ns.get("configmap/own").is_none());
-    let revision = f.revisions("web").pop().unwrap().name;
-    f.ksync(&format!("plan web --revision {revision}")).ok().says("its Pod is deleted with it");
+    f.latest_plan("web").ok().says("its Pod is deleted with it");
 }
 
 #[test]
@@ -160,5 +159,5 @@ fn what_is_read_as_optional_goes_and_the_plan_names_its_reader() {
     f.deploy("web", json!({"sync": {"prune": true}}), &[("web/app.yaml", &(config_map("extra", "1") + &reader))]);
     f.update("web", &reader);
     assert_eq!(f.ns.get("configmap/extra"), None);
-    f.ksync("plan web").says("Deployment/web reads it as optional");
+    f.latest_plan("web").says("Deployment/web reads it as optional");
 }

@@ -91,7 +91,7 @@ fn a_takeover_removes_a_renamed_container_and_warns_of_what_stays() {
     f.deploy("web", json!({"sync": {"conflictPolicy": "adopt"}}), &[("web/app.yaml", &idle(json!({}), json!({})))]);
     let names = f.kubectl("get deployment/web -o jsonpath={.spec.template.spec.containers[*].name}").ok().stdout;
     assert_eq!(names.split(' ').collect::<std::collections::BTreeSet<_>>(), ["main", "proxy"].into());
-    f.ksync("plan web").says("git lacks, stays: spec.template.spec.containers[name=proxy]");
+    f.latest_plan("web").says("git lacks, stays: spec.template.spec.containers[name=proxy]");
 }
 
 #[test]
@@ -238,6 +238,5 @@ fn a_field_changes_its_type_together_with_its_crd_and_keeps_its_managers() {
     f.wait_ready("web", &commit);
 
     f.update("web", &files("v2", text(), json!("2Gi")));
-    let revision = f.revisions("web").pop().unwrap().name;
-    f.ksync(&format!("plan web --revision {revision}")).ok().says("spec.size: 3Gi → 2Gi").says("0 to create");
+    f.latest_plan("web").ok().says("spec.size: 3Gi → 2Gi").says("0 to create");
 }

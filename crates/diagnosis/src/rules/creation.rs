@@ -43,7 +43,7 @@ fn refused<'a>(case: &mut Case<'a>, workload: &'a Object, pods: &[&Object], text
     let why = objection(text);
     let is_about_a_reference = mentions(why, &["service account", "priorityclass", "runtimeclass"]);
     if is_about_a_reference && references::any_broken(case, workload, |link| link.need == Need::Admission) {
-        return;
+        return super::pod::later_obstacles(case, workload);
     }
     // A workload tries again less and less often, and its last refusal stands until then.
     let is_repaired = is_about_a_reference && mentions(why, &["not found", "was found"]) && !case.has_hidden_reads();

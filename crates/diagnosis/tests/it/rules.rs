@@ -153,3 +153,19 @@ fn a_job_may_fail_once_and_is_only_progressing_until_it_gives_up() {
     assert_eq!(reasons(&twice), ["ContainerFailed"]);
     assert!(twice.health.values().all(|verdict| verdict.state == HealthState::Progressing && !verdict.terminal));
 }
+
+#[test]
+fn a_missing_secret_is_reported_along_with_the_account_that_keeps_the_pods_from_being_created() {
+    let (mut web, mut set) = (deployment(1, 0), replica_set());
+    for workload in [&mut web, &mut set] {
+        workload["spec"]["template"]["spec"]["serviceAccountName"] = json!("gone");
+    }
+    let message =
+        r#"pods "web-1-" is forbidden: error looking up service account shop/gone: serviceaccount "gone" not found"#;
+    let refusal = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message});
+    set["status"] = json!({"conditions": [refusal]});
+    let report = judge(&subject(&[web]), &[set], 60).0;
+    let mut found = reasons(&report);
+    found.sort_unstable();
+    assert_eq!(found, ["MissingSecret", "MissingServiceAccount"]);
+}

@@ -187,6 +187,12 @@ impl<'a> Fixture<'a> {
         commit
     }
 
+    /// What `ksync plan` prints for the newest Revision, even if that is deployed.
+    #[track_caller]
+    pub(crate) fn latest_plan(&self, app: &str) -> Run {
+        self.ksync(&format!("plan {app} --revision {}", self.revisions(app).pop().unwrap().name))
+    }
+
     #[track_caller]
     pub(crate) fn uid(&self, object: &str) -> Value {
         self.ns.get(object).expect("the object exists")["metadata"]["uid"].take()
