@@ -35,11 +35,22 @@ fn key_of(kind: SinkType, message: &Message) -> String {
     }
 }
 
+/// The key of the incident that a fault joins or opens. Once an Application has left one, a return of its root cause is news.
+fn key_to_join(ledger: &Ledger, root: &str) -> String {
+    let keys =
+        || (1..=MOST_INCIDENTS + 1).map(|count| if count == 1 { root.to_owned() } else { format!("{root} ({count})") });
+    let find = |key: &String| ledger.incidents.iter().find(|incident| incident.key == *key);
+    let is_whole = |incident: &Incident| names(incident, |member| !member.is_over) == names(incident, |_| true);
+    let open = keys().find(|key| find(key).is_some_and(is_whole));
+    open.or_else(|| keys().find(|key| find(key).is_none())).unwrap_or_default()
+}
+
 /// Whether it is worth waiting a moment for others with the same root cause.
 pub fn may_be_shared(kind: SinkType, ledger: &Ledger, message: &Message) -> bool {
+    let key = key_to_join(ledger, &key_of(kind, message));
     kind != SinkType::Webhook
         && (message.event == NotificationEvent::Failed || message.root().1.is_some())
-        && ledger.incidents.iter().all(|incident| incident.key != key_of(kind, message))
+        && ledger.incidents.iter().all(|incident| incident.key != key)
 }
 
 /// Notes the message, and gives what to send for it now. `later` are those that wait behind it.
@@ -64,7 +75,8 @@ pub fn admit(kind: SinkType, ledger: &mut Ledger, message: &Message, later: &[&M
 
 fn report_fault(kind: SinkType, ledger: &mut Ledger, message: &Message, later: &[&Message]) -> Option<Notice> {
     let find = |key: &str| ledger.incidents.iter().position(|incident| incident.key == key);
-    let own = key_of(kind, message);
+    let root = key_of(kind, message);
+    let own = key_to_join(ledger, &root);
     let key = if find(&own).is_none() && ledger.incidents.len() >= MOST_INCIDENTS { OTHERS } else { &own };
     let known = find(key);
     let at = known.unwrap_or_else(|| {
@@ -88,7 +100,7 @@ fn report_fault(kind: SinkType, ledger: &mut Ledger, message: &Message, later: &
     let incident = &mut ledger.incidents[at];
     // Another Revision of a lone Application has failed in the same way.
     let is_repeated = incident.members.iter().all(|member| member.application == message.application);
-    let alike = later.iter().filter(|other| known.is_none() && other.event.is_fault() && key_of(kind, other) == own);
+    let alike = later.iter().filter(|other| known.is_none() && other.event.is_fault() && key_of(kind, other) == root);
     for one in [&message].into_iter().chain(alike) {
         incident.members.retain(|member| (&member.application, member.event) != (&one.application, one.event));
         incident.members.push(IncidentMember {
@@ -101,12 +113,12 @@ fn report_fault(kind: SinkType, ledger: &mut Ledger, message: &Message, later: &
     match () {
         () if pages(kind) => None,
         () if key == OTHERS => Some(Notice::of(message)),
-        () => is_repeated.then(|| Notice { applications: names(incident), ..Notice::of(message) }),
+        () => is_repeated.then(|| Notice { applications: names(incident, |_| true), ..Notice::of(message) }),
     }
 }
 
-fn names(incident: &Incident) -> Vec<String> {
-    let names = incident.members.iter().map(|member| member.application.clone());
+fn names(incident: &Incident, counts: impl Fn(&IncidentMember) -> bool) -> Vec<String> {
+    let names = incident.members.iter().filter(|member| counts(member)).map(|member| member.application.clone());
     Vec::from_iter(std::collections::BTreeSet::from_iter(names))
 }
 
@@ -120,7 +132,8 @@ pub fn due(
     let mut notices = Vec::new();
     ledger.incidents.retain_mut(|incident| {
         incident.members.iter_mut().for_each(|member| member.is_over |= is_over(member));
-        let (is_resolved, applications) = (incident.members.iter().all(|member| member.is_over), names(incident));
+        let is_resolved = incident.members.iter().all(|member| member.is_over);
+        let applications = names(incident, |member| is_resolved || !member.is_over);
         let Ok(message) = serde_json::from_value(incident.message.clone()) else { return false };
         let has_news = match kind {
             // A lone Application's own Healthy message ends it in a chat.
@@ -205,6 +218,25 @@ mod tests {
         assert_eq!(end.title(), "50 Applications in shop have recovered");
         told(ledger, end);
         assert_eq!(ledger.incidents, []);
+    }
+
+    #[test]
+    fn a_root_cause_that_returns_is_news_although_one_application_never_recovered() {
+        let first = ["a", "b"].map(|name| from(name, NotificationEvent::Degraded, "db"));
+        let again = [Message { id: "again".into(), ..first[1].clone() }];
+        let sent = |kind| {
+            let ledger = &mut Ledger::default();
+            titles(kind, ledger, &first);
+            due(kind, ledger, |member| member.application == "b", false).iter().for_each(|one| told(ledger, one));
+            let at_once = titles(kind, ledger, &again);
+            (
+                at_once,
+                Vec::from_iter(due(kind, ledger, |_| false, true).into_iter().map(|one| one.applications.join(" "))),
+            )
+        };
+        assert_eq!(sent(SinkType::Slack).0, ["shop/b is Degraded"]);
+        assert_eq!(sent(SinkType::PagerDuty).1, ["b"]);
+        assert_eq!(sent(SinkType::Alertmanager).1, ["a", "b"]);
     }
 
     #[test]
