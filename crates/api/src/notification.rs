@@ -51,6 +51,7 @@ pub struct NotificationSinkStatus {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Ledger {
     /// When each recent message that needs no more attempts was made, by a hash of its ID.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -61,6 +62,9 @@ pub struct Ledger {
     /// Why the last message did not arrive.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
+    /// The account with which the last incident was sent. It also sends the end of one whose Applications are gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service_account_name: Option<String>,
 }
 
 /// One root cause, with the Applications that it has broken.

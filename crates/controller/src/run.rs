@@ -86,6 +86,7 @@ async fn work(
         triggers::run(&context),
         heartbeat::run(&context),
         retention::run(&context),
+        context.notifier.resume(),
         context.image_policies.work(IMAGE_POLICY_WORKERS, |name, trigger| image_policy::reconcile(
             context.clone(),
             name,

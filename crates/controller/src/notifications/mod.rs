@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ksync_api::Application;
-use ksync_cluster::Cluster;
+use ksync_api::{Application, NotificationSink};
+use ksync_cluster::{Cluster, Selector};
 use ksync_rollout::Name;
+use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use self::inbox::Inbox;
@@ -19,6 +20,7 @@ use crate::options::Options;
 use crate::runtime::queue::Queue;
 
 const DRAIN: Duration = Duration::from_secs(2);
+const LIST_AGAIN: Duration = Duration::from_secs(15);
 
 /// By the sink's name.
 type Inboxes = BTreeMap<String, Arc<Inbox>>;
@@ -32,6 +34,11 @@ pub(crate) struct Notifier {
     inboxes: Arc<Mutex<HashMap<String, Inboxes>>>,
 }
 
+/// Each shard has a ledger of its own in a sink's status.
+fn ledger_name(options: &Options) -> &str {
+    options.shard.as_deref().unwrap_or("-")
+}
+
 impl Notifier {
     pub(crate) fn new(cluster: Cluster, options: Options, applications: Queue) -> Self {
         Self { cluster, options: options.into(), applications, inboxes: Arc::default() }
@@ -41,25 +48,39 @@ impl Notifier {
     pub(crate) fn observe(&self, name: &Name, application: Option<&Application>) {
         let mut all = self.inboxes.lock();
         for sink in application.iter().flat_map(|own| &own.spec.notifications).map(|one| &one.sink_ref.name) {
-            all.entry(name.namespace.clone()).or_default().entry(sink.clone()).or_insert_with(|| {
-                let (inbox, sink) = (Arc::<Inbox>::default(), Name::new(&name.namespace, sink));
-                let (worker, notifier) = (
-                    Worker::new(
-                        self.cluster.clone(),
-                        self.options.clone(),
-                        self.applications.clone(),
-                        sink.clone(),
-                        inbox.clone(),
-                    ),
-                    self.clone(),
-                );
-                tokio::spawn(worker.run(move |inbox| notifier.retire(&sink, inbox)));
-                inbox
-            });
+            self.start(&mut all, &name.namespace, sink);
         }
         for (sink, inbox) in all.get(&name.namespace).into_iter().flatten() {
             inbox.observe(sink, &name.name, application);
         }
+    }
+
+    /// Starts the sinks that have open incidents, because no Application may name them any more.
+    pub(crate) async fn resume(&self) {
+        let sinks = loop {
+            match self.cluster.typed::<NotificationSink>("").list(&Selector::default()).await {
+                Ok(sinks) => break sinks,
+                Err(error) if error.is_outage() => tokio::time::sleep(LIST_AGAIN).await,
+                Err(error) => return tracing::warn!("cannot look for incidents to resolve: {error}"),
+            }
+        };
+        for sink in sinks {
+            let ledger = sink.status.as_ref().and_then(|status| status.ledgers.get(ledger_name(&self.options)));
+            if ledger.is_some_and(|ledger| !ledger.incidents.is_empty()) {
+                self.start(&mut self.inboxes.lock(), &sink.namespace().unwrap_or_default(), &sink.name_any());
+            }
+        }
+    }
+
+    /// Does nothing if the sink's task runs already.
+    fn start(&self, all: &mut HashMap<String, Inboxes>, namespace: &str, sink: &str) {
+        all.entry(namespace.to_owned()).or_default().entry(sink.to_owned()).or_insert_with(|| {
+            let (inbox, sink, notifier) = (Arc::<Inbox>::default(), Name::new(namespace, sink), self.clone());
+            let Self { cluster, options, applications, .. } = self.clone();
+            let worker = Worker::new(cluster, options, applications, sink.clone(), inbox.clone());
+            tokio::spawn(worker.run(move |inbox| notifier.retire(&sink, inbox)));
+            inbox
+        });
     }
 
     /// Says whether the task is no longer needed.

@@ -85,10 +85,6 @@ impl Worker {
         }
     }
 
-    fn shard(&self) -> &str {
-        self.options.shard.as_deref().unwrap_or("-")
-    }
-
     /// False while the API server does not say what has been sent.
     async fn load(&mut self) -> bool {
         let NotificationSink { spec, status, .. } = match sink::read(&self.cluster, &self.sink).await {
@@ -100,17 +96,19 @@ impl Worker {
         }
         let mut status = status.unwrap_or_default();
         let broken = status.conditions.pop().filter(|ready| !ready.is_true()).map(|ready| ready.message);
-        self.ledger = status.ledgers.remove(self.shard()).unwrap_or_default();
+        self.ledger = status.ledgers.remove(super::ledger_name(&self.options)).unwrap_or_default();
         self.stored = Some((self.ledger.clone(), broken.clone()))
             .filter(|_| broken.is_some() || self.ledger != Ledger::default());
 
-        // No reconcile tells of an Application that was deleted while no controller ran.
+        // No reconcile tells of an Application that has left while no controller ran.
         if !self.ledger.incidents.is_empty()
-            && let Ok(rows) = self.cluster.typed::<Application>(&self.sink.namespace).rows(&Selector::default()).await
+            && let Ok(mut all) =
+                self.cluster.typed::<Application>(&self.sink.namespace).list(&Selector::default()).await
         {
+            all.retain(|one| one.spec.notifications.iter().any(|own| own.sink_ref.name == self.sink.name));
             let members = self.ledger.incidents.iter().flat_map(|incident| &incident.members);
             members
-                .filter(|one| rows.iter().all(|row| row.name != one.application))
+                .filter(|one| all.iter().all(|subscriber| subscriber.metadata.name.as_ref() != Some(&one.application)))
                 .for_each(|one| self.inbox.depart(&one.application));
         }
         true
@@ -209,7 +207,9 @@ impl Worker {
     async fn attempt(&mut self, notice: &Notice) -> Result<(), Undelivered> {
         let subscribers = self.inbox.subscribers();
         let account = notice.applications.iter().find_map(|name| subscribers.get(name)?.account.as_deref());
-        let sink = sink::open(&self.cluster, &self.sink, account).await?;
+        let account = account.or(self.ledger.service_account_name.as_deref()).map(str::to_owned);
+        let sink = sink::open(&self.cluster, &self.sink, account.as_deref()).await?;
+        self.ledger.service_account_name = account.filter(|_| !self.ledger.incidents.is_empty());
         let version = sink.version.clone();
         let sent = sink::send(sink, &self.options, notice).await;
         self.ledger.failure =
@@ -221,8 +221,12 @@ impl Worker {
     /// A sink is broken if no subscriber can use it, or if the last message has failed and nothing was corrected since.
     async fn check(&mut self) {
         let (subscribers, mut problem) = (self.inbox.subscribers(), None);
-        for account in BTreeSet::from_iter(subscribers.values().map(|one| one.account.as_deref())) {
-            match sink::open(&self.cluster, &self.sink, account).await {
+        let mut accounts = BTreeSet::from_iter(subscribers.values().map(|one| one.account.clone()));
+        if accounts.is_empty() && !self.ledger.incidents.is_empty() {
+            accounts.insert(self.ledger.service_account_name.clone());
+        }
+        for account in accounts {
+            match sink::open(&self.cluster, &self.sink, account.as_deref()).await {
                 Ok(sink) => {
                     let is_corrected = *self.failed_version.get_or_insert_with(|| sink.version.clone()) != sink.version;
                     self.ledger.failure.take_if(|_| is_corrected);
@@ -260,7 +264,7 @@ impl Worker {
                 conditions.make(ksync_api::Condition::READY, true, reason::SINKS_READY, "it is not known to be broken")
             }
         }];
-        status.ledgers.insert(self.shard().to_owned(), self.ledger.clone());
+        status.ledgers.insert(super::ledger_name(&self.options).to_owned(), self.ledger.clone());
         if sink.status.as_ref() != Some(&status)
             && let Err(error) = self.cluster.typed(&self.sink.namespace).write_status(&sink, &status).await
         {
