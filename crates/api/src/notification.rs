@@ -124,6 +124,9 @@ pub struct Notified {
     pub event: NotificationEvent,
     /// The Revision that it was about, and for a failure its reason.
     pub about: String,
+    /// For a fault, the NotificationSinks that were told.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sinks: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -183,3 +183,25 @@ fn a_broken_base_and_a_missing_right_are_one_message_each_and_one_card_in_the_co
         f.commit("Fix the base", &[("base/a.yaml", &config_map("settings", &sent.to_string()))]);
     }
 }
+
+#[test]
+fn a_pager_that_is_added_late_is_told_and_hears_the_end_after_its_last_subscriber_has_left() {
+    let f = Fixture::new("late-pager");
+    let [chat, pager] = [200, 202].map(|status| WebServer::https(move |_| Reply::status(status)));
+    let sinks = [sink(&f, "chat", "slack", &chat.url()), sink(&f, "pager", "pagerduty", &pager.url())];
+    // So only the Application's account can read it.
+    f.kubectl(&format!("label secret pager {}-", keys::NOTIFICATION_CREDENTIALS)).ok();
+    f.wait_fetched(&f.commit("Break", &[("web/a.yaml", "not: [yaml")]));
+    f.app("web", json!({"notifications": [sinks[0]]}));
+    wait_messages(&f, &chat, 1);
+    f.edit_app("web", json!({"notifications": sinks}));
+    f.wait_object("notificationsink/pager", "has stored the incident", |sink| {
+        sink["status"]["ledgers"][f.ns.name()]["incidents"][0]["isTold"] == true
+    });
+
+    f.stop_controller();
+    f.edit_app("web", json!({"notifications": null}));
+    f.restart_controller("");
+    let actions = Vec::from_iter(wait_messages(&f, &pager, 2).iter().map(|one| one["event_action"].clone()));
+    assert_eq!((actions, bodies(&chat).len()), (vec![json!("trigger"), json!("resolve")], 1));
+}

@@ -61,7 +61,7 @@ pub(crate) fn rollback_preview(
         }
         @if let Some(plan) = &planned.plan { (summary(plan)) }
         div.card.next id="approval" {
-            p { "Only rollback hooks run. The Application then stays there until git has a new commit." }
+            p { "Only rollback hooks run. The Application then stays there until a commit changes its objects." }
             div.inline {
                 (buttons::approver_button(&app, ("rollback", "Roll back"), planned.failure.as_ref().map(ToString::to_string), &fields))
                 a.button href=(name.home()) { "Cancel" }

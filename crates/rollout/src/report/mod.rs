@@ -8,14 +8,14 @@ mod summary;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use ksync_api::{Application, ApplicationStatus, Failure, GROUP, HealthState, ManagedKind, reason};
+use ksync_api::{Application, ApplicationStatus, Failure, GROUP, HealthState, ManagedKind, Outgoing, reason};
 use ksync_manifest::GroupKind;
 
 use self::notifications::Circumstances;
 use self::statement::Statement;
 use self::summary::Summary;
 use crate::findings::{AfterFailure, Findings, Hold, Position};
-use crate::protocol::{Action, Interrupt, Message, Note, Remark, Topic, Until, write};
+use crate::protocol::{Action, Interrupt, Note, Remark, Topic, Until, write};
 use crate::scene::Scene;
 use crate::source::Reading;
 use crate::state::{StaleWatch, State};
@@ -42,7 +42,7 @@ pub(crate) fn conclude(
     let messages = if application.spec.suspend { Vec::new() } else { messages(&summary, &mut status) };
     let mut actions = Vec::new();
     if application.status.as_ref() != Some(&status) {
-        notifications::post(application, &mut status, messages, state.now.time);
+        notifications::post(&mut status, messages, state.now.time);
         actions.push(Action::SaveStatus { status: Box::new(status), events });
     }
     actions.push(Action::Note(Note(Remark::Concluded(until))));
@@ -104,7 +104,7 @@ fn stale_watch(state: &State, topics: &HashSet<Topic>) -> Option<Failure> {
     Some(Failure::new(reason::WATCH_STALE, message))
 }
 
-fn messages(summary: &Summary<'_>, status: &mut ApplicationStatus) -> Vec<Message> {
+fn messages(summary: &Summary<'_>, status: &mut ApplicationStatus) -> Vec<Outgoing> {
     let (history, newest) = (summary.history(), summary.newest());
     let restore = newest.and_then(|newest| newest.spec.restores.as_ref());
     let (undone, awaited) = match &summary.findings.position {

@@ -41,14 +41,15 @@ pub(super) fn take(
     application: &Application,
     status: &mut ApplicationStatus,
     rollouts: &Circumstances<'_>,
-) -> Vec<Message> {
+) -> Vec<Outgoing> {
     let mut notified = std::mem::take(&mut status.notified);
     if application.spec.notifications.is_empty() {
         return Vec::new();
     }
     // Subscribing a healthy fleet must not flood its channel.
     if let Some(stored) = application.status.as_ref().filter(|stored| notified.is_empty() && stored.is_ready()) {
-        notified.push(Notified { event: Healthy, about: stored.latest_revision_name.clone().unwrap_or_default() });
+        let about = stored.latest_revision_name.clone().unwrap_or_default();
+        notified.push(Notified { event: Healthy, about, sinks: None });
     }
     let (facts, mut messages) = (facts(status, rollouts), Vec::new());
     notified
@@ -57,35 +58,43 @@ pub(super) fn take(
         let name = fact.revision.map(ResourceExt::name_any).or_else(|| status.latest_revision_name.clone());
         let why = Some(fact.headline.reason.clone()).filter(|_| fact.event == Failed);
         let about = [name, why].into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let entry = Notified { event: fact.event, about };
+        let (event, mut sinks) = (fact.event, sinks_for(application, fact.event));
+        let told = event.is_fault().then(|| sinks.clone());
         // What is broken stays so while its fix rolls out, which must not be blamed for it.
-        let is_sent = |notified: &Notified| *notified == entry || (notified.event, entry.event) == (Degraded, Degraded);
-        if !notified.iter().any(is_sent) {
-            // After any other message, being Healthy again is worth one too.
-            notified.retain(|notified| ![fact.event, Healthy].contains(&notified.event) && fact.event != Healthy);
-            notified.push(entry);
-            messages.push(message(application, status, fact, rollouts));
+        let is_sent = |one: &&mut Notified| one.event == event && (one.about == about || event == Degraded);
+        match notified.iter_mut().find(is_sent) {
+            // A sink that was added since hears of a fault that lasts.
+            Some(sent) => {
+                sinks.retain(|sink| sent.sinks.as_ref().is_some_and(|told| !told.contains(sink)));
+                sent.sinks = sent.sinks.take().and(told);
+            }
+            None => {
+                // After any other message, being Healthy again is worth one too.
+                notified.retain(|notified| ![event, Healthy].contains(&notified.event) && event != Healthy);
+                notified.push(Notified { event, about, sinks: told });
+            }
+        }
+        if !sinks.is_empty() {
+            messages.push(Outgoing { sinks, message: serde_json::json!(message(application, status, fact, rollouts)) });
         }
     }
     status.notified = notified;
     messages
 }
 
+fn sinks_for(application: &Application, event: NotificationEvent) -> Vec<String> {
+    let wanted =
+        application.spec.notifications.iter().filter(|one| one.events.is_empty() || one.events.contains(&event));
+    Vec::from_iter(BTreeSet::from_iter(wanted.map(|one| one.sink_ref.name.clone())))
+}
+
 /// Adds the messages to the outbox of a status that is about to be written, and drops those that are too old.
-pub(super) fn post(application: &Application, status: &mut ApplicationStatus, messages: Vec<Message>, now: Time) {
+pub(super) fn post(status: &mut ApplicationStatus, messages: Vec<Outgoing>, now: Time) {
     let is_recent = |one: &Outgoing| {
         serde_json::from_value(one.message["time"].clone()).is_ok_and(|time| now.since(time) < Message::LIFETIME)
     };
     status.outbox.retain(is_recent);
-    for message in messages {
-        let wanted = application
-            .spec
-            .notifications
-            .iter()
-            .filter(|one| one.events.is_empty() || one.events.contains(&message.event));
-        let sinks = Vec::from_iter(BTreeSet::from_iter(wanted.map(|one| one.sink_ref.name.clone())));
-        status.outbox.extend((!sinks.is_empty()).then(|| Outgoing { sinks, message: serde_json::json!(message) }));
-    }
+    status.outbox.extend(messages);
     status.outbox.drain(..status.outbox.len().saturating_sub(MOST_IN_OUTBOX));
 }
 
@@ -233,7 +242,7 @@ mod tests {
             let about = Circumstances { newest, active: newest, undone: None, awaited: None, secrets, now };
             let messages = take(&self.0, &mut status, &about);
             self.0.status = Some(status);
-            messages.iter().map(|message| message.event.to_string()).collect::<Vec<_>>().join(" ")
+            messages.iter().map(|one| one.message["event"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
         }
     }
 
@@ -281,6 +290,14 @@ mod tests {
             story.0.spec.notifications.push(Default::default());
             assert_eq!(story.step(state), sent);
         }
+    }
+
+    #[test]
+    fn a_sink_that_is_added_to_a_broken_application_is_told_once() {
+        let (mut story, state) = (Story::subscribed(), "a Healthy Synced Degraded CrashLoopBackOff");
+        assert_eq!(story.step(state), "Degraded");
+        story.0.spec.notifications.push(serde_json::from_value(json!({"sinkRef": {"name": "pager"}})).unwrap());
+        assert_eq!([story.step(state), story.step(state)], ["Degraded", ""]);
     }
 
     #[test]
