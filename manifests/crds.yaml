@@ -2667,6 +2667,12 @@ spec:
                       - Degraded
                       - Drifted
                       type: string
+                    sinks:
+                      description: For a fault, the NotificationSinks that were told.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
                   required:
                   - about
                   - event
@@ -7115,6 +7121,10 @@ spec:
                         - message
                         type: object
                       type: array
+                    serviceAccountName:
+                      description: The account with which the last incident was sent. It also sends the end of one whose Applications are gone.
+                      nullable: true
+                      type: string
                   type: object
                 description: What the controller of each shard has sent, so that it goes on after a restart. The key for no shard is a dash.
                 type: object

@@ -207,9 +207,12 @@ impl Worker {
     async fn attempt(&mut self, notice: &Notice) -> Result<(), Undelivered> {
         let subscribers = self.inbox.subscribers();
         let account = notice.applications.iter().find_map(|name| subscribers.get(name)?.account.as_deref());
-        let account = account.or(self.ledger.service_account_name.as_deref()).map(str::to_owned);
+        let last = self.ledger.service_account_name.as_deref().filter(|_| notice.is_resolved);
+        let account = account.or(last).map(str::to_owned);
         let sink = sink::open(&self.cluster, &self.sink, account.as_deref()).await?;
-        self.ledger.service_account_name = account.filter(|_| !self.ledger.incidents.is_empty());
+        if account.is_some() && !self.ledger.incidents.is_empty() {
+            self.ledger.service_account_name = account;
+        }
         let version = sink.version.clone();
         let sent = sink::send(sink, &self.options, notice).await;
         self.ledger.failure =
