@@ -118,6 +118,7 @@ fn a_custom_resource_that_goes_after_its_success_is_awaited() {
     let commit = chart(&f, &(annotated(&widget(&format!("{group}/v1"), "migrate"), marks) + &config_map("a", "1")));
     f.app("web", automatic());
     let name = format!("widgets.{group}/migrate");
+    f.wait_object(&name, "exists", |_| true);
     f.wait_app("web", "waits for the hook", |status| {
         status.conditions.iter().any(|one| one.message.contains("Widget/migrate"))
     });
