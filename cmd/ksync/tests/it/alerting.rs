@@ -195,9 +195,11 @@ fn a_pager_that_is_added_late_is_told_and_hears_the_end_after_its_last_subscribe
     f.app("web", json!({"notifications": [sinks[0]]}));
     wait_messages(&f, &chat, 1);
     f.edit_app("web", json!({"notifications": sinks}));
-    f.wait_object("notificationsink/pager", "has stored the incident", |sink| {
-        sink["status"]["ledgers"][f.ns.name()]["incidents"][0]["isTold"] == true
-    });
+    for name in ["chat", "pager"] {
+        f.wait_object(&format!("notificationsink/{name}"), "has stored the incident", |sink| {
+            sink["status"]["ledgers"][f.ns.name()]["incidents"][0]["isTold"] == true
+        });
+    }
 
     f.stop_controller();
     f.edit_app("web", json!({"notifications": null}));

@@ -27,6 +27,14 @@ pub(crate) fn bodies(server: &WebServer) -> Vec<Value> {
     server.requests().iter().map(|request| serde_json::from_slice(request.body()).unwrap()).collect()
 }
 
+/// A controller that is killed between sending a message and storing that sends it again.
+#[track_caller]
+fn wait_stored(f: &Fixture, sink: &str, count: usize) {
+    f.wait_object(&format!("notificationsink/{sink}"), "has stored what was sent", |sink| {
+        sink["status"]["ledgers"][f.ns.name()]["handled"].as_object().is_some_and(|sent| sent.len() == count)
+    });
+}
+
 /// Waits until the server has got exactly these events, and gives the last message.
 #[track_caller]
 fn wait_events(f: &Fixture, server: &WebServer, events: &str) -> Value {
@@ -64,12 +72,8 @@ fn each_transition_is_one_signed_message_and_its_command_approves() {
         || Run::of(ksync_command(command.strip_prefix("ksync ").unwrap()).env("KUBECONFIG", f.cluster.kubeconfig()));
     approve().ok();
     wait_events(&f, &audit, "AwaitingApproval Healthy");
-    // A controller that is killed between sending a message and storing that sends it again.
-    for (name, count) in [("audit", 2), ("chat", 1)] {
-        f.wait_object(&format!("notificationsink/{name}"), "has stored what was sent", |sink| {
-            sink["status"]["ledgers"][f.ns.name()]["handled"].as_object().is_some_and(|sent| sent.len() == count)
-        });
-    }
+    wait_stored(&f, "audit", 2);
+    wait_stored(&f, "chat", 1);
 
     // A message that these steps caused would be ahead of the next one in the queue.
     f.restart_controller("--drift-resync-interval 1s");
@@ -210,6 +214,7 @@ fn a_sink_hears_the_warnings_of_a_plan_and_that_git_is_down_and_back() {
     f.git.set_down(true);
     assert_eq!(wait_events(&f, &server, "Healthy Failed")["reason"], reason::FETCH_FAILED);
     f.wait_reason("web", "SourceReady", reason::FETCH_FAILED);
+    wait_stored(&f, "audit", 2);
     f.restart_with_empty_cache("");
     f.wait_reason("web", "Stalled", reason::FETCH_FAILED);
     f.git.set_down(false);

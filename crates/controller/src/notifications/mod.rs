@@ -15,6 +15,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use self::inbox::Inbox;
+use self::sink::ledger_name;
 use self::worker::Worker;
 use crate::options::Options;
 use crate::runtime::queue::Queue;
@@ -32,11 +33,6 @@ pub(crate) struct Notifier {
     applications: Queue,
     /// By namespace. A sink has one for exactly as long as its task runs.
     inboxes: Arc<Mutex<HashMap<String, Inboxes>>>,
-}
-
-/// Each shard has a ledger of its own in a sink's status.
-fn ledger_name(options: &Options) -> &str {
-    options.shard.as_deref().unwrap_or("-")
 }
 
 impl Notifier {

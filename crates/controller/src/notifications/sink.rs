@@ -55,6 +55,11 @@ impl From<Error> for Undelivered {
     }
 }
 
+/// Each shard has a ledger of its own in a sink's status.
+pub(super) fn ledger_name(options: &Options) -> &str {
+    options.shard.as_deref().unwrap_or("-")
+}
+
 pub(super) async fn read(cluster: &Cluster, sink: &Name) -> Result<NotificationSink, Undelivered> {
     let found = cluster.typed::<NotificationSink>(&sink.namespace).get(&sink.name).await?;
     found.ok_or_else(|| {

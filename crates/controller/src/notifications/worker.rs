@@ -96,7 +96,7 @@ impl Worker {
         }
         let mut status = status.unwrap_or_default();
         let broken = status.conditions.pop().filter(|ready| !ready.is_true()).map(|ready| ready.message);
-        self.ledger = status.ledgers.remove(super::ledger_name(&self.options)).unwrap_or_default();
+        self.ledger = status.ledgers.remove(sink::ledger_name(&self.options)).unwrap_or_default();
         self.stored = Some((self.ledger.clone(), broken.clone()))
             .filter(|_| broken.is_some() || self.ledger != Ledger::default());
 
@@ -267,7 +267,7 @@ impl Worker {
                 conditions.make(ksync_api::Condition::READY, true, reason::SINKS_READY, "it is not known to be broken")
             }
         }];
-        status.ledgers.insert(super::ledger_name(&self.options).to_owned(), self.ledger.clone());
+        status.ledgers.insert(sink::ledger_name(&self.options).to_owned(), self.ledger.clone());
         if sink.status.as_ref() != Some(&status)
             && let Err(error) = self.cluster.typed(&self.sink.namespace).write_status(&sink, &status).await
         {
