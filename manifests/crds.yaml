@@ -883,6 +883,9 @@ spec:
                               maxLength: 256
                               nullable: true
                               type: string
+                            skipCrdUpdates:
+                              description: Creates the objects in the chart's crds/ folder, and never updates them, as `helm upgrade` and Flux do.
+                              type: boolean
                             skipCrds:
                               description: Leaves out the files in the chart's crds/ folder.
                               type: boolean
@@ -1716,6 +1719,9 @@ spec:
                             maxLength: 256
                             nullable: true
                             type: string
+                          skipCrdUpdates:
+                            description: Creates the objects in the chart's crds/ folder, and never updates them, as `helm upgrade` and Flux do.
+                            type: boolean
                           skipCrds:
                             description: Leaves out the files in the chart's crds/ folder.
                             type: boolean
@@ -3205,6 +3211,9 @@ spec:
                               maxLength: 256
                               nullable: true
                               type: string
+                            skipCrdUpdates:
+                              description: Creates the objects in the chart's crds/ folder, and never updates them, as `helm upgrade` and Flux do.
+                              type: boolean
                             skipCrds:
                               description: Leaves out the files in the chart's crds/ folder.
                               type: boolean
@@ -4178,6 +4187,9 @@ spec:
                             maxLength: 256
                             nullable: true
                             type: string
+                          skipCrdUpdates:
+                            description: Creates the objects in the chart's crds/ folder, and never updates them, as `helm upgrade` and Flux do.
+                            type: boolean
                           skipCrds:
                             description: Leaves out the files in the chart's crds/ folder.
                             type: boolean
@@ -5375,6 +5387,20 @@ spec:
                 description: Why the plan needs an approval whatever the sync policy is.
                 nullable: true
                 type: string
+              notCompared:
+                description: Why one of its objects cannot be compared with the cluster, while a newer Revision waits.
+                nullable: true
+                properties:
+                  message:
+                    description: What happened and what to do.
+                    type: string
+                  reason:
+                    description: A machine-readable reason in CamelCase.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
               outdatedConfig:
                 description: |-
                   The ConfigMaps and Secrets that have changed since running Pods read them. Until a Pod has run with each, this
@@ -5411,6 +5437,10 @@ spec:
                       type: boolean
                     oldHash:
                       description: A keyed hash of those values.
+                      type: string
+                    podSelector:
+                      description: The selector of the Pods, if only deleting them restarts them, as under the update strategy OnDelete.
+                      nullable: true
                       type: string
                     pods:
                       description: How many of its Pods still have the old values.

@@ -92,6 +92,7 @@ paths:
   data: [absent, null, {}, {a: "1"}, {a: "", b: null}]
   binaryData: [absent, {c: AAE=}, {a: AAE=}]
   metadata/labels: [absent, null, {a: b}, {a: null}]
+  metadata/annotations/flag: [null]
   immutable: [absent, absent, false, true]
 ---
 base: {apiVersion: v1, kind: Secret}

@@ -1,7 +1,7 @@
 # An init container runs a command that never ends.
 # expect: InitContainerStuck Pod/web-*
 # says: restartPolicy: Always
-# beforehand: no, it depends on what a program does when it runs
+# beforehand: warned with runs a command that never ends
 ---
 apiVersion: apps/v1
 kind: Deployment

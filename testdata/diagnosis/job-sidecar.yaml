@@ -1,7 +1,7 @@
 # A proxy keeps running after the work of a Job is done.
 # expect: SidecarKeepsRunning Pod/report-*
 # says: initContainers
-# beforehand: no, it depends on what a program does when it runs
+# beforehand: warned with keep the Job from ending
 ---
 apiVersion: batch/v1
 kind: Job

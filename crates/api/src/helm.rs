@@ -34,6 +34,9 @@ pub struct Helm {
     /// Leaves out the files in the chart's crds/ folder.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_crds: bool,
+    /// Creates the objects in the chart's crds/ folder, and never updates them, as `helm upgrade` and Flux do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_crd_updates: bool,
     /// Any text, such as a date. A new text gives the chart's generated passwords and certificates new values.
     /// Otherwise they keep the values that they have in the cluster.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -66,6 +66,7 @@ pub const FINALIZER: &str = "sync.kuvryn.io/delete-managed-resources";
 pub const PRUNE: &str = "sync.kuvryn.io/prune";
 pub const HOOK: &str = "sync.kuvryn.io/hook";
 pub const SYNC_WAVE: &str = "sync.kuvryn.io/sync-wave";
+pub const UPDATE: &str = "sync.kuvryn.io/update";
 pub const REPLACE: &str = "sync.kuvryn.io/replace";
 /// Annotation on a Repository or an Application: a new value asks for a fetch, or a full comparison, now.
 pub const REQUESTED_AT: &str = "sync.kuvryn.io/requested-at";

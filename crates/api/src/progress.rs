@@ -87,6 +87,9 @@ pub struct OutdatedConfig {
     /// Whether a Pod has become Ready with the new values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_run: bool,
+    /// The selector of the Pods, if only deleting them restarts them, as under the update strategy OnDelete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod_selector: Option<String>,
 }
 
 impl OutdatedConfig {
@@ -97,6 +100,9 @@ impl OutdatedConfig {
 
     pub fn restart_command(&self) -> String {
         let ResourceRef { kind, name, namespace, .. } = &self.workload;
-        format!("kubectl rollout restart {}/{name} -n {namespace}", kind.to_lowercase())
+        match &self.pod_selector {
+            Some(selector) => format!("kubectl delete pods -l '{selector}' -n {namespace}"),
+            None => format!("kubectl rollout restart {}/{name} -n {namespace}", kind.to_lowercase()),
+        }
     }
 }

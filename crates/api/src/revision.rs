@@ -246,6 +246,9 @@ pub struct RevisionStatus {
     /// When a Pod first became Ready with such changed values. That may be long after the rollout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub config_tried_at: Option<Time>,
+    /// Why one of its objects cannot be compared with the cluster, while a newer Revision waits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_compared: Option<Failure>,
     /// The Application's health when the last attempt ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Option<HealthStatus>,

@@ -114,17 +114,21 @@ impl Cluster {
         Ok(self.served().await?.into_iter().map(|(kind, _)| kind).collect())
     }
 
-    /// The kinds of a group and of the groups below it, each with whether it has a status subresource.
+    /// The kinds of a group and of the groups below it, each with whether it has a status subresource. Every named
+    /// group is below the empty one, and then one that does not answer is left out.
     pub async fn kinds_under(&self, group: &str) -> Result<Vec<(Kind, bool)>> {
         let groups = self.document(&["apis"], PRESENT_FOR).await?;
         let below = list(&groups["groups"])
             .iter()
             .filter_map(|one| one["name"].as_str())
-            .filter(|name| name.ends_with(&format!(".{group}")));
+            .filter(|name| group.is_empty() || name.ends_with(&format!(".{group}")));
         let mut kinds: Vec<(Kind, bool)> = Vec::new();
-        for name in [group].into_iter().chain(below) {
+        for name in [group].into_iter().chain(below).filter(|name| !name.is_empty()) {
             for version in versions(&*self.document(&["apis", name], PRESENT_FOR).await?) {
-                let document = self.document(&version_segments(version), PRESENT_FOR).await?;
+                let document = match self.document(&version_segments(version), PRESENT_FOR).await {
+                    Err(_) if group.is_empty() => continue,
+                    read => read?,
+                };
                 let entries = list(&document["resources"]);
                 for kind in entries.iter().filter_map(|entry| Kind::from_entry(version, entry)) {
                     let has_status = entries.iter().any(|entry| entry["name"] == format!("{}/status", kind.plural));

@@ -32,6 +32,7 @@ const FREE: &[&str] = &[
     "source.render.helm.parameters.value",
     "source.render.helm.releaseName",
     "source.render.helm.renewRandomValues",
+    "source.render.helm.skipCrdUpdates",
     "source.render.helm.skipCrds",
     "source.render.helm.values",
     "source.render.helm.valuesFiles",

@@ -32,6 +32,9 @@ pub(crate) fn in_setting(name: &str, value: &str) -> Vec<Address> {
     if mentions(name, &NO_CALLS) {
         return Vec::new();
     }
+    if let Some(address) = in_connection_string(value) {
+        return vec![address];
+    }
     let mut found = in_text(value);
     let is_one_word = !value.trim().contains(char::is_whitespace);
     found.iter_mut().for_each(|address| address.is_certain |= is_one_word && mentions(name, &CALLS));
@@ -46,6 +49,23 @@ pub(crate) fn in_setting(name: &str, value: &str) -> Vec<Address> {
         });
     }
     found
+}
+
+/// `Host=db;Port=5432` of .NET, or `host=db port=5432` of libpq.
+fn in_connection_string(text: &str) -> Option<Address> {
+    let pairs = text.split([';', ' ']).filter_map(|pair| pair.split_once('='));
+    let pairs: Vec<_> = pairs.map(|(key, value)| (key.to_lowercase(), value)).collect();
+    let value = |keys: &[&str]| pairs.iter().find(|(key, _)| keys.contains(&&**key)).map(|(_, value)| *value);
+    // Other lists of settings have a host too, which may be the program's own.
+    value(&["database", "dbname", "catalog", "user", "username", "uid", "id", "port"])?;
+    let server = value(&["host", "server", "source"])?.trim_start_matches("tcp:");
+    let (host, port) =
+        server.split_once([',', ':']).map_or((server, value(&["port"])), |(host, port)| (host, Some(port)));
+    is_host(host).then(|| Address {
+        host: host.to_owned(),
+        port: port.and_then(|port| port.parse().ok()),
+        is_certain: true,
+    })
 }
 
 /// In a container's command and arguments, which may hold a shell script.
@@ -191,6 +211,10 @@ mod tests {
             ("BROKERS", "kafka-0.kafka:9092,kafka-1.kafka:9092", "kafka-0.kafka:9092 kafka-1.kafka:9092"),
             ("CART", "dns:///cart:7070", "cart:7070"),
             ("API", "http://api/v1", "api:80"),
+            ("DB", "Host=db.shared;Port=5433;Username=app;Password=a:1234", "db.shared:5433"),
+            ("DB", "Data Source=tcp:sql,1433;Initial Catalog=shop", "sql:1433"),
+            ("DSN", "host=db port=5432 dbname=shop", "db:5432"),
+            ("LABELS", "host=blue tier=web", ""),
             ("DB_HOST", "db", "db"),
             ("CACHE", "redis:7000", "redis:7000?"),
             ("LISTEN_ADDR", "web:8080", ""),

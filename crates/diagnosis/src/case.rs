@@ -125,10 +125,12 @@ impl<'a> Case<'a> {
             (Some(Answer::Found(objects)), _) => Some(objects.iter().collect()),
             (Some(Answer::NotServed), _) => Some(Vec::new()),
             (Some(Answer::Hidden(_)), filter) => {
-                self.unread.insert(if matches!(filter, Filter::Log { .. }) {
-                    "some logs".to_owned()
-                } else {
-                    plural(&query.kind.kind)
+                self.unread.insert(match filter {
+                    Filter::Log { .. } => "some logs".to_owned(),
+                    Filter::Fields(_) if query.namespace.is_empty() => {
+                        format!("{} of other namespaces", plural(&query.kind.kind))
+                    }
+                    _ => plural(&query.kind.kind),
                 });
                 None
             }
@@ -176,7 +178,7 @@ impl<'a> Case<'a> {
         Some(Log(self.read_optional(&Query::new(("", "Pod"), pod.namespace(), filter))?.first()?["text"].text()))
     }
 
-    /// What discovery says of the kinds of a group.
+    /// What discovery says of the kinds of a group and its subgroups, or of all named groups if it is empty.
     pub(crate) fn kinds_of(&mut self, group: &str) -> Option<Vec<&'a Object>> {
         self.read_optional(&Query::new((group, ""), "", Filter::Kinds))
     }
@@ -290,9 +292,13 @@ impl<'a> Case<'a> {
         &mut self.trail[self.current].faults
     }
 
-    /// Whether a fault is attached to something that the current suspect leads to directly.
+    /// What the current suspect leads to directly.
+    pub(crate) fn leads(&self) -> impl Iterator<Item = &Suspect> {
+        self.trail.neighbors(self.current).map(|node| &self.trail[node])
+    }
+
     pub(crate) fn has_leads_to_faults(&self) -> bool {
-        self.trail.neighbors(self.current).any(|node| !self.trail[node].faults.is_empty())
+        self.leads().any(|lead| !lead.faults.is_empty())
     }
 
     /// Continues to an object, and runs `next` there.

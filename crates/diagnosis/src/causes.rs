@@ -12,7 +12,7 @@ use crate::case::{Case, Suspect};
 use crate::edges::pod_spec_path;
 use crate::fault::Fault;
 use crate::words::{between, clip, in_namespace};
-use crate::{Report, Verdict, warning};
+use crate::{HiddenRead, Report, Verdict, warning};
 
 pub(crate) const MESSAGE_LIMIT: usize = 450;
 const QUOTE_LIMIT: usize = 350;
@@ -153,6 +153,8 @@ fn plain(trail: &Trail, node: NodeIndex, verdict: &Verdict) -> Cause {
     let hidden = hidden(trail, below(trail, node));
     let hint = if verdict.reason == crate::reason::HEALTH_CHECK_ERROR {
         "Correct the rule: `kubectl edit healthcheck`. Guard a field that may be absent with has().".to_owned()
+    } else if below(trail, node).flat_map(|node| &trail[node].hidden).any(HiddenRead::is_of_dump) {
+        "To get a root cause, add what is not visible to the dump.".to_owned()
     } else if !hidden.is_empty() {
         "To get a root cause, grant read access to what is not visible.".to_owned()
     } else if verdict.state == HealthState::Degraded {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use serde_json::{Value, json};
 
+use crate::hidden::NOT_DUMPED;
 use crate::json::{Json, at};
 use crate::{Answer, Depth, Filter, Query, Report, Snapshot, Subject, diagnose};
 
@@ -104,13 +105,11 @@ impl Dump {
             Filter::Kinds => {
                 let kinds: BTreeMap<_, _> = self
                     .objects()
-                    .filter(|object| object.group() == kind.group)
-                    .map(|object| (object.kind(), !object.namespace().is_empty()))
+                    .filter(|object| kind.group.is_empty() || object.group() == kind.group)
+                    .map(|object| ((object.group(), object.kind()), !object.namespace().is_empty()))
                     .collect();
-                let entry = |(name, namespaced)| {
-                    Object::new(
-                        json!({"metadata": {"name": name}, "spec": {"group": kind.group, "namespaced": namespaced}}),
-                    )
+                let entry = |((group, name), namespaced)| {
+                    Object::new(json!({"metadata": {"name": name}, "spec": {"group": group, "namespaced": namespaced}}))
                 };
                 (kinds.into_iter().map(entry).collect(), true)
             }
@@ -128,10 +127,6 @@ impl Dump {
                 )
             }
         };
-        if found.is_empty() && !is_complete {
-            Answer::Hidden("not in the dump".to_owned())
-        } else {
-            Answer::Found(found)
-        }
+        if found.is_empty() && !is_complete { Answer::Hidden(NOT_DUMPED.to_owned()) } else { Answer::Found(found) }
     }
 }

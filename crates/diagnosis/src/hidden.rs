@@ -5,6 +5,8 @@ use std::fmt;
 use crate::words::plural;
 use crate::{Filter, Query};
 
+pub(crate) const NOT_DUMPED: &str = "not in the dump";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HiddenRead {
     verb: Verb,
@@ -38,6 +40,10 @@ impl HiddenRead {
 
     pub(crate) fn within(self, namespace: &str) -> Self {
         Self { place: Some(namespace.to_owned()), ..self }
+    }
+
+    pub(crate) fn is_of_dump(&self) -> bool {
+        self.why == NOT_DUMPED
     }
 
     pub fn is_list_of(&self, kind: &str) -> bool {

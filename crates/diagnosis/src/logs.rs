@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::addresses::{self, Address};
 use crate::words::{between, mentions};
 
-const UNRESOLVED: [&str; 15] = [
+const UNRESOLVED: [&str; 16] = [
     "no such host",
     "not resolve",
     "can't resolve",
@@ -21,6 +21,7 @@ const UNRESOLVED: [&str; 15] = [
     "host not found",
     "not translate host",
     "server misbehaving",
+    "server host '",
 ];
 const UNREACHED: [&str; 17] = [
     "connection refused",
@@ -60,6 +61,7 @@ const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "
 /// A line counts as repeating if it is there this often, and also among the last few.
 const REPEATS: usize = 3;
 const RECENT_LINES: usize = 10;
+const RECOVERIES: [&str; 5] = ["recovered", "connected to", "reconnected", "connection established", "succe"];
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Log<'a>(pub(crate) &'a str);
@@ -73,6 +75,15 @@ pub(crate) struct Denial<'a> {
     pub(crate) group: &'a str,
     /// Empty for the whole cluster.
     pub(crate) namespace: &'a str,
+}
+
+/// An error that a log has several times.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Repeat<'a> {
+    /// The last of its lines.
+    pub(crate) line: &'a str,
+    /// Whether the log has gone on for much longer than it ever did between two of them.
+    pub(crate) has_stopped: bool,
 }
 
 impl<'a> Log<'a> {
@@ -116,6 +127,10 @@ impl<'a> Log<'a> {
                 "bad address '",
                 "UnknownHostException: ",
                 "upstream \"",
+                "EAI_AGAIN ",
+                "translate host name \"",
+                "server host '",
+                "(host='",
             ];
             let named = starts.iter().filter_map(|start| line.split_once(start)?.1.split([' ', ':', '\'', '"']).next());
             found.extend(named.filter(|host| addresses::is_host(host)).map(|host| Address {
@@ -191,10 +206,15 @@ impl<'a> Log<'a> {
             .collect()
     }
 
-    /// The last of the error lines that differ only in their numbers, for the kind that there is most of.
-    pub(crate) fn repeated_error(self) -> Option<&'a str> {
+    /// Error lines that differ only in their numbers are one kind. This is the kind that there is most of.
+    pub(crate) fn repeated_error(self) -> Option<Repeat<'a>> {
+        let is_served = |line: &str| {
+            let status = line.split_once(" HTTP/").and_then(|(_, rest)| rest.split(' ').nth(1));
+            status.is_some_and(|status| status.len() == 3 && status.starts_with(['2', '3']))
+        };
         let is_benign = |line: &str| {
             line.starts_with("INFO")
+                || is_served(line)
                 || mentions(
                     line,
                     &[
@@ -214,22 +234,22 @@ impl<'a> Log<'a> {
                     ],
                 )
         };
-        let mut kinds = BTreeMap::<String, (usize, usize, &str)>::new();
-        for (age, line) in self
-            .0
-            .lines()
-            .rev()
-            .enumerate()
-            .filter(|(_, line)| (mentions(line, &ERRORS) || mentions(line, &UNRESOLVED)) && !is_benign(line))
-        {
+        let newest_first: Vec<_> = self.0.lines().rev().collect();
+        let is_error = |line: &str| (mentions(line, &ERRORS) || mentions(line, &UNRESOLVED)) && !is_benign(line);
+        let mut kinds = BTreeMap::<String, Vec<usize>>::new();
+        for (age, line) in newest_first.iter().enumerate().filter(|(_, line)| is_error(line)) {
             let shape = line.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())).collect();
-            kinds.entry(shape).or_insert((0, age, line)).0 += 1;
+            kinds.entry(shape).or_default().push(age);
         }
-        kinds
-            .into_values()
-            .filter(|(count, age, _)| *count >= REPEATS && *age < RECENT_LINES)
-            .max()
-            .map(|(.., line)| line)
+        let repeats = kinds.into_values().filter(|ages| ages.len() >= REPEATS && ages[0] < RECENT_LINES);
+        let repeats = repeats.filter_map(|ages| {
+            let longest_gap = ages.windows(2).map(|pair| pair[1] - pair[0] - 1).max()?;
+            let after_a_gap = &newest_first[..ages[0].saturating_sub(longest_gap)];
+            let has_recovered = after_a_gap.iter().any(|line| mentions(line, &RECOVERIES) && !is_error(line));
+            let repeat = Repeat { line: newest_first[ages[0]], has_stopped: ages[0] > 2 * longest_gap + 1 };
+            (!has_recovered).then_some((ages.len(), repeat))
+        });
+        repeats.max_by_key(|(count, repeat)| (!repeat.has_stopped, *count)).map(|(_, repeat)| repeat)
     }
 }
 
@@ -270,9 +290,31 @@ mod tests {
     #[test]
     fn an_error_repeats_only_if_it_is_still_recent() {
         let errors = "12:00:01 ERROR cannot write\n12:00:02 ERROR cannot write\n12:00:03 ERROR cannot write\n";
-        assert_eq!(Log(errors).repeated_error(), Some("12:00:03 ERROR cannot write"));
+        assert_eq!(Log(errors).repeated_error().unwrap().line, "12:00:03 ERROR cannot write");
         assert_eq!(Log(&errors.replace("ERROR", "INFO no error,")).repeated_error(), None);
         assert_eq!(Log(&(errors.to_owned() + &"served a request\n".repeat(10))).repeated_error(), None);
+    }
+
+    #[test]
+    fn a_burst_of_errors_has_stopped_and_a_loop_has_not() {
+        let has_stopped = |log: String| Log(&log).repeated_error().map(|repeat| repeat.has_stopped);
+        assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "labels are off\nserved\n"), Some(true));
+        assert_eq!(has_stopped("ERROR denied\n  at main\n  at run\ntrying again\n".repeat(3)), Some(false));
+        assert_eq!(has_stopped("ERROR denied\nsuccess with the rest\n".repeat(3)), Some(false));
+        assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "recovered\n"), None);
+        assert_eq!(has_stopped("\"GET /api/error-codes HTTP/1.1\" 200 12\n".repeat(6)), None);
+    }
+
+    #[test]
+    fn the_clients_of_databases_name_the_host_in_their_own_ways() {
+        for line in [
+            r#"could not translate host name "db" to address: Name or service not known"#,
+            "ERROR 2005 (HY000): Unknown MySQL server host 'db' (-2)",
+            "HTTPConnectionPool(host='db', port=80): [Errno -2] Name or service not known",
+            "Error: getaddrinfo EAI_AGAIN db",
+        ] {
+            assert_eq!(Vec::from_iter(Log(line).unreached().into_iter().map(|one| one.host)), ["db"], "{line}");
+        }
     }
 
     #[test]

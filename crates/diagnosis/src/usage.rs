@@ -22,6 +22,8 @@ pub struct Usage {
     optional: BTreeMap<ObjectId, BTreeSet<ResourceRef>>,
     /// The StatefulSets, each with how the names of its PVCs begin.
     claim_prefixes: Vec<(ResourceRef, String)>,
+    /// The Pods that have each service account, also those whose workload is gone.
+    accounts: BTreeMap<ObjectId, Vec<ResourceRef>>,
     /// The running Pods of each workload.
     pods: BTreeMap<ResourceRef, usize>,
     /// The kinds that could not be listed.
@@ -44,11 +46,19 @@ impl Usage {
         let by_uid: BTreeMap<_, _> = objects.iter().map(|object| (object.uid(), object)).collect();
         let mut usage = Self { unlisted, ..Self::default() };
         for object in objects.iter().filter(|object| is_running(object)) {
+            let is_pod = is_kind(object, POD);
+            for account in links(object).iter().filter(|link| is_pod && link.target.kind == "ServiceAccount") {
+                usage.accounts.entry(account.id()).or_default().push(object.reference());
+            }
             let Some(top) = top_of(object, &by_uid, &usage.unlisted) else { continue };
             // A Pod that is shutting down starts no container again, but may still call the API server.
+            // Git asks for a Pod without an optional object only if the Pod is of the workload's present template.
+            let may_go = |link: &Link<'_>| link.is_optional() && links(top).iter().any(|own| own.id() == link.id());
             let is_needed = |link: &Link<'_>| {
                 link.need != Need::Always
-                    && !link.is_optional()
+                    && !may_go(link)
+                    // A Pod has got its priority when it was made.
+                    && !(is_pod && link.target.kind == "PriorityClass")
                     && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
             };
             let namespace = ObjectId::new(GroupKind::new("", "Namespace"), "", object.namespace());
@@ -68,8 +78,7 @@ impl Usage {
             let prefix =
                 |claim: &Value| (top.reference(), format!("{}-{}-", claim["metadata"]["name"].text(), object.name()));
             usage.claim_prefixes.extend(object["spec"]["volumeClaimTemplates"].list().iter().map(prefix));
-            *usage.pods.entry(top.reference()).or_default() +=
-                usize::from(is_kind(object, POD) && !object.is_being_deleted());
+            *usage.pods.entry(top.reference()).or_default() += usize::from(is_pod && !object.is_being_deleted());
         }
         usage
     }
@@ -84,6 +93,10 @@ impl Usage {
         };
         let sets: Vec<_> = self.claim_prefixes.iter().filter(is_its_claim).map(|(set, _)| set).collect();
         direct.into_iter().flatten().chain(sets)
+    }
+
+    pub fn pods_with_account(&self, account: &ObjectId) -> &[ResourceRef] {
+        self.accounts.get(account).map_or(&[], Vec::as_slice)
     }
 
     pub fn optional_readers(&self, id: &ObjectId) -> impl Iterator<Item = &ResourceRef> {
@@ -131,15 +144,19 @@ pub struct ReadAtStart {
     /// `None` for all of them.
     pub key: Option<String>,
     pub is_optional: bool,
+    /// A mounted file follows the changes of any object that is not immutable.
+    pub only_if_immutable: bool,
 }
 
-/// Variables, and files that are mounted with `subPath`. Only for the workloads that can be restarted.
+/// Variables, and files that are mounted with `subPath` or for an init container. Only for the workloads that can be restarted.
 pub fn read_at_start(workload: &Object) -> BTreeSet<ReadAtStart> {
     if workload.group() != "apps" || workload.kind() == "ReplicaSet" {
         return BTreeSet::new();
     }
     let spec = &pod_template(workload)["spec"];
     let mounts: Vec<_> = containers(spec).flat_map(|(_, container)| container["volumeMounts"].list()).collect();
+    let inits = spec["initContainers"].list().iter().filter(|init| init["restartPolicy"] != "Always");
+    let read_once: Vec<_> = inits.flat_map(|init| init["volumeMounts"].list()).map(|mount| &mount["name"]).collect();
     let mut found = BTreeSet::new();
     for link in links(workload) {
         let config = link.id();
@@ -147,23 +164,26 @@ pub fn read_at_start(workload: &Object) -> BTreeSet<ReadAtStart> {
             continue;
         }
         let items = link.holder["items"].list();
-        let mounted_key = |mount: &&Value| match mount["subPath"].text() {
-            "" => (!mount["subPathExpr"].is_null()).then_some(None),
-            path if items.is_empty() => Some(Some(path.to_owned())),
-            path => Some(items.iter().find(|item| item["path"] == path).map(|item| item["key"].text().to_owned())),
-        };
-        let keys = match link.need {
-            Need::Environment => vec![link.holder["key"].as_str().map(str::to_owned)],
-            Need::Mount => {
-                mounts.iter().filter(|mount| mount["name"] == link.volume()).filter_map(mounted_key).collect()
-            }
-            _ => Vec::new(),
-        };
-        found.extend(keys.into_iter().map(|key| ReadAtStart {
+        let read = |key, only_if_immutable| ReadAtStart {
             config: config.clone(),
             key,
             is_optional: link.is_optional(),
-        }));
+            only_if_immutable,
+        };
+        let mounted = |mount: &&Value| match mount["subPath"].text() {
+            "" => read(None, mount["subPathExpr"].is_null() && !read_once.contains(&&mount["name"])),
+            path if items.is_empty() => read(Some(path.to_owned()), false),
+            path => {
+                read(items.iter().find(|item| item["path"] == path).map(|item| item["key"].text().to_owned()), false)
+            }
+        };
+        match link.need {
+            Need::Environment => found.extend([read(link.holder["key"].as_str().map(str::to_owned), false)]),
+            Need::Mount if !link.is_given_to_all() => {
+                found.extend(mounts.iter().filter(|mount| mount["name"] == link.volume()).map(mounted));
+            }
+            _ => {}
+        }
     }
     found
 }
@@ -244,12 +264,39 @@ mod tests {
     }
 
     #[test]
-    fn a_mounted_file_is_read_at_start_only_with_a_sub_path() {
-        let volumes = ["live", "fixed"].map(|name| json!({"name": name, "configMap": {"name": name}}));
+    fn what_is_optional_is_needed_only_by_a_pod_of_an_earlier_template() {
+        let mounting = |name| json!({"volumes": [{"name": "conf", "configMap": {"name": name, "optional": true}}]});
+        let usage = Usage::of(
+            &[
+                object("apps/v1", "StatefulSet", "db", None, &mounting("new")),
+                object("v1", "Pod", "db-0", Some("StatefulSet"), &mounting("old")),
+                object("v1", "Pod", "db-1", Some("StatefulSet"), &mounting("new")),
+            ],
+            Vec::new(),
+        );
+        let users = |name| usage.users(&ObjectId::new(GroupKind::new("", "ConfigMap"), "shop", name)).count();
+        assert_eq!(["old", "new"].map(users), [1, 0]);
+    }
+
+    #[test]
+    fn a_running_pod_no_longer_needs_its_priority_class() {
+        let spec = json!({"priorityClassName": "high"});
+        let class = ObjectId::new(GroupKind::new("scheduling.k8s.io", "PriorityClass"), "", "high");
+        let users =
+            |(version, kind)| Usage::of(&[object(version, kind, "web", None, &spec)], Vec::new()).users(&class).count();
+        assert_eq!([("v1", "Pod"), ("apps/v1", "Deployment")].map(users), [0, 1]);
+    }
+
+    #[test]
+    fn a_mounted_file_is_read_at_start_with_a_sub_path_or_by_an_init_container() {
+        let volumes = ["live", "fixed", "copied"].map(|name| json!({"name": name, "configMap": {"name": name}}));
         let mounts = json!([{"name": "live"}, {"name": "fixed", "subPath": "app.ini"}]);
-        let pod = json!({"volumes": volumes, "containers": [{"name": "main", "volumeMounts": mounts}]});
-        let read = Vec::from_iter(read_at_start(&object("apps/v1", "Deployment", "web", None, &pod)));
-        assert_eq!((read.len(), &*read[0].config.name, read[0].key.as_deref()), (1, "fixed", Some("app.ini")));
+        let init = json!({"name": "init", "volumeMounts": [{"name": "copied"}]});
+        let pod = json!({"volumes": volumes, "initContainers": [init], "containers": [{"name": "main", "volumeMounts": mounts}]});
+        let reads = read_at_start(&object("apps/v1", "Deployment", "web", None, &pod));
+        let reads: Vec<_> =
+            reads.iter().map(|read| (&*read.config.name, read.key.as_deref(), read.only_if_immutable)).collect();
+        assert_eq!(reads, [("copied", None, false), ("fixed", Some("app.ini"), false), ("live", None, true)]);
     }
 
     #[test]

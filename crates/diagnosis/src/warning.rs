@@ -80,7 +80,8 @@ pub(crate) fn not_checked(case: &Case<'_>) -> Vec<String> {
     if case.depth < Depth::Searching {
         return Vec::new();
     }
-    let unread = (!case.unread.is_empty()).then(|| format!("{}, which could not be read", listing(&case.unread)));
+    let unread = Vec::from_iter(case.unread.iter().map(String::as_str)).join(", ");
+    let unread = (!unread.is_empty()).then(|| format!("what could not be read: {unread}"));
     let is_stopped =
         |one: &&Object| one.group() == "apps" && one.controller().is_none() && one["spec"]["replicas"] == 0;
     let stopped: Vec<_> = case.subject.objects.iter().filter(is_stopped).map(ToString::to_string).collect();

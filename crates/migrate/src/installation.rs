@@ -7,6 +7,11 @@ pub const INSTALLATION: &str = "it is part of the old tool's own installation";
 const ARGO_DEFINITIONS: [&str; 3] =
     ["applications.argoproj.io", "applicationsets.argoproj.io", "appprojects.argoproj.io"];
 
+/// The note about those of them that an Application's output has, if there are any.
+pub fn describe_left_out(names: Vec<String>) -> Option<String> {
+    (!names.is_empty()).then(|| format!("the old tool's own installation is left out: {}", ksync_plan::abridged(names)))
+}
+
 /// A namespace is not among them, because other objects may be in it.
 pub(crate) fn has(object: &Object) -> bool {
     let (name, label) = (object.name(), |key| object.label(&format!("app.kubernetes.io/{key}")));

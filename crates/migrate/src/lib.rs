@@ -27,9 +27,12 @@ pub use self::block::{block, is_blocked};
 pub use self::credentials::{Credential, credentials_of};
 use self::input::{Input, Kind};
 pub use self::input::{is_convertible, is_installation};
-pub use self::installation::INSTALLATION;
+pub use self::installation::{INSTALLATION, describe_left_out};
 pub use self::options::{Family, KnownCluster, Options, Parent};
 pub use self::report::{Migration, NeededSecret, Note, Outcome, Report, Severity};
+
+/// Only a template that deploys itself under ever new names makes an Application with more.
+pub const MOST_ANCESTORS: usize = 12;
 
 /// `files` are names and contents.
 pub fn migrate(files: &[(String, Vec<u8>)], options: &Options) -> Result<Migration, ReadError> {

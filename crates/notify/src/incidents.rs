@@ -47,10 +47,11 @@ fn key_to_join(ledger: &Ledger, root: &str) -> String {
 
 /// Whether it is worth waiting a moment for others with the same root cause.
 pub fn may_be_shared(kind: SinkType, ledger: &Ledger, message: &Message) -> bool {
-    let key = key_to_join(ledger, &key_of(kind, message));
-    kind != SinkType::Webhook
-        && (message.event == NotificationEvent::Failed || message.root().1.is_some())
-        && ledger.incidents.iter().all(|incident| incident.key != key)
+    let is_new = || {
+        let key = key_to_join(ledger, &key_of(kind, message));
+        ledger.incidents.iter().all(|incident| incident.key != key)
+    };
+    kind != SinkType::Webhook && (message.event == NotificationEvent::Failed || message.root().1.is_some()) && is_new()
 }
 
 /// Notes the message, and gives what to send for it now. `later` are those that wait behind it.

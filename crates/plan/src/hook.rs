@@ -138,6 +138,10 @@ impl Hook {
     }
 }
 
+pub(crate) fn runs_to_an_end(object: &Object) -> bool {
+    object.is("batch", "Job") || object.is("", "Pod")
+}
+
 pub(crate) fn is_helms(object: &Object) -> bool {
     matches!(role(object), Ok(Role::Hook(hook)) if hook.is_helms)
 }

@@ -62,4 +62,4 @@ pub use restarts::ConfigStamp;
 pub use secret_fields::{paths_for, visit_secret_field};
 pub use since::Difference;
 pub use step::{Step, Work, abridged};
-pub use write::{Handover, Write, Written, deletes_its_pvcs, why_not_deleted};
+pub use write::{Handover, Write, Written, deletes_its_pvcs, unprotected_in_replacement, why_not_deleted};

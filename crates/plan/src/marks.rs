@@ -36,9 +36,7 @@ const HANDS_OFF_MARKERS: [Marker; 4] =
     [options::ONLY_CREATE, options::IGNORE, options::NO_RECONCILE, ("argocd.argoproj.io/hook", "Skip")];
 
 fn is_among(markers: &[Marker], key: &str, value: &str) -> bool {
-    markers
-        .iter()
-        .any(|marker| key == marker.0 && options::words(value).any(|word| word.eq_ignore_ascii_case(marker.1)))
+    markers.iter().any(|marker| key == marker.0 && options::has_word(value, marker.1))
 }
 
 /// Whether this label or annotation keeps its object from being deleted.

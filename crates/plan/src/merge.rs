@@ -2,7 +2,7 @@
 //!
 //! The result only shows which live fields to ask about. The server still decides what is valid, and what differs.
 
-use ksync_manifest::Object;
+use ksync_manifest::{ImageRef, Object};
 use serde_json::{Map, Value};
 
 use crate::ownership::FieldSet;
@@ -179,8 +179,7 @@ fn is_part_of(wanted: &Value, live: &Value) -> bool {
 
 /// A container's image, without its tag and its digest.
 fn image_name(container: &Value) -> Option<&str> {
-    let image = container["image"].as_str()?.split('@').next()?;
-    Some(image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(name, _)| name))
+    Some(ImageRef::split(container["image"].as_str()?).name)
 }
 
 fn is_bookkeeping(path: &FieldPath) -> bool {

@@ -15,6 +15,7 @@ pub(crate) const FLUX_FORCE: Marker = ("kustomize.toolkit.fluxcd.io/force", "ena
 /// A change of the object also takes and removes what other managers have set, as `kubectl replace` does.
 pub(crate) const OVERWRITE: Marker = (SYNC_OPTIONS, "Replace=true");
 pub(crate) const SKIP_DRY_RUN: Marker = (SYNC_OPTIONS, "SkipDryRunOnMissingResource=true");
+pub(crate) const NO_UPDATE: Marker = (keys::UPDATE, "disabled");
 pub(crate) const ONLY_CREATE: Marker = (FLUX_SSA, "IfNotPresent");
 pub(crate) const KEEP_MANAGERS: Marker = (FLUX_SSA, "Merge");
 pub(crate) const IGNORE: Marker = (FLUX_SSA, "Ignore");
@@ -22,6 +23,10 @@ pub(crate) const NO_RECONCILE: Marker = ("kustomize.toolkit.fluxcd.io/reconcile"
 
 pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|word| !word.is_empty())
+}
+
+pub(crate) fn has_word(list: &str, wanted: &str) -> bool {
+    words(list).any(|word| word.eq_ignore_ascii_case(wanted))
 }
 
 pub(crate) fn has(object: &Object, (key, marker): Marker) -> bool {
@@ -33,7 +38,7 @@ pub(crate) fn has(object: &Object, (key, marker): Marker) -> bool {
             || marker.starts_with("Prune=")
             || marker.starts_with("Delete=")
     };
-    values.into_iter().flatten().flat_map(words).any(|word| word.eq_ignore_ascii_case(marker)) && counts()
+    values.into_iter().flatten().any(|list| has_word(list, marker)) && counts()
 }
 
 /// `it is marked KEY: WORD`, for the first of the markers that the object has.
@@ -44,6 +49,10 @@ pub(crate) fn marked(object: &Object, markers: &[Marker]) -> Option<String> {
 /// Whether the object is deleted and created again when an immutable field changes.
 pub(crate) fn may_be_replaced(object: &Object) -> bool {
     [REPLACE, ARGO_FORCE, FLUX_FORCE].into_iter().any(|marker| has(object, marker))
+}
+
+pub(crate) fn is_never_updated(object: &Object) -> bool {
+    [NO_UPDATE, ONLY_CREATE].into_iter().any(|marker| has(object, marker))
 }
 
 /// Argo CD's way to run a Job in each sync, without making it a hook.

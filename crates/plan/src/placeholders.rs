@@ -11,7 +11,7 @@ const EMPTY_BUNDLE: &str = "Cg==";
 /// AKS adds an expression for each of these labels to the namespace selector of every webhook.
 const PLATFORM_LABELS: [&str; 2] = ["control-plane", "kubernetes.azure.com/"];
 
-/// To `kubectl apply`, a null means that the field is absent.
+/// To `kubectl apply`, a null means that the field is absent, or that one of the object's own annotations is empty.
 ///
 /// In Helm values, a null removes a default, so those stay. So does a null that the live object already reflects.
 pub(crate) fn drop_nulls(intent: &mut Object, live: Option<&Object>) {
@@ -28,8 +28,12 @@ pub(crate) fn drop_nulls(intent: &mut Object, live: Option<&Object>) {
         else {
             continue;
         };
-        if let Some(Value::Object(entries)) = intent.value_mut().pointer_mut(parent) {
-            entries.retain(|own, _| pointer_step(own) != name);
+        match intent.value_mut().pointer_mut(parent) {
+            Some(Value::Object(entries)) if parent == "/metadata/annotations" => {
+                entries.values_mut().filter(|value| value.is_null()).for_each(|value| *value = "".into());
+            }
+            Some(Value::Object(entries)) => entries.retain(|own, _| pointer_step(own) != name),
+            _ => {}
         }
     }
 }

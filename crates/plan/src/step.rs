@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::desired::DesiredObject;
 use crate::diff::{Change, Comparison, Conflict};
-use crate::hook::Hook;
+use crate::hook::{self, Hook};
 use crate::marks::{Owner, why_not_pruned};
 use crate::options;
 use crate::reclaim::Reclaim;
@@ -100,8 +100,13 @@ impl Step {
 
     /// The step for a live object of ours that git no longer has. `prune` is as in [`crate::Planner::prune`].
     pub fn for_leftover(live: Object, prune: Option<&[ProtectedKind]>) -> Self {
+        Self::for_leftover_kept_if(live, prune, None)
+    }
+
+    /// The same, with a further reason to keep the object, if there is one.
+    pub(crate) fn for_leftover_kept_if(live: Object, prune: Option<&[ProtectedKind]>, why: Option<String>) -> Self {
         let mut step = Self { object: live.clone(), work: Work::Delete, ..Self::default() };
-        if let Some(why) = why_not_pruned(&live, prune.unwrap_or_default()) {
+        if let Some(why) = why_not_pruned(&live, prune.unwrap_or_default()).or(why) {
             step.keep(why);
         } else if prune.is_none() {
             step.spare("spec.sync.prune is off");
@@ -239,7 +244,7 @@ impl Step {
     }
 
     pub fn runs_to_an_end(&self) -> bool {
-        self.object.is("batch", "Job") || self.object.is("", "Pod")
+        hook::runs_to_an_end(&self.object)
     }
 
     /// Whether the step is blocked only by edits to an object of its own Application.

@@ -34,7 +34,12 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         let suspects = Suspects::of(scene, cause)?;
         cause.since_healthy =
             culprit.map(|revision| since_healthy(scene, revision, &suspects.cause)).transpose()?.flatten();
-        let has_run = cause.since_healthy.as_ref().map_or(Ok(true), |since| has_run(scene, since, &suspects))?;
+        let mut has_run = true;
+        if let (Some(revision), Some(since), true) = (culprit, &mut cause.since_healthy, suspects.is_crash()) {
+            let earlier = since_last_start(scene, revision, since, &suspects)?;
+            has_run = earlier.is_none() && is_proven(scene, since, &suspects)?;
+            *since = earlier.unwrap_or(since.clone());
+        }
         is_innocent.push(!suspects.point_at_change(cause, has_run));
     }
     let causes = health.causes.clone();
@@ -89,14 +94,17 @@ fn ask(scene: &Scene<'_>, revision: &Revision, about: Blamed) -> Interrupt {
 fn since_healthy(scene: &Scene<'_>, revision: &Revision, cause: &Cause) -> Flow<Option<SinceHealthy>> {
     let Some(good) = scene.history.last_good() else { return Ok(None) };
     let recent = since(scene, good, revision, cause)?;
-    let is_unexplained = !touches_chain(&recent, cause) && recent.last_edit.is_none() && cause.container.is_some();
-    let Some(mut earlier) = scene.history.good_before(good).filter(|_| is_unexplained) else { return Ok(Some(recent)) };
     // Such a Revision was Healthy only because its Pods kept the values of the one before.
     let is_untried = |one: &Revision| {
         one.status
             .iter()
             .flat_map(|status| &status.outdated_config)
             .any(|config| Some(&config.workload) == cause.chain.first() && !config.has_run)
+    };
+    let is_unexplained = (is_untried(good) || !touches_chain(&recent, cause)) && !is_edited(&recent);
+    let Some(mut earlier) = scene.history.good_before(good).filter(|_| is_unexplained && cause.container.is_some())
+    else {
+        return Ok(Some(recent));
     };
     while let Some(before) = scene.history.good_before(earlier).filter(|_| is_untried(earlier)) {
         earlier = before;
@@ -115,19 +123,57 @@ fn since_healthy(scene: &Scene<'_>, revision: &Revision, cause: &Cause) -> Flow<
     Ok(Some(if touches_chain(&longer, cause) { longer } else { recent }))
 }
 
+/// A restart only brings out what git has changed.
+fn is_edited(since: &SinceHealthy) -> bool {
+    since.last_edit.as_ref().is_some_and(|edit| edit.manager != "kubectl-rollout")
+}
+
+/// The Revision before `good`, unless a Pod is on record as having started with the configuration of `good`.
+fn unproven_before<'a>(scene: &Scene<'a>, good: &Revision) -> Option<&'a Revision> {
+    scene.history.good_before(good).filter(|_| good.status.iter().all(|status| status.config_tried_at.is_none()))
+}
+
+fn compared_with<'a>(scene: &Scene<'a>, since: &SinceHealthy) -> Option<&'a Revision> {
+    scene.history.revisions().iter().find(|one| one.name_any() == since.revision)
+}
+
 /// A Pod gets a mounted file anew while it runs, so a Revision that changes only that is Healthy with no start at all.
-fn has_run(scene: &Scene<'_>, since: &SinceHealthy, suspects: &Suspects) -> Flow<bool> {
-    let good = scene.history.revisions().iter().find(|one| one.name_any() == since.revision);
-    // The start of a Pod that reads it only then is on record.
-    let good = good.filter(|good| good.status.iter().all(|status| status.config_tried_at.is_none()));
-    let Some((good, before)) = good.and_then(|good| Some((good, scene.history.good_before(good)?))) else {
+/// This gives the changes since the Revision that last started the Pods, if their configuration has more than `since`.
+fn since_last_start(
+    scene: &Scene<'_>,
+    revision: &Revision,
+    since: &SinceHealthy,
+    suspects: &Suspects,
+) -> Flow<Option<SinceHealthy>> {
+    let (mut good, mut found) = (compared_with(scene, since), None);
+    while let Some(before) = good.and_then(|good| unproven_before(scene, good))
+        && suspects.has_config()
+        && !is_edited(since)
+        && !suspects.restarts_pods(since)
+        && let Some(difference) = difference(scene, before, revision)?
+    {
+        let longer = difference.for_cause(&suspects.cause, &before.name_any());
+        if suspects.restarts_pods(&longer) {
+            break;
+        }
+        let known = found.as_ref().unwrap_or(since);
+        if !suspects.config_changes(&longer).eq(suspects.config_changes(known)) {
+            found = Some(longer);
+        }
+        good = Some(before);
+    }
+    Ok(found)
+}
+
+/// False if the Revision that a new template is compared with has changed nothing but what its Pods mount.
+fn is_proven(scene: &Scene<'_>, since: &SinceHealthy, suspects: &Suspects) -> Flow<bool> {
+    let good = compared_with(scene, since).filter(|_| suspects.has_config() && suspects.restarts_pods(since));
+    let Some((good, before)) = good.and_then(|good| Some((good, unproven_before(scene, good)?))) else {
         return Ok(true);
     };
-    if !since.changed || suspects.cause.container.is_none() {
-        return Ok(true);
-    }
     let changes = difference(scene, before, good)?.map(|difference| difference.for_cause(&suspects.cause, ""));
-    Ok(!changes.is_some_and(|changes| suspects.only_reconfigure(&changes)))
+    Ok(changes
+        .is_none_or(|changes| suspects.restarts_pods(&changes) || suspects.config_changes(&changes).next().is_none()))
 }
 
 fn since(scene: &Scene<'_>, good: &Revision, revision: &Revision, cause: &Cause) -> Flow<SinceHealthy> {

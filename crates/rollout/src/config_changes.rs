@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ksync_api::{RevisionStatus, Time, keys, reason};
+use ksync_api::{Phase, RevisionStatus, Time, keys, reason};
 use ksync_diagnosis::started_by;
 use ksync_manifest::Object;
 use ksync_plan::{Step, Work, abridged};
@@ -17,7 +17,16 @@ const RETRY: Duration = Duration::from_secs(15);
 /// Such a restart changes nothing that git has set, so it needs neither self-heal nor an approval. Says when to try again.
 pub(crate) fn restart(rollout: &Rollout<'_>) -> Flow<Option<Duration>> {
     let (state, application) = (rollout.scene.state, rollout.scene.application);
-    let is_due = |step: &&Step| step.only_restamps && rollout.planned.is_applied(step) && step.blocked.is_none();
+    let is_unapplied_config = |step: &Step| {
+        ["ConfigMap", "Secret"].contains(&step.object.kind())
+            && step.stage.is_some()
+            && step.work != Work::Nothing
+            && !rollout.planned.is_applied(step)
+    };
+    // A failed rollout no longer comes to its later steps. Their Pods must not restart for values that it has not applied.
+    let is_over = rollout.revision.phase() == Phase::Failed && !rollout.steps().iter().any(is_unapplied_config);
+    let is_due =
+        |step: &&Step| step.only_restamps && (is_over || rollout.planned.is_applied(step)) && step.blocked.is_none();
     let steps: Vec<_> = rollout.steps().iter().filter(is_due).collect();
     if !steps.is_empty() && state.tried(|purpose| *purpose == Purpose::Restart).is_none() {
         let names: Vec<_> =

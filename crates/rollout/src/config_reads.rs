@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ksync_api::{OutdatedConfig, Revision, keys};
-use ksync_diagnosis::{ReadAtStart, read_at_start};
+use ksync_diagnosis::{ReadAtStart, pod_selector, read_at_start};
 use ksync_manifest::{Object, ObjectId};
 use ksync_plan::{Changeset, ConfigStamp, Desired, DesiredObject, Inventory, Step, Work};
 use serde_json::{Map, Value, json};
@@ -16,6 +16,11 @@ fn values(config: &Object, read: &ReadAtStart) -> Map<String, Value> {
     let entries = ["data", "binaryData"].into_iter().filter_map(|field| config[field].as_object()).flatten();
     let entries = entries.filter(|(key, value)| !value.is_null() && read.key.as_ref().is_none_or(|own| own == *key));
     entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// Whether a running container keeps what it has read from this state of the ConfigMap or Secret.
+fn is_fixed(config: &Object, read: &ReadAtStart) -> bool {
+    !read.only_if_immutable || config["immutable"] == true
 }
 
 fn is_restarted_by_changes(workload: &Object) -> bool {
@@ -51,10 +56,9 @@ pub(crate) fn stamps(
             continue;
         }
         let hash = |config: &dyn Fn(&ReadAtStart) -> Option<Object>| {
-            state
-                .settings
-                .key
-                .hash(&reads.iter().map(|read| json!(values(&config(read).unwrap_or_default(), read))).collect())
+            let configs = reads.iter().map(|read| (read, config(read).unwrap_or_default()));
+            let fixed = configs.filter(|(read, config)| is_fixed(config, read));
+            state.settings.key.hash(&fixed.map(|(read, config)| json!(values(&config, read))).collect())
         };
         // Pods that restart before a later wave has been applied would read the old values again.
         let comes_later = |id: &ObjectId| {
@@ -79,9 +83,8 @@ pub(crate) fn stamps(
 pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<&Revision>) -> Vec<OutdatedConfig> {
     let earlier = active.and_then(|active| active.status.as_ref()).map_or(&[][..], |status| &status.outdated_config);
     let is_config = |step: &&Step| ["ConfigMap", "Secret"].contains(&step.object.kind()) && step.stage.is_some();
-    let changed = changeset.steps.iter().filter(is_config).filter(|step| {
-        matches!(step.work, Work::Update | Work::Replace) || (step.hook.is_some() && step.work == Work::Create)
-    });
+    let is_written = |step: &&Step| matches!(step.work, Work::Create | Work::Update | Work::Replace);
+    let changed = changeset.steps.iter().filter(is_config).filter(is_written);
     let changed: BTreeMap<_, _> = changed.map(|step| (step.object.id(), step)).collect();
     if changed.is_empty() && earlier.is_empty() {
         return Vec::new();
@@ -93,15 +96,25 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
         let (workload, reads) = (live.reference(), read_at_start(live));
         let mut own: Vec<_> = earlier.iter().filter(|old| old.workload == workload && old.pods > 0).cloned().collect();
         for (id, config) in &changed {
-            let hash = |config: &Object| {
-                scene.state.settings.key.hash(
-                    &reads.iter().filter(|read| read.config == *id).map(|read| json!(values(config, read))).collect(),
-                )
+            // No Pod runs without an object that it requires.
+            let is_kept = |read: &&ReadAtStart| {
+                read.config == *id
+                    && config
+                        .live
+                        .as_ref()
+                        .map_or(read.is_optional && !read.only_if_immutable, |old| is_fixed(old, read))
             };
-            let Some(before) = config.live.as_ref().map(hash) else { continue };
+            let kept: Vec<_> = reads.iter().filter(is_kept).collect();
+            if kept.is_empty() {
+                continue;
+            }
+            let hash = |config: &Object| {
+                scene.state.settings.key.hash(&kept.iter().map(|read| json!(values(config, read))).collect())
+            };
+            let before = hash(config.live.as_ref().unwrap_or(&Object::default()));
             let after = hash(config.outcome.as_ref().unwrap_or(&config.object));
             let restarts_afterwards = scene.application.spec.sync.restart_on_config_change
-                && config.stage > step.stage
+                && (config.stage > step.stage || config.hook.is_some())
                 && is_restarted_by_changes(live);
             if before == after || restarts_afterwards {
                 continue;
@@ -111,7 +124,15 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
             if old_hash != after {
                 let (config, workload, pods) =
                     (config.object.reference(), workload.clone(), pods.try_into().unwrap_or(i32::MAX));
-                own.push(OutdatedConfig { config, workload, pods, old_hash, ..OutdatedConfig::default() });
+                let pod_selector = (!is_restarted_by_changes(live)).then(|| pod_selector(live));
+                own.push(OutdatedConfig {
+                    config,
+                    workload,
+                    pods,
+                    old_hash,
+                    pod_selector,
+                    ..OutdatedConfig::default()
+                });
             }
         }
         found.extend(own);
@@ -126,9 +147,9 @@ const MOST_OUTDATED: usize = 100;
 pub(crate) fn warn(changeset: &mut Changeset, outdated: &[OutdatedConfig]) {
     for one in outdated.iter().filter(|one| one.changed_at.is_none()) {
         if let Some(step) = changeset.steps.iter_mut().find(|step| step.object.reference() == one.config) {
+            let otherwise = if one.pod_selector.is_none() { ", or set spec.sync.restartOnConfigChange" } else { "" };
             step.warnings.push(format!(
-                "{} will keep the old values, which are read only at start. Run `{}` afterwards, or set \
-                 spec.sync.restartOnConfigChange",
+                "{} will keep the old values, which are read only at start. Run `{}` afterwards{otherwise}",
                 one.describe_pods(),
                 one.restart_command()
             ));

@@ -45,13 +45,15 @@ pub(crate) fn repair_drift(rollout: &Rollout<'_>, is_newest: bool) -> Flow<(Drif
     let changed = list(&drifted, Step::describe_drift);
     let (repeated, mut recheck) = state.memory.heal_backoff.describe(&drifted, state.now.instant).unzip();
     store_plan(rollout, plan, changed.as_deref(), repeated.is_some())?;
+    let obstacle = blocked.iter().find_map(|step| step.blocked.clone());
+    store_obstacle(rollout, obstacle.as_ref().filter(|_| !is_newest))?;
     let repeated = repeated.map(|message| Failure::new(reason::FIELD_FIGHT, message));
     let mut drift = Drift { rewrite_loop, repeated, ..Drift::default() };
     if is_newest {
         (drift.changed, drift.prunable) = (changed, list(&prunable, |step| step.object.to_string()));
         drift.doubt = prunable.iter().find_map(|step| step.doubt.clone());
         drift.risk = prunable.iter().find_map(|step| step.risk.clone());
-        drift.obstacle = blocked.iter().find_map(|step| step.blocked.clone()).or(rejection);
+        drift.obstacle = obstacle.or(rejection);
         recheck = recheck.into_iter().chain(drift.obstacle.as_ref().map(|_| state.poll_interval(RECHECK))).min();
         let tried = state.tried(|purpose| matches!(purpose, Purpose::Repair { .. }));
         recheck = recheck
@@ -108,6 +110,17 @@ fn store_plan(rollout: &Rollout<'_>, plan: Option<Plan>, changed: Option<&str>, 
         status.repairs += 1;
     }
     Err(history::store(rollout.scene.state, rollout.revision, status, Vec::from_iter(events)))
+}
+
+/// The Application's conditions are about the newest Revision. Only a new reason is worth a write.
+fn store_obstacle(rollout: &Rollout<'_>, obstacle: Option<&Failure>) -> Flow<()> {
+    let (state, stored) =
+        (rollout.scene.state, rollout.revision.status.as_ref().and_then(|one| one.not_compared.as_ref()));
+    if stored.map(|failure| &failure.reason) == obstacle.map(|failure| &failure.reason) {
+        return Ok(());
+    }
+    let status = RevisionStatus { not_compared: obstacle.map(|failure| state.redacted(failure)), ..rollout.status() };
+    Err(history::store(state, rollout.revision, status, Vec::new()))
 }
 
 /// An object that differs straight after its own apply would differ after the next one too. Gives the others.

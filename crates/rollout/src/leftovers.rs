@@ -19,7 +19,7 @@ pub(crate) fn list(rollout: &Rollout<'_>) -> Flow<Vec<Leftover>> {
     for step in rollout.steps().iter().filter(|step| step.is_left_over() && !step.object.is_being_deleted()) {
         let waits_for = match step.work {
             Work::Delete if rollout.revision.is_good() => {
-                let users = pruning::users(rollout.scene.state, rollout.steps(), step)?;
+                let users = pruning::awaited(rollout.scene.state, rollout.steps(), step)?;
                 (!users.is_empty()).then(|| format!("{} to stop using it", pruning::describe_users(&users)))
             }
             Work::Delete => rollout.revision.has_begun().then(|| "the rollout to end Healthy".to_owned()),

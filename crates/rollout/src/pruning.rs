@@ -11,6 +11,7 @@ use crate::protocol::{Flow, Query, need};
 use crate::scene::Rollout;
 use crate::state::State;
 
+const RBAC: &str = "rbac.authorization.k8s.io";
 const MOST_USERS: usize = 10;
 /// No watch reports when an object is free, so that is checked again: this soon, then ever later.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -30,15 +31,54 @@ pub(crate) fn users(state: &State, steps: &[Step], step: &Step) -> Flow<Vec<Reso
         for needed in steps.iter().map(|step| &step.object).filter(pulls_with_it).chain([object]) {
             users.extend(usage.users(&needed.id()).cloned());
         }
-        users.sort();
-        users.dedup();
     }
+    for account in accounts_with_rights_from(steps, object) {
+        users.extend(usage(state, account)?.users(&account.id()).cloned());
+    }
+    users.sort();
+    users.dedup();
     let is_going = |user: &ResourceRef| {
         let id = ObjectId::from(user);
         steps.iter().any(|other| other.work == Work::Delete && !other.needs_approval() && other.object.id() == id)
     };
     users.retain(|user| !is_going(user));
     Ok(users)
+}
+
+/// What a prune waits for. That is more than its users, because a Pod calls the API server until it has shut down.
+pub(crate) fn awaited(state: &State, steps: &[Step], step: &Step) -> Flow<Vec<ResourceRef>> {
+    let (mut awaited, object) = (users(state, steps, step)?, &step.object);
+    if awaited.is_empty() && !object.is_being_deleted() {
+        let itself = Some(object).filter(|object| object.is("", "ServiceAccount"));
+        for account in itself.into_iter().chain(accounts_with_rights_from(steps, object)) {
+            awaited.extend_from_slice(usage(state, account)?.pods_with_account(&account.id()));
+        }
+    }
+    Ok(awaited)
+}
+
+/// The service accounts that leave git together with this binding or role. To take rights from one that stays is meant.
+fn accounts_with_rights_from<'s>(steps: &'s [Step], object: &Object) -> Vec<&'s Object> {
+    if object.group() != RBAC || object.is_being_deleted() {
+        return Vec::new();
+    }
+    let leaving = || steps.iter().filter(|step| step.work == Work::Delete).map(|step| &step.object);
+    let gives_it = |binding: &&Object| {
+        let role = &binding["roleRef"];
+        let is_its_role = role["kind"] == object.kind()
+            && role["name"] == object.name()
+            && ["", binding.namespace()].contains(&object.namespace());
+        binding.group() == RBAC && (is_its_role || binding.id() == object.id())
+    };
+    let names = |binding: &Object, account: &Object| {
+        binding.items("/subjects").iter().any(|subject| {
+            subject["kind"] == account.kind()
+                && subject["name"] == account.name()
+                && subject["namespace"].as_str().unwrap_or(binding.namespace()) == account.namespace()
+        })
+    };
+    let bindings: Vec<_> = leaving().filter(gives_it).collect();
+    leaving().filter(|one| one.is("", "ServiceAccount") && bindings.iter().any(|binding| names(binding, one))).collect()
 }
 
 /// Leaves a deletion to a person if ksync cannot see the Pods that may need the object.
@@ -58,7 +98,7 @@ pub(crate) fn guard_unchecked(state: &State, steps: &mut [Step]) -> Flow<()> {
 pub(crate) fn without_used<'s>(state: &State, steps: &[Step], due: Vec<&'s Step>) -> Flow<Vec<&'s Step>> {
     let mut free = Vec::new();
     for step in due {
-        if step.work != Work::Delete || users(state, steps, step)?.is_empty() {
+        if step.work != Work::Delete || awaited(state, steps, step)?.is_empty() {
             free.push(step);
         }
     }

@@ -27,26 +27,48 @@ impl Suspects {
         Ok(Self { cause: Cause { chain: [&cause.chain[..], &config].concat(), ..cause.clone() }, config })
     }
 
-    /// Whether these changes reach the Pod's files or variables, and start no new Pod.
-    pub(crate) fn only_reconfigure(&self, changes: &SinceHealthy) -> bool {
-        let is = |object: &ChangedObject, one: &ResourceRef| ObjectId::from(one) == ObjectId::from(&object.resource);
-        let has = |all: &[ResourceRef]| changes.objects.iter().any(|object| all.iter().any(|one| is(object, one)));
-        has(&self.config) && !has(self.cause.chain.get(..1).unwrap_or_default())
+    pub(crate) fn is_crash(&self) -> bool {
+        let cause = &self.cause;
+        CRASHES.contains(&&*cause.reason) && cause.resource.kind == "Pod" && cause.field_in.is_none()
+    }
+
+    pub(crate) fn has_config(&self) -> bool {
+        !self.config.is_empty()
+    }
+
+    fn is_config(&self, object: &ChangedObject) -> bool {
+        self.config.iter().any(|config| ObjectId::from(config) == ObjectId::from(&object.resource))
+    }
+
+    fn is_workload(&self, object: &ChangedObject) -> bool {
+        self.cause.chain.first().is_some_and(|first| ObjectId::from(first) == ObjectId::from(&object.resource))
+    }
+
+    /// Those that reach the Pod's files or variables.
+    pub(crate) fn config_changes<'s>(&self, changes: &'s SinceHealthy) -> impl Iterator<Item = &'s ChangedObject> {
+        changes.objects.iter().filter(|object| self.is_config(object))
+    }
+
+    pub(crate) fn restarts_pods(&self, changes: &SinceHealthy) -> bool {
+        changes.objects.iter().filter(|object| self.is_workload(object)).any(|workload| {
+            workload.action != Action::Update
+                || workload.more_changes > 0
+                || workload.changes.iter().any(|change| change.path.contains("template"))
+        })
     }
 
     /// Makes the change that is to blame the cause's field. False if git has changed nothing that the Pod uses.
-    /// `has_run` says that a Pod is known to have started under the Revision that it is compared with.
+    /// `has_run` is false if it is not known with which of the last configurations a Pod has started.
     pub(crate) fn point_at_change(&self, cause: &mut Cause, has_run: bool) -> bool {
-        let is_crash = CRASHES.contains(&&*cause.reason) && cause.resource.kind == "Pod" && cause.field_in.is_none();
-        let Some(since) =
-            cause.since_healthy.as_ref().filter(|since| is_crash && (!since.changed || !since.objects.is_empty()))
+        let Some(since) = cause
+            .since_healthy
+            .as_ref()
+            .filter(|since| self.is_crash() && (!since.changed || !since.objects.is_empty()))
         else {
             return true;
         };
-        let is_same = |one: &ResourceRef, other: &ResourceRef| ObjectId::from(one) == ObjectId::from(other);
-        let is_workload =
-            |object: &ChangedObject| cause.chain.first().is_some_and(|first| is_same(first, &object.resource));
-        let is_config = |object: &ChangedObject| self.config.iter().any(|config| is_same(config, &object.resource));
+        let is_workload = |object: &ChangedObject| self.is_workload(object);
+        let is_config = |object: &ChangedObject| self.is_config(object);
         if since.objects.iter().any(|object| is_workload(object) && object.action == Action::Create) {
             return true;
         }
@@ -75,9 +97,7 @@ impl Suspects {
         let revision = &since.revision;
         let remark = match changes.len() {
             _ if !has_run => {
-                format!(
-                    "No Pod is known to have started with the configuration of {revision}, so this field is only a guess."
-                )
+                "It is not known with which configuration a Pod last started, so this field is only a guess.".to_owned()
             }
             1 if more == 0 => {
                 format!("This field is the only thing that the Pod uses and that has changed since {revision}.")

@@ -5,7 +5,8 @@ use ksync_api::{ProtectedKind, reason};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Kind, Mode};
 use ksync_manifest::Object;
 use ksync_plan::{
-    Handover, Reclaim, Rejection, Write, Written, has_same_managers, why_not_deleted, without_previous_deployers,
+    Handover, Reclaim, Rejection, Write, Written, has_same_managers, unprotected_in_replacement, why_not_deleted,
+    without_previous_deployers,
 };
 use ksync_rollout::{Batch, Execution};
 use serde_json::{Value, json};
@@ -117,7 +118,7 @@ async fn replace(
         let marks = Object::new(json!({"apiVersion": old.api_version(), "kind": old.kind(), "metadata": metadata}));
         old = cluster.apply(kind, &marks, ApplyOptions { mode: Mode::Write, force: true }).await?.object;
     }
-    match delete(cluster, kind, &old, &[], keeps_pods).await? {
+    match delete(cluster, kind, &old, unprotected_in_replacement(&old), keeps_pods).await? {
         Written::Deleted(None) => {}
         rejected @ Written::Rejected(_) => return Ok(rejected),
         _ if cluster.get(kind, old.namespace(), old.name()).await?.is_some() => return Ok(Written::Waiting),

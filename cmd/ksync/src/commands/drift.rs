@@ -48,12 +48,11 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Outcome> {
         let hint = format!("{} says what it waits for", app.command("get", ""));
         return Err(hinted(format!("nothing of {} has been deployed yet", app.name), hint));
     };
-    if let Some(why) = state.why_not_compared() {
+    let recorded = revision.status.as_ref().and_then(|status| status.not_compared.as_ref());
+    let recorded = recorded.map(|why| (&why.reason, &why.message));
+    if let Some((reason, message)) = state.why_not_compared().map(|why| (&why.reason, &why.message)).or(recorded) {
         let hint = format!("{} shows more", app.command("get", ""));
-        return Err(hinted(
-            format!("{} could not be compared with the cluster. {}: {}", app.name, why.reason, why.message),
-            hint,
-        ));
+        return Err(hinted(format!("{} could not be compared with the cluster. {reason}: {message}", app.name), hint));
     }
     let revision = &app.with_live_values(revision.clone()).await?;
     let (name, drift) = (name_of(revision), revision.status.as_ref().and_then(|status| status.drift.as_ref()));

@@ -78,8 +78,7 @@ pub(crate) fn image_of(deployment: &Object) -> &str {
 }
 
 fn repository(image: &str) -> &str {
-    let name = image.split('@').next().unwrap_or(image);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+    ksync_manifest::ImageRef::split(image).name
 }
 
 /// The fields that the manifest sets and that an operator may well have changed. An apply keeps all others by itself.

@@ -194,7 +194,7 @@ fn a_crash_after_a_change_of_configuration_is_blamed_on_the_key() {
 }
 
 #[test]
-fn blame_is_a_guess_if_no_pod_has_started_with_the_mounted_file_before() {
+fn a_mounted_file_is_compared_with_the_one_that_the_pods_started_with() {
     let f = Fixture::new("blame-mounted");
     let container = json!({
         "command": ["sh", "-c", "grep -q good /settings/value && exec sleep 86400; exit 3"],
@@ -207,8 +207,14 @@ fn blame_is_a_guess_if_no_pod_has_started_with_the_mounted_file_before() {
     for value in ["bad", "bad-and-more"] {
         f.update("web", &(config_map("settings", value) + &workload));
     }
-    f.kubectl("delete pods --all").ok();
-    assert_contains(&wait_cause(&f, "CrashLoopBackOff").hint, "so this field is only a guess");
+    for value in ["1", "2"] {
+        f.wait_ready("web", &f.commit("Change something else", &[("web/other.yaml", &config_map("other", value))]));
+    }
+    f.kubectl("rollout restart deployment/web").ok();
+    let cause = wait_cause(&f, "CrashLoopBackOff");
+    assert_eq!(cause.describe_field(), "data.value of ConfigMap/settings");
+    assert_contains(&cause.hint, "so this field is only a guess");
+    f.ksync("diagnose web").says("good → bad-and-more").never_says("Git did not change");
 }
 
 #[test]

@@ -157,3 +157,45 @@ fn a_raised_quota_goes_before_the_hook_whose_pod_needs_it() {
     f.update("web", &(quota(json!({"pods": "1"})) + &hook));
     f.latest_plan("web").says("applied first, because it stands in the way of Job/migrate");
 }
+
+#[test]
+fn a_binding_that_moves_to_a_new_role_is_blocked_before_any_write_or_replaced() {
+    let f = Fixture::new("role-ref");
+    let all = |role: &str, marks: Value| {
+        let (version, rule) =
+            ("rbac.authorization.k8s.io/v1", json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}));
+        let reference = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role});
+        let binding = object(version, "RoleBinding", "reader", json!({"roleRef": reference}));
+        object(version, "Role", role, json!({"rules": [rule]})) + &annotated(&binding, marks)
+    };
+    f.deploy("web", pruning(), &[("web/app.yaml", &all("old", json!({})))]);
+    f.commit("Rename", &[("web/app.yaml", &all("new", json!({})))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::IMMUTABLE_FIELD), "roleRef");
+    assert_eq!(f.ns.get("role/new"), None);
+    f.update("web", &all("new", json!({keys::REPLACE: "enabled"})));
+    f.latest_plan("web").says("REPLACE RoleBinding/reader");
+    assert_eq!(f.ns.get("rolebinding/reader").unwrap()["roleRef"]["name"], "new");
+}
+
+#[test]
+fn a_commit_that_removes_a_dead_conversion_webhook_goes_through() {
+    let f = Fixture::new("conversion");
+    f.make_cluster_admin("deployer");
+    let group = f.widget_group();
+    let definition = |conversion: Value| {
+        let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+        let versions =
+            ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
+        patched(&widget_definition(&group), json!({"spec": {"versions": versions, "conversion": conversion}}))
+    };
+    let (plain, one) = (definition(json!({"strategy": "None"})), widget(&format!("{group}/v2"), "one"));
+    f.deploy("web", json!({}), &[("web/app.yaml", &(plain.clone() + &one))]);
+    let client = json!({"service": {"namespace": f.ns.name(), "name": "none"}});
+    let dead = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+    f.commit("Convert", &[("web/app.yaml", &(definition(dead) + &one))]);
+    let get = format!("get widgets.v2.{group} one -o json");
+    f.wait("it cannot be read", || f.kubectl(&get).code.filter(|code| *code != 0).ok_or_else(String::new));
+    f.update("web", &(plain + &one.replace("size: 1", "size: 2")));
+    assert_eq!(f.kubectl(&get).ok().json()["spec"]["size"], 2);
+}

@@ -71,3 +71,33 @@ fn pods_restart_only_after_a_later_wave_has_changed_their_configuration() {
     });
     assert_eq!(f.ns.list("replicasets").len(), 2);
 }
+
+#[test]
+fn an_optional_object_that_appears_and_an_immutable_one_that_is_replaced_do_not_reach_running_pods() {
+    let f = Fixture::new("more-config");
+    let all = |value| {
+        let fixed = json!({"immutable": true, "metadata": {"annotations": {keys::REPLACE: "enabled"}}});
+        let volumes = ["fixed", "live"].map(|name| json!({"name": name, "configMap": {"name": name}}));
+        let mounts = ["fixed", "live"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
+        let container =
+            json!({"volumeMounts": mounts, "envFrom": [{"configMapRef": {"name": "extra", "optional": true}}]});
+        let web = deployment_with("web", json!({"spec": {"template": {"spec": {"volumes": volumes}}}}), container);
+        patched(&config_map("fixed", value), fixed) + &config_map("live", value) + &web
+    };
+    f.deploy("web", json!({}), &[("web/app.yaml", &all("1"))]);
+    f.update("web", &(all("2") + &config_map("extra", "1")));
+    let outdated = f.revisions("web").pop().unwrap().status.outdated_config;
+    assert_eq!(outdated.iter().map(|one| &*one.config.name).collect::<Vec<_>>(), ["extra", "fixed"]);
+}
+
+#[test]
+fn a_rotation_restarts_the_pods_also_after_a_hook_has_failed() {
+    let f = Fixture::new("restart-failed");
+    f.ns.apply(&secret("outside", "hunter-1"));
+    let all = files("1", &json!([{"secretRef": {"name": "outside"}}]));
+    f.deploy("web", json!({"sync": {"restartOnConfigChange": true}}), &[("web/app.yaml", &all)]);
+    let hook = job("migrate", "exit 1", json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}}));
+    f.wait_phase("web", &f.commit("Migrate", &[("web/app.yaml", &(all + &hook))]), Phase::Failed);
+    f.ns.apply(&secret("outside", "hunter-2"));
+    f.wait_event("web", reason::RESTARTED);
+}

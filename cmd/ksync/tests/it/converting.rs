@@ -352,3 +352,92 @@ fn a_chart_sees_the_commit_as_in_argo_cd_and_the_values_files_as_in_flux() {
     let second = f.commit("Change nothing that it reads", &[("README.md", "")]);
     f.wait_value("argo", &format!("at-{}", &second[..7]));
 }
+
+#[test]
+fn a_release_creates_its_crds_and_updates_them_only_if_flux_would() {
+    let f = Fixture::new("flux-crds");
+    f.make_cluster_admin("deployer");
+    let group = f.widget_group();
+    let commit = |note: &str, more: Value| {
+        let definition = annotated(&widget_definition(&group), json!({"note": note}));
+        let chart = [("chart/crds/widgets.yaml", &*definition), ("chart/templates/map.yaml", &config_map("a", note))];
+        let root = ("root/all.yaml", &*(charts(&f) + &release(&f, "db", more)));
+        f.commit(
+            "Change",
+            &[chart[0], chart[1], root, ("chart/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}")],
+        );
+    };
+    let definition = format!("crd/widgets.{group}");
+    commit("first", json!({}));
+    f.converting_root(json!({}));
+    f.wait_value("a", "first");
+    commit("second", json!({}));
+    f.wait_value("a", "second");
+    assert_eq!(f.ns.get(&definition).unwrap()["metadata"]["annotations"]["note"], "first");
+    commit("third", json!({"upgrade": {"crds": "CreateReplace"}}));
+    f.wait_object(&definition, "is updated", |live| live["metadata"]["annotations"]["note"] == "third");
+}
+
+#[test]
+fn an_artifact_holds_only_its_folders_and_a_suspended_child_leaves_its_objects() {
+    let f = Fixture::new("flux-artifact");
+    let copy = json!({"from": "@all/apps/web/**", "to": "@artifact/apps/web/"});
+    let source = json!({"alias": "all", "kind": "GitRepository", "name": "charts"});
+    let spec = json!({"sources": [source], "artifacts": [{"name": "web", "copy": [copy, {"from": "@all/base/**", "to": "@artifact/base/"}]}]});
+    let generator = old_resource("ArtifactGenerator", "flux-system", "parts", spec)
+        .replace("source.toolkit.fluxcd.io/v1", "source.extensions.fluxcd.io/v1beta1");
+    let child = |name: &str, path: &str, suspend: bool| {
+        let more = json!({"sourceRef": {"kind": "ExternalArtifact", "name": "web"}, "targetNamespace": f.ns.name(), "suspend": suspend});
+        old_resource("Kustomization", "flux-system", name, flux_spec(path, more))
+    };
+    let sources = charts(&f) + &generator;
+    f.commit(
+        "Add",
+        &[
+            ("root/all.yaml", &(sources.clone() + &child("all", ".", false))),
+            ("apps/web/map.yaml", &config_map("web", "1")),
+            ("base/map.yaml", &config_map("base", "1")),
+            ("apps/other/map.yaml", &config_map("other", "1")),
+        ],
+    );
+    f.converting_root(json!({}));
+    ["web", "base"].into_iter().for_each(|name| f.wait_value(name, "1"));
+    assert_eq!(f.ns.get("configmap/other"), None);
+
+    let name = "application.sync.kuvryn.io/all.flux-system";
+    f.commit("Suspend", &[("root/all.yaml", &(sources.clone() + &child("all", ".", true)))]);
+    f.wait_object(name, "is suspended", |live| live["spec"]["suspend"] == true);
+    f.commit("Remove", &[("root/all.yaml", &sources)]);
+    f.wait_gone(name);
+    assert_eq!([f.value("web"), f.value("base")], ["1", "1"]);
+}
+
+#[test]
+fn a_child_is_created_in_its_wave() {
+    let f = Fixture::new("argo-waves");
+    let child = old_resource("Application", "argocd", "late", argo_spec(&f, "late", json!({})));
+    let all =
+        |script| job("prepare", script, json!({})) + &annotated(&child, json!({"argocd.argoproj.io/sync-wave": "1"}));
+    let failing = f.commit("Add", &[("root/all.yaml", &all("exit 1")), ("late/map.yaml", &config_map("late", "1"))]);
+    f.converting_root(json!({}));
+    f.wait_phase("root", &failing, Phase::Failed);
+    assert_eq!(f.ns.get("application.sync.kuvryn.io/late"), None);
+    f.commit("Fix", &[("root/all.yaml", &all("true").replace("prepare", "prepare-again"))]);
+    f.ns.delete("job/prepare");
+    f.wait_value("late", "1");
+}
+
+#[test]
+fn a_chart_that_deploys_itself_under_new_names_comes_to_an_end() {
+    let f = Fixture::new("endless");
+    let spec = argo_spec(&f, "root", json!({"source": {"helm": {"values": "from: {{ .Release.Name }}"}}}));
+    let next = old_resource("Application", "argocd", "{{ .Release.Name }}a", spec);
+    f.commit(
+        "Add",
+        &[("root/Chart.yaml", "{apiVersion: v2, name: root, version: 1.0.0}"), ("root/templates/next.yaml", &next)],
+    );
+    f.converting_root(json!({}));
+    let last = format!("root{}", "a".repeat(12));
+    f.wait_object(&format!("application.sync.kuvryn.io/{last}"), "exists", |_| true);
+    assert_contains(&f.wait_reason(&last, "Stalled", reason::NOT_CONVERTED), "12 ancestors");
+}

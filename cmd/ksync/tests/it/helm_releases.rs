@@ -128,3 +128,15 @@ fn a_custom_resource_that_goes_after_its_success_is_awaited() {
     f.wait_ready("web", &commit);
     assert_eq!(f.ns.get(&name), None);
 }
+
+#[test]
+fn a_hook_that_is_an_immutable_secret_gets_its_new_value() {
+    let f = Fixture::new("immutable-hook");
+    let all = |value| {
+        let hook = json!({"immutable": true, "metadata": {"annotations": {"helm.sh/hook": "pre-install,pre-upgrade"}}});
+        patched(&secret("token", value), hook) + &config_map("a", value)
+    };
+    f.deploy("web", json!({}), &[("web/app.yaml", &all("hunter-1"))]);
+    f.update("web", &all("hunter-2"));
+    assert_eq!(f.secret_value("token"), "hunter-2");
+}

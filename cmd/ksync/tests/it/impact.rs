@@ -114,3 +114,14 @@ fn applications_are_hit_through_their_objects_their_settings_and_each_other() {
     f.ns.delete("application/web");
     f.wait_gone("application/web");
 }
+
+#[test]
+fn a_caller_in_another_namespace_may_have_the_address_in_a_config_map() {
+    let f = Fixture::without_controller("impact-caller");
+    f.ns.apply(&service("api", json!({"ports": [{"port": 80}]})));
+    let address = config_map("settings", &format!("http://api.{}.svc", f.ns.name()));
+    let caller = deployment_with("caller", json!({}), json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    let elsewhere = f.cluster.namespace("callers");
+    elsewhere.apply(&(address + &caller));
+    f.ksync("impact service/api").ok().says("Deployment/caller");
+}

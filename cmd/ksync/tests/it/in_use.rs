@@ -161,3 +161,39 @@ fn what_is_read_as_optional_goes_and_the_plan_names_its_reader() {
     assert_eq!(f.ns.get("configmap/extra"), None);
     f.latest_plan("web").says("Deployment/web reads it as optional");
 }
+
+#[test]
+fn an_account_and_its_rights_stay_until_its_last_pod_has_shut_down() {
+    let f = Fixture::new("rights");
+    let rbac = |kind: &str, name: &str, mut body: Value| {
+        (body["apiVersion"], body["kind"]) = ("rbac.authorization.k8s.io/v1".into(), kind.into());
+        patched(&body.to_string(), json!({"metadata": {"name": name}}))
+    };
+    let binding = |account: &str| {
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "reader"});
+        rbac(
+            "RoleBinding",
+            &format!("of-{account}"),
+            json!({"roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": account}]}),
+        )
+    };
+    let account =
+        |name: &str| patched(r#"{"apiVersion": "v1", "kind": "ServiceAccount"}"#, json!({"metadata": {"name": name}}));
+    let workload = |account: &str| {
+        let pod = json!({"serviceAccountName": account, "terminationGracePeriodSeconds": 600});
+        deployment_with(account, json!({"spec": {"template": {"spec": pod}}}), json!({}))
+    };
+    let role = rbac("Role", "reader", json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}));
+    let [old, kept] = ["old", "kept"].map(|name| account(name) + &workload(name));
+    let all = [role, binding("old"), binding("kept"), old, kept.clone()].concat();
+    f.deploy("web", json!({"sync": {"prune": true}}), &[("web/app.yaml", &all)]);
+    f.update("web", &kept);
+    ["deployment/old", "rolebinding/of-kept"].into_iter().for_each(|object| f.wait_gone(object));
+    let waiting = ["serviceaccount/old", "rolebinding/of-old", "role/reader"];
+    f.wait_app("web", "waits for the Pod", |status| {
+        let waits = status.leftovers.iter().filter_map(|leftover| leftover.waits_for.as_deref());
+        waits.filter(|what| what.starts_with("Pod/old-")).count() == waiting.len()
+    });
+    f.kubectl("delete pods --all --force --grace-period=0").ok();
+    waiting.into_iter().for_each(|object| f.wait_gone(object));
+}

@@ -69,8 +69,9 @@ fn comparable(value: &Value) -> Value {
 fn outcome(namespace: &Namespace, manifest: &Value) -> Option<Value> {
     let name = format!("{}/{}", manifest["kind"].as_str()?.to_lowercase(), manifest["metadata"]["name"].as_str()?);
     let mut live = namespace.get(&name).filter(|live| live["metadata"]["annotations"]["side"] == "second")?;
-    let labels = live["metadata"]["labels"].take();
-    (live["metadata"], live["status"]) = (if labels.is_null() { json!({}) } else { labels }, Value::Null);
+    let [labels, flag] = [&live["metadata"]["labels"], &live["metadata"]["annotations"]["flag"]].map(Value::clone);
+    live["metadata"] = json!({"labels": if labels.is_null() { json!({}) } else { labels }, "flag": flag});
+    live["status"] = Value::Null;
     Some(comparable(&live))
 }
 

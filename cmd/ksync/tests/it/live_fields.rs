@@ -95,6 +95,18 @@ fn a_takeover_removes_a_renamed_container_and_warns_of_what_stays() {
 }
 
 #[test]
+fn a_takeover_removes_all_that_git_lacks_on_request() {
+    let f = Fixture::new("whole-takeover");
+    let main = json!({"name": "main", "image": "busybox:1.35", "env": [{"name": "OLD", "value": "1"}]});
+    let old = json!({"spec": {"template": {"spec": {"containers": [main, {"name": "proxy", "image": "proxy:1"}]}}}});
+    crate::migrating::apply(&f, "--field-manager=helm", &patched(&idle(json!({}), json!({})), old));
+    let marked = json!({"metadata": {"annotations": {"argocd.argoproj.io/sync-options": "Replace=true"}}});
+    f.deploy("web", json!({"sync": {"conflictPolicy": "adopt"}}), &[("web/app.yaml", &idle(marked, json!({})))]);
+    let names = f.kubectl("get deployment/web -o jsonpath={.spec.template.spec.containers[*].name}").ok().stdout;
+    assert_eq!((&*names, &container(&f)["env"]), ("main", &Value::Null));
+}
+
+#[test]
 fn another_managers_field_in_the_way_follows_the_policy() {
     let f = Fixture::new("in-the-way");
     f.ns.apply(&http(80));
@@ -202,6 +214,10 @@ fn a_comparison_that_fails_is_not_no_drift() {
     f.ksync("refresh web");
     f.wait_reason("web", "Stalled", reason::WEBHOOK_UNAVAILABLE);
     f.ksync("drift web").exits(2).notes("could not be compared").notes("ConfigMap/a").never_says("No drift");
+    f.edit_app("web", json!({"sync": {"automatic": false}}));
+    let pending = f.commit("Add another", &[("web/app.yaml", &(checked + &config_map("b", "1")))]);
+    f.wait_phase("web", &pending, Phase::AwaitingApproval);
+    f.ksync("drift web").exits(2).notes("ConfigMap/a").never_says("No drift");
 }
 
 #[test]

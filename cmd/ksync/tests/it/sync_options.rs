@@ -91,3 +91,25 @@ fn a_created_namespace_gets_its_labels_and_later_ones_too() {
     assert_eq!([&metadata["labels"]["team"], &metadata["annotations"]["owner"]], ["shop", "ops"]);
     assert!(metadata["labels"][keys::APPLICATION].is_null());
 }
+
+#[test]
+fn replace_leaves_a_bound_claim_its_volume() {
+    let f = Fixture::new("replace-claim");
+    let (name, size) = (f.ns.name(), json!({"storage": "1Mi"}));
+    let wanted = json!({"storageClassName": name, "accessModes": ["ReadWriteOnce"]});
+    let volume = merged(wanted.clone(), json!({"capacity": size, "hostPath": {"path": "/run/unused"}}));
+    f.clean_up(&format!("persistentvolume/{name}"));
+    f.ns.apply(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume})
+            .to_string(),
+    );
+    let claim = |note: &str| {
+        let spec = merged(wanted.clone(), json!({"resources": {"requests": size}}));
+        let claim =
+            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
+        annotated(&claim.to_string(), json!({"argocd.argoproj.io/sync-options": "Replace=true", "note": note}))
+    };
+    f.deploy("web", json!({}), &[("web/app.yaml", &claim("one"))]);
+    f.update("web", &claim("two"));
+    assert_eq!(f.ns.get("persistentvolumeclaim/data").unwrap()["spec"]["volumeName"], name);
+}

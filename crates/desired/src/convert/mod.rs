@@ -13,7 +13,8 @@ use ksync_api::{
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_manifest::{GroupKind, Manifest, Object, ObjectId};
 use ksync_migrate::{
-    Family, KnownCluster, Migration, Options, Outcome, Parent, block, check_project, is_blocked, is_convertible,
+    Family, KnownCluster, MOST_ANCESTORS, Migration, Options, Outcome, Parent, block, check_project, is_blocked,
+    is_convertible,
 };
 use ksync_plan::Desired;
 use ksync_render::{Rendered, Request};
@@ -108,6 +109,12 @@ impl Sources {
         };
         let (home, mut parent) = (job.application.namespace().unwrap_or_default(), job.application.clone());
         parent.spec.source = job.sources.main.clone();
+        if self.is_too_deep(job.application).await? {
+            return invalid(format!(
+                "{} has {MOST_ANCESTORS} ancestors, which is the limit. Does a chart deploy itself under new names?",
+                parent.name_any()
+            ));
+        }
         // Not those that have been fetched, or the result would change after each restart.
         let repositories =
             self.controller.typed::<Repository>(&home).list(&Selector::default()).await.map_err(refusal)?;
@@ -142,6 +149,22 @@ impl Sources {
         let mut converted = output::replace(&rendered, migration, warnings);
         converted.lookups.extend(watched.into_iter().map(|kind| ObjectId::new(GroupKind::new(GROUP, kind), &home, "")));
         Ok(converted.into())
+    }
+
+    async fn is_too_deep(&self, application: &Application) -> Result<bool> {
+        let above = |child: &Application| {
+            let label = |key| child.labels().get(key).cloned();
+            let is_converted = child.annotations().contains_key(keys::CONVERTED_FROM);
+            label(keys::APPLICATION_NAMESPACE).zip(label(keys::APPLICATION)).filter(|_| is_converted)
+        };
+        let (mut ancestors, mut next) = (Vec::new(), above(application));
+        while let Some(parent) = next.filter(|parent| !ancestors.contains(parent) && ancestors.len() < MOST_ANCESTORS) {
+            let (namespace, name) = &parent;
+            let found = self.controller.typed::<Application>(namespace).get_if_readable(name).await;
+            next = found.map_err(refusal)?.as_ref().and_then(above);
+            ancestors.push(parent);
+        }
+        Ok(ancestors.len() == MOST_ANCESTORS)
     }
 
     /// Kustomize and Helm tell only the file.

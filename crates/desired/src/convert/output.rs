@@ -2,7 +2,6 @@
 
 use ksync_manifest::{Manifest, Origin, read_documents};
 use ksync_migrate::{Migration, Outcome, Report, Severity};
-use ksync_plan::abridged;
 use ksync_render::Rendered;
 use ksync_source::Tree;
 
@@ -67,10 +66,7 @@ fn remarks(reports: &[Report]) -> Vec<String> {
         }
         installation.extend((*outcome == Outcome::LeftOut(ksync_migrate::INSTALLATION)).then(|| subject.clone()));
     }
-    all.extend(
-        (!installation.is_empty())
-            .then(|| format!("the old tool's own installation is left out: {}", abridged(installation))),
-    );
+    all.extend(ksync_migrate::describe_left_out(installation));
     all
 }
 

@@ -212,13 +212,7 @@ impl<'a> Walk<'a> {
                 let reaches_it = |call: &Call<'_>| {
                     call.callee(workload.namespace()).is_some_and(|callee| callee.service == service.id())
                 };
-                // Reading the ConfigMaps of every namespace would cost too much.
-                let found = if workload.namespace() == service.namespace() {
-                    calls(workload, &mut config)
-                } else {
-                    calls(workload, &mut |_| None)
-                };
-                if let Some(call) = found.into_iter().find(reaches_it) {
+                if let Some(call) = calls(workload, &mut config).into_iter().find(reaches_it) {
                     self.hit(
                         workload,
                         at,

@@ -47,7 +47,8 @@ pub(super) fn follow<'a>(case: &mut Case<'a>, caller: &'a Object, call: &Call<'a
         })))
     };
     let Some(service) = services.iter().copied().find(|service| service.name() == callee.service.name) else {
-        let fault = missing(case, call, &callee, &services).filter(|_| !case.is_upcoming(&callee.service))?;
+        let fault = missing(case, call, &callee, &services)
+            .filter(|_| !case.is_upcoming(&callee.service) && !is_in_search_path(case, caller, call))?;
         return fails(Some(reference(SERVICE, &callee.service.namespace, &callee.service.name)), fault);
     };
     if let Some(fault) = unresolvable(case, caller) {
@@ -122,6 +123,20 @@ fn missing(case: &mut Case<'_>, call: &Call<'_>, callee: &Callee, services: &[&O
     )
 }
 
+/// Whether a suffix in `dnsConfig.searches` may complete the name.
+fn is_in_search_path(case: &mut Case<'_>, caller: &Object, call: &Call<'_>) -> bool {
+    let host = &call.address.host;
+    let suffixes = pod_template(caller)["spec"]["dnsConfig"]["searches"].list().iter().map(Json::text);
+    let mut own = suffixes.filter(|suffix| !suffix.starts_with("svc.") && !suffix.starts_with("cluster."));
+    !host.contains(".svc")
+        && own.any(|suffix| match suffix.split_once(".svc.") {
+            Some((namespace, _)) => {
+                !matches!(case.peek(&ObjectId::from(&reference(SERVICE, namespace, host))), Presence::Absent)
+            }
+            None => true,
+        })
+}
+
 fn unresolvable(case: &mut Case<'_>, caller: &Object) -> Option<Fault> {
     let spec = &pod_template(caller)["spec"];
     let (why, hint) = match spec["dnsPolicy"].text() {
@@ -191,14 +206,17 @@ fn blocked<'a>(
         // One with rules is more likely to be meant for this than one that denies everything.
         let policy = policies.iter().max_by_key(|policy| !direction.rules(policy).is_empty())?;
         let port = if target.is_null() { String::new() } else { format!(" on port {}", target.scalar()) };
-        let (what, peers) = match direction {
+        let (mut what, peers) = match direction {
             Direction::Egress => (format!("{policy} does not let it connect to {backend}{port}"), backend),
             Direction::Ingress => (format!("{policy} does not admit it to {backend}{port}"), caller),
         };
-        let hint = format!(
+        let mut hint = format!(
             "Add a rule for Pods with {}{port}. A policy names the Pods' port, not the Service's.",
             stable_labels(peers)
         );
+        if refusing_dns(&own, caller).contains(policy) {
+            (what, hint) = (format!("{what}, nor ask the cluster's DNS"), format!("{hint} {ALLOW_DNS}"));
+        }
         return Some((policy, fault(what, direction).hint(hint)));
     }
     let policy = *refusing_dns(&own, caller).first()?;

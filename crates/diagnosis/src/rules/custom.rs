@@ -6,7 +6,7 @@ use super::references::{self, Checked, PRODUCER_GRACE};
 use super::{controller, pod};
 use crate::case::Case;
 use crate::edges::table::{JOB, POD, PVC, REPLICA_SET, WORKLOADS};
-use crate::edges::{is_custom, links, owners};
+use crate::edges::{is_custom, is_custom_group, links, owners};
 use crate::fault::Fault;
 use crate::health::unmet_condition;
 use crate::json::{Json, condition, created, holds, is_owned_by};
@@ -90,10 +90,16 @@ fn failed_issuance(object: &Object) -> Option<&str> {
 }
 
 fn children<'a>(case: &mut Case<'a>, owner: &'a Object, is_healthy: bool) {
-    let is_namespaced = !owner.namespace().is_empty();
-    if !is_namespaced && is_healthy {
-        return;
+    if !is_healthy || !owner.namespace().is_empty() {
+        workloads_of(case, owner);
     }
+    if !is_healthy {
+        custom_children(case, owner);
+    }
+}
+
+fn workloads_of<'a>(case: &mut Case<'a>, owner: &'a Object) {
+    let is_namespaced = !owner.namespace().is_empty();
     for kind in
         WORKLOADS.iter().chain(&[REPLICA_SET, JOB, PVC, POD]).filter(|kind| is_namespaced || WORKLOADS.contains(kind))
     {
@@ -110,17 +116,18 @@ fn children<'a>(case: &mut Case<'a>, owner: &'a Object, is_healthy: bool) {
             owned.into_iter().for_each(|child| case.follow(child, ""));
         }
     }
-    if !is_healthy {
-        custom_children(case, owner);
-    }
 }
 
-/// Nothing lists what an object owns, so this looks among the kinds of its own operator.
+/// Nothing lists what an object owns, so each kind costs a read. Only a single check looks beyond the object's operator.
 fn custom_children<'a>(case: &mut Case<'a>, owner: &'a Object) {
-    const MOST_KINDS: usize = 25;
-    let kinds = case.kinds_of(owner.group()).unwrap_or_default();
+    const MOST_OWN_KINDS: usize = 25;
+    const MOST_OTHER_KINDS: usize = 200;
     let can_be_owned = |kind: &&Object| owner.namespace().is_empty() || kind["spec"]["namespaced"] == true;
-    for kind in kinds.into_iter().filter(can_be_owned).take(MOST_KINDS) {
+    let own = case.kinds_of(owner.group()).unwrap_or_default();
+    let all = if case.depth >= Depth::Thorough { case.kinds_of("").unwrap_or_default() } else { Vec::new() };
+    let others = all.into_iter().filter(|kind| is_custom_group(kind["spec"]["group"].text()) && !own.contains(kind));
+    let own = own.iter().copied().filter(can_be_owned).take(MOST_OWN_KINDS);
+    for kind in own.chain(others.filter(can_be_owned).take(MOST_OTHER_KINDS)) {
         let query = Query::all((kind["spec"]["group"].text(), kind.name()), owner.namespace());
         let mut owned = case.read_optional(&query).unwrap_or_default();
         owned.retain(|child| is_owned_by(child, owner));
@@ -132,7 +139,10 @@ fn custom_children<'a>(case: &mut Case<'a>, owner: &'a Object) {
         let current: Vec<_> =
             owned.into_iter().enumerate().filter(|(age, child)| *age == 0 || !case.verdict(child).terminal).collect();
         for (_, child) in current {
-            if !case.verdict(child).is_healthy() {
+            if case.verdict(child).is_healthy() {
+                // Its operator may not have noticed yet what is wrong below it.
+                case.through(child.reference(), "", |case| workloads_of(case, child));
+            } else {
                 lead_to(case, child, "");
             }
         }

@@ -1,7 +1,11 @@
 //! Containers that should end, and do not.
 
+use ksync_manifest::Object;
+use serde_json::Value;
+
 use super::container::Container;
 use crate::case::Case;
+use crate::edges::pod_template;
 use crate::json::Json;
 use crate::reason;
 use crate::words::mentions;
@@ -14,6 +18,10 @@ const ENDLESS_COMMANDS: [&str; 4] = ["sleep infinity", "sleep inf", "tail -f", "
 const WAYS_OUT: [&str; 7] = ["break", "exit", "timeout", "kill", "--pid", " & ", " &\n"];
 const SIDECARS: [&str; 10] =
     ["sidecar", "sql-proxy", "envoy", "linkerd", "istio", "fluent", "filebeat", "vault-agent", "promtail", "shipper"];
+const NEVER_ENDS: &str = "runs a command that never ends, so the other containers cannot start";
+const LET_IT_END: &str = "Let the command end. To keep it running beside the others, set `restartPolicy: Always` on it";
+const MAKE_IT_NATIVE: &str =
+    "Move it to initContainers with `restartPolicy: Always`. Kubernetes then stops it when the work is done";
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     if container.running_since().is_none() || !container.runs_to_completion() {
@@ -22,24 +30,53 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     if container.is_init() { init(case, container) } else { sidecar(case, container) }
 }
 
-fn never_ends(container: &Container<'_>) -> bool {
-    let words = container.spec["command"].list().iter().chain(container.spec["args"].list());
-    let script = words.map(Json::text).collect::<Vec<_>>().join(" ");
+/// The container's command and arguments, as one text.
+fn script(container: &Value) -> String {
+    let words = container["command"].list().iter().chain(container["args"].list());
+    words.map(Json::text).collect::<Vec<_>>().join(" ")
+}
+
+fn never_ends(container: &Value) -> bool {
+    let script = script(container);
     mentions(&script, &ENDLESS_COMMANDS) && !mentions(&script, &WAYS_OUT)
+}
+
+/// Whether its script tries a number of times, and then goes on.
+pub(super) fn gives_up(container: &Value) -> bool {
+    let script = script(container);
+    script.contains("for ") && script.contains("break") && !mentions(&script, &["until ", "while ", "exit 1"])
+}
+
+fn is_sidecar(container: &Value) -> bool {
+    never_ends(container) || mentions(&format!("{} {}", container["name"].text(), container["image"].text()), &SIDECARS)
+}
+
+/// A script may end in a way that is not seen here, so a plan only warns.
+pub(super) fn predict(case: &mut Case<'_>, workload: &Object) {
+    let spec = &pod_template(workload)["spec"];
+    for init in
+        spec["initContainers"].list().iter().filter(|init| init["restartPolicy"] != "Always" && never_ends(init))
+    {
+        case.warn(workload, format!("init container {} {NEVER_ENDS}. {LET_IT_END}", init["name"]));
+    }
+    let (sidecars, workers): (Vec<_>, Vec<_>) = spec["containers"].list().iter().partition(|one| is_sidecar(one));
+    // A worker may stop a proxy that offers that.
+    let stops_it = |worker: &&Value| mentions(&script(worker), &["quitquitquit", "/shutdown", "kill"]);
+    if workload.group() == "batch" && !workers.is_empty() && !workers.iter().any(stops_it) {
+        for sidecar in sidecars.into_iter().filter(|sidecar| !mentions(&script(sidecar), &WAYS_OUT)) {
+            let what = "looks like a sidecar, which would keep the Job from ending";
+            case.warn(workload, format!("container {} {what}. {MAKE_IT_NATIVE}", sidecar["name"]));
+        }
+    }
 }
 
 fn init<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     if !case.elapsed(container.running_since(), INIT_GRACE) {
         return;
     }
-    let fault = if never_ends(container) {
-        let fault = container.fault(
-            reason::INIT_CONTAINER_STUCK,
-            "runs a command that never ends, so the other containers cannot start",
-        );
-        fault
-            .field(container.field("command"))
-            .hint("Let the command end. To keep it running beside the others, set `restartPolicy: Always` on it.")
+    let fault = if never_ends(container.spec) {
+        let fault = container.fault(reason::INIT_CONTAINER_STUCK, NEVER_ENDS);
+        fault.field(container.field("command")).hint(format!("{LET_IT_END}."))
     } else {
         let fault =
             container.fault(reason::INIT_CONTAINER_STUCK, "has not ended, so the other containers cannot start");
@@ -50,9 +87,6 @@ fn init<'a>(case: &mut Case<'a>, container: &Container<'a>) {
 
 /// A Job's Pod is done only when all its containers are, and two containers may also share the work.
 fn sidecar<'a>(case: &mut Case<'a>, container: &Container<'a>) {
-    let is_sidecar = |one: &Container<'_>| {
-        never_ends(one) || mentions(&format!("{} {}", one.name(), one.spec["image"].text()), &SIDECARS)
-    };
     let others: Vec<_> =
         Container::all(container.pod).filter(|other| !other.is_init() && other.name() != container.name()).collect();
     let has_succeeded = |other: &&Container<'_>| other.status["state"]["terminated"]["exitCode"] == 0;
@@ -60,16 +94,14 @@ fn sidecar<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     else {
         return;
     };
-    let is_alone = others.iter().all(|other| has_succeeded(&other) || is_sidecar(other));
+    let is_alone = others.iter().all(|other| has_succeeded(&other) || is_sidecar(other.spec));
     if is_alone && case.elapsed(done.last_end()["finishedAt"].time(), SIDECAR_GRACE) {
         let what = format!("still runs although {:?} has finished, so the Pod does not complete", done.name());
-        let hint =
-            "Move it to initContainers with `restartPolicy: Always`. Kubernetes then stops it when the work is done.";
         case.find(
             container
                 .fault(reason::SIDECAR_KEEPS_RUNNING, what)
-                .hint(hint)
-                .transient_if(!is_sidecar(container) || is_sidecar(done)),
+                .hint(format!("{MAKE_IT_NATIVE}."))
+                .transient_if(!is_sidecar(container.spec) || is_sidecar(done.spec)),
         );
     }
 }

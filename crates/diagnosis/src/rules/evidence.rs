@@ -4,7 +4,7 @@ use ksync_manifest::{Object, ObjectId};
 
 use super::calls::{self, Outcome};
 use super::container::Container;
-use super::{access, service};
+use super::{access, endless, service};
 use crate::case::Case;
 use crate::edges::calls::Call;
 use crate::edges::containers;
@@ -120,7 +120,7 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
                     || root.is_some_and(|root| earlier.contains(&root))
                     || names_nobody && address.is_none() && log.fails_to_resolve()
             }
-            Trouble::Waiting => errors > 0 || is_in_command(container, call) && !gives_up(container),
+            Trouble::Waiting => errors > 0 || is_in_command(container, call) && !endless::gives_up(container.spec),
         };
         if !is_confirmed {
             continue;
@@ -142,13 +142,6 @@ fn is_in_command(container: &Container<'_>, call: &Call<'_>) -> bool {
     call.field.ends_with(".command")
         || call.field.ends_with(".args")
         || variable.is_some_and(|name| words.any(|word| word.text().contains(name)))
-}
-
-/// Whether its script tries a number of times, and then goes on.
-fn gives_up(container: &Container<'_>) -> bool {
-    let words = ["command", "args"].iter().flat_map(|list| container.spec[list].list());
-    let script = words.map(Json::text).collect::<Vec<_>>().join(" ");
-    script.contains("for ") && script.contains("break") && !mentions(&script, &["until ", "while ", "exit 1"])
 }
 
 /// The callee's own fault is the root, whichever Application it belongs to. If it has none, nothing is added.

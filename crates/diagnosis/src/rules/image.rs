@@ -13,6 +13,7 @@ use crate::{Query, reason};
 #[derive(Clone, Copy, PartialEq)]
 enum Problem {
     Platform,
+    ShortName,
     Throttled,
     Unauthorized,
     NotFound,
@@ -23,6 +24,7 @@ enum Problem {
 /// The first that fits counts: a refusal may go on to say that the repository might not exist.
 const PROBLEMS: &[(Problem, &[&str])] = &[
     (Problem::Platform, &["no match for platform", "no matching manifest", "no image found in"]),
+    (Problem::ShortName, &["short name mode", "short-name"]),
     (Problem::Throttled, &["toomanyrequests", "too many requests", "qps exceeded"]),
     (
         Problem::Unauthorized,
@@ -110,6 +112,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         Some(Problem::Platform) => (
             ": it is not built for the node's platform".to_owned(),
             "Build it for that architecture, or select nodes by kubernetes.io/arch.".to_owned(),
+        ),
+        Some(Problem::ShortName) => (
+            ": the node does not guess a registry".to_owned(),
+            "Write the name with its registry, as in docker.io/library/NAME.".to_owned(),
         ),
         Some(Problem::Throttled) => {
             (": pulls are being rate-limited".to_owned(), "Wait, pull with credentials, or use a mirror.".to_owned())

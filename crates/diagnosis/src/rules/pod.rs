@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::container::{self, Container};
 use super::{evidence, references, scheduling};
 use crate::case::{Case, Presence};
-use crate::edges::table::NODE;
+use crate::edges::table::{NODE, PVC};
 use crate::edges::{Link, Need, containers, reference};
 use crate::fault::Fault;
 use crate::json::{Json, condition, created, holds};
@@ -77,7 +77,9 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     }
     obstacles(case, pod);
     // Each would otherwise show only once the one before it is fixed, and cost a deploy.
-    if case.faults().iter().any(|fault| !fault.transient) || case.has_leads_to_faults() {
+    // A PVC that is not bound is examined later, so its fault is not known yet.
+    let is_held_up = case.has_leads_to_faults() || case.leads().any(|lead| lead.resource.kind == PVC.1);
+    if is_held_up || case.faults().iter().any(|fault| !fault.transient) {
         later_obstacles(case, pod);
     }
 }

@@ -25,6 +25,7 @@ const AUTOSCALER_GRACE: i64 = 20;
 const SERVERLESS_GRACE: i64 = 180;
 const ANTI_AFFINITY: &str = "spec.affinity.podAntiAffinity";
 const SELECTOR: &str = "node affinity/selector";
+const INSUFFICIENT: &str = "Insufficient ";
 const TAINT: &str = "untolerated taint";
 
 pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
@@ -66,6 +67,10 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     }
     let mut obstacles: Vec<Obstacle> = objections.iter().map(|objection| obstacle(case, pod, objection)).collect();
     obstacles.sort_by_key(|obstacle| obstacle.rank);
+    if !objections.iter().any(|objection| objection.starts_with(INSUFFICIENT)) {
+        let short = resource_beyond_every_node(case, pod);
+        obstacles.extend(short.map(|resource| obstacle(case, pod, &format!("{INSUFFICIENT}{resource}"))));
+    }
     let Some(first) = obstacles.first() else { return };
     let texts: Vec<&str> = obstacles.iter().map(|obstacle| &*obstacle.text).collect();
     let message = format!("no node can take the Pod: {}", texts.join("; "));
@@ -75,6 +80,21 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
     case.find(
         Fault::new(reason::UNSCHEDULABLE, message).field(&first.field).hint(&first.hint).transient_if(may_get_a_node),
     );
+}
+
+/// The scheduler does not weigh a Pod's requests against a node that it has ruled out already.
+fn resource_beyond_every_node(case: &mut Case<'_>, pod: &Object) -> Option<&'static str> {
+    ["cpu", "memory"].into_iter().find(|resource| {
+        let wanted = quantity::of_pod(&pod["spec"], "requests", resource);
+        let is_too_small =
+            |node: &&Object| quantity::of(&node["status"]["allocatable"][resource]).is_some_and(|all| all < wanted);
+        // A few nodes are enough to find one that fits.
+        let mut queries = [Query::new(NODE, "", Filter::Sample), Query::all(NODE, "")].into_iter();
+        wanted > 0
+            && queries.all(|query| {
+                case.read_optional(&query).is_some_and(|nodes| !nodes.is_empty() && nodes.iter().all(is_too_small))
+            })
+    })
 }
 
 /// Whether the cause is that anti-affinity leaves a Pod no node.
@@ -210,7 +230,7 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
         hint: hint.to_owned(),
     };
     let spec = &pod["spec"];
-    if let Some(resource) = objection.strip_prefix("Insufficient ") {
+    if let Some(resource) = objection.strip_prefix(INSUFFICIENT) {
         let asking = containers(spec).filter(|(_, container)| !container["resources"]["requests"][resource].is_null());
         let (fields, amounts): (Vec<_>, Vec<_>) =
             asking.map(|(field, container)| (field, container["resources"]["requests"][resource].scalar())).unzip();

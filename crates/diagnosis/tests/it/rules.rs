@@ -169,3 +169,45 @@ fn a_missing_secret_is_reported_along_with_the_account_that_keeps_the_pods_from_
     found.sort_unstable();
     assert_eq!(found, ["MissingSecret", "MissingServiceAccount"]);
 }
+
+/// A Pod that the scheduler has refused in these words.
+fn refused_by_scheduler(said: &str) -> serde_json::Value {
+    let mut pod = pending("a", 1);
+    pod["status"]["conditions"][0]["message"] = format!("0/1 nodes are available: {said}.").into();
+    pod
+}
+
+#[test]
+fn a_missing_secret_is_reported_beside_a_pvc_that_cannot_be_bound() {
+    let mut pod = refused_by_scheduler("pod has unbound immediate PersistentVolumeClaims");
+    pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let pvc = object("v1", "PersistentVolumeClaim", "data", None, json!({}), json!({"phase": "Pending"}));
+    let report = judge(&subject(&[deployment(1, 0)]), &[replica_set(), pod, pvc], 200).0;
+    assert_eq!(reasons(&report), ["ClaimPending", "MissingSecret"]);
+}
+
+#[test]
+fn a_request_that_no_node_can_meet_is_reported_beside_a_selector() {
+    let message = |cpu: &str| {
+        let mut pod = refused_by_scheduler("1 node(s) didn't match Pod's node affinity/selector");
+        (pod["spec"]["nodeSelector"], pod["spec"]["containers"][0]["envFrom"]) = (json!({"disk": "ssd"}), json!([]));
+        let node = object("v1", "Node", "node", None, json!({}), json!({"allocatable": {"cpu": cpu}}));
+        judge(&subject(&[deployment(1, 0)]), &[replica_set(), pod, node], 200).0.causes.remove(0).message
+    };
+    assert_eq!(["2", "16"].map(|cpu| message(cpu).contains("disk=ssd; it requests cpu: 9")), [true, false]);
+}
+
+#[test]
+fn a_chain_goes_through_a_sound_custom_resource_of_another_operator() {
+    let phase = |phase: &str| json!({"phase": phase});
+    let cache = object("cache.example/v1", "Cache", "cache", None, json!({}), phase("Failed"));
+    let mut set = replica_set();
+    set["metadata"]["ownerReferences"][0]["uid"] = "shard".into();
+    let shard = object("shards.example/v1", "Shard", "shard", Some("cache"), json!({}), phase("Running"));
+    let other = object("v1", "Secret", "other", None, json!({}), json!({}));
+    let mut dump = ksync_diagnosis::Dump::default();
+    dump.add(json!({"kind": "List", "items": [cache, shard, set, unconfigured("a"), other]}));
+    let cause = dump.diagnose(&subject(&[cache]), time(200)).causes.remove(0);
+    let kinds: Vec<_> = cause.chain.iter().map(|link| &*link.kind).collect();
+    assert_eq!(kinds, ["Cache", "Shard", "ReplicaSet", "Pod", "Secret"]);
+}

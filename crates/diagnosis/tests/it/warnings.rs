@@ -85,3 +85,40 @@ fn a_workload_without_replicas_is_no_warning_but_is_named_as_not_checked() {
     assert!(report.warnings.is_empty());
     assert_eq!(report.not_checked.last().unwrap(), "what is scaled to zero: Deployment/web");
 }
+
+#[test]
+fn a_name_that_a_search_suffix_completes_is_not_missing() {
+    let warnings = |suffix: &str| {
+        let mut web = deployment(1, 1);
+        let container = json!({"name": "app", "env": [{"name": "DB_HOST", "value": "db"}]});
+        web["spec"]["template"]["spec"] = json!({"containers": [container], "dnsConfig": {"searches": [suffix]}});
+        let mut db = object("v1", "Service", "db", None, json!({}), json!({}));
+        db["metadata"]["namespace"] = "shared".into();
+        search(&subject(&[web]), &[db], 1).warnings.len()
+    };
+    let suffixes = ["shared.svc.cluster.local", "corp.example", "other.svc.cluster.local", "svc.cluster.local"];
+    assert_eq!(suffixes.map(warnings), [0, 0, 1, 1]);
+}
+
+#[test]
+fn a_policy_that_blocks_a_call_and_dns_says_both() {
+    let mut web = deployment(1, 1);
+    web["spec"]["template"]["spec"]["containers"][0] =
+        json!({"name": "app", "env": [{"name": "DB_HOST", "value": "db"}]});
+    let mut db = deployment(1, 1);
+    (db["metadata"]["name"], db["spec"]["template"]["metadata"]["labels"]) = ("db".into(), json!({"app": "db"}));
+    let service = object("v1", "Service", "db", None, json!({"selector": {"app": "db"}}), json!({}));
+    let denial = json!({"podSelector": {}, "policyTypes": ["Egress"]});
+    let world = [db, service, object("networking.k8s.io/v1", "NetworkPolicy", "deny", None, denial, json!({}))];
+    let said = search(&subject(&[web]), &world, 1).warnings.remove(0).message;
+    assert!(said.ends_with("connect to Deployment/db, nor ask the cluster's DNS"), "{said}");
+}
+
+#[test]
+fn two_budgets_for_one_pod_block_its_eviction() {
+    let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": "web"}}});
+    let budgets =
+        ["a", "b"].map(|name| object("policy/v1", "PodDisruptionBudget", name, None, spec.clone(), json!({})));
+    let count = |budgets| search(&subject(&[deployment(2, 2)]), budgets, 1).warnings.len();
+    assert_eq!([count(&budgets[..1]), count(&budgets)], [0, 1]);
+}

@@ -51,7 +51,11 @@ const ADVICE: &[Advice] = &[
         ActionNeeded,
         "Argo CD deletes the workloads with this object; remove the finalizers before you delete it",
     ),
-    ("metadata.annotations.argocd.argoproj.io/sync-wave", Info, "a parent starts all its Applications at once"),
+    (
+        "metadata.annotations.argocd.argoproj.io/sync-wave",
+        Info,
+        "a parent creates it in that wave, and does not wait until it is Healthy",
+    ),
     (
         "metadata.annotations.argocd-image-updater.argoproj.io/image-list",
         ActionNeeded,

@@ -189,9 +189,7 @@ fn kustomize(source: &Field, context: &Context) -> Value {
 /// `[OLD=]NAME[:TAG][@DIGEST]`
 fn image(text: &str) -> Value {
     let (old, new) = text.split_once('=').map_or((None, text), |(old, new)| (Some(old), new));
-    let (new, digest) = new.split_once('@').map_or((new, None), |(new, digest)| (new, Some(digest)));
-    let (name, tag) =
-        new.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or((new, None), |(name, tag)| (name, Some(tag)));
+    let ksync_manifest::ImageRef { name, tag, digest } = ksync_manifest::ImageRef::split(new);
     compact([
         ("name", old.unwrap_or(name).into()),
         ("newName", old.map(|_| name).into()),

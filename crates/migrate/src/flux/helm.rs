@@ -21,7 +21,7 @@ const LONGEST_RELEASE_NAME: usize = 53;
 const NO_RELEASE: &str = "ksync stores no Helm release";
 const FAILURES: &str = "strategy.failurePolicy has attempts and rollback";
 const HOOKS: &str = "ksync runs a chart's hooks in all rollouts, or in none";
-const UPDATES_CRDS: &str = "ksync updates a chart's crds/ too, unless you set render.helm.skipCrds";
+const CRDS: &str = "the policies are Skip, Create and CreateReplace";
 const OWN_APPLY: &str = "ksync applies the objects itself, and waits until they are Healthy";
 
 pub(super) const ADVICE: &[Advice] = &[
@@ -46,7 +46,8 @@ pub(super) const ADVICE: &[Advice] = &[
     ("spec.install.*", Info, OWN_APPLY),
     ("spec.upgrade.*", Info, OWN_APPLY),
     ("spec.waitStrategy", Info, OWN_APPLY),
-    ("spec.upgrade.crds", Info, UPDATES_CRDS),
+    ("spec.install.crds", Essential, CRDS),
+    ("spec.upgrade.crds", Essential, CRDS),
     ("spec.install.disableHooks", Essential, HOOKS),
     ("spec.upgrade.disableHooks", Essential, HOOKS),
     ("spec.upgrade.preserveValues", Essential, "ksync uses only the values that the Application names"),
@@ -99,14 +100,7 @@ pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, 
     let renderers: Vec<_> =
         spec.get("postRenderers").items().iter().map(|renderer| renderer.get("kustomize")).collect();
     draft.set("source.render.kustomize", overlay(&renderers, &spec, Vec::from_iter(skipping)));
-    let installs_none = spec.get("install.skipCRDs").flag() | (spec.get("install.crds").text() == Some("Skip"));
-    let upgrade = spec.get("upgrade.crds");
-    let skips_crds = installs_none && (!upgrade.is_set() || upgrade.accept("Skip"));
-    draft.set("source.render.helm.skipCrds", skips_crds);
-    upgrade.accept("CreateReplace");
-    if !upgrade.is_set() && !skips_crds {
-        upgrade.note(Info, UPDATES_CRDS);
-    }
+    crds(&spec, &mut draft);
     spec.get("upgrade.preserveValues").accept(false);
 
     // An upgrade deletes what has left the chart, and deleting the resource uninstalls it.
@@ -117,6 +111,25 @@ pub(crate) fn helm_release(batch: &mut Batch, input: &Input) -> Result<Outcome, 
     draft.set("history.limit", spec.get("maxHistory").count(0));
     failure_policy(&spec, &mut draft);
     Ok(batch.add_application(draft))
+}
+
+/// Flux has one policy for the install and one for upgrades, and ksync has one for both.
+fn crds(spec: &Field, draft: &mut Draft) {
+    let policy = |field: &Field| ["Skip", "Create", "CreateReplace"].into_iter().find(|policy| field.accept(*policy));
+    let (install, upgrade) = (spec.get("install.crds"), spec.get("upgrade.crds"));
+    let by_default = if spec.get("install.skipCRDs").flag() { "Skip" } else { "Create" };
+    let policies = (policy(&install).unwrap_or(by_default), policy(&upgrade).unwrap_or("Skip"));
+    draft.set("source.render.helm.skipCrds", policies == ("Skip", "Skip"));
+    draft.set("source.render.helm.skipCrdUpdates", policies != ("Skip", "Skip") && policies.1 != "CreateReplace");
+    match policies {
+        ("Skip", "Create" | "CreateReplace") => {
+            install.note(Info, "ksync treats the install as an upgrade, and creates the CRDs")
+        }
+        ("CreateReplace", "Skip" | "Create") => {
+            install.note(Info, "ksync replaces no CRD that exists before the install")
+        }
+        _ => {}
+    }
 }
 
 fn failure_policy(spec: &Field, draft: &mut Draft) {

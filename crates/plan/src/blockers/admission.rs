@@ -11,6 +11,8 @@ use crate::order::is_built_in;
 use crate::step::{Step, Work};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
+/// The fields of a LimitRange from which a container gets what it leaves out.
+const DEFAULTS: [&str; 4] = ["default", "defaultRequest", "max", "min"];
 
 /// Whether the complaint has `name` as a whole word.
 pub(super) fn names(complaint: &str, name: &str) -> bool {
@@ -58,6 +60,24 @@ pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
         // A policy engine names the rule that it has followed.
         _ if !is_built_in(live) => is_by_policy && live.name() != own.name() && names(complaint, live.name()),
         _ => is_by_policy && is_parameter(changeset, live, complaint),
+    }
+}
+
+/// Whether `object`, once applied, allows or fills in what `step` was refused for.
+pub(super) fn permits(object: &Object, step: &Step) -> bool {
+    let own = step.live.as_ref().unwrap_or(&step.object);
+    match object.kind() {
+        "StorageClass" => {
+            step.problem.contains("must support resize")
+                && object["allowVolumeExpansion"] == true
+                && own["spec"]["storageClassName"] == object.name()
+        }
+        "LimitRange" if object.namespace() == own.namespace() => {
+            let lacking = step.problem.split_once("must specify ").map_or("", |(_, lacking)| lacking);
+            let amounts = object.items("/spec/limits").iter().flat_map(|limit| DEFAULTS.map(|field| &limit[field]));
+            amounts.filter_map(Value::as_object).flatten().any(|(resource, _)| lacking.contains(resource))
+        }
+        _ => false,
     }
 }
 

@@ -22,6 +22,7 @@ impl Changeset {
         let deleted: Vec<_> = writing.iter().copied().filter(|index| self.steps[*index].work == Work::Delete).collect();
         let is_quota = |step: &Step| step.object.kind() == "ResourceQuota" && step.blocked.is_none();
         let quotas: Vec<_> = writing.iter().copied().filter(|index| is_quota(&self.steps[*index])).collect();
+        let mut given_up = Vec::new();
         for &index in &writing {
             let others =
                 || writing.iter().copied().filter(|other| *other != index && self.steps[*other].blocked.is_none());
@@ -32,8 +33,8 @@ impl Changeset {
             };
             if admission::is_short_of_one(step) {
                 let is_peer = |other: &usize| self.steps[*other].object.kind() == step.object.kind();
-                let chosen =
-                    obstacles.iter().copied().filter(is_peer).min_by_key(|other| self.steps[*other].first_in.is_some());
+                let chosen = obstacles.iter().copied().filter(is_peer).find(|other| !given_up.contains(other));
+                given_up.extend(chosen);
                 obstacles.retain(|other| !is_peer(other) || Some(*other) == chosen);
             }
             let is_deferred = step.blocked.is_some()
@@ -108,13 +109,19 @@ impl Changeset {
             // An operator in an earlier wave may install the kind, or a hook create the namespace.
             reason::UNKNOWN_KIND => defines_it || runs_before,
             reason::NAMESPACE_NOT_FOUND => makes_its_namespace || (runs_before && earlier.hook.is_some()),
-            reason::WEBHOOK_UNAVAILABLE => runs_before || matches!(object.kind(), "Service" | "Deployment"),
+            reason::WEBHOOK_UNAVAILABLE => {
+                runs_before
+                    || matches!(object.kind(), "Service" | "Deployment")
+                    || (defines_it && step.problem.contains("conversion webhook"))
+            }
             // The account's rights there may come with the namespace.
             reason::FORBIDDEN => is_its_role || (makes_its_namespace && self.binds_rights_in(own.namespace())),
             reason::APPLY_REFUSED | reason::SERVER_ERROR => {
                 let is_missing =
                     ["not found", "does not exist", "was found"].iter().any(|words| step.problem.contains(words));
-                defines_it || (is_missing && admission::names(&step.problem, object.name()))
+                defines_it
+                    || (is_missing && admission::names(&step.problem, object.name()))
+                    || admission::permits(object, step)
             }
             _ => false,
         }
@@ -223,7 +230,27 @@ mod tests {
         let mut steps = vec![created(object("Service", "new", json!({})))];
         steps[0].block(reason::APPLY_REFUSED, full);
         steps.extend(["a", "b"].map(|name| deleted(object("Service", name, json!({})))));
-        assert_eq!(ordered(steps).in_stage(0).count(), 2);
+        assert_eq!(ordered(steps.clone()).in_stage(0).count(), 2);
+        steps.insert(0, steps[0].clone());
+        assert!(ordered(steps.clone()).blocker().is_none());
+        steps.pop();
+        assert!(ordered(steps).blocker().is_some());
+    }
+
+    #[test]
+    fn defaults_and_a_class_that_allows_growth_let_a_refused_object_through() {
+        let defaults = |limits| created(object("LimitRange", "defaults", json!({"limits": [limits]})));
+        let lacking = "failed quota: limits: must specify requests.cpu for: app";
+        assert!(order(defaults(json!({"defaultRequest": {"cpu": 1}})), reason::APPLY_REFUSED, lacking).is_some());
+        assert!(order(defaults(json!({"max": {"memory": 1}})), reason::APPLY_REFUSED, lacking).is_none());
+        let grows = |name, allows: bool| {
+            let mut class = object("StorageClass", name, json!({}));
+            class.set(&["allowVolumeExpansion"], allows);
+            let mut pvc = created(object("PersistentVolumeClaim", "data", json!({"storageClassName": "fast"})));
+            pvc.block(reason::APPLY_REFUSED, "the storageclass that provisions the pvc must support resize");
+            ordered(vec![created(class), pvc]).blocker().is_none()
+        };
+        assert!(grows("fast", true) && !grows("fast", false) && !grows("slow", true));
     }
 
     #[test]

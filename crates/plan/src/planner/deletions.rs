@@ -12,6 +12,8 @@ use crate::request::{Dependent, Dependents, Request};
 use crate::step::{Step, Work, abridged};
 use crate::write::deletes_its_pvcs;
 
+const MOST_REPLICAS: usize = 10_000;
+
 /// Notes the risk of each step that would delete an object of a protected kind, or one that another tool manages too.
 pub fn guard_deletions(seen: &Observations, steps: &mut [Step]) -> Result<(), Vec<Request>> {
     let (none, mut requests) = (Dependents::default(), Vec::new());
@@ -39,6 +41,28 @@ pub fn guard_deletions(seen: &Observations, steps: &mut [Step]) -> Result<(), Ve
     if requests.is_empty() { Ok(()) } else { Err(requests) }
 }
 
+/// Names the PVCs that a StatefulSet's own policy deletes when the step scales it down.
+pub(super) fn name_surplus_pvcs(step: &mut Step) {
+    let (Some(live), new) = (&step.live, step.outcome.as_ref().unwrap_or(&step.object)) else { return };
+    if !new.is("apps", "StatefulSet") || new["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] != "Delete" {
+        return;
+    }
+    let ordinals = |set: &Object| {
+        let first = set["spec"]["ordinals"]["start"].as_u64().unwrap_or_default();
+        first..first + set["spec"]["replicas"].as_u64().unwrap_or(1)
+    };
+    let surplus = ordinals(live).take(MOST_REPLICAS).filter(|ordinal| !ordinals(new).contains(ordinal));
+    let claims =
+        || live.items("/spec/volumeClaimTemplates").iter().filter_map(|claim| claim["metadata"]["name"].as_str());
+    let pvcs_of =
+        |ordinal| claims().map(move |claim| format!("PersistentVolumeClaim/{claim}-{}-{ordinal}", live.name()));
+    let names: Vec<_> = surplus.flat_map(pvcs_of).collect();
+    if !names.is_empty() && matches!(step.work, Work::Update | Work::Replace) {
+        let names = abridged(names);
+        step.warnings.push(format!("Kubernetes deletes {names}, because it is scaled down under whenScaled: Delete"));
+    }
+}
+
 fn weigh_contents(step: &mut Step, Dependents { found, unlisted }: &Dependents, doomed: &BTreeSet<ObjectId>) {
     step.also_deletes =
         found.iter().map(|one| one.resource.clone()).filter(|one| !doomed.contains(&one.into())).collect();
@@ -62,7 +86,7 @@ fn weigh(step: &mut Step, live: &Object, Dependents { found, unlisted }: &Depend
     let doomed = found.iter().filter(|one| one.owners.contains(live.uid()) && !is_released(one));
     step.also_deletes = doomed.map(|one| one.resource.clone()).collect();
     if deletes_its_pvcs(live) {
-        step.warnings.push("its PVCs are kept, although its retention policy is to delete them".to_owned());
+        step.warnings.push("its PVCs do not go with it, although it has whenDeleted: Delete".to_owned());
     }
     if live.is(GROUP, "Application") && live["spec"]["deletionPolicy"] == "DeleteManagedResources" {
         let count = live["status"]["resources"]["total"].as_i64().unwrap_or_default();
@@ -102,6 +126,24 @@ mod tests {
         seen.learn(Reply::Dependents("shop".to_owned(), Dependents { found, unlisted }));
         guard_deletions(&seen, &mut steps).unwrap();
         steps[0].risk.clone()
+    }
+
+    #[test]
+    fn a_scale_down_names_the_pvcs_that_its_policy_deletes() {
+        let warnings = |policy: &str, replicas: u8| {
+            let set = |replicas: u8| {
+                let (policy, claims) = (json!({"whenScaled": policy}), [json!({"metadata": {"name": "data"}})]);
+                let spec = json!({"replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy, "volumeClaimTemplates": claims});
+                Object::new(
+                    json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}),
+                )
+            };
+            let mut step = Step { object: set(replicas), live: Some(set(2)), work: Work::Update, ..Step::default() };
+            name_surplus_pvcs(&mut step);
+            step.warnings.concat()
+        };
+        assert!(warnings("Delete", 1).starts_with("Kubernetes deletes PersistentVolumeClaim/data-db-1, because"));
+        assert_eq!([warnings("Delete", 3), warnings("Retain", 1)], ["", ""]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::observations::Observations;
 use crate::placeholders;
 use crate::request::Request;
 use crate::step::{Step, Work};
+use crate::write::why_not_replaced;
 
 /// The step of a failure hook or a delete hook. It has nothing to do if the run with this stamp has started.
 pub fn event_hook(
@@ -59,6 +60,10 @@ pub(super) fn examine(
         let problem = "a hook must finish, and this Pod is restarted whenever it ends. Set its restartPolicy to Never or OnFailure";
         return Err(Stop::rejected(reason::APPLY_REFUSED, problem));
     }
+    if let Some(why) = why_kept(&step.object).filter(|_| step.hook.as_ref().is_some_and(|hook| hook.delete_on_success))
+    {
+        step.warnings.push(format!("it stays in spite of its delete policy: {why}"));
+    }
     let Some(live) = &step.live else { return Ok(()) };
     if Owner::of(live).is_none() && policy != ConflictPolicy::Adopt {
         let problem = "an object with this hook's name exists that ksync did not create. Delete it, or set \
@@ -68,7 +73,7 @@ pub(super) fn examine(
     if step.shares_name && !step.runs_to_an_end() {
         return Ok(());
     }
-    let (kept, is_earlier_run) = (why_kept(live), live.annotation(keys::ROLLOUT).is_some());
+    let (kept, is_earlier_run) = (why_not_replaced(live), live.annotation(keys::ROLLOUT).is_some());
     if !is_earlier_run {
         step.work = if kept.is_some() { Work::Update } else { Work::Replace };
         step.warnings.push("this hook takes the place of an existing object of its name".to_owned());

@@ -151,6 +151,15 @@ impl Planner<'_> {
             (step.work, step.comparison) = (Work::Update, Comparison::of_replacement(live, &step.object));
             step.notes.push(format!("it moves from {} to {}", live.api_version(), step.object.api_version()));
         }
+        // The object cannot be read, as when its conversion webhook is down.
+        let is_unread = step.live.is_none() && !step.is_absent && step.hook.is_none();
+        if is_unread
+            && step.blocked.as_ref().is_some_and(|failure| failure.reason == reason::WEBHOOK_UNAVAILABLE)
+            && let Some(earlier) = earlier()
+        {
+            (step.work, step.comparison) = (Work::Update, Comparison::of_manifests(&earlier, &step.object));
+        }
+        deletions::name_surplus_pvcs(&mut step);
         step.was_absent_earlier = self.seen.was_absent(&id);
         if (step.work == Work::Create || step.displaces()) && requests.is_empty() {
             step.comparison = Comparison::of_new(&step.object);
@@ -180,12 +189,10 @@ impl Planner<'_> {
         }
         left.sort_by_key(|(_, live)| deletion_rank(live));
         let examine = |(_, live): (_, &Object)| {
-            let mut step = Step::for_leftover(live.clone(), self.prune);
             // A chart may render it only for the install, and keep an ID or a key in it.
-            if step.kept.is_none() && hook::is_helms(live) && !step.runs_to_an_end() {
-                step = Step::for_leftover(live.clone(), Some(&[]));
-                step.keep("Helm deletes no hook that leaves a chart".to_owned());
-            }
+            let is_helms = hook::is_helms(live) && !hook::runs_to_an_end(live);
+            let why = is_helms.then(|| "Helm deletes no hook that leaves a chart".to_owned());
+            let mut step = Step::for_leftover_kept_if(live.clone(), self.prune, why);
             if step.work == Work::Delete {
                 lookup::validate_deletion(self.seen, live).unwrap_or_else(|stop| requests.settle(&mut step, stop));
             }

@@ -8,6 +8,7 @@ use crate::hand_edits::dropped_hotfixes;
 use crate::ignore::Ignore;
 use crate::merge::{Merge, merge_patch};
 use crate::observations::{Live, Observations, Verdict};
+use crate::options;
 use crate::ownership::{FieldSet, entries, is_ours, previous_deployers};
 use crate::path::{FieldPath, Segment};
 use crate::reclaim::Reclaim;
@@ -105,7 +106,11 @@ impl Subject<'_> {
                 && path.get(result.value()).is_some()
         };
         let names: Vec<_> = merge.extras.iter().filter(stays).map(ToString::to_string).collect();
-        (!names.is_empty()).then(|| format!("what the old tool has set, and git lacks, stays: {}", abridged(names)))
+        let (key, word) = options::OVERWRITE;
+        (!names.is_empty()).then(|| {
+            let names = abridged(names);
+            format!("what the old tool has set, and git lacks, stays: {names}. To remove it, annotate the object {key}: {word}")
+        })
     }
 
     /// Only a patch that does not look at the old values can give them their new types.

@@ -50,13 +50,13 @@ pub(super) fn examine(seen: &Observations, step: &mut Step, live: &Object, field
         step.immutable_fields = differing.unwrap_or(fields);
         return Err(Stop::rejected(reason::IMMUTABLE_FIELD, format!("{what}. {obstacle}")));
     }
-    super::addresses::validate_after(seen, &step.object, &[live])?;
     validate_deletion(seen, live)?;
     step.work = Work::Replace;
     step.warnings.push(format!("deleted and created again, because {what}"));
     step.keeps_pods = can_adopt_pods(&step.object, live);
     step.notes.extend(step.keeps_pods.then(|| "its Pods keep running, and the new object adopts them".to_owned()));
-    Ok(())
+    // Last, because the plan may go on in spite of a refusal that another of its steps lifts.
+    super::addresses::validate_after(seen, &step.object, &[live])
 }
 
 fn can_adopt_pods(new: &Object, old: &Object) -> bool {

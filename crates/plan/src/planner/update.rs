@@ -24,6 +24,11 @@ fn has_applied_ttl(live: &Object) -> bool {
     FieldSet::ours(&[live]).at(&FieldPath(JOB_TTL.map(|name| Segment::Field(name.to_owned())).into())).is_some()
 }
 
+fn changes_role(live: &Object, new: &Object) -> bool {
+    live.group() == "rbac.authorization.k8s.io"
+        && ["kind", "name"].iter().any(|field| new["roleRef"][field] != live["roleRef"][field])
+}
+
 impl Planner<'_> {
     pub(super) fn examine(
         &self,
@@ -55,7 +60,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let is_hooks_now = step.shares_name && live.annotation(keys::ROLLOUT).is_some();
-        if options::has(&manifest, options::ONLY_CREATE) || (is_hooks_now && (is_applied || self.changes_nothing())) {
+        if options::is_never_updated(&manifest) || (is_hooks_now && (is_applied || self.changes_nothing())) {
             return Ok(());
         }
         step.work = Work::Update;
@@ -65,6 +70,11 @@ impl Planner<'_> {
             Err(Stop::Rejected(rejection)) if !rejection.immutable_fields.is_empty() => {
                 step.object = new;
                 return replace::examine(self.seen, step, live, rejection.immutable_fields);
+            }
+            // The server refuses a role that does not exist yet before it sees that no other would do either.
+            Err(Stop::Rejected(_)) if changes_role(live, &new) => {
+                step.object = new;
+                return replace::examine(self.seen, step, live, vec!["roleRef".to_owned()]);
             }
             Err(Stop::Rejected(rejection)) if !is_applied => {
                 return keep_if_unchanged(step, earlier() == Some(as_in_git), rejection);
@@ -110,6 +120,8 @@ impl Planner<'_> {
         let (seen, ignore, overwrites) =
             (self.seen, &*ignore, !is_applied && options::has(&manifest, options::OVERWRITE));
         step.takes_fields |= overwrites;
+        // What the binder has set on a volume or its claim can never be removed.
+        let overwrites = overwrites && !live.is("", "PersistentVolumeClaim") && !live.is("", "PersistentVolume");
         let subject = Subject { seen, live: known, manifest: &manifest, earlier, ignore, is_applied, overwrites };
         let compare = |intent: &Object| {
             let mut outcome = subject.compare(intent)?;

@@ -145,6 +145,8 @@ impl Inputs {
         self.flags().fold(&mut *key, Key::add);
         if self.values.skips_crds {
             key.add("without CRDs");
+        } else if self.values.skips_crd_updates {
+            key.add("CRDs only once");
         }
         match &self.chart {
             Chart::Folder { files, unused, dependencies, .. } => {

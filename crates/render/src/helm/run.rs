@@ -162,11 +162,17 @@ impl Helm<'_> {
             // The line break that starts the next mark also ends this piece.
             let piece = &all[start + SOURCE_MARK.len()..marks.peek().map_or(all.len(), |next| next + 1)];
             let (source, text) = piece.split_once('\n').unwrap_or((piece, ""));
-            let path = self.inputs.origin_of(source.split_once('/').map_or(source, |(_, inner)| inner));
+            let inside = source.split_once('/').map_or(source, |(_, inner)| inner);
+            let (path, known) = (self.inputs.origin_of(inside), output.manifests.len());
             output.read(&path, text.as_bytes(), |_| path.clone()).map_err(|error| {
                 Failure::new(reason::INVALID_MANIFEST, format!("{path}: in Helm's output, {}", error.message))
             })?;
             check::count(output.manifests.len())?;
+            if self.inputs.values.skips_crd_updates && is_in_crds(inside) {
+                for Manifest { object, .. } in &mut output.manifests[known..] {
+                    object.set(&["metadata", "annotations", ksync_api::keys::UPDATE], "disabled");
+                }
+            }
         }
         self.budget.give_back(bytes.len());
         let mut manifests = output.manifests;
@@ -230,6 +236,14 @@ impl Helm<'_> {
 fn numbering_template(release: Release) -> (String, String) {
     let path = format!("templates/{}release.yaml", "z/".repeat(32));
     (path, format!(r#"{{{{- $_ := set .Release "Revision" {} -}}}}"#, release.revision))
+}
+
+/// Whether a file is in the `crds/` folder of the chart or of a subchart, and not in such a folder among the templates.
+fn is_in_crds(inside: &str) -> bool {
+    match inside.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
+        Some((_, in_subchart)) => is_in_crds(in_subchart),
+        None => inside.starts_with("crds/"),
+    }
 }
 
 /// Two subcharts may bring the same definition, which Helm accepts.

@@ -28,6 +28,7 @@ pub(super) struct Values {
     /// The values that Helm must be given as arguments: in a file, every number is a float to it.
     pub(super) flags: Vec<String>,
     pub(super) skips_crds: bool,
+    pub(super) skips_crd_updates: bool,
 }
 
 impl Values {
@@ -134,7 +135,15 @@ impl Values {
             merged.pointer(&input.pointer) == Some(value) && seen.insert(input.pointer.clone())
         });
         let secret_inputs = inputs.into_iter().map(|(input, _)| input).collect();
-        Ok(Self { merged, secret: secret.into(), secret_inputs, files, flags, skips_crds: helm.skip_crds })
+        Ok(Self {
+            merged,
+            secret: secret.into(),
+            secret_inputs,
+            files,
+            flags,
+            skips_crds: helm.skip_crds,
+            skips_crd_updates: helm.skip_crd_updates,
+        })
     }
 
     /// A chart may run values as templates, through `tpl`.

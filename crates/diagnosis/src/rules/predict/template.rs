@@ -8,7 +8,7 @@ use crate::edges::{Link, Need, containers, links, pod_spec_path, pod_template};
 use crate::fault::Fault;
 use crate::json::{Json, holds};
 use crate::proposal::pod_count;
-use crate::rules::{image, pod, pvc, references};
+use crate::rules::{endless, image, pod, pvc, references};
 use crate::{Proposal, reason};
 
 pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload: &'a Object) {
@@ -41,6 +41,7 @@ pub(super) fn predict<'a>(case: &mut Case<'a>, proposal: &'a Proposal, workload:
     }
     if proposal.starts_pods(workload) {
         image_names(case, proposal, workload);
+        endless::predict(case, workload);
         admission::predict(case, proposal, workload);
         node_fit::predict(case, proposal, workload);
     }

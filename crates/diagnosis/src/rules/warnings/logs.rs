@@ -4,7 +4,7 @@ use ksync_manifest::Object;
 
 use crate::case::{Case, last_seen};
 use crate::json::{Json, holds};
-use crate::logs::Log;
+use crate::logs::{Log, Repeat};
 use crate::rules::container::Container;
 use crate::rules::{evidence, probe};
 use crate::warning::Warning;
@@ -37,12 +37,16 @@ pub(in crate::rules) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
         .unwrap_or_default();
     for container in Container::all(pod).filter(|each| each.running_since().is_some()).take(MOST_CONTAINERS) {
         failing_probe(case, &container, &failures);
-        let Some(line) = case.log(pod, container.name(), false).and_then(Log::repeated_error) else { continue };
+        let repeat = case.log(pod, container.name(), false).and_then(Log::repeated_error);
+        let Some(Repeat { line, has_stopped }) = repeat else { continue };
         let leads = case.trail.node_weights().map(|suspect| suspect.faults.len()).sum::<usize>();
-        let is_explained = evidence::search(case, &container, Log(line))
+        let is_explained = !has_stopped
+            && evidence::search(case, &container, Log(line))
             && case.trail.node_weights().map(|suspect| suspect.faults.len()).sum::<usize>() > leads;
         if !is_explained {
-            let fault = container.fault(reason::REPEATED_ERROR, "keeps logging an error").quote(line).field("");
+            let what =
+                if has_stopped { "has logged an error several times, and gone on" } else { "keeps logging an error" };
+            let fault = container.fault(reason::REPEATED_ERROR, what).quote(line).field("");
             Warning::along(&[pod], fault.hint(format!("Read the rest with {}.", container.logs()))).report(case, &[]);
         }
     }
@@ -50,7 +54,10 @@ pub(in crate::rules) fn examine<'a>(case: &mut Case<'a>, pod: &'a Object) {
 
 /// A high threshold keeps the Pod ready, or alive, although its probe never passes.
 fn failing_probe<'a>(case: &mut Case<'a>, container: &Container<'a>, failures: &[&'a Object]) {
-    for (kind, reason) in [("readiness", reason::READINESS_PROBE_FAILED), ("liveness", reason::LIVENESS_PROBE_FAILED)] {
+    for (kind, reason, effect) in [
+        ("readiness", reason::READINESS_PROBE_FAILED, "will be taken out of service"),
+        ("liveness", reason::LIVENESS_PROBE_FAILED, "will be restarted"),
+    ] {
         let threshold = container.spec[format!("{kind}Probe")]["failureThreshold"].int();
         let is_its_own = |event: &&Object| {
             event["involvedObject"]["uid"] == container.pod.uid()
@@ -64,11 +71,8 @@ fn failing_probe<'a>(case: &mut Case<'a>, container: &Container<'a>, failures: &
         let is_since_ready = last > crate::json::condition(container.pod, "Ready")["lastTransitionTime"].time();
         if threshold >= 10 && count >= 3 && is_since_ready && !case.elapsed(last, RECENT) {
             let advice = format!("Its failureThreshold of {threshold} hides that for now.");
-            Warning::along(
-                &[container.pod],
-                probe::describe(container, &own, reason, kind, "will be taken out of service", &advice),
-            )
-            .report(case, &[]);
+            Warning::along(&[container.pod], probe::describe(container, &own, reason, kind, effect, &advice))
+                .report(case, &[]);
         }
     }
 }

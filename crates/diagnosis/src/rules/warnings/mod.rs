@@ -5,7 +5,10 @@ mod policies;
 pub(super) mod services;
 mod workloads;
 
+use std::collections::BTreeSet;
+
 use ksync_manifest::Object;
+use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::edges::pod_template;
@@ -19,7 +22,10 @@ pub(crate) fn search(case: &mut Case<'_>) {
     let runs = |object: &&Object| {
         pod_template(object).is_object() && pod_count(object) > 0 && crate::impact::is_running(object)
     };
-    let running: Vec<_> = own.iter().copied().filter(runs).collect();
+    let mut programs = BTreeSet::new();
+    // One Pod stands for all that are like it.
+    let is_new = |object: &&Object| object.kind() != "Pod" || programs.insert(program_of(object));
+    let running: Vec<_> = own.iter().copied().filter(runs).filter(is_new).collect();
     for workload in running.iter().filter(|workload| may_be_affected(case, workload)).collect::<Vec<_>>() {
         workloads::examine(case, workload);
     }
@@ -39,6 +45,16 @@ pub(crate) fn search(case: &mut Case<'_>) {
         );
     }
     found.into_iter().for_each(|service| services::examine(case, service));
+}
+
+/// What Pods have in common that get the same warnings.
+fn program_of(pod: &Object) -> String {
+    let settings =
+        |(_, container): (_, &Value)| ["command", "args", "env", "envFrom"].map(|field| container[field].clone());
+    let settings: Vec<_> = edges::containers(&pod["spec"]).map(settings).collect();
+    let files: Vec<_> = pod.items("/spec/volumes").iter().map(|volume| &volume["configMap"]).collect();
+    let spec = ["serviceAccountName", "dnsPolicy", "dnsConfig", "hostNetwork"].map(|field| &pod["spec"][field]);
+    json!([pod.namespace(), pod["metadata"]["labels"], settings, files, spec]).to_string()
 }
 
 /// A plan costs no read for a workload that it cannot affect.

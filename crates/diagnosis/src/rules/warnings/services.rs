@@ -63,23 +63,20 @@ fn selects_no_pod(case: &mut Case<'_>, service: &Object) -> Option<Fault> {
 
 pub(super) fn nobody_behind(case: &mut Case<'_>, service: &Object, behind: &[&Object]) -> Option<Fault> {
     let first = behind.first()?;
-    let why = match first {
-        _ if behind.iter().all(|backend| pod_count(backend) == 0) => "is scaled to zero",
+    let (why, hint) = match first {
+        _ if behind.iter().all(|backend| pod_count(backend) == 0) => {
+            ("is scaled to zero", "Scale it up, unless something does that on demand.".to_owned())
+        }
         _ if case.is_managed(&first.id()) => return None,
         _ if behind.iter().all(|backend| {
             backend["status"]["availableReplicas"].int() == 0 && backend["spec"]["replicas"].is_number()
         }) =>
         {
-            "has no available Pod"
+            let (kind, name, namespace) = (first.kind().to_lowercase(), first.name(), first.namespace());
+            ("has no available Pod", format!("Run `ksync diagnose {kind}/{name} -n {namespace}`."))
         }
         _ => return None,
     };
-    let hint = format!(
-        "Run `ksync diagnose {}/{} -n {}`, or scale it up.",
-        first.kind().to_lowercase(),
-        first.name(),
-        first.namespace()
-    );
     Some(Fault::new(reason::NO_READY_ENDPOINTS, format!("{service} has no endpoints: {first} {why}")).hint(hint))
 }
 

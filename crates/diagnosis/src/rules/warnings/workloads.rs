@@ -91,6 +91,7 @@ fn disruption_budgets<'a>(case: &mut Case<'a>, workload: &'a Object) {
     if !matches!(workload.kind(), "Deployment" | "StatefulSet") {
         return;
     }
+    let mut other = None;
     for budget in around(case, ("policy", "PodDisruptionBudget"), workload.namespace()) {
         let (spec, selector) = (&budget["spec"], Labels::from_selector(&budget["spec"]["selector"]));
         let covers = |other: &&Object| {
@@ -100,6 +101,12 @@ fn disruption_budgets<'a>(case: &mut Case<'a>, workload: &'a Object) {
         };
         if !covers(&workload) {
             continue;
+        }
+        if let Some(other) = other.replace(budget) {
+            let message =
+                format!("{budget} and {other} both select the Pods of {workload}, and Kubernetes evicts no such Pod");
+            let fault = Fault::new(reason::DISRUPTIONS_BLOCKED, message).field("spec.selector");
+            Warning::along(&[workload, budget], fault.hint("Let only one budget select them.")).report(case, &[other]);
         }
         let all = if case.prediction.is_some() {
             case.workloads.clone()

@@ -8,7 +8,10 @@ use ksync_api::{
 };
 use ksync_desired::{known_clusters, line_of, parent_of, path_in};
 use ksync_manifest::{Manifest, Object, ObjectId};
-use ksync_migrate::{Family, Migration, Note, Options, Outcome, Severity, convert, is_blocked, is_installation};
+use ksync_migrate::{
+    Family, MOST_ANCESTORS, Migration, Note, Options, Outcome, Severity, convert, describe_left_out, is_blocked,
+    is_installation,
+};
 use ksync_render::{Request, ValuesText, VariablesText};
 use ksync_source::SecretEntries;
 use serde::de::DeserializeOwned;
@@ -16,9 +19,6 @@ use serde::de::DeserializeOwned;
 use super::Finding;
 use super::checkout::{CHECKOUT, Checkout};
 use super::roots::Root;
-
-/// Only a template that deploys itself under ever new names goes deeper.
-const DEEPEST: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Walked {
@@ -91,9 +91,9 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
         deferred = if is_early { deferred } else { 0 };
         walk.depth = depth;
         match (application, typed::<ApplicationSet>(&object)) {
-            _ if depth > DEEPEST => walk.walked.findings[finding].add(
+            _ if depth > MOST_ANCESTORS => walk.walked.findings[finding].add(
                 Severity::Essential,
-                format!("it has more than {DEEPEST} ancestors. Look for a template that deploys itself"),
+                format!("it has more than {MOST_ANCESTORS} ancestors. Look for a template that deploys itself"),
             ),
             (Some(application), _) => walk.deploy(&application, finding),
             (_, Some(set)) => walk.generate(&set, finding),
@@ -243,9 +243,7 @@ impl Walk<'_> {
             };
             self.record(&manifests, convert(&manifests, &options));
             let installation = manifests.iter().map(|one| &one.object).filter(|object| is_installation(object));
-            let names = Vec::from_iter(installation.map(Object::to_string));
-            if !names.is_empty() {
-                let message = format!("the old tool's own installation is left out: {}", ksync_plan::abridged(names));
+            if let Some(message) = describe_left_out(installation.map(Object::to_string).collect()) {
                 self.walked.findings[finding].add(Severity::Info, message);
             }
         }
