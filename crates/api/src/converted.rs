@@ -108,3 +108,13 @@ pub struct SetConversion {
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited: Option<Inherited>,
 }
+
+impl crate::Application {
+    /// Whether it is a converted child that is kept from deploying, by its conversion or by its AppProject.
+    pub fn is_blocked_by(&self, failure: &crate::Failure) -> bool {
+        self.spec.source.render.converted_from.as_ref().is_some_and(|from| {
+            failure.reason == crate::reason::NOT_CONVERTED
+                || (failure.reason == crate::reason::FORBIDDEN && from.project.is_some())
+        })
+    }
+}

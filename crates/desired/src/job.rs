@@ -1,10 +1,13 @@
 //! What to build, and from what.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use ksync_api::{Application, Release, Repository, SourceSet};
 use ksync_cluster::Cluster;
+use ksync_manifest::{Object, ObjectId};
 use ksync_render::ValuesText;
 use ksync_source::{SecretEntries, Tree};
 
@@ -16,6 +19,9 @@ pub enum Input {
     /// Files on the caller's own machine, with the checkout that has their history.
     Local { tree: Tree, checkout: Option<PathBuf> },
 }
+
+/// ConfigMaps and Secrets that a change would write or delete. A render reads them in place of the live ones.
+pub type UpcomingObjects = BTreeMap<ObjectId, Option<Object>>;
 
 pub struct Job<'a> {
     /// The cluster that the objects go to, with the rights of whoever deploys them.
@@ -41,6 +47,7 @@ pub struct Job<'a> {
     pub values: Vec<ValuesText>,
     /// Used in place of the Application's decryption Secret.
     pub age_keys: Option<SecretEntries>,
+    pub upcoming: Arc<UpcomingObjects>,
 }
 
 impl<'a> Job<'a> {
@@ -51,7 +58,7 @@ impl<'a> Job<'a> {
         namespace: &'a str,
         (files, release): (Vec<Option<Input>>, Option<Release>),
     ) -> Self {
-        let (repositories, account, polled_at, values, age_keys) = Default::default();
+        let (repositories, account, polled_at, values, age_keys, upcoming) = Default::default();
         Self {
             target,
             home: Some(target.home()),
@@ -65,6 +72,7 @@ impl<'a> Job<'a> {
             polled_at,
             values,
             age_keys,
+            upcoming,
         }
     }
 }

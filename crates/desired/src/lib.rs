@@ -34,7 +34,7 @@ pub use credential_hosts::CredentialHosts;
 pub use downloads::Waiter;
 pub use error::SourceError;
 pub use images::ImagesCommitted;
-pub use job::{Input, Job, needs_repositories};
+pub use job::{Input, Job, UpcomingObjects, needs_repositories};
 pub use keys::{Keys, KeysError};
 pub use mirrors::{Fetched, Freshness};
 pub use origins::Origins;

@@ -126,8 +126,7 @@ impl Sources {
     /// All but the files, which can be read only off the runtime.
     async fn request(&self, job: &Job<'_>, (index, trace): (usize, &mut Trace), check_cache: bool) -> Result<Request> {
         let (application, home) = (job.application, job.application.namespace().unwrap_or_default());
-        let (values_from, variables_from, fingerprints) =
-            tenant::settings(job.home, &home, &trace.source.render).await?;
+        let (values_from, variables_from, fingerprints) = tenant::settings(job, &home, &trace.source.render).await?;
         trace.fingerprints = fingerprints;
         let decryption = match (&job.age_keys, &application.spec.decryption) {
             (None, Some(decryption)) => {

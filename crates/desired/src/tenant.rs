@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::error::{Result, SourceError};
+use crate::job::Job;
 use crate::secrets::{core_kind, refusal};
 
 const DEFAULT_KEY: &str = "values.yaml";
@@ -29,7 +30,7 @@ type Discovered = (Instant, Arc<Vec<ApiKind>>);
 
 /// What `valuesFrom` and `substitute.from` name. An optional object that is absent has no fingerprint.
 pub(crate) async fn settings(
-    tenant: Option<&Cluster>,
+    job: &Job<'_>,
     home: &str,
     render: &Render,
 ) -> Result<(Vec<ValuesText>, Vec<VariablesText>, Fingerprints)> {
@@ -39,8 +40,7 @@ pub(crate) async fn settings(
     {
         let (field, key, namespace) =
             ("render.helm.valuesFrom", key.as_deref().unwrap_or(DEFAULT_KEY), namespace.as_deref().unwrap_or(home));
-        let Some(mut entries) =
-            entries(tenant, (*kind, namespace, name), (field, *optional), &mut fingerprints).await?
+        let Some(mut entries) = entries(job, (*kind, namespace, name), (field, *optional), &mut fingerprints).await?
         else {
             continue;
         };
@@ -53,7 +53,7 @@ pub(crate) async fn settings(
         render.substitute.iter().flat_map(|substitute| &substitute.from)
     {
         let object = (*kind, namespace.as_deref().unwrap_or(home), name.as_str());
-        let Some(entries) = entries(tenant, object, ("render.substitute.from", *optional), &mut fingerprints).await?
+        let Some(entries) = entries(job, object, ("render.substitute.from", *optional), &mut fingerprints).await?
         else {
             continue;
         };
@@ -69,16 +69,19 @@ pub(crate) async fn settings(
 }
 
 async fn entries(
-    tenant: Option<&Cluster>,
+    job: &Job<'_>,
     (kind, namespace, name): (ValuesKind, &str, &str),
     (field, is_optional): (&str, bool),
     fingerprints: &mut Fingerprints,
 ) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
     let no_account = format!("{field} is read as a service account of this namespace. Set spec.serviceAccountName");
-    let tenant = tenant.ok_or_else(|| Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, no_account))?;
-    let object = tenant.get(&core_kind(kind.name()), namespace, name).await.map_err(refusal)?;
-    fingerprints
-        .push((ObjectId::new(GroupKind::new("", kind.name()), namespace, name), object.as_ref().map(fingerprint)));
+    let tenant = job.home.ok_or_else(|| Failure::new(reason::SERVICE_ACCOUNT_REQUIRED, no_account))?;
+    let id = ObjectId::new(GroupKind::new("", kind.name()), namespace, name);
+    let object = match job.upcoming.get(&id) {
+        Some(upcoming) => upcoming.clone(),
+        None => tenant.get(&core_kind(kind.name()), namespace, name).await.map_err(refusal)?,
+    };
+    fingerprints.push((id, object.as_ref().map(fingerprint)));
     let Some(object) = object else {
         let message =
             format!("{field}: namespace {namespace} has no {} {name}. Create it, or set optional", kind.name());

@@ -213,7 +213,9 @@ impl<'a> Batch<'a> {
     }
 
     pub(crate) fn add_application(&mut self, mut draft: Draft) -> Outcome {
-        if let Some(inherited) = self.inherited_in(draft.namespace()) {
+        if let Some(mut inherited) = self.inherited_in(draft.namespace()) {
+            let own = &draft.0["spec"]["source"]["render"]["convertedFrom"]["inherited"]["repository"];
+            inherited.repository = inherited.repository.or(own.as_str().map(str::to_owned));
             let parents = self.options.parent().and_then(|parent| parent.render.converted_from.as_ref());
             // What another cluster gets is for the tool that runs there.
             draft.set("source.render.convert", draft.0["spec"]["destination"]["cluster"].is_null());

@@ -1,6 +1,6 @@
 //! What a conversion is told of its surroundings.
 
-use ksync_api::{Inherited, Render, Repository};
+use ksync_api::{Inherited, Render, Repository, keys};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -15,6 +15,8 @@ pub struct Options {
     pub is_in_charge: bool,
     /// Those that `into` has already.
     pub repositories: Vec<Repository>,
+    /// Those of other namespaces, if a tenant may need one.
+    pub repositories_elsewhere: Vec<Repository>,
     pub clusters: Vec<KnownCluster>,
     pub family: Option<Family>,
     /// The set whose Applications are converted.
@@ -52,6 +54,19 @@ pub struct KnownCluster {
 impl Options {
     pub(crate) fn parent(&self) -> Option<&Parent> {
         self.family.as_ref()?.parent.as_ref()
+    }
+
+    /// One that stands for a source of the old tool in another namespace than `into`.
+    pub(crate) fn converted_in(&self, namespace: &str, name: &str) -> Option<&Repository> {
+        self.repositories_elsewhere.iter().find(|Repository { metadata, .. }| {
+            (metadata.namespace.as_deref(), metadata.name.as_deref()) == (Some(namespace), Some(name))
+                && metadata.annotations.iter().any(|all| all.contains_key(keys::CONVERTED_FROM))
+        })
+    }
+
+    /// The same in the namespace of the topmost parent.
+    pub(crate) fn shared(&self, name: &str) -> Option<&Repository> {
+        self.converted_in(&self.family.as_ref()?.inherited.namespace, name)
     }
 
     pub(crate) fn repository(&self, name: &str) -> Option<&Repository> {

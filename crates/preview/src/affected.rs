@@ -13,8 +13,12 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::files::{Files, in_checkout};
+use crate::groundwork::{Groundwork, settings_of};
 use crate::plan::Planned;
 use crate::workspace::{Preview, name_of};
+
+/// Applications that write each other's settings could go on for ever.
+const MOST_REPEATS: usize = 8;
 
 pub struct Affected {
     pub name: Name,
@@ -39,8 +43,11 @@ struct Work {
     remote: String,
     open: VecDeque<Application>,
     open_sets: VecDeque<ApplicationSet>,
-    /// With the spec that was last looked at.
-    seen: BTreeMap<Name, ksync_api::ApplicationSpec>,
+    /// As each was last looked at.
+    seen: BTreeMap<Name, Application>,
+    /// How often a change of its settings has made each be looked at again.
+    repeats: BTreeMap<Name, usize>,
+    groundwork: Groundwork,
     found: BTreeMap<Name, Affected>,
     /// The commits that Applications follow on other branches.
     elsewhere: BTreeSet<String>,
@@ -60,8 +67,40 @@ impl Work {
     fn remove(&mut self, name: &Name) {
         if let Some(old) = self.stored.get(name).cloned() {
             self.open.retain(|open| name_of(open) != *name);
-            self.report(&old, Effect::Removed { deletes_objects: old.spec.deletion_policy != Default::default() });
+            let deletes_objects = old.spec.deletion_policy != Default::default();
+            let is_known = matches!(self.found.get(name), Some(Affected { effect: Effect::Removed { .. }, .. }));
+            self.report(&old, Effect::Removed { deletes_objects });
+            let is_its_child = |other: &&Application| {
+                let label = |key| other.labels().get(key);
+                (label(keys::APPLICATION_NAMESPACE), label(keys::APPLICATION))
+                    == (Some(&name.namespace), Some(&name.name))
+                    && !other.annotations().contains_key(keys::PRUNE)
+            };
+            let children: Vec<_> = self.stored.values().filter(is_its_child).map(name_of).collect();
+            children.iter().filter(|_| deletes_objects && !is_known).for_each(|child| self.remove(child));
         }
+    }
+
+    /// Has those looked at again that read one of these settings.
+    fn reopen_readers(&mut self, changed: &[ObjectId]) {
+        let reads_one = |_: &Name, one: &mut Application| settings_of(one).iter().any(|id| changed.contains(id));
+        for (name, reader) in self.seen.extract_if(.., reads_one) {
+            let repeats = self.repeats.entry(name.clone()).or_default();
+            *repeats += 1;
+            let is_removed = matches!(self.found.get(&name), Some(Affected { effect: Effect::Removed { .. }, .. }));
+            if *repeats <= MOST_REPEATS && !is_removed && self.open.iter().all(|open| name_of(open) != name) {
+                self.open.push_back(reader);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Vec<Affected> {
+        for Affected { cluster, effect, .. } in self.found.values_mut() {
+            if let Effect::Changed(planned) | Effect::Created(planned) = effect {
+                self.groundwork.unblock(cluster, planned);
+            }
+        }
+        self.found.into_values().collect()
     }
 
     /// The stored one with this spec, or a new one.
@@ -90,8 +129,12 @@ impl Preview {
                 self.generate(&set, &mut work).await?;
                 continue;
             }
-            let Some(application) = work.open.pop_front() else { return Ok(work.found.into_values().collect()) };
-            if work.seen.insert(name_of(&application), application.spec.clone()).as_ref() == Some(&application.spec) {
+            let Some(application) = work.open.pop_front() else { return Ok(work.finish()) };
+            if work
+                .seen
+                .insert(name_of(&application), application.clone())
+                .is_some_and(|old| old.spec == application.spec)
+            {
                 continue;
             }
             match self.examine(&application, &mut work).await {
@@ -264,7 +307,12 @@ impl Preview {
                 local_for.extend(source.repository().map(str::to_owned));
             }
         }
-        if local_for.is_empty() && stored.as_ref().is_some_and(|stored| stored.spec == application.spec) {
+        let upcoming = work.groundwork.settings.clone();
+        let has_new_settings = settings_of(application).iter().any(|id| upcoming.contains_key(id));
+        if local_for.is_empty()
+            && !has_new_settings
+            && stored.as_ref().is_some_and(|stored| stored.spec == application.spec)
+        {
             return Ok(());
         }
         let files = match &main.repository_ref {
@@ -273,9 +321,9 @@ impl Preview {
             None => Files::default(),
         };
         let (files, place) =
-            (Files { local_for, ..files }, (application.destination_namespace(), Some(Release::FIRST)));
+            (Files { local_for, upcoming, ..files }, (application.destination_namespace(), Some(Release::FIRST)));
         self.aim_at(application).await?;
-        let (new, _) = self.render(application, &files, &application.spec.sources(), place).await?;
+        let new = self.render(application, &files, &application.spec.sources(), place).await;
         let mut old = None;
         if let Some(stored) = &stored {
             let mut source = stored.spec.source.clone();
@@ -285,16 +333,20 @@ impl Preview {
                 .and_then(|status| status.latest_commit().cloned())
                 .filter(|_| source.repository_ref.is_some());
             if let Ok(files) = self.pinned(stored, &source).await {
-                old = self
-                    .render(stored, &files, &stored.spec.sources(), (stored.destination_namespace(), place.1))
-                    .await
-                    .ok();
+                let place = (stored.destination_namespace(), place.1);
+                old = Some(self.render(stored, &files, &stored.spec.sources(), place).await);
             }
         }
-        if old.as_ref().is_some_and(|(old, _)| old.hash == new.hash) {
+        let is_as_before = match (&old, &new) {
+            (Some(Ok((old, _))), Ok((new, _))) => old.hash == new.hash,
+            (Some(Err(old)), Err(new)) => old.fault().is_some_and(|fault| new.fault() == Some(fault)),
+            _ => false,
+        };
+        if is_as_before {
             work.found.remove(&name_of(application));
             return Ok(());
         }
+        let (old, (new, _)) = (old.and_then(Result::ok), new?);
         let converted = new
             .desired
             .objects
@@ -319,6 +371,9 @@ impl Preview {
         deleted
             .filter(|id| id.kind.is(ksync_api::GROUP, "Application"))
             .for_each(|id| work.remove(&Name::new(&id.namespace, &id.name)));
+        let states = (old.as_ref().map(|(old, _)| &*old.desired), &*new.desired);
+        let changed = work.groundwork.add(application, states, &planned.plan);
+        work.reopen_readers(&changed);
         work.report(application, if stored.is_some() { Effect::Changed(planned) } else { Effect::Created(planned) });
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! Where the files of a preview are.
 
+use std::sync::Arc;
+
 use ksync_api::Repository;
+use ksync_desired::UpcomingObjects;
 use ksync_source::{Commit, Tree};
 
 /// One version of an Application's files.
@@ -11,6 +14,8 @@ pub struct Files {
     pub(crate) place: Place,
     /// The Repositories that the working tree stands for, in whichever source.
     pub(crate) local_for: Vec<String>,
+    /// What other Applications would make of the same change.
+    pub(crate) upcoming: Arc<UpcomingObjects>,
 }
 
 #[derive(Clone, Default)]
@@ -23,5 +28,5 @@ pub(crate) enum Place {
 
 pub(crate) fn in_checkout(root: &std::path::Path, revision: &str) -> ksync_source::Result<Files> {
     let (commit, tree) = Tree::of_checkout(root, revision)?;
-    Ok(Files { commit: Some(commit), place: Place::Here(tree), local_for: Vec::new() })
+    Ok(Files { commit: Some(commit), place: Place::Here(tree), ..Files::default() })
 }

@@ -7,6 +7,7 @@ mod chart;
 mod compare;
 mod error;
 mod files;
+mod groundwork;
 mod hotfix;
 mod plan;
 mod siblings;

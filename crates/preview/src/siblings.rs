@@ -54,7 +54,14 @@ impl Preview {
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => match error.fault() {
                     Some(fault) => {
-                        claim.silence = (fault.reason != reason::PATH_NOT_FOUND).then_some(Silence::Unrendered)
+                        let was_blocked = other.is_blocked_by(fault)
+                            && other
+                                .status
+                                .iter()
+                                .flat_map(|status| &status.conditions)
+                                .any(|one| one.reason == fault.reason);
+                        claim.silence =
+                            (fault.reason != reason::PATH_NOT_FOUND && !was_blocked).then_some(Silence::Unrendered)
                     }
                     None => doubts.push(format!("Application {} does not render here", name_of(other))),
                 },

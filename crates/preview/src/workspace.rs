@@ -78,7 +78,7 @@ impl Preview {
 
     pub fn working_tree(&self) -> Files {
         let tree = self.local.root.as_deref().map(Tree::of_folder);
-        Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here), local_for: Vec::new() }
+        Files { commit: None, place: tree.map_or(Place::Nowhere, Place::Here), ..Files::default() }
     }
 
     /// A branch, tag or commit of the local checkout if there is one, and else of the Application's Repository.
@@ -109,7 +109,7 @@ impl Preview {
         Ok(Files {
             commit: Some(commit).filter(|commit| !commit.id.is_empty()),
             place: Place::Remote(Box::new(repository)),
-            local_for: Vec::new(),
+            ..Files::default()
         })
     }
 
@@ -185,7 +185,7 @@ impl Preview {
         // The controller would have no keys for an Application that names none.
         let may_decrypt = application.spec.decryption.is_some() || !is_stored(application);
         let (values, age_keys) = (self.local.values.clone(), self.local.age_keys.clone().filter(|_| may_decrypt));
-        Ok(Job { values, age_keys, ..job })
+        Ok(Job { values, age_keys, upcoming: files.upcoming.clone(), ..job })
     }
 
     /// What a chart would see as `.Release` in the Application's next rollout.

@@ -19,6 +19,8 @@ pub struct Claim {
     /// What it wanted before that, if it may not have all of that yet.
     pub last_rendered: Option<Arc<BTreeSet<ObjectId>>>,
     pub silence: Option<Silence>,
+    /// For a converted child that is blocked, the commit at which it first was.
+    pub blocked_at: Option<String>,
 }
 
 /// Whose rights an Application has in the cluster that it deploys to.
@@ -189,11 +191,13 @@ impl Claims {
     }
 
     /// With `asked`, those count too that have not answered the inquiry of that time.
-    pub(crate) fn doubts(&self, asker: &Name, asked: Option<Instant>) -> Vec<Doubt<'_>> {
+    /// A blocked child holds up no sibling, unless that `commit`, which drops the objects, has also blocked it.
+    pub(crate) fn doubts(&self, asker: &Name, asked: Option<Instant>, commit: Option<&str>) -> Vec<Doubt<'_>> {
         let own = self.of(asker).and_then(|claim| claim.upstream.as_ref());
         let why = |claim: &Claim| {
             let other = claim.upstream.as_ref().filter(|other| !own.is_some_and(|own| own.is_at_commit_of(other)));
-            match claim.silence {
+            let was_blocked_before = claim.blocked_at.as_deref().is_some_and(|own| Some(own) != commit);
+            match claim.silence.filter(|silence| !was_blocked_before || *silence == Silence::Fetching) {
                 Some(Silence::Fetching) | None if other.is_some_and(|other| other.has_failed) => {
                     Some(Silence::FetchFailed)
                 }

@@ -55,7 +55,18 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
     let earlier_commits = recent.chain(deployed).cloned().collect();
     let upstream = source.upstream.map(|upstream| Upstream { earlier_commits, ..upstream.clone() });
     let account = state.application().and_then(|own| Deployer::of(own, state.account()));
-    let claim = Claim { cluster: state.cluster().clone(), upstream, account, objects, last_rendered, silence };
+    let is_blocked = match (&source.desired, state.application()) {
+        (Desire::Unrendered(failure) | Desire::Unresolved(failure), Some(own)) => own.is_blocked_by(failure),
+        _ => false,
+    };
+    let known = state.memory.claim.as_ref().and_then(|claim| claim.blocked_at.clone());
+    let blocked_at = match silence {
+        _ if is_blocked => known.or_else(|| upstream.as_ref()?.commit.clone()),
+        Some(Silence::Fetching) => known,
+        _ => None,
+    };
+    let cluster = state.cluster().clone();
+    let claim = Claim { cluster, upstream, account, objects, last_rendered, silence, blocked_at };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(Box::new(claim)))) }
 }
 
@@ -141,7 +152,8 @@ pub(crate) fn guard_deletions(state: &State, inquiry: Inquiry, steps: &mut [Step
     let (claims, own) = (claims(state)?, state.name());
     let neighbors = neighbors::claims(state, claims.of(own).and_then(|claim| claim.upstream.as_ref()))?;
     let asked = state.memory.inquiry.as_ref().map(|inquiry| inquiry.asked).filter(|_| inquiry != Inquiry::Answered);
-    let mut doubts = claims.doubts(own, asked);
+    let commit = state.memory.history.newest().and_then(|newest| newest.spec.source.revision.as_deref());
+    let mut doubts = claims.doubts(own, asked, commit);
     doubts.extend(
         neighbors.iter().filter_map(|(name, claim)| Some(Doubt::new(name, claim.account.as_ref(), claim.silence?))),
     );

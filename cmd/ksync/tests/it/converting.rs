@@ -441,3 +441,71 @@ fn a_chart_that_deploys_itself_under_new_names_comes_to_an_end() {
     f.wait_object(&format!("application.sync.kuvryn.io/{last}"), "exists", |_| true);
     assert_contains(&f.wait_reason(&last, "Stalled", reason::NOT_CONVERTED), "12 ancestors");
 }
+
+#[test]
+fn a_blocked_child_holds_up_pruning_only_in_the_commit_that_blocks_it() {
+    let f = Fixture::new("blocked-prune");
+    let child = |name: &str, more: Value| old_resource("Application", "argocd", name, argo_spec(&f, name, more));
+    let blocked = |name: &str| child(name, json!({"unheardOf": true}));
+    let maps = |names: &[&str]| names.iter().map(|name| config_map(name, "1")).collect::<String>();
+    let root = child("web", json!({})) + &blocked("odd");
+    let files = [("root/all.yaml", &*root), ("web/all.yaml", &maps(&["a", "b", "c"])), ("odd/all.yaml", &maps(&["d"]))];
+    f.commit("Add", &files);
+    f.converting_root(json!({}));
+    f.wait_value("c", "1");
+    f.wait_reason("odd", Condition::READY, reason::NOT_CONVERTED);
+    f.commit("Drop one", &[("web/all.yaml", &maps(&["a", "b"]))]);
+    f.wait_gone("configmap/c");
+    f.ksync(&format!("plan --local {} --affected", f.git.path().display())).ok().says("Affected Applications: 0.");
+
+    f.edit_app("web", json!({"suspend": true}));
+    let root = root + &blocked("new");
+    f.commit("Move one", &[("root/all.yaml", &root), ("web/all.yaml", &maps(&["a"])), ("new/all.yaml", &maps(&["b"]))]);
+    f.wait_object("application.sync.kuvryn.io/new", "exists", |_| true);
+    f.wait_reason("new", Condition::READY, reason::NOT_CONVERTED);
+    f.ksync("resume web").ok();
+    assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "may have moved");
+    assert_eq!(f.value("b"), "1");
+}
+
+#[test]
+fn a_check_of_a_pull_request_lets_children_see_what_their_parents_would_make() {
+    let f = Fixture::new("groundwork");
+    f.make_cluster_admin("deployer");
+    let values = |name: &str, size: u8| {
+        patched(&config_map(name, "1"), json!({"data": {"values.yaml": format!("size: {size}")}}))
+    };
+    let reading = |name: &str, more: Value| {
+        let from = json!({"values": null, "valuesFrom": [{"kind": "ConfigMap", "name": format!("{name}-values")}]});
+        release(&f, name, merged(from, more))
+    };
+    let apps = old_resource(
+        "Kustomization",
+        "flux-system",
+        "apps",
+        flux_spec("apps", json!({"targetNamespace": f.ns.name()})),
+    );
+    f.commit("Add", &CHART);
+    let db = |size| values("db-values", size) + &reading("db", json!({}));
+    let commit = f.commit("Add", &[("root/all.yaml", &(charts(&f) + &apps)), ("apps/db.yaml", &db(1))]);
+    f.converting_root(json!({}));
+    let (home, parent) = (f.ns.name(), "apps.flux-system");
+    let helm = |name: &str| format!("{name}.{home}.helm");
+    f.wait_object(&format!("application.sync.kuvryn.io/{}", helm("db")), "exists", |_| true);
+    ["root", parent, &helm("db")].into_iter().for_each(|app| drop(f.wait_ready(app, &commit)));
+    let effects = || {
+        let answer = f.ksync(&format!("plan --local {} --affected -o json", f.git.path().display())).ok().json();
+        let effect = |one: &Value| ["application", "effect"].map(|key| one[key].as_str().unwrap().to_owned()).join(" ");
+        Vec::from_iter(answer["items"].as_array().unwrap().iter().map(effect))
+    };
+
+    let namespace =
+        patched(r#"{"apiVersion": "v1", "kind": "Namespace"}"#, json!({"metadata": {"name": format!("{home}-new")}}));
+    let cache = values("cache-values", 1) + &reading("cache", json!({"targetNamespace": format!("{home}-new")}));
+    f.git.write("apps/db.yaml", db(2)).write("apps/cache.yaml", cache).write("root/namespace.yaml", namespace);
+    let changed =
+        [format!("{parent} Changed"), helm("cache") + " Created", helm("db") + " Changed", "root Changed".to_owned()];
+    assert_eq!(effects(), changed);
+    f.git.write("root/all.yaml", charts(&f));
+    assert_eq!(effects(), [format!("{parent} Removed"), helm("db") + " Removed", "root Changed".to_owned()]);
+}

@@ -154,8 +154,79 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
         (&json!(true), "")
     );
     let way_back = switch("--way-back").ok().notes("kubectl apply");
+    let printed = |start: &str| {
+        let line = way_back.stderr.lines().find_map(|line| line.trim().strip_prefix(start)).unwrap();
+        format!("{} {line}", start.split_once(' ').unwrap().1)
+    };
+    f.ksync(&printed("ksync suspend")).ok();
+    assert_eq!(f.ns.get("application.sync.kuvryn.io/argo").unwrap()["spec"]["suspend"], true);
     let mut kubectl = f.ns.kubectl();
     kubectl.args(["apply", "--server-side", "-f", "-"]);
     fed(kubectl, &way_back.stdout).ok();
     assert_eq!((old(), &f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"]), (4, &json!(false)));
+    f.kubectl(&printed("kubectl delete secrets")).ok();
+    switch("--yes").exits(1).says("neither would be in charge");
+    assert_eq!(old(), 4);
+
+    let orphaning = printed("kubectl patch");
+    f.kubectl(&orphaning.replace('\'', "").replace(": ", ":")).ok();
+    f.kubectl(&printed("kubectl delete applications.sync.kuvryn.io")).ok();
+    switch("--yes").ok().says("no changes");
+    assert_eq!((old(), &live().as_array().unwrap()[..3]), (0, &before.as_array().unwrap()[..3]));
+}
+
+#[test]
+fn a_tenant_that_uses_fluxs_own_source_and_waits_for_another_namespace_is_switched_without_a_change() {
+    let cluster = Cluster::start().unwrap();
+    let f = Fixture::on(&cluster, "tenant");
+    let home = f.ns.name();
+    install_kinds(&f);
+    f.kubectl("create namespace flux-system").ok();
+    let tenant = cluster.namespace("tenant");
+    let (other, account) = (tenant.name(), "--serviceaccount");
+    f.kubectl(&format!("create rolebinding admin -n {other} --clusterrole admin {account} {other}:default")).ok();
+    let source = json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"});
+    let source = old_resource("GitRepository", "flux-system", "flux-system", source);
+    let root = old_resource("Kustomization", "flux-system", "flux-system", flux_spec("root", json!({})));
+    let base =
+        old_resource("Kustomization", "flux-system", "base", flux_spec("base", json!({"targetNamespace": home})));
+    let own = json!({"serviceAccountName": "default", "targetNamespace": other, "dependsOn": [{"name": "base", "namespace": "flux-system"}]});
+    let team = old_resource("Kustomization", other, "team", flux_spec("team", own));
+    let inner = old_resource(
+        "Kustomization",
+        other,
+        "inner",
+        flux_spec("inner", json!({"serviceAccountName": "default", "targetNamespace": other})),
+    );
+    let children = [source, root, base, team];
+    let map = |value| config_map("map", value);
+    f.commit(
+        "Add",
+        &[
+            ("root/all.yaml", &children.concat()),
+            ("base/map.yaml", &map("1")),
+            ("team/inner.yaml", &inner),
+            ("inner/map.yaml", &map("1")),
+        ],
+    );
+    let deployed_by = |manifest: &str, namespace: &str, name: &str| {
+        let labels =
+            json!({"kustomize.toolkit.fluxcd.io/name": name, "kustomize.toolkit.fluxcd.io/namespace": namespace});
+        patched(manifest, json!({"metadata": {"labels": labels}}))
+    };
+    let maps = [home, other].map(|namespace| patched(&map("1"), json!({"metadata": {"namespace": namespace}})));
+    let live = children.map(|child| deployed_by(&child, "flux-system", "flux-system")).concat();
+    let mut kubectl = cluster.kubectl();
+    kubectl.args(["apply", "--server-side", "--field-manager=kustomize-controller", "-f", "-"]);
+    fed(kubectl, &(live + &deployed_by(&inner, other, "team") + &maps.concat())).ok();
+    cluster.apply(include_str!("../../../../manifests/roles.yaml"));
+
+    f.ksync(&format!("migrate --from-cluster --yes --into {home} --shard {home}")).ok().never_says("update");
+    let added = patched(&config_map("added", "1"), json!({}));
+    f.commit("Change", &[("inner/map.yaml", &map("2")), ("team/added.yaml", &added)]);
+    f.wait("both have the change", || {
+        let has_both =
+            tenant.get("configmap/added").is_some() && tenant.get("configmap/map").unwrap()["data"]["value"] == "2";
+        has_both.then_some(()).ok_or_else(|| f.ksync("apps -A").stdout)
+    });
 }

@@ -72,7 +72,11 @@ pub(crate) async fn clusters_in(cluster: &Cluster, namespace: &str) -> Result<Ve
 /// The controller may list what it may not get.
 async fn config_map(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Object>> {
     let listed = cluster.list(&core_kind("ConfigMap"), namespace, &Selector::name(name)).await;
-    Ok(listed.or_else(|error: Error| if error.is_forbidden() { Ok(Vec::new()) } else { Err(refusal(error)) })?.pop())
+    Ok(unless_forbidden(listed)?.pop())
+}
+
+fn unless_forbidden<T>(listed: std::result::Result<Vec<T>, Error>) -> Result<Vec<T>> {
+    listed.or_else(|error| if error.is_forbidden() { Ok(Vec::new()) } else { Err(refusal(error)) })
 }
 
 pub fn known_clusters(clusters: &[RemoteCluster], parent: &str) -> Vec<KnownCluster> {
@@ -132,6 +136,14 @@ impl Sources {
             watched.push("RemoteCluster");
         }
         let mut migration = ksync_migrate::convert(&rendered.manifests, &options);
+        let top = options.family.as_ref().map(|family| family.inherited.namespace.clone()).unwrap_or_default();
+        let is_refused = migration.reports.iter().any(|report| report.outcome == Outcome::Refused);
+        // A tenant may name a source of another namespace.
+        if top != home || is_refused {
+            let all = self.controller.typed::<Repository>("").list(&Selector::default()).await;
+            options.repositories_elsewhere = unless_forbidden(all)?;
+            migration = ksync_migrate::convert(&rendered.manifests, &options);
+        }
         self.find_lines(job, &rendered, &mut migration).await?;
         if let Some((report, note)) = migration
             .reports
@@ -147,6 +159,7 @@ impl Sources {
         // What blocks a child may be a Repository or a cluster that another parent has yet to make.
         watched.retain(|_| migration.reports.iter().any(|report| report.loss().is_some()));
         let mut converted = output::replace(&rendered, migration, warnings);
+        converted.lookups.extend((top != home).then(|| ObjectId::new(GroupKind::new(GROUP, "Repository"), &top, "")));
         converted.lookups.extend(watched.into_iter().map(|kind| ObjectId::new(GroupKind::new(GROUP, kind), &home, "")));
         Ok(converted.into())
     }
@@ -207,7 +220,11 @@ impl Sources {
         };
         let (namespace, name) =
             (job.application.namespace().unwrap_or_default(), ProjectMember::config_map(&member.name));
-        let found = config_map(&self.controller, &namespace, &name).await?.unwrap_or_default();
+        let found = match job.upcoming.get(&ObjectId::new(GroupKind::new("", "ConfigMap"), &namespace, &name)) {
+            Some(upcoming) => upcoming.clone(),
+            None => config_map(&self.controller, &namespace, &name).await?,
+        };
+        let found = found.unwrap_or_default();
         let spec = found["data"]["spec"].as_str().ok_or_else(|| {
             let advice =
                 format!("Deploy it with render.convert, or convert it with `ksync migrate -f FILE --into {namespace}`");

@@ -45,14 +45,15 @@ pub(super) fn replace(old: &Rendered, migration: Migration, mut warnings: Vec<St
         new.manifests
             .extend([object].into_iter().chain(secrets).map(|object| Manifest { object, origin: origin.clone() }));
     }
-    warnings.splice(0..0, remarks(&migration.reports));
+    warnings.splice(0..0, remarks(&migration.reports, &old.manifests));
     new.notes.extend(warnings);
     new
 }
 
-fn remarks(reports: &[Report]) -> Vec<String> {
+fn remarks(reports: &[Report], manifests: &[Manifest]) -> Vec<String> {
     let (mut all, mut installation) = (Vec::new(), Vec::new());
-    for report @ Report { origin, subject, outcome, notes } in reports {
+    for (report @ Report { origin, subject, outcome, notes }, Manifest { object, .. }) in reports.iter().zip(manifests)
+    {
         match report.loss() {
             Some(note) => all.push(format!("{subject} is blocked: {origin}: {}: {}", note.field, note.message)),
             // A child that lacks something says so itself.
@@ -64,7 +65,7 @@ fn remarks(reports: &[Report]) -> Vec<String> {
                     .map(|note| format!("{subject} ({origin}): {}: {}", note.field, note.message)),
             ),
         }
-        installation.extend((*outcome == Outcome::LeftOut(ksync_migrate::INSTALLATION)).then(|| subject.clone()));
+        installation.extend((*outcome == Outcome::LeftOut(ksync_migrate::INSTALLATION)).then(|| object.to_string()));
     }
     all.extend(ksync_migrate::describe_left_out(installation));
     all

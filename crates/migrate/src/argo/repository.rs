@@ -106,7 +106,8 @@ pub(super) fn with_files(
             && one.spec.ignore.is_empty()
             && one.spec.semver() == range
     };
-    if let Some(known) = known(batch, &address).find(fits) {
+    let is_fluxs = |one: &&Repository| one.metadata.name.as_ref().is_some_and(|name| name.contains('.'));
+    if let Some(known) = known(batch, &address).filter(fits).min_by_key(is_fluxs) {
         let head = (range.is_none() && known.spec.follows().is_some()).then(|| "HEAD".to_owned());
         return Ok((known.metadata.name.clone().unwrap_or_default(), exact.or(head)));
     }

@@ -48,6 +48,10 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Outcome,
     }
     let mut draft = start_application(batch, input, true);
     let repository = source::follow(batch, input, &spec.get("sourceRef"), draft.namespace())?;
+    // A tenant's copy of Flux's own source stands for that among its children.
+    let is_tenant = batch.is_family() && batch.options.into.as_deref() != Some(draft.namespace());
+    let stands_for_it = is_tenant && source::is_bootstrap(input, &spec.get("sourceRef"));
+    draft.set("source.render.convertedFrom.inherited.repository", stands_for_it.then_some(&*repository));
     draft.set("source.repositoryRef.name", repository);
     draft.set("source.path", path);
     draft.set("source.render.fetchRemotes", true);

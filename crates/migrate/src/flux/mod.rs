@@ -132,7 +132,7 @@ fn dependency(batch: &Batch, input: &Input, entry: &Field) -> Option<Value> {
         }
     };
     let elsewhere = Some(home).filter(|home| *home != own && !home.is_empty());
-    if let Some(home) = &elsewhere {
+    if let Some(home) = elsewhere.as_ref().filter(|_| !batch.is_family()) {
         entry.note(ActionNeeded, format_args!("the service account needs the right to get Applications in {home}"));
     }
     Some(compact([("name", batch.name_for(input.kind, namespace, name).into()), ("namespace", elsewhere.into())]))

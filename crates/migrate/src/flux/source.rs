@@ -1,6 +1,6 @@
 //! Flux's sources, and references to them.
 
-use ksync_api::{RepositorySpec, keys};
+use ksync_api::{Repository, RepositorySpec, keys};
 use ksync_source::remote_identity;
 use serde_json::{Value, json};
 
@@ -211,6 +211,10 @@ pub(super) fn is_parents(batch: &Batch, owner: &Input, reference: &Field) -> boo
     })
 }
 
+pub(super) fn is_bootstrap(owner: &Input, reference: &Field) -> bool {
+    read(owner, reference).is_ok_and(|(_, namespace, name)| namespace == FLUX_HOME && name == FLUX_HOME)
+}
+
 /// The name of the Repository. One serves only its own namespace, so a source from another is copied.
 pub(super) fn follow(batch: &mut Batch, owner: &Input, reference: &Field, home: &str) -> Result<String, Note> {
     let (kind, namespace, name) = read(owner, reference)?;
@@ -235,10 +239,16 @@ pub(super) fn follow(batch: &mut Batch, owner: &Input, reference: &Field, home: 
             severity,
             format_args!("{kind} {name} is not in the input; add it, or make that Repository beside the Application"),
         );
-    } else if batch.options.into.as_deref() != Some(home) {
+    } else if batch.options.into.as_deref() != Some(home)
+        || (batch.options.repository(&own).is_none() && batch.options.shared(&own).is_some())
+    {
         let mut copy = batch.start("Repository", home, &batch.private_name(&own, home));
-        copy_into(batch, owner, reference, &mut copy)?;
-        return Ok(batch.add(copy));
+        match copy_into(batch, owner, reference, &mut copy) {
+            Ok(()) => return Ok(batch.add(copy)),
+            // A switch has copied it, with its credentials.
+            Err(_) if batch.options.converted_in(home, &own).is_some() => {}
+            Err(note) => return Err(note),
+        }
     }
     Ok(own)
 }
@@ -256,11 +266,10 @@ pub(super) fn copy_into(batch: &mut Batch, owner: &Input, reference: &Field, dra
         return describe(batch, source, draft)
             .map_err(|_| reference.refuse(format_args!("the source {name} is not converted")));
     }
-    let known = batch.options.repository(&root.map_or_else(|| batch.name_for(kind, namespace, name), str::to_owned));
-    let known = &known
-        .ok_or_else(|| reference.refuse(format_args!("the source {name} is neither beside it nor converted yet")))?
-        .spec;
-    if batch.options.into.as_deref() != Some(draft.namespace())
+    let own = root.map_or_else(|| batch.name_for(kind, namespace, name), str::to_owned);
+    let Repository { metadata, spec: known, .. } = (batch.options.repository(&own).or(batch.options.shared(&own)))
+        .ok_or_else(|| reference.refuse(format_args!("the source {name} is neither beside it nor converted yet")))?;
+    if metadata.namespace.as_deref().or(batch.options.into.as_deref()) != Some(draft.namespace())
         && (known.credentials().0.is_some() || known.signers().is_some())
     {
         let advice = "so it cannot serve another service account. Define a source beside this resource";

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use ksync_api::{API_VERSION, Application, Cause, Condition, Failure, HealthState, ResourceRef, reason};
+use ksync_api::{API_VERSION, Application, Cause, Condition, Failure, HealthState, ResourceRef, Tool, reason};
 use ksync_plan::{Owner as Name, abridged};
 use kube::ResourceExt;
 
@@ -22,8 +22,12 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     };
     let (mut unready, mut causes) = (Vec::new(), Vec::new());
     for reference in &scene.application.spec.depends_on {
-        match peers::read(scene.state, &peers::name_of(&scene.state.name().namespace, reference))? {
-            Err(why) => unready.push(format!("{reference}, which {why}")),
+        let name = peers::name_of(&scene.state.name().namespace, reference);
+        match peers::read(scene.state, &name)? {
+            Err(why) => match relative(scene, &name)? {
+                Some(other) => unready.extend(why_unready(scene, other).map(|_| format!("{reference} (not Ready)"))),
+                None => unready.push(format!("{reference}, which {why}")),
+            },
             Ok(dependency) => {
                 if let Some(why) = why_unready(scene, dependency) {
                     unready.push(format!("{reference} ({why})"));
@@ -38,6 +42,16 @@ pub(super) fn hold(proposal: &Proposal<'_>) -> Flow<Option<Hold>> {
     let Some(cycle) = cycle(scene)? else { return Ok(Some(Hold::Dependencies { unready: abridged(unready), causes })) };
     let message = format!("{} depend on each other. Remove one of them from a spec.dependsOn", cycle.join(" → "));
     Ok(Some(Hold::DependencyCycle(Failure::new(reason::DEPENDENCY_CYCLE, message))))
+}
+
+/// Flux lets a tenant wait for any of its resources. It learns no more than whether that is Ready.
+fn relative<'a>(scene: &Scene<'a>, name: &Name) -> Flow<Option<&'a Application>> {
+    fn family(application: &Application) -> Option<&str> {
+        let from = application.spec.source.render.converted_from.as_ref().filter(|from| from.tool == Tool::Flux)?;
+        Some(&from.inherited.as_ref()?.namespace)
+    }
+    let Some(own) = family(scene.application) else { return Ok(None) };
+    Ok(peers::other_application(scene.state, name)?.filter(|other| family(other) == Some(own)))
 }
 
 fn why_unready(scene: &Scene<'_>, dependency: &Application) -> Option<String> {

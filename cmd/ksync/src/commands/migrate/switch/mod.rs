@@ -3,6 +3,7 @@
 mod old;
 mod plans;
 mod setup;
+mod way_back;
 
 use anyhow::{Context, Result, anyhow};
 use ksync_cluster::{ApplyOptions, Cluster, Error, Mode};
@@ -17,7 +18,7 @@ use super::{Args, add_note};
 use crate::application::poll::{Check, Poll};
 use crate::exit::{Outcome, hinted};
 use crate::globals::Globals;
-use crate::output::{self, Format, Text, style};
+use crate::output::{self, Text, style};
 use crate::question::{can_ask, confirm};
 
 const NAMESPACE: &str = "ksync-apps";
@@ -40,7 +41,7 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
     let (cluster, mut poll) = (&globals.connect().await?, Poll::new(&globals.deadline));
     let namespace = args.into.as_deref().unwrap_or(NAMESPACE);
     if args.way_back {
-        return way_back(cluster, namespace).await;
+        return way_back::print(cluster, namespace).await;
     }
     let old = Old::read(cluster, namespace).await?;
     let Order { pause, mut retire } = switch::order(&old.resources, names).map_err(|problem| anyhow!(problem))?;
@@ -155,7 +156,7 @@ fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object]) -> 
     let is_relevant = |key: &&String| {
         key.starts_with("kustomize.")
             || key.starts_with("resource.customizations.health")
-            || *key == "resource.inclusions"
+            || ["resource.inclusions", "resource.exclusions"].contains(&key.as_str())
             || key.contains(".ignoreDifferences")
     };
     let keys: Vec<_> = settings.map(|(key, _)| key).filter(is_relevant).cloned().collect();
@@ -164,7 +165,7 @@ fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object]) -> 
             "",
             style::WARNING,
             "warning: ",
-            format_args!("these settings of argocd-cm are not converted: {}", ksync_plan::abridged(keys)),
+            format_args!("these settings of argocd-cm are not converted: {}", keys.join(", ")),
         );
     }
     text.append(&review.text());
@@ -200,34 +201,4 @@ fn is_agreed(review: &Review<'_>, retired: usize, args: &Args, globals: &Globals
     };
     output::say(format_args!("{refusal} {untouched}"));
     Ok(false)
-}
-
-async fn way_back(cluster: &Cluster, namespace: &str) -> Result<Outcome> {
-    let resources: Vec<_> =
-        Old::saved_in(cluster, namespace).await?.resources.iter().filter_map(switch::to_restore).collect();
-    if resources.is_empty() {
-        return Err(hinted(
-            format!("no switch has saved anything in the namespace {namespace}"),
-            "name its namespace with --into",
-        ));
-    }
-    Format::Yaml.print_objects(&resources)?;
-    output::say(
-        "Save that as old.yaml. With the old tool's controllers running, these commands hand everything back, and delete no workload:",
-    );
-    let steps = [
-        "ksync suspend --all -A".to_owned(),
-        format!(
-            r#"kubectl get applicationsets.sync.kuvryn.io -n {namespace} -o name | xargs -r kubectl patch -n {namespace} --type merge -p '{{"spec": {{"deletionPolicy": "Orphan"}}}}'"#
-        ),
-        format!("kubectl delete applicationsets.sync.kuvryn.io -n {namespace} --all"),
-        "kubectl apply --server-side --force-conflicts -f old.yaml".to_owned(),
-        format!("kubectl delete secrets -n {namespace} -l {}", old::LABEL),
-    ];
-    steps.iter().for_each(|step| output::say(format_args!("  {step}")));
-    output::say(
-        "The old tool then deploys each chart again. That runs its hooks and makes new random values, which may restart Pods.",
-    );
-    output::say("ksync's Applications then stay suspended. Set deletionPolicy to Orphan on each before you delete it.");
-    Ok(Outcome::Fine)
 }

@@ -15,6 +15,9 @@ use crate::application::poll::{Check, Poll};
 use crate::exit::hinted;
 use crate::output::{Table, Text, style};
 
+const LEFT_SUSPENDED: &str = "it is suspended here, and not in the old tool, so neither would be in charge. \
+                              Set its deletionPolicy to Orphan, and delete it";
+
 pub(super) enum Standing {
     Quiet,
     Suspended,
@@ -37,7 +40,14 @@ fn is_quiet(plan: &Plan, in_charge: &[Object]) -> bool {
 fn standing(state: &State, in_charge: &[Object]) -> Option<Standing> {
     let ready = Condition::find(&state.status.conditions, Condition::READY).filter(|_| state.is_current())?;
     let plan = state.latest.as_ref().and_then(|latest| latest.status.as_ref()?.plan.as_ref());
+    let own = (state.application.metadata.namespace.as_deref(), state.application.metadata.name.as_deref());
+    let was_active = in_charge.iter().any(|one| {
+        one.kind() == "Application"
+            && (Some(one.namespace()), Some(one.name())) == own
+            && one["spec"]["suspend"] != true
+    });
     match plan {
+        _ if state.application.spec.suspend && was_active => Some(Standing::Stuck(LEFT_SUSPENDED.to_owned())),
         _ if state.application.spec.suspend => Some(Standing::Suspended),
         _ if state.latest.as_ref().is_some_and(ksync_api::Revision::has_begun) => Some(Standing::Quiet),
         _ if state.stalled().or(state.unreachable_cluster()).is_some() => {

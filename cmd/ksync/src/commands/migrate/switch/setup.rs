@@ -1,7 +1,7 @@
 //! Makes ksync's resources, and the accounts and credentials that they need.
 
 use anyhow::Result;
-use ksync_api::{GROUP, Inherited, RemoteCluster, keys};
+use ksync_api::{Inherited, RemoteCluster, keys};
 use ksync_cluster::{Cluster, Selector};
 use ksync_desired::secrets::core_kind;
 use ksync_manifest::{Manifest, Object, Origin};
@@ -134,7 +134,7 @@ pub(super) async fn accounts(
         put(cluster, &binding("", ("ClusterRole", "cluster-admin"), (namespace, ACCOUNT))).await?;
         output::say(format_args!("ksync acts as ServiceAccount {namespace}/{ACCOUNT}, which is cluster-admin."));
     }
-    // A tenant keeps its own account, which could make Flux's resources in its namespace, and wait for anyone's.
+    // A tenant keeps its own account, which could make Flux's resources in its namespace.
     for (object, input) in conversion.beside.objects.iter().zip(&conversion.beside.made_from) {
         let Some(account) = object["spec"]["serviceAccountName"]
             .as_str()
@@ -145,16 +145,6 @@ pub(super) async fn accounts(
         let account = (object.namespace(), account);
         if switch::has_children(&conversion.inputs[*input], &old.resources) {
             put(cluster, &binding(object.namespace(), ("ClusterRole", "kuvryn-sync-editor"), account)).await?;
-        }
-        for (other, name) in
-            object.items("/spec/dependsOn").iter().filter_map(|one| one["namespace"].as_str().zip(one["name"].as_str()))
-        {
-            let (role, rules) = (
-                format!("ksync-read-{name}"),
-                json!([{"apiGroups": [GROUP], "resources": ["applications"], "resourceNames": [name], "verbs": ["get"]}]),
-            );
-            put(cluster, &rbac("Role", other, &role, json!({"rules": rules}))).await?;
-            put(cluster, &binding(other, ("Role", &role), account)).await?;
         }
     }
     Ok(())
