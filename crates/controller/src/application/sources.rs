@@ -71,11 +71,14 @@ async fn find(context: &Context, application: &Name, repository: &Name) -> Resul
     Ok(Found::Missing(Failure::new(reason::REPOSITORY_NOT_FOUND, format!("Repository/{name} {problem}"))))
 }
 
+/// A blocked child has its upstream too, so that its siblings know that objects may have moved to it.
 pub(super) async fn resolve(context: &Context, name: &Name, application: &Application) -> Result<Resolution, Error> {
+    let Resolution { upstream, commit } = resolve_source(context, name, application).await?;
+    Ok(Resolution { upstream, commit: application.spec.source.render.blocked().map(Err).or(commit) })
+}
+
+async fn resolve_source(context: &Context, name: &Name, application: &Application) -> Result<Resolution, Error> {
     let (source, sources) = (&application.spec.source, sources(context, name, application));
-    if let Some(failure) = source.render.blocked() {
-        return Ok(Resolution { upstream: None, commit: Some(Err(failure)) });
-    }
     let repository = repository_of(name, source).unwrap_or_default();
     let fetch = match find(context, name, &repository).await? {
         Found::Fetched(fetch) => fetch,

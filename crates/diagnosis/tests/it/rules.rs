@@ -202,7 +202,7 @@ fn a_chain_goes_through_a_sound_custom_resource_of_another_operator() {
     let phase = |phase: &str| json!({"phase": phase});
     let cache = object("cache.example/v1", "Cache", "cache", None, json!({}), phase("Failed"));
     let mut set = replica_set();
-    set["metadata"]["ownerReferences"][0]["uid"] = "shard".into();
+    (set["metadata"]["ownerReferences"][0]["uid"], set["status"]) = ("shard".into(), json!({"observedGeneration": 1}));
     let shard = object("shards.example/v1", "Shard", "shard", Some("cache"), json!({}), phase("Running"));
     let other = object("v1", "Secret", "other", None, json!({}), json!({}));
     let mut dump = ksync_diagnosis::Dump::default();

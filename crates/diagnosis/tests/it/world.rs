@@ -41,7 +41,8 @@ fn settle<T>(world: &[Value], now: i64, look: impl Fn(&Snapshot) -> (Report, T))
         }
         for query in report.wanted {
             let is_named = |object: &&Object| !matches!(&query.filter, Filter::Name(name) if name != object.name());
-            let is_there = |object: &&Object| query.namespace.is_empty() || object.namespace() == query.namespace;
+            let is_there =
+                |object: &&Object| query.namespace.is_empty() || ["", &query.namespace].contains(&object.namespace());
             let of_kind = world.iter().filter(|object| object.group_kind() == query.kind);
             let found = of_kind.filter(is_named).filter(is_there).cloned().collect();
             snapshot.record(query, Answer::Found(found));

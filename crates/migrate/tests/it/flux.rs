@@ -54,6 +54,7 @@ fn a_release_keeps_its_name_and_range_and_is_renamed_with_what_depends_on_it() {
             helm:
               chart: {repository: 'oci://registry.example.com/charts', name: web, versionRange: '>=1.0.0', secretRef: {name: registry-login}}
               releaseName: storefront-web
+              skipCrdUpdates: true
               values: {replicas: 2}
               valuesFrom: [{kind: ConfigMap, name: web-values, key: prod.yaml, optional: true}, {kind: Secret, name: web-tls, key: crt, targetPath: tls.crt}]
         destination: {namespace: storefront}
@@ -65,7 +66,7 @@ fn a_release_keeps_its_name_and_range_and_is_renamed_with_what_depends_on_it() {
         source:
           repositoryRef: {name: platform}
           path: charts/mailer
-          render: {convertedFrom: {tool: flux}, fetchRemotes: true, helm: {releaseName: mailer, valuesFiles: [charts/mailer/values.yaml, envs/prod.yaml]}}
+          render: {convertedFrom: {tool: flux}, fetchRemotes: true, helm: {releaseName: mailer, skipCrdUpdates: true, valuesFiles: [charts/mailer/values.yaml, envs/prod.yaml]}}
         destination: {namespace: shop}
         dependsOn: [{name: web-2}]
         suspend: true
@@ -251,4 +252,23 @@ fn a_suspended_resource_deletes_nothing_along_with_it() {
         [policy(FLUX), policy(&FLUX.replace("suspend: true", "suspend: false"))],
         [json!(null), json!("DeleteManagedResources")]
     );
+}
+
+#[test]
+fn a_charts_crds_are_updated_only_where_flux_updates_them() {
+    let settings = |policies: &str| {
+        let release = format!(
+            "{{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {{name: db, namespace: shop}}, spec: \
+             {{chart: {{spec: {{chart: db, sourceRef: {{kind: GitRepository, name: charts}}}}}}, {policies}}}}}"
+        );
+        let migration = migrate(&release);
+        let spec = &object(&migration, "Application shop/db")["spec"];
+        let helm = &spec["source"]["render"]["helm"];
+        [&helm["skipCrds"], &helm["skipCrdUpdates"], &spec["suspend"]].map(|flag| *flag == true)
+    };
+    assert_eq!(settings("install: {crds: CreateReplace}"), [false, true, false]);
+    assert_eq!(settings("upgrade: {crds: Create}"), [false, true, false]);
+    assert_eq!(settings("upgrade: {crds: CreateReplace}"), [false, false, false]);
+    assert_eq!(settings("install: {crds: Skip}"), [true, false, false]);
+    assert_eq!(settings("upgrade: {crds: Sometimes}"), [false, true, true]);
 }
