@@ -2208,6 +2208,10 @@ spec:
             description: What is deployed, its health, and the causes of any problem.
             nullable: true
             properties:
+              blockedAt:
+                description: For a converted child that is blocked, the commit at which it first was. That commit may have moved objects to it.
+                nullable: true
+                type: string
               cluster:
                 description: The identity of the cluster that the objects are in. Absent for the cluster that holds the Application.
                 nullable: true

@@ -61,7 +61,8 @@ const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "
 /// A line counts as repeating if it is there this often, and also among the last few.
 const REPEATS: usize = 3;
 const RECENT_LINES: usize = 10;
-const RECOVERIES: [&str; 5] = ["recovered", "connected to", "reconnected", "connection established", "succe"];
+const RECOVERIES: [&str; 5] =
+    ["recovered", "reconnected", "connection established", "successfully connected", "connected successfully"];
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Log<'a>(pub(crate) &'a str);
@@ -245,8 +246,10 @@ impl<'a> Log<'a> {
         let repeats = repeats.filter_map(|ages| {
             let longest_gap = ages.windows(2).map(|pair| pair[1] - pair[0] - 1).max()?;
             let after_a_gap = &newest_first[..ages[0].saturating_sub(longest_gap)];
-            let has_recovered = after_a_gap.iter().any(|line| mentions(line, &RECOVERIES) && !is_error(line));
-            let repeat = Repeat { line: newest_first[ages[0]], has_stopped: ages[0] > 2 * longest_gap + 1 };
+            let has_recovered = after_a_gap
+                .iter()
+                .any(|line| mentions(line, &RECOVERIES) && !mentions(line, &["not ", "no "]) && !is_error(line));
+            let repeat = Repeat { line: newest_first[ages[0]], has_stopped: ages[0] > 2 * longest_gap };
             (!has_recovered).then_some((ages.len(), repeat))
         });
         repeats.max_by_key(|(count, repeat)| (!repeat.has_stopped, *count)).map(|(_, repeat)| repeat)
@@ -298,9 +301,10 @@ mod tests {
     #[test]
     fn a_burst_of_errors_has_stopped_and_a_loop_has_not() {
         let has_stopped = |log: String| Log(&log).repeated_error().map(|repeat| repeat.has_stopped);
-        assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "labels are off\nserved\n"), Some(true));
+        assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "labels are off\n"), Some(true));
+        assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "not reconnected\nprobe succeeded\n"), Some(true));
         assert_eq!(has_stopped("ERROR denied\n  at main\n  at run\ntrying again\n".repeat(3)), Some(false));
-        assert_eq!(has_stopped("ERROR denied\nsuccess with the rest\n".repeat(3)), Some(false));
+        assert_eq!(has_stopped("ERROR denied\none shard recovered\n".repeat(3)), Some(false));
         assert_eq!(has_stopped("ERROR denied\n".repeat(6) + "recovered\n"), None);
         assert_eq!(has_stopped("\"GET /api/error-codes HTTP/1.1\" 200 12\n".repeat(6)), None);
     }

@@ -144,8 +144,6 @@ pub struct ReadAtStart {
     /// `None` for all of them.
     pub key: Option<String>,
     pub is_optional: bool,
-    /// A mounted file follows the changes of any object that is not immutable.
-    pub only_if_immutable: bool,
 }
 
 /// Variables, and files that are mounted with `subPath` or for an init container. Only for the workloads that can be restarted.
@@ -164,26 +162,26 @@ pub fn read_at_start(workload: &Object) -> BTreeSet<ReadAtStart> {
             continue;
         }
         let items = link.holder["items"].list();
-        let read = |key, only_if_immutable| ReadAtStart {
+        let key_of = |item: &Value| Some(item["key"].text().to_owned());
+        let mounted_keys = |mount: &&Value| match mount["subPath"].text() {
+            "" if mount["subPathExpr"].is_null() && !read_once.contains(&&mount["name"]) => Vec::new(),
+            "" if items.is_empty() => vec![None],
+            "" => items.iter().map(key_of).collect(),
+            path if items.is_empty() => vec![Some(path.to_owned())],
+            path => vec![items.iter().find(|item| item["path"] == path).and_then(key_of)],
+        };
+        let keys = match link.need {
+            Need::Environment => vec![link.holder["key"].as_str().map(str::to_owned)],
+            Need::Mount if !link.is_given_to_all() => {
+                mounts.iter().filter(|mount| mount["name"] == link.volume()).flat_map(mounted_keys).collect()
+            }
+            _ => Vec::new(),
+        };
+        found.extend(keys.into_iter().map(|key| ReadAtStart {
             config: config.clone(),
             key,
             is_optional: link.is_optional(),
-            only_if_immutable,
-        };
-        let mounted = |mount: &&Value| match mount["subPath"].text() {
-            "" => read(None, mount["subPathExpr"].is_null() && !read_once.contains(&&mount["name"])),
-            path if items.is_empty() => read(Some(path.to_owned()), false),
-            path => {
-                read(items.iter().find(|item| item["path"] == path).map(|item| item["key"].text().to_owned()), false)
-            }
-        };
-        match link.need {
-            Need::Environment => found.extend([read(link.holder["key"].as_str().map(str::to_owned), false)]),
-            Need::Mount if !link.is_given_to_all() => {
-                found.extend(mounts.iter().filter(|mount| mount["name"] == link.volume()).map(mounted));
-            }
-            _ => {}
-        }
+        }));
     }
     found
 }
@@ -289,14 +287,14 @@ mod tests {
 
     #[test]
     fn a_mounted_file_is_read_at_start_with_a_sub_path_or_by_an_init_container() {
-        let volumes = ["live", "fixed", "copied"].map(|name| json!({"name": name, "configMap": {"name": name}}));
+        let mut volumes = ["live", "fixed", "copied"].map(|name| json!({"name": name, "configMap": {"name": name}}));
+        volumes[2]["configMap"]["items"] = json!([{"key": "seed", "path": "seed.sql"}]);
         let mounts = json!([{"name": "live"}, {"name": "fixed", "subPath": "app.ini"}]);
         let init = json!({"name": "init", "volumeMounts": [{"name": "copied"}]});
         let pod = json!({"volumes": volumes, "initContainers": [init], "containers": [{"name": "main", "volumeMounts": mounts}]});
         let reads = read_at_start(&object("apps/v1", "Deployment", "web", None, &pod));
-        let reads: Vec<_> =
-            reads.iter().map(|read| (&*read.config.name, read.key.as_deref(), read.only_if_immutable)).collect();
-        assert_eq!(reads, [("copied", None, false), ("fixed", Some("app.ini"), false), ("live", None, true)]);
+        let reads: Vec<_> = reads.iter().map(|read| (&*read.config.name, read.key.as_deref())).collect();
+        assert_eq!(reads, [("copied", Some("seed")), ("fixed", Some("app.ini"))]);
     }
 
     #[test]

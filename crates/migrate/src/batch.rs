@@ -185,6 +185,12 @@ impl<'a> Batch<'a> {
         let mut draft =
             self.start(kind, &self.home_of(input), &self.name_for(input.kind, &input.namespace, &input.name));
         draft.copy_metadata(input);
+        let wave =
+            input.object.annotation("argocd.argoproj.io/sync-wave").filter(|wave| wave.trim().parse::<i32>().is_ok());
+        // Only a parent has waves. A set makes its Applications at once.
+        if let Some(wave) = wave.filter(|_| self.options.parent().is_some()) {
+            draft.0.set(&["metadata", "annotations", keys::SYNC_WAVE], wave);
+        }
         draft
     }
 

@@ -53,9 +53,6 @@ impl Draft {
                     field.take();
                     self.0.set(&["metadata", "annotations", keys::PRUNE], "disabled");
                 }
-                if key == "argocd.argoproj.io/sync-wave" && text.trim().parse::<i32>().is_ok() {
-                    self.0.set(&["metadata", "annotations", keys::SYNC_WAVE], text);
-                }
                 let is_reserved = TOOL_MARKS.iter().any(|mark| key.contains(mark)) || key.starts_with(GROUP);
                 // The parent must hold back from the new object as it did from the old one.
                 if (!is_reserved || is_hands_off_marker(key, text))

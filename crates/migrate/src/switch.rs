@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedResource, ResourceRef};
+use ksync_api::{Action, ApplicationPolicy, FieldChange, GROUP, Plan, PlannedResource, RepositorySpec, ResourceRef};
 use ksync_manifest::Object;
 use serde_json::{Value, json};
 
@@ -28,6 +28,11 @@ pub fn is_retired(object: &Object) -> bool {
 /// The name of the ApplicationSet that has generated it.
 pub fn set_of(object: &Object) -> Option<&str> {
     object.items("/metadata/ownerReferences").iter().find(|owner| owner["kind"] == "ApplicationSet")?["name"].as_str()
+}
+
+/// Whether Argo CD has been told to leave its Application alone.
+pub fn is_skipped(object: &Object) -> bool {
+    object.annotation(SKIP_RECONCILE) == Some("true")
 }
 
 /// Whether `parent` deploys or generates `child`.
@@ -194,7 +199,9 @@ fn moves_to_a_copy(change: &FieldChange, namespace: &str, plan: &Plan, in_charge
             let text = after.as_deref().unwrap_or_default();
             copy.set(&Vec::from_iter(path.split('.')), text.parse().map_or_else(|_| text.into(), Value::Bool));
         }
-        copy["spec"] == original["spec"]
+        // `1m` is `60s`.
+        let spec = |one: &Object| serde_json::from_value::<RepositorySpec>(one["spec"].clone()).ok();
+        spec(&copy).is_some_and(|copy| spec(original) == Some(copy))
     })
 }
 

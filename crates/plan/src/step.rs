@@ -160,6 +160,12 @@ impl Step {
         }
     }
 
+    /// Leaves an object that another Application has applied as that one wants it.
+    pub fn share_with(&mut self, owner: &Owner) {
+        (self.work, self.blocked, self.comparison, self.outcome, self.reclaim) = Default::default();
+        self.warnings.push(format!("neither compared nor applied, because Application {owner} manages it"));
+    }
+
     /// Nobody can ask another ksync what it wants, so only `adopt` takes its object.
     pub fn take_from_another_ksync(&mut self, owner: &Owner, is_adopted: bool) {
         let who = match &*owner.installation {
@@ -283,9 +289,11 @@ impl Step {
         })
     }
 
-    /// The other Application that has applied the live object.
+    /// The other Application that has applied the live object. One that is only ever created is taken from nobody.
     pub fn foreign_owner(&self) -> Option<Owner> {
-        Owner::of(self.live.as_ref()?).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())
+        let live =
+            self.live.as_ref().filter(|_| self.hook.is_some() || !options::has(&self.object, options::NO_UPDATE))?;
+        Owner::of(live).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())
     }
 
     /// Whether this has to be approved by name, because it destroys something or takes it from someone.

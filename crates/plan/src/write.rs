@@ -81,9 +81,9 @@ pub fn unprotected_in_replacement(live: &Object) -> &'static [ProtectedKind] {
     if live["immutable"] == true && live.annotation(keys::ROLLOUT).is_some() { &[ProtectedKind::Secret] } else { &[] }
 }
 
-/// Why the hook's earlier object is updated in place.
-pub(crate) fn why_not_replaced(live: &Object) -> Option<String> {
-    why_not_pruned(live, unprotected_in_replacement(live))
+/// Why the earlier object of `hook` is updated in place.
+pub(crate) fn why_not_replaced(live: &Object, hook: &Object) -> Option<String> {
+    why_not_pruned(live, if live["data"] == hook["data"] { &[] } else { unprotected_in_replacement(live) })
 }
 
 /// Whether it is a StatefulSet that has Kubernetes delete its PVCs with it.
@@ -133,7 +133,7 @@ impl Step {
         match &self.live {
             Some(live) if live.annotation(keys::ROLLOUT) == Some(stamp) => Write::Nothing,
             // One that is not ours was left by the tool that ran the hook before. The plan has checked the policy.
-            Some(live) if why_not_replaced(live).is_none() && (!self.shares_name || self.runs_to_an_end()) => {
+            Some(live) if why_not_replaced(live, &hook).is_none() && (!self.shares_name || self.runs_to_an_end()) => {
                 Write::Replace { old: live.clone(), new: hook, adopt: Owner::of(live).is_none(), keeps_pods: false }
             }
             None if self.was_absent_earlier => Write::Create(hook),

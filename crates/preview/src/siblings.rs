@@ -54,12 +54,7 @@ impl Preview {
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => match error.fault() {
                     Some(fault) => {
-                        let was_blocked = other.is_blocked_by(fault)
-                            && other
-                                .status
-                                .iter()
-                                .flat_map(|status| &status.conditions)
-                                .any(|one| one.reason == fault.reason);
+                        let was_blocked = other.status.as_ref().is_some_and(|status| status.blocked_at.is_some());
                         claim.silence =
                             (fault.reason != reason::PATH_NOT_FOUND && !was_blocked).then_some(Silence::Unrendered)
                     }

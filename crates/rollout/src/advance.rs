@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ksync_api::{Cause, Failure, HealthState, HealthStatus, HookState, Phase, Progress, RevisionStatus, Time, reason};
+use ksync_api::{
+    Cause, Failure, HealthState, HealthStatus, HookState, Phase, PlannedResource, Progress, RevisionStatus, Time,
+    reason,
+};
 use ksync_diagnosis::{lacks_a_node_of_its_own, starts_pods};
 use ksync_manifest::ObjectId;
 use ksync_plan::{Step, Work as StepWork, abridged};
@@ -47,7 +50,14 @@ impl Halt {
 
     fn for_rejection(rollout: &Rollout<'_>, failure: Failure) -> Self {
         let may_lag = rollout.progress().is_some_and(|(status, progress)| {
-            status.plan.iter().flat_map(|plan| &plan.resources).any(|planned| planned.checked_at_apply)
+            // Each creation may fit by itself. The next plan then takes a deletion first, which the quota counts late.
+            let may_free_quota =
+                |planned: &PlannedResource| planned.destructive && failure.message.contains("exceeded quota");
+            status
+                .plan
+                .iter()
+                .flat_map(|plan| &plan.resources)
+                .any(|planned| planned.checked_at_apply || may_free_quota(planned))
                 && rollout.scene.state.now.time.since(progress.since) < ADMISSION_LAG
         });
         if may_lag || is_temporary(&failure) { Self::waiting_out(failure) } else { Self::Fail(failure) }

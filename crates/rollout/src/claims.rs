@@ -45,6 +45,7 @@ pub enum Silence {
     Fetching,
     FetchFailed,
     Unrendered,
+    Blocked,
 }
 
 impl Silence {
@@ -53,6 +54,7 @@ impl Silence {
             Self::Fetching => "has not said yet what it wants",
             Self::FetchFailed => "cannot fetch its source",
             Self::Unrendered => "does not render",
+            Self::Blocked => "is blocked",
         }
     }
 }
@@ -197,7 +199,7 @@ impl Claims {
         let why = |claim: &Claim| {
             let other = claim.upstream.as_ref().filter(|other| !own.is_some_and(|own| own.is_at_commit_of(other)));
             let was_blocked_before = claim.blocked_at.as_deref().is_some_and(|own| Some(own) != commit);
-            match claim.silence.filter(|silence| !was_blocked_before || *silence == Silence::Fetching) {
+            match claim.silence.filter(|silence| !was_blocked_before || *silence != Silence::Blocked) {
                 Some(Silence::Fetching) | None if other.is_some_and(|other| other.has_failed) => {
                     Some(Silence::FetchFailed)
                 }

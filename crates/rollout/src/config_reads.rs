@@ -18,11 +18,6 @@ fn values(config: &Object, read: &ReadAtStart) -> Map<String, Value> {
     entries.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-/// Whether a running container keeps what it has read from this state of the ConfigMap or Secret.
-fn is_fixed(config: &Object, read: &ReadAtStart) -> bool {
-    !read.only_if_immutable || config["immutable"] == true
-}
-
 fn is_restarted_by_changes(workload: &Object) -> bool {
     workload["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
@@ -56,9 +51,10 @@ pub(crate) fn stamps(
             continue;
         }
         let hash = |config: &dyn Fn(&ReadAtStart) -> Option<Object>| {
-            let configs = reads.iter().map(|read| (read, config(read).unwrap_or_default()));
-            let fixed = configs.filter(|(read, config)| is_fixed(config, read));
-            state.settings.key.hash(&fixed.map(|(read, config)| json!(values(&config, read))).collect())
+            state
+                .settings
+                .key
+                .hash(&reads.iter().map(|read| json!(values(&config(read).unwrap_or_default(), read))).collect())
         };
         // Pods that restart before a later wave has been applied would read the old values again.
         let comes_later = |id: &ObjectId| {
@@ -82,8 +78,8 @@ pub(crate) fn stamps(
 /// The configuration that running Pods will not have after the changeset. `active` is the Revision that it follows.
 pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<&Revision>) -> Vec<OutdatedConfig> {
     let earlier = active.and_then(|active| active.status.as_ref()).map_or(&[][..], |status| &status.outdated_config);
-    let is_config = |step: &&Step| ["ConfigMap", "Secret"].contains(&step.object.kind()) && step.stage.is_some();
-    let is_written = |step: &&Step| matches!(step.work, Work::Create | Work::Update | Work::Replace);
+    let is_config = |step: &&Step| ["ConfigMap", "Secret"].contains(&step.object.kind());
+    let is_written = |step: &&Step| !matches!(step.work, Work::Nothing | Work::Claim);
     let changed = changeset.steps.iter().filter(is_config).filter(is_written);
     let changed: BTreeMap<_, _> = changed.map(|step| (step.object.id(), step)).collect();
     if changed.is_empty() && earlier.is_empty() {
@@ -96,25 +92,22 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
         let (workload, reads) = (live.reference(), read_at_start(live));
         let mut own: Vec<_> = earlier.iter().filter(|old| old.workload == workload && old.pods > 0).cloned().collect();
         for (id, config) in &changed {
-            // No Pod runs without an object that it requires.
-            let is_kept = |read: &&ReadAtStart| {
-                read.config == *id
-                    && config
-                        .live
-                        .as_ref()
-                        .map_or(read.is_optional && !read.only_if_immutable, |old| is_fixed(old, read))
-            };
-            let kept: Vec<_> = reads.iter().filter(is_kept).collect();
+            // No Pod runs without an object that it requires, and no prune takes one away.
+            let is_deleted = config.work == Work::Delete;
+            let may_be_absent = config.live.is_none() || is_deleted;
+            let kept: Vec<_> =
+                reads.iter().filter(|read| read.config == *id && (read.is_optional || !may_be_absent)).collect();
             if kept.is_empty() {
                 continue;
             }
             let hash = |config: &Object| {
                 scene.state.settings.key.hash(&kept.iter().map(|read| json!(values(config, read))).collect())
             };
-            let before = hash(config.live.as_ref().unwrap_or(&Object::default()));
-            let after = hash(config.outcome.as_ref().unwrap_or(&config.object));
+            let none = &Object::default();
+            let before = hash(config.live.as_ref().unwrap_or(none));
+            let after = hash(if is_deleted { none } else { config.outcome.as_ref().unwrap_or(&config.object) });
             let restarts_afterwards = scene.application.spec.sync.restart_on_config_change
-                && (config.stage > step.stage || config.hook.is_some())
+                && (config.stage > step.stage || config.hook.is_some() || is_deleted)
                 && is_restarted_by_changes(live);
             if before == after || restarts_afterwards {
                 continue;

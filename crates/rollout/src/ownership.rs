@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{ConflictPolicy, reason};
+use ksync_api::{ConflictPolicy, Tool, reason};
 use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
 use crate::claims::{Claim, Claims, Deployer, Doubt, Silence, Upstream};
@@ -39,9 +39,11 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
     };
     // That a folder, a branch or a Repository does not exist is an answer. Any other failure is none.
     let says_none = [reason::PATH_NOT_FOUND, reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND];
+    let blocked_at = state.application().and_then(|own| source.blocked_at(own));
     let silence = match &source.desired {
         _ if objects.is_some() => None,
         Desire::Unread => Some(Silence::Fetching),
+        _ if blocked_at.is_some() => Some(Silence::Blocked),
         Desire::Unresolved(failure) | Desire::Unrendered(failure) if says_none.contains(&&*failure.reason) => None,
         Desire::Unresolved(_) => Some(Silence::FetchFailed),
         Desire::Unrendered(_) | Desire::Rendered(_) => Some(Silence::Unrendered),
@@ -55,16 +57,6 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
     let earlier_commits = recent.chain(deployed).cloned().collect();
     let upstream = source.upstream.map(|upstream| Upstream { earlier_commits, ..upstream.clone() });
     let account = state.application().and_then(|own| Deployer::of(own, state.account()));
-    let is_blocked = match (&source.desired, state.application()) {
-        (Desire::Unrendered(failure) | Desire::Unresolved(failure), Some(own)) => own.is_blocked_by(failure),
-        _ => false,
-    };
-    let known = state.memory.claim.as_ref().and_then(|claim| claim.blocked_at.clone());
-    let blocked_at = match silence {
-        _ if is_blocked => known.or_else(|| upstream.as_ref()?.commit.clone()),
-        Some(Silence::Fetching) => known,
-        _ => None,
-    };
     let cluster = state.cluster().clone();
     let claim = Claim { cluster, upstream, account, objects, last_rendered, silence, blocked_at };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(Box::new(claim)))) }
@@ -116,6 +108,9 @@ pub(crate) fn concerns_siblings(changeset: &Changeset, defers_guards: bool) -> b
 /// Gives the Applications whose next change may alter that.
 pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut Changeset) -> Flow<Vec<Name>> {
     let mut siblings = Vec::new();
+    // Flux lets any number of releases bring the same CRD.
+    let render = state.application().map(|own| &own.spec.source.render);
+    let shares_definitions = render.is_some_and(|render| render.tool() == Some(Tool::Flux) && render.helm.is_some());
     for step in &mut changeset.steps {
         if let Some(labelled) = step.foreign_owner() {
             let Some(owner) = labelled.at_home(state.cluster()) else {
@@ -134,7 +129,11 @@ pub(crate) fn respect_siblings(state: &State, inquiry: Inquiry, changeset: &mut 
                     None => false,
                 },
             };
-            step.take_from(&owner, is_held);
+            if is_held && shares_definitions && step.object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+                step.share_with(&owner);
+            } else {
+                step.take_from(&owner, is_held);
+            }
             siblings.push(owner);
         }
     }

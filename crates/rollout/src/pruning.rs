@@ -135,9 +135,10 @@ pub(crate) fn explain(rollout: &Rollout<'_>, plan: &mut Plan) -> Flow<()> {
             let known = state.answers.usage.get(live.namespace()).filter(|_| planned.used_by.is_empty());
             let readers = Vec::from_iter(known.into_iter().flat_map(|usage| usage.optional_readers(&id)).cloned());
             if !readers.is_empty() {
-                planned
-                    .notes
-                    .push(format!("{} reads it as optional, and goes on without it", describe_users(&readers)));
+                planned.notes.push(format!(
+                    "{} reads it as optional, which keeps it only for old Pods",
+                    describe_users(&readers)
+                ));
             }
         }
         match usage.map_or(0, |usage| usage.pods_of(live)) {

@@ -106,6 +106,15 @@ impl<'a> Reading<'a> {
         }
     }
 
+    /// As in [`ksync_api::ApplicationStatus::blocked_at`].
+    pub(crate) fn blocked_at(&self, application: &Application) -> Option<String> {
+        let stored = application.status.as_ref().and_then(|status| status.blocked_at.clone());
+        match self.failure() {
+            Some(failure) if application.is_blocked_by(failure) => stored.or_else(|| self.upstream?.commit.clone()),
+            _ => stored.filter(|_| self.is_unread()),
+        }
+    }
+
     pub(crate) fn is_unread(&self) -> bool {
         matches!(self.desired, Desire::Unread)
     }

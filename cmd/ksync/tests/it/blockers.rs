@@ -37,6 +37,10 @@ fn a_quota_is_raised_or_freed_first_and_a_typo_still_applies_nothing() {
     assert!(f.revisions("web").pop().unwrap().plan().resources.iter().any(|planned| planned.checked_at_apply));
     f.update("web", &(services(2) + &port("three", json!({}))));
     assert!(f.ns.get("service/two").is_none());
+    f.update("web", &services(2));
+    f.wait_object("resourcequota/limits", "has room", |quota| quota["status"]["used"]["services"] == "1");
+    f.update("web", &(quota(json!({"services": "2"})) + &port("four", json!({})) + &port("five", json!({}))));
+    assert!(f.ns.get("service/one").is_none());
 }
 
 #[test]

@@ -87,7 +87,8 @@ fn an_optional_object_that_appears_and_an_immutable_one_that_is_replaced_do_not_
     f.deploy("web", json!({}), &[("web/app.yaml", &all("1"))]);
     f.update("web", &(all("2") + &config_map("extra", "1")));
     let outdated = f.revisions("web").pop().unwrap().status.outdated_config;
-    assert_eq!(outdated.iter().map(|one| &*one.config.name).collect::<Vec<_>>(), ["extra", "fixed"]);
+    assert_eq!(outdated.iter().map(|one| &*one.config.name).collect::<Vec<_>>(), ["extra"]);
+    f.latest_plan("web").says("a node keeps the old values");
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn a_chart_of_applications_deploys_its_sets_and_removing_children_is_guarded() {
     let set = json!({
         "generators": [{"git": {"repoURL": f.git.url(), "revision": "HEAD", "directories": [{"path": "teams/*"}]}}],
         "goTemplate": true,
-        "template": {"metadata": {"name": "{{.path.basename}}"}, "spec": argo_spec(&f, "{{.path.path}}", json!({"destination": {"namespace": "{{ with .path }}NS{{ else }}{{ .absent }}{{ end }}".replace("NS", f.ns.name())}}))},
+        "template": {"metadata": {"name": "{{.path.basename}}", "annotations": {"argocd.argoproj.io/sync-wave": "1"}}, "spec": argo_spec(&f, "{{.path.path}}", json!({"destination": {"namespace": "{{ with .path }}NS{{ else }}{{ .absent }}{{ end }}".replace("NS", f.ns.name())}}))},
     });
     f.commit(
         "Add",
@@ -376,6 +376,16 @@ fn a_release_creates_its_crds_and_updates_them_only_if_flux_would() {
     assert_eq!(f.ns.get(&definition).unwrap()["metadata"]["annotations"]["note"], "first");
     commit("third", json!({"upgrade": {"crds": "CreateReplace"}}));
     f.wait_object(&definition, "is updated", |live| live["metadata"]["annotations"]["note"] == "third");
+
+    for (name, policy) in [("keeps", "Skip"), ("replaces", "CreateReplace")] {
+        let settings = json!({"upgrade": {"crds": policy}, "postRenderers": [{"kustomize": {"patches": [{
+            "target": {"kind": "ConfigMap"},
+            "patch": json!([{"op": "replace", "path": "/metadata/name", "value": name}]).to_string(),
+        }]}}]});
+        f.commit("Install it again", &[(&format!("root/{name}.yaml"), &release(&f, name, settings))]);
+        f.wait_value(name, "third");
+    }
+    assert_contains(f.ns.get(&definition).unwrap()["metadata"]["labels"][keys::APPLICATION].as_str().unwrap(), "db.");
 }
 
 #[test]
@@ -464,7 +474,11 @@ fn a_blocked_child_holds_up_pruning_only_in_the_commit_that_blocks_it() {
     f.wait_object("application.sync.kuvryn.io/new", "exists", |_| true);
     f.wait_reason("new", Condition::READY, reason::NOT_CONVERTED);
     f.ksync("resume web").ok();
-    assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "may have moved");
+    assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "new is blocked");
+    let later = f.commit("Something else", &[("notes/README", "Notes")]);
+    f.wait_fetched(&later);
+    f.restart_controller(QUICK_RESYNCS);
+    f.wait_resyncs(8);
     assert_eq!(f.value("b"), "1");
 }
 
@@ -508,4 +522,33 @@ fn a_check_of_a_pull_request_lets_children_see_what_their_parents_would_make() {
     assert_eq!(effects(), changed);
     f.git.write("root/all.yaml", charts(&f));
     assert_eq!(effects(), [format!("{parent} Removed"), helm("db") + " Removed", "root Changed".to_owned()]);
+}
+
+#[test]
+fn a_tenants_child_uses_a_source_of_another_namespace() {
+    let f = Fixture::new("shared-source");
+    let tenant = f.cluster.namespace("shared-source-tenant");
+    let other = tenant.name();
+    f.make_cluster_admin("deployer");
+    tenant.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "team"}}).to_string());
+    let rules = json!([{"apiGroups": ["", "sync.kuvryn.io"], "resources": ["*"], "verbs": ["*"]}]);
+    let rbac = |kind: &str, body: Value| {
+        merged(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "team"}}), body)
+            .to_string()
+    };
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "team"});
+    tenant.apply(&rbac("Role", json!({"rules": rules})));
+    tenant.apply(&rbac(
+        "RoleBinding",
+        json!({"roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": "team"}]}),
+    ));
+    let own = json!({"serviceAccountName": "team"});
+    let team = old_resource("Kustomization", other, "team", flux_spec("team", own.clone()));
+    let db = patched(&release(&f, "db", own), json!({"metadata": {"namespace": other}}));
+    let chart = [CHART[0], ("chart/templates/map.yaml", &config_map("from-chart", "1"))];
+    f.commit("Add", &[chart[0], chart[1], ("root/all.yaml", &(charts(&f) + &team)), ("team/db.yaml", &db)]);
+    f.converting_root(json!({}));
+    f.wait("the release is deployed", || {
+        tenant.get("configmap/from-chart").ok_or_else(|| f.ksync(&format!("apps -n {other}")).stdout)
+    });
 }

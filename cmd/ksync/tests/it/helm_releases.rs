@@ -139,4 +139,7 @@ fn a_hook_that_is_an_immutable_secret_gets_its_new_value() {
     f.deploy("web", json!({}), &[("web/app.yaml", &all("hunter-1"))]);
     f.update("web", &all("hunter-2"));
     assert_eq!(f.secret_value("token"), "hunter-2");
+    f.kubectl("annotate secret/token helm.sh/resource-policy=keep").ok();
+    f.commit("Change", &[("web/app.yaml", &all("hunter-3"))]);
+    assert_contains(&f.wait_reason("web", "Stalled", reason::IMMUTABLE_FIELD), "resource-policy");
 }

@@ -160,6 +160,7 @@ fn what_is_read_as_optional_goes_and_the_plan_names_its_reader() {
     f.update("web", &reader);
     assert_eq!(f.ns.get("configmap/extra"), None);
     f.latest_plan("web").says("Deployment/web reads it as optional");
+    f.ksync("get web").says("1 Pod of Deployment/web still has the old values");
 }
 
 #[test]

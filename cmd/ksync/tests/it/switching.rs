@@ -185,7 +185,7 @@ fn a_tenant_that_uses_fluxs_own_source_and_waits_for_another_namespace_is_switch
     let tenant = cluster.namespace("tenant");
     let (other, account) = (tenant.name(), "--serviceaccount");
     f.kubectl(&format!("create rolebinding admin -n {other} --clusterrole admin {account} {other}:default")).ok();
-    let source = json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"});
+    let source = json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "0m1s"});
     let source = old_resource("GitRepository", "flux-system", "flux-system", source);
     let root = old_resource("Kustomization", "flux-system", "flux-system", flux_spec("root", json!({})));
     let base =

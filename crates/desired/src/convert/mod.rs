@@ -79,6 +79,14 @@ fn unless_forbidden<T>(listed: std::result::Result<Vec<T>, Error>) -> Result<Vec
     listed.or_else(|error| if error.is_forbidden() { Ok(Vec::new()) } else { Err(refusal(error)) })
 }
 
+fn lacks_a_repository(migration: &Migration, options: &Options) -> bool {
+    let mut named = migration.objects.iter().filter_map(|one| one["spec"]["source"]["repositoryRef"]["name"].as_str());
+    named.any(|name| {
+        options.repositories.iter().all(|known| known.metadata.name.as_deref() != Some(name))
+            && !migration.objects.iter().any(|made| made.kind() == "Repository" && made.name() == name)
+    })
+}
+
 pub fn known_clusters(clusters: &[RemoteCluster], parent: &str) -> Vec<KnownCluster> {
     let known = |cluster: &RemoteCluster| KnownCluster {
         name: cluster.name_any(),
@@ -137,9 +145,9 @@ impl Sources {
         }
         let mut migration = ksync_migrate::convert(&rendered.manifests, &options);
         let top = options.family.as_ref().map(|family| family.inherited.namespace.clone()).unwrap_or_default();
-        let is_refused = migration.reports.iter().any(|report| report.outcome == Outcome::Refused);
         // A tenant may name a source of another namespace.
-        if top != home || is_refused {
+        let needs_shared_source = top != home && lacks_a_repository(&migration, &options);
+        if needs_shared_source || migration.reports.iter().any(|report| report.outcome == Outcome::Refused) {
             let all = self.controller.typed::<Repository>("").list(&Selector::default()).await;
             options.repositories_elsewhere = unless_forbidden(all)?;
             migration = ksync_migrate::convert(&rendered.manifests, &options);
@@ -159,7 +167,9 @@ impl Sources {
         // What blocks a child may be a Repository or a cluster that another parent has yet to make.
         watched.retain(|_| migration.reports.iter().any(|report| report.loss().is_some()));
         let mut converted = output::replace(&rendered, migration, warnings);
-        converted.lookups.extend((top != home).then(|| ObjectId::new(GroupKind::new(GROUP, "Repository"), &top, "")));
+        converted
+            .lookups
+            .extend(needs_shared_source.then(|| ObjectId::new(GroupKind::new(GROUP, "Repository"), &top, "")));
         converted.lookups.extend(watched.into_iter().map(|kind| ObjectId::new(GroupKind::new(GROUP, kind), &home, "")));
         Ok(converted.into())
     }

@@ -38,7 +38,8 @@ fn script(container: &Value) -> String {
 
 fn never_ends(container: &Value) -> bool {
     let script = script(container);
-    mentions(&script, &ENDLESS_COMMANDS) && !mentions(&script, &WAYS_OUT)
+    let mut commands = script.split(['\n', ';', '&']).filter(|command| !mentions(command, &["echo ", "printf "]));
+    commands.any(|command| mentions(command, &ENDLESS_COMMANDS)) && !mentions(&script, &WAYS_OUT)
 }
 
 /// Whether its script tries a number of times, and then goes on.
@@ -63,7 +64,9 @@ pub(super) fn predict(case: &mut Case<'_>, workload: &Object) {
     // A worker may stop a proxy that offers that.
     let stops_it = |worker: &&Value| mentions(&script(worker), &["quitquitquit", "/shutdown", "kill"]);
     if workload.group() == "batch" && !workers.is_empty() && !workers.iter().any(stops_it) {
-        for sidecar in sidecars.into_iter().filter(|sidecar| !mentions(&script(sidecar), &WAYS_OUT)) {
+        // A script of its own may well end.
+        let has_script = |sidecar: &Value| script(sidecar).contains(" -c ");
+        for sidecar in sidecars.into_iter().filter(|sidecar| never_ends(sidecar) || !has_script(sidecar)) {
             let what = "looks like a sidecar, which would keep the Job from ending";
             case.warn(workload, format!("container {} {what}. {MAKE_IT_NATIVE}", sidecar["name"]));
         }

@@ -254,3 +254,24 @@ fn a_dependency_is_warned_of_if_nothing_keeps_it_or_it_comes_too_late() {
     proposal.change(Object::new(secret()), None, 1);
     assert!(warnings(&proposal, service()).contains("later wave"));
 }
+
+#[test]
+fn a_script_that_ends_is_no_warning_whatever_its_container_is_called() {
+    let warns = |list: &str, script: &str| {
+        let mut spec =
+            json!({"restartPolicy": "Never", "containers": [{"name": "work", "image": "work"}], "initContainers": []});
+        spec[list]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "sidecar", "image": "shell", "command": ["sh", "-c", script]}));
+        let job = object("batch/v1", "Job", "report", None, json!({"template": {"spec": spec}}), json!({}));
+        !predict(&creating(&[job]), &[]).1.is_empty()
+    };
+    for list in ["containers", "initContainers"] {
+        assert!(warns(list, "echo started && tail -f log"), "{list}");
+        assert!(
+            !warns(list, "until [ -f done ]; do sleep 1; done") && !warns(list, "echo 'tail -f log' > run.sh"),
+            "{list}"
+        );
+    }
+}

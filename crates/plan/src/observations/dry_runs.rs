@@ -92,6 +92,11 @@ impl DryRuns {
         });
     }
 
+    pub(super) fn forget_creation(&mut self, id: &ObjectId) {
+        let entries = self.entries.get_mut(id).into_iter();
+        entries.for_each(|entries| entries.retain(|entry| !matches!(entry.details, Some((Against::Absence, ..)))));
+    }
+
     /// `live` comes with the hash of its ksync-owned part.
     pub(super) fn verdict(&self, id: &ObjectId, intent: &Object, live: Option<(&Object, u64)>) -> Option<Verdict<'_>> {
         let (entries, hash) = (self.entries.get(id)?, self.hash(intent));

@@ -162,6 +162,8 @@ impl Observations {
         let live = match written {
             Written::Skipped => return,
             Written::Waiting | Written::Rejected(_) => {
+                // An earlier step may have taken the last room under a quota, which the next plan must see.
+                self.dry_runs.forget_creation(&object.id());
                 self.carried.0.remove(&object.id());
                 return self.recent.doubtful.extend([object.id()]);
             }

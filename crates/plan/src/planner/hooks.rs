@@ -73,7 +73,7 @@ pub(super) fn examine(
     if step.shares_name && !step.runs_to_an_end() {
         return Ok(());
     }
-    let (kept, is_earlier_run) = (why_not_replaced(live), live.annotation(keys::ROLLOUT).is_some());
+    let (kept, is_earlier_run) = (why_not_replaced(live, &step.object), live.annotation(keys::ROLLOUT).is_some());
     if !is_earlier_run {
         step.work = if kept.is_some() { Work::Update } else { Work::Replace };
         step.warnings.push("this hook takes the place of an existing object of its name".to_owned());
@@ -85,6 +85,10 @@ pub(super) fn examine(
             "this hook cannot run again until its last run is deleted, and {why}. Delete it by hand, and remove the marker"
         );
         return Err(Stop::rejected(reason::CONFLICT, problem));
+    }
+    if live["immutable"] == true && live["data"] != step.object["data"] && !is_this_rollouts {
+        let problem = format!("this hook's object is immutable, and is not replaced because {why}. Delete it by hand");
+        return Err(Stop::rejected(reason::IMMUTABLE_FIELD, problem));
     }
     step.warnings.push(format!("updated in place, not created again: {why}"));
     Ok(())

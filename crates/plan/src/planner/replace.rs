@@ -22,6 +22,8 @@ const MUTABLE: [&str; 8] = [
     "spec.minReadySeconds",
     "spec.volumeAttributesClassName",
 ];
+const CACHED_BY_NODES: &str = "a node keeps the old values for as long as one of its Pods uses them, so even Pods that a \
+                               rolling restart makes may get those. Give the new object a new name";
 
 /// Handles an update that changes `fields`. They are immutable only if the same object is valid as a new one.
 pub(super) fn examine(seen: &Observations, step: &mut Step, live: &Object, fields: Vec<String>) -> Result<(), Stop> {
@@ -53,6 +55,7 @@ pub(super) fn examine(seen: &Observations, step: &mut Step, live: &Object, field
     validate_deletion(seen, live)?;
     step.work = Work::Replace;
     step.warnings.push(format!("deleted and created again, because {what}"));
+    step.warnings.extend((live["immutable"] == true).then(|| CACHED_BY_NODES.to_owned()));
     step.keeps_pods = can_adopt_pods(&step.object, live);
     step.notes.extend(step.keeps_pods.then(|| "its Pods keep running, and the new object adopts them".to_owned()));
     // Last, because the plan may go on in spite of a refusal that another of its steps lifts.

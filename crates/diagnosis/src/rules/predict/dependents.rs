@@ -6,7 +6,7 @@ use ksync_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use crate::case::Case;
-use crate::edges::table::{AUTOSCALER, CHILDREN, GATEWAY, GATEWAY_API, POD_SPECS, ROUTE, SECRET, SERVICE};
+use crate::edges::table::{AUTOSCALER, CHILDREN, GATEWAY, GATEWAY_API, POD, POD_SPECS, ROUTE, SECRET, SERVICE};
 use crate::edges::{containers, kinds_that_name, pod_spec_path, pod_template, reference};
 use crate::json::Json;
 use crate::proposal::pod_count;
@@ -53,6 +53,10 @@ pub(super) fn find<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a O
         let mut kinds = kinds_that_name(&id.kind);
         if pod_spec_path(&id.kind).is_some() {
             kinds.extend([SERVICE, AUTOSCALER]);
+        }
+        // A Pod has got its priority when it was made.
+        if id.kind.kind == "PriorityClass" {
+            kinds.remove(&POD);
         }
         if kinds.remove(&ROUTE) {
             kinds.extend(ROUTES);

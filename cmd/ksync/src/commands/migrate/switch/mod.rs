@@ -85,11 +85,13 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
             .filter(|(object, _)| object.kind() == "ApplicationSet");
         Some((sets.into_iter().find(is_its_set)?.0.name().to_owned(), old.name().to_owned()))
     };
+    let suspended = conversion.in_charge.objects.iter().filter(|object| object["spec"]["suspend"] == true);
+    let idle = suspended.chain(retire.iter().copied().filter(|old| switch::is_skipped(old))).map(Object::name);
     let review = Review::of(
         cluster,
         &made,
         &Vec::from_iter(retire.iter().filter_map(|old| set_name(old))),
-        &conversion.in_charge.objects,
+        (&conversion.in_charge.objects, &Vec::from_iter(idle)),
         &mut poll,
     )
     .await?;

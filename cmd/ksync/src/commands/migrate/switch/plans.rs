@@ -36,16 +36,12 @@ fn is_quiet(plan: &Plan, in_charge: &[Object]) -> bool {
     !plan.summary.truncated && real_changes(plan, in_charge).next().is_none()
 }
 
-/// `None` until the controller has come to a result.
-fn standing(state: &State, in_charge: &[Object]) -> Option<Standing> {
+/// `None` until the controller has come to a result. `idle` are the names of those that the old tool has suspended.
+fn standing(state: &State, in_charge: &[Object], idle: &[&str]) -> Option<Standing> {
     let ready = Condition::find(&state.status.conditions, Condition::READY).filter(|_| state.is_current())?;
     let plan = state.latest.as_ref().and_then(|latest| latest.status.as_ref()?.plan.as_ref());
-    let own = (state.application.metadata.namespace.as_deref(), state.application.metadata.name.as_deref());
-    let was_active = in_charge.iter().any(|one| {
-        one.kind() == "Application"
-            && (Some(one.namespace()), Some(one.name())) == own
-            && one["spec"]["suspend"] != true
-    });
+    let name = state.application.metadata.name.as_deref();
+    let was_active = !idle.iter().any(|idle| Some(*idle) == name);
     match plan {
         _ if state.application.spec.suspend && was_active => Some(Standing::Stuck(LEFT_SUSPENDED.to_owned())),
         _ if state.application.spec.suspend => Some(Standing::Suspended),
@@ -68,7 +64,7 @@ impl<'a> Review<'a> {
         cluster: &Cluster,
         made: &[&Object],
         generated: &[(String, String)],
-        in_charge: &'a [Object],
+        (in_charge, idle): (&'a [Object], &[&str]),
         poll: &mut Poll,
     ) -> Result<Self> {
         let (mut names, mut all, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -121,7 +117,7 @@ impl<'a> Review<'a> {
                     Some(state)
                 };
                 Ok(state
-                    .and_then(|state| standing(&state, in_charge))
+                    .and_then(|state| standing(&state, in_charge, idle))
                     .map_or_else(|| Check::Waiting(format!("waiting for the plan of {name}")), Check::Done))
             };
             all.push((name.clone(), poll.expect("the plans", check).await?));
