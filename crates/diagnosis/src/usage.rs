@@ -46,8 +46,8 @@ impl Usage {
         let by_uid: BTreeMap<_, _> = objects.iter().map(|object| (object.uid(), object)).collect();
         let mut usage = Self { unlisted, ..Self::default() };
         for object in objects.iter().filter(|object| is_running(object)) {
-            let is_pod = is_kind(object, POD);
-            for account in links(object).iter().filter(|link| is_pod && link.target.kind == "ServiceAccount") {
+            let (is_pod, own_links) = (is_kind(object, POD), links(object));
+            for account in own_links.iter().filter(|link| is_pod && link.target.kind == "ServiceAccount") {
                 usage.accounts.entry(account.id()).or_default().push(object.reference());
             }
             let Some(top) = top_of(object, &by_uid, &usage.unlisted) else { continue };
@@ -62,8 +62,7 @@ impl Usage {
                     && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
             };
             let namespace = ObjectId::new(GroupKind::new("", "Namespace"), "", object.namespace());
-            let links = links(object);
-            for needed in links
+            for needed in own_links
                 .iter()
                 .filter(|link| is_needed(link))
                 .map(Link::id)
@@ -72,7 +71,7 @@ impl Usage {
             {
                 usage.needs.entry(needed).or_default().insert(top.reference());
             }
-            for link in links.iter().filter(|link| link.is_optional()) {
+            for link in own_links.iter().filter(|link| link.is_optional()) {
                 usage.optional.entry(link.id()).or_default().insert(top.reference());
             }
             let prefix =

@@ -99,7 +99,8 @@ impl Step {
             (Some(live), _) if live.is_being_deleted() => Write::Wait,
             (Some(live), Work::Delete) => Write::Delete(live.clone(), sync.prune_protected.clone()),
             _ if self.hook.is_some() => self.start_hook(stamp),
-            (Some(live), Work::Replace) => Write::Replace {
+            // Nothing is deleted for a new object that the server has not accepted. The next plan checks it.
+            (Some(live), Work::Replace) if !self.is_checked_at_apply => Write::Replace {
                 old: live.clone(),
                 new: self.object.clone(),
                 adopt: false,

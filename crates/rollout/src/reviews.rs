@@ -68,7 +68,18 @@ fn brought_back(scene: &Scene<'_>, candidate: &Candidate<'_>, changeset: &mut Ch
         })
     };
     let (name, held) = (rollback.name_any(), scene.history.held_by(rollback).map(state_of).transpose()?.flatten());
-    let why = match state_of(rollback)?.zip(held) {
+    let mut restored = state_of(rollback)?;
+    // What a chart renders only because it is no longer the install is not what was rolled back.
+    let was_install = rollback.spec.release.is_some_and(|release| !release.is_upgrade);
+    if was_install
+        && scene.source.desired().is_some_and(|wanted| wanted.state.inputs.reads_release)
+        && scene.source.version.is_some()
+    {
+        let mut as_upgrade = rollback.clone();
+        as_upgrade.spec.release = candidate.revision.spec.release;
+        restored = render_again(scene.state, &as_upgrade)?.state.as_ref().ok().or(restored);
+    }
+    let why = match restored.zip(held) {
         None => format!("ksync cannot tell whether this plan brings back what the rollback {name} has undone"),
         Some((restored, held)) => {
             let states = [restored, held, candidate.state].map(|state| &*state.desired);

@@ -202,7 +202,8 @@ pub fn keep_chart_digests(sources: &mut SourceSet, history: &History) {
 
 /// From the Revision's pinned inputs, with what the cluster holds now.
 pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'a Rendering> {
-    let known = state.answers.renders.iter().find(|(known, _)| known.revision == revision.metadata.name);
+    let is_it = |known: &Inputs| known.revision == revision.metadata.name && known.release == revision.spec.release;
+    let known = state.answers.renders.iter().find(|(known, _)| is_it(known));
     known.map(|(_, rendering)| rendering).ok_or_else(|| {
         let (sources, namespace) = (revision.spec.sources(), revision.spec.destination.namespace.clone());
         let (namespace, release, revision) =

@@ -179,6 +179,11 @@ fn a_binding_that_moves_to_a_new_role_is_blocked_before_any_write_or_replaced() 
     f.update("web", &all("new", json!({keys::REPLACE: "enabled"})));
     f.latest_plan("web").says("REPLACE RoleBinding/reader");
     assert_eq!(f.ns.get("rolebinding/reader").unwrap()["roleRef"]["name"], "new");
+
+    // The missing role hides the typo until the role is there.
+    let typo = all("third", json!({keys::REPLACE: "enabled", "not a key": "1"}));
+    f.wait_phase("web", &f.commit("Rename again", &[("web/app.yaml", &typo)]), Phase::Failed);
+    assert_eq!(f.ns.get("rolebinding/reader").unwrap()["roleRef"]["name"], "new");
 }
 
 #[test]

@@ -143,3 +143,21 @@ fn a_hook_that_is_an_immutable_secret_gets_its_new_value() {
     f.commit("Change", &[("web/app.yaml", &all("hunter-3"))]);
     assert_contains(&f.wait_reason("web", "Stalled", reason::IMMUTABLE_FIELD), "resource-policy");
 }
+
+#[test]
+fn a_fix_after_a_rollback_to_the_install_does_not_bring_back_that_it_is_an_upgrade() {
+    let f = Fixture::new("back-to-install");
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, \
+                    data: {value: '{{ .Values.size }}', upgrade: '{{ .Release.IsUpgrade }}'}}";
+    let chart = [("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}"), ("web/templates/a.yaml", template)];
+    f.deploy("web", json!({}), &[chart[0], chart[1], ("web/values.yaml", "size: first")]);
+    f.wait_ready("web", &f.commit("Break it", &[("web/values.yaml", "size: bad")]));
+    f.ksync("rollback web").ok();
+    f.commit(
+        "Change nothing that matters",
+        &[("web/values.yaml", "size: bad"), ("web/templates/b.yaml", &config_map("b", "1"))],
+    );
+    let message = f.wait_reason("web", "Ready", reason::AWAITING_APPROVAL);
+    assert_contains(&message, "brings back data.value of ConfigMap/a");
+    f.wait_ready("web", &f.commit("Fix it", &[("web/values.yaml", "size: fixed")]));
+}
