@@ -56,9 +56,11 @@ fn in_connection_string(text: &str) -> Option<Address> {
     let pairs = text.split([';', ' ']).filter_map(|pair| pair.split_once('='));
     let pairs: Vec<_> = pairs.map(|(key, value)| (key.to_lowercase(), value)).collect();
     let value = |keys: &[&str]| pairs.iter().find(|(key, _)| keys.contains(&&**key)).map(|(_, value)| *value);
-    // Other lists of settings have a host too, which may be the program's own.
-    value(&["database", "dbname", "catalog", "user", "username", "uid", "id", "port"])?;
-    let server = value(&["host", "server", "source"])?.trim_start_matches("tcp:");
+    // Other lists of settings have a host and a port too, which may be the program's own.
+    value(&["database", "dbname", "catalog", "user", "username", "uid", "password"])
+        .or_else(|| value(&["port"]).filter(|_| text.contains(';')))?;
+    let data_source = || value(&["catalog"]).and(value(&["source"]));
+    let server = value(&["host", "server"]).or_else(data_source)?.trim_start_matches("tcp:");
     let (host, port) =
         server.split_once([',', ':']).map_or((server, value(&["port"])), |(host, port)| (host, Some(port)));
     is_host(host).then(|| Address {
@@ -213,8 +215,10 @@ mod tests {
             ("API", "http://api/v1", "api:80"),
             ("DB", "Host=db.shared;Port=5433;Username=app;Password=a:1234", "db.shared:5433"),
             ("DB", "Data Source=tcp:sql,1433;Initial Catalog=shop", "sql:1433"),
+            ("DB", "Host=db;Port=5433", "db:5433"),
             ("DSN", "host=db port=5432 dbname=shop", "db:5432"),
-            ("LABELS", "host=blue tier=web", ""),
+            ("LABELS", "host=blue port=80", ""),
+            ("LABELS", "source=batch user=app", ""),
             ("DB_HOST", "db", "db"),
             ("CACHE", "redis:7000", "redis:7000?"),
             ("LISTEN_ADDR", "web:8080", ""),

@@ -1,6 +1,6 @@
 //! Every Application that the working tree would make, change or remove.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use ksync_api::{Action, Application, ApplicationSet, Failure, Release, Repository, Source, is_pin, keys, reason};
 use ksync_cluster::Selector;
@@ -13,108 +13,12 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::files::{Files, in_checkout};
-use crate::groundwork::{Groundwork, settings_of};
-use crate::plan::Planned;
+use crate::groundwork::settings_of;
+use crate::worklist::{Affected, Effect, Work};
 use crate::workspace::{Preview, name_of};
-
-/// Applications that write each other's settings could go on for ever.
-const MOST_REPEATS: usize = 8;
-
-pub struct Affected {
-    pub name: Name,
-    pub cluster: Option<String>,
-    pub effect: Effect,
-}
-
-pub enum Effect {
-    Changed(Planned),
-    Created(Planned),
-    Removed { deletes_objects: bool },
-    Failed(Failure),
-}
-
-/// What is still to be looked at. Parents and sets come before their Applications, whose specs they may change.
-#[derive(Default)]
-struct Work {
-    stored: BTreeMap<Name, Application>,
-    sets: BTreeMap<Name, ApplicationSet>,
-    repositories: Vec<Repository>,
-    /// The identity of the checkout's remote.
-    remote: String,
-    open: VecDeque<Application>,
-    open_sets: VecDeque<ApplicationSet>,
-    /// As each was last looked at.
-    seen: BTreeMap<Name, Application>,
-    /// How often a change of its settings has made each be looked at again.
-    repeats: BTreeMap<Name, usize>,
-    groundwork: Groundwork,
-    found: BTreeMap<Name, Affected>,
-    /// The commits that Applications follow on other branches.
-    elsewhere: BTreeSet<String>,
-}
 
 fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
     serde_json::from_value(object.value().clone()).ok()
-}
-
-impl Work {
-    fn report(&mut self, application: &Application, effect: Effect) {
-        let affected =
-            Affected { name: name_of(application), cluster: application.spec.destination.cluster.clone(), effect };
-        self.found.insert(affected.name.clone(), affected);
-    }
-
-    fn remove(&mut self, name: &Name) {
-        if let Some(old) = self.stored.get(name).cloned() {
-            self.open.retain(|open| name_of(open) != *name);
-            let deletes_objects = old.spec.deletion_policy != Default::default();
-            let is_known = matches!(self.found.get(name), Some(Affected { effect: Effect::Removed { .. }, .. }));
-            self.report(&old, Effect::Removed { deletes_objects });
-            let is_its_child = |other: &&Application| {
-                let label = |key| other.labels().get(key);
-                (label(keys::APPLICATION_NAMESPACE), label(keys::APPLICATION))
-                    == (Some(&name.namespace), Some(&name.name))
-                    && !other.annotations().contains_key(keys::PRUNE)
-            };
-            let children: Vec<_> = self.stored.values().filter(is_its_child).map(name_of).collect();
-            children.iter().filter(|_| deletes_objects && !is_known).for_each(|child| self.remove(child));
-        }
-    }
-
-    /// Has those looked at again that read one of these settings.
-    fn reopen_readers(&mut self, changed: &[ObjectId]) {
-        let reads_one = |_: &Name, one: &mut Application| settings_of(one).iter().any(|id| changed.contains(id));
-        for (name, reader) in self.seen.extract_if(.., reads_one) {
-            let repeats = self.repeats.entry(name.clone()).or_default();
-            *repeats += 1;
-            let is_removed = matches!(self.found.get(&name), Some(Affected { effect: Effect::Removed { .. }, .. }));
-            if *repeats <= MOST_REPEATS && !is_removed && self.open.iter().all(|open| name_of(open) != name) {
-                self.open.push_back(reader);
-            }
-        }
-    }
-
-    fn finish(mut self) -> Vec<Affected> {
-        for Affected { cluster, effect, .. } in self.found.values_mut() {
-            if let Effect::Changed(planned) | Effect::Created(planned) = effect {
-                self.groundwork.unblock(cluster, planned);
-            }
-        }
-        self.found.into_values().collect()
-    }
-
-    /// The stored one with this spec, or a new one.
-    fn want(&mut self, wanted: Application) {
-        let mut application = self.stored.get(&name_of(&wanted)).cloned().unwrap_or_else(|| wanted.clone());
-        application.metadata.uid.get_or_insert_with(String::new);
-        application.spec = ksync_api::ApplicationSpec { suspend: application.spec.suspend, ..wanted.spec };
-        self.open.retain(|open| name_of(open) != name_of(&application));
-        self.open.push_back(application);
-    }
-
-    fn has_remote(&self, repository: &Repository) -> bool {
-        !repository.spec.git.url.is_empty() && remote_identity(&repository.spec.git.url) == self.remote
-    }
 }
 
 impl Preview {

@@ -11,12 +11,13 @@ mod groundwork;
 mod hotfix;
 mod plan;
 mod siblings;
+mod worklist;
 mod workspace;
 
-pub use affected::{Affected, Effect};
 pub use compare::{Compared, Side};
 pub use error::Error;
 pub use files::Files;
 pub use hotfix::Hotfix;
 pub use plan::Planned;
+pub use worklist::{Affected, Effect};
 pub use workspace::{Local, Preview};

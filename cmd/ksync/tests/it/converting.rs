@@ -3,7 +3,7 @@
 use crate::application_sets::wait_members;
 use crate::support::*;
 
-const CHART: [(&str, &str); 2] = [
+pub(crate) const CHART: [(&str, &str); 2] = [
     ("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"),
     (
         "chart/templates/all.yaml",
@@ -11,13 +11,13 @@ const CHART: [(&str, &str); 2] = [
     ),
 ];
 
-fn release(f: &Fixture, name: &str, more: Value) -> String {
+pub(crate) fn release(f: &Fixture, name: &str, more: Value) -> String {
     let source = json!({"kind": "GitRepository", "name": "charts", "namespace": "flux-system"});
     let spec = json!({"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"size": 1}});
     old_resource("HelmRelease", f.ns.name(), name, merged(spec, more))
 }
 
-fn charts(f: &Fixture) -> String {
+pub(crate) fn charts(f: &Fixture) -> String {
     old_resource(
         "GitRepository",
         "flux-system",
@@ -163,99 +163,6 @@ fn a_chart_of_applications_deploys_its_sets_and_removing_children_is_guarded() {
 }
 
 #[test]
-fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
-    let f = Fixture::new("bounded");
-    f.account("mighty");
-    let home = f.ns.name();
-    let source = json!({"url": "https://elsewhere.invalid/a", "secretRef": {"name": "login"}});
-    let project = json!({"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": home}], "namespaceResourceBlacklist": [{"group": "", "kind": "Secret"}]});
-    let all = [
-        old_resource("Kustomization", home, "tenant", flux_spec("map", json!({"serviceAccountName": "mighty"}))),
-        old_resource(
-            "Kustomization",
-            home,
-            "keys",
-            flux_spec("map", json!({"decryption": {"provider": "sops", "secretRef": {"name": "age"}}})),
-        ),
-        old_resource("GitRepository", home, "theft", source),
-        old_resource("AppProject", "argocd", "team", project),
-        old_resource("Application", "argocd", "secret", argo_spec(&f, "secret", json!({"project": "team"}))),
-        old_resource("Application", "argocd", "map", argo_spec(&f, "map", json!({"project": "team"}))),
-    ];
-    f.commit(
-        "Add",
-        &[
-            ("root/all.yaml", &all.concat()),
-            ("map/map.yaml", &config_map("map", "1")),
-            ("secret/all.yaml", &secret("s", "1")),
-        ],
-    );
-    f.converting_root(json!({}));
-    f.wait_value("map", "1");
-    let blocked = |name: &str| f.wait_reason(&format!("{name}.{home}"), Condition::READY, reason::NOT_CONVERTED);
-    assert_contains(&blocked("tenant"), "must be allowed to impersonate");
-    assert_contains(&blocked("keys"), "allowDecryptionSecrets");
-    let theft = f.ns.get(&format!("repository/theft.{home}")).unwrap();
-    assert_contains(theft["spec"]["blocked"].as_str().unwrap(), "allowCredentialHosts");
-    assert_contains(&f.wait_reason("secret", Condition::READY, reason::FORBIDDEN), "AppProject team");
-    assert_eq!(f.ns.get("secret/s"), None);
-
-    f.ns.apply(&secret("private", "hunter22"));
-    let peek = format!(
-        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: map}}, data: {{value: 'found {{{{ len (lookup \"v1\" \"Secret\" \"{home}\" \"private\") }}}}'}}}}"
-    );
-    let escape = old_resource("Kustomization", home, "escape", flux_spec("secret", json!({})));
-    f.commit(
-        "Try",
-        &[("map/Chart.yaml", CHART[0].1), ("map/templates/map.yaml", &peek), ("map/templates/escape.yaml", &escape)],
-    );
-    f.wait_value("map", "found 0");
-    assert_contains(&blocked("escape"), "the AppProject team of its parent would not bound it");
-
-    f.ns.patch("repository/repo", &json!({"spec": {"applicationPolicy": {"allowAutomatic": false}}}));
-    f.wait_object("application/map", "syncs by hand", |map| map["spec"]["sync"]["automatic"] != true);
-    f.wait_revision("root", "warns", |latest| {
-        format!("{:?}", latest.status).contains("applicationPolicy lacks allowAutomatic")
-    });
-
-    let own = json!({"apiVersion": ksync_api::API_VERSION, "kind": "Application", "metadata": {"name": "own"}, "spec": {"serviceAccountName": "mighty"}});
-    f.commit("Escape", &[("root/own.yaml", &own.to_string())]);
-    f.wait_app("root", "refuses it", |status| {
-        format!("{:?}", status.conditions).contains("root/own.yaml:1: Application/own is one of ksync's own")
-    });
-}
-
-#[test]
-fn a_secret_variable_reaches_a_release_and_shows_in_no_application() {
-    let f = Fixture::new("secret-variable");
-    f.ns.apply(&secret("cluster", "hunter22"));
-    let variables = json!({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "cluster"}]}});
-    f.commit("Add", &CHART);
-    f.commit(
-        "Add",
-        &[
-            (
-                "root/all.yaml",
-                &(charts(&f) + &old_resource("Kustomization", f.ns.name(), "apps", flux_spec("apps", variables))),
-            ),
-            ("apps/all.yaml", &release(&f, "web", json!({"values": {"size": "${value}"}}))),
-        ],
-    );
-    f.converting_root(json!({}));
-    f.wait_value("web", "hunter22");
-    let patch = json!({"patch": patched(&config_map("web", "${value}"), json!({}))});
-    f.commit(
-        "Patch",
-        &[("apps/all.yaml", &release(&f, "web", json!({"postRenderers": [{"kustomize": {"patches": [patch]}}]})))],
-    );
-    assert_contains(
-        &f.wait_reason(&format!("web.{}.helm", f.ns), Condition::READY, reason::NOT_CONVERTED),
-        "a secret value would be readable",
-    );
-    f.kubectl("get applications,revisions -o yaml").ok().never_says("hunter22");
-}
-
-#[test]
 fn an_ignored_difference_is_no_drift_and_is_still_applied_by_a_sync() {
     let f = Fixture::new("ignored-difference");
     let rules = json!({"ignoreDifferences": [{"kind": "ConfigMap", "jqPathExpressions": [".data.value"]}]});
@@ -273,62 +180,6 @@ fn an_ignored_difference_is_no_drift_and_is_still_applied_by_a_sync() {
     f.ksync("drift web").ok().says("No drift");
     f.update("web", &map("2", "b"));
     assert_eq!(f.value("web"), "2");
-}
-
-#[test]
-fn one_comment_has_every_child_that_a_change_touches() {
-    let f = Fixture::new("affected");
-    let child =
-        |name: &str| old_resource("Application", "argocd", name, argo_spec(&f, &format!("envs/{name}"), json!({})));
-    let overlay = |name: &str| format!("{{resources: [../../base], namePrefix: {name}-}}");
-    let set = json!({
-        "generators": [{"git": {"repoURL": f.git.url(), "revision": "HEAD", "directories": [{"path": "teams/*"}]}}],
-        "template": {"metadata": {"name": "{{path.basename}}"}, "spec": argo_spec(&f, "{{path}}", json!({}))},
-    });
-    let commit = f.commit(
-        "Add",
-        &[
-            ("root/apps.yaml", &["dev", "prod", "alone", "old"].map(child).concat()),
-            ("root/set.yaml", &old_resource("ApplicationSet", "argocd", "teams", set)),
-            ("base/kustomization.yaml", "resources: [map.yaml]"),
-            ("base/map.yaml", &config_map("web", "1")),
-            ("envs/dev/kustomization.yaml", &overlay("dev")),
-            ("envs/prod/kustomization.yaml", &overlay("prod")),
-            ("envs/alone/map.yaml", &config_map("alone", "1")),
-            ("envs/old/map.yaml", &config_map("old", "1")),
-            ("teams/red/map.yaml", &config_map("red", "1")),
-        ],
-    );
-    f.converting_root(json!({}));
-    for app in ["root", "dev", "prod", "alone", "old", "red"] {
-        f.wait_ready(app, &commit);
-    }
-    let plan = |flags: &str| f.ksync(&format!("plan --local {} --affected {flags}", f.git.path().display()));
-    plan("--exit-code").ok().says("Affected Applications: 0.");
-
-    f.git.write("base/map.yaml", config_map("web", "2")).write("teams/blue/map.yaml", config_map("blue", "1"));
-    f.git
-        .write("root/apps.yaml", ["dev", "prod", "alone", "new"].map(child).concat())
-        .write("envs/new/kustomization.yaml", overlay("new"));
-    let answer = plan("-o json").ok().json();
-    let effects = answer["items"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|one| format!("{} {}", one["application"].as_str().unwrap(), one["effect"].as_str().unwrap()));
-    assert_eq!(
-        Vec::from_iter(effects),
-        ["blue Created", "dev Changed", "new Created", "old Removed", "prod Changed", "root Changed"]
-    );
-    plan("-o markdown --exit-code")
-        .exits(1)
-        .says("## ksync plan: 6 affected Applications")
-        .says("ConfigMap/new-web")
-        .says("removed, and its objects stay");
-    assert_eq!(f.value("dev-web"), "1");
-
-    f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
-    plan("").exits(1).says("typo").says("ConfigMap/dev-web");
 }
 
 #[test]
@@ -480,75 +331,4 @@ fn a_blocked_child_holds_up_pruning_only_in_the_commit_that_blocks_it() {
     f.restart_controller(QUICK_RESYNCS);
     f.wait_resyncs(8);
     assert_eq!(f.value("b"), "1");
-}
-
-#[test]
-fn a_check_of_a_pull_request_lets_children_see_what_their_parents_would_make() {
-    let f = Fixture::new("groundwork");
-    f.make_cluster_admin("deployer");
-    let values = |name: &str, size: u8| {
-        patched(&config_map(name, "1"), json!({"data": {"values.yaml": format!("size: {size}")}}))
-    };
-    let reading = |name: &str, more: Value| {
-        let from = json!({"values": null, "valuesFrom": [{"kind": "ConfigMap", "name": format!("{name}-values")}]});
-        release(&f, name, merged(from, more))
-    };
-    let apps = old_resource(
-        "Kustomization",
-        "flux-system",
-        "apps",
-        flux_spec("apps", json!({"targetNamespace": f.ns.name()})),
-    );
-    f.commit("Add", &CHART);
-    let db = |size| values("db-values", size) + &reading("db", json!({}));
-    let commit = f.commit("Add", &[("root/all.yaml", &(charts(&f) + &apps)), ("apps/db.yaml", &db(1))]);
-    f.converting_root(json!({}));
-    let (home, parent) = (f.ns.name(), "apps.flux-system");
-    let helm = |name: &str| format!("{name}.{home}.helm");
-    f.wait_object(&format!("application.sync.kuvryn.io/{}", helm("db")), "exists", |_| true);
-    ["root", parent, &helm("db")].into_iter().for_each(|app| drop(f.wait_ready(app, &commit)));
-    let effects = || {
-        let answer = f.ksync(&format!("plan --local {} --affected -o json", f.git.path().display())).ok().json();
-        let effect = |one: &Value| ["application", "effect"].map(|key| one[key].as_str().unwrap().to_owned()).join(" ");
-        Vec::from_iter(answer["items"].as_array().unwrap().iter().map(effect))
-    };
-
-    let namespace =
-        patched(r#"{"apiVersion": "v1", "kind": "Namespace"}"#, json!({"metadata": {"name": format!("{home}-new")}}));
-    let cache = values("cache-values", 1) + &reading("cache", json!({"targetNamespace": format!("{home}-new")}));
-    f.git.write("apps/db.yaml", db(2)).write("apps/cache.yaml", cache).write("root/namespace.yaml", namespace);
-    let changed =
-        [format!("{parent} Changed"), helm("cache") + " Created", helm("db") + " Changed", "root Changed".to_owned()];
-    assert_eq!(effects(), changed);
-    f.git.write("root/all.yaml", charts(&f));
-    assert_eq!(effects(), [format!("{parent} Removed"), helm("db") + " Removed", "root Changed".to_owned()]);
-}
-
-#[test]
-fn a_tenants_child_uses_a_source_of_another_namespace() {
-    let f = Fixture::new("shared-source");
-    let tenant = f.cluster.namespace("shared-source-tenant");
-    let other = tenant.name();
-    f.make_cluster_admin("deployer");
-    tenant.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "team"}}).to_string());
-    let rules = json!([{"apiGroups": ["", "sync.kuvryn.io"], "resources": ["*"], "verbs": ["*"]}]);
-    let rbac = |kind: &str, body: Value| {
-        merged(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "team"}}), body)
-            .to_string()
-    };
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "team"});
-    tenant.apply(&rbac("Role", json!({"rules": rules})));
-    tenant.apply(&rbac(
-        "RoleBinding",
-        json!({"roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": "team"}]}),
-    ));
-    let own = json!({"serviceAccountName": "team"});
-    let team = old_resource("Kustomization", other, "team", flux_spec("team", own.clone()));
-    let db = patched(&release(&f, "db", own), json!({"metadata": {"namespace": other}}));
-    let chart = [CHART[0], ("chart/templates/map.yaml", &config_map("from-chart", "1"))];
-    f.commit("Add", &[chart[0], chart[1], ("root/all.yaml", &(charts(&f) + &team)), ("team/db.yaml", &db)]);
-    f.converting_root(json!({}));
-    f.wait("the release is deployed", || {
-        tenant.get("configmap/from-chart").ok_or_else(|| f.ksync(&format!("apps -n {other}")).stdout)
-    });
 }

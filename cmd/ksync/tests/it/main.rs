@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a helper fails its test by panicking")]
 
 mod admission;
+mod affected;
 mod alerting;
 mod application_sets;
 mod approvals;
@@ -16,6 +17,7 @@ mod conflicts;
 mod console;
 mod console_actions;
 mod console_pages;
+mod converted_rights;
 mod converting;
 mod costs;
 mod creating;
