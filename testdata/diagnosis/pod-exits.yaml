@@ -13,4 +13,4 @@ spec:
     - name: app
       image: busybox:1.36
       command: [sh, -c, "exit 4"] #-
-#+       command: ["true"]
+#+       command: [sleep, "2"]
