@@ -51,7 +51,6 @@ impl Usage {
                 usage.accounts.entry(account.id()).or_default().push(object.reference());
             }
             let Some(top) = top_of(object, &by_uid, &usage.unlisted) else { continue };
-            // A Pod that is shutting down starts no container again, but may still call the API server.
             // Git asks for a Pod without an optional object only if the Pod is of the workload's present template.
             let may_go = |link: &Link<'_>| link.is_optional() && links(top).iter().any(|own| own.id() == link.id());
             let is_needed = |link: &Link<'_>| {
@@ -59,6 +58,7 @@ impl Usage {
                     && !may_go(link)
                     // A Pod has got its priority when it was made.
                     && !(is_pod && link.target.kind == "PriorityClass")
+                    // A Pod that is shutting down starts no container again, but may still call the API server.
                     && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
             };
             let namespace = ObjectId::new(GroupKind::new("", "Namespace"), "", object.namespace());

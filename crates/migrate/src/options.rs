@@ -69,7 +69,7 @@ impl Options {
         self.converted_in(&self.family.as_ref()?.inherited.namespace, name)
     }
 
-    pub(crate) fn repository(&self, name: &str) -> Option<&Repository> {
+    pub fn repository(&self, name: &str) -> Option<&Repository> {
         self.repositories.iter().find(|known| known.metadata.name.as_deref() == Some(name))
     }
 }

@@ -50,14 +50,17 @@ impl Groundwork {
         if application.spec.sync.create_namespace {
             self.namespaces.insert((cluster.clone(), application.destination_namespace().to_owned()));
         }
+        let is_setting = |id: &ObjectId| cluster.is_none() && (id.kind.is("", "ConfigMap") || id.kind.is("", "Secret"));
         let has_changed = |object: &&Object| old.and_then(|old| old.get(&object.id())) != Some(object);
         let steady = new.objects.iter().filter(|one| one.volatile.is_empty()).map(|one| &one.object);
-        let written = steady.filter(has_changed).map(|object| (object.id(), Some(object.clone())));
+        let written = steady
+            .filter(|object| is_setting(&object.id()))
+            .filter(has_changed)
+            .map(|object| (object.id(), Some(object.clone())));
         let deleted = plan.resources.iter().filter(|one| one.action == Action::Delete);
-        let all = written.chain(deleted.map(|one| (ObjectId::from(&one.resource), None)));
-        let is_setting = |id: &ObjectId| cluster.is_none() && (id.kind.is("", "ConfigMap") || id.kind.is("", "Secret"));
-        let changed: Vec<_> =
-            all.filter(|(id, object)| is_setting(id) && self.settings.get(id) != Some(object)).collect();
+        let all =
+            written.chain(deleted.map(|one| ObjectId::from(&one.resource)).filter(is_setting).map(|id| (id, None)));
+        let changed: Vec<_> = all.filter(|(id, object)| self.settings.get(id) != Some(object)).collect();
         let ids = changed.iter().map(|(id, _)| id.clone()).collect();
         Arc::make_mut(&mut self.settings).extend(changed);
         ids

@@ -21,6 +21,12 @@ pub struct Affected {
     pub effect: Effect,
 }
 
+impl Affected {
+    fn is_removed(&self) -> bool {
+        matches!(self.effect, Effect::Removed { .. })
+    }
+}
+
 pub enum Effect {
     Changed(Planned),
     Created(Planned),
@@ -59,7 +65,7 @@ impl Work {
         if let Some(old) = self.stored.get(name).cloned() {
             self.open.retain(|open| name_of(open) != *name);
             let deletes_objects = old.spec.deletion_policy != Default::default();
-            let is_known = matches!(self.found.get(name), Some(Affected { effect: Effect::Removed { .. }, .. }));
+            let is_known = self.found.get(name).is_some_and(Affected::is_removed);
             self.report(&old, Effect::Removed { deletes_objects });
             let is_its_child = |other: &&Application| {
                 let label = |key| other.labels().get(key);
@@ -78,7 +84,7 @@ impl Work {
         for (name, reader) in self.seen.extract_if(.., reads_one) {
             let repeats = self.repeats.entry(name.clone()).or_default();
             *repeats += 1;
-            let is_removed = matches!(self.found.get(&name), Some(Affected { effect: Effect::Removed { .. }, .. }));
+            let is_removed = self.found.get(&name).is_some_and(Affected::is_removed);
             if *repeats <= MOST_REPEATS && !is_removed && self.open.iter().all(|open| name_of(open) != name) {
                 self.open.push_back(reader);
             }

@@ -38,7 +38,9 @@ pub(crate) fn add_to_causes(rollouts: &Rollouts<'_>, health: &mut Health) -> Flo
         if let (Some(revision), Some(since), true) = (culprit, &mut cause.since_healthy, suspects.is_crash()) {
             let earlier = since_last_start(scene, revision, since, &suspects)?;
             has_run = earlier.is_none() && is_proven(scene, since, &suspects)?;
-            *since = earlier.unwrap_or(since.clone());
+            if let Some(earlier) = earlier {
+                *since = earlier;
+            }
         }
         is_innocent.push(!suspects.point_at_change(cause, has_run));
     }
@@ -133,10 +135,6 @@ fn unproven_before<'a>(scene: &Scene<'a>, good: &Revision) -> Option<&'a Revisio
     scene.history.good_before(good).filter(|_| good.status.iter().all(|status| status.config_tried_at.is_none()))
 }
 
-fn compared_with<'a>(scene: &Scene<'a>, since: &SinceHealthy) -> Option<&'a Revision> {
-    scene.history.revisions().iter().find(|one| one.name_any() == since.revision)
-}
-
 /// A Pod gets a mounted file anew while it runs, so a Revision that changes only that is Healthy with no start at all.
 /// This gives the changes since the Revision that last started the Pods, if their configuration has more than `since`.
 fn since_last_start(
@@ -145,11 +143,11 @@ fn since_last_start(
     since: &SinceHealthy,
     suspects: &Suspects,
 ) -> Flow<Option<SinceHealthy>> {
-    let (mut good, mut found) = (compared_with(scene, since), None);
+    if !suspects.has_config() || is_edited(since) || suspects.restarts_pods(since) {
+        return Ok(None);
+    }
+    let (mut good, mut found) = (scene.history.named(&since.revision), None);
     while let Some(before) = good.and_then(|good| unproven_before(scene, good))
-        && suspects.has_config()
-        && !is_edited(since)
-        && !suspects.restarts_pods(since)
         && let Some(difference) = difference(scene, before, revision)?
     {
         let longer = difference.for_cause(&suspects.cause, &before.name_any());
@@ -167,7 +165,7 @@ fn since_last_start(
 
 /// False if the Revision that a new template is compared with has changed nothing but what its Pods mount.
 fn is_proven(scene: &Scene<'_>, since: &SinceHealthy, suspects: &Suspects) -> Flow<bool> {
-    let good = compared_with(scene, since).filter(|_| suspects.has_config() && suspects.restarts_pods(since));
+    let good = scene.history.named(&since.revision).filter(|_| suspects.has_config() && suspects.restarts_pods(since));
     let Some((good, before)) = good.and_then(|good| Some((good, unproven_before(scene, good)?))) else {
         return Ok(true);
     };

@@ -67,9 +67,7 @@ impl Suspects {
         else {
             return true;
         };
-        let is_workload = |object: &ChangedObject| self.is_workload(object);
-        let is_config = |object: &ChangedObject| self.is_config(object);
-        if since.objects.iter().any(|object| is_workload(object) && object.action == Action::Create) {
+        if since.objects.iter().any(|object| self.is_workload(object) && object.action == Action::Create) {
             return true;
         }
         // A new hash in a name or in an annotation only follows from a change of the values.
@@ -77,10 +75,10 @@ impl Suspects {
             let is_renamed = |object: &ChangedObject| {
                 object.action == Action::Update && change.after.as_ref() == Some(&object.resource.name)
             };
-            change.path.contains("metadata.") || since.objects.iter().filter(|object| is_config(object)).any(is_renamed)
+            change.path.contains("metadata.") || self.config_changes(since).any(is_renamed)
         };
         let reaches_pod = |object: &ChangedObject, change: &FieldChange| {
-            !follows(change) && (is_config(object) || is_workload(object) && change.path.contains("template"))
+            !follows(change) && (self.is_config(object) || self.is_workload(object) && change.path.contains("template"))
         };
         let mut changes: Vec<_> =
             since.objects.iter().flat_map(|object| object.changes.iter().map(move |change| (object, change))).collect();
@@ -88,10 +86,11 @@ impl Suspects {
         let more: i32 = since
             .objects
             .iter()
-            .filter(|object| is_workload(object) || is_config(object))
+            .filter(|object| self.is_workload(object) || self.is_config(object))
             .map(|object| object.more_changes)
             .sum();
-        let Some((object, change)) = changes.iter().find(|(object, _)| is_config(object)).or(changes.first()) else {
+        let Some((object, change)) = changes.iter().find(|(object, _)| self.is_config(object)).or(changes.first())
+        else {
             return more > 0;
         };
         let revision = &since.revision;
@@ -106,7 +105,7 @@ impl Suspects {
                 "Several things that the Pod uses have changed since {revision}, so this field is only a guess."
             ),
         };
-        (cause.field_in, cause.field) = (is_config(object).then(|| object.resource.clone()), change.path.clone());
+        (cause.field_in, cause.field) = (self.is_config(object).then(|| object.resource.clone()), change.path.clone());
         cause.hint = format!("{remark} {}", cause.hint);
         true
     }

@@ -82,7 +82,7 @@ fn unless_forbidden<T>(listed: std::result::Result<Vec<T>, Error>) -> Result<Vec
 fn lacks_a_repository(migration: &Migration, options: &Options) -> bool {
     let mut named = migration.objects.iter().filter_map(|one| one["spec"]["source"]["repositoryRef"]["name"].as_str());
     named.any(|name| {
-        options.repositories.iter().all(|known| known.metadata.name.as_deref() != Some(name))
+        options.repository(name).is_none()
             && !migration.objects.iter().any(|made| made.kind() == "Repository" && made.name() == name)
     })
 }

@@ -6,7 +6,7 @@ use ksync_cluster::{Cluster, Selector};
 use ksync_desired::secrets::core_kind;
 use ksync_manifest::{Manifest, Object, Origin};
 use ksync_migrate::{Family, Migration, NeededSecret, Options, convert, switch};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::super::Args;
 use super::old::{self, Old};
@@ -93,25 +93,19 @@ pub(super) async fn store(cluster: &Cluster, object: &Object) -> Result<()> {
     }
 }
 
-fn rbac(kind: &str, namespace: &str, name: &str, mut rest: Value) -> Object {
-    (rest["apiVersion"], rest["kind"], rest["metadata"]["name"]) =
-        (format!("{RBAC}/v1").into(), kind.into(), name.into());
-    let mut object = Object::new(rest);
+/// Binds the ClusterRole in `namespace`, or everywhere if that is empty.
+fn binding(namespace: &str, role: &str, (home, account): (&str, &str)) -> Object {
+    let mut binding = Object::new(json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" },
+        "metadata": {"name": format!("ksync:{home}:{account}:{role}")},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "namespace": home, "name": account}],
+    }));
     if !namespace.is_empty() {
-        object.set(&["metadata", "namespace"], namespace);
+        binding.set(&["metadata", "namespace"], namespace);
     }
-    object
-}
-
-fn binding(namespace: &str, (role_kind, role): (&str, &str), (home, account): (&str, &str)) -> Object {
-    let subjects = json!([{"kind": "ServiceAccount", "namespace": home, "name": account}]);
-    let rest = json!({"roleRef": {"apiGroup": RBAC, "kind": role_kind, "name": role}, "subjects": subjects});
-    rbac(
-        if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" },
-        namespace,
-        &format!("ksync:{home}:{account}:{role}"),
-        rest,
-    )
+    binding
 }
 
 pub(super) async fn accounts(
@@ -131,7 +125,7 @@ pub(super) async fn accounts(
     }
     if args.service_account.is_none() {
         put(cluster, &Object::new(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": ACCOUNT, "namespace": namespace}}))).await?;
-        put(cluster, &binding("", ("ClusterRole", "cluster-admin"), (namespace, ACCOUNT))).await?;
+        put(cluster, &binding("", "cluster-admin", (namespace, ACCOUNT))).await?;
         output::say(format_args!("ksync acts as ServiceAccount {namespace}/{ACCOUNT}, which is cluster-admin."));
     }
     // A tenant keeps its own account, which could make Flux's resources in its namespace.
@@ -144,7 +138,7 @@ pub(super) async fn accounts(
         };
         let account = (object.namespace(), account);
         if switch::has_children(&conversion.inputs[*input], &old.resources) {
-            put(cluster, &binding(object.namespace(), ("ClusterRole", "kuvryn-sync-editor"), account)).await?;
+            put(cluster, &binding(object.namespace(), "kuvryn-sync-editor", account)).await?;
         }
     }
     Ok(())
