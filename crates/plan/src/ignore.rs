@@ -60,6 +60,8 @@ impl Ignore {
     /// A ConfigMap or Secret with the entries that it has once `wanted` is applied.
     pub fn data_after(&self, wanted: &Object, live: Option<&Object>) -> Object {
         let Some(live) = live else { return wanted.clone() };
+        let wanted = &mut wanted.clone();
+        placeholders::keep_secret_values(wanted, Some(live));
         let (mut after, ours) = (self.hold(wanted, live, &placeholders::filled(wanted, live)), FieldSet::ours(&[live]));
         for field in ["data", "binaryData"] {
             for (key, value) in live[field].as_object().into_iter().flatten() {

@@ -48,6 +48,7 @@ pub(crate) fn tidy(object: &mut Object) {
 }
 
 /// The server forgets which keys came from `stringData`, so one that git drops from there would stay for good.
+/// Only a null stays there, because what it means depends on the live object.
 pub(crate) fn fold_string_data(object: &mut Object) -> Result<(), String> {
     if !object.is("", "Secret") {
         return Ok(());
@@ -58,9 +59,15 @@ pub(crate) fn fold_string_data(object: &mut Object) -> Result<(), String> {
         Some(_) => return Err("stringData must map keys to strings".to_owned()),
     };
     for (key, value) in entries {
-        let text = if value.is_null() { Some("") } else { value.as_str() };
-        let text = text.ok_or_else(|| format!("stringData.{key} is not a string; put its value in quotes"))?;
-        object.set(&["data", &key], BASE64.encode(text));
+        match value {
+            Value::String(text) => object.set(&["data", &key], BASE64.encode(text)),
+            Value::Null if object["data"][&key].is_null() => {
+                object.set(&["data", &key], "");
+                object.set(&["stringData", &key], Value::Null);
+            }
+            Value::Null => {}
+            _ => return Err(format!("stringData.{key} is not a string; put its value in quotes")),
+        }
     }
     Ok(())
 }

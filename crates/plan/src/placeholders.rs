@@ -4,7 +4,7 @@ use ksync_manifest::{Object, pointer_step};
 use serde_json::Value;
 
 use crate::ownership::{FieldSet, controllers_fields};
-use crate::path::FieldPath;
+use crate::path::{FieldPath, Segment};
 
 /// A line break in base64. Old API servers refused an empty bundle, so many manifests still have this.
 const EMPTY_BUNDLE: &str = "Cg==";
@@ -15,6 +15,7 @@ const PLATFORM_LABELS: [&str; 2] = ["control-plane", "kubernetes.azure.com/"];
 ///
 /// In Helm values, a null removes a default, so those stay. So does a null that the live object already reflects.
 pub(crate) fn drop_nulls(intent: &mut Object, live: Option<&Object>) {
+    keep_secret_values(intent, live);
     let mut nulls = Vec::new();
     find(intent.value(), &mut String::new(), &|value| value.is_null(), &mut nulls);
     let ours = live.filter(|_| !nulls.is_empty()).map(|live| (live, FieldSet::ours(&[live])));
@@ -34,6 +35,22 @@ pub(crate) fn drop_nulls(intent: &mut Object, live: Option<&Object>) {
             }
             Some(Value::Object(entries)) => entries.retain(|own, _| pointer_step(own) != name),
             _ => {}
+        }
+    }
+}
+
+/// A null in `stringData` leaves the live value as it is, and is an empty one if there is none.
+pub(crate) fn keep_secret_values(intent: &mut Object, live: Option<&Object>) {
+    let nulls = if intent.is("", "Secret") { intent.remove(&["stringData"]) } else { None };
+    let (Some(Value::Object(nulls)), Some(live)) = (nulls, live) else { return };
+    let others = FieldSet::others(live);
+    for (key, value) in nulls.keys().filter_map(|key| Some((key, live["data"].get(key)?))) {
+        let path = FieldPath(["data", key].map(|name| Segment::Field(name.to_owned())).into());
+        // To send another manager's value would undo a change that it makes in the meantime.
+        if others.covers(&path) {
+            intent.remove(&["data", key]);
+        } else {
+            intent.set(&["data", key], value.clone());
         }
     }
 }
@@ -127,6 +144,21 @@ mod tests {
         assert_eq!(without_nulls(None), json!({"data": {}, "list": [{}], "values": {"d": null}}));
         assert_eq!(without_nulls(Some(live(json!({"a/b": ""}), "kuvryn-sync")))["data"], json!({"a/b": null}));
         assert_eq!(without_nulls(Some(live(json!({"a/b": "x"}), "kuvryn-sync")))["data"], json!({}));
+    }
+
+    #[test]
+    fn a_null_in_string_data_keeps_the_live_value() {
+        let sent = |live: Option<Object>| {
+            let mut intent = Object::new(json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a/b": null}}));
+            crate::normalize::fold_string_data(&mut intent).unwrap();
+            drop_nulls(&mut intent, live.as_ref());
+            assert_eq!(intent.value().get("stringData"), None);
+            intent["data"].clone()
+        };
+        assert_eq!(sent(None), json!({"a/b": ""}));
+        assert_eq!(sent(Some(live(json!({}), "kuvryn-sync"))), json!({"a/b": ""}));
+        assert_eq!(sent(Some(live(json!({"a/b": "eA=="}), "kuvryn-sync"))), json!({"a/b": "eA=="}));
+        assert_eq!(sent(Some(live(json!({"a/b": "eA=="}), "kubectl-edit"))), json!({}));
     }
 
     #[test]
