@@ -1,5 +1,6 @@
 //! Custom resources: their conditions, references, owners and what they own.
 
+use jiff::Timestamp;
 use ksync_manifest::{Object, ObjectId};
 
 use super::references::{self, Checked, PRODUCER_GRACE};
@@ -59,7 +60,7 @@ pub(super) fn lead_to<'a>(case: &mut Case<'a>, object: &'a Object, field: &str) 
     }
     case.follow(object, field);
     let failing = is_failing(object) || verdict.state == ksync_api::HealthState::Degraded;
-    let since = unmet_condition(object).and_then(|unmet| unmet["lastTransitionTime"].time()).max(created(object));
+    let since = unmet_since(object);
     let is_due =
         if failing { case.elapsed(created(object), STARTUP_GRACE) } else { case.elapsed(since, PRODUCER_GRACE) };
     if verdict.is_healthy() || !is_due {
@@ -89,17 +90,32 @@ fn failed_issuance(object: &Object) -> Option<&str> {
     (issuing["status"] == "False" && !holds(object, "Ready")).then(|| issuing["message"].text())
 }
 
+/// Nothing lists what an object owns, so each kind costs a read. The controller therefore looks beyond the owner's
+/// operator only if the owner stays unhealthy and nothing of that operator's explains it.
 fn children<'a>(case: &mut Case<'a>, owner: &'a Object, is_healthy: bool) {
-    if !is_healthy || !owner.namespace().is_empty() {
-        workloads_of(case, owner);
+    const MOST_OWN_KINDS: usize = 25;
+    const MOST_OTHER_KINDS: usize = 200;
+    const STUCK_AFTER: i64 = 20;
+    let mut has_lead = (!is_healthy || !owner.namespace().is_empty()) && workloads_of(case, owner);
+    if is_healthy {
+        return;
     }
-    if !is_healthy {
-        custom_children(case, owner);
+    let can_be_owned = |kind: &&Object| owner.namespace().is_empty() || kind["spec"]["namespaced"] == true;
+    let own = case.kinds_of(owner.group()).unwrap_or_default();
+    for kind in own.iter().copied().filter(can_be_owned).take(MOST_OWN_KINDS) {
+        has_lead |= custom_children(case, owner, kind);
+    }
+    let has_read_all = case.report.wanted.is_empty();
+    if case.depth >= Depth::Thorough || !has_lead && has_read_all && case.elapsed(unmet_since(owner), STUCK_AFTER) {
+        let all = case.kinds_of("").unwrap_or_default().into_iter();
+        let others = all.filter(|kind| is_custom_group(kind["spec"]["group"].text()) && !own.contains(kind));
+        others.filter(can_be_owned).take(MOST_OTHER_KINDS).for_each(|kind| _ = custom_children(case, owner, kind));
     }
 }
 
-fn workloads_of<'a>(case: &mut Case<'a>, owner: &'a Object) {
-    let is_namespaced = !owner.namespace().is_empty();
+/// Says whether any is unhealthy.
+fn workloads_of<'a>(case: &mut Case<'a>, owner: &'a Object) -> bool {
+    let (is_namespaced, mut has_unhealthy) = (!owner.namespace().is_empty(), false);
     for kind in
         WORKLOADS.iter().chain(&[REPLICA_SET, JOB, PVC, POD]).filter(|kind| is_namespaced || WORKLOADS.contains(kind))
     {
@@ -107,6 +123,7 @@ fn workloads_of<'a>(case: &mut Case<'a>, owner: &'a Object) {
         // Few accounts may list in all namespaces.
         let mut owned = if is_namespaced { case.read(&query) } else { case.read_optional(&query) }.unwrap_or_default();
         owned.retain(|child| is_owned_by(child, owner));
+        has_unhealthy |= owned.iter().any(|child| !case.verdict(child).is_healthy());
         if *kind == POD || !owned.is_empty() {
             case.watch(query);
         }
@@ -116,37 +133,36 @@ fn workloads_of<'a>(case: &mut Case<'a>, owner: &'a Object) {
             owned.into_iter().for_each(|child| case.follow(child, ""));
         }
     }
+    has_unhealthy
 }
 
-/// Nothing lists what an object owns, so each kind costs a read. Only a single check looks beyond the object's operator.
-fn custom_children<'a>(case: &mut Case<'a>, owner: &'a Object) {
-    const MOST_OWN_KINDS: usize = 25;
-    const MOST_OTHER_KINDS: usize = 200;
-    let can_be_owned = |kind: &&Object| owner.namespace().is_empty() || kind["spec"]["namespaced"] == true;
-    let own = case.kinds_of(owner.group()).unwrap_or_default();
-    let all = if case.depth >= Depth::Thorough { case.kinds_of("").unwrap_or_default() } else { Vec::new() };
-    let others = all.into_iter().filter(|kind| is_custom_group(kind["spec"]["group"].text()) && !own.contains(kind));
-    let own = own.iter().copied().filter(can_be_owned).take(MOST_OWN_KINDS);
-    for kind in own.chain(others.filter(can_be_owned).take(MOST_OTHER_KINDS)) {
-        let query = Query::all((kind["spec"]["group"].text(), kind.name()), owner.namespace());
-        let mut owned = case.read_optional(&query).unwrap_or_default();
-        owned.retain(|child| is_owned_by(child, owner));
-        if !owned.is_empty() {
-            case.watch(query);
-        }
-        // Runs that have ended stay as history, and only the newest says something about the present.
-        owned.sort_by_key(|child| std::cmp::Reverse(created(child)));
-        let current: Vec<_> =
-            owned.into_iter().enumerate().filter(|(age, child)| *age == 0 || !case.verdict(child).terminal).collect();
-        for (_, child) in current {
-            if case.verdict(child).is_healthy() {
-                // Its operator may not have noticed yet what is wrong below it.
-                case.through(child.reference(), "", |case| workloads_of(case, child));
-            } else {
-                lead_to(case, child, "");
-            }
+/// Those of one kind. Says whether any is unhealthy.
+fn custom_children<'a>(case: &mut Case<'a>, owner: &'a Object, kind: &Object) -> bool {
+    let query = Query::all((kind["spec"]["group"].text(), kind.name()), owner.namespace());
+    let mut owned = case.read_optional(&query).unwrap_or_default();
+    owned.retain(|child| is_owned_by(child, owner));
+    if !owned.is_empty() {
+        case.watch(query);
+    }
+    // Runs that have ended stay as history, and only the newest says something about the present.
+    owned.sort_by_key(|child| std::cmp::Reverse(created(child)));
+    let current: Vec<_> =
+        owned.into_iter().enumerate().filter(|(age, child)| *age == 0 || !case.verdict(child).terminal).collect();
+    let mut has_unhealthy = false;
+    for (_, child) in current {
+        if case.verdict(child).is_healthy() {
+            // Its operator may not have noticed yet what is wrong below it.
+            case.through(child.reference(), "", |case| has_unhealthy |= workloads_of(case, child));
+        } else {
+            lead_to(case, child, "");
+            has_unhealthy = true;
         }
     }
+    has_unhealthy
+}
+
+fn unmet_since(object: &Object) -> Option<Timestamp> {
+    unmet_condition(object).and_then(|unmet| unmet["lastTransitionTime"].time()).max(created(object))
 }
 
 /// A hook's object may be deleted as soon as it counts as done, so that must not rest on the lack of a status.

@@ -42,6 +42,22 @@ fn any_object_or_a_whole_namespace_is_diagnosed_and_drawn_without_a_controller()
 }
 
 #[test]
+fn a_missing_secret_is_reported_beside_the_missing_class_of_a_claim() {
+    let f = Fixture::without_controller("diagnose-both");
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": "absent"});
+    f.ns.apply(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec})
+            .to_string(),
+    );
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    f.ns.apply(&patched(&needs_secret("web"), json!({"spec": {"template": {"spec": {"volumes": volumes}}}})));
+    eventually("both faults are named", || {
+        let shown = f.ksync("diagnose deployment/web").stdout;
+        if shown.contains("MissingSecret") && shown.contains("MissingStorageClass") { Ok(()) } else { Err(shown) }
+    });
+}
+
+#[test]
 fn a_crash_comes_with_its_last_output_as_plain_text() {
     let f = Fixture::without_controller("diagnose-logs");
     f.ns.apply(&job("migrate", r"printf 'no table \033[2Jusers\n'; exit 7", json!({})));

@@ -26,6 +26,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("gateway.networking.k8s.io", "v1", "GatewayClass", false),
     ("gateway.networking.k8s.io", "v1", "HTTPRoute", true),
     ("gateway.networking.k8s.io", "v1", "ReferenceGrant", true),
+    ("storage.example.org", "v1", "Bucket", true),
 ];
 
 #[test]
