@@ -90,6 +90,9 @@ pub struct OutdatedConfig {
     /// The selector of the Pods, if only deleting them restarts them, as under the update strategy OnDelete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_selector: Option<String>,
+    /// For an immutable object that was replaced, the nodes that may still give Pods their copy of the old one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cached_on: Option<Vec<String>>,
 }
 
 impl OutdatedConfig {

@@ -45,7 +45,9 @@ pub use proposal::Proposal;
 pub use rules::can_be_unhealthy;
 pub use rules::scheduling::lacks_a_node_of_its_own;
 pub use snapshot::{Answer, Filter, Query, Snapshot};
-pub use usage::{ReadAtStart, Usage, config_of, ended_since, pod_selector, read_at_start, started_by, starts_pods};
+pub use usage::{
+    ReadAtStart, Usage, config_of, ended_since, pod_selector, read_at_start, served_old_copy, started_by, starts_pods,
+};
 
 /// What to judge.
 #[derive(Clone, Debug, Default)]

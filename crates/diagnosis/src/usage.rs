@@ -8,9 +8,11 @@ use ksync_manifest::{GroupKind, Object, ObjectId};
 use serde_json::Value;
 
 use crate::edges::table::{CONFIG_MAP, POD, POD_SPECS, REPLICATION_CONTROLLER, SECRET};
-use crate::edges::{Link, Need, containers, is_kind, kinds_that_name, links, pod_spec_path, pod_template};
+use crate::edges::{
+    Link, Need, containers, is_copied_into_pods, is_kind, kinds_that_name, links, pod_spec_path, pod_template,
+};
 use crate::impact::is_running;
-use crate::json::{Json, holds};
+use crate::json::{Json, created, holds};
 use crate::labels::Labels;
 
 /// The Pods and workloads of a namespace.
@@ -56,8 +58,7 @@ impl Usage {
             let is_needed = |link: &Link<'_>| {
                 link.need != Need::Always
                     && !may_go(link)
-                    // A Pod has got its priority when it was made.
-                    && !(is_pod && link.target.kind == "PriorityClass")
+                    && !(is_pod && is_copied_into_pods(&link.id().kind))
                     // A Pod that is shutting down starts no container again, but may still call the API server.
                     && (!object.is_being_deleted() || link.target.kind == "ServiceAccount")
             };
@@ -201,6 +202,20 @@ pub fn started_by(pods: &[Object], time: Timestamp) -> (usize, bool) {
     (old.len(), new.into_iter().any(|pod| holds(pod, "Ready")))
 }
 
+/// Like [`started_by`], for an immutable object. A node keeps its copy until no Pod there uses it.
+/// `nodes` are those that have had one so far, and lose those that no longer do.
+pub fn served_old_copy(pods: &[Object], time: Timestamp, nodes: &mut Vec<String>) -> (usize, bool) {
+    let node = |pod: &Object| pod["spec"]["nodeName"].text().to_owned();
+    let placed = || pods.iter().filter(|pod| !node(pod).is_empty());
+    nodes.extend(placed().filter(|pod| created(pod) <= Some(time)).map(node));
+    nodes.retain(|name| placed().any(|pod| node(pod) == *name));
+    nodes.sort();
+    nodes.dedup();
+    let (old, new): (Vec<_>, Vec<_>) =
+        placed().filter(|pod| !pod.is_being_deleted()).partition(|pod| nodes.contains(&node(pod)));
+    (old.len(), new.into_iter().any(|pod| holds(pod, "Ready")))
+}
+
 /// How a container of the Pods has ended since `time`, if one has, although it should keep running.
 pub fn ended_since(pods: &[Object], time: Timestamp) -> Option<String> {
     pods.iter().filter(|pod| !pod.is_being_deleted() && pod["status"]["reason"].is_null()).find_map(|pod| {
@@ -233,6 +248,24 @@ mod tests {
             json!({"name": name, "namespace": "shop", "uid": kind, "ownerReferences": Vec::from_iter(owner)});
         let spec = if kind == "Pod" { pod.clone() } else { json!({"template": {"spec": pod}}) };
         Object::new(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+
+    #[test]
+    fn a_node_serves_its_old_copy_until_it_has_had_no_pod() {
+        let pod = |node: &str, created: &str| {
+            let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            Object::new(
+                json!({"metadata": {"creationTimestamp": created}, "spec": {"nodeName": node}, "status": status}),
+            )
+        };
+        let [before, change, after] = ["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z", "2026-01-03T00:00:00Z"];
+        let mut nodes = Vec::new();
+        let mut count = |pods: &[Object]| served_old_copy(pods, change.parse().unwrap(), &mut nodes);
+        assert_eq!(count(&[pod("a", before)]), (1, false));
+        assert_eq!(count(&[pod("a", after)]), (1, false));
+        assert_eq!(count(&[pod("a", after), pod("b", after)]), (1, true));
+        assert_eq!(count(&[]), (0, false));
+        assert_eq!(count(&[pod("a", after)]), (0, true));
     }
 
     #[test]

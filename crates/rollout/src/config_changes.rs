@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ksync_api::{Phase, RevisionStatus, Time, keys, reason};
-use ksync_diagnosis::started_by;
+use ksync_diagnosis::{served_old_copy, started_by};
 use ksync_manifest::Object;
 use ksync_plan::{Step, Work, abridged};
 
@@ -54,7 +54,10 @@ pub(crate) fn count_pods(rollout: &Rollout<'_>) -> Flow<()> {
         one.changed_at = Some(changed_at);
         let pods = state.answers.live.pods.get(&workload.id()).ok_or_else(|| need(Query::Pods(workload.clone())))?;
         if let Some(pods) = pods {
-            let (old, has_run) = started_by(pods, changed_at.0);
+            let (old, has_run) = match &mut one.cached_on {
+                Some(nodes) => served_old_copy(pods, changed_at.0, nodes),
+                None => started_by(pods, changed_at.0),
+            };
             if has_run && !one.has_run {
                 config_tried_at = Some(state.now.time);
             }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ksync_api::{OutdatedConfig, Revision, keys};
-use ksync_diagnosis::{ReadAtStart, pod_selector, read_at_start};
+use ksync_api::{OutdatedConfig, ResourceRef, Revision, keys};
+use ksync_diagnosis::{ReadAtStart, config_of, pod_selector, read_at_start};
 use ksync_manifest::{Object, ObjectId};
 use ksync_plan::{Changeset, ConfigStamp, Desired, DesiredObject, Inventory, Step, Work};
 use serde_json::{Map, Value, json};
@@ -88,16 +88,28 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
     let mut found = Vec::new();
     for (step, live) in changeset.steps.iter().filter_map(|step| Some((step, step.live.as_ref()?))) {
         let pods = ["replicas", "currentNumberScheduled"].iter().find_map(|field| live["status"][field].as_i64());
-        let (Some(pods @ 1..), false) = (pods, step.stage.is_none() || step.restarts_pods()) else { continue };
-        let (workload, reads) = (live.reference(), read_at_start(live));
-        let mut own: Vec<_> = earlier.iter().filter(|old| old.workload == workload && old.pods > 0).cloned().collect();
+        let (Some(pods @ 1..), true) = (pods, step.stage.is_some() && step.work != Work::Delete) else { continue };
+        let (workload, reads, restarts) = (live.reference(), read_at_start(live), step.restarts_pods());
+        let (named, pods) = (config_of(live), pods.try_into().unwrap_or(i32::MAX));
+        let keeps = |config: &ResourceRef| named.contains(config) && config_of(&step.object).contains(config);
+        // A restart does not get rid of a node's copy of an immutable object.
+        let lasts = |old: &&OutdatedConfig| if old.cached_on.is_some() { keeps(&old.config) } else { !restarts };
+        let own = earlier.iter().filter(|old| old.workload == workload && old.pods > 0);
+        let mut own: Vec<_> = own.filter(lasts).cloned().collect();
         for (id, config) in &changed {
+            let was_immutable = config.live.as_ref().is_some_and(|live| live["immutable"] == true);
+            if was_immutable && config.work == Work::Replace && keeps(&config.object.reference()) {
+                let (config, workload, cached_on) = (config.object.reference(), workload.clone(), Some(Vec::new()));
+                own.retain(|old| old.config != config);
+                own.push(OutdatedConfig { config, workload, pods, cached_on, ..OutdatedConfig::default() });
+                continue;
+            }
             // No Pod runs without an object that it requires, and no prune takes one away.
             let is_deleted = config.work == Work::Delete;
             let may_be_absent = config.live.is_none() || is_deleted;
             let kept: Vec<_> =
                 reads.iter().filter(|read| read.config == *id && (read.is_optional || !may_be_absent)).collect();
-            if kept.is_empty() {
+            if kept.is_empty() || restarts {
                 continue;
             }
             let hash = |config: &Object| {
@@ -115,8 +127,7 @@ pub(crate) fn outdated(scene: &Scene<'_>, changeset: &Changeset, active: Option<
             let old = own.extract_if(.., |old| *id == (&old.config).into()).next().filter(|old| !old.has_run);
             let old_hash = old.map_or(before, |old| old.old_hash);
             if old_hash != after {
-                let (config, workload, pods) =
-                    (config.object.reference(), workload.clone(), pods.try_into().unwrap_or(i32::MAX));
+                let (config, workload) = (config.object.reference(), workload.clone());
                 let pod_selector = (!is_restarted_by_changes(live)).then(|| pod_selector(live));
                 own.push(OutdatedConfig {
                     config,
@@ -138,7 +149,7 @@ const MOST_OUTDATED: usize = 100;
 
 /// Says in the plan which Pods its changes will not reach.
 pub(crate) fn warn(changeset: &mut Changeset, outdated: &[OutdatedConfig]) {
-    for one in outdated.iter().filter(|one| one.changed_at.is_none()) {
+    for one in outdated.iter().filter(|one| one.changed_at.is_none() && one.cached_on.is_none()) {
         if let Some(step) = changeset.steps.iter_mut().find(|step| step.object.reference() == one.config) {
             let otherwise = if one.pod_selector.is_none() { ", or set spec.sync.restartOnConfigChange" } else { "" };
             step.warnings.push(format!(

@@ -67,14 +67,19 @@ fn describe(app: &App, state: &State) -> Text {
         if index == 0 {
             text.end().add(style::STRONG, "Not in effect yet:").end();
         }
-        let verb = if one.pods == 1 { "has" } else { "have" };
+        let (verb, hint) = match one.cached_on {
+            Some(_) => {
+                ("may still have", "a node keeps its copy of an immutable object. Give it a new name".to_owned())
+            }
+            None => (if one.pods == 1 { "still has" } else { "still have" }, one.restart_command()),
+        };
         text.labelled(
             "  ",
             style::WARNING,
             &format!("{}: ", one.config),
-            format_args!("{} still {verb} the old values", one.describe_pods()),
+            format_args!("{} {verb} the old values", one.describe_pods()),
         );
-        text.labelled("    ", style::HINT, "hint: ", one.restart_command());
+        text.labelled("    ", style::HINT, "hint: ", hint);
     }
     text.append(&output::plan::leftovers(&state.status, &app.command("sync", "--prune")));
     if let Some(next) = next_step(app, state) {

@@ -87,8 +87,36 @@ fn an_optional_object_that_appears_and_an_immutable_one_that_is_replaced_do_not_
     f.deploy("web", json!({}), &[("web/app.yaml", &all("1"))]);
     f.update("web", &(all("2") + &config_map("extra", "1")));
     let outdated = f.revisions("web").pop().unwrap().status.outdated_config;
-    assert_eq!(outdated.iter().map(|one| &*one.config.name).collect::<Vec<_>>(), ["extra"]);
+    assert_eq!(outdated.iter().map(|one| &*one.config.name).collect::<Vec<_>>(), ["extra", "fixed"]);
     f.latest_plan("web").says("a node keeps the old values");
+
+    let changed_at = outdated[0].changed_at.unwrap();
+    f.wait("the next second has begun", || (ksync_api::Time::now() > changed_at).then_some(()).ok_or_else(String::new));
+    f.kubectl("rollout restart deployment/web").ok();
+    f.kubectl("rollout status deployment/web").ok();
+    f.wait_revision("web", "has only the immutable one left", |revision| {
+        matches!(&revision.status.outdated_config[..], [one] if one.config.name == "fixed" && !one.has_run && one.pods == 1)
+    });
+    f.ksync("get web").ok().says("1 Pod of Deployment/web may still have the old values").says("a new name");
+
+    f.update("web", &all("2").replace("fixed", "renamed"));
+    assert!(f.revisions("web").pop().unwrap().status.outdated_config.iter().all(|one| one.config.name != "fixed"));
+}
+
+#[test]
+fn a_null_in_string_data_keeps_the_value_and_restarts_nothing() {
+    let f = Fixture::new("null-secret");
+    let all = |value: Value| {
+        let login = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"value": value, "other": null}});
+        format!("---\n{login}\n") + &files("1", &json!([{"secretRef": {"name": "login"}}]))
+    };
+    f.deploy("web", json!({"sync": {"restartOnConfigChange": true}}), &[("web/app.yaml", &all("hunter-1".into()))]);
+    let before = f.ns.get("secret/login").unwrap()["data"].clone();
+    assert_eq!(before["other"], "");
+    f.update("web", &all(Value::Null));
+    assert_eq!((&f.ns.get("secret/login").unwrap()["data"], f.ns.list("replicasets").len()), (&before, 1));
+    f.ns.patch("secret/login", &json!({"stringData": {"other": "by-hand"}}));
+    f.ksync("drift web").ok().says("No drift");
 }
 
 #[test]

@@ -104,6 +104,10 @@ pub(crate) fn kinds_that_name(target: &GroupKind) -> BTreeSet<table::Kind> {
     EDGES.iter().filter(|edge| is_it(edge.2)).map(|edge| edge.0).chain(workloads).collect()
 }
 
+pub(crate) fn is_copied_into_pods(kind: &GroupKind) -> bool {
+    table::COPIED_INTO_PODS.iter().any(|(group, name)| kind.is(group, name))
+}
+
 /// The PVCs that are made for a Pod's ephemeral volumes, each with its volume's name.
 pub(crate) fn ephemeral_pvcs(pod: &Object) -> impl Iterator<Item = (&str, ObjectId)> {
     pod["spec"]["volumes"].list().iter().filter(|volume| volume["ephemeral"].is_object()).map(|volume| {

@@ -21,6 +21,7 @@ pub(crate) const VALIDATING_WEBHOOKS: Kind = ("admissionregistration.k8s.io", "V
 pub(crate) const MUTATING_WEBHOOKS: Kind = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
 pub(crate) const DEFINITION: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub(crate) const CONFIG_MAP: Kind = ("", "ConfigMap");
+const PRIORITY_CLASS: Kind = ("scheduling.k8s.io", "PriorityClass");
 const CERTIFICATE: Kind = ("cert-manager.io", "Certificate");
 const EXTERNAL_SECRET: Kind = ("external-secrets.io", "ExternalSecret");
 /// Stands for every kind of its group that ends so.
@@ -76,7 +77,7 @@ pub(crate) const CHILDREN: &[(Kind, Kind)] = &[
 /// From a Pod's spec.
 pub(super) const POD_EDGES: &[Edge] = &[
     ("serviceAccountName", ("", "ServiceAccount"), Need::Admission),
-    ("priorityClassName", ("scheduling.k8s.io", "PriorityClass"), Need::Admission),
+    ("priorityClassName", PRIORITY_CLASS, Need::Admission),
     ("runtimeClassName", ("node.k8s.io", "RuntimeClass"), Need::Admission),
     ("imagePullSecrets[].name", SECRET, Need::Pull),
     ("volumes[].persistentVolumeClaim.claimName", PVC, Need::Scheduling),
@@ -86,6 +87,9 @@ pub(super) const POD_EDGES: &[Edge] = &[
     ("volumes[].projected.sources[].configMap.name", CONFIG_MAP, Need::Mount),
     ("volumes[].csi.nodePublishSecretRef.name", SECRET, Need::Mount),
 ];
+
+/// What admission copies into a Pod, so that only its workload goes on needing it.
+pub(super) const COPIED_INTO_PODS: &[Kind] = &[PRIORITY_CLASS];
 
 /// From each container, init containers too.
 pub(super) const CONTAINER_EDGES: &[Edge] = &[

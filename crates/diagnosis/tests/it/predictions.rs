@@ -275,3 +275,19 @@ fn a_script_that_ends_is_no_warning_whatever_its_container_is_called() {
         );
     }
 }
+
+#[test]
+fn a_priority_class_that_goes_breaks_a_workload_and_not_a_pod_that_exists() {
+    let class = with(
+        plain("scheduling.k8s.io/v1", "PriorityClass", "high", Value::Null),
+        &["metadata", "namespace"],
+        json!(""),
+    );
+    let mut proposal = Proposal::default();
+    proposal.prune(Object::new(class.clone()));
+    let spec = json!({"priorityClassName": "high", "containers": [{"name": "app"}]});
+    let pod = object("v1", "Pod", "loose", None, spec.clone(), json!({"phase": "Running"}));
+    assert_eq!(predicted(&proposal, &[class.clone(), pod]), NONE);
+    let web = with(deployment(1, 1), &["spec", "template", "spec"], spec);
+    assert_eq!(predicted(&proposal, &[class, web]), ["MissingPriorityClass Deployment/web → PriorityClass/high"]);
+}

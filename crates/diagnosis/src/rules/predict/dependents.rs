@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::case::Case;
 use crate::edges::table::{AUTOSCALER, CHILDREN, GATEWAY, GATEWAY_API, POD, POD_SPECS, ROUTE, SECRET, SERVICE};
-use crate::edges::{containers, kinds_that_name, pod_spec_path, pod_template, reference};
+use crate::edges::{containers, is_copied_into_pods, kinds_that_name, pod_spec_path, pod_template, reference};
 use crate::json::Json;
 use crate::proposal::pod_count;
 use crate::rules::references::{keys, product};
@@ -54,8 +54,7 @@ pub(super) fn find<'a>(case: &mut Case<'a>, proposal: &'a Proposal) -> Vec<&'a O
         if pod_spec_path(&id.kind).is_some() {
             kinds.extend([SERVICE, AUTOSCALER]);
         }
-        // A Pod has got its priority when it was made.
-        if id.kind.kind == "PriorityClass" {
+        if is_copied_into_pods(&id.kind) {
             kinds.remove(&POD);
         }
         if kinds.remove(&ROUTE) {
