@@ -30,6 +30,7 @@ fn install_kinds(f: &Fixture) {
     let flux = |name: &str| format!("{name}.toolkit.fluxcd.io");
     for (group, version, kind, plural) in [
         ("argoproj.io".to_owned(), "v1alpha1", "Application", "applications"),
+        ("argoproj.io".to_owned(), "v1alpha1", "ApplicationSet", "applicationsets"),
         (flux("source"), "v1", "GitRepository", "gitrepositories"),
         (flux("kustomize"), "v1", "Kustomization", "kustomizations"),
         (flux("helm"), "v2", "HelmRelease", "helmreleases"),
@@ -173,6 +174,36 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     f.kubectl(&printed("kubectl delete applications.sync.kuvryn.io")).ok();
     switch("--yes").ok().says("no changes");
     assert_eq!((old(), &live().as_array().unwrap()[..3]), (0, &before.as_array().unwrap()[..3]));
+}
+
+#[test]
+fn a_set_is_not_switched_again_while_its_members_are_left_suspended() {
+    let cluster = Cluster::start().unwrap();
+    let f = Fixture::on(&cluster, "switch-set");
+    let home = f.ns.name();
+    install_kinds(&f);
+    f.ns.delete("repository/repo");
+    f.commit("Add", &[("red/map.yaml", &config_map("red", "1"))]);
+    apply(&f, "--field-manager=argocd-controller", &config_map("red", "1"));
+    let template = json!({"metadata": {"name": "{{name}}"}, "spec": argo_spec(&f, "{{name}}", json!({}))});
+    let spec = json!({"generators": [{"list": {"elements": [{"name": "red"}]}}], "template": template});
+    let install = || {
+        f.ns.apply(&old_resource("ApplicationSet", home, "teams", spec.clone()));
+        let uid = f.uid("applicationsets.argoproj.io/teams");
+        let owner = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": "teams", "uid": uid, "controller": true});
+        let member = old_resource("Application", home, "red", argo_spec(&f, "red", json!({})));
+        f.ns.apply(&patched(&member, json!({"metadata": {"ownerReferences": [owner]}})));
+    };
+    let switch = || f.ksync(&format!("migrate --from-cluster --yes --into {home} --shard {home}"));
+    install();
+    switch().ok().says("no changes");
+    assert_eq!(f.ns.get("applications.argoproj.io/red"), None);
+
+    f.ksync("suspend red").ok();
+    install();
+    f.kubectl("delete secrets -l sync.kuvryn.io/switch").ok();
+    switch().exits(1).says("neither would be in charge");
+    assert!(f.ns.get("applications.argoproj.io/red").is_some());
 }
 
 #[test]
