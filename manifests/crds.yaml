@@ -2208,10 +2208,6 @@ spec:
             description: What is deployed, its health, and the causes of any problem.
             nullable: true
             properties:
-              blockedAt:
-                description: For a converted child that is blocked, the commit at which it first was. That commit may have moved objects to it.
-                nullable: true
-                type: string
               cluster:
                 description: The identity of the cluster that the objects are in. Absent for the cluster that holds the Application.
                 nullable: true
@@ -5411,6 +5407,12 @@ spec:
                   Revision is not the default target of a rollback.
                 items:
                   properties:
+                    cachedOn:
+                      description: For an immutable object that was replaced, the nodes that may still give Pods their copy of the old one.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
                     changedAt:
                       description: When they changed. Absent until the change is applied.
                       format: date-time

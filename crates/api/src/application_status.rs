@@ -25,9 +25,6 @@ pub struct ApplicationStatus {
     /// The commit that the source points to now.
     #[serde(default, skip_serializing_if = "is_default")]
     pub desired_revision: Option<String>,
-    /// For a converted child that is blocked, the commit at which it first was. That commit may have moved objects to it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub blocked_at: Option<String>,
     /// The commit whose objects were last applied in full.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deployed_revision: Option<String>,

@@ -110,6 +110,18 @@ pub struct SetConversion {
 }
 
 impl crate::Application {
+    /// The sources from which to estimate what a blocked child wants. They run no plugin and pull no chart, since
+    /// that may be what it was blocked for.
+    pub fn sources_for_estimate(&self) -> Option<crate::SourceSet> {
+        let mut sources = Some(self.spec.sources()).filter(|sources| sources.main.chart().is_none())?;
+        sources.additional.retain(|source| source.chart().is_none());
+        for render in sources.iter_mut().map(|source| &mut source.render) {
+            (render.plugin, render.kind) = (None, render.kind.filter(|kind| *kind != crate::RenderType::Plugin));
+            render.converted_from.iter_mut().for_each(|from| (from.blocked, from.project) = (None, None));
+        }
+        Some(sources)
+    }
+
     /// Whether it is a converted child that is kept from deploying, by its conversion or by its AppProject.
     pub fn is_blocked_by(&self, failure: &crate::Failure) -> bool {
         self.spec.source.render.converted_from.as_ref().is_some_and(|from| {

@@ -48,6 +48,8 @@ pub struct Job<'a> {
     /// Used in place of the Application's decryption Secret.
     pub age_keys: Option<SecretEntries>,
     pub upcoming: Arc<UpcomingObjects>,
+    /// Only the names of the objects are wanted, so nothing is decrypted.
+    pub is_estimate: bool,
 }
 
 impl<'a> Job<'a> {
@@ -73,6 +75,7 @@ impl<'a> Job<'a> {
             values,
             age_keys,
             upcoming,
+            is_estimate: false,
         }
     }
 }

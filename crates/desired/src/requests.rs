@@ -129,7 +129,7 @@ impl Sources {
         let (values_from, variables_from, fingerprints) = tenant::settings(job, &home, &trace.source.render).await?;
         trace.fingerprints = fingerprints;
         let decryption = match (&job.age_keys, &application.spec.decryption) {
-            (None, Some(decryption)) => {
+            (None, Some(decryption)) if !job.is_estimate => {
                 let secret =
                     secrets::opted_in(&self.key_reader, &home, decryption.secret_ref.as_ref(), keys::DECRYPTION_KEY);
                 Some(secret.await?.unwrap_or_default())
@@ -145,6 +145,7 @@ impl Sources {
             variables_from,
             release: job.release,
             decryption,
+            tolerates_encryption: job.is_estimate,
             ignores_mac: application.spec.decryption.as_ref().is_some_and(|decryption| decryption.ignore_mac),
             additional_source: index.checked_sub(1),
             identities: self.account(job).map(|account| Arc::new(account) as Arc<dyn Identities>),

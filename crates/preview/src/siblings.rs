@@ -1,8 +1,9 @@
 //! Works out the claims that the other Applications would publish once the files are pushed.
 
-use ksync_api::{Application, Repository, reason};
+use ksync_api::{Application, Release, Repository, SourceSet, reason};
 use ksync_cluster::{Cluster, Selector};
-use ksync_plan::{DesiredState, abridged};
+use ksync_desired::Job;
+use ksync_plan::abridged;
 use ksync_rollout::{Claim, Claims, Name, Neighbor, Silence, Upstream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -49,14 +50,12 @@ impl Preview {
             else {
                 continue;
             };
-            match self.state_of_sibling(other, Some(files).filter(|_| branch == own_branch)).await {
-                Ok(state) => claim.objects = Some(state.ids),
+            match self.add_wants(&mut claim, other, Some(files).filter(|_| branch == own_branch)).await {
+                Ok(()) => {}
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => match error.fault() {
                     Some(fault) => {
-                        let was_blocked = other.status.as_ref().is_some_and(|status| status.blocked_at.is_some());
-                        claim.silence =
-                            (fault.reason != reason::PATH_NOT_FOUND && !was_blocked).then_some(Silence::Unrendered)
+                        claim.silence = (fault.reason != reason::PATH_NOT_FOUND).then_some(Silence::Unrendered)
                     }
                     None => doubts.push(format!("Application {} does not render here", name_of(other))),
                 },
@@ -71,7 +70,7 @@ impl Preview {
     }
 
     /// Without `files`, the sibling follows another branch, and is rendered from that.
-    async fn state_of_sibling(&mut self, sibling: &Application, files: Option<&Files>) -> Result<DesiredState> {
+    async fn add_wants(&mut self, claim: &mut Claim, sibling: &Application, files: Option<&Files>) -> Result<()> {
         let source = &sibling.spec.source;
         let files = match files {
             Some(files) => files.clone(),
@@ -79,17 +78,24 @@ impl Preview {
         };
         let sibling = self.as_defined_in(&files, sibling, &mut Vec::new()).await?;
         // Its secrets are none of this plan's, and blanking a word would show that it is one.
-        let secrets = self.secrets.clone();
-        let rendered = self
-            .render(
-                &sibling,
-                &files,
-                &sibling.spec.sources(),
-                (sibling.destination_namespace(), Some(ksync_api::Release::FIRST)),
-            )
-            .await;
-        self.secrets = secrets;
-        Ok(rendered?.0)
+        let render = async |sources: SourceSet, is_estimate| {
+            let place = (sibling.destination_namespace(), Some(Release::FIRST));
+            let job = Job { is_estimate, ..self.job(&sibling, &files, &sources, place).await? };
+            Ok::<_, Error>(self.sources.build(&job, &self.key).await?.state)
+        };
+        match render(sibling.spec.sources(), false).await? {
+            Ok(state) => claim.objects = Some(state.ids),
+            Err(failure) if sibling.is_blocked_by(&failure) => {
+                let estimate = match sibling.sources_for_estimate() {
+                    Some(sources) => render(sources, true).await?,
+                    None => Err(failure),
+                };
+                (claim.last_rendered, claim.silence) =
+                    Claim::of_blocked_child(&sibling, estimate.as_ref().map_err(Some));
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+        Ok(())
     }
 }
 

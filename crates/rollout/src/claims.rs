@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{Application, Failure};
+use ksync_api::{Application, Failure, reason};
 use ksync_manifest::{ClusterId, ObjectId};
-use ksync_plan::Owner as Name;
+use ksync_plan::{DesiredState, Owner as Name};
+
+use crate::protocol::is_pending;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
@@ -16,11 +18,9 @@ pub struct Claim {
     pub account: Option<Deployer>,
     /// `None` while the Application does not render.
     pub objects: Option<Arc<BTreeSet<ObjectId>>>,
-    /// What it wanted before that, if it may not have all of that yet.
+    /// What it wanted before that, if it may not have all of that yet. For a blocked child, an estimate from its files.
     pub last_rendered: Option<Arc<BTreeSet<ObjectId>>>,
     pub silence: Option<Silence>,
-    /// For a converted child that is blocked, the commit at which it first was.
-    pub blocked_at: Option<String>,
 }
 
 /// Whose rights an Application has in the cluster that it deploys to.
@@ -54,7 +54,7 @@ impl Silence {
             Self::Fetching => "has not said yet what it wants",
             Self::FetchFailed => "cannot fetch its source",
             Self::Unrendered => "does not render",
-            Self::Blocked => "is blocked",
+            Self::Blocked => "is blocked, and its files do not show what it wants",
         }
     }
 }
@@ -119,7 +119,27 @@ impl Upstream {
     }
 }
 
+/// That a folder, a branch or a Repository does not exist is an answer. Any other failure is none.
+pub(crate) fn says_none(failure: &Failure) -> bool {
+    [reason::PATH_NOT_FOUND, reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND].contains(&&*failure.reason)
+}
+
 impl Claim {
+    /// Its `last_rendered` and its `silence`, given the render of [`Application::sources_for_estimate`].
+    pub fn of_blocked_child(
+        child: &Application,
+        estimate: Result<&DesiredState, Option<&Failure>>,
+    ) -> (Option<Arc<BTreeSet<ObjectId>>>, Option<Silence>) {
+        match estimate {
+            // No commit moves an object into a published chart.
+            _ if child.spec.source.chart().is_some() => (None, None),
+            Ok(state) if !state.ids.is_empty() => (Some(state.ids.clone()), None),
+            Err(Some(failure)) if says_none(failure) => (None, None),
+            Err(Some(failure)) if is_pending(failure) => (None, Some(Silence::Fetching)),
+            _ => (None, Some(Silence::Blocked)),
+        }
+    }
+
     /// Whether objects can move between the two: they deploy from one git remote to one cluster.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
         let remotes = self.upstream.as_ref().zip(other.upstream.as_ref());
@@ -193,13 +213,11 @@ impl Claims {
     }
 
     /// With `asked`, those count too that have not answered the inquiry of that time.
-    /// A blocked child holds up no sibling, unless that `commit`, which drops the objects, has also blocked it.
-    pub(crate) fn doubts(&self, asker: &Name, asked: Option<Instant>, commit: Option<&str>) -> Vec<Doubt<'_>> {
+    pub(crate) fn doubts(&self, asker: &Name, asked: Option<Instant>) -> Vec<Doubt<'_>> {
         let own = self.of(asker).and_then(|claim| claim.upstream.as_ref());
         let why = |claim: &Claim| {
             let other = claim.upstream.as_ref().filter(|other| !own.is_some_and(|own| own.is_at_commit_of(other)));
-            let was_blocked_before = claim.blocked_at.as_deref().is_some_and(|own| Some(own) != commit);
-            match claim.silence.filter(|silence| !was_blocked_before || *silence != Silence::Blocked) {
+            match claim.silence {
                 Some(Silence::Fetching) | None if other.is_some_and(|other| other.has_failed) => {
                     Some(Silence::FetchFailed)
                 }

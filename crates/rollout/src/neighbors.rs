@@ -90,9 +90,6 @@ fn silence(application: &Application, upstream: &Upstream, own: &Upstream) -> Op
     if !own.has_remote_of(&upstream) || !own.follows_same_as(&upstream) {
         return None;
     }
-    if let Some(commit) = status.and_then(|status| status.blocked_at.as_ref()) {
-        return (own.commit.as_ref() == Some(commit)).then_some(Silence::Blocked);
-    }
     let is_current =
         |status: &&ksync_api::ApplicationStatus| status.observed_generation == application.metadata.generation;
     match status.filter(is_current).filter(|_| upstream.commit == own.commit).map(|status| status.sync.state) {

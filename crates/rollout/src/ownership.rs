@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ksync_api::{ConflictPolicy, Tool, reason};
+use ksync_api::{ConflictPolicy, Tool};
 use ksync_plan::{Changeset, DesiredState, Owner as Name, Step, Work};
 
-use crate::claims::{Claim, Claims, Deployer, Doubt, Silence, Upstream};
+use crate::claims::{Claim, Claims, Deployer, Doubt, Silence, Upstream, says_none};
 use crate::neighbors;
 use crate::peers::other_application;
 use crate::protocol::{Action, Flow, Interrupt, Note, Query, Remark, Rights, Topic, need, note, write};
@@ -37,28 +37,27 @@ pub(crate) fn publish(state: &State, source: &Reading<'_>, wants: &Wants<'_>) ->
         Wants::Also(more) => in_git.map(|ids| Arc::new(&**ids | &*more.ids)),
         Wants::OnlyThat => in_git.cloned(),
     };
-    // That a folder, a branch or a Repository does not exist is an answer. Any other failure is none.
-    let says_none = [reason::PATH_NOT_FOUND, reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND];
-    let blocked_at = state.application().and_then(|own| source.blocked_at(own));
-    let silence = match &source.desired {
-        _ if objects.is_some() => None,
-        Desire::Unread => Some(Silence::Fetching),
-        _ if blocked_at.is_some() => Some(Silence::Blocked),
-        Desire::Unresolved(failure) | Desire::Unrendered(failure) if says_none.contains(&&*failure.reason) => None,
-        Desire::Unresolved(_) => Some(Silence::FetchFailed),
-        Desire::Unrendered(_) | Desire::Rendered(_) => Some(Silence::Unrendered),
+    let (estimated, silence) = match &source.desired {
+        _ if objects.is_some() => (None, None),
+        Desire::Unread => (None, Some(Silence::Fetching)),
+        Desire::Unresolved(failure) | Desire::Unrendered(failure) if says_none(failure) => (None, None),
+        _ if let Some(own) = state.application().filter(|_| source.is_of_blocked_child(state)) => {
+            Claim::of_blocked_child(own, source.estimate(state)?)
+        }
+        Desire::Unresolved(_) => (None, Some(Silence::FetchFailed)),
+        Desire::Unrendered(_) | Desire::Rendered(_) => (None, Some(Silence::Unrendered)),
     };
     let history = &state.memory.history;
     // Once a rollout has ended Healthy, it has all that it wants.
     let unfinished = history.newest().filter(|newest| silence.is_some() && !newest.is_good());
-    let last_rendered = unfinished.and_then(neighbors::wanted_by);
+    let last_rendered = estimated.or_else(|| unfinished.and_then(neighbors::wanted_by));
     let deployed = state.application().and_then(|own| own.status.as_ref()?.deployed_revision.as_ref());
     let recent = history.revisions().iter().rev().take(2).flat_map(|revision| &revision.spec.source.revision);
     let earlier_commits = recent.chain(deployed).cloned().collect();
     let upstream = source.upstream.map(|upstream| Upstream { earlier_commits, ..upstream.clone() });
     let account = state.application().and_then(|own| Deployer::of(own, state.account()));
     let cluster = state.cluster().clone();
-    let claim = Claim { cluster, upstream, account, objects, last_rendered, silence, blocked_at };
+    let claim = Claim { cluster, upstream, account, objects, last_rendered, silence };
     if state.memory.claim.as_ref() == Some(&claim) { Ok(()) } else { Err(write(Action::PublishClaim(Box::new(claim)))) }
 }
 
@@ -151,8 +150,7 @@ pub(crate) fn guard_deletions(state: &State, inquiry: Inquiry, steps: &mut [Step
     let (claims, own) = (claims(state)?, state.name());
     let neighbors = neighbors::claims(state, claims.of(own).and_then(|claim| claim.upstream.as_ref()))?;
     let asked = state.memory.inquiry.as_ref().map(|inquiry| inquiry.asked).filter(|_| inquiry != Inquiry::Answered);
-    let commit = state.memory.history.newest().and_then(|newest| newest.spec.source.revision.as_deref());
-    let mut doubts = claims.doubts(own, asked, commit);
+    let mut doubts = claims.doubts(own, asked);
     doubts.extend(
         neighbors.iter().filter_map(|(name, claim)| Some(Doubt::new(name, claim.account.as_ref(), claim.silence?))),
     );

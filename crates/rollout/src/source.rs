@@ -73,7 +73,7 @@ impl<'a> Reading<'a> {
         let mut version = sources.main.version().map(str::to_owned);
         keep_chart_digests(&mut sources, &state.memory.history);
         let namespace = application.destination_namespace().to_owned();
-        let inputs = Inputs { sources, namespace, release: None, revision: None };
+        let inputs = Inputs { sources, namespace, release: None, revision: None, is_estimate: false };
         let (release, rendering) = render(state, &inputs)?;
         let desired = match &rendering.state {
             Ok(rendered) => {
@@ -106,13 +106,22 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// As in [`ksync_api::ApplicationStatus::blocked_at`].
-    pub(crate) fn blocked_at(&self, application: &Application) -> Option<String> {
-        let stored = application.status.as_ref().and_then(|status| status.blocked_at.clone());
-        match self.failure() {
-            Some(failure) if application.is_blocked_by(failure) => stored.or_else(|| self.upstream?.commit.clone()),
-            _ => stored.filter(|_| self.is_unread()),
-        }
+    pub(crate) fn is_of_blocked_child(&self, state: &State) -> bool {
+        state.application().zip(self.failure()).is_some_and(|(own, failure)| own.is_blocked_by(failure))
+    }
+
+    /// For a blocked child, what its files render to without the settings that have blocked it.
+    pub(crate) fn estimate(&self, state: &'a State) -> Flow<Result<&'a DesiredState, Option<&'a Failure>>> {
+        let application = state.application().filter(|_| state.account().is_some());
+        let commit = self.upstream.and_then(|upstream| upstream.commit.clone());
+        let Some((application, commit)) = application.zip(commit) else { return Ok(Err(None)) };
+        let Some(mut sources) = application.sources_for_estimate() else { return Ok(Err(None)) };
+        sources.main.revision = Some(commit);
+        let namespace = application.destination_namespace().to_owned();
+        let inputs = Inputs { sources, namespace, release: Some(Release::FIRST), revision: None, is_estimate: true };
+        let known = state.answers.renders.iter().find(|(known, _)| *known == inputs);
+        let (_, rendering) = known.ok_or_else(|| need(Query::Render(Box::new(inputs))))?;
+        Ok(rendering.state.as_ref().map_err(Some))
     }
 
     pub(crate) fn is_unread(&self) -> bool {
@@ -208,6 +217,6 @@ pub(crate) fn render_again<'a>(state: &'a State, revision: &Revision) -> Flow<&'
         let (sources, namespace) = (revision.spec.sources(), revision.spec.destination.namespace.clone());
         let (namespace, release, revision) =
             (namespace.unwrap_or_default(), revision.spec.release, revision.metadata.name.clone());
-        need(Query::Render(Box::new(Inputs { sources, namespace, release, revision })))
+        need(Query::Render(Box::new(Inputs { sources, namespace, release, revision, is_estimate: false })))
     })
 }

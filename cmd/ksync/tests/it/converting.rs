@@ -304,31 +304,36 @@ fn a_chart_that_deploys_itself_under_new_names_comes_to_an_end() {
 }
 
 #[test]
-fn a_blocked_child_holds_up_pruning_only_in_the_commit_that_blocks_it() {
+fn a_blocked_child_holds_up_pruning_only_of_what_may_have_moved_to_it() {
     let f = Fixture::new("blocked-prune");
     let child = |name: &str, more: Value| old_resource("Application", "argocd", name, argo_spec(&f, name, more));
     let blocked = |name: &str| child(name, json!({"unheardOf": true}));
     let maps = |names: &[&str]| names.iter().map(|name| config_map(name, "1")).collect::<String>();
     let root = child("web", json!({})) + &blocked("odd");
-    let files = [("root/all.yaml", &*root), ("web/all.yaml", &maps(&["a", "b", "c"])), ("odd/all.yaml", &maps(&["d"]))];
+    let files = [
+        ("root/all.yaml", &*root),
+        ("web/all.yaml", &maps(&["a", "b", "c", "moved"])),
+        ("odd/all.yaml", &maps(&["d"])),
+    ];
     f.commit("Add", &files);
     f.converting_root(json!({}));
     f.wait_value("c", "1");
     f.wait_reason("odd", Condition::READY, reason::NOT_CONVERTED);
-    f.commit("Drop one", &[("web/all.yaml", &maps(&["a", "b"]))]);
+    let uid = f.uid("configmap/moved");
+    let commit =
+        f.commit("Drop and move", &[("web/all.yaml", &maps(&["a", "b"])), ("odd/all.yaml", &maps(&["d", "moved"]))]);
     f.wait_gone("configmap/c");
+    f.wait_ready("web", &commit);
+    assert_eq!(f.uid("configmap/moved"), uid);
+    f.ksync(&format!("plan web --local {}", f.git.path().display())).ok().says("0 to delete");
     f.ksync(&format!("plan --local {} --affected", f.git.path().display())).ok().says("Affected Applications: 0.");
 
-    f.edit_app("web", json!({"suspend": true}));
-    let root = root + &blocked("new");
-    f.commit("Move one", &[("root/all.yaml", &root), ("web/all.yaml", &maps(&["a"])), ("new/all.yaml", &maps(&["b"]))]);
-    f.wait_object("application.sync.kuvryn.io/new", "exists", |_| true);
-    f.wait_reason("new", Condition::READY, reason::NOT_CONVERTED);
-    f.ksync("resume web").ok();
-    assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "new is blocked");
+    let files = [("web/all.yaml", &*maps(&["a"])), ("odd/all.yaml", "releases: [for a plugin]")];
+    f.commit("Move what only a plugin shows", &files);
+    assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "odd is blocked");
     let later = f.commit("Something else", &[("notes/README", "Notes")]);
     f.wait_fetched(&later);
     f.restart_controller(QUICK_RESYNCS);
     f.wait_resyncs(8);
-    assert_eq!(f.value("b"), "1");
+    assert_eq!((&*f.value("b"), f.uid("configmap/moved")), ("1", uid));
 }

@@ -172,7 +172,7 @@ pub(super) async fn render(
     name: &Name,
     application: &Application,
     readers: &Readers,
-    Inputs { sources: set, namespace, release, .. }: &Inputs,
+    Inputs { sources: set, namespace, release, is_estimate, .. }: &Inputs,
     key: &Key,
 ) -> Result<(Rendering, bool), Error> {
     let Built { state, secrets, lookups, is_large, can_move } =
@@ -180,7 +180,7 @@ pub(super) async fn render(
             Ok(job) => {
                 sources(context, name, application)
                     .reading_keys_from(readers.controller.clone())
-                    .build(&job, key)
+                    .build(&Job { is_estimate: *is_estimate, ..job }, key)
                     .await?
             }
             Err(failure) => Built::failed(failure),

@@ -169,6 +169,8 @@ pub struct Inputs {
     pub release: Option<Release>,
     /// The Revision that has these inputs, unless they are what git asks for now.
     pub revision: Option<String>,
+    /// Only the names of the objects are wanted.
+    pub is_estimate: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

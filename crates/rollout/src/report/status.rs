@@ -131,7 +131,6 @@ pub(super) fn status(summary: &Summary<'_>, stale_watch: Option<&Failure>) -> (A
         sync: SyncStatus { state: sync },
         health: HealthStatus { state: health.state },
         desired_revision: summary.source.version.clone().or_else(|| stored.desired_revision.clone()),
-        blocked_at: summary.source.blocked_at(summary.application),
         deployed_revision: summary.deployed_version().or_else(|| stored.deployed_revision.clone()),
         latest_revision_name: summary
             .newest()
