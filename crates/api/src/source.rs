@@ -121,6 +121,14 @@ impl SourceSet {
         [&mut self.main].into_iter().chain(&mut self.additional)
     }
 
+    /// The kind, namespace and name of each ConfigMap and Secret that a render reads, for an Application in `home`.
+    pub fn settings_read<'a>(&'a self, home: &'a str) -> impl Iterator<Item = (&'static str, &'a str, String)> {
+        let project = self.main.render.converted_from.iter().flat_map(|from| &from.project);
+        let project = project.map(move |project| ("ConfigMap", home, crate::ProjectMember::config_map(&project.name)));
+        let named = self.iter().flat_map(move |source| source.render.objects_read(home));
+        named.map(|(kind, namespace, name)| (kind.name(), namespace, name.to_owned())).chain(project)
+    }
+
     /// For sources that are pinned.
     pub fn inputs(&self) -> Vec<PinnedInput> {
         self.iter().flat_map(Source::inputs).chain(self.remotes.iter().cloned()).collect()

@@ -40,6 +40,12 @@ impl Labels {
         labels
     }
 
+    /// For a selector that is used once. Most pairs fail at a plain label, before anything is copied.
+    pub(crate) fn selector_matches(selector: &Value, labels: &Value) -> bool {
+        selector["matchLabels"].entries().all(|(key, value)| labels[key].as_str() == Some(value.text()))
+            && Self::from_selector(selector).matches(labels)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

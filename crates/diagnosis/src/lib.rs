@@ -34,6 +34,7 @@ use ksync_api::{Cause, Failure, HealthCheck};
 use ksync_manifest::{Object, ObjectId};
 
 pub use dump::Dump;
+pub use edges::is_custom_group;
 pub use graph::{Graph, Node, NodeState, Relation, graph};
 pub use health::{
     Verdict, {has_failed_for_good, is_awaited},

@@ -48,10 +48,14 @@ impl Direction {
             [] => self == Self::Ingress || !self.rules(policy).is_empty(),
             types => types.iter().any(|own| own.text().eq_ignore_ascii_case(self.fields().0)),
         };
+        if uses_host_network(pod) {
+            return Vec::new();
+        }
+        let (labels, namespace) = (labels(pod), pod.namespace());
         policies
             .iter()
             .copied()
-            .filter(|policy| !uses_host_network(pod) && has_type(policy) && selects(policy, pod))
+            .filter(|policy| selects_labels(policy, labels, namespace) && has_type(policy))
             .collect()
     }
 
@@ -77,7 +81,11 @@ impl Direction {
 }
 
 pub(crate) fn selects(policy: &Object, pod: &Object) -> bool {
-    policy.namespace() == pod.namespace() && Labels::from_selector(&policy["spec"]["podSelector"]).matches(labels(pod))
+    selects_labels(policy, labels(pod), pod.namespace())
+}
+
+fn selects_labels(policy: &Object, labels: &Value, namespace: &str) -> bool {
+    Labels::selector_matches(&policy["spec"]["podSelector"], labels) && policy.namespace() == namespace
 }
 
 pub(crate) fn opens(rule: &Value, port: Port<'_>) -> bool {
@@ -116,7 +124,7 @@ fn is_peer(peer: &Value, home: &str, other: Peer<'_>) -> bool {
         Value::Null => other.object.namespace() == home,
         selector => matches_namespace(selector, other.object.namespace(), other.namespace),
     };
-    peer["ipBlock"].is_object() || is_there && Labels::from_selector(&peer["podSelector"]).matches(labels(other.object))
+    peer["ipBlock"].is_object() || is_there && Labels::selector_matches(&peer["podSelector"], labels(other.object))
 }
 
 fn matches_namespace(selector: &Value, name: &str, namespace: Option<&Object>) -> bool {

@@ -291,8 +291,7 @@ impl Step {
 
     /// The other Application that has applied the live object. One that is only ever created is taken from nobody.
     pub fn foreign_owner(&self) -> Option<Owner> {
-        let live =
-            self.live.as_ref().filter(|_| self.hook.is_some() || !options::has(&self.object, options::NO_UPDATE))?;
+        let live = self.live.as_ref().filter(|_| self.hook.is_some() || !options::is_never_updated(&self.object))?;
         Owner::of(live).filter(|owner| Some(owner) != Owner::labelled_on(&self.object).as_ref())
     }
 

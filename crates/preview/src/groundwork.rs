@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ksync_api::{Action, Application, Plan, ProjectMember, reason};
+use ksync_api::{Action, Application, Plan, reason};
 use ksync_desired::UpcomingObjects;
 use ksync_manifest::{GroupKind, Object, ObjectId};
 use ksync_plan::Desired;
@@ -22,11 +22,8 @@ pub(crate) struct Groundwork {
 /// The ConfigMaps and Secrets that the Application's render reads.
 pub(crate) fn settings_of(application: &Application) -> Vec<ObjectId> {
     let home = application.namespace().unwrap_or_default();
-    let id = |kind: &str, namespace: &str, name: &str| ObjectId::new(GroupKind::new("", kind), namespace, name);
-    let project = application.spec.source.render.converted_from.iter().flat_map(|from| &from.project);
-    let project = project.map(|project| id("ConfigMap", &home, &ProjectMember::config_map(&project.name)));
-    let read = application.spec.each_source().flat_map(|source| source.render.objects_read(&home));
-    read.map(|(kind, namespace, name)| id(kind.name(), namespace, name)).chain(project).collect()
+    let id = |(kind, namespace, name): (_, _, String)| ObjectId::new(GroupKind::new("", kind), namespace, &name);
+    application.spec.sources().settings_read(&home).map(id).collect()
 }
 
 impl Groundwork {

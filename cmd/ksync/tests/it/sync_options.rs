@@ -43,6 +43,8 @@ fn fluxs_annotations_leave_objects_alone() {
     f.update("web", &files("2"));
     assert_eq!(["once", "ignored", "paused"].map(|name| f.value(name)), ["1", "", "1"]);
     f.ksync("get web").ok().says("ConfigMap/paused: neither compared nor applied");
+    f.deploy("other", json!({}), &[("other/app.yaml", &with(&config_map("once", "3"), ssa, "IfNotPresent"))]);
+    assert_eq!(f.value("once"), "1");
 }
 
 #[test]

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ksync_api::{
-    Application, Failure, ProjectMember, Release, Repository, Source, SourceSet, Time, is_pin, keys, reason,
-};
+use ksync_api::{Application, Failure, Release, Repository, Source, SourceSet, Time, is_pin, keys, reason};
 use ksync_cluster::{Cluster, Error, Selector};
 use ksync_desired::{Built, Input, Job, SourceError, Sources, Waiter, needs_repositories};
 use ksync_manifest::{ClusterId, GroupKind, Interest, ObjectId};
@@ -185,15 +183,12 @@ pub(super) async fn render(
             }
             Err(failure) => Built::failed(failure),
         };
-    let named = set.iter().flat_map(|source| source.render.objects_read(&name.namespace));
-    let named = named.map(|(kind, namespace, own)| (kind.name(), namespace, own));
     let keys = application.spec.decryption.iter().flat_map(|decryption| &decryption.secret_ref);
-    let project = set.main.render.converted_from.as_ref().and_then(|from| from.project.as_ref());
-    let project = project.map(|project| ProjectMember::config_map(&project.name));
-    let named = named.chain(project.as_deref().map(|project| ("ConfigMap", name.namespace.as_str(), project)));
-    let at_home = named.chain(keys.map(|keys| ("Secret", name.namespace.as_str(), keys.name.as_str())));
-    let at_home = at_home
-        .map(|(kind, namespace, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), namespace, own)));
+    let keys = keys.map(|keys| ("Secret", name.namespace.as_str(), keys.name.clone()));
+    let at_home = set
+        .settings_read(&name.namespace)
+        .chain(keys)
+        .map(|(kind, namespace, own)| topic(ClusterId::HOME, ObjectId::new(GroupKind::new("", kind), namespace, &own)));
     let looked_up = lookups.into_iter().map(|id| topic(readers.target.id().clone(), id));
     let repositories = set.iter().filter_map(|source| repository_of(name, source));
     let polls = repositories.clone().filter(|_| can_move).map(Topic::Fetch);

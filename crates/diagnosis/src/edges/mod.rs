@@ -62,7 +62,9 @@ pub(crate) fn pod_spec_path(kind: &GroupKind) -> Option<&'static str> {
 
 /// The `metadata` and `spec` that the object's Pods get, or null.
 pub(crate) fn pod_template(object: &Object) -> &Value {
-    let path = pod_spec_path(&object.group_kind()).and_then(|path| path.strip_suffix("spec"));
+    let kind = object.kind();
+    let known = POD_SPECS.iter().find(|((group, name), _)| *name == kind && object.group() == *group);
+    let path = known.and_then(|(_, path)| path.strip_suffix("spec"));
     path.map_or(&Value::Null, |path| at(object.value(), path))
 }
 
@@ -125,7 +127,7 @@ pub(crate) fn is_custom(object: &Object) -> bool {
     is_custom_group(object.group())
 }
 
-pub(crate) fn is_custom_group(group: &str) -> bool {
+pub fn is_custom_group(group: &str) -> bool {
     let is_added_on = group == table::GATEWAY_API || group.starts_with("snapshot.");
     is_added_on || group.contains('.') && !group.ends_with(".k8s.io")
 }

@@ -190,18 +190,15 @@ fn blocked<'a>(
     if own.is_empty() && theirs.is_empty() || selects(service, caller) {
         return None;
     }
-    let from = peer(case, caller);
-    let mut refusals = Vec::new();
-    for backend in backends(case, service) {
+    let (from, backends) = (peer(case, caller), backends(case, service));
+    let refusal = |backend: &'a Object| {
         let (to, port) = (peer(case, backend), port_of(backend, target));
         let egress = (Direction::Egress, Direction::Egress.refusing(&own, caller, to, port));
         let ingress = (Direction::Ingress, Direction::Ingress.refusing(&theirs, backend, from, port));
-        refusals.push(
-            [egress, ingress].into_iter().find(|(_, policies)| !policies.is_empty()).map(|refusal| (refusal, backend)),
-        );
-    }
+        [egress, ingress].into_iter().find(|(_, policies)| !policies.is_empty()).map(|refusal| (refusal, backend))
+    };
     if let Some(((direction, policies), backend)) =
-        refusals.into_iter().collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next())
+        backends.into_iter().map(refusal).collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next())
     {
         // One with rules is more likely to be meant for this than one that denies everything.
         let policy = policies.iter().max_by_key(|policy| !direction.rules(policy).is_empty())?;
@@ -226,9 +223,8 @@ fn blocked<'a>(
 pub(super) const ALLOW_DNS: &str = "Add an egress rule for port 53, with UDP and TCP, to the namespace kube-system.";
 
 fn stable_labels(pod: &Object) -> String {
-    let labels = crate::network::labels(pod)
-        .entries()
-        .filter(|(key, _)| !crate::words::mentions(key, &["hash", "uid", "generation", "index", "pod-name", "chart"]));
+    const UNFIT: [&str; 8] = ["hash", "uid", "generation", "index", "pod-name", "chart", "version", "managed-by"];
+    let labels = crate::network::labels(pod).entries().filter(|(key, _)| !crate::words::mentions(key, &UNFIT));
     listing(labels.take(3).map(|(key, value)| format!("{key}={}", value.text())))
 }
 

@@ -243,7 +243,7 @@ pub(super) fn selects(service: &Object, other: &Object) -> bool {
     let has =
         |(key, value): (&str, &Value)| labels[key] == *value || other.kind() == "StatefulSet" && is_given(key, value);
     let has_all = || selector.entries().all(has);
-    other.namespace() == service.namespace() && labels.is_object() && selector.entries().count() > 0 && has_all()
+    has_all() && other.namespace() == service.namespace() && labels.is_object() && selector.entries().count() > 0
 }
 
 /// A port given by number needs no declaration. One given by name gets no endpoint without it.

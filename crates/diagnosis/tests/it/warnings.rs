@@ -122,3 +122,27 @@ fn two_budgets_for_one_pod_block_its_eviction() {
     let count = |budgets| search(&subject(&[deployment(2, 2)]), budgets, 1).warnings.len();
     assert_eq!([count(&budgets[..1]), count(&budgets)], [0, 1]);
 }
+
+#[test]
+fn an_address_in_a_shared_file_is_blocked_only_if_none_of_its_readers_gets_through() {
+    let workload = |name: &str| {
+        let mut one = deployment(1, 1);
+        let container = json!({"name": "app", "volumeMounts": [{"name": "settings", "mountPath": "/etc/app"}]});
+        let spec =
+            json!({"containers": [container], "volumes": [{"name": "settings", "configMap": {"name": "settings"}}]});
+        (one["metadata"]["name"], one["spec"]["template"]) =
+            (name.into(), json!({"metadata": {"labels": {"app": name}}, "spec": spec}));
+        one
+    };
+    let mut settings = object("v1", "ConfigMap", "settings", None, Value::Null, Value::Null);
+    settings["data"] = json!({"app.yaml": "frontend: http://front:80\n"});
+    let blocked = |admitted: &str| {
+        let rules = json!([{"from": [{"podSelector": {"matchLabels": {"app": admitted}}}]}]);
+        let spec = json!({"podSelector": {"matchLabels": {"app": "web"}}, "ingress": rules});
+        let policy = object("networking.k8s.io/v1", "NetworkPolicy", "front", None, spec, Value::Null);
+        let report =
+            search(&subject(&["web", "querier", "compactor"].map(workload)), &[settings.clone(), service(), policy], 1);
+        report.warnings.iter().any(|warning| warning.reason == "BlockedByNetworkPolicy")
+    };
+    assert!(!blocked("querier") && blocked("web"));
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use ksync_api::{Application, GROUP};
 use ksync_cluster::{Cluster, Error, Kind, Selector};
-use ksync_diagnosis::{HiddenRead, can_be_unhealthy};
+use ksync_diagnosis::{HiddenRead, can_be_unhealthy, is_custom_group};
 use ksync_manifest::{GroupKind, Object};
 
 use super::{PARALLEL_READS, why_hidden};
@@ -17,13 +17,15 @@ pub struct Found {
     pub hidden: BTreeSet<HiddenRead>,
 }
 
-/// The objects of a namespace that can be unhealthy, without those that their owner stands for. Empty means all.
+/// The objects of a namespace that can be unhealthy, without those that their owner stands for.
+/// Empty means all, and the custom resources that have none.
 pub async fn objects_in(cluster: &Cluster, namespace: &str) -> Result<Found, Error> {
     let mut seen = BTreeSet::new();
     let mut kinds = cluster.all_kinds().await?;
     kinds.retain(|kind| {
         let group_kind = kind.group_kind();
-        kind.namespaced && group_kind.group != GROUP && can_be_unhealthy(&group_kind) && seen.insert(group_kind)
+        let is_here = kind.namespaced || namespace.is_empty() && is_custom_group(&group_kind.group);
+        is_here && group_kind.group != GROUP && can_be_unhealthy(&group_kind) && seen.insert(group_kind)
     });
     let lists = kinds.into_iter().map(|kind| (kind, namespace.to_owned())).collect();
     let mut found = list_all(cluster, lists, &Selector::default()).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ksync_cluster::{Cluster, Error, Selector};
-use ksync_diagnosis::{Dump, can_be_unhealthy};
+use ksync_diagnosis::{Dump, can_be_unhealthy, is_custom_group};
 use ksync_manifest::Object;
 use ksync_sync::{Found, keep_topmost, objects_in};
 
@@ -49,7 +49,7 @@ impl Target {
         let Some(target) = &self.target else {
             let mut objects: Vec<_> = here
                 .filter(|object| {
-                    !object.namespace().is_empty()
+                    (!object.namespace().is_empty() || is_custom_group(object.group()))
                         && object.group() != ksync_api::GROUP
                         && can_be_unhealthy(&object.group_kind())
                 })

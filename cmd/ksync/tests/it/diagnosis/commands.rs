@@ -140,6 +140,10 @@ fn a_dump_gives_the_same_cause_and_what_it_lacks_is_not_missing() {
     .unwrap();
     f.ksync(&format!("diagnose -f {} svc/web", appended.display())).ok().says("Deployment/web comes closest");
     diagnose("get pods").exits(2).notes("holds no Kubernetes objects");
+
+    let provider = "{apiVersion: example.com/v1, kind: Provider, metadata: {name: cloud}, status: {phase: Failed}}";
+    std::fs::write(&appended, provider).unwrap();
+    f.ksync(&format!("diagnose -f {}", appended.display())).exits(1).says("Provider/cloud");
 }
 
 #[test]
