@@ -1,5 +1,6 @@
 # A caller's crash leads to the fault of a callee that someone else deploys.
 # expect: MissingSecret Secret/db
+# field: spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 # chain: Deployment ReplicaSet Pod Service Pod Secret
 # simulated: the cluster has no DNS, so the program prints its error itself
 # beforehand: no, it depends on what a program does when it runs

@@ -8,7 +8,7 @@ use ksync_api::{Cause, ResourceRef};
 use ksync_manifest::{Object, ObjectId};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::edges::pod_template;
+use crate::edges::{pod_template, workload_of};
 use crate::fault::Fault;
 use crate::health::{self, Checks};
 use crate::json::Json;
@@ -40,6 +40,8 @@ pub(crate) struct Suspect {
     pub(crate) resource: ResourceRef,
     /// Shared by the Pods of one owner, so that equal faults in them are reported once.
     pub(crate) family: String,
+    /// For a Pod, the workload whose template it has.
+    pub(crate) workload: Option<ResourceRef>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) hidden: BTreeSet<HiddenRead>,
     /// A verdict that a rule found in related objects, for an object that looks healthy by itself.
@@ -322,7 +324,7 @@ impl<'a> Case<'a> {
         let suspect = &mut self.trail[node];
         if !std::mem::replace(&mut suspect.examined, true) {
             if let Some(owner) = object.controller().filter(|_| object.is("", "Pod")) {
-                suspect.family = owner["uid"].text().to_owned();
+                (suspect.family, suspect.workload) = (owner["uid"].text().to_owned(), workload_of(object));
             }
             self.queue.push_back((node, object));
         }

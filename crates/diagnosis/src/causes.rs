@@ -240,7 +240,7 @@ impl FaultPath<'_> {
             summary: Cause::summarize(&chain),
             hint: clip(&self.fault.hint, HINT_LIMIT),
             field: clip(&field, FIELD_LIMIT),
-            field_in: holder.map(|node| bounded(&trail[node].resource)),
+            field_in: holder.map(bounded),
             container: self.fault.container.as_deref().map(|name| clip(name, NAME_LIMIT)),
             exit_code: self.fault.exit_code,
             origin: None,
@@ -263,7 +263,7 @@ impl FaultPath<'_> {
 
     /// The last field on the way to the root, since those before it are right, and its object unless that is the first.
     /// One of a Pod is given as its template has it.
-    fn field(&self, trail: &Trail) -> (String, Option<NodeIndex>) {
+    fn field<'t>(&self, trail: &'t Trail) -> (String, Option<&'t ResourceRef>) {
         let edge = |pair: &[NodeIndex]| Some((pair[0], trail[trail.find_edge(pair[0], pair[1])?].as_str()));
         let steps: Vec<_> = self.path.windows(2).filter_map(edge).chain([(self.root(), &*self.fault.field)]).collect();
         let mut fields = steps.iter().enumerate().filter(|(_, (_, field))| !field.is_empty());
@@ -279,17 +279,17 @@ impl FaultPath<'_> {
         let Some((last, &(holder, field))) = fields.rfind(|(index, _)| index + 2 >= steps.len()) else {
             return Default::default();
         };
-        let path = |node: NodeIndex| pod_spec_path(&ObjectId::from(&trail[node].resource).kind);
-        match path(holder).filter(|_| last == first) {
-            _ if holder == self.start.node => (field.to_owned(), None),
-            Some(own) => (
-                path(self.start.node)
-                    .zip(field.strip_prefix(own))
-                    .map(|(spec, rest)| format!("{spec}{rest}"))
-                    .unwrap_or_default(),
-                None,
-            ),
-            None => (field.to_owned(), Some(holder)),
+        let path = |resource: &ResourceRef| pod_spec_path(&ObjectId::from(resource).kind);
+        let Suspect { resource, workload, .. } = &trail[holder];
+        let in_template_of = |workload| Some(format!("{}{}", path(workload)?, field.strip_prefix(path(resource)?)?));
+        if holder == self.start.node {
+            (field.to_owned(), None)
+        } else if last == first && path(resource).is_some() {
+            (in_template_of(&trail[self.start.node].resource).unwrap_or_default(), None)
+        } else if let Some(field) = workload.as_ref().and_then(in_template_of) {
+            (field, workload.as_ref())
+        } else {
+            (field.to_owned(), Some(resource))
         }
     }
 }

@@ -22,6 +22,7 @@ mod proposal;
 mod quantity;
 pub mod reason;
 mod rules;
+mod script;
 mod snapshot;
 mod usage;
 mod warning;

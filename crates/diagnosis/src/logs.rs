@@ -61,8 +61,14 @@ const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "
 /// A line counts as repeating if it is there this often, and also among the last few.
 const REPEATS: usize = 3;
 const RECENT_LINES: usize = 10;
-const RECOVERIES: [&str; 5] =
-    ["recovered", "reconnected", "connection established", "successfully connected", "connected successfully"];
+const RECOVERIES: [&str; 6] = [
+    "recovered",
+    "connected to",
+    "reconnected",
+    "connection established",
+    "successfully connected",
+    "connected successfully",
+];
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Log<'a>(pub(crate) &'a str);

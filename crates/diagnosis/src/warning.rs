@@ -68,12 +68,19 @@ impl Warning {
 
 /// Orders the warnings, and drops those that a cause or another warning has said.
 pub(crate) fn tidy(Report { causes, warnings, .. }: &mut Report) {
-    let key = |one: &Cause| (one.reason.clone(), one.resource.clone());
+    let key = |one: &Cause| {
+        // A caller's wrong port and the Service's own wrong target are two faults.
+        let is_of_caller = one.reason == reason::PORT_NOT_FOUND && !one.field.starts_with("spec.ports");
+        (one.reason.clone(), one.resource.clone(), is_of_caller)
+    };
+    let is_symptom = |one: &Cause| {
+        one.reason == reason::NO_READY_ENDPOINTS && causes.iter().any(|cause| cause.chain.contains(&one.resource))
+    };
     let mut said: BTreeSet<_> = causes.iter().map(key).collect();
     warnings.sort_by_cached_key(|one| {
         (WEAKER.iter().position(|reason| *reason == one.reason), std::cmp::Reverse(one.chain.len()), one.chain.clone())
     });
-    warnings.retain(|one| said.insert(key(one)));
+    warnings.retain(|one| !is_symptom(one) && said.insert(key(one)));
 }
 
 pub(crate) fn not_checked(case: &Case<'_>) -> Vec<String> {

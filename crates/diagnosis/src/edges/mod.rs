@@ -161,6 +161,15 @@ pub(crate) fn owners(object: &Object) -> impl Iterator<Item = ResourceRef> {
     owners.map(|owner| target(object, ("", ""), owner, owner["name"].text(), true))
 }
 
+/// The workload that has the Pod's template, as far as the Pod itself tells.
+pub(crate) fn workload_of(pod: &Object) -> Option<ResourceRef> {
+    let owner = pod.controller()?;
+    let owner = target(pod, ("", ""), owner, owner["name"].text(), true);
+    let deployment = pod.label("pod-template-hash").and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+    let deployment = deployment.map(|name| reference(("apps", "Deployment"), pod.namespace(), name));
+    deployment.or(Some(owner)).filter(|one| pod_spec_path(&ObjectId::from(one).kind).is_some())
+}
+
 /// `is_reference` tells a holder that is a reference of its own from one that merely has a field with a name in it.
 fn target(from: &Object, usual: (&str, &str), holder: &Value, name: &str, is_reference: bool) -> ResourceRef {
     let said = |key: &str| holder[key].as_str().filter(|_| is_reference);

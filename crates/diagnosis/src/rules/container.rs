@@ -226,7 +226,7 @@ fn forgotten_crash(case: &mut Case<'_>, container: &Container<'_>) -> Option<Fau
 
 fn keeps_exiting(container: &Container<'_>, code: i64) -> Fault {
     let hint = match code {
-        0 => "It ends without an error, but must keep running. Run the server in the foreground, or use a Job."
+        0 => "It must keep running. Unless its log says why it stops, run the server in the foreground, or use a Job."
             .to_owned(),
         _ => format!("Its log should show why: {}.", container.logs()),
     };

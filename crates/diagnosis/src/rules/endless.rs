@@ -8,14 +8,13 @@ use crate::case::Case;
 use crate::edges::pod_template;
 use crate::json::Json;
 use crate::reason;
+use crate::script::Script;
 use crate::words::mentions;
 
 /// Until then, an init container is just doing its work.
 const INIT_GRACE: i64 = 30;
 /// How long a sidecar may take to notice that the work is done.
 const SIDECAR_GRACE: i64 = 20;
-const ENDLESS_COMMANDS: [&str; 4] = ["sleep infinity", "sleep inf", "tail -f", "while true"];
-const WAYS_OUT: [&str; 7] = ["break", "exit", "timeout", "kill", "--pid", " & ", " &\n"];
 const SIDECARS: [&str; 10] =
     ["sidecar", "sql-proxy", "envoy", "linkerd", "istio", "fluent", "filebeat", "vault-agent", "promtail", "shipper"];
 const NEVER_ENDS: &str = "runs a command that never ends, so the other containers cannot start";
@@ -30,22 +29,8 @@ pub(super) fn examine<'a>(case: &mut Case<'a>, container: &Container<'a>) {
     if container.is_init() { init(case, container) } else { sidecar(case, container) }
 }
 
-/// The container's command and arguments, as one text.
-fn script(container: &Value) -> String {
-    let words = container["command"].list().iter().chain(container["args"].list());
-    words.map(Json::text).collect::<Vec<_>>().join(" ")
-}
-
 fn never_ends(container: &Value) -> bool {
-    let script = script(container);
-    let mut commands = script.split(['\n', ';', '&']).filter(|command| !mentions(command, &["echo ", "printf "]));
-    commands.any(|command| mentions(command, &ENDLESS_COMMANDS)) && !mentions(&script, &WAYS_OUT)
-}
-
-/// Whether its script tries a number of times, and then goes on.
-pub(super) fn gives_up(container: &Value) -> bool {
-    let script = script(container);
-    script.contains("for ") && script.contains("break") && !mentions(&script, &["until ", "while ", "exit 1"])
+    Script::of(container).never_ends()
 }
 
 fn is_sidecar(container: &Value) -> bool {
@@ -62,10 +47,10 @@ pub(super) fn predict(case: &mut Case<'_>, workload: &Object) {
     }
     let (sidecars, workers): (Vec<_>, Vec<_>) = spec["containers"].list().iter().partition(|one| is_sidecar(one));
     // A worker may stop a proxy that offers that.
-    let stops_it = |worker: &&Value| mentions(&script(worker), &["quitquitquit", "/shutdown", "kill"]);
+    let stops_it = |worker: &&Value| Script::of(worker).mentions(&["quitquitquit", "/shutdown", "kill"]);
     if workload.group() == "batch" && !workers.is_empty() && !workers.iter().any(stops_it) {
         // A script of its own may well end.
-        let has_script = |sidecar: &Value| script(sidecar).contains(" -c ");
+        let has_script = |sidecar: &Value| Script::of(sidecar).mentions(&[" -c "]);
         for sidecar in sidecars.into_iter().filter(|sidecar| never_ends(sidecar) || !has_script(sidecar)) {
             let what = "looks like a sidecar, which would keep the Job from ending";
             case.warn(workload, format!("container {} {what}. {MAKE_IT_NATIVE}", sidecar["name"]));

@@ -4,7 +4,7 @@ use ksync_manifest::{Object, ObjectId};
 
 use super::calls::{self, Outcome};
 use super::container::Container;
-use super::{access, endless, service};
+use super::{access, service};
 use crate::case::Case;
 use crate::edges::calls::Call;
 use crate::edges::containers;
@@ -12,6 +12,7 @@ use crate::edges::table::SERVICE;
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::logs::{LOCALHOST, Log};
+use crate::script::Script;
 use crate::words::{between, mentions};
 use crate::{Depth, Query, reason};
 
@@ -45,6 +46,9 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, container: &Container<'a>) {
         fault.container.as_deref() == Some(container.name()) && PROGRAM_FAULTS.contains(&&*fault.reason)
     };
     let Some(own) = case.faults().iter().find(|fault| is_its_own(fault)).cloned() else { return };
+    if own.reason == reason::INIT_CONTAINER_STUCK && Script::of(container.spec).gives_up() {
+        return;
+    }
     let has_ended = own.reason != reason::READINESS_PROBE_FAILED && own.reason != reason::INIT_CONTAINER_STUCK;
     let previous = has_ended && container.running_since().is_some() && container.restarts() > 0;
     let log = case.log(container.pod, container.name(), previous).unwrap_or_default();
@@ -120,7 +124,7 @@ fn failed_calls<'a>(case: &mut Case<'a>, container: &Container<'a>, log: Log<'a>
                     || root.is_some_and(|root| earlier.contains(&root))
                     || names_nobody && address.is_none() && log.fails_to_resolve()
             }
-            Trouble::Waiting => errors > 0 || is_in_command(container, call) && !endless::gives_up(container.spec),
+            Trouble::Waiting => errors > 0 || is_in_command(container, call),
         };
         if !is_confirmed {
             continue;

@@ -249,7 +249,7 @@ fn obstacle<'a>(case: &mut Case<'a>, pod: &'a Object, objection: &str) -> Obstac
             if amount.is_null() {
                 format!(" No node has any {resource}.")
             } else {
-                format!(" The largest node has {} in all.", amount.scalar())
+                format!(" The largest node has {} of {resource} in all.", amount.scalar())
             }
         });
         new(

@@ -146,3 +146,25 @@ fn an_address_in_a_shared_file_is_blocked_only_if_none_of_its_readers_gets_throu
     };
     assert!(!blocked("querier") && blocked("web"));
 }
+
+#[test]
+fn a_budget_over_a_pod_without_a_workload_can_block_too() {
+    let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}});
+    let budget = object("policy/v1", "PodDisruptionBudget", "web", None, spec, json!({}));
+    let mut alone = pod("a", json!({"ready": true}));
+    alone["metadata"]["ownerReferences"] = json!([]);
+    assert_eq!(search(&subject(&[alone]), &[budget], 1).warnings[0].reason, "DisruptionsBlocked");
+}
+
+#[test]
+fn a_wrong_port_in_a_call_does_not_hide_a_wrong_target_of_the_service() {
+    let (mut web, mut caller, mut front) = (deployment(1, 1), deployment(1, 1), service());
+    web["spec"]["template"]["spec"]["containers"][0] = json!({"name": "app", "ports": [{"containerPort": 8080}]});
+    let container = json!({"name": "app", "env": [{"name": "API", "value": "http://front:81"}]});
+    caller["metadata"]["name"] = "caller".into();
+    caller["spec"]["template"] =
+        json!({"metadata": {"labels": {"app": "caller"}}, "spec": {"containers": [container]}});
+    front["spec"]["ports"][0]["targetPort"] = 9090.into();
+    let report = search(&subject(&[web, caller, front.clone()]), &[front], 1);
+    assert_eq!(report.warnings.len(), 2, "{:#?}", report.warnings);
+}

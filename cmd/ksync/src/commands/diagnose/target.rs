@@ -59,7 +59,7 @@ impl Target {
             if objects.is_empty() {
                 return Err(hinted(
                     "the dump has no workload or Service there",
-                    "dump more kinds, as with `kubectl get all,events -o yaml`, or leave -n out",
+                    "dump live objects of more kinds, as with `kubectl get all,events -o yaml`, or leave -n out",
                 ));
             }
             return Ok((

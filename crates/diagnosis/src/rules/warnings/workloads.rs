@@ -105,7 +105,9 @@ fn duplicate_variables(case: &mut Case<'_>, workload: &Object) {
 }
 
 fn disruption_budgets<'a>(case: &mut Case<'a>, workload: &'a Object) {
-    if !matches!(workload.kind(), "Deployment" | "StatefulSet") {
+    let stands_alone =
+        matches!(workload.kind(), "Pod" | "ReplicaSet" | "ReplicationController") && workload.controller().is_none();
+    if !stands_alone && !matches!(workload.kind(), "Deployment" | "StatefulSet") {
         return;
     }
     let mut other = None;
