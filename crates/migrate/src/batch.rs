@@ -291,7 +291,9 @@ impl<'a> Batch<'a> {
             self.options.parent().is_none()
                 || (label != keys::DECRYPTION_KEY && (from != namespace || original.kind != Kind::Secret))
         };
-        if let Some(original) = original.filter(|_| self.is_family()).filter(may_copy) {
+        // A tenant reads the Secrets of its namespace, and could only use this one.
+        let is_safe_there = from == namespace || self.options.into.as_deref() == Some(namespace);
+        if let Some(original) = original.filter(|_| self.is_family() && is_safe_there).filter(may_copy) {
             let mut copy = self.start("Secret", namespace, &own);
             copy.0.set(&["metadata", "labels", label], "true");
             for part in ["data", "stringData"].into_iter().filter(|part| original.object[part].is_object()) {

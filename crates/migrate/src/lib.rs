@@ -18,6 +18,7 @@ mod options;
 mod report;
 mod schema;
 pub mod switch;
+pub mod way_back;
 
 use ksync_manifest::{Manifest, ReadError};
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::argo::SKIP_RECONCILE;
 use crate::credentials_of;
 
-const OPERATOR_RECONCILE: &str = "fluxcd.controlplane.io/reconcile";
+pub(crate) const OPERATOR_RECONCILE: &str = "fluxcd.controlplane.io/reconcile";
 /// Those that write something, and so must stop.
 const RETIRED: [&str; 5] = ["Application", "ApplicationSet", "Kustomization", "HelmRelease", "ImageUpdateAutomation"];
 
@@ -19,6 +19,8 @@ pub struct Order {
     /// They would bring the others back.
     pub pause: Vec<usize>,
     pub retire: Vec<usize>,
+    /// They stay with Flux, which would stop them for a dependency that is gone.
+    pub detach: Vec<usize>,
 }
 
 pub fn is_retired(object: &Object) -> bool {
@@ -41,7 +43,7 @@ fn deploys(parent: &Object, child: &Object) -> bool {
         let label = |key: &str| child.label(&format!("{group}/{key}"));
         (label("name"), label("namespace")) == (Some(parent.name()), Some(parent.namespace()))
     };
-    let tracked_by = child.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+    let tracked_by = child.annotation(crate::way_back::TRACKING_ID).and_then(|id| id.split(':').next());
     let tracked_by =
         tracked_by.or(child.label("app.kubernetes.io/instance")).or(child.label("argocd.argoproj.io/instance"));
     match parent.kind() {
@@ -59,11 +61,30 @@ pub fn has_children(parent: &Object, all: &[Object]) -> bool {
     all.iter().any(|child| deploys(parent, child))
 }
 
+/// Whether that entry of the `dependsOn` of `one` means `other`.
+fn names_dependency(one: &Object, entry: &Value, other: &Object) -> bool {
+    one.kind() == other.kind()
+        && entry["name"] == other.name()
+        && entry["namespace"].as_str().unwrap_or(one.namespace()) == other.namespace()
+}
+
 fn depends_on(one: &Object, other: &Object) -> bool {
-    let is_other = |entry: &Value| {
-        entry["name"] == other.name() && entry["namespace"].as_str().unwrap_or(one.namespace()) == other.namespace()
-    };
-    one.kind() == other.kind() && one.items("/spec/dependsOn").iter().any(is_other)
+    one.items("/spec/dependsOn").iter().any(|entry| names_dependency(one, entry, other))
+}
+
+/// After this merge patch, the resource no longer waits for any of `retired`.
+pub fn detach(live: &Object, retired: &[&Object]) -> Value {
+    let stays = |entry: &&Value| !retired.iter().any(|other| names_dependency(live, entry, other));
+    json!({"spec": {"dependsOn": Vec::from_iter(live.items("/spec/dependsOn").iter().filter(stays))}})
+}
+
+pub(crate) fn parent_of(child: &Object, all: &[Object]) -> Option<usize> {
+    all.iter().position(|parent| parent != child && deploys(parent, child))
+}
+
+/// Whether Argo CD is in the middle of a sync, whose hooks nobody would end.
+pub fn is_syncing(live: &Object) -> bool {
+    live["operation"].is_object() && !is_skipped(live)
 }
 
 /// Each of `names` is `NAME` or `NAMESPACE/NAME`, and none means all. What they deploy or depend on goes with them, and
@@ -77,8 +98,7 @@ pub fn order(all: &[Object], names: &[String]) -> Result<Order, String> {
     {
         return Err(format!("no Application, ApplicationSet, Kustomization or HelmRelease is named {unknown}"));
     }
-    let parents: Vec<_> =
-        all.iter().map(|child| all.iter().position(|parent| parent != child && deploys(parent, child))).collect();
+    let parents: Vec<_> = all.iter().map(|child| parent_of(child, all)).collect();
     // A tool that deploys itself makes a circle.
     let ancestors = |start: usize| {
         let mut seen = BTreeSet::from([start]);
@@ -96,13 +116,16 @@ pub fn order(all: &[Object], names: &[String]) -> Result<Order, String> {
             open.extend(ancestors(at).into_iter().filter(|above| all[*above].kind() == "ApplicationSet"));
         }
     }
-    let above: BTreeSet<_> = chosen.iter().flat_map(|at| ancestors(*at)).filter(|at| !chosen.contains(at)).collect();
+    let is_stranded = |at: &usize| !chosen.contains(at) && chosen.iter().any(|gone| depends_on(&all[*at], &all[*gone]));
+    let detach: Vec<_> = (0..all.len()).filter(is_stranded).collect();
+    let above: BTreeSet<_> =
+        chosen.iter().chain(&detach).flat_map(|at| ancestors(*at)).filter(|at| !chosen.contains(at)).collect();
     let top_down = |indexes: BTreeSet<usize>| {
         let mut indexes = Vec::from_iter(indexes);
         indexes.sort_by_key(|at| (ancestors(*at).len(), all[*at].kind() != "ApplicationSet"));
         indexes
     };
-    Ok(Order { pause: top_down(above), retire: top_down(chosen) })
+    Ok(Order { pause: top_down(above), retire: top_down(chosen), detach })
 }
 
 /// After this merge patch, the old tool leaves the resource alone. If it `is_deleted` next, nothing goes with it.
@@ -137,22 +160,6 @@ pub fn to_save(object: &Object) -> Object {
     saved.remove(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
     ["status", "operation"].iter().for_each(|key| drop(saved.remove(&[key])));
     saved
-}
-
-/// What brings a saved resource back, and undoes [`pause`]. A set brings its own Applications back.
-pub fn to_restore(saved: &Object) -> Option<Object> {
-    let mut object = Some(saved.clone()).filter(|saved| set_of(saved).is_none())?;
-    match saved.kind() {
-        "FluxInstance" => object.set(
-            &["metadata", "annotations", OPERATOR_RECONCILE],
-            saved.annotation(OPERATOR_RECONCILE).unwrap_or("enabled"),
-        ),
-        "Application" => object
-            .set(&["metadata", "annotations", SKIP_RECONCILE], saved.annotation(SKIP_RECONCILE).unwrap_or("false")),
-        "ApplicationSet" => {}
-        _ => object.set(&["spec", "suspend"], saved["spec"]["suspend"] == true),
-    }
-    Some(object)
 }
 
 /// The objects in which a plan changes more than ksync's marks. `in_charge` is what the live resources become: a parent
@@ -249,11 +256,16 @@ mod tests {
             one("HelmRelease", "chart", "web", ""),
             one("Kustomization", "web", "root", "db"),
             one("Kustomization", "db", "root", ""),
-            one("Kustomization", "other", "root", ""),
+            one("Kustomization", "other", "root", "db"),
             one("Kustomization", "root", "root", ""),
         ];
-        assert_eq!(order(&all, &["a/web".to_owned()]), Ok(Order { pause: vec![4], retire: vec![1, 2, 0] }));
-        assert_eq!(order(&all, &[]), Ok(Order { pause: vec![], retire: vec![4, 1, 2, 3, 0] }));
+        assert_eq!(
+            order(&all, &["a/web".to_owned()]),
+            Ok(Order { pause: vec![4], retire: vec![1, 2, 0], detach: vec![3] })
+        );
+        assert_eq!(detach(&all[3], &[&all[2]]), json!({"spec": {"dependsOn": []}}));
+        assert_eq!(detach(&all[3], &[&all[1]]), json!({"spec": {"dependsOn": [{"name": "db"}]}}));
+        assert_eq!(order(&all, &[]), Ok(Order { pause: vec![], retire: vec![4, 1, 2, 3, 0], detach: vec![] }));
         assert!(order(&all, &["typo".to_owned()]).is_err());
     }
 

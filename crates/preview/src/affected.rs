@@ -41,6 +41,7 @@ impl Preview {
             {
                 continue;
             }
+            self.removed = work.found.values().filter(|one| one.is_removed()).map(|one| one.name.clone()).collect();
             match self.examine(&application, &mut work).await {
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => {

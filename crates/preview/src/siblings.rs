@@ -71,6 +71,10 @@ impl Preview {
 
     /// Without `files`, the sibling follows another branch, and is rendered from that.
     async fn add_wants(&mut self, claim: &mut Claim, sibling: &Application, files: Option<&Files>) -> Result<()> {
+        if self.removed.contains(&name_of(sibling)) {
+            claim.objects = Some(Default::default());
+            return Ok(());
+        }
         let source = &sibling.spec.source;
         let files = match files {
             Some(files) => files.clone(),

@@ -22,7 +22,7 @@ pub struct Affected {
 }
 
 impl Affected {
-    fn is_removed(&self) -> bool {
+    pub(crate) fn is_removed(&self) -> bool {
         matches!(self.effect, Effect::Removed { .. })
     }
 }

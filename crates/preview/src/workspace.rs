@@ -1,5 +1,6 @@
 //! Finds and renders files with the caller's credentials.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
@@ -37,6 +38,8 @@ pub struct Preview {
     pub(crate) local: Local,
     /// Repositories that the files would make or change.
     pub(crate) upcoming: Vec<Repository>,
+    /// Applications that the files would remove.
+    pub(crate) removed: BTreeSet<Name>,
     pub(crate) sources: Sources,
     /// It is not the controller's, so its hashes cannot be compared with stored ones.
     pub(crate) key: Key,
@@ -55,6 +58,7 @@ impl Preview {
             cluster,
             local,
             upcoming: Vec::new(),
+            removed: BTreeSet::new(),
             sources,
             key,
             secrets: Redactor::default(),

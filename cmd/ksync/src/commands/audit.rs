@@ -8,7 +8,7 @@ use ksync_api::{AuditRecord, Revision, keys};
 use ksync_cluster::Selector;
 use serde_json::json;
 
-use super::create::label;
+use super::create::subdomain;
 use crate::application::poll;
 use crate::exit::Outcome;
 use crate::globals::{Globals, Scope};
@@ -35,7 +35,7 @@ const COLUMNS: [&str; 12] = [
 #[derive(clap::Args, Debug)]
 pub(crate) struct Args {
     /// Only these Applications
-    #[arg(value_name = "APP", value_parser = label)]
+    #[arg(value_name = "APP", value_parser = subdomain)]
     apps: Vec<String>,
     #[command(flatten)]
     scope: Scope,

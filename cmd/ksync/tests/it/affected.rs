@@ -55,6 +55,10 @@ fn one_comment_has_every_child_that_a_change_touches() {
         .says("removed, and its objects stay");
     assert_eq!(f.value("dev-web"), "1");
 
+    let renamed = child("alone").replacen("\"alone\"", "\"renamed\"", 1);
+    f.git.write("root/apps.yaml", ["dev", "prod"].map(child).concat() + &renamed);
+    plan("").says("renamed").says("ConfigMap/alone").never_says("SharedResource");
+
     f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
     plan("").exits(1).says("typo").says("ConfigMap/dev-web");
 }

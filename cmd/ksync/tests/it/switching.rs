@@ -164,6 +164,8 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     let mut kubectl = f.ns.kubectl();
     kubectl.args(["apply", "--server-side", "-f", "-"]);
     fed(kubectl, &way_back.stdout).ok();
+    assert!(!way_back.stdout.contains("kind: HelmRelease"), "its parent makes it again");
+    apply(&f, "--field-manager=kustomize-controller", &deployed[1]);
     assert_eq!((old(), &f.ns.get("kustomization/apps").unwrap()["spec"]["suspend"]), (4, &json!(false)));
     f.kubectl(&printed("kubectl delete secrets")).ok();
     switch("--yes").exits(1).says("neither would be in charge");
@@ -172,7 +174,12 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     let orphaning = printed("kubectl patch");
     f.kubectl(&orphaning.replace('\'', "").replace(": ", ":")).ok();
     f.kubectl(&printed("kubectl delete applications.sync.kuvryn.io")).ok();
+    switch("--yes").exits(2).notes("have left their history");
+    let history = printed("kubectl delete revisions.sync.kuvryn.io");
+    let selector = history.split('\'').nth(1).unwrap();
+    Run::of(f.ns.kubectl().args(["delete", "revisions.sync.kuvryn.io", "-l", selector])).ok();
     switch("--yes").ok().says("no changes");
+    f.ksync(&format!("audit db.{home}.helm")).ok().says("db.");
     assert_eq!((old(), &live().as_array().unwrap()[..3]), (0, &before.as_array().unwrap()[..3]));
 }
 

@@ -83,7 +83,7 @@ const ADVICE: &[Advice] = &[
     ("spec.source.helm.skipSchemaValidation", Info, "ksync checks the values against the chart's schema"),
     ("spec.source.helm.passCredentials", ActionNeeded, "credentials go only to the repository's own server"),
     ("spec.source.helm.version", Info, "the controller has one version of Helm"),
-    ("spec.ignoreDifferences", Essential, "write it as sync.ignoreFields, which takes paths and exact kinds and names"),
+    ("spec.ignoreDifferences", Essential, "use jsonPointers or a plain jq path, with an exact kind and name"),
     ("spec.syncPolicy.automated.allowEmpty", Info, "a plan that deletes everything always waits for approval"),
     ("spec.syncPolicy.retry", Info, "ksync tries at most 100 times, after 5 s, doubling up to 5 minutes"),
     // Argo CD's schema drops it too.

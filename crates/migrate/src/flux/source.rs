@@ -245,7 +245,7 @@ pub(super) fn follow(batch: &mut Batch, owner: &Input, reference: &Field, home: 
         let mut copy = batch.start("Repository", home, &batch.private_name(&own, home));
         match copy_into(batch, owner, reference, &mut copy) {
             Ok(()) => return Ok(batch.add(copy)),
-            // A switch has copied it, with its credentials.
+            // A switch has made one there, which names a Secret of that namespace.
             Err(_) if batch.options.converted_in(home, &own).is_some() => {}
             Err(note) => return Err(note),
         }

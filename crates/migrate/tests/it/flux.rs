@@ -272,3 +272,24 @@ fn a_charts_crds_are_updated_only_where_flux_updates_them() {
     assert_eq!(settings("install: {crds: Skip}"), [true, false, false]);
     assert_eq!(settings("upgrade: {crds: Sometimes}"), [false, true, true]);
 }
+
+#[test]
+fn a_tenant_gets_no_copy_of_the_credentials_of_another_namespace() {
+    let text = "{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: fleet, namespace: flux-system}, \
+        spec: {url: 'https://example.com/fleet', secretRef: {name: login}}}\n---\n\
+        {apiVersion: v1, kind: Secret, metadata: {name: login, namespace: flux-system}, stringData: {password: hunter22}}\n---\n\
+        {apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: web, namespace: team}, \
+        spec: {serviceAccountName: team, sourceRef: {kind: GitRepository, name: fleet, namespace: flux-system}}}";
+    let migration = migrate_with(
+        text,
+        &Options { into: Some("gitops".to_owned()), family: Some(Family::default()), ..Options::default() },
+    );
+    let copies = migration.objects.iter().filter(|object| object.kind() == "Secret");
+    assert_eq!(Vec::from_iter(copies.map(|copy| copy.namespace())), ["gitops"]);
+    let mut notes = migration.reports.iter().flat_map(|report| &report.notes);
+    assert!(
+        notes
+            .any(|note| note.severity == Severity::ActionNeeded
+                && note.message.contains("needed in team"))
+    );
+}

@@ -1,5 +1,6 @@
 //! `ksync migrate --from-cluster`. All that a run has done is in the cluster, so the next one goes on from there.
 
+mod earlier_runs;
 mod old;
 mod plans;
 mod setup;
@@ -44,7 +45,8 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
         return way_back::print(cluster, namespace).await;
     }
     let old = Old::read(cluster, namespace).await?;
-    let Order { pause, mut retire } = switch::order(&old.resources, names).map_err(|problem| anyhow!(problem))?;
+    let Order { pause, mut retire, mut detach } =
+        switch::order(&old.resources, names).map_err(|problem| anyhow!(problem))?;
     if retire.is_empty() {
         return Err(hinted(
             "this cluster has no applications of Argo CD or Flux",
@@ -52,15 +54,24 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
         ));
     }
     retire.retain(|at| !old.done.contains(&old.resources[*at].id()));
+    detach.retain(|at| !old.done.contains(&old.resources[*at].id()));
     if retire.is_empty() {
         output::say("All of that has been switched already.");
         return Ok(Outcome::Fine);
     }
-    let [pause, retire] =
-        [pause, retire].map(|indexes| Vec::from_iter(indexes.into_iter().map(|at| &old.resources[at])));
+    let [pause, retire, detach] =
+        [pause, retire, detach].map(|indexes| Vec::from_iter(indexes.into_iter().map(|at| &old.resources[at])));
 
     let conversion = Conversion::of(cluster, &old, namespace, args).await?;
     let made_of = |migration: &Migration, at: usize| &conversion.inputs[migration.made_from[at]];
+    let own = conversion.beside.objects.iter().filter(|object| object.kind() == "Application");
+    let members = old.resources.iter().filter(|one| switch::set_of(one).is_some()).map(|one| (namespace, one.name()));
+    earlier_runs::refuse_old_history(
+        cluster,
+        own.map(|one| (one.namespace(), one.name())).chain(members).filter(|(_, name)| name.len() <= 63).collect(),
+    )
+    .await?;
+    earlier_runs::remove_obsolete(cluster, namespace, &conversion.beside.objects).await?;
     setup::accounts(cluster, namespace, args, &old, &conversion).await?;
     let mut made = Vec::new();
     for (at, object) in conversion.beside.objects.iter().enumerate().filter(|(_, object)| !comes_last(object)) {
@@ -95,16 +106,28 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
         &mut poll,
     )
     .await?;
-    output::print(&summary(&conversion, &review, &pause))?;
+    output::print(&summary(&conversion, &review, &pause, &detach))?;
     if !is_agreed(&review, retire.len(), args, globals)? {
         return Ok(Outcome::Problem);
     }
 
-    for resource in pause.iter().chain(&retire).filter(|resource| !old.saved.contains(&resource.id())) {
+    let check = async || {
+        for resource in pause.iter().chain(&retire) {
+            if old::is_syncing(cluster, resource).await? {
+                return Ok(Check::Waiting(format!("waiting until Argo CD has ended the sync of {}", resource.name())));
+            }
+        }
+        Ok(Check::Done(()))
+    };
+    poll.expect("Argo CD's running syncs to end", check).await?;
+    for resource in pause.iter().chain(&retire).chain(&detach).filter(|resource| !old.saved.contains(&resource.id())) {
         old::save(cluster, namespace, resource, "saved").await?;
     }
     for resource in &pause {
         old::pause(cluster, resource, false).await?;
+    }
+    for resource in &detach {
+        old::detach(cluster, resource, &retire).await?;
     }
     // A reconcile that was under way may have brought one back, so this ends only with a round that finds none.
     let mut was_clear = false;
@@ -132,15 +155,16 @@ pub(super) async fn run(names: &[String], args: &Args, globals: &Globals) -> Res
         old::save(cluster, namespace, resource, "done").await?;
     }
     let into = args.into.as_ref().map(|into| format!(" --into {into}")).unwrap_or_default();
+    let count = review.standings.len();
     let mut text = Text::from(format!(
-        "ksync has taken over {} Applications, and syncs automatically where the old tool did.",
-        review.standings.len()
+        "ksync has taken over {count} Application{}, and syncs automatically where the old tool did.",
+        if count == 1 { "" } else { "s" }
     ));
     text.end().labelled("", style::HINT, "next: ", format_args!("`ksync apps -n {namespace}` lists them. `ksync migrate --from-cluster{into} --way-back` prints the way back"));
     output::print(&text).map(|()| Outcome::Fine)
 }
 
-fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object]) -> Text {
+fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object], detached: &[&Object]) -> Text {
     let mut text = Text::new();
     for report in &conversion.beside.reports {
         let notes: Vec<_> = report.notes.iter().filter(|note| note.severity != Severity::Info).collect();
@@ -171,13 +195,14 @@ fn summary(conversion: &Conversion, review: &Review<'_>, paused: &[&Object]) -> 
         );
     }
     text.append(&review.text());
-    for parent in paused {
-        text.labelled(
-            "",
-            style::WARNING,
-            "warning: ",
-            format_args!("{parent} would bring them back, so it is paused until you switch it too"),
-        );
+    for (resources, what) in [
+        (paused, "would bring them back, so it is paused"),
+        (detached, "depends on one of them, and goes on without waiting for it"),
+    ] {
+        for one in resources {
+            let warning = format!("{one} of {} {what} until you switch it too", one.namespace());
+            text.labelled("", style::WARNING, "warning: ", warning);
+        }
     }
     text
 }

@@ -116,6 +116,16 @@ pub(super) async fn pause(cluster: &Cluster, resource: &Object, is_deleted: bool
         .or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })?)
 }
 
+pub(super) async fn detach(cluster: &Cluster, resource: &Object, retired: &[&Object]) -> Result<()> {
+    let Some((kind, live)) = live(cluster, resource).await? else { return Ok(()) };
+    Ok(cluster.merge_patch(&kind, live.namespace(), live.name(), &switch::detach(&live, retired)).await.map(drop)?)
+}
+
+pub(super) async fn is_syncing(cluster: &Cluster, resource: &Object) -> Result<bool> {
+    Ok(resource.kind() == "Application"
+        && live(cluster, resource).await?.is_some_and(|(_, live)| switch::is_syncing(&live)))
+}
+
 /// One attempt to delete the resource with nothing that it has deployed. Says whether it is gone.
 pub(super) async fn retire(cluster: &Cluster, resource: &Object) -> Result<bool> {
     // Taking its finalizer away now would let the garbage collector delete the set's Applications.

@@ -3,59 +3,79 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ksync_api::Application;
-use ksync_cluster::{Cluster, Selector};
-use ksync_migrate::switch;
+use ksync_api::{Application, Tool};
+use ksync_cluster::Cluster;
+use ksync_manifest::Object;
+use ksync_migrate::way_back;
+use ksync_view::words::shell_word;
 
+use super::earlier_runs::{descendants, forget_history, namespace_and_name};
 use super::old::{self, Old};
 use crate::exit::{Outcome, hinted};
 use crate::output::{self, Format};
 
 pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome> {
-    let resources: Vec<_> =
-        Old::saved_in(cluster, namespace).await?.resources.iter().filter_map(switch::to_restore).collect();
+    let old = Old::saved_in(cluster, namespace).await?;
+    let resources = way_back::to_restore(&old.resources, &old.done);
     if resources.is_empty() {
         return Err(hinted(
             format!("no switch has saved anything in the namespace {namespace}"),
             "name its namespace with --into",
         ));
     }
-    let switched = switched(cluster, namespace).await?;
+    let (applications, mut switched) = (descendants(cluster, namespace).await?, BTreeMap::<_, Vec<_>>::new());
+    for (home, name) in applications.iter().map(namespace_and_name) {
+        switched.entry(home).or_default().push(name);
+    }
     Format::Yaml.print_objects(&resources)?;
-    output::say(
-        "Save that as old.yaml. With the old tool's controllers running, these commands hand everything back, and delete no workload:",
-    );
+    output::say("Save that as old.yaml. With the old tool's controllers running, these commands hand everything back:");
     let orphan = r#"--type merge -p '{"spec": {"deletionPolicy": "Orphan"}}'"#;
     let for_each = |commands: &dyn Fn(&str, String) -> String| {
         switched.iter().for_each(|(home, names)| output::say(format_args!("  {}", commands(home, names.join(" ")))));
     };
     for_each(&|home, names| format!("ksync suspend {names} -n {home}"));
+    for application in &applications {
+        untrack_moved(cluster, application).await?.iter().for_each(|step| output::say(format_args!("  {step}")));
+    }
+    // A parent in Flux takes away the fields of any other manager that kubectl could name, and so a suspension.
+    let has_suspension = resources.iter().any(|one| one["spec"]["suspend"] == true);
+    let manager = if has_suspension { " --field-manager=flux-client-side-apply" } else { "" };
     let steps = [
         format!(
             "kubectl get applicationsets.sync.kuvryn.io -n {namespace} -o name | xargs -r kubectl patch -n {namespace} {orphan}"
         ),
         format!("kubectl delete applicationsets.sync.kuvryn.io -n {namespace} --all"),
-        "kubectl apply --server-side --force-conflicts -f old.yaml".to_owned(),
+        format!("kubectl apply --server-side --force-conflicts{manager} -f old.yaml"),
         format!("kubectl delete secrets -n {namespace} -l {}", old::LABEL),
     ];
     steps.iter().for_each(|step| output::say(format_args!("  {step}")));
     output::say(
-        "The old tool then deploys each chart again. That runs its hooks and makes new random values, which may restart Pods.",
+        "The old tool then makes the children from today's git, prunes what has left it, and deploys each chart again. \
+         That runs its hooks and makes new random values, which may restart Pods.",
     );
-    output::say("ksync's Applications stay suspended. Before another switch, remove them, which leaves their objects:");
+    output::say(
+        "ksync's Applications stay suspended. Before another switch, remove them and their history, which leaves their objects:",
+    );
     for_each(&|home, names| format!("kubectl patch applications.sync.kuvryn.io {names} -n {home} {orphan}"));
     for_each(&|home, names| format!("kubectl delete applications.sync.kuvryn.io {names} -n {home}"));
+    switched.iter().for_each(|(home, names)| output::say(format_args!("  {}", forget_history(home, names))));
     Ok(Outcome::Fine)
 }
 
-/// The names of the Applications that descend from the switch, by their namespace. Tenants have their own.
-async fn switched(cluster: &Cluster, namespace: &str) -> Result<BTreeMap<String, Vec<String>>> {
-    let mut names = BTreeMap::<_, Vec<_>>::new();
-    for Application { metadata, spec, .. } in cluster.typed::<Application>("").list(&Selector::default()).await? {
-        let inherited = spec.source.render.converted_from.as_ref().and_then(|from| from.inherited.as_ref());
-        if inherited.is_some_and(|inherited| inherited.namespace == namespace) {
-            names.entry(metadata.namespace.unwrap_or_default()).or_default().extend(metadata.name);
-        }
-    }
-    Ok(names)
+/// The commands that keep Argo CD from pruning the objects that have moved to this Application since the switch.
+async fn untrack_moved(cluster: &Cluster, application: &Application) -> Result<Vec<String>> {
+    let from = application.spec.source.render.converted_from.as_ref();
+    let Some(from) = from.filter(|from| from.tool == Tool::Argocd && application.spec.destination.cluster.is_none())
+    else {
+        return Ok(Vec::new());
+    };
+    let name = from.name.clone().unwrap_or_else(|| namespace_and_name(application).1);
+    let mut moved = ksync_sync::objects_of(cluster, application).await?.objects;
+    moved.retain(|object| way_back::has_moved(object, &name));
+    let command = |object: &Object| {
+        let kind = [object.kind(), object.group()].join(".").trim_end_matches('.').to_lowercase();
+        let place = if object.namespace().is_empty() { String::new() } else { format!(" -n {}", object.namespace()) };
+        format!("kubectl annotate {kind} {}{place} {}-", shell_word(object.name()), way_back::TRACKING_ID)
+    };
+    Ok(moved.iter().map(command).collect())
 }
