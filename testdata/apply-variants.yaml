@@ -98,6 +98,7 @@ paths:
 base: {apiVersion: v1, kind: Secret}
 paths:
   data: [absent, null, {a: YQ==}, {b: ""}]
+  stringData: [absent, {c: null}, {a: null}]
   type: [absent, Opaque, example.com/other]
 ---
 base: {apiVersion: v1, kind: ServiceAccount}

@@ -61,10 +61,7 @@ pub(crate) fn fold_string_data(object: &mut Object) -> Result<(), String> {
     for (key, value) in entries {
         match value {
             Value::String(text) => object.set(&["data", &key], BASE64.encode(text)),
-            Value::Null if object["data"][&key].is_null() => {
-                object.set(&["data", &key], "");
-                object.set(&["stringData", &key], Value::Null);
-            }
+            Value::Null if object["data"][&key].is_null() => object.set(&["stringData", &key], Value::Null),
             Value::Null => {}
             _ => return Err(format!("stringData.{key} is not a string; put its value in quotes")),
         }
@@ -94,6 +91,8 @@ pub(crate) fn fill_null_strings(object: &mut Object) {
         "/spec/template/metadata/labels",
         "/spec/template/metadata/annotations",
     ];
+    let nulls = object["stringData"].as_object().filter(|_| object.is("", "Secret")).cloned();
+    nulls.iter().flat_map(|nulls| nulls.keys()).for_each(|key| object.set(&["data", key], ""));
     for pointer in
         MAPS.into_iter().filter(|pointer| *pointer != "/data" || object.group().is_empty()).collect::<Vec<_>>()
     {

@@ -42,6 +42,7 @@ impl Preview {
                 continue;
             }
             self.removed = work.found.values().filter(|one| one.is_removed()).map(|one| one.name.clone()).collect();
+            self.redefined = work.redefined();
             match self.examine(&application, &mut work).await {
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => {

@@ -24,12 +24,13 @@ impl Preview {
         let listed = async {
             Ok((visible(&self.cluster, &own.namespace).await?, visible(&self.cluster, &own.namespace).await?))
         };
-        let (repositories, mut others): (Vec<Repository>, Vec<Application>) = match listed.await {
+        let (mut repositories, mut others): (Vec<Repository>, Vec<Application>) = match listed.await {
             Err::<_, ksync_cluster::Error>(error) if error.is_outage() => return Err(error.into()),
             listed => listed
                 .inspect_err(|_| doubts.push("the other Applications cannot be read".to_owned()))
                 .unwrap_or_default(),
         };
+        repositories.splice(0..0, self.upcoming.iter().cloned());
         let cluster = self.target.id().clone();
         // With the branch, tag or commit that it follows.
         let empty_claim = |application: &Application| {
@@ -41,11 +42,14 @@ impl Preview {
             Some((claim, source.revision.clone().or_else(|| spec.follows().map(str::to_owned))))
         };
         let (own_claim, own_branch) = empty_claim(application).unwrap_or_default();
-        others.sort_by_key(name_of);
-        let shares_cluster = |other: &Application| {
+        others.retain(|other| {
             other.status.as_ref().and_then(|status| status.cluster.as_deref()) == cluster.identity()
-        };
-        for other in others.iter().filter(|other| name_of(*other) != own && shares_cluster(other)) {
+                && self.redefined.iter().all(|new| name_of(new) != name_of(other))
+        });
+        let shares_cluster = |new: &&Application| new.spec.destination.cluster == application.spec.destination.cluster;
+        others.extend(self.redefined.iter().filter(shares_cluster).cloned());
+        others.sort_by_key(name_of);
+        for other in others.iter().filter(|other| name_of(*other) != own) {
             let Some((mut claim, branch)) = empty_claim(other).filter(|(claim, _)| claim.is_sibling_of(&own_claim))
             else {
                 continue;

@@ -55,6 +55,12 @@ pub(crate) struct Work {
 }
 
 impl Work {
+    /// The Applications that are new, or that have another spec than the stored one.
+    pub(crate) fn redefined(&self) -> Vec<Application> {
+        let differs = |one: &&Application| self.stored.get(&name_of(*one)).is_none_or(|stored| stored.spec != one.spec);
+        self.seen.values().chain(&self.open).filter(differs).cloned().collect()
+    }
+
     pub(crate) fn report(&mut self, application: &Application, effect: Effect) {
         let affected =
             Affected { name: name_of(application), cluster: application.spec.destination.cluster.clone(), effect };

@@ -40,6 +40,8 @@ pub struct Preview {
     pub(crate) upcoming: Vec<Repository>,
     /// Applications that the files would remove.
     pub(crate) removed: BTreeSet<Name>,
+    /// Applications that the files would make or change.
+    pub(crate) redefined: Vec<Application>,
     pub(crate) sources: Sources,
     /// It is not the controller's, so its hashes cannot be compared with stored ones.
     pub(crate) key: Key,
@@ -59,6 +61,7 @@ impl Preview {
             local,
             upcoming: Vec::new(),
             removed: BTreeSet::new(),
+            redefined: Vec::new(),
             sources,
             key,
             secrets: Redactor::default(),

@@ -57,7 +57,8 @@ fn one_comment_has_every_child_that_a_change_touches() {
 
     let renamed = child("alone").replacen("\"alone\"", "\"renamed\"", 1);
     f.git.write("root/apps.yaml", ["dev", "prod"].map(child).concat() + &renamed);
-    plan("").says("renamed").says("ConfigMap/alone").never_says("SharedResource");
+    f.git.write("teams/red/map.yaml", config_map("other", "1")).write("envs/alone/red.yaml", config_map("red", "1"));
+    plan("").says("renamed").says("ConfigMap/alone").never_says("SharedResource").never_says("DELETE ConfigMap/red");
 
     f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
     plan("").exits(1).says("typo").says("ConfigMap/dev-web");

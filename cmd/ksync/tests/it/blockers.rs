@@ -186,25 +186,44 @@ fn a_binding_that_moves_to_a_new_role_is_blocked_before_any_write_or_replaced() 
     assert_eq!(f.ns.get("rolebinding/reader").unwrap()["roleRef"]["name"], "new");
 }
 
+fn with_conversion(group: &str, conversion: Value) -> String {
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+    let versions =
+        ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
+    patched(&widget_definition(group), json!({"spec": {"versions": versions, "conversion": conversion}}))
+}
+
+fn dead_conversion(f: &Fixture) -> Value {
+    let client = json!({"service": {"namespace": f.ns.name(), "name": "none"}});
+    json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}})
+}
+
 #[test]
 fn a_commit_that_removes_a_dead_conversion_webhook_goes_through() {
     let f = Fixture::new("conversion");
     f.make_cluster_admin("deployer");
     let group = f.widget_group();
-    let definition = |conversion: Value| {
-        let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
-        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-        let versions =
-            ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
-        patched(&widget_definition(&group), json!({"spec": {"versions": versions, "conversion": conversion}}))
-    };
+    let definition = |conversion| with_conversion(&group, conversion);
     let (plain, one) = (definition(json!({"strategy": "None"})), widget(&format!("{group}/v2"), "one"));
     f.deploy("web", json!({}), &[("web/app.yaml", &(plain.clone() + &one))]);
-    let client = json!({"service": {"namespace": f.ns.name(), "name": "none"}});
-    let dead = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
-    f.commit("Convert", &[("web/app.yaml", &(definition(dead) + &one))]);
+    f.commit("Convert", &[("web/app.yaml", &(definition(dead_conversion(&f)) + &one))]);
     let get = format!("get widgets.v2.{group} one -o json");
     f.wait("it cannot be read", || f.kubectl(&get).code.filter(|code| *code != 0).ok_or_else(String::new));
     f.update("web", &(plain + &one.replace("size: 1", "size: 2")));
     assert_eq!(f.kubectl(&get).ok().json()["spec"]["size"], 2);
+}
+
+#[test]
+fn an_object_that_can_no_longer_be_read_is_not_free_of_drift() {
+    let f = Fixture::new("unreadable");
+    f.make_cluster_admin("deployer");
+    let group = f.widget_group();
+    f.ns.apply(&with_conversion(&group, json!({"strategy": "None"})));
+    f.deploy("web", json!({}), &[("web/app.yaml", &widget(&format!("{group}/v2"), "one"))]);
+    f.ksync("drift web").ok().says("No drift");
+    f.ns.apply(&with_conversion(&group, dead_conversion(&f)));
+    let run = f
+        .wait("ksync says so", || Some(f.ksync("drift web")).filter(|run| run.code != Some(0)).ok_or_else(String::new));
+    run.exits(2).notes("could not be compared").notes("conversion webhook");
 }

@@ -112,7 +112,7 @@ fn a_null_in_string_data_keeps_the_value_and_restarts_nothing() {
     };
     f.deploy("web", json!({"sync": {"restartOnConfigChange": true}}), &[("web/app.yaml", &all("hunter-1".into()))]);
     let before = f.ns.get("secret/login").unwrap()["data"].clone();
-    assert_eq!(before["other"], "");
+    assert_eq!(before.get("other"), None);
     f.update("web", &all(Value::Null));
     assert_eq!((&f.ns.get("secret/login").unwrap()["data"], f.ns.list("replicasets").len()), (&before, 1));
     f.ns.patch("secret/login", &json!({"stringData": {"other": "by-hand"}}));

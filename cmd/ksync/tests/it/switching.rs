@@ -142,6 +142,7 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     switch("--yes --accept-changes").ok();
     assert_eq!((old(), &*f.value("map")), (0, "1"));
     switch("").ok().notes("switched already");
+    f.ksync(&format!("audit db.{home}.helm")).ok().says("db.");
     f.kubectl("get applications.sync.kuvryn.io,revisions -o yaml").ok().never_says("hunter22");
 
     f.commit("Change", &[("argo/map.yaml", &config_map("map", "2")), ("flux/more.yaml", &config_map("more", "1"))]);
@@ -179,7 +180,6 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
     let selector = history.split('\'').nth(1).unwrap();
     Run::of(f.ns.kubectl().args(["delete", "revisions.sync.kuvryn.io", "-l", selector])).ok();
     switch("--yes").ok().says("no changes");
-    f.ksync(&format!("audit db.{home}.helm")).ok().says("db.");
     assert_eq!((old(), &live().as_array().unwrap()[..3]), (0, &before.as_array().unwrap()[..3]));
 }
 

@@ -5,7 +5,7 @@ use ksync_manifest::Object;
 use super::predict::{providers, unmanaged};
 use crate::case::{Case, Presence};
 use crate::edges::table::PRODUCERS;
-use crate::edges::{Link, Need, is_custom_group, is_kind, links};
+use crate::edges::{Link, Need, is_copied_into_pods, is_custom_group, is_kind, links};
 use crate::fault::Fault;
 use crate::json::{Json, at, created};
 use crate::words::{in_namespace, listing, nearest};
@@ -125,7 +125,8 @@ fn missing<'a>(case: &mut Case<'a>, from: &'a Object, link: &Link<'_>) {
     if let Some(taken) = case.proposal().and_then(|proposal| pruned_source(proposal, link)) {
         let hint = format!("Keep {taken} in git, or change {from} so that it does not need it.");
         // Pruning waits for as long as a Pod needs the object.
-        if taken.id() == link.id() && link.need != Need::Always {
+        let has_its_copy = from.kind() == "Pod" && is_copied_into_pods(&link.id().kind);
+        if taken.id() == link.id() && link.need != Need::Always && !has_its_copy {
             let message = format!(
                 "{kind} {name:?} is pruned once it is free, but {from} still needs it. It stays for now, and a new installation would lack it"
             );

@@ -287,7 +287,11 @@ fn a_priority_class_that_goes_breaks_a_workload_and_not_a_pod_that_exists() {
     proposal.prune(Object::new(class.clone()));
     let spec = json!({"priorityClassName": "high", "containers": [{"name": "app"}]});
     let pod = object("v1", "Pod", "loose", None, spec.clone(), json!({"phase": "Running"}));
-    assert_eq!(predicted(&proposal, &[class.clone(), pod]), NONE);
+    assert_eq!(predicted(&proposal, &[class.clone(), pod.clone()]), NONE);
+    let mut in_git = Proposal::default();
+    in_git.prune(Object::new(class.clone()));
+    in_git.keep(Object::new(pod), 0);
+    assert!(predict(&in_git, &[]).0.causes[0].message.contains("is pruned, so no Pod can be created"));
     let web = with(deployment(1, 1), &["spec", "template", "spec"], spec);
     assert_eq!(predicted(&proposal, &[class, web]), ["MissingPriorityClass Deployment/web → PriorityClass/high"]);
 }

@@ -287,9 +287,5 @@ fn a_tenant_gets_no_copy_of_the_credentials_of_another_namespace() {
     let copies = migration.objects.iter().filter(|object| object.kind() == "Secret");
     assert_eq!(Vec::from_iter(copies.map(|copy| copy.namespace())), ["gitops"]);
     let mut notes = migration.reports.iter().flat_map(|report| &report.notes);
-    assert!(
-        notes
-            .any(|note| note.severity == Severity::ActionNeeded
-                && note.message.contains("needed in team"))
-    );
+    assert!(notes.any(|note| note.severity == Severity::ActionNeeded && note.message.contains("needed in team")));
 }

@@ -129,6 +129,11 @@ impl Observations {
             Reply::List(place, listed) => {
                 let place = ObjectId::from(&place);
                 let outcome = listed.map(|objects| self.learn_list(&place, objects));
+                // With neither a watch nor a list, nothing shows that the known objects are unchanged.
+                if outcome.is_err() && self.recent.watched.get(&place.kind).is_none_or(Option::is_none) {
+                    let unread = self.labelled_in(&place).map(|(id, _)| id).filter(|id| !self.recent.read.contains(id));
+                    self.stale.extend(Vec::from_iter(unread.cloned()));
+                }
                 self.recent.lists.insert(place, outcome);
             }
             Reply::Get(resource, read) => self.see(&resource, read),

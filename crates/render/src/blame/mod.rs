@@ -152,10 +152,10 @@ impl<'a> Blame<'a> {
         Some(key.finish())
     }
 
-    /// `None` if the render has no such object.
+    /// `None` if the render has no such object, or several, as hooks may.
     pub fn origin(&self, question: &Question) -> Option<GitOrigin> {
-        let index = self.rendered.manifests.iter().position(|manifest| self.is(manifest, &question.object))?;
-        let manifest = &self.rendered.manifests[index];
+        let mut named = self.rendered.manifests.iter().enumerate().filter(|(_, one)| self.is(one, &question.object));
+        let (index, manifest) = named.next().filter(|_| named.next().is_none())?;
         let place = question.suspect.place_in(&manifest.object);
         let is_patched = self.request.render.has_post_build() && place.is_exact && !place.pointer.is_empty();
         let found = self.request.tree.as_ref().and_then(|tree| match written::lines(tree, manifest, &place.pointer) {

@@ -75,7 +75,7 @@ fn add(dump: &mut Dump, name: &str, source: impl Read, room: &mut u64) -> Result
         objects += &"\n".repeat(log.lines().count() + 2);
         objects += after.split_once('\n').unwrap_or_default().1;
     }
-    if objects.trim_start().starts_with('{') {
+    if objects.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
         for document in serde_json::Deserializer::from_str(&objects).into_iter::<Value>() {
             dump.add(document.with_context(|| format!("{name} is not valid JSON"))?);
         }

@@ -61,7 +61,9 @@ fn item(Affected { name, cluster, effect }: Affected) -> Item {
     let (effect, fate, answer) = match effect {
         Effect::Changed(plan) => ("Changed", "", planned(plan, answer)),
         Effect::Created(plan) => ("Created", "", planned(plan, answer)),
-        Effect::Removed { deletes_objects: true } => ("Removed", "removed, with its objects", answer),
+        Effect::Removed { deletes_objects: true } => {
+            ("Removed", "removed, with the objects that no other Application takes", answer)
+        }
         Effect::Removed { .. } => ("Removed", "removed, and its objects stay", answer),
         Effect::Failed(failure) => ("Failed", "", Answer { failure: Some(failure), ..answer }),
     };
