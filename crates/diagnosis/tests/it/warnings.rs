@@ -124,30 +124,6 @@ fn two_budgets_for_one_pod_block_its_eviction() {
 }
 
 #[test]
-fn an_address_in_a_shared_file_is_blocked_only_if_none_of_its_readers_gets_through() {
-    let workload = |name: &str| {
-        let mut one = deployment(1, 1);
-        let container = json!({"name": "app", "volumeMounts": [{"name": "settings", "mountPath": "/etc/app"}]});
-        let spec =
-            json!({"containers": [container], "volumes": [{"name": "settings", "configMap": {"name": "settings"}}]});
-        (one["metadata"]["name"], one["spec"]["template"]) =
-            (name.into(), json!({"metadata": {"labels": {"app": name}}, "spec": spec}));
-        one
-    };
-    let mut settings = object("v1", "ConfigMap", "settings", None, Value::Null, Value::Null);
-    settings["data"] = json!({"app.yaml": "frontend: http://front:80\n"});
-    let blocked = |admitted: &str| {
-        let rules = json!([{"from": [{"podSelector": {"matchLabels": {"app": admitted}}}]}]);
-        let spec = json!({"podSelector": {"matchLabels": {"app": "web"}}, "ingress": rules});
-        let policy = object("networking.k8s.io/v1", "NetworkPolicy", "front", None, spec, Value::Null);
-        let report =
-            search(&subject(&["web", "querier", "compactor"].map(workload)), &[settings.clone(), service(), policy], 1);
-        report.warnings.iter().any(|warning| warning.reason == "BlockedByNetworkPolicy")
-    };
-    assert!(!blocked("querier") && blocked("web"));
-}
-
-#[test]
 fn a_budget_over_a_pod_without_a_workload_can_block_too() {
     let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}});
     let budget = object("policy/v1", "PodDisruptionBudget", "web", None, spec, json!({}));

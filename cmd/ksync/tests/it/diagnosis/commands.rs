@@ -143,7 +143,7 @@ fn a_dump_gives_the_same_cause_and_what_it_lacks_is_not_missing() {
 
     let provider = "{apiVersion: example.com/v1, kind: Provider, metadata: {name: cloud}, status: {phase: Failed}}";
     std::fs::write(&appended, provider).unwrap();
-    f.ksync(&format!("diagnose -f {}", appended.display())).exits(1).says("Provider/cloud");
+    ksync(&format!("diagnose -f {}", appended.display())).exits(1).says("Provider/cloud");
 }
 
 #[test]

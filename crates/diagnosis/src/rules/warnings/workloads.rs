@@ -5,9 +5,8 @@ use serde_json::Value;
 
 use super::around;
 use crate::case::{Case, Presence};
-use crate::edges::calls::Call;
 use crate::edges::table::SERVICE;
-use crate::edges::{Need, containers, links, pod_spec_path, pod_template, reference};
+use crate::edges::{containers, pod_spec_path, pod_template, reference};
 use crate::fault::Fault;
 use crate::json::Json;
 use crate::labels::Labels;
@@ -52,9 +51,6 @@ fn addresses<'a>(case: &mut Case<'a>, workload: &'a Object) {
     for call in found {
         match calls::follow(case, workload, &call) {
             Some(Outcome::Fails(obstacle)) if may_be_made && obstacle.fault.reason == reason::missing("Service") => {}
-            Some(Outcome::Fails(obstacle))
-                if obstacle.fault.reason == reason::BLOCKED_BY_NETWORK_POLICY
-                    && is_for_another(case, workload, &call) => {}
             Some(Outcome::Fails(obstacle)) => obstacle.into_warning(workload, &call).report(case, &[]),
             Some(Outcome::Reaches(called))
                 if !is_plan && !case.is_managed(&called.id()) && !service::selects(called, workload) =>
@@ -67,19 +63,6 @@ fn addresses<'a>(case: &mut Case<'a>, workload: &'a Object) {
             _ => {}
         }
     }
-}
-
-/// The parts of a program often share one file, and its policies admit only the parts that use an address in it.
-fn is_for_another<'a>(case: &mut Case<'a>, workload: &'a Object, call: &Call<'a>) -> bool {
-    let Some((map, _)) = &call.config else { return false };
-    let mounts = |one: &Object| links(one).iter().any(|link| link.need == Need::Mount && link.id() == map.id());
-    let mut others = case.workloads.clone();
-    others.retain(|other| other.id() != workload.id() && mounts(other));
-    let reaches = |other| match calls::follow(case, other, call) {
-        Some(Outcome::Reaches(service)) => !service::selects(service, other),
-        _ => false,
-    };
-    mounts(workload) && others.into_iter().any(reaches)
 }
 
 fn duplicate_variables(case: &mut Case<'_>, workload: &Object) {
