@@ -8,7 +8,8 @@ use crate::words::mentions;
 const ENDLESS: [&str; 5] = ["sleep infinity", "sleep inf", "tail -f", "while true", "while :"];
 const WAYS_OUT: [&str; 10] =
     ["break", "exit", "timeout", "kill", "--pid", " & ", " &\n", "grep -q", "grep -m", "head "];
-const COMPARISONS: [&str; 4] = [" -lt ", " -le ", " -gt ", " -ge "];
+const COMPARISONS: [&str; 6] = [" -lt ", " -le ", " -gt ", " -ge ", " -eq ", " -ne "];
+const COUNTERS: [&str; 5] = ["$((", "let ", "expr ", "date +", "seconds"];
 const KEYWORDS: [&str; 5] = ["do", "then", "else", "(", "{"];
 
 /// A container's command and arguments as one text, without comments and without what it only prints.
@@ -30,9 +31,15 @@ impl Script {
 
     /// Whether it tries for a while, and then goes on. If it fails instead, that is diagnosed when it does.
     pub(crate) fn gives_up(&self) -> bool {
-        let is_bounded = self.mentions(&COMPARISONS)
-            || self.mentions(&["for "]) && !self.mentions(&["until ", "while "])
-            || self.mentions(&["timeout "]) && self.mentions(&["|| true", "|| :", "; true"]);
+        let start = ["until ", "while "].iter().filter_map(|word| self.0.find(word)).min();
+        let (before, from_loop) = self.0.split_at(start.unwrap_or(self.0.len()));
+        let condition =
+            from_loop.split_inclusive([' ', '\n']).take_while(|word| word.trim() != "do").collect::<String>();
+        let counts = self.mentions(&COUNTERS)
+            && (mentions(&condition, &COMPARISONS) || self.mentions(&COMPARISONS) && self.mentions(&["break", "exit"]));
+        let is_bounded = counts
+            || start.is_none() && self.mentions(&["for "])
+            || mentions(before, &["timeout "]) && self.mentions(&["|| true", "|| :", "; true"]);
         is_bounded && !self.mentions(&["exit 1"])
     }
 }
@@ -95,6 +102,7 @@ mod tests {
             "for i in 1 2 3; do nc -z db 5432 && break; sleep 20; done; echo going on",
             "n=0; while [ $n -lt 6 ]; do nc -z db 5432 && exit 0; n=$((n+1)); done",
             "until nc -z db 5432 || [ $n -ge 6 ]; do n=$((n+1)); done",
+            "n=0; until nc -z db 5432; do n=$((n+1)); [ $n -eq 12 ] && break; sleep 5; done",
             "timeout 150 sh -c \"until nc -z db 5432; do sleep 5; done\" || true",
         ] {
             assert!(shell(text).gives_up(), "{text}");
@@ -103,6 +111,9 @@ mod tests {
             "until nc -z db 5432; do echo waiting for db; done",
             "for i in 1 2 3; do nc -z db 5432 && exit 0; done; exit 1",
             "nc -z db 5432 # for a while",
+            "until nc -z db 5432; do n=$((n+1)); [ $n -gt 3 ] && echo still waiting; sleep 5; done",
+            "until [ $(status db) -eq 200 ]; do sleep 5; done",
+            "until timeout 2 true && nc -z db 5432; do sleep 5; done; true",
         ] {
             assert!(!shell(text).gives_up(), "{text}");
         }
