@@ -153,6 +153,31 @@ fn a_binding_waits_for_its_role_whatever_that_is_called() {
 }
 
 #[test]
+fn a_role_lets_through_only_what_it_grants_even_if_that_comes_before_it() {
+    let f = Fixture::new("role-first");
+    let group = "rbac.authorization.k8s.io";
+    let own = json!([{"apiGroups": [group], "resources": ["roles", "rolebindings"], "verbs": ["*"]}]);
+    f.kubectl("create serviceaccount limited").ok();
+    f.grant("limited", own);
+    let all = |resources: &[&str]| {
+        let (version, rule) =
+            (format!("{group}/v1"), json!({"apiGroups": [""], "resources": resources, "verbs": ["*"]}));
+        let subject = json!({"kind": "ServiceAccount", "name": "limited", "namespace": f.ns.name()});
+        let binding = json!({"roleRef": {"apiGroup": group, "kind": "Role", "name": "more"}, "subjects": [subject]});
+        object(&version, "Role", "more", json!({"rules": [rule]}))
+            + &object(&version, "RoleBinding", "more", binding)
+            + &object("v1", "ServiceAccount", "extra", json!({}))
+            + &config_map("a", "1")
+    };
+    f.commit("Add", &[("web/app.yaml", &all(&["configmaps"]))]);
+    f.app("web", merged(automatic(), json!({"serviceAccountName": "limited"})));
+    assert_contains(&f.wait_reason("web", "Ready", reason::FORBIDDEN), "serviceaccounts");
+    assert_eq!(f.ns.get("role/more"), None);
+    f.update("web", &all(&["configmaps", "serviceaccounts"]));
+    assert_eq!(f.value("a"), "1");
+}
+
+#[test]
 fn a_raised_quota_goes_before_the_hook_whose_pod_needs_it() {
     let f = Fixture::new("quota-for-hook");
     f.make_cluster_admin("deployer");

@@ -105,25 +105,32 @@ fn is_parameter(changeset: &Changeset, object: &Object, complaint: &str) -> bool
     })
 }
 
-/// Whether the plan first gives the account a right to the API group that it was refused.
-pub(super) fn grants(changeset: &Changeset, account: &Owner, step: &Step) -> bool {
-    let position = changeset.steps.iter().position(|other| std::ptr::eq(other, step));
-    let earlier = || changeset.steps[..position.unwrap_or_default()].iter().filter(|other| other.blocked.is_none());
-    let is_written = |step: &Step| !matches!(step.work, Work::Nothing | Work::Claim);
-    earlier().any(|binding| {
+/// The steps of a role and its binding that give the account the right that `step` was refused.
+pub(super) fn grants(changeset: &Changeset, account: &Owner, step: &Step) -> Option<Vec<usize>> {
+    let is_usable = |(_, other): &(usize, &Step)| {
+        let is_in_time = other.hook.is_none() || other.stage < step.stage;
+        other.work != Work::Delete && is_in_time && !std::ptr::eq(*other, step)
+    };
+    let others = || changeset.steps.iter().enumerate().filter(is_usable);
+    let resource = step.problem.split_once(" resource \"").and_then(|(_, rest)| Some(rest.split_once('"')?.0));
+    let lists = |list: &Value, word: &str| list.as_array().into_iter().flatten().any(|own| own == "*" || own == word);
+    let covers = |rule: &Value| {
+        lists(&rule["apiGroups"], step.object.group()) && resource.is_none_or(|own| lists(&rule["resources"], own))
+    };
+    others().find_map(|found @ (_, Step { object: binding, .. })| {
         let is_account = |subject: &Value| {
-            let namespace = subject["namespace"].as_str().unwrap_or(binding.object.namespace());
+            let namespace = subject["namespace"].as_str().unwrap_or(binding.namespace());
             subject["kind"] == "ServiceAccount" && subject["name"] == *account.name && namespace == account.namespace
         };
-        let reference = &binding.object["roleRef"];
-        let role =
-            earlier().find(|role| reference["kind"] == role.object.kind() && reference["name"] == role.object.name());
-        let covers = |rule: &Value| {
-            rule["apiGroups"].as_array().into_iter().flatten().any(|group| group == "*" || group == step.object.group())
-        };
-        binding.object.items("/subjects").iter().any(is_account)
-            && ["", step.object.namespace()].contains(&binding.object.namespace())
-            && (is_written(binding) || role.is_some_and(is_written))
-            && role.is_none_or(|role| role.object.items("/rules").iter().any(covers))
+        let reaches = ["", step.object.namespace()].contains(&binding.namespace());
+        binding.items("/subjects").iter().find(|subject| reaches && is_account(subject))?;
+        let reference = &binding["roleRef"];
+        let role = others()
+            .find(|(_, role)| reference["kind"] == role.object.kind() && reference["name"] == role.object.name());
+        let written =
+            role.into_iter().chain([found]).filter(|(_, one)| !matches!(one.work, Work::Nothing | Work::Claim));
+        let written: Vec<_> = written.map(|(index, _)| index).collect();
+        let has_the_right = role.is_none_or(|(_, role)| role.object.items("/rules").iter().any(covers));
+        (has_the_right && !written.is_empty()).then_some(written)
     })
 }

@@ -37,9 +37,12 @@ impl Changeset {
                 given_up.extend(chosen);
                 obstacles.retain(|other| !is_peer(other) || Some(*other) == chosen);
             }
+            let is_forbidden = step.blocked.as_ref().is_some_and(|failure| failure.reason == reason::FORBIDDEN);
+            let granting = account.filter(|_| is_forbidden).and_then(|account| admission::grants(self, account, step));
+            obstacles.extend(granting.into_iter().flatten());
             let is_deferred = step.blocked.is_some()
                 && (!obstacles.is_empty()
-                    || self.is_checked_later(step, account)
+                    || is_checked_later(step)
                     || others()
                         .take_while(|other| *other < index)
                         .any(|earlier| self.brings(&self.steps[earlier], step)));
@@ -83,14 +86,6 @@ impl Changeset {
         let why = kept.kept.as_deref().unwrap_or("spec.sync.prune is off");
         let problem = format!("{}. {} has left git, but stays because {why}. Delete it", step.problem, kept.object);
         self.steps[index].block(&failure.reason, &problem);
-    }
-
-    fn is_checked_later(&self, step: &Step, account: Option<&Owner>) -> bool {
-        match step.blocked.as_ref().map(|failure| &*failure.reason) {
-            Some(reason::UNKNOWN_KIND) => options::has(&step.object, options::SKIP_DRY_RUN),
-            Some(reason::FORBIDDEN) => account.is_some_and(|account| admission::grants(self, account, step)),
-            _ => false,
-        }
     }
 
     /// Whether `earlier` brings what the blocked step lacks.
@@ -145,6 +140,11 @@ impl Changeset {
             }
         }
     }
+}
+
+fn is_checked_later(step: &Step) -> bool {
+    step.blocked.as_ref().is_some_and(|failure| failure.reason == reason::UNKNOWN_KIND)
+        && options::has(&step.object, options::SKIP_DRY_RUN)
 }
 
 #[cfg(test)]
