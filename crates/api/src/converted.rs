@@ -110,14 +110,18 @@ pub struct SetConversion {
 }
 
 impl crate::Application {
-    /// The sources from which to estimate what a blocked child wants. They run no plugin and pull no chart, since
-    /// that may be what it was blocked for.
+    /// The sources from which to estimate what a blocked child wants. They pull no chart, since it may have been
+    /// blocked for the credentials. Without its plugin, nothing tells what a folder holds.
     pub fn sources_for_estimate(&self) -> Option<crate::SourceSet> {
-        let mut sources = Some(self.spec.sources()).filter(|sources| sources.main.chart().is_none())?;
+        let needs_plugin =
+            |render: &crate::Render| render.plugin.is_some() || render.kind == Some(crate::RenderType::Plugin);
+        let mut sources = self.spec.sources();
+        if sources.main.chart().is_some() || sources.iter().any(|source| needs_plugin(&source.render)) {
+            return None;
+        }
         sources.additional.retain(|source| source.chart().is_none());
-        for render in sources.iter_mut().map(|source| &mut source.render) {
-            (render.plugin, render.kind) = (None, render.kind.filter(|kind| *kind != crate::RenderType::Plugin));
-            render.converted_from.iter_mut().for_each(|from| (from.blocked, from.project) = (None, None));
+        for from in sources.iter_mut().flat_map(|source| &mut source.render.converted_from) {
+            (from.blocked, from.project) = (None, None);
         }
         Some(sources)
     }

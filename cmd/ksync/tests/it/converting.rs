@@ -328,8 +328,12 @@ fn a_blocked_child_holds_up_pruning_only_of_what_may_have_moved_to_it() {
     f.ksync(&format!("plan web --local {}", f.git.path().display())).ok().says("0 to delete");
     f.ksync(&format!("plan --local {} --affected", f.git.path().display())).ok().says("Affected Applications: 0.");
 
-    let files = [("web/all.yaml", &*maps(&["a"])), ("odd/all.yaml", "releases: [for a plugin]")];
-    f.commit("Move what only a plugin shows", &files);
+    let root = child("web", json!({})) + &child("odd", json!({"source": {"plugin": {"env": []}}}));
+    f.commit("Use a plugin", &[("root/all.yaml", &root)]);
+    f.wait_app("odd", "is blocked for it", |status| {
+        json!(status.conditions).to_string().contains("discovers no plugin")
+    });
+    f.commit("Move what only a plugin shows", &[("web/all.yaml", &maps(&["a"])), ("odd/b.tpl", &maps(&["b"]))]);
     assert_contains(&f.wait_reason("web", Condition::READY, reason::AWAITING_APPROVAL), "odd is blocked");
     let later = f.commit("Something else", &[("notes/README", "Notes")]);
     f.wait_fetched(&later);

@@ -53,7 +53,10 @@ pub(super) fn convert(source: &Field, context: &Context) -> Result<Value, Note> 
             plugin.get("name").name().map(|name| compact([("name", name.into()), ("env", variables)])),
         );
         match render["plugin"].is_null() {
-            true => plugin.note(Essential, "ksync discovers no plugin; name it, and allow it in --programs"),
+            true => {
+                render["type"] = "plugin".into();
+                plugin.note(Essential, "ksync discovers no plugin; name it, and allow it in --programs");
+            }
             false => plugin.note(
                 ActionNeeded,
                 "allow it in --programs. Of Argo CD's variables, it gets ARGOCD_ENV_* and ARGOCD_APP_NAME, _NAMESPACE and _SOURCE_PATH",
