@@ -2,7 +2,7 @@
 # expect: MissingSecret Secret/db
 # says: does not exist
 # chain: Service Pod Secret
-# beforehand: predicted at spec.containers[name=app].envFrom[0].secretRef.name
+# beforehand: predicted at spec.template.spec.containers[name=app].envFrom[0].secretRef.name
 #+ ---
 #+ apiVersion: v1
 #+ kind: Secret

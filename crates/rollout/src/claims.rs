@@ -8,8 +8,6 @@ use ksync_api::{Application, Failure, reason};
 use ksync_manifest::{ClusterId, ObjectId};
 use ksync_plan::{DesiredState, Owner as Name};
 
-use crate::protocol::is_pending;
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
     /// Where the objects are.
@@ -135,7 +133,7 @@ impl Claim {
             _ if child.spec.source.chart().is_some() => (None, None),
             Ok(state) if !state.ids.is_empty() => (Some(state.ids.clone()), None),
             Err(Some(failure)) if says_none(failure) => (None, None),
-            Err(Some(failure)) if is_pending(failure) => (None, Some(Silence::Fetching)),
+            Err(Some(failure)) if failure.reason == reason::FETCH_PENDING => (None, Some(Silence::Fetching)),
             _ => (None, Some(Silence::Blocked)),
         }
     }
