@@ -53,7 +53,12 @@ pub(super) fn lifts(changeset: &Changeset, other: &Step, step: &Step) -> bool {
             let is_taken = is_by_policy || says("already");
             let lets_go = is_deleted || !holders::share_an_address(&other.object, own);
             let is_named = live.name() != own.name() && names(complaint, live.name());
+            let wants_own_host =
+                is_by_policy && says("host") && ["already", "unique", "conflict"].into_iter().any(says);
+            let frees_host =
+                holders::share_a_host(live, own) && (is_deleted || !holders::share_a_host(&other.object, own));
             (is_taken && holders::share_an_address(live, own) && lets_go)
+                || (wants_own_host && frees_host)
                 || (is_taken && is_named)
                 || (is_nearby && says("exceeded quota") && is_deleted)
         }

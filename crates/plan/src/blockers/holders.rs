@@ -70,6 +70,16 @@ pub(super) fn share_an_address(one: &Object, other: &Object) -> bool {
     one.group_kind() == other.group_kind() && !addresses(one).is_disjoint(&addresses(other))
 }
 
+/// A policy may allow only one Ingress for a host, whatever their paths.
+pub(super) fn share_a_host(one: &Object, other: &Object) -> bool {
+    let hosts = |ingress: &Object| {
+        BTreeSet::from_iter(
+            ingress.items("/spec/rules").iter().filter_map(|rule| Some(rule["host"].as_str()?.to_owned())),
+        )
+    };
+    one.kind() == "Ingress" && !hosts(one).is_disjoint(&hosts(other))
+}
+
 pub(crate) fn node_ports(service: &Object) -> impl Iterator<Item = &Value> {
     let ports = service.items("/spec/ports").iter().map(|port| &port["nodePort"]);
     ports.chain([&service["spec"]["healthCheckNodePort"]]).filter(|port| port.is_number())

@@ -220,6 +220,20 @@ mod tests {
     }
 
     #[test]
+    fn an_ingress_with_other_paths_goes_first_only_if_its_host_is_what_was_refused() {
+        let goes_first = |old_host: &str, complaint: &str| {
+            let ingress = |name: &str, host: &str| {
+                object("Ingress", name, json!({"rules": [{"host": host, "http": {"paths": [{"path": name}]}}]}))
+            };
+            let mut new = created(ingress("new", "shop"));
+            new.block(reason::APPLY_REFUSED, &format!("admission webhook \"policy\" denied the request: {complaint}"));
+            ordered(vec![new, deleted(ingress("old", old_host))]).steps[1].first_in.is_some()
+        };
+        assert!(goes_first("shop", "the host must be unique"));
+        assert!(!goes_first("blog", "the host must be unique") && !goes_first("shop", "the host is not allowed"));
+    }
+
+    #[test]
     fn a_full_quota_gives_way_only_as_far_as_needed() {
         let full = "exceeded quota: limits, requested: services=1, used: services=2, limited: services=2";
         let quota = |hard| object("ResourceQuota", "limits", json!({"hard": hard}));
