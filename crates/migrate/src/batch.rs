@@ -15,6 +15,7 @@ use crate::options::{KnownCluster, Options};
 use crate::report::{NeededSecret, Note, Outcome, Severity};
 
 type Key<'a> = (Kind, &'a str, &'a str);
+pub(crate) type Converter = fn(&mut Batch, &Input) -> Result<Outcome, Note>;
 
 pub(crate) struct Made {
     pub(crate) object: Object,
@@ -94,13 +95,8 @@ impl<'a> Batch<'a> {
         self.options.family.is_some()
     }
 
-    /// Runs a converter. One that refuses leaves nothing behind.
-    pub(crate) fn attempt(
-        &mut self,
-        index: usize,
-        input: &Input,
-        convert: fn(&mut Self, &Input) -> Result<Outcome, Note>,
-    ) -> Result<Outcome, Note> {
+    /// Refuses an input whose name is not valid or is taken.
+    pub(crate) fn attempt(&mut self, index: usize, input: &Input, convert: Converter) -> Result<Outcome, Note> {
         if input.kind < Kind::Receiver {
             let metadata = input.root().get("metadata");
             if !is_name(&input.name) || !(input.namespace.is_empty() || is_name(&input.namespace)) {
@@ -112,6 +108,11 @@ impl<'a> Batch<'a> {
                 return Err(metadata.get("name").refuse(format_args!("{} defines it already", first.origin)));
             }
         }
+        self.convert_as(index, input, convert)
+    }
+
+    /// What it makes belongs to the input at `index`. A converter that refuses leaves nothing behind.
+    pub(crate) fn convert_as(&mut self, index: usize, input: &Input, convert: Converter) -> Result<Outcome, Note> {
         let before = self.made.len();
         self.current = index;
         convert(self, input).inspect_err(|_| self.made.truncate(before))

@@ -1,15 +1,13 @@
 //! Keeps what was not converted faithfully from being deployed.
 
-use ksync_api::{Tool, keys};
+use ksync_api::keys;
 use ksync_manifest::Object;
 use serde_json::json;
 
-use crate::batch::Batch;
-use crate::field::is_name;
+use crate::batch::{Batch, Converter};
 use crate::input::{Input, Kind};
-use crate::names;
 use crate::report::{Migration, Note, Outcome, Report, Severity};
-use crate::schema;
+use crate::{schema, stand_in};
 
 /// Makes an Application, a set or a Repository do nothing but say why. False for any other kind.
 pub fn block(object: &mut Object, why: &str) -> bool {
@@ -28,7 +26,7 @@ pub fn is_blocked(object: &Object) -> bool {
         .any(|at| object.value().pointer(at).is_some())
 }
 
-pub(crate) fn finish(mut batch: Batch, results: Vec<Result<Outcome, Note>>) -> Migration {
+pub(crate) fn finish(mut batch: Batch, results: Vec<Result<Outcome, Note>>, convert: Converter) -> Migration {
     let (inputs, is_family) = (batch.inputs, batch.is_family());
     let mut invalid = Vec::new();
     for made in &batch.made {
@@ -45,9 +43,9 @@ pub(crate) fn finish(mut batch: Batch, results: Vec<Result<Outcome, Note>>) -> M
     }
     batch.made.retain(|made| !invalid.contains(&(made.input, made.object.id())));
     let reports: Vec<_> = inputs.iter().zip(results).map(|(input, result)| report(input, result)).collect();
-    for (index, input) in inputs.iter().enumerate().filter(|_| is_family) {
-        if reports[index].outcome == Outcome::Refused || invalid.iter().any(|(own, _)| *own == index) {
-            add_stand_in(&mut batch, input);
+    for (index, report) in reports.iter().enumerate().filter(|_| is_family) {
+        if report.outcome == Outcome::Refused || invalid.iter().any(|(own, _)| *own == index) {
+            stand_in::add(&mut batch, index, convert);
         }
     }
     let mut made = batch.made;
@@ -106,35 +104,4 @@ fn note_lossy_sources(batch: &Batch) {
             }
         }
     }
-}
-
-/// Without it, a child that could be converted before would be pruned.
-fn add_stand_in(batch: &mut Batch, input: &Input) {
-    let is_first =
-        batch.find(input.kind, &input.namespace, &input.name).is_some_and(|first| std::ptr::eq(first, input));
-    if !is_first || !is_name(&input.name) || !is_name(&input.namespace) {
-        return;
-    }
-    let home = batch.home_of(input);
-    let name = batch.name_for(input.kind, &input.namespace, &input.name);
-    let draft = match input.kind {
-        kind if kind.is_application() || kind == Kind::OtherOfTheTools => {
-            let tool = if kind == Kind::ArgoApplication { Tool::Argocd } else { Tool::Flux };
-            let mut draft = batch.start_application(input, tool);
-            draft.set("source.repositoryRef.name", "none");
-            draft
-        }
-        Kind::ApplicationSet => {
-            let mut draft = batch.start("ApplicationSet", &home, &name);
-            draft.0.set(&["spec", "template"], json!({}));
-            draft
-        }
-        Kind::GitRepository | Kind::OciRepository | Kind::HelmRepository | Kind::Bucket => {
-            let mut draft = batch.start("Repository", &home, &name);
-            draft.set("git.url", format!("https://{}.invalid", names::plain(&name)));
-            draft
-        }
-        _ => return,
-    };
-    batch.add_copy(input, draft);
 }

@@ -17,6 +17,7 @@ mod names;
 mod options;
 mod report;
 mod schema;
+mod stand_in;
 pub mod switch;
 pub mod way_back;
 
@@ -64,7 +65,7 @@ fn run(inputs: &[Input], options: &Options) -> Migration {
             leftovers::list(input, argo::advice(input.kind).unwrap_or_else(|| flux::advice(input.kind)));
         }
     }
-    block::finish(batch, results.into_iter().map(|(_, result)| result).collect())
+    block::finish(batch, results.into_iter().map(|(_, result)| result).collect(), convert_one)
 }
 
 fn convert_one(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {

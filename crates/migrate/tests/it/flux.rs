@@ -243,6 +243,34 @@ fn the_parents_repository_stands_only_for_a_source_of_its_type_and_a_difference_
 }
 
 #[test]
+fn a_refused_child_is_blocked_and_still_names_its_files_if_it_can() {
+    let blocked_source = |text: &str, title: &str| {
+        let migration = below_parent(text, json!({"git": {"url": "https://example.com/fleet"}}));
+        let source = &object(&migration, title)["spec"]["source"];
+        assert!(source["render"]["convertedFrom"]["blocked"].is_string() && !source.to_string().contains("hunter2"));
+        json!([source["repositoryRef"]["name"], source["path"]])
+    };
+    let application = |source: &str| {
+        let text = format!(
+            "{{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {{name: web, namespace: argocd}}, \
+             spec: {{destination: {{name: in-cluster, namespace: shop}}, {source}}}}}"
+        );
+        blocked_source(&text, "Application gitops/web")
+    };
+    let source = "{repoURL: 'https://example.com/fleet', path: web, helm: {values: '[hunter2'}}";
+    assert_eq!(application(&format!("source: {source}")), json!(["root", "web"]));
+    assert_eq!(application(&format!("sources: [{source}]")), json!(["root", "web"]));
+    assert_eq!(application("source: {repoURL: 'https://me:hunter2@example.com/a', path: web}"), json!(["none", null]));
+
+    let dependencies = Value::from_iter((0..500).map(|number| json!({"name": format!("app-{number}")})));
+    let too_long = format!(
+        "{{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {{name: web, namespace: flux-system}}, \
+         spec: {{path: web, sourceRef: {{kind: GitRepository, name: flux-system}}, dependsOn: {dependencies}}}}}"
+    );
+    assert_eq!(blocked_source(&too_long, "Application gitops/web.flux-system"), json!(["root", "web"]));
+}
+
+#[test]
 fn a_suspended_resource_deletes_nothing_along_with_it() {
     let policy = |text: &str| {
         let migration = below_parent(text, json!({"git": {"url": "https://example.com/fleet"}}));
