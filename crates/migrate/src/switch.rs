@@ -10,6 +10,9 @@ use crate::argo::SKIP_RECONCILE;
 use crate::credentials_of;
 
 pub(crate) const OPERATOR_RECONCILE: &str = "fluxcd.controlplane.io/reconcile";
+pub(crate) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+/// Where Argo CD has been told to use the first, the second is a chart's own.
+const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 /// Those that write something, and so must stop.
 const RETIRED: [&str; 5] = ["Application", "ApplicationSet", "Kustomization", "HelmRelease", "ImageUpdateAutomation"];
 
@@ -37,23 +40,29 @@ pub fn is_skipped(object: &Object) -> bool {
     object.annotation(SKIP_RECONCILE) == Some("true")
 }
 
+/// The key of the annotation or label by which Argo CD tracks the object, and the Application that it names.
+pub(crate) fn tracking_mark(object: &Object) -> Option<(&'static str, &str)> {
+    let annotated = object.annotation(TRACKING_ID).and_then(|id| Some((TRACKING_ID, id.split(':').next()?)));
+    annotated.or_else(|| TRACKING_LABELS.into_iter().find_map(|key| Some((key, object.label(key)?))))
+}
+
+/// Whether it is the Application of Argo CD that a [`tracking_mark`] names.
+pub(crate) fn is_named_by(old: &Object, name: &str) -> bool {
+    old.kind() == "Application" && (name == old.name() || name == format!("{}_{}", old.namespace(), old.name()))
+}
+
 /// Whether `parent` deploys or generates `child`.
 fn deploys(parent: &Object, child: &Object) -> bool {
     let is_labelled = |group: &str| {
         let label = |key: &str| child.label(&format!("{group}/{key}"));
         (label("name"), label("namespace")) == (Some(parent.name()), Some(parent.namespace()))
     };
-    let tracked_by = child.annotation(crate::way_back::TRACKING_ID).and_then(|id| id.split(':').next());
-    let tracked_by =
-        tracked_by.or(child.label("app.kubernetes.io/instance")).or(child.label("argocd.argoproj.io/instance"));
     match parent.kind() {
         "Kustomization" => is_labelled("kustomize.toolkit.fluxcd.io"),
         "HelmRelease" => is_labelled("helm.toolkit.fluxcd.io"),
         "FluxInstance" => is_labelled("fluxcd.controlplane.io"),
         "ApplicationSet" => parent.namespace() == child.namespace() && set_of(child) == Some(parent.name()),
-        "Application" => tracked_by
-            .is_some_and(|name| name == parent.name() || name == format!("{}_{}", parent.namespace(), parent.name())),
-        _ => false,
+        _ => tracking_mark(child).is_some_and(|(_, name)| is_named_by(parent, name)),
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use ksync_api::{Application, Tool};
 use ksync_manifest::{Object, ObjectId};
 
 use crate::argo::SKIP_RECONCILE;
-use crate::switch::{OPERATOR_RECONCILE, is_skipped, parent_of, set_of};
+use crate::switch::{OPERATOR_RECONCILE, TRACKING_ID, is_named_by, is_skipped, parent_of, set_of, tracking_mark};
 
-pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub const HELM_KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
 
 /// What to apply so that the old tool is in charge again. `retired` are those of `saved` that were deleted.
 ///
@@ -54,10 +55,37 @@ fn resumed(saved: &Object, has_parent: bool) -> Object {
     object
 }
 
-/// Whether Argo CD would count the object to another Application than `owner`, which has it now, and prune it there.
-pub fn has_moved(object: &Object, owner: &str) -> bool {
-    let tracked_by = object.annotation(TRACKING_ID).and_then(|id| id.split(':').next()?.rsplit('_').next());
-    tracked_by.is_some_and(|name| name != owner)
+/// A change to an object that has moved since the switch, without which its former owner would delete it.
+#[derive(Debug, PartialEq)]
+pub enum Guard {
+    RemoveAnnotation(&'static str),
+    RemoveLabel(&'static str),
+    /// Helm goes by its record of the release, and spares only an object that has [`HELM_KEEP`].
+    Keep,
+}
+
+/// `owner` has the object now. Flux's Kustomizations need none, because they come back without their inventory.
+pub fn guards(object: &Object, owner: &Application, saved: &[Object]) -> Vec<Guard> {
+    let (source, own_name) = (&owner.spec.source, owner.metadata.name.as_deref().unwrap_or_default());
+    let old_name = source.render.converted_from.as_ref().and_then(|from| from.name.as_deref()).unwrap_or(own_name);
+    let untrack = tracking_mark(object).and_then(|(key, tracked_by)| {
+        let is_owner = source.render.tool() == Some(Tool::Argocd) && tracked_by.rsplit('_').next() == Some(old_name);
+        match key {
+            _ if is_owner => None,
+            TRACKING_ID => Some(Guard::RemoveAnnotation(key)),
+            // A chart sets the same label to the name of its release.
+            _ => saved.iter().any(|old| is_named_by(old, tracked_by)).then_some(Guard::RemoveLabel(key)),
+        }
+    });
+    let release = ["name", "namespace"].map(|key| object.annotation(&format!("meta.helm.sh/release-{key}")));
+    let is_own_release = source.render.tool() == Some(Tool::Flux)
+        && source.render.helm.is_some()
+        && release == [source.release_name(own_name), owner.destination_namespace()].map(Some);
+    let has_left_release = object.label("helm.toolkit.fluxcd.io/name").is_some()
+        && release[0].is_some()
+        && !is_own_release
+        && object.annotation(HELM_KEEP.0) != Some(HELM_KEEP.1);
+    untrack.into_iter().chain(has_left_release.then_some(Guard::Keep)).collect()
 }
 
 #[cfg(test)]
@@ -95,9 +123,35 @@ mod tests {
         assert_eq!(to_restore(&saved, &BTreeSet::new()).len(), saved.len());
     }
 
+    fn guards_of(metadata: Value, render: Value) -> Vec<Guard> {
+        let spec = json!({"source": {"render": render}, "destination": {"namespace": "shop"}});
+        let owner = Application::new("store", serde_json::from_value(spec).unwrap());
+        let saved = ["store", "storage"].map(|name| application(name, "root", Value::Null));
+        guards(&Object::new(json!({"metadata": metadata})), &owner, &saved)
+    }
+
     #[test]
-    fn an_object_has_moved_if_another_application_is_named_on_it() {
-        let moved = |tracked_by| has_moved(&application("any", tracked_by, Value::Null), "store");
-        assert_eq!(["store", "team_store", "storage"].map(moved), [false, false, true]);
+    fn an_object_that_names_another_application_of_argo_cd_loses_that_mark() {
+        let from = |tool: &str| json!({"convertedFrom": {"tool": tool}});
+        let annotated = |name: &str| json!({"annotations": {TRACKING_ID: format!("{name}:/Service:shop/db")}});
+        let labelled = |name: &str| json!({"labels": {"app.kubernetes.io/instance": name}});
+        for metadata in [annotated("store"), annotated("team_store"), labelled("store"), labelled("a-release")] {
+            assert_eq!(guards_of(metadata, from("argocd")), []);
+        }
+        assert_eq!(guards_of(annotated("storage"), from("argocd")), [Guard::RemoveAnnotation(TRACKING_ID)]);
+        assert_eq!(guards_of(annotated("store"), from("flux")), [Guard::RemoveAnnotation(TRACKING_ID)]);
+        assert_eq!(guards_of(labelled("storage"), from("argocd")), [Guard::RemoveLabel("app.kubernetes.io/instance")]);
+    }
+
+    #[test]
+    fn an_object_that_has_left_its_release_is_kept() {
+        let of_db = json!({
+            "labels": {"helm.toolkit.fluxcd.io/name": "db"},
+            "annotations": {"meta.helm.sh/release-name": "db", "meta.helm.sh/release-namespace": "shop"},
+        });
+        let in_release = |name: &str| json!({"convertedFrom": {"tool": "flux"}, "helm": {"releaseName": name}});
+        assert_eq!(guards_of(of_db.clone(), in_release("db")), []);
+        assert_eq!(guards_of(of_db.clone(), in_release("cache")), [Guard::Keep]);
+        assert_eq!(guards_of(of_db, json!({"convertedFrom": {"tool": "flux"}})), [Guard::Keep]);
     }
 }

@@ -184,6 +184,51 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
 }
 
 #[test]
+fn the_way_back_keeps_helm_from_deleting_an_object_that_has_left_its_release() {
+    let cluster = Cluster::start().unwrap();
+    let f = Fixture::on(&cluster, "switch-moved");
+    let (home, reference) = (f.ns.name(), json!({"kind": "GitRepository", "name": "platform"}));
+    install_kinds(&f);
+    let maps = |names: &[&str]| {
+        let labels = json!({"metadata": {"labels": {"helm.toolkit.fluxcd.io/name": "db"}}});
+        names.iter().map(|name| patched(&config_map(name, "1"), labels.clone())).collect::<String>()
+    };
+    let files = |in_chart: &[&str], in_folder: &[&str]| {
+        f.commit("Add", &[CHART[1], ("chart/templates/all.yaml", &maps(in_chart)), ("web/all.yaml", &maps(in_folder))])
+    };
+    let helm_upgrade = || {
+        let mut helm = Command::new(path_of(Program::Helm));
+        helm.args(["upgrade", "--install", "db", "-n", home, "--kubeconfig"]).arg(cluster.kubeconfig());
+        Run::of(helm.arg(f.git.path().join("chart"))).ok();
+    };
+    files(&["stays", "moves"], &["web"]);
+    helm_upgrade();
+    apply(&f, "--field-manager=kustomize-controller", &maps(&["web"]));
+    let source = json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"});
+    let old = [
+        ("GitRepository", "platform", source),
+        ("HelmRelease", "db", json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}})),
+        ("Kustomization", "web", json!({"path": "web", "targetNamespace": home, "sourceRef": reference})),
+    ];
+    f.ns.apply(&old.map(|(kind, name, spec)| old_resource(kind, home, name, spec)).concat());
+    let switch = |flags: &str| f.ksync(&format!("migrate --from-cluster {flags} --into {home} --shard {home}")).ok();
+    switch("--yes");
+
+    let uid = f.uid("configmap/moves");
+    files(&["stays"], &["web", "moves"]);
+    f.wait_object("configmap/moves", "has moved", |live| {
+        live["metadata"]["labels"][keys::APPLICATION] == format!("web.{home}")
+    });
+    let way_back = switch("--way-back").stderr;
+    let guards = Vec::from_iter(way_back.lines().filter_map(|line| line.trim().strip_prefix("kubectl annotate ")));
+    assert_eq!(guards.len(), 1, "{way_back}");
+    f.ksync(&format!("suspend web.{home} db.{home}.helm")).ok();
+    f.kubectl(&format!("annotate {}", guards[0])).ok();
+    helm_upgrade();
+    assert_eq!(f.uid("configmap/moves"), uid);
+}
+
+#[test]
 fn a_set_is_not_switched_again_while_its_members_are_left_suspended() {
     let cluster = Cluster::start().unwrap();
     let f = Fixture::on(&cluster, "switch-set");

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ksync_api::{Application, Tool};
+use ksync_api::Application;
 use ksync_cluster::Cluster;
 use ksync_manifest::Object;
-use ksync_migrate::way_back;
+use ksync_migrate::way_back::{self, Guard, HELM_KEEP};
 use ksync_view::words::shell_word;
 
 use super::earlier_runs::{descendants, forget_history, namespace_and_name};
 use super::old::{self, Old};
 use crate::exit::{Outcome, hinted};
 use crate::output::{self, Format};
+
+/// A Kustomization takes away the fields of any other manager that kubectl could name.
+const SPARED_MANAGER: &str = "--field-manager=flux-client-side-apply";
 
 pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome> {
     let old = Old::saved_in(cluster, namespace).await?;
@@ -35,11 +38,13 @@ pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome>
     };
     for_each(&|home, names| format!("ksync suspend {names} -n {home}"));
     for application in &applications {
-        untrack_moved(cluster, application).await?.iter().for_each(|step| output::say(format_args!("  {step}")));
+        guard_moved(cluster, application, &old.resources)
+            .await?
+            .iter()
+            .for_each(|step| output::say(format_args!("  {step}")));
     }
-    // A parent in Flux takes away the fields of any other manager that kubectl could name, and so a suspension.
     let has_suspension = resources.iter().any(|one| one["spec"]["suspend"] == true);
-    let manager = if has_suspension { " --field-manager=flux-client-side-apply" } else { "" };
+    let manager = if has_suspension { format!(" {SPARED_MANAGER}") } else { String::new() };
     let steps = [
         format!(
             "kubectl get applicationsets.sync.kuvryn.io -n {namespace} -o name | xargs -r kubectl patch -n {namespace} {orphan}"
@@ -62,20 +67,31 @@ pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome>
     Ok(Outcome::Fine)
 }
 
-/// The commands that keep Argo CD from pruning the objects that have moved to this Application since the switch.
-async fn untrack_moved(cluster: &Cluster, application: &Application) -> Result<Vec<String>> {
-    let from = application.spec.source.render.converted_from.as_ref();
-    let Some(from) = from.filter(|from| from.tool == Tool::Argocd && application.spec.destination.cluster.is_none())
-    else {
-        return Ok(Vec::new());
+/// The commands that keep the old tool from deleting the objects that have moved to this Application since the switch.
+async fn guard_moved(cluster: &Cluster, application: &Application, saved: &[Object]) -> Result<Vec<String>> {
+    let ((home, name), destination) = (namespace_and_name(application), &application.spec.destination);
+    let found = async { ksync_sync::objects_of(&cluster.target_of(&home, destination).await?, application).await };
+    let objects = match (found.await, &destination.cluster) {
+        (Ok(found), _) => found.objects,
+        // The way back must not depend on every cluster.
+        (Err(error), Some(_)) => {
+            output::say(format_args!("  # Nothing protects the objects that have moved to {name}: {error}"));
+            return Ok(Vec::new());
+        }
+        (Err(error), None) => return Err(error.into()),
     };
-    let name = from.name.clone().unwrap_or_else(|| namespace_and_name(application).1);
-    let mut moved = ksync_sync::objects_of(cluster, application).await?.objects;
-    moved.retain(|object| way_back::has_moved(object, &name));
-    let command = |object: &Object| {
+    let remark = destination.cluster.as_ref().map(|name| format!("  # in the cluster {name}")).unwrap_or_default();
+    let command = |object: &Object, guard| {
         let kind = [object.kind(), object.group()].join(".").trim_end_matches('.').to_lowercase();
         let place = if object.namespace().is_empty() { String::new() } else { format!(" -n {}", object.namespace()) };
-        format!("kubectl annotate {kind} {}{place} {}-", shell_word(object.name()), way_back::TRACKING_ID)
+        let (verb, change) = match guard {
+            Guard::RemoveAnnotation(key) => ("annotate", format!("{key}-")),
+            Guard::RemoveLabel(key) => ("label", format!("{key}-")),
+            Guard::Keep => ("annotate", format!("{}={} --overwrite {SPARED_MANAGER}", HELM_KEEP.0, HELM_KEEP.1)),
+        };
+        format!("kubectl {verb} {kind} {}{place} {change}{remark}", shell_word(object.name()))
     };
-    Ok(moved.iter().map(command).collect())
+    let commands =
+        |object| way_back::guards(object, application, saved).into_iter().map(move |one| command(object, one));
+    Ok(objects.iter().flat_map(commands).collect())
 }
