@@ -165,6 +165,17 @@ fn argo_application(name: &str, source: Value) -> String {
 }
 
 #[test]
+fn a_check_holds_an_application_to_the_sources_of_its_project() {
+    let check = |allowed: &str| {
+        let project = old_resource("AppProject", "argocd", "team", json!({"sourceRepos": [allowed]}));
+        let web = patched(&argo_application("web", json!({"path": "web"})), json!({"spec": {"project": "team"}}));
+        check_of(&[("root/all.yaml", &(project + &web)), ("web/map.yaml", &config_map("web", "1"))], ".")
+    };
+    check("https://git.example.com/*").ok().says("argocd/web: the same objects").never_says("its AppProject");
+    check("https://other.example.com/*").exits(1).says("the AppProject team does not allow the source");
+}
+
+#[test]
 fn a_check_follows_a_bootstrap_from_oci_through_an_artifact_that_moves_its_folder() {
     let from = |kind: &str, name: &str| json!({"sourceRef": {"kind": kind, "name": name}});
     let kustomization = |name, path, more| old_resource("Kustomization", "flux-system", name, flux_spec(path, more));

@@ -9,8 +9,8 @@ use ksync_api::{
 use ksync_desired::{known_clusters, line_of, parent_of, path_in};
 use ksync_manifest::{Manifest, Object, ObjectId};
 use ksync_migrate::{
-    Family, MOST_ANCESTORS, Migration, Note, Options, Outcome, Severity, convert, describe_left_out, is_blocked,
-    is_installation,
+    Family, MOST_ANCESTORS, Migration, Note, Options, Outcome, Severity, check_project, convert, describe_left_out,
+    is_blocked, is_installation,
 };
 use ksync_render::{Request, ValuesText, VariablesText};
 use ksync_source::SecretEntries;
@@ -40,16 +40,14 @@ struct Walk<'a> {
     depth: usize,
     /// With their sources, because two parents may define one name.
     seen: BTreeSet<(ObjectId, String)>,
-    /// The kinds and the names of all that conversions have made.
-    made: BTreeSet<(String, String)>,
-    needs: Vec<Need>,
-}
-
-/// An object that a finding needs, and what to say if no conversion makes it.
-struct Need {
-    finding: usize,
-    kind_and_name: (String, String),
-    otherwise: (Severity, String),
+    /// The names of the Applications that conversions have made.
+    made: BTreeSet<String>,
+    /// Those that others depend on, each with the index of the finding that does.
+    needs: Vec<(usize, String)>,
+    /// What each AppProject allows, by the name of its ConfigMap.
+    projects: BTreeMap<String, String>,
+    /// The Applications of a project, each with the index of its finding.
+    members: Vec<(usize, ProjectMember)>,
 }
 
 fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
@@ -71,8 +69,9 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
     let mut application = Application::new("root-of-check", ApplicationSpec { source, ..ApplicationSpec::default() });
     application.metadata.namespace = Some(namespace.to_owned());
     let repositories = checkout.repositories(&root.top);
-    let (walked, clusters, values, open, depth, seen, made, needs) = Default::default();
-    let mut walk = Walk { checkout, walked, repositories, clusters, values, open, depth, seen, made, needs };
+    let (walked, clusters, values, open, depth, seen, made, needs, projects, members) = Default::default();
+    let mut walk =
+        Walk { checkout, walked, repositories, clusters, values, open, depth, seen, made, needs, projects, members };
     walk.walked.findings.push(Finding::of_root(&root.path));
     walk.take_own_settings(&mut application);
     walk.deploy(&application, 0);
@@ -100,9 +99,22 @@ pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
             _ => {}
         }
     }
-    for Need { finding, kind_and_name, otherwise: (severity, message) } in walk.needs {
-        if !walk.made.contains(&kind_and_name) {
-            walk.walked.findings[finding].add(severity, message);
+    for (finding, name) in walk.needs.iter().filter(|(_, name)| !walk.made.contains(name)) {
+        let message =
+            format!("it depends on {name}, which is not in what this root renders; no rollout begins without it");
+        walk.walked.findings[*finding].add(Severity::ActionNeeded, message);
+    }
+    for (finding, member) in &walk.members {
+        let (own, name) = (&mut walk.walked.findings[*finding], &member.name);
+        // Which objects have a namespace, only a cluster knows.
+        match walk.projects.get(&ProjectMember::config_map(name)).map(|spec| check_project(spec.as_bytes(), member, []))
+        {
+            Some(Ok(())) => {}
+            Some(Err(problem)) => own.add(Severity::Essential, problem),
+            None => own.add(
+                Severity::Info,
+                format!("its AppProject {name} is not in what this root deploys; --from-cluster converts that too"),
+            ),
         }
     }
     walk.walked
@@ -250,19 +262,9 @@ impl Walk<'_> {
     }
 
     fn note_needs(&mut self, Application { spec, .. }: &Application, finding: usize) {
-        let mut need = |kind: &str, name: String, severity, message| {
-            self.needs.push(Need { finding, kind_and_name: (kind.to_owned(), name), otherwise: (severity, message) });
-        };
-        for name in spec.depends_on.iter().map(|one| &one.name) {
-            let message =
-                format!("it depends on {name}, which is not in what this root renders; no rollout begins without it");
-            need("Application", name.clone(), Severity::ActionNeeded, message);
-        }
-        for ProjectMember { name, .. } in spec.source.render.converted_from.iter().flat_map(|from| &from.project) {
-            let message =
-                format!("its AppProject {name} is not in what this root deploys; --from-cluster converts that too");
-            need("ConfigMap", ProjectMember::config_map(name), Severity::Info, message);
-        }
+        self.needs.extend(spec.depends_on.iter().map(|one| (finding, one.name.clone())));
+        let project = spec.source.render.converted_from.as_ref().and_then(|from| from.project.clone());
+        self.members.extend(project.map(|member| (finding, member)));
     }
 
     fn absent_variables(&self, application: &Application, source: &Source) -> Vec<String> {
@@ -319,8 +321,11 @@ impl Walk<'_> {
             self.walked.findings.push(Finding::of(report));
         }
         for (object, index) in objects.into_iter().zip(made_from) {
-            self.made.insert((object.kind().to_owned(), object.name().to_owned()));
+            self.made.extend((object.kind() == "Application").then(|| object.name().to_owned()));
             match object.kind() {
+                "ConfigMap" if let Some(spec) = object["data"]["spec"].as_str() => {
+                    self.projects.insert(object.name().to_owned(), spec.to_owned());
+                }
                 "Repository" => self.repositories.extend(typed(&object)),
                 "RemoteCluster" => self.clusters.extend(typed(&object)),
                 "Application" | "ApplicationSet" if !is_blocked(&object) => {
