@@ -204,10 +204,19 @@ pub fn started_by(pods: &[Object], time: Timestamp) -> (usize, bool) {
 
 /// Like [`started_by`], for an immutable object. A node keeps its copy until no Pod there uses it.
 /// `nodes` are those that have had one so far, and lose those that no longer do.
-pub fn served_old_copy(pods: &[Object], time: Timestamp, nodes: &mut Vec<String>) -> (usize, bool) {
+pub fn served_old_copy(
+    pods: &[Object],
+    time: Timestamp,
+    nodes: &mut Vec<String>,
+    is_first_look: bool,
+) -> (usize, bool) {
     let node = |pod: &Object| pod["spec"]["nodeName"].text().to_owned();
     let placed = || pods.iter().filter(|pod| !node(pod).is_empty());
     nodes.extend(placed().filter(|pod| created(pod) <= Some(time)).map(node));
+    // The old Pods have gone unseen, and may have been on any node.
+    if is_first_look && nodes.is_empty() {
+        nodes.extend(placed().map(node));
+    }
     nodes.retain(|name| placed().any(|pod| node(pod) == *name));
     nodes.sort();
     nodes.dedup();
@@ -260,12 +269,16 @@ mod tests {
         };
         let [before, change, after] = ["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z", "2026-01-03T00:00:00Z"];
         let mut nodes = Vec::new();
-        let mut count = |pods: &[Object]| served_old_copy(pods, change.parse().unwrap(), &mut nodes);
+        let mut count = |pods: &[Object]| served_old_copy(pods, change.parse().unwrap(), &mut nodes, false);
         assert_eq!(count(&[pod("a", before)]), (1, false));
         assert_eq!(count(&[pod("a", after)]), (1, false));
         assert_eq!(count(&[pod("a", after), pod("b", after)]), (1, true));
         assert_eq!(count(&[]), (0, false));
         assert_eq!(count(&[pod("a", after)]), (0, true));
+
+        let first_look = |pods: &[Object]| served_old_copy(pods, change.parse().unwrap(), &mut Vec::new(), true);
+        assert_eq!(first_look(&[pod("a", after)]), (1, false));
+        assert_eq!(first_look(&[pod("a", before), pod("b", after)]), (1, true));
     }
 
     #[test]

@@ -50,12 +50,12 @@ pub(crate) fn count_pods(rollout: &Rollout<'_>) -> Flow<()> {
     for mut one in stored.outdated_config.iter().cloned() {
         let Some(workload) = inventory.get(&(&one.workload).into()) else { continue };
         let applied_at = || inventory.get(&(&one.config).into()).and_then(last_applied).unwrap_or(state.now.time);
-        let changed_at = one.changed_at.unwrap_or_else(applied_at);
+        let (changed_at, is_first_look) = (one.changed_at.unwrap_or_else(applied_at), one.changed_at.is_none());
         one.changed_at = Some(changed_at);
         let pods = state.answers.live.pods.get(&workload.id()).ok_or_else(|| need(Query::Pods(workload.clone())))?;
         if let Some(pods) = pods {
             let (old, has_run) = match &mut one.cached_on {
-                Some(nodes) => served_old_copy(pods, changed_at.0, nodes),
+                Some(nodes) => served_old_copy(pods, changed_at.0, nodes, is_first_look),
                 None => started_by(pods, changed_at.0),
             };
             if has_run && !one.has_run {
