@@ -75,6 +75,22 @@ fn outcome(namespace: &Namespace, manifest: &Value) -> Option<Value> {
     Some(comparable(&live))
 }
 
+/// kubectl leaves some fields behind that a new object would not have. For each field, either is right.
+fn agrees(ours: &Value, [updated, fresh]: [&Value; 2]) -> bool {
+    let all = [ours, updated, fresh];
+    match ours {
+        _ if ours == updated || ours == fresh => true,
+        Value::Object(_) if updated.is_object() && fresh.is_object() => {
+            let mut keys = all.into_iter().flat_map(|one| one.as_object().unwrap().keys());
+            keys.all(|key| agrees(&ours[key], [&updated[key], &fresh[key]]))
+        }
+        Value::Array(items) if all.iter().all(|one| one.as_array().map(Vec::len) == Some(items.len())) => {
+            items.iter().enumerate().all(|(at, item)| agrees(item, [&updated[at], &fresh[at]]))
+        }
+        _ => false,
+    }
+}
+
 #[test]
 fn what_kubectl_applies_ksync_applies_with_the_same_result() {
     let f = Fixture::new("like-kubectl");
@@ -104,12 +120,10 @@ fn what_kubectl_applies_ksync_applies_with_the_same_result() {
     }
     let (mut report, mut applied) = (String::new(), 0);
     for ([first, second], name) in &pairs {
-        let [ours, theirs, anew] = [&f.ns, &updated, &fresh].map(|namespace| outcome(namespace, second));
-        applied += usize::from(theirs.is_some());
-        // kubectl leaves some fields behind that a new object would not have, and either is right.
-        if ours != theirs && (ours.is_none() || ours != anew) {
-            let (why, [ours, theirs]) =
-                (f.revisions(name).pop().unwrap().status.failure, [ours, theirs].map(Value::from));
+        let [ours, theirs, anew] = [&f.ns, &updated, &fresh].map(|namespace| Value::from(outcome(namespace, second)));
+        applied += usize::from(!theirs.is_null());
+        if (ours.is_null() && !theirs.is_null()) || !agrees(&ours, [&theirs, &anew]) {
+            let why = f.revisions(name).pop().unwrap().status.failure;
             report += &format!("{name}\n from {first}\n to {second}\n ksync {ours} {why:?}\n kubectl {theirs}\n");
         }
     }
