@@ -16,8 +16,8 @@ use ksync_source::{SecretEntries, Tree};
 pub enum Input {
     /// Without a revision, it is what the Repository follows. A commit may be one that no branch has any more.
     Repository { repository: Box<Repository>, revision: Option<String> },
-    /// Files on the caller's own machine, with the checkout that has their history.
-    Local { tree: Tree, checkout: Option<PathBuf> },
+    /// Files on the caller's own machine, with the checkout that has their history, and the commit that they stand for.
+    Local { tree: Tree, checkout: Option<PathBuf>, commit: Option<String> },
 }
 
 /// ConfigMaps and Secrets that a change would write or delete. A render reads them in place of the live ones.

@@ -107,10 +107,9 @@ impl Sources {
                 })
                 .await
             }
-            Some(Input::Local { tree, checkout }) => {
-                let pin = trace.source.revision.clone();
-                let tip = pin.clone().unwrap_or_else(|| "HEAD".to_owned());
-                blocking(move || run(Some(tree), pin.as_deref(), &|| History::of_folder(checkout.as_ref()?, &tip)))
+            Some(Input::Local { tree, checkout, commit }) => {
+                let tip = trace.source.revision.clone().unwrap_or_else(|| "HEAD".to_owned());
+                blocking(move || run(Some(tree), commit.as_deref(), &|| History::of_folder(checkout.as_ref()?, &tip)))
                     .await
             }
             Some(Input::Repository { repository, .. }) if trace.source.chart().is_none() => {

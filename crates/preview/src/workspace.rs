@@ -12,7 +12,7 @@ use ksync_plan::{DesiredState, Key, public_hash};
 use ksync_render::ValuesText;
 use ksync_rollout::Name;
 use ksync_sandbox::AllowedPrograms;
-use ksync_source::{SecretEntries, Tree};
+use ksync_source::{Commit, SecretEntries, Tree};
 use kube::ResourceExt;
 use tempfile::TempDir;
 
@@ -36,6 +36,8 @@ pub struct Preview {
     /// The cluster that the objects go to.
     pub(crate) target: Cluster,
     pub(crate) local: Local,
+    /// That of the checkout. The working tree stands for it where a render reads the commit.
+    head: Option<Commit>,
     /// Repositories that the files would make or change.
     pub(crate) upcoming: Vec<Repository>,
     /// Applications that the files would remove.
@@ -58,6 +60,7 @@ impl Preview {
         Ok(Self {
             target: cluster.clone(),
             cluster,
+            head: local.root.as_deref().and_then(|root| in_checkout(root, "HEAD").ok()?.commit),
             local,
             upcoming: Vec::new(),
             removed: BTreeSet::new(),
@@ -157,8 +160,13 @@ impl Preview {
         sources: &'a SourceSet,
         (namespace, release): (&'a str, Option<Release>),
     ) -> Result<Job<'a>> {
+        let local = |tree, commit: Option<&Commit>| Input::Local {
+            tree,
+            checkout: self.local.root.clone(),
+            commit: commit.or(self.head.as_ref()).map(|commit| commit.id.clone()),
+        };
         let input = match (&files.place, &files.commit) {
-            (Place::Here(tree), _) => Some(Input::Local { tree: tree.clone(), checkout: self.local.root.clone() }),
+            (Place::Here(tree), commit) => Some(local(tree.clone(), commit.as_ref())),
             (Place::Remote(repository), commit) => Some(Input::Repository {
                 repository: repository.clone(),
                 revision: commit.as_ref().map(|commit| commit.id.clone()),
@@ -172,11 +180,9 @@ impl Preview {
             inputs.push(match &source.repository_ref {
                 _ if (index == 0 || is_same) && input.is_some() => input.clone(),
                 None => None,
-                Some(named) if files.local_for.contains(&named.name) => self
-                    .local
-                    .root
-                    .as_deref()
-                    .map(|root| Input::Local { tree: Tree::of_folder(root), checkout: Some(root.to_owned()) }),
+                Some(named) if files.local_for.contains(&named.name) => {
+                    self.local.root.as_deref().map(|root| local(Tree::of_folder(root), None))
+                }
                 Some(_) => Some(Input::Repository {
                     repository: Box::new(self.repository(application, source).await?),
                     revision: source.revision.clone(),

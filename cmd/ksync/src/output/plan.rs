@@ -13,10 +13,10 @@ const INLINE_WIDTH: usize = 60;
 /// The changes of a CRD that are shown unless all are asked for.
 const DEFINITION_LINES: usize = 5;
 
-/// Whether to show every field of a CustomResourceDefinition.
+/// Whether to show the fields that are [`folded`].
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub(crate) struct Detail {
-    /// Show every field of each CustomResourceDefinition
+    /// Show every field of each CustomResourceDefinition and of each new child
     #[arg(long)]
     full: bool,
 }
@@ -86,15 +86,9 @@ pub(super) fn resource(planned: &PlannedResource, plan: &Plan, namespace: &str, 
     };
     let mut text = Text::new();
     heading(&mut text, style, verb, planned, namespace);
-    let is_folded = !detail.full && planned.resource.kind == "CustomResourceDefinition";
-    let (fields, schema): (Vec<_>, Vec<_>) = planned.changes.iter().partition(|field| {
-        !is_folded
-            || (planned.action != Action::Create
-                && (planned.changes.len() <= DEFINITION_LINES || !field.path.contains(".schema")))
-    });
-    fields.into_iter().for_each(|field| change(&mut text, field));
-    if !schema.is_empty() {
-        let what = if planned.action == Action::Create { "its fields" } else { "the changes to its schema" };
+    let hidden = |field: &FieldChange| folded(planned, field).filter(|_| !detail.full);
+    planned.changes.iter().filter(|field| hidden(field).is_none()).for_each(|field| change(&mut text, field));
+    if let Some(what) = planned.changes.iter().find_map(hidden) {
         text.add(style::DIM, format_args!("    (--full shows {what})")).end();
     }
     planned.conflicts.iter().for_each(|field| conflict(&mut text, field));
@@ -103,6 +97,22 @@ pub(super) fn resource(planned: &PlannedResource, plan: &Plan, namespace: &str, 
     }
     remarks(&mut text, planned);
     text
+}
+
+/// What the field is a part of, if that is too long to be shown unless it is asked for.
+fn folded(planned: &PlannedResource, field: &FieldChange) -> Option<&'static str> {
+    match (planned.resource.kind.as_str(), planned.action) {
+        ("CustomResourceDefinition", Action::Create) => Some("its fields"),
+        ("CustomResourceDefinition", _)
+            if planned.changes.len() > DEFINITION_LINES && field.path.contains(".schema") =>
+        {
+            Some("the changes to its schema")
+        }
+        ("Application", Action::Create) if field.path.starts_with("spec.source.render.convertedFrom.inherited.") => {
+            Some("what it inherits")
+        }
+        _ => None,
+    }
 }
 
 /// The plan that leads from one render to another, shown as what differs between them.

@@ -52,6 +52,7 @@ fn one_comment_has_every_child_that_a_change_touches() {
         .exits(1)
         .says("## ksync plan: 6 affected Applications")
         .says("ConfigMap/new-web")
+        .never_says("convertedFrom.inherited")
         .says("removed, and its objects stay");
     assert_eq!(f.value("dev-web"), "1");
 
@@ -62,6 +63,33 @@ fn one_comment_has_every_child_that_a_change_touches() {
 
     f.git.write("envs/prod/kustomization.yaml", "resources: [typo]");
     plan("").exits(1).says("typo").says("ConfigMap/dev-web");
+}
+
+#[test]
+fn any_commit_affects_a_child_that_puts_the_commit_into_its_objects() {
+    let f = Fixture::new("affected-commit");
+    let helm = json!({"parameters": [{"name": "size", "value": "at-$ARGOCD_APP_REVISION_SHORT"}]});
+    let versioned = json!({"chart": {"spec": {"reconcileStrategy": "Revision"}}});
+    let all = [
+        old_resource("Application", "argocd", "argo", argo_spec(&f, "chart", json!({"source": {"helm": helm}}))),
+        charts(&f),
+        release(&f, "flux", versioned),
+    ];
+    let template = CHART[1].1.replace(" data: {", " data: {version: '{{ .Chart.Version }}', ");
+    let deployed = f.commit("Add", &[CHART[0], (CHART[1].0, &template), ("root/all.yaml", &all.concat())]);
+    f.converting_root(json!({}));
+    for app in ["root", "argo", &format!("flux.{}.helm", f.ns.name())] {
+        f.wait_ready(app, &deployed);
+    }
+    let plan = || f.ksync(&format!("plan --local {} --affected", f.git.path().display())).ok();
+    plan().says("Affected Applications: 0.");
+
+    f.git.git(["checkout", "--quiet", "-b", "change"]);
+    let next = f.git.write("README.md", "").commit("Change nothing that they read");
+    plan()
+        .says("Affected Applications: 2.")
+        .says(&format!("at-{} → at-{}", &deployed[..7], &next[..7]))
+        .says(&format!("1.0.0+{} → 1.0.0+{}", &deployed[..12], &next[..12]));
 }
 
 #[test]
