@@ -1,10 +1,10 @@
 //! Works out the claims that the other Applications would publish once the files are pushed.
 
-use ksync_api::{Application, Release, Repository, SourceSet, reason};
+use ksync_api::{Application, Release, Repository, SourceSet};
 use ksync_cluster::{Cluster, Selector};
 use ksync_desired::Job;
 use ksync_plan::abridged;
-use ksync_rollout::{Claim, Claims, Name, Neighbor, Silence, Upstream};
+use ksync_rollout::{Claim, Claims, Name, Neighbor, Silence, Upstream, says_none};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -58,9 +58,7 @@ impl Preview {
                 Ok(()) => {}
                 Err(Error::Cluster(error)) if error.is_outage() => return Err(error.into()),
                 Err(error) => match error.fault() {
-                    Some(fault) => {
-                        claim.silence = (fault.reason != reason::PATH_NOT_FOUND).then_some(Silence::Unrendered)
-                    }
+                    Some(fault) => claim.silence = (!says_none(fault)).then_some(Silence::Unrendered),
                     None => doubts.push(format!("Application {} does not render here", name_of(other))),
                 },
             }

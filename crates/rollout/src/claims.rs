@@ -118,7 +118,7 @@ impl Upstream {
 }
 
 /// That a folder, a branch or a Repository does not exist is an answer. Any other failure is none.
-pub(crate) fn says_none(failure: &Failure) -> bool {
+pub fn says_none(failure: &Failure) -> bool {
     [reason::PATH_NOT_FOUND, reason::REVISION_NOT_FOUND, reason::REPOSITORY_NOT_FOUND].contains(&&*failure.reason)
 }
 

@@ -67,7 +67,7 @@ mod state;
 mod suspects;
 mod windows;
 
-pub use claims::{Claim, Claims, Deployer, Silence, Upstream};
+pub use claims::{Claim, Claims, Deployer, Silence, Upstream, says_none};
 pub use clock::{Clock, backoff};
 pub use conditions::Conditions;
 pub use decide::decide;

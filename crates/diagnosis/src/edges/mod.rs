@@ -57,14 +57,16 @@ impl<'a> Link<'a> {
 }
 
 pub(crate) fn pod_spec_path(kind: &GroupKind) -> Option<&'static str> {
-    POD_SPECS.iter().find(|((group, name), _)| kind.is(group, name)).map(|(_, path)| *path)
+    pod_spec_path_where(|group, name| kind.is(group, name))
+}
+
+fn pod_spec_path_where(is_kind: impl Fn(&str, &str) -> bool) -> Option<&'static str> {
+    POD_SPECS.iter().find(|((group, name), _)| is_kind(group, name)).map(|(_, path)| *path)
 }
 
 /// The `metadata` and `spec` that the object's Pods get, or null.
 pub(crate) fn pod_template(object: &Object) -> &Value {
-    let kind = object.kind();
-    let known = POD_SPECS.iter().find(|((group, name), _)| *name == kind && object.group() == *group);
-    let path = known.and_then(|(_, path)| path.strip_suffix("spec"));
+    let path = pod_spec_path_where(|group, name| object.is(group, name)).and_then(|path| path.strip_suffix("spec"));
     path.map_or(&Value::Null, |path| at(object.value(), path))
 }
 
