@@ -96,9 +96,7 @@ impl<'a> Job<'a> {
             Some(RenderType::Helm) => Inputs::Helm(helm::Inputs::of_folder(loader, tree, &start)?.into()),
             Some(RenderType::Kustomize) => Inputs::Kustomize(kustomize::Inputs::find(loader, tree, &start)?),
             Some(RenderType::Plugin) => Inputs::Plugin(plugin::Inputs::find(request, loader.renderer, tree, &start)?),
-            Some(RenderType::Yaml | RenderType::Jsonnet) | None => {
-                Inputs::Plain(plain::Inputs::find(loader, tree, &start, kind)?)
-            }
+            Some(RenderType::Yaml | RenderType::Jsonnet) | None => plain::Inputs::find(loader, tree, &start, kind)?,
         })
     }
 

@@ -15,7 +15,7 @@ use crate::blame::Layer;
 use crate::build::Tools;
 use crate::files::{self, Reader, files_under};
 use crate::key::Key;
-use crate::load::Loader;
+use crate::load::{self, Loader};
 use crate::patterns::Filter;
 use crate::sops::{self, Keys};
 use crate::transform::compare::Pointers;
@@ -84,7 +84,12 @@ fn is_unrelated_invalid_json(path: &str, content: &[u8]) -> bool {
 
 impl<'a> Inputs<'a> {
     /// `kind` is YAML or Jsonnet, if the Application has chosen.
-    pub(crate) fn find(loader: Loader<'_>, tree: &'a Tree, start: &Entry, kind: Option<RenderType>) -> Result<Self> {
+    pub(crate) fn find(
+        loader: Loader<'_>,
+        tree: &'a Tree,
+        start: &Entry,
+        kind: Option<RenderType>,
+    ) -> Result<load::Inputs<'a>> {
         let directory = &loader.request.render.directory;
         let (filter, recurses) =
             (Filter::of(directory)?, directory.recurse.unwrap_or(kind != Some(RenderType::Jsonnet)));
@@ -134,8 +139,17 @@ impl<'a> Inputs<'a> {
             let message = format!("./{} is a Helm chart, {advice}", parent_path(&chart.path));
             return Err(Failure::new(reason::INVALID_MANIFEST, message));
         }
-        let subfolders = (!folders.is_empty()).then(|| kustomize::Inputs::of_subfolders(loader, tree, start, &folders));
-        Ok(Self { tree, files, subfolders: subfolders.transpose()?, is_detected, jsonnet, unevaluated, is_argo_cds })
+        let scan = |files| kustomize::Inputs::of_scan(loader, (tree, start), &folders, files);
+        // Flux builds and patches in one run. A second one would see neither generators nor blank values.
+        let render = &loader.request.render;
+        let is_patched_by_flux = render.is_converted_from(Tool::Flux) && render.kustomize != Default::default();
+        let has_only_yaml = start.kind == EntryKind::Folder && jsonnet.is_none() && files.len() + folders.len() > 0;
+        if is_patched_by_flux && has_only_yaml {
+            let names = files.into_iter().map(|(path, _)| path).filter(|path| file_name(path) != ".ksync.yaml");
+            return scan(Some(&Vec::from_iter(names))).map(load::Inputs::Kustomize);
+        }
+        let subfolders = (!folders.is_empty()).then(|| scan(None)).transpose()?;
+        Ok(load::Inputs::Plain(Self { tree, files, subfolders, is_detected, jsonnet, unevaluated, is_argo_cds }))
     }
 
     pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {

@@ -78,8 +78,14 @@ impl Inputs {
         })
     }
 
-    /// As if `start` had a kustomization that lists these of its subfolders.
-    pub(crate) fn of_subfolders(loader: Loader<'_>, tree: &Tree, start: &Entry, subfolders: &[String]) -> Result<Self> {
+    /// As if `start` had a kustomization that lists these of its subfolders. If `files` has the rest of the folder,
+    /// it also lists those, and takes `render.kustomize` into itself.
+    pub(crate) fn of_scan(
+        loader: Loader<'_>,
+        (tree, start): (&Tree, &Entry),
+        subfolders: &[String],
+        files: Option<&[String]>,
+    ) -> Result<Self> {
         Walk::run(loader, tree, &start.path, |walk, visit| {
             let place = format!("./{}", start.path);
             for folder in subfolders {
@@ -91,8 +97,14 @@ impl Inputs {
                     return Err(render_failed(format!("{path} is a Component, which cannot be built alone. {advice}")));
                 }
             }
-            let top = json!({"resources": Vec::from_iter(subfolders.iter().map(|folder| format!("./{folder}")))});
-            Ok((join_path(&start.path, FILE_NAMES[0]), walk.kustomization(top, visit, &|_| place.clone())?))
+            let resources = subfolders.iter().chain(files.unwrap_or_default()).map(|path| format!("./{path}"));
+            let mut top = json!({"resources": Vec::from_iter(resources)});
+            if files.is_some() {
+                overlay::edit(&mut top, &loader.request.render);
+            }
+            let place =
+                |pointer: &str| if pointer.starts_with("/resources") { &place } else { overlay::FIELD }.to_owned();
+            Ok((join_path(&start.path, FILE_NAMES[0]), walk.kustomization(top, visit, &place)?))
         })
     }
 
