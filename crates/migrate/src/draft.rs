@@ -1,7 +1,7 @@
 //! An object that is being made.
 
 use ksync_api::{GROUP, keys};
-use ksync_manifest::Object;
+use ksync_manifest::{Object, pointer_step};
 use ksync_plan::{is_hands_off_marker, is_keep_marker};
 use serde_json::{Value, json};
 
@@ -66,7 +66,9 @@ impl Draft {
 }
 
 /// A patch that gives all objects, or those that `selector` selects by their annotations, these annotations.
+/// A strategic merge would also drop their blank values. While Kustomize patches an object, that has annotations.
 pub(crate) fn annotating(annotations: Value, selector: Option<&str>) -> Value {
-    let patch = json!({"apiVersion": "v1", "kind": "Any", "metadata": {"name": "any", "annotations": annotations}});
+    let add = |(key, value): (&String, _)| json!({"op": "add", "path": format!("/metadata/annotations/{}", pointer_step(key)), "value": value});
+    let patch: Value = annotations.as_object().into_iter().flatten().map(add).collect();
     json!({"patch": patch.to_string(), "target": compact([("name", ".*".into()), ("annotationSelector", selector.into())])})
 }
