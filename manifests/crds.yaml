@@ -1176,6 +1176,9 @@ spec:
                                 - name
                                 type: object
                               type: array
+                            skipWithoutVariables:
+                              description: Leaves the text as it is while values and from give no variable at all, as Flux does by default.
+                              type: boolean
                             values:
                               additionalProperties:
                                 type: string
@@ -2012,6 +2015,9 @@ spec:
                               - name
                               type: object
                             type: array
+                          skipWithoutVariables:
+                            description: Leaves the text as it is while values and from give no variable at all, as Flux does by default.
+                            type: boolean
                           values:
                             additionalProperties:
                               type: string
@@ -3504,6 +3510,9 @@ spec:
                                 - name
                                 type: object
                               type: array
+                            skipWithoutVariables:
+                              description: Leaves the text as it is while values and from give no variable at all, as Flux does by default.
+                              type: boolean
                             values:
                               additionalProperties:
                                 type: string
@@ -4480,6 +4489,9 @@ spec:
                               - name
                               type: object
                             type: array
+                          skipWithoutVariables:
+                            description: Leaves the text as it is while values and from give no variable at all, as Flux does by default.
+                            type: boolean
                           values:
                             additionalProperties:
                               type: string

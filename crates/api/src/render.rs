@@ -260,6 +260,9 @@ pub struct Substitute {
     /// Replaces a variable that has neither a value nor a default by nothing, as Flux does. Otherwise that is an error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_unset: bool,
+    /// Leaves the text as it is while values and from give no variable at all, as Flux does by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_without_variables: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

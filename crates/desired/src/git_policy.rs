@@ -76,6 +76,7 @@ const FREE: &[&str] = &[
     "source.render.substitute.from.name",
     "source.render.substitute.from.namespace",
     "source.render.substitute.from.optional",
+    "source.render.substitute.skipWithoutVariables",
     "source.render.substitute.values",
     "source.render.type",
     "source.revision",

@@ -94,12 +94,13 @@ fn substitution(batch: &Batch, input: &Input, draft: &mut Draft) {
         .filter_map(|entry| reference(batch, entry, input, draft))
         .collect();
     let mut substitute = compact([("values", settings.get("substitute").map().into()), ("from", from)]);
-    // Without a variable, Flux leaves the text as it is.
-    if !settings.get("substituteStrategy").accept("WithVariables")
-        && settings.get("substituteStrategy").accept("Always")
-        || substitute != json!({})
-    {
-        substitute["allowUnset"] = true.into();
+    let strategy = settings.get("substituteStrategy");
+    let is_always = !strategy.accept("WithVariables") && strategy.accept("Always");
+    // Otherwise, Flux leaves the text as it is while there is no variable.
+    if is_always || substitute != json!({}) {
+        let may_skip = !is_always && substitute["values"].is_null();
+        put(&mut substitute, "skipWithoutVariables", may_skip);
+        put(&mut substitute, "allowUnset", true);
         draft.set("source.render.substitute", substitute);
     }
 }

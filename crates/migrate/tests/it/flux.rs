@@ -1,4 +1,7 @@
+use std::process::Command;
+
 use ksync_migrate::{Family, Outcome, Parent};
+use ksync_testkit::programs::{Program, path_of};
 use serde_json::json;
 
 use super::*;
@@ -316,4 +319,35 @@ fn a_tenant_gets_no_copy_of_the_credentials_of_another_namespace() {
     assert_eq!(Vec::from_iter(copies.map(|copy| copy.namespace())), ["gitops"]);
     let mut notes = migration.reports.iter().flat_map(|report| &report.notes);
     assert!(notes.any(|note| note.severity == Severity::ActionNeeded && note.message.contains("needed in team")));
+}
+
+fn render_of_kustomization(more: &str) -> Value {
+    let migration = migrate(&format!(
+        "{{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {{name: web, namespace: shop}}, \
+         spec: {{sourceRef: {{kind: GitRepository, name: fleet}}, {more}}}}}"
+    ));
+    object(&migration, "Application shop/web")["spec"]["source"]["render"].clone()
+}
+
+#[test]
+fn variables_that_may_all_be_absent_leave_the_text_alone_unless_the_strategy_says_otherwise() {
+    let skips = |more: &str| {
+        let settings = format!("postBuild: {{substituteFrom: [{{kind: ConfigMap, name: a, optional: true}}], {more}}}");
+        render_of_kustomization(&settings)["substitute"]["skipWithoutVariables"] == true
+    };
+    assert_eq!(["", "substitute: {A: b}", "substituteStrategy: Always"].map(skips), [true, false, false]);
+}
+
+#[test]
+fn common_annotations_and_force_change_nothing_but_annotations() {
+    let render = render_of_kustomization("force: true, commonMetadata: {annotations: {example.com/team: shop}}");
+    let (folder, patches) = (tempfile::tempdir().unwrap(), &render["kustomize"]["patches"]);
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    write("kustomization.yaml", &json!({"resources": ["db.yaml"], "patches": patches}).to_string());
+    write("db.yaml", "apiVersion: example.com/v1\nkind: Release\nmetadata: {name: db}\nspec:\n  blank:\n");
+    let built = Command::new(path_of(Program::Kustomize)).arg("build").arg(folder.path()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&built.stderr), "");
+    let built = yaml(&String::from_utf8_lossy(&built.stdout));
+    let annotations = json!({"example.com/team": "shop", "sync.kuvryn.io/replace": "enabled"});
+    assert_eq!([&built["metadata"]["annotations"], &built["spec"]], [&annotations, &json!({"blank": null})]);
 }

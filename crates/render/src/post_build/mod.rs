@@ -51,7 +51,9 @@ impl Inputs {
                 variables.insert(name.clone(), value.replace('\n', "").into());
             }
         }
-        Ok(Self { overlay, variables: variables.into(), secret_variables, allows_unset: substitute.allow_unset })
+        let variables =
+            if variables.is_empty() && substitute.skip_without_variables { Value::Null } else { variables.into() };
+        Ok(Self { overlay, variables, secret_variables, allows_unset: substitute.allow_unset })
     }
 
     pub(crate) fn files(&self) -> Vec<(Entry, Layer)> {

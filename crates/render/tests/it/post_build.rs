@@ -79,23 +79,65 @@ fn patches_and_variables_give_what_flux_builds() {
     ]);
     let (images, values) = (json!([{"name": "shop/api", "newTag": "2"}]), json!({"REGION": "eu", "COUNT": "3"}));
     let spec = json!({"targetNamespace": "live", "namePrefix": "eu-", "patches": patches, "images": images, "components": ["../gold"], "postBuild": {"substitute": values}});
-    let theirs = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "app", "namespace": "flux-system"}, "spec": spec});
-    files.write("flux.yaml", theirs.to_string());
     let overlay = json!({"namespace": "live", "namePrefix": "eu-", "patches": patches, "images": images, "components": ["../gold"]});
     let ours =
         render(&with_settings(files.request("app"), json!({"kustomize": overlay, "substitute": {"values": values}})));
+    let ours = by_name(objects(&ours.unwrap()));
+    assert_eq!(ours, built_by_flux(&files, &spec));
+    assert_eq!(ours[0]["spec"]["replicas"], 3);
+}
+
+fn by_name(mut objects: Vec<Value>) -> Vec<Value> {
+    objects.sort_by_key(|one| one["metadata"]["name"].to_string());
+    objects
+}
+
+/// What a Kustomization with this spec makes of the folder `app`.
+fn built_by_flux(files: &Files, spec: &Value) -> Vec<Value> {
+    let metadata = json!({"name": "app", "namespace": "flux-system"});
+    let theirs = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec});
+    files.write("flux.yaml", theirs.to_string());
     let printed =
         files.run(Program::Flux, "build kustomization app --path app --kustomization-file flux.yaml --dry-run");
     let without_marks = |mut document: ksync_manifest::Document| {
         document.value["metadata"].as_object_mut().unwrap().remove("labels");
         document.value
     };
-    let mut theirs: Vec<_> =
-        ksync_manifest::read_documents("flux", &printed).unwrap().into_iter().map(without_marks).collect();
-    let mut ours = objects(&ours.unwrap());
-    [&mut ours, &mut theirs].into_iter().for_each(|all| all.sort_by_key(|one| one["metadata"]["name"].to_string()));
-    assert_eq!(ours, theirs);
-    assert_eq!(ours[0]["spec"]["replicas"], 3);
+    by_name(ksync_manifest::read_documents("flux", &printed).unwrap().into_iter().map(without_marks).collect())
+}
+
+#[test]
+fn a_folder_from_flux_is_built_and_patched_in_one_run() {
+    let release = "apiVersion: example.com/v1\nkind: Release\nmetadata: {name: db}\nspec:\n  blank:\n  removed: null\n";
+    let reader = "{apiVersion: v1, kind: Pod, metadata: {name: reader}, spec: {volumes: [{name: a, configMap: {name: settings}}]}}";
+    let files = Files::new(&[
+        ("app/db.yaml", release),
+        ("app/more/reader.yml", reader),
+        ("app/config/kustomization.yaml", "configMapGenerator: [{name: settings, literals: [a=1]}]"),
+    ]);
+    let patches = json!([
+        {"patch": "{apiVersion: example.com/v1, kind: Release, metadata: {name: db}, spec: {retries: 2}}"},
+        {"patch": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {b: '2'}}"},
+    ]);
+    let settings = json!({"convertedFrom": {"tool": "flux"}, "kustomize": {"patches": patches}});
+    let ours = by_name(objects(&render(&with_settings(files.request("app"), settings)).unwrap()));
+    assert_eq!(ours, built_by_flux(&files, &json!({"patches": patches})));
+    assert_eq!(ours[0]["spec"], json!({"removed": null, "retries": 2}));
+    assert_eq!(ours[1]["spec"]["volumes"][0]["configMap"]["name"], ours[2]["metadata"]["name"]);
+}
+
+#[test]
+fn without_any_variable_the_text_can_stay_as_under_flux() {
+    let files = Files::new(&[("app/a.yaml", &config_map("a", "${HOME}:$${PATH}"))]);
+    let ours = |values: Value| {
+        let substitute = json!({"values": values, "allowUnset": true, "skipWithoutVariables": true});
+        objects(&render(&with_settings(files.request("app"), json!({"substitute": substitute}))).unwrap())
+    };
+    let [none, one] = [json!({}), json!({"OTHER": "x"})];
+    assert_ne!(ours(none.clone()), ours(one.clone()));
+    for values in [none, one] {
+        assert_eq!(ours(values.clone()), built_by_flux(&files, &json!({"postBuild": {"substitute": values}})));
+    }
 }
 
 #[test]

@@ -183,6 +183,10 @@ impl Walk<'_> {
             ..Request::default()
         };
         request.render.fetch_remotes = true;
+        if let Some(substitute) = &mut request.render.substitute {
+            // The cluster may have the variables that git lacks.
+            substitute.skip_without_variables &= self.absent_variables(application, source).is_empty();
+        }
         Ok(Some(self.checkout.alone.render(&request, &repository.spec)?.manifests.clone()))
     }
 
