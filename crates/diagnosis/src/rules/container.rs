@@ -243,7 +243,10 @@ pub(super) fn failure(container: &Container<'_>) -> Option<Fault> {
     let end = container.last_end();
     match (end["reason"].text(), end["exitCode"].int()) {
         (reason::OOM_KILLED, _) => Some(out_of_memory(container)),
-        ("StartError", _) if was_cancelled(end["message"].text()) => None,
+        ("StartError", _) if was_cancelled(end["message"].text()) => super::pod::has_failed(container.pod).then(|| {
+            let fault = container.fault(reason::POD_FAILED, "did not start, because its node called that off");
+            fault.quote(end["message"].text()).hint("A busy node may do that. Replace the Pod, or run its Job again.")
+        }),
         ("StartError" | "ContainerCannotRun", _) => Some(cannot_start(container, end["message"].text())),
         (_, 0) => None,
         // A sidecar is stopped when the rest has ended.
@@ -269,7 +272,7 @@ fn out_of_memory(container: &Container<'_>) -> Fault {
     }
 }
 
-/// The kubelet cancels a start when the Pod is deleted, which is no fault of the container.
+/// A node cancels a start when the Pod is deleted, and at times under load. Neither is a fault of the container.
 fn was_cancelled(said: &str) -> bool {
     said.contains("context canceled")
 }

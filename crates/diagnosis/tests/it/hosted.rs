@@ -78,3 +78,14 @@ fn a_complaint_about_a_pvc_that_is_bound_by_now_is_no_cause() {
     };
     assert_eq!(["Pending", "Bound"].map(is_explained), [true, false]);
 }
+
+#[test]
+fn a_pod_that_has_failed_because_its_start_was_called_off_says_so() {
+    let said = "failed to start containerd task: context canceled";
+    let mut failed =
+        pod("a", json!({"state": {"terminated": {"reason": "StartError", "exitCode": 128, "message": said}}}));
+    (failed["spec"]["restartPolicy"], failed["status"]["phase"]) = (json!("Never"), json!("Failed"));
+    let causes = judge(&subject(&[failed]), &[], 20).0.causes;
+    assert_eq!(Vec::from_iter(causes.iter().map(|cause| &*cause.reason)), ["PodFailed"]);
+    assert!(causes[0].message.contains("its node called that off") && causes[0].message.ends_with(said), "{causes:?}");
+}

@@ -1,5 +1,6 @@
 //! Every scenario in `testdata/diagnosis`.
 
+use std::io::Write;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -47,6 +48,8 @@ fn every_scenario_gives_its_root_cause_and_its_twin_gives_none() {
         |scenario: &Scenario| scenario.has_kind(&["Node", "APIService", "CustomResourceDefinition"]);
     let (last, first) = scenarios.into_iter().partition(changes_the_cluster);
     let failures = [play_all(&stage, first), play_all(&stage, last)].concat();
+    // This is not captured, so it stands beside the test's name even in a shortened log.
+    failures.iter().for_each(|failure| writeln!(std::io::stderr(), "{}", failure.replace('\n', "")).unwrap());
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
 }
 
@@ -59,9 +62,8 @@ fn play_all(stage: &Stage<'_>, mut scenarios: Vec<Scenario>) -> Vec<String> {
         while let Some(scenario) = next() {
             let name = format!("{}{}", scenario.name, if scenario.is_repaired { " (repaired)" } else { "" });
             let started = Instant::now();
-            // A starved kubelet can call off a container's start. That is a real fault, but not the scenario's.
-            let is_spoiled =
-                |why: &str| why.contains("failed to start containerd task") && why.contains("context canceled");
+            // A starved node can call off a container's start. That is a real fault, but not the scenario's.
+            let is_spoiled = |why: &str| why.contains("containerd task") && why.contains("context canceled");
             match stage.play(&scenario).or_else(|why| if is_spoiled(&why) { stage.play(&scenario) } else { Err(why) }) {
                 Ok(Some(cause)) => println!(
                     "{name}, {:.0?}\n  {}\n  {}\n  {}",
