@@ -70,8 +70,10 @@ fn any_commit_affects_a_child_that_puts_the_commit_into_its_objects() {
     let f = Fixture::new("affected-commit");
     let helm = json!({"parameters": [{"name": "size", "value": "at-$ARGOCD_APP_REVISION_SHORT"}]});
     let versioned = json!({"chart": {"spec": {"reconcileStrategy": "Revision"}}});
+    // The checkout is also the remote, so its HEAD would lead the controller to the new branch.
+    let source = json!({"source": {"helm": helm, "targetRevision": "main"}});
     let all = [
-        old_resource("Application", "argocd", "argo", argo_spec(&f, "chart", json!({"source": {"helm": helm}}))),
+        old_resource("Application", "argocd", "argo", argo_spec(&f, "chart", source)),
         charts(&f),
         release(&f, "flux", versioned),
     ];
