@@ -594,6 +594,9 @@ spec:
                               description: Why it could not be converted faithfully. Nothing is rendered while this is set.
                               nullable: true
                               type: string
+                            hasValuesText:
+                              description: Whether its Helm values were one text, which an .argocd-source.yaml replaces instead of merging with it.
+                              type: boolean
                             inherited:
                               description: What its parent passes on.
                               nullable: true
@@ -1433,6 +1436,9 @@ spec:
                             description: Why it could not be converted faithfully. Nothing is rendered while this is set.
                             nullable: true
                             type: string
+                          hasValuesText:
+                            description: Whether its Helm values were one text, which an .argocd-source.yaml replaces instead of merging with it.
+                            type: boolean
                           inherited:
                             description: What its parent passes on.
                             nullable: true
@@ -2928,6 +2934,9 @@ spec:
                               description: Why it could not be converted faithfully. Nothing is rendered while this is set.
                               nullable: true
                               type: string
+                            hasValuesText:
+                              description: Whether its Helm values were one text, which an .argocd-source.yaml replaces instead of merging with it.
+                              type: boolean
                             inherited:
                               description: What its parent passes on.
                               nullable: true
@@ -3907,6 +3916,9 @@ spec:
                             description: Why it could not be converted faithfully. Nothing is rendered while this is set.
                             nullable: true
                             type: string
+                          hasValuesText:
+                            description: Whether its Helm values were one text, which an .argocd-source.yaml replaces instead of merging with it.
+                            type: boolean
                           inherited:
                             description: What its parent passes on.
                             nullable: true

@@ -21,6 +21,9 @@ pub struct ConvertedFrom {
     /// Adds the start of the commit or digest to the chart's version, as Flux does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub versions_chart: bool,
+    /// Whether its Helm values were one text, which an .argocd-source.yaml replaces instead of merging with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_values_text: bool,
     /// Whether its rollout waits until the Applications that it converts are Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaits_children: bool,

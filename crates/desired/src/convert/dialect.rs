@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ksync_api::{ConvertedFrom, Failure, Render, RenderType, RepositorySpec, Source, Tool, reason};
+use ksync_api::{ConvertedFrom, Failure, Render, RenderType, RepositorySpec, Tool, reason};
 use ksync_generate::with_patch;
 use ksync_render::{Request, Result};
 use ksync_source::{Hiding, Tree, join_path};
@@ -116,14 +116,8 @@ fn like_argo_cd(request: &mut Request, from: &ConvertedFrom) -> Result<()> {
     if let Some(tree) = request.tree.clone().filter(|_| request.chart.is_none()) {
         for file in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{name}.yaml")] {
             if let Some(file) = tree.find(&join_path(request.path.trim_start_matches('/'), &file))? {
-                let source = Source { path: request.path.clone(), ..Source::default() };
-                let settings = ksync_migrate::override_source(
-                    &file.path,
-                    &tree.read(&file)?,
-                    &source,
-                    (&name, &request.namespace),
-                );
-                let merged = settings.map(|settings| with_patch(&json!(request.render), &settings));
+                let (content, render) = ((&*file.path, &*tree.read(&file)?), (json!(request.render), &*request.path));
+                let merged = ksync_migrate::override_source(content, render, (&name, &request.namespace), with_patch);
                 let render = merged.and_then(|merged| {
                     serde_json::from_value(merged).map_err(|error| format!("{}: {error}", file.path))
                 });
@@ -133,10 +127,11 @@ fn like_argo_cd(request: &mut Request, from: &ConvertedFrom) -> Result<()> {
         let Render { kind, directory, plugin, helm, jsonnet, .. } = &mut request.render;
         *kind = match *kind {
             _ if plugin.is_some() => *kind,
-            None if helm.is_some() || has_file(&tree, &request.path, &["Chart.yaml"])? => Some(RenderType::Helm),
+            None if helm.is_some() => Some(RenderType::Helm),
             None if jsonnet.is_none() && has_file(&tree, &request.path, &KUSTOMIZATIONS)? => {
                 Some(RenderType::Kustomize)
             }
+            None if has_file(&tree, &request.path, &["Chart.yaml"])? => Some(RenderType::Helm),
             // That reads YAML too.
             None | Some(RenderType::Yaml) => Some(RenderType::Jsonnet),
             chosen => chosen,
@@ -163,5 +158,59 @@ fn fill_in_commit(Render { helm, jsonnet, kustomize, .. }: &mut Render, commit: 
         for (variable, digits) in ksync_migrate::COMMIT_VARIABLES {
             *value = value.replace(variable, commit.get(..digits).unwrap_or(commit));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// The settings that an Application of Argo CD with this source is rendered with.
+    fn settings(source: &str, files: &[(&str, &str)]) -> Value {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        let old = format!(
+            "{{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {{name: a}}, \
+             spec: {{destination: {{name: in-cluster}}, source: {{repoURL: 'https://git.example/a', {source}}}}}}}"
+        );
+        let migration = ksync_migrate::migrate(&[("in.yaml".to_owned(), old.into())], &Default::default()).unwrap();
+        let render = serde_json::from_value(migration.objects.last().unwrap()["spec"]["source"]["render"].clone());
+        let request =
+            Request { tree: Some(Tree::of_folder(folder.path())), render: render.unwrap(), ..Request::default() };
+        json!(adapt(request, None, None).unwrap().render)
+    }
+
+    #[test]
+    fn argo_cd_prefers_a_kustomization_unless_a_setting_chooses_otherwise() {
+        let kind = |source| settings(source, &[("Chart.yaml", ""), ("kustomization.yaml", "")])["type"].clone();
+        for source in ["", "helm: {}", "directory: {recurse: false}", "directory: {jsonnet: {}}"] {
+            assert_eq!(kind(source), "kustomize", "{source}");
+        }
+        assert_eq!(["helm: {releaseName: a}", "directory: {exclude: a}"].map(kind), ["helm", "jsonnet"]);
+    }
+
+    #[test]
+    fn an_argocd_source_file_is_merged_as_into_the_old_source() {
+        let merged = |source, file| settings(source, &[(".argocd-source.yaml", file)]);
+        let (text, object) = ("helm: {values: 'own: 1'}", "helm: {valuesObject: {own: 1}}");
+        let (new_text, new_object) = ("helm: {values: 'new: null'}", "helm: {valuesObject: {new: 2}}");
+        for (source, file, wanted) in [
+            (text, new_text, json!({"new": null})),
+            (text, new_object, json!({"new": 2})),
+            (text, "helm: {releaseName: b}", json!({"own": 1})),
+            (object, new_text, json!({"own": 1})),
+            (object, new_object, json!({"own": 1, "new": 2})),
+        ] {
+            assert_eq!(merged(source, file)["helm"]["values"], wanted, "{source} and {file}");
+        }
+        let cleared = merged("helm: {releaseName: a, parameters: [{name: a, value: b}]}", "helm: {parameters: []}");
+        assert_eq!(cleared["helm"], json!({"releaseName": "a"}));
+        let labelled = merged(
+            "kustomize: {commonLabels: {own: a, old: b}, labelWithoutSelector: true}",
+            "kustomize: {commonLabels: {new: c, old: null}}",
+        );
+        assert_eq!(labelled["kustomize"]["labels"], json!([{"pairs": {"own": "a", "new": "c"}}]));
     }
 }

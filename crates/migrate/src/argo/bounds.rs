@@ -32,8 +32,16 @@ pub(super) fn of(spec: &Value) -> Value {
     if has_all && bounds.as_object().into_iter().flatten().all(is_open) {
         return json!({});
     }
-    bounds["sourceRepos"] = spec["sourceRepos"].as_array().cloned().unwrap_or_default().into();
+    bounds["sourceRepos"] = list(spec, "sourceRepos").iter().filter_map(Value::as_str).map(without_login).collect();
     bounds
+}
+
+/// For an HTTP address or a pattern of them. What stands before the @ may be a token.
+pub(super) fn without_login(address: &str) -> String {
+    let web = address.split_once("://").filter(|(scheme, _)| scheme.to_lowercase().contains("http"));
+    let Some((scheme, rest)) = web else { return address.to_owned() };
+    let login = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[login..])
 }
 
 fn matches(pattern: &Value, text: &str) -> bool {

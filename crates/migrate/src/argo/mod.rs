@@ -2,6 +2,7 @@
 
 mod bounds;
 mod destination;
+mod overrides;
 mod project;
 mod render;
 mod repository;
@@ -13,8 +14,9 @@ use serde_json::{Value, json};
 
 pub use self::bounds::check_project;
 pub(crate) use self::destination::cluster_secret;
+pub use self::overrides::override_source;
 pub(crate) use self::project::{keep_to_parents, project};
-pub use self::render::{COMMIT_VARIABLES, override_source};
+pub use self::render::COMMIT_VARIABLES;
 pub(crate) use self::render::{chart_version, patches};
 pub(crate) use self::repository::{git_url, repository_secret};
 pub(crate) use self::set::application_set;
@@ -101,11 +103,13 @@ pub(crate) fn advice(kind: Kind) -> Option<&'static [Advice]> {
 
 pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Outcome, Note> {
     if let Some(parent) = batch.options.parent().filter(|parent| source::is_parents(batch, input, parent)) {
-        let has_values = parent.render.helm.is_some();
-        return Ok(as_parent(
-            input,
-            &[("source.helm", "helm", has_values), ("source.kustomize", "kustomize", parent.render.has_post_build())],
-        ));
+        let settings = [
+            ("source.helm", "source.render.helm", parent.render.helm.is_some()),
+            ("source.kustomize", "source.render.kustomize", parent.render.has_post_build()),
+            ("source.directory", "source.render.directory", source::reads_like(&input.spec().get("source"), parent)),
+            ("destination.namespace", "destination.namespace", source::places_like_parent(batch, input)),
+        ];
+        return Ok(as_parent(input, &settings));
     }
     let draft = describe(batch, input)?;
     Ok(batch.add_application(draft))
@@ -115,12 +119,10 @@ pub(crate) fn application(batch: &mut Batch, input: &Input) -> Result<Outcome, N
 pub(crate) fn as_parent(input: &Input, settings: &[(&str, &str, bool)]) -> Outcome {
     for (field, own, _) in settings.iter().filter(|(.., is_set)| !is_set) {
         let field = input.spec().get(field);
-        if field.is_set() && ![json!({}), json!([])].contains(field.value) {
+        if !render::sets_nothing(field.value) {
             field.note(
                 Essential,
-                format_args!(
-                    "it describes the Application that renders it. Set the same in spec.source.render.{own} there"
-                ),
+                format_args!("it describes the Application that renders it. Set the same in spec.{own} there"),
             );
         }
     }

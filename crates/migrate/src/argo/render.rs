@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ksync_api::Source;
-use ksync_manifest::{Manifest, Object, Origin, read_documents};
+use ksync_manifest::read_documents;
 use ksync_source::join_path;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
@@ -11,7 +10,6 @@ use serde_json::{Map, Value, json};
 use crate::draft::{compact, put};
 use crate::field::Field;
 use crate::input::Input;
-use crate::leftovers;
 use crate::report::Note;
 use crate::report::Severity::{ActionNeeded, Essential, Info};
 
@@ -21,12 +19,22 @@ pub(super) struct Context<'a> {
     pub(super) folder: Option<&'a str>,
     /// Each `$NAME/` that stands for the root of the Repository.
     pub(super) roots: Vec<String>,
+    /// Argo CD drops a block that sets nothing from `source`, but not from `sources`. Then it chooses no renderer.
+    pub(super) drops_empty_blocks: bool,
+}
+
+pub(super) fn sets_nothing(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().all(sets_nothing),
+        other => [json!(null), json!(false), json!(""), json!([])].contains(other),
+    }
 }
 
 pub(super) fn convert(source: &Field, context: &Context) -> Result<Value, Note> {
     let types = [("directory", "yaml"), ("kustomize", "kustomize"), ("helm", "helm"), ("chart", "helm")];
+    let counts = |block: Field| block.is_set() && !(context.drops_empty_blocks && sets_nothing(block.value));
     let (kind, directory) =
-        (types.into_iter().rfind(|(key, _)| source.get(key).is_set()).map(|(_, kind)| kind), source.get("directory"));
+        (types.into_iter().rfind(|(key, _)| counts(source.get(key))).map(|(_, kind)| kind), source.get("directory"));
     let jsonnet = jsonnet(&directory.get("jsonnet"), source, context);
     let mut render = compact([
         ("type", if jsonnet == json!({}) { kind.into() } else { "jsonnet".into() }),
@@ -64,31 +72,6 @@ pub(super) fn convert(source: &Field, context: &Context) -> Result<Value, Note> 
         }
     }
     Ok(render)
-}
-
-/// The settings that an `.argocd-source.yaml` in the folder of `source` gives, to be merged over `render`.
-pub fn override_source(
-    path: &str,
-    content: &[u8],
-    source: &Source,
-    (name, namespace): (&str, &str),
-) -> Result<Value, String> {
-    let Some(document) = read_documents(path, content).map_err(|error| error.to_string())?.into_iter().next() else {
-        return Ok(json!({}));
-    };
-    let spec = json!({"source": document.value, "destination": {"namespace": namespace}});
-    let object = Object::new(json!({"metadata": {"name": name}, "spec": spec}));
-    let input = Input::of(&Manifest { object, origin: Origin { path: path.to_owned(), line: None } }, "");
-    let converted =
-        convert(&input.spec().get("source"), &Context { input: &input, folder: Some(&source.path), roots: Vec::new() });
-    // Argo CD ignores these there too.
-    input.spec().take_all(&["destination", "source.repoURL", "source.path", "source.targetRevision", "source.chart"]);
-    leftovers::list(&input, super::ADVICE);
-    let loss = input.notes.take().into_iter().find(|note| note.severity == Essential);
-    converted.and_then(|render| loss.map_or(Ok(render), Err)).map_err(|note| {
-        let line = document.line_of(note.pointer.trim_start_matches("/spec/source"));
-        format!("{path}:{line}: {}: {}", note.field.trim_start_matches("spec.source."), note.message)
-    })
 }
 
 /// The variables that stay in a setting until it is rendered, each with the digits of the commit that it stands for.

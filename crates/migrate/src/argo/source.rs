@@ -1,5 +1,6 @@
 //! An Argo CD Application's `source` or `sources`.
 
+use ksync_api::Tool;
 use ksync_source::{join_path, remote_identity};
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use super::repository;
 use crate::batch::Batch;
 use crate::draft::{Draft, put};
 use crate::field::Field;
-use crate::input::Input;
+use crate::input::{Input, Kind};
 use crate::options::Parent;
 use crate::report::Note;
 use crate::report::Severity::{Essential, Info};
@@ -30,11 +31,32 @@ pub(super) fn is_parents(batch: &Batch, input: &Input, parent: &Parent) -> bool 
         .zip(source.value["repoURL"].as_str())
         .is_some_and(|(own, url)| remote_identity(own.spec.url()) == remote_identity(url));
     let old_name = parent.render.converted_from.as_ref().and_then(|from| from.name.as_ref()).unwrap_or(&parent.name);
-    let is_plain = ["helm", "kustomize"].iter().all(|key| source.value[key].is_null()) && parent.render.helm.is_none();
+    let is_plain = ["helm", "kustomize", "plugin"].iter().all(|key| render::sets_nothing(&source.value[key]))
+        && parent.render.helm.is_none();
+    // A parent that a person has written may just lack these, and is told so.
+    let is_converted = parent.render.converted_from.as_ref().is_some_and(|from| from.inherited.is_some());
+    let is_plain = is_plain && (!is_converted || reads_like(source, parent) && places_like_parent(batch, input));
     folder_of(source) == join_path("", parent.path.trim_start_matches('/'))
         && source.value["chart"].is_null()
         && (input.name == *old_name
             || (is_same_url && is_plain && super::destination::is_home(&input.spec().get("destination"))))
+}
+
+/// Whether the parent reads the same files of the folder.
+pub(super) fn reads_like(source: &Field, parent: &Parent) -> bool {
+    let (theirs, own) = (&source.value["directory"], &parent.render.directory);
+    let pattern = |key: &str| theirs[key].as_str().filter(|text| !text.is_empty());
+    let recurses = own.recurse.unwrap_or(!parent.render.is_converted_from(Tool::Argocd));
+    (pattern("include"), pattern("exclude")) == (own.include.as_deref(), own.exclude.as_deref())
+        && (recurses || theirs["recurse"] != true)
+}
+
+/// Whether the parent puts the objects that name no namespace into the same one.
+pub(super) fn places_like_parent(batch: &Batch, input: &Input) -> bool {
+    let is_unplaced =
+        |one: &Input| matches!(one.kind, Kind::Foreign | Kind::Secret) && one.object.namespace().is_empty();
+    let namespace = input.object["spec"]["destination"]["namespace"].as_str().filter(|name| !name.is_empty());
+    namespace.is_none() || namespace == batch.options.namespace.as_deref() || !batch.inputs.iter().any(is_unplaced)
 }
 
 /// `patch` comes last in each source.
@@ -50,6 +72,8 @@ pub(super) fn convert(batch: &mut Batch, input: &Input, draft: &mut Draft, patch
         let mut one = convert_one(batch, input, (source, &all), draft.namespace())?;
         put(&mut one, "render.convertedFrom", draft.0["spec"]["source"]["render"]["convertedFrom"].clone());
         put(&mut one, "render.convertedFrom.name", (draft.name() != input.name).then_some(&*input.name));
+        let has_text = source.get("helm.values").is_set() && !source.value["helm"]["valuesObject"].is_object();
+        put(&mut one, "render.convertedFrom.hasValuesText", has_text && source.value["chart"].is_null());
         let mut patches = one["render"]["kustomize"]["patches"].as_array().cloned().unwrap_or_default();
         patches.extend(patch.clone());
         put(&mut one, "render.kustomize.patches", patches);
@@ -90,8 +114,12 @@ fn convert_one(batch: &mut Batch, input: &Input, (source, all): (&Field, &[Field
         with_files.is_some_and(|own| place(own) == place(other))
     };
     let folder = chart.is_none().then(|| folder_of(source));
-    let context =
-        Context { input, folder: folder.as_deref(), roots: all.iter().filter(is_same).filter_map(prefix).collect() };
+    let context = Context {
+        input,
+        folder: folder.as_deref(),
+        roots: all.iter().filter(is_same).filter_map(prefix).collect(),
+        drops_empty_blocks: input.spec().get("sources").items().is_empty(),
+    };
     put(&mut converted, "render", render::convert(source, &context)?);
     put(&mut converted, "path", folder.as_deref());
     match chart {

@@ -36,9 +36,13 @@ pub(crate) fn kustomization(batch: &mut Batch, input: &Input) -> Result<Outcome,
             return Ok(crate::argo::as_parent(
                 input,
                 &[
-                    ("postBuild", "substitute", parent.render.substitute.is_some()),
-                    ("patches", "kustomize.patches", !parent.render.kustomize.patches.is_empty()),
-                    ("targetNamespace", "kustomize.namespace", parent.render.kustomize.namespace.is_some()),
+                    ("postBuild", "source.render.substitute", parent.render.substitute.is_some()),
+                    ("patches", "source.render.kustomize.patches", !parent.render.kustomize.patches.is_empty()),
+                    (
+                        "targetNamespace",
+                        "source.render.kustomize.namespace",
+                        parent.render.kustomize.namespace.is_some(),
+                    ),
                 ],
             ));
         }

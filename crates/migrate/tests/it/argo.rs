@@ -1,4 +1,4 @@
-use ksync_migrate::Outcome;
+use ksync_migrate::{Family, Outcome, Parent};
 use serde_json::json;
 
 use super::*;
@@ -207,4 +207,44 @@ fn argo_cds_variables_are_filled_into_images_and_labels_and_an_unknown_one_is_a_
     assert_eq!(object(&migration, "Application /a")["spec"]["source"]["render"]["kustomize"], wanted);
     let migration = convert(json!({"images": ["web:$KUBE_VERSION"]}));
     assert_eq!(migration.reports[0].loss().unwrap().field, "spec.source.kustomize.images");
+}
+
+#[test]
+fn a_token_in_an_address_is_nowhere_in_the_output() {
+    let migration = migrate(
+        "{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: team}, \
+         spec: {sourceRepos: ['https://hunter22@git.example/*'], destinations: [{server: '*', namespace: shop}]}}\n---\n\
+         {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: a}, spec: {project: team, \
+         destination: {name: in-cluster, namespace: shop}, source: {repoURL: 'https://hunter22@git.example/a'}}}",
+    );
+    let output = Value::from_iter(migration.objects.iter().map(|object| object.value().clone())).to_string();
+    assert!(output.contains(r#""sources":["https://git.example/a"]"#) && !output.contains("hunter22"), "{output}");
+}
+
+#[test]
+fn an_application_on_its_parents_path_is_that_parent_only_if_it_deploys_the_same() {
+    let outcome = |parents_render: Value, directory: &str, namespace: &str| {
+        let git = json!({"metadata": {"name": "fleet"}, "spec": {"git": {"url": "https://git.example/a"}}});
+        let render = serde_json::from_value(parents_render).unwrap();
+        let parent = Parent { name: "root".into(), repository: Some("fleet".into()), path: "apps".into(), render };
+        let options = Options {
+            namespace: Some("argocd".into()),
+            repositories: vec![serde_json::from_value(git).unwrap()],
+            family: Some(Family { parent: Some(parent), ..Family::default() }),
+            ..Options::default()
+        };
+        let text = format!(
+            "{{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {{name: a}}, spec: {{destination: \
+             {{name: in-cluster, namespace: {namespace}}}, source: {{repoURL: 'https://git.example/a', path: apps, \
+             directory: {{{directory}}}}}}}}}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: b}}}}"
+        );
+        let report = migrate_with(&text, &options).reports.remove(0);
+        matches!(report.outcome, Outcome::LeftOut(_)).then(|| report.loss().is_some())
+    };
+    let converted = json!({"convertedFrom": {"tool": "argocd", "inherited": {"namespace": "argocd"}}});
+    for (directory, namespace) in [("exclude: 'old/*'", "argocd"), ("", "shop")] {
+        assert_eq!(outcome(converted.clone(), directory, namespace), None, "it is a child");
+        assert_eq!(outcome(json!({}), directory, namespace), Some(true), "the parent lacks a setting");
+    }
+    assert_eq!([converted, json!({})].map(|render| outcome(render, "", "argocd")), [Some(false); 2]);
 }

@@ -24,6 +24,12 @@ pub(super) fn edit(kustomization: &mut Value, render: &Render) {
         return;
     };
     let is_argo_cds = render.is_converted_from(Tool::Argocd);
+    // Kustomize applies `commonLabels` after `labels`, and Argo CD writes these into the former.
+    let selecting = render.kustomize.labels.iter().filter(|labels| is_argo_cds && labels.include_selectors);
+    for key in selecting.flat_map(|labels| labels.pairs.keys()) {
+        let own = fields.iter_mut().filter(|(name, _)| is_named(name, "commonLabels"));
+        own.filter_map(|(_, own)| own.as_object_mut()).for_each(|own| drop(own.remove(key)));
+    }
     for (name, setting) in settings {
         let own = fields.keys().rfind(|key| is_named(key, &name)).cloned().and_then(|key| fields.remove(&key));
         let merged = match (own, setting) {

@@ -260,6 +260,19 @@ fn an_image_is_merged_with_the_kustomizations_own_as_by_each_tool() {
 }
 
 #[test]
+fn argo_cds_common_labels_win_over_the_kustomizations_own() {
+    let own = "{resources: [a.yaml], commonLabels: {zone: old, team: shop}}";
+    let files = Files::new(&[("app/a.yaml", DEPLOYMENT), ("app/kustomization.yaml", own)]);
+    let labels = json!([{"pairs": {"zone": "new"}, "includeSelectors": true}]);
+    let settings = json!({"convertedFrom": {"tool": "argocd"}, "kustomize": {"labels": labels}});
+    let rendered = render(&with_settings(files.request("app"), settings)).unwrap();
+    assert_eq!(
+        objects(&rendered)[0]["spec"]["selector"]["matchLabels"],
+        json!({"app": "api", "zone": "new", "team": "shop"})
+    );
+}
+
+#[test]
 fn ranges_mean_what_they_mean_to_helm() {
     let versions = [
         "0.0.3",
