@@ -245,7 +245,11 @@ impl Preview {
         }
         let is_as_before = match (&old, &new) {
             (Some(Ok((old, _))), Ok((new, _))) => old.hash == new.hash,
-            (Some(Err(old)), Err(new)) => old.fault().is_some_and(|fault| new.fault() == Some(fault)),
+            // Trouble that may be the caller's counts only if the controller has it too.
+            (Some(Err(error @ Error::Source(old))), Err(Error::Source(new))) if old == new => {
+                let mut conditions = stored.iter().flat_map(|one| &one.status).flat_map(|status| &status.conditions);
+                error.fault().is_some() || conditions.any(|condition| condition.message.contains(&old.message))
+            }
             _ => false,
         };
         if is_as_before {

@@ -40,6 +40,7 @@ fn a_child_gets_no_account_secret_or_setting_that_its_parent_may_not_give() {
     assert_contains(theft["spec"]["blocked"].as_str().unwrap(), "allowCredentialHosts");
     assert_contains(&f.wait_reason("secret", Condition::READY, reason::FORBIDDEN), "AppProject team");
     assert_eq!(f.ns.get("secret/s"), None);
+    f.ksync(&format!("plan --local {} --affected", f.git.path().display())).ok().says("Affected Applications: 0.");
 
     f.ns.apply(&secret("private", "hunter22"));
     let peek = format!(
