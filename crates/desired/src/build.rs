@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ksync_api::{Failure, Source, SourceSet, Tool, reason};
+use ksync_api::{Failure, Source, SourceSet, reason};
 use ksync_cluster::{Cluster, Error};
 use ksync_manifest::{GroupKind, ObjectId, Redactor};
 use ksync_plan::{Coverage, Desired, DesiredState, Dialect, Key, Owner, RenderInputs, Target, state_hash};
@@ -92,11 +92,7 @@ impl Sources {
             owner,
             namespace: job.namespace,
             is_chart: *is_chart,
-            dialect: job.sources.main.render.tool().map(|tool| match tool {
-                Tool::Argocd => Dialect::ArgoCd,
-                Tool::Flux if job.sources.main.render.helm.is_some() => Dialect::HelmRelease,
-                Tool::Flux => Dialect::Kustomization,
-            }),
+            dialect: Dialect::of_render(&job.sources.main.render),
             has_event_hooks: job.release.is_some(),
             scopes: &scopes(job.target, manifests.iter().map(|one| one.object.group_kind()).collect()).await?,
         };
@@ -162,7 +158,7 @@ impl Sources {
             _ => {
                 let additional =
                     job.sources.additional.iter().map(Source::name).zip(renders[1..].iter().map(|one| &**one));
-                Ok(ksync_render::merge(&renders[0], additional, job.namespace)?.into())
+                Ok(ksync_render::merge(&renders[0], additional, (&job.sources.main.render, job.namespace))?.into())
             }
         }
     }

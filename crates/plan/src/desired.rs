@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ksync_api::{Failure, Operation, SourceSet, reason};
 use ksync_manifest::{GroupKind, Manifest, Object, ObjectId, Origin, Redactor};
 
+use crate::dialect::Dialect;
 use crate::hook::{self, Hook, HookPhase, Role};
 use crate::marks::Owner;
 use crate::normalize::{
@@ -21,7 +22,7 @@ pub struct Target<'a> {
     /// Whether each kind that the cluster knows is namespaced.
     pub scopes: &'a BTreeMap<GroupKind, bool>,
     pub is_chart: bool,
-    pub dialect: Option<crate::dialect::Dialect>,
+    pub dialect: Option<Dialect>,
     /// Whether the failure hooks and delete hooks are a part of the state. They are not in a Revision of ksync 0.1.0.
     pub has_event_hooks: bool,
 }
@@ -173,7 +174,7 @@ impl Desired {
             desired.objects.push(DesiredObject { samples, ..one });
         }
         desired.number_generated_names(&generated);
-        desired.refuse_duplicates()?;
+        desired.settle_duplicates(target.dialect)?;
         Ok(desired)
     }
 
@@ -249,17 +250,23 @@ impl Desired {
         }
     }
 
-    fn refuse_duplicates(&self) -> Result<(), Failure> {
-        let mut seen: BTreeMap<ObjectId, Vec<&DesiredObject>> = BTreeMap::new();
-        for desired in &self.objects {
+    /// They are refused, except that under Argo CD the last one counts.
+    fn settle_duplicates(&mut self, dialect: Option<Dialect>) -> Result<(), Failure> {
+        let (mut seen, mut replaced) = (BTreeMap::<ObjectId, Vec<usize>>::new(), BTreeSet::new());
+        for (index, desired) in self.objects.iter().enumerate() {
             let same = seen.entry(desired.object.id()).or_default();
-            if let Some(first) = same.iter().find(|first| first.clashes_with(desired)) {
-                let (object, here, there) = (&desired.object, &first.origin, &desired.origin);
-                let message = format!("{object} is defined twice, in {here} and in {there}. Remove or rename one");
-                return Err(Failure::new(reason::INVALID_MANIFEST, message));
+            for first in same.extract_if(.., |first| self.objects[*first].clashes_with(desired)) {
+                let (object, here, there) = (&desired.object, &self.objects[first].origin, &desired.origin);
+                let twice = format!("{object} is defined twice, in {here} and in {there}");
+                if dialect != Some(Dialect::ArgoCd) {
+                    return Err(Failure::new(reason::INVALID_MANIFEST, format!("{twice}. Remove or rename one")));
+                }
+                self.notes.push(format!("{twice}. As under Argo CD, the last one counts"));
+                replaced.insert(first);
             }
-            same.push(desired);
+            same.push(index);
         }
+        replaced.into_iter().rev().for_each(|index| drop(self.objects.remove(index)));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Whose annotations count in an Application that was converted. Each old tool reads only its own.
 
-use ksync_api::keys;
+use ksync_api::{Render, Tool, keys};
 use ksync_manifest::Object;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,14 @@ const NAMES: [(Dialect, &str); 3] =
     [(Dialect::ArgoCd, "argocd"), (Dialect::Kustomization, "kustomization"), (Dialect::HelmRelease, "helmrelease")];
 
 impl Dialect {
+    pub fn of_render(render: &Render) -> Option<Self> {
+        render.tool().map(|tool| match tool {
+            Tool::Argocd => Self::ArgoCd,
+            Tool::Flux if render.helm.is_some() => Self::HelmRelease,
+            Tool::Flux => Self::Kustomization,
+        })
+    }
+
     pub(crate) fn of(object: &Object) -> Option<Self> {
         let name = object.annotation(keys::DIALECT)?;
         NAMES.into_iter().find(|(_, own)| *own == name).map(|(dialect, _)| dialect)

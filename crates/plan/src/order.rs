@@ -53,8 +53,9 @@ pub fn kind_rank(object: &Object) -> usize {
 pub(crate) fn wave(object: &Object) -> Result<i32, String> {
     // Helm reads a weight only on a hook.
     let known = WAVE_ANNOTATIONS.iter().take(if object.annotation("helm.sh/hook").is_some() { 3 } else { 2 });
-    let Some((key, value)) =
-        known.filter(|key| crate::dialect::counts(object, key)).find_map(|key| Some((key, object.annotation(key)?)))
+    let Some((key, value)) = known
+        .filter(|key| crate::dialect::counts(object, key))
+        .find_map(|key| Some((key, object.annotation(key).filter(|text| !text.is_empty())?)))
     else {
         return Ok(0);
     };

@@ -341,3 +341,25 @@ fn a_blocked_child_holds_up_pruning_only_of_what_may_have_moved_to_it() {
     f.wait_resyncs(8);
     assert_eq!((&*f.value("b"), f.uid("configmap/moved")), ("1", uid));
 }
+
+#[test]
+fn the_last_definition_counts_as_under_argo_cd() {
+    let f = Fixture::new("repeated-objects");
+    let sources = ["first", "second"].map(|path| json!({"repoURL": f.git.url(), "path": path}));
+    let child =
+        |name| old_resource("Application", "argocd", name, argo_spec(&f, "unused", json!({"sources": sources})));
+    let blank_wave = json!({"metadata": {"annotations": {"argocd.argoproj.io/sync-wave": ""}}});
+    f.commit(
+        "Add",
+        &[
+            ("root/web.yaml", &child("web")),
+            ("first/a.yaml", &(config_map("across", "1") + &config_map("within", "1"))),
+            ("first/b.yaml", &patched(&config_map("within", "2"), blank_wave)),
+            ("second/a.yaml", &config_map("across", "2")),
+        ],
+    );
+    f.converting_root(json!({}));
+    ["across", "within"].into_iter().for_each(|name| f.wait_value(name, "2"));
+    let plan = f.ksync(&format!("plan web --revision {}", f.revisions("web")[0].name));
+    plan.ok().says("ConfigMap/across is defined twice").says("the last one counts");
+}

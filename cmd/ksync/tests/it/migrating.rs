@@ -258,3 +258,13 @@ fn a_check_stops_at_a_chart_that_deploys_itself_under_new_names() {
     ];
     check_of(&files, "root.yaml").exits(1).says("more than 12 ancestors");
 }
+
+#[test]
+fn a_check_names_what_a_plan_would_refuse() {
+    let mistyped = json!({"metadata": {"annotations": {"argocd.argoproj.io/sync-wave": "first"}}});
+    let (root, map) = (argo_application("web", json!({"path": "web"})), patched(&config_map("web", "1"), mistyped));
+    check_of(&[("root/web.yaml", &root), ("web/map.yaml", &map)], ".")
+        .exits(1)
+        .says("it cannot be planned: web/map.yaml")
+        .says("use a whole number");
+}

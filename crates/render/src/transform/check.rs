@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ksync_api::{Failure, reason};
+use ksync_api::{Failure, Render, Tool, reason};
 use ksync_manifest::{Manifest, ObjectId};
 
 use crate::{Result, sops};
@@ -17,15 +17,20 @@ pub(crate) fn count(objects: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn manifests(manifests: &[Manifest], namespace: &str, tolerates_encryption: bool) -> Result<()> {
+pub(crate) fn manifests(
+    manifests: &[Manifest],
+    (render, namespace): (&Render, &str),
+    tolerates_encryption: bool,
+) -> Result<()> {
     count(manifests.len())?;
-    let mut seen = HashMap::new();
+    // Under Argo CD the last one counts, which the plan sees to.
+    let (mut seen, may_repeat) = (HashMap::new(), render.is_converted_from(Tool::Argocd));
     for Manifest { object, origin } in manifests {
         if !tolerates_encryption && sops::is_still_encrypted(object) {
             return Err(sops::needs_keys(&format!("{origin}: {object}")));
         }
         // A hook may have the name of a normal object, or of a hook for another event.
-        if object.name().is_empty() || HOOKS.iter().any(|key| object.annotation(key).is_some()) {
+        if may_repeat || object.name().is_empty() || HOOKS.iter().any(|key| object.annotation(key).is_some()) {
             continue;
         }
         let namespace = if object.namespace().is_empty() { namespace } else { object.namespace() };

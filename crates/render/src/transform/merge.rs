@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use ksync_api::Render;
+
 use super::check;
 use crate::key::Key;
 use crate::{Rendered, Result};
 
-/// The origins of each of `additional` get its name.
+/// The origins of each of `additional` get its name. `render` is that of the main source.
 pub fn merge<'a>(
     main: &Rendered,
     additional: impl Iterator<Item = (&'a str, &'a Rendered)>,
-    namespace: &str,
+    (render, namespace): (&Render, &str),
 ) -> Result<Rendered> {
     fn shifted<T: Clone>(by_index: &BTreeMap<usize, T>, offset: usize) -> impl Iterator<Item = (usize, T)> {
         by_index.iter().map(move |(index, value)| (index + offset, value.clone()))
@@ -35,5 +37,5 @@ pub fn merge<'a>(
         input_keys.extend(counts(rendered).then_some(&rendered.input_key));
     }
     all.input_key = input_keys.into_iter().fold(&mut Key::default(), Key::add).finish();
-    check::manifests(&all.manifests, namespace, false).map(|()| all)
+    check::manifests(&all.manifests, (render, namespace), false).map(|()| all)
 }

@@ -28,7 +28,8 @@ pub(crate) fn transform(job: &Job<'_>, builder: &Builder<'_>, rendered: &mut Ren
 pub(crate) fn settle(job: &Job<'_>, builder: &Builder<'_>, rendered: &mut Rendered) -> Result<()> {
     builder.find_volatile_fields(rendered)?;
     allow_identities(rendered);
-    check::manifests(&rendered.manifests, &job.request.namespace, job.request.tolerates_encryption)
+    let request = job.request;
+    check::manifests(&rendered.manifests, (&request.render, &request.namespace), request.tolerates_encryption)
 }
 
 pub(crate) fn allow_identities(rendered: &mut Rendered) {

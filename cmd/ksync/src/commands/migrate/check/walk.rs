@@ -12,6 +12,7 @@ use ksync_migrate::{
     Family, MOST_ANCESTORS, Migration, Note, Options, Outcome, Severity, check_project, convert, describe_left_out,
     is_blocked, is_installation,
 };
+use ksync_plan::{Desired, Dialect, Owner, Target};
 use ksync_render::{Request, ValuesText, VariablesText};
 use ksync_source::SecretEntries;
 use serde::de::DeserializeOwned;
@@ -52,6 +53,16 @@ struct Walk<'a> {
 
 fn typed<T: DeserializeOwned>(object: &Object) -> Option<T> {
     serde_json::from_value(object.value().clone()).ok()
+}
+
+/// As far as that needs no cluster.
+fn refusal_by_a_plan(application: &Application, manifests: &[Manifest]) -> Option<Failure> {
+    let (owner, scopes, none) = (Owner::new("", ""), BTreeMap::new(), BTreeMap::new());
+    let dialect = Dialect::of_render(&application.spec.source.render);
+    let target = Target { dialect, ..Target::new(&owner, application.destination_namespace(), &scopes) };
+    // Their values may be encrypted, or come from the cluster.
+    let manifests = Vec::from_iter(manifests.iter().filter(|one| !one.object.is("", "Secret")).cloned());
+    Desired::prepare(&manifests, (&none, &BTreeMap::new()), &none, &target).err()
 }
 
 pub(super) fn walk(checkout: &Checkout, root: &Root) -> Walked {
@@ -140,6 +151,10 @@ impl Walk<'_> {
         if let Some(Application { spec, .. }) = converted.objects.last().and_then(typed) {
             let (own, other) = (&mut root.spec.source.render, spec.source.render);
             (own.substitute, own.kustomize, own.helm) = (other.substitute, other.kustomize, other.helm);
+            if own.is_converted_from(Tool::Argocd) {
+                (own.kind, own.directory) = (other.kind, other.directory);
+                root.spec.destination.namespace = spec.destination.namespace;
+            }
         }
     }
 
@@ -247,6 +262,10 @@ impl Walk<'_> {
             }
         }
         self.walked.reached.extend(manifests.iter().map(|manifest| manifest.origin.path.clone()));
+        if let Some(failure) = refusal_by_a_plan(application, &manifests) {
+            self.walked.findings[finding]
+                .add(Severity::Essential, format!("it cannot be planned: {}", failure.message));
+        }
         for Manifest { object, .. } in
             manifests.iter().filter(|one| one.object.is("", "ConfigMap") || one.object.is("", "Secret"))
         {
