@@ -28,7 +28,7 @@ pub(crate) struct Made {
 pub(crate) struct Batch<'a> {
     pub(crate) options: &'a Options,
     pub(crate) inputs: &'a [Input],
-    /// The first input of each kind, namespace and name.
+    /// The input that counts for each kind, namespace and name.
     by_key: HashMap<Key<'a>, &'a Input>,
     /// Those of the Applications and the sets.
     names: HashMap<Key<'a>, String>,
@@ -50,10 +50,12 @@ impl<'a> Batch<'a> {
         let inherited = options.family.as_ref().map(|family| &family.inherited);
         let mut installed = inputs.iter().filter(|input| input.kind == Kind::Installation);
         let default_account = installed.find_map(|input| installation::default_account(&input.object));
+        // A parent renders the same resource twice only if it came from Argo CD, where the last one counts.
+        let keyed = inputs.iter().map(|input| (key(input), input));
         let mut batch = Self {
             options,
             inputs,
-            by_key: inputs.iter().rev().map(|input| (key(input), input)).collect(),
+            by_key: if options.parent().is_some() { keyed.collect() } else { keyed.rev().collect() },
             names: HashMap::new(),
             made: Vec::new(),
             secrets: BTreeSet::new(),
@@ -102,10 +104,11 @@ impl<'a> Batch<'a> {
             if !is_name(&input.name) || !(input.namespace.is_empty() || is_name(&input.namespace)) {
                 return Err(metadata.refuse("it needs a valid name and namespace, with no template in them"));
             }
-            if let Some(first) =
-                self.find(input.kind, &input.namespace, &input.name).filter(|first| !std::ptr::eq(*first, input))
-            {
-                return Err(metadata.get("name").refuse(format_args!("{} defines it already", first.origin)));
+            if let Some(other) = self.counting_instead_of(input) {
+                return match self.options.parent() {
+                    Some(_) => Ok(Outcome::LeftOut("a later definition counts, as under Argo CD")),
+                    None => Err(metadata.get("name").refuse(format_args!("{} defines it already", other.origin))),
+                };
             }
         }
         self.convert_as(index, input, convert)
@@ -124,8 +127,13 @@ impl<'a> Batch<'a> {
         inputs.get(&(kind, namespace, name)).or(inputs.get(&(kind, "", name))).copied()
     }
 
+    fn counting_instead_of(&self, input: &Input) -> Option<&'a Input> {
+        self.find(input.kind, &input.namespace, &input.name).filter(|other| !std::ptr::eq(*other, input))
+    }
+
     pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &'a Input> + use<'a> {
-        self.inputs.iter().filter(move |input| input.kind == kind)
+        let counts = |input: &&Input| input.kind == kind && self.counting_instead_of(input).is_none();
+        Vec::from_iter(self.inputs.iter().filter(counts)).into_iter()
     }
 
     /// The account that Flux acts as, unless that is its own.
