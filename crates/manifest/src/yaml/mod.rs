@@ -34,6 +34,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Counted from 1. For an entry of a map, it is that of the key.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     /// The entries of a map with their keys, or the items of a list with empty ones.
     pub fn parts(&self) -> impl Iterator<Item = (&str, &Self)> {
         self.parts.iter().map(|(key, part)| (&**key, part))

@@ -107,6 +107,15 @@ impl<'a> Decryptor<'a> {
         Ok(true)
     }
 
+    /// `text` follows the `#`. `None` if it is encrypted, and only the program has the key.
+    pub(super) fn comment(&mut self, text: &str, keys: &str) -> Option<String> {
+        if !text.starts_with(MARK) {
+            return Some(text.to_owned());
+        }
+        let plain = self.open(text, if keys.is_empty() { ":" } else { keys })?;
+        String::from_utf8(plain).ok().filter(|plain| !plain.contains(['\n', '\r']))
+    }
+
     pub(super) fn bytes(&mut self, text: &str, keys: &str) -> Result<Vec<u8>> {
         if let Opener::Output(output, _) = &self.opener {
             return Ok(output.clone());

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::cipher::{Decryptor, MARK};
 use super::program::Stored;
+use super::verbatim::{self, Comments};
 use super::{Keys, is_encrypted, is_encrypted_value, is_for_sops_operator};
 use crate::helm::yaml_safe_json;
 use crate::transform::{IDENTITY, SecretInput};
@@ -17,13 +18,16 @@ const DOTENV_PREFIX: &str = "sops_";
 
 /// The formats in which SOPS stores a file, and how the decrypted content is held.
 enum Format {
-    /// A list of `[key, value]`.
-    Dotenv,
+    /// A list of `[key, value]`. With it, the comments that stand before each entry, by its index.
+    Dotenv(Vec<(usize, String)>),
     /// Any other file, in base64. SOPS stores it as the one entry `data` of a JSON object.
     Binary,
     /// A list of documents.
     Json,
     Yaml(Vec<Layout>),
+    /// The same two, as SOPS writes them.
+    VerbatimJson(Vec<Layout>),
+    VerbatimYaml(Vec<Layout>, Vec<Comments>),
 }
 
 /// How to write a decrypted file from its content, which may be altered first.
@@ -38,17 +42,27 @@ impl DecryptedFile {
         let parts = content.as_array().into_iter().flatten();
         let documents: Vec<_> = match &self.format {
             Format::Binary => return BASE64.decode(content[0].as_str().unwrap_or_default()).unwrap_or_default(),
-            Format::Dotenv => {
+            Format::Dotenv(comments) => {
                 let text =
                     |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\n', "\\n"));
-                return parts
-                    .flat_map(|entry| format!("{}={}\n", text(&entry[0]), text(&entry[1])).into_bytes())
-                    .collect();
+                let entries = parts.map(|entry| format!("{}={}\n", text(&entry[0]), text(&entry[1])));
+                let comments = comments.iter().map(|(at, comment)| (*at, format!("#{comment}\n")));
+                let mut lines = Vec::from_iter(comments.chain(entries.enumerate()));
+                lines.sort_by_key(|(at, _)| *at);
+                return lines.into_iter().flat_map(|(_, line)| line.into_bytes()).collect();
             }
             Format::Json => parts.map(|document| format!("{document:#}\n")).collect(),
             Format::Yaml(layouts) => {
                 let write = |(document, layout)| format!("{}\n", as_yaml(document, layout, "").trim_start());
                 parts.zip(layouts).map(write).collect()
+            }
+            Format::VerbatimJson(layouts) => {
+                parts.zip(layouts).map(|(document, layout)| verbatim::json(document, Some(layout), "") + "\n").collect()
+            }
+            Format::VerbatimYaml(layouts, comments) => {
+                let write = |((document, layout), comments)| verbatim::yaml(document, Some(layout), (comments, ""), 0);
+                let or_empty = |text: String| if text.is_empty() { "{}\n".to_owned() } else { text };
+                parts.zip(layouts).zip(comments).map(write).map(or_empty).collect()
             }
         };
         documents.join("---\n").into_bytes()
@@ -107,9 +121,12 @@ impl Keys {
             let pointers = pointers.iter().filter(|pointer| !(is_object && IDENTITY.contains(&pointer.as_str())));
             inputs.extend(pointers.map(|pointer| SecretInput::new(path, &format!("/{at}"), pointer)));
         }
-        let format = match is_json {
-            true => Format::Json,
-            false => Format::Yaml(documents.iter().map(|document| document.layout().clone()).collect()),
+        let layouts = documents.iter().map(|document| document.layout().clone()).collect();
+        let format = match (is_json, self.is_verbatim) {
+            (true, false) => Format::Json,
+            (false, false) => Format::Yaml(layouts),
+            (true, true) => Format::VerbatimJson(layouts),
+            (false, true) => Format::VerbatimYaml(layouts, decrypted.comments),
         };
         Ok((DecryptedFile { format, secrets: inputs }, documents.into_iter().map(|document| document.value).collect()))
     }
@@ -161,8 +178,15 @@ impl Keys {
             decryptor.leaf(&mut value, &format!("{key}:"))?;
             plain.push(json!([key, value]));
         }
+        let (mut comments, mut entries_before) = (Vec::new(), 0);
+        for line in text.lines().filter(|_| self.is_verbatim) {
+            match line.strip_prefix('#') {
+                Some(comment) => comments.extend(decryptor.comment(comment, "").map(|plain| (entries_before, plain))),
+                None => entries_before += usize::from(line.contains('=')),
+            }
+        }
         secrets.add_all(&decryptor.finish()?.into());
-        Ok((DecryptedFile { format: Format::Dotenv, secrets: inputs }, plain.into()))
+        Ok((DecryptedFile { format: Format::Dotenv(comments), secrets: inputs }, plain.into()))
     }
 }
 

@@ -3,11 +3,12 @@
 mod cipher;
 mod files;
 mod program;
+mod verbatim;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use ksync_api::{Failure, reason};
-use ksync_manifest::{Document, Layout, Object, pointer_step};
+use ksync_api::{Failure, Tool, reason};
+use ksync_manifest::{Document, Layout, Object, decode_text, pointer_step};
 
 use serde_json::Value;
 
@@ -17,12 +18,14 @@ use crate::{Request, Result};
 use cipher::{Decryptor, MARK};
 pub(crate) use files::DecryptedFile;
 use program::{Sops, Stored};
+use verbatim::Comments;
 
 /// What was encrypted in one file.
 pub(crate) struct Decrypted {
     pub(crate) values: Vec<Value>,
     /// Where they are, for each document.
     pub(crate) pointers: Vec<Pointers>,
+    comments: Vec<Comments>,
 }
 
 pub(crate) struct Keys {
@@ -31,6 +34,8 @@ pub(crate) struct Keys {
     /// For the files that none of `identities` opens.
     program: Option<Sops>,
     ignores_mac: bool,
+    /// Whether a file is written as SOPS would. For other Applications, that would rename their generated Secrets.
+    is_verbatim: bool,
 }
 
 impl Keys {
@@ -58,7 +63,8 @@ impl Keys {
                 _ => unusable("has no age key, and for other keys --programs allows no sops"),
             });
         }
-        Ok(Some(Self { secret: secret.name().to_owned(), identities, program, ignores_mac: request.ignores_mac }))
+        let (ignores_mac, is_verbatim) = (request.ignores_mac, request.render.is_converted_from(Tool::Flux));
+        Ok(Some(Self { secret: secret.name().to_owned(), identities, program, ignores_mac, is_verbatim }))
     }
 
     /// Decrypts in place the documents that were read from `bytes`. Those may be several files, joined into one.
@@ -75,7 +81,9 @@ impl Keys {
                 parts.push((if parts.is_empty() { 0 } else { index }, own));
             }
         }
-        let mut decrypted = Decrypted { values: Vec::new(), pointers: Vec::new() };
+        let mut decrypted = Decrypted { values: Vec::new(), pointers: Vec::new(), comments: Vec::new() };
+        let whole = decode_text(path, bytes).unwrap_or_default();
+        let lines = Vec::from_iter(whole.lines().filter(|_| self.is_verbatim));
         for (number, (first, metadata)) in parts.iter().enumerate() {
             let end = parts.get(number + 1).map_or(documents.len(), |(next, _)| *next);
             let text = || {
@@ -87,10 +95,11 @@ impl Keys {
             };
             let mut decryptor = Decryptor::new(self, path, metadata, (Stored::Yaml, &text))?;
             for document in &mut documents[*first..end] {
-                let (layout, mut walk) =
-                    (document.layout().clone(), Walk { decryptor: &mut decryptor, found: Pointers::new() });
+                let (layout, (found, comments)) = (document.layout().clone(), Default::default());
+                let mut walk = Walk { decryptor: &mut decryptor, lines: &lines, found, comments };
                 walk.decrypt(&mut document.value, &layout, "", "")?;
                 decrypted.pointers.push(walk.found);
+                decrypted.comments.push(walk.comments);
             }
             decrypted.values.extend(decryptor.finish()?);
         }
@@ -108,7 +117,7 @@ fn age_keys(text: &[u8]) -> Option<Vec<Box<dyn age::Identity + Send + Sync>>> {
 
 /// From the line `first` to the separator before the line `next`.
 fn yaml_between(bytes: &[u8], first: usize, next: Option<usize>) -> Vec<u8> {
-    let text = ksync_manifest::decode_text("", bytes).unwrap_or_default();
+    let text = decode_text("", bytes).unwrap_or_default();
     let lines: Vec<_> = text.split_inclusive('\n').take(next.unwrap_or(usize::MAX)).skip(first - 1).collect();
     let end = next.and_then(|_| lines.iter().rposition(|line| line.starts_with("---")));
     lines[..end.unwrap_or(lines.len())].concat().into_bytes()
@@ -116,10 +125,24 @@ fn yaml_between(bytes: &[u8], first: usize, next: Option<usize>) -> Vec<u8> {
 
 struct Walk<'a, 'b> {
     decryptor: &'a mut Decryptor<'b>,
+    /// Those of the file, if its comments are wanted.
+    lines: &'a [&'a str],
     found: Pointers,
+    comments: Comments,
 }
 
 impl Walk<'_, '_> {
+    fn note_comments(&mut self, entry: &Layout, keys: &str, pointer: &str) {
+        let Some((own, above)) = self.lines.get(..entry.line()).and_then(<[_]>::split_last) else { return };
+        let above = above.iter().rev().map_while(|line| line.trim_start().strip_prefix('#'));
+        let mut all = Vec::from_iter(above.filter_map(|text| self.decryptor.comment(text, keys)));
+        all.reverse();
+        // Above the first entry of a list's item, they are the list's.
+        if !all.is_empty() && !own.trim_start().starts_with("- ") {
+            self.comments.insert(pointer.to_owned(), all);
+        }
+    }
+
     /// Walks in the order of the file, on which the MAC depends. False if `value` was only a comment.
     fn decrypt(&mut self, value: &mut Value, layout: &Layout, keys: &str, pointer: &str) -> Result<bool> {
         match value {
@@ -129,6 +152,7 @@ impl Walk<'_, '_> {
                 for (key, part) in layout.parts() {
                     let Some(mut entry) = rest.remove(key) else { continue };
                     let pointer = format!("{pointer}/{}", pointer_step(key));
+                    self.note_comments(part, keys, &pointer);
                     self.decrypt(&mut entry, part, &format!("{keys}{key}:"), &pointer)?;
                     entries.insert(key.to_owned(), entry);
                 }
@@ -193,6 +217,6 @@ pub(crate) fn is_still_encrypted(object: &Object) -> bool {
 }
 
 pub(crate) fn needs_keys(what: &str) -> Failure {
-    let advice = "Set spec.decryption; it reads YAML, JSON, dotenv and binary files that still have their sops section";
+    let advice = "Set spec.decryption; it reads YAML, JSON, dotenv and binary files that still have their sops section, but no INI";
     Failure::new(reason::DECRYPTION_FAILED, format!("{what} is still encrypted with SOPS. {advice}"))
 }

@@ -195,3 +195,62 @@ fn files_that_were_joined_decrypt_and_an_ssh_key_works() {
     let decryption = Some(SecretEntries::new("keys", [("ssh.agekey".to_owned(), read("key").into_bytes())]));
     assert_eq!(objects(&render(&Request { decryption, ..files.request("app") }).unwrap()), expected);
 }
+
+#[test]
+fn an_application_from_flux_gets_the_bytes_that_sops_writes() {
+    let texts = [
+        "",
+        "plain text",
+        "yes",
+        "12",
+        "1e3",
+        "0x1F",
+        "null",
+        "~",
+        "a: b",
+        "a:b",
+        "a #b",
+        "a#b",
+        "#a",
+        "- a",
+        "-a",
+        "*a",
+        "it's",
+        "'a'",
+        "\"a\"",
+        " a",
+        "a ",
+        "a\tb",
+        "a\\b",
+        "2024-01-15",
+        "12:30",
+        "twö",
+        "🔑",
+        "<a&b>",
+        "{a}",
+        "a,b",
+        "one\ntwo",
+        "one\n\ntwo\n",
+        "one\n\n",
+        "one \ntwo",
+        "https://example.com/?a=b",
+    ];
+    let nested = json!({"list": [{"z": [1, [true, null]], "a": {"b": 1.5, "lines": "a\nb\n"}}, "a\nb", {}, []], "on": texts[..]});
+    let values = format!("# first\n# second\nzone: a\nnested:\n  # inner\n  all: {nested}\n---\nnext: 1\n");
+    let files = [
+        ("values.yaml", &*values),
+        ("values.json", &format!(r#"{{"zone": "a", "nested": {nested}}}"#)),
+        ("values.env", "# first\nB=1\n# second\nA=a b\n"),
+    ];
+    let kustomization = json!({"secretGenerator": [{"name": "all", "files": files.map(|(name, _)| name)}]});
+    let vault = Vault::new(&[&files[..], &[("kustomization.yaml", &kustomization.to_string())]].concat());
+    files.iter().for_each(|(name, _)| _ = vault.encrypt(name));
+    let request = crate::with_settings(vault.request(""), json!({"convertedFrom": {"tool": "flux"}}));
+    let secret = objects(&render(&request).unwrap()).remove(0);
+    for (name, _) in files {
+        let mut sops = std::process::Command::new(ksync_testkit::programs::path_of(Program::Sops));
+        let theirs = sops.env("SOPS_AGE_KEY", &vault.key).arg("--decrypt").arg(vault.files.path().join(name));
+        let ours = BASE64.decode(secret["data"][name].as_str().unwrap().replace('\n', "")).unwrap();
+        assert_eq!(String::from_utf8(ours), String::from_utf8(theirs.output().unwrap().stdout), "{name}");
+    }
+}
