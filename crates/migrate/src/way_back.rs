@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ksync_api::{Application, Tool};
 use ksync_manifest::{Object, ObjectId};
+use serde_json::Value;
 
 use crate::argo::SKIP_RECONCILE;
 use crate::switch::{OPERATOR_RECONCILE, TRACKING_ID, is_named_by, is_skipped, parent_of, set_of, tracking_mark};
@@ -25,6 +26,36 @@ pub fn to_restore(saved: &[Object], retired: &BTreeSet<ObjectId>) -> Vec<Object>
         set_of(child).is_some() || is_made_again && !is_suspended(child) && !is_in_a_circle(child)
     };
     saved.iter().filter(|one| !comes_back(one)).map(|one| resumed(one, parent(one).is_some())).collect()
+}
+
+/// Those of Flux's `live` sources to delete, so that their Kustomization makes them again from today's git.
+///
+/// What comes back earlier would deploy the version from before the switch, and take objects that have moved since.
+pub fn stale_sources<'a>(live: &'a [Object], saved: &[Object]) -> Vec<&'a Object> {
+    let names = |user: &Object, reference: &Value, named: &Object| {
+        let namespace = reference["namespace"].as_str().unwrap_or(user.namespace());
+        (namespace, reference["name"].as_str()) == (named.namespace(), Some(named.name()))
+            && reference["kind"].as_str().unwrap_or(user.kind()) == named.kind()
+    };
+    // Whether the maker can run without it.
+    let is_made_again = |source: &Object, maker: &Object| {
+        let (mut before, mut at) = (vec![maker], 0);
+        while let Some(&one) = before.get(at) {
+            let is_awaited = |other: &&Object| one.items("/spec/dependsOn").iter().any(|own| names(one, own, other));
+            let earlier = parent_of(one, saved).map(|at| &saved[at]).into_iter().chain(saved.iter().filter(is_awaited));
+            before.extend(Vec::from_iter(earlier.filter(|other| !before.contains(other))));
+            at += 1;
+        }
+        let generators = live.iter().filter(|one| one.kind() == "ArtifactGenerator");
+        let references = ["/spec/sourceRef", "/spec/chartRef", "/spec/chart/spec/sourceRef"];
+        before.iter().all(|one| syncs(one))
+            && before.into_iter().chain(generators).all(|user| {
+                let own = references.iter().filter_map(|pointer| user.value().pointer(pointer));
+                !own.chain(user.items("/spec/sources")).any(|reference| names(user, reference, source))
+            })
+    };
+    let sources = live.iter().filter(|one| one.group() == "source.toolkit.fluxcd.io" && !is_suspended(one));
+    sources.filter(|one| parent_of(one, saved).is_some_and(|at| is_made_again(one, &saved[at]))).collect()
 }
 
 pub fn is_suspended(old: &Object) -> bool {
@@ -90,7 +121,7 @@ pub fn guards(object: &Object, owner: &Application, saved: &[Object]) -> Vec<Gua
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -121,6 +152,31 @@ mod tests {
         );
         assert_eq!([0, 1].map(|at| restored[at].items("/metadata/finalizers").len()), [1, 0]);
         assert_eq!(to_restore(&saved, &BTreeSet::new()).len(), saved.len());
+    }
+
+    #[test]
+    fn a_source_is_deleted_only_if_its_kustomization_can_make_it_again() {
+        let object = |group: &str, kind: &str, name: &str, maker: &str, spec: Value| {
+            let labels =
+                json!({"kustomize.toolkit.fluxcd.io/name": maker, "kustomize.toolkit.fluxcd.io/namespace": "flux"});
+            let metadata = json!({"name": name, "namespace": "flux", "labels": labels});
+            let version = format!("{group}.toolkit.fluxcd.io/v1");
+            Object::new(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}))
+        };
+        let kustomization = |name, source: &str, mut spec: Value| {
+            spec["sourceRef"] = json!({"kind": "GitRepository", "name": source});
+            object("kustomize", "Kustomization", name, "root", spec)
+        };
+        let saved = [
+            kustomization("root", "fleet", json!({})),
+            kustomization("first", "early", json!({})),
+            kustomization("sources", "fleet", json!({"dependsOn": [{"name": "first"}]})),
+            kustomization("paused", "fleet", json!({"suspend": true})),
+            kustomization("web", "web", json!({})),
+        ];
+        let live = [("fleet", "root"), ("early", "sources"), ("web", "sources"), ("idle", "paused"), ("own", "nobody")]
+            .map(|(name, maker)| object("source", "GitRepository", name, maker, json!({})));
+        assert_eq!(Vec::from_iter(stale_sources(&live, &saved).into_iter().map(Object::name)), ["web"]);
     }
 
     fn guards_of(metadata: Value, render: Value) -> Vec<Guard> {

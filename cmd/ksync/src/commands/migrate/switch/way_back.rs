@@ -43,6 +43,16 @@ pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome>
             .iter()
             .for_each(|step| output::say(format_args!("  {step}")));
     }
+    let (live, mut stale) = (Old::read(cluster, namespace).await?.resources, BTreeMap::<_, Vec<_>>::new());
+    for source in way_back::stale_sources(&live, &old.resources) {
+        stale
+            .entry((source.kind().to_lowercase(), source.group(), source.namespace()))
+            .or_default()
+            .push(source.name());
+    }
+    for ((kind, group, home), names) in stale {
+        output::say(format_args!("  kubectl delete {kind}.{group} {} -n {home}", names.join(" ")));
+    }
     let has_suspension = resources.iter().any(|one| one["spec"]["suspend"] == true);
     let manager = if has_suspension { format!(" {SPARED_MANAGER}") } else { String::new() };
     let steps = [
