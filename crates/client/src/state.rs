@@ -193,11 +193,13 @@ impl State {
     }
 
     pub fn pending(&self) -> Pending<'_> {
+        let open = self.latest.as_ref().filter(|latest| !latest.is_good() && self.is_current());
+        let has_plan = open.is_some_and(|open| open.status.as_ref().is_some_and(|status| status.plan.is_some()));
         let obstacle = self
             .stalled()
             .or(self.why_not_compared())
             .or(self.unread_git())
-            .or(self.unmet_dependency().filter(|_| !self.is_planned()));
+            .or(self.unmet_dependency().filter(|_| !self.is_planned() && !has_plan));
         let obstacle = obstacle.map(|condition| Failure::new(&condition.reason, &condition.message));
         let Some(revision) = &self.latest else { return Pending::Unplanned(obstacle) };
         let status = revision.status.as_ref();

@@ -129,8 +129,9 @@ fn holds(app: &App, state: &State) -> Text {
     let freezes = state.status.frozen_by.iter().map(|freeze| format!("it is frozen {freeze}"));
     let outage = state.git_outage().filter(|_| state.unread_git().is_none()).map(|outage| outage.message.clone());
     let mut text = Text::new();
-    let promotion = state.awaited_promotion().map(|wait| wait.message.clone());
-    for hold in suspension.into_iter().chain(freezes).chain(outage).chain(promotion) {
+    let dependency = state.unmet_dependency().filter(|_| matches!(state.pending(), Pending::Rollout(_)));
+    let waits = state.awaited_promotion().into_iter().chain(dependency).map(|wait| wait.message.clone());
+    for hold in suspension.into_iter().chain(freezes).chain(outage).chain(waits) {
         text.labelled("", style::WARNING, "warning: ", hold);
     }
     text

@@ -99,10 +99,11 @@ impl<'a> Review<'a> {
             );
             names.extend(members.iter().map(|member| Name::new(namespace, &member.name)));
         }
-        // A plan from an earlier run may be older than what has been fixed since.
+        // A plan or a failure from an earlier run may be older than what has been fixed since.
         for name in &names {
             let client = Client::new(cluster, &name.namespace, &name.name);
-            if client.state().await?.latest.is_some() {
+            let state = client.state().await?;
+            if state.latest.is_some() || state.stalled().is_some() {
                 client.request_comparison().await?;
                 asked.insert(name.clone());
             }
