@@ -727,6 +727,9 @@ spec:
                                   description: The Repository that stands for Flux's GitRepository flux-system.
                                   nullable: true
                                   type: string
+                                strictVariables:
+                                  description: Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+                                  type: boolean
                               required:
                               - namespace
                               type: object
@@ -1569,6 +1572,9 @@ spec:
                                 description: The Repository that stands for Flux's GitRepository flux-system.
                                 nullable: true
                                 type: string
+                              strictVariables:
+                                description: Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+                                type: boolean
                             required:
                             - namespace
                             type: object
@@ -3067,6 +3073,9 @@ spec:
                                   description: The Repository that stands for Flux's GitRepository flux-system.
                                   nullable: true
                                   type: string
+                                strictVariables:
+                                  description: Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+                                  type: boolean
                               required:
                               - namespace
                               type: object
@@ -4049,6 +4058,9 @@ spec:
                                 description: The Repository that stands for Flux's GitRepository flux-system.
                                 nullable: true
                                 type: string
+                              strictVariables:
+                                description: Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+                                type: boolean
                             required:
                             - namespace
                             type: object
@@ -7938,6 +7950,9 @@ spec:
                         description: The Repository that stands for Flux's GitRepository flux-system.
                         nullable: true
                         type: string
+                      strictVariables:
+                        description: Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+                        type: boolean
                     required:
                     - namespace
                     type: object

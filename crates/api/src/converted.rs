@@ -88,6 +88,9 @@ pub struct Inherited {
     /// The --default-service-account of Flux.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default_service_account: Option<String>,
+    /// Whether Flux refuses a variable that has no value, as its kustomize-controller does by default since 1.9.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strict_variables: bool,
     /// Flux's Alerts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub alerts: Vec<InheritedAlert>,

@@ -37,6 +37,7 @@ pub(crate) struct Batch<'a> {
     pub(crate) clusters: Vec<KnownCluster>,
     pub(crate) alerts: Vec<InheritedAlert>,
     pub(crate) default_account: Option<&'a str>,
+    pub(crate) has_strict_variables: bool,
     /// The index of the input that is being converted.
     current: usize,
 }
@@ -48,8 +49,9 @@ fn key(input: &Input) -> Key<'_> {
 impl<'a> Batch<'a> {
     pub(crate) fn new(inputs: &'a [Input], options: &'a Options) -> Self {
         let inherited = options.family.as_ref().map(|family| &family.inherited);
-        let mut installed = inputs.iter().filter(|input| input.kind == Kind::Installation);
-        let default_account = installed.find_map(|input| installation::default_account(&input.object));
+        let installed = || inputs.iter().filter(|input| input.kind == Kind::Installation).map(|input| &input.object);
+        let default_account = installed().find_map(installation::default_account);
+        let is_strict = installed().find_map(installation::has_strict_variables);
         // A parent renders the same resource twice only if it came from Argo CD, where the last one counts.
         let keyed = inputs.iter().map(|input| (key(input), input));
         let mut batch = Self {
@@ -62,6 +64,7 @@ impl<'a> Batch<'a> {
             clusters: options.clusters.clone(),
             alerts: inherited.map(|inherited| inherited.alerts.clone()).unwrap_or_default(),
             default_account: default_account.or(inherited.and_then(|one| one.default_service_account.as_deref())),
+            has_strict_variables: is_strict.unwrap_or(inherited.is_some_and(|one| one.strict_variables)),
             current: 0,
         };
         batch.choose_names();
@@ -221,6 +224,7 @@ impl<'a> Batch<'a> {
         let mut inherited = self.options.family.as_ref()?.inherited.clone();
         (inherited.alerts, inherited.default_service_account) =
             (self.alerts.clone(), self.default_account.map(str::to_owned));
+        inherited.strict_variables = self.has_strict_variables;
         if self.options.into.as_deref() != Some(namespace) {
             (inherited.repository, inherited.alerts, inherited.policy.allow_repositories) = Default::default();
         }

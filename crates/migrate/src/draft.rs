@@ -53,6 +53,10 @@ impl Draft {
                     field.take();
                     self.0.set(&["metadata", "annotations", keys::PRUNE], "disabled");
                 }
+                // A parent with `force` has put it on all its objects.
+                if key == keys::REPLACE {
+                    field.take();
+                }
                 let is_reserved = TOOL_MARKS.iter().any(|mark| key.contains(mark)) || key.starts_with(GROUP);
                 // The parent must hold back from the new object as it did from the old one.
                 if (!is_reserved || is_hands_off_marker(key, text))

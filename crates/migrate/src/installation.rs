@@ -1,6 +1,6 @@
 //! The objects that install Argo CD or Flux.
 
-use ksync_manifest::Object;
+use ksync_manifest::{ImageRef, Object};
 
 /// Why such an object is left out.
 pub const INSTALLATION: &str = "it is part of the old tool's own installation";
@@ -38,4 +38,18 @@ pub(crate) fn default_account(object: &Object) -> Option<&str> {
     let arguments = containers.filter_map(|container| container["args"].as_array()).flatten();
     let mut accounts = arguments.filter_map(|argument| argument.as_str()?.strip_prefix("--default-service-account="));
     accounts.next().filter(|_| ["kustomize-controller", "helm-controller"].contains(&object.name()))
+}
+
+/// Whether a variable without a value is an error, if this is Flux's kustomize-controller.
+pub(crate) fn has_strict_variables(object: &Object) -> Option<bool> {
+    const STRICT_SINCE: (u32, u32) = (1, 9);
+    let container = object.items("/spec/template/spec/containers").first();
+    let container = container.filter(|_| object.name() == "kustomize-controller")?;
+    let arguments = container["args"].as_array().into_iter().flatten().filter_map(|argument| argument.as_str());
+    let mut gates = arguments.filter_map(|argument| argument.split_once("StrictPostBuildSubstitutions="));
+    gates.next_back().map(|(_, rest)| rest.starts_with("true")).or_else(|| {
+        let tag = ImageRef::split(container["image"].as_str()?).tag?;
+        let mut numbers = tag.trim_start_matches('v').split('.').map(|number| number.parse().ok());
+        Some((numbers.next()??, numbers.next()??) >= STRICT_SINCE)
+    })
 }

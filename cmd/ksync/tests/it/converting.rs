@@ -352,8 +352,9 @@ fn the_last_definition_counts_as_under_argo_cd() {
     f.commit(
         "Add",
         &[
-            ("root/a.yaml", &old_resource("Application", "argocd", "web", argo_spec(&f, "first", json!({})))),
-            ("root/b.yaml", &child("web")),
+            ("root/apps.yaml", &old_resource("Application", "argocd", "apps", argo_spec(&f, "apps", json!({})))),
+            ("apps/a.yaml", &old_resource("Application", "argocd", "web", argo_spec(&f, "first", json!({})))),
+            ("apps/b.yaml", &child("web")),
             ("first/a.yaml", &(config_map("across", "1") + &config_map("within", "1"))),
             ("first/b.yaml", &patched(&config_map("within", "2"), blank_wave)),
             ("second/a.yaml", &config_map("across", "2")),

@@ -45,13 +45,19 @@ pub(crate) fn adapt(mut request: Request, repository: Option<&RepositorySpec>, p
             pin.into_iter().for_each(|commit| fill_in_commit(&mut request.render, commit));
         }
         Some(from) => {
-            let is_git = repository.is_none_or(|repository| repository.oci.is_none());
+            // Flux unpacks and filters all but a packaged chart.
+            let is_filtered = request.render.helm.is_none() || repository.is_none_or(|own| own.oci.is_none());
             if let Some(tree) = tree.as_ref().filter(|_| request.chart.is_none()) {
                 let has_no_patterns = hiding.last.is_empty() && tree.find(SOURCE_IGNORE)?.is_none();
-                hiding.first = if is_git && has_no_patterns { FLUX_DEFAULTS.replace(' ', "\n") } else { String::new() };
-                hiding.file = is_git.then_some(SOURCE_IGNORE);
+                hiding.first =
+                    if is_filtered && has_no_patterns { FLUX_DEFAULTS.replace(' ', "\n") } else { String::new() };
+                hiding.file = is_filtered.then_some(SOURCE_IGNORE);
+                let commit =
+                    pin.filter(|_| from.versions_chart).and_then(|pin| pin.trim_start_matches("sha256:").get(..12));
+                // With values files, Flux also adds the generation of its HelmChart, which is seldom edited.
+                let generation = request.render.helm.as_ref().filter(|helm| !helm.values_files.is_empty()).map(|_| "1");
                 hiding.replaced =
-                    pin.filter(|_| from.versions_chart).and_then(|pin| versioned_chart(tree, &request.path, pin));
+                    versioned_chart(tree, &request.path, &Vec::from_iter(commit.into_iter().chain(generation)));
                 like_flux(&mut request, tree)?;
                 // Flux puts the files in place of the chart's own values.
                 let defaults = join_path(&request.path, "values.yaml");
@@ -101,11 +107,11 @@ fn like_flux(Request { render, path, .. }: &mut Request, tree: &Tree) -> Result<
 }
 
 /// The version is in the labels of many Pods, so another one would restart them.
-fn versioned_chart(tree: &Tree, folder: &str, pin: &str) -> Option<(String, Vec<u8>)> {
-    let file = tree.file(&join_path(folder, "Chart.yaml")).ok()?;
+fn versioned_chart(tree: &Tree, folder: &str, build: &[&str]) -> Option<(String, Vec<u8>)> {
+    let file = build.first().and_then(|_| tree.file(&join_path(folder, "Chart.yaml")).ok())?;
     let mut chart = ksync_manifest::read_documents("", &tree.read(&file).ok()?).ok()?.pop()?.value;
     let version = chart["version"].as_str()?.trim_start_matches('v').split('+').next()?.to_owned();
-    chart["version"] = format!("{version}+{}", pin.trim_start_matches("sha256:").get(..12)?).into();
+    chart["version"] = format!("{version}+{}", build.join(".")).into();
     Some((file.path, chart.to_string().into_bytes()))
 }
 
@@ -180,6 +186,27 @@ mod tests {
         let request =
             Request { tree: Some(Tree::of_folder(folder.path())), render: render.unwrap(), ..Request::default() };
         json!(adapt(request, None, None).unwrap().render)
+    }
+
+    fn files_for_flux(helm: Value, repository: Value) -> (Option<Value>, bool) {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [("Chart.yaml", "version: 1.0.0"), (SOURCE_IGNORE, "draft.yaml"), ("draft.yaml", "")] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let render = serde_json::from_value(json!({"convertedFrom": {"tool": "flux"}, "helm": helm})).unwrap();
+        let request = Request { tree: Some(Tree::of_folder(folder.path())), render, ..Request::default() };
+        let tree = adapt(request, Some(&serde_json::from_value(repository).unwrap()), None).unwrap().tree.unwrap();
+        let chart = serde_json::from_slice(&tree.read(&tree.file("Chart.yaml").unwrap()).unwrap()).ok();
+        (chart, tree.find("draft.yaml").unwrap().is_some())
+    }
+
+    #[test]
+    fn flux_filters_an_artifact_too_and_versions_a_chart_with_values_files() {
+        let oci = json!({"oci": {"url": "oci://registry.example/a"}});
+        assert_eq!(files_for_flux(Value::Null, oci.clone()), (None, false));
+        assert_eq!(files_for_flux(json!({"releaseName": "a"}), oci), (None, true));
+        let versioned = files_for_flux(json!({"valuesFiles": ["a.yaml"]}), json!({}));
+        assert_eq!(versioned, (Some(json!({"version": "1.0.0+1"})), false));
     }
 
     #[test]

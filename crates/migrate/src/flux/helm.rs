@@ -178,6 +178,12 @@ fn templated_chart(batch: &mut Batch, owner: &Input, chart: &Field, draft: &mut 
             .take_with(|own| own.as_str().filter(|own| ["ChartVersion", "Revision"].contains(own))),
     );
     chart.get("interval").take();
+    if !files.items().is_empty() {
+        files.note(
+            Info,
+            "Flux adds its HelmChart's generation to the chart's version, so a label with that may change once",
+        );
+    }
     if reference.value["kind"] == "HelmRepository" {
         let mut published = source::chart_of(batch, owner, &reference, draft)?;
         published["name"] = name.into();

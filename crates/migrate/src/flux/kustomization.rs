@@ -104,8 +104,9 @@ fn substitution(batch: &Batch, input: &Input, draft: &mut Draft) {
     if is_always || substitute != json!({}) {
         let may_skip = !is_always && substitute["values"].is_null();
         put(&mut substitute, "skipWithoutVariables", may_skip);
-        put(&mut substitute, "allowUnset", true);
-        draft.set("source.render.substitute", substitute);
+        put(&mut substitute, "allowUnset", !batch.has_strict_variables);
+        // Even without a setting, it substitutes.
+        draft.0.set(&["spec", "source", "render", "substitute"], substitute);
     }
 }
 

@@ -351,3 +351,25 @@ fn common_annotations_and_force_change_nothing_but_annotations() {
     let annotations = json!({"example.com/team": "shop", "sync.kuvryn.io/replace": "enabled"});
     assert_eq!([&built["metadata"]["annotations"], &built["spec"]], [&annotations, &json!({"blank": null})]);
 }
+
+#[test]
+fn an_unset_variable_is_empty_unless_the_installed_flux_refuses_it() {
+    let allows_unset = |tag: &str, arguments: Value| {
+        let container = json!({"image": format!("registry.example/kustomize-controller:{tag}"), "args": arguments});
+        let controller = json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "kustomize-controller", "labels": {"app.kubernetes.io/part-of": "flux"}},
+            "spec": {"template": {"spec": {"containers": [container]}}},
+        });
+        let migration = migrate(&format!("{FLUX}\n---\n{controller}"));
+        let mut all = migration.objects.iter().map(|one| &one["spec"]["source"]["render"]["substitute"]);
+        all.find(|settings| settings.is_object()).unwrap()["allowUnset"] == true
+    };
+    let gate = |value: bool| json!([format!("--feature-gates=Other=true,StrictPostBuildSubstitutions={value}")]);
+    assert_eq!(
+        ["v1.8.5", "v1.9.4", "v1.10.0", "latest"].map(|tag| allows_unset(tag, json!([]))),
+        [true, false, false, true]
+    );
+    assert_eq!([allows_unset("v1.9.4", gate(false)), allows_unset("v1.8.5", gate(true))], [true, false]);
+}

@@ -198,11 +198,19 @@ impl Walk<'_> {
             ..Request::default()
         };
         request.render.fetch_remotes = true;
-        if let Some(substitute) = &mut request.render.substitute {
-            // The cluster may have the variables that git lacks.
-            substitute.skip_without_variables &= self.absent_variables(application, source).is_empty();
+        // The cluster may have the variables that git lacks.
+        if let Some(substitute) = &mut request.render.substitute
+            && !self.absent_variables(application, source).is_empty()
+        {
+            (substitute.skip_without_variables, substitute.allow_unset) = (false, true);
         }
-        Ok(Some(self.checkout.alone.render(&request, &repository.spec)?.manifests.clone()))
+        let mut manifests = self.checkout.alone.render(&request, &repository.spec)?.manifests.clone();
+        // As the decryption would.
+        manifests
+            .iter_mut()
+            .filter(|_| application.spec.decryption.is_some())
+            .for_each(|one| _ = one.object.remove(&["sops"]));
+        Ok(Some(manifests))
     }
 
     fn deploy(&mut self, application: &Application, finding: usize) {
