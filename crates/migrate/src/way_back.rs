@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ksync_api::{Application, Tool};
+use ksync_api::{Application, Repository, Tool, keys};
 use ksync_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use crate::argo::SKIP_RECONCILE;
+use crate::input::titled;
 use crate::switch::{OPERATOR_RECONCILE, TRACKING_ID, is_named_by, is_skipped, parent_of, set_of, tracking_mark};
 
 pub const HELM_KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
@@ -31,31 +32,51 @@ pub fn to_restore(saved: &[Object], retired: &BTreeSet<ObjectId>) -> Vec<Object>
 /// Those of Flux's `live` sources to delete, so that their Kustomization makes them again from today's git.
 ///
 /// What comes back earlier would deploy the version from before the switch, and take objects that have moved since.
-pub fn stale_sources<'a>(live: &'a [Object], saved: &[Object]) -> Vec<&'a Object> {
-    let names = |user: &Object, reference: &Value, named: &Object| {
-        let namespace = reference["namespace"].as_str().unwrap_or(user.namespace());
-        (namespace, reference["name"].as_str()) == (named.namespace(), Some(named.name()))
-            && reference["kind"].as_str().unwrap_or(user.kind()) == named.kind()
-    };
-    // Whether the maker can run without it.
+pub fn stale_sources<'a>(live: &'a [Object], saved: &[Object], repositories: &[Repository]) -> Vec<&'a Object> {
+    // Flux's labels stay on a source that has left git.
+    let rendered =
+        repositories.iter().filter(|one| one.metadata.labels.iter().any(|all| all.contains_key(keys::APPLICATION)));
+    let in_git =
+        BTreeSet::from_iter(rendered.filter_map(|one| one.metadata.annotations.as_ref()?.get(keys::CONVERTED_FROM)));
     let is_made_again = |source: &Object, maker: &Object| {
-        let (mut before, mut at) = (vec![maker], 0);
-        while let Some(&one) = before.get(at) {
-            let is_awaited = |other: &&Object| one.items("/spec/dependsOn").iter().any(|own| names(one, own, other));
-            let earlier = parent_of(one, saved).map(|at| &saved[at]).into_iter().chain(saved.iter().filter(is_awaited));
-            before.extend(Vec::from_iter(earlier.filter(|other| !before.contains(other))));
-            at += 1;
-        }
-        let generators = live.iter().filter(|one| one.kind() == "ArtifactGenerator");
-        let references = ["/spec/sourceRef", "/spec/chartRef", "/spec/chart/spec/sourceRef"];
+        let (before, generators) =
+            (needed_by(maker, saved), live.iter().filter(|one| one.kind() == "ArtifactGenerator"));
         before.iter().all(|one| syncs(one))
             && before.into_iter().chain(generators).all(|user| {
-                let own = references.iter().filter_map(|pointer| user.value().pointer(pointer));
+                let own = ["/spec/sourceRef", "/spec/chartRef", "/spec/chart/spec/sourceRef"].into_iter();
+                let own = own.filter_map(|pointer| user.value().pointer(pointer));
                 !own.chain(user.items("/spec/sources")).any(|reference| names(user, reference, source))
             })
     };
-    let sources = live.iter().filter(|one| one.group() == "source.toolkit.fluxcd.io" && !is_suspended(one));
-    sources.filter(|one| parent_of(one, saved).is_some_and(|at| is_made_again(one, &saved[at]))).collect()
+    live.iter()
+        .filter(|one| one.group() == "source.toolkit.fluxcd.io" && !is_suspended(one))
+        .filter(|one| in_git.contains(&titled(one.kind(), one.namespace(), one.name())))
+        .filter(|one| parent_of(one, saved).is_some_and(|at| is_made_again(one, &saved[at])))
+        .collect()
+}
+
+fn names(user: &Object, reference: &Value, named: &Object) -> bool {
+    let namespace = reference["namespace"].as_str().unwrap_or(user.namespace());
+    (namespace, reference["name"].as_str()) == (named.namespace(), Some(named.name()))
+        && reference["kind"].as_str().unwrap_or(user.kind()) == named.kind()
+}
+
+/// The Kustomization, and all that must have run before it does.
+fn needed_by<'a>(kustomization: &'a Object, saved: &'a [Object]) -> Vec<&'a Object> {
+    // Each with whether it must also be Ready.
+    let (mut all, mut at) = (vec![(kustomization, false)], 0);
+    while let Some(&(one, is_awaited)) = all.get(at) {
+        let waits = is_awaited && (one["spec"]["wait"] == true || !one.items("/spec/healthChecks").is_empty());
+        let awaits = |other: &&Object| {
+            one.items("/spec/dependsOn").iter().any(|own| names(one, own, other))
+                || waits && parent_of(other, saved).is_some_and(|parent| saved[parent] == *one)
+        };
+        let parent = parent_of(one, saved).map(|parent| (&saved[parent], false));
+        let earlier = parent.into_iter().chain(saved.iter().filter(awaits).map(|other| (other, true)));
+        all.extend(Vec::from_iter(earlier.filter(|other| !all.contains(other))));
+        at += 1;
+    }
+    all.into_iter().map(|(one, _)| one).collect()
 }
 
 pub fn is_suspended(old: &Object) -> bool {
@@ -167,16 +188,27 @@ mod tests {
             spec["sourceRef"] = json!({"kind": "GitRepository", "name": source});
             object("kustomize", "Kustomization", name, "root", spec)
         };
+        let chart = json!({"chartRef": {"kind": "GitRepository", "name": "awaited"}});
         let saved = [
-            kustomization("root", "fleet", json!({})),
-            kustomization("first", "early", json!({})),
+            kustomization("root", "fleet", json!({"wait": true})),
+            kustomization("first", "early", json!({"wait": true})),
+            object("helm", "HelmRelease", "db", "first", chart),
             kustomization("sources", "fleet", json!({"dependsOn": [{"name": "first"}]})),
             kustomization("paused", "fleet", json!({"suspend": true})),
             kustomization("web", "web", json!({})),
         ];
-        let live = [("fleet", "root"), ("early", "sources"), ("web", "sources"), ("idle", "paused"), ("own", "nobody")]
-            .map(|(name, maker)| object("source", "GitRepository", name, maker, json!({})));
-        assert_eq!(Vec::from_iter(stale_sources(&live, &saved).into_iter().map(Object::name)), ["web"]);
+        let makers = [("fleet", "root"), ("idle", "paused"), ("own", "nobody")].into_iter();
+        let makers = makers.chain(["early", "awaited", "web", "dropped"].map(|name| (name, "sources")));
+        let live =
+            Vec::from_iter(makers.map(|(name, maker)| object("source", "GitRepository", name, maker, json!({}))));
+        let converted = |source: &Object| {
+            let labels = (source.name() != "dropped").then(|| json!({keys::APPLICATION: "parent"}));
+            let annotations = json!({keys::CONVERTED_FROM: format!("GitRepository flux/{}", source.name())});
+            serde_json::from_value(json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {}}))
+                .unwrap()
+        };
+        let stale = stale_sources(&live, &saved, &Vec::from_iter(live.iter().map(converted)));
+        assert_eq!(Vec::from_iter(stale.into_iter().map(Object::name)), ["web"]);
     }
 
     fn guards_of(metadata: Value, render: Value) -> Vec<Guard> {

@@ -184,7 +184,7 @@ fn a_switch_changes_nothing_goes_one_at_a_time_and_has_a_way_back() {
 }
 
 #[test]
-fn the_way_back_keeps_helm_from_deleting_an_object_that_has_left_its_release() {
+fn the_way_back_protects_an_object_that_has_left_its_release_and_deletes_stale_sources() {
     let cluster = Cluster::start().unwrap();
     let f = Fixture::on(&cluster, "switch-moved");
     let (home, reference) = (f.ns.name(), json!({"kind": "GitRepository", "name": "platform"}));
@@ -205,6 +205,10 @@ fn the_way_back_keeps_helm_from_deleting_an_object_that_has_left_its_release() {
     helm_upgrade();
     apply(&f, "--field-manager=kustomize-controller", &maps(&["web"]));
     let source = json!({"url": f.git.url(), "ref": {"branch": "main"}, "interval": "1s"});
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "web", "kustomize.toolkit.fluxcd.io/namespace": home});
+    let of_web = ["in-git", "dropped"].map(|name| old_resource("GitRepository", home, name, source.clone()));
+    f.commit("Add a source", &[("web/source.yaml", &of_web[0])]);
+    f.ns.apply(&of_web.map(|one| patched(&one, json!({"metadata": {"labels": labels}}))).concat());
     let old = [
         ("GitRepository", "platform", source),
         ("HelmRelease", "db", json!({"chart": {"spec": {"chart": "./chart", "sourceRef": reference}}})),
@@ -222,6 +226,7 @@ fn the_way_back_keeps_helm_from_deleting_an_object_that_has_left_its_release() {
     let way_back = switch("--way-back").stderr;
     let guards = Vec::from_iter(way_back.lines().filter_map(|line| line.trim().strip_prefix("kubectl annotate ")));
     assert_eq!(guards.len(), 1, "{way_back}");
+    assert_contains(&way_back, &format!("kubectl delete gitrepository.source.toolkit.fluxcd.io in-git -n {home}\n"));
     f.ksync(&format!("suspend web.{home} db.{home}.helm")).ok();
     f.kubectl(&format!("annotate {}", guards[0])).ok();
     helm_upgrade();

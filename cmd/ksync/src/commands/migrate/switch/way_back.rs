@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ksync_api::Application;
-use ksync_cluster::Cluster;
+use ksync_api::{Application, Repository};
+use ksync_cluster::{Cluster, Selector};
 use ksync_manifest::Object;
 use ksync_migrate::way_back::{self, Guard, HELM_KEEP};
 use ksync_view::words::shell_word;
@@ -44,7 +44,8 @@ pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome>
             .for_each(|step| output::say(format_args!("  {step}")));
     }
     let (live, mut stale) = (Old::read(cluster, namespace).await?.resources, BTreeMap::<_, Vec<_>>::new());
-    for source in way_back::stale_sources(&live, &old.resources) {
+    let repositories = cluster.typed::<Repository>("").list(&Selector::default()).await?;
+    for source in way_back::stale_sources(&live, &old.resources, &repositories) {
         stale
             .entry((source.kind().to_lowercase(), source.group(), source.namespace()))
             .or_default()
