@@ -63,7 +63,8 @@ fn play_all(stage: &Stage<'_>, mut scenarios: Vec<Scenario>) -> Vec<String> {
             let name = format!("{}{}", scenario.name, if scenario.is_repaired { " (repaired)" } else { "" });
             let started = Instant::now();
             // A starved node can call off a container's start. That is a real fault, but not the scenario's.
-            let is_spoiled = |why: &str| why.contains("containerd task") && why.contains("context canceled");
+            let is_spoiled =
+                |why: &str| why.contains("failed to start containerd task") && why.contains("context canceled");
             match stage.play(&scenario).or_else(|why| if is_spoiled(&why) { stage.play(&scenario) } else { Err(why) }) {
                 Ok(Some(cause)) => println!(
                     "{name}, {:.0?}\n  {}\n  {}\n  {}",
