@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ksync_api::{Application, ApplicationSet, Failure, GROUP, TemplateMetadata, reason};
+use ksync_manifest::with_patch;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -156,17 +157,6 @@ fn fill(
         Ok((object, trusted.map(|one| patched(&one.value, None).unwrap_or_else(|_| one.value["template"].clone()))))
     };
     Ok(filled.iter().enumerate().map(objects).collect())
-}
-
-/// A JSON merge patch.
-pub fn with_patch(base: &Value, patch: &Value) -> Value {
-    let Some(patch) = patch.as_object() else { return patch.clone() };
-    let mut all = base.as_object().cloned().unwrap_or_default();
-    for (key, value) in patch {
-        let old = all.remove(key).unwrap_or_default();
-        all.extend((!value.is_null()).then(|| (key.clone(), with_patch(&old, value))));
-    }
-    all.into()
 }
 
 fn application(

@@ -13,7 +13,7 @@ mod settings;
 mod template;
 mod world;
 
-pub use applications::{Candidate, Generation, generate, with_patch};
+pub use applications::{Candidate, Generation, generate};
 pub use changes::{Changes, compare, is_member};
 pub use rollout::{Advance, advance};
 pub use settings::{Host, HostKind, Plugin, TokenRef};

@@ -16,11 +16,15 @@ pub(crate) struct Draft(pub(crate) Object);
 /// Sets the field at a path with dots, unless the value is null, false or empty.
 pub(crate) fn put(target: &mut Value, path: &str, value: impl Into<Value>) {
     let value = value.into();
-    if ![json!(null), json!(false), json!(""), json!([]), json!({})].contains(&value) {
+    if !is_blank(&value) {
         let mut object = Object::new(target.take());
         object.set(&Vec::from_iter(path.split('.')), value);
         *target = object.into_value();
     }
+}
+
+pub(crate) fn is_blank(value: &Value) -> bool {
+    [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value)
 }
 
 /// A map of those of the fields that [`put`] would set.

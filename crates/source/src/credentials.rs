@@ -129,3 +129,11 @@ impl fmt::Debug for SecretEntries {
         write!(formatter, "Secret/{}", self.name)
     }
 }
+
+/// People put tokens in HTTP addresses. Those are often not valid URLs, such as `git::https://…` or a pattern.
+pub fn without_login(address: &str) -> String {
+    let web = address.split_once("://").filter(|(scheme, _)| scheme.to_lowercase().contains("http"));
+    let Some((scheme, rest)) = web else { return address.to_owned() };
+    let login = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[login..])
+}

@@ -22,7 +22,7 @@ mod tree;
 mod work_tree;
 
 pub use chart::{ChartArchive, ChartHost, Charts, is_exact_version};
-pub use credentials::SecretEntries;
+pub use credentials::{SecretEntries, without_login};
 pub use disk::trim_cache;
 pub use git::{
     Age, Author, BadAddress, Change, Commit, GitAddress, History, LastChange, Lines, Mirror, origin_of,

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use ksync_api::{ConvertedFrom, Failure, Render, RenderType, RepositorySpec, Tool, reason};
-use ksync_generate::with_patch;
 use ksync_render::{Request, Result};
 use ksync_source::{Hiding, Tree, join_path};
 use serde_json::json;
@@ -123,7 +122,7 @@ fn like_argo_cd(request: &mut Request, from: &ConvertedFrom) -> Result<()> {
         for file in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{name}.yaml")] {
             if let Some(file) = tree.find(&join_path(request.path.trim_start_matches('/'), &file))? {
                 let (content, render) = ((&*file.path, &*tree.read(&file)?), (json!(request.render), &*request.path));
-                let merged = ksync_migrate::override_source(content, render, (&name, &request.namespace), with_patch);
+                let merged = ksync_migrate::override_source(content, render, (&name, &request.namespace));
                 let render = merged.and_then(|merged| {
                     serde_json::from_value(merged).map_err(|error| format!("{}: {error}", file.path))
                 });

@@ -1,6 +1,6 @@
 //! Keeps secret values out of the spec of a converted Application, which more people may read than its Secrets.
 
-use ksync_manifest::{Object, Origin, Redactor, pointer_step};
+use ksync_manifest::{Object, Origin, Redactor, pointer_step, with_patch};
 use ksync_migrate::Migration;
 use serde_json::{Value, json};
 
@@ -109,9 +109,7 @@ pub fn move_secret_values(migration: &mut Migration, secrets: &[Object]) {
 fn take(from: &mut Value, to: &mut Value, keys: &[String]) {
     let Some(entries) = from.as_object_mut() else { return };
     match keys {
-        [] => std::mem::take(entries)
-            .into_iter()
-            .for_each(|(key, value)| to[&key] = ksync_generate::with_patch(&to[&key], &value)),
+        [] => std::mem::take(entries).into_iter().for_each(|(key, value)| to[&key] = with_patch(&to[&key], &value)),
         [key, rest @ ..] if !rest.is_empty() && entries.get(key).is_some_and(Value::is_object) => {
             take(&mut entries[key], &mut to[key], rest)
         }

@@ -1,8 +1,8 @@
 //! Converts the results of a set that has one of Argo CD's templates.
 
 use ksync_api::{Application, ApplicationPolicy, ApplicationSet, RemoteCluster, Repository, keys};
-use ksync_generate::with_patch;
 use ksync_manifest::Object;
+use ksync_manifest::with_patch;
 use ksync_migrate::{Family, Options, convert_member, convert_unfinished};
 use kube::ResourceExt;
 use parking_lot::Mutex;

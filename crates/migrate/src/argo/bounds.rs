@@ -3,6 +3,7 @@
 use glob::Pattern;
 use ksync_api::ProjectMember;
 use ksync_manifest::ObjectId;
+use ksync_source::without_login;
 use serde_json::{Value, json};
 
 pub(super) const BOUNDS: [&str; 6] = [
@@ -34,14 +35,6 @@ pub(super) fn of(spec: &Value) -> Value {
     }
     bounds["sourceRepos"] = list(spec, "sourceRepos").iter().filter_map(Value::as_str).map(without_login).collect();
     bounds
-}
-
-/// For an HTTP address or a pattern of them. What stands before the @ may be a token.
-pub(super) fn without_login(address: &str) -> String {
-    let web = address.split_once("://").filter(|(scheme, _)| scheme.to_lowercase().contains("http"));
-    let Some((scheme, rest)) = web else { return address.to_owned() };
-    let login = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[login..])
 }
 
 fn matches(pattern: &Value, text: &str) -> bool {

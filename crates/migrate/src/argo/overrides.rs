@@ -1,6 +1,6 @@
 //! `.argocd-source.yaml`. Argo CD merges it into the source as that was written, and ksync into what that has become.
 
-use ksync_manifest::{Manifest, Object, Origin, read_documents};
+use ksync_manifest::{Manifest, Object, Origin, read_documents, with_patch};
 use serde_json::{Value, json};
 
 use super::render::{self, Context};
@@ -31,12 +31,11 @@ const REPLACED: [(&str, &str); 18] = [
     ("directory.jsonnet.libs", "jsonnet.libs"),
 ];
 
-/// Changes `render`, the settings for `folder`, as the file at `path` says. `merge` applies a JSON merge patch.
+/// Changes `render`, the settings for `folder`, as the file at `path` says.
 pub fn override_source(
     (path, content): (&str, &[u8]),
     (render, folder): (Value, &str),
     (name, namespace): (&str, &str),
-    merge: fn(&Value, &Value) -> Value,
 ) -> Result<Value, String> {
     let Some(document) = read_documents(path, content).map_err(|error| error.to_string())?.into_iter().next() else {
         return Ok(render);
@@ -48,7 +47,7 @@ pub fn override_source(
         }
     }
     if file["kustomize"].is_object() {
-        file["kustomize"] = merge(&take_labels(&mut render), &file["kustomize"]);
+        file["kustomize"] = with_patch(&take_labels(&mut render), &file["kustomize"]);
     }
     let spec = json!({"source": file, "destination": {"namespace": namespace}});
     let object = Object::new(json!({"metadata": {"name": name}, "spec": spec}));
@@ -74,7 +73,7 @@ pub fn override_source(
         render.set(&["helm", "values"], settings.remove(&["helm", "values"]).unwrap_or_else(|| json!({})));
         render.set(&["convertedFrom", "hasValuesText"], !has_object);
     }
-    Ok(merge(render.value(), settings.value()))
+    Ok(with_patch(render.value(), settings.value()))
 }
 
 /// Removes the labels, and gives them as Argo CD had them.

@@ -110,7 +110,7 @@ pub(super) fn join(batch: &Batch, input: &Input, [server, cluster]: [String; 2],
         None => {}
     }
     let sources = super::source::all(input).into_iter().filter_map(|source| source.value["repoURL"].as_str());
-    let sources: Value = sources.map(bounds::without_login).collect();
+    let sources: Value = sources.map(ksync_source::without_login).collect();
     let member = compact([
         ("name", name.into()),
         ("namespace", input.namespace.as_str().into()),

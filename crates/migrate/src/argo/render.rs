@@ -7,7 +7,7 @@ use ksync_source::join_path;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::draft::{compact, put};
+use crate::draft::{compact, is_blank, put};
 use crate::field::Field;
 use crate::input::Input;
 use crate::report::Note;
@@ -26,7 +26,7 @@ pub(super) struct Context<'a> {
 pub(super) fn sets_nothing(value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.values().all(sets_nothing),
-        other => [json!(null), json!(false), json!(""), json!([])].contains(other),
+        other => is_blank(other),
     }
 }
 

@@ -74,15 +74,6 @@ fn in_repository(address: &str, query: &str) -> Option<(Remote, String, bool)> {
     Some((remote, rest[end..].trim_matches('/').to_owned(), is_marked))
 }
 
-/// People put tokens in the addresses of private bases. Those are often not valid URLs (`git::https://…`).
-pub(super) fn without_login(reference: &str) -> String {
-    let login = reference.split_once("://").and_then(|(scheme, rest)| {
-        let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
-        Some(login).filter(|_| scheme.contains("http"))
-    });
-    login.map_or_else(|| reference.to_owned(), |login| reference.replacen(&format!("{login}@"), "", 1))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ksync_api::{Failure, reason};
 use ksync_manifest::{Document, read_documents_within};
-use ksync_source::{Entry, EntryKind, RESERVED_NAME, Remote, Tree, join_path};
+use ksync_source::{Entry, EntryKind, RESERVED_NAME, Remote, Tree, join_path, without_login};
 use serde_json::{Value, json};
 
 use super::references::{
     BUILTIN_PLUGIN_FIELDS, FILE_NAMES, KUSTOMIZATION_FIELDS, Role, Target, fields, file_in, texts_at,
 };
-use super::remotes::{is_remote, meanings, without_login};
+use super::remotes::{is_remote, meanings};
 use super::{File, Inputs, charts, overlay};
 use crate::key::Key;
 use crate::load::{Loader, start_in};

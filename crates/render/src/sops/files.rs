@@ -53,7 +53,7 @@ impl DecryptedFile {
             }
             Format::Json => parts.map(|document| format!("{document:#}\n")).collect(),
             Format::Yaml(layouts) => {
-                let write = |(document, layout)| format!("{}\n", as_yaml(document, layout, "").trim_start());
+                let write = |(document, layout)| format!("{}\n", as_yaml(document, Some(layout), "").trim_start());
                 parts.zip(layouts).map(write).collect()
             }
             Format::VerbatimJson(layouts) => {
@@ -196,24 +196,18 @@ pub(super) fn dotenv_entries(text: &str) -> impl Iterator<Item = (&str, Value)> 
 }
 
 /// Block style with quoted scalars. It starts with the space or line break that follows a key.
-fn as_yaml(value: &Value, layout: &Layout, indent: &str) -> String {
+fn as_yaml(value: &Value, layout: Option<&Layout>, indent: &str) -> String {
     let inner = format!("{indent}  ");
     match value {
         Value::Object(entries) if !entries.is_empty() => {
-            let parts: std::collections::HashMap<_, _> =
-                layout.parts().zip(0..).map(|((key, part), at)| (key, (at, part))).collect();
-            let mut entries: Vec<_> =
-                entries.iter().map(|(key, entry)| (parts.get(key.as_str()), key, entry)).collect();
-            entries.sort_by_key(|(part, ..)| part.map(|(at, _)| *at));
-            let write = |(part, key, entry): (Option<&(usize, &Layout)>, &String, &Value)| {
-                let body = as_yaml(entry, part.map_or(&Layout::default(), |(_, part)| part), &inner);
-                format!("\n{indent}{}:{body}", yaml_safe_json(&key.as_str().into()))
+            let write = |(key, entry, part): (Option<&str>, _, _)| {
+                format!("\n{indent}{}:{}", yaml_safe_json(&key.into()), as_yaml(entry, part, &inner))
             };
-            entries.into_iter().map(write).collect()
+            verbatim::parts(value, layout).into_iter().map(write).collect()
         }
         // Comments have been dropped from lists, so their layout no longer fits.
         Value::Array(items) if !items.is_empty() => {
-            items.iter().map(|item| format!("\n{indent}-{}", as_yaml(item, &Layout::default(), &inner))).collect()
+            items.iter().map(|item| format!("\n{indent}-{}", as_yaml(item, None, &inner))).collect()
         }
         _ => format!(" {}", yaml_safe_json(value)),
     }

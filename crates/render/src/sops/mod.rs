@@ -82,8 +82,8 @@ impl Keys {
             }
         }
         let mut decrypted = Decrypted { values: Vec::new(), pointers: Vec::new(), comments: Vec::new() };
-        let whole = decode_text(path, bytes).unwrap_or_default();
-        let lines = Vec::from_iter(whole.lines().filter(|_| self.is_verbatim));
+        let whole = if self.is_verbatim { decode_text(path, bytes).unwrap_or_default() } else { "".into() };
+        let lines = Vec::from_iter(whole.lines());
         for (number, (first, metadata)) in parts.iter().enumerate() {
             let end = parts.get(number + 1).map_or(documents.len(), |(next, _)| *next);
             let text = || {

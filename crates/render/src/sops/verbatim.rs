@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use ksync_manifest::{Layout, pointer_step, read_documents};
+use ksync_manifest::{Layout, escape_json, pointer_step, read_documents};
 use regex::Regex;
 use serde_json::Value;
 
@@ -13,7 +13,10 @@ const INDENT: usize = 4;
 pub(super) type Comments = HashMap<String, Vec<String>>;
 
 /// The entries of a map or the items of a list, in the order of the file.
-fn parts<'a>(value: &'a Value, layout: Option<&'a Layout>) -> Vec<(Option<&'a str>, &'a Value, Option<&'a Layout>)> {
+pub(super) fn parts<'a>(
+    value: &'a Value,
+    layout: Option<&'a Layout>,
+) -> Vec<(Option<&'a str>, &'a Value, Option<&'a Layout>)> {
     let known = Vec::from_iter(layout.into_iter().flat_map(Layout::parts));
     match value {
         Value::Object(entries) => {
@@ -32,10 +35,8 @@ fn parts<'a>(value: &'a Value, layout: Option<&'a Layout>) -> Vec<(Option<&'a st
 }
 
 pub(super) fn json(value: &Value, layout: Option<&Layout>, indent: &str) -> String {
-    let escaped = |value: &Value| {
-        let marks = ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter();
-        marks.fold(value.to_string(), |text, mark| text.replace(mark, &format!("\\u{:04x}", u32::from(mark))))
-    };
+    let escaped =
+        |value: &Value| escape_json(&value.to_string(), |character| "<>&\u{2028}\u{2029}".contains(character));
     let (all, inner) = (parts(value, layout), format!("{indent}\t"));
     if all.is_empty() {
         return escaped(value);

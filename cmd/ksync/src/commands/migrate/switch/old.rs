@@ -49,15 +49,22 @@ impl Old {
 
     pub(super) async fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let mut old = Self::saved_in(cluster, namespace).await?;
+        old.resources.extend(old.unsaved(cluster).await?);
+        old.resources.sort_by_key(Object::id);
+        Ok(old)
+    }
+
+    /// The live resources that no run has saved.
+    pub(super) async fn unsaved(&self, cluster: &Cluster) -> Result<Vec<Object>> {
+        let mut all = Vec::new();
         for (group, kind) in KINDS.iter().flat_map(|(group, kinds)| kinds.iter().map(move |kind| (group, kind))) {
             let Some(kind) = cluster.preferred_kind(&GroupKind::new(group, kind)).await? else { continue };
             let live = cluster.list(&kind, "", &Selector::default()).await?;
-            old.resources.extend(
-                live.into_iter().filter(|object| !old.saved.contains(&object.id()) && !object.is_being_deleted()),
+            all.extend(
+                live.into_iter().filter(|object| !self.saved.contains(&object.id()) && !object.is_being_deleted()),
             );
         }
-        old.resources.sort_by_key(Object::id);
-        Ok(old)
+        Ok(all)
     }
 }
 

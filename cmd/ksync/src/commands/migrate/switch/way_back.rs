@@ -43,7 +43,7 @@ pub(super) async fn print(cluster: &Cluster, namespace: &str) -> Result<Outcome>
             .iter()
             .for_each(|step| output::say(format_args!("  {step}")));
     }
-    let (live, mut stale) = (Old::read(cluster, namespace).await?.resources, BTreeMap::<_, Vec<_>>::new());
+    let (live, mut stale) = (old.unsaved(cluster).await?, BTreeMap::<_, Vec<_>>::new());
     let repositories = cluster.typed::<Repository>("").list(&Selector::default()).await?;
     for source in way_back::stale_sources(&live, &old.resources, &repositories) {
         stale
